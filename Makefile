@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 IN_PARALLEL := --numprocesses 3 --dist loadgroup --no-loadscope-reorder
 DATABASE_TESTS := $(addprefix tests/pools/, webhooks \
-	access/test_admin_pages.py access/test_principal.py rollouts/test_tracker.py rollouts/test_pages.py \
+	access/test_admin_pages.py access/test_principal.py rollouts/test_recorder.py rollouts/test_pages.py \
 	actions/test_confirm.py actions/test_crashes.py actions/test_execute.py actions/test_log.py \
 	actions/test_pool_rollout.py actions/test_verify.py)
 

@@ -9,10 +9,10 @@ from msgspec import Struct
 from pools.health.clusters import cluster_findings
 from pools.health.facts import Facts, gather
 from pools.health.findings import Finding, Health
+from pools.health.overall import verdict
 from pools.health.rules import RULES
 from pools.health.rules.versions import kubelet_versions, side_by_side
-from pools.health.verdict import verdict
-from pools.rollouts.progress import Progress, State
+from pools.rollouts.measure.progress import Progress, RolloutState
 from topology.graph.joined import ClusterRecords, PoolRecords
 from topology.records import ClusterKey, PoolKey, PoolType
 
@@ -79,7 +79,7 @@ def summarise(records: PoolRecords, now: datetime, progress: Progress) -> PoolSu
     findings += _rollout_findings(facts, progress)
     findings.sort(key=lambda each: (each.code != "cluster-unreachable" and each.level != "failed", each.rank))
     health, reason = verdict(facts, findings, _rollout_phrase(progress))
-    if health is Health.PROGRESSING and progress.state is State.PAUSED:
+    if health is Health.PROGRESSING and progress.state is RolloutState.PAUSED:
         health = Health.PAUSED
     paused_cluster = records.cluster is not None and records.cluster.paused
     unrefreshed = any(paused_cluster or each.pause_annotated for each in records.machines)
@@ -111,9 +111,9 @@ def _rollout_phrase(progress: Progress) -> str:
     if not progress.under_way or progress.starts_at:
         return ""
     phrases = {
-        State.ROLLING: "Rolling out",
-        State.WAITING: "Rollout is waiting",
-        State.PAUSED: "Rollout paused",
+        RolloutState.ROLLING: "Rolling out",
+        RolloutState.WAITING: "Rollout is waiting",
+        RolloutState.PAUSED: "Rollout paused",
     }
     return phrases.get(progress.state, "Rollout progress unknown")
 
@@ -121,7 +121,7 @@ def _rollout_phrase(progress: Progress) -> str:
 def _rollout_findings(facts: Facts, progress: Progress) -> Iterator[Finding]:
     records = facts.records
     subject = progress.blocker or records.pool.ref
-    if progress.state is State.STALLED:
+    if progress.state is RolloutState.STALLED:
         pinned = progress.code == "pinned-image"
         # A machine in trouble has a finding of its own, with the cause.
         explained = any(member.ref == subject for member in facts.troubled)
@@ -138,7 +138,7 @@ def _rollout_findings(facts: Facts, progress: Progress) -> Iterator[Finding]:
             side_by_side(records),
             "Rollout cannot start: image is pinned" if pinned else "Rollout stalled",
         )
-    elif progress.state is State.WAITING and progress.code in ("on-delete", "not-replaced"):
+    elif progress.state is RolloutState.WAITING and progress.code in ("on-delete", "not-replaced"):
         yield Finding(
             "rollout-needs-you",
             "notice",

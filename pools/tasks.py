@@ -11,7 +11,7 @@ from django.conf import settings
 
 from pools import supervisor
 from pools.connections import client_for, management_names, profiles, redis_client
-from pools.rollouts.tracker import Tracker
+from pools.rollouts.recording.recorder import RolloutRecorder
 from pools.summary import summarise_cluster
 from pools.workloads import workload_nodes
 from topology.mirror.leases import Lease
@@ -35,7 +35,7 @@ def mirror_management(management: str) -> None:
 def run_mirror(lease: Lease, stop: threading.Event) -> None:
     management = lease.keys.management
     with contextlib.ExitStack() as cleanup:
-        tracker = Tracker(management)
+        tracker = RolloutRecorder(management)
         tracker.start()
         cleanup.callback(tracker.stop)
         writer = writer_for(lease, tracker)
@@ -52,7 +52,7 @@ def run_mirror(lease: Lease, stop: threading.Event) -> None:
         Mirror(client, writer, profiles=profiles(), namespaces=namespaces, each_tick=each_tick).run(stop)
 
 
-def writer_for(lease: Lease, tracker: Tracker) -> Writer:
+def writer_for(lease: Lease, tracker: RolloutRecorder) -> Writer:
     def forget_deleted(changes: Changes) -> None:
         for key, records in changes.pools.items():
             if records is None:

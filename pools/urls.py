@@ -1,10 +1,10 @@
 from django.urls import path
 
-from pools.views import cluster, cluster_class, fleet, machine, makeup, objects, pool, search
+from pools.views import cluster, cluster_class, composition, fleet, machine, objects, pool, search
 
 urlpatterns = [
     path("", fleet.page, name="fleet"),
-    path("makeup", makeup.fragment, name="fleet-makeup"),
+    path("makeup", composition.fragment, name="fleet-makeup"),
     path("search", search.page, name="search"),
     path("pools/<management>/<namespace>/<kind>/<name>", pool.page, name="pool"),
     path("machines/<management>/<namespace>/<name>", machine.page, name="machine"),

@@ -82,7 +82,7 @@ def _application() -> dict[str, Any]:
                         "django.template.context_processors.request",
                         "django.contrib.auth.context_processors.auth",
                         "django.contrib.messages.context_processors.messages",
-                        "pools.context.site",
+                        "pools.web.context.site",
                     ]
                 },
             }

@@ -93,7 +93,7 @@ def workloads(text: str) -> list[str]:
 
 
 def thresholds(text: str) -> dict[str, int]:
-    from pools.health.thresholds import Thresholds
+    from pools.state.thresholds import Thresholds
 
     known = Thresholds.__struct_fields__
     seconds = {}

@@ -7,7 +7,7 @@ from capi_dashboard.demo.objects import Object
 from capi_dashboard.demo.story import Frame
 from capi_dashboard.demo.versions import for_server
 from pools.rollouts.models import Watch
-from pools.rollouts.tracker import Tracker
+from pools.rollouts.recording.recorder import RolloutRecorder
 from pools.webhooks.models import Delivery
 from topology.graph.index import Index
 from topology.records import CORE_KINDS, Ref, guess_role, read
@@ -21,7 +21,7 @@ def record(management: str, frames: list[Frame], api_version: str) -> None:
     frames = sorted(frames, key=lambda frame: frame.at)
     opening = {frame.namespace: frame._replace(at=start) for frame in frames if frame.at <= start}
 
-    tracker = Tracker(management)
+    tracker = RolloutRecorder(management)
     tracker.historian.work()
     namespaces: dict[str, _Namespace] = defaultdict(lambda: _Namespace(api_version))
     for frame in [*opening.values(), *(frame for frame in frames if frame.at > start)]:
@@ -38,7 +38,7 @@ class _Namespace:
         self._index = Index()
         self._known: dict[str, tuple[Object, Ref]] = {}
 
-    def show(self, tracker: Tracker, objects: list[Object], now: datetime) -> None:
+    def show(self, tracker: RolloutRecorder, objects: list[Object], now: datetime) -> None:
         current = {obj["metadata"]["uid"]: obj for obj in objects if _is_mirrored(obj)}
         for uid in self._known.keys() - current.keys():
             self._index.remove(self._known.pop(uid)[1])

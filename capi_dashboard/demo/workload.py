@@ -8,7 +8,7 @@ from functools import partial
 
 from capi_dashboard.demo import cloud, keys
 from capi_dashboard.demo.conditions import condition
-from capi_dashboard.demo.controllers.instance_group import Member, members
+from capi_dashboard.demo.controllers.instance_group import GroupMember, members
 from capi_dashboard.demo.controllers.machine import NODE_INFO, SILENT
 from capi_dashboard.demo.controllers.machine_deletion import pods_under_budget
 from capi_dashboard.demo.live import FIELD_MANAGER
@@ -96,7 +96,7 @@ def contents(world: World, cluster_name: str) -> list[Object]:
     return [*(_object("Namespace", None, namespace, {}) for namespace in namespaces), *objects]
 
 
-def _members(world: World, cluster_name: str) -> Iterator[tuple[Object, Member, str]]:
+def _members(world: World, cluster_name: str) -> Iterator[tuple[Object, GroupMember, str]]:
     """Each instance, with its pool and its instance type."""
     for pool in world.all("MachinePool"):
         infra_pool = world.follow(get(pool, "spec.template.spec.infrastructureRef"))
@@ -107,7 +107,7 @@ def _members(world: World, cluster_name: str) -> Iterator[tuple[Object, Member, 
         infra = world.follow(machine["spec"]["infrastructureRef"])
         if machine["spec"]["clusterName"] == cluster_name and keys.POOL_NAME not in labels(machine):
             for instance in cloud.instances(infra):
-                yield machine, Member(instance, infra, machine), get(infra, "spec.instanceType", "")
+                yield machine, GroupMember(instance, infra, machine), get(infra, "spec.instanceType", "")
 
 
 def _object(kind: str, namespace: str | None, object_name: str, spec: Object, **metadata: object) -> Object:
@@ -115,7 +115,7 @@ def _object(kind: str, namespace: str | None, object_name: str, spec: Object, **
     return {"apiVersion": RESOURCES[kind].api_version, "kind": kind, "metadata": meta, "spec": spec}
 
 
-def _node(owner: Object, member: Member, size: str) -> Object:
+def _node(owner: Object, member: GroupMember, size: str) -> Object:
     instance = member.instance
     dead_nodes = annotations(owner).get(keys.DEAD_NODE)
     dead = dead_nodes is not None and (owner["kind"] == "Machine" or instance.node in dead_nodes.split(","))
@@ -140,7 +140,7 @@ def _node(owner: Object, member: Member, size: str) -> Object:
     return _object("Node", None, instance.node, spec, labels=node_labels) | {"status": status}
 
 
-def _pods(world: World, member: Member) -> Iterator[Object]:
+def _pods(world: World, member: GroupMember) -> Iterator[Object]:
     suffix = cloud.digest(member.instance.provider_id)[:5]
 
     def pod(namespace: str, pod_name: str, app: str, controller: str, **spec: object) -> Object:

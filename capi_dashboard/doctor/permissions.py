@@ -16,7 +16,7 @@ from pools.connections import profiles
 from topology.kube.client import Client, Resource
 from topology.kube.discovery import CLUSTER_API
 from topology.kube.errors import Forbidden, NotInstalled
-from topology.records import CORE_KINDS, Pool, Role, guess_role, read, wanted_kinds
+from topology.records import CORE_KINDS, KindRole, Pool, guess_role, read, wanted_kinds
 
 READ = ("get", "list", "watch")
 # A role beside those of `Role`: these objects are read on demand, and never mirrored.
@@ -78,7 +78,7 @@ def _needs(client: Client) -> Iterator[Need]:
             yield Need("get", resource, "to show a bootstrap config, redacted", "warn")
             continue
         yield from (Need(verb, resource, "to show the fleet") for verb in READ)
-        patched = resource.kind in PATCHED_KINDS or role in (Role.CONTROL_PLANE, Role.INFRA_POOL)
+        patched = resource.kind in PATCHED_KINDS or role in (KindRole.CONTROL_PLANE, KindRole.INFRA_POOL)
         if writes and patched:
             yield Need("patch", resource, "for actions")
         if writes and resource.kind == "Machine":
@@ -99,9 +99,9 @@ def _kinds_in_use(client: Client) -> dict[Resource, str | None]:
         with suppress(NotInstalled):
             resource = client.resource(group, kind)
             found[resource] = role
-            if kind in PATCHED_KINDS or role in (Role.CONTROL_PLANE, Role.INFRA_POOL):
+            if kind in PATCHED_KINDS or role in (KindRole.CONTROL_PLANE, KindRole.INFRA_POOL):
                 try:
-                    referred = set(_referred_to(client, resource, Role(role) if role else None))
+                    referred = set(_referred_to(client, resource, KindRole(role) if role else None))
                 except Forbidden:
                     referred = set(_installed(client, templates_only=role is not None))
                 queue += sorted(referred - set(queue))
@@ -112,11 +112,11 @@ def _installed(client: Client, templates_only: bool) -> Iterator[tuple[str, str,
     for group in PROVIDER_GROUPS:
         for kind in client.kinds(group):
             role = BOOTSTRAP if group.startswith("bootstrap.") else guess_role(kind)
-            if role and (role is Role.INFRA_TEMPLATE or not templates_only):
+            if role and (role is KindRole.INFRA_TEMPLATE or not templates_only):
                 yield group, kind, role
 
 
-def _referred_to(client: Client, resource: Resource, role: Role | None) -> Iterator[tuple[str, str, str]]:
+def _referred_to(client: Client, resource: Resource, role: KindRole | None) -> Iterator[tuple[str, str, str]]:
     for namespace in settings.NAMESPACES or [None]:
         # Listing every Machine can take minutes. Their pools and templates name the same kinds.
         pages = islice(client.pages(resource, namespace), 1 if resource.kind == "Machine" else None)
@@ -126,8 +126,8 @@ def _referred_to(client: Client, resource: Resource, role: Role | None) -> Itera
                 yield bootstrap.group, bootstrap.kind, BOOTSTRAP
             for group, kind, wanted in wanted_kinds(record):
                 yield group, kind, wanted
-                if wanted is Role.INFRA_TEMPLATE and kind.endswith("Template"):
-                    yield group, kind.removesuffix("Template"), Role.INFRA_MACHINE
+                if wanted is KindRole.INFRA_TEMPLATE and kind.endswith("Template"):
+                    yield group, kind.removesuffix("Template"), KindRole.INFRA_MACHINE
 
 
 def _missing(client: Client, needs: list[Need], namespace: str | None) -> list[Need]:

@@ -12,9 +12,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from pools.access.principal import Principal, principal_of
-from pools.actions.models import OPEN_STATES, PREVIEWS, Action, State
+from pools.actions.models import OPEN_STATES, PREVIEWS, Action, ActionState
 from pools.connections import mirror
-from pools.fleet import is_partial, scoped
+from pools.source.fleet import is_partial, scoped
 from pools.summary import PoolSummary
 from topology.mirror import status as mirror_status
 from topology.mirror.reader import Summaries
@@ -71,7 +71,7 @@ def _mirror_metrics(statuses: list[mirror_status.ManagementStatus]) -> list[Metr
     partial = _gauge("management_partial", ["management"], "1 while some kind or pool cannot be read.")
     for status in statuses:
         partial.add_metric([status.name], is_partial(status))
-        for state in get_args(mirror_status.State):
+        for state in get_args(mirror_status.MirrorState):
             states.add_metric([status.name, state], status.state == state)
         if status.last_contact:
             ages.add_metric([status.name], max((datetime.now(UTC) - status.last_contact).total_seconds(), 0))
@@ -110,7 +110,7 @@ def _action_metrics(principal: Principal, managements: list[str]) -> list[Metric
     counts = {(name, state): count for name, state, count in rows.values_list(*labels).annotate(Count("id"))}
     # Zeros too: `increase` does not notice the first failure of a series that begins at one.
     for management in managements:
-        for state in (state for state in State if state not in PREVIEWS):
+        for state in (state for state in ActionState if state not in PREVIEWS):
             family = running if state in OPEN_STATES else ended
             family.add_metric([management, state], counts.get((management, state), 0))
     return [running, ended]

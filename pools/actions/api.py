@@ -10,14 +10,14 @@ from ninja.errors import HttpError
 
 from pools.access.principal import Principal, principal_of
 from pools.actions import schemas
-from pools.actions.confirm import confirm
-from pools.actions.log import LogFilter, find_action, plan_for
-from pools.actions.models import Action, PoolRollout, State
+from pools.actions.execution.confirm import confirm
+from pools.actions.execution.pool_rollout.controls import Verb, control_rollout
+from pools.actions.log_queries import LogFilter, find_action, plan_for
+from pools.actions.models import Action, ActionState, PoolRollout
 from pools.actions.planning.plan import BadRequest, Write
 from pools.actions.planning.request import parse_request
 from pools.actions.previews import check_scope, propose
-from pools.actions.rolling.controls import Verb, control_rollout
-from pools.api.shapes import Items
+from pools.api.schemas import Items
 
 router = Router(tags=["Actions"])
 
@@ -65,7 +65,7 @@ def confirm_action(
     principal = principal_of(request)
     action = find_action(principal, action_id)
     confirm(principal, action, body.reason, body.confirm, body.acknowledge)
-    return Status(202 if action.state == State.EXECUTING else 200, _detail(principal, action))
+    return Status(202 if action.state == ActionState.EXECUTING else 200, _detail(principal, action))
 
 
 @router.post("/actions/{uuid:action_id}/{control}", response=schemas.ActionDetail)

@@ -21,7 +21,7 @@ Time: TypeAlias = "models.Field[datetime, datetime]"
 MaybeTime: TypeAlias = "models.Field[datetime | None, datetime | None]"
 
 
-class State(models.TextChoices):
+class ActionState(models.TextChoices):
     PLANNED = "planned"
     BLOCKED = "blocked"
     REFUSED = "refused"
@@ -37,10 +37,10 @@ class State(models.TextChoices):
     CANCELLED = "cancelled"
 
 
-PREVIEWS = (State.PLANNED, State.BLOCKED)
-ROLLING_STATES = (State.ROLLING, State.PAUSED, State.HALTED)
-OPEN_STATES = (State.EXECUTING, State.VERIFYING, *ROLLING_STATES)
-TROUBLE_STATES = (State.FAILED, State.NO_EFFECT, State.DIVERGED, State.HALTED)
+PREVIEWS = (ActionState.PLANNED, ActionState.BLOCKED)
+ROLLING_STATES = (ActionState.ROLLING, ActionState.PAUSED, ActionState.HALTED)
+OPEN_STATES = (ActionState.EXECUTING, ActionState.VERIFYING, *ROLLING_STATES)
+TROUBLE_STATES = (ActionState.FAILED, ActionState.NO_EFFECT, ActionState.DIVERGED, ActionState.HALTED)
 
 
 class ActionQuerySet(models.QuerySet["Action"]):
@@ -80,7 +80,7 @@ class Action(models.Model):
     # Machine, Node and instance names, so that the log can be searched after they are gone.
     keywords: Text = models.TextField(blank=True)
 
-    state: Text = models.CharField(max_length=16, choices=State.choices)
+    state: Text = models.CharField(max_length=16, choices=ActionState.choices)
     outcome: Text = models.TextField(blank=True)  # how it stands, or how it ended
 
     planned_at: Time = models.DateTimeField(default=timezone.now)
@@ -135,9 +135,9 @@ class Action(models.Model):
     @property
     def tone(self) -> str:
         """The stylesheet's name for the state's shape and colour."""
-        if self.state in (State.EXECUTING, State.VERIFYING):
+        if self.state in (ActionState.EXECUTING, ActionState.VERIFYING):
             return "busy"
-        return "warn" if self.state in (State.NO_EFFECT, State.HALTED) else self.state
+        return "warn" if self.state in (ActionState.NO_EFFECT, ActionState.HALTED) else self.state
 
     @property
     def is_open(self) -> bool:
@@ -195,7 +195,7 @@ class Entry(models.Model):
     @property
     def is_milestone(self) -> bool:
         """Whether it records a write, a refusal or a change of state."""
-        return self.code == "wrote" or self.code in State.values
+        return self.code == "wrote" or self.code in ActionState.values
 
 
 class PoolRollout(models.Model):
@@ -216,7 +216,7 @@ class PoolRollout(models.Model):
     # Whose permissions it runs under: the author, or whoever resumed it last.
     sponsor_id: Text = models.CharField(max_length=64)
     # The action's state as the pool's annotations last told it.
-    published: Text = models.CharField(max_length=16, default=State.ROLLING)
+    published: Text = models.CharField(max_length=16, default=ActionState.ROLLING)
 
     def __str__(self) -> str:
         return f"{self.replaced} of {len(self.outdated)} replaced"

@@ -10,9 +10,9 @@ from django.utils import timezone
 from msgspec.structs import replace
 
 from pools.access.principal import Principal
-from pools.actions import journal
-from pools.actions.authority import Refusal, client_as, identity_for, missing_role, require_role
-from pools.actions.models import PREVIEWS, Action, PoolRollout, State
+from pools.actions import log_writer
+from pools.actions.authorization import Refusal, client_as, identity_for, missing_role, require_role
+from pools.actions.models import PREVIEWS, Action, ActionState, PoolRollout
 from pools.actions.planning.plan import Guard, Plan, Request, TargetNotFound
 from pools.actions.planning.planner import make_plan
 from pools.actions.planning.request import least_role
@@ -66,9 +66,9 @@ def propose(principal: Principal, request: Request) -> Action:
         author=signature(principal),
         author_id=principal.id,
         sentence=plan.sentence,
-        preview=journal.encode(plan),
+        preview=log_writer.encode(plan),
         keywords=_keywords(plan),
-        state=State.PLANNED if plan.allowed else State.BLOCKED,
+        state=ActionState.PLANNED if plan.allowed else ActionState.BLOCKED,
     )
 
 

@@ -6,8 +6,8 @@ from uuid import UUID
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from pools.actions.models import State
-from pools.api.shapes import Window
+from pools.actions.models import ActionState
+from pools.api.schemas import Window
 
 
 class Strict(BaseModel):
@@ -115,7 +115,7 @@ class ActionEntry(BaseModel):
     author: str
     reason: str
     sentence: str
-    state: State
+    state: ActionState
     outcome: str
     at: datetime
     confirmed_at: datetime | None

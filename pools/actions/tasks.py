@@ -7,11 +7,11 @@ from celery import shared_task
 from django.db import InterfaceError, OperationalError
 from django.utils import timezone
 
-from pools.actions.claims import Claim
-from pools.actions.execute import Execution
-from pools.actions.models import Action, State
-from pools.actions.rolling.drive import RolloutPass
-from pools.actions.verify import verify
+from pools.actions.execution.claims import Claim
+from pools.actions.execution.execute import Execution
+from pools.actions.execution.pool_rollout.run_pass import RolloutPass
+from pools.actions.execution.verify import verify
+from pools.actions.models import Action, ActionState
 
 SHORTEST_INTERVAL = 1.5
 LONGEST_INTERVAL = 15.0
@@ -46,9 +46,9 @@ def advance_action(action_id: str) -> None:
     with claim.held():
         claim.look_again_in = AFTER_A_FAULT
         started = time.monotonic()
-        if claim.action.state == State.EXECUTING:
+        if claim.action.state == ActionState.EXECUTING:
             Execution(claim).recover()
-        elif claim.action.state == State.VERIFYING:
+        elif claim.action.state == ActionState.VERIFYING:
             verify(claim)
         elif claim.action.plan.replacement:
             RolloutPass(claim).run()

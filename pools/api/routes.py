@@ -5,13 +5,21 @@ from django.utils.timezone import now
 from ninja import Field, Query, Router
 from ninja.errors import HttpError
 
-from pools import listing
 from pools.access.principal import principal_of
-from pools.api.shapes import Graph, Items, MachineOut, Management, PoolOut, SearchHit, Window
+from pools.api.schemas import Graph, Items, MachineOut, Management, PoolOut, SearchHit, Window
 from pools.connections import mirror
-from pools.fleet import blind_spots, not_live, partly_read, read_fleet, read_pool, read_statuses, read_summary
 from pools.health.findings import Health
-from pools.members import members_of
+from pools.source import listing
+from pools.source.fleet import (
+    blind_spots,
+    not_live,
+    partly_read,
+    read_fleet,
+    read_pool,
+    read_statuses,
+    read_summary,
+)
+from pools.state.members import members_of
 from pools.views.search import hit_url
 from topology.graph.tree import edges, pool_tree
 from topology.mirror.search import MAX_QUERY

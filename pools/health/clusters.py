@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from pools.health.conditions import complaint_of, error_of, is_error, words_of
-from pools.health.contact import is_starting
 from pools.health.findings import Finding
-from pools.health.pauses import cluster_pauses
-from pools.health.rules.holds import held_by, pause_finding
+from pools.health.rules.pauses_and_deletions import held_by, pause_finding
 from pools.health.rules.references import is_absent, missing, orphaned
-from pools.health.rules.sight import unreadable, unseen
-from pools.health.thresholds import lasted, thresholds
-from pools.health.wording import bounded, capital, gist, lines, named, says
+from pools.health.rules.visibility import unreadable, unseen
+from pools.state.conditions import complaint_of, error_of, is_error, words_of
+from pools.state.pauses import cluster_pauses
+from pools.state.quoting import bounded, capital, gist, lines, named, says
+from pools.state.reachability import is_starting
+from pools.state.thresholds import lasted, thresholds
 from pools.wording import listed
 from topology.graph.joined import ClusterRecords
 from topology.records import BaseRecord, Cluster, InfraMachine, InfraPool, Machine, MachineSet

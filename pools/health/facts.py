@@ -5,18 +5,18 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from pools.health.contact import is_starting, lost_contact, started_at
-from pools.health.machines import machine_states
-from pools.health.nodes import node_state
-from pools.health.pauses import Pause, pauses
-from pools.health.states import READY, MachineState
-from pools.health.thresholds import Thresholds, lasted, latest, thresholds
+from pools.state.machine_state import READY, MachineState
+from pools.state.machines import machine_states
+from pools.state.nodes import node_state
+from pools.state.pauses import Pause, pauses
+from pools.state.reachability import is_starting, lost_contact, started_at
+from pools.state.thresholds import Thresholds, lasted, latest, thresholds
 from topology.graph.joined import PoolRecords
 from topology.providers.instances import parse_provider_id
 from topology.records import Condition, Pool, PoolType, Ref
 
 
-class Member(NamedTuple):
+class NamedState(NamedTuple):
     """A Machine, or an instance of a pool without Machines."""
 
     name: str
@@ -29,7 +29,7 @@ class Facts(Struct, frozen=True, kw_only=True):
     pool: Pool
     now: datetime
     limits: Thresholds
-    exceptions: list[Member]  # every member that is not plainly ready
+    exceptions: list[NamedState]  # every member that is not plainly ready
     total: int
     ready: int | None
     counted: bool  # `ready` is our own count of Machines or Nodes
@@ -47,7 +47,7 @@ class Facts(Struct, frozen=True, kw_only=True):
         return self.pool.type is PoolType.CONTROL_PLANE and not self.records.has_machines
 
     @property
-    def troubled(self) -> list[Member]:
+    def troubled(self) -> list[NamedState]:
         return [member for member in self.exceptions if member.state.problem]
 
     def overdue(self, since: datetime | None, seconds: int) -> bool:
@@ -61,7 +61,7 @@ class Facts(Struct, frozen=True, kw_only=True):
 def gather(records: PoolRecords, now: datetime, rolling: bool = False) -> Facts:
     pool, lost = records.pool, lost_contact(records, now)
     counted = records.has_machines or (records.nodes_visible and pool.type is PoolType.MACHINE_POOL)
-    exceptions: list[Member] = []
+    exceptions: list[NamedState] = []
     ready: int | None
     if counted:
         total = len(records.machines if records.has_machines else pool.provider_ids)
@@ -85,21 +85,21 @@ def gather(records: PoolRecords, now: datetime, rolling: bool = False) -> Facts:
     )
 
 
-def _machines(records: PoolRecords, now: datetime) -> list[Member]:
+def _machines(records: PoolRecords, now: datetime) -> list[NamedState]:
     return [
-        Member(machine.name, machine.ref, state)
+        NamedState(machine.name, machine.ref, state)
         for machine, state in zip(records.machines, machine_states(records, now), strict=True)
         if state is not READY
     ]
 
 
-def _instances(records: PoolRecords, now: datetime) -> list[Member]:
+def _instances(records: PoolRecords, now: datetime) -> list[NamedState]:
     spot, found = records.hardware.spot, []
     for provider_id in records.pool.provider_ids:
         node = records.nodes.get(provider_id)
         if (state := node_state(node, now, spot)) is not READY:
             name = node.name if node else parse_provider_id(provider_id).instance
-            found.append(Member(name, node.ref if node else records.pool.ref, state))
+            found.append(NamedState(name, node.ref if node else records.pool.ref, state))
     return found
 
 

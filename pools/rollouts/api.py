@@ -7,11 +7,12 @@ from ninja import Field, Query, Router
 from ninja.errors import HttpError
 
 from pools.access.principal import principal_of
-from pools.api.shapes import Items, Window
-from pools.fleet import not_live, partly_read, pool_version, read_fleet
-from pools.rollouts import history, shapes, upgrade
+from pools.api.schemas import Items, Window
+from pools.rollouts import schemas, upgrade_report
 from pools.rollouts.figures import timeline_rows
-from pools.rollouts.standing import standing_of, standings_of
+from pools.rollouts.recording import queries
+from pools.rollouts.recording.current_status import status_of, statuses_of
+from pools.source.fleet import not_live, partly_read, pool_version, read_fleet
 from pools.webhooks.models import Delivery
 from topology.records import PoolKey
 
@@ -30,29 +31,29 @@ class RolloutQuery(Window):
     ended: bool | None = None
 
 
-@router.get("/rollouts", response=Items[shapes.RolloutOut])
+@router.get("/rollouts", response=Items[schemas.RolloutOut])
 def list_rollouts(request: HttpRequest, query: Query[RolloutQuery]) -> dict[str, Any]:
     """Those under way and those that have ended, the latest first."""
     principal, now = principal_of(request), timezone.now()
     wanted = query.model_dump(exclude={"limit", "offset", "ended"}, exclude_defaults=True)
-    rollouts = history.visible_rollouts(principal).filter(**wanted).defer(None)
+    rollouts = queries.visible_rollouts(principal).filter(**wanted).defer(None)
     if query.ended is not None:
         rollouts = rollouts.filter(ended_at__isnull=not query.ended)
-    standings = standings_of(rollouts[query.slice], read_fleet(principal))
-    return {"items": [shapes.RolloutOut.of(each, now) for each in standings], "count": rollouts.count()}
+    standings = statuses_of(rollouts[query.slice], read_fleet(principal))
+    return {"items": [schemas.RolloutOut.of(each, now) for each in standings], "count": rollouts.count()}
 
 
-@router.get("/rollouts/{id}", response=shapes.RolloutDetail)
-def get_rollout(request: HttpRequest, id: str) -> shapes.RolloutDetail:
+@router.get("/rollouts/{id}", response=schemas.RolloutDetail)
+def get_rollout(request: HttpRequest, id: str) -> schemas.RolloutDetail:
     principal, now = principal_of(request), timezone.now()
-    rollout = history.find_rollout(principal, id)
-    return shapes.RolloutDetail.of(
-        standing_of(principal, rollout),
+    rollout = queries.find_rollout(principal, id)
+    return schemas.RolloutDetail.of(
+        status_of(principal, rollout),
         now,
         milestones=rollout.story.milestones,
         samples=rollout.story.samples,
         machines=timeline_rows(rollout.story),
-        gaps=history.gaps(rollout.management, rollout.started_at, rollout.ended_at or now),
+        gaps=queries.gaps(rollout.management, rollout.started_at, rollout.ended_at or now),
     )
 
 
@@ -60,8 +61,8 @@ class SizeQuery(Window):
     hours: int = Field(24, ge=1, le=24 * 3650)
 
 
-class Sizes(Items[shapes.SizeOut]):
-    gaps: list[shapes.Span]
+class Sizes(Items[schemas.SizeOut]):
+    gaps: list[schemas.Span]
 
 
 @router.get("/pools/{management}/{namespace}/{kind}/{name}/history", response=Sizes)
@@ -72,8 +73,8 @@ def list_sizes(
     key, now = PoolKey(namespace, kind.lower(), name), timezone.now()
     pool_version(principal_of(request), management, key)  # refuses a pool that is not the caller's to see
     since = now - timedelta(hours=query.hours)
-    samples = history.sizes(management, key, since)
-    gaps = history.gaps(management, max(since, samples[0].at), now) if samples else []
+    samples = queries.sizes(management, key, since)
+    gaps = queries.gaps(management, max(since, samples[0].at), now) if samples else []
     return {"items": samples[query.slice], "count": len(samples), "gaps": gaps}
 
 
@@ -81,13 +82,13 @@ class UpgradeQuery(Window):
     version: str = Field("", description="By default, the newest in the fleet")
 
 
-class Upgrade(Items[shapes.PoolUpgrade]):
+class Upgrade(Items[schemas.PoolUpgrade]):
     version: str | None
     at: datetime
-    clusters: shapes.ShareOut
-    pools: shapes.ShareOut
-    machines: shapes.ShareOut
-    trend: list[shapes.TrendPoint]
+    clusters: schemas.ShareOut
+    pools: schemas.ShareOut
+    machines: schemas.ShareOut
+    trend: list[schemas.TrendPoint]
     not_live: list[str] = Field(description="Management clusters whose pools are missing here, or not known")
     partial: list[str] = Field(description="Management clusters where some kind or pool cannot be read")
 
@@ -98,10 +99,10 @@ def get_upgrade_report(request: HttpRequest, query: Query[UpgradeQuery]) -> dict
     principal, now = principal_of(request), timezone.now()
     fleet = read_fleet(principal)
     try:
-        version = upgrade.choose_version(query.version, fleet)
-    except upgrade.VersionError as error:
+        version = upgrade_report.choose_version(query.version, fleet)
+    except upgrade_report.VersionError as error:
         raise HttpError(422, str(error)) from error
-    report = upgrade.report(fleet, version) if version else upgrade.Report()
+    report = upgrade_report.report(fleet, version) if version else upgrade_report.UpgradeReport()
     lines = [line for cluster in report.lines for line in cluster.lines]
     names = [status.name for status in fleet.statuses]
     return {
@@ -110,15 +111,15 @@ def get_upgrade_report(request: HttpRequest, query: Query[UpgradeQuery]) -> dict
         "clusters": report.clusters,
         "pools": report.pools,
         "machines": report.machines,
-        "trend": upgrade.trend(principal, version, names, now) if version else [],
+        "trend": upgrade_report.trend(principal, version, names, now) if version else [],
         "not_live": not_live(fleet.statuses),
         "partial": partly_read(fleet.statuses),
-        "items": [shapes.PoolUpgrade.of(line) for line in lines[query.slice]],
+        "items": [schemas.PoolUpgrade.of(line) for line in lines[query.slice]],
         "count": len(lines),
     }
 
 
-@router.get("/notifications", response=Items[shapes.DeliveryOut])
+@router.get("/notifications", response=Items[schemas.DeliveryOut])
 def list_notifications(request: HttpRequest, window: Query[Window]) -> dict[str, Any]:
     """The webhook deliveries of the last week, the latest first."""
     deliveries = Delivery.objects.filter(principal_of(request).scope_filter()).order_by("-pk")

@@ -6,12 +6,12 @@ from os.path import commonprefix
 from typing import NamedTuple
 
 from pools.actions.models import Action
-from pools.charts import Figure, chart_text
-from pools.rollouts.history import Gap
+from pools.rollouts.measure.progress import Progress
 from pools.rollouts.models import Rollout, SizeSample
-from pools.rollouts.progress import Progress
-from pools.rollouts.story import Life, Story
-from pools.rollouts.upgrade import Point
+from pools.rollouts.recording.queries import Gap
+from pools.rollouts.recording.rollout_record import Life, RolloutRecord
+from pools.rollouts.upgrade_report import Point
+from pools.web.charts import Figure, chart_text
 from pools.wording import duration, words
 from topology.names import shorten
 
@@ -40,7 +40,7 @@ class TimelineRow(NamedTuple):
 
 
 def counts_figure(
-    story: Story, progress: Progress, gaps: list[Gap], end: datetime, height: int = 280
+    story: RolloutRecord, progress: Progress, gaps: list[Gap], end: datetime, height: int = 280
 ) -> Figure:
     figure, samples = _over_time(height, gaps), story.samples
     _steps(figure, "Old", ((each.at, each.old) for each in samples), gaps, end, colour="var(--muted)")
@@ -86,7 +86,7 @@ def counts_figure(
     return figure
 
 
-def timeline_rows(story: Story) -> list[TimelineRow]:
+def timeline_rows(story: RolloutRecord) -> list[TimelineRow]:
     """In the order in which they began to move."""
     rows = [
         TimelineRow(name.rpartition("/")[2] or name, life.new, stages)

@@ -8,7 +8,7 @@ import msgspec
 from django.db import models
 from django.urls import reverse
 
-from pools.rollouts.story import Story
+from pools.rollouts.recording.rollout_record import RolloutRecord
 from pools.wording import words
 from topology.records import PoolKey
 
@@ -65,8 +65,8 @@ class Rollout(OnPool):
         return reverse("rollout", args=[self.id])
 
     @cached_property
-    def story(self) -> Story:
-        return msgspec.json.decode(bytes(self.detail), type=Story)
+    def story(self) -> RolloutRecord:
+        return msgspec.json.decode(bytes(self.detail), type=RolloutRecord)
 
     @property
     def state_label(self) -> str:

@@ -1,7 +1,7 @@
 from celery import shared_task
 from django.utils import timezone
 
-from pools.rollouts.retention import prune
+from pools.rollouts.recording.retention import prune
 
 
 @shared_task(ignore_result=True)  # type: ignore[untyped-decorator]

@@ -7,7 +7,8 @@ from django import template
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from pools import charts, wording
+from pools import wording
+from pools.web import charts
 from topology.names import shorten
 
 register = template.Library()

@@ -4,10 +4,10 @@ from typing import Any
 
 from django import template
 
-from pools import links
-from pools.fleet import blind_spots, left_out
-from pools.health.conditions import is_quiet
-from pools.views.looks import tone_of
+from pools.source.fleet import blind_spots, left_out
+from pools.state.conditions import is_quiet
+from pools.views.graph_status import tone_of
+from pools.web import links
 from pools.wording import duration, words
 from topology.records import BaseRecord, HealthRules, Strategy
 from topology.records.versions import plain_version, same_version

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from pools.fleet import ClusterRow, PoolRow
 from pools.health.findings import Finding
-from pools.links import cluster_url, pool_url
+from pools.source.fleet import ClusterRow, PoolRow
+from pools.web.links import cluster_url, pool_url
 from topology.records import NO_CLUSTER, ClusterKey, PoolKey
 
 

@@ -7,15 +7,15 @@ from django.utils.timezone import now
 from django.views.decorators.http import require_safe
 
 from pools.access.principal import principal_of
-from pools.fleet import PoolRow, read_cluster, version_of
-from pools.health.conditions import complaint_of
 from pools.health.findings import Health
-from pools.members import members_of
+from pools.source.fleet import PoolRow, read_cluster, version_of
+from pools.state.conditions import complaint_of
+from pools.state.members import members_of
 from pools.summary import ClusterSummary, PoolSummary
 from pools.views.attention import needing_attention
 from pools.views.graph import draw
-from pools.views.live import render_live
-from pools.views.looks import Looks
+from pools.views.graph_status import Looks
+from pools.web.live import render_live
 from topology.graph.joined import ClusterRecords
 from topology.graph.tree import cluster_tree
 from topology.mirror.reader import ClusterData

@@ -8,9 +8,9 @@ from django.views.decorators.http import require_safe
 
 from pools.access.principal import Principal, principal_of
 from pools.connections import mirror
-from pools.fleet import absence, read_fleet, read_statuses, version_of
 from pools.health.findings import Health
-from pools.views.live import render_live
+from pools.source.fleet import absence, read_fleet, read_statuses, version_of
+from pools.web.live import render_live
 from topology.records import ClusterClass
 
 

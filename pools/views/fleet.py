@@ -7,13 +7,13 @@ from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
-from pools import listing
 from pools.access.principal import principal_of
-from pools.exports import csv_response
-from pools.fleet import Fleet, PoolRow, read_fleet, read_statuses, version_of
 from pools.health.findings import Health
+from pools.source import listing
+from pools.source.fleet import Fleet, PoolRow, read_fleet, read_statuses, version_of
 from pools.views.attention import needing_attention
-from pools.views.live import render_live
+from pools.web.exports import csv_response
+from pools.web.live import render_live
 
 PAGE_SIZE = 25
 MOST_ALARMS = 6

@@ -6,7 +6,7 @@ from django.http import HttpRequest
 from django.utils.timezone import now
 from msgspec import Struct
 
-from pools.links import best_url, machine_url, object_url, pool_url
+from pools.web.links import best_url, machine_url, object_url, pool_url
 from pools.wording import counted, duration
 from topology.graph.fold import Look, LookOf, fold, only_problems
 from topology.graph.layout import BOX_HEIGHT, lay_out

@@ -6,12 +6,12 @@ from django.utils.timezone import now
 from django.views.decorators.http import require_safe
 
 from pools.access.principal import principal_of
-from pools.actions.log import pool_log_version
+from pools.actions.log_queries import pool_log_version
 from pools.connections import mirror
-from pools.fleet import absence, read_pool, version_of
-from pools.links import object_url
-from pools.members import members_of
-from pools.views.live import render_live
+from pools.source.fleet import absence, read_pool, version_of
+from pools.state.members import members_of
+from pools.web.links import object_url
+from pools.web.live import render_live
 from topology.providers.instances import parse_provider_id
 from topology.records import ClusterKey, PoolKey, Ref, keys
 

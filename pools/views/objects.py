@@ -12,10 +12,10 @@ from msgspec import Struct
 
 from pools.access.principal import Principal, principal_of
 from pools.connections import client_for, mirror
-from pools.fleet import absence, read_cluster, read_pool, scoped, version_of
-from pools.links import segment
+from pools.source.fleet import absence, read_cluster, read_pool, scoped, version_of
 from pools.views.cluster_class import find_class
-from pools.views.live import render_live
+from pools.web.links import segment
+from pools.web.live import render_live
 from topology.graph.joined import PoolRecords
 from topology.graph.tree import cluster_tree, pool_tree
 from topology.kube.errors import KubeError

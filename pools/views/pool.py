@@ -12,18 +12,18 @@ from django.views.decorators.http import require_safe
 from ninja.errors import HttpError
 
 from pools.access.principal import principal_of
-from pools.actions.log import pool_log_version
+from pools.actions.log_queries import pool_log_version
 from pools.connections import mirror
-from pools.exports import csv_response
-from pools.fleet import pool_version, read_pool
-from pools.health.control import who_controls
-from pools.links import object_url
-from pools.members import Member, members_of
+from pools.source.fleet import pool_version, read_pool
+from pools.state.members import Member, members_of
+from pools.state.replica_owners import replica_owners
 from pools.summary import PoolSummary
 from pools.views.graph import draw
-from pools.views.live import render_live
-from pools.views.looks import Looks
+from pools.views.graph_status import Looks
 from pools.views.tiles import tiles
+from pools.web.exports import csv_response
+from pools.web.links import object_url
+from pools.web.live import render_live
 from topology.graph.joined import PoolRecords
 from topology.graph.tree import pool_tree
 from topology.mirror.reader import PoolData
@@ -80,7 +80,7 @@ def _context(request: HttpRequest, management: str, pool: PoolData[PoolSummary])
         "key": records.key,
         "zones": (records.infra_pool.zones if records.infra_pool else ()) or records.pool.zones,
         "strategy": (records.infra_pool or records.pool).strategy,
-        "controllers": who_controls(records),
+        "controllers": replica_owners(records),
         "rollout_cue": f"{pool.status.state} {progress.state} {progress.id} {request.GET.urlencode()}",
         "graph": draw(request, management, pool_tree(records), looks, MOST_READY_VERTICES),
         **(

@@ -9,9 +9,9 @@ from ninja.errors import HttpError
 
 from pools.access.principal import principal_of
 from pools.connections import mirror
-from pools.exports import csv_response
-from pools.fleet import read_statuses
-from pools.links import cluster_url, machine_url, object_url, pool_url
+from pools.source.fleet import read_statuses
+from pools.web.exports import csv_response
+from pools.web.links import cluster_url, machine_url, object_url, pool_url
 from topology.mirror.search import INSTANCE, MAX_QUERY, Hit
 from topology.records import PoolKey, Ref
 

@@ -3,8 +3,8 @@
 from django.utils.html import format_html
 from django.utils.safestring import SafeString, mark_safe
 
-from pools.members import Member
-from pools.views.looks import tone_of
+from pools.state.members import Member
+from pools.views.graph_status import tone_of
 
 MOST_TILES = 2000
 MOST_NAMED = 100

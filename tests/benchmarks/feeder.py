@@ -22,12 +22,12 @@ CHANGEABLE = 200
 
 def feed(name, machines, rate, loading):
     from pools.connections import redis_client
-    from pools.rollouts.tracker import Tracker
+    from pools.rollouts.recording.recorder import RolloutRecorder
     from pools.tasks import writer_for
     from tests.support.recordings import is_mirrored
 
     chance, changeable = random.Random(name), []
-    lease, tracker = Lease(redis_client(), name), Tracker(name)
+    lease, tracker = Lease(redis_client(), name), RolloutRecorder(name)
     writer = writer_for(lease, tracker)
 
     def commit():

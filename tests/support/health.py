@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from pools.rollouts.progress import progress
+from pools.rollouts.measure.progress import progress
 from pools.summary import summarise, summarise_cluster
 from tests.support.objects import NOW, ago, put, set_condition
 from topology.records import Unseen

@@ -192,7 +192,7 @@ def mirrored(settings, redis_url, tmp_path):
     With `server=`, plans and YAML reach that API server. Rollout history is kept only with `history=True`,
     which needs a transactional database.
     """
-    from pools.rollouts.tracker import Tracker
+    from pools.rollouts.recording.recorder import RolloutRecorder
 
     settings.REDIS_URL = redis_url
     fed, stop = {}, threading.Event()
@@ -200,7 +200,7 @@ def mirrored(settings, redis_url, tmp_path):
     def add(name="local", server=None, history=False):
         if name not in fed:
             _add_management(settings, tmp_path, name, server and server.kubeconfig)
-            tracker = Tracker(name)
+            tracker = RolloutRecorder(name)
             if history:
                 tracker.start()
                 cleanup.callback(tracker.stop)

@@ -1,6 +1,6 @@
 """Plans made from raw objects with no server, and their writes applied to a simulated World."""
 
-from pools.actions.planning.deciding import decide
+from pools.actions.planning.build_plan import decide
 from pools.actions.planning.outcomes import judge
 from pools.actions.planning.request import parse_request
 from pools.actions.planning.situation import ClusterSituation, PoolSituation

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from pools.rollouts.follower import Follower
+from pools.rollouts.recording.detector import RolloutDetector
 from tests.support.objects import NOW, Fleet, put, set_condition
 from topology.records import keys
 
@@ -41,7 +41,7 @@ class Scene:
     def look(self, **delta):
         """The progress that a follower sees, after `delta` more time."""
         self.wait(**delta)
-        self.follower = self.follower or Follower.meet("local", self.records)
+        self.follower = self.follower or RolloutDetector.meet("local", self.records)
         return self.follower.observe(self.records, self.now)
 
     def upgrade(self, version=NEW):

@@ -14,13 +14,13 @@ from topology.kube.transport import NETWORK_ERRORS, Transport
 MAX_EVENT_BYTES = 16 * 1024 * 1024
 
 
-class Event(msgspec.Struct, frozen=True):
+class WatchEvent(msgspec.Struct, frozen=True):
     type: str
     """ADDED, MODIFIED, DELETED or BOOKMARK."""
     object: dict[str, Any]
 
 
-_decode = msgspec.json.Decoder(Event).decode
+_decode = msgspec.json.Decoder(WatchEvent).decode
 
 
 class Watch:
@@ -31,7 +31,7 @@ class Watch:
         self._transport = transport
         self.stopped = False
 
-    def __iter__(self) -> Iterator[Event]:
+    def __iter__(self) -> Iterator[WatchEvent]:
         try:
             for line in self._lines():
                 event = _decode(line)

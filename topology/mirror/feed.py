@@ -28,7 +28,7 @@ class FeedKey(NamedTuple):
         return (ref.group, ref.kind) == (self.group, self.kind) and self.namespace in ("", ref.namespace)
 
 
-class Condition(msgspec.Struct, frozen=True):
+class FeedStatus(msgspec.Struct, frozen=True):
     listed: bool
     holds_records: bool
     error: KubeError | None
@@ -120,16 +120,16 @@ class Feed:
                     self._writer.apply(removed=self._refs)
                     self._refs, self._listed = set(), False
 
-    def condition(self) -> Condition:
+    def condition(self) -> FeedStatus:
         now = time.monotonic()
         with self._lock:
             if self._was_served(now):
-                return Condition(self._listed, bool(self._refs), None, 0.0, 0.0)
+                return FeedStatus(self._listed, bool(self._refs), None, 0.0, 0.0)
             # What went wrong before a first list that is now arriving no longer matters.
             error = None if self._listing and not self._listed else self._error
             failing_for = now - self._failing_since if error else 0.0
             behind = None if self._heard is None else now - self._heard
-            return Condition(self._listed, bool(self._refs), error, failing_for, behind, self._listing)
+            return FeedStatus(self._listed, bool(self._refs), error, failing_for, behind, self._listing)
 
     def _was_served(self, now: float) -> bool:
         """A server can accept a watch and send only an error, so after a failure it must hold a while."""

@@ -9,13 +9,13 @@ from collections.abc import Callable, Iterable, Sequence
 from topology.kube.client import Client, Object
 from topology.kube.errors import KubeError, Throttled, TimedOut
 from topology.mirror import kinds
-from topology.mirror.feed import Condition, Feed, FeedKey
+from topology.mirror.feed import Feed, FeedKey, FeedStatus
+from topology.mirror.freshness import Freshness, assess
 from topology.mirror.kinds import Kind
 from topology.mirror.stream import Stream
-from topology.mirror.verdict import Verdict, assess
 from topology.mirror.writer import Writer
 from topology.providers import Profiles
-from topology.records import CORE_KINDS, Record, Role, read, wanted_kinds
+from topology.records import CORE_KINDS, KindRole, Record, read, wanted_kinds
 
 log = logging.getLogger(__name__)
 
@@ -38,11 +38,11 @@ class Feeds:
         self._profiles = profiles
         self._namespaces = tuple(dict.fromkeys(namespaces)) or ("",)
         self._feeds: dict[FeedKey, tuple[Feed, Stream[Record]]] = {}
-        self._roles: dict[Kind, Role | None] = {}
+        self._roles: dict[Kind, KindRole | None] = {}
         self._lock = threading.Lock()
-        self._referred: dict[Kind, Role] = {}
-        self._discovered: dict[Kind, Role] | None = None
-        self._conditions: dict[FeedKey, Condition] = {}
+        self._referred: dict[Kind, KindRole] = {}
+        self._discovered: dict[Kind, KindRole] | None = None
+        self._conditions: dict[FeedKey, FeedStatus] = {}
         self._nudged = float("-inf")
         self._tidied = time.monotonic()
         self._stopped = threading.Event()
@@ -55,7 +55,7 @@ class Feeds:
         for _, stream in self._feeds.values():
             stream.stop()
 
-    def review(self) -> Verdict:
+    def review(self) -> Freshness:
         """Start the streams that are missing, and say how they all stand."""
         for feed, _ in self._feeds.values():
             feed.forget_if_long_denied()
@@ -65,7 +65,7 @@ class Feeds:
         self._forget_unused_kinds(conditions)
         discovered = self._discovered
         with self._lock:
-            needed: dict[Kind, Role | None] = {**dict.fromkeys(CORE_KINDS), **self._referred}
+            needed: dict[Kind, KindRole | None] = {**dict.fromkeys(CORE_KINDS), **self._referred}
         # Needed kinds go first, so that the limit falls on the others.
         for kind in [*needed, *(discovered or ())]:
             role = (discovered or {}).get(kind) or needed[kind]
@@ -75,11 +75,11 @@ class Feeds:
                 conditions |= self._watch(kind, role)
             elif kind not in self._roles:
                 too_many = KubeError(f"more than {MAX_KINDS} kinds are referred to.")
-                conditions[FeedKey(kind[0], kind[1], "")] = Condition(
+                conditions[FeedKey(kind[0], kind[1], "")] = FeedStatus(
                     False, False, too_many, float("inf"), None
                 )
         verdict = assess(conditions, needed)
-        return verdict if discovered is not None else Verdict(False, verdict.problem, verdict.unseen, None)
+        return verdict if discovered is not None else Freshness(False, verdict.problem, verdict.unseen, None)
 
     def adopt(self, stored: Iterable[Record]) -> None:
         """Where a kind could not be listed, carry on with what an earlier writer stored."""
@@ -90,7 +90,7 @@ class Feeds:
         for key, feed in failed.items():
             feed.adopt(self._notice(record) for record in records if key.covers(record.ref))
 
-    def _watch(self, kind: Kind, role: Role | None) -> dict[FeedKey, Condition]:
+    def _watch(self, kind: Kind, role: KindRole | None) -> dict[FeedKey, FeedStatus]:
         restart = kind in self._roles
         self._roles[kind] = role
         started = {}
@@ -109,7 +109,7 @@ class Feeds:
             stream.start()
         return started
 
-    def _read(self, feed: Feed, role: Role | None, raw: Object) -> Record:
+    def _read(self, feed: Feed, role: KindRole | None, raw: Object) -> Record:
         feed.receiving()
         return self._notice(read(raw, role, self._profiles))
 
@@ -130,7 +130,7 @@ class Feeds:
                 log.debug("Discovery failed: %s", error)
                 self._discovered, pause = self._discovered or {}, DISCOVER_AGAIN_AFTER_FAILURE
 
-    def _nudge(self, conditions: dict[FeedKey, Condition]) -> None:
+    def _nudge(self, conditions: dict[FeedKey, FeedStatus]) -> None:
         """What one stream learns about the server holds for the others, so they need not wait to find out."""
         if time.monotonic() - self._nudged < NUDGE_AT_MOST_EVERY:
             return
@@ -147,7 +147,7 @@ class Feeds:
             elif came_back and error and not isinstance(error, Throttled):
                 stream.retry_now()
 
-    def _forget_unused_kinds(self, conditions: dict[FeedKey, Condition]) -> None:
+    def _forget_unused_kinds(self, conditions: dict[FeedKey, FeedStatus]) -> None:
         """Otherwise a misspelt reference would be reported, and retried, long after it was corrected."""
         failing = {key[:2] for key, condition in conditions.items() if condition.error} - set(CORE_KINDS)
         if not failing or time.monotonic() - self._tidied < FORGET_KINDS_EVERY:

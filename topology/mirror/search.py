@@ -22,7 +22,7 @@ _WITH_PORT = re.compile(r"(?:https?://)?\[?([a-z0-9.-]+|[0-9a-f:]+(?=\]))\]?:\d{
 _WITH_KIND = re.compile(r"(?:nodes?|\w*machine\w*|\w*controlplanes?|clusters?)(?:\.[\w.-]+)?/([\w.-]+)")
 
 
-class Entry(msgspec.Struct, frozen=True, array_like=True, gc=False):
+class SearchEntry(msgspec.Struct, frozen=True, array_like=True, gc=False):
     kind: str
     name: str
     terms: tuple[str, ...] = ()
@@ -33,7 +33,7 @@ class Row(msgspec.Struct, frozen=True, array_like=True, dict=True):
     """What can be found in one pool or cluster."""
 
     cluster: str
-    entries: tuple[Entry, ...]
+    entries: tuple[SearchEntry, ...]
 
     @functools.cached_property
     def lines(self) -> list[str]:
@@ -69,7 +69,7 @@ class Found(msgspec.Struct, frozen=True):
 
 def pool_row(records: PoolRecords) -> Row:
     pool = records.pool
-    entries = [Entry(pool.kind, pool.name)]
+    entries = [SearchEntry(pool.kind, pool.name)]
     entries += (_machine(each, records.infra_machines.get(each.name)) for each in records.machines)
     entries += map(_infra_machine, records.orphans)
     if not records.has_machines:
@@ -78,7 +78,7 @@ def pool_row(records: PoolRecords) -> Row:
 
 
 def cluster_row(records: ClusterRecords) -> Row:
-    entries = [Entry("Cluster", records.cluster.name)] if records.cluster else []
+    entries = [SearchEntry("Cluster", records.cluster.name)] if records.cluster else []
     machines = [each for each in records.orphans if isinstance(each, Machine)]
     infra = {each.ref: each for each in records.orphans if isinstance(each, InfraMachine)}
     entries += (_machine(each, infra.pop(each.infra, None) if each.infra else None) for each in machines)
@@ -86,19 +86,19 @@ def cluster_row(records: ClusterRecords) -> Row:
     return Row(records.key.name, tuple(entries))
 
 
-def _machine(machine: Machine, infra: InfraMachine | None) -> Entry:
+def _machine(machine: Machine, infra: InfraMachine | None) -> SearchEntry:
     terms = [machine.node, *_identity(machine)]
     if infra:
         terms += (infra.name, *_infra_machine(infra).terms)
     return _entry("Machine", machine.name, terms)
 
 
-def _infra_machine(infra: InfraMachine) -> Entry:
+def _infra_machine(infra: InfraMachine) -> SearchEntry:
     instance = "" if infra.instance_id.isdecimal() and len(infra.instance_id) < 6 else infra.instance_id
     return _entry(infra.kind, infra.name, [infra.node, instance, *_identity(infra)])
 
 
-def _instances(records: PoolRecords) -> Iterator[Entry]:
+def _instances(records: PoolRecords) -> Iterator[SearchEntry]:
     """Only a Node can say which provider ID goes with which Node name. Without one they stay apart."""
     provider_ids = records.pool.provider_ids or (
         records.infra_pool.provider_ids if records.infra_pool else ()
@@ -109,7 +109,7 @@ def _instances(records: PoolRecords) -> Iterator[Entry]:
         else:
             yield _entry(INSTANCE, console_name(provider_id), [provider_id])
     named = {node.name for node in records.nodes.values()} | set(map(console_name, provider_ids))
-    yield from (Entry(INSTANCE, name) for name in records.pool.node_names if name not in named)
+    yield from (SearchEntry(INSTANCE, name) for name in records.pool.node_names if name not in named)
 
 
 def _identity(record: Machine | InfraMachine | Node) -> list[str]:
@@ -120,8 +120,8 @@ def _identity(record: Machine | InfraMachine | Node) -> list[str]:
     ]
 
 
-def _entry(kind: str, name: str, terms: Iterable[str]) -> Entry:
-    return Entry(kind, name, tuple(term for term in dict.fromkeys(terms) if term and term != name))
+def _entry(kind: str, name: str, terms: Iterable[str]) -> SearchEntry:
+    return SearchEntry(kind, name, tuple(term for term in dict.fromkeys(terms) if term and term != name))
 
 
 def needle(text: str) -> str:

@@ -12,7 +12,7 @@ from topology.records import Unreadable, Unseen
 # The writer's heart beats every second.
 WORKER_SILENT_AFTER = 10.0
 
-State = Literal["syncing", "live", "stale", "unreachable"]
+MirrorState = Literal["syncing", "live", "stale", "unreachable"]
 
 
 class Report(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -27,7 +27,7 @@ class Report(msgspec.Struct, frozen=True, omit_defaults=True):
 
 class ManagementStatus(msgspec.Struct, frozen=True):
     name: str
-    state: State
+    state: MirrorState
     """`syncing` and `unreachable` have no data. `stale` has data as of `last_contact`."""
     message: str = ""
     last_contact: datetime | None = None
@@ -61,7 +61,7 @@ def judge(name: str, meta: Mapping[bytes, bytes], now: float, *, awaited: bool) 
         )
     report = _decode(meta[b"report"])
     has_data = b"revision" in meta
-    state: State = "stale" if has_data else "unreachable"
+    state: MirrorState = "stale" if has_data else "unreachable"
     if now - int(meta[b"heartbeat"]) / 1000 > WORKER_SILENT_AFTER:
         message = "The worker that reads this management cluster has stopped. Check that one is running."
     elif report.problem:

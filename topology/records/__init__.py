@@ -16,7 +16,7 @@ from topology.records.base import (
     Writer,
 )
 from topology.records.machines import node_ref, read_node
-from topology.records.reading import CORE_KINDS, Role, guess_role, read, wanted_kinds
+from topology.records.reading import CORE_KINDS, KindRole, guess_role, read, wanted_kinds
 from topology.records.types import (
     AppliedResource,
     Cluster,
@@ -64,6 +64,7 @@ __all__ = [
     "InfraMachine",
     "InfraPool",
     "InfraTemplate",
+    "KindRole",
     "Machine",
     "MachineSet",
     "Meta",
@@ -76,7 +77,6 @@ __all__ = [
     "Ref",
     "ResourceSet",
     "ResourceSetBinding",
-    "Role",
     "Selector",
     "Strategy",
     "Template",

@@ -13,7 +13,7 @@ from topology.records.raw import Raw, get, text, time
 from topology.records.types import Cluster, InfraPool, Machine, MachineSet, Pool, PoolType, Record, Unreadable
 
 
-class Role(StrEnum):
+class KindRole(StrEnum):
     """What a provider's kind is to Cluster API. Only the reference to it can say for sure."""
 
     CONTROL_PLANE = "control plane"
@@ -36,29 +36,29 @@ _CORE_READERS: dict[tuple[str, str], Reader] = {
     (ADDONS_GROUP, "ClusterResourceSet"): addons.read_resource_set,
     (ADDONS_GROUP, "ClusterResourceSetBinding"): addons.read_binding,
 }
-_ROLE_READERS: dict[Role, Reader] = {
-    Role.CONTROL_PLANE: partial(pools.read_pool, type=PoolType.CONTROL_PLANE),
-    Role.INFRA_CLUSTER: infrastructure.read_infra_cluster,
-    Role.INFRA_MACHINE: infrastructure.read_infra_machine,
-    Role.INFRA_TEMPLATE: infrastructure.read_infra_template,
+_ROLE_READERS: dict[KindRole, Reader] = {
+    KindRole.CONTROL_PLANE: partial(pools.read_pool, type=PoolType.CONTROL_PLANE),
+    KindRole.INFRA_CLUSTER: infrastructure.read_infra_cluster,
+    KindRole.INFRA_MACHINE: infrastructure.read_infra_machine,
+    KindRole.INFRA_TEMPLATE: infrastructure.read_infra_template,
 }
 _ROLES_BY_ENDING = {
-    "ControlPlane": Role.CONTROL_PLANE,
-    "Cluster": Role.INFRA_CLUSTER,
-    "MachinePool": Role.INFRA_POOL,
-    "Machine": Role.INFRA_MACHINE,
-    "MachineTemplate": Role.INFRA_TEMPLATE,
+    "ControlPlane": KindRole.CONTROL_PLANE,
+    "Cluster": KindRole.INFRA_CLUSTER,
+    "MachinePool": KindRole.INFRA_POOL,
+    "Machine": KindRole.INFRA_MACHINE,
+    "MachineTemplate": KindRole.INFRA_TEMPLATE,
 }
 
 CORE_KINDS: tuple[tuple[str, str], ...] = tuple(_CORE_READERS)
 """The group and kind of everything that is mirrored without being referred to."""
 
 
-def guess_role(kind: str) -> Role | None:
+def guess_role(kind: str) -> KindRole | None:
     return next((role for ending, role in _ROLES_BY_ENDING.items() if kind.endswith(ending)), None)
 
 
-def read(raw: Raw, role: Role | None = None, profiles: Profiles = BUILT_IN) -> Record:
+def read(raw: Raw, role: KindRole | None = None, profiles: Profiles = BUILT_IN) -> Record:
     """Never raises. Without a role, a provider's kind is told by its name."""
     kind = group_of(text(raw, "apiVersion")), text(raw, "kind")
     role = role or guess_role(kind[1])
@@ -66,7 +66,7 @@ def read(raw: Raw, role: Role | None = None, profiles: Profiles = BUILT_IN) -> R
         _check_shape(raw)
         if kind in _CORE_READERS:
             return _CORE_READERS[kind](raw)
-        if role is Role.INFRA_POOL:
+        if role is KindRole.INFRA_POOL:
             return infrastructure.read_infra_pool(raw, profiles.get(kind))
         if role is None:
             raise ValueError("nothing says what this kind is for")
@@ -85,19 +85,19 @@ def _check_shape(raw: Raw) -> None:
         raise ValueError("its deletionTimestamp is not a time")
 
 
-def wanted_kinds(record: Record) -> Iterator[tuple[str, str, Role]]:
+def wanted_kinds(record: Record) -> Iterator[tuple[str, str, KindRole]]:
     """The group, kind and role of what the record refers to. Bootstrap configs hold secrets: we skip them."""
     match record:
         case Cluster():
-            wanted = [(record.control_plane, Role.CONTROL_PLANE), (record.infra, Role.INFRA_CLUSTER)]
+            wanted = [(record.control_plane, KindRole.CONTROL_PLANE), (record.infra, KindRole.INFRA_CLUSTER)]
         case Pool(type=PoolType.MACHINE_POOL):
-            wanted = [(record.template.infra, Role.INFRA_POOL)]
+            wanted = [(record.template.infra, KindRole.INFRA_POOL)]
         case Pool() | MachineSet():
-            wanted = [(record.template.infra, Role.INFRA_TEMPLATE)]
+            wanted = [(record.template.infra, KindRole.INFRA_TEMPLATE)]
         case Machine():
-            wanted = [(record.infra, Role.INFRA_MACHINE)]
+            wanted = [(record.infra, KindRole.INFRA_MACHINE)]
         case InfraPool(machine_kind=kind) if kind:
-            wanted = [(Ref(record.ref.group, kind, record.namespace, ""), Role.INFRA_MACHINE)]
+            wanted = [(Ref(record.ref.group, kind, record.namespace, ""), KindRole.INFRA_MACHINE)]
         case _:
             return
     for ref, role in wanted:

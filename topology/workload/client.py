@@ -22,7 +22,7 @@ BUDGETS = Resource("policy", "v1", "PodDisruptionBudget", "poddisruptionbudgets"
 MAX_REPLY_BYTES = 32 * 1024 * 1024
 
 
-class Unreadable(KubeError):
+class WorkloadUnreadable(KubeError):
     """We refuse this credential or this reply. The message is our own."""
 
 
@@ -39,7 +39,7 @@ class _ReadOnlyTransport(Transport):
 
     def _attempt(self, request: Request) -> urllib3.BaseHTTPResponse:
         if request.method != "GET":
-            raise Unreadable("Workload clusters are only ever read.")
+            raise WorkloadUnreadable("Workload clusters are only ever read.")
         deadline = time.monotonic() + request.timeout
         headers = request.headers if request.stream else [*request.headers, ("Accept-Encoding", "gzip")]
         response = super()._attempt(msgspec.structs.replace(request, stream=True, headers=headers))
@@ -55,7 +55,9 @@ class _ReadOnlyTransport(Transport):
             while chunk := response.read1(256 * 1024, decode_content=True):
                 body += chunk
                 if len(body) > MAX_REPLY_BYTES:
-                    raise Unreadable(f"Its API server sent a reply of over {MAX_REPLY_BYTES >> 20} MB.")
+                    raise WorkloadUnreadable(
+                        f"Its API server sent a reply of over {MAX_REPLY_BYTES >> 20} MB."
+                    )
                 if time.monotonic() > deadline:
                     raise TimeoutError
         except NETWORK_ERRORS as error:
@@ -67,7 +69,7 @@ class _ReadOnlyTransport(Transport):
 
 def explain(error: Exception, wanted: str) -> str:
     """Why we could not do `wanted`, such as "list Nodes". The server's words could quote the credential."""
-    if isinstance(error, Unreadable | Unreachable | Unauthorized):
+    if isinstance(error, WorkloadUnreadable | Unreachable | Unauthorized):
         return error.message
     if isinstance(error, Forbidden):
         return f"Our credential may not {wanted} there. Bind the role in deploy/workload-reader.yaml to it."

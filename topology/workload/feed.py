@@ -11,7 +11,7 @@ from topology.kube.client import Client, Object
 from topology.kube.errors import KubeError
 from topology.mirror.stream import Stream
 from topology.records import ClusterKey, Node, Ref, Workload, read_node
-from topology.workload.client import Unreadable, explain
+from topology.workload.client import WorkloadUnreadable, explain
 from topology.workload.sources import Sources
 
 # Twice the size of the largest cluster that Kubernetes supports.
@@ -25,7 +25,7 @@ ERROR_GRACE = 2.0
 # A Secret may come to name another address, which no 401 would tell us.
 REFETCH_AFTER = 30.0
 
-State = Literal["syncing", "live", "unreachable"]
+NodeFeedState = Literal["syncing", "live", "unreachable"]
 
 
 class NodeFeed:
@@ -43,7 +43,7 @@ class NodeFeed:
         self._opened_at: float | None = None
         self._good_until: float | None = None
         self._problem = ""
-        self._applied: tuple[State, str] | None = None
+        self._applied: tuple[NodeFeedState, str] | None = None
         self.stream = Stream(self._connect, "", "Node", self._convert, self)
 
     def apply(self, index: Index) -> None:
@@ -82,7 +82,7 @@ class NodeFeed:
         self._listed = 0
         with self._lock:
             if item.ref not in self._nodes and len(self._nodes) >= MAX_NODES:
-                raise Unreadable(f"It has over {MAX_NODES:,} Nodes.")
+                raise WorkloadUnreadable(f"It has over {MAX_NODES:,} Nodes.")
             self._nodes[item.ref] = item
             self._changed.add(item.ref)
 
@@ -108,7 +108,7 @@ class NodeFeed:
             self._client.close()
             self._client = None
 
-    def _status(self, now: float) -> tuple[State, str]:
+    def _status(self, now: float) -> tuple[NodeFeedState, str]:
         if self._opened_at is not None or now < (self._good_until or 0):
             return "live", ""
         if self._good_until is None and not self._problem:
@@ -124,10 +124,10 @@ class NodeFeed:
     def _convert(self, raw: Object) -> Node:
         self._listed += 1
         if self._listed > MAX_NODES:
-            raise Unreadable(f"It has over {MAX_NODES:,} Nodes.")
+            raise WorkloadUnreadable(f"It has over {MAX_NODES:,} Nodes.")
         node = read_node(raw, *self._key)
         if len(msgspec.msgpack.encode(node)) > MAX_NODE_BYTES:
-            raise Unreadable(
+            raise WorkloadUnreadable(
                 f"One of its Nodes has over {MAX_NODE_BYTES >> 10} kB of conditions and addresses."
             )
         return node

@@ -57,14 +57,14 @@ class Named(_Object, frozen=True):
         return f"{self.metadata.namespace}/{self.metadata.name}"
 
 
-class Condition(_Object, frozen=True):
+class PodCondition(_Object, frozen=True):
     type: str
     status: str
 
 
 class Status(_Object, frozen=True):
     phase: str = ""
-    conditions: tuple[Condition, ...] = ()
+    conditions: tuple[PodCondition, ...] = ()
 
     @property
     def ready(self) -> str:

@@ -10,7 +10,15 @@ import msgspec
 from topology.kube.client import Client, Resource
 from topology.kube.discovery import CLUSTER_API
 from topology.kube.errors import KubeError, NotInstalled
-from topology.workload.client import BUDGETS, DAEMON_SETS, NAMESPACES, NODES, PODS, Unreadable, explain
+from topology.workload.client import (
+    BUDGETS,
+    DAEMON_SETS,
+    NAMESPACES,
+    NODES,
+    PODS,
+    WorkloadUnreadable,
+    explain,
+)
 from topology.workload.drain import PodFate, Surroundings, foresee
 from topology.workload.objects import Budget, DrainRule, Named, Node, Pod
 from topology.workload.sources import Sources
@@ -60,7 +68,7 @@ def read_drains(
             victims, map(reads.wait, nodes), map(reads.wait, pods), strict=True
         ):
             if len(its_pods) > MAX_PODS:
-                raise Unreadable(f"The Node {victim.node} has over {MAX_PODS} Pods.")
+                raise WorkloadUnreadable(f"The Node {victim.node} has over {MAX_PODS} Pods.")
             its_rules = [
                 rule for rule in reads.wait(rules) if rule.covers_machine(victim.labels, cluster_labels)
             ]
@@ -85,7 +93,7 @@ class _Reads:
         try:
             return read.result(max(self._deadline - time.monotonic(), 0))
         except TimeoutError:
-            raise Unreadable(self._too_slow) from None
+            raise WorkloadUnreadable(self._too_slow) from None
 
     def _list(self, client: Client, resource: Resource, shape: type[T], fields: str) -> list[T]:
         found: list[T] = []
@@ -93,10 +101,10 @@ class _Reads:
             for page in client.pages(resource, field_selector=fields):
                 found += (msgspec.convert(item, shape) for item in page.items)
                 if time.monotonic() > self._deadline:
-                    raise Unreadable(self._too_slow)
+                    raise WorkloadUnreadable(self._too_slow)
         # The server is not trusted to send even the right shape.
         except Exception as error:
-            raise Unreadable(explain(error, f"list {resource.kind}s")) from None
+            raise WorkloadUnreadable(explain(error, f"list {resource.kind}s")) from None
         return found
 
 
@@ -107,6 +115,8 @@ def _drain_rules(management: Client, namespace: str) -> list[DrainRule]:
     except NotInstalled:
         return []  # They came with Cluster API 1.9.
     except KubeError as error:
-        raise Unreadable(f"We cannot list MachineDrainRules, which decide what is evicted. {error}") from None
+        raise WorkloadUnreadable(
+            f"We cannot list MachineDrainRules, which decide what is evicted. {error}"
+        ) from None
     except msgspec.ValidationError as error:
-        raise Unreadable(f"A MachineDrainRule cannot be understood: {error}.") from None
+        raise WorkloadUnreadable(f"A MachineDrainRule cannot be understood: {error}.") from None

@@ -8,7 +8,7 @@ import msgspec
 
 from topology.kube.client import Client
 from topology.kube.config import ConfigError, load_connections
-from topology.workload.client import Unreadable, WorkloadClient
+from topology.workload.client import WorkloadClient, WorkloadUnreadable
 from topology.workload.secret import fetch_connection
 
 _CHOICE = re.compile(r"([\w.-]+)/([a-z0-9-]+)/([a-z0-9.-]+)=(\S.*)")
@@ -41,14 +41,14 @@ class Sources(msgspec.Struct, frozen=True):
     def connect(self, namespace: str, cluster: str) -> WorkloadClient:
         """A client that fetches its credential again after a 401. Raises Unreadable."""
         if not self.covers(namespace, cluster):
-            raise Unreadable(f"Reading the workload cluster {namespace}/{cluster} is not turned on.")
+            raise WorkloadUnreadable(f"Reading the workload cluster {namespace}/{cluster} is not turned on.")
         try:
             if context := self.contexts.get((namespace, cluster)):
                 return _context_client(self.kubeconfig, context)
             fetch = functools.partial(fetch_connection, self.management(), namespace, cluster)
             return WorkloadClient(fetch(), renew=fetch)
         except ConfigError as error:
-            raise Unreadable(str(error)) from None
+            raise WorkloadUnreadable(str(error)) from None
 
 
 @functools.cache

@@ -1,7 +1,7 @@
 """DockerMachinePools: a scale-down takes outdated machines first, and then marked ones."""
 
 from capi_dashboard.demo import cloud, keys
-from capi_dashboard.demo.controllers.instance_group import InstanceGroup, Member
+from capi_dashboard.demo.controllers.instance_group import GroupMember, InstanceGroup
 from capi_dashboard.demo.objects import Object, annotations, get
 from capi_dashboard.demo.world import World
 
@@ -13,7 +13,7 @@ def reconcile(world: World, infra_pool: Object) -> None:
     image = get(infra_pool, "spec.template.customImage") or get(pool, "spec.template.spec.version")
     group = InstanceGroup(world, infra_pool, pool, image)
 
-    def rank(member: Member) -> tuple[bool, bool, str]:
+    def rank(member: GroupMember) -> tuple[bool, bool, str]:
         marked = bool(member.machine and keys.MARK in annotations(member.machine))
         return not group.outdated(member), not marked, member.instance.name
 

@@ -13,7 +13,7 @@ from capi_dashboard.demo.world import World
 SLOW_BOOT_SECONDS = 45
 
 
-class Member(NamedTuple):
+class GroupMember(NamedTuple):
     instance: cloud.Instance
     infra: Object | None
     machine: Object | None
@@ -23,12 +23,12 @@ class Member(NamedTuple):
         return any(obj and deleting(obj) for obj in (self.infra, self.machine))
 
 
-def members(world: World, infra_pool: Object) -> list[Member]:
+def members(world: World, infra_pool: Object) -> list[GroupMember]:
     kind = get(infra_pool, "status.infrastructureMachineKind")
     if not kind:
-        return [Member(instance, None, None) for instance in cloud.instances(infra_pool)]
+        return [GroupMember(instance, None, None) for instance in cloud.instances(infra_pool)]
     return [
-        Member(instance, infra, world.controller(infra))
+        GroupMember(instance, infra, world.controller(infra))
         for infra in world.owned(infra_pool, kind)
         for instance in cloud.instances(infra)
     ]
@@ -49,10 +49,10 @@ class InstanceGroup:
             world.refresh("Machine")  # A mark made before the decrement must be seen.
             self.members = members(world, infra_pool)
 
-    def outdated(self, member: Member) -> bool:
+    def outdated(self, member: GroupMember) -> bool:
         return member.instance.model != self.model
 
-    def joined(self, member: Member) -> bool:
+    def joined(self, member: GroupMember) -> bool:
         return self.world.reached(member.instance.joined_at)
 
     def surplus(self) -> int:
@@ -86,16 +86,16 @@ class InstanceGroup:
                 model=self.model,
                 boot=SLOW_BOOT_SECONDS if unhurried else None,
             )
-            self.members.append(Member(instance, self._register(instance, machine_spec), None))
+            self.members.append(GroupMember(instance, self._register(instance, machine_spec), None))
         if slow and not rolling:
             with self.world.edit(self.pool) as pool:
                 annotate(pool, keys.SLOW_ROLLOUT, None)
 
-    def drain_and_terminate(self, member: Member) -> None:
+    def drain_and_terminate(self, member: GroupMember) -> None:
         if member.machine:
             self.world.delete(member.machine)
 
-    def terminate(self, member: Member) -> None:
+    def terminate(self, member: GroupMember) -> None:
         if member.infra:
             self.world.delete(member.infra)
         else:

@@ -8,15 +8,15 @@ from typing import Generic, Literal, TypeVar
 from msgspec import Struct
 
 from pools.access.roles import Role
-from pools.actions.planning.plan import Guard, Param, Plan, Replacement, Verdict, Write
+from pools.actions.planning.plan import ActionOutcome, Guard, Param, Plan, Replacement, Write
 from pools.actions.planning.situation import Situation
 from pools.actions.planning.victims.choice import Victims
 
 S = TypeVar("S", bound=Situation)
-Target = Literal["machine", "pool", "cluster"]
+TargetKind = Literal["machine", "pool", "cluster"]
 
 
-class Column(Enum):
+class GuardColumn(Enum):
     """Of the table in `guards.table`, in its order."""
 
     SCALE_UP = auto()
@@ -31,7 +31,7 @@ class Column(Enum):
 class Effect(Struct, frozen=True):
     """What the action would do to its pool, which is what the shared guards weigh."""
 
-    column: Column | None = None  # None where the table does not apply
+    column: GuardColumn | None = None  # None where the table does not apply
     victims: Victims = Victims()
     replicas: int | None = None  # afterwards, if they change
     unavailable: int = 0  # how many machines a rollout takes away at a time
@@ -47,9 +47,9 @@ class Draft(Struct, frozen=True):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Action(Generic[S]):
+class ActionType(Generic[S]):
     name: str
-    target: Target
+    target: TargetKind
     label: str
     description: str
     role: Role  # the least that can make some use of it
@@ -61,7 +61,7 @@ class Action(Generic[S]):
     check: Callable[[S, Effect], Iterable[Guard]]
     # Runs only when nothing blocks.
     draft: Callable[[S, Effect], Draft]
-    judge: Callable[[Plan, S, bool], Verdict]
+    judge: Callable[[Plan, S, bool], ActionOutcome]
     needs_role: Callable[[S, Effect], Role] | None = None  # where some uses need more than `role`
     form: Callable[[S], Iterable[Param]] | None = None  # where the fields depend on the target
     shown: Callable[[S], bool] = lambda situation: True

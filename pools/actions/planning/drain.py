@@ -10,7 +10,7 @@ from pools.wording import counted, duration
 from pools.workloads import sources_for
 from topology.graph.joined import PoolRecords
 from topology.records import Machine, PoolType, keys
-from topology.workload.client import Unreadable
+from topology.workload.client import WorkloadUnreadable
 from topology.workload.preview import Victim, read_drains
 
 # Each machine costs two requests, and the whole preview has three seconds.
@@ -33,7 +33,7 @@ def with_drain(plan: Plan, records: PoolRecords) -> Plan:
         found = read_drains(
             sources, *cluster, records.cluster.meta.labels if records.cluster else {}, victims
         )
-    except Unreadable as error:
+    except WorkloadUnreadable as error:
         return structs.replace(plan, drain=DrainPreview(problem=error.message))
     drains = tuple(
         MachineDrain(machine.name, machine.node, "Its Node is gone, so there is nothing to drain.")

@@ -1,15 +1,15 @@
 """Finds out how an action has turned out so far."""
 
-from pools.actions.planning.looking import Undecidable, look, look_at_cluster, look_at_machine
-from pools.actions.planning.plan import Plan, Request, TargetNotFound, Verdict
-from pools.actions.planning.reading import Reader
+from pools.actions.planning.fresh_reads import Reader
+from pools.actions.planning.load_situation import Undecidable, look, look_at_cluster, look_at_machine
+from pools.actions.planning.plan import ActionOutcome, Plan, Request, TargetNotFound
 from pools.actions.planning.request import action_for
 from pools.actions.planning.situation import AnySituation, ClusterSituation, MachineSituation, Situation
 from topology.kube.client import Client
 from topology.providers import Profiles
 
 
-def verify(client: Client, plan: Plan, *, profiles: Profiles, overdue: bool) -> Verdict:
+def verify(client: Client, plan: Plan, *, profiles: Profiles, overdue: bool) -> ActionOutcome:
     """Reads afresh. Once overdue, only a rollout that is still moving is left as verifying."""
     request = plan.request
     reader, base = Reader(client, request.namespace, profiles), Situation(now=client.server_time())
@@ -25,10 +25,10 @@ def verify(client: Client, plan: Plan, *, profiles: Profiles, overdue: bool) -> 
     except TargetNotFound:
         return _gone(plan)
     except Undecidable as error:
-        return Verdict("failed" if overdue else "verifying", str(error))
+        return ActionOutcome("failed" if overdue else "verifying", str(error))
 
 
-def judge(plan: Plan, situation: AnySituation, *, overdue: bool) -> Verdict:
+def judge(plan: Plan, situation: AnySituation, *, overdue: bool) -> ActionOutcome:
     if not isinstance(situation, MachineSituation):
         subject = situation.cluster if isinstance(situation, ClusterSituation) else situation.pool
         if subject.uid != plan.uids[0]:
@@ -36,8 +36,8 @@ def judge(plan: Plan, situation: AnySituation, *, overdue: bool) -> Verdict:
     return action_for(plan.request).judge(plan, situation, overdue)
 
 
-def _gone(plan: Plan) -> Verdict:
+def _gone(plan: Plan) -> ActionOutcome:
     if plan.request.action == "skip-drain":
-        return Verdict("succeeded", f"{plan.target_name} has gone.")
+        return ActionOutcome("succeeded", f"{plan.target_name} has gone.")
     name = plan.pool.name if plan.pool else plan.cluster
-    return Verdict("diverged", f"{name} was deleted in the meantime.")
+    return ActionOutcome("diverged", f"{name} was deleted in the meantime.")

@@ -76,7 +76,7 @@ class Write(Struct, frozen=True, kw_only=True):
         return self.verb, self.ref, self.uid, self.changes
 
 
-class Member(Struct, frozen=True):
+class PlannedMachine(Struct, frozen=True):
     """A Machine as it was when planned."""
 
     name: str
@@ -98,7 +98,7 @@ class Capacity(Struct, frozen=True):
 class Replacement(Struct, frozen=True):
     """A MachinePool rollout that our worker carries out, once the plan's writes are made."""
 
-    machines: tuple[Member, ...]  # unhealthy ones first, then the oldest
+    machines: tuple[PlannedMachine, ...]  # unhealthy ones first, then the oldest
     max_unavailable: int
 
 
@@ -111,8 +111,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     notes: tuple[str, ...] = ()  # further facts that need no acknowledgement
     guards: tuple[Guard, ...] = ()  # blocks first; each code at most once
     writes: tuple[Write, ...] = ()  # in order; empty when blocked
-    removes: tuple[Member, ...] = ()
-    may_remove: tuple[Member, ...] = ()
+    removes: tuple[PlannedMachine, ...] = ()
+    may_remove: tuple[PlannedMachine, ...] = ()
     capacity: Capacity | None = None
     replacement: Replacement | None = None
     drain: DrainPreview | None = None
@@ -123,7 +123,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     cluster: str = ""
     pool: PoolKey | None = None  # None for a Cluster, or when nothing could be read
     uids: tuple[str, ...] = ()  # of the pool or Cluster, then of each target machine
-    members: tuple[Member, ...] = ()  # the pool's Machines, to tell afterwards which of them went
+    members: tuple[PlannedMachine, ...] = ()  # the pool's Machines, to tell afterwards which of them went
     instances: tuple[str, ...] = ()  # provider IDs, for a pool without Machines
 
     @property
@@ -144,7 +144,7 @@ class Plan(Struct, frozen=True, kw_only=True):
         return "/".join(self.pool or (self.request.namespace, "cluster", self.cluster))
 
 
-class Verdict(Struct, frozen=True):
+class ActionOutcome(Struct, frozen=True):
     """While `state` is verifying, the message says what is awaited."""
 
     state: Literal["verifying", "succeeded", "failed", "no_effect", "diverged"]

@@ -5,15 +5,15 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
+from pools.actions.execution.apply_writes import send
 from pools.actions.planning import writes
-from pools.actions.planning.deciding import READ_ONLY, blank_plan, decide, refused
+from pools.actions.planning.build_plan import READ_ONLY, blank_plan, decide, refused
 from pools.actions.planning.drain import with_drain
+from pools.actions.planning.fresh_reads import Reader
 from pools.actions.planning.guards.codes import Code, block
-from pools.actions.planning.looking import Rolling, Undecidable, look
+from pools.actions.planning.load_situation import Rolling, Undecidable, look
 from pools.actions.planning.plan import Guard, Plan, Request, Write
-from pools.actions.planning.reading import Reader
 from pools.actions.planning.situation import PoolSituation, Situation
-from pools.actions.planning.steps import send
 from topology.kube.client import Client
 from topology.kube.errors import Conflict, Forbidden, Invalid, KubeError, Unauthorized
 from topology.providers import Profiles

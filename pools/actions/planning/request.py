@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from pools.access.roles import NAMESPACE_NAME, Role
-from pools.actions.planning.action import Action
+from pools.actions.planning.action import ActionType
 from pools.actions.planning.actions import ACTIONS, actions_on, target_of
 from pools.actions.planning.plan import BadRequest, Param, Request
 from topology.records.redact import redact_text
@@ -38,7 +38,7 @@ def parse_request(
     return Request(action, management, namespace, kind, names, _parse_params(found, params))
 
 
-def action_for(request: Request) -> Action[Any]:
+def action_for(request: Request) -> ActionType[Any]:
     return _find(request.action, request.kind)
 
 
@@ -47,7 +47,7 @@ def least_role(request: Request) -> Role:
     return action_for(request).role
 
 
-def _find(name: str, kind: str) -> Action[Any]:
+def _find(name: str, kind: str) -> ActionType[Any]:
     target = target_of(kind)
     available = actions_on(target)
     if name in available:
@@ -57,7 +57,7 @@ def _find(name: str, kind: str) -> Action[Any]:
     raise BadRequest(f"{problem} On a {target}, choose from: {', '.join(available)}.")
 
 
-def _parse_params(action: Action[Any], given: Mapping[str, Any]) -> dict[str, Any]:
+def _parse_params(action: ActionType[Any], given: Mapping[str, Any]) -> dict[str, Any]:
     params = {param.name: param for param in action.params}
     if unknown := [name for name in given if name not in params]:
         takes = f"takes only: {', '.join(params)}" if params else "takes no parameters"

@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import Any
 
 from pools.actions.planning import writes
-from pools.actions.planning.plan import Member, Write
-from pools.health.machines import MachineState, machine_states
-from pools.rollouts.progress import Progress, progress
+from pools.actions.planning.plan import PlannedMachine, Write
+from pools.rollouts.measure.progress import Progress, progress
+from pools.state.machines import MachineState, machine_states
 from topology.graph.joined import PoolRecords
 from topology.records import (
     BaseRecord,
@@ -134,7 +134,7 @@ class PoolSituation(Situation):
     def marks_delete_at_once(self) -> bool:
         return self.records.profile is not None and self.records.profile.mark == "immediate"
 
-    def members(self, names: Iterable[str] | None = None) -> tuple[Member, ...]:
+    def members(self, names: Iterable[str] | None = None) -> tuple[PlannedMachine, ...]:
         wanted = None if names is None else set(names)
         return tuple(
             self._member(machine)
@@ -142,11 +142,13 @@ class PoolSituation(Situation):
             if wanted is None or machine.name in wanted
         )
 
-    def _member(self, machine: Machine) -> Member:
+    def _member(self, machine: Machine) -> PlannedMachine:
         state, infra = self.states[machine.name], self.records.infra_machines.get(machine.name)
         spot = self.records.hardware.spot or (infra is not None and infra.hardware.spot)
         leaving = state.state in ("deleting", "failed")
-        return Member(machine.name, machine.uid, machine.node, machine.zone, state.ready, spot or leaving)
+        return PlannedMachine(
+            machine.name, machine.uid, machine.node, machine.zone, state.ready, spot or leaving
+        )
 
 
 AnySituation = PoolSituation | ClusterSituation | MachineSituation

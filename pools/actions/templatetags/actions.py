@@ -11,11 +11,11 @@ from django.utils import timezone
 from django.utils.http import urlencode
 
 from pools.access.principal import principal_of
-from pools.actions.authority import missing_role
+from pools.actions.authorization import missing_role
 from pools.actions.models import ROLLING_STATES, Action
-from pools.actions.planning import instances, offers
+from pools.actions.planning import buttons, instances
 from pools.actions.planning.plan import Offer, Write
-from pools.rollouts.target import REPLACE_BEFORE
+from pools.state.target import REPLACE_BEFORE
 from topology.graph.joined import ClusterRecords, PoolRecords
 from topology.records import Machine
 
@@ -25,7 +25,7 @@ register = template.Library()
 @register.inclusion_tag("actions/_buttons.html", takes_context=True)
 def pool_actions(context: template.Context, management: str, records: PoolRecords) -> dict[str, Any]:
     rollout = _open_rollout(management, records)
-    found = offers.offers(records, timezone.now(), read_only=settings.READ_ONLY, rolling=bool(rollout))
+    found = buttons.offers(records, timezone.now(), read_only=settings.READ_ONLY, rolling=bool(rollout))
     return _buttons(context, found, management, *records.key) | {"rollout": rollout}
 
 
@@ -34,25 +34,25 @@ def machine_actions(
     context: template.Context, management: str, records: PoolRecords, machine: Machine
 ) -> dict[str, Any]:
     rolling = bool(_open_rollout(management, records))
-    found = offers.offers(records, timezone.now(), machine, read_only=settings.READ_ONLY, rolling=rolling)
+    found = buttons.offers(records, timezone.now(), machine, read_only=settings.READ_ONLY, rolling=rolling)
     return _buttons(context, found, management, machine.namespace, "machine", machine.name)
 
 
 @register.inclusion_tag("actions/_buttons.html", takes_context=True)
 def lone_machine_actions(context: template.Context, management: str, machine: Machine) -> dict[str, Any]:
-    found = offers.lone_offers(machine, timezone.now(), read_only=settings.READ_ONLY)
+    found = buttons.lone_offers(machine, timezone.now(), read_only=settings.READ_ONLY)
     return _buttons(context, found, management, machine.namespace, "machine", machine.name)
 
 
 @register.inclusion_tag("actions/_buttons.html", takes_context=True)
 def cluster_actions(context: template.Context, management: str, records: ClusterRecords) -> dict[str, Any]:
-    found = offers.cluster_offers(records, timezone.now(), read_only=settings.READ_ONLY)
+    found = buttons.cluster_offers(records, timezone.now(), read_only=settings.READ_ONLY)
     return _buttons(context, found, management, records.key.namespace, "cluster", records.key.name)
 
 
 @register.inclusion_tag("actions/_bulk.html", takes_context=True)
 def bulk_actions(context: template.Context, management: str, records: PoolRecords) -> dict[str, Any]:
-    found = offers.bulk_offers(records, timezone.now(), read_only=settings.READ_ONLY)
+    found = buttons.bulk_offers(records, timezone.now(), read_only=settings.READ_ONLY)
     return _buttons(context, found, management, records.key.namespace, "machine", "")
 
 

@@ -10,10 +10,10 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
 from pools.access.principal import Principal, principal_of
-from pools.actions.log import STATE_GROUPS, LogFilter, log_version, pool_log_version, visible
-from pools.actions.models import OPEN_STATES, State
-from pools.exports import csv_response
-from pools.views.live import render_live
+from pools.actions.log_queries import STATE_GROUPS, LogFilter, log_version, pool_log_version, visible
+from pools.actions.models import OPEN_STATES, ActionState
+from pools.web.exports import csv_response
+from pools.web.live import render_live
 
 PAGE_SIZE = 50
 ON_POOL_PAGE = 5
@@ -22,8 +22,8 @@ PERIODS = {"8": "Last 8 hours", "12": "Last 12 hours", "24": "Last 24 hours", "1
 TABS = {
     "open": "Under way",
     "trouble": "Went wrong",
-    State.REFUSED.value: "Refused",
-    State.SUCCEEDED.value: "Succeeded",
+    ActionState.REFUSED.value: "Refused",
+    ActionState.SUCCEEDED.value: "Succeeded",
 }
 EXPORTED = (
     *("id", "at", "author", "action", "management", "namespace", "cluster", "pool_name", "kind", "names"),

@@ -11,11 +11,11 @@ from msgspec.structs import replace
 from redis import RedisError
 
 from pools.access.principal import principal_of
-from pools.actions.authority import Refusal
-from pools.actions.confirm import MAX_REASON, confirm
-from pools.actions.log import find_action, plan_for
-from pools.actions.models import Action, State
-from pools.actions.planning import offers
+from pools.actions.authorization import Refusal
+from pools.actions.execution.confirm import MAX_REASON, confirm
+from pools.actions.log_queries import find_action, plan_for
+from pools.actions.models import Action, ActionState
+from pools.actions.planning import buttons
 from pools.actions.planning.plan import BadRequest, Param
 from pools.actions.planning.request import parse_request
 from pools.actions.previews import check_scope, propose
@@ -30,7 +30,7 @@ FIELD_AT_FAULT = {"reason_required": "reason", "name_mismatch": "confirm", "unac
 NEEDS_A_NEW_PREVIEW = ("plan_changed", "expired")
 
 
-class Draft(Struct, frozen=True):
+class DialogInput(Struct, frozen=True):
     """What has been chosen and typed so far. Every step sends all of it on, so no error loses any."""
 
     action: str
@@ -86,7 +86,9 @@ def confirm_action(request: HttpRequest, action_id: UUID) -> HttpResponse:
         confirm(principal, action, draft.reason, draft.confirm, draft.acknowledge.split())
     except Refusal as refusal:
         # A second click on a plan that was refused for having changed ends up here too.
-        spent = action.confirmed_at and action.state == State.REFUSED and action.author_id == principal.id
+        spent = (
+            action.confirmed_at and action.state == ActionState.REFUSED and action.author_id == principal.id
+        )
         if refusal.code in NEEDS_A_NEW_PREVIEW or spent:
             return _preview(request, replace(draft, acknowledge=""), changed=action.outcome)
         if refusal.code not in ("already_confirmed", "write_failed"):
@@ -98,7 +100,7 @@ def confirm_action(request: HttpRequest, action_id: UUID) -> HttpResponse:
     return _render(request, draft, "outcome", **outcome_context(principal, action))
 
 
-def _preview(request: HttpRequest, draft: Draft, changed: str = "") -> HttpResponse:
+def _preview(request: HttpRequest, draft: DialogInput, changed: str = "") -> HttpResponse:
     try:
         asked = parse_request(
             draft.action, draft.management, draft.namespace, draft.kind, draft.names, draft.params
@@ -124,8 +126,8 @@ def _plan_context(request: HttpRequest, action: Action) -> dict[str, Any]:
     }
 
 
-def _draft_from(data: QueryDict) -> Draft:
-    return Draft(
+def _draft_from(data: QueryDict) -> DialogInput:
+    return DialogInput(
         action=data.get("action", ""),
         management=data.get("management", ""),
         namespace=data.get("namespace", ""),
@@ -138,7 +140,7 @@ def _draft_from(data: QueryDict) -> Draft:
     )
 
 
-def _fields(draft: Draft) -> tuple[Param, ...]:
+def _fields(draft: DialogInput) -> tuple[Param, ...]:
     """The mirror supplies present values to start from. The form works without it."""
     records = cluster = None
     try:
@@ -152,10 +154,12 @@ def _fields(draft: Draft) -> tuple[Param, ...]:
             records = pool.records if pool else None
     except RedisError:
         pass
-    return offers.form(draft.action, records, cluster)
+    return buttons.form(draft.action, records, cluster)
 
 
-def _render(request: HttpRequest, draft: Draft, step: str, status: int = 200, **context: Any) -> HttpResponse:
+def _render(
+    request: HttpRequest, draft: DialogInput, step: str, status: int = 200, **context: Any
+) -> HttpResponse:
     fields = _fields(draft) if draft.names and step != "outcome" else ()
     context |= {
         "draft": draft,

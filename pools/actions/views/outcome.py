@@ -13,15 +13,15 @@ from django.views.decorators.http import require_POST, require_safe
 from redis import RedisError
 
 from pools.access.principal import Principal, principal_of
-from pools.actions.authority import Refusal, missing_role
-from pools.actions.log import find_action, plan_for
+from pools.actions.authorization import Refusal, missing_role
+from pools.actions.execution.pool_rollout.controls import CONTROLS, control_rollout
+from pools.actions.log_queries import find_action, plan_for
 from pools.actions.models import Action, PoolRollout
 from pools.actions.planning.plan import Plan
-from pools.actions.rolling.controls import CONTROLS, control_rollout
 from pools.connections import mirror
-from pools.health.machines import machine_state
+from pools.state.machines import machine_state
 from pools.summary import PoolSummary
-from pools.views.live import render_live
+from pools.web.live import render_live
 from topology.graph.joined import PoolRecords
 
 # Later, the pool's machines say nothing about this action.

@@ -1,11 +1,20 @@
 """Each rule takes a pool's facts and yields findings. Within one level, earlier rules show first."""
 
-from pools.health.rules import counts, holds, machines, references, remediation, sight, status, versions
+from pools.health.rules import (
+    counts,
+    machines,
+    pauses_and_deletions,
+    references,
+    remediation,
+    status,
+    versions,
+    visibility,
+)
 
 RULES = (
-    sight.cluster_unreachable,
+    visibility.cluster_unreachable,
     status.reported_failures,
-    holds.infrastructure_deletion,
+    pauses_and_deletions.infrastructure_deletion,
     machines.machine_faults,
     status.provider_error,
     counts.quorum,
@@ -14,7 +23,7 @@ RULES = (
     remediation.short_circuited,
     remediation.never_remediated,
     references.orphans,
-    holds.pool_deletion,
+    pauses_and_deletions.pool_deletion,
     references.missing_objects,
     references.missing_infra_machines,
     status.bootstrap_error,
@@ -25,9 +34,9 @@ RULES = (
     counts.replicas_conflict,
     counts.outside_bounds,
     versions.version_skew,
-    sight.unreadable_objects,
-    sight.unseen_kinds,
-    holds.paused,
-    holds.marks,
-    sight.nodes_not_visible,
+    visibility.unreadable_objects,
+    visibility.unseen_kinds,
+    pauses_and_deletions.paused,
+    pauses_and_deletions.marks,
+    visibility.nodes_not_visible,
 )

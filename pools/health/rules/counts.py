@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from pools.health.conditions import complaint_of, words_of
-from pools.health.contact import is_starting
 from pools.health.facts import Facts
 from pools.health.findings import Finding
-from pools.health.states import DOWN
-from pools.health.thresholds import earliest, lasted, latest
-from pools.health.wording import bounded, named, says
+from pools.state.conditions import complaint_of, words_of
+from pools.state.machine_state import DOWN
+from pools.state.quoting import bounded, named, says
+from pools.state.reachability import is_starting
+from pools.state.thresholds import earliest, lasted, latest
 from pools.wording import counted
 from topology.providers.instances import comparable
 from topology.records import Machine, PoolType

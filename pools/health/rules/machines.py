@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from pools.health.facts import Facts, Member
+from pools.health.facts import Facts, NamedState
 from pools.health.faults import FAULTS
 from pools.health.findings import Finding, Level
-from pools.health.thresholds import earliest
-from pools.health.wording import bounded
+from pools.state.quoting import bounded
+from pools.state.thresholds import earliest
 from pools.wording import counted, listed
 
 MAX_CAUSES = 3
@@ -19,7 +19,7 @@ _DEPTH = {code: depth for depth, code in enumerate(FAULTS)}
 
 
 def machine_faults(facts: Facts) -> Iterator[Finding]:
-    groups: dict[tuple[str, bool], dict[str, list[Member]]] = {}
+    groups: dict[tuple[str, bool], dict[str, list[NamedState]]] = {}
     likeness: dict[str, str] = {}
     for member in facts.exceptions:
         state = member.state
@@ -36,7 +36,7 @@ def machine_faults(facts: Facts) -> Iterator[Finding]:
             yield _finding(members, noun)
 
 
-def _finding(members: list[Member], noun: str) -> Finding:
+def _finding(members: list[NamedState], noun: str) -> Finding:
     first, number = members[0], len(members)
     state, fault = first.state, FAULTS[first.state.code]
     level: Level = "degraded" if state.problem else "unknown" if state.ready is None else "notice"

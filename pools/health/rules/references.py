@@ -5,8 +5,8 @@ from datetime import datetime
 
 from pools.health.facts import Facts
 from pools.health.findings import Finding
-from pools.health.thresholds import earliest, lasted, thresholds
-from pools.health.wording import bounded, named
+from pools.state.quoting import bounded, named
+from pools.state.thresholds import earliest, lasted, thresholds
 from pools.wording import counted, listed
 from topology.graph.join import cluster_ref
 from topology.records import NO_CLUSTER, BaseRecord, PoolType, Ref, Unreadable, Unseen, keys

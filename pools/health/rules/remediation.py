@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from pools.health.facts import Facts
 from pools.health.findings import Finding
-from pools.health.thresholds import earliest
-from pools.health.wording import named
+from pools.state.quoting import named
+from pools.state.thresholds import earliest
 from pools.wording import listed
 from topology.records import Machine, PoolType, keys
 

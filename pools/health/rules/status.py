@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from pools.health.conditions import complaint_of, error_of, is_error, is_quiet, words_of
-from pools.health.contact import is_starting
 from pools.health.facts import Facts
 from pools.health.findings import Finding
-from pools.health.thresholds import lasted, latest
-from pools.health.wording import capital, gist, named, says
+from pools.state.conditions import complaint_of, error_of, is_error, is_quiet, words_of
+from pools.state.quoting import capital, gist, named, says
+from pools.state.reachability import is_starting
+from pools.state.thresholds import lasted, latest
 from topology.records import PoolType
 
 _CONTROL_PLANE_CHECKS = (

@@ -8,11 +8,11 @@ from django.utils import timezone
 from django.views.decorators.http import require_safe
 
 from pools.access.principal import principal_of
-from pools.fleet import read_statuses, version_of
 from pools.rollouts import figures
-from pools.rollouts.history import find_rollout, gaps
-from pools.rollouts.standing import headline, standing_of
-from pools.views.live import render_live
+from pools.rollouts.recording.current_status import headline, status_of
+from pools.rollouts.recording.queries import find_rollout, gaps
+from pools.source.fleet import read_statuses, version_of
+from pools.web.live import render_live
 
 
 @require_safe
@@ -21,7 +21,7 @@ def page(request: HttpRequest, id: str) -> HttpResponse:
     rollout = find_rollout(principal, id)
 
     def context() -> dict[str, Any]:
-        standing, story, now = standing_of(principal, rollout), rollout.story, timezone.now()
+        standing, story, now = status_of(principal, rollout), rollout.story, timezone.now()
         end = rollout.ended_at or (now if standing.live else rollout.observed_at)
         unwatched = gaps(rollout.management, rollout.started_at, rollout.ended_at or now)
         forecast = standing.progress.forecast

@@ -11,12 +11,12 @@ from django.utils import timezone
 from django.views.decorators.http import require_safe
 
 from pools.access.principal import principal_of
-from pools.fleet import read_fleet, read_statuses, version_of
-from pools.rollouts.history import visible_rollouts
-from pools.rollouts.progress import State
-from pools.rollouts.standing import headline, under_way
-from pools.rollouts.story import Outcome
-from pools.views.live import render_live
+from pools.rollouts.measure.progress import RolloutState
+from pools.rollouts.recording.current_status import headline, under_way
+from pools.rollouts.recording.queries import visible_rollouts
+from pools.rollouts.recording.rollout_record import Outcome
+from pools.source.fleet import read_fleet, read_statuses, version_of
+from pools.web.live import render_live
 
 PAGE_SIZE = 25
 MOST_SHOWN = 50  # of those under way, unless all are asked for
@@ -38,9 +38,9 @@ def page(request: HttpRequest) -> HttpResponse:
             "under_way": [(each, headline(each.progress, now)) for each in shown],
             "count": len(standings),
             "hidden": len(standings) - len(shown),
-            "rolling": states[State.ROLLING],
-            "stalled": states[State.STALLED],
-            "held": states[State.WAITING] + states[State.PAUSED],
+            "rolling": states[RolloutState.ROLLING],
+            "stalled": states[RolloutState.STALLED],
+            "held": states[RolloutState.WAITING] + states[RolloutState.PAUSED],
             "finished": ended.filter(state=Outcome.FINISHED, ended_at__gte=now - timedelta(days=7)).count(),
             "page": Paginator(ended, PAGE_SIZE).get_page(request.GET.get("page")),
         }

@@ -11,12 +11,12 @@ from django.views.decorators.http import require_safe
 
 from pools.access.principal import principal_of
 from pools.actions.models import Action
-from pools.fleet import pool_version, read_summary
 from pools.rollouts import figures
-from pools.rollouts.history import gaps, sizes, visible_rollouts, wide_gaps
 from pools.rollouts.models import Rollout, SizeSample
-from pools.rollouts.standing import Standing, headline
-from pools.views.live import render_live
+from pools.rollouts.recording.current_status import RolloutStatus, headline
+from pools.rollouts.recording.queries import gaps, sizes, visible_rollouts, wide_gaps
+from pools.source.fleet import pool_version, read_summary
+from pools.web.live import render_live
 from topology.records import PoolKey
 
 PERIODS = {
@@ -52,7 +52,7 @@ def fragment(request: HttpRequest, management: str, namespace: str, kind: str, n
             stored.story, progress, gaps(management, stored.started_at, now), end, height=220
         )
         return {
-            "standing": Standing(management, key, summary.cluster, progress, live, stored),
+            "standing": RolloutStatus(management, key, summary.cluster, progress, live, stored),
             "progress": progress,
             "headline": headline(progress, now),
             "counts": counts,

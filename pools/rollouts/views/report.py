@@ -9,12 +9,12 @@ from django.utils import timezone
 from django.views.decorators.http import require_safe
 
 from pools.access.principal import principal_of
-from pools.exports import csv_response
-from pools.fleet import Fleet, read_fleet, read_statuses, version_of
-from pools.rollouts import upgrade
+from pools.rollouts import upgrade_report
 from pools.rollouts.figures import trend_figure
-from pools.rollouts.history import wide_gaps
-from pools.views.live import render_live
+from pools.rollouts.recording.queries import wide_gaps
+from pools.source.fleet import Fleet, read_fleet, read_statuses, version_of
+from pools.web.exports import csv_response
+from pools.web.live import render_live
 from topology.records.versions import Version
 
 REFRESH_SECONDS = 10  # it reads the whole fleet and its history, so not on every change
@@ -35,11 +35,11 @@ def page(request: HttpRequest) -> HttpResponse:
         version = _version(request, fleet)
         if version is None:
             return {"fleet": fleet}
-        result = upgrade.report(fleet, version)
+        result = upgrade_report.report(fleet, version)
         names = [status.name for status in fleet.statuses]
-        points = upgrade.trend(principal, version, names, now)
+        points = upgrade_report.trend(principal, version, names, now)
         unwatched = wide_gaps(names, points[0].at, now) if points else []
-        choices = {version, *upgrade.versions_in(fleet)}
+        choices = {version, *upgrade_report.versions_in(fleet)}
         choices |= {Version(each.major, each.minor, None) for each in choices}
         return {
             "fleet": fleet,
@@ -65,7 +65,7 @@ def download(request: HttpRequest) -> HttpResponse:
     fleet = read_fleet(principal_of(request))
     version = _version(request, fleet)
     rows: list[list[object]] = []
-    for cluster in upgrade.report(fleet, version).lines if version else ():
+    for cluster in upgrade_report.report(fleet, version).lines if version else ():
         for row, verdict, machines, runs in cluster.lines:
             pool, running = row.summary, "; ".join(f"{count} on {each}" for each, count in runs.items())
             where = row.management, pool.namespace, pool.cluster, pool.kind, pool.name
@@ -82,6 +82,6 @@ def download(request: HttpRequest) -> HttpResponse:
 
 def _version(request: HttpRequest, fleet: Fleet) -> Version | None:
     try:
-        return upgrade.choose_version(request.GET.get("version", ""), fleet)
-    except upgrade.VersionError as error:
+        return upgrade_report.choose_version(request.GET.get("version", ""), fleet)
+    except upgrade_report.VersionError as error:
         raise BadRequest(str(error)) from error

@@ -8,7 +8,7 @@ import django
 django.setup()
 
 from pools.access.principal import load_principal  # noqa: E402
-from pools.actions.confirm import confirm  # noqa: E402
+from pools.actions.execution.confirm import confirm  # noqa: E402
 from pools.actions.models import Action  # noqa: E402
 from pools.actions.tasks import advance_action  # noqa: E402
 

@@ -1,4 +1,4 @@
-from pools.actions.rolling.decide import decide
+from pools.actions.execution.pool_rollout.next_step import decide
 from tests.support.health import stop_kubelet
 from tests.support.objects import NOW, VERSION, Fleet, annotate, put
 from topology.records import keys

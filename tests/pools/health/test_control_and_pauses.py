@@ -1,7 +1,7 @@
 import pytest
 
-from pools.health.conditions import is_quiet
-from pools.health.control import who_controls
+from pools.state.conditions import is_quiet
+from pools.state.replica_owners import replica_owners
 from tests.support.health import codes, put_in_topology, scale, stop_kubelet, summary_of, written
 from tests.support.objects import CORE, Fleet, annotate
 from topology.records import Bounds, Condition, keys
@@ -15,7 +15,7 @@ def fleet():
 
 
 def controllers(fleet, pool):
-    return [(each.kind, each.name, each.bounds) for each in who_controls(fleet.records(pool))]
+    return [(each.kind, each.name, each.bounds) for each in replica_owners(fleet.records(pool))]
 
 
 def test_a_plain_pool_controls_itself(fleet):

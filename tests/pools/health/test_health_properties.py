@@ -8,8 +8,8 @@ import pytest
 
 import pools
 from pools.health.faults import FAULTS
-from pools.health.rules.holds import PAUSE_WORDS
-from pools.health.thresholds import Thresholds
+from pools.health.rules.pauses_and_deletions import PAUSE_WORDS
+from pools.state.thresholds import Thresholds
 from pools.summary import ClusterSummary, PoolSummary, summarise_cluster
 from tests.support.health import BUDGET_MESSAGE, delete, start_over, stop_kubelet, summary_at, summary_of
 from tests.support.objects import NOW, Fleet, annotate, set_condition

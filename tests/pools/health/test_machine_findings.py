@@ -1,6 +1,6 @@
 import pytest
 
-from pools.health.machines import machine_state
+from pools.state.machines import machine_state
 from tests.support.health import BUDGET_MESSAGE, codes, delete, finding, start_over, stop_kubelet, summary_of
 from tests.support.objects import NOW, Fleet, ago, annotate, put, set_condition
 from topology.records import keys

@@ -2,9 +2,9 @@ from datetime import timedelta
 
 import pytest
 
-from pools.rollouts.forecast import forecast
-from pools.rollouts.progress import Forecast, Progress, State
-from pools.rollouts.standing import headline
+from pools.rollouts.measure.forecast import forecast
+from pools.rollouts.measure.progress import Forecast, Progress, RolloutState
+from pools.rollouts.recording.current_status import headline
 from tests.support.objects import NOW
 from tests.support.paces import HELD_OUT, score
 
@@ -50,7 +50,7 @@ def test_the_time_left_in_words(minutes, words):
     low, high = (NOW + timedelta(minutes=each) for each in minutes or (0, 0))
     sentence = "14 of 20 machines on v1.34.1"
     progress = Progress(
-        State.ROLLING, 14, 20, sentence=sentence, forecast=minutes and Forecast(low, low, high)
+        RolloutState.ROLLING, 14, 20, sentence=sentence, forecast=minutes and Forecast(low, low, high)
     )
 
     assert headline(progress, NOW) == f"{sentence}, {words}"

@@ -12,8 +12,8 @@ from django.utils import timezone
 from pools import connections
 from pools.actions.models import Action
 from pools.rollouts.figures import broken_at
-from pools.rollouts.history import Gap
 from pools.rollouts.models import Rollout
+from pools.rollouts.recording.queries import Gap
 from tests.support.objects import VERSION, put
 from tests.support.pages import figures_of, links_of, text_of
 from tests.support.people import bearer, signed_in

@@ -2,8 +2,8 @@ from datetime import timedelta
 
 import pytest
 
-from pools.rollouts.progress import freshness, progress
-from pools.rollouts.target import REPLACE_BEFORE, REPLACE_PAUSED
+from pools.rollouts.measure.progress import freshness, progress
+from pools.state.target import REPLACE_BEFORE, REPLACE_PAUSED
 from pools.summary import summarise
 from tests.support.objects import NOW, VERSION, Fleet, ago, annotate, put, set_condition
 from tests.support.rolling import NEW, Scene, stamp

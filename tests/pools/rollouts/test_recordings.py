@@ -5,8 +5,8 @@ from functools import cache
 
 import pytest
 
-from pools.rollouts.follower import Follower
-from pools.rollouts.progress import progress
+from pools.rollouts.measure.progress import progress
+from pools.rollouts.recording.detector import RolloutDetector
 from tests.support.recordings import RECORDINGS, replay
 from topology.records.versions import same_version
 
@@ -65,7 +65,9 @@ def followed(recording):
         changed, found = moment.index.take_changed()[0], {}
         for key in moment.index.pool_keys() if moment.checkpoint else changed:
             if records := moment.index.pool(key):
-                follower = followers.get(key) or followers.setdefault(key, Follower.meet("local", records))
+                follower = followers.get(key) or followers.setdefault(
+                    key, RolloutDetector.meet("local", records)
+                )
                 found[key.name] = follower.observe(records, moment.now), progress(records, moment.now)
         if moment.checkpoint:
             checkpoints.append((moment.line, found))

@@ -9,7 +9,7 @@ from tests.support.objects import NOW
 from tests.support.waiting import wait_for
 from topology.kube.client import Client
 from topology.kube.config import load_connections
-from topology.mirror import feed, running, stream, verdict
+from topology.mirror import feed, freshness, running, stream
 from topology.mirror.leases import Lease
 from topology.mirror.reader import MirrorReader
 from topology.mirror.running import Mirror
@@ -103,7 +103,7 @@ def quickly(monkeypatch):
     """The same logic with shorter waits. The soak tests meet these faults with the real ones."""
     monkeypatch.setattr(stream, "FIRST_DELAY", 0.1)
     monkeypatch.setattr(stream, "LONGEST_DELAY", 1.0)
-    monkeypatch.setattr(verdict, "BLIP", 0.2)
-    monkeypatch.setattr(verdict, "GIVE_UP_WAITING", 0.5)
+    monkeypatch.setattr(freshness, "BLIP", 0.2)
+    monkeypatch.setattr(freshness, "GIVE_UP_WAITING", 0.5)
     monkeypatch.setattr(feed, "KEEP_WHEN_NOT_INSTALLED", 1.0)
     monkeypatch.setattr(running, "RETRY_REDIS_AFTER", 0.1)

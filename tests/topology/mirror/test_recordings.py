@@ -4,7 +4,7 @@ from datetime import datetime
 
 import pytest
 
-from pools.rollouts.tracker import Tracker
+from pools.rollouts.recording.recorder import RolloutRecorder
 from pools.summary import PoolSummary, summarise_cluster
 from tests.support.mirroring import everything_in
 from tests.support.recordings import PLANTED_SECRETS, RECORDINGS, recorded_lines
@@ -19,7 +19,7 @@ def test_a_recording_replays_with_nothing_unreadable_and_no_secret_stored(redis,
     lines = recorded_lines(name)
     referred = kinds.referred_to(read(line["object"]) for line in lines if "object" in line)
     roles = dict.fromkeys(CORE_KINDS) | referred
-    writer = Writer(Lease(redis, "east"), Tracker("east").summarise, summarise_cluster)
+    writer = Writer(Lease(redis, "east"), RolloutRecorder("east").summarise, summarise_cluster)
     listed, pools_seen = False, 0
 
     for number, line in enumerate(lines):

@@ -9,7 +9,7 @@ from tests.support.simulation import ClusterBuilder, new_world, settle, simulate
 from tests.support.waiting import wait_for
 from topology.mirror import feeds
 from topology.mirror.kinds import note
-from topology.records import ClusterKey, PoolKey, Role
+from topology.records import ClusterKey, KindRole, PoolKey
 
 CORE, INFRA = "cluster.x-k8s.io", "infrastructure.cluster.x-k8s.io"
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
@@ -153,6 +153,6 @@ def test_a_server_without_cluster_api_is_unreachable_not_empty(api_server, mirro
 @pytest.mark.parametrize("order", [1, -1])
 def test_a_control_plane_that_is_also_its_clusters_infrastructure_is_read_as_a_control_plane(order):
     roles, kind = {}, ("controlplane.cluster.x-k8s.io", "AWSManagedControlPlane")
-    for role in [Role.INFRA_CLUSTER, Role.CONTROL_PLANE][::order]:
+    for role in [KindRole.INFRA_CLUSTER, KindRole.CONTROL_PLANE][::order]:
         note(roles, kind, role)
-    assert roles == {kind: Role.CONTROL_PLANE}
+    assert roles == {kind: KindRole.CONTROL_PLANE}

@@ -9,10 +9,10 @@ from tests.support.odd import garble
 from tests.support.recordings import at_checkpoint, is_mirrored, recorded_lines
 from topology.records import (
     Bounds,
+    KindRole,
     Node,
     Record,
     Ref,
-    Role,
     Strategy,
     Unreadable,
     keys,
@@ -182,11 +182,11 @@ def test_an_unknown_condition_is_kept_and_a_long_message_cut():
 def test_a_providers_kind_is_read_by_the_role_that_a_reference_gives_it():
     raw = build("Droplet", "v1", {"status.ready": True}, group="example.com")
     assert isinstance(read(raw), Unreadable)
-    assert read(raw, Role.INFRA_MACHINE).ready
+    assert read(raw, KindRole.INFRA_MACHINE).ready
 
 
 @pytest.mark.parametrize(
-    ("group", "wanted"), [(INFRA, [(INFRA, "Secret", Role.INFRA_MACHINE)]), ("", []), ("apps", [])]
+    ("group", "wanted"), [(INFRA, [(INFRA, "Secret", KindRole.INFRA_MACHINE)]), ("", []), ("apps", [])]
 )
 def test_references_lead_only_to_custom_kinds(group, wanted):
     reference = {"apiGroup": group, "kind": "Secret", "name": "x"}
@@ -236,7 +236,7 @@ def assert_odd_copies_are_read_and_stored(objects, random):
     decoder = msgspec.msgpack.Decoder(Record)
     for _ in range(300):
         raw = garble(msgspec.json.decode(msgspec.json.encode(random.choice(objects))), random, changes=6)
-        for record in (read(raw), read(raw, random.choice(list(Role))), read_node(raw, "ns", "shop")):
+        for record in (read(raw), read(raw, random.choice(list(KindRole))), read_node(raw, "ns", "shop")):
             assert decoder.decode(msgspec.msgpack.encode(record)) == record
             assert isinstance(record, Node) or all(group for group, _, _ in wanted_kinds(record))
 

@@ -6,7 +6,7 @@ import pytest
 from tests.support.objects import CORE, INFRA, put
 from tests.support.planted import PLACES, SECRET
 from tests.support.recordings import PLANTED_SECRETS, recorded_lines
-from topology.records import Role, read
+from topology.records import KindRole, read
 from topology.records.redact import REDACTED, redact_object, redact_text
 
 
@@ -18,7 +18,9 @@ def build(kind, path, value):
 
 
 def everything_kept(raw):
-    return msgspec.json.encode([redact_object(raw), read(raw), *(read(raw, role) for role in Role)]).decode()
+    return msgspec.json.encode(
+        [redact_object(raw), read(raw), *(read(raw, role) for role in KindRole)]
+    ).decode()
 
 
 @pytest.mark.parametrize(("kind", "path", "value"), PLACES, ids=[f"{k} {p}" for k, p, _ in PLACES])

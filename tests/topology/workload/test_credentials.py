@@ -11,7 +11,7 @@ from tests.support.workload import kubeconfig_of, put_secret, reader_access, ver
 from topology.kube.config import ConfigError
 from topology.kube.errors import KubeError
 from topology.workload import client as workload_client
-from topology.workload.client import NAMESPACES, NODES, Unreadable, WorkloadClient, explain
+from topology.workload.client import NAMESPACES, NODES, WorkloadClient, WorkloadUnreadable, explain
 from topology.workload.secret import SECRETS, vet
 from topology.workload.sources import Sources, parse_workloads
 
@@ -74,7 +74,7 @@ def test_a_broken_secret_is_refused(content):
 
 def test_nothing_is_read_until_it_is_turned_on(api_server, namespace, workload):
     put_secret(api_server, namespace, "shop", reader_access(workload))
-    with pytest.raises(Unreadable, match="not turned on"):
+    with pytest.raises(WorkloadUnreadable, match="not turned on"):
         Sources(lambda: api_server.client, {(namespace, "another"): "local"}).connect(namespace, "shop")
 
 
@@ -83,7 +83,7 @@ def test_a_context_needs_no_secret(api_server, namespace, workload):
         lambda: api_server.client, {(namespace, "shop"): "local"}, str(workload.kubeconfig), secrets=True
     )
     assert sources.connect(namespace, "shop").list(NAMESPACES)
-    with pytest.raises(Unreadable, match=f"no Secret {namespace}/other-kubeconfig"):
+    with pytest.raises(WorkloadUnreadable, match=f"no Secret {namespace}/other-kubeconfig"):
         sources.connect(namespace, "other")
 
 
@@ -102,7 +102,7 @@ def test_an_expired_token_is_fetched_again_by_name(api_server, namespace, worklo
     client = sources.connect(namespace, "shop")
     put_secret(api_server, namespace, "shop", reader_access(workload))
     assert client.list(NAMESPACES)
-    with pytest.raises(Unreadable, match="may not read the Secret"):
+    with pytest.raises(WorkloadUnreadable, match="may not read the Secret"):
         sources.connect(namespace, "other")
 
 
@@ -115,7 +115,7 @@ def test_even_an_admin_credential_cannot_write(workload):
         lambda: client.delete(NODES, None, "n"),
         lambda: client.allowed("list", NODES),
     ):
-        with pytest.raises(Unreadable, match="only ever read"):
+        with pytest.raises(WorkloadUnreadable, match="only ever read"):
             write()
     assert verbs_of(workload, "an-admin") == {"list"}
 
@@ -155,7 +155,7 @@ def test_a_huge_reply_is_abandoned(workload, monkeypatch):
     monkeypatch.setattr(workload_client, "MAX_REPLY_BYTES", 1000)
     with (
         odd_server(workload, 500, b" " * 2000) as (client, _),
-        pytest.raises(Unreadable, match="reply of over"),
+        pytest.raises(WorkloadUnreadable, match="reply of over"),
     ):
         client.list(NODES)
 

@@ -4,7 +4,7 @@ import pytest
 
 from capi_dashboard.local.errors import Refused
 from tests.support.workload import READER, add_budget, add_node, add_pod, put_secret, reader_access, verbs_of
-from topology.workload.client import Unreadable
+from topology.workload.client import WorkloadUnreadable
 from topology.workload.preview import Victim, read_drains
 from topology.workload.sources import Sources
 
@@ -188,7 +188,7 @@ def test_a_silent_cluster_is_given_up_on(scene):
             "user": {"token": "t"},
         }
         put_secret(scene.management, scene.management_namespace, "shop", access)
-        with pytest.raises(Unreadable, match="did not answer"):
+        with pytest.raises(WorkloadUnreadable, match="did not answer"):
             scene.read(seconds=0.5)
 
 
@@ -196,5 +196,5 @@ def test_a_missing_permission_is_named(scene):
     put_secret(
         scene.management, scene.management_namespace, "shop", scene.workload.server.access("nobody", [])
     )
-    with pytest.raises(Unreadable, match="may not list PodDisruptionBudgets"):
+    with pytest.raises(WorkloadUnreadable, match="may not list PodDisruptionBudgets"):
         scene.read()

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pools.actions.planning.action import Action, Target
+from pools.actions.planning.action import ActionType, TargetKind
 from pools.actions.planning.actions import (
     mark,
     pause,
@@ -18,7 +18,7 @@ from pools.actions.planning.actions import (
     upgrade_cluster,
 )
 
-ACTIONS: tuple[Action[Any], ...] = (
+ACTIONS: tuple[ActionType[Any], ...] = (
     scale.ACTION,
     rollout.ACTION,
     upgrade.ACTION,
@@ -36,9 +36,9 @@ ACTIONS: tuple[Action[Any], ...] = (
 )
 
 
-def actions_on(target: Target) -> dict[str, Action[Any]]:
+def actions_on(target: TargetKind) -> dict[str, ActionType[Any]]:
     return {action.name: action for action in ACTIONS if action.target == target}
 
 
-def target_of(kind: str) -> Target:
+def target_of(kind: str) -> TargetKind:
     return "machine" if kind == "machine" else "cluster" if kind == "cluster" else "pool"

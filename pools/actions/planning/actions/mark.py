@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from pools.access.roles import Role
-from pools.actions.planning import judging
-from pools.actions.planning.action import Action, Column, Draft, Effect
+from pools.actions.planning import outcome_checks
+from pools.actions.planning.action import ActionType, Draft, Effect, GuardColumn
 from pools.actions.planning.guards.codes import Code, block, warn
-from pools.actions.planning.plan import Guard, Plan, Verdict, Write
+from pools.actions.planning.plan import ActionOutcome, Guard, Plan, Write
 from pools.actions.planning.situation import PoolSituation
 from pools.actions.planning.victims.choice import Victims
 from pools.actions.planning.writes import timestamp
@@ -20,7 +20,7 @@ def effect(situation: PoolSituation) -> Effect:
     """A mark that only queues is weighed by the scale-down that would one day act on it."""
     queues = situation.targets and not situation.marks_delete_at_once
     replicas = (situation.replicas or 0) - len(situation.targets) if queues else None
-    return Effect(Column.MARK, Victims(frozenset(situation.names)), replicas)
+    return Effect(GuardColumn.MARK, Victims(frozenset(situation.names)), replicas)
 
 
 def check(situation: PoolSituation, _: Effect) -> Iterator[Guard]:
@@ -51,13 +51,13 @@ def draft(situation: PoolSituation, _: Effect) -> Draft:
     return Draft(sentence, writes, tuple(notes), deletes_victims=False)
 
 
-def judge(plan: Plan, situation: PoolSituation, overdue: bool) -> Verdict:
+def judge(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome:
     if plan.removes:
-        return judging.judge_replaced(plan, situation, overdue)
-    return judging.written(f"{are(list(plan.request.names))} marked.", plan, situation)
+        return outcome_checks.judge_replaced(plan, situation, overdue)
+    return outcome_checks.written(f"{are(list(plan.request.names))} marked.", plan, situation)
 
 
-ACTION = Action[PoolSituation](
+ACTION = ActionType[PoolSituation](
     name="mark",
     target="machine",
     label="Mark for deletion",

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from pools.access.roles import Role
-from pools.actions.planning import judging
-from pools.actions.planning.action import Action, Draft, Effect
-from pools.actions.planning.guards import control, state
+from pools.actions.planning import outcome_checks
+from pools.actions.planning.action import ActionType, Draft, Effect
+from pools.actions.planning.guards import other_writers, state
 from pools.actions.planning.guards.codes import Code, block, warn
-from pools.actions.planning.plan import Guard, Plan, Verdict
+from pools.actions.planning.plan import ActionOutcome, Guard, Plan
 from pools.actions.planning.situation import ClusterSituation, PoolSituation, Situation
 from pools.actions.planning.writes import timestamp
 from topology.records import Cluster, InfraPool, Pool, PoolType, fields, keys
@@ -43,7 +43,7 @@ def _check_any(*records: Cluster | Pool | InfraPool) -> Iterator[Guard]:
     yield from filter(None, [state.being_deleted(*records)])
     # A tool leaves alone a field that its manifest does not set, and few manifests set this one.
     declared = [each for each in records if any("paused" in writer.fields for writer in each.writers)]
-    if gitops := control.applied_from_git(*declared):
+    if gitops := other_writers.applied_from_git(*declared):
         yield warn(Code.GITOPS, gitops.message)
 
 
@@ -81,8 +81,8 @@ def needs_role(situation: PoolSituation, _: Effect) -> Role:
     return Role.ON_CALL if rolling or situation.pool.type is PoolType.DEPLOYMENT else Role.OPERATOR
 
 
-def judge(plan: Plan, situation: Situation, _: bool) -> Verdict:
-    return judging.written(f"{plan.target_name} is paused.", plan, situation)
+def judge(plan: Plan, situation: Situation, _: bool) -> ActionOutcome:
+    return outcome_checks.written(f"{plan.target_name} is paused.", plan, situation)
 
 
 def check_cluster(situation: ClusterSituation, _: Effect) -> Iterator[Guard]:
@@ -103,7 +103,7 @@ def draft_cluster(situation: ClusterSituation, _: Effect) -> Draft:
     )
 
 
-ACTION = Action[PoolSituation](
+ACTION = ActionType[PoolSituation](
     name="pause",
     target="pool",
     label="Pause",
@@ -115,7 +115,7 @@ ACTION = Action[PoolSituation](
     needs_role=needs_role,
     shown=lambda situation: bool(_unpaused(situation)),
 )
-CLUSTER_ACTION = Action[ClusterSituation](
+CLUSTER_ACTION = ActionType[ClusterSituation](
     name="pause",
     target="cluster",
     label="Pause",

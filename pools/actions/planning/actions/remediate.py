@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 
 from pools.access.roles import Role
-from pools.actions.planning import judging
-from pools.actions.planning.action import Action, Draft, Effect
+from pools.actions.planning import outcome_checks
+from pools.actions.planning.action import ActionType, Draft, Effect
 from pools.actions.planning.actions import replace
 from pools.actions.planning.guards import state
 from pools.actions.planning.guards.codes import Code, block
-from pools.actions.planning.plan import Guard, Plan, Verdict
+from pools.actions.planning.plan import ActionOutcome, Guard, Plan
 from pools.actions.planning.situation import PoolSituation
 from pools.actions.planning.writes import timestamp
-from pools.health.conditions import words_of
+from pools.state.conditions import words_of
 from topology.records import HealthCheck, Machine, PoolType, fields, keys
 
 _INSTEAD = "Replace the machine instead."
@@ -83,16 +83,18 @@ def draft(situation: PoolSituation, _: Effect) -> Draft:
     return Draft(sentence, (write,), destructive=True, deletes_victims=not external)
 
 
-def judge(plan: Plan, situation: PoolSituation, overdue: bool) -> Verdict:
+def judge(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome:
     machine = situation.records.machine(plan.request.names[0])
     if not plan.removes and machine and (handed := machine.condition("ExternallyRemediated")):
         if handed.reason in _NOT_HANDED_OVER:
-            return Verdict("failed", f"The health check could not hand it over: {words_of(handed)}")
-        return Verdict("succeeded", f"{machine.name} was handed to the remediation template's controller.")
-    return judging.judge_replaced(plan, situation, overdue)
+            return ActionOutcome("failed", f"The health check could not hand it over: {words_of(handed)}")
+        return ActionOutcome(
+            "succeeded", f"{machine.name} was handed to the remediation template's controller."
+        )
+    return outcome_checks.judge_replaced(plan, situation, overdue)
 
 
-ACTION = Action[PoolSituation](
+ACTION = ActionType[PoolSituation](
     name="remediate",
     target="machine",
     label="Remediate",

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from pools.access.roles import Role
-from pools.actions.planning import judging
-from pools.actions.planning.action import Action, Column, Draft, Effect
+from pools.actions.planning import outcome_checks
+from pools.actions.planning.action import ActionType, Draft, Effect, GuardColumn
 from pools.actions.planning.actions.mark import write_mark
 from pools.actions.planning.guards.codes import Code, block, warn
 from pools.actions.planning.guards.state import REPLACE_INSTEAD
@@ -23,7 +23,7 @@ from topology.records import PoolType, keys
 
 def effect(situation: PoolSituation) -> Effect:
     replicas = (situation.replicas or 0) - len(situation.targets) if situation.targets else None
-    return Effect(Column.REMOVE, Victims(frozenset(situation.names)), replicas)
+    return Effect(GuardColumn.REMOVE, Victims(frozenset(situation.names)), replicas)
 
 
 def check(situation: PoolSituation, effect: Effect) -> Iterator[Guard]:
@@ -94,7 +94,7 @@ def draft(situation: PoolSituation, effect: Effect) -> Draft:
     return Draft(sentence, (*marks, situation.set_replicas(effect.replicas)), notes, destructive=True)
 
 
-ACTION = Action[PoolSituation](
+ACTION = ActionType[PoolSituation](
     name="remove",
     target="machine",
     label="Remove and shrink",
@@ -105,5 +105,5 @@ ACTION = Action[PoolSituation](
     effect=effect,
     check=check,
     draft=draft,
-    judge=judging.judge_shrunk,
+    judge=outcome_checks.judge_shrunk,
 )

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from pools.access.roles import Role
-from pools.actions.planning import judging, writes
-from pools.actions.planning.action import Action, Column, Draft, Effect
+from pools.actions.planning import outcome_checks, writes
+from pools.actions.planning.action import ActionType, Draft, Effect, GuardColumn
 from pools.actions.planning.guards.codes import Code, block, warn
 from pools.actions.planning.plan import Guard
 from pools.actions.planning.situation import PoolSituation
@@ -14,7 +14,7 @@ from topology.records import PoolType, keys
 
 
 def effect(situation: PoolSituation) -> Effect:
-    return Effect(Column.REPLACE, Victims(frozenset(situation.names)))
+    return Effect(GuardColumn.REPLACE, Victims(frozenset(situation.names)))
 
 
 def check(situation: PoolSituation, _: Effect) -> Iterator[Guard]:
@@ -51,7 +51,7 @@ def _drain_notes(situation: PoolSituation) -> Iterator[str]:
         yield f"The drain gives up after {duration(max(each.drain_timeout or 0 for each in drained))}."
 
 
-ACTION = Action[PoolSituation](
+ACTION = ActionType[PoolSituation](
     name="replace",
     target="machine",
     label="Replace",
@@ -62,5 +62,5 @@ ACTION = Action[PoolSituation](
     effect=effect,
     check=check,
     draft=draft,
-    judge=judging.judge_replaced,
+    judge=outcome_checks.judge_replaced,
 )

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from pools.access.roles import Role
-from pools.actions.planning import judging
-from pools.actions.planning.action import Action, Draft, Effect
+from pools.actions.planning import outcome_checks
+from pools.actions.planning.action import ActionType, Draft, Effect
 from pools.actions.planning.actions.pause import ANNOTATION
 from pools.actions.planning.guards import state
 from pools.actions.planning.guards.codes import Code, block, warn
-from pools.actions.planning.plan import Guard, Plan, Verdict, Write
+from pools.actions.planning.plan import ActionOutcome, Guard, Plan, Write
 from pools.actions.planning.situation import ClusterSituation, PoolSituation, Situation
 from pools.wording import listed
 from topology.records import BaseRecord, Cluster, Pool, fields
@@ -66,8 +66,8 @@ def draft(situation: PoolSituation, _: Effect) -> Draft:
     return Draft(sentence, writes, destructive=_has_work_waiting(situation))
 
 
-def judge(plan: Plan, situation: Situation, _: bool) -> Verdict:
-    return judging.written(f"{plan.target_name} is no longer paused.", plan, situation)
+def judge(plan: Plan, situation: Situation, _: bool) -> ActionOutcome:
+    return outcome_checks.written(f"{plan.target_name} is no longer paused.", plan, situation)
 
 
 def check_cluster(situation: ClusterSituation, _: Effect) -> Iterator[Guard]:
@@ -88,7 +88,7 @@ def draft_cluster(situation: ClusterSituation, _: Effect) -> Draft:
     )
 
 
-ACTION = Action[PoolSituation](
+ACTION = ActionType[PoolSituation](
     name="resume",
     target="pool",
     label="Resume",
@@ -99,7 +99,7 @@ ACTION = Action[PoolSituation](
     judge=judge,
     shown=lambda situation: bool(_paused(situation)),
 )
-CLUSTER_ACTION = Action[ClusterSituation](
+CLUSTER_ACTION = ActionType[ClusterSituation](
     name="resume",
     target="cluster",
     label="Resume",

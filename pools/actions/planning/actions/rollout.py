@@ -5,12 +5,12 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from pools.access.roles import Role
-from pools.actions.planning import judging
-from pools.actions.planning.action import Action, Column, Draft, Effect
+from pools.actions.planning import outcome_checks
+from pools.actions.planning.action import ActionType, Draft, Effect, GuardColumn
 from pools.actions.planning.actions import rollout_machine_pool as machine_pool
 from pools.actions.planning.guards import state
 from pools.actions.planning.guards.codes import Code, block, warn
-from pools.actions.planning.plan import Guard, Plan, Verdict, Write
+from pools.actions.planning.plan import ActionOutcome, Guard, Plan, Write
 from pools.actions.planning.situation import PoolSituation
 from pools.actions.planning.victims.pool import count_of
 from pools.actions.planning.writes import timestamp
@@ -33,8 +33,8 @@ def taken_at_once(situation: PoolSituation) -> int:
 
 def effect(situation: PoolSituation) -> Effect:
     if situation.pool.type is PoolType.MACHINE_POOL:
-        return Effect(Column.ROLLOUT, unavailable=machine_pool.taken_at_once(situation))
-    return Effect(Column.ROLLOUT, unavailable=taken_at_once(situation))
+        return Effect(GuardColumn.ROLLOUT, unavailable=machine_pool.taken_at_once(situation))
+    return Effect(GuardColumn.ROLLOUT, unavailable=taken_at_once(situation))
 
 
 def check(situation: PoolSituation, _: Effect) -> Iterator[Guard]:
@@ -113,20 +113,20 @@ def _trigger(situation: PoolSituation, after: str) -> Write:
 
 def holds(records: PoolRecords, now: datetime) -> list[Guard]:
     """Why our worker must not delete the next machine of a MachinePool just now."""
-    situation, effect = PoolSituation(records=records, now=now), Effect(Column.ROLLOUT)
+    situation, effect = PoolSituation(records=records, now=now), Effect(GuardColumn.ROLLOUT)
     rules = (state.incomplete_read, state.pool_deleting, state.paused, state.frozen)
     return [guard for rule in rules if (guard := rule(situation, effect))]
 
 
-def judge(plan: Plan, situation: PoolSituation, overdue: bool) -> Verdict:
+def judge(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome:
     if plan.members:
-        old, total = len(judging.remaining(plan.members, situation)), len(plan.members)
+        old, total = len(outcome_checks.remaining(plan.members, situation)), len(plan.members)
     else:
         old, total = len(set(plan.instances) & set(situation.pool.provider_ids)), len(plan.instances)
-    return judging.judge_rolled(plan, situation, overdue, old=old, total=total)
+    return outcome_checks.judge_rolled(plan, situation, overdue, old=old, total=total)
 
 
-ACTION = Action[PoolSituation](
+ACTION = ActionType[PoolSituation](
     name="rollout",
     target="pool",
     label="Roll out",

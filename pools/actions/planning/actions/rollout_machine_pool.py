@@ -9,7 +9,7 @@ from pools.actions.planning.guards.codes import Code, block, warn
 from pools.actions.planning.plan import Guard, Param, Replacement
 from pools.actions.planning.situation import PoolSituation
 from pools.actions.planning.writes import timestamp
-from pools.rollouts.target import REPLACE_BEFORE
+from pools.state.target import REPLACE_BEFORE
 from pools.wording import are, counted, duration
 from topology.records import fields, keys
 from topology.records.raw import parse_time

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from pools.access.roles import Role
-from pools.actions.planning import judging
-from pools.actions.planning.action import Action, Column, Draft, Effect
+from pools.actions.planning import outcome_checks
+from pools.actions.planning.action import ActionType, Draft, Effect, GuardColumn
 from pools.actions.planning.guards.codes import Code, block, warn
-from pools.actions.planning.plan import Guard, Param, Plan, Verdict
+from pools.actions.planning.plan import ActionOutcome, Guard, Param, Plan
 from pools.actions.planning.situation import PoolSituation
 from pools.actions.planning.victims.choice import Victims
 from pools.actions.planning.victims.pool import is_predictable, scale_down_victims
@@ -23,8 +23,10 @@ JUMP_FACTOR, JUMP_MACHINES = 5, 9
 def effect(situation: PoolSituation) -> Effect:
     wanted = situation.params.get("replicas")
     if wanted is None or wanted >= (situation.replicas or 0):
-        return Effect(Column.SCALE_UP, replicas=wanted)
-    return Effect(Column.SCALE_DOWN, scale_down_victims(situation.records, wanted, situation.now), wanted)
+        return Effect(GuardColumn.SCALE_UP, replicas=wanted)
+    return Effect(
+        GuardColumn.SCALE_DOWN, scale_down_victims(situation.records, wanted, situation.now), wanted
+    )
 
 
 def check(situation: PoolSituation, effect: Effect) -> Iterator[Guard]:
@@ -36,7 +38,7 @@ def check(situation: PoolSituation, effect: Effect) -> Iterator[Guard]:
         yield block(Code.NO_CHANGE, f"Replicas is already {current}.", "Choose another number.")
     elif wanted is not None and wanted >= max(current * JUMP_FACTOR, current + JUMP_MACHINES):
         yield warn(Code.LARGE_JUMP, f"This takes the pool from {current} to {counted(wanted, 'machine')}.")
-    elif effect.column is Column.SCALE_DOWN:
+    elif effect.column is GuardColumn.SCALE_DOWN:
         yield from _check_shrinking(situation, effect)
 
 
@@ -63,7 +65,7 @@ def draft(situation: PoolSituation, effect: Effect) -> Draft:
     assert effect.replicas is not None
     current = situation.replicas or 0
     sentence = f"Scale {situation.pool.name} from {current} to {effect.replicas}."
-    shrinks = effect.column is Column.SCALE_DOWN
+    shrinks = effect.column is GuardColumn.SCALE_DOWN
     result = (
         _who_goes(situation, effect)
         if shrinks
@@ -98,28 +100,30 @@ def _who_goes(situation: PoolSituation, effect: Effect) -> str:
     return " ".join(parts) or "No machine goes, since it has no more than that now."
 
 
-def judge(plan: Plan, situation: PoolSituation, overdue: bool) -> Verdict:
+def judge(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome:
     assert plan.capacity
     before, after = plan.capacity.desired or 0, plan.capacity.desired_after or 0
     has_machines, pool = situation.records.has_machines, situation.pool
     if has_machines and after < before:
-        return judging.judge_shrunk(plan, situation, overdue)
-    if verdict := judging.overwritten(plan, situation):
+        return outcome_checks.judge_shrunk(plan, situation, overdue)
+    if verdict := outcome_checks.overwritten(plan, situation):
         return verdict
     if has_machines:
-        new = judging.newcomers(plan, situation)
-        present = len(new) + len(judging.untouched(plan.members, situation))
+        new = outcome_checks.newcomers(plan, situation)
+        present = len(new) + len(outcome_checks.untouched(plan.members, situation))
         done, started = present >= after and situation.ready.issuperset(new), bool(new)
     else:
         present, joined = len(pool.provider_ids), len(pool.node_names)
         done = present <= after if after < before else min(present, joined) >= after
         started = set(pool.provider_ids) != set(plan.instances)
     if done:
-        return Verdict("succeeded", f"The pool has {counted(present, 'machine')}.")
-    return judging.unfinished(plan, counted(after, "machine"), situation, overdue=overdue, started=started)
+        return ActionOutcome("succeeded", f"The pool has {counted(present, 'machine')}.")
+    return outcome_checks.unfinished(
+        plan, counted(after, "machine"), situation, overdue=overdue, started=started
+    )
 
 
-ACTION = Action[PoolSituation](
+ACTION = ActionType[PoolSituation](
     name="scale",
     target="pool",
     label="Scale",
@@ -130,6 +134,6 @@ ACTION = Action[PoolSituation](
     check=check,
     draft=draft,
     judge=judge,
-    needs_role=lambda _, effect: Role.OPERATOR if effect.column is Column.SCALE_DOWN else Role.ON_CALL,
+    needs_role=lambda _, effect: Role.OPERATOR if effect.column is GuardColumn.SCALE_DOWN else Role.ON_CALL,
     form=lambda situation: [replace(REPLICAS, initial=str(situation.replicas or 0))],
 )

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 
 from pools.access.roles import Role
-from pools.actions.planning import judging
-from pools.actions.planning.action import Action, Draft, Effect
+from pools.actions.planning import outcome_checks
+from pools.actions.planning.action import ActionType, Draft, Effect
 from pools.actions.planning.guards import state
 from pools.actions.planning.guards.codes import Code, block, warn
-from pools.actions.planning.plan import Guard, Plan, Verdict
+from pools.actions.planning.plan import ActionOutcome, Guard, Plan
 from pools.actions.planning.situation import MachineSituation, PoolSituation
-from pools.health.deletion import deletion_state
-from pools.health.pauses import cluster_pauses
-from pools.health.states import MachineState
+from pools.state.deletion import deletion_state
+from pools.state.machine_state import MachineState
+from pools.state.pauses import cluster_pauses
 from topology.records import Machine, fields, keys
 
 Either = PoolSituation | MachineSituation
@@ -79,14 +79,14 @@ def draft(either: Either, _: Effect) -> Draft:
     return Draft(f"{summary}, so that its deletion goes on.", (write,), notes, destructive=True)
 
 
-def judge(plan: Plan, either: Either, overdue: bool) -> Verdict:
+def judge(plan: Plan, either: Either, overdue: bool) -> ActionOutcome:
     (write,) = plan.writes
     machine = either.records.machine(write.ref.name) if isinstance(either, PoolSituation) else either.machine
     if machine is None or machine.uid != write.uid:
-        return Verdict("succeeded", f"{write.ref.name} has gone.")
+        return ActionOutcome("succeeded", f"{write.ref.name} has gone.")
     situation = either.around(machine) if isinstance(either, PoolSituation) else either
     skip = write.changes[0].steps[-1]
-    return judging.overwritten(plan, situation) or judging.waiting(
+    return outcome_checks.overwritten(plan, situation) or outcome_checks.waiting(
         f"{machine.name} to go", _step(situation).cause, overdue=overdue, started=_skip_for(machine) != skip
     )
 
@@ -96,7 +96,7 @@ def _is_shown(situation: Either) -> bool:
     return any(machine.deleting for machine in machines)
 
 
-ACTION = Action[Either](
+ACTION = ActionType[Either](
     name="skip-drain",
     target="machine",
     label="Skip drain",

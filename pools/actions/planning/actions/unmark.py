@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from pools.access.roles import Role
-from pools.actions.planning import judging
-from pools.actions.planning.action import Action, Draft, Effect
+from pools.actions.planning import outcome_checks
+from pools.actions.planning.action import ActionType, Draft, Effect
 from pools.actions.planning.actions.mark import MARK
 from pools.actions.planning.guards import state
 from pools.actions.planning.guards.codes import Code, block
-from pools.actions.planning.plan import Guard, Plan, Verdict
+from pools.actions.planning.plan import ActionOutcome, Guard, Plan
 from pools.actions.planning.situation import PoolSituation
 from pools.actions.planning.writes import kubectl
 from topology.records import keys
@@ -42,17 +42,17 @@ def draft(situation: PoolSituation, _: Effect) -> Draft:
     return Draft(f"Unmark {machine.name}, so that it is no longer the first to go.", (write,), notes)
 
 
-def judge(plan: Plan, situation: PoolSituation, overdue: bool) -> Verdict:
+def judge(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome:
     (name,) = plan.request.names
     machine = situation.records.machine(name)
-    if machine is None or not judging.untouched(judging.targets_of(plan), situation):
-        return Verdict("diverged", f"{name} was deleted all the same.")
+    if machine is None or not outcome_checks.untouched(outcome_checks.targets_of(plan), situation):
+        return ActionOutcome("diverged", f"{name} was deleted all the same.")
     if situation.records.is_marked(machine):
-        return Verdict("diverged", f"{name} is marked again.")
-    return Verdict("succeeded", f"{name} is no longer marked.")
+        return ActionOutcome("diverged", f"{name} is marked again.")
+    return ActionOutcome("succeeded", f"{name} is no longer marked.")
 
 
-ACTION = Action[PoolSituation](
+ACTION = ActionType[PoolSituation](
     name="unmark",
     target="machine",
     label="Unmark",

@@ -6,14 +6,14 @@ from typing import Any
 from msgspec.structs import replace
 
 from pools.access.roles import Role
-from pools.actions.planning import judging
-from pools.actions.planning.action import Action, Column, Draft, Effect
+from pools.actions.planning import outcome_checks
+from pools.actions.planning.action import ActionType, Draft, Effect, GuardColumn
 from pools.actions.planning.actions import rollout
 from pools.actions.planning.guards import skew
 from pools.actions.planning.guards.codes import Code, block, warn
-from pools.actions.planning.plan import Guard, Param, Plan, Verdict
+from pools.actions.planning.plan import ActionOutcome, Guard, Param, Plan
 from pools.actions.planning.situation import PoolSituation
-from pools.rollouts.progress import freshness
+from pools.rollouts.measure.progress import freshness
 from topology.records import InfraTemplate, PoolType, fields
 from topology.records.versions import same_version
 
@@ -155,21 +155,23 @@ def outdated(situation: PoolSituation, version: str) -> int:
     return sum(not fresh for fresh in freshness(situation.records, situation.now).values())
 
 
-def judge(plan: Plan, situation: PoolSituation, overdue: bool) -> Verdict:
+def judge(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome:
     version = plan.request.params["version"]
     old, total = outdated(situation, version), len(plan.members or plan.instances)
     # Kubelet versions do not show a new image, and a newer kubelet can pass for the one wanted.
     moves = any(each.steps[-1] == "version" for write in plan.writes for each in write.changes)
     versions_tell = moves and not any(guard.code == Code.DOWNGRADE for guard in plan.guards)
     if plan.members and not versions_tell:
-        old = max(old, len(judging.remaining(plan.members, situation)))
+        old = max(old, len(outcome_checks.remaining(plan.members, situation)))
     elif plan.instances and not plan.members and not (versions_tell and situation.pool.versions):
         old = len(set(plan.instances) & set(situation.pool.provider_ids))
-    verdict = judging.judge_rolled(plan, situation, overdue, old=old, total=max(total, old))
-    return Verdict("succeeded", f"The pool runs {version}.") if verdict.state == "succeeded" else verdict
+    verdict = outcome_checks.judge_rolled(plan, situation, overdue, old=old, total=max(total, old))
+    return (
+        ActionOutcome("succeeded", f"The pool runs {version}.") if verdict.state == "succeeded" else verdict
+    )
 
 
-ACTION = Action[PoolSituation](
+ACTION = ActionType[PoolSituation](
     name="upgrade",
     target="pool",
     label="Upgrade",
@@ -177,7 +179,7 @@ ACTION = Action[PoolSituation](
     role=Role.OPERATOR,
     destructive=True,
     params=(VERSION, IMAGE, TEMPLATE),
-    effect=lambda situation: Effect(Column.UPGRADE, unavailable=rollout.taken_at_once(situation)),
+    effect=lambda situation: Effect(GuardColumn.UPGRADE, unavailable=rollout.taken_at_once(situation)),
     check=check,
     draft=draft,
     judge=judge,

@@ -5,16 +5,16 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from pools.access.roles import Role
-from pools.actions.planning import judging
-from pools.actions.planning.action import Action, Draft, Effect
+from pools.actions.planning import outcome_checks
+from pools.actions.planning.action import ActionType, Draft, Effect
 from pools.actions.planning.actions import upgrade
-from pools.actions.planning.guards import control, skew, state
+from pools.actions.planning.guards import other_writers, skew, state
 from pools.actions.planning.guards.codes import Code, block, warn
 from pools.actions.planning.guards.table import shared_guards
-from pools.actions.planning.plan import Guard, Param, Plan, Verdict
+from pools.actions.planning.plan import ActionOutcome, Guard, Param, Plan
 from pools.actions.planning.situation import ClusterSituation, PoolSituation
-from pools.health.pauses import cluster_pauses
-from pools.rollouts.progress import State
+from pools.rollouts.measure.progress import RolloutState
+from pools.state.pauses import cluster_pauses
 from pools.wording import are, listed
 from topology.records import PoolType, Topology, fields
 from topology.records.versions import parse_version, same_version
@@ -54,7 +54,7 @@ def check(situation: ClusterSituation, _: Effect) -> Iterator[Guard]:
     yield from filter(None, [state.being_deleted(cluster), state.freeze_on(cluster)])
     for pause in cluster_pauses(cluster):
         yield block(Code.PAUSED, state.describe_pause(pause), f"Resume {cluster.name} first.", offer="resume")
-    if gitops := control.applied_from_git(cluster):
+    if gitops := other_writers.applied_from_git(cluster):
         yield warn(Code.GITOPS, gitops.message)
     if version := situation.params.get("version"):
         yield from _check_version(situation, cluster.topology, version)
@@ -153,17 +153,19 @@ def draft(situation: ClusterSituation, _: Effect) -> Draft:
     return Draft(sentence, (write,), notes, destructive=True)
 
 
-def judge(plan: Plan, situation: ClusterSituation, overdue: bool) -> Verdict:
+def judge(plan: Plan, situation: ClusterSituation, overdue: bool) -> ActionOutcome:
     version, pools = plan.request.params["version"], _following(situation)
-    if verdict := judging.overwritten(plan, situation):
+    if verdict := outcome_checks.overwritten(plan, situation):
         return verdict
     behind = [each for each in pools if not _has_arrived(each, version)]
     if not behind:
-        return Verdict("succeeded", f"Every pool that was to follow runs {version}.")
-    moving = any(each.progress.state is State.ROLLING for each in behind)
+        return ActionOutcome("succeeded", f"Every pool that was to follow runs {version}.")
+    moving = any(each.progress.state is RolloutState.ROLLING for each in behind)
     started = any(same_version(each.pool.version, version) for each in pools)
     awaited = f"{listed([each.pool.name for each in behind])} to run {version}"
-    return judging.unfinished(plan, awaited, behind[0], overdue=overdue and not moving, started=started)
+    return outcome_checks.unfinished(
+        plan, awaited, behind[0], overdue=overdue and not moving, started=started
+    )
 
 
 def _has_arrived(situation: PoolSituation, version: str) -> bool:
@@ -178,7 +180,7 @@ def form(situation: ClusterSituation) -> Iterator[Param]:
     yield replace(upgrade.VERSION, initial=topology.version if topology else "")
 
 
-ACTION = Action[ClusterSituation](
+ACTION = ActionType[ClusterSituation](
     name="upgrade",
     target="cluster",
     label="Upgrade",

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from pools.actions.planning.action import Column, Effect
+from pools.actions.planning.action import Effect, GuardColumn
 from pools.actions.planning.guards.codes import Code, block
 from pools.actions.planning.plan import Capacity, Guard
 from pools.actions.planning.situation import PoolSituation
@@ -72,7 +72,7 @@ def zone_emptied(situation: PoolSituation, effect: Effect) -> Guard | None:
 
 
 def _only_queues(situation: PoolSituation, effect: Effect) -> bool:
-    return effect.column is Column.MARK and not situation.marks_delete_at_once
+    return effect.column is GuardColumn.MARK and not situation.marks_delete_at_once
 
 
 def quorum_lost(situation: PoolSituation, effect: Effect) -> Guard | None:

@@ -1,6 +1,6 @@
 """Situations that come from what a pool's provider does, or does not do."""
 
-from pools.actions.planning.action import Column, Effect
+from pools.actions.planning.action import Effect, GuardColumn
 from pools.actions.planning.guards.codes import Code, block
 from pools.actions.planning.instances import as_script, instance_commands
 from pools.actions.planning.plan import Guard
@@ -25,7 +25,7 @@ def unknown_provider(situation: PoolSituation, effect: Effect) -> Guard | None:
         return block(
             Code.UNKNOWN_PROVIDER, message, "Add a profile for this kind, or use the provider's tools."
         )
-    chooses = effect.column in (Column.SCALE_DOWN, Column.MARK, Column.REMOVE)
+    chooses = effect.column in (GuardColumn.SCALE_DOWN, GuardColumn.MARK, GuardColumn.REMOVE)
     if pool.type is PoolType.CONTROL_PLANE and chooses and not is_predictable(situation.records):
         message = f"The dashboard does not know how a {pool.kind} chooses the machine to delete."
         return block(Code.UNKNOWN_PROVIDER, message, "Replace the machine instead.", offer="replace")

@@ -1,14 +1,14 @@
 """Situations that come from the state a pool is in."""
 
-from pools.actions.planning.action import Column, Effect
+from pools.actions.planning.action import Effect, GuardColumn
 from pools.actions.planning.guards.codes import Code, block
 from pools.actions.planning.plan import Guard
 from pools.actions.planning.situation import PoolSituation
 from pools.actions.planning.victims.pool import active_sets
 from pools.actions.planning.writes import kubectl
-from pools.health.pauses import Pause, pauses
-from pools.rollouts.progress import progress
-from pools.rollouts.target import as_controllers_see, pending_version
+from pools.rollouts.measure.progress import progress
+from pools.state.pauses import Pause, pauses
+from pools.state.target import as_controllers_see, pending_version
 from pools.wording import are, listed
 from topology.providers import BUILT_IN
 from topology.records import BaseRecord, PoolType, keys
@@ -86,17 +86,20 @@ def describe_pause(pause: Pause) -> str:
 
 
 def _stops(pause: Pause, situation: PoolSituation, effect: Effect) -> bool:
-    rolls = effect.column in (Column.ROLLOUT, Column.UPGRADE)
+    rolls = effect.column in (GuardColumn.ROLLOUT, GuardColumn.UPGRADE)
     match pause.kind, situation.pool.type:
         case "topology", _:
-            return rolls or (situation.scaled_by_topology and effect.column is not Column.REPLACE)
+            return rolls or (situation.scaled_by_topology and effect.column is not GuardColumn.REPLACE)
         case "rollout", _:
             return rolls
         case "pool", PoolType.DEPLOYMENT:
-            return effect.column is not Column.REPLACE
+            return effect.column is not GuardColumn.REPLACE
         case "pool", PoolType.MACHINE_POOL:
             # The provider carries on, but nothing makes a Machine for a new instance.
-            return situation.records.has_machines and effect.column in (Column.REPLACE, Column.ROLLOUT)
+            return situation.records.has_machines and effect.column in (
+                GuardColumn.REPLACE,
+                GuardColumn.ROLLOUT,
+            )
     return True
 
 
@@ -111,10 +114,12 @@ def partly_paused(situation: PoolSituation, effect: Effect) -> Guard | None:
 
 def upgrade_pending(situation: PoolSituation, effect: Effect) -> Guard | None:
     version = pending_version(situation.records)
-    if not version or not (situation.scaled_by_topology or effect.column in (Column.ROLLOUT, Column.UPGRADE)):
+    if not version or not (
+        situation.scaled_by_topology or effect.column in (GuardColumn.ROLLOUT, GuardColumn.UPGRADE)
+    ):
         return None
     message = f"This pool is waiting for its upgrade to {version}, and changes to its entry wait with it."
-    if effect.column is Column.REMOVE:
+    if effect.column is GuardColumn.REMOVE:
         return block(Code.UPGRADE_PENDING, message, REPLACE_INSTEAD, offer="replace")
     return block(Code.UPGRADE_PENDING, message, "Let the upgrade reach it, which replaces every machine.")
 
@@ -142,7 +147,7 @@ def sibling_deleting(situation: PoolSituation, effect: Effect) -> Guard | None:
     ]
     if not names:
         return None
-    shrinks = effect.column in (Column.SCALE_DOWN, Column.REMOVE)
+    shrinks = effect.column in (GuardColumn.SCALE_DOWN, GuardColumn.REMOVE)
     result = "which changes who goes when replicas fall" if shrinks else "so the pool is already short"
     message = f"{are(names)} being deleted, {result}."
     return block(
@@ -166,7 +171,7 @@ def rollout_under_way(situation: PoolSituation, effect: Effect) -> Guard | None:
         message = f"A rollout is under way: {going.sentence}. {going.cause}".strip()
     else:
         return None
-    if effect.column is Column.REMOVE:
+    if effect.column is GuardColumn.REMOVE:
         message += " Lowering replicas now could take another machine."
         return block(Code.ROLLOUT_UNDER_WAY, message, REPLACE_INSTEAD, offer="replace")
     return block(

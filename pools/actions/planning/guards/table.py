@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from pools.actions.planning.action import Column, Effect
-from pools.actions.planning.guards import capacity, control, providers, replacement, state
+from pools.actions.planning.action import Effect, GuardColumn
+from pools.actions.planning.guards import capacity, other_writers, providers, replacement, state
 from pools.actions.planning.plan import Guard
 from pools.actions.planning.situation import PoolSituation
 
@@ -30,9 +30,9 @@ TABLE: dict[Rule, str] = {
     providers.uneven_zones:          "block block -     -      -       -       -    ",
     replacement.template_missing:    "-     -     -     -      block   -       -    ",
     replacement.cannot_join:         "-     -     -     -      warn    -       -    ",
-    control.externally_managed:      "block block block block  warn    warn    warn ",
-    control.autoscaler:              "warn  warn  warn  warn   -       -       -    ",
-    control.outside_bounds:          "block block -     block  -       -       -    ",
+    other_writers.externally_managed:      "block block block block  warn    warn    warn ",
+    other_writers.autoscaler:              "warn  warn  warn  warn   -       -       -    ",
+    other_writers.outside_bounds:          "block block -     block  -       -       -    ",
     state.sibling_marked:            "-     warn  warn  block  warn    warn    warn ",
     state.sibling_deleting:          "-     warn  warn  block  warn    warn    warn ",
     state.rollout_under_way:         "warn  warn  warn  block  warn    block   warn ",
@@ -41,12 +41,12 @@ TABLE: dict[Rule, str] = {
     capacity.quorum_lost:            "block block warn  block  block   block   block",
     capacity.quorum_unchecked:       "-     warn  warn  warn   warn    -       -    ",
     capacity.control_plane_size:     "block block warn  block  block   block   block",
-    control.gitops:                  "warn  warn  -     warn   -       warn    warn ",
+    other_writers.gitops:                  "warn  warn  -     warn   -       warn    warn ",
     state.frozen:                    "warn  block block block  warn    block   block",
     state.frozen_and_ready:          "-     -     -     -      block   -       -    ",
 }
 # fmt: on
-_LEVELS = {rule: dict(zip(Column, row.split(), strict=True)) for rule, row in TABLE.items()}
+_LEVELS = {rule: dict(zip(GuardColumn, row.split(), strict=True)) for rule, row in TABLE.items()}
 
 
 def shared_guards(situation: PoolSituation, effect: Effect, *, warnings: bool = True) -> Iterator[Guard]:

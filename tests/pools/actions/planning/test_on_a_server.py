@@ -8,7 +8,7 @@ import pytest
 
 from capi_dashboard.demo import keys as faults
 from capi_dashboard.demo.objects import annotate, name
-from pools.actions.planning import steps
+from pools.actions.execution import apply_writes
 from pools.actions.planning.actions import ACTIONS, target_of
 from pools.actions.planning.outcomes import verify
 from pools.actions.planning.plan import BadRequest, Plan, PlanChanged, TargetNotFound
@@ -41,9 +41,9 @@ def machines_of(world, pool):
 
 def carry_out(client, plan):
     for index in range(len(plan.writes)):
-        assert not steps.was_applied(client, plan, index)
-        steps.send(client, steps.next_write(client, plan, index, profiles=BUILT_IN))
-        assert steps.was_applied(client, plan, index)
+        assert not apply_writes.was_applied(client, plan, index)
+        apply_writes.send(client, apply_writes.next_write(client, plan, index, profiles=BUILT_IN))
+        assert apply_writes.was_applied(client, plan, index)
 
 
 @pytest.fixture
@@ -152,20 +152,20 @@ def test_several_machines_are_replaced_one_write_at_a_time(api_server, shop):
 
 def test_replicas_stay_when_the_marked_machine_has_gone(api_server, shop):
     plan = plan_on(api_server.client, "remove", shop.machines[0])
-    steps.send(api_server.client, plan.writes[0])
+    apply_writes.send(api_server.client, plan.writes[0])
     api_server.delete("Machine", shop.namespace, name(shop.machines[0]))
     shop.controllers.settle()
     with pytest.raises(PlanChanged, match="no Machine named"):
-        steps.next_write(api_server.client, plan, 1, profiles=BUILT_IN)
+        apply_writes.next_write(api_server.client, plan, 1, profiles=BUILT_IN)
 
 
 def test_a_mark_is_undone_completely(api_server, shop):
     target = "Machine", shop.namespace, name(shop.machines[0])
     before = api_server.get(*target)["metadata"].get("annotations")
     plan = plan_on(api_server.client, "remove", shop.machines[0])
-    steps.send(api_server.client, plan.writes[0])
-    assert steps.undo(api_server.client, plan, 0)
-    assert steps.undo(api_server.client, plan, 0)
+    apply_writes.send(api_server.client, plan.writes[0])
+    assert apply_writes.undo(api_server.client, plan, 0)
+    assert apply_writes.undo(api_server.client, plan, 0)
     assert api_server.get(*target)["metadata"].get("annotations") == before
 
 
@@ -174,11 +174,11 @@ def test_status_churn_is_a_conflict_and_someone_elses_scale_is_a_changed_plan(ap
     plan = plan_on(client, "scale", shop.web, replicas=3)
     api_server.patch(*pool, {"status": {"phase": "Unknown"}}, status=True)
     with pytest.raises(Conflict):
-        steps.send(client, plan.writes[0])
-    steps.send(client, steps.next_write(client, plan, 0, profiles=BUILT_IN), dry_run=True)
+        apply_writes.send(client, plan.writes[0])
+    apply_writes.send(client, apply_writes.next_write(client, plan, 0, profiles=BUILT_IN), dry_run=True)
     api_server.patch(*pool, {"spec": {"replicas": 5}})
     with pytest.raises(PlanChanged, match="from 5 to 3"):
-        steps.next_write(client, plan, 0, profiles=BUILT_IN)
+        apply_writes.next_write(client, plan, 0, profiles=BUILT_IN)
 
 
 def test_a_new_victim_is_a_changed_plan(api_server, shop):
@@ -186,7 +186,7 @@ def test_a_new_victim_is_a_changed_plan(api_server, shop):
     mark = {"metadata": {"annotations": {keys.MARK: ""}}}
     api_server.patch("Machine", shop.namespace, name(shop.machines[3]), mark)
     with pytest.raises(PlanChanged, match=f"now {name(shop.machines[3])}"):
-        steps.next_write(api_server.client, plan, 0, profiles=BUILT_IN)
+        apply_writes.next_write(api_server.client, plan, 0, profiles=BUILT_IN)
 
 
 def test_a_reordered_topology_still_changes_only_its_entry(api_server, namespace):
@@ -198,7 +198,7 @@ def test_a_reordered_topology_still_changes_only_its_entry(api_server, namespace
     reordered = {"spec": {"topology": {"workers": {"machineDeployments": ENTRIES[::-1]}}}}
     api_server.patch("Cluster", namespace, "batch", reordered)
     with pytest.raises((Conflict, Invalid)):
-        steps.send(api_server.client, plan.writes[0])
+        apply_writes.send(api_server.client, plan.writes[0])
     carry_out(api_server.client, plan)
     entries = api_server.get("Cluster", namespace, "batch")["spec"]["topology"]["workers"][
         "machineDeployments"

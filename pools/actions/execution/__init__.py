@@ -1,0 +1,1 @@
+"""Carries out confirmed plans: claims, writes and verification."""

@@ -1,0 +1,181 @@
+"""What carrying out a plan needs: each write checked afresh, sent, found again, or taken back."""
+
+import dataclasses
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from pools.actions.planning import writes
+from pools.actions.planning.build_plan import decide
+from pools.actions.planning.drain import DRAIN_GUARDS
+from pools.actions.planning.fresh_reads import Reader
+from pools.actions.planning.load_situation import Rolling, Undecidable, look
+from pools.actions.planning.plan import (
+    BadRequest,
+    Plan,
+    PlanChanged,
+    PlannedMachine,
+    Request,
+    TargetNotFound,
+    Write,
+)
+from pools.actions.planning.situation import AnySituation, PoolSituation, Situation
+from pools.wording import listed
+from topology.kube.client import Client
+from topology.kube.errors import Conflict, NotFound
+from topology.providers import Profiles
+from topology.records import BaseRecord, fields, keys, read
+from topology.records.raw import Raw, get
+
+UNDO_ATTEMPTS = 5
+
+
+def send(client: Client, write: Write, *, dry_run: bool = False) -> None:
+    ref = write.ref
+    resource = client.resource(ref.group, ref.kind)
+    if write.body is not None:
+        client.patch(resource, ref.namespace, ref.name, write.body, dry_run=dry_run)
+    else:
+        version = write.resource_version or None
+        client.delete(
+            resource, ref.namespace, ref.name, uid=write.uid, resource_version=version, dry_run=dry_run
+        )
+
+
+def next_write(
+    client: Client,
+    plan: Plan,
+    index: int,
+    *,
+    profiles: Profiles,
+    read_only: bool = False,
+    rolling: Rolling = False,
+) -> Write:
+    """The write at `index`, from a fresh read. Raises PlanChanged unless it still does what it said."""
+    request = _still_to_do(plan, index)
+    base = Situation(now=plan.at, params=request.params, action_id=plan.action_id)
+    try:
+        situation = look(Reader(client, request.namespace, profiles), request, base, rolling)
+    except (TargetNotFound, BadRequest, Undecidable) as error:
+        raise PlanChanged(str(error)) from error
+    return recheck(plan, index, situation, read_only=read_only)
+
+
+def recheck(plan: Plan, index: int, situation: AnySituation, *, read_only: bool = False) -> Write:
+    if index and plan.request.action == "remove" and isinstance(situation, PoolSituation):
+        situation = _before_our_marks(situation, plan.writes[:index])
+    fresh = decide(_still_to_do(plan, index), situation, read_only=read_only)
+    if not set(plan.uids).issuperset(fresh.uids):
+        raise PlanChanged("The target was deleted, and another of the same name has taken its place.")
+    if fresh.blocks:
+        raise PlanChanged(*(guard.message for guard in fresh.blocks))
+    if index == 0 and (reasons := list(_differences(plan, fresh))):
+        raise PlanChanged(*reasons)
+    wanted = plan.writes[index]
+    # A decrement must not overtake a mark that is needed again.
+    due = fresh.writes[:1] if plan.request.action == "remove" else fresh.writes
+    if write := next((each for each in due if each.intent == wanted.intent), None):
+        return write
+    raise PlanChanged(f"“{wanted.summary}” no longer fits. {_would_now(fresh)}")
+
+
+def _still_to_do(plan: Plan, index: int) -> Request:
+    """Machines that are marked or replaced one by one leave the request as each is done."""
+    if plan.request.kind != "machine" or plan.request.action == "remove":
+        return plan.request
+    return replace(plan.request, names=tuple(write.ref.name for write in plan.writes[index:]))
+
+
+def _before_our_marks(situation: PoolSituation, done: tuple[Write, ...]) -> PoolSituation:
+    """Where a mark deletes at once, the deletion that ours began is no reason to stop."""
+    for machine in situation.targets:
+        if not machine.marked and any(write.uid == machine.uid for write in done):
+            raise PlanChanged(f"Someone has unmarked {machine.name}.")
+    if not situation.marks_delete_at_once:
+        return situation
+    ours = {write.uid for write in done}
+    machines = {
+        each.name: replace(each, meta=replace(each.meta, deleted=None)) if each.uid in ours else each
+        for each in situation.records.machines
+    }
+    records = replace(situation.records, machines=tuple(machines.values()))
+    return dataclasses.replace(
+        situation, records=records, targets=tuple(map(machines.__getitem__, situation.names))
+    )
+
+
+def _differences(plan: Plan, fresh: Plan) -> Iterator[str]:
+    if [write.intent for write in plan.writes] != [write.intent for write in fresh.writes]:
+        yield f"The values have changed since the preview. {_would_now(fresh)}"
+    if list(map(_uids, _victims(plan))) != list(map(_uids, _victims(fresh))):
+        names = sorted(member.name for group in _victims(fresh) for member in group)
+        yield f"The machines at stake have changed: they are now {listed(names) or 'none'}."
+    before = {guard.code: guard for guard in plan.guards if guard.code not in DRAIN_GUARDS}
+    after = {guard.code: guard for guard in fresh.guards}
+    yield from (f"There is a new warning: {after[code].message}" for code in after if code not in before)
+    yield from (f"This no longer holds: {before[code].message}" for code in before if code not in after)
+    if fresh.destructive and not plan.destructive:
+        yield "It would now delete machines."
+    if fresh.role > plan.role:
+        yield f"It now needs the {fresh.role} role."
+
+
+def _victims(plan: Plan) -> tuple[tuple[PlannedMachine, ...], ...]:
+    return plan.removes, plan.may_remove, plan.replacement.machines if plan.replacement else ()
+
+
+def _uids(members: tuple[PlannedMachine, ...]) -> set[str]:
+    return {member.uid for member in members}
+
+
+def _would_now(fresh: Plan) -> str:
+    return f"It would now be: {listed([write.summary for write in fresh.writes])}."
+
+
+def was_applied(client: Client, plan: Plan, index: int) -> bool:
+    """Settles a write whose reply was lost. The action's ID tells ours from anyone else's."""
+    write = plan.writes[index]
+    raw = _current(client, write)
+    if write.verb == "delete":
+        return raw is None or get(raw, "metadata.deletionTimestamp") is not None
+    if raw is None:
+        # Only a write that sets off a deletion can be why its object has gone.
+        return write.ref.kind == "Machine" and not write.reversible and plan.destructive
+    return bool(fields.value_at(raw, writes.ACTION_ID) == plan.action_id)
+
+
+def undo(client: Client, plan: Plan, index: int) -> bool:
+    """Whether the write is no longer in force. A value that someone else has since changed is left alone."""
+    write = plan.writes[index]
+    if not write.reversible:
+        return False
+    for _ in range(UNDO_ATTEMPTS):
+        raw = _current(client, write)
+        if raw is None or get(raw, "metadata.deletionTimestamp"):
+            # The mark may be why the machine is going.
+            return write.ref.kind != "Machine"
+        values = {
+            each.steps: each.before
+            for each in write.changes
+            if fields.value_at(raw, each.steps) == each.after
+        }
+        if not values:
+            return True
+        record: BaseRecord = read(raw)
+        values[fields.annotation(keys.ACTION)] = None
+        try:
+            send(client, writes.patch(record, raw, values, action_id=plan.action_id, summary="Undo"))
+        except Conflict:
+            continue
+        return True
+    raise Conflict(f"{write.ref.kind} {write.ref.name} keeps changing, so the write is not undone yet.", 409)
+
+
+def _current(client: Client, write: Write) -> Raw | None:
+    """None once the object has gone, even if it has a namesake."""
+    resource = client.resource(write.ref.group, write.ref.kind)
+    try:
+        raw = client.get(resource, write.ref.namespace, write.ref.name)
+    except NotFound:
+        return None
+    return raw if get(raw, "metadata.uid") == write.uid else None

@@ -1,0 +1,136 @@
+"""The gate between a preview and its writes. Every refusal is logged."""
+
+from collections.abc import Collection
+from datetime import timedelta
+
+from django.conf import settings
+from django.db import IntegrityError, transaction
+from django.utils import timezone
+
+from pools.access.principal import Principal
+from pools.actions import log_writer
+from pools.actions.authorization import Refusal, authorise
+from pools.actions.execution.claims import LEASE, Claim
+from pools.actions.execution.execute import Execution
+from pools.actions.models import Action, ActionState, PoolRollout, Step
+from pools.actions.previews import signature
+
+MAX_REASON = 1000
+
+
+def confirm(
+    principal: Principal, action: Action, reason: str, name: str, acknowledged: Collection[str]
+) -> None:
+    """Make the plan's writes, or raise Refusal. Either way `action` is left up to date."""
+    claim = Claim(action)
+    try:
+        _check_plan(principal, action)
+        identity = authorise(principal, action)
+        _check_answers(action, reason, name, acknowledged)
+        _record_intent(claim, reason.strip(), identity)
+    except Refusal as refusal:
+        _log_refusal(principal, action, refusal, reason)
+        raise
+    with claim.held():
+        Execution(claim).run()
+    action.refresh_from_db()
+    if action.state == ActionState.REFUSED:
+        raise Refusal(409, "plan_changed", action.outcome)
+    if action.steps.filter(status=Step.Status.FAILED).exists():
+        raise Refusal(409, "write_failed", action.outcome)
+
+
+def reason_fault(reason: str) -> str:
+    if not reason.strip():
+        return "Give a reason. Whoever is on call next will read it."
+    if len(reason) > MAX_REASON:
+        return f"The reason is {len(reason):,} characters long; the limit is {MAX_REASON:,}."
+    if any(character == "\0" or "\ud800" <= character <= "\udfff" for character in reason):
+        return "The reason holds a character that cannot be stored."
+    return ""
+
+
+def _check_plan(principal: Principal, action: Action) -> None:
+    if principal.id != action.author_id:
+        raise Refusal(403, "not_author", f"Only {action.author}, who made this plan, can confirm it.")
+    if action.confirmed_at:
+        raise _already_confirmed()
+    if settings.READ_ONLY:
+        return  # `authorise` says so more plainly than the plan's block would.
+    if blocks := action.plan.blocks:
+        raise Refusal(409, "blocked", " ".join(guard.message for guard in blocks))
+    if timezone.now() >= action.expires_at:
+        raise Refusal(409, "expired", "This preview is over five minutes old, so it has expired.")
+
+
+def _check_answers(action: Action, reason: str, name: str, acknowledged: Collection[str]) -> None:
+    plan = action.plan
+    if fault := reason_fault(reason):
+        raise Refusal(422, "reason_required", fault)
+    # A wrong name is refused even where none was needed: the caller has some other target in mind.
+    if (plan.destructive or name.strip()) and name.strip() != plan.target_name:
+        raise Refusal(422, "name_mismatch", f"To confirm, type the name {plan.target_name} exactly.")
+    if missing := [guard.code for guard in plan.warnings if guard.code not in acknowledged]:
+        raise Refusal(422, "unacknowledged", f"Acknowledge the warnings first: {', '.join(missing)}.")
+
+
+def _record_intent(claim: Claim, reason: str, identity: list[str]) -> None:
+    action, plan, now = claim.action, claim.action.plan, timezone.now()
+    lock = None if plan.exempt else f"{action.management}/{plan.lock}"
+    try:
+        with transaction.atomic():
+            # Of two confirms of one plan, the UPDATE matches for one. Of two plans, one gets the lock.
+            taken = Action.objects.filter(pk=action.pk, confirmed_at=None).update(
+                state=ActionState.EXECUTING,
+                outcome="",
+                reason=reason,
+                acts_as=identity,
+                at=now,
+                confirmed_at=now,
+                deadline=now + timedelta(seconds=settings.ACTION_DEADLINE),
+                lock=lock,
+                runner=claim.token,
+                due=now + LEASE,
+            )
+            if not taken:
+                raise _already_confirmed()
+            Step.objects.bulk_create(
+                Step(action=action, number=number, encoded_write=log_writer.encode(write))
+                for number, write in enumerate(plan.writes)
+            )
+            if plan.replacement:
+                PoolRollout.objects.create(
+                    action_id=action.pk,
+                    pool_uid=plan.uids[0],
+                    active_on=f"{action.management}/{plan.uids[0]}",
+                    outdated={machine.uid: machine.name for machine in plan.replacement.machines},
+                    max_unavailable=plan.replacement.max_unavailable,
+                    sponsor_id=action.author_id,
+                )
+            codes = ", ".join(guard.code for guard in plan.warnings)
+            message = f"Confirmed, acknowledging: {codes}." if codes else "Confirmed."
+            log_writer.note(action, "confirmed", message, by=action.author)
+    except IntegrityError:
+        raise _busy(lock) from None
+    action.refresh_from_db()
+
+
+def _already_confirmed() -> Refusal:
+    return Refusal(409, "already_confirmed", "This plan has been confirmed already, and runs only once.")
+
+
+def _busy(lock: str | None) -> Refusal:
+    holder = Action.objects.filter(lock=lock).first() if lock else None
+    other = f"{holder.author}'s {holder}" if holder else "Another action"
+    return Refusal(409, "busy", f"{other} is at work on this pool. Nothing was written: try again shortly.")
+
+
+def _log_refusal(principal: Principal, action: Action, refusal: Refusal, reason: str) -> None:
+    """The plan is not spent: after a slip, its author can still confirm it."""
+    changes = {"state": ActionState.REFUSED, "outcome": refusal.message, "at": timezone.now()}
+    if principal.id == action.author_id and not reason_fault(reason):
+        changes["reason"] = reason.strip()
+    with transaction.atomic():
+        Action.objects.filter(pk=action.pk, confirmed_at=None).update(**changes)
+        log_writer.note(action, "refused", refusal.message, by=signature(principal))
+    action.refresh_from_db()

@@ -1,0 +1,229 @@
+"""Making a confirmed plan's writes. The same code carries on after a crash, from what the steps say."""
+
+import time
+from functools import cached_property
+
+from django.conf import settings
+from django.utils import timezone
+
+from pools.actions import log_writer
+from pools.actions.authorization import READ_ONLY, Refusal, client_as, reauthorise
+from pools.actions.execution import apply_writes, unconfirmed_writes
+from pools.actions.execution.claims import Claim, ClaimLost
+from pools.actions.execution.kubernetes_events import leave_event
+from pools.actions.models import PLAN_LIFETIME, ActionState, Step
+from pools.actions.planning.plan import PlanChanged, Write
+from pools.actions.previews import is_rolling
+from pools.connections import profiles
+from topology.kube.client import Client
+from topology.kube.errors import Conflict, Forbidden, Invalid, KubeError, NotFound, ReplyLost, Throttled
+
+Status = Step.Status
+RETRIES = 5
+LONGEST_PAUSE = 2.0
+
+
+class Stop(Exception):
+    """This write will not be made. `changed` means that the cluster moved on, not that anything broke."""
+
+    def __init__(self, message: str, *, changed: bool = False) -> None:
+        super().__init__(message)
+        self.message = message
+        self.changed = changed
+
+
+class Execution:
+    def __init__(self, claim: Claim) -> None:
+        self.claim = claim
+        self.action = claim.action
+        self.plan = claim.action.plan
+        self.steps = list(self.action.steps.all())
+
+    @cached_property
+    def client(self) -> Client:
+        return client_as(self.action.management, self.action.acts_as)
+
+    def run(self) -> None:
+        try:
+            if not self._steps_in(Status.FAILED):
+                self._go_forward()
+            if self.action.state != ActionState.EXECUTING:
+                return
+            if self._steps_in(Status.FAILED):
+                self._go_back()
+            else:
+                self._hand_over()
+        except KubeError as error:
+            self._leave_unsettled(error)
+
+    def recover(self) -> None:
+        """With nothing sent, its author saw an error and may have moved on: do not act behind their back."""
+        if len(self._steps_in(Status.PENDING)) < len(self.steps):
+            self.run()
+            return
+        with self.claim.saving():
+            self.action.steps.update(status=Status.SKIPPED)
+            self._end(
+                ActionState.FAILED, "The dashboard was interrupted before it began. Nothing was written."
+            )
+
+    def _go_forward(self) -> None:
+        for step in self._steps_in(Status.PENDING, Status.SENDING):
+            try:
+                self._make(step)
+            except Stop as stop:
+                if not self._landed_after_all(step):
+                    self._abandon(step, stop)
+                    return
+            with self.claim.saving():
+                self._set(step, Status.DONE)
+                log_writer.update(self.action, written_at=self.action.written_at or timezone.now())
+                log_writer.note(self.action, "wrote", f"{step.write.summary}.")
+
+    def _make(self, step: Step) -> None:
+        """Returns once the write has landed. The step is left as `sending` only while it may have."""
+        failure = ""
+        for _ in range(1 + RETRIES):
+            in_doubt = step.status == Status.SENDING
+            if in_doubt and unconfirmed_writes.has_landed(self.client, self.action, step):
+                return
+            write = self._recheck(step)
+            with self.claim.saving():
+                self._set(step, Status.SENDING, encoded_write=log_writer.encode(write), at=timezone.now())
+            try:
+                apply_writes.send(self.client, write)
+            except ReplyLost as error:
+                failure = error.message
+                log_writer.note(self.action, "reply_lost", f"{error.message} Reading the object to find out.")
+            except KubeError as error:
+                if not in_doubt:
+                    with self.claim.saving():
+                        self._set(step, Status.PENDING)
+                failure = self._retry_or_stop(write, error)
+            else:
+                return
+        raise Stop(f"Gave up after {1 + RETRIES} tries. {failure}")
+
+    def _retry_or_stop(self, write: Write, error: KubeError) -> str:
+        if isinstance(error, Throttled):
+            time.sleep(min(error.retry_after, LONGEST_PAUSE))
+            return error.message
+        # If the object has gone, the next recheck says what that means.
+        if isinstance(error, Conflict | NotFound):
+            return f"{write.ref.kind} {write.ref.name} kept changing."
+        # A JSON Patch whose test fails, because a list was reordered, is answered with 422 and not 409.
+        if isinstance(write.body, list) and error.status == 422:
+            return error.message
+        raise Stop(f"Could not write to {write.ref.kind} {write.ref.name}: {error.message}")
+
+    def _recheck(self, step: Step) -> Write:
+        if timezone.now() > self.action.at + PLAN_LIFETIME:
+            raise Stop("It was interrupted, and too much time has passed to carry on.")
+        try:
+            reauthorise(self.action.author_id, self.action)
+            rolling = is_rolling(self.action.management, besides=self.action)
+            write = apply_writes.next_write(
+                self.client, self.plan, step.number, profiles=profiles(), rolling=rolling
+            )
+            unconfirmed_writes.witness(self.client, self.action, write)
+        except PlanChanged as change:
+            raise Stop(f"Things changed after the preview. {change}", changed=True) from None
+        except (KubeError, Refusal) as error:
+            raise Stop(error.message) from None
+        return write
+
+    def _landed_after_all(self, step: Step) -> bool:
+        if step.status != Status.SENDING:
+            return False
+        unconfirmed_writes.fence(self.client, step)
+        return unconfirmed_writes.has_landed(self.client, self.action, step)
+
+    def _abandon(self, step: Step, stop: Stop) -> None:
+        refused = stop.changed and not self._steps_in(Status.DONE)
+        with self.claim.saving():
+            self._set(step, Status.SKIPPED if refused else Status.FAILED)
+            self.action.steps.filter(status=Status.PENDING).update(status=Status.SKIPPED)
+            if refused:
+                self._end(ActionState.REFUSED, f"{stop.message} Nothing was written.")
+            else:
+                log_writer.note(self.action, "stopped", stop.message)
+
+    def _go_back(self) -> None:
+        for step in reversed(self._steps_in(Status.DONE)):
+            if step.write.reversible and self._undo(step):
+                with self.claim.saving():
+                    self._set(step, Status.UNDONE)
+                    log_writer.note(self.action, "undone", f"Undone: {step.write.summary}.")
+        self._leave_events()
+        cause = self.action.timeline.filter(code="stopped").latest("id").message.rstrip(".")
+        with self.claim.saving():
+            if left := self._summaries(Status.DONE):
+                self._end(
+                    ActionState.DIVERGED, f"{cause}. Done, and not undone: {left}.{self._consequence()}"
+                )
+            elif undone := self._summaries(Status.UNDONE):
+                self._end(ActionState.FAILED, f"{cause}. Undone: {undone}. Nothing else was written.")
+            else:
+                self._end(ActionState.FAILED, f"{cause}. Nothing was written.")
+
+    def _undo(self, step: Step) -> bool:
+        """A refusal is final. Other errors are raised, and the worker tries again."""
+        try:
+            if settings.READ_ONLY:
+                raise Forbidden(READ_ONLY)
+            return apply_writes.undo(self.client, self.plan, step.number)
+        except (Forbidden, Invalid) as error:
+            log_writer.note(self.action, "not_undone", f"Could not undo it: {error.message}")
+            return False
+
+    def _consequence(self) -> str:
+        if self.action.action != "remove":
+            return ""
+        if any(step.write.reversible for step in self._steps_in(Status.DONE)):
+            return " Replicas were not lowered. If the machine has gone it is replaced; if not, unmark it."
+        return " This provider deletes a marked machine at once, so it is replaced instead of removed."
+
+    def _hand_over(self) -> None:
+        self._leave_events()
+        with self.claim.saving():
+            log_writer.update(self.action, written_at=self.action.written_at or timezone.now())
+            if self.plan.replacement:
+                self._end(ActionState.ROLLING, "The worker will now replace the machines.")
+            else:
+                self._end(ActionState.VERIFYING, "Written. Watching for the result.")
+        self.claim.look_again_in = 0
+
+    def _leave_unsettled(self, error: KubeError) -> None:
+        """The pool stays locked, and the worker tries again until the deadline."""
+        with self.claim.saving():
+            if self.action.is_overdue:
+                unsure = self._summaries(Status.DONE, Status.SENDING)
+                self._end(
+                    ActionState.DIVERGED,
+                    f"Check by hand, since this may be half done: {unsure}. {error.message}",
+                )
+            else:
+                log_writer.report(
+                    self.action, f"Waiting for the cluster, to finish or undo this. {error.message}"
+                )
+
+    def _leave_events(self) -> None:
+        for step in self._steps_in(Status.DONE, Status.UNDONE):
+            leave_event(self.client, self.action, step)
+
+    def _end(self, state: ActionState, message: str) -> None:
+        log_writer.update(self.action, lock=None)
+        log_writer.move(self.action, state, message)
+
+    def _set(self, step: Step, status: Step.Status, **fields: object) -> None:
+        # The UPDATE misses if another action has meanwhile witnessed that the write in doubt did land.
+        as_we_knew_it = Step.objects.filter(pk=step.pk, status=step.status)
+        if not as_we_knew_it.update(status=status, **fields) and status != Status.DONE:
+            raise ClaimLost
+        step.refresh_from_db()
+
+    def _steps_in(self, *statuses: Step.Status) -> list[Step]:
+        return [step for step in self.steps if step.status in statuses]
+
+    def _summaries(self, *statuses: Step.Status) -> str:
+        return "; ".join(step.write.summary for step in self._steps_in(*statuses))

@@ -1,0 +1,74 @@
+"""Pausing, resuming and cancelling a pool rollout. These need only SQL, so nothing holds them back."""
+
+from typing import Literal, NamedTuple
+
+from django.db import transaction
+from django.utils import timezone
+
+from pools.access.principal import Principal
+from pools.access.roles import Role
+from pools.actions import log_writer
+from pools.actions.authorization import Refusal, authorise, require_role
+from pools.actions.execution.confirm import reason_fault
+from pools.actions.models import ROLLING_STATES, Action, ActionState, PoolRollout
+from pools.actions.previews import signature
+
+Verb = Literal["pause", "resume", "cancel"]
+
+
+class Control(NamedTuple):
+    role: Role
+    starts_from: tuple[ActionState, ...]
+    ends_in: ActionState
+    message: str
+
+
+CONTROLS: dict[Verb, Control] = {
+    "pause": Control(
+        Role.ON_CALL,
+        (ActionState.ROLLING,),
+        ActionState.PAUSED,
+        "No further machine is deleted, but one that is deleting still goes.",
+    ),
+    "resume": Control(
+        Role.OPERATOR,
+        (ActionState.PAUSED, ActionState.HALTED),
+        ActionState.ROLLING,
+        "The worker carries on where it stopped.",
+    ),
+    "cancel": Control(
+        Role.OPERATOR, ROLLING_STATES, ActionState.CANCELLED, "The remaining machines stay as they are."
+    ),
+}
+
+
+def control_rollout(principal: Principal, action: Action, verb: Verb, reason: str = "") -> None:
+    """The reason is optional: nothing should slow down someone who needs a rollout to stop."""
+    try:
+        _apply(principal, action, verb, reason.strip())
+    except Refusal as refusal:
+        log_writer.note(action, "refused", f"Could not {verb}. {refusal.message}", by=signature(principal))
+        raise
+    finally:
+        action.refresh_from_db()
+
+
+def _apply(principal: Principal, action: Action, verb: Verb, reason: str) -> None:
+    control = CONTROLS[verb]
+    require_role(principal, control.role, action.management, action.namespace)
+    if reason and (fault := reason_fault(reason)):
+        raise Refusal(422, "invalid", fault)
+    identity = authorise(principal, action) if verb == "resume" else None
+    with transaction.atomic():
+        this = Action.objects.filter(pk=action.pk)
+        if not this.filter(state__in=control.starts_from).update(state=control.ends_in):
+            states = " or ".join(control.starts_from)
+            raise Refusal(409, "wrong_state", f"That is for a pool rollout that is {states}.")
+        if identity is not None:
+            log_writer.update(action, acts_as=identity)
+            PoolRollout.objects.filter(action=action).update(
+                sponsor_id=principal.id, waiting_since=timezone.now()
+            )
+        this.filter(due=None).update(due=timezone.now())
+        message = f"{control.message} Reason: {reason}" if reason else control.message
+        log_writer.move(action, control.ends_in, message, by=signature(principal))

@@ -1,0 +1,163 @@
+"""One pass of a pool rollout: settle what is in doubt, read the pool, and perhaps delete the next batch."""
+
+from datetime import timedelta
+from functools import cached_property
+
+from django.conf import settings
+from django.db import IntegrityError
+from django.utils import timezone
+
+from pools.actions import log_writer
+from pools.actions.authorization import Refusal, client_as, reauthorise
+from pools.actions.execution import apply_writes, unconfirmed_writes
+from pools.actions.execution.claims import Claim
+from pools.actions.execution.kubernetes_events import leave_event
+from pools.actions.execution.pool_rollout.next_step import Decision, decide
+from pools.actions.execution.pool_rollout.pool_annotations import publish
+from pools.actions.models import ActionState, PoolRollout, Step
+from pools.actions.planning import writes
+from pools.actions.planning.fresh_reads import read_pool
+from pools.connections import profiles
+from topology.kube.client import Client
+from topology.kube.errors import Forbidden, Invalid, KubeError, NotFound, ReplyLost
+from topology.records import Machine, PoolKey
+
+Status = Step.Status
+
+
+class RolloutPass:
+    def __init__(self, claim: Claim) -> None:
+        self.claim = claim
+        self.action = claim.action
+        self.rollout = PoolRollout.objects.get(action=claim.action)
+
+    @cached_property
+    def client(self) -> Client:
+        return client_as(self.action.management, self.action.acts_as)
+
+    def run(self) -> None:
+        try:
+            for step in self.action.steps.filter(status=Status.SENDING):
+                self._settle(step)
+            self._unlock()
+            if self.action.state == ActionState.ROLLING:
+                self._advance()
+        except KubeError as error:
+            self._wait(Decision("hold", f"Waiting for the management cluster. {error.message}"))
+        self._unlock()
+        if self.rollout.published != self.action.state and publish(self.action):
+            self._save(published=self.action.state)
+
+    def _advance(self) -> None:
+        self.rollout.refresh_from_db(fields=["sponsor_id"])
+        try:
+            identity = reauthorise(self.rollout.sponsor_id, self.action)
+        except Refusal as refusal:
+            self._stop(ActionState.HALTED, refusal.message)
+            return
+        self.client = client_as(self.action.management, identity)
+        # Decided twice: another action may write between the first look and our taking the lock.
+        if self._next_batch() and self._lock():
+            for machine in self._next_batch():
+                if not self._delete(machine):
+                    break
+
+    def _next_batch(self) -> tuple[Machine, ...]:
+        """Where there is none, the log is told why."""
+        action, rollout = self.action, self.rollout
+        key = PoolKey(action.namespace, action.pool_kind, action.pool_name)
+        records = read_pool(self.client, key, profiles())
+        if records is None or records.pool.uid != rollout.pool_uid:
+            self._stop(ActionState.FAILED, "The pool is gone, or can no longer be read.")
+            return ()
+        decision = decide(records, rollout.outdated, rollout.max_unavailable, timezone.now())
+        if not records.unseen and not records.unreadable:
+            remaining = sum(machine.uid in rollout.outdated for machine in records.machines)
+            self._save(replaced=len(rollout.outdated) - remaining)
+        if decision.next == "done":
+            self._stop(ActionState.SUCCEEDED, decision.message)
+        elif decision.next != "delete":
+            self._wait(decision)
+        return decision.batch
+
+    def _wait(self, decision: Decision) -> None:
+        deadline = timedelta(seconds=settings.ACTION_DEADLINE)
+        with self.claim.saving():
+            if self.action.state != ActionState.ROLLING:
+                return
+            self.rollout.refresh_from_db(fields=["waiting_since"])
+            begun = self.action.steps.filter(status=Status.DONE).count() > len(self.action.plan.writes)
+            if decision.next == "hold" or not begun:
+                self._save(waiting_since=timezone.now())
+            elif timezone.now() >= self.rollout.waiting_since + deadline:
+                message = f"The deadline passed, so no more machines will be deleted. {decision.message}"
+                log_writer.move(self.action, ActionState.HALTED, message)
+                return
+            log_writer.report(self.action, decision.message)
+
+    def _lock(self) -> bool:
+        try:
+            with self.claim.saving():
+                log_writer.update(self.action, lock=f"{self.action.management}/{self.action.plan.lock}")
+        except IntegrityError:
+            return False
+        return True
+
+    def _unlock(self) -> None:
+        with self.claim.saving():
+            if self.action.lock and not self.action.steps.filter(status=Status.SENDING).exists():
+                log_writer.update(self.action, lock=None)
+
+    def _delete(self, machine: Machine) -> bool:
+        write = writes.delete(machine)
+        with self.claim.saving():
+            # A pause that has been answered is seen here, so no deletion starts after it.
+            if self.action.state != ActionState.ROLLING:
+                return False
+            step = Step.objects.create(
+                action=self.action,
+                number=self.action.steps.latest("number").number + 1,
+                encoded_write=log_writer.encode(write),
+                status=Status.SENDING,
+            )
+        try:
+            apply_writes.send(self.client, write)
+        except ReplyLost:
+            return self._settle(step)
+        except KubeError as error:
+            self._record(step, landed=False)
+            if isinstance(error, Forbidden | Invalid):
+                self._stop(ActionState.HALTED, f"Could not delete {machine.name}: {error.message}")
+            return False
+        self._record(step, landed=True)
+        return True
+
+    def _settle(self, step: Step) -> bool:
+        unconfirmed_writes.fence(self.client, step)
+        ref = step.write.ref
+        try:
+            found = self.client.get(self.client.resource(ref.group, ref.kind), ref.namespace, ref.name)
+            landed = found["metadata"]["uid"] != step.write.uid or "deletionTimestamp" in found["metadata"]
+        except NotFound:
+            landed = True
+        self._record(step, landed=landed)
+        return landed
+
+    def _record(self, step: Step, *, landed: bool) -> None:
+        with self.claim.saving():
+            if not landed:
+                step.delete()
+                return
+            step.status = Status.DONE
+            step.save()
+            self._save(waiting_since=timezone.now())
+            log_writer.note(self.action, "wrote", f"{step.write.summary}.")
+        leave_event(self.client, self.action, step)
+
+    def _stop(self, state: ActionState, message: str) -> None:
+        with self.claim.saving():
+            if self.action.state == ActionState.ROLLING:
+                log_writer.move(self.action, state, message)
+
+    def _save(self, **fields: object) -> None:
+        PoolRollout.objects.filter(pk=self.rollout.pk).update(**fields)

@@ -1,0 +1,82 @@
+"""Following a written action until it has had its effect, some other effect, or its time."""
+
+from datetime import timedelta
+
+from django.db.models import Q
+from django.utils import timezone
+from msgspec.structs import replace
+
+from pools.actions import log_writer
+from pools.actions.authorization import client_as
+from pools.actions.execution.claims import Claim
+from pools.actions.models import Action, ActionState, Step
+from pools.actions.planning import outcomes
+from pools.actions.planning.plan import ActionOutcome, Plan
+from pools.connections import profiles
+from topology.kube.errors import KubeError
+from topology.records import Ref
+
+# A rollout that is still moving at its deadline gets this much longer, as often as it needs.
+EXTENSION = timedelta(minutes=5)
+
+
+def verify(claim: Claim) -> None:
+    action = claim.action
+    overdue = action.is_overdue
+    verdict = _judge(action, overdue)
+    with claim.saving():
+        if verdict.state == "verifying":
+            log_writer.report(action, verdict.message)
+            if overdue:
+                log_writer.update(action, deadline=timezone.now() + EXTENSION)
+        elif verdict.state != "succeeded" and (later := _superseded_by(action)):
+            log_writer.move(
+                action, ActionState.CANCELLED, f"Superseded by {later.author}'s {later}. {verdict.message}"
+            )
+        else:
+            log_writer.move(action, ActionState(verdict.state), verdict.message)
+
+
+def _judge(action: Action, overdue: bool) -> ActionOutcome:
+    try:
+        client = client_as(action.management, ())
+        verdict = outcomes.verify(client, action.plan, profiles=profiles(), overdue=overdue)
+        if verdict.state == "diverged" and (excused := _excusing_our_other_actions(action)) != action.plan:
+            return outcomes.verify(client, excused, profiles=profiles(), overdue=overdue)
+    except KubeError as error:
+        if overdue:
+            return ActionOutcome(
+                "failed", f"It was written, but its result could not be checked. {error.message}"
+            )
+        return ActionOutcome("verifying", f"Cannot check the result just now. {error.message}")
+    return verdict
+
+
+def _others(action: Action) -> list[Action]:
+    """Our actions in the same cluster that have written, or may have, while this one was open."""
+    same_cluster = Action.objects.filter(
+        management=action.management, namespace=action.namespace, cluster=action.cluster
+    )
+    wrote = same_cluster.filter(steps__status__in=[Step.Status.SENDING, Step.Status.DONE])
+    overlapping = wrote.filter(Q(finished_at=None) | Q(finished_at__gte=action.at))
+    return list(overlapping.exclude(pk=action.pk).distinct())
+
+
+def _excusing_our_other_actions(action: Action) -> Plan:
+    """A machine that a colleague replaced meanwhile did not go in place of ours."""
+    plan = action.plan
+    taken = {member.uid for other in _others(action) for member in other.plan.removes}
+    members = (replace(each, may_go_anyway=True) if each.uid in taken else each for each in plan.members)
+    return replace(plan, members=tuple(members))
+
+
+def _superseded_by(action: Action) -> Action | None:
+    """A later action that wrote the same field. A removal is never excused so: it names its machine."""
+    if action.action == "remove":
+        return None
+    later = (other for other in _others(action) if other.at > action.at)
+    return next((other for other in later if _fields(other.plan) & _fields(action.plan)), None)
+
+
+def _fields(plan: Plan) -> set[tuple[Ref, str]]:
+    return {(write.ref, change.path) for write in plan.writes for change in write.changes}

@@ -1,0 +1,94 @@
+"""Reading the log. Pages, the API and the export all come through here, so scope holds for each."""
+
+from datetime import timedelta
+from uuid import UUID
+
+from django import forms
+from django.db import connection
+from django.db.models import Max, Q
+from django.http import Http404
+from django.utils import timezone
+from msgspec.structs import replace
+
+from pools.access.principal import Principal
+from pools.access.roles import Role
+from pools.actions.models import OPEN_STATES, TROUBLE_STATES, Action, ActionQuerySet, ActionState, Entry
+from pools.actions.planning.plan import Plan
+
+STATE_GROUPS = {"open": OPEN_STATES, "trouble": TROUBLE_STATES}
+SEARCHED = ("keywords", "pool_name", "cluster", "namespace", "management", "author", "reason")
+MOST_HOURS = 24 * 365 * 10
+
+
+class LogFilter(forms.Form):
+    q = forms.CharField(required=False, max_length=300)
+    state = forms.ChoiceField(
+        required=False, choices=[(name, name) for name in (*STATE_GROUPS, *ActionState.values)]
+    )
+    action = forms.CharField(required=False, max_length=32)
+    author = forms.CharField(required=False, max_length=300)
+    management = forms.CharField(required=False, max_length=253)
+    namespace = forms.CharField(required=False, max_length=63)
+    cluster = forms.CharField(required=False, max_length=253)
+    pool = forms.CharField(required=False, max_length=253)
+    hours = forms.IntegerField(required=False, min_value=1, max_value=MOST_HOURS)
+    since = forms.DateTimeField(required=False)
+    until = forms.DateTimeField(required=False)
+
+    @property
+    def fault(self) -> str:
+        return " ".join(f"{name}: {errors[0]}" for name, errors in self.errors.items())
+
+    def in_any_state(self, principal: Principal) -> ActionQuerySet:
+        """Nothing matches an invalid filter."""
+        if not self.is_valid():
+            return visible(principal).none()
+        given = self.cleaned_data
+        lookups = {name: given[name] for name in ("action", "author", "management", "namespace", "cluster")}
+        lookups |= {"pool_name": given["pool"], "at__gte": given["since"], "at__lt": given["until"]}
+        found = visible(principal).filter(**{name: value for name, value in lookups.items() if value})
+        if given["hours"]:
+            # For a handover, what ended on this shift or is still going counts, whenever it began.
+            start = timezone.now() - timedelta(hours=given["hours"])
+            found = found.filter(Q(at__gte=start) | Q(finished_at__gte=start) | Q(state__in=OPEN_STATES))
+        for word in given["q"].split():
+            found = found.filter(Q(*((f"{name}__icontains", word) for name in SEARCHED), _connector=Q.OR))
+        return found
+
+    def actions(self, principal: Principal) -> ActionQuerySet:
+        found = self.in_any_state(principal).defer("preview", "keywords")
+        state = self.cleaned_data.get("state")
+        return found.filter(state__in=STATE_GROUPS.get(state, [state])) if state else found.logged()
+
+
+def visible(principal: Principal) -> ActionQuerySet:
+    return Action.objects.filter(principal.scope_filter())
+
+
+def find_action(principal: Principal, action_id: UUID) -> Action:
+    if action := visible(principal).filter(pk=action_id).first():
+        return action
+    raise Http404("There is no such action.")
+
+
+def plan_for(principal: Principal, action: Action) -> Plan:
+    """Pod names are only for those who may act."""
+    plan = action.plan
+    role = principal.role_in(action.management, action.namespace) or Role.VIEWER
+    return replace(plan, drain=plan.drain.without_names()) if plan.drain and role < Role.ON_CALL else plan
+
+
+def log_version() -> object:
+    """Every change to an action adds a line to its timeline."""
+    return Entry.objects.aggregate(Max("id"))
+
+
+def pool_log_version(management: str, namespace: str, kind: str, name: str) -> int:
+    """Plain SQL: every open tab asks at each poll, and building the query cost far more than running it."""
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT COUNT(*) FROM actions_entry JOIN actions_action ON actions_action.id = action_id"
+            " WHERE management = %s AND namespace = %s AND pool_kind = %s AND pool_name = %s",
+            [management, namespace, kind, name],
+        )
+        return int(cursor.fetchone()[0])

@@ -1,0 +1,60 @@
+"""Writing to the log. Call these inside the transaction that makes the change they describe."""
+
+import logging
+
+import msgspec
+from django.utils import timezone
+
+from pools.actions.models import OPEN_STATES, TROUBLE_STATES, Action, ActionState, Entry, PoolRollout
+from pools.webhooks.outbox import announce
+
+logger = logging.getLogger(__name__)
+
+# A condition that flaps for hours must not bury the timeline.
+MAX_PROGRESS_ENTRIES = 200
+
+
+def encode(value: msgspec.Struct) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def update(action: Action, **fields: object) -> None:
+    Action.objects.filter(pk=action.pk).update(**fields)
+    for name, value in fields.items():
+        setattr(action, name, value)
+
+
+def note(action: Action, code: str, message: str, by: str = "") -> None:
+    Entry.objects.create(action=action, code=code, message=message, by=by)
+    details = {"action_id": str(action.id), "event": code, "by": by, "management": action.management}
+    logger.info("%s: %s", action, message, extra=details)
+
+
+def report(action: Action, message: str) -> None:
+    """Say how an open action stands."""
+    if message != action.outcome:
+        update(action, outcome=message)
+        if action.timeline.filter(code="progress").count() < MAX_PROGRESS_ENTRIES:
+            Entry.objects.create(action=action, code="progress", message=message)
+
+
+def move(action: Action, state: ActionState, message: str, by: str = "") -> None:
+    update(action, state=state, outcome=message)
+    if state not in OPEN_STATES:
+        update(action, finished_at=timezone.now())
+        PoolRollout.objects.filter(action=action).update(active_on=None)
+    note(action, state.value, message, by)
+    if state in TROUBLE_STATES:
+        _announce(action)
+
+
+def _announce(action: Action) -> None:
+    announce(
+        key=f"action:{action.id}:{action.state}:{action.timeline.count()}",
+        event=f"action.{action.state}",
+        management=action.management,
+        namespace=action.namespace,
+        text=f"{action.author}'s {action}: {ActionState(action.state).label.lower()}. {action.outcome}",
+        path=action.get_absolute_url(),
+        data={"id": str(action.id), "action": action.action, "names": action.names, "state": action.state},
+    )

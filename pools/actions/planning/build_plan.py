@@ -1,0 +1,130 @@
+"""From a situation to a plan. Pure: the same situation always gives the same plan."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec.structs import replace
+
+from pools.access.roles import Role
+from pools.actions.planning.action import ActionType, Effect, GuardColumn
+from pools.actions.planning.guards.capacity import capacity
+from pools.actions.planning.guards.codes import Code, block
+from pools.actions.planning.guards.other_writers import change_to_commit
+from pools.actions.planning.guards.table import shared_guards
+from pools.actions.planning.plan import Guard, Plan, Request, Write
+from pools.actions.planning.request import action_for
+from pools.actions.planning.situation import (
+    AnySituation,
+    ClusterSituation,
+    MachineSituation,
+    PoolSituation,
+    Situation,
+)
+from pools.wording import counted
+
+NOTHING_CHANGES = "This cannot be done now, and nothing will be changed."
+READ_ONLY = block(
+    Code.READ_ONLY,
+    "This dashboard is read-only.",
+    "Use one that was started without --read-only, or kubectl.",
+)
+
+
+def guards_of(
+    action: ActionType[Any], situation: Situation, effect: Effect, *, read_only: bool, warnings: bool = True
+) -> tuple[Guard, ...]:
+    """Without `warnings`, some of them are not worked out. In a large pool they are most of the work."""
+    shared = (
+        shared_guards(situation, effect, warnings=warnings) if isinstance(situation, PoolSituation) else ()
+    )
+    return ordered([*([READ_ONLY] if read_only else []), *shared, *action.check(situation, effect)])
+
+
+def ordered(guards: Iterable[Guard]) -> tuple[Guard, ...]:
+    """Blocks first. Guards are acknowledged by code, so those that share a code and a level become one."""
+    by_code: dict[str, Guard] = {}
+    for guard in sorted(guards, key=lambda guard: guard.level != "block"):
+        first = by_code.setdefault(guard.code, guard)
+        if first.level == guard.level and guard.message not in first.message:
+            by_code[guard.code] = replace(first, message=f"{first.message} {guard.message}")
+    return tuple(by_code.values())
+
+
+def role_for(action: ActionType[Any], situation: Situation, effect: Effect) -> Role:
+    return action.needs_role(situation, effect) if action.needs_role else action.role
+
+
+def blank_plan(request: Request, situation: Situation) -> Plan:
+    action, names = action_for(request), request.names
+    return Plan(
+        request=request,
+        action_id=situation.action_id,
+        at=situation.now,
+        title=f"{action.label}: {names[0] if len(names) == 1 else counted(len(names), 'machine')}",
+        sentence=NOTHING_CHANGES,
+        role=action.role,
+        target_name=names[0],
+    )
+
+
+def refused(plan: Plan, guard: Guard) -> Plan:
+    return replace(
+        plan,
+        sentence=NOTHING_CHANGES,
+        guards=ordered([guard, *plan.guards]),
+        notes=(),
+        writes=(),
+        removes=(),
+        may_remove=(),
+        capacity=None,
+        replacement=None,
+    )
+
+
+def decide(request: Request, situation: AnySituation, *, read_only: bool = False) -> Plan:
+    action = action_for(request)
+    effect = action.effect(situation)
+    plan = replace(
+        _placed(blank_plan(request, situation), situation),
+        guards=guards_of(action, situation, effect, read_only=read_only),
+        role=role_for(action, situation, effect),
+        exempt=action.name == "pause" or effect.column is GuardColumn.SCALE_UP,
+    )
+    if not plan.allowed:
+        return plan
+    draft = action.draft(situation, effect)
+    plan = replace(
+        plan,
+        sentence=draft.sentence,
+        notes=draft.notes,
+        writes=draft.writes,
+        guards=tuple(_with_change_to_commit(guard, draft.writes) for guard in plan.guards),
+        replacement=draft.replacement,
+        destructive=draft.destructive,
+    )
+    if isinstance(situation, PoolSituation) and effect.column and draft.deletes_victims:
+        removes, may_remove = map(situation.members, (effect.victims.certain, effect.victims.possible))
+        return replace(plan, removes=removes, may_remove=may_remove, capacity=capacity(situation, effect))
+    return plan
+
+
+def _placed(plan: Plan, situation: AnySituation) -> Plan:
+    if isinstance(situation, ClusterSituation):
+        return replace(plan, cluster=situation.cluster.name, uids=(situation.cluster.uid,))
+    if isinstance(situation, MachineSituation):
+        return replace(plan, cluster=situation.machine.meta.cluster, uids=(situation.machine.uid,))
+    pool = situation.pool
+    return replace(
+        plan,
+        cluster=pool.meta.cluster,
+        pool=pool.key,
+        uids=(pool.uid, *(machine.uid for machine in situation.targets)),
+        target_name=plan.target_name if len(plan.request.names) == 1 else pool.name,
+        members=situation.members(),
+        instances=() if situation.records.has_machines else pool.provider_ids,
+    )
+
+
+def _with_change_to_commit(guard: Guard, writes: Iterable[Write]) -> Guard:
+    change = change_to_commit(writes) if guard.code == Code.GITOPS else ""
+    return replace(guard, instead="Commit this change instead.", snippet=change) if change else guard

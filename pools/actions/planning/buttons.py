@@ -1,0 +1,80 @@
+"""Which actions a page shows, and why one is disabled. From the mirror: a plan has the last word."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Any
+
+from pools.actions.planning.action import ActionType
+from pools.actions.planning.actions import actions_on, skip_drain
+from pools.actions.planning.build_plan import guards_of, role_for
+from pools.actions.planning.guards.codes import Code
+from pools.actions.planning.plan import Offer, Param
+from pools.actions.planning.situation import ClusterSituation, MachineSituation, PoolSituation, Situation
+from topology.graph.joined import ClusterRecords, PoolRecords
+from topology.records import Cluster, Machine
+
+
+def offers(
+    records: PoolRecords,
+    now: datetime,
+    machine: Machine | None = None,
+    *,
+    read_only: bool = False,
+    rolling: bool = False,
+) -> tuple[Offer, ...]:
+    situation = PoolSituation(
+        records=records, now=now, targets=(machine,) if machine else (), rolling=rolling
+    )
+    # A scale can put an even-sized control plane right, so its size must not disable that button.
+    overlook = () if machine else (Code.CONTROL_PLANE_SIZE,)
+    return _offers(actions_on("machine" if machine else "pool").values(), situation, read_only, overlook)
+
+
+def lone_offers(machine: Machine, now: datetime, *, read_only: bool = False) -> tuple[Offer, ...]:
+    """For a Machine that is in no pool."""
+    return _offers([skip_drain.ACTION], MachineSituation(machine=machine, now=now), read_only, ())
+
+
+def bulk_offers(records: PoolRecords, now: datetime, *, read_only: bool = False) -> tuple[Offer, ...]:
+    if not records.machines:
+        return ()
+    actions = [action for action in actions_on("machine").values() if action.several]
+    # The marked machines may be the very ones that get picked.
+    return _offers(actions, PoolSituation(records=records, now=now), read_only, (Code.SIBLING_MARKED,))
+
+
+def cluster_offers(records: ClusterRecords, now: datetime, *, read_only: bool = False) -> tuple[Offer, ...]:
+    if records.cluster is None:
+        return ()
+    situation = ClusterSituation(cluster=records.cluster, cluster_class=records.cluster_class, now=now)
+    return _offers(actions_on("cluster").values(), situation, read_only, ())
+
+
+def form(action: str, records: PoolRecords | None, cluster: Cluster | None = None) -> tuple[Param, ...]:
+    """The fields that apply to this pool or, without `records`, to this Cluster."""
+    now = datetime.now(UTC)
+    found = actions_on("pool" if records else "cluster").get(action)
+    if found and found.form and records:
+        return tuple(found.form(PoolSituation(records=records, now=now)))
+    if found and found.form and cluster:
+        return tuple(found.form(ClusterSituation(cluster=cluster, now=now)))
+    found = found or actions_on("pool").get(action)
+    return found.params if found else ()
+
+
+def _offers(
+    actions: Iterable[ActionType[Any]], situation: Situation, read_only: bool, overlook: tuple[Code, ...]
+) -> tuple[Offer, ...]:
+    found = []
+    for action in actions:
+        if action.shown(situation):
+            effect = action.effect(situation)
+            guards = guards_of(action, situation, effect, read_only=read_only, warnings=False)
+            blocked = next(
+                (each for each in guards if each.level == "block" and each.code not in overlook), None
+            )
+            role = role_for(action, situation, effect)
+            found.append(
+                Offer(action.name, action.label, action.description, role, action.destructive, blocked)
+            )
+    return tuple(found)

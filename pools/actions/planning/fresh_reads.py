@@ -1,0 +1,251 @@
+"""Reads what a plan needs straight from the API server: a few rounds of parallel requests."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from pools.actions.planning.plan import TargetNotFound
+from topology.graph.index import Index
+from topology.graph.joined import PoolRecords
+from topology.graph.lookup import label_value
+from topology.kube.client import Client
+from topology.kube.errors import Forbidden, NotFound, NotInstalled
+from topology.providers import Profiles
+from topology.records import (
+    BaseRecord,
+    Cluster,
+    KindRole,
+    Machine,
+    Pool,
+    PoolKey,
+    PoolType,
+    Record,
+    Ref,
+    Unseen,
+    fields,
+    keys,
+    read,
+    wanted_kinds,
+)
+from topology.records.raw import Raw
+
+_CORE_POOLS = {"machinepool": "MachinePool", "machinedeployment": "MachineDeployment"}
+# Without these no decision is safe. Any other kind may be out of reach, and the guards say when that matters.
+_ESSENTIAL = {"Cluster", "Machine", "MachineSet", *_CORE_POOLS.values()}
+_PARALLEL_REQUESTS = 8
+
+Job = Callable[[], Iterable[tuple[Record, Raw]]]
+
+
+def core_ref(kind: str, namespace: str, name: str) -> Ref:
+    return Ref(keys.CORE_GROUP, kind, namespace, name)
+
+
+class Reader:
+    """Gathers the objects of one namespace. It reads nothing twice, so make a new one to read afresh."""
+
+    def __init__(self, client: Client, namespace: str, profiles: Profiles) -> None:
+        self.client = client
+        self.namespace = namespace
+        self.index = Index()
+        self.raw: dict[Ref, Raw] = {}
+        self._profiles = profiles
+        self._asked: set[object] = set()
+
+    def one(self, ref: Ref, role: KindRole | None = None) -> Record | None:
+        self._run(self._get(ref, role, essential=True))
+        return self.index.get(ref)
+
+    def optional(self, ref: Ref, role: KindRole) -> None:
+        self._run(self._get(ref, role))
+
+    def infra_machine(self, machine: Machine) -> Record | None:
+        if not (machine.infra and _may_follow(machine, machine.infra)):
+            return None
+        self.optional(machine.infra, KindRole.INFRA_MACHINE)
+        return self.index.get(machine.infra)
+
+    def health_checks(self) -> None:
+        self._run(self._list(keys.CORE_GROUP, "MachineHealthCheck", ""))
+
+    def pool_ref(self, kind: str, name: str) -> Ref:
+        """From a kind in lower case. Only Clusters can say what other control planes there are."""
+        if kind in _CORE_POOLS:
+            return core_ref(_CORE_POOLS[kind], self.namespace, name)
+        if kind == fields.KUBEADM[1].lower():
+            return Ref(*fields.KUBEADM, self.namespace, name)
+        self._run(self._list(keys.CORE_GROUP, "Cluster", ""))
+        for cluster in self.index.records():
+            ref = cluster.control_plane if isinstance(cluster, Cluster) else None
+            if ref and (ref.kind.lower(), ref.name) == (kind, name) and _may_follow(cluster, ref):
+                return ref
+        raise TargetNotFound(f"There is no {kind} named {name} in {self.namespace}.")
+
+    def owning_pool(self, record: BaseRecord) -> Ref | None:
+        owner = next((each for each in record.meta.owners if each.controller), None)
+        owner = owner or next((each for each in record.meta.owners if each.kind != "Cluster"), None)
+        if owner is None:
+            return None
+        if owner.kind == "MachineSet" and record.kind == "Machine":
+            machine_set = self.one(core_ref("MachineSet", self.namespace, owner.name))
+            return self.owning_pool(machine_set) if machine_set else None
+        try:
+            return self.pool_ref(owner.kind.lower(), owner.name)
+        except TargetNotFound:
+            return None
+
+    def pool(self, pool: Pool, machine_names: Iterable[str] = ()) -> None:
+        """The pool's Cluster, infrastructure and members."""
+        selector = fields.member_selector(pool, self.raw[pool.ref], label_value(pool.name))
+        cluster_ref = core_ref("Cluster", *pool.cluster_key)
+        self._run(self._get(cluster_ref), self._infrastructure(pool), self._members(pool, selector))
+        self._run(self._of_cluster(self.index.get(cluster_ref)), self._infra_machines([pool], selector))
+        if self._seems_short(pool, machine_names):
+            self._run(self._members(pool, ""))
+            self._run(self._infra_machines([pool], ""))
+
+    def pools_of(self, cluster: Cluster, *, members: bool) -> list[Pool]:
+        selector = f"{keys.CLUSTER_LABEL}={cluster.name}"
+        lists = [self._list(keys.CORE_GROUP, kind, "") for kind in _CORE_POOLS.values()]
+        if members:
+            lists += [self._list(keys.CORE_GROUP, kind, selector) for kind in ("MachineSet", "Machine")]
+        self._run(self._of_cluster(cluster), *lists)
+        pools = [
+            record
+            for record in self.index.records()
+            if isinstance(record, Pool)
+            and (record.cluster_key == cluster.cluster_key or record.ref == cluster.control_plane)
+        ]
+        if members:
+            self._run(*map(self._infrastructure, pools))
+            self._run(self._infra_machines(pools, selector))
+        return sorted(pools, key=lambda pool: (pool.type is not PoolType.CONTROL_PLANE, pool.ref))
+
+    def joined(self, pool: Pool) -> PoolRecords:
+        records = self.index.pool(pool.key)
+        assert records is not None
+        return records
+
+    def has_field(self, ref: Ref, path: fields.Path) -> bool:
+        return self.client.has_field(self.client.resource(ref.group, ref.kind), fields.in_schema(path))
+
+    def _seems_short(self, pool: Pool, machine_names: Iterable[str]) -> bool:
+        """Whether a member may lack the labels that we asked for."""
+        records = self.joined(pool)
+        found = {machine.name for machine in records.machines}
+        return not found.issuperset(machine_names) or (
+            records.has_machines
+            and (
+                len(found) < (pool.reported_replicas or 0)
+                or (pool.type is PoolType.DEPLOYMENT and len(records.sets_of_machines) < len(found))
+                or any(
+                    machine.name not in records.infra_machines
+                    for machine in records.machines
+                    if machine.infra and not machine.deleting and not records.is_unseen(machine.infra)
+                )
+            )
+        )
+
+    def _members(self, pool: Pool, selector: str) -> list[Job]:
+        kinds = ["Machine", "MachineSet"] if pool.type is PoolType.DEPLOYMENT else ["Machine"]
+        return [job for kind in kinds for job in self._list(keys.CORE_GROUP, kind, selector)]
+
+    def _infrastructure(self, pool: Pool) -> list[Job]:
+        ref = pool.template.infra
+        return [job for _, _, role in wanted_kinds(pool) if ref for job in self._get(ref, role)]
+
+    def _of_cluster(self, cluster: Record | None) -> list[Job]:
+        if not isinstance(cluster, Cluster):
+            return []
+        jobs = self._get(cluster.topology.cluster_class) if cluster.topology else []
+        if cluster.control_plane and _may_follow(cluster, cluster.control_plane):
+            jobs += self._get(cluster.control_plane, KindRole.CONTROL_PLANE)
+        return jobs
+
+    def _infra_machines(self, pools: list[Pool], selector: str) -> list[Job]:
+        kinds = {
+            wanted
+            for records in map(self.joined, pools)
+            for record in filter(None, [records.infra_pool, *records.machines])
+            for wanted in wanted_kinds(record)
+        }
+        return [job for group, kind, role in kinds for job in self._list(group, kind, selector, role)]
+
+    def _get(self, ref: Ref, role: KindRole | None = None, essential: bool = False) -> list[Job]:
+        def fetch() -> list[Raw]:
+            resource = self.client.resource(ref.group, ref.kind)
+            try:
+                return [self.client.get(resource, ref.namespace, ref.name)]
+            except NotFound:
+                return []
+
+        return [] if ref in self.raw else self._once(ref, ref.group, ref.kind, role, essential, fetch)
+
+    def _list(self, group: str, kind: str, selector: str, role: KindRole | None = None) -> list[Job]:
+        def fetch() -> list[Raw]:
+            return self.client.list(
+                self.client.resource(group, kind), self.namespace, label_selector=selector
+            )
+
+        return self._once((group, kind, selector), group, kind, role, False, fetch)
+
+    def _once(
+        self,
+        question: object,
+        group: str,
+        kind: str,
+        role: KindRole | None,
+        essential: bool,
+        fetch: Callable[[], list[Raw]],
+    ) -> list[Job]:
+        if question in self._asked:
+            return []
+        self._asked.add(question)
+        return [partial(self._answer, group, kind, role, essential or kind in _ESSENTIAL, fetch)]
+
+    def _answer(
+        self, group: str, kind: str, role: KindRole | None, essential: bool, fetch: Callable[[], list[Raw]]
+    ) -> list[tuple[Record, Raw]]:
+        try:
+            return [(read(raw, role, self._profiles), raw) for raw in fetch()]
+        except (Forbidden, NotInstalled) as error:
+            forbidden = isinstance(error, Forbidden)
+            if forbidden and essential:
+                raise
+            unseen = Unseen(
+                meta=Unseen.meta_for(group, kind),
+                group=group,
+                unseen_kind=kind,
+                reason="forbidden" if forbidden else "not installed",
+                message=error.message,
+            )
+            return [(unseen, {})]
+
+    def _run(self, *groups: list[Job]) -> None:
+        jobs = [job for group in groups for job in group]
+        with ThreadPoolExecutor(_PARALLEL_REQUESTS) as threads:
+            for answer in threads.map(lambda job: job(), jobs):
+                for record, raw in answer:
+                    self.index.put(record)
+                    self.raw[record.ref] = raw
+
+
+def _may_follow(record: Record, ref: Ref) -> bool:
+    return any((group, kind) == (ref.group, ref.kind) for group, kind, _ in wanted_kinds(record))
+
+
+def find_pool(reader: Reader, ref: Ref) -> Record | None:
+    return reader.one(ref, None if ref.group == keys.CORE_GROUP else KindRole.CONTROL_PLANE)
+
+
+def read_pool(client: Client, key: PoolKey, profiles: Profiles) -> PoolRecords | None:
+    """None where the pool is gone, or cannot be understood."""
+    reader = Reader(client, key.namespace, profiles)
+    try:
+        pool = find_pool(reader, reader.pool_ref(key.kind, key.name))
+    except TargetNotFound:
+        return None
+    if not isinstance(pool, Pool):
+        return None
+    reader.pool(pool)
+    return reader.joined(pool)

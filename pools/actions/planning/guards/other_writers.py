@@ -1,0 +1,104 @@
+"""Situations in which something else also writes what an action would write."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import yaml
+
+from pools.actions.planning.action import Effect, GuardColumn
+from pools.actions.planning.guards.codes import Code, block
+from pools.actions.planning.plan import Guard, Write
+from pools.actions.planning.situation import PoolSituation
+from pools.state.replica_owners import ReplicaOwner, replica_owners
+from topology.records import Cluster, InfraPool, Pool, PoolType, fields, keys
+
+
+def _controller(situation: PoolSituation, kind: str) -> ReplicaOwner | None:
+    return next((each for each in replica_owners(situation.records) if each.kind == kind), None)
+
+
+def externally_managed(situation: PoolSituation, effect: Effect) -> Guard | None:
+    cloud = _controller(situation, "cloud")
+    if cloud is None or situation.pool.type is not PoolType.MACHINE_POOL:
+        return None
+    if effect.column in (GuardColumn.MARK, GuardColumn.REMOVE):
+        message = f"{cloud.sentence} Marks are ignored."
+        return block(Code.EXTERNALLY_MANAGED, message, "Replace the machine instead.", offer="replace")
+    return block(Code.EXTERNALLY_MANAGED, cloud.sentence, "Change that autoscaler's bounds instead.")
+
+
+def autoscaler(situation: PoolSituation, effect: Effect) -> Guard | None:
+    scaler = _controller(situation, "autoscaler")
+    if scaler is None:
+        return None
+    result = "take a marked machine in place of the idle one that it drained"
+    result = result if effect.column is GuardColumn.MARK else "change replicas again"
+    return block(Code.AUTOSCALER, f"{scaler.sentence} It may {result}.", "Change its bounds instead.")
+
+
+def outside_bounds(situation: PoolSituation, effect: Effect) -> Guard | None:
+    if effect.replicas is None:
+        return None
+    infra, profile = situation.records.infra_pool, situation.records.profile
+    limits = [("The cluster autoscaler", situation.pool.autoscaler, "its bounds in the pool's annotations")]
+    # Where the cloud can autoscale, its bounds count only while it does, and then we do not scale at all.
+    if infra and profile and not profile.fields.cloud_autoscales:
+        limits.append((f"The {profile.title}", infra.bounds, f"its bounds on {infra.kind} {infra.name}"))
+    for who, bounds, where in limits:
+        if bounds and bounds.min is not None and effect.replicas < bounds.min:
+            limit = f"at least {bounds.min}"
+        elif bounds and bounds.max is not None and effect.replicas > bounds.max:
+            limit = f"at most {bounds.max}"
+        else:
+            continue
+        message = f"{who} keeps this pool to {limit}, so it cannot have {effect.replicas}."
+        offer = "replace" if effect.column is GuardColumn.REMOVE else ""
+        return block(Code.OUTSIDE_BOUNDS, message, f"Change {where} first.", offer=offer)
+    return None
+
+
+def gitops(situation: PoolSituation, effect: Effect) -> Guard | None:
+    records = situation.records
+    if effect.column in (GuardColumn.ROLLOUT, GuardColumn.UPGRADE):
+        return applied_from_git(records.cluster if records.entry else None, records.pool, records.infra_pool)
+    tool = _controller(situation, "gitops")
+    return block(Code.GITOPS, tool.sentence, "") if tool else None
+
+
+def applied_from_git(*records: Cluster | Pool | InfraPool | None) -> Guard | None:
+    for record in records:
+        if record and (tool := record.gitops):
+            name = f"{tool.tool} {tool.kind} {tool.name}"
+            return block(
+                Code.GITOPS, f"The {name} applies {record.kind} {record.name}, and may undo an edit.", ""
+            )
+    return None
+
+
+def change_to_commit(writes: Iterable[Write]) -> str:
+    """The writes as fragments of manifests. Marks and our own notes have no place in Git."""
+    documents = []
+    for write in writes:
+        changes = [change for change in write.changes if not change.steps[-1].startswith(keys.OUR_PREFIX)]
+        if not changes or write.ref.kind == "Machine":
+            continue
+        names = {"name": write.ref.name, "namespace": write.ref.namespace}
+        document: dict[str, Any] = {
+            "apiVersion": write.api_version,
+            "kind": write.ref.kind,
+            "metadata": names,
+        }
+        for change in changes:
+            _place(document, change.steps, change.after)
+        documents.append(document)
+    return yaml.safe_dump_all(documents, sort_keys=False)
+
+
+def _place(section: dict[str, Any], steps: fields.Path, value: Any) -> None:
+    step, *rest = steps
+    if not rest:
+        section[step] = value
+    elif (name := fields.item_name(rest[0])) is not None:
+        _place(section.setdefault(step, [{"name": name}])[0], tuple(rest[1:]), value)
+    else:
+        _place(section.setdefault(step, {}), tuple(rest), value)

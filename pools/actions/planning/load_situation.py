@@ -1,0 +1,158 @@
+"""Reads the situation that a request is about."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+
+from pools.actions.planning.fresh_reads import Reader, core_ref, find_pool
+from pools.actions.planning.guards.codes import Code, block
+from pools.actions.planning.plan import BadRequest, Guard, Request, TargetNotFound
+from pools.actions.planning.situation import (
+    AnySituation,
+    ClusterSituation,
+    MachineSituation,
+    PoolSituation,
+    Situation,
+)
+from topology.records import (
+    Cluster,
+    InfraMachine,
+    KindRole,
+    Machine,
+    Pool,
+    PoolKey,
+    PoolType,
+    Record,
+    Ref,
+    Unreadable,
+)
+
+Rolling = bool | Callable[[PoolKey], bool]
+
+
+class Undecidable(Exception):
+    """There is no pool or Cluster for the guards to look at."""
+
+    def __init__(self, guard: Guard) -> None:
+        super().__init__(guard.message)
+        self.guard = guard
+
+
+def look(reader: Reader, request: Request, base: Situation, rolling: Rolling = False) -> AnySituation:
+    try:
+        return _look(reader, request, base, rolling)
+    except Undecidable as error:
+        if request.action == "skip-drain" and error.guard.code == Code.NO_POOL:
+            return look_at_machine(reader, request.names[0], base)
+        raise
+
+
+def _look(reader: Reader, request: Request, base: Situation, rolling: Rolling) -> AnySituation:
+    name = request.names[0]
+    if request.kind == "cluster":
+        return look_at_cluster(reader, name, base, with_pools=request.action != "pause")
+    if request.kind == "machine":
+        pool = _pool_of(reader, name)
+    else:
+        ref = reader.pool_ref(request.kind, name)
+        pool = _understood(find_pool(reader, ref), Pool, ref)
+    machine_names = request.names if request.kind == "machine" else ()
+    if request.action == "remediate":
+        reader.health_checks()
+    situation = look_at_pool(reader, pool, base, machine_names)
+    situation = replace(
+        situation,
+        targets=tuple(_member(reader, situation, each) for each in machine_names),
+        rolling=rolling(pool.key) if callable(rolling) else rolling,
+    )
+    return _for_upgrade(reader, situation) if request.action == "upgrade" else situation
+
+
+def look_at_pool(
+    reader: Reader, pool: Pool, base: Situation, machine_names: tuple[str, ...] = ()
+) -> PoolSituation:
+    reader.pool(pool, machine_names)
+    return PoolSituation(**_shared(reader, base), records=reader.joined(pool))
+
+
+def look_at_machine(reader: Reader, name: str, base: Situation) -> MachineSituation:
+    machine = _machine(reader, name)
+    cluster = reader.one(core_ref("Cluster", *machine.cluster_key))
+    infra = reader.infra_machine(machine)
+    return MachineSituation(
+        **_shared(reader, base),
+        machine=machine,
+        infra=infra if isinstance(infra, InfraMachine) else None,
+        cluster=cluster if isinstance(cluster, Cluster) else None,
+    )
+
+
+def look_at_cluster(reader: Reader, name: str, base: Situation, *, with_pools: bool) -> ClusterSituation:
+    ref, shared = core_ref("Cluster", reader.namespace, name), _shared(reader, base)
+    cluster: Cluster = _understood(reader.one(ref), Cluster, ref)
+    pools = reader.pools_of(cluster, members=True) if with_pools else []
+    records = reader.index.cluster(cluster.cluster_key)
+    return ClusterSituation(
+        **shared,
+        cluster=cluster,
+        cluster_class=records.cluster_class if records else None,
+        pools=tuple(PoolSituation(**shared, records=reader.joined(pool)) for pool in pools),
+    )
+
+
+def _shared(reader: Reader, base: Situation) -> dict[str, Any]:
+    given = {"now": base.now, "params": base.params, "action_id": base.action_id}
+    return given | {"raw": reader.raw, "has_field": reader.has_field}
+
+
+def _understood(record: Record | None, wanted: type[Record], ref: Ref) -> Any:
+    if isinstance(record, wanted):
+        return record
+    if isinstance(record, Unreadable):
+        message = f"{ref.kind} {ref.name} cannot be understood: {record.reason}."
+        raise Undecidable(block(Code.NO_FRESH_READ, message, "Put that right first."))
+    raise TargetNotFound(f"There is no {ref.kind} named {ref.name} in {ref.namespace}.")
+
+
+def _machine(reader: Reader, name: str) -> Machine:
+    ref = core_ref("Machine", reader.namespace, name)
+    machine: Machine = _understood(reader.one(ref), Machine, ref)
+    return machine
+
+
+def _pool_of(reader: Reader, name: str) -> Pool:
+    ref = reader.owning_pool(_machine(reader, name))
+    record = find_pool(reader, ref) if ref else None
+    if ref is None or record is None:
+        raise _no_pool(name)
+    pool: Pool = _understood(record, Pool, ref)
+    return pool
+
+
+def _member(reader: Reader, situation: PoolSituation, name: str) -> Machine:
+    if machine := situation.records.machine(name):
+        return machine
+    if reader.owning_pool(_machine(reader, name)) == situation.pool.ref:
+        # Its owner was an earlier pool of the same name.
+        raise _no_pool(name)
+    raise BadRequest(f"The machines must be of one pool, and {name} is not in {situation.pool.name}.")
+
+
+def _no_pool(name: str) -> Undecidable:
+    message = f"{name} belongs to no pool, so nothing would replace it or read a mark on it."
+    return Undecidable(block(Code.NO_POOL, message, "Look into it with kubectl."))
+
+
+def _for_upgrade(reader: Reader, situation: PoolSituation) -> PoolSituation:
+    pool, cluster = situation.pool, situation.records.cluster
+    if cluster and pool.type is PoolType.CONTROL_PLANE:
+        workers = [each for each in reader.pools_of(cluster, members=False) if each.ref != pool.ref]
+        situation = replace(situation, workers=tuple(workers))
+    name, present = situation.params.get("template", "/"), pool.template.infra
+    if "/" not in name and present in situation.records.templates:
+        ref = msgspec.structs.replace(present, name=name)
+        reader.optional(ref, KindRole.INFRA_TEMPLATE)
+        situation = replace(situation, new_template=reader.index.get(ref))
+    return situation

@@ -1,0 +1,152 @@
+"""The JSON that the API answers with. Scripts depend on these fields: add, but never rename or remove."""
+
+from datetime import datetime
+from typing import Generic, Self, TypeVar
+
+from ninja import Field, Schema
+
+from pools.health.findings import Finding, Health
+from pools.state.members import Member
+from pools.summary import PoolSummary
+
+MOST_ITEMS = 1000
+Item = TypeVar("Item")
+
+
+class Window(Schema):
+    limit: int = Field(100, ge=1, le=MOST_ITEMS)
+    offset: int = Field(0, ge=0, le=10**9)
+
+    @property
+    def slice(self) -> slice:
+        return slice(self.offset, self.offset + self.limit)
+
+
+class Items(Schema, Generic[Item]):
+    items: list[Item]
+    count: int
+
+
+class Management(Schema):
+    name: str
+    state: str = Field(description="syncing, live, stale or unreachable")
+    message: str
+    last_contact: datetime | None
+    cannot_see: list[str] = Field(description="Kinds that the dashboard is not allowed, or not able, to read")
+
+
+class Subject(Schema):
+    kind: str
+    namespace: str
+    name: str
+
+
+class FindingOut(Schema):
+    code: str
+    message: str
+    level: str = Field(description="failed, degraded, unknown or notice")
+    since: datetime | None
+    subject: Subject | None = Field(description="The object at fault")
+    next_step: str
+    details: list[str]
+
+    @classmethod
+    def of(cls, finding: Finding) -> Self:
+        return cls.model_validate(finding)
+
+
+class RolloutProgress(Schema):
+    state: str = Field(description="idle, waiting, rolling, stalled, paused or unknown")
+    updated: int | None
+    total: int | None
+    in_flight: int
+    estimate: bool
+    change: str
+    sentence: str
+    cause: str
+    id: str = Field(description="For /rollouts/{id}; empty when none is under way")
+
+
+class PoolOut(Schema):
+    management: str
+    namespace: str
+    kind: str = Field(description="In lower case, as in URLs")
+    name: str
+    cluster: str
+    desired: int | None
+    ready: int | None
+    ready_verified: bool = Field(description="False where `ready` is old, or only the provider's word")
+    health: Health
+    reason: str
+    version: str
+    provider: str
+    instance_type: str
+    findings: list[FindingOut]
+    rollout: RolloutProgress
+
+    @classmethod
+    def of(cls, management: str, summary: PoolSummary) -> Self:
+        own = {"management": management, "kind": summary.key.kind, "rollout": summary.progress}
+        return cls.model_validate(
+            {name: own.get(name) or getattr(summary, name) for name in cls.model_fields}
+        )
+
+
+class MachineOut(Schema):
+    name: str
+    kind: str = Field(description="machine, or instance in a pool without Machines whose Nodes are visible")
+    node: str | None
+    provider_id: str | None
+    ready: bool | None
+    marked: bool
+    up_to_date: bool | None
+    state: str
+    cause: str
+    version: str
+    zone: str
+    addresses: list[str]
+
+    @classmethod
+    def of(cls, member: Member) -> Self:
+        return cls(
+            name=member.name,
+            kind="machine" if member.machine else "instance",
+            node=member.node_name or None,
+            provider_id=member.provider_id or None,
+            ready=member.state.ready,
+            marked=member.marked,
+            up_to_date=member.up_to_date,
+            state=member.state.state,
+            cause=member.state.cause,
+            version=member.version,
+            zone=member.zone,
+            addresses=[address for _, address in member.addresses],
+        )
+
+
+class GraphNode(Schema):
+    id: str
+    kind: str
+    name: str
+
+
+class GraphEdge(Schema):
+    source: str
+    target: str
+
+
+class Graph(Schema):
+    nodes: list[GraphNode]
+    edges: list[GraphEdge]
+
+
+class SearchHit(Schema):
+    kind: str
+    management: str
+    namespace: str
+    name: str
+    cluster: str
+    pool: str | None
+    matched: str
+    exact: bool
+    url: str

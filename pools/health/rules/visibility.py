@@ -1,0 +1,98 @@
+"""Findings about what cannot be seen. Not knowing is never shown as healthy."""
+
+from collections.abc import Iterator, Sequence
+
+from pools.health.facts import Facts
+from pools.health.findings import Finding
+from pools.state.quoting import bounded, named, one_line
+from pools.wording import counted
+from topology.records import PoolType, Unreadable, Unseen
+
+_UNSEEN = {
+    "syncing": ("The dashboard is still loading {}.", "Wait a moment."),
+    "forbidden": (
+        "The dashboard is not allowed to list {}.",
+        "Let its account get, list and watch that kind. capi-dashboard doctor says what is missing.",
+    ),
+    "not installed": (
+        "The management cluster does not serve {}.",
+        "Install the provider of that kind, or correct the reference to it.",
+    ),
+    "error": (
+        "The dashboard fails to list {}.",
+        "Check that the kind's provider and its webhook are running.",
+    ),
+}
+
+
+def cluster_unreachable(facts: Facts) -> Iterator[Finding]:
+    cluster = facts.records.cluster
+    if facts.lost and cluster:
+        yield Finding(
+            "cluster-unreachable",
+            "unknown",
+            f"Cluster API cannot reach the cluster {cluster.name}, so nothing is known about its Nodes.",
+            facts.lost.since,
+            cluster.ref,
+            "Check its API server and load balancer, and the network path from the management cluster.",
+            headline="Cluster unreachable",
+        )
+
+
+def unreadable(objects: Sequence[Unreadable]) -> Iterator[Finding]:
+    if objects:
+        first, more = objects[0], len(objects) - 1
+        others = f" Nor can {counted(more, 'more object')}." if more else ""
+        yield Finding(
+            "unreadable-object",
+            "unknown",
+            f"{named(first)} cannot be read: {first.reason}.{others}",
+            None,
+            first.ref,
+            "Look at its YAML, and correct the field.",
+            bounded(f"{named(each)}: {each.reason}" for each in objects) if more else (),
+            f"{counted(len(objects), 'object')} unreadable",
+        )
+
+
+def unreadable_objects(facts: Facts) -> Iterator[Finding]:
+    return unreadable(facts.records.unreadable)
+
+
+def unseen(kind: Unseen, matters: bool) -> Finding:
+    sentence, next_step = _UNSEEN[kind.reason]
+    return Finding(
+        "kind-not-visible",
+        "unknown" if matters else "notice",
+        sentence.format(f"{kind.unseen_kind} objects"),
+        None,
+        None,
+        next_step,
+        (one_line(kind.message),) if kind.message else (),
+        f"Cannot see {kind.unseen_kind} objects",
+    )
+
+
+def unseen_kinds(facts: Facts) -> Iterator[Finding]:
+    for kind in {each.unseen_kind: each for each in facts.records.unseen}.values():
+        if kind.unseen_kind != "MachineHealthCheck":
+            # A template says nothing of how the machines made from it are doing.
+            yield unseen(kind, matters=not kind.unseen_kind.endswith("Template"))
+        elif kind.reason in ("forbidden", "error"):
+            yield unseen(kind, matters=False)
+
+
+def nodes_not_visible(facts: Facts) -> Iterator[Finding]:
+    workload = facts.records.workload
+    wanted = facts.pool.type is PoolType.MACHINE_POOL and not facts.counted and not facts.lost
+    if wanted and workload and workload.state == "unreachable":
+        yield Finding(
+            "nodes-not-visible",
+            "notice",
+            f"The dashboard cannot read the Nodes of {workload.name}: {one_line(workload.message)}. "
+            "A dead Node would not show here.",
+            workload.meta.created,
+            facts.records.cluster.ref if facts.records.cluster else None,
+            "Run capi-dashboard doctor, which checks the connection and its permissions.",
+            headline="Cannot read its Nodes",
+        )

@@ -1,0 +1,119 @@
+"""Counts a pool's old and new machines, from the best evidence that it offers."""
+
+from collections import Counter
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from pools.state.target import Memory, pending_version, replace_before
+from pools.state.up_to_date import (
+    freshness,
+    is_managed,
+    reports_model,
+    runs,
+    turnover_applies,
+    wanted_kubelet,
+)
+from topology.graph.joined import PoolRecords
+from topology.records import Machine, PoolType
+from topology.records.versions import plain_version
+
+Source = Literal[
+    "sets", "machines", "provider", "kubelets", "nodes", "versions", "turnover", "service", "none"
+]
+
+
+class MachineCounts(Struct, frozen=True):
+    source: Source
+    updated: int = 0  # new, and working
+    coming: int = 0  # new, and not working yet
+    old: int = 0  # those that are leaving included
+    leaving: int = 0
+    old_version: str = ""  # the commonest among the old
+    moving: tuple[Machine, ...] = ()  # the Machines that are coming or going
+    fresh: dict[str, bool | None] = {}
+    ready: int | None = None  # old and new; None where nothing shows it
+
+
+def count_machines(records: PoolRecords, now: datetime, memory: Memory | None) -> MachineCounts:
+    pool = records.pool
+    if records.has_machines:
+        return _of_machines(records, now, memory)
+    wanted, managed = wanted_kubelet(records), is_managed(records)
+    if pool.hosted:
+        if not (wanted and pool.observed_version):
+            return MachineCounts("none")
+        done = runs(pool.observed_version, wanted, managed)
+        return MachineCounts(
+            "service", int(done), old=int(not done), old_version=plain_version(pool.observed_version)
+        )
+    if turnover_applies(records, memory, bool(records.nodes or pool.versions)):
+        return _of_instances(records, "turnover", freshness(records, now, memory))
+    if wanted and records.nodes:
+        return _of_instances(records, "nodes", freshness(records, now, memory))
+    if wanted and pool.versions:
+        old = Counter(
+            {each: count for each, count in pool.versions.items() if not runs(each, wanted, managed)}
+        )
+        joined = sum(pool.versions.values())
+        coming = max(0, len(pool.provider_ids) - joined)
+        return MachineCounts(
+            "versions", joined - old.total(), coming, old.total(), old_version=_commonest(old)
+        )
+    if pending_version(records):
+        return MachineCounts("turnover", old=len(pool.provider_ids), old_version=plain_version(pool.version))
+    return MachineCounts("none")
+
+
+def _of_machines(records: PoolRecords, now: datetime, memory: Memory | None) -> MachineCounts:
+    fresh = freshness(records, now, memory)
+    updated = coming = leaving = ready = 0
+    versions: list[str] = []
+    moving = []
+    for machine, verdict in zip(records.machines, fresh.values(), strict=True):
+        if verdict is False:
+            versions.append(machine.kubelet_version or machine.version)
+        if machine.meta.deleted:
+            leaving += verdict is False
+            moving.append(machine)
+        elif machine.node and machine.is_true("Ready"):
+            ready += 1
+            updated += verdict is not False
+        elif verdict is not False:
+            coming += 1
+            moving.append(machine)
+    source, version = _machine_source(records, memory), _commonest(Counter(versions))
+    return MachineCounts(
+        source, updated, coming, len(versions), leaving, version, tuple(moving), fresh, ready
+    )
+
+
+def _machine_source(records: PoolRecords, memory: Memory | None) -> Source:
+    if records.pool.type is PoolType.DEPLOYMENT:
+        return "sets"
+    if records.pool.type is PoolType.CONTROL_PLANE or replace_before(records):
+        return "machines"
+    if reports_model(records):
+        return "provider"
+    if turnover_applies(records, memory, has_versions=True):
+        return "turnover"
+    return "kubelets" if wanted_kubelet(records) else "none"
+
+
+def _of_instances(records: PoolRecords, source: Source, fresh: dict[str, bool | None]) -> MachineCounts:
+    old = [records.nodes.get(each) for each, verdict in fresh.items() if verdict is False]
+    new = [records.nodes.get(each) for each, verdict in fresh.items() if verdict is not False]
+    if records.nodes:
+        updated = sum(node is not None and node.is_true("Ready") for node in new)
+    else:
+        # Only a count of Nodes is known. New instances are the likeliest to lack one.
+        updated = max(0, len(new) - max(0, len(fresh) - len(records.pool.node_names)))
+    leaving = sum(node is not None and node.cordoned for node in old)
+    version = _commonest(Counter(node.kubelet_version for node in old if node))
+    ready = sum(node.is_true("Ready") for node in records.nodes.values()) if records.nodes else None
+    return MachineCounts(source, updated, len(new) - updated, len(old), leaving, version, (), fresh, ready)
+
+
+def _commonest(versions: Counter[str]) -> str:
+    return plain_version(max(sorted(versions), key=versions.__getitem__, default=""))

@@ -1,0 +1,269 @@
+"""How far a pool's rollout has come, worked out from evidence."""
+
+from collections import Counter
+from datetime import datetime, timedelta
+from enum import StrEnum
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from pools.rollouts.measure.blockers import Blocker, find_blocker, is_scheduled
+from pools.rollouts.measure.counts import MachineCounts, Source, count_machines
+from pools.state.machines import machine_state
+from pools.state.target import Memory, Target, describe_change, replace_before, target_of
+from pools.state.thresholds import thresholds
+from pools.state.up_to_date import current_set, freshness
+from topology.graph.joined import PoolRecords
+from topology.records import Machine, PoolType, Ref, Value, keys
+from topology.records.versions import plain_version, same_version
+
+__all__ = ["Forecast", "Progress", "RolloutState", "freshness", "progress"]
+
+LISTED_SETS = 8
+
+
+class RolloutState(StrEnum):
+    IDLE = "idle"
+    WAITING = "waiting"
+    ROLLING = "rolling"
+    STALLED = "stalled"
+    PAUSED = "paused"
+    UNKNOWN = "unknown"
+
+
+class Forecast(Value, frozen=True):
+    earliest: datetime
+    likely: datetime
+    latest: datetime
+
+
+class SetCount(Value, frozen=True):
+    name: str
+    machines: int
+    current: bool
+
+
+class Progress(Struct, frozen=True, omit_defaults=True):
+    """Holds times and never ages, so it is equal for as long as nothing changes."""
+
+    state: RolloutState
+    updated: int | None = None  # None without evidence
+    total: int | None = None
+    in_flight: int = 0
+    waiting: int = 0  # updated + in_flight + waiting = total
+    old: int = 0  # outdated machines that still exist
+    estimate: bool = False
+    source: Source = "none"
+    change: str = ""
+    from_version: str = ""
+    to_version: str = ""
+    sentence: str = ""
+    since: datetime | None = None  # stalled: the last movement; otherwise the change
+    starts_at: datetime | None = None
+    code: str = ""  # of the cause
+    cause: str = ""
+    blocker: Ref | None = None
+    sets: tuple[SetCount, ...] = ()
+    # The tracker adds these.
+    id: str = ""
+    forecast: Forecast | None = None
+
+    @property
+    def under_way(self) -> bool:
+        """An unknown state is a rollout only if something is known to have changed."""
+        return bool(self.change)
+
+    @property
+    def percent(self) -> int:
+        return 100 * (self.updated or 0) // self.total if self.total else 0
+
+
+def progress(records: PoolRecords, now: datetime, memory: Memory | None = None) -> Progress:
+    return judge(records, now, memory, count_machines(records, now, memory))
+
+
+def judge(records: PoolRecords, now: datetime, memory: Memory | None, census: MachineCounts) -> Progress:
+    pool, target = records.pool, target_of(records)
+    if unseen := unseen_evidence(records):
+        return _unknown(Progress(RolloutState.UNKNOWN, total=pool.desired), "unseen", unseen)
+    due = _is_due(records, target, census, now, memory)
+    counts = _counts(records, census, RolloutState.ROLLING if due else RolloutState.IDLE)
+    if not due and census.source == "none" and pool.desired and not records.has_machines:
+        return _unknown(counts, "no-evidence", "This pool does not report which version its machines run.")
+    if not due:
+        return replace(counts, sentence="No rollout is under way.")
+    base = _described(counts, records, target, census, now, memory)
+    hold = find_blocker(records, target, census, memory)
+    if hold is None and not census.old and not census.coming and is_scheduled(target, now):
+        hold = Blocker("waiting", "scheduled", "It is scheduled to start later.")
+        base = replace(base, updated=0, in_flight=0, waiting=base.total or 0, starts_at=target.after)
+    if hold:
+        held = replace(
+            base, state=RolloutState(hold.state), code=hold.code, cause=hold.cause, blocker=hold.blocker
+        )
+        return _worded(replace(held, since=memory.moved_at) if memory and hold.code == "halted" else held)
+    if records.cluster and records.cluster.is_false("RemoteConnectionProbe") and not records.nodes_visible:
+        return _unknown(base, "unreachable", "Cluster API cannot reach this cluster to see its machines.")
+    if census.source == "none" and not records.has_machines:
+        return _unknown(base, "no-evidence", "This pool no longer reports which version its machines run.")
+    return _worded(_stalled(base, records, census, now, memory) or base)
+
+
+def unseen_evidence(records: PoolRecords) -> str:
+    """Why the absence of old machines would prove nothing just now."""
+    needed = {"Machine", "MachineSet"} if records.pool.type is PoolType.DEPLOYMENT else {"Machine"}
+    for each in records.unseen:
+        if each.group == keys.CORE_GROUP and each.unseen_kind in needed and records.has_machines:
+            return f"The dashboard cannot see this pool's {each.unseen_kind}s ({each.reason})."
+    return ""
+
+
+def _is_due(
+    records: PoolRecords, target: Target, census: MachineCounts, now: datetime, memory: Memory | None
+) -> bool:
+    if records.pool.deleting or records.pool.desired == 0:
+        return False
+    goal = memory.goal if memory else None
+    if goal is None and replace_before(records):
+        goal = records.pool.desired
+    if goal is None:
+        # A machine that is merely being deleted can look outdated on its way out.
+        return census.old > census.leaving or _last_is_leaving(records, census) or is_scheduled(target, now)
+    if census.source == "none" and not records.has_machines:
+        return True
+    unfinished = census.updated < min(goal, records.pool.desired or 0)
+    return census.old > 0 or unfinished or is_scheduled(target, now)
+
+
+def _last_is_leaving(records: PoolRecords, census: MachineCounts) -> bool:
+    return census.leaving > 0 and records.pool.type is PoolType.DEPLOYMENT
+
+
+def _counts(records: PoolRecords, census: MachineCounts, state: RolloutState) -> Progress:
+    total = records.pool.desired
+    if total is None and not records.pool.hosted:
+        total = census.updated + census.coming + census.old
+    if total is None or census.source in ("none", "service"):
+        return Progress(state, total=total, source=census.source)
+    if state is RolloutState.IDLE:
+        return Progress(state, min(census.updated + census.coming, total), total, source=census.source)
+    updated = min(census.updated, total)
+    left = total - updated
+    in_flight = min(left, max(census.coming, left - (census.old - census.leaving)))
+    estimate = census.source == "turnover"
+    return Progress(state, updated, total, in_flight, left - in_flight, census.old, estimate, census.source)
+
+
+def _described(
+    counts: Progress,
+    records: PoolRecords,
+    target: Target,
+    census: MachineCounts,
+    now: datetime,
+    memory: Memory | None,
+) -> Progress:
+    origin = (memory.origin if memory else None) or origin_of(records, target, census)
+    upgrade = bool(origin.version and target.version) and not same_version(origin.version, target.version)
+    change = describe_change(origin, target) or (
+        "Fresh machines, with the same settings" if target.after else "New machine settings"
+    )
+    return replace(
+        counts,
+        change=change,
+        from_version=origin.version if upgrade else "",
+        to_version=target.version if upgrade else "",
+        since=memory.changed_at if memory and memory.changed_at else changed_at(records, census, now),
+        sets=_sets(records, now),
+    )
+
+
+def origin_of(records: PoolRecords, target: Target, census: MachineCounts) -> Target:
+    """What the old machines were made from, as far as they show it."""
+    origin = replace(target, version=census.old_version or target.version)
+    old = next((name for name, verdict in census.fresh.items() if verdict is False), "")
+    if machine_set := records.sets_of_machines.get(old):
+        template = machine_set.template
+        origin = replace(
+            origin,
+            version=plain_version(template.version),
+            template=template.fingerprint,
+            template_name=template.infra.name if template.infra else "",
+            bootstrap=template.bootstrap.name if template.bootstrap else "",
+        )
+        if template.infra and (source := records.templates.get(template.infra)):
+            return replace(origin, instance_type=source.hardware.instance_type, image=source.hardware.image)
+    return origin
+
+
+def changed_at(records: PoolRecords, census: MachineCounts, now: datetime) -> datetime | None:
+    """When a rollout that we did not see start began, by the earliest trace that it left."""
+    target = target_of(records)
+    if target.pending:
+        return None
+    traces = [each.meta.created for each in records.machines if census.fresh.get(each.name) is not False]
+    if current := current_set(records, now):
+        traces = [current.meta.created] if current.revision == records.pool.revision else []
+    # A set that was used before, or a machine that was spared, is older than the machines being replaced.
+    old = [each.meta.created for each in records.machines if census.fresh.get(each.name) is False]
+    floor = max(filter(None, old), default=None)
+    return min((each for each in traces if each and (floor is None or each > floor)), default=None)
+
+
+def _sets(records: PoolRecords, now: datetime) -> tuple[SetCount, ...]:
+    current = current_set(records, now)
+    sizes = Counter(each.meta.ref.name for each in records.sets_of_machines.values())
+    listed = [each for each in records.machine_sets if sizes[each.name] or each is current]
+    return tuple(SetCount(each.name, sizes[each.name], each is current) for each in listed[-LISTED_SETS:])
+
+
+def _stalled(
+    base: Progress, records: PoolRecords, census: MachineCounts, now: datetime, memory: Memory | None
+) -> Progress | None:
+    moved_at = last_movement(census, memory)
+    quiet = moved_at is not None and now - moved_at > timedelta(seconds=thresholds().rollout)
+    for machine in census.moving:
+        # One machine in trouble is no stall while the others carry on.
+        if not quiet and not machine_state(machine, records, now).problem:
+            return None
+    if census.moving:
+        states = [(machine_state(each, records, now), each) for each in census.moving]
+        state, machine = min(states, key=lambda pair: (not pair[0].problem, pair[0].since or now))
+        since = moved_at if quiet else _stage_began(machine, state.since)
+        cause = f"{machine.name}: {state.cause or state.label}"
+        return replace(
+            base, state=RolloutState.STALLED, since=since, code="machine", cause=cause, blocker=machine.ref
+        )
+    if not quiet or census.source == "service":
+        return None
+    if base.estimate:
+        cause = "No instance has been replaced for a while, and some providers upgrade them in place."
+        return _unknown(base, "no-turnover", cause)
+    cause = "No machine is being replaced, though some are out of date."
+    return replace(base, state=RolloutState.STALLED, since=moved_at, code="no-movement", cause=cause)
+
+
+def _stage_began(machine: Machine, since: datetime | None) -> datetime | None:
+    return since or machine.meta.deleted or machine.meta.created
+
+
+def last_movement(census: MachineCounts, memory: Memory | None) -> datetime | None:
+    if memory and memory.moved_at:
+        return memory.moved_at
+    # With no memory, only a machine in flight tells how long nothing has happened.
+    return max(filter(None, (each.meta.deleted or each.meta.created for each in census.moving)), default=None)
+
+
+def _unknown(base: Progress, code: str, cause: str) -> Progress:
+    blank = replace(base, state=RolloutState.UNKNOWN, updated=None, in_flight=0, waiting=0)
+    return replace(blank, code=code, cause=cause, sentence="Progress unknown")
+
+
+def _worded(found: Progress) -> Progress:
+    if found.state is RolloutState.UNKNOWN:
+        return found
+    if found.updated is None or found.total is None:
+        return replace(found, sentence=f"Moving to {found.to_version or 'new settings'}")
+    machines = "machine" if found.total == 1 else "machines"
+    result = f"on {found.to_version}" if found.to_version else "replaced"
+    sentence = f"{found.updated} of {found.total} {machines} {result}"
+    return replace(found, sentence=f"{sentence} (an estimate)" if found.estimate else sentence)

@@ -1,0 +1,1 @@
+"""Keeps the history of rollouts in SQL, and reads it back."""

@@ -1,0 +1,34 @@
+"""Who changed a pool, as far as its field managers tell. The action log knows better about our own users."""
+
+from datetime import datetime
+
+from pools.state.target import Target
+from topology.graph.joined import PoolRecords
+from topology.records import Cluster, InfraPool, Pool
+
+GITOPS_MANAGERS = ("kustomize-controller", "helm", "argocd")
+# These write what someone else asked for, or cannot be told apart.
+CONTROLLERS = ("capi-topology", "manager", "last-applied", "before-first-apply")
+
+
+def started_by(records: PoolRecords, origin: Target, target: Target) -> str:
+    sources: list[Cluster | Pool | InfraPool | None] = [records.pool, records.infra_pool]
+    if origin.version != target.version:
+        field, sources = "version", [records.cluster] if records.pool.topology_owned else sources
+    else:
+        field = "rollout_after" if target.after and target.same_machines(origin) else "template"
+    writes: list[tuple[datetime, str]] = [
+        (writer.time, _name(writer.manager, source))
+        for source in filter(None, sources)
+        for writer in source.writers
+        if writer.time and field in writer.fields and writer.manager not in CONTROLLERS
+    ]
+    if writes:
+        return max(writes)[1]
+    return "the cluster's topology" if records.pool.topology_owned else ""
+
+
+def _name(manager: str, source: Cluster | Pool | InfraPool) -> str:
+    if source.gitops and manager.startswith(GITOPS_MANAGERS):
+        return f"{source.gitops.tool} ({source.gitops.name})"
+    return "kubectl" if manager.startswith("kubectl") else manager

@@ -1,0 +1,277 @@
+"""Follows one pool, and decides where each of its rollouts begins and ends. It touches no database."""
+
+import hashlib
+from datetime import datetime, timedelta
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from pools.rollouts.measure.counts import MachineCounts, count_machines
+from pools.rollouts.measure.progress import (
+    Progress,
+    RolloutState,
+    judge,
+    last_movement,
+    origin_of,
+    unseen_evidence,
+)
+from pools.rollouts.recording.attribution import started_by
+from pools.rollouts.recording.rollout_record import Outcome, Pace, RolloutRecord
+from pools.state.target import Memory, Target, describe_change, target_of
+from pools.state.thresholds import thresholds
+from topology.graph.joined import PoolRecords
+from topology.records import PoolKey, PoolType
+from topology.records.versions import plain_version, same_version
+
+# One change often arrives as several writes, to several objects, in any order.
+SETTLING = timedelta(seconds=15)
+# A provider may take this long to notice a change. After it, the change is taken to have replaced nothing.
+PATIENCE = timedelta(minutes=10)
+GIVE_UP = timedelta(days=1)
+REMEMBERED_PACES = 5
+
+ENDINGS = {
+    Outcome.FINISHED: "Every machine is up to date.",
+    Outcome.SUPERSEDED: "A newer change took its place.",
+    Outcome.ROLLED_BACK: "The change was undone.",
+    Outcome.CANCELLED: "It was called off.",
+    Outcome.UNKNOWN: "Nothing showed how it ended.",
+}
+
+
+class Known(Struct, kw_only=True):
+    """What is stored about a pool, so that the next process can carry on."""
+
+    key: PoolKey
+    uid: str
+    target: Target
+    ids: tuple[str, ...]  # of its machines or instances
+    rollouts: int = 0
+    origin: Target | None = None
+    changed_at: datetime | None = None
+    old_ids: frozenset[str] = frozenset()
+    paces: list[float] = []
+
+
+class RolloutDetector:
+    def __init__(self, management: str, known: Known, story: RolloutRecord | None = None) -> None:
+        self.management, self.known, self.story = management, known, story
+        self.ended: list[RolloutRecord] = []  # for the caller to take
+        self.unwatched_since: datetime | None = None  # set by the caller after a time without data
+        self.changed = False  # whether there is something to store; for the caller to clear
+        self._first_look = False
+
+    @classmethod
+    def meet(cls, management: str, records: PoolRecords) -> "RolloutDetector":
+        target = target_of(records)
+        known = Known(key=records.key, uid=records.pool.uid, target=target, ids=_ids(records))
+        if target.pending:
+            known.origin = replace(target, version=plain_version(records.pool.version), pending=False)
+        follower = cls(management, known)
+        follower.changed = follower._first_look = True
+        return follower
+
+    def memory(self) -> Memory:
+        known, story = self.known, self.story
+        if story is None:
+            return Memory(known.origin, known.changed_at, known.old_ids)
+        return Memory(known.origin, story.started_at, known.old_ids, story.goal, story.moved_at)
+
+    def peek(self, records: PoolRecords, now: datetime) -> Progress:
+        """Progress from data that may be stale, and so must leave no trace in history."""
+        memory = self.memory()
+        found = judge(records, now, memory, count_machines(records, now, memory))
+        return replace(found, id=self.story.id) if self.story else found
+
+    def observe(self, records: PoolRecords, now: datetime) -> Progress:
+        if unseen_evidence(records):
+            return self.peek(records, now)
+        before, earlier_ids = self.known.target, self.known.ids
+        self._notice_change(records, now)
+        census = count_machines(records, now, self.memory())
+        if self.story:
+            self.story.note_movement(census, records.pool.desired, now)
+        found = judge(records, now, self.memory(), census)
+        if self.story is None and found.under_way:
+            self._open(records, found, census, now)
+            found = judge(records, now, self.memory(), census)
+        elif self.story is None and self._missed_one(records, census, before, earlier_ids):
+            self._recover(records, found, census, before, now)
+        if self.story:
+            found = self._advance(self.story, records, found, census, now)
+        elif self.known.origin:
+            self._let_go(now)
+        if (ids := _ids(records)) != earlier_ids:
+            self.known.ids, self.changed = ids, True
+        self.unwatched_since, self._first_look = None, False
+        return found
+
+    def close(self, outcome: Outcome, now: datetime, text: str = "") -> None:
+        story, known = self.story, self.known
+        if story is None:
+            return
+        story.outcome, story.ended_at = outcome, max(now, story.started_at)
+        story.observed_at = max(now, story.observed_at)
+        story.progress = replace(story.progress, forecast=None)
+        story.note(story.ended_at, outcome, text or ENDINGS[outcome])
+        if outcome is Outcome.FINISHED and (length := story.wave_length):
+            known.paces = [*known.paces, round(length, 1)][-REMEMBERED_PACES:]
+        known.origin, known.changed_at, known.old_ids = None, None, frozenset()
+        self.ended.append(story)
+        self.story, self.changed = None, True
+
+    def _notice_change(self, records: PoolRecords, now: datetime) -> None:
+        known, story = self.known, self.story
+        before, target = known.target, target_of(records)
+        if not target.template:  # the provider's object is out of sight
+            target = replace(target, template=before.template, template_generation=before.template_generation)
+        if before.pending and same_version(before.version, target.version):
+            # The topology's upgrade reaches the pool. Until now, every instance was an old one.
+            known.old_ids = frozenset(records.pool.provider_ids)
+        elif _asks_for_new_machines(records, before, target):
+            self._begin_change(records, before, target, now)
+        elif story and target.after != before.after:
+            if target.after and target.after <= now and not _settling(story, now):
+                self.close(Outcome.SUPERSEDED, now)
+            elif target.after is None and _called_off(records, story, now):
+                self.close(Outcome.CANCELLED, now)
+        if replace(target, template_generation=before.template_generation) != before:
+            self.changed = True
+        known.target = target
+
+    def _begin_change(self, records: PoolRecords, before: Target, target: Target, now: datetime) -> None:
+        known, story = self.known, self.story
+        old_ids = frozenset(known.ids if records.pool.type is PoolType.MACHINE_POOL else ())
+        if story and target.same_machines(story.origin) and not before.same_machines(story.origin):
+            old_ids -= known.old_ids
+            self.close(Outcome.ROLLED_BACK, now)
+        elif story and not _settling(story, now):
+            self.close(Outcome.SUPERSEDED, now)
+        if not (known.origin and known.changed_at and now - known.changed_at < SETTLING):
+            known.origin, known.changed_at = before, None if self.unwatched_since else now
+        if self.story and known.origin:
+            self.story.origin = known.origin
+        known.old_ids = old_ids
+
+    def _open(
+        self, records: PoolRecords, found: Progress, census: MachineCounts, now: datetime
+    ) -> RolloutRecord:
+        known, target = self.known, self.known.target
+        witnessed = not (self._first_look or self.unwatched_since)
+        triggered = target.after if target.after and not found.to_version and not known.origin else None
+        start = now if witnessed else min(found.since or triggered or now, now)
+        known.rollouts += 1
+        origin = known.origin or origin_of(records, target, census)
+        # Two workers that overlap in a takeover give the same rollout the same ID.
+        seed = f"{self.management} {known.uid} {known.rollouts} {target.version} {target.after}"
+        done = 0 if found.updated is None else min(found.updated, max(0, (found.total or 0) - census.old))
+        self.story = story = RolloutRecord(
+            id=hashlib.sha256(seed.encode()).hexdigest()[:16],
+            key=known.key,
+            cluster=records.pool.meta.cluster,
+            origin=origin,
+            progress=replace(found, state=RolloutState.ROLLING, code=""),
+            goal=records.pool.desired or 0,
+            started_at=start,
+            observed_at=now,
+            moved_at=now if witnessed else last_movement(census, None) or now,
+            witnessed=witnessed,
+            started_by=started_by(records, origin, target),
+            pace=Pace(marks=[0] if witnessed else [], done=done),
+        )
+        story.note(start, "started", found.change)
+        story.note_movement(census, records.pool.desired, now)
+        if not witnessed:
+            story.catch_up(records, census, timedelta(seconds=thresholds().rollout))
+        return story
+
+    def _advance(
+        self,
+        story: RolloutRecord,
+        records: PoolRecords,
+        found: Progress,
+        census: MachineCounts,
+        now: datetime,
+    ) -> Progress:
+        self.changed = True
+        forecast = story.advance(found, census, records, now, self.known.paces)
+        if found.under_way:
+            story.progress = replace(found, id=story.id, forecast=forecast)
+            if found.code in ("no-turnover", "no-evidence") and now - story.moved_at > GIVE_UP:
+                self.close(Outcome.UNKNOWN, now)
+            return story.progress
+        if records.pool.deleting or records.pool.desired == 0:
+            self.close(Outcome.CANCELLED, now, "The pool was emptied.")
+        else:
+            counts = {"updated": found.updated, "total": found.total, "in_flight": 0, "waiting": 0, "old": 0}
+            story.progress = replace(
+                story.progress, state=RolloutState.IDLE, code="", cause="", blocker=None, **counts
+            )
+            self.close(Outcome.FINISHED, _finished_at(story, self.unwatched_since) or now)
+        return found
+
+    def _missed_one(
+        self, records: PoolRecords, census: MachineCounts, before: Target, ids: tuple[str, ...]
+    ) -> bool:
+        """Whether a whole rollout came and went while nobody watched."""
+        target = self.known.target
+        if not self.unwatched_since or not census.updated or not (ids or records.pool.hosted):
+            return False
+        if not same_version(before.version, target.version):
+            return True
+        asked = target.new_template(before) or (target.after is not None and target.after != before.after)
+        return asked and set(ids).isdisjoint(_ids(records))
+
+    def _recover(
+        self, records: PoolRecords, idle: Progress, census: MachineCounts, before: Target, now: datetime
+    ) -> None:
+        target = self.known.target
+        upgrade = not same_version(before.version, target.version)
+        first = min(filter(None, (each.meta.created for each in records.machines)), default=None)
+        found = replace(
+            idle,
+            change=describe_change(before, target) or "Fresh machines, with the same settings",
+            from_version=before.version if upgrade else "",
+            to_version=target.version if upgrade else "",
+            since=max(filter(None, (first, self.unwatched_since))),
+        )
+        self._open(records, found, census, now).origin = before
+
+    def _let_go(self, now: datetime) -> None:
+        known = self.known
+        if known.old_ids or known.changed_at is None:
+            known.old_ids, known.changed_at, self.changed = frozenset(), known.changed_at or now, True
+        elif now - known.changed_at > PATIENCE:
+            known.origin, known.changed_at, self.changed = None, None, True
+
+
+def _ids(records: PoolRecords) -> tuple[str, ...]:
+    if records.pool.type is PoolType.MACHINE_POOL:
+        return records.pool.provider_ids
+    return tuple(each.meta.ref.name for each in records.machines)
+
+
+def _asks_for_new_machines(records: PoolRecords, before: Target, target: Target) -> bool:
+    refreshes = records.profile is not None and records.profile.refresh_tags is not None
+    return not target.same_machines(before) or (refreshes and target.bootstrap != before.bootstrap)
+
+
+def _settling(story: RolloutRecord, now: datetime) -> bool:
+    return now - story.started_at < SETTLING and not story.pace.done
+
+
+def _called_off(records: PoolRecords, story: RolloutRecord, now: datetime) -> bool:
+    """Whether dropping the trigger left old machines in place that now count as up to date."""
+    if story.progress.code == "scheduled":
+        return True
+    census = count_machines(records, now, None)
+    spared = (name for name, life in story.lives.items() if not life.new and not life.leaving)
+    return not census.old and any(name in census.fresh for name in spared)
+
+
+def _finished_at(story: RolloutRecord, unwatched_since: datetime | None) -> datetime | None:
+    """For a rollout that ended unseen: when its last new machine became ready."""
+    if unwatched_since is None:
+        return None
+    last = max(filter(None, (life.ready for life in story.lives.values())), default=None)
+    return min(max(last, unwatched_since), story.observed_at) if last else None

@@ -1,0 +1,67 @@
+"""What is worth telling people about a rollout, once each."""
+
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from pools.rollouts.measure.progress import RolloutState
+from pools.rollouts.models import Rollout
+from pools.rollouts.recording.rollout_record import Outcome, RolloutRecord
+from pools.webhooks.outbox import announce
+from pools.wording import duration
+
+# A pinned image is often changed a moment after the version.
+PINNED_GRACE = timedelta(seconds=30)
+
+
+class Notice(NamedTuple):
+    rollout: str
+    key: str
+    event: str
+    at: datetime
+    text: str
+
+
+def take_notices(story: RolloutRecord) -> list[Notice]:
+    """Those that are due and were not taken before."""
+    progress, now = story.progress, story.observed_at
+    due = {}
+    if (
+        progress.state in (RolloutState.ROLLING, RolloutState.STALLED, RolloutState.UNKNOWN)
+        and not story.outcome
+    ):
+        due["started"] = ("started", story.started_at, f"started: {progress.change}")
+    in_grace = progress.code == "pinned-image" and now - story.started_at < PINNED_GRACE
+    if progress.state is RolloutState.STALLED and not story.outcome and not in_grace:
+        # A rollout that flaps without getting further is one stall.
+        due[f"stalled-at-{story.pace.done}"] = (
+            "stalled",
+            now,
+            f"has stalled at {progress.sentence}. {progress.cause}",
+        )
+    if story.ended_at:
+        due["ended"] = ("ended", story.ended_at, _ending(story, story.ended_at))
+    notices = [Notice(story.id, key, *rest) for key, rest in due.items() if key not in story.told]
+    story.told += [notice.key for notice in notices]
+    return notices
+
+
+def _ending(story: RolloutRecord, ended_at: datetime) -> str:
+    if story.outcome is Outcome.FINISHED:
+        took = duration((ended_at - story.started_at).total_seconds())
+        return f"finished after {took}: {story.progress.change}"
+    return f"ended: {story.progress.change}. {story.milestones[-1].text}"
+
+
+def send_notice(notice: Notice, rollout: Rollout) -> None:
+    by = f" (by {rollout.started_by})" if rollout.started_by and notice.event == "started" else ""
+    names = ("id", "kind", "name", "cluster", "state", "change", "updated", "total", "started_by")
+    announce(
+        key=f"rollout:{rollout.id}:{notice.key}",
+        event=f"rollout.{notice.event}",
+        management=rollout.management,
+        namespace=rollout.namespace,
+        text=f"The rollout of {rollout.name} in the cluster {rollout.cluster} {notice.text}{by}",
+        path=rollout.get_absolute_url(),
+        data={name: getattr(rollout, name) for name in names},
+        at=notice.at,
+    )

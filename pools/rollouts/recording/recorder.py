@@ -1,0 +1,171 @@
+"""Gives the mirror each pool's progress, and keeps its history. No call here waits for SQL.
+
+Every method but `start` and `stop` belongs to the mirror's writer thread.
+"""
+
+from datetime import datetime, timedelta
+
+from pools.rollouts.measure.progress import Progress, progress
+from pools.rollouts.models import Watch
+from pools.rollouts.recording.detector import RolloutDetector
+from pools.rollouts.recording.notifications import take_notices
+from pools.rollouts.recording.rollout_record import GAP, Outcome
+from pools.rollouts.recording.sampler import Sampler
+from pools.rollouts.recording.sql_writer import SqlWriter
+from pools.rollouts.recording.store import UnsavedRows, known_row, rollout_row
+from pools.summary import PoolSummary, summarise
+from topology.graph.joined import PoolRecords
+from topology.records import PoolKey
+
+STORE_EVERY = timedelta(seconds=1)
+WATCH_EVERY = timedelta(seconds=10)
+# After this long live, a pool that has not been seen was deleted while nobody watched.
+ROLL_CALL = timedelta(seconds=30)
+MAX_BACKLOG = 200  # looks at one pool, kept until history has loaded
+
+
+class RolloutRecorder:
+    def __init__(self, management: str) -> None:
+        self.management = management
+        self.historian = SqlWriter(management)
+        self._sampler = Sampler(management)
+        self._batch = UnsavedRows()
+        self._followers: dict[PoolKey, RolloutDetector] | None = None
+        self._backlog: dict[PoolKey, list[tuple[PoolRecords, datetime, Progress]]] = {}
+        self._touched: set[PoolKey] = set()
+        self._missing: set[PoolKey] = set()  # in history, and not yet seen by this process
+        self._live = True
+        self._watch: tuple[datetime, datetime] | None = None
+        self._now: datetime | None = None
+        self._stored_at: datetime | None = None
+        self._watch_stored_at: datetime | None = None
+
+    def start(self) -> None:
+        self.historian.start()
+
+    def stop(self) -> None:
+        self.flush()
+        self.historian.stop()
+
+    def summarise(self, records: PoolRecords, now: datetime) -> PoolSummary:
+        summary = summarise(records, now, self.observe(records, now))
+        if self._live:
+            self._sampler.note(
+                self._batch, records.key, (summary.desired, summary.ready), summary.versions, now
+            )
+        return summary
+
+    def observe(self, records: PoolRecords, now: datetime) -> Progress:
+        self._now = now
+        followers = self._loaded()
+        if not self._live:
+            # Time stands still for stale data: our own blindness is no stall.
+            then = self._watch[1] if self._watch else now
+            follower = followers.get(records.key) if followers else None
+            return follower.peek(records, then) if follower else progress(records, then)
+        if followers is None:
+            return self._hold_back(records, now)
+        return self._follow(followers, records, now)
+
+    def forget(self, key: PoolKey) -> None:
+        self._backlog.pop(key, None)
+        follower = (self._loaded() or {}).pop(key, None)
+        self._missing.discard(key)
+        if self._now is None:
+            return
+        self._sampler.forget(self._batch, key, self._now)
+        if follower:
+            follower.close(Outcome.CANCELLED, self._now, "The pool was deleted.")
+            self._collect(follower, self._now)
+            self._batch.pools[key] = None
+
+    def seen(self, now: datetime, live: bool) -> None:
+        followers = self._loaded() or {}
+        if live and self._watch and self._live and now - self._watch[1] <= GAP:
+            self._watch = (self._watch[0], now)
+        elif live:
+            self._resume(followers, now)
+        self._now, self._live = now, live
+        if self._stored_at and abs(now - self._stored_at) < STORE_EVERY:
+            return
+        self._stored_at = now
+        if live and self._watch and now - self._watch[0] > ROLL_CALL:
+            while self._missing:
+                self.forget(self._missing.pop())
+        recent = self._watch_stored_at is not None and now - self._watch_stored_at < WATCH_EVERY
+        self.flush(watch=live and not recent)
+
+    def flush(self, watch: bool = True) -> None:
+        """Hands everything that changed to the historian's thread."""
+        if self._now is None:
+            return
+        followers = self._loaded() or {}
+        while self._touched:
+            if follower := followers.get(self._touched.pop()):
+                self._collect(follower, self._now)
+        if self._live and not self._missing:
+            self._sampler.count_versions(self._batch, self._now)
+        if watch and self._watch:
+            self._store_watch(*self._watch)
+        if self._batch:
+            self.historian.hand_over(self._batch)
+            self._batch = UnsavedRows()
+
+    def _resume(self, followers: dict[PoolKey, RolloutDetector], now: datetime) -> None:
+        start = now
+        if self._watch and now - self._watch[1] <= WATCH_EVERY:
+            start = self._watch[0]  # too short to call a gap
+        elif self._watch:
+            self._store_watch(*self._watch)
+            for follower in followers.values():
+                follower.unwatched_since = follower.unwatched_since or self._watch[1]
+        self._watch = (start, now)
+
+    def _store_watch(self, start: datetime, end: datetime) -> None:
+        self._batch.watches[start] = Watch(management=self.management, start=start, end=end)
+        self._watch_stored_at = end
+
+    def _loaded(self) -> dict[PoolKey, RolloutDetector] | None:
+        if self._followers is None and (stored := self.historian.stored):
+            self._followers, self._missing = stored.followers, set(stored.followers)
+            self._sampler.stale_namespaces |= stored.namespaces
+            backlog, self._backlog = self._backlog, {}
+            for looks in backlog.values():
+                for records, then, _ in looks:
+                    self._follow(stored.followers, records, then)
+        return self._followers
+
+    def _hold_back(self, records: PoolRecords, now: datetime) -> Progress:
+        found, looks = progress(records, now), self._backlog.setdefault(records.key, [])
+        if not looks or looks[-1][2] != found or looks[-1][0].pool.template != records.pool.template:
+            looks.append((records, now, found))
+            if len(looks) > MAX_BACKLOG:
+                del looks[MAX_BACKLOG // 2]
+        return found
+
+    def _follow(
+        self, followers: dict[PoolKey, RolloutDetector], records: PoolRecords, now: datetime
+    ) -> Progress:
+        key = records.key
+        if key in followers and followers[key].known.uid != records.pool.uid:
+            self.forget(key)
+        if key not in followers:
+            followers[key] = RolloutDetector.meet(self.management, records)
+        follower = followers[key]
+        found = follower.observe(records, now)
+        self._missing.discard(key)
+        if follower.changed:
+            self._touched.add(key)
+            self._take_notices(follower)
+        return found
+
+    def _collect(self, follower: RolloutDetector, now: datetime) -> None:
+        self._take_notices(follower)
+        for story in filter(None, (*follower.ended, follower.story)):
+            self._batch.rollouts[story.id] = rollout_row(self.management, story)
+        self._batch.pools[follower.known.key] = known_row(self.management, follower.known, now)
+        follower.ended, follower.changed = [], False
+
+    def _take_notices(self, follower: RolloutDetector) -> None:
+        for story in filter(None, (*follower.ended, follower.story)):
+            self._batch.notices |= {(each.rollout, each.key): each for each in take_notices(story)}

@@ -1,0 +1,232 @@
+"""One rollout as it unfolds: its milestones, its counts over time, each machine's part, and its pace."""
+
+from datetime import datetime, timedelta
+from enum import StrEnum
+from itertools import pairwise
+
+from msgspec import Struct
+
+from pools.rollouts.measure.counts import MachineCounts
+from pools.rollouts.measure.forecast import forecast, wave_length
+from pools.rollouts.measure.progress import Forecast, Progress, RolloutState
+from pools.state.target import Target
+from topology.graph.joined import PoolRecords
+from topology.records import BaseRecord, Machine, Node, PoolKey
+
+MAX_SAMPLES = 400
+MAX_MILESTONES = 60
+MAX_LIVES = 2400
+MAX_MARKS = 600
+GAP = timedelta(seconds=45)  # every pool is looked at far more often than this
+
+
+class Outcome(StrEnum):
+    FINISHED = "finished"
+    SUPERSEDED = "superseded"
+    ROLLED_BACK = "rolled-back"
+    CANCELLED = "cancelled"
+    UNKNOWN = "unknown"
+
+
+class Sample(Struct, frozen=True, array_like=True):
+    at: datetime
+    new: int | None
+    old: int | None
+    ready: int | None
+
+
+class Milestone(Struct, frozen=True, array_like=True):
+    at: datetime
+    kind: str  # a state, an outcome, "started", "first" or "half"
+    text: str
+
+
+class Life(Struct, array_like=True):
+    """What one machine did during the rollout."""
+
+    new: bool
+    created: datetime | None = None
+    provisioned: datetime | None = None
+    ready: datetime | None = None
+    leaving: datetime | None = None
+    gone: datetime | None = None
+
+
+class Pace(Struct):
+    """Runs only while the rollout does, so that a pause or a stall does not slow the forecast."""
+
+    clock: float = 0
+    marks: list[float] = []
+    done: int = 0
+    width: int = 1
+
+
+class RolloutRecord(Struct, kw_only=True):
+    id: str
+    key: PoolKey
+    cluster: str
+    origin: Target
+    progress: Progress
+    goal: int
+    started_at: datetime
+    observed_at: datetime
+    moved_at: datetime
+    witnessed: bool = True  # False if it started while nobody watched
+    started_by: str = ""
+    ended_at: datetime | None = None
+    outcome: Outcome | None = None
+    best: int | None = None  # the furthest that it has come, to tell progress from churn
+    told: list[str] = []  # the notices that were sent
+    pace: Pace
+    samples: list[Sample] = []
+    milestones: list[Milestone] = []
+    lives: dict[str, Life] = {}
+
+    def note(self, at: datetime, kind: str, text: str) -> None:
+        self.milestones.append(Milestone(at, kind, text))
+        if len(self.milestones) > MAX_MILESTONES:
+            del self.milestones[MAX_MILESTONES // 2]
+
+    def catch_up(self, records: PoolRecords, census: MachineCounts, stall: timedelta) -> None:
+        """For a rollout first seen under way: its new machines tell how it has gone so far."""
+        new = (each for each in records.machines if census.fresh.get(each.name) is not False and each.node)
+        ready = (_true_since(each, "Ready", self.observed_at) for each in new)
+        times = sorted(at for at in ready if at and self.started_at < at <= self.observed_at)
+        if not times:
+            return
+        moments = [self.started_at, *times]
+        self.samples = [Sample(at, count, None, None) for count, at in enumerate(moments)]
+        self.samples = self.samples[:: 1 + len(moments) // (MAX_SAMPLES // 2)]
+        moments = moments[: self.pace.done + 1]
+        # What came before a long standstill says nothing about the pace now.
+        start = max(
+            (after for before, after in pairwise(moments) if after - before > stall), default=moments[0]
+        )
+        if self.observed_at - moments[-1] <= stall:
+            self.pace.marks = [(at - start).total_seconds() for at in moments if at >= start]
+            self.pace.clock = (self.observed_at - start).total_seconds()
+
+    def note_movement(self, census: MachineCounts, desired: int | None, now: datetime) -> None:
+        """A machine that is replaced again and again, and never joins, is no movement."""
+        score = census.updated + census.leaving - 2 * census.old
+        held = (
+            self.progress.state in (RolloutState.WAITING, RolloutState.PAUSED)
+            or self.progress.code == "unreachable"
+        )
+        resized = desired is not None and desired != self.progress.total
+        if self.best is None:
+            self.best = score
+        elif score > self.best or held or resized:
+            self.best, self.moved_at = score, now
+
+    def advance(
+        self,
+        found: Progress,
+        census: MachineCounts,
+        records: PoolRecords,
+        now: datetime,
+        earlier: list[float],
+    ) -> Forecast | None:
+        before = self.progress
+        moved = self._time(found, census, now)
+        self._sample(found, census, now)
+        self._follow_machines(records, census, now)
+        self._milestones(before, found, now)
+        self.observed_at = now
+        if found.state is not RolloutState.ROLLING or not found.total or found.updated is None:
+            return None
+        if before.forecast and not moved and before.total == found.total:
+            return before.forecast
+        pace = self.pace
+        left = forecast(pace.marks, found.total - pace.done, pace.width, earlier)
+        latest_mark = now - timedelta(seconds=pace.clock - (pace.marks[-1] if pace.marks else 0))
+        if left is None:
+            return None
+        return Forecast(*((latest_mark + timedelta(seconds=each)).replace(microsecond=0) for each in left))
+
+    @property
+    def wave_length(self) -> float | None:
+        return wave_length(self.pace.marks, self.pace.width)
+
+    def _time(self, found: Progress, census: MachineCounts, now: datetime) -> bool:
+        pace, elapsed = self.pace, max(now - self.observed_at, timedelta())
+        previous = pace.clock
+        if self.progress.state is RolloutState.ROLLING:
+            pace.clock += elapsed.total_seconds()
+        if found.state is RolloutState.STALLED:
+            pace.clock = pace.marks[-1] if pace.marks else 0
+        if found.updated is None or found.total is None:
+            return False
+        width = max(pace.width, found.in_flight, census.leaving)
+        done = max(0, min(found.updated, found.total - census.old))
+        gained, widened = done - pace.done, width > pace.width
+        for step in range(1, gained + 1):
+            share = step / gained if elapsed > GAP else 1
+            pace.marks.append(round(previous + (pace.clock - previous) * share, 1))
+        del pace.marks[:-MAX_MARKS]
+        pace.done = done if found.total != self.progress.total else max(done, pace.done)
+        pace.width = width
+        return gained > 0 or widened
+
+    def _sample(self, found: Progress, census: MachineCounts, now: datetime) -> None:
+        known = found.state is not RolloutState.UNKNOWN and found.updated is not None
+        counts = (found.updated, census.old, census.ready) if known else (None, None, None)
+        last = self.samples[-1] if self.samples else None
+        if last is None or (last.new, last.old, last.ready) != counts:
+            self.samples.append(Sample(now, *counts))
+        if len(self.samples) > MAX_SAMPLES:
+            # The one that is closest in time to its neighbours says the least.
+            inner = range(1, len(self.samples) - 1)
+            del self.samples[min(inner, key=lambda at: self.samples[at + 1].at - self.samples[at - 1].at)]
+
+    def _milestones(self, before: Progress, found: Progress, now: datetime) -> None:
+        if (found.state, found.code) != (before.state, before.code) and found.state is not RolloutState.IDLE:
+            self.note(now, found.state, found.cause or "Machines are being replaced.")
+        if not (found.updated and found.total and found.updated > (before.updated or 0)):
+            return
+        reached = {each.kind for each in self.milestones}
+        if "first" not in reached and not before.updated:
+            self.note(now, "first", "The first new machine is working.")
+        elif "half" not in reached and 2 * (before.updated or 0) < found.total <= 2 * found.updated:
+            self.note(now, "half", f"Half way: {found.updated} of {found.total} machines are new.")
+
+    def _follow_machines(self, records: PoolRecords, census: MachineCounts, now: datetime) -> None:
+        lives, moving = self.lives, {each.name: each for each in census.moving}
+        machines: dict[str, Machine] = {}  # filled only when needed, which most looks do not
+        for name, verdict in census.fresh.items():
+            life = lives.get(name)
+            if life is None:
+                if len(lives) >= MAX_LIVES:
+                    continue
+                life = lives[name] = Life(new=verdict is not False)
+            elif not life.new and verdict and name not in moving:
+                life.new, life.created, life.ready = True, life.created or now, now  # updated in place
+            if life.new and verdict is False and life.ready is None:
+                life.new = False  # it had not shown its version yet
+            if life.new and life.ready is None:
+                if name not in moving and not machines:
+                    machines = {each.name: each for each in records.machines}
+                _note_arrival(life, moving.get(name) or machines.get(name) or records.nodes.get(name), now)
+            if name in moving:
+                life.leaving = moving[name].meta.deleted
+            elif not life.new and (node := records.nodes.get(name)) and node.cordoned:
+                life.leaving = life.leaving or node.cordoned_since or now
+        if census.source != "none" and census.fresh:
+            for name in lives.keys() - census.fresh.keys():
+                lives[name].gone = lives[name].gone or now
+
+
+def _note_arrival(life: Life, subject: Machine | Node | None, now: datetime) -> None:
+    life.created = life.created or (subject.meta.created if subject else None) or now
+    if isinstance(subject, Node):
+        life.provisioned, life.ready = subject.meta.created, _true_since(subject, "Ready", now)
+    elif subject:
+        life.provisioned = life.provisioned or _true_since(subject, "InfrastructureReady", now)
+        life.ready = _true_since(subject, "Ready", now) if subject.node else None
+    else:
+        life.ready = now  # all that we know of a bare instance is that it appeared
+
+
+def _true_since(record: BaseRecord, type: str, now: datetime) -> datetime | None:
+    condition = record.condition(type)
+    return (condition.since or now) if condition and condition.status == "True" else None

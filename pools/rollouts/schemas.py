@@ -1,0 +1,168 @@
+"""The JSON of rollouts. Scripts depend on these fields: add, but never rename or remove."""
+
+from datetime import datetime
+from typing import Self
+
+from ninja import Field, Schema
+
+from pools.api.schemas import Subject
+from pools.rollouts.recording.current_status import RolloutStatus, headline
+from pools.rollouts.upgrade_report import PoolLine
+
+
+class ForecastOut(Schema):
+    earliest: datetime
+    likely: datetime
+    latest: datetime
+
+
+class SetOut(Schema):
+    name: str
+    machines: int
+    current: bool
+
+
+class RolloutOut(Schema):
+    id: str
+    management: str
+    namespace: str
+    kind: str
+    name: str
+    cluster: str
+    state: str = Field(
+        description="waiting, rolling, stalled, paused or unknown while it lasts; "
+        "then finished, superseded, rolled-back, cancelled or unknown"
+    )
+    live: bool = Field(description="False where this is only how it last stood")
+    change: str
+    from_version: str
+    to_version: str
+    sentence: str
+    updated: int | None
+    in_flight: int
+    waiting: int
+    total: int | None
+    estimate: bool
+    cause: str
+    blocker: Subject | None
+    stalled_since: datetime | None
+    sets: list[SetOut]
+    forecast: ForecastOut | None = Field(description="Meant to hold the finish four times in five")
+    started_at: datetime
+    started_by: str
+    witnessed: bool = Field(description="False where the start was worked out afterwards")
+    action: str | None = Field(description="The ID of the action that started it")
+    ended_at: datetime | None
+    seconds: float | None
+    url: str
+
+    @classmethod
+    def of(cls, standing: RolloutStatus, now: datetime, **more: object) -> Self:
+        progress, rollout = standing.progress, standing.stored
+        assert rollout is not None
+        worked_out = {
+            "id": rollout.id,
+            "state": rollout.state if rollout.ended_at else progress.state,
+            "live": standing.live,
+            "sentence": rollout.story.milestones[-1].text if rollout.ended_at else headline(progress, now),
+            "stalled_since": progress.since if progress.state == "stalled" and not rollout.ended_at else None,
+            "action": rollout.action_id or None,
+            "url": rollout.get_absolute_url(),
+            **more,
+        }
+        copied = {
+            name: getattr(progress if hasattr(progress, name) else rollout, name)
+            for name in cls.model_fields.keys() - worked_out.keys()
+        }
+        return cls.model_validate(copied | worked_out)
+
+
+class Span(Schema):
+    start: datetime
+    end: datetime
+
+
+class MilestoneOut(Schema):
+    at: datetime
+    kind: str
+    text: str
+
+
+class SampleOut(Schema):
+    at: datetime
+    new: int | None
+    old: int | None
+    ready: int | None
+
+
+class StageOut(Schema):
+    name: str
+    start: datetime
+    end: datetime | None
+
+
+class TimelineOut(Schema):
+    name: str
+    new: bool
+    stages: list[StageOut]
+
+
+class RolloutDetail(RolloutOut):
+    milestones: list[MilestoneOut]
+    samples: list[SampleOut]
+    machines: list[TimelineOut]
+    gaps: list[Span] = Field(description="Times at which the dashboard was not watching")
+
+
+class SizeOut(Schema):
+    at: datetime
+    desired: int | None
+    ready: int | None
+
+
+class ShareOut(Schema):
+    on: int = Field(description="On the version or a later one")
+    behind: int
+    unknown: int
+    total: int
+    percent: int
+
+
+class PoolUpgrade(Schema):
+    management: str
+    namespace: str
+    cluster: str
+    kind: str
+    name: str
+    status: str = Field(description="on, behind or unknown")
+    machines: ShareOut
+    running: dict[str, int]
+
+    @classmethod
+    def of(cls, line: PoolLine) -> Self:
+        pool = line.row.summary
+        return cls(
+            management=line.row.management,
+            cluster=pool.cluster,
+            **pool.key._asdict(),
+            status=line.verdict,
+            machines=ShareOut.model_validate(line.machines),
+            running=line.runs,
+        )
+
+
+class TrendPoint(Schema):
+    at: datetime
+    on: int
+    behind: int
+
+
+class DeliveryOut(Schema):
+    key: str
+    event: str
+    destination: str
+    state: str = Field(description="pending, delivered or abandoned")
+    attempts: int
+    error: str
+    created_at: datetime
+    delivered_at: datetime | None

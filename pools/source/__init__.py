@@ -1,0 +1,1 @@
+"""Reads the mirror for one caller, within their scope."""

@@ -1,0 +1,1 @@
+"""What each machine and pool is doing, decided once. Health, rollouts, actions and pages read it."""

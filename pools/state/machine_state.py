@@ -1,0 +1,27 @@
+"""The state of one machine or instance."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from topology.records import Ref
+
+MachineStateName = Literal["ready", "provisioning", "joining", "not-ready", "unknown", "failed", "deleting"]
+
+
+class MachineState(Struct, frozen=True, gc=False):
+    state: MachineStateName
+    ready: bool | None
+    label: str
+    cause: str = ""  # a sentence
+    since: datetime | None = None
+    problem: bool = False  # broken, or slow past its threshold
+    code: str = ""  # set where the state is worth a finding: a key of `faults.FAULTS`
+    subject: Ref | None = None  # the object at fault, where that is not the Machine
+    details: tuple[str, ...] = ()
+    quote: str = ""  # the gist of the provider's error, where that is the cause
+
+
+READY = MachineState("ready", True, "Ready")
+DOWN = ("node-not-ready", "node-gone", "instance-gone")

@@ -1,0 +1,233 @@
+"""The state of a Machine, with its deepest known cause."""
+
+from datetime import datetime
+
+from pools.state.conditions import complaint_of, error_of, is_error, is_quiet, words_of
+from pools.state.deletion import deletion_state
+from pools.state.machine_state import DOWN, READY, MachineState
+from pools.state.nodes import excuse_spot, node_state, pressure_cause, unready_state
+from pools.state.quoting import gist, named, says
+from pools.state.reachability import is_starting, lost_contact, started_at
+from pools.state.thresholds import earliest, lasted, latest, thresholds
+from pools.wording import words as spaced
+from topology.graph.joined import PoolRecords
+from topology.records import Condition, InfraMachine, Machine, PoolType
+
+__all__ = ["MachineState", "machine_state", "machine_states", "node_state"]
+
+_VITAL = {"Ready", "NodeReady", "NodeHealthy", "InfrastructureReady", "HealthCheckSucceeded"}
+_NODE_GONE = {"NodeDeleted", "NodeNotFound", "NodeDoesNotExist"}
+_NODE_UNSEEN = {"ConnectionDown", "InspectionFailed", "InternalError", "NodeInspectionFailed"}
+_INSTANCE_GONE = {"terminated", "shutting-down", "stopped", "stopping", "deleted", "deleting", "deallocated"}
+_COMPONENTS = {
+    "APIServerPodHealthy": "the API server",
+    "ControllerManagerPodHealthy": "the controller manager",
+    "SchedulerPodHealthy": "the scheduler",
+    "EtcdPodHealthy": "etcd",
+    "EtcdMemberHealthy": "the etcd member",
+}
+# These follow from other conditions, or say nothing of readiness.
+_NOT_CAUSES = {"Ready", "Available", "UpToDate", "Paused", "OwnerRemediated", "ExternallyRemediated"}
+
+
+def machine_state(machine: Machine, records: PoolRecords, now: datetime) -> MachineState:
+    return _state(machine, records, now, lost_contact(records, now))
+
+
+def machine_states(records: PoolRecords, now: datetime) -> list[MachineState]:
+    """In the order of `records.machines`."""
+    lost = lost_contact(records, now)
+    return [_state(machine, records, now, lost) for machine in records.machines]
+
+
+def _state(machine: Machine, records: PoolRecords, now: datetime, lost: Condition | None) -> MachineState:
+    infra = records.infra_machines.get(machine.meta.ref.name)
+    if machine.meta.deleted is not None:
+        return deletion_state(machine, infra, records.cluster, now)
+    failed = machine.failure or machine.phase == "Failed" or (infra and _has_failed(infra))
+    if lost and machine.node and not failed:
+        cause = "Cluster API cannot reach the workload cluster."
+        return MachineState("unknown", None, "Unknown", cause, lost.since)
+    if failed:
+        state = _failed(machine, infra)
+    elif _is_ready(machine):
+        state = _second_opinion(machine, infra, records, now)
+        if state is READY:
+            return state
+    elif machine.node:
+        state = _unwell(machine, infra, now)
+    else:
+        return _arriving(machine, infra, records, now)
+    if _is_leaving(machine, state, records, now):
+        return MachineState("deleting", False, "Leaving", "The provider is taking it away.", state.since)
+    spot = records.hardware.spot or (infra is not None and infra.hardware.spot)
+    return excuse_spot(state, now) if spot else state
+
+
+def _has_failed(infra: InfraMachine) -> bool:
+    return bool(infra.failure) or infra.state in ("Failed", "failed", "FAILED")
+
+
+def _is_ready(machine: Machine) -> bool:
+    vouched = False
+    for condition in machine.conditions:
+        if condition.type in _VITAL:
+            if condition.status == "True":
+                vouched = vouched or condition.type in ("Ready", "NodeReady")
+            elif not is_quiet(condition, machine):
+                return False
+        # Only newer control planes pass these on to Ready.
+        elif condition.status == "False" and condition.type in _COMPONENTS:
+            return False
+    return vouched and bool(machine.node)
+
+
+def _second_opinion(
+    machine: Machine, infra: InfraMachine | None, records: PoolRecords, now: datetime
+) -> MachineState:
+    """A Machine's Ready is a copy, which lags, and stops changing if its controller is down."""
+    node = records.nodes.get(machine.provider_id)
+    if node and not node.is_true("Ready"):
+        return unready_state(node.condition("Ready"), node.meta.created, now)
+    if infra and infra.state.lower() in _INSTANCE_GONE:
+        cause = f"The provider reports the instance as {infra.state.lower()}."
+        return MachineState("not-ready", False, "Stopping", cause, subject=infra.ref)
+    return READY
+
+
+def _is_leaving(machine: Machine, state: MachineState, records: PoolRecords, now: datetime) -> bool:
+    """A cloud that shrinks a pool ends the instance first. The Machine hears of it minutes later."""
+    return (
+        records.pool.type is PoolType.MACHINE_POOL
+        and state.code in DOWN
+        and not lasted(state.since, thresholds().settle, now)
+        and (state.code == "node-gone" or machine.provider_id not in records.pool.provider_ids)
+    )
+
+
+def _failed(machine: Machine, infra: InfraMachine | None) -> MachineState:
+    error = error_of(infra) or error_of(machine) or complaint_of(machine)
+    words = (infra.failure if infra else "") or machine.failure or (words_of(error) if error else "")
+    gone = bool(machine.node and infra and infra.state.lower() in _INSTANCE_GONE)
+    return MachineState(
+        "failed",
+        False,
+        "Failed",
+        says("The provider", words) if words else "The provider gives no reason.",
+        error.since if error else None,
+        problem=True,
+        code="instance-gone" if gone else "machine-failed",
+        subject=infra.ref if infra else None,
+        quote=gist(words),
+    )
+
+
+def _arriving(
+    machine: Machine, infra: InfraMachine | None, records: PoolRecords, now: datetime
+) -> MachineState:
+    limits, subject = thresholds(), infra.ref if infra else None
+    infra_ready, bootstrap = (
+        machine.condition("InfrastructureReady"),
+        machine.condition("BootstrapConfigReady"),
+    )
+    provisioned = machine.provisioned or (infra is not None and infra.ready)
+    born = latest(machine.meta.created, started_at(records.cluster))
+
+    error = (None if provisioned else error_of(infra)) or (
+        infra_ready if infra_ready and is_error(infra_ready) else None
+    )
+    if error:
+        words = words_of(error)
+        return MachineState(
+            "provisioning", False, "Cannot be created", says("The provider", words), error.since or born,
+            True, "provisioning-failed", subject, quote=gist(words),
+        )  # fmt: skip
+    if bootstrap and is_error(bootstrap):
+        cause = says("The bootstrap provider", words_of(bootstrap))
+        return MachineState(
+            "provisioning", False, "Cannot be created", cause, bootstrap.since, True, "bootstrap-failed",
+            machine.bootstrap,
+        )  # fmt: skip
+    if provisioned:
+        since = latest(born, infra_ready.since if infra_ready and infra_ready.status == "True" else None)
+        cause = "The instance is running, but its Node has not registered."
+        late = lasted(since, limits.joining, now)
+        label, code = ("Not joining", "machine-not-joining") if late else ("Joining", "")
+        return MachineState("joining", False, label, cause, since, late, code)
+
+    limit = limits.provisioning
+    if is_starting(records.cluster):
+        cause, subject, limit = "The cluster is still starting.", None, limits.cluster_start
+    elif bootstrap and bootstrap.status != "True":
+        cause, subject = "Its bootstrap data is not ready.", machine.bootstrap
+    elif complaint := complaint_of(infra):
+        cause = says("The provider", words_of(complaint))
+    else:
+        cause = "The provider has not reported an instance."
+    late = lasted(born, limit, now)
+    label, code = ("Stuck provisioning", "machine-not-provisioning") if late else ("Provisioning", "")
+    return MachineState("provisioning", False, label, cause, born, late, code, subject)
+
+
+def _unwell(machine: Machine, infra: InfraMachine | None, now: datetime) -> MachineState:
+    """The Machine has had a Node."""
+    node, infra_ready = machine.condition("NodeReady"), machine.condition("InfrastructureReady")
+    if machine.updating_in_place:
+        updating = machine.condition("Updating")
+        if updating and not lasted(updating.since, thresholds().provisioning, now):
+            return MachineState("provisioning", False, "Updating in place", since=updating.since)
+    if infra and infra.state.lower() in _INSTANCE_GONE:
+        since = earliest(*(each.since for each in (node, infra_ready) if each and each.status != "True"))
+        cause = f"The provider reports the instance as {infra.state.lower()}."
+        return MachineState(
+            "not-ready", False, "Instance gone", cause, since, True, "instance-gone", infra.ref
+        )
+    if node is None or node.status == "True":
+        return _failing_check(machine, infra, now)
+    if node.reason in _NODE_GONE:
+        cause = "The Node was removed from the workload cluster."
+        return MachineState("not-ready", False, "Node gone", cause, node.since, True, "node-gone")
+    if node.reason in _NODE_UNSEEN:
+        # The first control plane Node registers before Cluster API has connected to the cluster.
+        if not lasted(earliest(machine.meta.created, node.since), thresholds().settle, now):
+            return MachineState("joining", False, "Starting", since=machine.meta.created)
+        return _not_reported(node.since)
+    return unready_state(node, machine.meta.created, now)
+
+
+def _not_reported(since: datetime | None) -> MachineState:
+    cause = "Cluster API has no current report of the Node."
+    return MachineState("unknown", None, "Unknown", cause, since, code="node-unknown")
+
+
+def _failing_check(machine: Machine, infra: InfraMachine | None, now: datetime) -> MachineState:
+    """The Node is not known to be down, yet something keeps the Machine from being ready."""
+    loud = [each for each in machine.conditions if not is_quiet(each, machine)]
+    causes = [each for each in loud if each.type not in _NOT_CAUSES] or [
+        each for each in loud if each.type == "Ready"
+    ]
+    if not causes:
+        return _not_reported(None)
+    check = min(causes, key=lambda each: (each.status == "Unknown", each.type == "HealthCheckSucceeded"))
+    limits, words = thresholds(), words_of(check)
+    code, label, subject = "machine-not-ready", "Not ready", None
+    if check.type == "NodeHealthy" and (pressure := pressure_cause(check.message)):
+        code, label, cause = "node-pressure", "Under pressure", pressure
+    elif check.type in _COMPONENTS:
+        code, cause = "component-unhealthy", says(f"The check of {_COMPONENTS[check.type]}", words)
+    elif check.type == "InfrastructureReady":
+        complaint, subject = complaint_of(infra), machine.infra
+        cause = says(named(infra) if infra else "The provider", words_of(complaint) if complaint else words)
+    elif check.type in ("Ready", "NodeHealthy", "HealthCheckSucceeded"):
+        cause = says("Cluster API", words)
+    else:
+        cause = says(f"The check “{spaced(check.type)}”", words)
+
+    # Checks of the Node itself count at once. The others lag a new Node, and flicker as siblings come and go.
+    direct = check.status == "False" and (check.type in _VITAL - {"InfrastructureReady"} or is_error(check))
+    born = earliest(machine.meta.created, check.since)
+    new = not lasted(born, limits.provisioning + limits.joining, now)
+    if new and not direct and not lasted(check.since or born, limits.joining, now):
+        return MachineState("joining", False, "Starting", cause, born)
+    problem = lasted(check.since, limits.not_ready if direct else limits.settle, now)
+    return MachineState("not-ready", False, label, cause, check.since, problem, code, subject)

@@ -1,0 +1,96 @@
+"""Who decides a pool's replicas."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from topology.graph.joined import PoolRecords
+from topology.records import Bounds, GitOps, PoolType, Writer
+from topology.records.managers import LAST_APPLIED
+
+_GITOPS_MANAGERS = ("kustomize-controller", "helm", "argocd", LAST_APPLIED)
+
+
+class ReplicaOwner(Struct, frozen=True):
+    kind: Literal["pool", "topology", "autoscaler", "cloud", "gitops"]
+    sentence: str
+    name: str = ""
+    bounds: Bounds | None = None
+
+
+def replica_owners(records: PoolRecords) -> tuple[ReplicaOwner, ...]:
+    """Never empty. The writer nearest to the pool comes first."""
+    pool = records.pool
+    if pool.type is PoolType.CONTROL_PLANE and pool.hosted and pool.desired is None:
+        return (ReplicaOwner("cloud", "The provider runs and sizes this control plane.", records.provider),)
+    found = tuple(filter(None, (_cloud(records), _autoscaler(records), _topology(records), _gitops(records))))
+    sentence = f"This {pool.kind} sets its own replicas, and nothing else is known to change them."
+    return found or (ReplicaOwner("pool", sentence, pool.name),)
+
+
+def _between(bounds: Bounds | None) -> str:
+    return f", between {bounds.min or 0} and {bounds.max}" if bounds and bounds.max is not None else ""
+
+
+def _cloud(records: PoolRecords) -> ReplicaOwner | None:
+    infra, manager = records.infra_pool, records.pool.replicas_managed_by
+    bounds = infra.bounds if infra else None
+    if infra and infra.cloud_autoscales:
+        title = infra.profile.title if infra.profile else "pool"
+        sentence = f"The cloud autoscales this {title}{_between(bounds)}, whatever replicas says."
+        return ReplicaOwner("cloud", sentence, records.provider, bounds)
+    if manager is None:
+        return None
+    name = "" if manager in ("", "true") else manager
+    who = f"An autoscaler outside Cluster API{f' ({name})' if name else ''}"
+    sentence = f"{who} sizes this pool{_between(bounds)}. Replicas only follows it."
+    return ReplicaOwner("cloud", sentence, name or records.provider, bounds)
+
+
+def _autoscaler(records: PoolRecords) -> ReplicaOwner | None:
+    bounds = records.pool.autoscaler
+    if bounds is None:
+        return None
+    sentence = f"The cluster autoscaler sizes this pool{_between(bounds)}."
+    return ReplicaOwner("autoscaler", sentence, "cluster autoscaler", bounds)
+
+
+def _topology(records: PoolRecords) -> ReplicaOwner | None:
+    entry, cluster = records.entry, records.pool.meta.cluster
+    if entry is None or entry.replicas is None:
+        return None
+    where = f"its entry {entry.name}" if entry.name else "its control plane"
+    sentence = (
+        f"The topology of Cluster {cluster} sets {entry.replicas} in {where}, and undoes edits to the pool."
+    )
+    return ReplicaOwner("topology", sentence, cluster)
+
+
+def _gitops(records: PoolRecords) -> ReplicaOwner | None:
+    pool, cluster, entry = records.pool, records.cluster, records.entry
+    if entry and cluster:
+        field = "replicas" if entry.type is PoolType.CONTROL_PLANE else "workers"
+        applies = entry.replicas is not None and _applies(cluster.writers, field)
+        return _tool(cluster.gitops, "the Cluster's topology") if applies else None
+    applies = _applies(pool.writers, "replicas")
+    # A manifest for an autoscaled pool normally leaves replicas out: claim it only on evidence.
+    if not pool.writers and (pool.autoscaler or pool.replicas_managed_by is not None):
+        applies = False
+    return _tool(pool.gitops, "this pool's replicas") if applies else None
+
+
+def _applies(writers: tuple[Writer, ...], field: str) -> bool:
+    """A hand edit takes a field from its manager until the next sync, so only evidence rules it out."""
+    tools = [each for each in writers if each.manager.startswith(_GITOPS_MANAGERS)]
+    by_hand = [each for each in writers if each.manager.startswith(("kubectl", "capi-dashboard"))]
+    return not tools or any(field in each.fields for each in tools + by_hand)
+
+
+def _tool(gitops: GitOps | None, what: str) -> ReplicaOwner | None:
+    if gitops is None:
+        return None
+    when = "upgrade" if gitops.tool == "Helm" else "sync"
+    name = f"{gitops.tool} {gitops.kind} {gitops.name}"
+    return ReplicaOwner(
+        "gitops", f"The {name} applies {what}, and may undo an edit at its next {when}.", name
+    )

@@ -1,0 +1,157 @@
+"""Which of a pool's machines are up to date. A MachinePool's own counters are never consulted."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import lru_cache
+
+from pools.state.target import Memory, pending_version, replace_before
+from topology.graph.joined import PoolRecords
+from topology.records import Machine, MachineSet, PoolType
+from topology.records.versions import parse_version, plain_version, same_version
+
+Judge = Callable[[Machine], bool | None]
+
+
+def freshness(
+    records: PoolRecords, now: datetime | None = None, memory: Memory | None = None
+) -> dict[str, bool | None]:
+    """Up to date, outdated or unknown, by Machine name; by provider ID in a pool without Machines."""
+    if not records.has_machines:
+        return _instances(records, memory)
+    now = now or datetime.now(UTC)
+    if records.pool.type is PoolType.DEPLOYMENT:
+        judge = _by_machine_set(records, now)
+    elif records.pool.type is PoolType.CONTROL_PLANE:
+        judge = _by_control_plane(records, now)
+    else:
+        judge = _by_provider(records, memory)
+    if wanted := pending_version(records):
+        return {
+            each.name: judge(each) if runs(each.kubelet_version or each.version, wanted) else False
+            for each in records.machines
+        }
+    return {each.name: judge(each) for each in records.machines}
+
+
+@lru_cache(maxsize=1024)
+def runs(kubelet: str, wanted: str, managed: bool = False) -> bool:
+    """A vendor picks the patch release itself, and a managed service may upgrade unasked, but never back."""
+    if same_version(kubelet, wanted):
+        return True
+    have, want = parse_version(kubelet), parse_version(wanted)
+    if not (have and want and have.order > want.order):
+        return False
+    return managed or (have[:2] == want[:2] and plain_version(kubelet).lstrip("v") != kubelet.lstrip("v"))
+
+
+def is_managed(records: PoolRecords) -> bool:
+    return records.pool.hosted or (records.profile is not None and records.profile.machines == "never")
+
+
+def wanted_kubelet(records: PoolRecords) -> str:
+    """Empty where the pool's version says nothing about its kubelets."""
+    if records.profile and records.profile.version == "ignored":
+        return ""
+    return pending_version(records) or records.pool.version
+
+
+def current_set(records: PoolRecords, now: datetime) -> MachineSet | None:
+    """The set that a MachineDeployment is moving to. None until its controller has made one."""
+    pool, sets = records.pool, records.machine_sets
+    cutoff = _cutoff(pool.rollout_after, now)
+    for each in reversed(sets):
+        if each.template.fingerprint == pool.template.fingerprint and not _before(each.meta.created, cutoff):
+            return each
+    return None
+
+
+def turnover_applies(records: PoolRecords, memory: Memory | None, has_versions: bool) -> bool:
+    """Whether the provider IDs that have gone since a change are the best evidence that there is."""
+    if not (memory and memory.origin and memory.old_ids):
+        return False
+    wanted = wanted_kubelet(records)
+    return not (has_versions and wanted and not same_version(memory.origin.version, wanted))
+
+
+def reports_model(records: PoolRecords) -> bool:
+    return any(each.latest_model is not None for each in records.infra_machines.values())
+
+
+def _by_machine_set(records: PoolRecords, now: datetime) -> Judge:
+    current, sets = current_set(records, now), records.sets_of_machines
+    current_uid, revision = current.uid if current else None, records.pool.revision
+
+    def judge(machine: Machine) -> bool | None:
+        owner = sets.get(machine.name)
+        if owner and owner.meta.uid == current_uid:
+            return not _changing_in_place(machine)
+        # A set can reach us before the change to its MachineDeployment does.
+        return None if owner is None or (revision and (owner.revision or 0) > revision) else False
+
+    return judge
+
+
+def _by_control_plane(records: PoolRecords, now: datetime) -> Judge:
+    wanted, cutoff = records.pool.version, _cutoff(records.pool.rollout_after, now)
+
+    def judge(machine: Machine) -> bool | None:
+        if _before(machine.meta.created, cutoff) or _changing_in_place(machine):
+            return False
+        if wanted and machine.version and not runs(machine.version, wanted):
+            return False
+        # Only the controller can compare a Machine's kubeadm settings with the control plane's.
+        verdict = machine.condition("UpToDate")
+        return not (verdict and verdict.status == "False" and "Deleting" not in verdict.reason)
+
+    return judge
+
+
+def _by_provider(records: PoolRecords, memory: Memory | None) -> Judge:
+    wanted, cutoff, hardware = wanted_kubelet(records), replace_before(records), records.hardware
+    image = hardware.image if hardware.pinned_field else ""
+    estimating = turnover_applies(records, memory, has_versions=True) and not reports_model(records)
+    old_ids = memory.old_ids if memory and estimating else frozenset()
+
+    def judge(machine: Machine) -> bool | None:
+        if _before(machine.meta.created, cutoff) or machine.provider_id in old_ids:
+            return False
+        infra = records.infra_machines.get(machine.name)
+        kubelet = machine.kubelet_version or machine.version or (infra.kubelet_version if infra else "")
+        if wanted and kubelet and not runs(kubelet, wanted):
+            return False
+        if infra and infra.latest_model is not None:
+            # The field is also unset on an instance that the provider has not looked at yet.
+            return infra.latest_model or (False if infra.ready or machine.node else None)
+        if image and infra and infra.hardware.pinned_field and infra.hardware.image != image:
+            return False
+        return True if (wanted and kubelet) or old_ids or cutoff else None
+
+    return judge
+
+
+def _instances(records: PoolRecords, memory: Memory | None) -> dict[str, bool | None]:
+    wanted, pool, managed = wanted_kubelet(records), records.pool, is_managed(records)
+    if memory and turnover_applies(records, memory, bool(records.nodes or pool.versions)):
+        return {each: each not in memory.old_ids for each in pool.provider_ids}
+    # Counts by version do not say which instance is which, unless all agree and none is missing.
+    verdicts = {runs(version, wanted, managed) for version in pool.versions}
+    complete = len(verdicts) == 1 and sum(pool.versions.values()) == len(pool.provider_ids)
+    shared = verdicts.pop() if wanted and complete else None
+    return {
+        each: runs(node.kubelet_version, wanted, managed)
+        if wanted and (node := records.nodes.get(each)) and node.kubelet_version
+        else shared
+        for each in pool.provider_ids
+    }
+
+
+def _changing_in_place(machine: Machine) -> bool:
+    return bool(machine.meta.annotations) and machine.updating_in_place
+
+
+def _cutoff(after: datetime | None, now: datetime) -> datetime | None:
+    return after if after and after <= now else None
+
+
+def _before(created: datetime | None, cutoff: datetime | None) -> bool:
+    return cutoff is not None and created is not None and created < cutoff

@@ -1,0 +1,1 @@
+"""What pages share: live updates, charts, exports and links."""

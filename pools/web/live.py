@@ -1,0 +1,56 @@
+"""Serves a page, and the updates that keep it current. static/js/live.js asks for them."""
+
+import hashlib
+import time
+import zlib
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.template.loader import render_to_string
+from django.utils.cache import patch_vary_headers
+
+from pools.access.principal import principal_of
+from pools.web.render_cache import Renderings
+
+# What depends on the clock alone is drawn again this often.
+REDRAW_SECONDS = 30
+
+_renderings = Renderings()
+
+
+def render_live(
+    request: HttpRequest,
+    template: str,
+    version: object,
+    context: Callable[[], dict[str, Any]],
+    *,
+    audience: Hashable = None,
+) -> HttpResponse:
+    """`version` is anything whose repr changes when the page should; `context` runs only if it has.
+
+    Callers with the same `audience` may get the same rendering of an update. It must be all that the content
+    takes from the caller, which rules out a name or a CSRF token. A whole page is never shared.
+    """
+    path = request.get_full_path()
+    # Each address has its own moment, so that the open tabs are not all drawn again at once.
+    period = (time.time() + zlib.crc32(path.encode())) // REDRAW_SECONDS
+    subject = repr((version, path, period))
+    revision = hashlib.sha256(f"{subject}{principal_of(request).fingerprint}".encode()).hexdigest()[:16]
+    shown = request.headers.get("X-Revision")
+
+    def render() -> str:
+        return render_to_string(
+            template, context() | {"revision": revision, "fragment": bool(shown)}, request
+        )
+
+    if shown == revision:
+        response = HttpResponse(status=204)
+    elif shown and audience:
+        response = HttpResponse(_renderings.get((subject, audience), render))
+    else:
+        response = HttpResponse(render())
+    response["X-Revision"] = revision
+    response["Cache-Control"] = "no-store"
+    patch_vary_headers(response, ["X-Revision"])
+    return response
