@@ -88,7 +88,7 @@ def chart(id: str, figure: charts.Figure, description: str) -> SafeString:
     )
 
 
-@register.inclusion_tag("parts/pager.html", takes_context=True)
+@register.inclusion_tag("parts/_pager.html", takes_context=True)
 def pager(context: template.Context, page: Any, noun: str) -> dict[str, Any]:
     """Previous and next for a Paginator's page, by the `page` parameter."""
     return {"page": page, "noun": noun, "request": context["request"]}

@@ -24,7 +24,7 @@ register.filter("tone", tone_of)
 _MOST_CONDITIONS = 40
 
 
-@register.inclusion_tag("parts/conditions.html")
+@register.inclusion_tag("parts/_conditions.html")
 def conditions(record: BaseRecord) -> dict[str, Any]:
     """Those that say something come first; the quiet ones share a line."""
     shown = record.conditions[:_MOST_CONDITIONS]

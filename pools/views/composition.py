@@ -31,7 +31,7 @@ def fragment(request: HttpRequest) -> HttpResponse:
     principal = principal_of(request)
     return render_live(
         request,
-        "fleet/makeup.html",
+        "fleet/_composition.html",
         version_of(read_statuses(principal)),
         lambda: _context(read_fleet(principal).pools),
         audience=principal.scopes,

@@ -1,4 +1,4 @@
-"""Turns an ownership tree into labelled, linked boxes for templates/parts/graph.html."""
+"""Turns an ownership tree into labelled, linked boxes for templates/parts/_graph.html."""
 
 from typing import Any
 

@@ -52,7 +52,7 @@ def page(request: HttpRequest, management: str, namespace: str, kind: str, name:
     if show := request.GET.get("show"):
         if show not in ("yaml", "events") or not found.fetchable:
             raise Http404("That cannot be shown for this object.")
-        return render(request, "object/fetched.html", _fetch(management, found.ref, show))
+        return render(request, "object/_fetched.html", _fetch(management, found.ref, show))
     version = version_of(filter(None, [found.status]), with_data=False), found.record
     return render_live(
         request, "object/page.html", version, lambda: {"management": management, "found": found}
