@@ -4,15 +4,14 @@ The `kubernetes` loader is not used: it leaves keys in temporary files, runs plu
 and goes on anonymously when they fail.
 """
 
-import codecs
-import json
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
-import yaml
+
+from topology.documents import DocumentError, parse_documents, read_documents
 
 MAX_BYTES = 16 * 1024 * 1024
 
@@ -100,7 +99,7 @@ class Kubeconfig:
         config = cls(f"The kubeconfig {', '.join(map(str, present))}")
         for path in present:
             origin = f"The kubeconfig {path}"
-            config.add(parse(_read(path), origin), path.parent, origin)
+            config.add(_read(path, origin), path.parent, origin)
         return config
 
     def add(self, document: Mapping[str, Any], folder: Path, origin: str) -> None:
@@ -148,45 +147,25 @@ class Kubeconfig:
             raise ConfigError(f"{self.origin} has a broken {section} {name!r}: {error}.") from None
 
 
-def parse(content: bytes, origin: str) -> dict[str, Any]:
-    """YAML or JSON, in UTF-8 or (as PowerShell redirects it) UTF-16."""
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    # Bytes of another encoding can only be in comments and names.
-    text = content.decode("utf-16" if wide else "utf-8-sig", errors="replace").rstrip("\x1a\x00")
+def parse(content: bytes, origin: str, *, aliases: bool = True) -> dict[str, Any]:
     try:
-        document = json.loads(text)  # JSON may be indented with tabs, which YAML forbids.
-    except (ValueError, RecursionError):
-        document = _parse_yaml(text, origin)
+        return _first(parse_documents(content, origin, unique_keys=False, aliases=aliases), origin)
+    except DocumentError as error:
+        raise ConfigError(str(error)) from None
+
+
+def _read(path: Path, origin: str) -> dict[str, Any]:
+    try:
+        return _first(read_documents(path, origin, MAX_BYTES, unique_keys=False), origin)
+    except DocumentError as error:
+        raise ConfigError(str(error)) from None
+
+
+def _first(documents: list[Any], origin: str) -> dict[str, Any]:
+    document = documents[0] if documents else {}
     if not isinstance(document, dict):
         raise ConfigError(f"{origin} is not a kubeconfig: it should hold `clusters`, `users` and `contexts`.")
     return document
-
-
-def _parse_yaml(text: str, origin: str) -> Any:
-    try:
-        return next((document for document in yaml.safe_load_all(text) if document is not None), {})
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        # The parser's own message quotes the line, which may hold a token.
-        mark = getattr(error, "problem_mark", None)
-        place = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
-        raise ConfigError(
-            f"{origin} is not valid YAML or JSON{place}. Correct it, or export it again."
-        ) from None
-
-
-def _read(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise ConfigError(
-            f"The kubeconfig {path} cannot be read: {error.strerror}. Check the path and its permissions."
-        ) from None
-    if len(content) > MAX_BYTES:
-        raise ConfigError(
-            f"The kubeconfig {path} is over {MAX_BYTES >> 20} MB. Check that it is the right file."
-        )
-    return content
 
 
 def _without_nulls(value: Any) -> Any:

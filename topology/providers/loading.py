@@ -1,15 +1,14 @@
 """Reads and checks profile files: ours, and the user's."""
 
-import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from string import Formatter
-from typing import Any, Literal, get_args, get_origin, get_type_hints
+from typing import Literal, get_args, get_origin, get_type_hints
 
 import msgspec
-import yaml
 
+from topology.documents import DocumentError, read_documents
 from topology.providers.instances import COMMAND_PLACEHOLDERS
 from topology.providers.profile import Profile, Test
 
@@ -48,56 +47,15 @@ def _read_file(path: Path) -> Profiles:
 
 def _entries(path: Path) -> list[object]:
     try:
-        with path.open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise ProfileError(f"Cannot read the profile file {path}: {error.strerror}.") from None
-    if len(content) > MAX_FILE_BYTES:
-        raise ProfileError(f"The profile file {path} is over the limit of 1 MB.")
-    try:
-        documents = _documents(content)
-    except (yaml.YAMLError, ValueError) as error:
-        raise ProfileError(f"The profile file {path} is not valid YAML or JSON: {error}") from None
-    except RecursionError:
-        raise ProfileError(f"The profile file {path} is nested too deeply.") from None
+        documents = read_documents(path, f"The profile file {path}", MAX_FILE_BYTES)
+    except DocumentError as error:
+        raise ProfileError(str(error)) from None
     entries = [
-        entry
-        for document in documents
-        if document is not None
-        for entry in (document if isinstance(document, list) else [document])
+        entry for document in documents for entry in (document if isinstance(document, list) else [document])
     ]
     if not entries:
         raise ProfileError(f"The profile file {path} holds no profile.")
     return entries
-
-
-def _documents(content: bytes) -> list[object]:
-    try:
-        # YAML refuses the tabs that JSON allows, so JSON is tried as itself first.
-        return [json.loads(content, object_pairs_hook=_json_object)]
-    except (json.JSONDecodeError, UnicodeDecodeError):
-        return list(yaml.load_all(content, _Loader))
-
-
-def _refuse_repeats(keys: Iterable[object]) -> None:
-    """Both formats would silently keep the last, as when a profile's leading dash is forgotten."""
-    seen = set()
-    for key in keys:
-        if key in seen:
-            raise ValueError(f"it has the key {key} twice in one place.")
-        seen.add(key)
-
-
-def _json_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    _refuse_repeats(key for key, _ in pairs)
-    return dict(pairs)
-
-
-class _Loader(yaml.SafeLoader):
-    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        node = super().compose_mapping_node(anchor)
-        _refuse_repeats(key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode))
-        return node
 
 
 def _tidied(entry: object) -> object:

@@ -2,8 +2,6 @@
 
 import base64
 
-import yaml
-
 from topology.kube import kubeconfig
 from topology.kube.client import Client, Resource
 from topology.kube.config import ConfigError, Connection, connection_from_dict
@@ -37,25 +35,8 @@ def vet(content: bytes, origin: str) -> Connection:
     subject = f"The kubeconfig of {origin}"
     if len(content) > MAX_BYTES:
         raise ConfigError(f"{subject} is over {MAX_BYTES >> 10} kB.")
-    # Recoded, so that the alias check and the parser cannot read the same bytes differently.
-    text = content.decode("utf-8-sig", errors="replace").replace("\0", "")
-    if _has_aliases(text):
-        raise ConfigError(f"{subject} uses YAML aliases, which can expand without limit.")
-    try:
-        connection = connection_from_dict(origin, kubeconfig.parse(text.encode(), subject))
-    except ConfigError:
-        raise
-    # PyYAML raises all sorts on tagged values, and their messages quote the content.
-    except Exception:
-        raise ConfigError(f"{subject} is not a kubeconfig that we can read.") from None
+    connection = connection_from_dict(origin, kubeconfig.parse(content, subject, aliases=False))
     user = connection.user
     if user.username or user.as_user or not (user.token or user.client_certificate_data):
         raise ConfigError(f"{subject} must sign in with just an inline client certificate or token.")
     return connection
-
-
-def _has_aliases(text: str) -> bool:
-    try:
-        return any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text))
-    except (yaml.YAMLError, ValueError, OverflowError):
-        return False  # It is JSON, or the parser will say where it is broken.
