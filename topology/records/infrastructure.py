@@ -43,6 +43,7 @@ def read_infra_machine(raw: Raw) -> InfraMachine:
         kubelet_version=text(raw, "status.version"),
         addresses=read_addresses(raw),
         hardware=_hardware(raw, MACHINE_FIELDS),
+        written=read_written(raw),
     )
 
 

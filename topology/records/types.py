@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import Any, Literal
 
 from topology.providers import Profile
+from topology.providers.states import Lifecycle, lifecycle_of
 from topology.records import keys
 from topology.records.base import BaseRecord, Bounds, GitOps, Meta, PoolKey, Ref, Strategy, Value, Writer
 
@@ -122,6 +123,20 @@ class InfraMachine(BaseRecord, frozen=True, kw_only=True):
     kubelet_version: str = ""
     addresses: tuple[tuple[str, str], ...] = ()
     hardware: Hardware = Hardware()
+    written: datetime | None = None
+
+    @property
+    def lifecycle(self) -> Lifecycle:
+        return lifecycle_of(self.state)
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.failure) or self.lifecycle == "failed"
+
+    @property
+    def down(self) -> bool:
+        """The instance has stopped or ended, or is about to."""
+        return self.lifecycle in ("ending", "ended", "stopped")
 
 
 class InfraPool(BaseRecord, frozen=True, kw_only=True):
@@ -144,6 +159,10 @@ class InfraPool(BaseRecord, frozen=True, kw_only=True):
     gitops: GitOps | None = None
     writers: tuple[Writer, ...] = ()
     written: datetime | None = None
+
+    @property
+    def lifecycle(self) -> Lifecycle:
+        return lifecycle_of(self.state)
 
 
 class InfraTemplate(BaseRecord, frozen=True, kw_only=True):
