@@ -10,6 +10,7 @@ from django.db import models
 from django.urls import reverse
 from django.utils import timezone
 
+from pools.actions.planning.actions import actions_on, target_of
 from pools.actions.planning.plan import Plan, Write
 
 PLAN_LIFETIME = timedelta(minutes=5)
@@ -131,6 +132,12 @@ class Action(models.Model):
     @property
     def target(self) -> str:
         return self.names[0] if len(self.names) == 1 else f"{len(self.names)} machines of {self.pool_name}"
+
+    @property
+    def detail(self) -> str:
+        """What was asked for, such as "to 5"."""
+        found = actions_on(target_of(self.kind)).get(self.action)
+        return found.detail.format_map(self.params) if found else ""
 
     @property
     def tone(self) -> str:

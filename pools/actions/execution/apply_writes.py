@@ -1,6 +1,5 @@
 """What carrying out a plan needs: each write checked afresh, sent, found again, or taken back."""
 
-import dataclasses
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -19,7 +18,9 @@ from pools.actions.planning.plan import (
     TargetNotFound,
     Write,
 )
-from pools.actions.planning.situation import AnySituation, PoolSituation, Situation
+from pools.actions.planning.request import action_for
+from pools.actions.planning.sending import send
+from pools.actions.planning.situation import AnySituation, Situation
 from pools.wording import listed
 from topology.kube.client import Client
 from topology.kube.errors import Conflict, NotFound
@@ -28,18 +29,6 @@ from topology.records import BaseRecord, fields, keys, read
 from topology.records.raw import Raw, get
 
 UNDO_ATTEMPTS = 5
-
-
-def send(client: Client, write: Write, *, dry_run: bool = False) -> None:
-    ref = write.ref
-    resource = client.resource(ref.group, ref.kind)
-    if write.body is not None:
-        client.patch(resource, ref.namespace, ref.name, write.body, dry_run=dry_run)
-    else:
-        version = write.resource_version or None
-        client.delete(
-            resource, ref.namespace, ref.name, uid=write.uid, resource_version=version, dry_run=dry_run
-        )
 
 
 def next_write(
@@ -62,8 +51,9 @@ def next_write(
 
 
 def recheck(plan: Plan, index: int, situation: AnySituation, *, read_only: bool = False) -> Write:
-    if index and plan.request.action == "remove" and isinstance(situation, PoolSituation):
-        situation = _before_our_marks(situation, plan.writes[:index])
+    action = action_for(plan.request)
+    if index:
+        situation = action.between_writes(situation, plan.writes[:index])
     fresh = decide(_still_to_do(plan, index), situation, read_only=read_only)
     if not set(plan.uids).issuperset(fresh.uids):
         raise PlanChanged("The target was deleted, and another of the same name has taken its place.")
@@ -72,8 +62,7 @@ def recheck(plan: Plan, index: int, situation: AnySituation, *, read_only: bool 
     if index == 0 and (reasons := list(_differences(plan, fresh))):
         raise PlanChanged(*reasons)
     wanted = plan.writes[index]
-    # A decrement must not overtake a mark that is needed again.
-    due = fresh.writes[:1] if plan.request.action == "remove" else fresh.writes
+    due = fresh.writes[:1] if action.writes_in_order else fresh.writes
     if write := next((each for each in due if each.intent == wanted.intent), None):
         return write
     raise PlanChanged(f"“{wanted.summary}” no longer fits. {_would_now(fresh)}")
@@ -81,27 +70,9 @@ def recheck(plan: Plan, index: int, situation: AnySituation, *, read_only: bool 
 
 def _still_to_do(plan: Plan, index: int) -> Request:
     """Machines that are marked or replaced one by one leave the request as each is done."""
-    if plan.request.kind != "machine" or plan.request.action == "remove":
+    if plan.request.kind != "machine" or action_for(plan.request).writes_in_order:
         return plan.request
     return replace(plan.request, names=tuple(write.ref.name for write in plan.writes[index:]))
-
-
-def _before_our_marks(situation: PoolSituation, done: tuple[Write, ...]) -> PoolSituation:
-    """Where a mark deletes at once, the deletion that ours began is no reason to stop."""
-    for machine in situation.targets:
-        if not machine.marked and any(write.uid == machine.uid for write in done):
-            raise PlanChanged(f"Someone has unmarked {machine.name}.")
-    if not situation.marks_delete_at_once:
-        return situation
-    ours = {write.uid for write in done}
-    machines = {
-        each.name: replace(each, meta=replace(each.meta, deleted=None)) if each.uid in ours else each
-        for each in situation.records.machines
-    }
-    records = replace(situation.records, machines=tuple(machines.values()))
-    return dataclasses.replace(
-        situation, records=records, targets=tuple(map(machines.__getitem__, situation.names))
-    )
 
 
 def _differences(plan: Plan, fresh: Plan) -> Iterator[str]:

@@ -13,6 +13,8 @@ from pools.actions.execution.claims import Claim, ClaimLost
 from pools.actions.execution.kubernetes_events import leave_event
 from pools.actions.models import PLAN_LIFETIME, ActionState, Step
 from pools.actions.planning.plan import PlanChanged, Write
+from pools.actions.planning.request import action_for
+from pools.actions.planning.sending import send
 from pools.actions.previews import is_rolling
 from pools.connections import profiles
 from topology.kube.client import Client
@@ -91,7 +93,7 @@ class Execution:
             with self.claim.saving():
                 self._set(step, Status.SENDING, encoded_write=log_writer.encode(write), at=timezone.now())
             try:
-                apply_writes.send(self.client, write)
+                send(self.client, write)
             except ReplyLost as error:
                 failure = error.message
                 log_writer.note(self.action, "reply_lost", f"{error.message} Reading the object to find out.")
@@ -158,9 +160,9 @@ class Execution:
         cause = self.action.timeline.filter(code="stopped").latest("id").message.rstrip(".")
         with self.claim.saving():
             if left := self._summaries(Status.DONE):
-                self._end(
-                    ActionState.DIVERGED, f"{cause}. Done, and not undone: {left}.{self._consequence()}"
-                )
+                done = [step.write for step in self._steps_in(Status.DONE)]
+                result = action_for(self.plan.request).half_done(done)
+                self._end(ActionState.DIVERGED, f"{cause}. Done, and not undone: {left}. {result}".strip())
             elif undone := self._summaries(Status.UNDONE):
                 self._end(ActionState.FAILED, f"{cause}. Undone: {undone}. Nothing else was written.")
             else:
@@ -175,13 +177,6 @@ class Execution:
         except (Forbidden, Invalid) as error:
             log_writer.note(self.action, "not_undone", f"Could not undo it: {error.message}")
             return False
-
-    def _consequence(self) -> str:
-        if self.action.action != "remove":
-            return ""
-        if any(step.write.reversible for step in self._steps_in(Status.DONE)):
-            return " Replicas were not lowered. If the machine has gone it is replaced; if not, unmark it."
-        return " This provider deletes a marked machine at once, so it is replaced instead of removed."
 
     def _hand_over(self) -> None:
         self._leave_events()

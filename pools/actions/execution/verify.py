@@ -12,6 +12,7 @@ from pools.actions.execution.claims import Claim
 from pools.actions.models import Action, ActionState, Step
 from pools.actions.planning import outcomes
 from pools.actions.planning.plan import ActionOutcome, Plan
+from pools.actions.planning.request import action_for
 from pools.connections import profiles
 from topology.kube.errors import KubeError
 from topology.records import Ref
@@ -71,8 +72,8 @@ def _excusing_our_other_actions(action: Action) -> Plan:
 
 
 def _superseded_by(action: Action) -> Action | None:
-    """A later action that wrote the same field. A removal is never excused so: it names its machine."""
-    if action.action == "remove":
+    """A later action that wrote the same field."""
+    if not action_for(action.plan.request).can_be_superseded:
         return None
     later = (other for other in _others(action) if other.at > action.at)
     return next((other for other in later if _fields(other.plan) & _fields(action.plan)), None)

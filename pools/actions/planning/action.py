@@ -1,6 +1,6 @@
 """The parts of which every action is made."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Generic, Literal, TypeVar
@@ -8,9 +8,11 @@ from typing import Generic, Literal, TypeVar
 from msgspec import Struct
 
 from pools.access.roles import Role
+from pools.actions.planning.fresh_reads import Reader
 from pools.actions.planning.plan import ActionOutcome, Guard, Param, Plan, Replacement, Write
 from pools.actions.planning.situation import Situation
 from pools.actions.planning.victims.choice import Victims
+from topology.graph.joined import PoolRecords
 
 S = TypeVar("S", bound=Situation)
 TargetKind = Literal["machine", "pool", "cluster"]
@@ -46,8 +48,15 @@ class Draft(Struct, frozen=True):
     deletes_victims: bool = True  # False where the effect's victims only go later, if ever
 
 
+def _deleted_meanwhile(plan: Plan) -> ActionOutcome:
+    name = plan.pool.name if plan.pool else plan.cluster
+    return ActionOutcome("diverged", f"{name} was deleted in the meantime.")
+
+
 @dataclass(frozen=True, kw_only=True)
 class ActionType(Generic[S]):
+    """All that the engine knows of an action. It never asks for one by name."""
+
     name: str
     target: TargetKind
     label: str
@@ -65,3 +74,25 @@ class ActionType(Generic[S]):
     needs_role: Callable[[S, Effect], Role] | None = None  # where some uses need more than `role`
     form: Callable[[S], Iterable[Param]] | None = None  # where the fields depend on the target
     shown: Callable[[S], bool] = lambda situation: True
+    detail: str = ""  # follows its target in the log, with its parameters filled in, such as "to {version}"
+
+    # Reading
+    needs_pool: bool = True  # False if it also works on a Machine that is in no pool
+    reads_pools: bool = False  # on a Cluster: its pools and their machines are read too
+    read_more: Callable[[Reader, S], S] = lambda reader, situation: situation
+
+    # The drain preview
+    replaces_all: bool = False  # every machine of the pool goes in the end
+    why_undrained: Callable[[PoolRecords], str] = lambda records: ""
+
+    # Writing
+    exempt: Callable[[S, Effect], bool] = lambda situation, effect: False  # waits for no other action
+    # Each write depends on those before it. Otherwise a machine leaves the request once it is written to.
+    writes_in_order: bool = False
+    # The situation in which to recheck the next write, given those made. It may raise PlanChanged.
+    between_writes: Callable[[S, Sequence[Write]], S] = lambda situation, done: situation
+    half_done: Callable[[Sequence[Write]], str] = lambda done: ""  # what it means that only these landed
+
+    # Judging
+    when_gone: Callable[[Plan], ActionOutcome] = _deleted_meanwhile  # its target no longer exists
+    can_be_superseded: bool = True  # by a later action that writes the same field

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from pools.access.roles import Role
-from pools.actions.planning.action import ActionType, Effect, GuardColumn
+from pools.actions.planning.action import ActionType, Effect
 from pools.actions.planning.guards.capacity import capacity
 from pools.actions.planning.guards.codes import Code, block
 from pools.actions.planning.guards.other_writers import change_to_commit
@@ -88,7 +88,7 @@ def decide(request: Request, situation: AnySituation, *, read_only: bool = False
         _placed(blank_plan(request, situation), situation),
         guards=guards_of(action, situation, effect, read_only=read_only),
         role=role_for(action, situation, effect),
-        exempt=action.name == "pause" or effect.column is GuardColumn.SCALE_UP,
+        exempt=action.exempt(situation, effect),
     )
     if not plan.allowed:
         return plan

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from pools.actions.planning.action import ActionType
-from pools.actions.planning.actions import actions_on, skip_drain
+from pools.actions.planning.actions import actions_on
 from pools.actions.planning.build_plan import guards_of, role_for
 from pools.actions.planning.guards.codes import Code
 from pools.actions.planning.plan import Offer, Param
@@ -32,7 +32,8 @@ def offers(
 
 def lone_offers(machine: Machine, now: datetime, *, read_only: bool = False) -> tuple[Offer, ...]:
     """For a Machine that is in no pool."""
-    return _offers([skip_drain.ACTION], MachineSituation(machine=machine, now=now), read_only, ())
+    actions = [action for action in actions_on("machine").values() if not action.needs_pool]
+    return _offers(actions, MachineSituation(machine=machine, now=now), read_only, ())
 
 
 def bulk_offers(records: PoolRecords, now: datetime, *, read_only: bool = False) -> tuple[Offer, ...]:

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import structs
 
-from pools.actions.planning.drain_preview import DrainPreview, MachineDrain
+from pools.actions.planning.drain_preview import DRAIN_SKIPPED, DrainPreview, MachineDrain
 from pools.actions.planning.plan import Guard, Plan
+from pools.actions.planning.request import action_for
 from pools.wording import counted, duration
 from pools.workloads import sources_for
 from topology.graph.joined import PoolRecords
-from topology.records import Machine, PoolType, keys
+from topology.records import Machine, keys
 from topology.workload.client import WorkloadUnreadable
 from topology.workload.preview import Victim, read_drains
 
@@ -52,21 +53,16 @@ def _doomed(plan: Plan, records: PoolRecords) -> tuple[list[Machine], bool]:
     if not names and plan.destructive:
         if plan.request.kind == "machine":
             names = list(plan.request.names)
-        elif plan.request.action in ("rollout", "upgrade"):
+        elif action_for(plan.request).replaces_all:
             names = [machine.name for machine in records.machines]
     by_name = {machine.name: machine for machine in records.machines if machine.node}
     return [by_name[name] for name in dict.fromkeys(names) if name in by_name], not plan.may_remove
 
 
 def _why_undrained(plan: Plan, records: PoolRecords, machine: Machine) -> str:
-    if plan.request.action == "skip-drain" or keys.SKIP_DRAIN in machine.meta.annotations:
-        return "The drain is skipped, so no disruption budget applies."
-    profile = records.profile if records.pool.type is PoolType.MACHINE_POOL else None
-    cloud_picks = profile and plan.request.action == "scale" and profile.scale_down == "cloud"
-    if profile and cloud_picks and profile.cloud_drains != "yes":
-        drains = "does not drain it" if profile.cloud_drains == "no" else "may not drain it"
-        return f"The cloud picks the instance and {drains}, so count on no disruption budget."
-    return ""
+    if keys.SKIP_DRAIN in machine.meta.annotations:
+        return DRAIN_SKIPPED
+    return action_for(plan.request).why_undrained(records)
 
 
 def _timeout(machine: Machine) -> str:

@@ -7,6 +7,8 @@ from msgspec import Struct, structs
 
 from topology.workload.drain import Fate, PodFate
 
+DRAIN_SKIPPED = "The drain is skipped, so no disruption budget applies."
+
 # The status shape and the words for each.
 FATES: dict[Fate, tuple[str, str]] = {
     "blocked": ("bad", "blocked by a budget"),

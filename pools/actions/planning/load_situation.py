@@ -4,11 +4,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import msgspec
-
 from pools.actions.planning.fresh_reads import Reader, core_ref, find_pool
 from pools.actions.planning.guards.codes import Code, block
 from pools.actions.planning.plan import BadRequest, Guard, Request, TargetNotFound
+from pools.actions.planning.request import action_for
 from pools.actions.planning.situation import (
     AnySituation,
     ClusterSituation,
@@ -19,11 +18,9 @@ from pools.actions.planning.situation import (
 from topology.records import (
     Cluster,
     InfraMachine,
-    KindRole,
     Machine,
     Pool,
     PoolKey,
-    PoolType,
     Record,
     Ref,
     Unreadable,
@@ -41,33 +38,35 @@ class Undecidable(Exception):
 
 
 def look(reader: Reader, request: Request, base: Situation, rolling: Rolling = False) -> AnySituation:
+    action = action_for(request)
     try:
-        return _look(reader, request, base, rolling)
+        situation = _look(reader, request, base, rolling)
     except Undecidable as error:
-        if request.action == "skip-drain" and error.guard.code == Code.NO_POOL:
-            return look_at_machine(reader, request.names[0], base)
-        raise
+        if action.needs_pool or error.guard.code != Code.NO_POOL:
+            raise
+        situation = look_at_machine(reader, request.names[0], base)
+    whole: AnySituation = action.read_more(reader, situation)
+    return whole
 
 
 def _look(reader: Reader, request: Request, base: Situation, rolling: Rolling) -> AnySituation:
     name = request.names[0]
     if request.kind == "cluster":
-        return look_at_cluster(reader, name, base, with_pools=request.action != "pause")
-    if request.kind == "machine":
-        pool = _pool_of(reader, name)
-    else:
-        ref = reader.pool_ref(request.kind, name)
-        pool = _understood(find_pool(reader, ref), Pool, ref)
+        return look_at_cluster(reader, name, base, with_pools=action_for(request).reads_pools)
+    pool = _pool_of(reader, name) if request.kind == "machine" else pool_named(reader, request.kind, name)
     machine_names = request.names if request.kind == "machine" else ()
-    if request.action == "remediate":
-        reader.health_checks()
     situation = look_at_pool(reader, pool, base, machine_names)
-    situation = replace(
+    return replace(
         situation,
         targets=tuple(_member(reader, situation, each) for each in machine_names),
         rolling=rolling(pool.key) if callable(rolling) else rolling,
     )
-    return _for_upgrade(reader, situation) if request.action == "upgrade" else situation
+
+
+def pool_named(reader: Reader, kind: str, name: str) -> Pool:
+    ref = reader.pool_ref(kind, name)
+    pool: Pool = _understood(find_pool(reader, ref), Pool, ref)
+    return pool
 
 
 def look_at_pool(
@@ -143,16 +142,3 @@ def _member(reader: Reader, situation: PoolSituation, name: str) -> Machine:
 def _no_pool(name: str) -> Undecidable:
     message = f"{name} belongs to no pool, so nothing would replace it or read a mark on it."
     return Undecidable(block(Code.NO_POOL, message, "Look into it with kubectl."))
-
-
-def _for_upgrade(reader: Reader, situation: PoolSituation) -> PoolSituation:
-    pool, cluster = situation.pool, situation.records.cluster
-    if cluster and pool.type is PoolType.CONTROL_PLANE:
-        workers = [each for each in reader.pools_of(cluster, members=False) if each.ref != pool.ref]
-        situation = replace(situation, workers=tuple(workers))
-    name, present = situation.params.get("template", "/"), pool.template.infra
-    if "/" not in name and present in situation.records.templates:
-        ref = msgspec.structs.replace(present, name=name)
-        reader.optional(ref, KindRole.INFRA_TEMPLATE)
-        situation = replace(situation, new_template=reader.index.get(ref))
-    return situation

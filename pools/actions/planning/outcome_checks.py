@@ -65,9 +65,15 @@ def written(message: str, plan: Plan, situation: Situation) -> ActionOutcome:
 
 
 def unfinished(
-    plan: Plan, awaited: str, situation: PoolSituation, *, overdue: bool, started: bool
+    plan: Plan,
+    awaited: str,
+    situation: PoolSituation,
+    *,
+    overdue: bool,
+    started: bool,
+    whole_pool: bool = False,
 ) -> ActionOutcome:
-    return waiting(awaited, _obstacle(plan, situation), overdue=overdue, started=started)
+    return waiting(awaited, _obstacle(plan, situation, whole_pool), overdue=overdue, started=started)
 
 
 def waiting(awaited: str, why: str, *, overdue: bool, started: bool) -> ActionOutcome:
@@ -78,12 +84,10 @@ def waiting(awaited: str, why: str, *, overdue: bool, started: bool) -> ActionOu
     return ActionOutcome("no_effect", f"The change was accepted, but nothing acted on it. {why}".strip())
 
 
-def _obstacle(plan: Plan, situation: PoolSituation) -> str:
+def _obstacle(plan: Plan, situation: PoolSituation, whole_pool: bool) -> str:
     """The deepest known reason why the pool is not moving. A sick machine that is not involved is none."""
     involved = {*plan.request.names, *names_of((*plan.removes, *plan.may_remove))}
-    bystanders = (
-        set() if plan.request.action in ("rollout", "upgrade") else set(names_of(plan.members)) - involved
-    )
+    bystanders = set() if whole_pool else set(names_of(plan.members)) - involved
     for name, state in situation.states.items():
         if state.cause and (state.problem or state.code) and name not in bystanders:
             return f"{name}: {state.cause}"
@@ -176,4 +180,6 @@ def judge_rolled(
     moving = situation.progress.state is RolloutState.ROLLING and old < total
     started = old < total or bool(newcomers(plan, situation))
     awaited = f"{counted(old, 'old machine')} to be replaced" if old else "the new machines to be ready"
-    return unfinished(plan, awaited, situation, overdue=overdue and not moving, started=started)
+    return unfinished(
+        plan, awaited, situation, overdue=overdue and not moving, started=started, whole_pool=True
+    )

@@ -5,7 +5,6 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from pools.actions.execution.apply_writes import send
 from pools.actions.planning import writes
 from pools.actions.planning.build_plan import READ_ONLY, blank_plan, decide, refused
 from pools.actions.planning.drain import with_drain
@@ -13,6 +12,7 @@ from pools.actions.planning.fresh_reads import Reader
 from pools.actions.planning.guards.codes import Code, block
 from pools.actions.planning.load_situation import Rolling, Undecidable, look
 from pools.actions.planning.plan import Guard, Plan, Request, Write
+from pools.actions.planning.sending import send
 from pools.actions.planning.situation import PoolSituation, Situation
 from topology.kube.client import Client
 from topology.kube.errors import Conflict, Forbidden, Invalid, KubeError, Unauthorized

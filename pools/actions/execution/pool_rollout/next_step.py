@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from pools.actions.planning.actions.rollout import holds
+from pools.actions.planning.guards.table import holds
 from pools.state.machines import machine_state
 from topology.graph.joined import PoolRecords
 from topology.records import Machine

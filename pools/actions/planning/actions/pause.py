@@ -8,6 +8,7 @@ from pools.actions.planning import outcome_checks
 from pools.actions.planning.action import ActionType, Draft, Effect
 from pools.actions.planning.guards import other_writers, state
 from pools.actions.planning.guards.codes import Code, block, warn
+from pools.actions.planning.guards.table import blocking, warning
 from pools.actions.planning.plan import ActionOutcome, Guard, Plan
 from pools.actions.planning.situation import ClusterSituation, PoolSituation, Situation
 from pools.actions.planning.writes import timestamp
@@ -40,11 +41,10 @@ def _unpaused(situation: PoolSituation) -> list[Pool | InfraPool]:
 
 
 def _check_any(*records: Cluster | Pool | InfraPool) -> Iterator[Guard]:
-    yield from filter(None, [state.being_deleted(*records)])
+    yield from blocking(state.being_deleted(*records))
     # A tool leaves alone a field that its manifest does not set, and few manifests set this one.
     declared = [each for each in records if any("paused" in writer.fields for writer in each.writers)]
-    if gitops := other_writers.applied_from_git(*declared):
-        yield warn(Code.GITOPS, gitops.message)
+    yield from warning(other_writers.applied_from_git(*declared))
 
 
 def check(situation: PoolSituation, _: Effect) -> Iterator[Guard]:
@@ -114,6 +114,7 @@ ACTION = ActionType[PoolSituation](
     judge=judge,
     needs_role=needs_role,
     shown=lambda situation: bool(_unpaused(situation)),
+    exempt=lambda situation, effect: True,
 )
 CLUSTER_ACTION = ActionType[ClusterSituation](
     name="pause",
@@ -125,4 +126,5 @@ CLUSTER_ACTION = ActionType[ClusterSituation](
     draft=draft_cluster,
     judge=judge,
     shown=lambda situation: not situation.cluster.paused,
+    exempt=lambda situation, effect: True,
 )

@@ -1,13 +1,16 @@
 """Asks a MachineHealthCheck to treat a machine as unhealthy, where its owner will then act."""
 
+import dataclasses
 from collections.abc import Iterator
 
 from pools.access.roles import Role
 from pools.actions.planning import outcome_checks
 from pools.actions.planning.action import ActionType, Draft, Effect
 from pools.actions.planning.actions import replace
+from pools.actions.planning.fresh_reads import Reader
 from pools.actions.planning.guards import state
 from pools.actions.planning.guards.codes import Code, block
+from pools.actions.planning.guards.table import blocking
 from pools.actions.planning.plan import ActionOutcome, Guard, Plan
 from pools.actions.planning.situation import PoolSituation
 from pools.actions.planning.writes import timestamp
@@ -17,6 +20,11 @@ from topology.records import HealthCheck, Machine, PoolType, fields, keys
 _INSTEAD = "Replace the machine instead."
 
 _NOT_HANDED_OVER = ("RemediationTemplateNotFound", "RemediationRequestCreationFailed")
+
+
+def _read_health_checks(reader: Reader, situation: PoolSituation) -> PoolSituation:
+    reader.health_checks()
+    return dataclasses.replace(situation, records=reader.joined(situation.pool))
 
 
 def _checks(situation: PoolSituation) -> list[HealthCheck]:
@@ -30,7 +38,7 @@ def check(situation: PoolSituation, _: Effect) -> Iterator[Guard]:
         message = f"The dashboard sees no MachineHealthCheck that selects {machine.name}."
         yield block(Code.NO_HEALTH_CHECK, message, _INSTEAD, offer="replace")
     elif all(each.pause_annotated for each in checks):
-        yield state.paused_by_annotation(checks[0])
+        yield from blocking(state.paused_by_annotation(checks[0]))
     elif keys.REMEDIATE in machine.meta.annotations:
         message = f"Remediation of {machine.name} has already been asked for."
         yield block(Code.NO_CHANGE, message, _INSTEAD, offer="replace")
@@ -105,4 +113,5 @@ ACTION = ActionType[PoolSituation](
     check=check,
     draft=draft,
     judge=judge,
+    read_more=_read_health_checks,
 )

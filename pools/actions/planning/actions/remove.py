@@ -1,6 +1,9 @@
 """Marks machines, then lowers replicas, so that exactly these go and none replaces them."""
 
-from collections.abc import Iterator
+import dataclasses
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
 
 from pools.access.roles import Role
 from pools.actions.planning import outcome_checks
@@ -8,7 +11,7 @@ from pools.actions.planning.action import ActionType, Draft, Effect, GuardColumn
 from pools.actions.planning.actions.mark import write_mark
 from pools.actions.planning.guards.codes import Code, block, warn
 from pools.actions.planning.guards.state import REPLACE_INSTEAD
-from pools.actions.planning.plan import Guard
+from pools.actions.planning.plan import Guard, PlanChanged, Write
 from pools.actions.planning.situation import PoolSituation
 from pools.actions.planning.victims.choice import Victims
 from pools.actions.planning.victims.pool import (
@@ -94,6 +97,30 @@ def draft(situation: PoolSituation, effect: Effect) -> Draft:
     return Draft(sentence, (*marks, situation.set_replicas(effect.replicas)), notes, destructive=True)
 
 
+def _before_our_marks(situation: PoolSituation, done: Sequence[Write]) -> PoolSituation:
+    """Where a mark deletes at once, the deletion that ours began is no reason to stop."""
+    for machine in situation.targets:
+        if not machine.marked and any(write.uid == machine.uid for write in done):
+            raise PlanChanged(f"Someone has unmarked {machine.name}.")
+    if not situation.marks_delete_at_once:
+        return situation
+    ours = {write.uid for write in done}
+    machines = {
+        each.name: replace(each, meta=replace(each.meta, deleted=None)) if each.uid in ours else each
+        for each in situation.records.machines
+    }
+    records = replace(situation.records, machines=tuple(machines.values()))
+    return dataclasses.replace(
+        situation, records=records, targets=tuple(map(machines.__getitem__, situation.names))
+    )
+
+
+def _half_done(done: Sequence[Write]) -> str:
+    if any(write.reversible for write in done):
+        return "Replicas were not lowered. If the machine has gone it is replaced; if not, unmark it."
+    return "This provider deletes a marked machine at once, so it is replaced instead of removed."
+
+
 ACTION = ActionType[PoolSituation](
     name="remove",
     target="machine",
@@ -106,4 +133,10 @@ ACTION = ActionType[PoolSituation](
     check=check,
     draft=draft,
     judge=outcome_checks.judge_shrunk,
+    # Replicas must not be lowered while a mark is missing.
+    writes_in_order=True,
+    between_writes=_before_our_marks,
+    half_done=_half_done,
+    # It names its machines, so another machine going is never excused by a later action.
+    can_be_superseded=False,
 )

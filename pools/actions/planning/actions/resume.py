@@ -109,4 +109,5 @@ CLUSTER_ACTION = ActionType[ClusterSituation](
     draft=draft_cluster,
     judge=judge,
     shown=lambda situation: bool(_pauses_on(situation.cluster)),
+    reads_pools=True,
 )

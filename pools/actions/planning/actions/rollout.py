@@ -1,21 +1,19 @@
 """Replaces every machine of a pool, with no change to its settings."""
 
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import Any
 
 from pools.access.roles import Role
 from pools.actions.planning import outcome_checks
 from pools.actions.planning.action import ActionType, Draft, Effect, GuardColumn
 from pools.actions.planning.actions import rollout_machine_pool as machine_pool
-from pools.actions.planning.guards import state
 from pools.actions.planning.guards.codes import Code, block, warn
 from pools.actions.planning.plan import ActionOutcome, Guard, Plan, Write
 from pools.actions.planning.situation import PoolSituation
 from pools.actions.planning.victims.pool import count_of
 from pools.actions.planning.writes import timestamp
 from pools.wording import counted
-from topology.graph.joined import PoolRecords
 from topology.records import PoolType, fields
 
 # Up to Cluster API v1.12, a MachineSet made in the very second of the trigger counts as outdated for good.
@@ -111,13 +109,6 @@ def _trigger(situation: PoolSituation, after: str) -> Write:
     return situation.patch(records.pool, {path: after}, summary)
 
 
-def holds(records: PoolRecords, now: datetime) -> list[Guard]:
-    """Why our worker must not delete the next machine of a MachinePool just now."""
-    situation, effect = PoolSituation(records=records, now=now), Effect(GuardColumn.ROLLOUT)
-    rules = (state.incomplete_read, state.pool_deleting, state.paused, state.frozen)
-    return [guard for rule in rules if (guard := rule(situation, effect))]
-
-
 def judge(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome:
     if plan.members:
         old, total = len(outcome_checks.remaining(plan.members, situation)), len(plan.members)
@@ -139,4 +130,5 @@ ACTION = ActionType[PoolSituation](
     draft=draft,
     judge=judge,
     form=lambda situation: [machine_pool.MAX_UNAVAILABLE] if machine_pool.by_worker(situation) else [],
+    replaces_all=True,
 )

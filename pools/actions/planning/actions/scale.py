@@ -13,6 +13,7 @@ from pools.actions.planning.situation import PoolSituation
 from pools.actions.planning.victims.choice import Victims
 from pools.actions.planning.victims.pool import is_predictable, scale_down_victims
 from pools.wording import are, counted, listed
+from topology.graph.joined import PoolRecords
 from topology.records import PoolType
 
 REPLICAS = Param("replicas", "Replicas", "count", "How many machines the pool should have.", required=True)
@@ -100,6 +101,14 @@ def _who_goes(situation: PoolSituation, effect: Effect) -> str:
     return " ".join(parts) or "No machine goes, since it has no more than that now."
 
 
+def _why_undrained(records: PoolRecords) -> str:
+    profile = records.profile if records.pool.type is PoolType.MACHINE_POOL else None
+    if profile and profile.scale_down == "cloud" and profile.cloud_drains != "yes":
+        drains = "does not drain it" if profile.cloud_drains == "no" else "may not drain it"
+        return f"The cloud picks the instance and {drains}, so count on no disruption budget."
+    return ""
+
+
 def judge(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome:
     assert plan.capacity
     before, after = plan.capacity.desired or 0, plan.capacity.desired_after or 0
@@ -136,4 +145,7 @@ ACTION = ActionType[PoolSituation](
     judge=judge,
     needs_role=lambda _, effect: Role.OPERATOR if effect.column is GuardColumn.SCALE_DOWN else Role.ON_CALL,
     form=lambda situation: [replace(REPLICAS, initial=str(situation.replicas or 0))],
+    detail="to {replicas}",
+    exempt=lambda _, effect: effect.column is GuardColumn.SCALE_UP,
+    why_undrained=_why_undrained,
 )

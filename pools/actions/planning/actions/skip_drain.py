@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from pools.access.roles import Role
 from pools.actions.planning import outcome_checks
 from pools.actions.planning.action import ActionType, Draft, Effect
+from pools.actions.planning.drain_preview import DRAIN_SKIPPED
 from pools.actions.planning.guards import state
 from pools.actions.planning.guards.codes import Code, block, warn
+from pools.actions.planning.guards.table import blocking
 from pools.actions.planning.plan import ActionOutcome, Guard, Plan
 from pools.actions.planning.situation import MachineSituation, PoolSituation
 from pools.state.deletion import deletion_state
@@ -46,7 +48,7 @@ def check(either: Either, _: Effect) -> Iterator[Guard]:
         if pause.kind == "cluster":
             yield block(Code.PAUSED, state.describe_pause(pause), f"Resume {pause.subject.name} first.")
     if machine.pause_annotated:
-        yield state.paused_by_annotation(machine)
+        yield from blocking(state.paused_by_annotation(machine))
     if not machine.deleting:
         message = f"{machine.name} is not being deleted."
         yield block(
@@ -79,11 +81,15 @@ def draft(either: Either, _: Effect) -> Draft:
     return Draft(f"{summary}, so that its deletion goes on.", (write,), notes, destructive=True)
 
 
+def _gone(plan: Plan) -> ActionOutcome:
+    return ActionOutcome("succeeded", f"{plan.target_name} has gone.")
+
+
 def judge(plan: Plan, either: Either, overdue: bool) -> ActionOutcome:
     (write,) = plan.writes
     machine = either.records.machine(write.ref.name) if isinstance(either, PoolSituation) else either.machine
     if machine is None or machine.uid != write.uid:
-        return ActionOutcome("succeeded", f"{write.ref.name} has gone.")
+        return _gone(plan)
     situation = either.around(machine) if isinstance(either, PoolSituation) else either
     skip = write.changes[0].steps[-1]
     return outcome_checks.overwritten(plan, situation) or outcome_checks.waiting(
@@ -107,4 +113,7 @@ ACTION = ActionType[Either](
     draft=draft,
     judge=judge,
     shown=_is_shown,
+    needs_pool=False,
+    why_undrained=lambda records: DRAIN_SKIPPED,
+    when_gone=_gone,
 )

@@ -8,6 +8,7 @@ from pools.actions.planning.action import ActionType, Draft, Effect
 from pools.actions.planning.actions.mark import MARK
 from pools.actions.planning.guards import state
 from pools.actions.planning.guards.codes import Code, block
+from pools.actions.planning.guards.table import blocking
 from pools.actions.planning.plan import ActionOutcome, Guard, Plan
 from pools.actions.planning.situation import PoolSituation
 from pools.actions.planning.writes import kubectl
@@ -16,9 +17,7 @@ from topology.records import keys
 
 def check(situation: PoolSituation, effect: Effect) -> Iterator[Guard]:
     (machine,) = situation.targets
-    yield from filter(
-        None, [state.incomplete_read(situation, effect), state.target_deleting(situation, effect)]
-    )
+    yield from blocking(state.incomplete_read(situation, effect), state.target_deleting(situation, effect))
     infra = situation.records.infra_machines.get(machine.name) if situation.records.infra_pool else None
     if infra and infra.marked:
         yield block(

@@ -1,5 +1,6 @@
 """Changes the Kubernetes version of a pool that no topology owns, with its image where that is pinned."""
 
+import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,12 +10,13 @@ from pools.access.roles import Role
 from pools.actions.planning import outcome_checks
 from pools.actions.planning.action import ActionType, Draft, Effect, GuardColumn
 from pools.actions.planning.actions import rollout
-from pools.actions.planning.guards import skew
+from pools.actions.planning.actions import upgrade_skew as skew
+from pools.actions.planning.fresh_reads import Reader
 from pools.actions.planning.guards.codes import Code, block, warn
 from pools.actions.planning.plan import ActionOutcome, Guard, Param, Plan
 from pools.actions.planning.situation import PoolSituation
 from pools.rollouts.measure.progress import freshness
-from topology.records import InfraTemplate, PoolType, fields
+from topology.records import InfraTemplate, KindRole, PoolType, fields
 from topology.records.versions import same_version
 
 VERSION = Param("version", "Version", "version", "Such as v1.34.1.", required=True)
@@ -37,6 +39,20 @@ def _present_image(situation: PoolSituation) -> str:
 def _new_image(situation: PoolSituation) -> str | None:
     given = situation.params.get(_image_param(situation).name)
     return None if given == _present_image(situation) else given
+
+
+def _read_more(reader: Reader, situation: PoolSituation) -> PoolSituation:
+    """The workers that a control plane could leave behind, and the template that the request names."""
+    pool, cluster = situation.pool, situation.records.cluster
+    if cluster and pool.type is PoolType.CONTROL_PLANE:
+        workers = [each for each in reader.pools_of(cluster, members=False) if each.ref != pool.ref]
+        situation = dataclasses.replace(situation, workers=tuple(workers))
+    name, present = situation.params.get("template", "/"), pool.template.infra
+    if "/" not in name and present in situation.records.templates:
+        ref = replace(present, name=name)
+        reader.optional(ref, KindRole.INFRA_TEMPLATE)
+        situation = dataclasses.replace(situation, new_template=reader.index.get(ref))
+    return situation
 
 
 def form(situation: PoolSituation) -> Iterator[Param]:
@@ -184,4 +200,7 @@ ACTION = ActionType[PoolSituation](
     draft=draft,
     judge=judge,
     form=form,
+    detail="to {version}",
+    read_more=_read_more,
+    replaces_all=True,
 )

@@ -8,9 +8,10 @@ from pools.access.roles import Role
 from pools.actions.planning import outcome_checks
 from pools.actions.planning.action import ActionType, Draft, Effect
 from pools.actions.planning.actions import upgrade
-from pools.actions.planning.guards import other_writers, skew, state
+from pools.actions.planning.actions import upgrade_skew as skew
+from pools.actions.planning.guards import other_writers, state
 from pools.actions.planning.guards.codes import Code, block, warn
-from pools.actions.planning.guards.table import shared_guards
+from pools.actions.planning.guards.table import blocking, shared_guards, warning
 from pools.actions.planning.plan import ActionOutcome, Guard, Param, Plan
 from pools.actions.planning.situation import ClusterSituation, PoolSituation
 from pools.rollouts.measure.progress import RolloutState
@@ -51,11 +52,10 @@ def check(situation: ClusterSituation, _: Effect) -> Iterator[Guard]:
         message = "This Cluster has no topology, and so no version of its own."
         yield block(Code.UNSUPPORTED, message, "Upgrade its control plane, and then each pool.")
         return
-    yield from filter(None, [state.being_deleted(cluster), state.freeze_on(cluster)])
+    yield from blocking(state.being_deleted(cluster), state.freeze_on(cluster))
     for pause in cluster_pauses(cluster):
         yield block(Code.PAUSED, state.describe_pause(pause), f"Resume {cluster.name} first.", offer="resume")
-    if gitops := other_writers.applied_from_git(cluster):
-        yield warn(Code.GITOPS, gitops.message)
+    yield from warning(other_writers.applied_from_git(cluster))
     if version := situation.params.get("version"):
         yield from _check_version(situation, cluster.topology, version)
         for pool in _following(situation):
@@ -192,4 +192,6 @@ ACTION = ActionType[ClusterSituation](
     draft=draft,
     judge=judge,
     form=form,
+    detail="to {version}",
+    reads_pools=True,
 )

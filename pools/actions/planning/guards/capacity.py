@@ -3,8 +3,9 @@
 from collections import Counter
 
 from pools.actions.planning.action import Effect, GuardColumn
-from pools.actions.planning.guards.codes import Code, block
-from pools.actions.planning.plan import Capacity, Guard
+from pools.actions.planning.guards.codes import Code
+from pools.actions.planning.guards.concern import Concern, Suggestion
+from pools.actions.planning.plan import Capacity
 from pools.actions.planning.situation import PoolSituation
 from pools.wording import counted, listed
 from topology.records import Machine, PoolType, keys
@@ -31,7 +32,7 @@ def _perhaps_working(situation: PoolSituation) -> frozenset[str]:
     return frozenset(name for name, state in situation.states.items() if state.ready is not False)
 
 
-def too_little_left(situation: PoolSituation, effect: Effect) -> Guard | None:
+def too_little_left(situation: PoolSituation, effect: Effect) -> Concern | None:
     """Too little is half of what the pool is meant to have, or less."""
     desired = situation.replicas or 0
     if situation.records.has_machines:
@@ -44,12 +45,12 @@ def too_little_left(situation: PoolSituation, effect: Effect) -> Guard | None:
         return None
     left = counted(after, "working machine") if after > 0 else "no working machine"
     when = "When its turn comes, this" if _only_queues(situation, effect) else "This"
-    return block(
+    return Concern(
         Code.LOW_CAPACITY, f"{when} leaves {left}, of the {before} that it has now.", "Scale up first."
     )
 
 
-def zone_emptied(situation: PoolSituation, effect: Effect) -> Guard | None:
+def zone_emptied(situation: PoolSituation, effect: Effect) -> Concern | None:
     ready = [each for each in situation.records.machines if each.name in situation.ready and each.zone]
     sizes = Counter(each.zone for each in ready)
     certain = Counter(each.zone for each in ready if each.name in effect.victims.certain)
@@ -66,7 +67,7 @@ def zone_emptied(situation: PoolSituation, effect: Effect) -> Guard | None:
         return None
     will = "will" if all(certain[zone] == sizes[zone] for zone in emptied) else "may"
     will = "may" if _only_queues(situation, effect) else will
-    return block(
+    return Concern(
         Code.ZONE_EMPTY, f"{listed(emptied)} {will} be left with no ready machine.", "Scale up first."
     )
 
@@ -75,7 +76,7 @@ def _only_queues(situation: PoolSituation, effect: Effect) -> bool:
     return effect.column is GuardColumn.MARK and not situation.marks_delete_at_once
 
 
-def quorum_lost(situation: PoolSituation, effect: Effect) -> Guard | None:
+def quorum_lost(situation: PoolSituation, effect: Effect) -> Concern | None:
     pool, machines = situation.pool, situation.records.machines
     if pool.type is not PoolType.CONTROL_PLANE or not machines:
         return None
@@ -84,7 +85,7 @@ def quorum_lost(situation: PoolSituation, effect: Effect) -> Guard | None:
         message = "This would leave the cluster with no working API server."
         working = _perhaps_working(situation)
         none_left = working and not _left(situation, effect, working)
-        return block(Code.QUORUM, message, instead) if none_left else None
+        return Concern(Code.QUORUM, message, instead) if none_left else None
     healthy = frozenset(each.name for each in machines if each.name in situation.ready and _votes(each))
     left = _left(situation, effect, healthy)
     if len(healthy) < _majority(len(machines)):
@@ -92,14 +93,14 @@ def quorum_lost(situation: PoolSituation, effect: Effect) -> Guard | None:
             f"Only {len(healthy)} of {counted(len(machines), 'etcd member')} can be seen to be healthy, "
             f"and a quorum takes {_majority(len(machines))}. No member can safely join or leave."
         )
-        return block(Code.QUORUM, message, "Bring the failed members back, or restore etcd, first.")
+        return Concern(Code.QUORUM, message, "Bring the failed members back, or restore etcd, first.")
     # A scale-down lowers the quorum as it goes, one member at a time. The healthy ones may go first.
     shrinks = effect.replicas is not None and effect.replicas < len(machines)
     members = len(machines) - (len(healthy) - left if shrinks else 0)
     if left < _majority(members):
         leaves = counted(left, "healthy etcd member")
         message = f"This would leave {leaves}, and a quorum takes {_majority(members)}."
-        return block(Code.QUORUM, message, instead)
+        return Concern(Code.QUORUM, message, instead)
     return None
 
 
@@ -109,7 +110,7 @@ def _votes(machine: Machine) -> bool:
     return not machine.pause_annotated and all(check.status == "True" for check in checks)
 
 
-def quorum_unchecked(situation: PoolSituation, effect: Effect) -> Guard | None:
+def quorum_unchecked(situation: PoolSituation, effect: Effect) -> Concern | None:
     """Some distributions run their control plane on MachineDeployments, perhaps spread over several."""
     if situation.pool.type is PoolType.CONTROL_PLANE:
         return None
@@ -118,14 +119,14 @@ def quorum_unchecked(situation: PoolSituation, effect: Effect) -> Guard | None:
     if not any(keys.CONTROL_PLANE_ROLE_LABEL in each.meta.labels for each in machines):
         return None
     message = "These machines run the control plane, and the dashboard cannot check etcd's quorum for them."
-    return block(Code.QUORUM, message, "Check that the other members are healthy first.")
+    return Concern(Code.QUORUM, message, "Check that the other members are healthy first.")
 
 
 def _majority(members: int) -> int:
     return members // 2 + 1
 
 
-def control_plane_size(situation: PoolSituation, effect: Effect) -> Guard | None:
+def control_plane_size(situation: PoolSituation, effect: Effect) -> Concern | None:
     pool = situation.pool
     size = situation.replicas if effect.replicas is None else effect.replicas
     if pool.type is not PoolType.CONTROL_PLANE or size is None or not situation.records.has_machines:
@@ -137,5 +138,7 @@ def control_plane_size(situation: PoolSituation, effect: Effect) -> Guard | None
     else:
         return None
     if situation.targets:
-        return block(Code.CONTROL_PLANE_SIZE, message, "Replace the machine instead.", offer="replace")
-    return block(Code.CONTROL_PLANE_SIZE, message, "Scale it to 1, 3 or 5.")
+        return Concern(
+            Code.CONTROL_PLANE_SIZE, message, "Replace the machine instead.", offer=Suggestion.REPLACE
+        )
+    return Concern(Code.CONTROL_PLANE_SIZE, message, "Scale it to 1, 3 or 5.")

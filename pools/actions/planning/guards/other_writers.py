@@ -6,8 +6,9 @@ from typing import Any
 import yaml
 
 from pools.actions.planning.action import Effect, GuardColumn
-from pools.actions.planning.guards.codes import Code, block
-from pools.actions.planning.plan import Guard, Write
+from pools.actions.planning.guards.codes import Code
+from pools.actions.planning.guards.concern import Concern, Suggestion
+from pools.actions.planning.plan import Write
 from pools.actions.planning.situation import PoolSituation
 from pools.state.replica_owners import ReplicaOwner, replica_owners
 from topology.records import Cluster, InfraPool, Pool, PoolType, fields, keys
@@ -17,26 +18,28 @@ def _controller(situation: PoolSituation, kind: str) -> ReplicaOwner | None:
     return next((each for each in replica_owners(situation.records) if each.kind == kind), None)
 
 
-def externally_managed(situation: PoolSituation, effect: Effect) -> Guard | None:
+def externally_managed(situation: PoolSituation, effect: Effect) -> Concern | None:
     cloud = _controller(situation, "cloud")
     if cloud is None or situation.pool.type is not PoolType.MACHINE_POOL:
         return None
     if effect.column in (GuardColumn.MARK, GuardColumn.REMOVE):
         message = f"{cloud.sentence} Marks are ignored."
-        return block(Code.EXTERNALLY_MANAGED, message, "Replace the machine instead.", offer="replace")
-    return block(Code.EXTERNALLY_MANAGED, cloud.sentence, "Change that autoscaler's bounds instead.")
+        return Concern(
+            Code.EXTERNALLY_MANAGED, message, "Replace the machine instead.", offer=Suggestion.REPLACE
+        )
+    return Concern(Code.EXTERNALLY_MANAGED, cloud.sentence, "Change that autoscaler's bounds instead.")
 
 
-def autoscaler(situation: PoolSituation, effect: Effect) -> Guard | None:
+def autoscaler(situation: PoolSituation, effect: Effect) -> Concern | None:
     scaler = _controller(situation, "autoscaler")
     if scaler is None:
         return None
     result = "take a marked machine in place of the idle one that it drained"
     result = result if effect.column is GuardColumn.MARK else "change replicas again"
-    return block(Code.AUTOSCALER, f"{scaler.sentence} It may {result}.", "Change its bounds instead.")
+    return Concern(Code.AUTOSCALER, f"{scaler.sentence} It may {result}.", "Change its bounds instead.")
 
 
-def outside_bounds(situation: PoolSituation, effect: Effect) -> Guard | None:
+def outside_bounds(situation: PoolSituation, effect: Effect) -> Concern | None:
     if effect.replicas is None:
         return None
     infra, profile = situation.records.infra_pool, situation.records.profile
@@ -52,25 +55,25 @@ def outside_bounds(situation: PoolSituation, effect: Effect) -> Guard | None:
         else:
             continue
         message = f"{who} keeps this pool to {limit}, so it cannot have {effect.replicas}."
-        offer = "replace" if effect.column is GuardColumn.REMOVE else ""
-        return block(Code.OUTSIDE_BOUNDS, message, f"Change {where} first.", offer=offer)
+        offer = Suggestion.REPLACE if effect.column is GuardColumn.REMOVE else ""
+        return Concern(Code.OUTSIDE_BOUNDS, message, f"Change {where} first.", offer=offer)
     return None
 
 
-def gitops(situation: PoolSituation, effect: Effect) -> Guard | None:
+def gitops(situation: PoolSituation, effect: Effect) -> Concern | None:
     records = situation.records
     if effect.column in (GuardColumn.ROLLOUT, GuardColumn.UPGRADE):
         return applied_from_git(records.cluster if records.entry else None, records.pool, records.infra_pool)
     tool = _controller(situation, "gitops")
-    return block(Code.GITOPS, tool.sentence, "") if tool else None
+    return Concern(Code.GITOPS, tool.sentence) if tool else None
 
 
-def applied_from_git(*records: Cluster | Pool | InfraPool | None) -> Guard | None:
+def applied_from_git(*records: Cluster | Pool | InfraPool | None) -> Concern | None:
     for record in records:
         if record and (tool := record.gitops):
             name = f"{tool.tool} {tool.kind} {tool.name}"
-            return block(
-                Code.GITOPS, f"The {name} applies {record.kind} {record.name}, and may undo an edit.", ""
+            return Concern(
+                Code.GITOPS, f"The {name} applies {record.kind} {record.name}, and may undo an edit."
             )
     return None
 

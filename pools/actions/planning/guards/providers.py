@@ -1,9 +1,9 @@
 """Situations that come from what a pool's provider does, or does not do."""
 
 from pools.actions.planning.action import Effect, GuardColumn
-from pools.actions.planning.guards.codes import Code, block
+from pools.actions.planning.guards.codes import Code
+from pools.actions.planning.guards.concern import Concern, Suggestion
 from pools.actions.planning.instances import as_script, instance_commands
-from pools.actions.planning.plan import Guard
 from pools.actions.planning.situation import PoolSituation
 from pools.actions.planning.victims.pool import is_predictable
 from topology.providers.instances import parse_provider_id
@@ -17,31 +17,33 @@ DRAINS = {
 }
 
 
-def unknown_provider(situation: PoolSituation, effect: Effect) -> Guard | None:
+def unknown_provider(situation: PoolSituation, effect: Effect) -> Concern | None:
     pool = situation.pool
     if pool.type is PoolType.MACHINE_POOL and situation.records.profile is None:
         kind = pool.template.infra.kind if pool.template.infra else "this pool's infrastructure"
         message = f"The dashboard has no profile for {kind}, so it cannot say what the provider will do."
-        return block(
+        return Concern(
             Code.UNKNOWN_PROVIDER, message, "Add a profile for this kind, or use the provider's tools."
         )
     chooses = effect.column in (GuardColumn.SCALE_DOWN, GuardColumn.MARK, GuardColumn.REMOVE)
     if pool.type is PoolType.CONTROL_PLANE and chooses and not is_predictable(situation.records):
         message = f"The dashboard does not know how a {pool.kind} chooses the machine to delete."
-        return block(Code.UNKNOWN_PROVIDER, message, "Replace the machine instead.", offer="replace")
+        return Concern(
+            Code.UNKNOWN_PROVIDER, message, "Replace the machine instead.", offer=Suggestion.REPLACE
+        )
     return None
 
 
-def cloud_chooses(situation: PoolSituation, effect: Effect) -> Guard | None:
+def cloud_chooses(situation: PoolSituation, effect: Effect) -> Concern | None:
     profile = situation.records.profile
     if profile is None or is_predictable(situation.records):
         return None
     who = "ends every instance" if effect.replicas == 0 else "chooses which instances go"
     message = f"The {profile.title} {who}. {DRAINS[profile.cloud_drains]}"
-    return block(Code.CLOUD_CHOOSES, message, "Drain and end the instance yourself.")
+    return Concern(Code.CLOUD_CHOOSES, message, "Drain and end the instance yourself.")
 
 
-def uneven_zones(situation: PoolSituation, effect: Effect) -> Guard | None:
+def uneven_zones(situation: PoolSituation, effect: Effect) -> Concern | None:
     profile, infra, pool = situation.records.profile, situation.records.infra_pool, situation.pool
     if not (profile and infra and profile.divides_by_zones and effect.replicas):
         return None
@@ -55,10 +57,10 @@ def uneven_zones(situation: PoolSituation, effect: Effect) -> Guard | None:
         f"This {profile.title} has the same number in each of its {zones} zones, and rounds down: "
         f"{effect.replicas} would give {real}."
     )
-    return block(Code.UNEVEN_ZONES, message, f"Scale it to {real} or {real + zones}.")
+    return Concern(Code.UNEVEN_ZONES, message, f"Scale it to {real} or {real + zones}.")
 
 
-def mark_ignored(situation: PoolSituation, _: Effect) -> Guard | None:
+def mark_ignored(situation: PoolSituation, _: Effect) -> Concern | None:
     profile = situation.records.profile
     if profile is None or (profile.mark != "ignored" and is_predictable(situation.records)):
         return None
@@ -67,22 +69,24 @@ def mark_ignored(situation: PoolSituation, _: Effect) -> Guard | None:
         + DRAINS[profile.cloud_drains]
     )
     if profile.deletion_terminates:
-        return block(Code.PROVIDER_IGNORES, message, "Replace the machine instead.", offer="replace")
+        return Concern(
+            Code.PROVIDER_IGNORES, message, "Replace the machine instead.", offer=Suggestion.REPLACE
+        )
     return _by_hand(situation, message)
 
 
-def instance_survives(situation: PoolSituation, _: Effect) -> Guard | None:
+def instance_survives(situation: PoolSituation, _: Effect) -> Concern | None:
     profile = situation.records.profile
     if profile is None or profile.deletion_terminates:
         return None
     return _by_hand(situation, f"Deleting a Machine of this {profile.title} leaves its instance running.")
 
 
-def _by_hand(situation: PoolSituation, message: str) -> Guard:
+def _by_hand(situation: PoolSituation, message: str) -> Concern:
     scripts = (
         as_script(instance_commands(situation.records, machine.provider_id))
         for machine in situation.targets
         if machine.provider_id
     )
     instead = "Drain the Node, then end the instance in the cloud."
-    return block(Code.PROVIDER_IGNORES, message, instead, snippet="\n".join(scripts))
+    return Concern(Code.PROVIDER_IGNORES, message, instead, snippet="\n".join(scripts))

@@ -1,8 +1,8 @@
 """Situations that come from the state a pool is in."""
 
 from pools.actions.planning.action import Effect, GuardColumn
-from pools.actions.planning.guards.codes import Code, block
-from pools.actions.planning.plan import Guard
+from pools.actions.planning.guards.codes import Code
+from pools.actions.planning.guards.concern import Concern, Suggestion
 from pools.actions.planning.situation import PoolSituation
 from pools.actions.planning.victims.pool import active_sets
 from pools.actions.planning.writes import kubectl
@@ -16,7 +16,7 @@ from topology.records import BaseRecord, PoolType, keys
 REPLACE_INSTEAD = "Replace the machine instead: that names it by its UID, so no other can go."
 
 
-def incomplete_read(situation: PoolSituation, _: Effect) -> Guard | None:
+def incomplete_read(situation: PoolSituation, _: Effect) -> Concern | None:
     records, pool = situation.records, situation.pool
     infra = pool.template.infra
     needed = {"Machine", "MachineSet", "Cluster"}
@@ -25,7 +25,7 @@ def incomplete_read(situation: PoolSituation, _: Effect) -> Guard | None:
     if unseen := next((each for each in records.unseen if each.unseen_kind in needed), None):
         code = Code.NO_PERMISSION if unseen.reason == "forbidden" else Code.NO_FRESH_READ
         message = f"The dashboard cannot read this pool's {unseen.unseen_kind} objects ({unseen.reason})."
-        return block(code, message, "Run capi-dashboard doctor to see what is missing.")
+        return Concern(code, message, "Run capi-dashboard doctor to see what is missing.")
     if records.unreadable:
         broken = records.unreadable[0]
         problem = f"{broken.kind} {broken.name} cannot be understood: {broken.reason}."
@@ -37,34 +37,34 @@ def incomplete_read(situation: PoolSituation, _: Effect) -> Guard | None:
         problem = "The Cluster's topology has no entry for this pool any more."
     else:
         return None
-    return block(Code.NO_FRESH_READ, problem, "Put that right first.")
+    return Concern(Code.NO_FRESH_READ, problem, "Put that right first.")
 
 
-def pool_deleting(situation: PoolSituation, _: Effect) -> Guard | None:
+def pool_deleting(situation: PoolSituation, _: Effect) -> Concern | None:
     records = situation.records
     return being_deleted(records.cluster, records.pool, records.infra_pool)
 
 
-def being_deleted(*records: BaseRecord | None) -> Guard | None:
+def being_deleted(*records: BaseRecord | None) -> Concern | None:
     if going := next((each for each in records if each and each.deleting), None):
         instead = "Let the deletion finish. If a machine is stuck draining, skip its drain."
-        return block(Code.POOL_DELETING, f"{going.kind} {going.name} is being deleted.", instead)
+        return Concern(Code.POOL_DELETING, f"{going.kind} {going.name} is being deleted.", instead)
     return None
 
 
-def target_deleting(situation: PoolSituation, _: Effect) -> Guard | None:
+def target_deleting(situation: PoolSituation, _: Effect) -> Concern | None:
     if names := [machine.name for machine in situation.targets if machine.deleting]:
         instead = "Wait for it to go. If its drain is stuck, skip the drain."
-        return block(
-            Code.TARGET_DELETING, f"{are(names)} already being deleted.", instead, offer="skip-drain"
+        return Concern(
+            Code.TARGET_DELETING, f"{are(names)} already being deleted.", instead, offer=Suggestion.SKIP_DRAIN
         )
     return None
 
 
-def paused(situation: PoolSituation, effect: Effect) -> Guard | None:
+def paused(situation: PoolSituation, effect: Effect) -> Concern | None:
     for pause in pauses(situation.records):
         if _stops(pause, situation, effect):
-            return block(Code.PAUSED, describe_pause(pause), f"Resume {pause.subject.name} first.")
+            return Concern(Code.PAUSED, describe_pause(pause), f"Resume {pause.subject.name} first.")
     holders: list[BaseRecord] = [*situation.targets, *active_sets(situation.records)]
     holders += filter(None, map(situation.records.infra_machines.get, situation.names))
     if held := next((each for each in holders if each.pause_annotated), None):
@@ -72,8 +72,8 @@ def paused(situation: PoolSituation, effect: Effect) -> Guard | None:
     return None
 
 
-def paused_by_annotation(record: BaseRecord) -> Guard:
-    return block(
+def paused_by_annotation(record: BaseRecord) -> Concern:
+    return Concern(
         Code.PAUSED,
         f"{record.kind} {record.name} is paused, so its controller leaves it alone.",
         "Remove its pause annotation first.",
@@ -103,16 +103,16 @@ def _stops(pause: Pause, situation: PoolSituation, effect: Effect) -> bool:
     return True
 
 
-def partly_paused(situation: PoolSituation, effect: Effect) -> Guard | None:
+def partly_paused(situation: PoolSituation, effect: Effect) -> Concern | None:
     for pause in pauses(situation.records):
         if pause.kind == "pool" and not _stops(pause, situation, effect):
-            return block(
+            return Concern(
                 Code.PARTLY_PAUSED, f"{describe_pause(pause)} {pause.carries_on}", "Resume it first."
             )
     return None
 
 
-def upgrade_pending(situation: PoolSituation, effect: Effect) -> Guard | None:
+def upgrade_pending(situation: PoolSituation, effect: Effect) -> Concern | None:
     version = pending_version(situation.records)
     if not version or not (
         situation.scaled_by_topology or effect.column in (GuardColumn.ROLLOUT, GuardColumn.UPGRADE)
@@ -120,23 +120,26 @@ def upgrade_pending(situation: PoolSituation, effect: Effect) -> Guard | None:
         return None
     message = f"This pool is waiting for its upgrade to {version}, and changes to its entry wait with it."
     if effect.column is GuardColumn.REMOVE:
-        return block(Code.UPGRADE_PENDING, message, REPLACE_INSTEAD, offer="replace")
-    return block(Code.UPGRADE_PENDING, message, "Let the upgrade reach it, which replaces every machine.")
+        return Concern(Code.UPGRADE_PENDING, message, REPLACE_INSTEAD, offer=Suggestion.REPLACE)
+    return Concern(Code.UPGRADE_PENDING, message, "Let the upgrade reach it, which replaces every machine.")
 
 
-def sibling_marked(situation: PoolSituation, _: Effect) -> Guard | None:
+def sibling_marked(situation: PoolSituation, _: Effect) -> Concern | None:
     names = [
         each.name for each in situation.siblings if situation.records.is_marked(each) and not each.deleting
     ]
     if not names:
         return None
     message = f"{are(names)} already marked for deletion, and first in line when the pool shrinks."
-    return block(
-        Code.SIBLING_MARKED, message, f"Unmark {listed(names)} first. {REPLACE_INSTEAD}", offer="replace"
+    return Concern(
+        Code.SIBLING_MARKED,
+        message,
+        f"Unmark {listed(names)} first. {REPLACE_INSTEAD}",
+        offer=Suggestion.REPLACE,
     )
 
 
-def sibling_deleting(situation: PoolSituation, effect: Effect) -> Guard | None:
+def sibling_deleting(situation: PoolSituation, effect: Effect) -> Concern | None:
     records = situation.records
     # A failed instance of a scale set is not counted as a replica, so its going absorbs nothing.
     uncounted = {name for name, infra in records.infra_machines.items() if infra.state == "Failed"}
@@ -150,12 +153,15 @@ def sibling_deleting(situation: PoolSituation, effect: Effect) -> Guard | None:
     shrinks = effect.column in (GuardColumn.SCALE_DOWN, GuardColumn.REMOVE)
     result = "which changes who goes when replicas fall" if shrinks else "so the pool is already short"
     message = f"{are(names)} being deleted, {result}."
-    return block(
-        Code.SIBLING_DELETING, message, f"Wait until that is over. {REPLACE_INSTEAD}", offer="replace"
+    return Concern(
+        Code.SIBLING_DELETING,
+        message,
+        f"Wait until that is over. {REPLACE_INSTEAD}",
+        offer=Suggestion.REPLACE,
     )
 
 
-def rollout_under_way(situation: PoolSituation, effect: Effect) -> Guard | None:
+def rollout_under_way(situation: PoolSituation, effect: Effect) -> Concern | None:
     records, sets = situation.records, active_sets(situation.records)
     # Waiting for an upgrade is no rollout yet, but must not hide one that is already going.
     going = (
@@ -173,27 +179,27 @@ def rollout_under_way(situation: PoolSituation, effect: Effect) -> Guard | None:
         return None
     if effect.column is GuardColumn.REMOVE:
         message += " Lowering replicas now could take another machine."
-        return block(Code.ROLLOUT_UNDER_WAY, message, REPLACE_INSTEAD, offer="replace")
-    return block(
+        return Concern(Code.ROLLOUT_UNDER_WAY, message, REPLACE_INSTEAD, offer=Suggestion.REPLACE)
+    return Concern(
         Code.ROLLOUT_UNDER_WAY, message, "Let it finish. If it has stalled, deal with what holds it."
     )
 
 
-def frozen(situation: PoolSituation, _: Effect) -> Guard | None:
+def frozen(situation: PoolSituation, _: Effect) -> Concern | None:
     return freeze_on(situation.pool, situation.records.cluster)
 
 
-def frozen_and_ready(situation: PoolSituation, effect: Effect) -> Guard | None:
+def frozen_and_ready(situation: PoolSituation, effect: Effect) -> Concern | None:
     """A freeze must not keep on-call from replacing a machine that is known to be broken."""
     working = any(situation.states[name].ready is not False for name in situation.names)
     return frozen(situation, effect) if working else None
 
 
-def freeze_on(*records: BaseRecord | None) -> Guard | None:
+def freeze_on(*records: BaseRecord | None) -> Concern | None:
     holder = next((each for each in records if each and each.frozen), None)
     if holder is None:
         return None
     why = holder.meta.annotations[keys.FREEZE]
     message = f"{holder.kind} {holder.name} is frozen" + (f": “{why}”." if why not in ("", "true") else ".")
     lift = kubectl("annotate", holder, f"{keys.FREEZE}-")
-    return block(Code.FROZEN, message, "Ask whoever froze it to lift the freeze.", snippet=lift)
+    return Concern(Code.FROZEN, message, "Ask whoever froze it to lift the freeze.", snippet=lift)

@@ -4,46 +4,47 @@ Only what would hit the wrong machine, lose etcd quorum, do nothing or be undone
 """
 
 from collections.abc import Callable, Iterator
-
-from msgspec.structs import replace
+from datetime import datetime
 
 from pools.actions.planning.action import Effect, GuardColumn
 from pools.actions.planning.guards import capacity, other_writers, providers, replacement, state
+from pools.actions.planning.guards.concern import Concern
 from pools.actions.planning.plan import Guard
 from pools.actions.planning.situation import PoolSituation
+from topology.graph.joined import PoolRecords
 
-Rule = Callable[[PoolSituation, Effect], Guard | None]
+Rule = Callable[[PoolSituation, Effect], Concern | None]
 
 # fmt: off
 TABLE: dict[Rule, str] = {
-    #                                 up    down  mark  remove replace rollout upgrade
-    state.incomplete_read:           "block block block block  block   block   block",
-    state.pool_deleting:             "block block block block  block   block   block",
-    state.target_deleting:           "-     -     block block  block   -       -    ",
-    state.paused:                    "block block warn  block  block   block   block",
-    state.partly_paused:             "warn  warn  warn  warn   warn    warn    warn ",
-    state.upgrade_pending:           "warn  warn  -     block  -       block   block",
-    providers.unknown_provider:      "warn  warn  block block  block   block   block",
-    providers.cloud_chooses:         "-     warn  -     -      -       -       -    ",
-    providers.mark_ignored:          "-     -     block block  -       -       -    ",
-    providers.instance_survives:     "-     -     -     -      block   -       -    ",
-    providers.uneven_zones:          "block block -     -      -       -       -    ",
-    replacement.template_missing:    "-     -     -     -      block   -       -    ",
-    replacement.cannot_join:         "-     -     -     -      warn    -       -    ",
-    other_writers.externally_managed:      "block block block block  warn    warn    warn ",
-    other_writers.autoscaler:              "warn  warn  warn  warn   -       -       -    ",
-    other_writers.outside_bounds:          "block block -     block  -       -       -    ",
-    state.sibling_marked:            "-     warn  warn  block  warn    warn    warn ",
-    state.sibling_deleting:          "-     warn  warn  block  warn    warn    warn ",
-    state.rollout_under_way:         "warn  warn  warn  block  warn    block   warn ",
-    capacity.too_little_left:        "-     warn  warn  warn   warn    warn    warn ",
-    capacity.zone_emptied:           "-     warn  warn  warn   warn    warn    warn ",
-    capacity.quorum_lost:            "block block warn  block  block   block   block",
-    capacity.quorum_unchecked:       "-     warn  warn  warn   warn    -       -    ",
-    capacity.control_plane_size:     "block block warn  block  block   block   block",
-    other_writers.gitops:                  "warn  warn  -     warn   -       warn    warn ",
-    state.frozen:                    "warn  block block block  warn    block   block",
-    state.frozen_and_ready:          "-     -     -     -      block   -       -    ",
+    #                                   up    down  mark  remove replace rollout upgrade
+    state.incomplete_read:             "block block block block  block   block   block",
+    state.pool_deleting:               "block block block block  block   block   block",
+    state.target_deleting:             "-     -     block block  block   -       -    ",
+    state.paused:                      "block block warn  block  block   block   block",
+    state.partly_paused:               "warn  warn  warn  warn   warn    warn    warn ",
+    state.upgrade_pending:             "warn  warn  -     block  -       block   block",
+    providers.unknown_provider:        "warn  warn  block block  block   block   block",
+    providers.cloud_chooses:           "-     warn  -     -      -       -       -    ",
+    providers.mark_ignored:            "-     -     block block  -       -       -    ",
+    providers.instance_survives:       "-     -     -     -      block   -       -    ",
+    providers.uneven_zones:            "block block -     -      -       -       -    ",
+    replacement.template_missing:      "-     -     -     -      block   -       -    ",
+    replacement.cannot_join:           "-     -     -     -      warn    -       -    ",
+    other_writers.externally_managed:  "block block block block  warn    warn    warn ",
+    other_writers.autoscaler:          "warn  warn  warn  warn   -       -       -    ",
+    other_writers.outside_bounds:      "block block -     block  -       -       -    ",
+    state.sibling_marked:              "-     warn  warn  block  warn    warn    warn ",
+    state.sibling_deleting:            "-     warn  warn  block  warn    warn    warn ",
+    state.rollout_under_way:           "warn  warn  warn  block  warn    block   warn ",
+    capacity.too_little_left:          "-     warn  warn  warn   warn    warn    warn ",
+    capacity.zone_emptied:             "-     warn  warn  warn   warn    warn    warn ",
+    capacity.quorum_lost:              "block block warn  block  block   block   block",
+    capacity.quorum_unchecked:         "-     warn  warn  warn   warn    -       -    ",
+    capacity.control_plane_size:       "block block warn  block  block   block   block",
+    other_writers.gitops:              "warn  warn  -     warn   -       warn    warn ",
+    state.frozen:                      "warn  block block block  warn    block   block",
+    state.frozen_and_ready:            "-     -     -     -      block   -       -    ",
 }
 # fmt: on
 _LEVELS = {rule: dict(zip(GuardColumn, row.split(), strict=True)) for rule, row in TABLE.items()}
@@ -55,6 +56,26 @@ def shared_guards(situation: PoolSituation, effect: Effect, *, warnings: bool = 
     wanted = ("block", "warn") if warnings else ("block",)
     for rule, levels in _LEVELS.items():
         level = levels[effect.column]
-        if level in wanted and (guard := rule(situation, effect)):
-            # A warning is no dead end, so it needs no way around.
-            yield guard if level == "block" else replace(guard, level="warn", instead="", offer="")
+        if level in wanted and (concern := rule(situation, effect)):
+            yield from blocking(concern) if level == "block" else warning(concern)
+
+
+def holds(records: PoolRecords, now: datetime) -> list[Guard]:
+    """Why our worker must not delete the next machine of a MachinePool just now."""
+    situation, effect = PoolSituation(records=records, now=now), Effect(GuardColumn.ROLLOUT)
+    rules = (state.incomplete_read, state.pool_deleting, state.paused, state.frozen)
+    return blocking(*(rule(situation, effect) for rule in rules))
+
+
+def blocking(*concerns: Concern | None) -> list[Guard]:
+    return [
+        Guard(each.code.value, "block", each.message, each.instead, str(each.offer), each.snippet)
+        for each in filter(None, concerns)
+    ]
+
+
+def warning(*concerns: Concern | None) -> list[Guard]:
+    """A warning can be acknowledged, so it suggests nothing else to do."""
+    return [
+        Guard(each.code.value, "warn", each.message, snippet=each.snippet) for each in filter(None, concerns)
+    ]

@@ -13,6 +13,7 @@ from pools.actions.planning.actions import ACTIONS, target_of
 from pools.actions.planning.outcomes import verify
 from pools.actions.planning.plan import BadRequest, Plan, PlanChanged, TargetNotFound
 from pools.actions.planning.planner import make_plan
+from pools.actions.planning.sending import send
 from tests.support.cluster import client_from
 from tests.support.planning import changes, levels, names, request_for
 from tests.support.simulation import ClusterBuilder, new_world, settle, simulate
@@ -42,7 +43,7 @@ def machines_of(world, pool):
 def carry_out(client, plan):
     for index in range(len(plan.writes)):
         assert not apply_writes.was_applied(client, plan, index)
-        apply_writes.send(client, apply_writes.next_write(client, plan, index, profiles=BUILT_IN))
+        send(client, apply_writes.next_write(client, plan, index, profiles=BUILT_IN))
         assert apply_writes.was_applied(client, plan, index)
 
 
@@ -152,7 +153,7 @@ def test_several_machines_are_replaced_one_write_at_a_time(api_server, shop):
 
 def test_replicas_stay_when_the_marked_machine_has_gone(api_server, shop):
     plan = plan_on(api_server.client, "remove", shop.machines[0])
-    apply_writes.send(api_server.client, plan.writes[0])
+    send(api_server.client, plan.writes[0])
     api_server.delete("Machine", shop.namespace, name(shop.machines[0]))
     shop.controllers.settle()
     with pytest.raises(PlanChanged, match="no Machine named"):
@@ -163,7 +164,7 @@ def test_a_mark_is_undone_completely(api_server, shop):
     target = "Machine", shop.namespace, name(shop.machines[0])
     before = api_server.get(*target)["metadata"].get("annotations")
     plan = plan_on(api_server.client, "remove", shop.machines[0])
-    apply_writes.send(api_server.client, plan.writes[0])
+    send(api_server.client, plan.writes[0])
     assert apply_writes.undo(api_server.client, plan, 0)
     assert apply_writes.undo(api_server.client, plan, 0)
     assert api_server.get(*target)["metadata"].get("annotations") == before
@@ -174,8 +175,8 @@ def test_status_churn_is_a_conflict_and_someone_elses_scale_is_a_changed_plan(ap
     plan = plan_on(client, "scale", shop.web, replicas=3)
     api_server.patch(*pool, {"status": {"phase": "Unknown"}}, status=True)
     with pytest.raises(Conflict):
-        apply_writes.send(client, plan.writes[0])
-    apply_writes.send(client, apply_writes.next_write(client, plan, 0, profiles=BUILT_IN), dry_run=True)
+        send(client, plan.writes[0])
+    send(client, apply_writes.next_write(client, plan, 0, profiles=BUILT_IN), dry_run=True)
     api_server.patch(*pool, {"spec": {"replicas": 5}})
     with pytest.raises(PlanChanged, match="from 5 to 3"):
         apply_writes.next_write(client, plan, 0, profiles=BUILT_IN)
@@ -198,7 +199,7 @@ def test_a_reordered_topology_still_changes_only_its_entry(api_server, namespace
     reordered = {"spec": {"topology": {"workers": {"machineDeployments": ENTRIES[::-1]}}}}
     api_server.patch("Cluster", namespace, "batch", reordered)
     with pytest.raises((Conflict, Invalid)):
-        apply_writes.send(api_server.client, plan.writes[0])
+        send(api_server.client, plan.writes[0])
     carry_out(api_server.client, plan)
     entries = api_server.get("Cluster", namespace, "batch")["spec"]["topology"]["workers"][
         "machineDeployments"

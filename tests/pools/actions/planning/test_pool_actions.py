@@ -7,8 +7,8 @@ import msgspec
 import pytest
 
 from pools.access.roles import Role
-from pools.actions.planning.actions.rollout import holds
 from pools.actions.planning.build_plan import decide
+from pools.actions.planning.guards.table import holds
 from tests.support.objects import CORE, INFRA, NOW, Fleet, ago, annotate, put, set_condition
 from tests.support.planning import (
     add_topology,

@@ -1,0 +1,27 @@
+"""What a guard gives when it objects. `table.py` decides whether that blocks an action or only warns."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from pools.actions.planning.guards.codes import Code
+
+
+class Suggestion(StrEnum):
+    """The actions that a guard may offer in place of the one that it stops."""
+
+    REPLACE = "replace"
+    SKIP_DRAIN = "skip-drain"
+
+
+class Concern(Struct, frozen=True):
+    code: Code
+    message: str
+    instead: str = ""  # what to do instead, shown only where it blocks
+    offer: str = ""
+    snippet: str = ""  # commands to copy
+
+    @property
+    def level(self) -> str:
+        """Only for programs written against 0.1.0, where every guard called on its own gave a block."""
+        return "block"
