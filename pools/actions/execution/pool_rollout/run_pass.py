@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from pools.actions import log_writer
 from pools.actions.authorization import Refusal, client_as, reauthorise
-from pools.actions.execution import apply_writes, unconfirmed_writes
+from pools.actions.execution import unconfirmed_writes
 from pools.actions.execution.claims import Claim
 from pools.actions.execution.kubernetes_events import leave_event
 from pools.actions.execution.pool_rollout.next_step import Decision, decide
@@ -17,6 +17,7 @@ from pools.actions.execution.pool_rollout.pool_annotations import publish
 from pools.actions.models import ActionState, PoolRollout, Step
 from pools.actions.planning import writes
 from pools.actions.planning.fresh_reads import read_pool
+from pools.actions.planning.sending import send
 from pools.connections import profiles
 from topology.kube.client import Client
 from topology.kube.errors import Forbidden, Invalid, KubeError, NotFound, ReplyLost
@@ -121,7 +122,7 @@ class RolloutPass:
                 status=Status.SENDING,
             )
         try:
-            apply_writes.send(self.client, write)
+            send(self.client, write)
         except ReplyLost:
             return self._settle(step)
         except KubeError as error:
