@@ -42,6 +42,7 @@ class Finding(Struct, frozen=True, omit_defaults=True):
     next_step: str = ""
     details: tuple[str, ...] = ()
     headline: str = ""  # a few words, for a table cell
+    cause: str = ""  # a controller's words without names and IDs: the same wherever it is the same error
 
     @property
     def rank(self) -> int:

@@ -4,9 +4,11 @@ from collections.abc import Hashable, Iterable
 
 from topology.graph.join import join_cluster, join_pool, pools_of
 from topology.graph.joined import ClusterRecords, PoolRecords
-from topology.graph.lookup import Lookup
+from topology.graph.lookup import Lookup, standalone_key
+from topology.graph.standalone import standalone_pool
 from topology.records import (
     NO_CLUSTER,
+    BaseRecord,
     Cluster,
     ClusterKey,
     InfraMachine,
@@ -43,7 +45,9 @@ class Index:
         return self._lookup.by_ref.values()
 
     def pool_keys(self) -> list[PoolKey]:
-        return [record.key for record in self.records() if isinstance(record, Pool)]
+        read = [record.key for record in self.records() if isinstance(record, Pool)]
+        standalone = set(filter(None, map(standalone_key, self.records()))).difference(read)
+        return [*read, *filter(self.pool, sorted(standalone))]
 
     def cluster_keys(self) -> list[ClusterKey]:
         """Includes names that only stray objects carry; `cluster` gives None if there is nothing to show."""
@@ -70,10 +74,13 @@ class Index:
         if key not in self._pools:
             self._lookup.asked = set()
             found = self._lookup.all(Pool, "pool", key)
-            if not found:
-                self._remember(key, set())
+            pool = found[0] if found else standalone_pool(self._lookup, key)
+            if pool is None:
+                # What is in a pool by its label alone stands alone once that pool goes.
+                could_be = self._lookup.all(BaseRecord, "standalone", key)
+                self._remember(key, self._lookup.asked if could_be else set())
                 return None
-            self._pools[key] = join_pool(self._lookup, found[0])
+            self._pools[key] = join_pool(self._lookup, pool)
             self._remember(key, self._lookup.asked)
         return self._pools[key]
 
@@ -104,6 +111,8 @@ class Index:
                 self._changed_clusters.add(record.cluster_key)
             if isinstance(record, Pool):
                 self._pool_changed(record.key)
+            elif record and (standalone := standalone_key(record)):
+                self._pool_changed(standalone)
         if not self._askers:
             return
         for key in touched:

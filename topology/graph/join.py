@@ -3,8 +3,10 @@
 from collections.abc import Iterable
 from typing import TypeVar
 
+from topology.graph.clues import join_clues
 from topology.graph.joined import ClusterRecords, PoolRecords
-from topology.graph.lookup import Lookup, label_value
+from topology.graph.lookup import POOL_LABELS, Lookup, label_value
+from topology.graph.standalone import standalone_members, standalone_pools_of
 from topology.providers.instances import comparable
 from topology.records import (
     CORE_KINDS,
@@ -33,12 +35,6 @@ from topology.records import (
 )
 
 Named = TypeVar("Named", bound=BaseRecord)
-
-POOL_LABELS = {
-    PoolType.MACHINE_POOL: keys.POOL_LABEL,
-    PoolType.DEPLOYMENT: keys.DEPLOYMENT_LABEL,
-    PoolType.CONTROL_PLANE: keys.CONTROL_PLANE_LABEL,
-}
 
 
 def cluster_ref(key: ClusterKey) -> Ref:
@@ -90,6 +86,7 @@ def join_pool(lookup: Lookup, pool: Pool) -> PoolRecords:
         nodes=_nodes(lookup, pool) if workload and workload.state == "live" else {},
         unreadable=tuple(_by_name(unreadable)),
         unseen=_unseen(lookup, pool.namespace, kinds),
+        clues=join_clues(lookup, pool, [*sets, *filter(None, [infra_pool])], machines, infra_machines),
     )
 
 
@@ -98,8 +95,9 @@ def _by_name(records: Iterable[Named]) -> list[Named]:
     return sorted(unique.values(), key=lambda record: (record.meta.ref.name, record.meta.ref.kind))
 
 
-def _labelled(pool: Pool) -> tuple[str, str, str]:
-    return POOL_LABELS[pool.type], pool.namespace, label_value(pool.name)
+def _labelled(lookup: Lookup, type: type[Named], pool: Pool) -> list[Named]:
+    label = POOL_LABELS.get(pool.type)
+    return lookup.all(type, label, pool.namespace, label_value(pool.name)) if label else []
 
 
 def _owned(lookup: Lookup, type: type[Named], owner: BaseRecord) -> list[Named]:
@@ -111,10 +109,11 @@ def _members(lookup: Lookup, type: type[Named], pool: Pool, owners: list[Pool | 
     owned = {record.meta.ref: record for owner in owners for record in _owned(lookup, type, owner)}
     labelled = [
         record
-        for record in lookup.all(type, *_labelled(pool))
+        for record in _labelled(lookup, type, pool)
         if record.meta.ref not in owned and _may_join_by_label(lookup, record, pool)
     ]
-    return _by_name([*owned.values(), *labelled])
+    alone = standalone_members(lookup, pool.key) if pool.standalone else []
+    return _by_name([*owned.values(), *labelled, *(each for each in alone if isinstance(each, type))])
 
 
 def _may_join_by_label(lookup: Lookup, record: BaseRecord, pool: Pool) -> bool:
@@ -160,7 +159,7 @@ def _infra_machines(lookup: Lookup, machines: list[Machine]) -> dict[str, InfraM
 def _orphans(
     lookup: Lookup, pool: Pool, infra_pool: InfraPool | None, joined: dict[str, InfraMachine]
 ) -> tuple[InfraMachine, ...]:
-    candidates = lookup.all(InfraMachine, *_labelled(pool))
+    candidates = _labelled(lookup, InfraMachine, pool)
     if infra_pool:
         candidates += _owned(lookup, InfraMachine, infra_pool)
     taken = {infra.meta.ref for infra in joined.values()}
@@ -199,7 +198,7 @@ def _unseen(lookup: Lookup, namespace: str, kinds: set[tuple[str, str]]) -> tupl
 
 def pools_of(lookup: Lookup, key: ClusterKey) -> list[Pool]:
     """A control plane names no cluster until Cluster API has adopted it. Until then the reference decides."""
-    pools = lookup.all(Pool, "pools", *key)
+    pools = lookup.all(Pool, "pools", *key) + standalone_pools_of(lookup, key)
     if key.name == NO_CLUSTER:
         return [pool for pool in pools if not lookup.all(Cluster, "refers", pool.ref)]
     cluster = lookup.one(Cluster, cluster_ref(key))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from topology.graph.clues import Clues
 from topology.providers import Profile
 from topology.providers.machines import provider_of
 from topology.records import (
@@ -52,6 +53,7 @@ class PoolRecords(Struct, frozen=True, kw_only=True):
     nodes: dict[str, Node] = {}  # by the pool's provider ID; empty unless the workload is live
     unreadable: tuple[Unreadable, ...] = ()
     unseen: tuple[Unseen, ...] = ()  # kinds that this pool needs and we do not have
+    clues: Clues = Clues()
 
     @property
     def key(self) -> PoolKey:
@@ -65,7 +67,10 @@ class PoolRecords(Struct, frozen=True, kw_only=True):
     def provider(self) -> str:
         if self.profile:
             return self.profile.provider
-        return provider_of(self.pool.template.infra.kind if self.pool.template.infra else self.pool.kind)
+        infra = self.pool.template.infra
+        if self.pool.type is PoolType.MACHINES:
+            infra = next((machine.infra for machine in self.machines), None)
+        return provider_of(infra.kind if infra else self.pool.kind)
 
     @property
     def has_machines(self) -> bool:
@@ -118,7 +123,8 @@ class PoolRecords(Struct, frozen=True, kw_only=True):
 
     def records(self) -> Iterator[Record]:
         """Each record once. `Index(these).pool(key)` joins them again."""
-        yield self.pool
+        if not self.pool.standalone:
+            yield self.pool
         if self.control_plane and self.control_plane.ref != self.pool.ref:
             yield self.control_plane
         yield from filter(None, (self.cluster, self.cluster_class, self.infra_cluster, self.infra_pool))
@@ -131,6 +137,7 @@ class PoolRecords(Struct, frozen=True, kw_only=True):
         yield from self.orphans
         yield from self.health_checks
         yield from self.nodes.values()
+        yield from self.clues.records()
         yield from self.unreadable
         yield from self.unseen
 

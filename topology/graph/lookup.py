@@ -1,11 +1,14 @@
 """Files records under every key by which a join may look for them."""
 
 import base64
+import re
 from collections.abc import Hashable, Iterator
 from typing import TypeVar
 
 from topology.providers.instances import comparable
 from topology.records import (
+    NO_CLUSTER,
+    AddressClaim,
     BaseRecord,
     Cluster,
     HealthCheck,
@@ -15,6 +18,8 @@ from topology.records import (
     MachineSet,
     Node,
     Pool,
+    PoolKey,
+    PoolType,
     Record,
     Ref,
     ResourceSet,
@@ -24,7 +29,15 @@ from topology.records import (
 
 R = TypeVar("R", bound=BaseRecord)
 
-_POOL_LABELS = (keys.POOL_LABEL, keys.DEPLOYMENT_LABEL, keys.CONTROL_PLANE_LABEL)
+POOL_LABELS = {
+    PoolType.MACHINE_POOL: keys.POOL_LABEL,
+    PoolType.DEPLOYMENT: keys.DEPLOYMENT_LABEL,
+    PoolType.CONTROL_PLANE: keys.CONTROL_PLANE_LABEL,
+}
+# A Machine under one of these kinds is in that pool, or else an orphan.
+_KNOWN_OWNER = re.compile(r"Machine(s|Set|Pool|Deployment)?|\w*ControlPlane", re.IGNORECASE)
+# The API server takes any text in an owner reference, and a pool's key goes into URLs.
+_KIND_AND_NAME = re.compile(r"[A-Z][A-Za-z0-9]{0,62}/[a-z0-9][a-z0-9.-]{0,252}")
 
 
 def label_value(name: str) -> str:
@@ -37,6 +50,22 @@ def label_value(name: str) -> str:
     return f"hash_{base64.urlsafe_b64encode(digest.to_bytes(4)).decode().rstrip('=')}_z"
 
 
+def standalone_key(record: BaseRecord) -> PoolKey | None:
+    """The pool that the record makes by itself, unless a pool of another sort claims it."""
+    if isinstance(record, MachineSet):
+        return record.as_pool.key if record.as_pool else None
+    if not isinstance(record, Machine) or record.meta.cluster == NO_CLUSTER:
+        return None
+    owners = [each for each in record.meta.owners if each.kind != "Cluster"]
+    if any(_KNOWN_OWNER.fullmatch(each.kind) for each in owners):
+        return None
+    owner = max(owners, key=lambda each: each.controller, default=None)
+    kind, name = (owner.kind, owner.name) if owner else (keys.NO_OWNER_KIND, record.meta.cluster)
+    return (
+        PoolKey(record.namespace, kind.lower(), name) if _KIND_AND_NAME.fullmatch(f"{kind}/{name}") else None
+    )
+
+
 def keys_of(record: Record) -> Iterator[Hashable]:
     """Every key but the record's own ref."""
     meta = record.meta
@@ -45,16 +74,24 @@ def keys_of(record: Record) -> Iterator[Hashable]:
         for owner in meta.owners:
             if owner.uid:
                 yield "owner", namespace, owner.uid
-        for label in _POOL_LABELS:
+        for label in POOL_LABELS.values():
             if label in meta.labels:
                 yield label, namespace, meta.labels[label]
     if isinstance(record, Machine | InfraMachine | MachineSet | Unreadable | InfraPool):
         yield "member", namespace, meta.cluster
+    if key := standalone_key(record):
+        yield "standalone", key
+        yield "standalone in", namespace, meta.cluster
     match record:
+        case AddressClaim():
+            for owner in meta.owners:
+                yield "claims", namespace, owner.name
         case Pool():
             yield "pool", record.key
             yield "pools", namespace, meta.cluster
             yield "refers", record.template.infra
+            if record.type in POOL_LABELS:
+                yield "named by", POOL_LABELS[record.type], namespace, label_value(record.name)
         case Machine():
             yield "refers", record.infra
         case Cluster():

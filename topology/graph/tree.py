@@ -82,6 +82,9 @@ def _pool(records: PoolRecords) -> Vertex:
         Vertex(each.ref, Column.SET, each, key, tuple(by_set.get(each.name, ())))
         for each in reversed(records.machine_sets)
     ]
+    if pool.standalone and sets:
+        # The set is the pool, so it is drawn once.
+        sets = list(sets[0].children)
     orphans = [Vertex(each.ref, Column.INFRA, each, key, orphan=True) for each in records.orphans]
     attached = []
     if infra := pool.template.infra:

@@ -15,7 +15,7 @@ from topology.mirror.kinds import Kind
 from topology.mirror.stream import Stream
 from topology.mirror.writer import Writer
 from topology.providers import Profiles
-from topology.records import CORE_KINDS, KindRole, Record, read, wanted_kinds
+from topology.records import CORE_KINDS, KindRole, Pool, Record, read, wanted_kinds
 
 log = logging.getLogger(__name__)
 
@@ -86,7 +86,9 @@ class Feeds:
         failed = {key: feed for key, (feed, _) in self._feeds.items() if not feed.condition().listed}
         if not failed:
             return
-        records = [record for record in stored if any(key.covers(record.ref) for key in failed)]
+        # A standalone pool shares its MachineSet's reference, and is worked out again from it.
+        read_ones = (each for each in stored if not (isinstance(each, Pool) and each.standalone))
+        records = [record for record in read_ones if any(key.covers(record.ref) for key in failed)]
         for key, feed in failed.items():
             feed.adopt(self._notice(record) for record in records if key.covers(record.ref))
 

@@ -15,6 +15,7 @@ from topology.records.base import (
     Value,
     Writer,
 )
+from topology.records.clues import AddressClaim, BootstrapConfig, LatestWarning
 from topology.records.machines import node_ref, read_node
 from topology.records.reading import CORE_KINDS, KindRole, guess_role, read, wanted_kinds
 from topology.records.types import (
@@ -49,8 +50,10 @@ from topology.records.types import (
 __all__ = [
     "CORE_KINDS",
     "NO_CLUSTER",
+    "AddressClaim",
     "AppliedResource",
     "BaseRecord",
+    "BootstrapConfig",
     "Bounds",
     "Cluster",
     "ClusterClass",
@@ -65,6 +68,7 @@ __all__ = [
     "InfraPool",
     "InfraTemplate",
     "KindRole",
+    "LatestWarning",
     "Machine",
     "MachineSet",
     "Meta",

@@ -2,9 +2,11 @@
 
 from msgspec.structs import replace
 
+from topology.records import keys
 from topology.records.base import Condition, Meta, Ref
 from topology.records.common import read_addresses, read_common, read_conditions, read_ref
-from topology.records.raw import Raw, flag, items, mapping, seconds, text, text_map, time
+from topology.records.marks import read_false_marks
+from topology.records.raw import Raw, flag, items, mapping, parse_time, seconds, text, text_map, time
 from topology.records.types import Machine, Node
 
 # In the order in which deletion passes them.
@@ -43,6 +45,9 @@ def read_machine(raw: Raw) -> Machine:
             for gate in items(spec, "readinessGates")
             if text(gate, "polarity") == "Negative"
         ),
+        certificates_expire=time(status, "certificatesExpiryDate")
+        or parse_time(text_map(raw, "metadata.annotations").get(keys.CERTIFICATES_EXPIRY, "")),
+        false_marks=read_false_marks(raw),
     )
 
 

@@ -71,18 +71,23 @@ def read_pool(raw: Raw, type: PoolType) -> Pool:
         written=read_written(raw),
         template_marked=keys.MARK
         in mapping(spec, "template.metadata.annotations", "machineTemplate.metadata.annotations"),
+        renews_certificates=number(
+            spec, "rollout.before.certificatesExpiryDays", "rolloutBefore.certificatesExpiryDays"
+        ),
     )
 
 
 def read_machine_set(raw: Raw) -> MachineSet:
     common = read_common(raw)
     spec = mapping(raw, "spec")
+    owned = any(owner.kind == "MachineDeployment" for owner in common["meta"].owners)
     return MachineSet(
         **common,
         desired=read_replicas(spec) or 0,
         template=_template(spec, common["meta"].ref.namespace),
         revision=parse_number(common["meta"].annotations.get(keys.REVISION)),
         delete_order=text(spec, "deletion.order", "deletePolicy"),
+        as_pool=None if owned else read_pool(raw, PoolType.MACHINE_SET),
     )
 
 

@@ -8,12 +8,15 @@ from topology.providers import Profile
 from topology.providers.states import Lifecycle, lifecycle_of
 from topology.records import keys
 from topology.records.base import BaseRecord, Bounds, GitOps, Meta, PoolKey, Ref, Strategy, Value, Writer
+from topology.records.clues import AddressClaim, BootstrapConfig, LatestWarning
 
 
 class PoolType(StrEnum):
     MACHINE_POOL = "machine pool"
     DEPLOYMENT = "machine deployment"
     CONTROL_PLANE = "control plane"
+    MACHINE_SET = "machine set"  # one that no MachineDeployment owns
+    MACHINES = "standalone machines"  # with no owner, or one of a kind that we do not know
 
 
 class Template(Value, frozen=True):
@@ -27,7 +30,7 @@ class Template(Value, frozen=True):
 
 
 class Pool(BaseRecord, frozen=True, kw_only=True):
-    """A MachinePool, a MachineDeployment or a control plane."""
+    """A MachinePool, a MachineDeployment, a control plane, or machines that none of those owns."""
 
     type: PoolType
     desired: int | None = None  # None on hosted control planes
@@ -58,6 +61,12 @@ class Pool(BaseRecord, frozen=True, kw_only=True):
     writers: tuple[Writer, ...] = ()
     written: datetime | None = None  # when anyone last wrote to it, status included
     template_marked: bool = False  # the template marks every Machine made from it
+    renews_certificates: int | None = None  # it rolls a Machine so many days before its certificates end
+
+    @property
+    def standalone(self) -> bool:
+        """Worked out from a MachineSet or from Machines, and not read from an object of its own."""
+        return self.type in (PoolType.MACHINE_SET, PoolType.MACHINES)
 
     @property
     def key(self) -> PoolKey:
@@ -73,6 +82,7 @@ class MachineSet(BaseRecord, frozen=True, kw_only=True):
     template: Template = Template()
     revision: int | None = None
     delete_order: str = ""
+    as_pool: Pool | None = None  # where no MachineDeployment owns it
 
 
 class Machine(BaseRecord, frozen=True, kw_only=True):
@@ -92,6 +102,8 @@ class Machine(BaseRecord, frozen=True, kw_only=True):
     drain_timeout: int | None = None  # seconds
     volume_timeout: int | None = None
     negative_gates: tuple[str, ...] = ()  # conditions for which False is the good state
+    certificates_expire: datetime | None = None
+    false_marks: tuple[str, ...] = ()  # labels and annotations that only look like the mark
 
     @property
     def updating_in_place(self) -> bool:
@@ -326,13 +338,16 @@ class Unreadable(BaseRecord, frozen=True, kw_only=True):
 
 
 Record = (
-    Cluster
+    AddressClaim
+    | BootstrapConfig
+    | Cluster
     | ClusterClass
     | HealthCheck
     | InfraCluster
     | InfraMachine
     | InfraPool
     | InfraTemplate
+    | LatestWarning
     | Machine
     | MachineSet
     | Node

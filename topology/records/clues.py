@@ -1,0 +1,29 @@
+"""Objects that no pool needs, but that often hold the cause of its trouble."""
+
+from datetime import datetime
+
+from topology.records.base import BaseRecord, Ref
+
+
+class BootstrapConfig(BaseRecord, frozen=True, kw_only=True):
+    """Its spec holds secrets, so only a digest of it is kept."""
+
+    fingerprint: str = ""  # leaves out the join token, which the controller renews
+    edited: datetime | None = None  # when the fingerprint last changed, where that is known
+
+
+class AddressClaim(BaseRecord, frozen=True, kw_only=True):
+    address_pool: Ref | None = None
+    bound: bool = False
+
+
+class LatestWarning(BaseRecord, frozen=True, kw_only=True):
+    """The newest Warning Event about one object."""
+
+    reason: str = ""
+    message: str = ""
+    seen: datetime | None = None
+
+    @staticmethod
+    def ref_for(namespace: str, subject_uid: str) -> Ref:
+        return Ref("", "Warning", namespace, subject_uid)
