@@ -16,7 +16,7 @@ from pools.summary import summarise_cluster
 from pools.workloads import workload_nodes
 from topology.mirror.leases import Lease
 from topology.mirror.running import Mirror
-from topology.mirror.writer import Changes, Writer
+from topology.mirror.writer import Writer
 
 log = logging.getLogger(__name__)
 
@@ -42,22 +42,16 @@ def run_mirror(lease: Lease, stop: threading.Event) -> None:
         if workloads := workload_nodes(management):
             cleanup.callback(workloads.stop)
 
-        def each_tick(now: datetime, live: bool) -> None:
-            tracker.seen(now, live)
+        def add_nodes(now: datetime, live: bool) -> None:
             if workloads:
                 workloads.sync(writer.index)
 
         client = functools.partial(client_for, management)
         namespaces = settings.NAMESPACES
-        Mirror(client, writer, profiles=profiles(), namespaces=namespaces, each_tick=each_tick).run(stop)
+        Mirror(client, writer, profiles=profiles(), namespaces=namespaces, each_tick=add_nodes).run(stop)
 
 
 def writer_for(lease: Lease, tracker: RolloutRecorder) -> Writer:
-    def forget_deleted(changes: Changes) -> None:
-        for key, records in changes.pools.items():
-            if records is None:
-                tracker.forget(key)
-
-    writer = Writer(lease, tracker.summarise, summarise_cluster)
-    writer.after_commit.append(forget_deleted)
+    writer = Writer(lease, tracker.summarise, summarise_cluster, tracker.summarise_stale)
+    writer.listeners.append(tracker.on_commit)
     return writer

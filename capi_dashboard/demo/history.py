@@ -50,7 +50,7 @@ class _Namespace:
         # If nothing changed then time has passed, which can stall a rollout.
         for key in self._index.take_changed()[0] or self._index.pool_keys():
             if records := self._index.pool(key):
-                tracker.summarise(records, now)
+                tracker.note(records, tracker.summarise(records, now), now)
 
 
 def _is_mirrored(obj: Object) -> bool:

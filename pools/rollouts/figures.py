@@ -3,9 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from os.path import commonprefix
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from pools.actions.models import Action
 from pools.rollouts.measure.progress import Progress
 from pools.rollouts.models import Rollout, SizeSample
 from pools.rollouts.recording.queries import Gap
@@ -21,6 +20,20 @@ MOST_GAPS = 30
 STAGE_COLOURS = {"Provisioning": "var(--line-strong)", "Joining": "var(--accent)", "Draining": "var(--muted)"}
 
 Series = Iterable[tuple[datetime, int | None]]
+
+
+class MarkedAction(Protocol):
+    """What a chart shows of an entry in the action log."""
+
+    @property
+    def action(self) -> str: ...
+    @property
+    def author(self) -> str: ...
+    @property
+    def at(self) -> datetime: ...
+    @property
+    def written_at(self) -> datetime | None: ...
+    def get_absolute_url(self) -> str: ...
 
 
 class Stage(NamedTuple):
@@ -153,7 +166,7 @@ def timeline_figure(rows: list[TimelineRow], gaps: list[Gap], end: datetime) -> 
 def size_figure(
     samples: Sequence[SizeSample],
     rollouts: Sequence[Rollout],
-    actions: Sequence[Action],
+    actions: Sequence[MarkedAction],
     gaps: list[Gap],
     window: tuple[datetime, datetime],
 ) -> Figure:

@@ -31,9 +31,7 @@ def feed(name, machines, rate, loading):
     writer = writer_for(lease, tracker)
 
     def commit():
-        now = datetime.now(UTC)
-        tracker.seen(now, True)
-        writer.commit(now)
+        writer.commit(datetime.now(UTC))
 
     with loading:
         for objects in clusters(machines):

@@ -67,7 +67,6 @@ class FedMirror:
             now = self._now or datetime.now(UTC)
             unseen = tuple(record for record in self.writer.records() if record.kind == "Unseen")
             self._report = Report(problem, unseen=unseen)
-            self.tracker.seen(now, not problem)
             self.writer.commit(now, self._report, contact_age=None if problem else 0, resummarise_all=True)
             self._committed_at = now
         return self

@@ -89,7 +89,11 @@ NAMES = {
     "pools.health.states": {"State": "MachineStateName"},
     "pools.rollouts.census": {"Census": "MachineCounts", "take_census": "count_machines"},
     "pools.rollouts.follower": {"Follower": "RolloutDetector"},
-    "pools.rollouts.historian": {"Historian": "SqlWriter"},
+    "pools.rollouts.historian": {
+        "Historian": "SqlWriter",
+        "RETRY_SECONDS": "pools.background_writer:RETRY_SECONDS",
+        "STOP_SECONDS": "pools.background_writer:STOP_SECONDS",
+    },
     "pools.rollouts.holds": {"Hold": "Blocker", "find_hold": "find_blocker"},
     "pools.rollouts.progress": {"State": "RolloutState"},
     "pools.rollouts.standing": {
@@ -99,7 +103,7 @@ NAMES = {
     },
     "pools.rollouts.store": {"Batch": "UnsavedRows"},
     "pools.rollouts.story": {"Story": "RolloutRecord"},
-    "pools.rollouts.tracker": {"Tracker": "RolloutRecorder"},
+    "pools.rollouts.tracker": {"Tracker": "pools._released:Tracker"},
     "pools.rollouts.upgrade": {"Verdict": "UpgradeStatus", "Report": "UpgradeReport"},
     "topology.kube.watch": {"Event": "WatchEvent"},
     "topology.mirror.feed": {"Condition": "FeedStatus"},

@@ -25,7 +25,7 @@ RETRY_REDIS_AFTER = 1.0
 
 
 class Mirror:
-    """`each_tick(now, live)` is called on the writer's thread, and must not block."""
+    """`each_tick(now, live)` may add records before each commit, on the same thread. It must not block."""
 
     def __init__(
         self,
@@ -68,6 +68,7 @@ class Mirror:
             # The streams carry on, so nothing is missed. Pages judge for themselves that they are stale.
             self._log(f"Redis is unavailable: {error}")
             self._each_tick(now, False)
+            self._writer.skip(now)
             return RETRY_REDIS_AFTER
         return max(TICK - (time.monotonic() - started), 0.0)
 
@@ -79,10 +80,10 @@ class Mirror:
             verdict = self._feeds.review()
         self._synced = self._synced or verdict.complete
         report = Report(verdict.problem, not self._synced, self._namespaces, verdict.unseen)
-        # Before the commit, so that whoever is asked for a summary knows whether its records are current.
         self._each_tick(now, self._synced and not verdict.problem)
         if not self._synced:
             self._writer.announce(report)
+            self._writer.skip(now)
             return verdict.problem
         if verdict.unseen != self._unseen:
             self._writer.apply(verdict.unseen, [record.ref for record in self._unseen])

@@ -6,12 +6,14 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
+from typing import Any
 
 import msgspec
 
 from topology.graph.index import Index
 from topology.graph.joined import ClusterRecords, PoolRecords
 from topology.mirror.batch import Batch
+from topology.mirror.commit import Commit, Listener, Snapshot, Transition
 from topology.mirror.keys import Holder, name_of
 from topology.mirror.leases import Lease, LeaseLost
 from topology.mirror.status import Report
@@ -28,31 +30,43 @@ MAX_UNREADABLE_REPORTED = 100
 
 
 class Changes(msgspec.Struct, frozen=True):
-    """What a commit joined afresh. None stands for a pool or cluster that is gone."""
+    """What `Writer.after_commit` is given: the records that a commit joined afresh.
+
+    None stands for a pool or cluster that is gone.
+    """
 
     pools: dict[PoolKey, PoolRecords | None] = {}
     clusters: dict[ClusterKey, ClusterRecords | None] = {}
 
 
 class Writer:
-    """Any thread may `put`, `remove` and `apply`. The rest, `index` included, is for one thread only."""
+    """Any thread may `put`, `remove` and `apply`. The rest, `index` included, is for one thread only.
+
+    The functions that summarise must change nothing, since a commit may fail and be tried again. Whatever
+    needs to remember goes in `listeners`. `summarise_stale` takes over while the records may be out of date.
+    """
 
     def __init__(
         self,
         lease: Lease,
         summarise: Callable[[PoolRecords, datetime], object],
         summarise_cluster: Callable[[ClusterRecords, datetime], object],
+        summarise_stale: Callable[[PoolRecords, datetime], object] | None = None,
     ) -> None:
         self.lease = lease
         self.index = Index()
+        self.listeners: list[Listener] = [self._call_after_commit]
         self.after_commit: list[Callable[[Changes], None]] = []
         self._summarise = summarise
+        self._summarise_stale = summarise_stale or summarise
         self._summarise_cluster = summarise_cluster
         self._lock = threading.Lock()
         # Keyed, so that a busy object costs one entry however long Redis is away.
         self._inbox: dict[Ref, Record | None] = {}
         self._store: Store | None = None
-        self._changes = Changes()
+        self._live = False
+        self._told: dict[Holder, Snapshot[Any]] = {}
+        self._untold: dict[Holder, Snapshot[Any] | None] = {}
         self._summarised: dict[Holder, tuple[datetime, PoolRecords | ClusterRecords]] = {}  # oldest first
         self._changed_classes: set[Ref] = set()
         self._unreadable: dict[Ref | Holder, Unreadable] = {}
@@ -97,6 +111,7 @@ class Writer:
         """Make Redis equal to the records so far. Raises LeaseLost, or RedisError (try again)."""
         self.lease.keep()
         self._absorb()
+        self._live = not (report.problem or report.syncing)
         # Until this commit lands we cannot say what Redis holds.
         store, self._store = self._store, None
         store = self._save_changed(store, now)
@@ -114,7 +129,11 @@ class Writer:
                 return
             self._last_said = (encoded, time.monotonic())
         self._store = store
-        self._tell_listeners()
+        self._tell(self._take_commit(now))
+
+    def skip(self, now: datetime) -> None:
+        """Tell the listeners that time has passed with nothing to commit to, or nothing to commit yet."""
+        self._tell(Commit(at=now, live=False))
 
     def resign(self) -> None:
         """Mark the data stale at once, and let another worker in."""
@@ -160,11 +179,7 @@ class Writer:
         return store
 
     def _join(self, holder: Holder) -> PoolRecords | ClusterRecords | None:
-        if isinstance(holder, PoolKey):
-            pool = self._changes.pools[holder] = self.index.pool(holder)
-            return pool
-        cluster = self._changes.clusters[holder] = self.index.cluster(holder)
-        return cluster
+        return self.index.pool(holder) if isinstance(holder, PoolKey) else self.index.cluster(holder)
 
     def _resummarise(self, store: Store, now: datetime, everything: bool) -> None:
         deadline = time.monotonic() + RESUMMARISE_BUDGET
@@ -186,12 +201,14 @@ class Writer:
         self._summarised.pop(holder, None)
         failed_before = self._unreadable.pop(holder, None)
         if joined is None:
+            self._untold[holder] = None
             store.drop(holder)
             return
         self._summarised[holder] = (now, joined)
+        summary = None
         try:
             if isinstance(joined, PoolRecords):
-                summary = self._summarise(joined, now)
+                summary = (self._summarise if self._live else self._summarise_stale)(joined, now)
             else:
                 summary = self._summarise_cluster(joined, now)
         except Exception as error:
@@ -202,15 +219,48 @@ class Writer:
             store.drop(holder)
         else:
             store.save(joined, summary, records_changed=records_changed)
+        records: Any = joined
+        self._untold[holder] = Snapshot(records, summary)
 
-    def _tell_listeners(self) -> None:
-        changes, self._changes = self._changes, Changes()
-        if changes.pools or changes.clusters:
-            for listener in self.after_commit:
-                try:
-                    listener(changes)
-                except Exception:
-                    log.exception("A listener to the mirror's commits failed")
+    def _take_commit(self, now: datetime) -> Commit:
+        commit, untold, self._untold = Commit(at=now, live=self._live), self._untold, {}
+        for holder, after in untold.items():
+            before = self._told.pop(holder, None)
+            if after:
+                self._told[holder] = after
+            if before and after and before.records is after.records and before.summary == after.summary:
+                if isinstance(holder, PoolKey):
+                    commit.rechecked[holder] = after
+            elif isinstance(holder, PoolKey):
+                commit.pools[holder] = Transition(before, after)
+            else:
+                commit.clusters[holder] = Transition(before, after)
+        return commit
+
+    def _tell(self, commit: Commit) -> None:
+        _call_each(self.listeners, commit)
+
+    def _call_after_commit(self, commit: Commit) -> None:
+        if self.after_commit:
+            changes = Changes(_joined_afresh(commit.pools), _joined_afresh(commit.clusters))
+            if changes.pools or changes.clusters:
+                _call_each(self.after_commit, changes)
+
+
+def _call_each(listeners: Iterable[Callable[[Any], None]], event: object) -> None:
+    for listener in listeners:
+        try:
+            listener(event)
+        except Exception:
+            log.exception("A listener to the mirror's commits failed")
+
+
+def _joined_afresh(transitions: dict[Any, Transition[Any]]) -> dict[Any, Any]:
+    return {
+        key: each.after and each.after.records
+        for key, each in transitions.items()
+        if not (each.before and each.after and each.before.records is each.after.records)
+    }
 
 
 def _unsummarised(joined: PoolRecords | ClusterRecords, error: Exception) -> Unreadable:

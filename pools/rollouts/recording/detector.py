@@ -71,6 +71,19 @@ class RolloutDetector:
         follower.changed = follower._first_look = True
         return follower
 
+    def copy(self) -> "RolloutDetector":
+        """One that can observe without this one changing."""
+        twin = RolloutDetector(self.management, replace(self.known), self.story and self.story.copy())
+        twin.unwatched_since, twin._first_look = self.unwatched_since, self._first_look
+        return twin
+
+    def has_nothing_to_learn(self, records: PoolRecords) -> bool:
+        """Whether observing a pool with no rollout under way would change nothing, and can be skipped."""
+        known = self.known
+        if self.story or known.origin or self.unwatched_since or self._first_look:
+            return False
+        return (known.uid, known.ids, known.target) == (records.pool.uid, _ids(records), target_of(records))
+
     def memory(self) -> Memory:
         known, story = self.known, self.story
         if story is None:

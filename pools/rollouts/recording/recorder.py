@@ -1,6 +1,7 @@
 """Gives the mirror each pool's progress, and keeps its history. No call here waits for SQL.
 
-Every method but `start` and `stop` belongs to the mirror's writer thread.
+Every method but `start` and `stop` belongs to the mirror's writer thread. Summarising changes nothing:
+history moves only in `on_commit`, once Redis holds what was summarised.
 """
 
 from datetime import datetime, timedelta
@@ -15,6 +16,7 @@ from pools.rollouts.recording.sql_writer import SqlWriter
 from pools.rollouts.recording.store import UnsavedRows, known_row, rollout_row
 from pools.summary import PoolSummary, summarise
 from topology.graph.joined import PoolRecords
+from topology.mirror.commit import Commit
 from topology.records import PoolKey
 
 STORE_EVERY = timedelta(seconds=1)
@@ -48,21 +50,44 @@ class RolloutRecorder:
         self.historian.stop()
 
     def summarise(self, records: PoolRecords, now: datetime) -> PoolSummary:
-        summary = summarise(records, now, self.observe(records, now))
-        if self._live:
-            self._sampler.note(
-                self._batch, records.key, (summary.desired, summary.ready), summary.versions, now
-            )
-        return summary
+        """With the progress that history will hold once these records are committed."""
+        if (followers := self._remembered()) is None:
+            return summarise(records, now, progress(records, now))
+        follower = followers.get(records.key)
+        if follower is None or follower.known.uid != records.pool.uid:
+            trial = RolloutDetector.meet(self.management, records)
+        else:
+            trial = follower.copy()
+            trial.unwatched_since = trial.unwatched_since or self._lost_sight(now)
+        return summarise(records, now, trial.observe(records, now))
+
+    def summarise_stale(self, records: PoolRecords, now: datetime) -> PoolSummary:
+        return summarise(records, now, self._last_progress(records, now))
+
+    def on_commit(self, commit: Commit) -> None:
+        self.seen(commit.at, commit.live)
+        for key, change in commit.pools.items():
+            if change.after is None:
+                self.forget(key)
+        for each in (*(change.after for change in commit.pools.values()), *commit.rechecked.values()):
+            if each and each.summary:
+                self.note(each.records, each.summary, commit.at)
+
+    def note(self, records: PoolRecords, summary: PoolSummary, now: datetime) -> None:
+        """Adds one look at a pool to history, unless the data is stale."""
+        self._now = now
+        if not self._live:
+            return
+        follower = (self._loaded() or {}).get(records.key)
+        if summary.progress.under_way or not (follower and follower.has_nothing_to_learn(records)):
+            self.observe(records, now)
+        self._sampler.note(self._batch, records.key, (summary.desired, summary.ready), summary.versions, now)
 
     def observe(self, records: PoolRecords, now: datetime) -> Progress:
         self._now = now
         followers = self._loaded()
         if not self._live:
-            # Time stands still for stale data: our own blindness is no stall.
-            then = self._watch[1] if self._watch else now
-            follower = followers.get(records.key) if followers else None
-            return follower.peek(records, then) if follower else progress(records, then)
+            return self._last_progress(records, now)
         if followers is None:
             return self._hold_back(records, now)
         return self._follow(followers, records, now)
@@ -81,10 +106,8 @@ class RolloutRecorder:
 
     def seen(self, now: datetime, live: bool) -> None:
         followers = self._loaded() or {}
-        if live and self._watch and self._live and now - self._watch[1] <= GAP:
-            self._watch = (self._watch[0], now)
-        elif live:
-            self._resume(followers, now)
+        if live:
+            self._extend_watch(followers, now)
         self._now, self._live = now, live
         if self._stored_at and abs(now - self._stored_at) < STORE_EVERY:
             return
@@ -111,19 +134,35 @@ class RolloutRecorder:
             self.historian.hand_over(self._batch)
             self._batch = UnsavedRows()
 
-    def _resume(self, followers: dict[PoolKey, RolloutDetector], now: datetime) -> None:
-        start = now
-        if self._watch and now - self._watch[1] <= WATCH_EVERY:
-            start = self._watch[0]  # too short to call a gap
-        elif self._watch:
-            self._store_watch(*self._watch)
+    def _last_progress(self, records: PoolRecords, now: datetime) -> Progress:
+        # Time stands still for stale data, so that an outage of ours is not taken for a stall.
+        then = self._watch[1] if self._watch else now
+        follower = (self._remembered() or {}).get(records.key)
+        return follower.peek(records, then) if follower else progress(records, then)
+
+    def _lost_sight(self, now: datetime) -> datetime | None:
+        """When the gap began, if live data at `now` would end one."""
+        longest = GAP if self._live else WATCH_EVERY
+        return self._watch[1] if self._watch and now - self._watch[1] > longest else None
+
+    def _extend_watch(self, followers: dict[PoolKey, RolloutDetector], now: datetime) -> None:
+        start = self._watch[0] if self._watch else now
+        if since := self._lost_sight(now):
+            self._store_watch(start, since)
             for follower in followers.values():
-                follower.unwatched_since = follower.unwatched_since or self._watch[1]
+                follower.unwatched_since = follower.unwatched_since or since
+            start = now
         self._watch = (start, now)
 
     def _store_watch(self, start: datetime, end: datetime) -> None:
         self._batch.watches[start] = Watch(management=self.management, start=start, end=end)
         self._watch_stored_at = end
+
+    def _remembered(self) -> dict[PoolKey, RolloutDetector] | None:
+        """What `_loaded` would give, without taking it in."""
+        if self._followers is None and not self._backlog and (stored := self.historian.stored):
+            return stored.followers
+        return self._followers
 
     def _loaded(self) -> dict[PoolKey, RolloutDetector] | None:
         if self._followers is None and (stored := self.historian.stored):

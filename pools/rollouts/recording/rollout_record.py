@@ -5,6 +5,7 @@ from enum import StrEnum
 from itertools import pairwise
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pools.rollouts.measure.counts import MachineCounts
 from pools.rollouts.measure.forecast import forecast, wave_length
@@ -81,6 +82,16 @@ class RolloutRecord(Struct, kw_only=True):
     samples: list[Sample] = []
     milestones: list[Milestone] = []
     lives: dict[str, Life] = {}
+
+    def copy(self) -> "RolloutRecord":
+        return replace(
+            self,
+            told=[*self.told],
+            pace=replace(self.pace, marks=[*self.pace.marks]),
+            samples=[*self.samples],
+            milestones=[*self.milestones],
+            lives={name: replace(life) for name, life in self.lives.items()},
+        )
 
     def note(self, at: datetime, kind: str, text: str) -> None:
         self.milestones.append(Milestone(at, kind, text))

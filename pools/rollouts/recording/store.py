@@ -6,13 +6,13 @@ from datetime import datetime, timedelta
 
 import msgspec
 from django.db import transaction
-from django.db.models import Max, Q
+from django.db.models import Max
 
-from pools.actions.models import Action
 from pools.rollouts.models import POOL, KnownPool, Rollout, SizeSample, VersionSample, Watch
 from pools.rollouts.recording.detector import Known, RolloutDetector
 from pools.rollouts.recording.notifications import Notice, send_notice
 from pools.rollouts.recording.rollout_record import RolloutRecord
+from pools.rollouts.recording.starters import find_starter
 from topology.records import PoolKey
 
 logger = logging.getLogger(__name__)
@@ -133,8 +133,8 @@ def _save_rollouts(batch: UnsavedRows) -> None:
             continue  # a worker that has since taken over knows better
         if earlier and earlier.action_id:
             row.action_id, row.started_by = earlier.action_id, earlier.started_by
-        elif _may_yet_be_explained(row, earlier) and (action := _cause(row)):
-            row.action_id, row.started_by = str(action.pk), action.author
+        elif _may_yet_be_explained(row, earlier) and (starter := find_starter(row)):
+            row.action_id, row.started_by = starter
         row.save()
         if earlier is None:
             _close_strays(row)
@@ -149,25 +149,6 @@ def _close_strays(row: Rollout) -> None:
 
 def _may_yet_be_explained(row: Rollout, earlier: Rollout | None) -> bool:
     return earlier is None or earlier.observed_at - row.started_at < NOTICED_WITHIN
-
-
-def _cause(row: Rollout) -> Action | None:
-    on_pool = Q(pool_kind=row.kind, pool_name=row.name)
-    # An upgrade of a whole cluster starts a rollout in each of its pools.
-    on_cluster = Q(action="upgrade", pool_kind="", cluster=row.cluster)
-    actions = (
-        Action.objects.all()
-        .carried_out()
-        .filter(
-            on_pool | on_cluster,
-            action__in=("rollout", "upgrade"),
-            management=row.management,
-            namespace=row.namespace,
-            written_at__range=(row.started_at - NOTICED_WITHIN, row.started_at + RECORDED_WITHIN),
-        )
-    )
-    found: Action | None = actions.order_by("-written_at").first()
-    return found
 
 
 def _save_pools(management: str, batch: UnsavedRows) -> None:

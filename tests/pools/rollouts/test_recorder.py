@@ -1,5 +1,6 @@
 """History in SQL, through restarts, takeovers and outages."""
 
+import copy
 import threading
 from datetime import timedelta
 
@@ -14,6 +15,7 @@ from pools.webhooks.models import Delivery
 from tests.support.objects import NOW, VERSION
 from tests.support.rolling import NEW, Scene
 from tests.support.waiting import wait_for
+from topology.mirror.commit import Commit, Snapshot, Transition
 
 
 @pytest.fixture(autouse=True)
@@ -30,12 +32,14 @@ def worker():
 
 def tick(tracker, scene, seconds=10, live=True, write=True):
     scene.wait(seconds=seconds)
-    tracker.seen(scene.now, live)
-    found = tracker.summarise(scene.records, scene.now).progress
+    records = scene.records
+    summary = (tracker.summarise if live else tracker.summarise_stale)(records, scene.now)
+    change = Transition(None, Snapshot(records, summary))
+    tracker.on_commit(Commit(at=scene.now, live=live, pools={records.key: change}))
     tracker.flush()
     if write:
         tracker.historian.work()
-    return found
+    return summary.progress
 
 
 def begun(kind="DockerMachinePool"):
@@ -71,6 +75,40 @@ def test_a_rollout_is_stored_with_its_milestones_and_announced():
     ]
     assert events() == ["rollout.started", "rollout.ended"]
     assert queries.gaps("local", rollout.started_at, rollout.ended_at) == []
+
+
+def test_a_summary_that_is_never_committed_leaves_no_trace():
+    tracker, scene = begun()
+    stored = bytes(Rollout.objects.get().detail)
+    finished = copy.deepcopy(scene).replace(4)
+
+    assert tracker.summarise(finished.records, scene.now).progress.state == "idle"
+    assert tracker.summarise(finished.upgrade("v1.34.2").records, scene.now).progress.state == "rolling"
+
+    tick(tracker, scene, seconds=0)
+    assert bytes(Rollout.objects.get().detail) == stored
+    assert events() == ["rollout.started"]
+
+
+def test_the_summary_and_history_agree_at_every_step():
+    tracker, scene = begun()
+    for _ in range(3):
+        assert tick(tracker, scene.replace()) == Rollout.objects.get().story.progress
+
+
+def test_the_released_tracker_still_records_as_it_summarises():
+    from pools.rollouts.tracker import Tracker
+
+    tracker, scene = Tracker("local"), Scene()
+    tracker.historian.work()
+    for _ in range(2):
+        tracker.seen(scene.wait(seconds=10).now, True)
+        found = tracker.summarise(scene.records, scene.now).progress
+        scene.upgrade()
+    tracker.flush()
+    tracker.historian.work()
+
+    assert Rollout.objects.get().id == found.id
 
 
 def test_a_restart_carries_on_and_shows_its_gap():

@@ -84,6 +84,27 @@ def test_summaries_are_redone_as_time_passes_but_not_on_stale_data(reader, writi
     assert set(counts(reader).values()) == {10}
 
 
+def test_listeners_hear_what_each_commit_changed_once_it_has_landed(redis, reader, writing, fleet):
+    writer, heard = writing(fleet), []
+    writer.listeners += [lambda commit: 1 / 0, lambda commit: heard.append((commit, counts(reader)))]
+
+    writer.remove(read(fleet.find("Machine", "workers-0")).ref)
+    redis.flushdb()
+    writer.commit(NOW)
+    assert heard == []
+    writer.commit(NOW + timedelta(seconds=1))
+    writer.commit(NOW + timedelta(seconds=2), resummarise_all=True)
+    writer.commit(NOW + timedelta(seconds=3), Report(problem="No answer."))
+
+    (changed, in_redis), (quiet, _), (stale, _) = heard
+    workers = changed.pools[WORKERS]
+    assert (workers.before.summary, workers.after.summary, in_redis["workers"]) == (2, 1, 1)
+    assert [len(each.records.machines) for each in (workers.before, workers.after)] == [2, 1]
+    assert (changed.at, changed.live, len(changed.clusters)) == (NOW + timedelta(seconds=1), True, 1)
+    assert (quiet.pools, quiet.clusters, len(quiet.rechecked)) == ({}, {}, 3)
+    assert (stale.live, stale.pools) == (False, {})
+
+
 def test_a_successor_commits_the_difference(redis, reader, writing, fleet):
     writing(fleet)
     gone = fleet.find("MachinePool", "workers")
