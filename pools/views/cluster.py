@@ -1,6 +1,7 @@
 """A Cluster's page."""
 
 from typing import Any
+from urllib.parse import urlencode
 
 from django.http import HttpRequest, HttpResponse
 from django.utils.timezone import now
@@ -53,6 +54,14 @@ def _context(
         "health": _health(found) if live else Health.UNKNOWN,
         "alarms": needing_attention(rows, [])[:MOST_ALARMS],
         "pools": found.pools,
+        "csv_query": urlencode(
+            {
+                "format": "csv",
+                "management": management,
+                "namespace": records.key.namespace,
+                "cluster": records.key.name,
+            }
+        ),
         "graph": draw(
             request, management, tree, Looks(members, found.summary.findings, live=live), most_quiet=1
         ),

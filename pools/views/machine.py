@@ -33,7 +33,7 @@ def page(request: HttpRequest, management: str, namespace: str, name: str) -> Ht
         # Someone who watches a machine drain should see it go, and not an error.
         if not (polling and visible and holder is None and isinstance(error, Http404)):
             raise error
-        return render_live(request, "machine/gone.html", None, lambda: {"name": name})
+        return render_live(request, "machine/_gone.html", None, lambda: {"name": name})
 
     logged = pool_log_version(management, *pool.records.key)
 
