@@ -7,6 +7,7 @@ from msgspec import Struct
 from topology.graph.clues import Clues
 from topology.providers import Profile
 from topology.providers.machines import provider_of
+from topology.providers.profile import VersionScheme
 from topology.records import (
     Cluster,
     ClusterClass,
@@ -80,6 +81,30 @@ class PoolRecords(Struct, frozen=True, kw_only=True):
         if self.pool.type is not PoolType.MACHINE_POOL:
             return not self.pool.hosted
         return self.infra_pool is not None and bool(self.infra_pool.machine_kind)
+
+    @property
+    def expects_nodes(self) -> bool:
+        """False on a control plane whose machines run no kubelet."""
+        return self.pool.control is None or self.pool.control.has_nodes
+
+    @property
+    def drains(self) -> bool:
+        """Whether Cluster API drains a deleted Machine's Node.
+
+        It does so only in a cluster with a control plane Machine, or whose control plane says that it is
+        external. Where we cannot see, we assume that it does.
+        """
+        control = self.control_plane.control if self.control_plane else None
+        if control:
+            return control.declared_external or control.replicas in ("machines", "deployments")
+        # With no control plane object, only a control plane Machine can have initialised the cluster.
+        cluster = self.cluster
+        return cluster is None or cluster.control_plane is not None or cluster.control_plane_initialized
+
+    @property
+    def version_scheme(self) -> VersionScheme:
+        """Whether the version that this pool follows is Kubernetes' or OpenShift's."""
+        return self.profile.version_scheme if self.profile else self.pool.versioning.scheme
 
     @property
     def nodes_visible(self) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from topology.kube.client import Client
+from topology.providers.machines import INVENTORY_KINDS
 from topology.records import KindRole, Record, guess_role, wanted_kinds
 
 Kind = tuple[str, str]
@@ -20,7 +21,7 @@ def discover(client: Client) -> dict[Kind, KindRole]:
         (group, kind): role
         for group, roles in _DISCOVERED.items()
         for kind in client.kinds(group)
-        if (role := guess_role(kind)) and role in roles
+        if (role := guess_role(kind)) and role in roles and kind not in INVENTORY_KINDS
     }
 
 

@@ -9,11 +9,13 @@ from typing import Literal, get_args, get_origin, get_type_hints
 import msgspec
 
 from topology.documents import DocumentError, read_documents
+from topology.providers.catalog import Catalog
+from topology.providers.control_plane import ControlPlaneProfile
 from topology.providers.instances import COMMAND_PLACEHOLDERS
 from topology.providers.profile import Profile, Test
 
 Profiles = Mapping[tuple[str, str], Profile]
-"""Profiles by API group and kind."""
+"""The profiles of pools, by API group and kind. `catalog_of` also gives those of control planes."""
 
 MAX_FILE_BYTES = 1_000_000
 
@@ -24,25 +26,38 @@ class ProfileError(Exception):
 
 def load_profiles(path: str | Path | None) -> Profiles:
     """The built-in profiles plus those in the file, which win for the same kind."""
-    return {**BUILT_IN, **_read_file(Path(path).expanduser())} if path else BUILT_IN
+    return Catalog([*BUILT_IN.entries, *_read_file(Path(path).expanduser())]) if path else BUILT_IN
 
 
-def _read_file(path: Path) -> Profiles:
-    profiles: dict[tuple[str, str], Profile] = {}
+def catalog_of(profiles: Profiles) -> Catalog:
+    """A plain mapping holds only pools, so the built-in control planes go with it."""
+    return profiles if isinstance(profiles, Catalog) else BUILT_IN
+
+
+def _read_file(path: Path) -> list[Profile | ControlPlaneProfile]:
+    profiles: dict[tuple[str, str], Profile | ControlPlaneProfile] = {}
     for number, entry in enumerate(_entries(path), start=1):
         named = f" ({entry['kind']})" if isinstance(entry, dict) and "kind" in entry else ""
+        model = _model_of(entry)
         try:
-            profile = msgspec.convert(_tidied(entry), Profile)
+            profile = msgspec.convert(_tidied(entry), model)
             _check(profile)
             if (profile.group, profile.kind) in profiles:
                 raise ValueError("this kind already has a profile in the file")
         except (msgspec.ValidationError, ValueError) as error:
             raise ProfileError(
-                f"{path}, profile {number}{named}: {_explained(error)}. "
+                f"{path}, profile {number}{named}: {_explained(error, model)}. "
                 "docs/providers.md lists every key and value."
             ) from None
         profiles[profile.group, profile.kind] = profile
-    return profiles
+    return list(profiles.values())
+
+
+def _model_of(entry: object) -> type[Profile | ControlPlaneProfile]:
+    """Only a control plane has `replicas`. Its kind's name tells us when that key was forgotten."""
+    keys = entry if isinstance(entry, dict) else {}
+    named_so = str(keys.get("kind")).endswith("ControlPlane") and "provider" not in keys
+    return ControlPlaneProfile if "replicas" in keys or named_so else Profile
 
 
 def _entries(path: Path) -> list[object]:
@@ -65,26 +80,32 @@ def _tidied(entry: object) -> object:
     entry = {key: value for key, value in entry.items() if value is not None}
     if isinstance(drains := entry.get("cloud_drains"), bool):
         entry["cloud_drains"] = "yes" if drains else "no"
-    if isinstance(fields := entry.get("fields"), dict):
-        entry["fields"] = {
-            key: value if isinstance(value, list) else [value]
-            for key, value in fields.items()
-            if value is not None
-        }
+    for key in ("activities", "worker_bootstrap", "member_labels"):
+        if isinstance(entry.get(key), str):
+            entry[key] = [entry[key]]
+    for section, listed in (("fields", list), ("conditions", list | dict)):
+        if isinstance(values := entry.get(section), dict):
+            entry[section] = {
+                key: value if isinstance(value, listed) else [value]
+                for key, value in values.items()
+                if value is not None
+            }
     return entry
 
 
-def _explained(error: Exception) -> str:
+def _explained(error: Exception, model: type) -> str:
     text = str(error).replace("`$.", "`")
-    for key, type in get_type_hints(Profile).items():
+    for key, type in get_type_hints(model).items():
         if get_origin(type) is Literal and text.endswith(f"at `{key}`"):
             return f"`{key}` must be one of {', '.join(get_args(type))}"
     text = re.sub(r"`str` matching regex '\^\(spec.*'", "a path such as spec.size or spec.zones[]", text)
+    if text.endswith("`version_suffix`"):
+        return "`version_suffix` must be an example that ends in a number, such as +k3s1"
     example = "example.com" if text.endswith("`group`") else "ExampleMachinePool"
     return re.sub(r"`str` matching regex '.*'", f"a name such as {example}", text)
 
 
-def _check(profile: Profile) -> None:
+def _check(profile: Profile | ControlPlaneProfile) -> None:
     for field in msgspec.structs.astuple(profile.fields):
         for test in field:
             if (
@@ -94,6 +115,22 @@ def _check(profile: Profile) -> None:
                 raise ValueError(
                     f"the test of {test.path} may have only one of `equals`, `unless` and `below`"
                 )
+    if isinstance(profile, Profile):
+        _check_pool(profile)
+    else:
+        _check_control_plane(profile)
+
+
+def _check_control_plane(profile: ControlPlaneProfile) -> None:
+    if profile.suffix_required and not profile.version_suffix:
+        raise ValueError("`suffix_required` needs `version_suffix`")
+    if profile.replicas != "machines" and (profile.remediates or profile.scale_down != "unknown"):
+        raise ValueError("`remediates` and `scale_down` need `replicas: machines`")
+    if any("[]" in path for path in (*profile.fields.version, *profile.fields.template)):
+        raise ValueError("an upgrade writes to `version` and `template`, so their paths cannot have []")
+
+
+def _check_pool(profile: Profile) -> None:
     acts_on_machines = profile.mark != "ignored" or profile.deletion_terminates
     if profile.machines == "never" and acts_on_machines:
         raise ValueError("`mark` and `deletion_terminates` need `machines: always` or `optional`")
@@ -116,8 +153,8 @@ def _check(profile: Profile) -> None:
             )
 
 
-BUILT_IN: Profiles = {
-    key: profile
+BUILT_IN = Catalog(
+    profile
     for file in sorted(Path(__file__).with_name("profiles").glob("*.yaml"))
-    for key, profile in _read_file(file).items()
-}
+    for profile in _read_file(file)
+)

@@ -7,6 +7,11 @@ import re
 
 from topology.providers.profile import Fields, Test
 
+# These are named like a provider's machine, but list hosts that are free to become one.
+INVENTORY_KINDS = frozenset({"PooledRemoteMachine"})
+
+_KUBEVIRT = "spec.virtualMachineTemplate.spec"
+
 MACHINE_FIELDS = Fields(
     instance_type=(
         "spec.instanceType",
@@ -24,13 +29,26 @@ MACHINE_FIELDS = Fields(
         "spec.image.marketplace.version",
         "spec.image.sharedGallery.version",
         "spec.image.filter.name",
+        "spec.image.imageRef.name",
+        "spec.image.filter.tags[]",
         "spec.image.url",
         "spec.image",
         "spec.imageId",
         "spec.imageName",
+        "spec.imageURL",
+        "spec.installImage.image.url",
+        "spec.installImage.image.path",
         "spec.customImage",
         "spec.backend.docker.customImage",
         "spec.template",
+        "spec.templateID",
+        "spec.templateSelector.matchTags[]",
+        f"{_KUBEVIRT}.template.spec.volumes[].containerDisk.image",
+        f"{_KUBEVIRT}.dataVolumeTemplates[].spec.source.registry.url",
+        f"{_KUBEVIRT}.dataVolumeTemplates[].spec.source.http.url",
+        f"{_KUBEVIRT}.dataVolumeTemplates[].spec.source.pvc.name",
+        f"{_KUBEVIRT}.dataVolumeTemplates[].spec.source.snapshot.name",
+        f"{_KUBEVIRT}.dataVolumeTemplates[].spec.sourceRef.name",
     ),
     spot=(
         Test("spec.spotMarketOptions"),

@@ -9,6 +9,10 @@ from msgspec import Meta, Struct
 
 Path = Annotated[str, Meta(pattern=r"^(spec|status|metadata)(\.[A-Za-z0-9_-]+(\[\])?)+$")]
 Text = Annotated[str, Meta(min_length=1, max_length=500)]
+Name = Annotated[str, Meta(min_length=1, max_length=320)]
+Kind = Annotated[str, Meta(pattern=r"^[A-Z][A-Za-z0-9]*$")]
+Group = Annotated[str, Meta(pattern=r"^[a-z0-9-]+(\.[a-z0-9-]+)+$")]
+VersionScheme = Literal["kubernetes", "openshift"]
 
 
 class Declared(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -51,10 +55,10 @@ class Fields(Declared, frozen=True):
 class Profile(Declared, frozen=True):
     """The defaults are the cautious ones: they allow no per-machine action."""
 
-    kind: Annotated[str, Meta(pattern=r"^[A-Z][A-Za-z0-9]*$")]
+    kind: Kind
     provider: Text
     title: Text
-    group: Annotated[str, Meta(pattern=r"^[a-z0-9-]+(\.[a-z0-9-]+)+$")] = "infrastructure.cluster.x-k8s.io"
+    group: Group = "infrastructure.cluster.x-k8s.io"
     machines: Literal["always", "optional", "never"] = "never"
     # What the delete-machine annotation does: deletes now, sets the scale-down order, or nothing.
     mark: Literal["immediate", "priority", "ignored"] = "ignored"
@@ -74,3 +78,7 @@ class Profile(Declared, frozen=True):
     # May use {instance}, {group}, {region}, {zone}, {project} and {resource_group}.
     terminate_command: Text | None = None
     fields: Fields = Fields()
+    # Whose versions `version_field` holds.
+    version_scheme: VersionScheme = "kubernetes"
+    # Condition types that are True while work goes on, and False at rest.
+    activities: tuple[Name, ...] = ()

@@ -11,11 +11,13 @@ from topology.records.base import (
     Owner,
     PoolKey,
     Ref,
+    Sizer,
     Strategy,
     Value,
     Writer,
 )
 from topology.records.clues import AddressClaim, BootstrapConfig, LatestWarning
+from topology.records.control_plane_facts import Component, ControlPlane, Versioning
 from topology.records.machines import node_ref, read_node
 from topology.records.reading import CORE_KINDS, KindRole, guess_role, read, wanted_kinds
 from topology.records.types import (
@@ -58,7 +60,9 @@ __all__ = [
     "Cluster",
     "ClusterClass",
     "ClusterKey",
+    "Component",
     "Condition",
+    "ControlPlane",
     "GitOps",
     "Hardware",
     "HealthCheck",
@@ -82,6 +86,7 @@ __all__ = [
     "ResourceSet",
     "ResourceSetBinding",
     "Selector",
+    "Sizer",
     "Strategy",
     "Template",
     "Topology",
@@ -89,6 +94,7 @@ __all__ = [
     "Unreadable",
     "Unseen",
     "Value",
+    "Versioning",
     "WorkerClass",
     "Workload",
     "Writer",

@@ -50,6 +50,8 @@ class Condition(Value, frozen=True, array_like=True):
     # Old-style conditions are kept only where no new-style one has the same type.
     old_style: bool = False
     severity: str = ""
+    # From a profile. An activity is False at rest. The other two overrule what the reason suggests.
+    meaning: Literal["", "activity", "waiting", "error"] = ""
 
 
 class Meta(Value, frozen=True):
@@ -152,6 +154,14 @@ class GitOps(Value, frozen=True):
     tool: Literal["Flux", "Argo CD", "Helm"]
     kind: str  # Kustomization, HelmRelease, Application or release
     name: str
+
+
+class Sizer(Value, frozen=True):
+    """A controller, other than the cluster autoscaler, that writes a pool's replicas."""
+
+    name: str
+    # The object from which it generates the whole pool, so that it undoes edits. Empty for an autoscaler.
+    source: str = ""
 
 
 class Writer(Value, frozen=True):

@@ -56,19 +56,15 @@ def in_schema(path: Path) -> Path:
 
 
 def version(pool: Pool) -> Path:
-    return dotted("spec.version" if pool.type is PoolType.CONTROL_PLANE else "spec.template.spec.version")
+    return dotted(pool.control.version_path if pool.control else "spec.template.spec.version")
 
 
 def template_name(pool: Pool, raw: Raw) -> Path | None:
     """Where a MachineDeployment or a control plane names its machine template."""
-    places = (
-        "spec.template.spec.infrastructureRef.name",
-        "spec.machineTemplate.spec.infrastructureRef.name",
-        "spec.machineTemplate.infrastructureRef.name",
-    )
+    places = pool.control.template_paths if pool.control else ("spec.template.spec.infrastructureRef",)
     if pool.type is PoolType.MACHINE_POOL:
         return None
-    return next((dotted(place) for place in places if get(raw, place)), None)
+    return next((dotted(f"{place}.name") for place in places if get(raw, f"{place}.name")), None)
 
 
 def rollout_after(pool: Pool) -> tuple[Path, ...]:

@@ -1,13 +1,14 @@
 """Reads providers' objects, through the Cluster API contract and the provider's profile."""
 
-from typing import Any
-
-from topology.providers import Profile
+from topology.providers import BUILT_IN, Profile
+from topology.providers.catalog import Catalog
 from topology.providers.machines import MACHINE_FIELDS
-from topology.providers.profile import Fields, Test
+from topology.providers.profile import Fields
 from topology.records.base import Bounds, Strategy
 from topology.records.common import read_addresses, read_common
+from topology.records.control_planes import explained
 from topology.records.managers import read_gitops, read_writers, read_written
+from topology.records.profile_paths import find, first, holds, words
 from topology.records.raw import (
     MAX_TEXT,
     Raw,
@@ -58,15 +59,17 @@ def read_infra_cluster(raw: Raw) -> InfraCluster:
     )
 
 
-def read_infra_pool(raw: Raw, profile: Profile | None) -> InfraPool:
+def read_infra_pool(raw: Raw, profile: Profile | None, catalog: Catalog = BUILT_IN) -> InfraPool:
+    common = read_common(raw)
+    common["conditions"] = explained(common["conditions"], catalog)
     fields = profile.fields if profile else Fields()
-    low, high = (as_number(_first(raw, paths)) for paths in (fields.min_size, fields.max_size))
-    percent = _first(raw, fields.max_unavailable_percent)
+    low, high = (as_number(first(raw, paths)) for paths in (fields.min_size, fields.max_size))
+    percent = first(raw, fields.max_unavailable_percent)
     machine_kind = text(raw, "status.infrastructureMachineKind")
     # GKE pools name their own kind here, though they have no Machines.
     no_machines = machine_kind == text(raw, "kind") or (profile and profile.machines == "never")
     return InfraPool(
-        **read_common(raw),
+        **common,
         profile=profile,
         ready=flag(raw, *_READY),
         state=text(raw, *_STATE),
@@ -75,18 +78,18 @@ def read_infra_pool(raw: Raw, profile: Profile | None) -> InfraPool:
         provider_ids=texts(raw, "spec.providerIDList"),
         machine_kind="" if no_machines else machine_kind,
         hardware=_hardware(raw, fields),
-        zones=tuple(map(str, _find(raw, fields.zones)[1])),
+        zones=tuple(map(str, find(raw, fields.zones)[1])),
         bounds=None if low is None and high is None else Bounds(low, high),
         strategy=Strategy(
-            type=_words(raw, fields.strategy),
-            max_surge=_first(raw, fields.max_surge),
-            max_unavailable=_first(raw, fields.max_unavailable) if percent is None else f"{percent}%",
-            delete_order=_words(raw, fields.delete_order),
+            type=words(raw, fields.strategy),
+            max_surge=first(raw, fields.max_surge),
+            max_unavailable=first(raw, fields.max_unavailable) if percent is None else f"{percent}%",
+            delete_order=words(raw, fields.delete_order),
         ),
-        cloud_autoscales=_holds(raw, fields.cloud_autoscales),
-        refresh_disabled=_holds(raw, fields.refresh_disabled),
+        cloud_autoscales=holds(raw, fields.cloud_autoscales),
+        refresh_disabled=holds(raw, fields.refresh_disabled),
         own_version=text(raw, profile.version_field) if profile and profile.version_field else "",
-        group_name=_words(raw, fields.group_name) or text(raw, "metadata.name"),
+        group_name=words(raw, fields.group_name) or text(raw, "metadata.name"),
         fingerprint=fingerprint([collect(raw, path) for path in fields.replaced_on]),
         gitops=read_gitops(raw),
         writers=read_writers(raw),
@@ -95,44 +98,10 @@ def read_infra_pool(raw: Raw, profile: Profile | None) -> InfraPool:
 
 
 def _hardware(raw: Raw, fields: Fields, prefix: str = "") -> Hardware:
-    pinned_path, pinned = _find(raw, fields.pinned_image)
+    pinned_path, pinned = find(raw, fields.pinned_image)
     return Hardware(
-        instance_type=_words(raw, fields.instance_type),
-        spot=_holds(raw, fields.spot),
-        image=redact_text(str(pinned[0])) if pinned else _words(raw, fields.image),
+        instance_type=words(raw, fields.instance_type),
+        spot=holds(raw, fields.spot),
+        image=redact_text(", ".join(map(str, pinned))) if pinned else words(raw, fields.image),
         pinned_field=prefix + pinned_path if pinned else "",
     )
-
-
-def _find(raw: Raw, paths: tuple[str, ...]) -> tuple[str, list[str | int]]:
-    """The first path that holds plain values. Whole sections are never taken: they could hold anything."""
-    for path in paths:
-        if values := [value for value in collect(raw, path) if _is_plain(value)]:
-            return path, values
-    return "", []
-
-
-def _is_plain(value: Any) -> bool:
-    return 0 < len(value) <= 500 if isinstance(value, str) else as_number(value) is not None
-
-
-def _first(raw: Raw, paths: tuple[str, ...]) -> str | int | None:
-    return next(iter(_find(raw, paths)[1]), None)
-
-
-def _words(raw: Raw, paths: tuple[str, ...]) -> str:
-    return ", ".join(map(str, _find(raw, paths)[1]))
-
-
-def _holds(raw: Raw, tests: tuple[Test, ...]) -> bool:
-    return any(_passes(test, collect(raw, test.path)) for test in tests)
-
-
-def _passes(test: Test, values: list[Any]) -> bool:
-    if test.equals:
-        return any(value in test.equals for value in values)
-    if test.unless:
-        return not any(value in test.unless for value in values)
-    if test.below is not None:
-        return any(as_number(value) is not None and value < test.below for value in values)
-    return bool(values)

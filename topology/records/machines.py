@@ -2,9 +2,12 @@
 
 from msgspec.structs import replace
 
+from topology.providers import BUILT_IN
+from topology.providers.catalog import Catalog
 from topology.records import keys
 from topology.records.base import Condition, Meta, Ref
 from topology.records.common import read_addresses, read_common, read_conditions, read_ref
+from topology.records.control_planes import components_of, runs_control_plane
 from topology.records.marks import read_false_marks
 from topology.records.raw import Raw, flag, items, mapping, parse_time, seconds, text, text_map, time
 from topology.records.types import Machine, Node
@@ -18,7 +21,7 @@ _OLD_DELETION_STAGES = {
 }
 
 
-def read_machine(raw: Raw) -> Machine:
+def read_machine(raw: Raw, catalog: Catalog = BUILT_IN) -> Machine:
     common = read_common(raw)
     namespace, spec, status = common["meta"].ref.namespace, mapping(raw, "spec"), mapping(raw, "status")
     if all(condition.old_style for condition in common["conditions"]):
@@ -45,6 +48,8 @@ def read_machine(raw: Raw) -> Machine:
             for gate in items(spec, "readinessGates")
             if text(gate, "polarity") == "Negative"
         ),
+        components=components_of(common["conditions"], catalog),
+        runs_control_plane=runs_control_plane(common["meta"].labels, catalog),
         certificates_expire=time(status, "certificatesExpiryDate")
         or parse_time(text_map(raw, "metadata.annotations").get(keys.CERTIFICATES_EXPIRY, "")),
         false_marks=read_false_marks(raw),

@@ -1,13 +1,15 @@
 """Reads MachinePools, MachineDeployments, control planes and MachineSets."""
 
+from topology.providers import BUILT_IN
+from topology.providers.catalog import Catalog
 from topology.records import keys
 from topology.records.common import read_autoscaler, read_common, read_ref, read_replicas, read_strategy
-from topology.records.managers import read_gitops, read_writers, read_written
+from topology.records.control_planes import as_control_plane, worker_versioning
+from topology.records.managers import read_gitops, read_sizer, read_writers, read_written
 from topology.records.raw import (
     Raw,
     fingerprint,
     flag,
-    get,
     items,
     mapping,
     number,
@@ -19,19 +21,19 @@ from topology.records.raw import (
 from topology.records.types import MachineSet, Pool, PoolType, Template
 
 
-def read_pool(raw: Raw, type: PoolType) -> Pool:
+def read_pool(raw: Raw, type: PoolType, catalog: Catalog = BUILT_IN) -> Pool:
     common = read_common(raw)
     meta, spec, status = common["meta"], mapping(raw, "spec"), mapping(raw, "status")
     new, old = _counters(raw)
-    control_plane = type is PoolType.CONTROL_PLANE
+    template = _template(spec, meta.ref.namespace)
     managed_by = meta.annotations.get(keys.REPLICAS_MANAGED_BY)
     desired = read_replicas(spec)
     up_to_date = number(new, "upToDateReplicas") if new else number(old, "updatedReplicas")
-    return Pool(
+    pool = Pool(
         **common,
         type=type,
         desired=desired,
-        template=(_control_plane_template if control_plane else _template)(spec, meta.ref.namespace),
+        template=template,
         phase=text(status, "phase"),
         reported_replicas=number(status, "replicas"),
         reported_ready=number(new or old, "readyReplicas"),
@@ -59,8 +61,6 @@ def read_pool(raw: Raw, type: PoolType) -> Pool:
             "initialized",
             "ready",
         ),
-        hosted=control_plane and _is_hosted(spec, status),
-        external_etcd=get(spec, "kubeadmConfigSpec.clusterConfiguration.etcd.external") not in (None, {}),
         topology_owned=keys.TOPOLOGY_OWNED_LABEL in meta.labels,
         topology_entry=meta.labels.get(keys.TOPOLOGY_DEPLOYMENT_LABEL)
         or meta.labels.get(keys.TOPOLOGY_POOL_LABEL, ""),
@@ -71,10 +71,13 @@ def read_pool(raw: Raw, type: PoolType) -> Pool:
         written=read_written(raw),
         template_marked=keys.MARK
         in mapping(spec, "template.metadata.annotations", "machineTemplate.metadata.annotations"),
+        versioning=worker_versioning(template, catalog),
+        sizer=read_sizer(raw),
         renews_certificates=number(
             spec, "rollout.before.certificatesExpiryDays", "rolloutBefore.certificatesExpiryDays"
         ),
     )
+    return as_control_plane(pool, raw, catalog) if type is PoolType.CONTROL_PLANE else pool
 
 
 def read_machine_set(raw: Raw) -> MachineSet:
@@ -100,12 +103,6 @@ def _counters(raw: Raw) -> tuple[Raw, Raw]:
     return status, mapping(status, "deprecated.v1beta1")
 
 
-def _is_hosted(spec: Raw, status: Raw) -> bool:
-    """Some hosted control planes have replicas, which are Pods. None says how to make a machine."""
-    recipes = ("machineTemplate", "infrastructureTemplate", "infrastructureRef", "kubeadmConfigSpec")
-    return flag(status, "externalManagedControlPlane") or not any(key in spec for key in recipes)
-
-
 def _template(spec: Raw, namespace: str) -> Template:
     machine = mapping(spec, "template.spec")
     version = text(machine, "version")
@@ -115,16 +112,3 @@ def _template(spec: Raw, namespace: str) -> Template:
     return Template(
         version, infra, bootstrap, fingerprint([version, infra, source, text(machine, "failureDomain")])
     )
-
-
-def _control_plane_template(spec: Raw, namespace: str) -> Template:
-    version = text(spec, "version")
-    infra = read_ref(
-        spec,
-        namespace,
-        "machineTemplate.spec.infrastructureRef",
-        "machineTemplate.infrastructureRef",
-        "infrastructureTemplate",
-        "infrastructureRef",
-    )
-    return Template(version, infra, None, fingerprint([version, infra]))

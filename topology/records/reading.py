@@ -5,6 +5,7 @@ from enum import StrEnum
 from functools import partial
 
 from topology.providers import BUILT_IN, Profiles
+from topology.providers.loading import catalog_of
 from topology.records import addons, checks, clusters, infrastructure, machines, pools
 from topology.records.base import Ref
 from topology.records.common import group_of, read_meta
@@ -25,7 +26,7 @@ class KindRole(StrEnum):
 
 Reader = Callable[[Raw], Record]
 
-_CORE_READERS: dict[tuple[str, str], Reader] = {
+_CORE_READERS: dict[tuple[str, str], Callable[..., Record]] = {
     (CORE_GROUP, "Cluster"): clusters.read_cluster,
     (CORE_GROUP, "MachinePool"): partial(pools.read_pool, type=PoolType.MACHINE_POOL),
     (CORE_GROUP, "MachineDeployment"): partial(pools.read_pool, type=PoolType.DEPLOYMENT),
@@ -36,8 +37,8 @@ _CORE_READERS: dict[tuple[str, str], Reader] = {
     (ADDONS_GROUP, "ClusterResourceSet"): addons.read_resource_set,
     (ADDONS_GROUP, "ClusterResourceSetBinding"): addons.read_binding,
 }
+_TAKE_PROFILES = {"MachinePool", "MachineDeployment", "Machine"}
 _ROLE_READERS: dict[KindRole, Reader] = {
-    KindRole.CONTROL_PLANE: partial(pools.read_pool, type=PoolType.CONTROL_PLANE),
     KindRole.INFRA_CLUSTER: infrastructure.read_infra_cluster,
     KindRole.INFRA_MACHINE: infrastructure.read_infra_machine,
     KindRole.INFRA_TEMPLATE: infrastructure.read_infra_template,
@@ -61,13 +62,18 @@ def guess_role(kind: str) -> KindRole | None:
 def read(raw: Raw, role: KindRole | None = None, profiles: Profiles = BUILT_IN) -> Record:
     """Never raises. Without a role, a provider's kind is told by its name."""
     kind = group_of(text(raw, "apiVersion")), text(raw, "kind")
-    role = role or guess_role(kind[1])
+    catalog = catalog_of(profiles)
+    role = role or (KindRole.CONTROL_PLANE if kind in catalog.control_planes else guess_role(kind[1]))
     try:
         _check_shape(raw)
+        if kind[0] == CORE_GROUP and kind[1] in _TAKE_PROFILES:
+            return _CORE_READERS[kind](raw, catalog=catalog)
         if kind in _CORE_READERS:
             return _CORE_READERS[kind](raw)
+        if role is KindRole.CONTROL_PLANE:
+            return pools.read_pool(raw, PoolType.CONTROL_PLANE, catalog)
         if role is KindRole.INFRA_POOL:
-            return infrastructure.read_infra_pool(raw, profiles.get(kind))
+            return infrastructure.read_infra_pool(raw, profiles.get(kind), catalog)
         if role is None:
             raise ValueError("nothing says what this kind is for")
         return _ROLE_READERS[role](raw)

@@ -7,8 +7,20 @@ from typing import Any, Literal
 from topology.providers import Profile
 from topology.providers.states import Lifecycle, lifecycle_of
 from topology.records import keys
-from topology.records.base import BaseRecord, Bounds, GitOps, Meta, PoolKey, Ref, Strategy, Value, Writer
+from topology.records.base import (
+    BaseRecord,
+    Bounds,
+    GitOps,
+    Meta,
+    PoolKey,
+    Ref,
+    Sizer,
+    Strategy,
+    Value,
+    Writer,
+)
 from topology.records.clues import AddressClaim, BootstrapConfig, LatestWarning
+from topology.records.control_plane_facts import Component, ControlPlane, Versioning
 
 
 class PoolType(StrEnum):
@@ -68,6 +80,10 @@ class Pool(BaseRecord, frozen=True, kw_only=True):
         """Worked out from a MachineSet or from Machines, and not read from an object of its own."""
         return self.type in (PoolType.MACHINE_SET, PoolType.MACHINES)
 
+    control: ControlPlane | None = None  # set on a control plane
+    versioning: Versioning = Versioning()
+    sizer: Sizer | None = None
+
     @property
     def key(self) -> PoolKey:
         return PoolKey(self.namespace, self.kind.lower(), self.name)
@@ -104,6 +120,21 @@ class Machine(BaseRecord, frozen=True, kw_only=True):
     negative_gates: tuple[str, ...] = ()  # conditions for which False is the good state
     certificates_expire: datetime | None = None
     false_marks: tuple[str, ...] = ()  # labels and annotations that only look like the mark
+    components: tuple[Component, ...] = ()
+    runs_control_plane: bool = False  # its labels say that it runs etcd or an API server
+
+    @property
+    def etcd_healthy(self) -> bool | None:
+        """None where it has no check of etcd. A check that could not be made counts as failing."""
+        checks = [self.is_true(each.condition) for each in self.components if each.etcd]
+        return all(checks) if checks else None
+
+    @property
+    def etcd_down(self) -> bool:
+        return any(each.etcd and self.is_false(each.condition) for each in self.components)
+
+    def component(self, condition_type: str) -> Component | None:
+        return next((each for each in self.components if each.condition == condition_type), None)
 
     @property
     def updating_in_place(self) -> bool:

@@ -52,6 +52,8 @@
   title: ROSA machine pool
   version: ignored
   version_field: spec.version
+  version_scheme: openshift
+  activities: [RosaMachinePoolUpgrading]
   replaced_by: A new OpenShift version in the ROSAMachinePool's own spec.version.
   terminate_command: aws ec2 terminate-instances --region {region} --instance-ids {instance}
   fields:

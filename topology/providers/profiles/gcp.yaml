@@ -15,6 +15,7 @@
 - kind: GCPManagedMachinePool
   provider: GCP
   title: GKE node pool
+  activities: [GKEMachinePoolCreating, GKEMachinePoolUpdating, GKEMachinePoolDeleting]
   divides_by_zones: true
   cloud_drains: "yes"
   version: replaces
