@@ -1,12 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 IN_PARALLEL := --numprocesses 3 --dist loadgroup --no-loadscope-reorder
-DATABASE_TESTS := $(addprefix tests/pools/, webhooks \
-	access/test_admin_pages.py access/test_principal.py rollouts/test_recorder.py rollouts/test_pages.py \
-	actions/test_confirm.py actions/test_crashes.py actions/test_execute.py actions/test_log.py \
-	actions/test_pool_rollout.py actions/test_verify.py)
 
-.PHONY: demo test test-postgres lint soak bench screenshots
+.PHONY: demo test test-quick test-postgres lint soak bench screenshots
 
 demo: .venv/run.installed
 	$(BIN)/python manage.py demo
@@ -14,8 +10,11 @@ demo: .venv/run.installed
 test: .venv/dev.installed
 	$(BIN)/pytest $(IN_PARALLEL)
 
+test-quick: .venv/dev.installed
+	$(BIN)/pytest $(IN_PARALLEL) -m "not server and not slow"
+
 test-postgres: .venv/dev.installed
-	$(BIN)/python -m tests.support.postgres $(IN_PARALLEL) $(DATABASE_TESTS)
+	$(BIN)/python -m tests.support.postgres $(IN_PARALLEL) -m postgres
 
 soak: .venv/dev.installed
 	$(BIN)/pytest tests/soak

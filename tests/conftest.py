@@ -16,16 +16,35 @@ from tests.support.mirroring import mirror_of, mirrored  # noqa: F401
 from tests.support.workload import running_workload_cluster
 
 COSTLY_FIXTURES = ("dashboard", "any_api_server")
+# `namespace` asks for its API server only when it runs, so it is named too.
+HEAVY_SERVER_FIXTURES = {"shared_cluster", "namespace", "workload", "dashboard", "browser"}
+DATABASE_FIXTURES = {"db", "transactional_db"}
+
+
+def markers_for(item):
+    """The markers that follow from a test's fixtures. docs/contributing.md describes them."""
+    fixtures = set(item.fixturenames)
+    heavy = fixtures & HEAVY_SERVER_FIXTURES or item.get_closest_marker("server")
+    slow = "testdata" in fixtures or item.get_closest_marker("slow")
+    uses_database = fixtures & DATABASE_FIXTURES or item.get_closest_marker("django_db")
+    applies = {
+        "server": heavy or "redis_server" in fixtures,
+        "slow": slow,
+        "postgres": uses_database and not heavy and not slow,
+    }
+    return [name for name, value in applies.items() if value]
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(items):
-    """Tests that share costly servers go to one worker, so that those start once; and first, being slow."""
+    """Marks each test. Tests that share a costly server run first and on one worker, so it starts once."""
 
     def costly(item):
         return next((name for name in COSTLY_FIXTURES if name in item.fixturenames), None)
 
     for item in items:
+        for name in markers_for(item):
+            item.add_marker(name)
         item.add_marker(pytest.mark.xdist_group(costly(item) or item.path.stem))
     result = yield
     items.sort(key=lambda item: (*COSTLY_FIXTURES, None).index(costly(item)))

@@ -7,6 +7,8 @@ from tests.support.cluster import client_from
 from tests.support.waiting import wait_for
 from topology.kube.client import Resource
 
+pytestmark = pytest.mark.server
+
 EVERYTHING = {
     "publicUrl": "https://ops.example.com/capi",
     "settings": {"READS_PER_MINUTE": 1_000_000, "OIDC_SCOPES": ["openid", "groups"], "ALLOWED_HOSTS": "ops"},

@@ -5,6 +5,7 @@ import html
 import logging
 import re
 
+import pytest
 from django.apps import apps
 from django.core import serializers
 
@@ -17,6 +18,8 @@ from tests.support.objects import CORE, Fleet, put, ref_to
 from tests.support.pages import crawl
 from tests.support.people import bearer, signed_in
 from tests.support.planted import PLACES, SECRET
+
+pytestmark = pytest.mark.server
 
 
 def merged(old, new):

@@ -9,6 +9,8 @@ from tests.support.commands import run
 from tests.support.simulation import ClusterBuilder, new_world, settle, simulate
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.server
+
 READ_MACHINES = {"apiGroups": ["cluster.x-k8s.io"], "resources": ["*"], "verbs": ["get", "list", "watch"]}
 
 

@@ -12,6 +12,8 @@ from capi_dashboard.local.apiserver import write_kubeconfig
 from tests.support.commands import Caller, output, run, started
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.server
+
 
 def processes():
     """Process ID -> its parent's and its command line, for those that have not ended."""

@@ -8,6 +8,8 @@ from capi_dashboard.demo.run import running_demo
 from capi_dashboard.local.errors import LocalError
 from pools.rollouts.models import Rollout
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.django_db
 @pytest.mark.parametrize("api_version", ["v1beta2", "v1beta1"])

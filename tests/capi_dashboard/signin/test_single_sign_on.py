@@ -16,7 +16,7 @@ from pools.access.roles import Role
 from tests.support.people import account, signed_in
 from tests.support.waiting import wait_for
 
-pytestmark = pytest.mark.django_db
+pytestmark = [pytest.mark.django_db, pytest.mark.server]
 
 START = "/accounts/oidc/sso/login/"
 

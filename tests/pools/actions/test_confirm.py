@@ -11,6 +11,8 @@ from pools.actions.models import Action, Entry
 from tests.support.people import bearer
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.postgres
+
 
 def code(response):
     return response.status_code, response.json()["error"]["code"]

@@ -12,6 +12,8 @@ from capi_dashboard.local.process import Process
 from pools.actions.tasks import advance_action
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.postgres
+
 ROOT = Path(__file__).parents[3]
 
 

@@ -8,6 +8,8 @@ from pools.webhooks.models import Delivery
 from tests.support.proxy import THROTTLED, denying_webhook
 from topology.records.keys import ACTION
 
+pytestmark = pytest.mark.postgres
+
 
 @pytest.fixture
 def removal(scene):

@@ -13,6 +13,8 @@ from tests.support.acting import LONG_AGO
 from tests.support.people import bearer
 from topology.records import PoolKey
 
+pytestmark = pytest.mark.postgres
+
 
 def deletions(scene):
     return [path.rpartition("/")[2] for method, path, _ in scene.proxy.landed if method == "DELETE"]

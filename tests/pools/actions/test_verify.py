@@ -1,4 +1,8 @@
+import pytest
+
 from capi_dashboard.demo import keys
+
+pytestmark = pytest.mark.postgres
 
 
 def test_a_change_that_the_provider_never_acts_on_has_no_effect(scene):

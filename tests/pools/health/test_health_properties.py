@@ -16,6 +16,8 @@ from tests.support.objects import NOW, Fleet, annotate, set_condition
 from tests.support.odd import garble
 from topology.records import keys
 
+pytestmark = pytest.mark.slow
+
 BREAKAGES = [
     lambda fleet, machine: stop_kubelet(machine, hours=2),
     lambda fleet, machine: start_over(fleet, machine, hours=2),

@@ -9,6 +9,8 @@ from tests.support.objects import Fleet, own, put, set_condition
 from tests.support.pages import crawl, text_of
 from tests.support.recordings import PLANTED_SECRETS, RECORDINGS, replay
 
+pytestmark = pytest.mark.slow
+
 MARKUP = '<script>alert("x")</script>'
 
 

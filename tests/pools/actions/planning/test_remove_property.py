@@ -16,6 +16,8 @@ from capi_dashboard.demo.objects import annotate, name, put
 from tests.support.planning import apply, names, plan_for
 from tests.support.simulation import ClusterBuilder, new_world, settle
 
+pytestmark = pytest.mark.slow
+
 STATES = {"deployment": 350, "azure": 300, "docker": 200, "topology": 100, "control plane": 100}
 
 
