@@ -18,6 +18,10 @@ from topology.records import ClusterKey, PoolKey, PoolType
 
 MAX_FINDINGS = 12
 MAX_VERSIONS = 8
+_STALLS = {
+    "pinned-image": "Rollout cannot start: image is pinned",
+    "old-kubelets": "Machines still run the old version",
+}
 
 
 class PoolSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -81,8 +85,6 @@ def summarise(records: PoolRecords, now: datetime, progress: Progress) -> PoolSu
     health, reason = verdict(facts, findings, _rollout_phrase(progress))
     if health is Health.PROGRESSING and progress.state is RolloutState.PAUSED:
         health = Health.PAUSED
-    paused_cluster = records.cluster is not None and records.cluster.paused
-    unrefreshed = any(paused_cluster or each.pause_annotated for each in records.machines)
     return PoolSummary(
         namespace=pool.namespace,
         kind=pool.kind,
@@ -97,7 +99,7 @@ def summarise(records: PoolRecords, now: datetime, progress: Progress) -> PoolSu
         desired=pool.desired,
         ready=facts.ready,
         total=facts.total,
-        ready_verified=facts.counted and facts.ready is not None and not unrefreshed,
+        ready_verified=facts.verified,
         health=health,
         reason=reason,
         findings=tuple(findings[:MAX_FINDINGS]),
@@ -110,6 +112,8 @@ def summarise(records: PoolRecords, now: datetime, progress: Progress) -> PoolSu
 def _rollout_phrase(progress: Progress) -> str:
     if not progress.under_way or progress.starts_at:
         return ""
+    if progress.code == "drain-blocked":
+        return "A disruption budget holds the rollout"
     phrases = {
         RolloutState.ROLLING: "Rolling out",
         RolloutState.WAITING: "Rollout is waiting",
@@ -122,21 +126,22 @@ def _rollout_findings(facts: Facts, progress: Progress) -> Iterator[Finding]:
     records = facts.records
     subject = progress.blocker or records.pool.ref
     if progress.state is RolloutState.STALLED:
-        pinned = progress.code == "pinned-image"
+        wrong_image = progress.code in ("pinned-image", "old-kubelets")
+        cannot_start = progress.code == "pinned-image"
         # A machine in trouble has a finding of its own, with the cause.
         explained = any(member.ref == subject for member in facts.troubled)
         cause = f"It waits for machine {subject.name}. {progress.sentence}." if explained else progress.cause
         yield Finding(
-            "image-pinned" if pinned else "rollout-stalled",
+            "image-pinned" if cannot_start else "rollout-stalled",
             "degraded",
             f"The rollout is stalled. {cause}",
             progress.since,
             subject,
             "Change the image, or put the version back."
-            if pinned
+            if wrong_image
             else "Fix what holds it up, and it carries on by itself. To back out, undo the change.",
             side_by_side(records),
-            "Rollout cannot start: image is pinned" if pinned else "Rollout stalled",
+            _STALLS.get(progress.code, "Rollout stalled"),
         )
     elif progress.state is RolloutState.WAITING and progress.code in ("on-delete", "not-replaced"):
         yield Finding(

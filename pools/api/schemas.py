@@ -105,6 +105,7 @@ class MachineOut(Schema):
     version: str
     zone: str
     addresses: list[str]
+    paused: bool = Field(False, description="The Machine or its InfraMachine has the paused annotation")
 
     @classmethod
     def of(cls, member: Member) -> Self:
@@ -121,6 +122,7 @@ class MachineOut(Schema):
             version=member.version,
             zone=member.zone,
             addresses=[address for _, address in member.addresses],
+            paused=member.paused,
         )
 
 

@@ -1,27 +1,15 @@
 """What several rules need to know about a pool, worked out once."""
 
 from datetime import datetime
-from typing import NamedTuple
 
 from msgspec import Struct
 
-from pools.state.machine_state import READY, MachineState
-from pools.state.machines import machine_states
-from pools.state.nodes import node_state
 from pools.state.pauses import Pause, pauses
 from pools.state.reachability import is_starting, lost_contact, started_at
+from pools.state.readiness import NamedState, readiness
 from pools.state.thresholds import Thresholds, lasted, latest, thresholds
 from topology.graph.joined import PoolRecords
-from topology.providers.instances import parse_provider_id
-from topology.records import Condition, Pool, PoolType, Ref
-
-
-class NamedState(NamedTuple):
-    """A Machine, or an instance of a pool without Machines."""
-
-    name: str
-    ref: Ref
-    state: MachineState
+from topology.records import Condition, Pool, PoolType
 
 
 class Facts(Struct, frozen=True, kw_only=True):
@@ -36,6 +24,13 @@ class Facts(Struct, frozen=True, kw_only=True):
     lost: Condition | None
     pauses: tuple[Pause, ...]
     rolling: bool
+    verified: bool = False
+    paused_machines: int = 0  # last seen ready, and in neither `ready` nor `exceptions`
+
+    @property
+    def presumed_ready(self) -> int | None:
+        """For asking whether the pool has its size: a paused machine still holds its place."""
+        return None if self.ready is None else self.ready + self.paused_machines
 
     @property
     def halted(self) -> bool:
@@ -59,56 +54,19 @@ class Facts(Struct, frozen=True, kw_only=True):
 
 
 def gather(records: PoolRecords, now: datetime, rolling: bool = False) -> Facts:
-    pool, lost = records.pool, lost_contact(records, now)
-    counted = records.has_machines or (records.nodes_visible and pool.type is PoolType.MACHINE_POOL)
-    exceptions: list[NamedState] = []
-    ready: int | None
-    if counted:
-        total = len(records.machines if records.has_machines else pool.provider_ids)
-        exceptions = _machines(records, now) if records.has_machines else _instances(records, now)
-        ready = total - sum(not member.state.ready for member in exceptions)
-    else:
-        total, ready = len(pool.provider_ids) or pool.reported_replicas or 0, _reported_ready(pool)
-    blind = records.has_machines and any(each.unseen_kind == "Machine" for each in records.unseen)
+    counts = readiness(records, now)
     return Facts(
         records=records,
-        pool=pool,
+        pool=records.pool,
         now=now,
         limits=thresholds(),
-        exceptions=exceptions,
-        total=total,
-        ready=None if lost or blind else ready,
-        counted=counted,
-        lost=lost,
+        exceptions=counts.exceptions,
+        total=counts.total,
+        ready=counts.ready,
+        counted=counts.counted,
+        lost=lost_contact(records, now),
         pauses=pauses(records),
         rolling=rolling,
+        verified=counts.verified,
+        paused_machines=counts.paused,
     )
-
-
-def _machines(records: PoolRecords, now: datetime) -> list[NamedState]:
-    return [
-        NamedState(machine.name, machine.ref, state)
-        for machine, state in zip(records.machines, machine_states(records, now), strict=True)
-        if state is not READY
-    ]
-
-
-def _instances(records: PoolRecords, now: datetime) -> list[NamedState]:
-    spot, found = records.hardware.spot, []
-    for provider_id in records.pool.provider_ids:
-        node = records.nodes.get(provider_id)
-        if (state := node_state(node, now, spot)) is not READY:
-            name = node.name if node else parse_provider_id(provider_id).instance
-            found.append(NamedState(name, node.ref if node else records.pool.ref, state))
-    return found
-
-
-def _reported_ready(pool: Pool) -> int | None:
-    if pool.type is PoolType.CONTROL_PLANE:
-        return None if pool.desired is None else pool.reported_ready or 0
-    # The new-style counter only copies the number of instances; the old one did look at their Nodes.
-    if pool.reported_ready_nodes is not None:
-        return max(pool.reported_ready_nodes, 0)
-    if pool.is_false("ReplicasReady"):
-        return 0 if pool.condition("Ready") else len(pool.node_names)
-    return len(pool.node_names) or max(pool.reported_ready or 0, 0)

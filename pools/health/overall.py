@@ -40,18 +40,18 @@ def verdict(facts: Facts, findings: list[Finding], rollout: str) -> tuple[Health
 
 
 def _activity(facts: Facts) -> str:
-    pool, records = facts.pool, facts.records
-    settled = facts.ready == pool.desired or pool.desired is None
-    if is_starting(records.cluster) and not (settled and facts.ready):
+    pool, records, ready = facts.pool, facts.records, facts.presumed_ready
+    settled = ready == pool.desired or pool.desired is None
+    if is_starting(records.cluster) and not (settled and ready):
         return "Cluster is starting"
     if facts.hosted and not is_serving(facts):
         return "Control plane is not ready yet"
     labels = Counter(member.state.label.lower() for member in facts.exceptions if not member.state.ready)
     if labels:
         return ", ".join(f"{number:,} {label}" for label, number in labels.most_common(2))
-    if pool.desired is not None and facts.ready is not None and not settled:
-        if facts.ready < pool.desired:
-            return f"Waiting for {counted(pool.desired - facts.ready, 'more machine')}"
+    if pool.desired is not None and ready is not None and not settled:
+        if ready < pool.desired:
+            return f"Waiting for {counted(pool.desired - ready, 'more machine')}"
         return f"Scaling down to {pool.desired:,}"
     return ""
 

@@ -1,1 +1,1 @@
-"""What each machine and pool is doing, decided once. Health, rollouts, actions and pages read it."""
+"""What each machine and pool is doing, decided once. Everything above reads these answers."""

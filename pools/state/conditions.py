@@ -3,6 +3,7 @@
 import re
 
 from pools.wording import words
+from topology.providers.states import BUSY_CONDITIONS
 from topology.records import BaseRecord, Condition, Machine, Node, Pool
 
 _FALSE_IS_QUIET = {
@@ -13,16 +14,7 @@ _FALSE_IS_QUIET = {
     "ScalingDown",
     "Remediating",
     "Updating",
-    "EKSControlPlaneCreating",
-    "EKSControlPlaneUpdating",
-    "GKEControlPlaneCreating",
-    "GKEControlPlaneUpdating",
-    "GKEControlPlaneDeleting",
-    "GKEMachinePoolCreating",
-    "GKEMachinePoolUpdating",
-    "GKEMachinePoolDeleting",
-    "ROSAControlPlaneUpgrading",
-    "RosaMachinePoolUpgrading",
+    *BUSY_CONDITIONS,
 }
 _ERROR_REASON = re.compile("Fail|Error|Quota|Insufficient|Denied|Unauthorized|Forbidden|Invalid|Exceeded")
 

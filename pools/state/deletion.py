@@ -6,7 +6,8 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from pools.state.conditions import error_of, words_of
-from pools.state.machine_state import MachineState
+from pools.state.machine_state import BUDGET_LABEL, MachineState
+from pools.state.pauses import paused_by
 from pools.state.quoting import bounded, lines, named, says
 from pools.state.thresholds import lasted, thresholds
 from pools.wording import listed
@@ -19,8 +20,12 @@ _BUDGET = re.compile(r"[Tt]he disruption budget ([\w.-]+) ")
 def deletion_state(
     machine: Machine, infra: InfraMachine | None, cluster: Cluster | None, now: datetime
 ) -> MachineState:
-    if machine.pause_annotated or (cluster and cluster.paused):
-        paused = "machine" if machine.pause_annotated else "cluster"
+    holder = paused_by(machine, infra)
+    # A paused InfraMachine holds up only its own deletion, which comes after the drain.
+    if holder is infra and not (infra and infra.deleting):
+        holder = None
+    if holder or (cluster and cluster.paused):
+        paused = "machine" if holder else "cluster"
         cause = f"The {paused} is paused."
         return MachineState(
             "deleting", False, "Deletion paused", cause, machine.meta.deleted, code="deletion-paused"
@@ -30,7 +35,7 @@ def deletion_state(
     if lasted(step.since, limits.drain if step.code == "drain-blocked" else limits.deletion, now):
         return replace(step, problem=True)
     # A budget in the way is worth knowing of at once, though it often gives way by itself.
-    return step if step.label == "Drain blocked" else replace(step, code="")
+    return step if step.held_by_budget else replace(step, code="")
 
 
 def _step(machine: Machine, infra: InfraMachine | None) -> MachineState:
@@ -41,7 +46,7 @@ def _step(machine: Machine, infra: InfraMachine | None) -> MachineState:
     reason, message = (condition.reason, condition.message) if condition else ("", "")
     match reason:
         case "DrainingNode":
-            label = "Drain blocked" if "disruption budget" in message else "Draining"
+            label = BUDGET_LABEL if "disruption budget" in message else "Draining"
             step = at(label, "drain-blocked", _drain_cause(message), machine.drain_started)
             return replace(
                 step, details=bounded(line for line in lines(message) if "not completed" not in line)

@@ -7,7 +7,9 @@ from msgspec import Struct
 
 from topology.records import Ref
 
-MachineStateName = Literal["ready", "provisioning", "joining", "not-ready", "unknown", "failed", "deleting"]
+MachineStateName = Literal[
+    "ready", "provisioning", "joining", "not-ready", "unknown", "failed", "deleting", "paused"
+]
 
 
 class MachineState(Struct, frozen=True, gc=False):
@@ -22,6 +24,11 @@ class MachineState(Struct, frozen=True, gc=False):
     details: tuple[str, ...] = ()
     quote: str = ""  # the gist of the provider's error, where that is the cause
 
+    @property
+    def held_by_budget(self) -> bool:
+        return self.label == BUDGET_LABEL
 
+
+BUDGET_LABEL = "Drain blocked"
 READY = MachineState("ready", True, "Ready")
 DOWN = ("node-not-ready", "node-gone", "instance-gone")

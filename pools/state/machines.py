@@ -5,20 +5,20 @@ from datetime import datetime
 from pools.state.conditions import complaint_of, error_of, is_error, is_quiet, words_of
 from pools.state.deletion import deletion_state
 from pools.state.machine_state import DOWN, READY, MachineState
-from pools.state.nodes import excuse_spot, node_state, pressure_cause, unready_state
+from pools.state.nodes import SAME_MOMENT, excuse_spot, node_state, pressure_cause, unready_state
+from pools.state.pauses import paused_by
 from pools.state.quoting import gist, named, says
 from pools.state.reachability import is_starting, lost_contact, started_at
 from pools.state.thresholds import earliest, lasted, latest, thresholds
 from pools.wording import words as spaced
 from topology.graph.joined import PoolRecords
-from topology.records import Condition, InfraMachine, Machine, PoolType
+from topology.records import Condition, InfraMachine, Machine, PoolType, keys
 
 __all__ = ["MachineState", "machine_state", "machine_states", "node_state"]
 
 _VITAL = {"Ready", "NodeReady", "NodeHealthy", "InfrastructureReady", "HealthCheckSucceeded"}
 _NODE_GONE = {"NodeDeleted", "NodeNotFound", "NodeDoesNotExist"}
 _NODE_UNSEEN = {"ConnectionDown", "InspectionFailed", "InternalError", "NodeInspectionFailed"}
-_INSTANCE_GONE = {"terminated", "shutting-down", "stopped", "stopping", "deleted", "deleting", "deallocated"}
 _COMPONENTS = {
     "APIServerPodHealthy": "the API server",
     "ControllerManagerPodHealthy": "the controller manager",
@@ -44,7 +44,7 @@ def _state(machine: Machine, records: PoolRecords, now: datetime, lost: Conditio
     infra = records.infra_machines.get(machine.meta.ref.name)
     if machine.meta.deleted is not None:
         return deletion_state(machine, infra, records.cluster, now)
-    failed = machine.failure or machine.phase == "Failed" or (infra and _has_failed(infra))
+    failed = machine.failure or machine.phase == "Failed" or (infra and infra.failed)
     if lost and machine.node and not failed:
         cause = "Cluster API cannot reach the workload cluster."
         return MachineState("unknown", None, "Unknown", cause, lost.since)
@@ -53,7 +53,8 @@ def _state(machine: Machine, records: PoolRecords, now: datetime, lost: Conditio
     elif _is_ready(machine):
         state = _second_opinion(machine, infra, records, now)
         if state is READY:
-            return state
+            holder = paused_by(machine, infra)
+            return _paused(holder) if holder else READY
     elif machine.node:
         state = _unwell(machine, infra, now)
     else:
@@ -64,8 +65,9 @@ def _state(machine: Machine, records: PoolRecords, now: datetime, lost: Conditio
     return excuse_spot(state, now) if spot else state
 
 
-def _has_failed(infra: InfraMachine) -> bool:
-    return bool(infra.failure) or infra.state in ("Failed", "failed", "FAILED")
+def _paused(holder: Machine | InfraMachine) -> MachineState:
+    cause = f"{named(holder)} is paused, so its status is not refreshed. It was last seen ready."
+    return MachineState("paused", None, "Paused", cause, holder.meta.annotated.get(keys.PAUSED))
 
 
 def _is_ready(machine: Machine) -> bool:
@@ -88,11 +90,31 @@ def _second_opinion(
     """A Machine's Ready is a copy, which lags, and stops changing if its controller is down."""
     node = records.nodes.get(machine.provider_id)
     if node and not node.is_true("Ready"):
-        return unready_state(node.condition("Ready"), node.meta.created, now)
-    if infra and infra.state.lower() in _INSTANCE_GONE:
-        cause = f"The provider reports the instance as {infra.state.lower()}."
-        return MachineState("not-ready", False, "Stopping", cause, subject=infra.ref)
+        return unready_state(node.condition("Ready"), node.meta.created, now, was_ready=True)
+    if infra and infra.down:
+        complaint = complaint_of(infra)
+        since = infra.meta.deleted or (complaint.since if complaint else None) or infra.written
+        # Normal work ends instances, a little before their Machines go, but it never just stops one.
+        late = since is not None and lasted(since, thresholds().settle, now)
+        return _instance_down(infra, since, problem=late or infra.lifecycle == "stopped")
     return READY
+
+
+def _instance_down(infra: InfraMachine, since: datetime | None, *, problem: bool) -> MachineState:
+    cause = f"The provider reports the instance as {infra.state.lower()}."
+    label = "Instance gone" if problem else "Stopping"
+    return MachineState("not-ready", False, label, cause, since, problem, "instance-gone", infra.ref)
+
+
+def _was_ready(machine: Machine) -> bool:
+    """Available stays False from a Machine's first status until it is first ready."""
+    available, created = machine.condition("Available"), machine.meta.created
+    if not (available and available.since and created) or available.since < created:
+        return False
+    if available.status == "True":
+        return True
+    first_status = max(created, min(each.since for each in machine.conditions if each.since))
+    return available.status == "False" and available.since > first_status + SAME_MOMENT
 
 
 def _is_leaving(machine: Machine, state: MachineState, records: PoolRecords, now: datetime) -> bool:
@@ -108,7 +130,7 @@ def _is_leaving(machine: Machine, state: MachineState, records: PoolRecords, now
 def _failed(machine: Machine, infra: InfraMachine | None) -> MachineState:
     error = error_of(infra) or error_of(machine) or complaint_of(machine)
     words = (infra.failure if infra else "") or machine.failure or (words_of(error) if error else "")
-    gone = bool(machine.node and infra and infra.state.lower() in _INSTANCE_GONE)
+    gone = bool(machine.node and infra and infra.down)
     return MachineState(
         "failed",
         False,
@@ -176,12 +198,9 @@ def _unwell(machine: Machine, infra: InfraMachine | None, now: datetime) -> Mach
         updating = machine.condition("Updating")
         if updating and not lasted(updating.since, thresholds().provisioning, now):
             return MachineState("provisioning", False, "Updating in place", since=updating.since)
-    if infra and infra.state.lower() in _INSTANCE_GONE:
+    if infra and infra.down:
         since = earliest(*(each.since for each in (node, infra_ready) if each and each.status != "True"))
-        cause = f"The provider reports the instance as {infra.state.lower()}."
-        return MachineState(
-            "not-ready", False, "Instance gone", cause, since, True, "instance-gone", infra.ref
-        )
+        return _instance_down(infra, since, problem=True)
     if node is None or node.status == "True":
         return _failing_check(machine, infra, now)
     if node.reason in _NODE_GONE:
@@ -189,10 +208,11 @@ def _unwell(machine: Machine, infra: InfraMachine | None, now: datetime) -> Mach
         return MachineState("not-ready", False, "Node gone", cause, node.since, True, "node-gone")
     if node.reason in _NODE_UNSEEN:
         # The first control plane Node registers before Cluster API has connected to the cluster.
-        if not lasted(earliest(machine.meta.created, node.since), thresholds().settle, now):
+        new = not lasted(earliest(machine.meta.created, node.since), thresholds().settle, now)
+        if new and not _was_ready(machine):
             return MachineState("joining", False, "Starting", since=machine.meta.created)
         return _not_reported(node.since)
-    return unready_state(node, machine.meta.created, now)
+    return unready_state(node, machine.meta.created, now, _was_ready(machine))
 
 
 def _not_reported(since: datetime | None) -> MachineState:
@@ -226,7 +246,7 @@ def _failing_check(machine: Machine, infra: InfraMachine | None, now: datetime) 
     # Checks of the Node itself count at once. The others lag a new Node, and flicker as siblings come and go.
     direct = check.status == "False" and (check.type in _VITAL - {"InfrastructureReady"} or is_error(check))
     born = earliest(machine.meta.created, check.since)
-    new = not lasted(born, limits.provisioning + limits.joining, now)
+    new = not lasted(born, limits.provisioning + limits.joining, now) and not _was_ready(machine)
     if new and not direct and not lasted(check.since or born, limits.joining, now):
         return MachineState("joining", False, "Starting", cause, born)
     problem = lasted(check.since, limits.not_ready if direct else limits.settle, now)

@@ -1,12 +1,16 @@
-"""A pool's machines, or its instances where it has no Machines, each with its state."""
+"""A pool's machines, or its instances where it has no Machines, each with its whole status."""
 
 from datetime import datetime
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pools.rollouts.measure.progress import freshness
-from pools.state.machines import MachineState, machine_states, node_state
+from pools.state.behaviour import behaviour_of
+from pools.state.machine_state import MachineState
+from pools.state.machines import machine_states
+from pools.state.nodes import instance_name, node_state
+from pools.state.pauses import is_paused, is_refreshed
+from pools.state.up_to_date import freshness
 from topology.graph.joined import PoolRecords
 from topology.providers.instances import parse_provider_id
 from topology.records import InfraMachine, Machine, Node
@@ -22,6 +26,24 @@ class Member(Struct, frozen=True, gc=False):
     machine: Machine | None
     infra: InfraMachine | None
     node: Node | None
+    paused: bool = False  # by an annotation on the Machine or its InfraMachine
+    refreshed: bool = True  # False where `state` is only what was last seen
+    leaving: bool = False  # being deleted, or certain to be
+
+    @property
+    def ready(self) -> bool | None:
+        return self.state.ready
+
+    @property
+    def node_ready(self) -> bool | None:
+        """Of the Node alone: a machine can fail other checks while its Node works."""
+        if self.state.state in ("unknown", "paused"):
+            return None
+        if self.node:
+            return self.node.is_true("Ready")
+        reported = self.machine.condition("NodeReady") if self.machine else None
+        # Where we read the Node ourselves, we may know before its Machine does.
+        return reported.status == "True" and self.state.code != "node-not-ready" if reported else None
 
     @property
     def node_name(self) -> str:
@@ -63,33 +85,54 @@ def members_of(records: PoolRecords, now: datetime, *, live: bool) -> list[Membe
     """Empty for a pool without Machines, unless its Nodes are visible."""
     fresh = freshness(records, now)
     members = []
-    # Nothing updates a paused Cluster's Machines, so one that was ready may have died since.
-    unwatched = records.has_machines and records.cluster is not None and records.cluster.paused
-
-    def add(
-        name: str,
-        provider_id: str,
-        state: MachineState,
-        machine: Machine | None = None,
-        node: Node | None = None,
-    ) -> None:
-        infra = records.infra_machines.get(name) if machine else None
-        marked = machine is not None and records.is_marked(machine)
-        if not live or (unwatched and state.ready):
-            state = _in_the_past(state)
-        quiet = state.state == "ready" and not state.cause and not marked
-        up_to_date = fresh.get(name if machine else provider_id)
-        members.append(Member(name, provider_id, state, up_to_date, marked, quiet, machine, infra, node))
-
     if records.has_machines:
+        marks_delete = behaviour_of(records).mark == "deletes"
         for machine, state in zip(records.machines, machine_states(records, now), strict=True):
-            add(machine.meta.ref.name, machine.provider_id, state, machine)
+            infra, marked = records.infra_machines.get(machine.name), records.is_marked(machine)
+            refreshed = live and is_refreshed(machine, records)
+            leaving = state.state == "deleting" or bool(infra and infra.deleting) or (marked and marks_delete)
+            shown = _in_the_past(state) if not live or (state.ready and not refreshed) else state
+            members.append(
+                Member(
+                    name=machine.name,
+                    provider_id=machine.provider_id,
+                    state=shown,
+                    up_to_date=fresh[machine.name],
+                    marked=marked,
+                    quiet=_is_plain(shown) and not marked,
+                    machine=machine,
+                    infra=infra,
+                    node=None,
+                    paused=is_paused(machine, records),
+                    refreshed=refreshed,
+                    leaving=leaving,
+                )
+            )
     elif records.nodes_visible:
         for provider_id in dict.fromkeys(records.pool.provider_ids):
             node = records.nodes.get(provider_id)
-            name = node.name if node else parse_provider_id(provider_id).instance
-            add(name, provider_id, node_state(node, now, records.hardware.spot), node=node)
+            state = node_state(node, now, records.hardware.spot)
+            shown = state if live else _in_the_past(state)
+            members.append(
+                Member(
+                    name=instance_name(provider_id, node),
+                    provider_id=provider_id,
+                    state=shown,
+                    up_to_date=fresh.get(provider_id),
+                    marked=False,
+                    quiet=_is_plain(shown),
+                    machine=None,
+                    infra=None,
+                    node=node,
+                    refreshed=live,
+                    leaving=state.state == "deleting",
+                )
+            )
     return members
+
+
+def _is_plain(state: MachineState) -> bool:
+    return state.state == "ready" and not state.cause
 
 
 def _in_the_past(state: MachineState) -> MachineState:

@@ -1,7 +1,7 @@
 """The state of an instance of a pool without Machines, from its Node."""
 
 import re
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
@@ -10,6 +10,7 @@ from pools.state.machine_state import DOWN, READY, MachineState
 from pools.state.quoting import says
 from pools.state.thresholds import earliest, lasted, thresholds
 from pools.wording import listed
+from topology.providers.instances import parse_provider_id
 from topology.records import Condition, Node
 
 _PRESSURES = {
@@ -22,7 +23,13 @@ _PRESSURES = {
 _STARTING = re.compile(
     r"(?i)network (plugin )?(is )?not ready|\bcni\b|not yet initialized|not have completed"
 )
+# Times that one controller writes in one pass are no further apart than this.
+SAME_MOMENT = timedelta(seconds=10)
 _NO_NODE = MachineState("joining", False, "No Node yet", "No Node has registered for this instance.")
+
+
+def instance_name(provider_id: str, node: Node | None) -> str:
+    return node.name if node else parse_provider_id(provider_id).instance
 
 
 def node_state(node: Node | None, now: datetime, spot: bool = False) -> MachineState:
@@ -31,7 +38,7 @@ def node_state(node: Node | None, now: datetime, spot: bool = False) -> MachineS
         return _NO_NODE
     ready = node.condition("Ready")
     if ready is None or ready.status != "True":
-        state = unready_state(ready, node.meta.created, now)
+        state = unready_state(ready, node.meta.created, now, _changed_after_joining(ready, node))
         # Clouds cordon a Node before they take it away.
         leaving = node.deleting or (
             node.cordoned and not lasted(node.cordoned_since, thresholds().drain, now)
@@ -54,16 +61,24 @@ def node_state(node: Node | None, now: datetime, spot: bool = False) -> MachineS
     return READY
 
 
+def _changed_after_joining(ready: Condition | None, node: Node) -> bool:
+    """A Node registers as not ready, so a later change to not ready means that it had been ready."""
+    created = node.meta.created
+    return bool(ready and ready.since and created and ready.since > created + SAME_MOMENT)
+
+
 def pressure_cause(mentions: list[str] | str) -> str:
     found = [words for type, words in _PRESSURES.items() if type in mentions]
     return f"The Node {listed(found, most=4)}." if found else ""
 
 
-def unready_state(ready: Condition | None, created: datetime | None, now: datetime) -> MachineState:
+def unready_state(
+    ready: Condition | None, created: datetime | None, now: datetime, was_ready: bool = False
+) -> MachineState:
     """From a Node's Ready condition, or its copy on a Machine."""
     limits = thresholds()
     born = earliest(created, ready.since if ready else None)
-    new = not lasted(born, limits.joining, now)
+    new = not (was_ready or lasted(born, limits.joining, now))
     if ready is None:
         return MachineState(
             "joining", False, "Starting", "The kubelet has not reported yet.", born, not new,

@@ -6,9 +6,22 @@ from typing import Literal
 from msgspec import Struct
 
 from topology.graph.joined import PoolRecords
-from topology.records import BaseRecord, Cluster, InfraPool, Pool, PoolType, Ref, keys
+from topology.records import (
+    BaseRecord,
+    Cluster,
+    InfraMachine,
+    InfraPool,
+    Machine,
+    MachineSet,
+    Pool,
+    PoolType,
+    Ref,
+    keys,
+)
 
 PauseKind = Literal["cluster", "topology", "pool", "infrastructure", "rollout"]
+# What can be asked of a pool. `replace` is of one machine, and `scale` includes marks and removals.
+Work = Literal["scale", "replace", "rollout", "upgrade"]
 
 
 class Pause(Struct, frozen=True):
@@ -17,6 +30,15 @@ class Pause(Struct, frozen=True):
     stops: str  # a sentence, as is carries_on
     carries_on: str
     since: datetime | None = None
+
+    @property
+    def sentence(self) -> str:
+        return f"{self.subject.kind} {self.subject.name} is paused. {self.stops}"
+
+
+class Freeze(Struct, frozen=True):
+    holder: BaseRecord
+    sentence: str
 
 
 def pauses(records: PoolRecords) -> tuple[Pause, ...]:
@@ -35,6 +57,58 @@ def pauses(records: PoolRecords) -> tuple[Pause, ...]:
         stops = "No machine is replaced for a changed template."
         found.append(Pause("rollout", pool.ref, stops, "Scaling carries on.", _written(pool)))
     return tuple(found)
+
+
+def is_stopped_by(pause: Pause, records: PoolRecords, work: Work) -> bool:
+    """Whether the pause keeps that work from being done."""
+    rolls = work in ("rollout", "upgrade")
+    match pause.kind, records.pool.type:
+        case "topology", _:
+            sized_by_topology = records.entry is not None and records.entry.replicas is not None
+            return rolls or (sized_by_topology and work == "scale")
+        case "rollout", _:
+            return rolls
+        case "pool", PoolType.DEPLOYMENT:
+            return work != "replace"
+        case "pool", PoolType.MACHINE_POOL:
+            # The provider carries on, but nothing makes a Machine for a new instance.
+            return records.has_machines and work in ("replace", "rollout")
+    return True
+
+
+def pause_stopping(records: PoolRecords, work: Work) -> Pause | None:
+    return next((pause for pause in pauses(records) if is_stopped_by(pause, records, work)), None)
+
+
+def paused_by(machine: Machine, infra: InfraMachine | None) -> Machine | InfraMachine | None:
+    """The object whose annotation pauses this one machine."""
+    if machine.pause_annotated:
+        return machine
+    return infra if infra and infra.pause_annotated else None
+
+
+def is_paused(machine: Machine, records: PoolRecords) -> bool:
+    return paused_by(machine, records.infra_machines.get(machine.name)) is not None
+
+
+def is_refreshed(machine: Machine, records: PoolRecords) -> bool:
+    """Whether controllers keep its status current. If not, it may say Ready and have died since."""
+    return not (is_paused(machine, records) or (records.cluster is not None and records.cluster.paused))
+
+
+def paused_sets(records: PoolRecords) -> list[MachineSet]:
+    """Those that should have machines. A paused set neither scales nor replaces any."""
+    return [each for each in records.machine_sets if each.pause_annotated and each.desired]
+
+
+def freeze_of(*records: BaseRecord | None) -> Freeze | None:
+    """A freeze holds back the dashboard's own actions. No controller reads it."""
+    holder = next((each for each in records if each and each.frozen), None)
+    if holder is None:
+        return None
+    why = holder.meta.annotations[keys.FREEZE]
+    ending = "." if why in ("", "true") else f": “{why}”."
+    return Freeze(holder, f"{holder.kind} {holder.name} is frozen{ending}")
 
 
 def cluster_pauses(cluster: Cluster | None) -> tuple[Pause, ...]:

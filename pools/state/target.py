@@ -4,6 +4,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
+from pools.state.behaviour import behaviour_of
 from topology.graph.joined import PoolRecords
 from topology.records import PoolType, Value, keys
 from topology.records.raw import parse_time
@@ -51,7 +52,7 @@ def target_of(records: PoolRecords) -> Target:
     bootstrap = pool.template.bootstrap.name if pool.template.bootstrap else ""
     if pool.type is PoolType.MACHINE_POOL:
         template, generation = (infra.fingerprint, infra.meta.generation) if infra else ("", 0)
-        if infra and infra.profile and infra.profile.version == "ignored":
+        if infra and not behaviour_of(records).reads_version:
             version = infra.own_version
     wanted = pending_version(records)
     return Target(
@@ -80,8 +81,11 @@ def pending_version(records: PoolRecords) -> str:
 
 
 def as_controllers_see(records: PoolRecords) -> PoolRecords:
-    """Without what the pool's controllers know nothing of: a pending version, and our own rollout."""
+    """Without what the controllers know nothing of: a pending version, our own rollout, old kubelets."""
     pool, cluster = records.pool, records.cluster
+    if pool.type is not PoolType.MACHINE_POOL:
+        machines = tuple(replace(each, kubelet_version="") for each in records.machines)
+        records = replace(records, machines=machines)
     if cluster and cluster.topology and pending_version(records):
         cluster = replace(cluster, topology=replace(cluster.topology, version=pool.version))
     annotations = {key: value for key, value in pool.meta.annotations.items() if key != REPLACE_BEFORE}

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import lru_cache
 
+from pools.state.behaviour import behaviour_of
 from pools.state.target import Memory, pending_version, replace_before
 from topology.graph.joined import PoolRecords
 from topology.records import Machine, MachineSet, PoolType
@@ -44,13 +45,26 @@ def runs(kubelet: str, wanted: str, managed: bool = False) -> bool:
     return managed or (have[:2] == want[:2] and plain_version(kubelet).lstrip("v") != kubelet.lstrip("v"))
 
 
+def has_old_kubelet(machine: Machine) -> bool:
+    """The Machine asks for one version and its Node runs an older one, as when the image is an old one."""
+    return _is_older(machine.kubelet_version, machine.version) and not _changing_in_place(machine)
+
+
+@lru_cache(maxsize=1024)
+def _is_older(kubelet: str, wanted: str) -> bool:
+    have, want = parse_version(kubelet), parse_version(wanted)
+    if not (have and want and have.major == want.major):
+        return False
+    return have.order < want.order and not same_version(kubelet, wanted)
+
+
 def is_managed(records: PoolRecords) -> bool:
     return records.pool.hosted or (records.profile is not None and records.profile.machines == "never")
 
 
 def wanted_kubelet(records: PoolRecords) -> str:
     """Empty where the pool's version says nothing about its kubelets."""
-    if records.profile and records.profile.version == "ignored":
+    if not behaviour_of(records).reads_version:
         return ""
     return pending_version(records) or records.pool.version
 
@@ -84,7 +98,7 @@ def _by_machine_set(records: PoolRecords, now: datetime) -> Judge:
     def judge(machine: Machine) -> bool | None:
         owner = sets.get(machine.name)
         if owner and owner.meta.uid == current_uid:
-            return not _changing_in_place(machine)
+            return not (_changing_in_place(machine) or has_old_kubelet(machine))
         # A set can reach us before the change to its MachineDeployment does.
         return None if owner is None or (revision and (owner.revision or 0) > revision) else False
 
@@ -95,7 +109,7 @@ def _by_control_plane(records: PoolRecords, now: datetime) -> Judge:
     wanted, cutoff = records.pool.version, _cutoff(records.pool.rollout_after, now)
 
     def judge(machine: Machine) -> bool | None:
-        if _before(machine.meta.created, cutoff) or _changing_in_place(machine):
+        if _before(machine.meta.created, cutoff) or _changing_in_place(machine) or has_old_kubelet(machine):
             return False
         if wanted and machine.version and not runs(machine.version, wanted):
             return False

@@ -75,7 +75,7 @@ class Looks:
     def _of_infra_machine(self, infra: InfraMachine) -> Look:
         if not self._live:
             return _UNKNOWN
-        if infra.failure or infra.state.lower() == "failed":
+        if infra.failed:
             return Look("failed", "Failed", problem=True, cause=infra.failure)
         if infra.deleting:
             return Look("deleting", "Deleting", since=infra.meta.deleted)
@@ -115,11 +115,10 @@ def _of_pool(summary: PoolSummary) -> Look:
 
 def _of_node(machine: Machine, member: Member) -> Look:
     ready = machine.condition("NodeReady")
-    if member.state.state == "unknown" or ready is None:
+    if member.node_ready is None or ready is None:
         return _UNKNOWN
     state, problem = member.state, member.state.problem
-    if ready.status != "True" or state.code == "node-not-ready":
-        # Where we read the Node ourselves, we may know before its Machine does.
+    if not member.node_ready:
         since, cause = (state.since, state.cause) if ready.status == "True" else (ready.since, ready.message)
         return Look("warn" if problem else "plain", "Not ready", problem, since=since, cause=cause)
     # Cluster API stops updating a Node's conditions once its Machine is being deleted.

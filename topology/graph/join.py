@@ -84,6 +84,7 @@ def join_pool(lookup: Lookup, pool: Pool) -> PoolRecords:
         ),
         workload=workload,
         nodes=_nodes(lookup, pool) if workload and workload.state == "live" else {},
+        last_nodes=_nodes(lookup, pool) if workload and workload.state != "live" else {},
         unreadable=tuple(_by_name(unreadable)),
         unseen=_unseen(lookup, pool.namespace, kinds),
         clues=join_clues(lookup, pool, [*sets, *filter(None, [infra_pool])], machines, infra_machines),

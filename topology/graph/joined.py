@@ -55,6 +55,7 @@ class PoolRecords(Struct, frozen=True, kw_only=True):
     unreadable: tuple[Unreadable, ...] = ()
     unseen: tuple[Unseen, ...] = ()  # kinds that this pool needs and we do not have
     clues: Clues = Clues()
+    last_nodes: dict[str, Node] = {}  # as `nodes`, but as last seen, while the workload is not live
 
     @property
     def key(self) -> PoolKey:
@@ -162,6 +163,7 @@ class PoolRecords(Struct, frozen=True, kw_only=True):
         yield from self.orphans
         yield from self.health_checks
         yield from self.nodes.values()
+        yield from self.last_nodes.values()
         yield from self.clues.records()
         yield from self.unreadable
         yield from self.unseen

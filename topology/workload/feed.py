@@ -2,6 +2,7 @@
 
 import threading
 import time
+from datetime import UTC, datetime
 from typing import Literal
 
 import msgspec
@@ -44,6 +45,7 @@ class NodeFeed:
         self._good_until: float | None = None
         self._problem = ""
         self._applied: tuple[NodeFeedState, str] | None = None
+        self._state_since: datetime | None = None
         self.stream = Stream(self._connect, "", "Node", self._convert, self)
 
     def apply(self, index: Index) -> None:
@@ -59,8 +61,11 @@ class NodeFeed:
             elif index.get(ref):
                 index.remove(ref)
         if status != self._applied:
+            if self._applied is None or status[0] != self._applied[0]:
+                self._state_since = datetime.now(UTC)
             self._applied = status
-            index.put(Workload(meta=Workload.meta_for(*self._key), state=status[0], message=status[1]))
+            meta = msgspec.structs.replace(Workload.meta_for(*self._key), created=self._state_since)
+            index.put(Workload(meta=meta, state=status[0], message=status[1]))
         if unproven:
             self.stream.reconnect()
 

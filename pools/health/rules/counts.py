@@ -35,7 +35,7 @@ def _has_lost_its_vote(machine: Machine) -> bool:
 
 def quorum(facts: Facts) -> Iterator[Finding]:
     pool = facts.pool
-    if pool.type is not PoolType.CONTROL_PLANE or pool.external_etcd or not facts.ready:
+    if pool.type is not PoolType.CONTROL_PLANE or pool.external_etcd or not facts.presumed_ready:
         return
     members = sum(bool(machine.node) for machine in facts.records.machines)
     voteless = {machine.name for machine in facts.records.machines if _has_lost_its_vote(machine)}
@@ -54,8 +54,11 @@ def quorum(facts: Facts) -> Iterator[Finding]:
 
 
 def none_ready(facts: Facts) -> Iterator[Finding]:
-    broken = [member for member in facts.troubled if member.state.state != "deleting"]
-    if facts.ready == 0 and facts.pool.desired and broken and _all_known(facts):
+    # One instance that ends may be normal work. It is not when it leaves nothing.
+    broken = [member for member in facts.troubled if member.state.state != "deleting"] or [
+        member for member in facts.exceptions if member.state.code == "instance-gone"
+    ]
+    if facts.presumed_ready == 0 and facts.pool.desired and broken and _all_known(facts):
         first = broken[0].state
         yield Finding(
             "none-ready",

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from pools.health.facts import Facts
 from pools.health.findings import Finding
+from pools.state.behaviour import MarkEffect, behaviour_of
 from pools.state.conditions import error_of, words_of
-from pools.state.pauses import Pause
+from pools.state.pauses import Pause, paused_by, paused_sets
 from pools.state.quoting import bounded, named, says
 from pools.state.thresholds import earliest, lasted
 from pools.wording import counted, listed
-from topology.graph.joined import PoolRecords
-from topology.records import BaseRecord, Machine, PoolType, keys
+from topology.records import BaseRecord, Machine, keys
 
 PAUSE_WORDS = {
     "cluster": ("cluster-paused", "{} is paused.", "Cluster paused"),
@@ -18,6 +18,14 @@ PAUSE_WORDS = {
     "pool": ("pool-paused", "{} is paused.", "Pool paused"),
     "infrastructure": ("provider-paused", "{} is paused.", "Provider paused"),
     "rollout": ("rollout-paused", "Rollouts of {} are paused.", "Rollouts paused"),
+}
+_MARK_EFFECTS: dict[MarkEffect, str] = {
+    "first": "A marked machine goes first at the next scale-down.",
+    "deletes": "The provider deletes a marked machine at once, without a scale-down.",
+    "dormant": "The provider will delete it as soon as outside autoscaling is turned off.",
+    "after-outdated": "A marked machine goes at the next scale-down, after any outdated ones.",
+    "ignored": "This provider ignores marks.",
+    "unknown": "It is not known whether this provider reads marks.",
 }
 
 
@@ -30,28 +38,34 @@ def pause_finding(pause: Pause) -> Finding:
 
 def paused(facts: Facts) -> Iterator[Finding]:
     yield from map(pause_finding, facts.pauses)
-    machines = [each for each in facts.records.machines if keys.PAUSED in each.meta.annotations]
-    if machines:
+    records = facts.records
+    holders = {
+        each.name: holder
+        for each in records.machines
+        if (holder := paused_by(each, records.infra_machines.get(each.name)))
+    }
+    if holders:
+        machines = [each for each in records.machines if each.name in holders]
+        first = holders[machines[0].name]
         yield Finding(
             "machine-paused",
             "notice",
             f"{_subject(machines)} paused. A paused machine is not checked, repaired or deleted.",
-            earliest(*(each.meta.annotated.get(keys.PAUSED) for each in machines)),
-            machines[0].ref,
-            "Remove the paused annotation when the work on it is done.",
+            earliest(*(each.meta.annotated.get(keys.PAUSED) for each in holders.values())),
+            first.ref,
+            f"Remove the paused annotation from its {first.kind} when the work on it is done.",
             headline=f"{counted(len(machines), 'machine')} paused",
         )
-    for held in facts.records.machine_sets:
-        if held.pause_annotated and held.desired:
-            yield Finding(
-                "set-paused",
-                "notice",
-                f"{named(held)} is paused. It neither scales nor replaces a machine that is deleted.",
-                held.meta.annotated.get(keys.PAUSED),
-                held.ref,
-                "Remove the paused annotation when the work on it is done.",
-                headline="MachineSet paused",
-            )
+    for held in paused_sets(records):
+        yield Finding(
+            "set-paused",
+            "notice",
+            f"{named(held)} is paused. It neither scales nor replaces a machine that is deleted.",
+            held.meta.annotated.get(keys.PAUSED),
+            held.ref,
+            "Remove the paused annotation when the work on it is done.",
+            headline="MachineSet paused",
+        )
 
 
 def _subject(machines: list[Machine]) -> str:
@@ -78,30 +92,17 @@ def marks(facts: Facts) -> Iterator[Finding]:
     if marked and not facts.pool.deleting:
         since = earliest(*(each.meta.annotated.get(keys.MARK) for each in marked))
         forgotten = since is not None and lasted(since, facts.limits.forgotten_mark, facts.now)
+        effect = _MARK_EFFECTS[behaviour_of(records).mark]
         yield Finding(
             "forgotten-mark" if forgotten else "machine-marked",
             "notice",
-            f"{_subject(marked)} {'still ' if forgotten else ''}marked for deletion. {_mark_effect(records)}",
+            f"{_subject(marked)} {'still ' if forgotten else ''}marked for deletion. {effect}",
             since,
             marked[0].ref,
             "Unmark it if it should stay, or remove it.",
             bounded(each.name for each in marked) if len(marked) > 2 else (),
             f"{counted(len(marked), 'machine')} marked",
         )
-
-
-def _mark_effect(records: PoolRecords) -> str:
-    if records.pool.type is not PoolType.MACHINE_POOL:
-        return "A marked machine goes first at the next scale-down."
-    mark = records.profile.mark if records.profile else None
-    if mark == "immediate" and records.pool.replicas_managed_by is not None:
-        return "The provider will delete it as soon as outside autoscaling is turned off."
-    return {
-        "immediate": "The provider deletes a marked machine at once, without a scale-down.",
-        "priority": "A marked machine goes at the next scale-down, after any outdated ones.",
-        "ignored": "This provider ignores marks.",
-        None: "It is not known whether this provider reads marks.",
-    }[mark]
 
 
 def held_by(record: BaseRecord) -> str:

@@ -41,7 +41,7 @@ def provider_error(facts: Facts) -> Iterator[Finding]:
         return
     error = error_of(infra)
     listed_error = "" if infra.ready else infra.last_error
-    if error or listed_error or infra.state == "Failed":
+    if error or listed_error or infra.lifecycle == "failed":
         words = listed_error or (words_of(error) if error else "the last operation failed")
         yield Finding(
             "provider-error",

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from pools.health.facts import Facts
 from pools.health.findings import Finding
 from pools.state.quoting import bounded, named, one_line
-from pools.wording import counted
+from pools.state.readiness import last_seen
+from pools.wording import counted, listed
 from topology.records import PoolType, Unreadable, Unseen
 
 _UNSEEN = {
@@ -28,14 +29,19 @@ _UNSEEN = {
 def cluster_unreachable(facts: Facts) -> Iterator[Finding]:
     cluster = facts.records.cluster
     if facts.lost and cluster:
+        faults = [each for each in last_seen(facts.records, facts.lost, facts.now) if each.state.problem]
+        names = listed([each.name for each in faults])
+        earlier = f" When last seen, {names} had a fault." if faults else ""
         yield Finding(
             "cluster-unreachable",
             "unknown",
-            f"Cluster API cannot reach the cluster {cluster.name}, so nothing is known about its Nodes.",
+            f"Cluster API cannot reach the cluster {cluster.name}, so nothing is known about its Nodes."
+            + earlier,
             facts.lost.since,
             cluster.ref,
             "Check its API server and load balancer, and the network path from the management cluster.",
-            headline="Cluster unreachable",
+            bounded(f"{each.name}: {each.state.cause}" for each in faults),
+            "Cluster unreachable",
         )
 
 

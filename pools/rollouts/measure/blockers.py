@@ -4,10 +4,14 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 
 from pools.rollouts.measure.counts import MachineCounts
-from pools.state.target import REPLACE_PAUSED, Memory, Target
+from pools.state.behaviour import behaviour_of
+from pools.state.pauses import freeze_of, is_paused, pause_stopping, paused_sets
+from pools.state.target import REPLACE_PAUSED, Memory, Target, replace_before
+from pools.state.up_to_date import has_old_kubelet
+from pools.wording import are, listed
 from topology.graph.joined import PoolRecords
-from topology.records import PoolType, Ref
-from topology.records.versions import same_version
+from topology.records import Machine, PoolType, Ref
+from topology.records.versions import plain_version, same_version
 
 
 class Blocker(NamedTuple):
@@ -20,8 +24,8 @@ class Blocker(NamedTuple):
 def find_blocker(
     records: PoolRecords, target: Target, census: MachineCounts, memory: Memory | None
 ) -> Blocker | None:
-    if pause := _pause(records, target):
-        return pause
+    if found := _pause(records, target) or _paused_machines(records, census) or _old_kubelets(records):
+        return found
     if census.coming or census.leaving:
         return _topology(records, target) if target.pending and not _begun(records, census) else None
     if target.pending:
@@ -30,7 +34,7 @@ def find_blocker(
         return None
     if records.pool.type is PoolType.MACHINE_POOL:
         return _provider(records, target, census, memory)
-    if records.pool.strategy.type == "OnDelete":
+    if behaviour_of(records).on_change == "on-delete":
         cause = "This pool replaces a machine only when someone deletes it (its strategy is OnDelete)."
         return Blocker("waiting", "on-delete", cause)
     return _control_plane(records, "")
@@ -54,11 +58,60 @@ def _pause(records: PoolRecords, target: Target) -> Blocker | None:
         return Blocker("stalled", "halted", cause)
     if pool.rollout_paused or REPLACE_PAUSED in pool.meta.annotations:
         return Blocker("paused", "rollout-paused", "Someone paused this rollout.")
+    if replace_before(records) and (hold := _held_replacement(records)):
+        return hold
     # Pausing a MachinePool does not stop its provider, which is what replaces its instances.
     stopped = infra if pool.type is PoolType.MACHINE_POOL else pool
     if stopped and stopped.pause_annotated:
         return Blocker("paused", "pool-paused", "The pool is paused.", stopped.ref)
+    if sets := paused_sets(records):
+        return Blocker("paused", "set-paused", f"MachineSet {sets[0].name} is paused.", sets[0].ref)
     return None
+
+
+def _held_replacement(records: PoolRecords) -> Blocker | None:
+    """What keeps the dashboard from replacing a MachinePool's machines itself."""
+    if pause := pause_stopping(records, "rollout"):
+        return Blocker("paused", "pool-paused", pause.sentence, pause.subject)
+    if freeze := freeze_of(records.pool, records.cluster):
+        return Blocker("paused", "frozen", freeze.sentence, freeze.holder.ref)
+    return None
+
+
+def _paused_machines(records: PoolRecords, census: MachineCounts) -> Blocker | None:
+    """All that is left to wait for is paused."""
+    # Controllers take a paused machine for ready, and go on to the old ones.
+    moving = [each for each in census.moving if census.states[each.name].state != "paused"]
+    old = [each for each in records.machines if census.fresh[each.name] is False]
+    awaited = moving or old or census.moving
+    if not awaited or not all(is_paused(each, records) for each in awaited):
+        return None
+    cause = f"{are([each.name for each in awaited])} paused."
+    return Blocker("paused", "machine-paused", cause, awaited[0].ref)
+
+
+def with_old_kubelets(records: PoolRecords) -> list[Machine]:
+    """The machines that were made for the pool's version, and run an older one."""
+    wanted = records.pool.version
+    return [
+        each
+        for each in records.machines
+        if has_old_kubelet(each) and same_version(each.version, wanted) and not each.deleting
+    ]
+
+
+def _old_kubelets(records: PoolRecords) -> Blocker | None:
+    machines = with_old_kubelets(records) if records.pool.type is not PoolType.MACHINE_POOL else []
+    template = records.pool.template.infra
+    if not machines:
+        return None
+    where = f" in {template.kind} {template.name}" if template else ""
+    running = listed(sorted({plain_version(each.kubelet_version) for each in machines}))
+    cause = (
+        f"{are([each.name for each in machines])} on {running}, though made for {records.pool.version}. "
+        f"The image{where} probably holds the old version."
+    )
+    return Blocker("stalled", "old-kubelets", cause, template)
 
 
 def _topology(records: PoolRecords, target: Target) -> Blocker:
@@ -95,8 +148,7 @@ def _provider(
     infra, profile = records.infra_pool, records.profile
     if infra is None or profile is None or target.after:
         return None
-    unmanaged = profile.scale_down == "marked-at-once" and records.pool.replicas_managed_by is not None
-    if infra.refresh_disabled or unmanaged or profile.version == "new-instances":
+    if behaviour_of(records).on_change == "new-only":
         cause = f"This {profile.title} does not replace running machines: only new ones get the change."
         return Blocker("waiting", "not-replaced", cause, infra.ref)
     if infra.hardware.pinned_field and _only_version_changed(records, target, census, memory):

@@ -6,6 +6,9 @@ from typing import Literal
 
 from msgspec import Struct
 
+from pools.state.machine_state import MachineState
+from pools.state.machines import machine_states
+from pools.state.nodes import node_state
 from pools.state.target import Memory, pending_version, replace_before
 from pools.state.up_to_date import (
     freshness,
@@ -34,6 +37,7 @@ class MachineCounts(Struct, frozen=True):
     moving: tuple[Machine, ...] = ()  # the Machines that are coming or going
     fresh: dict[str, bool | None] = {}
     ready: int | None = None  # old and new; None where nothing shows it
+    states: dict[str, MachineState] = {}  # of the Machines in `moving`
 
 
 def count_machines(records: PoolRecords, now: datetime, memory: Memory | None) -> MachineCounts:
@@ -49,9 +53,9 @@ def count_machines(records: PoolRecords, now: datetime, memory: Memory | None) -
             "service", int(done), old=int(not done), old_version=plain_version(pool.observed_version)
         )
     if turnover_applies(records, memory, bool(records.nodes or pool.versions)):
-        return _of_instances(records, "turnover", freshness(records, now, memory))
+        return _of_instances(records, "turnover", freshness(records, now, memory), now)
     if wanted and records.nodes:
-        return _of_instances(records, "nodes", freshness(records, now, memory))
+        return _of_instances(records, "nodes", freshness(records, now, memory), now)
     if wanted and pool.versions:
         old = Counter(
             {each: count for each, count in pool.versions.items() if not runs(each, wanted, managed)}
@@ -71,21 +75,22 @@ def _of_machines(records: PoolRecords, now: datetime, memory: Memory | None) -> 
     updated = coming = leaving = ready = 0
     versions: list[str] = []
     moving = []
-    for machine, verdict in zip(records.machines, fresh.values(), strict=True):
+    states = {}
+    for machine, state in zip(records.machines, machine_states(records, now), strict=True):
+        verdict = fresh[machine.name]
         if verdict is False:
             versions.append(machine.kubelet_version or machine.version)
-        if machine.meta.deleted:
-            leaving += verdict is False
-            moving.append(machine)
-        elif machine.node and machine.is_true("Ready"):
+        if state.ready:
             ready += 1
             updated += verdict is not False
-        elif verdict is not False:
-            coming += 1
+        elif state.state == "deleting" or verdict is not False:
+            leaving += verdict is False
+            coming += state.state != "deleting"
             moving.append(machine)
+            states[machine.name] = state
     source, version = _machine_source(records, memory), _commonest(Counter(versions))
     return MachineCounts(
-        source, updated, coming, len(versions), leaving, version, tuple(moving), fresh, ready
+        source, updated, coming, len(versions), leaving, version, tuple(moving), fresh, ready, states
     )
 
 
@@ -101,17 +106,21 @@ def _machine_source(records: PoolRecords, memory: Memory | None) -> Source:
     return "kubelets" if wanted_kubelet(records) else "none"
 
 
-def _of_instances(records: PoolRecords, source: Source, fresh: dict[str, bool | None]) -> MachineCounts:
+def _of_instances(
+    records: PoolRecords, source: Source, fresh: dict[str, bool | None], now: datetime
+) -> MachineCounts:
     old = [records.nodes.get(each) for each, verdict in fresh.items() if verdict is False]
     new = [records.nodes.get(each) for each, verdict in fresh.items() if verdict is not False]
     if records.nodes:
-        updated = sum(node is not None and node.is_true("Ready") for node in new)
+        updated = sum(bool(node_state(node, now).ready) for node in new)
     else:
         # Only a count of Nodes is known. New instances are the likeliest to lack one.
         updated = max(0, len(new) - max(0, len(fresh) - len(records.pool.node_names)))
     leaving = sum(node is not None and node.cordoned for node in old)
     version = _commonest(Counter(node.kubelet_version for node in old if node))
-    ready = sum(node.is_true("Ready") for node in records.nodes.values()) if records.nodes else None
+    ready = (
+        sum(bool(node_state(node, now).ready) for node in records.nodes.values()) if records.nodes else None
+    )
     return MachineCounts(source, updated, len(new) - updated, len(old), leaving, version, (), fresh, ready)
 
 

@@ -7,19 +7,23 @@ from enum import StrEnum
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pools.rollouts.measure.blockers import Blocker, find_blocker, is_scheduled
+from pools.rollouts.measure.blockers import Blocker, find_blocker, is_scheduled, with_old_kubelets
+from pools.rollouts.measure.clocks import changed_at, last_movement, quiet_since
 from pools.rollouts.measure.counts import MachineCounts, Source, count_machines
-from pools.state.machines import machine_state
+from pools.state.conditions import complaint_of, words_of
+from pools.state.quoting import says
 from pools.state.target import Memory, Target, describe_change, replace_before, target_of
 from pools.state.thresholds import thresholds
 from pools.state.up_to_date import current_set, freshness
 from topology.graph.joined import PoolRecords
-from topology.records import Machine, PoolType, Ref, Value, keys
+from topology.providers.states import BUSY_CONDITIONS
+from topology.records import PoolType, Ref, Value, keys
 from topology.records.versions import plain_version, same_version
 
-__all__ = ["Forecast", "Progress", "RolloutState", "freshness", "progress"]
+__all__ = ["Forecast", "Progress", "RolloutState", "freshness", "last_movement", "progress"]
 
 LISTED_SETS = 8
+_HOSTED_PATIENCE = 4
 
 
 class RolloutState(StrEnum):
@@ -74,6 +78,11 @@ class Progress(Struct, frozen=True, omit_defaults=True):
         return bool(self.change)
 
     @property
+    def advancing(self) -> bool:
+        """Only time spent like this says anything about when it will end."""
+        return self.state is RolloutState.ROLLING and self.code != "drain-blocked"
+
+    @property
     def percent(self) -> int:
         return 100 * (self.updated or 0) // self.total if self.total else 0
 
@@ -102,11 +111,12 @@ def judge(records: PoolRecords, now: datetime, memory: Memory | None, census: Ma
             base, state=RolloutState(hold.state), code=hold.code, cause=hold.cause, blocker=hold.blocker
         )
         return _worded(replace(held, since=memory.moved_at) if memory and hold.code == "halted" else held)
-    if records.cluster and records.cluster.is_false("RemoteConnectionProbe") and not records.nodes_visible:
+    seen_by_us = records.nodes_visible and not records.has_machines
+    if records.cluster and records.cluster.is_false("RemoteConnectionProbe") and not seen_by_us:
         return _unknown(base, "unreachable", "Cluster API cannot reach this cluster to see its machines.")
     if census.source == "none" and not records.has_machines:
         return _unknown(base, "no-evidence", "This pool no longer reports which version its machines run.")
-    return _worded(_stalled(base, records, census, now, memory) or base)
+    return _worded(_behind_budget(_stalled(base, records, census, now, memory) or base, census))
 
 
 def unseen_evidence(records: PoolRecords) -> str:
@@ -185,7 +195,7 @@ def origin_of(records: PoolRecords, target: Target, census: MachineCounts) -> Ta
         template = machine_set.template
         origin = replace(
             origin,
-            version=plain_version(template.version),
+            version=origin.version if with_old_kubelets(records) else plain_version(template.version),
             template=template.fingerprint,
             template_name=template.infra.name if template.infra else "",
             bootstrap=template.bootstrap.name if template.bootstrap else "",
@@ -193,20 +203,6 @@ def origin_of(records: PoolRecords, target: Target, census: MachineCounts) -> Ta
         if template.infra and (source := records.templates.get(template.infra)):
             return replace(origin, instance_type=source.hardware.instance_type, image=source.hardware.image)
     return origin
-
-
-def changed_at(records: PoolRecords, census: MachineCounts, now: datetime) -> datetime | None:
-    """When a rollout that we did not see start began, by the earliest trace that it left."""
-    target = target_of(records)
-    if target.pending:
-        return None
-    traces = [each.meta.created for each in records.machines if census.fresh.get(each.name) is not False]
-    if current := current_set(records, now):
-        traces = [current.meta.created] if current.revision == records.pool.revision else []
-    # A set that was used before, or a machine that was spared, is older than the machines being replaced.
-    old = [each.meta.created for each in records.machines if census.fresh.get(each.name) is False]
-    floor = max(filter(None, old), default=None)
-    return min((each for each in traces if each and (floor is None or each > floor)), default=None)
 
 
 def _sets(records: PoolRecords, now: datetime) -> tuple[SetCount, ...]:
@@ -219,38 +215,50 @@ def _sets(records: PoolRecords, now: datetime) -> tuple[SetCount, ...]:
 def _stalled(
     base: Progress, records: PoolRecords, census: MachineCounts, now: datetime, memory: Memory | None
 ) -> Progress | None:
-    moved_at = last_movement(census, memory)
-    quiet = moved_at is not None and now - moved_at > timedelta(seconds=thresholds().rollout)
-    for machine in census.moving:
-        # One machine in trouble is no stall while the others carry on.
-        if not quiet and not machine_state(machine, records, now).problem:
-            return None
+    moved_at = quiet_since(records, census, now, memory)
+    quiet = moved_at is not None and now - moved_at > _patience(records)
     if census.moving:
-        states = [(machine_state(each, records, now), each) for each in census.moving]
+        # One machine in trouble is no stall while the others carry on.
+        if not quiet and not all(state.problem for state in census.states.values()):
+            return None
+        states = [(census.states[each.name], each) for each in census.moving]
         state, machine = min(states, key=lambda pair: (not pair[0].problem, pair[0].since or now))
-        since = moved_at if quiet else _stage_began(machine, state.since)
+        since = moved_at if quiet else state.since or machine.meta.deleted or machine.meta.created
         cause = f"{machine.name}: {state.cause or state.label}"
         return replace(
             base, state=RolloutState.STALLED, since=since, code="machine", cause=cause, blocker=machine.ref
         )
-    if not quiet or census.source == "service":
+    if not quiet:
         return None
     if base.estimate:
         cause = "No instance has been replaced for a while, and some providers upgrade them in place."
         return _unknown(base, "no-turnover", cause)
     cause = "No machine is being replaced, though some are out of date."
+    if census.source == "service":
+        cause = f"The provider still reports {census.old_version}."
+        if complaint := complaint_of(records.pool):
+            cause = f"{cause} {says('It', words_of(complaint))}"
     return replace(base, state=RolloutState.STALLED, since=moved_at, code="no-movement", cause=cause)
 
 
-def _stage_began(machine: Machine, since: datetime | None) -> datetime | None:
-    return since or machine.meta.deleted or machine.meta.created
+def _patience(records: PoolRecords) -> timedelta:
+    """A hosted control plane's upgrade is one long step, so it gets longer while its provider is at work."""
+    working = records.pool.hosted and any(map(records.pool.is_true, BUSY_CONDITIONS))
+    return timedelta(seconds=thresholds().rollout * (_HOSTED_PATIENCE if working else 1))
 
 
-def last_movement(census: MachineCounts, memory: Memory | None) -> datetime | None:
-    if memory and memory.moved_at:
-        return memory.moved_at
-    # With no memory, only a machine in flight tells how long nothing has happened.
-    return max(filter(None, (each.meta.deleted or each.meta.created for each in census.moving)), default=None)
+def _behind_budget(found: Progress, census: MachineCounts) -> Progress:
+    """A budget often gives way by itself, so this is no stall yet. But nobody can say when it will."""
+    blocked = [each for each in census.moving if census.states[each.name].held_by_budget]
+    if not blocked or found.state is RolloutState.UNKNOWN:
+        return found
+    extra = min(max(len(blocked) - found.in_flight, 0), found.waiting)
+    found = replace(found, in_flight=found.in_flight + extra, waiting=found.waiting - extra)
+    if found.state is RolloutState.STALLED:
+        return found
+    first = blocked[0]
+    cause = f"{first.name} cannot drain. {census.states[first.name].cause}"
+    return replace(found, code="drain-blocked", cause=cause, blocker=first.ref)
 
 
 def _unknown(base: Progress, code: str, cause: str) -> Progress:

@@ -6,12 +6,12 @@ from datetime import datetime, timedelta
 from msgspec import Struct
 from msgspec.structs import replace
 
+from pools.rollouts.measure.clocks import quiet_since
 from pools.rollouts.measure.counts import MachineCounts, count_machines
 from pools.rollouts.measure.progress import (
     Progress,
     RolloutState,
     judge,
-    last_movement,
     origin_of,
     unseen_evidence,
 )
@@ -187,7 +187,7 @@ class RolloutDetector:
             goal=records.pool.desired or 0,
             started_at=start,
             observed_at=now,
-            moved_at=now if witnessed else last_movement(census, None) or now,
+            moved_at=now if witnessed else quiet_since(records, census, now, None) or now,
             witnessed=witnessed,
             started_by=started_by(records, origin, target),
             pace=Pace(marks=[0] if witnessed else [], done=done),

@@ -144,7 +144,7 @@ class RolloutRecord(Struct, kw_only=True):
         self._follow_machines(records, census, now)
         self._milestones(before, found, now)
         self.observed_at = now
-        if found.state is not RolloutState.ROLLING or not found.total or found.updated is None:
+        if not found.advancing or not found.total or found.updated is None:
             return None
         if before.forecast and not moved and before.total == found.total:
             return before.forecast
@@ -162,7 +162,7 @@ class RolloutRecord(Struct, kw_only=True):
     def _time(self, found: Progress, census: MachineCounts, now: datetime) -> bool:
         pace, elapsed = self.pace, max(now - self.observed_at, timedelta())
         previous = pace.clock
-        if self.progress.state is RolloutState.ROLLING:
+        if self.progress.advancing:
             pace.clock += elapsed.total_seconds()
         if found.state is RolloutState.STALLED:
             pace.clock = pace.marks[-1] if pace.marks else 0
@@ -218,6 +218,8 @@ class RolloutRecord(Struct, kw_only=True):
                 if name not in moving and not machines:
                     machines = {each.name: each for each in records.machines}
                 _note_arrival(life, moving.get(name) or machines.get(name) or records.nodes.get(name), now)
+                if name in moving:
+                    life.ready = None  # its Ready condition is not the whole of being ready
             if name in moving:
                 life.leaving = moving[name].meta.deleted
             elif not life.new and (node := records.nodes.get(name)) and node.cordoned:

@@ -87,10 +87,37 @@ def test_a_spot_node_gets_time_to_be_replaced():
 
 
 def test_an_unreachable_workload_is_unverified_with_the_cause(managed):
-    set_condition(managed.nodes[0], "Ready", "Unknown")
     summary = managed.summary("unreachable", "connection refused")
     assert (summary.health, summary.ready, summary.ready_verified) == ("unverified", 3, False)
     assert "connection refused" in finding(summary, "nodes-not-visible").message
+
+
+def test_losing_the_workload_does_not_repair_a_dead_node(managed):
+    set_condition(managed.nodes[0], "Ready", "Unknown", since=ago(hours=2))
+    seen, lost = managed.summary(), managed.summary("unreachable", "connection refused", days=1)
+    assert (lost.health, lost.ready, lost.ready_verified, lost.needs_attention) == (
+        "degraded",
+        2,
+        False,
+        True,
+    )
+    assert finding(lost, "node-not-ready").since == finding(seen, "node-not-ready").since
+    assert finding(lost, "node-not-ready").message.startswith("Last seen: ")
+
+
+def test_a_fault_that_was_last_seen_goes_with_its_instance(managed):
+    set_condition(managed.nodes[0], "Ready", "Unknown")
+    for raw in (managed.pool, managed.fleet.infra(managed.pool)):
+        raw["spec"]["providerIDList"][0] = "aws:///eu-west-1a/i-new"
+    assert managed.summary("unreachable", "connection refused").health == "unverified"
+
+
+def test_a_failed_probe_names_the_faults_that_were_last_seen(managed):
+    set_condition(managed.nodes[0], "Ready", "Unknown")
+    set_condition(managed.fleet.cluster, "RemoteConnectionProbe", "False", since=ago(minutes=1))
+    summary = managed.summary("unreachable", "connection refused")
+    assert summary.needs_attention
+    assert "When last seen, node-0 had a fault." in summary.findings[0].message
 
 
 def test_a_workload_that_is_still_loading_is_unverified(managed):

@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from pools.actions.planning.guards.table import holds
-from pools.state.machines import machine_state
+from pools.state.members import members_of
 from topology.graph.joined import PoolRecords
 from topology.records import Machine
 
@@ -25,21 +25,22 @@ def decide(records: PoolRecords, outdated: Collection[str], max_unavailable: int
     if blocks := holds(records, now):
         return Decision("hold", f"Waiting. {blocks[0].message}")
 
-    states = {machine.uid: machine_state(machine, records, now) for machine in records.machines}
+    members = {each.machine.uid: each for each in members_of(records, now, live=True) if each.machine}
+    states = {uid: member.state for uid, member in members.items()}
 
     def waiting(what: str, machine: Machine) -> Decision:
         state = states[machine.uid]
         detail = f"{state.label}: {state.cause}" if state.cause else state.label
         return Decision("wait", f"Waiting for {machine.name} {what} ({detail.rstrip('.')}).")
 
-    if leaving := [machine for machine in records.machines if _is_leaving(machine, records)]:
+    if leaving := [machine for machine in records.machines if members[machine.uid].leaving]:
         return waiting("to go", leaving[0])
-    if unknown := [machine for machine in records.machines if states[machine.uid].ready is None]:
+    if unknown := [machine for machine in records.machines if states[machine.uid].state == "unknown"]:
         return Decision("hold", f"Waiting, because whether {unknown[0].name} is ready cannot be told.")
 
     old = [machine for machine in records.machines if machine.uid in outdated]
     new = [machine for machine in records.machines if machine.uid not in outdated]
-    if unready := [machine for machine in new if not states[machine.uid].ready]:
+    if unready := [machine for machine in new if states[machine.uid].ready is False]:
         return waiting("to be ready", unready[0])
     present, desired = len(records.machines), records.pool.desired
     if records.entry and records.entry.replicas not in (None, desired):
@@ -47,6 +48,8 @@ def decide(records: PoolRecords, outdated: Collection[str], max_unavailable: int
     if desired is not None and present < desired:
         return Decision("wait", f"Waiting for a new machine: the pool has {present} of {desired}.")
     if not old:
+        if unchecked := [machine for machine in new if members[machine.uid].paused]:
+            return Decision("hold", f"Waiting, because {unchecked[0].name} is paused.")
         return Decision("done", f"Every machine is newer than the rollout, and all {present} are ready.")
     if desired is not None and present > desired:
         # The provider is about to pick one, and would not count ours towards it.
@@ -54,23 +57,9 @@ def decide(records: PoolRecords, outdated: Collection[str], max_unavailable: int
 
     # Unhealthy ones sort first, so a ready one is taken only if they leave room within the limit.
     old.sort(key=lambda machine: (bool(states[machine.uid].ready), machine.meta.created or now, machine.name))
-    paused = [machine for machine in old if _is_paused(machine, records)]
-    room = max(max_unavailable - sum(not states[machine.uid].ready for machine in paused), 0)
-    batch = tuple(machine for machine in old if not _is_paused(machine, records))[:room]
+    paused = [machine for machine in old if members[machine.uid].paused]
+    room = max(max_unavailable - sum(states[machine.uid].ready is False for machine in paused), 0)
+    batch = tuple(machine for machine in old if not members[machine.uid].paused)[:room]
     if not batch:
         return Decision("hold", f"Waiting, because {paused[0].name} is paused.")
     return Decision("delete", f"Replacing {', '.join(machine.name for machine in batch)}.", batch)
-
-
-def _is_paused(machine: Machine, records: PoolRecords) -> bool:
-    infra = records.infra_machines.get(machine.name)
-    return machine.pause_annotated or (infra is not None and infra.pause_annotated)
-
-
-def _is_leaving(machine: Machine, records: PoolRecords) -> bool:
-    infra = records.infra_machines.get(machine.name)
-    if machine.deleting or (infra and infra.deleting):
-        return True
-    obeys_marks = records.pool.replicas_managed_by is None
-    marks_delete = records.profile is not None and records.profile.mark == "immediate" and obeys_marks
-    return marks_delete and records.is_marked(machine)

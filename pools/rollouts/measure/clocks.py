@@ -1,0 +1,69 @@
+"""When a rollout began and when it last moved. Times come from the objects, so a restart resets neither."""
+
+from datetime import datetime
+
+from pools.rollouts.measure.counts import MachineCounts
+from pools.state.target import Memory, target_of
+from pools.state.thresholds import latest
+from pools.state.up_to_date import current_set
+from topology.graph.joined import PoolRecords
+from topology.records import BaseRecord, PoolType
+
+_STARTS_A_ROLLOUT = {"version", "template", "rollout_after"}
+
+
+def changed_at(records: PoolRecords, census: MachineCounts, now: datetime) -> datetime | None:
+    """When a rollout that we did not see start began, by the earliest trace that it left."""
+    target = target_of(records)
+    if target.pending:
+        return None
+    traces = [each.meta.created for each in records.machines if census.fresh.get(each.name) is not False]
+    if current := current_set(records, now):
+        traces = [current.meta.created] if current.revision == records.pool.revision else []
+    # A set that was used before, or a machine that was spared, is older than the machines being replaced.
+    old = [each.meta.created for each in records.machines if census.fresh.get(each.name) is False]
+    floor = max(filter(None, old), default=None)
+    return min((each for each in traces if each and (floor is None or each > floor)), default=None)
+
+
+def last_movement(census: MachineCounts, memory: Memory | None) -> datetime | None:
+    """As remembered, or as the machines in flight show it."""
+    if memory and memory.moved_at:
+        return memory.moved_at
+    return latest(*(each.meta.deleted or each.meta.created for each in census.moving))
+
+
+def quiet_since(
+    records: PoolRecords, census: MachineCounts, now: datetime, memory: Memory | None
+) -> datetime | None:
+    """Since when nothing has moved. None where nothing shows it."""
+    return last_movement(census, memory) or _last_trace(records, census, now)
+
+
+def _last_trace(records: PoolRecords, census: MachineCounts, now: datetime) -> datetime | None:
+    pool = records.pool
+    current = current_set(records, now)
+    # A bare instance does not say when it came, and a missing set means that the change has only just come.
+    if not (records.has_machines or pool.hosted) or (pool.type is PoolType.DEPLOYMENT and current is None):
+        return None
+    writers = (*pool.writers, *(records.infra_pool.writers if records.infra_pool else ()))
+    asked = latest(*(each.time for each in writers if _STARTS_A_ROLLOUT.intersection(each.fields)))
+    new = [each for each in records.machines if census.fresh.get(each.name) is not False]
+    # A writer's time is that of its last write to any field, so it counts only for want of better.
+    reported = _since(pool, "RollingOut", "True") if new else None
+    begun = reported or latest(
+        asked,
+        _since(pool, "RollingOut", "True"),
+        changed_at(records, census, now),
+        target_of(records).after,
+    )
+    if begun is None:
+        return None
+    arrivals = (_since(each, "Ready", "True") or each.meta.created for each in new)
+    waits_ended = (_since(pool, "Paused", "False"), _since(records.control_plane, "RollingOut", "False"))
+    return latest(begun, *arrivals, *waits_ended)
+
+
+def _since(record: BaseRecord | None, type: str, status: str) -> datetime | None:
+    condition = record.condition(type) if record else None
+    return condition.since if condition and condition.status == status else None
