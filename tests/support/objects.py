@@ -153,6 +153,7 @@ class Fleet:
         del pool["spec"]["clusterName"]
         pool["status"] |= {"version": VERSION, "initialization": {"controlPlaneInitialized": True}}
         set_condition(pool, "Available", "True")
+        set_condition(pool, "EtcdClusterHealthy", "True")
         self.cluster["spec"]["controlPlaneRef"] = ref_to(pool)
         for number in range(replicas):
             machine = self.machine(pool, f"{name}-{number}", {keys.CONTROL_PLANE_LABEL: name})

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from msgspec import structs
 
 from pools.actions.planning.drain_preview import DRAIN_SKIPPED, DrainPreview, MachineDrain
+from pools.actions.planning.guards.drains import never_drained
 from pools.actions.planning.plan import Guard, Plan
 from pools.actions.planning.request import action_for
 from pools.wording import counted, duration
@@ -62,7 +63,8 @@ def _doomed(plan: Plan, records: PoolRecords) -> tuple[list[Machine], bool]:
 def _why_undrained(plan: Plan, records: PoolRecords, machine: Machine) -> str:
     if keys.SKIP_DRAIN in machine.meta.annotations:
         return DRAIN_SKIPPED
-    return action_for(plan.request).why_undrained(records)
+    by_action = action_for(plan.request).why_undrained(records)
+    return by_action or never_drained(records)
 
 
 def _timeout(machine: Machine) -> str:

@@ -11,6 +11,7 @@ from topology.graph.lookup import label_value
 from topology.kube.client import Client
 from topology.kube.errors import Forbidden, NotFound, NotInstalled
 from topology.providers import Profiles
+from topology.providers.loading import catalog_of
 from topology.records import (
     BaseRecord,
     Cluster,
@@ -69,11 +70,12 @@ class Reader:
         self._run(self._list(keys.CORE_GROUP, "MachineHealthCheck", ""))
 
     def pool_ref(self, kind: str, name: str) -> Ref:
-        """From a kind in lower case. Only Clusters can say what other control planes there are."""
+        """From a kind in lower case. Only Clusters can name a control plane that has no profile."""
         if kind in _CORE_POOLS:
             return core_ref(_CORE_POOLS[kind], self.namespace, name)
-        if kind == fields.KUBEADM[1].lower():
-            return Ref(*fields.KUBEADM, self.namespace, name)
+        profiled = [each for each in catalog_of(self._profiles).control_planes if each[1].lower() == kind]
+        if len(profiled) == 1:
+            return Ref(*profiled[0], self.namespace, name)
         self._run(self._list(keys.CORE_GROUP, "Cluster", ""))
         for cluster in self.index.records():
             ref = cluster.control_plane if isinstance(cluster, Cluster) else None

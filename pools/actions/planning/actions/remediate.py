@@ -52,8 +52,8 @@ def _owner_refuses(situation: PoolSituation, machine: Machine) -> str:
         return f"{machine.name} is annotated to skip remediation."
     if records.pool.type is PoolType.MACHINE_POOL:
         return "A MachinePool's Machines get flagged, but nothing then replaces them."
-    if records.pool.type is PoolType.CONTROL_PLANE:
-        if not fields.is_kubeadm(records.pool):
+    if control := records.pool.control:
+        if not control.remediates:
             return f"The dashboard does not know whether a {records.pool.kind} remediates its machines."
         return "A control plane never remediates its only machine." if len(records.machines) < 2 else ""
     owner = records.sets_of_machines.get(machine.name)
@@ -82,9 +82,8 @@ def draft(situation: PoolSituation, _: Effect) -> Draft:
     values = {fields.annotation(keys.REMEDIATE): timestamp(situation.now)}
     write = situation.patch(machine, values, f"Ask for remediation of {machine.name}")
     external = _is_external(situation)
-    then = (
-        "Its remediation template then repairs it." if external else "Its owner then drains and replaces it."
-    )
+    replaces = "drains and replaces" if situation.records.drains else "replaces"
+    then = "Its remediation template then repairs it." if external else f"Its owner then {replaces} it."
     sentence = (
         f"Have the health check {_checks(situation)[0].name} report {machine.name} as unhealthy. {then}"
     )

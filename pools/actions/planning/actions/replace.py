@@ -6,6 +6,7 @@ from pools.access.roles import Role
 from pools.actions.planning import outcome_checks, writes
 from pools.actions.planning.action import ActionType, Draft, Effect, GuardColumn
 from pools.actions.planning.guards.codes import Code, block, warn
+from pools.actions.planning.guards.drains import drain_and
 from pools.actions.planning.plan import Guard
 from pools.actions.planning.situation import PoolSituation
 from pools.actions.planning.victims.choice import Victims
@@ -34,12 +35,15 @@ def check(situation: PoolSituation, _: Effect) -> Iterator[Guard]:
 
 def draft(situation: PoolSituation, _: Effect) -> Draft:
     new = "a new machine" if len(situation.targets) == 1 else "new machines"
-    sentence = f"Drain and delete {listed(situation.names)}. {situation.pool.name} then makes {new}."
+    delete = drain_and("delete", situation.records)
+    sentence = f"{delete} {listed(situation.names)}. {situation.pool.name} then makes {new}."
     deletions = tuple(map(writes.delete, situation.targets))
     return Draft(sentence, deletions, tuple(_drain_notes(situation)), destructive=True)
 
 
 def _drain_notes(situation: PoolSituation) -> Iterator[str]:
+    if not situation.records.drains:
+        return
     drained = [
         each for each in situation.targets if each.node and keys.SKIP_DRAIN not in each.meta.annotations
     ]

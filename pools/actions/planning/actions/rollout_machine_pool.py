@@ -6,6 +6,7 @@ from datetime import timedelta
 
 from pools.actions.planning.action import Draft
 from pools.actions.planning.guards.codes import Code, block, warn
+from pools.actions.planning.guards.drains import drain_and
 from pools.actions.planning.plan import Guard, Param, Replacement
 from pools.actions.planning.situation import PoolSituation
 from pools.actions.planning.writes import timestamp
@@ -88,8 +89,9 @@ def _replacement(situation: PoolSituation) -> Draft:
     before = timestamp(max([situation.now, *newest]))
     summary = "Record on the pool that its present machines are to be replaced"
     paused = [machine.name for machine in machines if machine.pause_annotated]
+    replace = drain_and("replace", situation.records)
     return Draft(
-        f"Drain and replace the {counted(len(machines), 'machine')} of {pool.name}, {at_once} at a time.",
+        f"{replace} the {counted(len(machines), 'machine')} of {pool.name}, {at_once} at a time.",
         (situation.patch(pool, {fields.annotation(REPLACE_BEFORE): before}, summary),),
         (
             "The dashboard deletes them itself, unhealthy ones first, and waits for ready replacements.",

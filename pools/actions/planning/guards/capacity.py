@@ -7,8 +7,12 @@ from pools.actions.planning.guards.codes import Code
 from pools.actions.planning.guards.concern import Concern, Suggestion
 from pools.actions.planning.plan import Capacity
 from pools.actions.planning.situation import PoolSituation
+from pools.state.conditions import words_of
+from pools.state.quoting import named, says
 from pools.wording import counted, listed
-from topology.records import Machine, PoolType, keys
+from topology.records import Machine, PoolType
+
+_WHOLE_POOL = (GuardColumn.ROLLOUT, GuardColumn.UPGRADE)
 
 
 def capacity(situation: PoolSituation, effect: Effect) -> Capacity:
@@ -94,6 +98,19 @@ def quorum_lost(situation: PoolSituation, effect: Effect) -> Concern | None:
             f"and a quorum takes {_majority(len(machines))}. No member can safely join or leave."
         )
         return Concern(Code.QUORUM, message, "Bring the failed members back, or restore etcd, first.")
+    etcd = pool.control.etcd if pool.control else None
+    blamed = any(each.etcd_healthy is False for each in machines)
+    if (
+        etcd
+        and etcd.status == "False"
+        and not blamed
+        and (left < len(healthy) or effect.column in _WHOLE_POOL)
+    ):
+        message = (
+            f"{says(named(pool), words_of(etcd))} Its etcd is not healthy, and nothing shows which member is "
+            "at fault, so taking a working machine could lose the quorum."
+        )
+        return Concern(Code.QUORUM, message, "Find the failed member with etcd's tools, and repair it first.")
     # A scale-down lowers the quorum as it goes, one member at a time. The healthy ones may go first.
     shrinks = effect.replicas is not None and effect.replicas < len(machines)
     members = len(machines) - (len(healthy) - left if shrinks else 0)
@@ -106,20 +123,51 @@ def quorum_lost(situation: PoolSituation, effect: Effect) -> Concern | None:
 
 def _votes(machine: Machine) -> bool:
     """Whether a ready machine's etcd member can be counted on. A paused Machine's status is not refreshed."""
-    checks = filter(None, map(machine.condition, ("EtcdMemberHealthy", "EtcdPodHealthy")))
-    return not machine.pause_annotated and all(check.status == "True" for check in checks)
+    return not machine.pause_annotated and machine.etcd_healthy is not False
 
 
 def quorum_unchecked(situation: PoolSituation, effect: Effect) -> Concern | None:
+    is_plane = situation.pool.type is PoolType.CONTROL_PLANE
+    message = _without_evidence(situation, effect) if is_plane else _among_workers(situation, effect)
+    return (
+        Concern(Code.QUORUM, message, "Check that the other members are healthy first.") if message else None
+    )
+
+
+def _without_evidence(situation: PoolSituation, effect: Effect) -> str:
+    pool, control = situation.pool, situation.pool.control
+    keeps_members = not situation.records.has_machines or (
+        control is not None and control.updates == "in-place"
+    )
+    if control is None or (keeps_members and effect.column in _WHOLE_POOL):
+        return ""
+    if not control.known:
+        return f"The dashboard has no profile for {pool.kind}, so etcd's quorum cannot be checked."
+    if pool.external_etcd or not situation.records.has_machines:
+        return ""
+    ready = [each for each in situation.records.machines if each.name in situation.ready]
+    if (control.etcd and control.etcd.status == "True") or all(
+        each.etcd_healthy is not None for each in ready
+    ):
+        return ""
+    return f"{named(pool)} gives no evidence of etcd's health, so its quorum cannot be checked."
+
+
+def _among_workers(situation: PoolSituation, effect: Effect) -> str:
     """Some distributions run their control plane on MachineDeployments, perhaps spread over several."""
-    if situation.pool.type is PoolType.CONTROL_PLANE:
-        return None
+    members = [each.name for each in situation.records.machines if each.runs_control_plane]
     at_stake = effect.victims.certain | effect.victims.possible
-    machines = (each for each in situation.records.machines if each.name in at_stake)
-    if not any(keys.CONTROL_PLANE_ROLE_LABEL in each.meta.labels for each in machines):
-        return None
+    if not members or (effect.column not in _WHOLE_POOL and at_stake.isdisjoint(members)):
+        return ""
     message = "These machines run the control plane, and the dashboard cannot check etcd's quorum for them."
-    return Concern(Code.QUORUM, message, "Check that the other members are healthy first.")
+    working = situation.ready.intersection(members)
+    left, needed = _left(situation, effect, working), _majority(len(members))
+    if len(working) < len(members) and left < min(needed, len(working)):
+        message += (
+            f" If this pool's {len(members)} are all of the members, the quorum is lost: "
+            f"it takes {needed}, and this leaves {left}."
+        )
+    return message
 
 
 def _majority(members: int) -> int:
@@ -129,8 +177,11 @@ def _majority(members: int) -> int:
 def control_plane_size(situation: PoolSituation, effect: Effect) -> Concern | None:
     pool = situation.pool
     size = situation.replicas if effect.replicas is None else effect.replicas
-    if pool.type is not PoolType.CONTROL_PLANE or size is None or not situation.records.has_machines:
+    if pool.type is not PoolType.CONTROL_PLANE or size is None:
         return None
+    if not situation.records.has_machines:
+        message = "With no replicas the cluster would have no API server."
+        return Concern(Code.CONTROL_PLANE_SIZE, message, "Scale it to 1 or more.") if size <= 0 else None
     if size <= 0:
         message = "A control plane cannot have no machines."
     elif size % 2 == 0 and not pool.external_etcd:

@@ -26,7 +26,7 @@ def unknown_provider(situation: PoolSituation, effect: Effect) -> Concern | None
             Code.UNKNOWN_PROVIDER, message, "Add a profile for this kind, or use the provider's tools."
         )
     chooses = effect.column in (GuardColumn.SCALE_DOWN, GuardColumn.MARK, GuardColumn.REMOVE)
-    if pool.type is PoolType.CONTROL_PLANE and chooses and not is_predictable(situation.records):
+    if pool.control and chooses and situation.records.has_machines and not is_predictable(situation.records):
         message = f"The dashboard does not know how a {pool.kind} chooses the machine to delete."
         return Concern(
             Code.UNKNOWN_PROVIDER, message, "Replace the machine instead.", offer=Suggestion.REPLACE

@@ -12,17 +12,15 @@ from pools.actions.planning.victims.choice import Candidate, Victims, in_any_of,
 from pools.rollouts.measure.progress import freshness
 from pools.state.target import as_controllers_see
 from topology.graph.joined import PoolRecords
-from topology.records import BaseRecord, InfraMachine, Machine, MachineSet, PoolType, fields
-
-_COMPONENTS = ("APIServerPodHealthy", "ControllerManagerPodHealthy", "SchedulerPodHealthy")
-_ETCD = ("EtcdPodHealthy", "EtcdMemberHealthy")
+from topology.records import BaseRecord, InfraMachine, Machine, MachineSet, PoolType
 
 
 def is_predictable(records: PoolRecords) -> bool:
     """False where the cloud, or a controller whose rules we do not know, does the choosing."""
     if records.pool.type is PoolType.MACHINE_POOL:
         return records.has_machines and records.profile is not None and records.profile.scale_down != "cloud"
-    return records.pool.type is PoolType.DEPLOYMENT or fields.is_kubeadm(records.pool)
+    control = records.pool.control
+    return control.scale_down != "unknown" if control else records.pool.type is PoolType.DEPLOYMENT
 
 
 def scale_down_victims(
@@ -91,7 +89,6 @@ def set_candidates(
 def control_plane_candidates(
     records: PoolRecords, now: datetime, marking: Collection[str] = ()
 ) -> list[Candidate]:
-    checks = _COMPONENTS if records.pool.external_etcd else _COMPONENTS + _ETCD
     fresh = freshness(as_controllers_see(records), now)
     return [
         Candidate(
@@ -100,7 +97,11 @@ def control_plane_candidates(
             zone=machine.zone,
             marked=machine.marked or machine.name in marking,
             deleting=machine.deleting,
-            unhealthy=any(map(machine.is_false, checks)),
+            unhealthy=any(
+                machine.is_false(each.condition)
+                for each in machine.components
+                if not (each.etcd and records.pool.external_etcd)
+            ),
             outdated=fresh[machine.name] is False,
         )
         for machine in records.machines

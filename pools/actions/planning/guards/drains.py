@@ -1,0 +1,53 @@
+"""Situations in which machines go with no drain, so that no disruption budget protects their Pods."""
+
+from pools.actions.planning.action import Effect, GuardColumn
+from pools.actions.planning.guards.codes import Code
+from pools.actions.planning.guards.concern import Concern
+from pools.actions.planning.situation import PoolSituation
+from topology.graph.joined import PoolRecords
+
+_WHOLE_POOL = (GuardColumn.ROLLOUT, GuardColumn.UPGRADE)
+
+
+def never_drained(records: PoolRecords) -> str:
+    """Why no Machine of this pool is drained. Empty where they are."""
+    if records.drains:
+        return ""
+    return (
+        "Cluster API drains no machine in this cluster, which has no control plane Machine. "
+        "Pods are killed, whatever their disruption budgets say."
+    )
+
+
+def upgraded_undrained(records: PoolRecords) -> str:
+    """Why an upgrade, where the cloud carries it out, may kill Pods. Empty where the cloud drains."""
+    profile, infra = records.profile, records.infra_pool
+    if not (profile and infra) or profile.version != "replaces" or infra.refresh_disabled:
+        return ""
+    if profile.scale_down != "cloud" or profile.cloud_drains in ("yes", "time-limited"):
+        return ""
+    return (
+        f"The {profile.title} replaces its instances itself, and Cluster API does not drain them. "
+        "Unless the cloud does, Pods are killed."
+    )
+
+
+def drain_and(verb: str, records: PoolRecords) -> str:
+    """Starts a sentence, and promises a drain only where there is one."""
+    return f"Drain and {verb}" if records.drains and records.expects_nodes else verb.capitalize()
+
+
+def not_drained(situation: PoolSituation, effect: Effect) -> Concern | None:
+    records = situation.records
+    if effect.column is GuardColumn.UPGRADE and (message := upgraded_undrained(records)):
+        return Concern(Code.NO_DRAIN, message)
+    # A cloud that picks or replaces instances itself does its own draining, or none.
+    by_cloud = records.profile is not None and records.profile.scale_down == "cloud"
+    if records.drains or (by_cloud and effect.column in (GuardColumn.SCALE_DOWN, GuardColumn.UPGRADE)):
+        return None
+    at_stake = effect.victims.certain | effect.victims.possible
+    if not any(
+        each.node for each in records.machines if effect.column in _WHOLE_POOL or each.name in at_stake
+    ):
+        return None
+    return Concern(Code.NO_DRAIN, never_drained(records))
