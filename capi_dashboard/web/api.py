@@ -10,10 +10,11 @@ from ninja.errors import HttpError, ValidationError
 from ninja.openapi.docs import DocsBase
 from ninja.openapi.schema import OpenAPISchema
 
-from capi_dashboard.web.errors import error_response, message_of
+from capi_dashboard.web.errors import error_response, message_of, refusal_response
 from pools.actions.api import router as actions_router
 from pools.api import router as pools_router
 from pools.rollouts.api import router as rollouts_router
+from pools.source.errors import DomainError
 
 DESCRIPTION = """Send `Authorization: Bearer TOKEN`; `capi-dashboard token` makes one. On this page your
 session is used, and **Try it out** acts on real clusters.
@@ -56,6 +57,11 @@ api = API(
 )
 for router in (pools_router, actions_router, rollouts_router):
     api.add_router("", router)
+
+
+@api.exception_handler(DomainError)
+def _refused(request: HttpRequest, error: DomainError) -> HttpResponse:
+    return refusal_response(request, error)
 
 
 @api.exception_handler(HttpError)

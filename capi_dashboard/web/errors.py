@@ -11,10 +11,11 @@ from django.core.exceptions import DisallowedHost
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.template.loader import render_to_string
 from kombu.exceptions import OperationalError as BrokerError
-from ninja.errors import HttpError
 from redis import RedisError
 
 from capi_dashboard.logs import route_of
+from pools.actions.authorization import Refusal
+from pools.source.errors import DomainError, ForbiddenError, NotFoundError, UnavailableError
 
 logger = logging.getLogger(__name__)
 
@@ -54,6 +55,22 @@ def error_response(request: HttpRequest, status: int, message: str = "", code: s
     context = {"status": status, "title": title, "message": message, "retrying": retrying}
     page = render_to_string("error.html", {**context, "simulated": settings.SIMULATED})
     return HttpResponse(page, status=status, headers={"Refresh": RETRY_SECONDS} if retrying else {})
+
+
+def refusal_response(request: HttpRequest, error: DomainError) -> HttpResponse:
+    """The one place where a service's error becomes HTTP."""
+    match error:
+        case Refusal():
+            status = error.status_code
+        case NotFoundError():
+            status = 404
+        case ForbiddenError():
+            status = 403
+        case UnavailableError():
+            status = 503
+        case _:
+            status = 422 if is_api(request) else 400
+    return error_response(request, status, error.message, error.code)
 
 
 def is_api(request: HttpRequest) -> bool:
@@ -137,8 +154,8 @@ class ErrorMiddleware:
         return response
 
     def process_exception(self, request: HttpRequest, exception: Exception) -> HttpResponse | None:
-        if isinstance(exception, HttpError):  # Raised by code that pages share with the API.
-            return error_response(request, exception.status_code, exception.message)
+        if isinstance(exception, DomainError):
+            return refusal_response(request, exception)
         if isinstance(exception, db.DataError) and re.search(r"NUL|\\u0000", str(exception)):
             return error_response(request, 400, "PostgreSQL cannot hold the NUL character in this request.")
         return outage_response(request, exception)

@@ -1,7 +1,7 @@
 """/metrics: worked out from Redis and SQL at each scrape, so every web process gives the same answer."""
 
 from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import get_args
 
 from django.db.models import Count
@@ -11,13 +11,13 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from pools.access.principal import Principal, principal_of
+from pools.access.principal import Principal
 from pools.actions.models import OPEN_STATES, PREVIEWS, Action, ActionState
-from pools.connections import mirror
-from pools.source.fleet import is_partial, scoped
+from pools.source.fleet import is_partial
+from pools.source.view import FleetView
 from pools.summary import PoolSummary
+from pools.web.scope import view_of
 from topology.mirror import status as mirror_status
-from topology.mirror.reader import Summaries
 
 PREFIX = "capi_dashboard_"
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -37,35 +37,30 @@ POOL_GAUGES = {
 
 
 class Scrape(Collector):
-    def __init__(self, principal: Principal) -> None:
+    def __init__(self, principal: Principal, view: FleetView | None = None) -> None:
         self.principal = principal
+        self._view = view
 
     def collect(self) -> Iterable[Metric]:
-        can_see = self.principal.can_see
-        everything: list[Summaries[PoolSummary, None]] = mirror().summaries(PoolSummary)
-        managements = [each for each in everything if self.principal.can_see_management(each.status.name)]
-        yield from _mirror_metrics([scoped(each.status, self.principal) for each in managements])
+        view = self._view or FleetView(self.principal)
+        fleet = view.fleet
+        yield from _mirror_metrics(fleet.statuses, view.now)
         # Old data is left out, because a series cannot say how old it is and would stay green.
-        yield from _pool_metrics(
-            (each.status.name, pool)
-            for each in managements
-            if each.status.state == "live"
-            for pool in each.pools.values()
-            if can_see(each.status.name, pool.namespace)
-        )
-        yield from _action_metrics(self.principal, [each.status.name for each in managements])
+        yield from _pool_metrics((row.management, row.summary) for row in fleet.pools if row.live)
+        yield from _action_metrics(view.principal, [status.name for status in fleet.statuses])
 
 
 @require_safe
 def metrics(request: HttpRequest) -> HttpResponse:
-    return HttpResponse(generate_latest(Scrape(principal_of(request))), content_type=CONTENT_TYPE)
+    view = view_of(request)
+    return HttpResponse(generate_latest(Scrape(view.principal, view)), content_type=CONTENT_TYPE)
 
 
 def _gauge(name: str, labels: list[str], meaning: str) -> GaugeMetricFamily:
     return GaugeMetricFamily(PREFIX + name, meaning, labels=labels)
 
 
-def _mirror_metrics(statuses: list[mirror_status.ManagementStatus]) -> list[Metric]:
+def _mirror_metrics(statuses: list[mirror_status.ManagementStatus], now: datetime) -> list[Metric]:
     states = _gauge("management_state", ["management", "state"], "1 for the present state, 0 for the others.")
     ages = _gauge("mirror_age_seconds", ["management"], "Time since the API server last answered.")
     partial = _gauge("management_partial", ["management"], "1 while some kind or pool cannot be read.")
@@ -74,7 +69,7 @@ def _mirror_metrics(statuses: list[mirror_status.ManagementStatus]) -> list[Metr
         for state in get_args(mirror_status.MirrorState):
             states.add_metric([status.name, state], status.state == state)
         if status.last_contact:
-            ages.add_metric([status.name], max((datetime.now(UTC) - status.last_contact).total_seconds(), 0))
+            ages.add_metric([status.name], max((now - status.last_contact).total_seconds(), 0))
     return [states, ages, partial]
 
 

@@ -71,6 +71,10 @@ def _is_api(request: HttpRequest) -> bool:
     return request.path_info.startswith("/api/")
 
 
+def _from_htmx(request: HttpRequest) -> bool:
+    return bool(request.htmx)  # type: ignore[attr-defined]
+
+
 def _fails_csrf_check(request: HttpRequest) -> bool:
     """Django Ninja exempts its views from the check, which is only right for callers with a token."""
 
@@ -83,7 +87,7 @@ def _fails_csrf_check(request: HttpRequest) -> bool:
 def _ask_to_sign_in(request: HttpRequest) -> HttpResponse:
     if _bearer_secret(request) is not None:
         message = "This token is unknown, expired or revoked."
-    elif _is_api(request) or request.path_info == "/metrics" or "HX-Request" in request.headers:
+    elif _is_api(request) or request.path_info == "/metrics" or _from_htmx(request):
         message = "Sign in, or send a token as Authorization: Bearer."
     else:
         return redirect_to_login(request.get_full_path(), reverse("account_login"))
@@ -99,7 +103,7 @@ def _say_whom_to_ask(request: HttpRequest) -> HttpResponse:
 
 def _reloading(request: HttpRequest, response: HttpResponse) -> HttpResponse:
     """A dialog has nowhere to show this, so its page is loaded again. Polls show their own notice."""
-    if "HX-Request" in request.headers:
+    if _from_htmx(request):
         response["HX-Refresh"] = "true"
     return response
 

@@ -3,56 +3,59 @@
 from typing import Any
 from uuid import UUID
 
-import msgspec
 from django.http import HttpRequest
 from ninja import Query, Router, Status
-from ninja.errors import HttpError
 
-from pools.access.principal import Principal, principal_of
 from pools.actions import schemas
 from pools.actions.execution.confirm import confirm
 from pools.actions.execution.pool_rollout.controls import Verb, control_rollout
-from pools.actions.log_queries import LogFilter, find_action, plan_for
-from pools.actions.models import Action, ActionState, PoolRollout
-from pools.actions.planning.plan import BadRequest, Write
+from pools.actions.log_queries import LogFilter, load_action, plan_for
+from pools.actions.models import Action, ActionState
+from pools.actions.planning.plan import BadRequest
 from pools.actions.planning.request import parse_request
-from pools.actions.previews import check_scope, propose
+from pools.actions.previews import create_preview
 from pools.api.schemas import Items
+from pools.source.errors import InputError
+from pools.source.view import FleetView
+from pools.web.scope import view_of
 
 router = Router(tags=["Actions"])
 
 
 @router.post("/actions", response=schemas.ActionDetail)
-def plan_action(request: HttpRequest, body: schemas.PlanRequest) -> dict[str, Any]:
+def plan_action(request: HttpRequest, body: schemas.PlanRequest) -> schemas.ActionDetail:
     """Changes nothing. A blocked plan is still a 200, with `allowed` false."""
-    principal, target = principal_of(request), body.target
-    check_scope(principal, target.management, target.namespace)
+    view, target = view_of(request), body.target
+    view.require_scope(target.management, target.namespace)
     if (target.name is None) == (target.names is None):
-        raise HttpError(422, "target: give either name or names.")
+        raise InputError("target: give either name or names.")
     names = [target.name] if target.name is not None else target.names or []
     try:
         asked = parse_request(
             body.action, target.management, target.namespace, target.kind, names, body.params
         )
-        return _detail(principal, propose(principal, asked))
+        return _detail(view, create_preview(view, asked))
     except BadRequest as error:
-        raise HttpError(422, str(error)) from None
+        raise InputError(str(error)) from None
 
 
 @router.get("/actions", response=Items[schemas.ActionEntry])
 def list_actions(request: HttpRequest, query: Query[schemas.LogQuery]) -> dict[str, Any]:
     """Newest first. Previews that nobody tried to confirm are left out unless `state` asks for them."""
-    chosen = LogFilter(query.model_dump())
+    view, chosen = view_of(request), LogFilter(query.model_dump())
     if chosen.fault:
-        raise HttpError(422, chosen.fault)
-    actions = chosen.actions(principal_of(request))
-    return {"items": [_entry(action) for action in actions[query.slice]], "count": actions.count()}
+        raise InputError(chosen.fault)
+    actions = chosen.actions(view.principal, view.now)
+    return {
+        "items": [schemas.ActionEntry.of(action) for action in actions[query.slice]],
+        "count": actions.count(),
+    }
 
 
 @router.get("/actions/{uuid:action_id}", response=schemas.ActionDetail)
-def get_action(request: HttpRequest, action_id: UUID) -> dict[str, Any]:
-    principal = principal_of(request)
-    return _detail(principal, find_action(principal, action_id))
+def get_action(request: HttpRequest, action_id: UUID) -> schemas.ActionDetail:
+    view = view_of(request)
+    return _detail(view, load_action(view, action_id))
 
 
 @router.post(
@@ -60,78 +63,24 @@ def get_action(request: HttpRequest, action_id: UUID) -> dict[str, Any]:
 )
 def confirm_action(
     request: HttpRequest, action_id: UUID, body: schemas.Confirmation
-) -> Status[dict[str, Any]]:
+) -> Status[schemas.ActionDetail]:
     """200 once the writes are made; 202 if the worker has to finish or undo them; 409 if things changed."""
-    principal = principal_of(request)
-    action = find_action(principal, action_id)
-    confirm(principal, action, body.reason, body.confirm, body.acknowledge)
-    return Status(202 if action.state == ActionState.EXECUTING else 200, _detail(principal, action))
+    view = view_of(request)
+    action = load_action(view, action_id)
+    confirm(view.principal, action, body.reason, body.confirm, body.acknowledge)
+    return Status(202 if action.state == ActionState.EXECUTING else 200, _detail(view, action))
 
 
 @router.post("/actions/{uuid:action_id}/{control}", response=schemas.ActionDetail)
 def control_pool_rollout(
     request: HttpRequest, action_id: UUID, control: Verb, body: schemas.Control | None = None
-) -> dict[str, Any]:
+) -> schemas.ActionDetail:
     """Pause, resume or cancel the worker's rollout of a MachinePool."""
-    principal = principal_of(request)
-    action = find_action(principal, action_id)
-    control_rollout(principal, action, control, body.reason if body else "")
-    return _detail(principal, action)
+    view = view_of(request)
+    action = load_action(view, action_id)
+    control_rollout(view.principal, action, control, body.reason if body else "")
+    return _detail(view, action)
 
 
-def _entry(action: Action) -> dict[str, Any]:
-    copied = schemas.ActionEntry.model_fields.keys() - {"target", "url"}
-    return {
-        **{name: getattr(action, name) for name in copied},
-        "target": {
-            "management": action.management,
-            "namespace": action.namespace,
-            "kind": action.kind,
-            "name": action.names[0] if len(action.names) == 1 else None,
-            "names": action.names,
-        },
-        "url": action.get_absolute_url(),
-    }
-
-
-def _detail(principal: Principal, action: Action) -> dict[str, Any]:
-    plan = plan_for(principal, action)
-    rollout = PoolRollout.objects.filter(action=action).first()
-    statuses = dict(action.steps.values_list("number", "status"))
-    return {
-        **_entry(action),
-        **msgspec.to_builtins({"guards": plan.guards, "capacity": plan.capacity, "drain": plan.drain}),
-        "allowed": plan.allowed,
-        "notes": plan.notes,
-        "writes": [_write(write, statuses.get(number)) for number, write in enumerate(plan.writes)],
-        "removes": [member.name for member in plan.removes],
-        "may_remove": [member.name for member in plan.may_remove],
-        "confirm": plan.target_name,
-        "destructive": plan.destructive,
-        "expires_at": action.expires_at,
-        "rollout": rollout
-        and {
-            "replaced": rollout.replaced,
-            "total": len(rollout.outdated),
-            "max_unavailable": rollout.max_unavailable,
-        },
-        "timeline": list(action.timeline.values("at", "code", "message", "by")),
-    }
-
-
-def _write(write: Write, status: str | None) -> dict[str, Any]:
-    return {
-        "verb": write.verb,
-        "api_version": write.api_version,
-        "kind": write.ref.kind,
-        "namespace": write.ref.namespace,
-        "name": write.ref.name,
-        "uid": write.uid,
-        "summary": write.summary,
-        "changes": [
-            {"path": each.path, "before": each.before, "after": each.after} for each in write.changes
-        ],
-        "body": write.body,
-        "command": write.command,
-        "status": status,
-    }
+def _detail(view: FleetView, action: Action) -> schemas.ActionDetail:
+    return schemas.ActionDetail.with_plan(action, plan_for(view.principal, action))

@@ -3,23 +3,25 @@
 from collections.abc import Sequence
 
 from django.conf import settings
-from ninja.errors import HttpError
 
 from pools.access.impersonation import CannotImpersonate, identity_of
 from pools.access.principal import Principal, load_principal
 from pools.access.roles import Role
 from pools.actions.models import Action
 from pools.connections import client_for
+from pools.source.errors import DomainError
 from topology.kube.client import Client
 
 REQUEST_TIMEOUT = 15.0
 READ_ONLY = "This dashboard is read-only, so it writes nothing."
 
 
-class Refusal(HttpError):
+class Refusal(DomainError):
+    """An action is refused. There are many reasons, so each gives its own code and the API's status."""
+
     def __init__(self, status: int, code: str, message: str) -> None:
-        super().__init__(status, message)
-        self.code = code
+        super().__init__(message, code)
+        self.status_code = status
 
 
 def missing_role(principal: Principal, role: Role, management: str, namespace: str) -> str:

@@ -1,12 +1,11 @@
 """Reading the log. Pages, the API and the export all come through here, so scope holds for each."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from uuid import UUID
 
 from django import forms
 from django.db import connection
 from django.db.models import Max, Q
-from django.http import Http404
 from django.utils import timezone
 from msgspec.structs import replace
 
@@ -14,6 +13,8 @@ from pools.access.principal import Principal
 from pools.access.roles import Role
 from pools.actions.models import OPEN_STATES, TROUBLE_STATES, Action, ActionQuerySet, ActionState, Entry
 from pools.actions.planning.plan import Plan
+from pools.source.errors import NotFoundError
+from pools.source.view import FleetView
 
 STATE_GROUPS = {"open": OPEN_STATES, "trouble": TROUBLE_STATES}
 SEARCHED = ("keywords", "pool_name", "cluster", "namespace", "management", "author", "reason")
@@ -39,7 +40,7 @@ class LogFilter(forms.Form):
     def fault(self) -> str:
         return " ".join(f"{name}: {errors[0]}" for name, errors in self.errors.items())
 
-    def in_any_state(self, principal: Principal) -> ActionQuerySet:
+    def in_any_state(self, principal: Principal, now: datetime | None = None) -> ActionQuerySet:
         """Nothing matches an invalid filter."""
         if not self.is_valid():
             return visible(principal).none()
@@ -49,14 +50,14 @@ class LogFilter(forms.Form):
         found = visible(principal).filter(**{name: value for name, value in lookups.items() if value})
         if given["hours"]:
             # For a handover, what ended on this shift or is still going counts, whenever it began.
-            start = timezone.now() - timedelta(hours=given["hours"])
+            start = (now or timezone.now()) - timedelta(hours=given["hours"])
             found = found.filter(Q(at__gte=start) | Q(finished_at__gte=start) | Q(state__in=OPEN_STATES))
         for word in given["q"].split():
             found = found.filter(Q(*((f"{name}__icontains", word) for name in SEARCHED), _connector=Q.OR))
         return found
 
-    def actions(self, principal: Principal) -> ActionQuerySet:
-        found = self.in_any_state(principal).defer("preview", "keywords")
+    def actions(self, principal: Principal, now: datetime | None = None) -> ActionQuerySet:
+        found = self.in_any_state(principal, now).defer("preview", "keywords")
         state = self.cleaned_data.get("state")
         return found.filter(state__in=STATE_GROUPS.get(state, [state])) if state else found.logged()
 
@@ -65,10 +66,10 @@ def visible(principal: Principal) -> ActionQuerySet:
     return Action.objects.filter(principal.scope_filter())
 
 
-def find_action(principal: Principal, action_id: UUID) -> Action:
-    if action := visible(principal).filter(pk=action_id).first():
+def load_action(view: FleetView, action_id: UUID) -> Action:
+    if action := visible(view.principal).filter(pk=action_id).first():
         return action
-    raise Http404("There is no such action.")
+    raise NotFoundError("There is no such action.")
 
 
 def plan_for(principal: Principal, action: Action) -> Plan:

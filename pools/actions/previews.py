@@ -5,8 +5,6 @@ from collections.abc import Callable
 from datetime import timedelta
 
 from django.conf import settings
-from django.http import Http404
-from django.utils import timezone
 from msgspec.structs import replace
 
 from pools.access.principal import Principal
@@ -16,22 +14,19 @@ from pools.actions.models import PREVIEWS, Action, ActionState, PoolRollout
 from pools.actions.planning.plan import Guard, Plan, Request, TargetNotFound
 from pools.actions.planning.planner import make_plan
 from pools.actions.planning.request import least_role
-from pools.connections import management_names, profiles
+from pools.connections import profiles
+from pools.source.errors import NotFoundError
+from pools.source.view import FleetView
 from topology.kube.errors import KubeError
 from topology.records import PoolKey
 
 KEEP_UNCONFIRMED = timedelta(days=1)
 
 
-def check_scope(principal: Principal, management: str, namespace: str) -> None:
-    if not principal.can_see(management, namespace) or management not in management_names():
-        raise Http404
-
-
-def propose(principal: Principal, request: Request) -> Action:
-    """Raises BadRequest, Http404 or Refusal. Whatever else stands in the way gives a blocked plan."""
-    management, namespace = request.management, request.namespace
-    check_scope(principal, management, namespace)
+def create_preview(view: FleetView, request: Request) -> Action:
+    """Raises BadRequest, NotFoundError or Refusal. Whatever else stands in the way gives a blocked plan."""
+    principal, management, namespace = view.principal, request.management, request.namespace
+    view.require_scope(management, namespace)
     require_role(principal, least_role(request), management, namespace)
     action_id = uuid.uuid4()
     try:
@@ -44,14 +39,14 @@ def propose(principal: Principal, request: Request) -> Action:
             rolling=is_rolling(management),
         )
     except TargetNotFound as error:
-        raise Http404(str(error)) from None
+        raise NotFoundError(str(error)) from None
     except KubeError as error:
         raise Refusal(502, "unreachable", error.message) from None
     if message := missing_role(principal, plan.role, management, namespace):
         guard = Guard("role", "block", message, instead=f"Ask someone with the {plan.role} role.")
         plan = replace(plan, guards=(guard, *plan.guards), writes=())
 
-    Action.objects.filter(state__in=PREVIEWS, planned_at__lt=timezone.now() - KEEP_UNCONFIRMED).delete()
+    Action.objects.filter(state__in=PREVIEWS, planned_at__lt=view.now - KEEP_UNCONFIRMED).delete()
     return Action.objects.create(
         id=action_id,
         action=request.action,

@@ -1,26 +1,19 @@
 from typing import Any
 
 from django.http import HttpRequest
-from django.utils.timezone import now
 from ninja import Field, Query, Router
-from ninja.errors import HttpError
 
-from pools.access.principal import principal_of
 from pools.api.schemas import Graph, Items, MachineOut, Management, PoolOut, SearchHit, Window
-from pools.connections import mirror
 from pools.health.findings import Health
 from pools.source import listing
+from pools.source.errors import InputError
 from pools.source.fleet import (
     blind_spots,
     not_live,
     partly_read,
-    read_fleet,
-    read_pool,
-    read_statuses,
-    read_summary,
 )
-from pools.state.members import members_of
-from pools.views.search import hit_url
+from pools.web.links import hit_url
+from pools.web.scope import view_of
 from topology.graph.tree import edges, pool_tree
 from topology.mirror.search import MAX_QUERY
 from topology.records import PoolKey
@@ -51,7 +44,7 @@ class SearchQuery(Window):
 
 @router.get("/managements", response=Items[Management])
 def list_managements(request: HttpRequest, window: Query[Window]) -> dict[str, Any]:
-    statuses = read_statuses(principal_of(request))
+    statuses = view_of(request).statuses()
     items = [
         Management(
             name=each.name,
@@ -74,7 +67,7 @@ class Pools(Items[PoolOut]):
 
 @router.get("/pools", response=Pools)
 def list_pools(request: HttpRequest, query: Query[PoolQuery]) -> dict[str, Any]:
-    fleet = read_fleet(principal_of(request))
+    fleet = view_of(request).fleet
     pools = listing.ordered(listing.select(fleet.pools, query.model_dump()), query.sort)
     items = [PoolOut.of(row.management, row.summary) for row in pools[query.slice]]
     return {
@@ -87,7 +80,7 @@ def list_pools(request: HttpRequest, query: Query[PoolQuery]) -> dict[str, Any]:
 
 @router.get(POOL, response=PoolOut)
 def get_pool(request: HttpRequest, management: str, namespace: str, kind: str, name: str) -> PoolOut:
-    _, summary = read_summary(principal_of(request), management, PoolKey(namespace, kind.lower(), name))
+    _, summary = view_of(request).pool_summary(management, PoolKey(namespace, kind.lower(), name))
     return PoolOut.of(management, summary)
 
 
@@ -95,15 +88,15 @@ def get_pool(request: HttpRequest, management: str, namespace: str, kind: str, n
 def list_machines(
     request: HttpRequest, management: str, namespace: str, kind: str, name: str, window: Query[Window]
 ) -> dict[str, Any]:
-    pool = read_pool(principal_of(request), management, PoolKey(namespace, kind.lower(), name))
-    members = members_of(pool.records, now(), live=pool.status.state == "live")
+    view = view_of(request)
+    members = view.members(view.pool(management, PoolKey(namespace, kind.lower(), name)))
     return {"items": [MachineOut.of(each) for each in members[window.slice]], "count": len(members)}
 
 
 @router.get(f"{POOL}/graph", response=Graph)
 def get_graph(request: HttpRequest, management: str, namespace: str, kind: str, name: str) -> dict[str, Any]:
     """Every object, ungrouped. Edges run from owner to owned."""
-    pool = read_pool(principal_of(request), management, PoolKey(namespace, kind.lower(), name))
+    pool = view_of(request).pool(management, PoolKey(namespace, kind.lower(), name))
     root = pool_tree(pool.records)
     nodes = {each.id: {"id": each.id, "kind": each.ref.kind, "name": each.ref.name} for each in root.walk()}
     pairs = dict.fromkeys((owner.id, owned.id) for owner, owned in edges(root))
@@ -121,9 +114,9 @@ class Hits(Items[SearchHit]):
 def search(request: HttpRequest, query: Query[SearchQuery]) -> dict[str, Any]:
     """By Node name, address, provider ID, instance ID or name; whole or part. Exact matches come first."""
     if not query.q.strip():
-        raise HttpError(422, "q: give something to search for")
-    principal = principal_of(request)
-    found = mirror().search(query.q, principal.can_see, query.offset + query.limit)
+        raise InputError("q: give something to search for")
+    view = view_of(request)
+    found = view.search(query.q, query.offset + query.limit)
     items = [
         SearchHit(
             kind=hit.kind.lower(),
@@ -138,4 +131,4 @@ def search(request: HttpRequest, query: Query[SearchQuery]) -> dict[str, Any]:
         )
         for hit in found.hits[query.slice]
     ]
-    return {"items": items, "count": found.count, "not_live": not_live(read_statuses(principal))}
+    return {"items": items, "count": found.count, "not_live": not_live(view.statuses())}

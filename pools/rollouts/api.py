@@ -2,17 +2,15 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from django.http import HttpRequest
-from django.utils import timezone
 from ninja import Field, Query, Router
-from ninja.errors import HttpError
 
-from pools.access.principal import principal_of
 from pools.api.schemas import Items, Window
 from pools.rollouts import schemas, upgrade_report
 from pools.rollouts.figures import timeline_rows
 from pools.rollouts.recording import queries
 from pools.rollouts.recording.current_status import status_of, statuses_of
-from pools.source.fleet import not_live, partly_read, pool_version, read_fleet
+from pools.source.fleet import not_live, partly_read
+from pools.web.scope import view_of
 from pools.webhooks.models import Delivery
 from topology.records import PoolKey
 
@@ -34,26 +32,26 @@ class RolloutQuery(Window):
 @router.get("/rollouts", response=Items[schemas.RolloutOut])
 def list_rollouts(request: HttpRequest, query: Query[RolloutQuery]) -> dict[str, Any]:
     """Those under way and those that have ended, the latest first."""
-    principal, now = principal_of(request), timezone.now()
+    view = view_of(request)
     wanted = query.model_dump(exclude={"limit", "offset", "ended"}, exclude_defaults=True)
-    rollouts = queries.visible_rollouts(principal).filter(**wanted).defer(None)
+    rollouts = queries.visible_rollouts(view.principal).filter(**wanted).defer(None)
     if query.ended is not None:
         rollouts = rollouts.filter(ended_at__isnull=not query.ended)
-    standings = statuses_of(rollouts[query.slice], read_fleet(principal))
-    return {"items": [schemas.RolloutOut.of(each, now) for each in standings], "count": rollouts.count()}
+    standings = statuses_of(rollouts[query.slice], view.fleet)
+    return {"items": [schemas.RolloutOut.of(each, view.now) for each in standings], "count": rollouts.count()}
 
 
 @router.get("/rollouts/{id}", response=schemas.RolloutDetail)
 def get_rollout(request: HttpRequest, id: str) -> schemas.RolloutDetail:
-    principal, now = principal_of(request), timezone.now()
-    rollout = queries.find_rollout(principal, id)
+    view = view_of(request)
+    rollout = queries.load_rollout(view, id)
     return schemas.RolloutDetail.of(
-        status_of(principal, rollout),
-        now,
+        status_of(view, rollout),
+        view.now,
         milestones=rollout.story.milestones,
         samples=rollout.story.samples,
         machines=timeline_rows(rollout.story),
-        gaps=queries.gaps(rollout.management, rollout.started_at, rollout.ended_at or now),
+        gaps=queries.gaps(rollout.management, rollout.started_at, rollout.ended_at or view.now),
     )
 
 
@@ -70,11 +68,11 @@ def list_sizes(
     request: HttpRequest, management: str, namespace: str, kind: str, name: str, query: Query[SizeQuery]
 ) -> dict[str, Any]:
     """Desired and ready machines, oldest first. Each sample holds until the next."""
-    key, now = PoolKey(namespace, kind.lower(), name), timezone.now()
-    pool_version(principal_of(request), management, key)  # refuses a pool that is not the caller's to see
-    since = now - timedelta(hours=query.hours)
+    view, key = view_of(request), PoolKey(namespace, kind.lower(), name)
+    view.pool_version(management, key)  # refuses a pool that is not the caller's to see
+    since = view.now - timedelta(hours=query.hours)
     samples = queries.sizes(management, key, since)
-    gaps = queries.gaps(management, max(since, samples[0].at), now) if samples else []
+    gaps = queries.gaps(management, max(since, samples[0].at), view.now) if samples else []
     return {"items": samples[query.slice], "count": len(samples), "gaps": gaps}
 
 
@@ -96,22 +94,19 @@ class Upgrade(Items[schemas.PoolUpgrade]):
 @router.get("/upgrade-report", response=Upgrade)
 def get_upgrade_report(request: HttpRequest, query: Query[UpgradeQuery]) -> dict[str, Any]:
     """How much of the fleet runs a version or a later one. The items are pools, by cluster."""
-    principal, now = principal_of(request), timezone.now()
-    fleet = read_fleet(principal)
-    try:
-        version = upgrade_report.choose_version(query.version, fleet)
-    except upgrade_report.VersionError as error:
-        raise HttpError(422, str(error)) from error
+    view = view_of(request)
+    fleet = view.fleet
+    version = upgrade_report.choose_version(query.version, fleet)
     report = upgrade_report.report(fleet, version) if version else upgrade_report.UpgradeReport()
     lines = [line for cluster in report.lines for line in cluster.lines]
     names = [status.name for status in fleet.statuses]
     return {
         "version": str(version) if version else None,
-        "at": now,
+        "at": view.now,
         "clusters": report.clusters,
         "pools": report.pools,
         "machines": report.machines,
-        "trend": upgrade_report.trend(principal, version, names, now) if version else [],
+        "trend": upgrade_report.trend(view.principal, version, names, view.now) if version else [],
         "not_live": not_live(fleet.statuses),
         "partial": partly_read(fleet.statuses),
         "items": [schemas.PoolUpgrade.of(line) for line in lines[query.slice]],
@@ -122,5 +117,5 @@ def get_upgrade_report(request: HttpRequest, query: Query[UpgradeQuery]) -> dict
 @router.get("/notifications", response=Items[schemas.DeliveryOut])
 def list_notifications(request: HttpRequest, window: Query[Window]) -> dict[str, Any]:
     """The webhook deliveries of the last week, the latest first."""
-    deliveries = Delivery.objects.filter(principal_of(request).scope_filter()).order_by("-pk")
+    deliveries = Delivery.objects.filter(view_of(request).principal.scope_filter()).order_by("-pk")
     return {"items": list(deliveries[window.slice]), "count": deliveries.count()}

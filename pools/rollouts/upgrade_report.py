@@ -9,6 +9,7 @@ from django.conf import settings
 
 from pools.access.principal import Principal
 from pools.rollouts.models import VersionSample
+from pools.source.errors import InputError
 from pools.source.fleet import Fleet, PoolRow
 from topology.records import PoolType
 from topology.records.versions import Version, parse_version
@@ -17,7 +18,7 @@ UpgradeStatus = Literal["behind", "unknown", "on"]
 TREND_POINTS = 200
 
 
-class VersionError(ValueError):
+class VersionError(InputError, ValueError):
     pass
 
 

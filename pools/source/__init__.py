@@ -1,1 +1,1 @@
-"""Reads the mirror for one caller, within their scope."""
+"""Reads the mirror for one caller, within their scope. Start at `view.FleetView`."""

@@ -4,19 +4,17 @@ from typing import Any
 from urllib.parse import urlencode
 
 from django.http import HttpRequest, HttpResponse
-from django.utils.timezone import now
 from django.views.decorators.http import require_safe
 
-from pools.access.principal import principal_of
 from pools.health.findings import Health
-from pools.source.fleet import PoolRow, read_cluster, version_of
+from pools.source.fleet import PoolRow, version_of
 from pools.state.conditions import complaint_of
-from pools.state.members import members_of
 from pools.summary import ClusterSummary, PoolSummary
 from pools.views.attention import needing_attention
 from pools.views.graph import draw
 from pools.views.graph_status import Looks
 from pools.web.live import render_live
+from pools.web.scope import view_of
 from topology.graph.joined import ClusterRecords
 from topology.graph.tree import cluster_tree
 from topology.mirror.reader import ClusterData
@@ -27,7 +25,7 @@ MOST_ALARMS = 6
 
 @require_safe
 def page(request: HttpRequest, management: str, namespace: str, name: str) -> HttpResponse:
-    found = read_cluster(principal_of(request), management, ClusterKey(namespace, name))
+    found = view_of(request).cluster(management, ClusterKey(namespace, name))
     version = (
         version_of([found.status], with_data=False),
         found.revision,
@@ -41,7 +39,7 @@ def _context(
 ) -> dict[str, Any]:
     records, live = found.records, found.status.state == "live"
     rows = [PoolRow(management, pool.summary, live) for pool in found.pools]
-    members = [(pool, members_of(pool.records, now(), live=live)) for pool in found.pools]
+    members = [(pool, view_of(request).members(pool)) for pool in found.pools]
     tree = cluster_tree(records, (pool.records for pool in found.pools))
     return {
         "management": management,

@@ -6,29 +6,20 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
-from pools.access.principal import Principal, principal_of
-from pools.connections import mirror
 from pools.health.findings import Health
-from pools.source.fleet import absence, read_fleet, read_statuses, version_of
+from pools.source.fleet import version_of
 from pools.web.live import render_live
-from topology.records import ClusterClass
-
-
-def find_class(principal: Principal, management: str, namespace: str, name: str) -> ClusterClass:
-    for each in mirror().classes(management) if principal.can_see(management, namespace) else []:
-        if (each.namespace, each.name) == (namespace, name):
-            return each
-    raise absence(principal, management, namespace, f"class {name}")
+from pools.web.scope import view_of
 
 
 @require_safe
 def page(request: HttpRequest, management: str, namespace: str, name: str) -> HttpResponse:
-    principal = principal_of(request)
-    cluster_class = find_class(principal, management, namespace, name)
-    statuses = [each for each in read_statuses(principal) if each.name == management]
+    view = view_of(request)
+    cluster_class = view.cluster_class(management, namespace, name)
+    statuses = [each for each in view.statuses() if each.name == management]
 
     def context() -> dict[str, Any]:
-        fleet = read_fleet(principal)
+        fleet = view.whole_fleet
         healths: dict[tuple[str, str], list[Health]] = defaultdict(list)
         for pool in fleet.pools:
             if pool.management == management:

@@ -8,13 +8,13 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
-from pools.access.principal import principal_of
 from pools.health.findings import Health
-from pools.source.fleet import PoolRow, read_fleet, read_statuses, version_of
+from pools.source.fleet import PoolRow, version_of
 from pools.source.listing import version_order
 from pools.web.charts import Figure, chart_text
 from pools.web.links import pool_url
 from pools.web.live import render_live
+from pools.web.scope import view_of
 from pools.wording import counted, listed
 from topology.records.versions import plain_version
 
@@ -28,13 +28,13 @@ _HATCHING = {"warn": "/", "bad": "x", "busy": "."}
 
 @require_safe
 def fragment(request: HttpRequest) -> HttpResponse:
-    principal = principal_of(request)
+    view = view_of(request)
     return render_live(
         request,
         "fleet/_composition.html",
-        version_of(read_statuses(principal)),
-        lambda: _context(read_fleet(principal).pools),
-        audience=principal.scopes,
+        version_of(view.statuses()),
+        lambda: _context(view.fleet.pools),
+        audience=view.principal.scopes,
     )
 
 

@@ -7,13 +7,13 @@ from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
-from pools.access.principal import principal_of
 from pools.health.findings import Health
 from pools.source import listing
-from pools.source.fleet import Fleet, PoolRow, read_fleet, read_statuses, version_of
+from pools.source.fleet import Fleet, PoolRow, version_of
 from pools.views.attention import needing_attention
 from pools.web.exports import csv_response
 from pools.web.live import render_live
+from pools.web.scope import view_of
 
 PAGE_SIZE = 25
 MOST_ALARMS = 6
@@ -28,14 +28,14 @@ _MENUS = {
 
 @require_safe
 def page(request: HttpRequest) -> HttpResponse:
-    principal = principal_of(request)
+    view = view_of(request)
     sort = listing.known_sort(request.GET.get("sort", ""))
 
     def chosen(fleet: Fleet) -> list[PoolRow]:
         return listing.ordered(listing.select(fleet.pools, request.GET), sort)
 
     def context() -> dict[str, Any]:
-        fleet = read_fleet(principal)
+        fleet = view.fleet
         alarms = needing_attention(fleet.pools, fleet.clusters)
         most = MOST_ALARMS_UNFOLDED if request.GET.get("alarms") == "all" else MOST_ALARMS
         return {
@@ -50,8 +50,8 @@ def page(request: HttpRequest) -> HttpResponse:
         }
 
     if request.GET.get("format") == "csv":
-        return _export(chosen(read_fleet(principal)))
-    version, audience = version_of(read_statuses(principal)), (principal.scopes, principal.is_fleet_admin)
+        return _export(chosen(view.fleet))
+    version, audience = version_of(view.statuses()), (view.principal.scopes, view.principal.is_fleet_admin)
     return render_live(request, "fleet/page.html", version, context, audience=audience)
 
 

@@ -1,27 +1,24 @@
 """A Machine's page."""
 
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
-from django.utils.timezone import now
 from django.views.decorators.http import require_safe
 
-from pools.access.principal import principal_of
 from pools.actions.log_queries import pool_log_version
-from pools.connections import mirror
-from pools.source.fleet import absence, read_pool, version_of
-from pools.state.members import members_of
+from pools.source.errors import NotFoundError
+from pools.source.fleet import version_of
 from pools.web.links import object_url
 from pools.web.live import render_live
+from pools.web.scope import view_of
 from topology.providers.instances import parse_provider_id
 from topology.records import ClusterKey, PoolKey, Ref, keys
 
 
 @require_safe
 def page(request: HttpRequest, management: str, namespace: str, name: str) -> HttpResponse:
-    principal = principal_of(request)
-    visible = principal.can_see(management, namespace)
-    holder = mirror().locate(management, namespace, "Machine", name) if visible else None
-    pool = read_pool(principal, management, holder) if isinstance(holder, PoolKey) else None
+    view = view_of(request)
+    holder = view.locate(management, namespace, "Machine", name)
+    pool = view.pool(management, holder) if isinstance(holder, PoolKey) else None
     machine = pool.records.machine(name) if pool else None
     polling = "X-Revision" in request.headers
 
@@ -29,16 +26,17 @@ def page(request: HttpRequest, management: str, namespace: str, name: str) -> Ht
         unreadable = pool and any(each.name == name for each in pool.records.unreadable)
         if (isinstance(holder, ClusterKey) or unreadable) and not polling:
             return redirect(object_url(management, Ref(keys.CORE_GROUP, "Machine", namespace, name)))
-        error = absence(principal, management, namespace, f"machine {name}", "machine")
+        error = view.absence(management, namespace, f"machine {name}", "machine")
         # Someone who watches a machine drain should see it go, and not an error.
-        if not (polling and visible and holder is None and isinstance(error, Http404)):
+        gone = view.can_see(management, namespace) and holder is None and isinstance(error, NotFoundError)
+        if not (polling and gone):
             raise error
         return render_live(request, "machine/_gone.html", None, lambda: {"name": name})
 
     logged = pool_log_version(management, *pool.records.key)
 
     def context() -> dict[str, object]:
-        members = members_of(pool.records, now(), live=pool.status.state == "live")
+        members = view.members(pool)
         member = next(each for each in members if each.name == name)
         own = {machine.ref, member.infra.ref if member.infra else machine.infra}
         return {

@@ -5,17 +5,18 @@ from datetime import UTC, datetime
 from typing import Any
 
 import yaml
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 from msgspec import Struct
 
-from pools.access.principal import Principal, principal_of
-from pools.connections import client_for, mirror
-from pools.source.fleet import absence, read_cluster, read_pool, scoped, version_of
-from pools.views.cluster_class import find_class
+from pools.connections import client_for
+from pools.source.errors import NotFoundError
+from pools.source.fleet import version_of
+from pools.source.view import FleetView
 from pools.web.links import segment
 from pools.web.live import render_live
+from pools.web.scope import view_of
 from topology.graph.joined import PoolRecords
 from topology.graph.tree import cluster_tree, pool_tree
 from topology.kube.errors import KubeError
@@ -46,12 +47,10 @@ class Located(Struct, frozen=True):
 
 @require_safe
 def page(request: HttpRequest, management: str, namespace: str, kind: str, name: str) -> HttpResponse:
-    found = _locate(
-        principal_of(request), management, namespace, kind.lower(), name, request.GET.get("in", "")
-    )
+    found = _locate(view_of(request), management, namespace, kind.lower(), name, request.GET.get("in", ""))
     if show := request.GET.get("show"):
         if show not in ("yaml", "events") or not found.fetchable:
-            raise Http404("That cannot be shown for this object.")
+            raise NotFoundError("That cannot be shown for this object.")
         return render(request, "object/_fetched.html", _fetch(management, found.ref, show))
     version = version_of(filter(None, [found.status]), with_data=False), found.record
     return render_live(
@@ -59,41 +58,38 @@ def page(request: HttpRequest, management: str, namespace: str, kind: str, name:
     )
 
 
-def _locate(
-    principal: Principal, management: str, namespace: str, kind: str, name: str, hint: str
-) -> Located:
+def _locate(view: FleetView, management: str, namespace: str, kind: str, name: str, hint: str) -> Located:
     """Only what the mirror holds or refers to can be opened."""
     if kind == "clusterclass":
-        cluster_class = find_class(principal, management, namespace, name)
-        status = mirror().status(management)
-        return Located(cluster_class.ref, cluster_class, scoped(status, principal) if status else None)
+        cluster_class = view.cluster_class(management, namespace, name)
+        return Located(cluster_class.ref, cluster_class, view.status(management))
     holder: PoolKey | ClusterKey | None = None
     holder_kind, _, holder_name = hint.partition("/")
     if holder_kind == "cluster":
         holder = ClusterKey(namespace, holder_name)
     elif holder_name:
         holder = PoolKey(namespace, holder_kind, holder_name)
-    elif principal.can_see(management, namespace):
-        holder = mirror().locate(management, namespace, kind, name)
-    for each in _contents(principal, management, holder) if holder else ():
+    else:
+        holder = view.locate(management, namespace, kind, name)
+    for each in _contents(view, management, holder) if holder else ():
         if (each.ref.namespace, segment(each.ref.kind.lower()), segment(each.ref.name)) == (
             namespace,
             kind,
             name,
         ):
             return each
-    raise absence(principal, management, namespace, f"object {name}")
+    raise view.absence(management, namespace, f"object {name}")
 
 
-def _contents(principal: Principal, management: str, holder: PoolKey | ClusterKey) -> Iterator[Located]:
+def _contents(view: FleetView, management: str, holder: PoolKey | ClusterKey) -> Iterator[Located]:
     """The records first, and then what is known only by reference."""
     if isinstance(holder, PoolKey):
-        pool = read_pool(principal, management, holder)
+        pool = view.pool(management, holder)
         status, owner, records = pool.status, pool.records, pool.records.records()
         refs = [each.ref for each in pool_tree(pool.records).walk()]
         refs += [machine.bootstrap for machine in pool.records.machines if machine.bootstrap]
     else:
-        cluster = read_cluster(principal, management, holder)
+        cluster = view.cluster(management, holder)
         status, owner, records = cluster.status, None, cluster.records.records()
         refs = [each.ref for each in cluster_tree(cluster.records, []).walk()]
         if cluster.records.cluster and cluster.records.cluster.control_plane:

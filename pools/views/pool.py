@@ -5,17 +5,14 @@ from collections.abc import Iterable
 from typing import Any
 
 from django.core.paginator import Paginator
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
-from django.utils.timezone import now
 from django.views.decorators.http import require_safe
-from ninja.errors import HttpError
 
-from pools.access.principal import principal_of
 from pools.actions.log_queries import pool_log_version
-from pools.connections import mirror
-from pools.source.fleet import pool_version, read_pool
-from pools.state.members import Member, members_of
+from pools.source.errors import DomainError
+from pools.source.view import FleetView
+from pools.state.members import Member
 from pools.state.replica_owners import replica_owners
 from pools.summary import PoolSummary
 from pools.views.graph import draw
@@ -24,6 +21,7 @@ from pools.views.tiles import tiles
 from pools.web.exports import csv_response
 from pools.web.links import object_url
 from pools.web.live import render_live
+from pools.web.scope import view_of
 from topology.graph.joined import PoolRecords
 from topology.graph.tree import pool_tree
 from topology.mirror.reader import PoolData
@@ -38,15 +36,14 @@ MOST_READY_VERTICES = 6
 
 @require_safe
 def page(request: HttpRequest, management: str, namespace: str, kind: str, name: str) -> HttpResponse:
-    principal, key = principal_of(request), PoolKey(namespace, kind.lower(), name)
+    view, key = view_of(request), PoolKey(namespace, kind.lower(), name)
     if request.GET.get("format") == "csv":
-        return _export(request, read_pool(principal, management, key))
+        return _export(request, view.pool(management, key))
     try:
-        version = pool_version(principal, management, key)
-    except (Http404, HttpError):
+        version = view.pool_version(management, key)
+    except DomainError:
         # A pool that could not be read still has the page that any object has.
-        held = principal.can_see(management, namespace) and mirror().locate(management, *key)
-        if not held or "X-Revision" in request.headers:
+        if not view.locate(management, *key) or "X-Revision" in request.headers:
             raise
         return redirect(object_url(management, Ref("", key.kind, namespace, name)))
     logged = pool_log_version(management, *key)
@@ -54,22 +51,20 @@ def page(request: HttpRequest, management: str, namespace: str, kind: str, name:
         request,
         "pool/page.html",
         (version, logged),
-        lambda: (
-            _context(request, management, read_pool(principal, management, key)) | {"log_version": logged}
-        ),
-        audience=principal.permits,
+        lambda: _context(request, management, view.pool(management, key)) | {"log_version": logged},
+        audience=view.principal.permits,
     )
 
 
-def _members(pool: PoolData[PoolSummary]) -> list[Member]:
-    members = members_of(pool.records, now(), live=pool.status.state == "live")
+def _members(view: FleetView, pool: PoolData[PoolSummary]) -> list[Member]:
+    members = view.members(pool)
     return sorted(
         members, key=lambda member: (not member.state.problem, member.quiet, member.up_to_date is not False)
     )
 
 
 def _context(request: HttpRequest, management: str, pool: PoolData[PoolSummary]) -> dict[str, Any]:
-    records, progress, members = pool.records, pool.summary.progress, _members(pool)
+    records, progress, members = pool.records, pool.summary.progress, _members(view_of(request), pool)
     looks = Looks([(pool, members)], live=pool.status.state == "live")
     return {
         "management": management,
@@ -155,6 +150,6 @@ def _export(request: HttpRequest, pool: PoolData[PoolSummary]) -> HttpResponse:
         [*fields, "state", "cause"],
         (
             [*(getattr(member, field) for field in fields), member.state.label, member.state.cause]
-            for member in _chosen(request, _members(pool))
+            for member in _chosen(request, _members(view_of(request), pool))
         ),
     )

@@ -5,6 +5,7 @@ from urllib.parse import urlencode
 
 from django.urls import get_script_prefix, reverse
 
+from topology.mirror.search import INSTANCE, Hit
 from topology.records import ClusterKey, PoolKey, Ref, keys
 
 
@@ -41,6 +42,18 @@ def object_url(management: str, ref: Ref, holder: PoolKey | ClusterKey | None = 
         query["in"] = f"{holder.kind if isinstance(holder, PoolKey) else 'cluster'}/{holder.name}"
     url = _url("object", management, ref.namespace, ref.kind.lower(), ref.name)
     return f"{url}?{urlencode(query)}" if query else url
+
+
+def hit_url(hit: Hit) -> str:
+    if hit.kind == "Machine":
+        return machine_url(hit.management, hit.namespace, hit.name)
+    if hit.kind == "Cluster":
+        return cluster_url(hit.management, hit.namespace, hit.name)
+    if hit.pool and hit.kind == INSTANCE:
+        return f"{pool_url(hit.management, hit.pool)}?{urlencode({'q': hit.matched})}#machines"
+    if hit.pool and hit.pool == PoolKey(hit.namespace, hit.kind.lower(), hit.name):
+        return pool_url(hit.management, hit.pool)
+    return object_url(hit.management, Ref("", hit.kind, hit.namespace, hit.name))
 
 
 def best_url(management: str, ref: Ref, holder: PoolKey | ClusterKey | None = None) -> str:

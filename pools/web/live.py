@@ -1,22 +1,27 @@
 """Serves a page, and the updates that keep it current. static/js/live.js asks for them."""
 
 import hashlib
-import time
 import zlib
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, cast
 
 from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
 from django.utils.cache import patch_vary_headers
+from django_htmx.middleware import HtmxDetails
 
-from pools.access.principal import principal_of
 from pools.web.render_cache import Renderings
+from pools.web.scope import view_of
 
 # What depends on the clock alone is drawn again this often.
 REDRAW_SECONDS = 30
 
 _renderings = Renderings()
+
+
+def htmx_of(request: HttpRequest) -> HtmxDetails:
+    """`request.htmx`, with its type. It is true of a request that htmx sent."""
+    return cast(HtmxDetails, request.htmx)  # type: ignore[attr-defined]
 
 
 def render_live(
@@ -32,11 +37,11 @@ def render_live(
     Callers with the same `audience` may get the same rendering of an update. It must be all that the content
     takes from the caller, which rules out a name or a CSRF token. A whole page is never shared.
     """
-    path = request.get_full_path()
+    view, path = view_of(request), request.get_full_path()
     # Each address has its own moment, so that the open tabs are not all drawn again at once.
-    period = (time.time() + zlib.crc32(path.encode())) // REDRAW_SECONDS
+    period = (view.now.timestamp() + zlib.crc32(path.encode())) // REDRAW_SECONDS
     subject = repr((version, path, period))
-    revision = hashlib.sha256(f"{subject}{principal_of(request).fingerprint}".encode()).hexdigest()[:16]
+    revision = hashlib.sha256(f"{subject}{view.principal.fingerprint}".encode()).hexdigest()[:16]
     shown = request.headers.get("X-Revision")
 
     def render() -> str:

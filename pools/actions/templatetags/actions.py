@@ -7,15 +7,15 @@ from typing import Any
 from django import template
 from django.conf import settings
 from django.urls import reverse
-from django.utils import timezone
 from django.utils.http import urlencode
 
-from pools.access.principal import principal_of
 from pools.actions.authorization import missing_role
 from pools.actions.models import ROLLING_STATES, Action
 from pools.actions.planning import buttons, instances
 from pools.actions.planning.plan import Offer, Write
+from pools.source.view import FleetView
 from pools.state.target import REPLACE_BEFORE
+from pools.web.scope import view_of
 from topology.graph.joined import ClusterRecords, PoolRecords
 from topology.records import Machine
 
@@ -25,7 +25,7 @@ register = template.Library()
 @register.inclusion_tag("actions/_buttons.html", takes_context=True)
 def pool_actions(context: template.Context, management: str, records: PoolRecords) -> dict[str, Any]:
     rollout = _open_rollout(management, records)
-    found = buttons.offers(records, timezone.now(), read_only=settings.READ_ONLY, rolling=bool(rollout))
+    found = buttons.offers(records, _view(context).now, read_only=settings.READ_ONLY, rolling=bool(rollout))
     return _buttons(context, found, management, *records.key) | {"rollout": rollout}
 
 
@@ -34,25 +34,27 @@ def machine_actions(
     context: template.Context, management: str, records: PoolRecords, machine: Machine
 ) -> dict[str, Any]:
     rolling = bool(_open_rollout(management, records))
-    found = buttons.offers(records, timezone.now(), machine, read_only=settings.READ_ONLY, rolling=rolling)
+    found = buttons.offers(
+        records, _view(context).now, machine, read_only=settings.READ_ONLY, rolling=rolling
+    )
     return _buttons(context, found, management, machine.namespace, "machine", machine.name)
 
 
 @register.inclusion_tag("actions/_buttons.html", takes_context=True)
 def lone_machine_actions(context: template.Context, management: str, machine: Machine) -> dict[str, Any]:
-    found = buttons.lone_offers(machine, timezone.now(), read_only=settings.READ_ONLY)
+    found = buttons.lone_offers(machine, _view(context).now, read_only=settings.READ_ONLY)
     return _buttons(context, found, management, machine.namespace, "machine", machine.name)
 
 
 @register.inclusion_tag("actions/_buttons.html", takes_context=True)
 def cluster_actions(context: template.Context, management: str, records: ClusterRecords) -> dict[str, Any]:
-    found = buttons.cluster_offers(records, timezone.now(), read_only=settings.READ_ONLY)
+    found = buttons.cluster_offers(records, _view(context).now, read_only=settings.READ_ONLY)
     return _buttons(context, found, management, records.key.namespace, "cluster", records.key.name)
 
 
 @register.inclusion_tag("actions/_bulk.html", takes_context=True)
 def bulk_actions(context: template.Context, management: str, records: PoolRecords) -> dict[str, Any]:
-    found = buttons.bulk_offers(records, timezone.now(), read_only=settings.READ_ONLY)
+    found = buttons.bulk_offers(records, _view(context).now, read_only=settings.READ_ONLY)
     return _buttons(context, found, management, records.key.namespace, "machine", "")
 
 
@@ -81,6 +83,10 @@ def as_script(writes: Iterable[Write]) -> str:
     return " &&\n".join(write.command for write in writes)
 
 
+def _view(context: template.Context) -> FleetView:
+    return view_of(context["request"])
+
+
 def _open_rollout(management: str, records: PoolRecords) -> Action | None:
     """The annotation spares every other pool's page the query."""
     if REPLACE_BEFORE not in records.pool.meta.annotations:
@@ -92,7 +98,7 @@ def _open_rollout(management: str, records: PoolRecords) -> Action | None:
 def _buttons(
     context: template.Context, found: Iterable[Offer], management: str, namespace: str, kind: str, name: str
 ) -> dict[str, Any]:
-    principal = principal_of(context["request"])
+    principal = _view(context).principal
     target = {"management": management, "namespace": namespace, "kind": kind}
     return {
         "target": target,

@@ -3,17 +3,18 @@
 from collections import Counter
 from typing import Any
 
-from django.core.exceptions import BadRequest
 from django.core.paginator import Paginator
 from django.db.models import Count
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
-from pools.access.principal import Principal, principal_of
 from pools.actions.log_queries import STATE_GROUPS, LogFilter, log_version, pool_log_version, visible
 from pools.actions.models import OPEN_STATES, ActionState
+from pools.source.errors import InputError
+from pools.source.view import FleetView
 from pools.web.exports import csv_response
 from pools.web.live import render_live
+from pools.web.scope import view_of
 
 PAGE_SIZE = 50
 ON_POOL_PAGE = 5
@@ -33,15 +34,17 @@ EXPORTED = (
 
 @require_safe
 def activity(request: HttpRequest) -> HttpResponse:
-    principal, chosen = principal_of(request), LogFilter(request.GET)
+    view, chosen = view_of(request), LogFilter(request.GET)
 
     def context() -> dict[str, Any]:
         return {
             "filter": chosen,
-            "page": Paginator(chosen.actions(principal), PAGE_SIZE).get_page(request.GET.get("page")),
-            "tabs": _tabs(chosen, principal),
+            "page": Paginator(chosen.actions(view.principal, view.now), PAGE_SIZE).get_page(
+                request.GET.get("page")
+            ),
+            "tabs": _tabs(chosen, view),
             "periods": PERIODS,
-            "action_names": visible(principal)
+            "action_names": visible(view.principal)
             .logged()
             .order_by("action")
             .values_list("action", flat=True)
@@ -58,12 +61,12 @@ def activity(request: HttpRequest) -> HttpResponse:
 
 @require_safe
 def export(request: HttpRequest) -> HttpResponse:
-    chosen = LogFilter(request.GET)
+    view, chosen = view_of(request), LogFilter(request.GET)
     if chosen.fault:
-        raise BadRequest(chosen.fault)
-    actions = chosen.actions(principal_of(request))
+        raise InputError(chosen.fault)
+    actions = chosen.actions(view.principal, view.now)
     if actions.count() > MOST_EXPORTED:
-        raise BadRequest(
+        raise InputError(
             f"An export holds at most {MOST_EXPORTED:,} actions. Narrow it with since and until."
         )
     rows = (
@@ -77,12 +80,11 @@ def export(request: HttpRequest) -> HttpResponse:
 def pool_activity(
     request: HttpRequest, management: str, namespace: str, kind: str, name: str
 ) -> HttpResponse:
-    principal = principal_of(request)
-    if not principal.can_see(management, namespace):
-        raise Http404
+    view = view_of(request)
+    view.require_scope(management, namespace)
 
     def context() -> dict[str, Any]:
-        actions = visible(principal).logged().on_pool(management, namespace, kind, name).defer("preview")
+        actions = visible(view.principal).logged().on_pool(management, namespace, kind, name).defer("preview")
         return {
             "actions": [
                 *actions.filter(state__in=OPEN_STATES)[:PAGE_SIZE],
@@ -94,8 +96,14 @@ def pool_activity(
     return render_live(request, "actions/_pool_activity.html", version, context)
 
 
-def _tabs(chosen: LogFilter, principal: Principal) -> list[tuple[str | None, str, int]]:
-    rows = chosen.in_any_state(principal).logged().order_by().values_list("state").annotate(Count("id"))
+def _tabs(chosen: LogFilter, view: FleetView) -> list[tuple[str | None, str, int]]:
+    rows = (
+        chosen.in_any_state(view.principal, view.now)
+        .logged()
+        .order_by()
+        .values_list("state")
+        .annotate(Count("id"))
+    )
     counts = Counter[str](dict(rows))
     return [
         (None, "All", counts.total()),

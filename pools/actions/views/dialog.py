@@ -1,27 +1,28 @@
 """The dialog: parameters, preview, confirmation, outcome. Without JavaScript it is a page of its own."""
 
+from contextlib import suppress
 from typing import Any
 from uuid import UUID
 
-from django.http import Http404, HttpRequest, HttpResponse, QueryDict
+from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_POST
 from msgspec import Struct
 from msgspec.structs import replace
 from redis import RedisError
 
-from pools.access.principal import principal_of
 from pools.actions.authorization import Refusal
 from pools.actions.execution.confirm import MAX_REASON, confirm
-from pools.actions.log_queries import find_action, plan_for
+from pools.actions.log_queries import load_action, plan_for
 from pools.actions.models import Action, ActionState
 from pools.actions.planning import buttons
 from pools.actions.planning.plan import BadRequest, Param
 from pools.actions.planning.request import parse_request
-from pools.actions.previews import check_scope, propose
-from pools.actions.views.outcome import outcome_context
-from pools.connections import mirror
-from pools.summary import ClusterSummary, PoolSummary
+from pools.actions.previews import create_preview
+from pools.actions.views.outcome import describe_outcome
+from pools.source.errors import DomainError, NotFoundError
+from pools.web.live import htmx_of
+from pools.web.scope import view_of
 from pools.wording import counted, words
 from topology.records import ClusterKey, PoolKey
 
@@ -56,12 +57,12 @@ def new(request: HttpRequest) -> HttpResponse:
     """A GET plans nothing. Where there is nothing to ask first, its form submits itself."""
     data = request.POST if request.method == "POST" else request.GET
     draft = _draft_from(data)
-    check_scope(principal_of(request), draft.management, draft.namespace)
+    view_of(request).require_scope(draft.management, draft.namespace)
     if not draft.names:
         return _render(request, draft, "problem", error="Tick the machines in the table first.")
     if offer := data.get("offer"):
         draft = replace(draft, action=offer, params={}, confirm="", acknowledge="")
-    fields = _fields(draft)
+    fields = _fields(request, draft)
     unanswered = any(field.required and field.name not in draft.params for field in fields)
     if "edit" in data or (unanswered and (request.method != "POST" or offer)):
         return _render(request, draft, "parameters")
@@ -70,8 +71,8 @@ def new(request: HttpRequest) -> HttpResponse:
 
 @require_POST
 def confirm_action(request: HttpRequest, action_id: UUID) -> HttpResponse:
-    principal = principal_of(request)
-    action = find_action(principal, action_id)
+    view = view_of(request)
+    principal, action = view.principal, load_action(view, action_id)
     typed = _draft_from(request.POST)
     draft = replace(
         typed,
@@ -95,9 +96,9 @@ def confirm_action(request: HttpRequest, action_id: UUID) -> HttpResponse:
             at_fault = FIELD_AT_FAULT.get(refusal.code)
             context = _plan_context(request, action) | {"error": refusal.message, "at_fault": at_fault}
             return _render(request, draft, "preview", refusal.status_code, **context)
-    if "HX-Request" not in request.headers:
+    if not htmx_of(request):
         return redirect(action)
-    return _render(request, draft, "outcome", **outcome_context(principal, action))
+    return _render(request, draft, "outcome", **describe_outcome(view, action))
 
 
 def _preview(request: HttpRequest, draft: DialogInput, changed: str = "") -> HttpResponse:
@@ -105,10 +106,12 @@ def _preview(request: HttpRequest, draft: DialogInput, changed: str = "") -> Htt
         asked = parse_request(
             draft.action, draft.management, draft.namespace, draft.kind, draft.names, draft.params
         )
-        action = propose(principal_of(request), asked)
+        action = create_preview(view_of(request), asked)
     except BadRequest as error:
-        return _render(request, draft, "parameters" if _fields(draft) else "problem", 422, error=str(error))
-    except Http404 as error:
+        return _render(
+            request, draft, "parameters" if _fields(request, draft) else "problem", 422, error=str(error)
+        )
+    except NotFoundError as error:
         return _render(request, draft, "problem", 404, error=f"{changed} {error}")
     except Refusal as refusal:
         return _render(request, draft, "problem", refusal.status_code, error=f"{changed} {refusal.message}")
@@ -117,7 +120,7 @@ def _preview(request: HttpRequest, draft: DialogInput, changed: str = "") -> Htt
 
 
 def _plan_context(request: HttpRequest, action: Action) -> dict[str, Any]:
-    plan = plan_for(principal_of(request), action)
+    plan = plan_for(view_of(request).principal, action)
     return {
         "action": action,
         "plan": plan,
@@ -140,34 +143,32 @@ def _draft_from(data: QueryDict) -> DialogInput:
     )
 
 
-def _fields(draft: DialogInput) -> tuple[Param, ...]:
+def _fields(request: HttpRequest, draft: DialogInput) -> tuple[Param, ...]:
     """The mirror supplies present values to start from. The form works without it."""
-    records = cluster = None
-    try:
+    view, records, cluster = view_of(request), None, None
+    with suppress(RedisError, DomainError):
         if draft.kind == "cluster":
-            key = ClusterKey(draft.namespace, draft.names[0])
-            found = mirror().cluster(draft.management, key, PoolSummary, ClusterSummary)
-            cluster = found.records.cluster if found else None
+            cluster = view.cluster(
+                draft.management, ClusterKey(draft.namespace, draft.names[0])
+            ).records.cluster
         elif draft.kind != "machine":
-            pool_key = PoolKey(draft.namespace, draft.kind, draft.names[0])
-            pool = mirror().pool(draft.management, pool_key, PoolSummary)
-            records = pool.records if pool else None
-    except RedisError:
-        pass
+            records = view.pool(
+                draft.management, PoolKey(draft.namespace, draft.kind, draft.names[0])
+            ).records
     return buttons.form(draft.action, records, cluster)
 
 
 def _render(
     request: HttpRequest, draft: DialogInput, step: str, status: int = 200, **context: Any
 ) -> HttpResponse:
-    fields = _fields(draft) if draft.names and step != "outcome" else ()
+    fields = _fields(request, draft) if draft.names and step != "outcome" else ()
     context |= {
         "draft": draft,
         "step": step,
         "fields": [(field, draft.params.get(field.name, field.initial)) for field in fields],
         "max_reason": MAX_REASON,
     }
-    template = "actions/_dialog.html" if "HX-Request" in request.headers else "actions/new.html"
+    template = "actions/_dialog.html" if htmx_of(request) else "actions/new.html"
     # The header tells actions.js that a 4xx body is the dialog itself, and is to be shown.
     response = render(request, template, context, status=status)
     response["X-Dialog-Step"] = step

@@ -1,27 +1,25 @@
 """One action: its page, and the live account of how it is going."""
 
 import contextlib
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from django.core.exceptions import BadRequest
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 from redis import RedisError
 
-from pools.access.principal import Principal, principal_of
 from pools.actions.authorization import Refusal, missing_role
 from pools.actions.execution.pool_rollout.controls import CONTROLS, control_rollout
-from pools.actions.log_queries import find_action, plan_for
+from pools.actions.log_queries import load_action, plan_for
 from pools.actions.models import Action, PoolRollout
 from pools.actions.planning.plan import Plan
-from pools.connections import mirror
+from pools.source.errors import DomainError, InputError
+from pools.source.view import FleetView
 from pools.state.machines import machine_state
-from pools.summary import PoolSummary
 from pools.web.live import render_live
+from pools.web.scope import view_of
 from topology.graph.joined import PoolRecords
 
 # Later, the pool's machines say nothing about this action.
@@ -40,90 +38,88 @@ class Watched(NamedTuple):
 
 @require_safe
 def detail(request: HttpRequest, action_id: UUID) -> HttpResponse:
-    principal = principal_of(request)
-    action = find_action(principal, action_id)
+    view = view_of(request)
+    action = load_action(view, action_id)
 
     def context() -> dict[str, Any]:
-        return {**outcome_context(principal, action), "timeline": action.timeline.all()}
+        return {**describe_outcome(view, action), "timeline": action.timeline.all()}
 
-    return render_live(request, "actions/action.html", _version(action), context)
+    return render_live(request, "actions/action.html", _version(view, action), context)
 
 
 @require_safe
 def outcome(request: HttpRequest, action_id: UUID) -> HttpResponse:
-    principal = principal_of(request)
-    action = find_action(principal, action_id)
+    view = view_of(request)
+    action = load_action(view, action_id)
     return render_live(
-        request, "actions/_outcome.html", _version(action), lambda: outcome_context(principal, action)
+        request, "actions/_outcome.html", _version(view, action), lambda: describe_outcome(view, action)
     )
 
 
 @require_POST
 def control(request: HttpRequest, action_id: UUID) -> HttpResponse:
-    principal = principal_of(request)
-    action = find_action(principal, action_id)
+    view = view_of(request)
+    action = load_action(view, action_id)
     verb = next((each for each in CONTROLS if each == request.POST.get("control")), None)
     if verb is None:
-        raise BadRequest(f"control must be one of: {', '.join(CONTROLS)}.")
+        raise InputError(f"control must be one of: {', '.join(CONTROLS)}.")
     try:
-        control_rollout(principal, action, verb, request.POST.get("reason", ""))
+        control_rollout(view.principal, action, verb, request.POST.get("reason", ""))
     except Refusal as refusal:
         context = {"status": refusal.status_code, "title": f"Could not {verb}", "message": refusal.message}
         return render(request, "error.html", context, status=refusal.status_code)
     return redirect(action)
 
 
-def outcome_context(principal: Principal, action: Action) -> dict[str, Any]:
+def describe_outcome(view: FleetView, action: Action) -> dict[str, Any]:
     rollout = PoolRollout.objects.filter(action=action).first()
-    records = _live_records(action)
-    watched = _watched(action.plan, records) if records else []
+    records = _live_records(view, action)
+    watched = _watched(action.plan, records, view.now) if records else []
     if rollout and records:
         # The worker counts only while it rolls, and a machine can finish going during a pause.
         rollout.replaced = len(rollout.outdated.keys() - {machine.uid for machine in records.machines})
     return {
         "action": action,
-        "plan": plan_for(principal, action),
+        "plan": plan_for(view.principal, action),
         "rollout": rollout if action.written_at else None,
         "controls": [
-            (verb, missing_role(principal, each.role, action.management, action.namespace))
+            (verb, missing_role(view.principal, each.role, action.management, action.namespace))
             for verb, each in CONTROLS.items()
             if action.state in each.starts_from
         ],
         "watched": watched[:MOST_WATCHED],
         "unwatched": max(0, len(watched) - MOST_WATCHED),
         # A worker that is running looks at every due action within seconds.
-        "neglected": action.is_open and action.due and timezone.now() > action.due + timedelta(seconds=30),
+        "neglected": action.is_open and action.due and view.now > action.due + timedelta(seconds=30),
     }
 
 
-def _is_watched(action: Action) -> bool:
-    recent = action.finished_at is None or timezone.now() < action.finished_at + WATCH_AFTER_THE_END
+def _is_watched(action: Action, now: datetime) -> bool:
+    recent = action.finished_at is None or now < action.finished_at + WATCH_AFTER_THE_END
     return bool(action.written_at) and recent
 
 
-def _version(action: Action) -> object:
+def _version(view: FleetView, action: Action) -> object:
     pool: object = None
     # The log, and the button that pauses a rollout, must work without Redis.
-    with contextlib.suppress(RedisError):
-        if _is_watched(action) and action.plan.pool:
-            found = mirror().pool_revision(action.management, action.plan.pool)
-            pool = found and (found[0].state, found[1])
+    with contextlib.suppress(RedisError, DomainError):
+        if _is_watched(action, view.now) and action.plan.pool:
+            pool = view.pool_version(action.management, action.plan.pool)
     return action.state, action.outcome, action.timeline.count(), pool
 
 
-def _live_records(action: Action) -> PoolRecords | None:
-    if not (_is_watched(action) and action.plan.pool):
+def _live_records(view: FleetView, action: Action) -> PoolRecords | None:
+    if not (_is_watched(action, view.now) and action.plan.pool):
         return None
     try:
-        found = mirror().pool(action.management, action.plan.pool, PoolSummary)
-    except RedisError:
+        found = view.pool(action.management, action.plan.pool)
+    except (RedisError, DomainError):
         return None
-    return found.records if found and found.status.state == "live" and not found.records.unseen else None
+    return found.records if found.status.state == "live" and not found.records.unseen else None
 
 
-def _watched(plan: Plan, records: PoolRecords) -> list[Watched]:
+def _watched(plan: Plan, records: PoolRecords, now: datetime) -> list[Watched]:
     """The machines that this action is about and those that came since, the ones in motion first."""
-    now = timezone.now()
     present = {machine.uid: machine for machine in records.machines}
     known = {member.uid for member in plan.members}
     ours = {

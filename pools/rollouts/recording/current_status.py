@@ -6,16 +6,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
-from django.http import Http404
 from django.urls import reverse
 from msgspec.structs import replace
-from ninja.errors import HttpError
 
 from pools.access.principal import Principal
 from pools.rollouts.measure.progress import Progress, RolloutState
 from pools.rollouts.models import Rollout
 from pools.rollouts.recording.queries import visible_rollouts
-from pools.source.fleet import Fleet, read_pool
+from pools.source.errors import DomainError
+from pools.source.fleet import Fleet
+from pools.source.view import FleetView
 from pools.wording import counted
 from topology.records import PoolKey
 
@@ -73,12 +73,12 @@ def under_way(principal: Principal, fleet: Fleet) -> list[RolloutStatus]:
     return sorted(found, key=lambda each: (URGENCY.index(each.progress.state), each.cluster, each.key))
 
 
-def status_of(principal: Principal, rollout: Rollout) -> RolloutStatus:
+def status_of(view: FleetView, rollout: Rollout) -> RolloutStatus:
     current = None
     if not rollout.ended_at:
-        with suppress(Http404, HttpError):
-            pool = read_pool(principal, rollout.management, rollout.key)
-            current = pool.summary.progress if pool.status.state == "live" else None
+        with suppress(DomainError):
+            status, summary = view.pool_summary(rollout.management, rollout.key)
+            current = summary.progress if status.state == "live" else None
     return _standing(rollout, current)
 
 

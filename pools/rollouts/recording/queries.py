@@ -4,11 +4,12 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from django.db.models import QuerySet
-from django.http import Http404
 
 from pools.access.principal import Principal
 from pools.rollouts.models import Rollout, SizeSample, Watch
 from pools.rollouts.recording.rollout_record import GAP
+from pools.source.errors import NotFoundError
+from pools.source.view import FleetView
 from topology.records import PoolKey
 
 SHORTEST_GAP = timedelta(seconds=10)
@@ -28,10 +29,12 @@ def visible_rollouts(principal: Principal) -> QuerySet[Rollout]:
     return Rollout.objects.filter(principal.scope_filter()).defer("detail").order_by("-started_at", "id")
 
 
-def find_rollout(principal: Principal, id: str) -> Rollout:
-    found = visible_rollouts(principal).filter(id=id).first() if id.isalnum() else None
+def load_rollout(view: FleetView, id: str) -> Rollout:
+    found = visible_rollouts(view.principal).filter(id=id).first() if id.isalnum() else None
     if found is None:
-        raise Http404("There is no such rollout: it is older than the history kept, or not yours to see.")
+        raise NotFoundError(
+            "There is no such rollout: it is older than the history kept, or not yours to see."
+        )
     return found
 
 

@@ -4,24 +4,23 @@ from datetime import timedelta
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
-from django.utils import timezone
 from django.views.decorators.http import require_safe
 
-from pools.access.principal import principal_of
 from pools.rollouts import figures
 from pools.rollouts.recording.current_status import headline, status_of
-from pools.rollouts.recording.queries import find_rollout, gaps
-from pools.source.fleet import read_statuses, version_of
+from pools.rollouts.recording.queries import gaps, load_rollout
+from pools.source.fleet import version_of
 from pools.web.live import render_live
+from pools.web.scope import view_of
 
 
 @require_safe
 def page(request: HttpRequest, id: str) -> HttpResponse:
-    principal = principal_of(request)
-    rollout = find_rollout(principal, id)
+    view = view_of(request)
+    rollout = load_rollout(view, id)
 
     def context() -> dict[str, Any]:
-        standing, story, now = status_of(principal, rollout), rollout.story, timezone.now()
+        standing, story, now = status_of(view, rollout), rollout.story, view.now
         end = rollout.ended_at or (now if standing.live else rollout.observed_at)
         unwatched = gaps(rollout.management, rollout.started_at, rollout.ended_at or now)
         forecast = standing.progress.forecast
@@ -44,7 +43,7 @@ def page(request: HttpRequest, id: str) -> HttpResponse:
             "timeline": figures.timeline_figure(shown, unwatched, end) if shown else None,
         }
 
-    statuses = None if rollout.ended_at else version_of(read_statuses(principal), with_data=False)
+    statuses = None if rollout.ended_at else version_of(view.statuses(), with_data=False)
     return render_live(
         request, "rollouts/rollout.html", (rollout.observed_at, rollout.state, statuses), context
     )

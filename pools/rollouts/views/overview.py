@@ -7,16 +7,15 @@ from typing import Any
 from django.core.paginator import Paginator
 from django.db.models import Count, Max
 from django.http import HttpRequest, HttpResponse
-from django.utils import timezone
 from django.views.decorators.http import require_safe
 
-from pools.access.principal import principal_of
 from pools.rollouts.measure.progress import RolloutState
 from pools.rollouts.recording.current_status import headline, under_way
 from pools.rollouts.recording.queries import visible_rollouts
 from pools.rollouts.recording.rollout_record import Outcome
-from pools.source.fleet import read_fleet, read_statuses, version_of
+from pools.source.fleet import version_of
 from pools.web.live import render_live
+from pools.web.scope import view_of
 
 PAGE_SIZE = 25
 MOST_SHOWN = 50  # of those under way, unless all are asked for
@@ -24,12 +23,12 @@ MOST_SHOWN = 50  # of those under way, unless all are asked for
 
 @require_safe
 def page(request: HttpRequest) -> HttpResponse:
-    principal = principal_of(request)
-    rollouts = visible_rollouts(principal)
+    view = view_of(request)
+    rollouts = visible_rollouts(view.principal)
 
     def context() -> dict[str, Any]:
-        fleet, now = read_fleet(principal), timezone.now()
-        standings = under_way(principal, fleet)
+        fleet, now = view.fleet, view.now
+        standings = under_way(view.principal, fleet)
         states = Counter(each.progress.state for each in standings)
         shown = standings if "all" in request.GET else standings[:MOST_SHOWN]
         ended = rollouts.exclude(ended_at=None).order_by("-ended_at", "id")
@@ -46,6 +45,4 @@ def page(request: HttpRequest) -> HttpResponse:
         }
 
     stored = rollouts.aggregate(Count("id"), Max("observed_at"))
-    return render_live(
-        request, "rollouts/overview.html", (version_of(read_statuses(principal)), stored), context
-    )
+    return render_live(request, "rollouts/overview.html", (version_of(view.statuses()), stored), context)

@@ -6,17 +6,15 @@ from urllib.parse import urlsplit
 
 from django.db.models import Max, Q
 from django.http import HttpRequest, HttpResponse, QueryDict
-from django.utils import timezone
 from django.views.decorators.http import require_safe
 
-from pools.access.principal import principal_of
 from pools.actions.models import Action
 from pools.rollouts import figures
 from pools.rollouts.models import Rollout, SizeSample
 from pools.rollouts.recording.current_status import RolloutStatus, headline
 from pools.rollouts.recording.queries import gaps, sizes, visible_rollouts, wide_gaps
-from pools.source.fleet import pool_version, read_summary
-from pools.web.live import render_live
+from pools.web.live import htmx_of, render_live
+from pools.web.scope import view_of
 from topology.records import PoolKey
 
 PERIODS = {
@@ -33,17 +31,17 @@ LISTED_SIZES = 30
 
 @require_safe
 def fragment(request: HttpRequest, management: str, namespace: str, kind: str, name: str) -> HttpResponse:
-    principal, key = principal_of(request), PoolKey(namespace, kind.lower(), name)
-    revision = pool_version(principal, management, key)
+    view, key = view_of(request), PoolKey(namespace, kind.lower(), name)
+    revision = view.pool_version(management, key)
     here = Q(management=management, **key._asdict())
-    rollouts = visible_rollouts(principal).filter(here)
+    rollouts = visible_rollouts(view.principal).filter(here)
     # The period belongs in the address of the page that this is part of.
-    query = request.GET or QueryDict(urlsplit(request.headers.get("HX-Current-URL", "")).query)
+    query = request.GET or QueryDict(urlsplit(htmx_of(request).current_url or "").query)
     period = query.get("period", "")
     period = period if period in PERIODS else DEFAULT_PERIOD
 
     def context() -> dict[str, Any]:
-        (status, summary), now = read_summary(principal, management, key), timezone.now()
+        (status, summary), now = view.pool_summary(management, key), view.now
         progress, live, since = summary.progress, status.state == "live", now - PERIODS[period]
         stored = rollouts.filter(id=progress.id).first() if progress.id else None
         marked = list(rollouts.filter(Q(ended_at=None) | Q(ended_at__gte=since))[:MOST_MARKS])
@@ -65,7 +63,9 @@ def fragment(request: HttpRequest, management: str, namespace: str, kind: str, n
 
     sampled = SizeSample.objects.filter(here).order_by("-at").values_list("at", "desired", "ready").first()
     version = revision, rollouts.aggregate(Max("observed_at")), sampled, query
-    return render_live(request, "rollouts/_pool_panel.html", version, context, audience=principal.permits)
+    return render_live(
+        request, "rollouts/_pool_panel.html", version, context, audience=view.principal.permits
+    )
 
 
 def _sizes(

@@ -1,20 +1,17 @@
 """The fleet upgrade report, as a page and as CSV."""
 
-import time
 from typing import Any
 
-from django.core.exceptions import BadRequest
 from django.http import HttpRequest, HttpResponse
-from django.utils import timezone
 from django.views.decorators.http import require_safe
 
-from pools.access.principal import principal_of
 from pools.rollouts import upgrade_report
 from pools.rollouts.figures import trend_figure
 from pools.rollouts.recording.queries import wide_gaps
-from pools.source.fleet import Fleet, read_fleet, read_statuses, version_of
+from pools.source.fleet import Fleet, version_of
 from pools.web.exports import csv_response
 from pools.web.live import render_live
+from pools.web.scope import view_of
 from topology.records.versions import Version
 
 REFRESH_SECONDS = 10  # it reads the whole fleet and its history, so not on every change
@@ -28,16 +25,16 @@ COLUMNS = (
 
 @require_safe
 def page(request: HttpRequest) -> HttpResponse:
-    principal = principal_of(request)
+    view = view_of(request)
 
     def context() -> dict[str, Any]:
-        fleet, now = read_fleet(principal), timezone.now()
+        fleet, now = view.fleet, view.now
         version = _version(request, fleet)
         if version is None:
             return {"fleet": fleet}
         result = upgrade_report.report(fleet, version)
         names = [status.name for status in fleet.statuses]
-        points = upgrade_report.trend(principal, version, names, now)
+        points = upgrade_report.trend(view.principal, version, names, now)
         unwatched = wide_gaps(names, points[0].at, now) if points else []
         choices = {version, *upgrade_report.versions_in(fleet)}
         choices |= {Version(each.major, each.minor, None) for each in choices}
@@ -56,13 +53,13 @@ def page(request: HttpRequest) -> HttpResponse:
             "points": points[:: -max(1, len(points) // LISTED_POINTS)],
         }
 
-    version = version_of(read_statuses(principal), with_data=False), time.time() // REFRESH_SECONDS
+    version = version_of(view.statuses(), with_data=False), view.now.timestamp() // REFRESH_SECONDS
     return render_live(request, "rollouts/report.html", version, context)
 
 
 @require_safe
 def download(request: HttpRequest) -> HttpResponse:
-    fleet = read_fleet(principal_of(request))
+    fleet = view_of(request).fleet
     version = _version(request, fleet)
     rows: list[list[object]] = []
     for cluster in upgrade_report.report(fleet, version).lines if version else ():
@@ -81,7 +78,4 @@ def download(request: HttpRequest) -> HttpResponse:
 
 
 def _version(request: HttpRequest, fleet: Fleet) -> Version | None:
-    try:
-        return upgrade_report.choose_version(request.GET.get("version", ""), fleet)
-    except upgrade_report.VersionError as error:
-        raise BadRequest(str(error)) from error
+    return upgrade_report.choose_version(request.GET.get("version", ""), fleet)

@@ -1,0 +1,21 @@
+"""Gives each request its one view of the fleet."""
+
+from django.http import HttpRequest
+
+from pools.access.principal import principal_of
+from pools.source.selector import parse_selector
+from pools.source.view import FleetView
+
+
+def view_of(request: HttpRequest) -> FleetView:
+    """Raises SelectorError if the request's `selector` cannot be read."""
+    view: FleetView | None = getattr(request, "fleet_view", None)
+    if view is None:
+        view = FleetView(principal_of(request), parse_selector(selector_text(request)))
+        request.fleet_view = view  # type: ignore[attr-defined]
+    return view
+
+
+def selector_text(request: HttpRequest) -> str:
+    """As it was typed. If the parameter is given several times, all of them apply."""
+    return ",".join(filter(str.strip, request.GET.getlist("selector")))
