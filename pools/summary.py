@@ -45,6 +45,7 @@ class PoolSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):
     progress: Progress
     versions: dict[str, int] = {}  # machines by the version that they run, newest first
     troubled: dict[str, int] = {}  # machines that are broken or overdue, by state
+    labels: dict[str, str] = {}  # the Cluster's, overlaid with the pool's own
 
     @property
     def key(self) -> PoolKey:
@@ -66,6 +67,7 @@ class ClusterSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):
     paused: bool = False
     deleting: bool = False
     findings: tuple[Finding, ...] = ()  # only those that belong to no pool
+    labels: dict[str, str] = {}
 
     @property
     def key(self) -> ClusterKey:
@@ -104,6 +106,7 @@ def summarise(records: PoolRecords, now: datetime, progress: Progress) -> PoolSu
         reason=reason,
         findings=tuple(findings[:MAX_FINDINGS]),
         progress=progress,
+        labels=(records.cluster.meta.labels if records.cluster else {}) | pool.meta.labels,
         versions=dict(list(kubelet_versions(records).items())[:MAX_VERSIONS]),
         troubled=dict(Counter(member.state.state for member in facts.troubled)),
     )
@@ -169,5 +172,6 @@ def summarise_cluster(records: ClusterRecords, now: datetime) -> ClusterSummary:
         class_namespace=topology.cluster_class.namespace if topology else "",
         paused=cluster is not None and cluster.paused,
         deleting=cluster is not None and cluster.deleting,
+        labels=cluster.meta.labels if cluster else {},
         findings=tuple(cluster_findings(records, now)[:MAX_FINDINGS]),
     )

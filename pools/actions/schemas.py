@@ -10,7 +10,7 @@ from ninja import Field, Schema
 from pydantic import ConfigDict, model_validator
 
 from pools.actions.models import Action, ActionState, PoolRollout
-from pools.actions.planning.plan import Plan, Write
+from pools.actions.planning import plan as plans
 from pools.api.schemas import Window
 
 
@@ -99,7 +99,7 @@ class WriteOut(Schema):
     status: str | None
 
     @classmethod
-    def of(cls, write: Write, status: str | None) -> Self:
+    def of(cls, write: plans.Write, status: str | None) -> Self:
         target = {"kind": write.ref.kind, "namespace": write.ref.namespace, "name": write.ref.name}
         copied = {name: getattr(write, name) for name in cls.model_fields.keys() - {*target, "status"}}
         return cls.model_validate({**copied, **target, "status": status})
@@ -173,7 +173,7 @@ class ActionDetail(ActionEntry):
     timeline: list[TimelineEntry]
 
     @classmethod
-    def with_plan(cls, action: Action, plan: Plan) -> Self:
+    def with_plan(cls, action: Action, plan: plans.Plan) -> Self:
         """`plan` is the action's plan as the caller may see it."""
         rollout = PoolRollout.objects.filter(action=action).first()
         statuses = dict(action.steps.values_list("number", "status"))

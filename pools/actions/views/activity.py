@@ -10,7 +10,7 @@ from django.views.decorators.http import require_safe
 
 from pools.actions.log_queries import STATE_GROUPS, LogFilter, log_version, pool_log_version, visible
 from pools.actions.models import OPEN_STATES, ActionState
-from pools.source.errors import InputError
+from pools.source.errors import InputError, NotFoundError
 from pools.source.view import FleetView
 from pools.web.exports import csv_response
 from pools.web.live import render_live
@@ -81,7 +81,8 @@ def pool_activity(
     request: HttpRequest, management: str, namespace: str, kind: str, name: str
 ) -> HttpResponse:
     view = view_of(request)
-    view.require_scope(management, namespace)
+    if not view.can_see(management, namespace):
+        raise NotFoundError
 
     def context() -> dict[str, Any]:
         actions = visible(view.principal).logged().on_pool(management, namespace, kind, name).defer("preview")
