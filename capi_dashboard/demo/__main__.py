@@ -1,8 +1,10 @@
 """The simulator's process: `python -m capi_dashboard.demo KUBECONFIG API_VERSION`."""
 
 import sys
+import threading
 
 from capi_dashboard.demo.fleet import STORIES, WORKLOAD_CLUSTER, WORKLOAD_NAMESPACE
+from capi_dashboard.demo.leaders import Leaders
 from capi_dashboard.demo.run import MANAGEMENT
 from capi_dashboard.demo.simulator import Simulator
 from capi_dashboard.demo.workload import WorkloadCluster
@@ -19,7 +21,11 @@ def main(kubeconfig: str, api_version: str) -> None:
         if world.namespace == WORKLOAD_NAMESPACE:
             workload.follow(world)
 
-    Simulator(management, api_version, after_pass).run([WORKLOAD_NAMESPACE, *STORIES])
+    simulator, leaders = Simulator(management, api_version, after_pass), Leaders(management)
+    leaders.install(api_version)
+    simulator.set_stopped(leaders.step())
+    threading.Thread(target=leaders.run, args=[simulator.set_stopped], daemon=True).start()
+    simulator.run([WORKLOAD_NAMESPACE, *STORIES])
 
 
 if __name__ == "__main__":

@@ -117,7 +117,10 @@ def definition(kind: Kind, core_version: str) -> dict[str, Any]:
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{kind.plural}.{kind.group}", "labels": {f"{CORE}/{contract}": version}},
+        "metadata": {
+            "name": f"{kind.plural}.{kind.group}",
+            "labels": {f"{CORE}/{contract}": version, f"{CORE}/provider": kind.provider},
+        },
         "spec": {
             "group": kind.group,
             "scope": "Namespaced",

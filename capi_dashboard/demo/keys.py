@@ -1,5 +1,6 @@
 """Label and annotation keys."""
 
+PROVIDER = "cluster.x-k8s.io/provider"
 CLUSTER_NAME = "cluster.x-k8s.io/cluster-name"
 CONTROL_PLANE = "cluster.x-k8s.io/control-plane"
 CONTROL_PLANE_NAME = "cluster.x-k8s.io/control-plane-name"
@@ -42,3 +43,4 @@ BLOCKED_DRAIN = "simulator.capi-dashboard.io/blocked-drain"  # On a Machine: NAM
 STUCK_VOLUME = "simulator.capi-dashboard.io/stuck-volume"  # On a Machine: the volume's name.
 OUT_OF_QUOTA = "simulator.capi-dashboard.io/out-of-quota"  # On a pool: the cloud's message.
 SLOW_ROLLOUT = "simulator.capi-dashboard.io/slow-rollout"  # On a MachinePool, until its rollout ends.
+HUNG = "simulator.capi-dashboard.io/hung"  # On a controller's Deployment: its Pod stays ready.

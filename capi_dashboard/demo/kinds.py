@@ -1,5 +1,6 @@
 """The kinds that the demo installs."""
 
+import re
 from typing import NamedTuple
 
 API_VERSIONS = ("v1beta2", "v1beta1")
@@ -19,6 +20,16 @@ class Kind(NamedTuple):
     @property
     def plural(self) -> str:
         return self.name.lower() + ("es" if self.name.endswith("s") else "s")
+
+    @property
+    def provider(self) -> str:
+        """Whose controller looks after it, as Cluster API's provider label spells that."""
+        if self.group in (CORE, ADDONS):
+            return "cluster-api"
+        if cloud := next((each for each in ("AWS", "Azure", "Docker") if self.name.startswith(each)), None):
+            return f"infrastructure-{cloud.lower()}"
+        role = self.group.partition(".")[0].replace("controlplane", "control-plane")
+        return f"{role}-{re.split('Config|ControlPlane|Machine|Cluster', self.name)[0].lower()}"
 
     def api_version(self, core_version: str = "v1beta2") -> str:
         return f"{self.group}/{self.own_version or core_version}"

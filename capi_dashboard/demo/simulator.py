@@ -27,6 +27,7 @@ class Simulator:
         self._api_version = api_version
         self._after_pass = after_pass
         self._worlds: dict[str, LiveWorld] = {}
+        self._stopped: frozenset[str] = frozenset()
         self._due: dict[str, float] = {}
         self._events: queue.SimpleQueue[tuple[str, Object] | None] = queue.SimpleQueue()
 
@@ -41,9 +42,16 @@ class Simulator:
                 self._step(namespace)
             time.sleep(SECONDS_BETWEEN_PASSES)
 
+    def set_stopped(self, providers: frozenset[str]) -> None:
+        """From now on these providers' controllers do nothing. Any thread may call this."""
+        if providers != self._stopped:
+            self._stopped = providers
+            self._events.put(None)
+
     def _step(self, namespace: str) -> None:
         world = self._world(namespace)
         del self._due[namespace]
+        world.stopped = self._stopped
         try:
             if world.step():
                 self._due[namespace] = 0
@@ -69,7 +77,7 @@ class Simulator:
             return
 
     def _note(self, event: tuple[str, Object] | None) -> None:
-        if event is None:  # A watch fell behind, so anything may have been deleted.
+        if event is None:  # A watch fell behind, or a controller stopped or started.
             for world in self._worlds.values():
                 world.stale = set(KINDS)
                 self._due[world.namespace] = 0

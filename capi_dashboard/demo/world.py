@@ -35,6 +35,7 @@ class World:
         self.pace = pace
         self.random = random.Random(None if seed is None else str(seed))
         self.writes = 0
+        self.stopped: frozenset[str] = frozenset()  # providers whose controllers do nothing
         self.wake_at: datetime | None = None
         self.at_rest: dict[str, object] = {}
         self._objects: dict[str, dict[str, Object]] = defaultdict(dict)

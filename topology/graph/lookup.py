@@ -11,6 +11,7 @@ from topology.records import (
     AddressClaim,
     BaseRecord,
     Cluster,
+    Controller,
     HealthCheck,
     InfraMachine,
     InfraPool,
@@ -100,6 +101,8 @@ def keys_of(record: Record) -> Iterator[Hashable]:
             yield "uid", meta.uid
         case HealthCheck():
             yield "checks", namespace, meta.cluster
+        case Controller():
+            yield ("controllers",)
         case ResourceSet():
             yield "resource sets", namespace
         case Node():

@@ -14,6 +14,11 @@ class KubeError(Exception):
         self.message = message
         self.status = status
 
+    @property
+    def webhook(self) -> str:
+        """The sort of webhook that the API server could not call, if that is the cause."""
+        return failing_webhook(self.message)
+
 
 class Unreachable(KubeError):
     """A read got no answer, or a write was never sent."""
@@ -73,10 +78,22 @@ _BY_STATUS: dict[int, type[KubeError]] = {
 }
 
 
+def failing_webhook(message: str) -> str:
+    """Gives admission, conversion or nothing. A webhook that answers with a denial is not failing."""
+    if "denied the request" in message:
+        return ""
+    if "conversion webhook for " in message:
+        return "conversion"
+    return "admission" if re.search("failed calling (admission )?webhook", message) else ""
+
+
 def from_status(code: int, body: Any, retry_after: str = "") -> KubeError:
     """The error for an HTTP status and its decoded body. Only a Kubernetes Status is ever quoted."""
     text = body.get("message") if isinstance(body, dict) and body.get("kind") == "Status" else None
     message = scrub(text) if isinstance(text, str) and text else f"The server answered HTTP {code}."
+    if failing_webhook(message):
+        # A cache that cannot be filled answers 429, which is no reason to wait and hope.
+        return KubeError(message, code)
     if code == 429:
         seconds = int(retry_after) if retry_after.isdecimal() and len(retry_after) < 6 else 0
         return Throttled(f"The API server is limiting our requests: {message}", retry_after=seconds)

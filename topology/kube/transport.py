@@ -124,6 +124,8 @@ class Transport:
                 status,
             )
         error = from_status(status, body, response.headers.get("Retry-After", ""))
+        if error.webhook == "admission":
+            return error  # Admission comes before storage, so nothing was written.
         # A timeout in etcd or at a gateway says nothing about whether the write landed.
         return ReplyLost(error.message, status) if status >= 500 and request.changes_things else error
 

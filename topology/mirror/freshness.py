@@ -39,12 +39,23 @@ def assess(feeds: Mapping[FeedKey, FeedStatus], needed: Collection[Kind]) -> Fre
     behind = None if problem or None in ages else max(filter(None, ages), default=0.0)
     if troubled and not problem:
         problem = _explain(*max(troubled.items(), key=lambda item: item[1].error is not None))
-    unseen = (_unseen(key, feed) for key, feed in sorted(matter.items()) if _is_unseen(feed))
+    unseen = (
+        _unseen(key, feed)
+        for key, feed in sorted(matter.items())
+        if _is_unseen(feed) or (_fails_alone(key, feed) and _keeps_failing(feed, BLIP))
+    )
     return Freshness(complete, problem, tuple(unseen), behind)
 
 
 def _is_unseen(feed: FeedStatus) -> bool:
     return not feed.holds_records and (feed.denied or not feed.listed)
+
+
+def _fails_alone(key: FeedKey, feed: FeedStatus) -> bool:
+    """A failing conversion webhook affects only the pools that need its kind. They keep its last records."""
+    if not (feed.error and feed.error.webhook):
+        return False
+    return key.group != CLUSTER_API or (feed.listed and key.kind not in ("Cluster", "Machine"))
 
 
 def _keeps_failing(feed: FeedStatus, seconds: float) -> bool:
@@ -57,6 +68,8 @@ def _is_settled(key: FeedKey, feed: FeedStatus) -> bool:
 
 
 def _is_troubled(key: FeedKey, feed: FeedStatus) -> bool:
+    if _fails_alone(key, feed):
+        return False
     if _is_unseen(feed):
         return key.group == CLUSTER_API and _keeps_failing(feed, BLIP) and not feed.denied
     if feed.behind is None:
@@ -100,6 +113,8 @@ def _explain(key: FeedKey, feed: FeedStatus) -> str:
             return f"The CRD for {key.kind} ({key.group}) is not installed."
         case Unreachable() | Unauthorized():
             return error.message
+        case _ if error.webhook:
+            return f"The conversion webhook for {key.kind} objects fails: {error.message}"
         case _:
             return f"Reading {key.kind} objects fails: {error.message}"
 
@@ -115,5 +130,10 @@ def _unseen(key: FeedKey, feed: FeedStatus) -> Unseen:
             reason = "not installed"
     message = _explain(key, feed) if feed.error else f"Reading the {key.kind} objects for the first time."
     return Unseen(
-        meta=Unseen.meta_for(*key), group=key.group, unseen_kind=key.kind, reason=reason, message=message
+        meta=Unseen.meta_for(*key),
+        group=key.group,
+        unseen_kind=key.kind,
+        reason=reason,
+        message=message,
+        webhook=bool(feed.error and feed.error.webhook),
     )

@@ -9,19 +9,23 @@ from datetime import UTC, datetime
 
 from redis import RedisError
 
+from topology.controllers.dependence import stopped
 from topology.kube.client import Client
+from topology.mirror.controllers import ControllerPoller
 from topology.mirror.feeds import Feeds
 from topology.mirror.leases import LeaseLost
 from topology.mirror.status import Report
 from topology.mirror.store import stored_records
 from topology.mirror.writer import Writer
 from topology.providers import BUILT_IN, Profiles
-from topology.records import Unseen
+from topology.records import Controller, Unseen
 
 log = logging.getLogger(__name__)
 
 TICK = 0.25
 RETRY_REDIS_AFTER = 1.0
+# The first commit waits this long for the controllers, so that a new worker shows no false recovery.
+WAIT_FOR_CONTROLLERS = 15.0
 
 
 class Mirror:
@@ -38,16 +42,19 @@ class Mirror:
     ) -> None:
         self._writer = writer
         self._feeds = Feeds(client, writer, profiles, namespaces)
+        self._controllers = ControllerPoller(client, namespaces)
         self._namespaces = tuple(namespaces)
         self._each_tick = each_tick
         self._name = writer.lease.keys.management
         self._adopted = self._synced = False
-        self._unseen: tuple[Unseen, ...] = ()
+        self._listed_at = 0.0
+        self._doubts: tuple[Unseen | Controller, ...] = ()
         self._problem = ""
 
     def run(self, stop: threading.Event) -> None:
         """Returns when `stop` is set, or when another worker has taken over."""
         self._feeds.start()
+        self._controllers.start()
         try:
             pause = 0.0
             while not stop.wait(pause):
@@ -56,6 +63,7 @@ class Mirror:
             log.warning("Another worker has taken over %s", self._name)
         finally:
             self._feeds.stop()
+            self._controllers.stop()
             with contextlib.suppress(RedisError):
                 self._writer.resign()
 
@@ -76,18 +84,29 @@ class Mirror:
         verdict = self._feeds.review()
         if verdict.complete and not self._adopted:
             self._feeds.adopt(stored_records(self._writer.lease.redis, self._name))
-            self._adopted = True
+            self._adopted, self._listed_at = True, time.monotonic()
             verdict = self._feeds.review()
-        self._synced = self._synced or verdict.complete
-        report = Report(verdict.problem, not self._synced, self._namespaces, verdict.unseen)
+        waited = self._controllers.ready or time.monotonic() - self._listed_at > WAIT_FOR_CONTROLLERS
+        self._synced = self._synced or (verdict.complete and waited)
+        checked = self._controllers.report()
+        report = Report(
+            verdict.problem,
+            not self._synced,
+            self._namespaces,
+            verdict.unseen,
+            controllers=checked.controllers,
+            controllers_unchecked=checked.unchecked,
+        )
         self._each_tick(now, self._synced and not verdict.problem)
         if not self._synced:
             self._writer.announce(report)
             self._writer.skip(now)
             return verdict.problem
-        if verdict.unseen != self._unseen:
-            self._writer.apply(verdict.unseen, [record.ref for record in self._unseen])
-            self._unseen = verdict.unseen
+        # Only stopped controllers join the records, so that the others cause no pool to be summarised again.
+        doubts = (*verdict.unseen, *stopped(checked.controllers))
+        if doubts != self._doubts:
+            self._writer.apply(doubts, [record.ref for record in self._doubts])
+            self._doubts = doubts
         self._writer.commit(now, report, contact_age=verdict.behind)
         return verdict.problem
 

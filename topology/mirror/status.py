@@ -7,7 +7,7 @@ from typing import Literal
 
 import msgspec
 
-from topology.records import Unreadable, Unseen
+from topology.records import Controller, Unreadable, Unseen
 
 # The writer's heart beats every second.
 WORKER_SILENT_AFTER = 10.0
@@ -23,6 +23,8 @@ class Report(msgspec.Struct, frozen=True, omit_defaults=True):
     namespaces: tuple[str, ...] = ()
     unseen: tuple[Unseen, ...] = ()
     unreadable: tuple[Unreadable, ...] = ()
+    controllers: tuple[Controller, ...] = ()
+    controllers_unchecked: str = ""
 
 
 class ManagementStatus(msgspec.Struct, frozen=True):
@@ -39,6 +41,10 @@ class ManagementStatus(msgspec.Struct, frozen=True):
     """Kinds that we cannot see. One with a namespace is for those who may see that namespace."""
     unreadable: tuple[Unreadable, ...] = ()
     """Objects that we could not make sense of (the first hundred), to be shown by scope too."""
+    controllers: tuple[Controller, ...] = ()
+    """None of them is `running` unless the state is `live`."""
+    controllers_unchecked: str = ""
+    """Why there are no `controllers`."""
 
     @property
     def has_data(self) -> bool:
@@ -72,6 +78,9 @@ def judge(name: str, meta: Mapping[bytes, bytes], now: float, *, awaited: bool) 
         state, message = "syncing", "Reading this management cluster for the first time."
     else:
         state, message = "live", ""
+    controllers = report.controllers
+    if state != "live":
+        controllers = tuple(each.out_of_sight("The dashboard has no fresh data.") for each in controllers)
     contact = meta.get(b"contact")
     return ManagementStatus(
         name,
@@ -82,4 +91,6 @@ def judge(name: str, meta: Mapping[bytes, bytes], now: float, *, awaited: bool) 
         namespaces=report.namespaces,
         unseen=report.unseen,
         unreadable=report.unreadable,
+        controllers=controllers,
+        controllers_unchecked=report.controllers_unchecked,
     )

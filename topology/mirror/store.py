@@ -12,7 +12,7 @@ from topology.mirror import packing, search
 from topology.mirror.batch import Batch
 from topology.mirror.keys import Holder, Keys, Table, holder_named, name_of, place, summary_table
 from topology.mirror.leases import Lease
-from topology.records import ClusterClass, ClusterKey, Record, Ref, Unseen, Workload
+from topology.records import ClusterClass, ClusterKey, Controller, Record, Ref, Unseen, Workload
 
 _encode = msgspec.json.Encoder().encode
 
@@ -151,7 +151,7 @@ class Store:
         return written, [_field(ref) for ref in before]
 
     def _place(self, record: Record, holder: Holder, present: bool) -> None:
-        if isinstance(record, Unseen | Workload):
+        if isinstance(record, Controller | Unseen | Workload):
             return
         field = place(record.namespace, record.kind, record.name)
         others = tuple(each for each in self._holders.pop(field, ()) if each != holder)

@@ -18,6 +18,7 @@ from topology.records.base import (
 )
 from topology.records.clues import AddressClaim, BootstrapConfig, LatestWarning
 from topology.records.control_plane_facts import Component, ControlPlane, Versioning
+from topology.records.controllers import Controller, ControllerState
 from topology.records.machines import node_ref, read_node
 from topology.records.reading import CORE_KINDS, KindRole, guess_role, read, wanted_kinds
 from topology.records.types import (
@@ -63,6 +64,8 @@ __all__ = [
     "Component",
     "Condition",
     "ControlPlane",
+    "Controller",
+    "ControllerState",
     "GitOps",
     "Hardware",
     "HealthCheck",

@@ -21,6 +21,7 @@ from topology.records.base import (
 )
 from topology.records.clues import AddressClaim, BootstrapConfig, LatestWarning
 from topology.records.control_plane_facts import Component, ControlPlane, Versioning
+from topology.records.controllers import Controller
 
 
 class PoolType(StrEnum):
@@ -357,6 +358,7 @@ class Unseen(BaseRecord, frozen=True, kw_only=True):
     unseen_kind: str
     reason: Literal["syncing", "forbidden", "not installed", "error"]
     message: str = ""
+    webhook: bool = False  # its conversion webhook fails; any records that we have of it are old
 
     @staticmethod
     def meta_for(group: str, kind: str, namespace: str = "") -> Meta:
@@ -373,6 +375,7 @@ Record = (
     | BootstrapConfig
     | Cluster
     | ClusterClass
+    | Controller
     | HealthCheck
     | InfraCluster
     | InfraMachine

@@ -51,6 +51,8 @@ def run_once(world: World) -> bool:
     writes = world.writes
     alarms: list[datetime | None] = []
     for kind, reconcile in CONTROLLERS:
+        if KINDS[kind].provider in world.stopped:
+            continue
         for found in world.all(kind):
             world.wake_at = None
             if kind.endswith("Machine"):

@@ -1,0 +1,1 @@
+"""Whether each provider's controller is running, from its Deployment and its leader Lease."""

@@ -1,0 +1,89 @@
+"""Asks the API server about the controllers."""
+
+import contextlib
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from topology.controllers.liveness import Liveness, Look
+from topology.controllers.objects import LeaderLease, read_deployment, read_lease
+from topology.kube.client import Client, Object, Resource
+from topology.kube.errors import Forbidden
+from topology.records import Controller, keys
+
+DEPLOYMENTS = Resource("apps", "v1", "Deployment", "deployments")
+LEASES = Resource("coordination.k8s.io", "v1", "Lease", "leases")
+CRDS = Resource("apiextensions.k8s.io", "v1", "CustomResourceDefinition", "customresourcedefinitions", False)
+
+NOT_PERMITTED = "The dashboard may not list Deployments. `capi-dashboard doctor` gives the rules to add."
+NONE_FOUND = f"No Deployment has the label {keys.PROVIDER_LABEL}. The controllers may run elsewhere."
+
+
+class ControllerReport(Struct, frozen=True, omit_defaults=True):
+    controllers: tuple[Controller, ...] = ()
+    unchecked: str = ""
+    """Why there are none."""
+
+
+class ControllerCheck:
+    """`namespaces` are searched where we may not list Deployments everywhere. Raises KubeError."""
+
+    def __init__(self, namespaces: Sequence[str] = ()) -> None:
+        self.liveness = Liveness()
+        self._namespaces = namespaces
+        self._crds: dict[str, tuple[str, ...]] = {}
+
+    def run(self, client: Client) -> ControllerReport:
+        found = self._deployments(client)
+        if not found:
+            self.liveness.interrupted()
+            return ControllerReport(unchecked=NOT_PERMITTED if found is None else NONE_FOUND)
+        deployments = tuple(map(read_deployment, found))
+        # One namespace at a time: every Node has a Lease too.
+        namespaces = sorted({each.ref.namespace for each in deployments})
+        with ThreadPoolExecutor(4) as threads:
+            leases = dict(zip(namespaces, threads.map(lambda n: _leases(client, n), namespaces), strict=True))
+        controllers = self.liveness.judge(Look(client.server_time(), deployments, leases), time.monotonic())
+        down = {each.provider for each in controllers if each.state == "down"}
+        self._crds = {name: self._crds[name] if name in self._crds else _crds(client, name) for name in down}
+        return ControllerReport(
+            tuple(replace(each, crds=self._crds.get(each.provider, ())) for each in controllers)
+        )
+
+    def _deployments(self, client: Client) -> list[Object] | None:
+        with contextlib.suppress(Forbidden):
+            return client.list(DEPLOYMENTS, label_selector=keys.PROVIDER_LABEL)
+        found = []
+        for namespace in self._namespaces:
+            with contextlib.suppress(Forbidden):
+                found += client.list(DEPLOYMENTS, namespace, label_selector=keys.PROVIDER_LABEL)
+        return found or None
+
+
+def check_controllers(client: Client, namespaces: Sequence[str] = ()) -> ControllerReport:
+    """From fresh reads alone. Where a Lease looks old, this waits a few seconds to see if it is renewed."""
+    check = ControllerCheck(namespaces)
+    report = check.run(client)
+    if (until := check.liveness.undecided_until()) is None:
+        return report
+    time.sleep(max(until - time.monotonic(), 0))
+    return check.run(client)
+
+
+def _leases(client: Client, namespace: str) -> list[LeaderLease] | None:
+    try:
+        return [read_lease(raw) for raw in client.list(LEASES, namespace)]
+    except Forbidden:
+        return None
+
+
+def _crds(client: Client, provider: str) -> tuple[str, ...]:
+    try:
+        names = client.names(CRDS, label_selector=f"{keys.PROVIDER_LABEL}={provider}")
+    except Forbidden:
+        return ()
+    # A provider may bring hundreds of CRDs for its cloud's own resources, which no pool refers to.
+    return tuple(name for name in names if "cluster" in name or "machine" in name or "controlplane" in name)

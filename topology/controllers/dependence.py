@@ -1,0 +1,45 @@
+"""Which objects a controller looks after."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from topology.records import BaseRecord, Controller, Ref, keys
+
+_PROVIDER = re.compile(r"(bootstrap|control-plane|infrastructure)-(.+)")
+
+
+def stopped(controllers: Sequence[Controller]) -> tuple[Controller, ...]:
+    """Those that are down, unless another installation of the same provider does their work."""
+    return tuple(
+        each
+        for each in controllers
+        if each.state == "down"
+        and not any(
+            (other.provider, other.state) == (each.provider, "running")
+            and other.namespace != each.namespace
+            and other.watch_namespace in ("", each.watch_namespace)
+            and other.watch_filter in ("", each.watch_filter)
+            for other in controllers
+        )
+    )
+
+
+def serves(controller: Controller, subject: BaseRecord, kinds: Iterable[Ref | None]) -> bool:
+    """Whether `subject`, which is made of objects of these kinds, depends on the controller."""
+    if controller.watch_namespace not in ("", subject.namespace):
+        return False
+    if controller.watch_filter not in ("", subject.meta.labels.get(keys.WATCH_FILTER_LABEL)):
+        return False
+    return controller.is_core or any(_provides(controller, ref) for ref in kinds if ref)
+
+
+def _provides(controller: Controller, ref: Ref) -> bool:
+    kind = ref.kind.lower()
+    if controller.crds:
+        return any(f"{kind}{ending}.{ref.group}" in controller.crds for ending in ("s", "es"))
+    # Without its CRDs' labels we go by name: infrastructure-aws provides AWSMachine.
+    named = _PROVIDER.fullmatch(controller.provider)
+    if not (named and kind.startswith(named[2].replace("-", ""))):
+        return False
+    # An infrastructure provider also runs its cloud's hosted control planes.
+    return named[1] == "infrastructure" or ref.group.startswith(named[1].replace("-", ""))

@@ -1,0 +1,188 @@
+"""Decides whether controllers are running, from one look at their objects after another.
+
+No two machines' clocks are compared where it can be avoided. A renewal that we see proves life, and silence
+is timed on our own monotonic clock. Only the first look takes an age from the object.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from msgspec import Struct
+
+from topology.controllers.objects import ControllerDeployment, LeaderLease
+from topology.records import Controller, ControllerState, Meta, Ref, keys
+
+# A new process waits for the old Lease to run out. This is the time that it gets beyond that, to start.
+START_SECONDS = 25.0
+# So long may a controller be without a ready Pod.
+ABSENT_SECONDS = 40.0
+# Looks that are further apart than this had an outage between them.
+BLIND_AFTER = 20.0
+# The API server's times are in whole seconds, and a look takes a moment.
+_SLACK = timedelta(seconds=5)
+
+
+class Look(Struct, frozen=True):
+    """What one round of requests found."""
+
+    server_time: datetime
+    deployments: tuple[ControllerDeployment, ...]
+    leases: Mapping[str, Sequence[LeaderLease] | None]
+    """By namespace. None where we may not list them."""
+
+
+@dataclass
+class _Memory:
+    """Times are monotonic."""
+
+    lease: LeaderLease | None
+    silent_since: float
+    # It is not called down before this: it may have had no chance to renew, or we none to see it.
+    spared_until: float
+    state: ControllerState = "unknown"
+
+
+class Liveness:
+    def __init__(self) -> None:
+        self._memory: dict[Ref, _Memory] = {}
+        self._looked: float | None = None
+        self._interrupted = False
+
+    def interrupted(self) -> None:
+        """A look failed. The controllers may have lost the API server too."""
+        self._interrupted = True
+
+    def undecided_until(self) -> float | None:
+        """When another look would settle what the first could not."""
+        waiting = (each for each in self._memory.values() if each.state == "unknown")
+        return max((each.spared_until for each in waiting), default=None)
+
+    def judge(self, look: Look, now: float) -> tuple[Controller, ...]:
+        """`now` is monotonic. The result holds no age, so a renewal does not change it."""
+        blind = self._interrupted or (self._looked is not None and now - self._looked > BLIND_AFTER)
+        before, self._memory = self._memory, {}
+        self._looked, self._interrupted = now, False
+        ordered = sorted(
+            look.deployments, key=lambda each: (each.provider != keys.CORE_PROVIDER, each.provider)
+        )
+        return tuple(self._judge(each, look, before.get(each.ref), now, blind) for each in ordered)
+
+    def _judge(
+        self, deployment: ControllerDeployment, look: Look, memory: _Memory | None, now: float, blind: bool
+    ) -> Controller:
+        lease = _lease_of(deployment, look, memory.lease if memory else None)
+        since = (lease.stamped or lease.renewed) if lease else _absent_since(deployment, look)
+        if since is None:
+            return _record(deployment, "unknown", _why_unchecked(deployment, look))
+        patience = _patience(deployment, lease, since)
+        if memory is None or (memory.lease is None) != (lease is None):
+            memory = _first_sight(lease, since, look.server_time, now, patience, memory)
+        elif lease and memory.lease and lease.renewed != memory.lease.renewed:
+            # After an outage, the renewal that we see may be as old as the outage.
+            fresh = _Memory(lease, now, now, "running")
+            memory = _first_sight(lease, since, look.server_time, now, patience, memory) if blind else fresh
+        if blind:
+            memory.spared_until = max(memory.spared_until, now + patience)
+        if now - memory.silent_since > patience and memory.state != "down":
+            memory.state = "down" if now >= memory.spared_until else "unknown"
+        memory.lease = lease
+        self._memory[deployment.ref] = memory
+        if memory.state == "down":
+            return _record(deployment, "down", _why_down(deployment), since)
+        waiting = "Waiting to see its leader Lease renewed." if lease else "It has no ready Pod yet."
+        return _record(deployment, memory.state, "" if memory.state == "running" else waiting)
+
+
+def _first_sight(
+    lease: LeaderLease | None,
+    since: datetime,
+    server_time: datetime,
+    now: float,
+    patience: float,
+    earlier: _Memory | None,
+) -> _Memory:
+    age = max((server_time - since).total_seconds(), 0)
+    # An old time may only be a wrong clock. A leader renews several times in each lease, so wait for one.
+    memory = _Memory(lease, now - age, now + (min(lease.seconds / 5, 6) if lease else 0))
+    times = [each for each in (lease.stamped, lease.renewed) if each] if lease else []
+    if times and all(-_SLACK <= server_time - each <= timedelta(seconds=patience) for each in times):
+        memory.state = "running"
+    elif earlier and earlier.state == "down":
+        memory.state = "down"
+    return memory
+
+
+def _patience(deployment: ControllerDeployment, lease: LeaderLease | None, renewed: datetime) -> float:
+    """How long a silence may be a restart or a change of leader."""
+    if lease is None or not deployment.ready:
+        return ABSENT_SECONDS
+    takeover = lease.seconds + START_SECONDS
+    restarted = deployment.pods_changed is not None and deployment.pods_changed >= renewed - _SLACK
+    if restarted or deployment.replicas > 1:
+        return takeover
+    # No Pod is waiting to take over, and a leader that cannot renew for two thirds of its lease exits.
+    return min(takeover, max(ABSENT_SECONDS, lease.seconds * 2 / 3 + 5))
+
+
+def _lease_of(deployment: ControllerDeployment, look: Look, known: LeaderLease | None) -> LeaderLease | None:
+    if deployment.elects is False:
+        return None
+    namespace = deployment.ref.namespace
+    leases = [each for each in look.leases.get(namespace) or () if each.renewed]
+    found = [each for each in leases if deployment.holds(each)]
+    if deployment.elects is None:
+        # It may have been told to stop electing since, and left its Lease behind.
+        found = [each for each in found if not deployment.has_replaced(each)]
+    # A leader that steps down leaves no holder, and one on the host's network has the Node's name.
+    if not found and known:
+        found = [
+            each for each in leases if each.name == known.name and (deployment.elects or not each.holder)
+        ]
+    alone = sum(each.ref.namespace == namespace for each in look.deployments) == 1
+    if not found and deployment.elects and alone and len(leases) == 1:
+        found = leases
+    return max(found, key=lambda each: each.stamped or each.renewed or look.server_time, default=None)
+
+
+def _absent_since(deployment: ControllerDeployment, look: Look) -> datetime | None:
+    """Without a Lease, a Deployment can show that a controller is down, but not that it works."""
+    if deployment.replicas:
+        return None if deployment.ready else deployment.unavailable_since
+    replaced = any(each.provider == deployment.provider and each.replicas for each in look.deployments)
+    # Had it been moved out of the cluster, it would hold a Lease from there.
+    no_lease = deployment.elects and look.leases.get(deployment.ref.namespace) is not None
+    return deployment.written if no_lease and not replaced else None
+
+
+def _why_unchecked(deployment: ControllerDeployment, look: Look) -> str:
+    if look.leases.get(deployment.ref.namespace) is None:
+        return f"The dashboard may not list Leases in {deployment.ref.namespace}."
+    if not deployment.replicas:
+        return "It is scaled to zero and holds no leader Lease, so it may run elsewhere."
+    if deployment.elects:
+        return "None of its Pods holds a leader Lease."
+    return "It runs without leader election, so nothing shows whether it is working."
+
+
+def _why_down(deployment: ControllerDeployment) -> str:
+    if not deployment.replicas:
+        return "Its Deployment is scaled to zero."
+    if not deployment.ready:
+        return "Its Deployment has no ready Pod."
+    return "Its Pod is ready, but does not renew its leader Lease."
+
+
+def _record(
+    deployment: ControllerDeployment, state: ControllerState, reason: str, since: datetime | None = None
+) -> Controller:
+    return Controller(
+        meta=Meta(deployment.ref),
+        provider=deployment.provider,
+        version=deployment.version,
+        state=state,
+        reason=reason,
+        since=since,
+        watch_namespace=deployment.watch_namespace,
+        watch_filter=deployment.watch_filter,
+    )
