@@ -82,7 +82,10 @@ def _leases(client: Client, namespace: str) -> list[LeaderLease] | None:
 
 def _crds(client: Client, provider: str) -> tuple[str, ...]:
     try:
-        names = client.names(CRDS, label_selector=f"{keys.PROVIDER_LABEL}={provider}")
+        names = [
+            crd["metadata"]["name"]
+            for crd in client.list(CRDS, label_selector=f"{keys.PROVIDER_LABEL}={provider}")
+        ]
     except Forbidden:
         return ()
     # A provider may bring hundreds of CRDs for its cloud's own resources, which no pool refers to.
