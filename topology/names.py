@@ -2,7 +2,7 @@
 
 
 def shorten(name: str, most: int) -> str:
-    """Cuts the middle: siblings share their beginning, and differ at the end."""
+    """Cuts out the middle, because related names share a prefix and differ at the end."""
     if len(name) <= most:
         return name
     head = (most - 1) * 2 // 5

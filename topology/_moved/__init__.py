@@ -17,7 +17,7 @@ from topology._moved.table import MODULES, NAMES
 
 @functools.cache
 def _moved_names(module: str) -> dict[str, str]:
-    """An old module is the same object as its new one, so the new one answers for both."""
+    """An old module is an alias of the new module object, so one lookup serves both names."""
     rows = (names for old, names in NAMES.items() if MODULES.get(old, old) == module)
     return {old: new for names in rows for old, new in names.items()}
 

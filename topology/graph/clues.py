@@ -1,4 +1,4 @@
-"""Joins to a pool the objects that may hold the cause of its trouble."""
+"""Attaches to a pool the related objects that may explain its problems."""
 
 from collections.abc import Iterator, Sequence
 
@@ -19,11 +19,11 @@ from topology.records import (
 
 
 class Clues(Struct, frozen=True):
-    """Each rests on an optional permission, so an absence proves nothing."""
+    """Possible causes of a pool's problems. Each needs an optional permission, so it may be missing."""
 
     bootstrap_configs: dict[Ref, BootstrapConfig] = {}
     waiting_claims: dict[str, AddressClaim] = {}  # by the name of their Machine
-    warnings: dict[str, LatestWarning] = {}  # by the UID of what they are about
+    warnings: dict[str, LatestWarning] = {}  # by the UID of the object that the Event is about
 
     def bootstrap_config(self, ref: Ref | None) -> BootstrapConfig | None:
         return self.bootstrap_configs.get(ref) if ref else None
@@ -41,7 +41,7 @@ def join_clues(
     machines: Sequence[Machine],
     infra_machines: dict[str, InfraMachine],
 ) -> Clues:
-    # Every question is remembered, so none is asked about the many machines that are well.
+    # The index tracks every lookup, so skip healthy machines, which are the large majority.
     unwell = [each for each in machines if each.meta.deleted or not (each.node and each.is_true("Ready"))]
     refs = [pool.template.bootstrap, *(each.bootstrap for each in unwell)]
     configs = {each.ref: each for ref in refs if (each := lookup.one(BootstrapConfig, ref))}
@@ -58,7 +58,7 @@ def join_clues(
 
 
 def _waiting_claim(lookup: Lookup, machine: Machine) -> AddressClaim | None:
-    """By its owner's name, since the owner may be a provider's object in between that we do not watch."""
+    """Finds the claim by its owner's name, since the owner may be a provider object that we do not watch."""
     names = {machine.name, machine.infra.name if machine.infra else machine.name}
     claims = [
         claim for name in names for claim in lookup.all(AddressClaim, "claims", machine.namespace, name)

@@ -1,4 +1,4 @@
-"""Makes a tree small enough to read: alike siblings fold into one vertex, and exceptions stand alone."""
+"""Makes a tree small enough to read by grouping similar siblings. Exceptions stay separate."""
 
 from collections.abc import Callable, Container
 from datetime import datetime
@@ -14,12 +14,12 @@ MOST_QUIET_POOLS = 8
 
 
 class Look(Struct, frozen=True, gc=False):
-    """How a vertex is doing. Siblings with the same word are alike."""
+    """A vertex's displayed status. Siblings with the same `word` can be grouped."""
 
     state: str
     word: str
     problem: bool = False
-    quiet: bool = False  # nothing is happening to it
+    quiet: bool = False  # healthy and not changing
     since: datetime | None = None
     cause: str = ""
 
@@ -39,7 +39,10 @@ def only_problems(vertex: Vertex, look: LookOf) -> Vertex:
 
 
 def fold(vertex: Vertex, look: LookOf, opened: Container[str], most_quiet: int) -> Vertex:
-    """Up to `most_quiet` quiet siblings stay as they are. `opened` names the groups to unfold."""
+    """Groups similar siblings.
+
+    Up to `most_quiet` healthy ones stay separate; `opened` groups are expanded.
+    """
     if vertex.column >= Column.MACHINE:
         return vertex
     groups: dict[tuple[bool, bool, Column, str], list[Vertex]] = {}
@@ -47,7 +50,7 @@ def fold(vertex: Vertex, look: LookOf, opened: Container[str], most_quiet: int) 
         own = look(child)
         problem = own.problem or _has_problem_below(child, look)
         spent_set = child.column is Column.SET and not child.children
-        # A MachineSet with machines is never one of a crowd.
+        # Never group non-empty MachineSets.
         word = child.id if child.column is Column.SET and not spent_set else own.word
         groups.setdefault((not problem, own.quiet and not problem, child.column, word), []).append(child)
 
@@ -70,12 +73,15 @@ def fold(vertex: Vertex, look: LookOf, opened: Container[str], most_quiet: int) 
 
 
 def _group(members: list[Vertex], name: str, look: LookOf, *, may_differ: bool = False) -> Vertex:
-    """Looks like its first member. A group of machines goes on to their InfraMachines and Nodes."""
+    """A vertex for a group, drawn like its first member.
+
+    Machine groups keep their InfraMachines and Nodes.
+    """
     first = members[0]
     below = [child for each in members for child in each.children] if first.column >= Column.MACHINE else []
     alike = [each for each in below if each.column is below[0].column]
     children = (_group(alike, name, look, may_differ=True),) if alike else ()
-    # A group's own members were chosen for looking alike. Only what hangs from them can differ.
+    # A group's members share a status by construction. Only their descendants can differ.
     mixed = may_differ and len({look(each).word for each in members}) > 1
     return replace(first, children=children, attached=(), folds=len(members), group=name, mixed=mixed)
 
@@ -85,7 +91,7 @@ def _has_problem(vertex: Vertex, look: LookOf) -> bool:
 
 
 def _has_problem_below(vertex: Vertex, look: LookOf) -> bool:
-    # A machine's own look already speaks for its InfraMachine and its Node.
+    # A machine's status already includes that of its InfraMachine and its Node.
     return vertex.column < Column.MACHINE and any(
         _has_problem(each, look) for each in vertex.children + vertex.attached
     )

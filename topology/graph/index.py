@@ -26,7 +26,7 @@ _MAKES_A_CLUSTER = Cluster | Pool | MachineSet | Machine | InfraMachine | InfraP
 
 
 class Index:
-    """A join is kept until an answer that it was built from changes. Not safe across threads."""
+    """Caches each join until a record that it looked up changes. Not thread-safe."""
 
     def __init__(self, records: Iterable[Record] = ()) -> None:
         self._lookup = Lookup()
@@ -50,7 +50,9 @@ class Index:
         return [*read, *filter(self.pool, sorted(standalone))]
 
     def cluster_keys(self) -> list[ClusterKey]:
-        """Includes names that only stray objects carry; `cluster` gives None if there is nothing to show."""
+        """Includes names that only orphaned objects refer to; `cluster` returns None if there is nothing to
+        show.
+        """
         return sorted(
             {record.cluster_key for record in self.records() if isinstance(record, _MAKES_A_CLUSTER)}
         )
@@ -65,7 +67,10 @@ class Index:
         self._note(self._lookup.remove(ref), old)
 
     def take_changed(self) -> tuple[set[PoolKey], set[ClusterKey]]:
-        """What may differ since the last call, deletions included. Join each to hear of its next change."""
+        """The keys that may have changed or been deleted since the last call.
+
+        Call `pool()` or `cluster()` on each key, or later changes are not reported.
+        """
         changed = self._changed_pools, self._changed_clusters
         self._changed_pools, self._changed_clusters = set(), set()
         return changed
@@ -76,7 +81,7 @@ class Index:
             found = self._lookup.all(Pool, "pool", key)
             pool = found[0] if found else standalone_pool(self._lookup, key)
             if pool is None:
-                # What is in a pool by its label alone stands alone once that pool goes.
+                # Objects that joined a pool only by label become standalone when that pool is deleted.
                 could_be = self._lookup.all(BaseRecord, "standalone", key)
                 self._remember(key, self._lookup.asked if could_be else set())
                 return None
@@ -89,7 +94,7 @@ class Index:
         pools = [self.pool(pool.key) for pool in pools_of(self._lookup, key)]
         self._lookup.asked = asked
         joined = join_cluster(self._lookup, key, [pool for pool in pools if pool])
-        # An object that names no cluster becomes a stray when something else stops referring to it.
+        # An object with no cluster name becomes an orphan when the last reference to it is removed.
         self._remember(key, asked if joined or key.name == NO_CLUSTER else set())
         self._lookup.asked = set()
         return joined

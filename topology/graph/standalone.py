@@ -36,7 +36,7 @@ def standalone_pools_of(lookup: Lookup, cluster: ClusterKey) -> list[Pool]:
 
 
 def _unclaimed(lookup: Lookup, records: list[BaseRecord]) -> list[BaseRecord]:
-    """What has no owner yet belongs to the pool that its label names, if there is one."""
+    """An object with no owner yet belongs to the pool that its label names, if that pool exists."""
 
     def claimed(record: BaseRecord) -> bool:
         labels = record.meta.labels
@@ -51,7 +51,7 @@ def _unclaimed(lookup: Lookup, records: list[BaseRecord]) -> list[BaseRecord]:
 
 
 def _pool_of(machines: list[Machine], key: PoolKey) -> Pool:
-    """No object says how many are wanted, so those that are staying are."""
+    """No object holds a desired count, so use the number of machines that are not being deleted."""
     first = machines[0]
     owner = next((each for each in first.meta.owners if each.kind.lower() == key.kind), None)
     staying = [each for each in machines if not each.deleting]

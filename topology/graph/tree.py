@@ -23,14 +23,14 @@ class Column(IntEnum):
 class Vertex(Struct, frozen=True, gc=False):
     ref: Ref
     column: Column
-    record: Record | None = None  # None where we know only the reference
+    record: Record | None = None  # None if only the reference is known
     pool: PoolKey | None = None
     children: tuple["Vertex", ...] = ()
     attached: tuple["Vertex", ...] = ()  # drawn beneath it: the infrastructure pool, the bootstrap config
     orphan: bool = False
-    folds: int = 0  # how many objects this stands for, if it is a group
+    folds: int = 0  # the number of objects in the group, if this is one
     group: str = ""  # names that group in URLs
-    mixed: bool = False  # its members do not all look alike
+    mixed: bool = False  # its members' statuses differ
 
     @property
     def id(self) -> str:

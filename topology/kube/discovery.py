@@ -49,7 +49,7 @@ class Resource(msgspec.Struct, frozen=True):
 
 
 class Discovery:
-    """Needs no permission beyond signing in. CRDs are consulted only where we may read them."""
+    """Needs no RBAC permission. CRDs are read only if that is allowed."""
 
     def __init__(self, fetch: Callable[[str, str], dict[str, Any]]) -> None:
         self._request = fetch
@@ -148,7 +148,7 @@ class Discovery:
             return {}
 
     def _fetch(self, path: str, accept: str) -> dict[str, Any]:
-        """Dozens of watches start together and ask the same things, so they share one request."""
+        """Dozens of watches start together and need the same documents, so they share one request."""
         mine: Future[dict[str, Any]] = Future()
         shared = self._in_flight.setdefault((path, accept), mine)
         if shared is mine:

@@ -1,4 +1,4 @@
-"""A set of Redis writes that lands whole, and only while its author holds the lease."""
+"""A set of Redis writes that is applied atomically, and only while the writer holds the lease."""
 
 from collections.abc import Collection, Mapping
 
@@ -56,7 +56,7 @@ class Batch:
     def commit(
         self, lease: Lease, *, onto: int | None = None, contact_age: float | None = None, alive: bool = True
     ) -> bool:
-        """False, with nothing written, if the lease is not ours or the stored revision is not `onto`.
+        """Returns False, and writes nothing, if the lease is not ours or the stored revision is not `onto`.
 
         Times are stamped by Redis, so that the clocks of workers and web servers need not agree.
         """

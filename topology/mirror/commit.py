@@ -1,4 +1,4 @@
-"""The one event that the mirror gives out: what a commit changed, after it has landed in Redis."""
+"""The event that the mirror publishes after each commit to Redis, listing what changed."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -14,7 +14,7 @@ Records = TypeVar("Records", PoolRecords, ClusterRecords)
 
 class Snapshot(Struct, Generic[Records], frozen=True):
     records: Records
-    summary: Any  # whatever the writer's function gave, or None if that raised
+    summary: Any  # the result of the writer's summary function, or None if that raised
 
 
 class Transition(Struct, Generic[Records], frozen=True):
@@ -23,10 +23,10 @@ class Transition(Struct, Generic[Records], frozen=True):
 
 
 class Commit(Struct, frozen=True, kw_only=True):
-    """One comes with every tick, even if nothing changed or nothing could be committed."""
+    """Published on every tick, even if nothing changed or nothing could be committed."""
 
     at: datetime
-    live: bool  # False while the records may be out of date, or Redis is away
+    live: bool  # False while the records may be out of date, or Redis is unreachable
     pools: dict[PoolKey, Transition[PoolRecords]] = {}  # those whose records or summary changed
     clusters: dict[ClusterKey, Transition[ClusterRecords]] = {}
     rechecked: dict[PoolKey, Snapshot[PoolRecords]] = {}  # summarised again as time passed, with no change

@@ -60,7 +60,7 @@ class Tables:
             rows = {} if whole else have.by_holder
             if names:
                 decoded = msgspec.json.decode(b"[%s]" % values, type=list[shape])  # type: ignore[valid-type]
-                # A new dict, because other threads may be going through the old one.
+                # A new dict, because other threads may be iterating over the old one.
                 rows = rows | dict(zip(map(holder_named, names.decode().split("\n")), decoded, strict=True))
                 if whole or len(rows) != len(have.by_holder):
                     rows = {holder: rows[holder] for holder in sorted(rows)}
@@ -87,7 +87,7 @@ class _Copy:
         self._refs: dict[bytes, Ref] = {}
 
     def update(self, digest: bytes, summary: bytes, values: list[bytes]) -> Joined | None:
-        # Many requests arrive together after a change. One does the work, and the rest find it done.
+        # Many requests arrive together after a change. The first decodes, and the rest reuse its result.
         with self._lock:
             if not self.joined or self.joined.digest != digest.decode():
                 added = {value: unpack(value) for value in values if value not in self._refs}
@@ -103,7 +103,7 @@ class _Copy:
 
 
 class Holders:
-    """The pools and clusters that were looked at last."""
+    """A cache of the most recently read pools and clusters."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

@@ -1,4 +1,4 @@
-"""One kind's objects on their way to the writer, and how far they can be trusted just now."""
+"""Passes one kind's objects to the writer, and tracks how current they are."""
 
 import threading
 import time
@@ -12,8 +12,8 @@ from topology.mirror.stream import SHORTEST_WATCH
 from topology.mirror.writer import Writer
 from topology.records import Record, Ref
 
-# A starting API server answers 403 and 404 for a moment, and a permission may be revoked by mistake.
-# Until these have passed we keep what we knew, as stale; after that the kind is simply unseen.
+# A starting API server answers 403 and 404 for a moment, and a permission may be revoked by mistake. For this
+# long the old records are kept as stale; after that the kind is reported as unseen.
 KEEP_WHEN_FORBIDDEN = 600.0
 KEEP_WHEN_NOT_INSTALLED = 30.0
 
@@ -34,7 +34,7 @@ class FeedStatus(msgspec.Struct, frozen=True):
     error: KubeError | None
     failing_for: float
     behind: float | None
-    """Seconds for which changes may have been missed: 0 while watching, None if we never heard."""
+    """Seconds for which changes may have been missed: 0 while watching, None before the first contact."""
     listing: bool = False
     """A list is arriving, which at ten thousand machines takes most of a minute."""
 
@@ -44,7 +44,7 @@ class FeedStatus(msgspec.Struct, frozen=True):
 
 
 class Feed:
-    """A stream's sink. Records go to the writer before the condition changes, so they are never behind it."""
+    """A stream's sink. Records reach the writer before the status changes, so the status is never ahead."""
 
     def __init__(self, writer: Writer) -> None:
         self._writer = writer
@@ -103,7 +103,7 @@ class Feed:
                 self._error = error
 
     def adopt(self, records: Iterable[Record]) -> None:
-        """Stand an earlier writer's records in for a list that we cannot get."""
+        """If listing fails, use the records already in Redis."""
         with self._lock:
             if not self._listed:
                 by_ref = {record.meta.ref: record for record in records}
@@ -125,12 +125,14 @@ class Feed:
         with self._lock:
             if self._was_served(now):
                 return FeedStatus(self._listed, bool(self._refs), None, 0.0, 0.0)
-            # What went wrong before a first list that is now arriving no longer matters.
+            # Once the first list starts to arrive, earlier errors no longer matter.
             error = None if self._listing and not self._listed else self._error
             failing_for = now - self._failing_since if error else 0.0
             behind = None if self._heard is None else now - self._heard
             return FeedStatus(self._listed, bool(self._refs), error, failing_for, behind, self._listing)
 
     def _was_served(self, now: float) -> bool:
-        """A server can accept a watch and send only an error, so after a failure it must hold a while."""
+        """A server can accept a watch and send only an error, so after a failure a watch must stay open a
+        while.
+        """
         return self._opened is not None and (self._error is None or now - self._opened >= SHORTEST_WATCH)

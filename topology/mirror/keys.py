@@ -79,5 +79,5 @@ def place(namespace: str, kind: str, name: str) -> str:
 
 
 def turn(job: str) -> str:
-    """String that expires: some worker has started this job lately."""
+    """String that expires: set when a worker starts this periodic job."""
     return f"{PREFIX}turn:{job}"

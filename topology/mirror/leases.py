@@ -1,4 +1,4 @@
-"""How workers share the work: a lease per management cluster, a roll call, and turns at periodic jobs."""
+"""How workers share work: a lease per management cluster, a list of live workers, and periodic job turns."""
 
 import secrets
 import time
@@ -9,7 +9,7 @@ from redis import Redis
 from topology.mirror import keys
 from topology.mirror.keys import Keys
 
-# With a second each for the prompt and the pickup, a standby takes over in about ten seconds.
+# The task takes about a second to be sent and another to start, so a standby takes over in about 10 s.
 LEASE_MS = 8_000
 RENEW_EVERY = 1.0
 WORKER_GONE_AFTER_MS = 5_000
@@ -35,9 +35,10 @@ class LeaseLost(Exception):
 
 
 class Lease:
-    """Holding it is not enough to write: a frozen holder wakes up believing that it still does.
+    """The right to write one management cluster.
 
-    Each commit therefore presents the token again, inside Redis.
+    A worker that was frozen may wrongly believe that it still holds the lease, so every commit checks the
+    token again inside Redis.
     """
 
     def __init__(self, redis: Redis, management: str) -> None:
@@ -53,7 +54,10 @@ class Lease:
         return held
 
     def keep(self) -> None:
-        """Cheap enough for a tight loop. Only the writer's thread calls it, so a stuck one is replaced."""
+        """Renews the lease.
+
+        Cheap to call often. Only the writer's thread calls it, so a stuck writer loses it.
+        """
         if time.monotonic() - self._renewed >= RENEW_EVERY and not self.acquire():
             raise LeaseLost
 
@@ -67,7 +71,7 @@ def unleased(redis: Redis, managements: Sequence[str]) -> list[str]:
 
 
 def check_in(redis: Redis, worker: str) -> int:
-    """Say that this worker is alive, and learn how many are."""
+    """Record that this worker is alive, and return the number of live workers."""
     return int(redis.eval(_CHECK_IN, 1, keys.WORKERS, worker, WORKER_GONE_AFTER_MS))
 
 

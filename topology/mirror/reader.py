@@ -1,6 +1,6 @@
 """What pages and the API read. A call is one Redis round trip (`cluster`: two), however large the fleet.
 
-If Redis cannot be reached, RedisError is raised: no answer is better than an empty fleet.
+If Redis cannot be reached, RedisError is raised: an error is safer than showing an empty fleet.
 """
 
 import time
@@ -21,7 +21,7 @@ from topology.records import ClusterClass, ClusterKey, PoolKey
 
 __all__ = ["ClusterData", "Found", "Hit", "ManagementStatus", "MirrorReader", "PoolData", "Summaries"]
 
-# For so long, a management cluster that Redis knows nothing of is taken to be starting.
+# For this long, a management cluster that is missing from Redis is assumed to be starting.
 WAIT_FOR_WORKER = 15.0
 
 P = TypeVar("P")
@@ -68,7 +68,7 @@ class MirrorReader:
         return self._execute(self._redis.pipeline(), self.managements)[0]
 
     def status(self, management: str) -> ManagementStatus | None:
-        """Where a lookup gives None, this tells "no such thing" from "we have no data"."""
+        """When a lookup returns None, the status says whether the object is absent or the data is missing."""
         if management not in self.managements:
             return None
         return self._execute(self._redis.pipeline(), [management])[0][0]
@@ -122,7 +122,10 @@ class MirrorReader:
         )
 
     def locate(self, management: str, namespace: str, kind: str, name: str) -> PoolKey | ClusterKey | None:
-        """The pool that holds an object, or its cluster if it is shared or an orphan. Any case of kind."""
+        """The pool that holds an object, or its cluster if it is shared or an orphan.
+
+        The kind is case-insensitive.
+        """
         if management not in self.managements:
             return None
         found: Any = self._redis.hget(Keys(management).places, place(namespace, kind, name))

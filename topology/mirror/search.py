@@ -26,7 +26,7 @@ class SearchEntry(msgspec.Struct, frozen=True, array_like=True, gc=False):
     kind: str
     name: str
     terms: tuple[str, ...] = ()
-    """Everything it answers to besides its name."""
+    """Other strings that find it, besides its name."""
 
 
 class Row(msgspec.Struct, frozen=True, array_like=True, dict=True):
@@ -42,7 +42,7 @@ class Row(msgspec.Struct, frozen=True, array_like=True, dict=True):
 
     @functools.cached_property
     def text(self) -> str:
-        """To rule out the whole row in one look."""
+        """All of the row's terms in one string, so that one test can rule the row out."""
         return "".join(self.lines)
 
 
@@ -53,7 +53,7 @@ class Hit(msgspec.Struct, frozen=True):
     name: str
     cluster: str
     pool: PoolKey | None
-    """The pool that holds it, or is it. None for a cluster, and for a machine that is in no pool."""
+    """The pool that contains it, or the pool itself. None for a cluster, and for a machine in no pool."""
     matched: str
     """The name, address or ID that matched."""
     exact: bool
@@ -99,7 +99,7 @@ def _infra_machine(infra: InfraMachine) -> SearchEntry:
 
 
 def _instances(records: PoolRecords) -> Iterator[SearchEntry]:
-    """Only a Node can say which provider ID goes with which Node name. Without one they stay apart."""
+    """Only a Node links a provider ID to a Node name. Without Nodes, the two are separate entries."""
     provider_ids = records.pool.provider_ids or (
         records.infra_pool.provider_ids if records.infra_pool else ()
     )
@@ -125,7 +125,7 @@ def _entry(kind: str, name: str, terms: Iterable[str]) -> SearchEntry:
 
 
 def needle(text: str) -> str:
-    """Drops what comes along in a paste: quotes, spaces, a scrape target's port, kubectl's `node/`."""
+    """Cleans up pasted text: quotes, spaces, a scrape target's port, kubectl's `node/`."""
     if len(text) > MAX_QUERY:
         return ""
     text = " ".join(text.lower().split())
@@ -145,7 +145,7 @@ def find(text: str, rows: Iterable[tuple[str, Holder, Row]], limit: int) -> Foun
         for at, line in enumerate(row.lines):
             if text in line:
                 rank = 0 if whole in line else 1 if start in line else 2
-                # Every machine's name holds its pool's, so pools and clusters go before machines.
+                # Machine names contain their pool's name, so rank pools and clusters before machines.
                 inside = at > 0 or row.entries[0].kind == "Machine"
                 matches.append(
                     (rank, inside, row.entries[at].name, len(matches), management, holder, row, at)

@@ -23,7 +23,7 @@ from topology.records import ClusterClass, ClusterKey, Meta, PoolKey, Record, Re
 log = logging.getLogger(__name__)
 
 RESUMMARISE_AFTER = timedelta(seconds=10)
-# Spent on that in one commit at most, so that a fresh change never queues behind the whole fleet.
+# The most time that one commit spends on that, so that a new change never waits for the whole fleet.
 RESUMMARISE_BUDGET = 0.1
 HEARTBEAT_SECONDS = 1.0
 MAX_UNREADABLE_REPORTED = 100
@@ -61,7 +61,7 @@ class Writer:
         self._summarise_stale = summarise_stale or summarise
         self._summarise_cluster = summarise_cluster
         self._lock = threading.Lock()
-        # Keyed, so that a busy object costs one entry however long Redis is away.
+        # Keyed by object, so that a busy object costs one entry however long Redis is down.
         self._inbox: dict[Ref, Record | None] = {}
         self._store: Store | None = None
         self._live = False
@@ -79,7 +79,7 @@ class Writer:
         self.apply(removed=[ref])
 
     def apply(self, records: Iterable[Record] = (), removed: Iterable[Ref] = ()) -> None:
-        """These all land in the same commit."""
+        """Queues changes that must all be in the same commit."""
         changes: dict[Ref, Record | None] = dict.fromkeys(removed)
         changes.update((record.meta.ref, record) for record in records)
         with self._lock:
@@ -91,7 +91,7 @@ class Writer:
         return list(self.index.records())
 
     def announce(self, report: Report) -> None:
-        """Say how things stand without touching the data, as before the first list is complete."""
+        """Store the status without changing the data, as is needed before the first list is complete."""
         self.lease.keep()
         encoded = msgspec.json.encode(report)
         if self._has_news(encoded):
@@ -115,7 +115,7 @@ class Writer:
         # Until this commit lands we cannot say what Redis holds.
         store, self._store = self._store, None
         store = self._save_changed(store, now)
-        # On stale records, a finding such as "stuck for 20 minutes" would be an invention.
+        # Stale records are not summarised again: a finding such as "stuck for 20 minutes" could be false.
         if resummarise_all or not report.problem:
             self._resummarise(store, now, everything=resummarise_all)
 
@@ -123,7 +123,8 @@ class Writer:
         encoded = msgspec.json.encode(msgspec.structs.replace(report, unreadable=tuple(unreadable)))
         if store.pending or self._has_news(encoded):
             if not store.commit(encoded, contact_age):
-                # Redis was flushed or rolled back, or we were away. Start again from what is there.
+                # Redis was flushed or rolled back, or this worker was paused. Start again from what Redis
+                # holds.
                 if not self.lease.acquire():
                     raise LeaseLost
                 return
@@ -132,11 +133,11 @@ class Writer:
         self._tell(self._take_commit(now))
 
     def skip(self, now: datetime) -> None:
-        """Tell the listeners that time has passed with nothing to commit to, or nothing to commit yet."""
+        """Notify the listeners of a tick with no commit: Redis is down, or the first list is incomplete."""
         self._tell(Commit(at=now, live=False))
 
     def resign(self) -> None:
-        """Mark the data stale at once, and let another worker in."""
+        """Mark the data stale at once, and release the lease for another worker."""
         Batch().commit(self.lease, alive=False)
         self.lease.release()
 
@@ -212,7 +213,7 @@ class Writer:
             else:
                 summary = self._summarise_cluster(joined, now)
         except Exception as error:
-            # Its last summary may be green and wrong, so it goes. The other pools carry on.
+            # Drop its last summary, which may wrongly say healthy. Other pools are not affected.
             if not failed_before:
                 log.exception("Could not summarise %s", name_of(holder))
             self._unreadable[holder] = _unsummarised(joined, error)

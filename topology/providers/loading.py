@@ -74,7 +74,7 @@ def _entries(path: Path) -> list[object]:
 
 
 def _tidied(entry: object) -> object:
-    """Accepts what can mean only one thing: an empty key, a bare no, a path without a list."""
+    """Normalises unambiguous shorthand: an empty key, an unquoted `no`, a single path in place of a list."""
     if not isinstance(entry, dict):
         return entry
     entry = {key: value for key, value in entry.items() if value is not None}

@@ -1,6 +1,7 @@
 """Where providers keep facts about a single machine or machine template.
 
-Core Cluster API runs such machines, so no behaviour hangs on these paths, and one list serves every provider.
+Core Cluster API runs such machines, so no behaviour depends on these paths, and one list serves every
+provider.
 """
 
 import re

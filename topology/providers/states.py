@@ -1,8 +1,8 @@
-"""Providers' own words for what an instance or a pool is doing, reduced to a few of ours."""
+"""Maps each provider's state names for instances and pools to a few common ones."""
 
 from typing import Literal
 
-# `ending` is on its way out, `ended` is gone for good, and `stopped` still exists, powered off.
+# `ending` is shutting down, `ended` is terminated, and `stopped` still exists, powered off.
 Lifecycle = Literal["running", "failed", "ending", "ended", "stopped", "other"]
 
 _LIFECYCLES: dict[str, Lifecycle] = {
@@ -18,7 +18,7 @@ _LIFECYCLES: dict[str, Lifecycle] = {
     "stopped": "stopped",
 }
 
-# Conditions that are True while the provider is at work, so False is no complaint.
+# Conditions that are True while the provider is working, so False is not a problem.
 BUSY_CONDITIONS = frozenset(
     {
         "EKSControlPlaneCreating",

@@ -44,7 +44,11 @@ def _without_renewed(section: Any) -> Any:
 
 
 def _edited(raw: Raw) -> datetime | None:
-    """A manager's time moves with any field that it owns, so only one that owns settings alone can tell."""
+    """When the settings were last edited.
+
+    A field manager's time changes with any field that it owns, so only managers that own nothing but settings
+    are used.
+    """
     times = []
     for entry in items(raw, "metadata.managedFields"):
         spec, metadata = mapping(entry, "fieldsV1.f:spec"), mapping(entry, "fieldsV1.f:metadata")

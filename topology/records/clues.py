@@ -1,4 +1,4 @@
-"""Objects that no pool needs, but that often hold the cause of its trouble."""
+"""Optional objects that often explain a pool's problems."""
 
 from datetime import datetime
 

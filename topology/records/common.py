@@ -95,7 +95,10 @@ def read_meta(raw: Raw) -> Meta:
 
 
 def _annotated_at(metadata: Raw, key: str, value: str) -> datetime | None:
-    """From the value if it is a time (ours and the autoscaler's are), else from its manager's last write."""
+    """When an annotation was set: its value if that is a time, else its field manager's last write.
+
+    Our own annotations and the autoscaler's hold times.
+    """
     if written := parse_time(value):
         return written
     try:
@@ -194,7 +197,7 @@ def read_strategy(spec: Raw) -> Strategy:
 
 
 def read_replicas(spec: Raw) -> int | None:
-    """Strict, unlike most fields: taking a garbled count for an unset one would mislead every decision."""
+    """Strict, unlike most fields: reading a malformed count as unset would mislead every decision."""
     replicas = number(spec, "replicas")
     if (replicas is None and get(spec, "replicas") is not None) or (replicas or 0) < 0:
         raise ValueError("spec.replicas is not a whole number of zero or more")

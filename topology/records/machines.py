@@ -74,7 +74,7 @@ def node_ref(namespace: str, cluster: str, name: str) -> Ref:
 
 
 def read_node(raw: Raw, namespace: str, cluster: str) -> Node:
-    """Leaves out heartbeats and the resourceVersion, so that a Node which merely reports in is unchanged."""
+    """Omits heartbeats and the resourceVersion, so that a heartbeat alone does not change the record."""
     labels = text_map(raw, "metadata.labels")
     cordons = [
         taint for taint in items(raw, "spec.taints") if taint.get("key") == "node.kubernetes.io/unschedulable"

@@ -9,7 +9,7 @@ from topology.records.base import GitOps, Sizer, Writer
 from topology.records.raw import Raw, get, items, mapping, text, text_map, time
 
 LAST_APPLIED = "last-applied"
-"""Stands in as the manager of the fields in a client-side apply's saved copy, which outlives ownership."""
+"""A made-up manager name for the fields in client-side apply's saved copy, which outlives field ownership."""
 
 _RANCHER = "provisioning.cattle.io/"
 _KARPENTER = "node.cluster.x-k8s.io/karpenter-member"

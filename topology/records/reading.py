@@ -1,4 +1,4 @@
-"""Picks the reader for an object, and says which further kinds its references call for."""
+"""Picks the reader for an object, and lists the other kinds that its references require."""
 
 from collections.abc import Callable, Iterator
 from enum import StrEnum
@@ -15,7 +15,7 @@ from topology.records.types import Cluster, InfraPool, Machine, MachineSet, Pool
 
 
 class KindRole(StrEnum):
-    """What a provider's kind is to Cluster API. Only the reference to it can say for sure."""
+    """The role of a provider's kind in Cluster API. Only a reference to the kind shows it for certain."""
 
     CONTROL_PLANE = "control plane"
     INFRA_CLUSTER = "infrastructure cluster"
@@ -60,7 +60,7 @@ def guess_role(kind: str) -> KindRole | None:
 
 
 def read(raw: Raw, role: KindRole | None = None, profiles: Profiles = BUILT_IN) -> Record:
-    """Never raises. Without a role, a provider's kind is told by its name."""
+    """Converts a raw object to a record, and never raises. With no role, guesses it from the kind's name."""
     kind = group_of(text(raw, "apiVersion")), text(raw, "kind")
     catalog = catalog_of(profiles)
     role = role or (KindRole.CONTROL_PLANE if kind in catalog.control_planes else guess_role(kind[1]))

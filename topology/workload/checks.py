@@ -8,7 +8,7 @@ SECONDS = 5.0
 
 
 def problem_with(sources: Sources, namespace: str, cluster: str) -> str:
-    """Why we cannot read it, naming every missing permission; or nothing."""
+    """Why the cluster cannot be read, naming every missing permission. Empty if it can be read."""
     missing = []
     try:
         client = sources.connect(namespace, cluster).with_timeout(SECONDS)

@@ -23,7 +23,7 @@ MAX_REPLY_BYTES = 32 * 1024 * 1024
 
 
 class WorkloadUnreadable(KubeError):
-    """We refuse this credential or this reply. The message is our own."""
+    """We rejected this credential or reply. The message never quotes the server."""
 
 
 class WorkloadClient(Client):
@@ -49,7 +49,7 @@ class _ReadOnlyTransport(Transport):
         return urllib3.HTTPResponse(body, response.headers, response.status, decode_content=False)
 
     def _read(self, response: urllib3.BaseHTTPResponse, deadline: float) -> bytes:
-        """The worker serves every cluster, so one of them must not fill its memory or drip for ever."""
+        """Limits size and time: one worker serves every cluster, and one reply must not exhaust or stall it."""
         body = bytearray()
         try:
             while chunk := response.read1(256 * 1024, decode_content=True):
@@ -68,7 +68,10 @@ class _ReadOnlyTransport(Transport):
 
 
 def explain(error: Exception, wanted: str) -> str:
-    """Why we could not do `wanted`, such as "list Nodes". The server's words could quote the credential."""
+    """Why `wanted`, such as "list Nodes", failed.
+
+    Omits the server's message, which may quote the credential.
+    """
     if isinstance(error, WorkloadUnreadable | Unreachable | Unauthorized):
         return error.message
     if isinstance(error, Forbidden):

@@ -30,7 +30,7 @@ class PodFate(msgspec.Struct, frozen=True):
 
 
 class Surroundings(msgspec.Struct, frozen=True):
-    """What else in the workload cluster bears on a drain."""
+    """The other objects in the workload cluster that affect a drain."""
 
     budgets: Sequence[Budget] = ()
     daemon_sets: frozenset[str] = frozenset()

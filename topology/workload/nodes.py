@@ -12,7 +12,7 @@ REVIEW_EVERY = 1.0
 
 
 class WorkloadNodes:
-    """Used by the writer's thread alone, which it never makes wait for a workload cluster."""
+    """Used only by the writer's thread, and never blocks it on a workload cluster."""
 
     def __init__(self, sources: Sources) -> None:
         self._sources = sources
@@ -48,5 +48,5 @@ def needs_nodes(records: PoolRecords) -> bool:
         return False
     if any(kind.reason == "syncing" for kind in records.unseen):
         return False
-    # A provider names its kind of Machine only once it has looked at the pool, so a new pool must wait.
+    # A provider reports its Machine kind only after its first reconcile, so wait for that on a new pool.
     return bool(records.pool.provider_ids) or (records.infra_pool is not None and records.infra_pool.ready)

@@ -28,7 +28,10 @@ def parse_workloads(choices: Sequence[str]) -> dict[str, dict[tuple[str, str], s
 
 
 class Sources(msgspec.Struct, frozen=True):
-    """The ways into one management cluster's workload clusters. A context wins over a Secret."""
+    """How to connect to one management cluster's workload clusters.
+
+    A context takes priority over a Secret.
+    """
 
     management: Callable[[], Client]
     contexts: Mapping[tuple[str, str], str] = {}
@@ -53,5 +56,5 @@ class Sources(msgspec.Struct, frozen=True):
 
 @functools.cache
 def _context_client(kubeconfig: str, context: str) -> WorkloadClient:
-    """Kept, because a credential plugin can take most of the time that a drain preview has."""
+    """Cached, because a credential plugin can use most of a drain preview's time limit."""
     return WorkloadClient(load_connections(kubeconfig, [f"workload={context}"])[0])
