@@ -1,4 +1,4 @@
-"""The thread that stands between the mirror and SQL. What it cannot write now, it writes later."""
+"""Writes to SQL on its own thread, so that the mirror never waits. Failed writes are retried."""
 
 import logging
 import threading
@@ -62,7 +62,7 @@ class BackgroundWriter(ABC, Generic[Loaded, Rows]):
         self._wake.set()
 
     def work(self) -> None:
-        """Loads, or writes whatever waits. If that raises, all of it still waits."""
+        """Loads stored state, or writes the queued batches. If that raises, they stay queued."""
         if self.stored is None:
             self.stored = self.load()
         with self._lock:

@@ -49,7 +49,7 @@ def _choices() -> dict[str, str]:
     return _named(str(settings.KUBECONFIG or ""), tuple(settings.CONTEXTS))
 
 
-# Named once, so that `kubectl config use-context` cannot move a running dashboard to another cluster.
+# Cached, so that `kubectl config use-context` cannot move a running dashboard to another cluster.
 _named = functools.cache(name_contexts)
 _reader = functools.cache(MirrorReader)
 _profiles = functools.cache(load_profiles)
@@ -70,7 +70,7 @@ def _redis(url: str) -> Redis:
         timeout=REDIS_TIMEOUT,
         socket_timeout=REDIS_TIMEOUT,
         socket_connect_timeout=REDIS_TIMEOUT,
-        # Once, for a pooled connection that a restart has closed. A page must not wait out a longer fault.
+        # Retry once, for a pooled connection that a restart closed. A page must not wait out a longer outage.
         retry=Retry(NoBackoff(), 1, supported_errors=(ConnectionError,)),
     )
     return Redis(connection_pool=pool)

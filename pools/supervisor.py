@@ -1,4 +1,4 @@
-"""A thread in every worker that prompts the work that is due. Celery beat would have no failover."""
+"""A thread in every worker that sends the tasks that are due. Celery beat would have no failover."""
 
 import contextlib
 import logging
@@ -27,10 +27,10 @@ PERIODIC = [
 ]
 TICK = 0.5
 PROMPT_EVERY = 1.0
-# A worker is prompted for no further runs of a periodic task than this, so a slow one cannot take every slot.
+# The most runs of one periodic task in a worker, so that a slow task cannot take every slot.
 RUNS_AT_ONCE = 3
 SHORT_TASK_SLOTS = RUNS_AT_ONCE * len(PERIODIC) + 4
-# A handover costs a relist, so a new worker must have stayed this long to be given a share.
+# A handover costs a relist, so a new worker gets a share only after it has been up this long.
 REBALANCE_AFTER = 10.0
 # A management cluster that has been unleased for so long goes to any worker, whatever its share.
 TAKE_ANY_AFTER = 4.0
@@ -39,12 +39,12 @@ _last_tick = time.monotonic()
 
 
 def seconds_since_tick() -> float:
-    """For the liveness probe. A pass that finds Redis away still counts."""
+    """For the liveness probe. A pass that cannot reach Redis still counts."""
     return time.monotonic() - _last_tick
 
 
 class Slots:
-    """The mirrors that this worker runs, held to its fair share."""
+    """The mirrors that this worker runs, limited to its fair share."""
 
     def __init__(self) -> None:
         self.share = 0
@@ -128,7 +128,7 @@ class Supervisor(threading.Thread):
             slots.shed_one()
         for name in unleased:
             if leases.take_turn(redis, f"mirror:{name}", PROMPT_EVERY):
-                # No expiry: a late prompt is harmless, and expiry would depend on the workers' clocks.
+                # No expiry: a late message is harmless, and expiry would depend on the workers' clocks.
                 self._app.send_task(MIRROR_TASK, [name])
 
     def prompt_periodic_tasks(self) -> None:

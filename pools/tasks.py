@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 @shared_task(name=supervisor.MIRROR_TASK)  # type: ignore[untyped-decorator]
 def mirror_management(management: str) -> None:
-    """The message is only a prompt. The lease decides who mirrors, so a duplicate ends at once."""
+    """Mirrors a management cluster if it can take the lease, so a duplicate message returns at once."""
     if management not in management_names():
         return
     with supervisor.slots.claim(management) as stop:

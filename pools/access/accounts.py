@@ -1,4 +1,4 @@
-"""Making accounts, and making sure that one of them can still administer the rest."""
+"""Creates accounts, and ensures that at least one admin always remains."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

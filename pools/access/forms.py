@@ -78,7 +78,8 @@ class TokenForm(PermitForm):
             check_name(name)
         except ValueError as error:
             raise forms.ValidationError(str(error)) from None
-        # A name is an identity in the log and to RBAC. Reusing one's own is how a token is rotated.
+        # A token's name identifies it in the log and to RBAC. An admin may reuse a name in scope, to rotate a
+        # token.
         if not all(self.admin.administers(token.scope) for token in Token.objects.filter(name=name)):
             raise forms.ValidationError("That name is not available. Choose another.")
         return name

@@ -4,7 +4,7 @@ from django.conf import settings
 
 from pools.access.principal import Principal
 
-# Admins of a single namespace choose token names, so a token must never be able to pass for a person.
+# Namespace admins choose token names, so the prefix stops a token from impersonating a person.
 TOKEN_PREFIX = "capi-dashboard:token:"
 
 
@@ -26,5 +26,5 @@ def identity_of(principal: Principal) -> tuple[str, tuple[str, ...]]:
 
 
 def _may_send(name: str) -> bool:
-    # HTTP drops the space around a header's value, which would turn " system:masters" into the real thing.
+    # HTTP strips spaces around a header's value, which would turn " system:masters" into "system:masters".
     return name.isprintable() and name == name.strip() and not name.lower().startswith("system:")

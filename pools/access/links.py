@@ -1,4 +1,4 @@
-"""One-time sign-in links: the first way in, invitations and password resets."""
+"""One-time sign-in links, for the first admin, invitations and password resets."""
 
 from datetime import timedelta
 
@@ -17,9 +17,9 @@ LIFETIME = timedelta(hours=24)
 
 @transaction.atomic
 def create_login_link(name: str = "admin") -> str:
-    """The path of a link for an admin of everything, who is made, enabled or promoted as needed.
+    """The path of a sign-in link for a fleet-wide admin, who is created, enabled or promoted as needed.
 
-    Raises ValueError for a bad name. This is for the command line: whoever has that has the database too.
+    Raises ValueError for a bad name. Only for the command line, whose user can already edit the database.
     """
     user = User.objects.filter(username__iexact=name).first() or create_account(name)
     User.objects.filter(pk=user.pk).update(is_active=True)
@@ -44,6 +44,6 @@ def find_link(secret: str) -> LoginLink | None:
 
 
 def spend_link(link: LoginLink) -> bool:
-    """Of two requests that race for one link, only the one that deletes the row gets in."""
+    """Uses up a link. If two requests race for it, only the one that deletes the row signs in."""
     deleted, _ = LoginLink.objects.filter(pk=link.pk).delete()
     return deleted > 0

@@ -22,7 +22,7 @@ class Principal(msgspec.Struct, frozen=True):
 
     @property
     def fingerprint(self) -> str:
-        """Changes when the permits do, so that a live page is drawn again."""
+        """Changes when the permits do, so that live pages are rendered again."""
         return hashlib.sha256(msgspec.json.encode(self.permits)).hexdigest()[:12]
 
     @property
@@ -76,7 +76,7 @@ def principal_of(request: HttpRequest) -> Principal:
 
 
 def load_principal(principal_id: str) -> Principal | None:
-    """A caller's present permits, or None once the account is disabled or the token is dead."""
+    """A caller's current permits, or None if the account is disabled or the token is no longer valid."""
     kind, _, key = principal_id.partition(":")
     if kind == "user":
         user = User.objects.select_related("membership").filter(pk=key, is_active=True).first()

@@ -64,7 +64,7 @@ EVERYTHING = Scope()
 
 
 class Permit(msgspec.Struct, frozen=True, order=True):
-    """A role in a scope, however it was come by."""
+    """A role in a scope, from any source."""
 
     role: Role
     scope: Scope = EVERYTHING

@@ -31,7 +31,7 @@ def note(action: Action, code: str, message: str, by: str = "") -> None:
 
 
 def report(action: Action, message: str) -> None:
-    """Say how an open action stands."""
+    """Record an open action's progress."""
     if message != action.outcome:
         update(action, outcome=message)
         if action.timeline.filter(code="progress").count() < MAX_PROGRESS_ENTRIES:

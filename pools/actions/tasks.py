@@ -1,4 +1,4 @@
-"""The worker's part: verifying, rolling pools, and picking up after a crash. SQL says what is due."""
+"""Worker tasks: verifying actions, rolling pools, and recovering from crashes. SQL says what is due."""
 
 import logging
 import time
@@ -24,7 +24,7 @@ _quiet_until = 0.0
 
 @shared_task(ignore_result=True)  # type: ignore[untyped-decorator]
 def advance_actions() -> None:
-    """A task for each, so that a management cluster that hangs holds up only its own actions."""
+    """Starts a task for each due action, so that a hung management cluster delays only its own."""
     global _quiet_until
     if time.monotonic() < _quiet_until:
         return
@@ -56,6 +56,6 @@ def advance_action(action_id: str) -> None:
 
 
 def _interval(action: Action, took: float) -> float:
-    """Each look reads the pool afresh. Look less often as the action ages, and where reads are slow."""
+    """Time to the next check. Each reads the pool afresh, so older actions and slow reads wait longer."""
     age = (timezone.now() - action.at).total_seconds()
     return max(SHORTEST_INTERVAL, min(LONGEST_INTERVAL, max(age / 60, took * 3)))

@@ -84,7 +84,7 @@ def _resource_sets(cluster: Cluster, records: ClusterRecords, now: datetime) -> 
     bound = records.binding.resources if records.binding else ()
     for resource_set in records.resource_sets:
         results = {(each.kind, each.name): each for each in bound if each.resource_set == resource_set.name}
-        # The set's condition covers every cluster that it selects: only the binding speaks of this one.
+        # The set's condition covers every cluster that it selects. Only the binding is specific to this one.
         waiting = [key for key in resource_set.resources if not (key in results and results[key].applied)]
         condition = resource_set.condition("ResourcesApplied")
         failure = condition if condition and condition.status == "False" else None
@@ -143,7 +143,7 @@ def _references(cluster: Cluster, records: ClusterRecords, now: datetime) -> Ite
 
 
 def _sight(cluster: Cluster, records: ClusterRecords, now: datetime) -> Iterator[Finding]:
-    """A kind that is not installed has no objects to miss, unless this cluster refers to one."""
+    """Findings for unreadable kinds. One that is not installed matters only if this cluster refers to it."""
     wanted = {ref.kind for ref in (cluster.control_plane, cluster.infra) if ref}
     for kind in {each.unseen_kind: each for each in records.unseen}.values():
         if kind.unseen_kind in wanted or kind.reason in ("forbidden", "error"):
@@ -164,7 +164,7 @@ def _strays(records: ClusterRecords, now: datetime) -> Iterator[Finding]:
     )
     if owners_hidden or records.unreadable:
         return
-    # What a stray owns is part of the same matter.
+    # Report an orphan together with the objects that it owns.
     depth = {each.uid: _DEPTH[type(each)] for each in records.orphans}
     strays = [
         each

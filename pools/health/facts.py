@@ -17,7 +17,7 @@ class Facts(Struct, frozen=True, kw_only=True):
     pool: Pool
     now: datetime
     limits: Thresholds
-    exceptions: list[NamedState]  # every member that is not plainly ready
+    exceptions: list[NamedState]  # every member that is not simply ready
     total: int
     ready: int | None
     counted: bool  # `ready` is our own count of Machines or Nodes
@@ -34,7 +34,7 @@ class Facts(Struct, frozen=True, kw_only=True):
 
     @property
     def halted(self) -> bool:
-        """A pause explains why nothing moves."""
+        """Whether a pause explains the lack of progress."""
         return any(pause.kind in ("cluster", "pool", "infrastructure") for pause in self.pauses)
 
     @property
@@ -46,7 +46,7 @@ class Facts(Struct, frozen=True, kw_only=True):
         return [member for member in self.exceptions if member.state.problem]
 
     def overdue(self, since: datetime | None, seconds: int) -> bool:
-        """For work that waits while the cluster starts, and while it is paused."""
+        """Whether work is late, allowing for a cluster that is starting or paused."""
         cluster = self.records.cluster
         if is_starting(cluster):
             seconds = max(seconds, self.limits.cluster_start)

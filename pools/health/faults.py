@@ -1,4 +1,4 @@
-"""What each fault of a machine means, and what to do about it. Deepest causes first."""
+"""What each machine fault means, and what to do about it. Root causes come first."""
 
 from typing import NamedTuple
 

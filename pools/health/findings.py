@@ -1,4 +1,4 @@
-"""A pool's one health, and the findings that explain it."""
+"""A pool's overall health, and the findings that explain it."""
 
 from datetime import datetime
 from enum import StrEnum
@@ -42,7 +42,7 @@ class Finding(Struct, frozen=True, omit_defaults=True):
     next_step: str = ""
     details: tuple[str, ...] = ()
     headline: str = ""  # a few words, for a table cell
-    cause: str = ""  # a controller's words without names and IDs: the same wherever it is the same error
+    cause: str = ""  # the controller's message without names and IDs, so that equal errors compare equal
 
     @property
     def rank(self) -> int:

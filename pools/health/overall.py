@@ -1,4 +1,4 @@
-"""Boils a pool's findings and counts down to one health and one short reason."""
+"""Reduces a pool's findings and counts to one health and one short reason."""
 
 from collections import Counter
 
@@ -8,7 +8,7 @@ from pools.health.rules.status import is_serving
 from pools.state.reachability import is_starting
 from pools.wording import counted
 
-# Notices that are not yet a problem, and not good enough for green either.
+# Notices that are not yet a problem, but that keep a pool from being shown as healthy.
 _UNSETTLED = ("provider-ids-differ", "counts-disagree", "node-pressure", "control-plane-not-ready")
 
 
@@ -31,7 +31,7 @@ def verdict(facts: Facts, findings: list[Finding], rollout: str) -> tuple[Health
         return Health.PROGRESSING, activity
     if unsettled := next((each for each in findings if each.code in _UNSETTLED), None):
         return Health.PROGRESSING, unsettled.headline
-    # A paused Machine goes on saying Ready, whatever becomes of its Node. A paused set replaces none.
+    # A paused Machine keeps reporting Ready, whatever happens to its Node. A paused set replaces no machine.
     if held := next((each for each in findings if each.code in ("machine-paused", "set-paused")), None):
         return Health.PAUSED, held.headline
     if doubt := _doubt(facts):

@@ -100,7 +100,7 @@ def counts_figure(
 
 
 def timeline_rows(story: RolloutRecord) -> list[TimelineRow]:
-    """In the order in which they began to move."""
+    """The timeline's machines, in the order in which they started to change."""
     rows = [
         TimelineRow(name.rpartition("/")[2] or name, life.new, stages)
         for name, life in story.lives.items()
@@ -110,7 +110,7 @@ def timeline_rows(story: RolloutRecord) -> list[TimelineRow]:
 
 
 def most_telling(rows: list[TimelineRow]) -> list[TimelineRow]:
-    """As many as fit: those that are still moving, then the latest."""
+    """The rows that fit the chart: machines still in progress, then the latest."""
     ranked = sorted(range(len(rows)), key=lambda index: (rows[index].stages[-1].end is None, index))
     return [rows[index] for index in sorted(ranked[-TIMELINE_ROWS:])]
 
@@ -146,7 +146,7 @@ def timeline_figure(rows: list[TimelineRow], gaps: list[Gap], end: datetime) -> 
                 points += [(stage.start, index, text), (until, index, text), (None, None, "")]
         if points:
             x, y, texts = zip(*points, strict=True)
-            # The markers keep a stage of no length in sight.
+            # The markers keep a zero-length stage visible.
             marker = {"symbol": "line-ns", "size": 8, "line": {"color": colour, "width": 1.5}}
             line = {"color": colour, "width": 11}
             figure.add_trace(
@@ -237,7 +237,7 @@ def _over_time(height: int, gaps: list[Gap]) -> Figure:
 
 
 def _count_axis(figure: Figure, top: float) -> None:
-    """With few machines Plotly would mark halves."""
+    """An axis with whole-number ticks. With few machines Plotly would use fractions."""
     figure.update_layout(yaxis={"range": [-0.02 * top, 1.06 * top], "dtick": 1 if top <= 6 else None})
 
 
@@ -277,7 +277,7 @@ def _steps(
 def broken_at(
     points: list[tuple[datetime, int | None]], gaps: list[Gap], end: datetime
 ) -> list[tuple[datetime, int | None]]:
-    """Each value holds until the next or `end`, but is not drawn through a gap."""
+    """Points for a step chart. Each value lasts until the next or `end`, and the line breaks at gaps."""
     drawn: list[tuple[datetime, int | None]] = []
     ends = [*(at for at, _ in points[1:]), end]
     for (at, value), until in zip(points, ends, strict=False):

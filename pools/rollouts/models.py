@@ -1,4 +1,4 @@
-"""Rollout history. The tracker's thread is the only writer."""
+"""Rollout history. Only the SQL writer's thread writes it."""
 
 from datetime import datetime
 from functools import cached_property
@@ -56,7 +56,7 @@ class Rollout(OnPool):
     witnessed: Flag = models.BooleanField(default=True)
     started_by: Text = models.TextField(blank=True)
     action_id: Text = models.CharField(max_length=64, blank=True)  # if it was started in the dashboard
-    detail: Bytes = models.BinaryField()  # the Story, as JSON; lists leave it unread
+    detail: Bytes = models.BinaryField()  # the RolloutRecord, as JSON; list queries defer it
 
     class Meta:
         indexes = (models.Index(fields=("management", "namespace", "name")),)
@@ -78,7 +78,7 @@ class Rollout(OnPool):
 
 
 class KnownPool(OnPool):
-    """What a pool was last seen to be, so that a change made while nobody watched is noticed."""
+    """A pool's last known target, used to detect changes made while the dashboard was not running."""
 
     observed_at: Time = models.DateTimeField()
     detail: Bytes = models.BinaryField()  # Known, as JSON
@@ -92,7 +92,7 @@ class KnownPool(OnPool):
 
 
 class SizeSample(OnPool):
-    """Holds until the pool's next sample."""
+    """A pool's size, valid until its next sample."""
 
     at: Time = models.DateTimeField(db_index=True)
     desired: MaybeNumber = models.IntegerField(null=True)
@@ -108,7 +108,7 @@ class SizeSample(OnPool):
 
 
 class VersionSample(models.Model):
-    """Machines by version. Kept by namespace, because that is what a reader's scope is made of."""
+    """Machines by version. Stored per namespace, so that a user's scope can be applied."""
 
     management: Text = models.CharField(max_length=253)
     namespace: Text = models.CharField(max_length=253)
@@ -125,7 +125,7 @@ class VersionSample(models.Model):
 
 
 class Watch(models.Model):
-    """A stretch of time in which a management cluster was seen live. Between two is a gap."""
+    """A period in which a management cluster's data was live. The time between two is a gap."""
 
     management: Text = models.CharField(max_length=253)
     start: Time = models.DateTimeField()

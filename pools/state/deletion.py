@@ -1,4 +1,4 @@
-"""Which step a Machine's deletion has reached, and what holds it there."""
+"""Which step a Machine's deletion has reached, and what blocks it."""
 
 import re
 from datetime import datetime
@@ -34,7 +34,7 @@ def deletion_state(
     limits = thresholds()
     if lasted(step.since, limits.drain if step.code == "drain-blocked" else limits.deletion, now):
         return replace(step, problem=True)
-    # A budget in the way is worth knowing of at once, though it often gives way by itself.
+    # Report a blocking disruption budget at once, though it often clears by itself.
     return step if step.held_by_budget else replace(step, code="")
 
 

@@ -1,4 +1,4 @@
-"""The state of a Machine, with its deepest known cause."""
+"""The state of a Machine, with its root cause where known."""
 
 from datetime import datetime
 
@@ -87,7 +87,7 @@ def _is_ready(machine: Machine) -> bool:
 def _second_opinion(
     machine: Machine, infra: InfraMachine | None, records: PoolRecords, now: datetime
 ) -> MachineState:
-    """A Machine's Ready is a copy, which lags, and stops changing if its controller is down."""
+    """Checks the Node and InfraMachine, since a Machine's Ready lags, or freezes with its controller."""
     node = records.nodes.get(machine.provider_id)
     if node and not node.is_true("Ready"):
         return unready_state(node.condition("Ready"), node.meta.created, now, was_ready=True)
@@ -118,7 +118,7 @@ def _was_ready(machine: Machine) -> bool:
 
 
 def _is_leaving(machine: Machine, state: MachineState, records: PoolRecords, now: datetime) -> bool:
-    """A cloud that shrinks a pool ends the instance first. The Machine hears of it minutes later."""
+    """A cloud that shrinks a pool terminates the instance first. The Machine is updated minutes later."""
     return (
         records.pool.type is PoolType.MACHINE_POOL
         and state.code in DOWN
@@ -192,7 +192,7 @@ def _arriving(
 
 
 def _unwell(machine: Machine, infra: InfraMachine | None, now: datetime) -> MachineState:
-    """The Machine has had a Node."""
+    """The state of a Machine that has had a Node and is not ready."""
     node, infra_ready = machine.condition("NodeReady"), machine.condition("InfrastructureReady")
     if machine.updating_in_place:
         updating = machine.condition("Updating")
@@ -243,7 +243,7 @@ def _failing_check(machine: Machine, infra: InfraMachine | None, now: datetime) 
     else:
         cause = says(f"The check “{spaced(check.type)}”", words)
 
-    # Checks of the Node itself count at once. The others lag a new Node, and flicker as siblings come and go.
+    # Node checks count at once. Other checks lag a new Node, and flicker as other machines change.
     direct = check.status == "False" and (check.type in _VITAL - {"InfrastructureReady"} or is_error(check))
     born = earliest(machine.meta.created, check.since)
     new = not lasted(born, limits.provisioning + limits.joining, now) and not _was_ready(machine)

@@ -22,7 +22,7 @@ class Member(Struct, frozen=True, gc=False):
     state: MachineState
     up_to_date: bool | None
     marked: bool
-    quiet: bool  # ready, with nothing to say about it
+    quiet: bool  # ready, with nothing to report
     machine: Machine | None
     infra: InfraMachine | None
     node: Node | None

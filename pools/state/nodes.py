@@ -95,7 +95,7 @@ def unready_state(
 
 
 def excuse_spot(state: MachineState, now: datetime) -> MachineState:
-    """A spot instance that vanishes is expected to, as long as it is soon cleared away."""
+    """Spot instances are expected to vanish, so this is no problem if the machine is soon removed."""
     if state.code not in DOWN:
         return state
     if lasted(state.since, thresholds().spot_replacement, now):

@@ -27,7 +27,7 @@ Work = Literal["scale", "replace", "rollout", "upgrade"]
 class Pause(Struct, frozen=True):
     kind: PauseKind
     subject: Ref
-    stops: str  # a sentence, as is carries_on
+    stops: str  # a sentence, and so is carries_on
     carries_on: str
     since: datetime | None = None
 

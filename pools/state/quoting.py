@@ -53,7 +53,7 @@ def gist(message: str) -> str:
 
 
 def says(speaker: str, message: str) -> str:
-    """Quotes keep a controller's words apart from ours."""
+    """Quotes a controller's message, to set it apart from our own text."""
     return f"{speaker} says “{one_line(message)}”."
 
 

@@ -80,7 +80,10 @@ def _gitops(records: PoolRecords) -> ReplicaOwner | None:
 
 
 def _applies(writers: tuple[Writer, ...], field: str) -> bool:
-    """A hand edit takes a field from its manager until the next sync, so only evidence rules it out."""
+    """Whether a tool sets replicas.
+
+    A manual edit takes over the field until the next sync, so assume that it does.
+    """
     tools = [each for each in writers if each.manager.startswith(_GITOPS_MANAGERS)]
     by_hand = [each for each in writers if each.manager.startswith(("kubectl", "capi-dashboard"))]
     return not tools or any(field in each.fields for each in tools + by_hand)

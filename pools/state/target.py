@@ -1,4 +1,4 @@
-"""What a pool is meant to be made of, and what must be remembered to tell that this changed."""
+"""A pool's target configuration, and the stored state needed to detect changes to it."""
 
 from datetime import datetime
 
@@ -10,7 +10,7 @@ from topology.records import PoolType, Value, keys
 from topology.records.raw import parse_time
 from topology.records.versions import plain_version, same_version
 
-# A MachinePool has no rollout field. While the dashboard replaces its Machines, these stand in for one.
+# A MachinePool has no rollout field, so the dashboard sets these annotations while it replaces Machines.
 REPLACE_BEFORE = keys.OUR_PREFIX + "rollout-after"
 REPLACE_PAUSED = keys.OUR_PREFIX + "rollout-paused"
 
@@ -31,19 +31,19 @@ class Target(Value, frozen=True):
         return same_version(self.version, other.version) and not self.new_template(other)
 
     def new_template(self, earlier: "Target") -> bool:
-        # A fingerprint that moves while its object does not comes from an edited provider profile.
+        # If the fingerprint changes but the object does not, a provider profile was edited.
         edited = not self.template_generation or self.template_generation != earlier.template_generation
         return edited and "" not in (self.template, earlier.template) and self.template != earlier.template
 
 
 class Memory(Value, frozen=True):
-    """What one look at a pool cannot tell."""
+    """Facts from earlier observations that a pool's current records do not show."""
 
     origin: Target | None = None  # the target before the latest change
     changed_at: datetime | None = None
     old_ids: frozenset[str] = frozenset()  # the provider IDs at that moment
     goal: int | None = None  # set while a rollout is open: how many machines it set out to replace
-    moved_at: datetime | None = None  # when its counts last changed, or it was last let go
+    moved_at: datetime | None = None  # when its counts last changed, or it was last unblocked
 
 
 def target_of(records: PoolRecords) -> Target:

@@ -30,7 +30,10 @@ def thresholds() -> Thresholds:
 
 
 def lasted(since: datetime | None, seconds: int, now: datetime) -> bool:
-    """What has no start time cannot be shown to be recent. A clock that runs ahead delays nothing."""
+    """Whether a state has lasted this long.
+
+    True if its start is unknown, or is in the future from clock skew.
+    """
     return since is None or max((now - since).total_seconds(), 0) >= seconds
 
 

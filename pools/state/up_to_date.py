@@ -36,7 +36,10 @@ def freshness(
 
 @lru_cache(maxsize=1024)
 def runs(kubelet: str, wanted: str, managed: bool = False) -> bool:
-    """A vendor picks the patch release itself, and a managed service may upgrade unasked, but never back."""
+    """Whether a version satisfies the wanted one.
+
+    Vendors pick the patch, and may upgrade but not downgrade.
+    """
     if same_version(kubelet, wanted):
         return True
     have, want = parse_version(kubelet), parse_version(wanted)
@@ -99,7 +102,7 @@ def _by_machine_set(records: PoolRecords, now: datetime) -> Judge:
         owner = sets.get(machine.name)
         if owner and owner.meta.uid == current_uid:
             return not (_changing_in_place(machine) or has_old_kubelet(machine))
-        # A set can reach us before the change to its MachineDeployment does.
+        # A MachineSet's update can arrive before that of its MachineDeployment.
         return None if owner is None or (revision and (owner.revision or 0) > revision) else False
 
     return judge

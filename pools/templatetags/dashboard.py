@@ -30,13 +30,13 @@ def _since(when: datetime) -> str:
 
 @register.filter
 def age(when: datetime | None) -> str:
-    """14 minutes"""
+    """Such as "14 minutes"."""
     return _time(when, "age", _since(when)) if when else ""
 
 
 @register.filter
 def ago(when: datetime | None) -> str:
-    """14 minutes ago"""
+    """Such as "14 minutes ago"."""
     return _time(when, "ago", f"{_since(when)} ago") if when else ""
 
 
@@ -65,7 +65,7 @@ def thousands(number: int | None) -> str:
 
 @register.simple_tag
 def status(state: str, label: str = "", pill: bool = False) -> SafeString:
-    """A shape and a word. app.css lists the states that have a colour."""
+    """A status icon and label. app.css lists the states that have a colour."""
     classes = f"status {state} pill" if pill else f"status {state}"
     return format_html('<span class="{}">{}</span>', classes, label or wording.words(state))
 

@@ -26,7 +26,7 @@ _MOST_CONDITIONS = 40
 
 @register.inclusion_tag("parts/_conditions.html")
 def conditions(record: BaseRecord) -> dict[str, Any]:
-    """Those that say something come first; the quiet ones share a line."""
+    """Lists problem conditions first. Those in their good state share one line."""
     shown = record.conditions[:_MOST_CONDITIONS]
     return {
         "loud": [each for each in shown if not is_quiet(each, record)],

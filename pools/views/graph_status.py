@@ -1,4 +1,4 @@
-"""How each vertex of an ownership graph is doing."""
+"""The status shown for each vertex of an ownership graph."""
 
 from collections.abc import Iterable
 
@@ -101,7 +101,7 @@ class Looks:
 
 
 def tone_of(member: Member) -> str:
-    """A drain that is stuck, or a Node under pressure, must not look like one that is fine."""
+    """The status colour. A stuck drain, or a Node under pressure, must not look healthy."""
     state = member.state
     return "warn" if state.problem and state.state not in ("failed", "unknown") else state.state
 

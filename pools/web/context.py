@@ -1,4 +1,4 @@
-"""What the frame around every page needs."""
+"""Template context for the layout that every page shares."""
 
 from typing import Any
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
-# One round of polls. A page also shows ages, which its revision does not follow.
+# One round of polls. No longer, because a page shows ages, which its revision does not track.
 KEEP_SECONDS = 2.0
 MOST_KEPT = 100
 

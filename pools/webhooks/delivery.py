@@ -17,8 +17,8 @@ from pools.webhooks.outbox import destinations
 logger = logging.getLogger(__name__)
 
 TIMEOUT_SECONDS = 5
-RUN_SECONDS = 5  # then the worker's thread is given back
-CLAIM = timedelta(seconds=60)  # by then, whoever was sending it is taken for dead
+RUN_SECONDS = 5  # then the task returns, to free the worker's thread
+CLAIM = timedelta(seconds=60)  # after this, the sender is assumed dead
 LONGEST_WAIT_SECONDS = 300
 GIVE_UP = timedelta(days=1)
 # A receiver that rejects one message must not keep the others waiting for a day.
@@ -44,7 +44,7 @@ def _claim(destination: str) -> Delivery | None:
     first = pending.order_by("pk").first()
     if first is None or first.due is None or first.due > now:
         return None
-    # Two workers can read the same row. Only one can move it on.
+    # Two workers can read the same row, but the UPDATE matches for only one.
     claimed = pending.filter(pk=first.pk, attempts=first.attempts).update(
         due=now + CLAIM, attempts=first.attempts + 1
     )
@@ -53,7 +53,7 @@ def _claim(destination: str) -> Delivery | None:
 
 
 def _post(url: str, delivery: Delivery) -> Failure | None:
-    """No failure quotes the URL or the reply: a webhook's address is its password."""
+    """Sends one notification. Errors never quote the URL, which is a secret, or the reply."""
     headers = {
         "Content-Type": "application/json",
         "Idempotency-Key": delivery.key,

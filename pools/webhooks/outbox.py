@@ -1,4 +1,4 @@
-"""Queues notifications. Call it in the transaction that records the news, so that both last or neither."""
+"""Queues notifications. Call it in the transaction that records the event, so that both commit together."""
 
 import html
 from collections.abc import Mapping

@@ -118,7 +118,7 @@ def _members(lookup: Lookup, type: type[Named], pool: Pool, owners: list[Pool | 
 
 
 def _may_join_by_label(lookup: Lookup, record: BaseRecord, pool: Pool) -> bool:
-    """Labels outlive owners: what belonged to a deleted pool must not join its recreated namesake."""
+    """Labels outlive owners, so a deleted pool's objects must not join a new pool of the same name."""
     if record.meta.cluster not in (pool.meta.cluster, NO_CLUSTER):
         return False
     owners = [owner for owner in record.meta.owners if owner.kind != "Cluster"]

@@ -53,7 +53,7 @@ class PoolRecords(Struct, frozen=True, kw_only=True):
     workload: Workload | None = None  # None unless the user lets us read the workload cluster
     nodes: dict[str, Node] = {}  # by the pool's provider ID; empty unless the workload is live
     unreadable: tuple[Unreadable, ...] = ()
-    unseen: tuple[Unseen, ...] = ()  # kinds that this pool needs and we do not have
+    unseen: tuple[Unseen, ...] = ()  # kinds that this pool needs and that we cannot read
     clues: Clues = Clues()
     last_nodes: dict[str, Node] = {}  # as `nodes`, but as last seen, while the workload is not live
 
@@ -171,7 +171,7 @@ class PoolRecords(Struct, frozen=True, kw_only=True):
 
 class ClusterRecords(Struct, frozen=True, kw_only=True):
     key: ClusterKey
-    cluster: Cluster | None = None  # None where objects name a Cluster that is not there
+    cluster: Cluster | None = None  # None if objects refer to a Cluster that does not exist
     cluster_class: ClusterClass | None = None
     infra_cluster: InfraCluster | None = None
     pools: tuple[Pool, ...] = ()  # the control plane first

@@ -18,12 +18,12 @@ from topology.workload.sources import Sources
 # Twice the size of the largest cluster that Kubernetes supports.
 MAX_NODES = 10_000
 MAX_NODE_BYTES = 32 * 1024
-# An open watch proves nothing, since a dead connection is as quiet as a healthy cluster.
+# How often to check the connection: a watch on a dead connection looks the same as an idle one.
 PROVE_EVERY = 15.0
-# How long Nodes still count while a watch is reopened: routinely, and after an error.
+# How long Nodes stay trusted while a watch reconnects: after a routine renewal, and after an error.
 RENEWAL_GRACE = 10.0
 ERROR_GRACE = 2.0
-# A Secret may come to name another address, which no 401 would tell us.
+# Read the Secret again, because its address may change without causing a 401.
 REFETCH_AFTER = 30.0
 
 NodeFeedState = Literal["syncing", "live", "unreachable"]

@@ -46,7 +46,8 @@ def disable(request: HttpRequest, pk: int) -> HttpResponse:
     try:
         with keeping_an_admin():
             user.is_active = False
-            # Sessions are tied to the password, so enabling the account again brings none of them back.
+            # Sessions are tied to the password, so this ends them for good, even if the account is enabled
+            # again.
             user.set_unusable_password()
             user.save()
             LoginLink.objects.filter(user=user).delete()

@@ -25,7 +25,7 @@ def admin_of(request: HttpRequest) -> Principal:
 
 
 def fleet_admin_of(request: HttpRequest) -> Principal:
-    """An account can hold roles anywhere, so whoever controls it must administer everything."""
+    """Requires a fleet-wide admin, because an account can hold roles in any scope."""
     principal = principal_of(request)
     if not principal.is_fleet_admin:
         raise PermissionDenied("Only an admin of everything manages accounts.")
@@ -42,6 +42,6 @@ def suggested_scopes(admin: Principal) -> list[str]:
 
 
 def announce(request: HttpRequest, change: str) -> None:
-    """Tell the admin, and leave a trace in the server's log."""
+    """Show the admin a message, and write it to the server's log."""
     logger.info("Access changed by %r: %r", principal_of(request).name, change)
     messages.success(request, change)

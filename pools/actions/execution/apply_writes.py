@@ -1,4 +1,4 @@
-"""What carrying out a plan needs: each write checked afresh, sent, found again, or taken back."""
+"""Rechecks a plan's writes, finds out whether they were applied, and undoes them."""
 
 from collections.abc import Iterator
 
@@ -40,7 +40,7 @@ def next_write(
     read_only: bool = False,
     rolling: Rolling = False,
 ) -> Write:
-    """The write at `index`, from a fresh read. Raises PlanChanged unless it still does what it said."""
+    """Rebuilds the write at `index` from a fresh read. Raises PlanChanged if it differs from the preview."""
     request = _still_to_do(plan, index)
     base = Situation(now=plan.at, params=request.params, action_id=plan.action_id)
     try:
@@ -69,7 +69,7 @@ def recheck(plan: Plan, index: int, situation: AnySituation, *, read_only: bool 
 
 
 def _still_to_do(plan: Plan, index: int) -> Request:
-    """Machines that are marked or replaced one by one leave the request as each is done."""
+    """The rest of the request, without the machines that are already marked or replaced."""
     if plan.request.kind != "machine" or action_for(plan.request).writes_in_order:
         return plan.request
     return replace(plan.request, names=tuple(write.ref.name for write in plan.writes[index:]))
@@ -104,26 +104,29 @@ def _would_now(fresh: Plan) -> str:
 
 
 def was_applied(client: Client, plan: Plan, index: int) -> bool:
-    """Settles a write whose reply was lost. The action's ID tells ours from anyone else's."""
+    """Whether a write whose reply was lost was applied. The action's ID on the object identifies ours."""
     write = plan.writes[index]
     raw = _current(client, write)
     if write.verb == "delete":
         return raw is None or get(raw, "metadata.deletionTimestamp") is not None
     if raw is None:
-        # Only a write that sets off a deletion can be why its object has gone.
+        # A missing object means success only if this write starts a deletion.
         return write.ref.kind == "Machine" and not write.reversible and plan.destructive
     return bool(fields.value_at(raw, writes.ACTION_ID) == plan.action_id)
 
 
 def undo(client: Client, plan: Plan, index: int) -> bool:
-    """Whether the write is no longer in force. A value that someone else has since changed is left alone."""
+    """Reverts a write, and returns whether it is no longer in effect.
+
+    A value that someone else has since changed is left alone.
+    """
     write = plan.writes[index]
     if not write.reversible:
         return False
     for _ in range(UNDO_ATTEMPTS):
         raw = _current(client, write)
         if raw is None or get(raw, "metadata.deletionTimestamp"):
-            # The mark may be why the machine is going.
+            # Our mark may have caused the Machine's deletion, which cannot be undone.
             return write.ref.kind != "Machine"
         values = {
             each.steps: each.before
@@ -143,7 +146,7 @@ def undo(client: Client, plan: Plan, index: int) -> bool:
 
 
 def _current(client: Client, write: Write) -> Raw | None:
-    """None once the object has gone, even if it has a namesake."""
+    """The object now, or None if it was deleted, even if another has taken its name."""
     resource = client.resource(write.ref.group, write.ref.kind)
     try:
         raw = client.get(resource, write.ref.namespace, write.ref.name)

@@ -1,4 +1,4 @@
-"""One process at a time works on an action. If it dies, its claim runs out and a worker takes over."""
+"""One process at a time works on an action. If it dies, its claim expires and a worker takes over."""
 
 import contextlib
 import secrets
@@ -19,7 +19,7 @@ NEEDS_A_WORKER = (ActionState.EXECUTING, ActionState.VERIFYING, ActionState.ROLL
 
 
 class ClaimLost(Exception):
-    """Someone else has moved the action on. Whoever claims it next starts from what SQL says."""
+    """Another process has taken over the action. The next claimant starts from the state in SQL."""
 
 
 class Claim:
@@ -30,7 +30,7 @@ class Claim:
 
     def take_if_due(self) -> bool:
         now = timezone.now()
-        # Of several workers that found it due, the UPDATE matches for one.
+        # If several workers find the action due, the UPDATE matches for only one.
         if not Action.objects.filter(pk=self.action.pk, due__lte=now).update(
             runner=self.token, due=now + LEASE
         ):
@@ -40,7 +40,7 @@ class Claim:
 
     @contextlib.contextmanager
     def saving(self) -> Iterator[None]:
-        """A transaction that happens only while the claim is ours, and that sees a pause or a cancel."""
+        """A transaction that runs only while we hold the claim, and that sees any pause or cancel."""
         with transaction.atomic():
             if not self._renew():
                 raise ClaimLost
@@ -49,7 +49,7 @@ class Claim:
 
     @contextlib.contextmanager
     def held(self) -> Iterator[None]:
-        """Keep the claim through slow requests, then hand the action back to the workers."""
+        """Keep renewing the claim during slow requests, then release it to the workers."""
         over = threading.Event()
         renewer = threading.Thread(target=self._keep_renewing, args=[over], name="action-claim", daemon=True)
         renewer.start()

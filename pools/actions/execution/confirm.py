@@ -1,4 +1,4 @@
-"""The gate between a preview and its writes. Every refusal is logged."""
+"""Checks a confirmation before any write is made. Every refusal is logged."""
 
 from collections.abc import Collection
 from datetime import timedelta
@@ -56,7 +56,7 @@ def _check_plan(principal: Principal, action: Action) -> None:
     if action.confirmed_at:
         raise _already_confirmed()
     if settings.READ_ONLY:
-        return  # `authorise` says so more plainly than the plan's block would.
+        return  # `authorise` gives a clearer message than the plan's guard would.
     if blocks := action.plan.blocks:
         raise Refusal(409, "blocked", " ".join(guard.message for guard in blocks))
     if timezone.now() >= action.expires_at:
@@ -67,7 +67,7 @@ def _check_answers(action: Action, reason: str, name: str, acknowledged: Collect
     plan = action.plan
     if fault := reason_fault(reason):
         raise Refusal(422, "reason_required", fault)
-    # A wrong name is refused even where none was needed: the caller has some other target in mind.
+    # Refuse a wrong name even if none was needed, since the caller may mean a different target.
     if (plan.destructive or name.strip()) and name.strip() != plan.target_name:
         raise Refusal(422, "name_mismatch", f"To confirm, type the name {plan.target_name} exactly.")
     if missing := [guard.code for guard in plan.warnings if guard.code not in acknowledged]:
@@ -79,7 +79,7 @@ def _record_intent(claim: Claim, reason: str, identity: list[str]) -> None:
     lock = None if plan.exempt else f"{action.management}/{plan.lock}"
     try:
         with transaction.atomic():
-            # Of two confirms of one plan, the UPDATE matches for one. Of two plans, one gets the lock.
+            # If one plan is confirmed twice, the UPDATE matches once. If two plans race, one gets the lock.
             taken = Action.objects.filter(pk=action.pk, confirmed_at=None).update(
                 state=ActionState.EXECUTING,
                 outcome="",
@@ -126,7 +126,7 @@ def _busy(lock: str | None) -> Refusal:
 
 
 def _log_refusal(principal: Principal, action: Action, refusal: Refusal, reason: str) -> None:
-    """The plan is not spent: after a slip, its author can still confirm it."""
+    """Logs a refusal. The plan stays usable, so that its author can correct a typo and confirm again."""
     changes = {"state": ActionState.REFUSED, "outcome": refusal.message, "at": timezone.now()}
     if principal.id == action.author_id and not reason_fault(reason):
         changes["reason"] = reason.strip()

@@ -1,4 +1,4 @@
-"""Making a confirmed plan's writes. The same code carries on after a crash, from what the steps say."""
+"""Makes a confirmed plan's writes. After a crash, the same code resumes from the recorded steps."""
 
 import time
 from functools import cached_property
@@ -26,7 +26,7 @@ LONGEST_PAUSE = 2.0
 
 
 class Stop(Exception):
-    """This write will not be made. `changed` means that the cluster moved on, not that anything broke."""
+    """This write will not be made. `changed` means that the cluster changed, not that anything failed."""
 
     def __init__(self, message: str, *, changed: bool = False) -> None:
         super().__init__(message)
@@ -59,7 +59,10 @@ class Execution:
             self._leave_unsettled(error)
 
     def recover(self) -> None:
-        """With nothing sent, its author saw an error and may have moved on: do not act behind their back."""
+        """Resumes after a crash.
+
+        If nothing was sent it gives up, since the author saw an error and expects no change.
+        """
         if len(self._steps_in(Status.PENDING)) < len(self.steps):
             self.run()
             return
@@ -83,7 +86,7 @@ class Execution:
                 log_writer.note(self.action, "wrote", f"{step.write.summary}.")
 
     def _make(self, step: Step) -> None:
-        """Returns once the write has landed. The step is left as `sending` only while it may have."""
+        """Returns once the write is applied. The step stays `sending` only while its result is unknown."""
         failure = ""
         for _ in range(1 + RETRIES):
             in_doubt = step.status == Status.SENDING
@@ -110,7 +113,7 @@ class Execution:
         if isinstance(error, Throttled):
             time.sleep(min(error.retry_after, LONGEST_PAUSE))
             return error.message
-        # If the object has gone, the next recheck says what that means.
+        # If the object was deleted, the next recheck reports it.
         if isinstance(error, Conflict | NotFound):
             return f"{write.ref.kind} {write.ref.name} kept changing."
         # A JSON Patch whose test fails, because a list was reordered, is answered with 422 and not 409.
@@ -211,7 +214,7 @@ class Execution:
         log_writer.move(self.action, state, message)
 
     def _set(self, step: Step, status: Step.Status, **fields: object) -> None:
-        # The UPDATE misses if another action has meanwhile witnessed that the write in doubt did land.
+        # The UPDATE matches nothing if another action has meanwhile confirmed that this write was applied.
         as_we_knew_it = Step.objects.filter(pk=step.pk, status=step.status)
         if not as_we_knew_it.update(status=status, **fields) and status != Status.DONE:
             raise ClaimLost

@@ -12,7 +12,7 @@ MAX_MESSAGE = 1000
 
 
 def leave_event(client: Client, action: Action, step: Step) -> None:
-    """A failure is noted and no more: the write has been made, and the log has it."""
+    """Creates the Event. A failure is only noted, since the write was made and the log has it."""
     if settings.READ_ONLY:
         return
     write, undone = step.write, step.status == Step.Status.UNDONE

@@ -1,4 +1,4 @@
-"""A write whose reply never came may have landed, may have been lost, or may still be on its way."""
+"""Resolves writes that got no reply. Such a write may be applied, lost, or still in flight."""
 
 from datetime import timedelta
 
@@ -21,12 +21,12 @@ LONGEST_FLIGHT = timedelta(seconds=90)
 def has_landed(client: Client, action: Action, step: Step) -> bool:
     if apply_writes.was_applied(client, action.plan, step.number):
         return True
-    # Asked second, because a witness writes to SQL before it overwrites the evidence.
+    # Check SQL second, because `witness` writes there before the action's ID on the object is overwritten.
     return Step.objects.filter(pk=step.pk, status=Step.Status.DONE).exists()
 
 
 def witness(client: Client, action: Action, write: Write) -> None:
-    """Our patch replaces the last action's ID on the object. If that action is in doubt, settle it first."""
+    """Confirms the previous action's write to an object, before our patch overwrites its ID there."""
     doubtful = Step.objects.filter(
         status=Step.Status.SENDING,
         action__state=ActionState.EXECUTING,
@@ -39,10 +39,10 @@ def witness(client: Client, action: Action, write: Write) -> None:
 
 
 def fence(client: Client, step: Step) -> None:
-    """Make sure that the step's last attempt cannot land later, or raise KubeError.
+    """Make sure that the step's last attempt cannot be applied later, or raise KubeError.
 
-    It carries a resourceVersion, so any change to the object stops it. Without this, a late decrement
-    could arrive after its mark was undone, and take some other machine.
+    It carries a resourceVersion, so any change to the object stops it. Without this, a late decrement could
+    arrive after its mark was undone, and delete some other machine.
     """
     write = step.write
     resource = client.resource(write.ref.group, write.ref.kind)

@@ -1,4 +1,4 @@
-"""The parts of which every action is made."""
+"""The types that define an action."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ TargetKind = Literal["machine", "pool", "cluster"]
 
 
 class GuardColumn(Enum):
-    """Of the table in `guards.table`, in its order."""
+    """The columns of the table in `guards.table`, in order."""
 
     SCALE_UP = auto()
     SCALE_DOWN = auto()
@@ -31,7 +31,7 @@ class GuardColumn(Enum):
 
 
 class Effect(Struct, frozen=True):
-    """What the action would do to its pool, which is what the shared guards weigh."""
+    """What the action would do to its pool. The shared guards check this."""
 
     column: GuardColumn | None = None  # None where the table does not apply
     victims: Victims = Victims()
@@ -45,7 +45,7 @@ class Draft(Struct, frozen=True):
     notes: tuple[str, ...] = ()
     replacement: Replacement | None = None
     destructive: bool = False
-    deletes_victims: bool = True  # False where the effect's victims only go later, if ever
+    deletes_victims: bool = True  # False if the victims are deleted only later, if at all
 
 
 def _deleted_meanwhile(plan: Plan) -> ActionOutcome:
@@ -55,14 +55,14 @@ def _deleted_meanwhile(plan: Plan) -> ActionOutcome:
 
 @dataclass(frozen=True, kw_only=True)
 class ActionType(Generic[S]):
-    """All that the engine knows of an action. It never asks for one by name."""
+    """The definition of an action. The engine uses only these fields, and never tests an action's name."""
 
     name: str
     target: TargetKind
     label: str
     description: str
-    role: Role  # the least that can make some use of it
-    destructive: bool = False  # for the look of its button; each draft says whether it really is
+    role: Role  # the lowest role that can use it in some form
+    destructive: bool = False  # styles its button; each draft says whether it really is destructive
     several: bool = False  # takes several machines of one pool
     params: tuple[Param, ...] = ()
     effect: Callable[[S], Effect] = lambda situation: Effect()
@@ -93,6 +93,6 @@ class ActionType(Generic[S]):
     between_writes: Callable[[S, Sequence[Write]], S] = lambda situation, done: situation
     half_done: Callable[[Sequence[Write]], str] = lambda done: ""  # what it means that only these landed
 
-    # Judging
+    # Checking the outcome
     when_gone: Callable[[Plan], ActionOutcome] = _deleted_meanwhile  # its target no longer exists
     can_be_superseded: bool = True  # by a later action that writes the same field

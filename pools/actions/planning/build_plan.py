@@ -33,7 +33,10 @@ READ_ONLY = block(
 def guards_of(
     action: ActionType[Any], situation: Situation, effect: Effect, *, read_only: bool, warnings: bool = True
 ) -> tuple[Guard, ...]:
-    """Without `warnings`, some of them are not worked out. In a large pool they are most of the work."""
+    """The guards that apply.
+
+    Without `warnings`, costly warnings are skipped, which matters in large pools.
+    """
     shared = (
         shared_guards(situation, effect, warnings=warnings) if isinstance(situation, PoolSituation) else ()
     )

@@ -1,4 +1,4 @@
-"""Which actions a page shows, and why one is disabled. From the mirror: a plan has the last word."""
+"""Which actions a page offers, and why one is disabled. Uses the mirror; the plan checks again."""
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -25,7 +25,7 @@ def offers(
     situation = PoolSituation(
         records=records, now=now, targets=(machine,) if machine else (), rolling=rolling
     )
-    # A scale can put an even-sized control plane right, so its size must not disable that button.
+    # Scaling can fix an even-sized control plane, so its size must not disable that button.
     overlook = () if machine else (Code.CONTROL_PLANE_SIZE,)
     return _offers(actions_on("machine" if machine else "pool").values(), situation, read_only, overlook)
 
@@ -40,7 +40,7 @@ def bulk_offers(records: PoolRecords, now: datetime, *, read_only: bool = False)
     if not records.machines:
         return ()
     actions = [action for action in actions_on("machine").values() if action.several]
-    # The marked machines may be the very ones that get picked.
+    # The user may be about to select the marked machines.
     return _offers(actions, PoolSituation(records=records, now=now), read_only, (Code.SIBLING_MARKED,))
 
 

@@ -9,7 +9,7 @@ from topology.workload.drain import Fate, PodFate
 
 DRAIN_SKIPPED = "The drain is skipped, so no disruption budget applies."
 
-# The status shape and the words for each.
+# The status icon and the label of each.
 FATES: dict[Fate, tuple[str, str]] = {
     "blocked": ("bad", "blocked by a budget"),
     "queued": ("waiting", "waiting for a budget"),
@@ -48,6 +48,6 @@ class DrainPreview(Struct, frozen=True):
     problem: str = ""  # why there is no preview
 
     def without_names(self) -> "DrainPreview":
-        """For those who may not act: the counts stay, and the names of Pods and budgets go."""
+        """A copy for users who may not act, with counts but no names of Pods or budgets."""
         machines = tuple(structs.replace(machine, pods=()) for machine in self.machines)
         return structs.replace(self, machines=machines)

@@ -31,7 +31,7 @@ from topology.records import (
 from topology.records.raw import Raw
 
 _CORE_POOLS = {"machinepool": "MachinePool", "machinedeployment": "MachineDeployment"}
-# Without these no decision is safe. Any other kind may be out of reach, and the guards say when that matters.
+# No decision is safe without these. Other kinds may be unreadable, and the guards say when that matters.
 _ESSENTIAL = {"Cluster", "Machine", "MachineSet", *_CORE_POOLS.values()}
 _PARALLEL_REQUESTS = 8
 
@@ -132,7 +132,7 @@ class Reader:
         return self.client.has_field(self.client.resource(ref.group, ref.kind), fields.in_schema(path))
 
     def _seems_short(self, pool: Pool, machine_names: Iterable[str]) -> bool:
-        """Whether a member may lack the labels that we asked for."""
+        """Whether the label selector may have missed a member."""
         records = self.joined(pool)
         found = {machine.name for machine in records.machines}
         return not found.issuperset(machine_names) or (
@@ -241,7 +241,7 @@ def find_pool(reader: Reader, ref: Ref) -> Record | None:
 
 
 def read_pool(client: Client, key: PoolKey, profiles: Profiles) -> PoolRecords | None:
-    """None where the pool is gone, or cannot be understood."""
+    """None if the pool is gone or cannot be parsed."""
     reader = Reader(client, key.namespace, profiles)
     try:
         pool = find_pool(reader, reader.pool_ref(key.kind, key.name))

@@ -1,4 +1,4 @@
-"""For instances that no action can reach: what identifies one, and the commands that retire it by hand."""
+"""Identifiers and manual removal commands for instances that no action can remove."""
 
 import shlex
 
@@ -35,7 +35,7 @@ def instance_commands(records: PoolRecords, provider_id: str) -> InstanceCommand
 
 
 def as_script(commands: InstanceCommands) -> str:
-    """Stops at the first command that fails, so that an instance is never ended undrained."""
+    """Stops at the first command that fails, so that an instance is never terminated undrained."""
     return " &&\n  ".join(command for _, command in commands.commands)
 
 
@@ -46,8 +46,11 @@ def _node_name(records: PoolRecords, provider_id: str) -> str:
 
 
 def _drain(node: str, provider_id: str) -> str:
-    """Node names recur across clusters. Matching the provider ID makes it fail in the wrong context."""
-    # Without a name: a pool's lists of Nodes and of provider IDs cannot be paired, so the cluster must say.
+    """Node names repeat across clusters.
+
+    Matching the provider ID makes the command fail in the wrong context.
+    """
+    # With no Node name, select by provider ID: the pool's lists of Nodes and provider IDs cannot be paired.
     which = f" --field-selector={shlex.quote(f'metadata.name={node}')}" if node else ""
     columns = "--no-headers --output=custom-columns=NAME:.metadata.name,ID:.spec.providerID"
     pick = f"awk -v id={shlex.quote(provider_id)} {shlex.quote(_PICK_NODE)}"

@@ -1,4 +1,4 @@
-"""Reads the situation that a request is about."""
+"""Reads the objects needed to plan a request."""
 
 from collections.abc import Callable
 from dataclasses import replace

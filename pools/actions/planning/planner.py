@@ -32,14 +32,14 @@ def make_plan(
     read_only: bool = False,
     rolling: Rolling = False,
 ) -> Plan:
-    """Raises TargetNotFound or BadRequest. Any other trouble gives a blocked plan that names it."""
+    """Raises TargetNotFound or BadRequest. Any other error gives a blocked plan that explains it."""
     client = client.with_timeout(TIMEOUT)
     base = Situation(now=datetime.now(UTC), params=request.params, action_id=action_id)
     try:
         base = Situation(now=client.server_time(), params=request.params, action_id=action_id)
         situation = look(Reader(client, request.namespace, profiles), request, base, rolling)
         plan = decide(request, situation, read_only=read_only)
-        # In a Pod there is no context, and the management cluster's name is the best guess at the reader's.
+        # In a Pod there is no context, so guess that the user's has the management cluster's name.
         plan = _aimed(plan, client.connection.context or request.management)
     except (KubeError, Undecidable) as error:
         plan = refused(blank_plan(request, base), _unread(error))
@@ -60,7 +60,7 @@ def _aimed(plan: Plan, context: str) -> Plan:
 
 
 def _to_try(plan: Plan, situation: Situation) -> list[Write]:
-    """With the first deletion that our worker would make, to learn now whether it may."""
+    """The writes to dry-run, including the worker's first deletion, to find out now if it is allowed."""
     if not (plan.replacement and isinstance(situation, PoolSituation)):
         return list(plan.writes)
     first = (situation.records.machine(member.name) for member in plan.replacement.machines[:1])

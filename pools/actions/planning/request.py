@@ -43,7 +43,7 @@ def action_for(request: Request) -> ActionType[Any]:
 
 
 def least_role(request: Request) -> Role:
-    """Enough to ask for a plan. The plan says which role it takes to carry out."""
+    """The role needed to request a plan. The plan says which role is needed to confirm it."""
     return action_for(request).role
 
 

@@ -41,7 +41,7 @@ def patch(
     # A merge patch would replace a whole list, and with it the other entries of a topology.
     in_list = any(fields.in_schema(path) != path for path in values)
     build = _json_patch if in_list else _merge_patch
-    # A pasted command would always lose the race for a resource version, so it carries only the UID.
+    # The resource version would be outdated by the time a command is pasted, so it carries only the UID.
     by_hand = json.dumps(build(raw, {**identity, **values}), separators=(",", ":"))
     return Write(
         verb="patch",
@@ -88,7 +88,7 @@ def kubectl(verb: str, record: BaseRecord, *arguments: str) -> str:
 
 
 def in_context(commands: str, context: str) -> str:
-    """Aims each command that `kubectl` made. Pasted without this, it would go to any current context."""
+    """Adds the context to each `kubectl` command, which would otherwise run against the current context."""
     return _COMMAND.sub(lambda _: shlex.join(["kubectl", f"--context={context}"]), commands)
 
 

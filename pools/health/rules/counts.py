@@ -15,7 +15,7 @@ from topology.providers.instances import comparable
 from topology.records import Machine, PoolType
 
 _ECHO = 5
-"""Seconds within which one controller normally repeats what another has written."""
+"""Seconds that one controller normally takes to copy a value that another has written."""
 
 
 def _down_since(facts: Facts) -> datetime | None:
@@ -93,7 +93,7 @@ def _sources(facts: Facts) -> tuple[str, ...]:
 
 
 def _changed(facts: Facts, *conditions: tuple[str, str]) -> datetime | None:
-    """When the counts last had a reason to move: by one of these conditions, else by any write."""
+    """When the counts last changed: from one of these conditions, or else from the last write."""
     pool, infra = facts.pool, facts.records.infra_pool
     dated = [each.since for each in pool.conditions if (each.type, each.status) in conditions and each.since]
     written = latest(*dated) or latest(pool.written, infra.written if infra else None)
@@ -106,7 +106,7 @@ def too_few(facts: Facts) -> Iterator[Finding]:
     pool, records = facts.pool, facts.records
     if pool.deleting or facts.ready is None or not pool.desired:
         return
-    # A machine that exists has a state of its own, which says whether it is late.
+    # Count every machine that exists: a slow one is reported through its own state.
     present = facts.total if records.has_machines else facts.ready
     if not records.has_machines:
         present += sum(bool(member.state.since) and not member.state.ready for member in facts.exceptions)
@@ -114,9 +114,9 @@ def too_few(facts: Facts) -> Iterator[Finding]:
     if present >= pool.desired or explained:
         return
     since = _changed(facts, ("ScalingUp", "True"), ("ReplicasReady", "False"))
-    # A Machine or Node may have gone this very second, before any controller has written that down.
+    # A Machine or Node may have just been deleted, before any controller has recorded it.
     noticed = not facts.counted or (pool.reported_replicas or 0) < pool.desired
-    # A cloud may run a pool short for the whole of its rollout.
+    # A cloud may keep a pool below its desired size throughout a rollout.
     limits = facts.limits
     if not facts.overdue(since, max(limits.scaling, limits.rollout) if facts.rolling else limits.scaling):
         return
@@ -184,7 +184,7 @@ def provider_ids_differ(facts: Facts) -> Iterator[Finding]:
     differences += [f"Only on {infra.kind}: {theirs[key]}" for key in sorted(theirs.keys() - ours.keys())]
     since = latest(pool.written, infra.written, pool.meta.created)
     late = facts.overdue(since, facts.limits.settle)
-    # The pool copies the list a moment after each change, so a difference is normal while machines move.
+    # The pool copies the list shortly after each change, so a difference is normal while machines change.
     moving = facts.rolling or facts.exceptions or not lasted(since, _ECHO, facts.now)
     if differences and (late or not moving):
         yield Finding(

@@ -1,4 +1,4 @@
-"""Findings about what people set in motion or left behind: pauses, marks and deletions."""
+"""Findings about pauses, deletion marks and deletions."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Findings about objects that lack their owner, and references that lead nowhere."""
+"""Findings about missing owners and broken references."""
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
@@ -37,7 +37,7 @@ def missing(ref: Ref, referrer: BaseRecord, effect: str, urgent: bool = True) ->
 
 def missing_objects(facts: Facts) -> Iterator[Finding]:
     pool, records, infra = facts.pool, facts.records, facts.pool.template.infra
-    # Manifests are applied in any order, so a new pool may be ahead of what it refers to.
+    # Manifests are applied in any order, so a new pool may exist before the objects that it refers to.
     if pool.deleting or not lasted(pool.meta.created, facts.limits.settle, facts.now):
         return
     cluster = cluster_ref(pool.cluster_key)
@@ -84,7 +84,7 @@ def missing_infra_machines(facts: Facts) -> Iterator[Finding]:
 
 
 def orphaned(strays: Sequence[BaseRecord], lack: str, effect: str, now: datetime) -> Iterator[Finding]:
-    """Providers make an InfraMachine before its Machine, and owners go before what they own: both pass."""
+    """Ignores brief orphans: an InfraMachine can precede its Machine, and owners are deleted first."""
     settle = thresholds().settle
     old = [each for each in strays if lasted(each.meta.deleted or each.meta.created, settle, now)]
     for kind in sorted({each.kind for each in old}):

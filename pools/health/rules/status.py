@@ -69,7 +69,7 @@ def bootstrap_error(facts: Facts) -> Iterator[Finding]:
 
 
 def is_serving(facts: Facts) -> bool:
-    """What a control plane says of itself."""
+    """Whether a control plane reports itself as available."""
     verdict = facts.pool.condition("Available") or facts.pool.condition("Ready")
     return verdict.status == "True" if verdict else facts.pool.provisioned
 
@@ -83,7 +83,7 @@ def control_plane_not_ready(facts: Facts) -> Iterator[Finding]:
         error = error_of(pool)
         complaint = error or complaint_of(pool)
         since = complaint.since if complaint else pool.meta.created
-        # A cloud's own upgrade of its control plane takes a good while.
+        # A cloud takes a long time to upgrade its own control plane.
         late = not is_serving(facts) and facts.overdue(since, facts.limits.rollout)
         if not (error or late):
             return
@@ -91,7 +91,7 @@ def control_plane_not_ready(facts: Facts) -> Iterator[Finding]:
         checks = filter(None, map(pool.condition, _CONTROL_PLANE_CHECKS))
         loud = [each for each in checks if not is_quiet(each, pool)]
         complaint = min(loud, key=lambda each: each.status != "False", default=None)
-        # While machines come and go these flicker, and a machine in trouble has its own finding.
+        # These flicker while machines are created and deleted, and an unhealthy machine has its own finding.
         if complaint is None or facts.exceptions or facts.lost or starting or not facts.total:
             return
         since, unsure = complaint.since, complaint.status != "False"

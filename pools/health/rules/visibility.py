@@ -1,4 +1,4 @@
-"""Findings about what cannot be seen. Not knowing is never shown as healthy."""
+"""Findings about missing data. A pool is never shown as healthy when its health is unknown."""
 
 from collections.abc import Iterator, Sequence
 
@@ -82,7 +82,7 @@ def unseen(kind: Unseen, matters: bool) -> Finding:
 def unseen_kinds(facts: Facts) -> Iterator[Finding]:
     for kind in {each.unseen_kind: each for each in facts.records.unseen}.values():
         if kind.unseen_kind != "MachineHealthCheck":
-            # A template says nothing of how the machines made from it are doing.
+            # A missing template does not affect the health of the machines made from it.
             yield unseen(kind, matters=not kind.unseen_kind.endswith("Template"))
         elif kind.reason in ("forbidden", "error"):
             yield unseen(kind, matters=False)

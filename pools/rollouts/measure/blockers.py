@@ -1,4 +1,4 @@
-"""Why a rollout that is due is not moving, where that is by design or by a setting."""
+"""Finds the pause or setting that keeps a pending rollout from progressing."""
 
 from datetime import datetime
 from typing import Literal, NamedTuple

@@ -31,10 +31,10 @@ class MachineCounts(Struct, frozen=True):
     source: Source
     updated: int = 0  # new, and working
     coming: int = 0  # new, and not working yet
-    old: int = 0  # those that are leaving included
+    old: int = 0  # including those that are being deleted
     leaving: int = 0
     old_version: str = ""  # the commonest among the old
-    moving: tuple[Machine, ...] = ()  # the Machines that are coming or going
+    moving: tuple[Machine, ...] = ()  # the Machines that are starting or being deleted
     fresh: dict[str, bool | None] = {}
     ready: int | None = None  # old and new; None where nothing shows it
     states: dict[str, MachineState] = {}  # of the Machines in `moving`

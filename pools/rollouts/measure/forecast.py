@@ -1,4 +1,4 @@
-"""When a rollout will end: a range meant to hold the real finish four times in five."""
+"""Forecasts a rollout's end, as a range that should contain the real finish four times in five."""
 
 import math
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from typing import NamedTuple
 USUAL_SPREAD = 0.4  # of a wave's length, assumed until this rollout shows its own
 SPREAD_WEIGHT = 1  # that assumption counts as this many waves
 HISTORY_WEIGHT = 2.0  # and the pool's earlier rollouts as this many
-DRIFT = 0.02  # no pace is steady, however long it has been measured
+DRIFT = 0.02  # the least uncertainty in the pace, however long it has been measured
 STRAGGLER = 0.65  # the last wave waits for its slowest machine
 QUANTILE = 1.36  # a little over the normal distribution's 1.28, as the spread is itself a guess
 MIN_MACHINES = 2
@@ -63,7 +63,7 @@ def wave_length(marks: Sequence[float], width: int) -> float | None:
 
 
 def _waves(marks: Sequence[float], width: int) -> list[float]:
-    """Each replacement, timed from the one whose place it took. The first ones are timed from the start."""
+    """The time from each replacement to the one `width` before it. The first are timed from the start."""
     if len(marks) <= width:
         return []
     return [marks[index] - marks[max(0, index - width)] for index in range(1, len(marks))]

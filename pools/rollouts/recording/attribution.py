@@ -1,4 +1,4 @@
-"""Who changed a pool, as far as its field managers tell. The action log knows better about our own users."""
+"""Who changed a pool, according to its field managers. The action log takes priority for our own users."""
 
 from datetime import datetime
 

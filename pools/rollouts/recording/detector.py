@@ -56,7 +56,7 @@ class Known(Struct, kw_only=True):
 class RolloutDetector:
     def __init__(self, management: str, known: Known, story: RolloutRecord | None = None) -> None:
         self.management, self.known, self.story = management, known, story
-        self.ended: list[RolloutRecord] = []  # for the caller to take
+        self.ended: list[RolloutRecord] = []  # the caller collects these
         self.unwatched_since: datetime | None = None  # set by the caller after a time without data
         self.changed = False  # whether there is something to store; for the caller to clear
         self._first_look = False
@@ -72,7 +72,7 @@ class RolloutDetector:
         return follower
 
     def copy(self) -> "RolloutDetector":
-        """One that can observe without this one changing."""
+        """A copy that can observe a pool without changing this detector."""
         twin = RolloutDetector(self.management, replace(self.known), self.story and self.story.copy())
         twin.unwatched_since, twin._first_look = self.unwatched_since, self._first_look
         return twin
@@ -91,7 +91,7 @@ class RolloutDetector:
         return Memory(known.origin, story.started_at, known.old_ids, story.goal, story.moved_at)
 
     def peek(self, records: PoolRecords, now: datetime) -> Progress:
-        """Progress from data that may be stale, and so must leave no trace in history."""
+        """Progress from data that may be stale. It is not recorded in history."""
         memory = self.memory()
         found = judge(records, now, memory, count_machines(records, now, memory))
         return replace(found, id=self.story.id) if self.story else found
@@ -136,7 +136,7 @@ class RolloutDetector:
     def _notice_change(self, records: PoolRecords, now: datetime) -> None:
         known, story = self.known, self.story
         before, target = known.target, target_of(records)
-        if not target.template:  # the provider's object is out of sight
+        if not target.template:  # the provider's object cannot be read
             target = replace(target, template=before.template, template_generation=before.template_generation)
         if before.pending and same_version(before.version, target.version):
             # The topology's upgrade reaches the pool. Until now, every instance was an old one.
@@ -226,7 +226,7 @@ class RolloutDetector:
     def _missed_one(
         self, records: PoolRecords, census: MachineCounts, before: Target, ids: tuple[str, ...]
     ) -> bool:
-        """Whether a whole rollout came and went while nobody watched."""
+        """Whether a whole rollout started and finished while the dashboard was not watching."""
         target = self.known.target
         if not self.unwatched_since or not census.updated or not (ids or records.pool.hosted):
             return False
@@ -283,7 +283,7 @@ def _called_off(records: PoolRecords, story: RolloutRecord, now: datetime) -> bo
 
 
 def _finished_at(story: RolloutRecord, unwatched_since: datetime | None) -> datetime | None:
-    """For a rollout that ended unseen: when its last new machine became ready."""
+    """The end of a rollout that finished unobserved: when its last new machine became ready."""
     if unwatched_since is None:
         return None
     last = max(filter(None, (life.ready for life in story.lives.values())), default=None)

@@ -1,4 +1,4 @@
-"""What is worth telling people about a rollout, once each."""
+"""Decides which notifications a rollout sends. Each is sent once."""
 
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -22,7 +22,7 @@ class Notice(NamedTuple):
 
 
 def take_notices(story: RolloutRecord) -> list[Notice]:
-    """Those that are due and were not taken before."""
+    """The notifications that are due and not yet sent. Marks them as sent."""
     progress, now = story.progress, story.observed_at
     due = {}
     if (
@@ -32,7 +32,7 @@ def take_notices(story: RolloutRecord) -> list[Notice]:
         due["started"] = ("started", story.started_at, f"started: {progress.change}")
     in_grace = progress.code == "pinned-image" and now - story.started_at < PINNED_GRACE
     if progress.state is RolloutState.STALLED and not story.outcome and not in_grace:
-        # A rollout that flaps without getting further is one stall.
+        # A rollout that stalls repeatedly without progress is reported once.
         due[f"stalled-at-{story.pace.done}"] = (
             "stalled",
             now,

@@ -21,9 +21,9 @@ from topology.records import PoolKey
 
 STORE_EVERY = timedelta(seconds=1)
 WATCH_EVERY = timedelta(seconds=10)
-# After this long live, a pool that has not been seen was deleted while nobody watched.
+# After this long with live data, a stored pool that has not appeared is taken to be deleted.
 ROLL_CALL = timedelta(seconds=30)
-MAX_BACKLOG = 200  # looks at one pool, kept until history has loaded
+MAX_BACKLOG = 200  # observations of one pool, kept until history has loaded
 
 
 class RolloutRecorder:
@@ -74,7 +74,7 @@ class RolloutRecorder:
                 self.note(each.records, each.summary, commit.at)
 
     def note(self, records: PoolRecords, summary: PoolSummary, now: datetime) -> None:
-        """Adds one look at a pool to history, unless the data is stale."""
+        """Adds one observation of a pool to history, unless the data is stale."""
         self._now = now
         if not self._live:
             return
@@ -119,7 +119,7 @@ class RolloutRecorder:
         self.flush(watch=live and not recent)
 
     def flush(self, watch: bool = True) -> None:
-        """Hands everything that changed to the historian's thread."""
+        """Hands everything that changed to the SQL writer's thread."""
         if self._now is None:
             return
         followers = self._loaded() or {}
@@ -135,13 +135,13 @@ class RolloutRecorder:
             self._batch = UnsavedRows()
 
     def _last_progress(self, records: PoolRecords, now: datetime) -> Progress:
-        # Time stands still for stale data, so that an outage of ours is not taken for a stall.
+        # On stale data use the last live time, so that an outage is not reported as a stall.
         then = self._watch[1] if self._watch else now
         follower = (self._remembered() or {}).get(records.key)
         return follower.peek(records, then) if follower else progress(records, then)
 
     def _lost_sight(self, now: datetime) -> datetime | None:
-        """When the gap began, if live data at `now` would end one."""
+        """When the current gap in the data began, if live data at `now` would end one."""
         longest = GAP if self._live else WATCH_EVERY
         return self._watch[1] if self._watch and now - self._watch[1] > longest else None
 
@@ -159,7 +159,7 @@ class RolloutRecorder:
         self._watch_stored_at = end
 
     def _remembered(self) -> dict[PoolKey, RolloutDetector] | None:
-        """What `_loaded` would give, without taking it in."""
+        """What `_loaded` would return, without changing the recorder."""
         if self._followers is None and not self._backlog and (stored := self.historian.stored):
             return stored.followers
         return self._followers

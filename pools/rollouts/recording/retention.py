@@ -19,7 +19,7 @@ CHUNK = 500  # each delete is its own short transaction, so that no action waits
 
 def prune(now: datetime) -> None:
     cutoff = now - timedelta(days=settings.HISTORY_DAYS)
-    # A management cluster that is left with no watch is no longer mirrored, so all of it can go.
+    # A management cluster with no Watch row left is no longer mirrored, so delete all of its history.
     Watch.objects.filter(end__lt=cutoff).delete()
     abandoned = ~Q(management__in=Watch.objects.values("management"))
     KnownPool.objects.filter(abandoned, observed_at__lt=cutoff).delete()
@@ -50,7 +50,7 @@ def _thin(samples: QuerySet[Any], series: Sequence[str], cutoff: datetime) -> No
 
 
 def _worth_keeping(rows: list[tuple[int, datetime]], cutoff: datetime) -> set[int]:
-    """The last expired sample stays, since it holds until the next. Older ones are thinned the most."""
+    """Keeps the last expired sample, which is valid until the next. Older samples are thinned the most."""
     expired = sum(at < cutoff for _, at in rows)
     rows = rows[max(0, expired - 1) :]
     older, recent = rows[: -MAX_SAMPLES_PER_SERIES // 2], rows[-MAX_SAMPLES_PER_SERIES // 2 :]

@@ -1,4 +1,4 @@
-"""One rollout as it unfolds: its milestones, its counts over time, each machine's part, and its pace."""
+"""The record of one rollout: milestones, counts over time, each machine's stages, and the pace."""
 
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -18,7 +18,7 @@ MAX_SAMPLES = 400
 MAX_MILESTONES = 60
 MAX_LIVES = 2400
 MAX_MARKS = 600
-GAP = timedelta(seconds=45)  # every pool is looked at far more often than this
+GAP = timedelta(seconds=45)  # every pool is observed far more often than this
 
 
 class Outcome(StrEnum):
@@ -54,7 +54,7 @@ class Life(Struct, array_like=True):
 
 
 class Pace(Struct):
-    """Runs only while the rollout does, so that a pause or a stall does not slow the forecast."""
+    """A clock that runs only while the rollout does, so that pauses and stalls do not skew the forecast."""
 
     clock: float = 0
     marks: list[float] = []
@@ -72,7 +72,7 @@ class RolloutRecord(Struct, kw_only=True):
     started_at: datetime
     observed_at: datetime
     moved_at: datetime
-    witnessed: bool = True  # False if it started while nobody watched
+    witnessed: bool = True  # False if it started while the dashboard was not watching
     started_by: str = ""
     ended_at: datetime | None = None
     outcome: Outcome | None = None
@@ -99,7 +99,7 @@ class RolloutRecord(Struct, kw_only=True):
             del self.milestones[MAX_MILESTONES // 2]
 
     def catch_up(self, records: PoolRecords, census: MachineCounts, stall: timedelta) -> None:
-        """For a rollout first seen under way: its new machines tell how it has gone so far."""
+        """Rebuilds the past of a rollout that was first seen in progress, from its new machines."""
         new = (each for each in records.machines if census.fresh.get(each.name) is not False and each.node)
         ready = (_true_since(each, "Ready", self.observed_at) for each in new)
         times = sorted(at for at in ready if at and self.started_at < at <= self.observed_at)
@@ -109,7 +109,7 @@ class RolloutRecord(Struct, kw_only=True):
         self.samples = [Sample(at, count, None, None) for count, at in enumerate(moments)]
         self.samples = self.samples[:: 1 + len(moments) // (MAX_SAMPLES // 2)]
         moments = moments[: self.pace.done + 1]
-        # What came before a long standstill says nothing about the pace now.
+        # Ignore replacements before a long stall, which do not reflect the current pace.
         start = max(
             (after for before, after in pairwise(moments) if after - before > stall), default=moments[0]
         )
@@ -118,7 +118,7 @@ class RolloutRecord(Struct, kw_only=True):
             self.pace.clock = (self.observed_at - start).total_seconds()
 
     def note_movement(self, census: MachineCounts, desired: int | None, now: datetime) -> None:
-        """A machine that is replaced again and again, and never joins, is no movement."""
+        """Records progress. A machine that is replaced repeatedly and never joins does not count."""
         score = census.updated + census.leaving - 2 * census.old
         held = (
             self.progress.state in (RolloutState.WAITING, RolloutState.PAUSED)
@@ -186,7 +186,7 @@ class RolloutRecord(Struct, kw_only=True):
         if last is None or (last.new, last.old, last.ready) != counts:
             self.samples.append(Sample(now, *counts))
         if len(self.samples) > MAX_SAMPLES:
-            # The one that is closest in time to its neighbours says the least.
+            # Drop the sample closest in time to its neighbours, which loses the least detail.
             inner = range(1, len(self.samples) - 1)
             del self.samples[min(inner, key=lambda at: self.samples[at + 1].at - self.samples[at - 1].at)]
 
@@ -203,7 +203,7 @@ class RolloutRecord(Struct, kw_only=True):
 
     def _follow_machines(self, records: PoolRecords, census: MachineCounts, now: datetime) -> None:
         lives, moving = self.lives, {each.name: each for each in census.moving}
-        machines: dict[str, Machine] = {}  # filled only when needed, which most looks do not
+        machines: dict[str, Machine] = {}  # filled only when needed, which is rare
         for name, verdict in census.fresh.items():
             life = lives.get(name)
             if life is None:
@@ -237,7 +237,7 @@ def _note_arrival(life: Life, subject: Machine | Node | None, now: datetime) -> 
         life.provisioned = life.provisioned or _true_since(subject, "InfrastructureReady", now)
         life.ready = _true_since(subject, "Ready", now) if subject.node else None
     else:
-        life.ready = now  # all that we know of a bare instance is that it appeared
+        life.ready = now  # for an instance with no Machine, we know only when it appeared
 
 
 def _true_since(record: BaseRecord, type: str, now: datetime) -> datetime | None:

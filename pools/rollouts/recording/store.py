@@ -1,4 +1,4 @@
-"""Reads and writes the tracker's state. A batch goes in whole or not at all, and may be written twice."""
+"""Reads and writes the recorder's state. Saving a batch is atomic and idempotent."""
 
 import logging
 from dataclasses import dataclass, field, fields
@@ -17,7 +17,7 @@ from topology.records import PoolKey
 
 logger = logging.getLogger(__name__)
 
-# While the database is away, the oldest size samples go first. Rollouts and notices are never dropped.
+# While the database is down, the oldest size samples are dropped first. Rollouts and notices never are.
 MAX_WAITING_SAMPLES = 100_000
 # How long after an action its rollout can be noticed, and how long before the action is marked as written.
 NOTICED_WITHIN = timedelta(seconds=90)
@@ -130,7 +130,7 @@ def _save_rollouts(batch: UnsavedRows) -> None:
     for row in batch.rollouts.values():
         earlier = stored.get(row.id)
         if earlier and earlier.observed_at > row.observed_at:
-            continue  # a worker that has since taken over knows better
+            continue  # a worker that has since taken over has newer data
         if earlier and earlier.action_id:
             row.action_id, row.started_by = earlier.action_id, earlier.started_by
         elif _may_yet_be_explained(row, earlier) and (starter := find_starter(row)):

@@ -1,4 +1,4 @@
-"""Pausing, resuming and cancelling a pool rollout. These need only SQL, so nothing holds them back."""
+"""Pauses, resumes and cancels a pool rollout. These use only SQL, so they work during any other outage."""
 
 from typing import Literal, NamedTuple
 

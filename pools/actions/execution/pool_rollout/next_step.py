@@ -1,4 +1,4 @@
-"""What a pool rollout does next. It decides from the pool alone, so a crash cannot make it lose count."""
+"""Decides a pool rollout's next step. It uses only the pool's state, so it is safe after a crash."""
 
 from collections.abc import Collection
 from datetime import datetime
@@ -52,10 +52,10 @@ def decide(records: PoolRecords, outdated: Collection[str], max_unavailable: int
             return Decision("hold", f"Waiting, because {unchecked[0].name} is paused.")
         return Decision("done", f"Every machine is newer than the rollout, and all {present} are ready.")
     if desired is not None and present > desired:
-        # The provider is about to pick one, and would not count ours towards it.
+        # The provider is about to delete a machine, and would do so in addition to ours.
         return Decision("wait", f"Waiting for the pool to shrink from {present} machines to {desired}.")
 
-    # Unhealthy ones sort first, so a ready one is taken only if they leave room within the limit.
+    # Unhealthy machines sort first, so a ready one is deleted only if the limit still allows it.
     old.sort(key=lambda machine: (bool(states[machine.uid].ready), machine.meta.created or now, machine.name))
     paused = [machine for machine in old if members[machine.uid].paused]
     room = max(max_unavailable - sum(states[machine.uid].ready is False for machine in paused), 0)

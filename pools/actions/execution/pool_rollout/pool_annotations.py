@@ -15,7 +15,7 @@ KEEP_TRYING = timedelta(days=1)
 
 
 def publish(action: Action) -> bool:
-    """False if it should be tried again."""
+    """Updates the annotations. Returns False if it should be tried again."""
     if settings.READ_ONLY or not action.written_at:
         return True
     try:

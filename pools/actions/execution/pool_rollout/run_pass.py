@@ -1,4 +1,4 @@
-"""One pass of a pool rollout: settle what is in doubt, read the pool, and perhaps delete the next batch."""
+"""One pass of a pool rollout: resolve unconfirmed writes, read the pool, and perhaps delete a batch."""
 
 from datetime import timedelta
 from functools import cached_property
@@ -57,14 +57,14 @@ class RolloutPass:
             self._stop(ActionState.HALTED, refusal.message)
             return
         self.client = client_as(self.action.management, identity)
-        # Decided twice: another action may write between the first look and our taking the lock.
+        # Decide again once locked: another action may write between the first read and the lock.
         if self._next_batch() and self._lock():
             for machine in self._next_batch():
                 if not self._delete(machine):
                     break
 
     def _next_batch(self) -> tuple[Machine, ...]:
-        """Where there is none, the log is told why."""
+        """The machines to delete next. If there are none, logs why."""
         action, rollout = self.action, self.rollout
         key = PoolKey(action.namespace, action.pool_kind, action.pool_name)
         records = read_pool(self.client, key, profiles())
@@ -112,7 +112,7 @@ class RolloutPass:
     def _delete(self, machine: Machine) -> bool:
         write = writes.delete(machine)
         with self.claim.saving():
-            # A pause that has been answered is seen here, so no deletion starts after it.
+            # This sees any pause that was acknowledged to its caller, so no deletion starts after a pause.
             if self.action.state != ActionState.ROLLING:
                 return False
             step = Step.objects.create(

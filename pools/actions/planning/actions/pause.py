@@ -1,4 +1,4 @@
-"""Pauses a pool or a Cluster, by whatever really stops that kind of thing."""
+"""Pauses a pool or a Cluster, using the mechanism that works for its kind."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -42,7 +42,7 @@ def _unpaused(situation: PoolSituation) -> list[Pool | InfraPool]:
 
 def _check_any(*records: Cluster | Pool | InfraPool) -> Iterator[Guard]:
     yield from blocking(state.being_deleted(*records))
-    # A tool leaves alone a field that its manifest does not set, and few manifests set this one.
+    # A GitOps tool does not revert a field that its manifest omits, and few manifests set this one.
     declared = [each for each in records if any("paused" in writer.fields for writer in each.writers)]
     yield from warning(other_writers.applied_from_git(*declared))
 

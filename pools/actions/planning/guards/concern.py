@@ -1,4 +1,4 @@
-"""What a guard gives when it objects. `table.py` decides whether that blocks an action or only warns."""
+"""The result of a guard that objects. `table.py` decides whether it blocks an action or only warns."""
 
 from enum import StrEnum
 

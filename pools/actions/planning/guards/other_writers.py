@@ -1,4 +1,4 @@
-"""Situations in which something else also writes what an action would write."""
+"""Guards against changing a field that something else also writes."""
 
 from collections.abc import Iterable
 from typing import Any

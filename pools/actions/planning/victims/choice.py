@@ -1,4 +1,4 @@
-"""What one pass of a controller chooses, and where repeated passes end."""
+"""What one controller pass deletes, and the result of repeated passes."""
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
@@ -31,8 +31,8 @@ class Choice(Struct, frozen=True):
 
 
 class Victims(Struct, frozen=True):
-    certain: frozenset[str] = frozenset()  # go in every outcome
-    possible: frozenset[str] = frozenset()  # go in some
+    certain: frozenset[str] = frozenset()  # deleted in every outcome
+    possible: frozenset[str] = frozenset()  # deleted in some outcomes
 
 
 def names(machines: Iterable[Candidate]) -> frozenset[str]:
@@ -40,7 +40,7 @@ def names(machines: Iterable[Candidate]) -> frozenset[str]:
 
 
 def first(count: int, machines: Iterable[Candidate], key: Callable[[Candidate], Any]) -> Choice:
-    """The first few in an order where equal keys go either way."""
+    """The first few in sort order, where ties may go either way."""
     taken: set[str] = set()
     for _, tied in groupby(sorted(machines, key=key), key):
         group, left = names(tied), count - len(taken)
@@ -84,6 +84,6 @@ def _run(
             draws.append(names(each for each in left if each.name in among and each.ready == ready))
         gone.update(choice.certain, drawn)
         left = [machine for machine in left if machine.name not in gone]
-    # Where all the tied machines of a sort went in the end, nothing was left to chance for them.
+    # If every tied machine of one kind is deleted in the end, their deletion is certain.
     uncertain = frozenset().union(*(draw for draw in draws if not draw <= gone))
     return Victims(frozenset(gone - uncertain), uncertain)

@@ -20,7 +20,7 @@ def marked_at_once(machines: Sequence[Candidate], replicas: int, order: str, max
         return first(min(max_unavailable, replicas), [each for each in ready if each.outdated], rank)
     if excess <= len(outdated):
         return first(excess, outdated, rank)
-    # The remaining places are filled from all the ready ones, so an outdated machine can fill two.
+    # The remaining places are filled from all ready machines, so an outdated one can be chosen twice.
     rest = first(excess - len(outdated), ready, rank)
     return Choice(names(outdated) | rest.certain, rest.among, rest.count)
 

@@ -12,7 +12,7 @@ _SCORE_SETTLES = 310 * 24 * 3600
 
 
 def one_pass(machines: Sequence[Candidate], excess: int, order: str) -> Choice:
-    """One pass also settles the set: the Machines that it deletes score highest from then on."""
+    """One pass gives the final result, because Machines that are deleting score highest from then on."""
 
     def rank(machine: Candidate) -> tuple[float, str]:
         if (score := _fixed_score(machine, order)) is not None:
