@@ -7,5 +7,5 @@ class SiteConfig(AppConfig):
     name = "capi_dashboard"
 
     def ready(self) -> None:
-        # Makes ours the Celery app through which shared tasks are sent.
+        # Registers our Celery app as the one that shared tasks are sent through.
         import_module("capi_dashboard.celery")

@@ -23,7 +23,7 @@ def broker_url(redis_url: str) -> str:
         return f"redis+socket://{url.netloc}{url.path}?virtual_host={query.get('db', 0)}"
     path = f"/{query.pop('db')}" if "db" in query else url.path
     if url.scheme == "rediss":
-        # Left unsaid, Celery would accept any certificate.
+        # Without this, Celery would accept any certificate.
         query = {"ssl_cert_reqs": "required", **query}
     return f"{url.scheme}://{url.netloc}{path}{'?' if query else ''}{urlencode(query)}"
 
@@ -41,7 +41,7 @@ def _configuration() -> dict[str, Any]:
         "task_publish_retry": False,
         "task_default_queue": "default",
         "task_routes": {"pools.tasks.mirror_management": {"queue": "mirror"}},
-        # Messages are prompts: leases and SQL say what is to be done. So none is redelivered or answered.
+        # Messages only trigger work, and leases and SQL hold the state. So there is no redelivery or result.
         "task_ignore_result": True,
         "task_acks_late": False,
         "worker_prefetch_multiplier": 1,
@@ -81,7 +81,7 @@ def run_worker() -> None:
         hostname=f"{os.getpid()}@{socket.gethostname()}",
         queues=QUEUES,
         pool_cls="threads",
-        # A worker left alone mirrors every management cluster, and still has slots for short tasks.
+        # Enough threads for one worker to mirror every management cluster and still run short tasks.
         concurrency=len(management_names()) + supervisor.SHORT_TASK_SLOTS,
         quiet=True,
         without_gossip=True,

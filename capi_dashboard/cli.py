@@ -55,7 +55,7 @@ def main() -> None:
 
 
 def _parse(words: list[str]) -> argparse.Namespace:
-    # A near miss of one of our commands gets our list of them, not Django's.
+    # For a misspelt command, list our commands rather than Django's.
     if words and not words[0].startswith("-") and not get_close_matches(words[0], COMMANDS, cutoff=0.75):
         parser = argparse.ArgumentParser(prog="capi-dashboard", add_help=False, allow_abbrev=False)
         _add_flag(parser, "DATA_DIR")

@@ -1,4 +1,4 @@
-"""What the fleet's pages know of a pool or a cluster. It holds no ages, so it changes only with the facts."""
+"""The stored summary of a pool or a cluster. It holds no ages, so it changes only when the facts do."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -41,7 +41,7 @@ class PoolSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):
     ready_verified: bool  # counted from Machines or Nodes that are being kept up to date
     health: Health
     reason: str = ""  # a short phrase, for any health but healthy
-    findings: tuple[Finding, ...] = ()  # worst and deepest first
+    findings: tuple[Finding, ...] = ()  # worst first, and root causes before symptoms
     progress: Progress
     versions: dict[str, int] = {}  # machines by the version that they run, newest first
     troubled: dict[str, int] = {}  # machines that are broken or overdue, by state

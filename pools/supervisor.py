@@ -54,7 +54,7 @@ class Slots:
 
     @contextlib.contextmanager
     def claim(self, management: str) -> Iterator[threading.Event | None]:
-        """Gives the event that will tell the mirror to stop, or None if another worker should take it."""
+        """Returns the event that will tell the mirror to stop, or None if another worker should take it."""
         with self._lock:
             free = not self._closed and management not in self._running and len(self._running) < self.share
             stop = self._running.setdefault(management, threading.Event()) if free else None

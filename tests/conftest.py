@@ -73,7 +73,7 @@ def redis_url(redis_server):
 
 @pytest.fixture(scope="session")
 def shared_cluster():
-    """Gives the one server with the given API version and CRDs."""
+    """Returns the one server with the given API version and CRDs."""
     with contextlib.ExitStack() as stack:
         yield functools.cache(lambda version, crds: stack.enter_context(running_cluster(version, crds)))
 

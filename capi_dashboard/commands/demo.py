@@ -13,7 +13,7 @@ from capi_dashboard.commands.children import Child, keep_running, until_stopped
 from capi_dashboard.config import environment
 from capi_dashboard.demo.run import running_demo
 
-# What these apps hold is about one run's fleet. Accounts and tokens are kept.
+# These apps' data is specific to one run's fleet, so it is cleared. Accounts and tokens are kept.
 FLEET_APPS = ("actions", "rollouts", "webhooks")
 
 

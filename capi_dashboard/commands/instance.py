@@ -1,4 +1,4 @@
-"""What a data folder says of its user: real or demo, and the settings of the server now running on it."""
+"""Marks a data folder as real or demo, and records the settings of the server that is running on it."""
 
 import fcntl
 import json
@@ -11,7 +11,7 @@ from typing import IO, Literal
 from capi_dashboard.commands import Failure
 from capi_dashboard.config import data_folder, environment
 
-# The demo takes none of these from the user: they lead to real clusters, real data or real people.
+# The demo ignores these settings, since they would connect it to real clusters, data or people.
 REAL_WORLD = (
     "DATABASE_URL",
     "REDIS_URL",
@@ -32,7 +32,7 @@ def kind_of(folder: Path) -> str:
 
 
 def mark(folder: Path, kind: Literal["real", "demo"]) -> None:
-    """Keeps simulated actions and history out of a real record, and the reverse."""
+    """Marks the folder as real or demo, so that simulated and real history are never mixed."""
     found = "real" if folder == environment.default_data_dir() else kind_of(folder)
     if found and found != kind:
         raise Failure(
@@ -46,7 +46,7 @@ def mark(folder: Path, kind: Literal["real", "demo"]) -> None:
 
 @contextmanager
 def claim(folder: Path) -> Iterator[IO[str]]:
-    """Holds running.json locked, so that what a killed server left there is not believed."""
+    """Keeps running.json locked, so that a copy left by a killed server is known to be stale."""
     with open(folder / "running.json", "a", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -67,7 +67,7 @@ def publish(file: IO[str]) -> None:
 
 
 def adopt() -> None:
-    """Takes, for settings not given, those of the `serve` or `demo` that is running on the data folder."""
+    """Fills unset settings from the `serve` or `demo` that is running on the data folder."""
     folder = environment.load()["DATA_DIR"]
     if kind_of(folder) == "demo":
         for name in REAL_WORLD:

@@ -31,7 +31,7 @@ def run(arguments: Namespace) -> None:
     instance.mark(folder, "real")
     with until_stopped(), instance.claim(folder) as running:
         choose_port()
-        # Fixed now, so that a child restarted after `kubectl config use-context` keeps to the same cluster.
+        # Pinned now, so that a child restarted after `kubectl config use-context` uses the same cluster.
         environment.assign("CONTEXTS", ",".join(startup.check_files().values()))
         with storage(running) as redis, halves() as children:
             announce({"Data": folder})
@@ -48,7 +48,7 @@ def choose_port() -> None:
 
 @contextmanager
 def storage(running: IO[str]) -> Iterator[list[Child]]:
-    """Redis and the database, with Django set up on them. Gives the Redis process, if it is ours."""
+    """Redis and the database, with Django set up on them. Returns the Redis process, if it is ours."""
     environment.assign_default("LOG_FORMAT", "text")
     with ExitStack() as stack:
         children = []
@@ -69,7 +69,7 @@ def _restart(redis: RedisServer) -> Process:
 
 @contextmanager
 def halves() -> Iterator[list[Child]]:
-    """The worker and the web server, once it answers."""
+    """Starts the worker and the web server, and waits until the web server answers."""
     children: list[Child] = []
     try:
         for name in ("worker", "web"):
@@ -102,14 +102,14 @@ def announce(details: dict[str, object]) -> str:
 
 
 def _link_command() -> str:
-    """As it can be pasted: the program is often not on PATH, and the demo has its own data folder."""
+    """The full command, ready to paste: the program is often not on PATH, and the demo has its own folder."""
     installed = Path(sys.executable).with_name("capi-dashboard")
     program = [str(installed)] if installed.exists() else [sys.executable, str(Path(sys.argv[0]).resolve())]
     return shlex.join([*program, "login-link", "--data-dir", str(settings.DATA_DIR)])
 
 
 def _report_faults() -> None:
-    """In the background and not fatal: a cluster may come back, and must not hold up the others."""
+    """Reports unreachable clusters in the background. Not fatal, so that one cannot delay the others."""
     from capi_dashboard.doctor import clusters, site
     from capi_dashboard.doctor.results import Check
     from pools.connections import management_names

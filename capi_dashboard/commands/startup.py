@@ -52,7 +52,7 @@ def production() -> None:
 
 
 def check_files() -> dict[str, str]:
-    """Checks the kubeconfig and the profiles. Gives each management cluster's "NAME=CONTEXT"."""
+    """Checks the kubeconfig and the profiles. Returns each management cluster's "NAME=CONTEXT"."""
     values = environment.load()
     try:
         contexts = name_contexts(values["KUBECONFIG"], values["CONTEXTS"])

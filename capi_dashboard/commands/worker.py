@@ -10,7 +10,7 @@ from django.http import JsonResponse
 from capi_dashboard.commands import startup
 from capi_dashboard.web import probes
 
-# The supervisor passes every second, even while Redis is away, so this long a silence means a hang.
+# The supervisor runs every second, even while Redis is down, so this long without a pass means a hang.
 STUCK_SECONDS = 60
 
 
@@ -45,4 +45,4 @@ class ProbeHandler(BaseHTTPRequestHandler):
         self.wfile.write(response.content)
 
     def log_message(self, format: str, *args: Any) -> None:
-        """A kubelet asks every few seconds."""
+        """Logs nothing, since a kubelet probes every few seconds."""

@@ -1,1 +1,1 @@
-"""Settings as people give them: declared once, checked at start, documented from the same table."""
+"""User settings: declared in one table, checked at start, and documented from that table."""

@@ -17,7 +17,7 @@ def prepare(folder: Path) -> None:
         raise SettingsError(
             f"The data folder {folder} cannot be written to: {error.strerror}. Choose another --data-dir."
         ) from None
-    # A mounted volume may belong to someone else, and a shared folder such as /tmp is not ours to close.
+    # A mounted volume may belong to someone else, and we must not restrict a shared folder such as /tmp.
     status = folder.stat()
     if status.st_uid == os.geteuid() and not status.st_mode & 0o1000:
         folder.chmod(0o700)

@@ -20,7 +20,7 @@ class SettingsError(ImproperlyConfigured):
 
 
 def variables_of(name: str) -> list[str]:
-    """Every variable that can give this setting, the one that wins first."""
+    """Every environment variable for this setting, highest priority first."""
     stems = [PREFIX + name, name] if name in UNPREFIXED else [PREFIX + name]
     return [variable for stem in stems for variable in (stem, f"{stem}_FILE")]
 
@@ -35,7 +35,7 @@ def clear(name: str) -> None:
 
 
 def assign(name: str, value: object) -> None:
-    """Gives a setting to this process, if Django is not yet set up, and to those that it starts."""
+    """Sets a setting for this process, if Django is not yet set up, and for its children."""
     clear(name)
     os.environ[PREFIX + name] = str(value)
 
@@ -70,7 +70,7 @@ def default_data_dir(name: str = "capi-dashboard") -> Path:
 
 
 def misspelt(environ: Mapping[str, str]) -> list[str]:
-    """A warning for each variable that is nearly ours: a misspelt READ_ONLY must not pass in silence."""
+    """A warning for each variable that resembles one of ours, so that a misspelt READ_ONLY is noticed."""
     warnings = []
     for variable in sorted(environ):
         name = variable.removeprefix(PREFIX).removesuffix("_FILE")

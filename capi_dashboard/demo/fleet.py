@@ -1,4 +1,4 @@
-"""The sample fleet. Each cluster is played forward from its creation, so its ages and its past agree."""
+"""The sample fleet. Each cluster is simulated from its creation, so its ages match its history."""
 
 from collections.abc import Iterator
 from datetime import datetime

@@ -1,4 +1,4 @@
-"""Give the demo a past, by showing the dashboard's own tracker what the simulated controllers did."""
+"""Builds the demo's rollout history, by feeding the simulated past to the dashboard's own recorder."""
 
 from collections import defaultdict
 from datetime import datetime, timedelta
@@ -29,7 +29,7 @@ def record(management: str, frames: list[Frame], api_version: str) -> None:
         tracker.flush(watch=False)
     tracker.historian.work()
     Watch.objects.create(management=management, start=start, end=end)
-    Delivery.objects.filter(management=management).delete()  # Nobody wants to be told about the past.
+    Delivery.objects.filter(management=management).delete()  # Send no notifications about the simulated past.
 
 
 class _Namespace:

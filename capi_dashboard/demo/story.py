@@ -1,4 +1,4 @@
-"""Play one namespace's past: make changes at chosen times, and let the controllers act on them."""
+"""Simulate one namespace's past: make changes at chosen times, and let the controllers act on them."""
 
 from datetime import datetime, timedelta
 from typing import NamedTuple

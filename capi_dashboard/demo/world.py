@@ -40,7 +40,7 @@ class World:
         self.at_rest: dict[str, object] = {}
         self._objects: dict[str, dict[str, Object]] = defaultdict(dict)
 
-    # What these give is shared: change a copy, through `edit`.
+    # The objects that these return are shared. To change one, use `edit`.
 
     def find(self, kind: str, object_name: str) -> Object | None:
         return self._objects[kind].get(object_name)
@@ -97,7 +97,7 @@ class World:
 
     @contextlib.contextmanager
     def edit(self, obj: Object) -> Iterator[Object]:
-        """Gives a copy of the object as it is now, and saves what was changed in it."""
+        """Returns a copy of the object as it is now, and saves what was changed in it."""
         before = self._objects[obj["kind"]][name(obj)]
         after = clone(before)
         yield after

@@ -5,7 +5,7 @@ import msgspec
 
 
 class Result(msgspec.Struct, frozen=True):
-    # "warn" loses a feature; "fail" loses the job that the dashboard was set up for.
+    # "warn" means that a feature is unavailable; "fail" means that the dashboard cannot do its main job.
     level: Literal["ok", "warn", "fail"]
     message: str
     fix: str = ""

@@ -86,7 +86,7 @@ class ApiServer:
             self.process.stop(grace=0)  # An orderly shutdown waits a minute for open watches.
 
     def request(self, method: str, path: str, body: Any = None) -> Any:
-        """One request as an administrator, for setting the server up. Gives the answer's JSON, if any."""
+        """One request as an administrator, for setting the server up. Returns the answer's JSON, if any."""
         context = ssl.create_default_context(cafile=self.folder / "ca.crt")
         context.load_cert_chain(self.folder / "setup.pem")
         connection = http.client.HTTPSConnection("127.0.0.1", self.port, context=context, timeout=120)

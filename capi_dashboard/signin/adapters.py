@@ -29,7 +29,7 @@ class LocalAccounts(DefaultAccountAdapter):  # type: ignore[misc]
         super().login(request, user)
 
     def add_message(self, *args: Any, **kwargs: Any) -> None:
-        """The page that follows already shows that signing in or out worked."""
+        """Shows no message, since the next page already shows that signing in or out worked."""
 
     def _get_login_attempts_cache_key(self, request: HttpRequest, **credentials: str) -> str:
         # allauth counts per Host header too, so each spelling of our address would get its own attempts.

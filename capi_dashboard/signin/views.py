@@ -26,7 +26,7 @@ logger = logging.getLogger(__name__)
 @never_cache
 @require_http_methods(["GET", "HEAD", "POST"])
 def login_link(request: HttpRequest, secret: str) -> HttpResponse:
-    """Only the button spends the link, because chat and mail programs fetch every link they see."""
+    """Only the button uses up the link, because chat and mail programs fetch every link that they see."""
     link = find_link(secret)
     if link and request.method != "POST":
         context = {"name": link.user.username, "local": not hasattr(link.user, "membership")}

@@ -1,1 +1,1 @@
-"""What surrounds every page: probes, limits, error pages, static files, metrics and the API root."""
+"""What every page depends on: probes, limits, error pages, static files, metrics and the API root."""

@@ -45,7 +45,7 @@ class Scrape(Collector):
         view = self._view or FleetView(self.principal)
         fleet = view.fleet
         yield from _mirror_metrics(fleet.statuses, view.now)
-        # Old data is left out, because a series cannot say how old it is and would stay green.
+        # Stale data is left out, because a series cannot show its age and would keep reporting healthy.
         yield from _pool_metrics((row.management, row.summary) for row in fleet.pools if row.live)
         yield from _action_metrics(view.principal, [status.name for status in fleet.statuses])
 

@@ -35,7 +35,7 @@ def healthz() -> HttpResponse:
 
 
 def readyz() -> HttpResponse:
-    # Anyone may ask, so the answer names the part but not the fault, which can name hosts.
+    # The probe is public, so name the failing part but not the error, which can contain host names.
     faults = {"database": database_fault(), "redis": redis_fault()}
     parts = {part: "ok" if fault is None else "unavailable" for part, fault in faults.items()}
     ready = all(fault is None for fault in faults.values())

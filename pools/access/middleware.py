@@ -102,7 +102,7 @@ def _say_whom_to_ask(request: HttpRequest) -> HttpResponse:
 
 
 def _reloading(request: HttpRequest, response: HttpResponse) -> HttpResponse:
-    """A dialog has nowhere to show this, so its page is loaded again. Polls show their own notice."""
+    """A dialog cannot show this response, so reload its page. Polls show their own notice."""
     if _from_htmx(request):
         response["HX-Refresh"] = "true"
     return response

@@ -64,7 +64,9 @@ def get_action(request: HttpRequest, action_id: UUID) -> schemas.ActionDetail:
 def confirm_action(
     request: HttpRequest, action_id: UUID, body: schemas.Confirmation
 ) -> Status[schemas.ActionDetail]:
-    """200 once the writes are made; 202 if the worker has to finish or undo them; 409 if things changed."""
+    """200 once the writes are made; 202 if the worker has to finish or undo them; 409 if the cluster has
+    changed.
+    """
     view = view_of(request)
     action = load_action(view, action_id)
     confirm(view.principal, action, body.reason, body.confirm, body.acknowledge)

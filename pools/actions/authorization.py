@@ -25,7 +25,7 @@ class Refusal(DomainError):
 
 
 def missing_role(principal: Principal, role: Role, management: str, namespace: str) -> str:
-    """Why the principal may not, or "" if they may."""
+    """Why the principal's role is not enough, or "" if it is."""
     held = principal.role_in(management, namespace)
     if held is not None and held >= role:
         return ""
@@ -38,7 +38,7 @@ def require_role(principal: Principal, role: Role, management: str, namespace: s
 
 
 def identity_for(principal: Principal) -> list[str]:
-    """A user name and its groups, or nothing where the dashboard writes as itself."""
+    """The user name and groups to impersonate. Empty if the dashboard writes as itself."""
     if not settings.IMPERSONATE:
         return []
     try:
@@ -49,7 +49,7 @@ def identity_for(principal: Principal) -> list[str]:
 
 
 def authorise(principal: Principal | None, action: Action) -> list[str]:
-    """Refuse unless the principal may make this action's writes now. Gives the identity to send them as."""
+    """Refuse unless the principal may make this action's writes now. Returns the identity to send them as."""
     if settings.READ_ONLY:
         raise Refusal(403, "read_only", READ_ONLY)
     if principal is None:

@@ -1,4 +1,4 @@
-"""Reading the log. Pages, the API and the export all come through here, so scope holds for each."""
+"""Queries the action log. Pages, the API and the export all use this, so each applies the user's scope."""
 
 from datetime import datetime, timedelta
 from uuid import UUID
@@ -41,7 +41,7 @@ class LogFilter(forms.Form):
         return " ".join(f"{name}: {errors[0]}" for name, errors in self.errors.items())
 
     def in_any_state(self, principal: Principal, now: datetime | None = None) -> ActionQuerySet:
-        """Nothing matches an invalid filter."""
+        """Applies the filters other than state. An invalid filter matches nothing."""
         if not self.is_valid():
             return visible(principal).none()
         given = self.cleaned_data
@@ -49,7 +49,8 @@ class LogFilter(forms.Form):
         lookups |= {"pool_name": given["pool"], "at__gte": given["since"], "at__lt": given["until"]}
         found = visible(principal).filter(**{name: value for name, value in lookups.items() if value})
         if given["hours"]:
-            # For a handover, what ended on this shift or is still going counts, whenever it began.
+            # For a shift handover, include actions that ended in the period or are still open, whenever they
+            # began.
             start = (now or timezone.now()) - timedelta(hours=given["hours"])
             found = found.filter(Q(at__gte=start) | Q(finished_at__gte=start) | Q(state__in=OPEN_STATES))
         for word in given["q"].split():
@@ -73,14 +74,14 @@ def load_action(view: FleetView, action_id: UUID) -> Action:
 
 
 def plan_for(principal: Principal, action: Action) -> Plan:
-    """Pod names are only for those who may act."""
+    """The plan as this caller may see it. Pod names are only for those who may act."""
     plan = action.plan
     role = principal.role_in(action.management, action.namespace) or Role.VIEWER
     return replace(plan, drain=plan.drain.without_names()) if plan.drain and role < Role.ON_CALL else plan
 
 
 def log_version() -> object:
-    """Every change to an action adds a line to its timeline."""
+    """A value that changes with the log, since every change to an action adds a timeline entry."""
     return Entry.objects.aggregate(Max("id"))
 
 

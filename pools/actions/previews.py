@@ -1,4 +1,4 @@
-"""Making a plan for someone, and keeping it so that they can confirm it."""
+"""Makes a plan for a caller, and stores it so that they can confirm it."""
 
 import uuid
 from collections.abc import Callable
@@ -68,7 +68,7 @@ def create_preview(view: FleetView, request: Request) -> Action:
 
 
 def signature(principal: Principal) -> str:
-    """Anyone who makes a token chooses its name, so the log never lets one pass for a person."""
+    """The author's name in the log. Tokens are labelled, since their names could imitate a person's."""
     return f"{principal.name} (token)" if principal.source == "token" else principal.name
 
 

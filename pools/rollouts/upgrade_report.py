@@ -1,4 +1,4 @@
-"""How much of the fleet runs a version or a later one. Only what machines are seen to run counts."""
+"""How much of the fleet runs a version or a later one. Only versions that machines report count."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -126,7 +126,7 @@ def _pool_line(row: PoolRow, version: Version, control_plane_version: str) -> Po
     runs = pool.versions if row.live else {}
     for text, count in runs.items():
         machines.add(_judge(text, version), count)
-    # Where each machine is seen, one without a version has not joined yet, and runs nothing.
+    # If every machine is visible, one with no version has not joined yet and is not counted.
     unseen = 0 if runs and pool.ready_verified else max(0, pool.total - machines.total)
     # A machine may lag the version that its pool asks for, but it does not run ahead of it.
     asked = _judge(pool.version, version) if row.live else "unknown"

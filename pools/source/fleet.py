@@ -43,7 +43,7 @@ class Fleet(Struct, frozen=True):
 
     @property
     def complete(self) -> bool:
-        """Whether "nothing is wrong" and "there is nothing" can be said at all."""
+        """Whether all data is live and readable, so that a page may say "nothing is wrong" or "no pools"."""
         return not (not_live(self.statuses) or partly_read(self.statuses))
 
 
@@ -60,7 +60,7 @@ def is_partial(status: ManagementStatus) -> bool:
 
 
 def left_out(status: ManagementStatus) -> list[Unreadable]:
-    """The pools and Clusters that exist, and that we could not make sense of."""
+    """The pools and Clusters that exist but could not be parsed."""
     return [each for each in status.unreadable if each.kind in _LISTED or each.kind.endswith("ControlPlane")]
 
 

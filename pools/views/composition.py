@@ -1,4 +1,4 @@
-"""The fleet's make-up: a map of its pools, and its mix of versions and providers."""
+"""The fleet's composition: a map of its pools, and its mix of versions and providers."""
 
 import functools
 import textwrap

@@ -124,7 +124,7 @@ def _matching(request: HttpRequest, names: Iterable[str]) -> list[str]:
 
 
 def _lists(request: HttpRequest, records: PoolRecords) -> dict[str, Any]:
-    """All that Cluster API knows of a pool without Machines: two lists that cannot be paired."""
+    """The Nodes and provider IDs of a pool without Machines. The two lists cannot be paired."""
     provider_ids = _matching(request, records.pool.provider_ids)
     node_names = _matching(request, records.pool.node_names)
     longer = max(len(provider_ids), len(node_names))

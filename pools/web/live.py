@@ -13,7 +13,7 @@ from django_htmx.middleware import HtmxDetails
 from pools.web.render_cache import Renderings
 from pools.web.scope import view_of
 
-# What depends on the clock alone is drawn again this often.
+# Pages are rendered again this often even with no change, for content that depends on the time.
 REDRAW_SECONDS = 30
 
 _renderings = Renderings()
@@ -38,7 +38,7 @@ def render_live(
     takes from the caller, which rules out a name or a CSRF token. A whole page is never shared.
     """
     view, path = view_of(request), request.get_full_path()
-    # Each address has its own moment, so that the open tabs are not all drawn again at once.
+    # Offset the period by the address, so that open tabs are not all rendered again at once.
     period = (view.now.timestamp() + zlib.crc32(path.encode())) // REDRAW_SECONDS
     subject = repr((version, path, period))
     revision = hashlib.sha256(f"{subject}{view.principal.fingerprint}".encode()).hexdigest()[:16]

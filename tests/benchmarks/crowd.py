@@ -1,4 +1,4 @@
-"""A hundred people, each with an account and a connection of their own."""
+"""Simulates a hundred users, each with their own account and connection."""
 
 import heapq
 import http.client
@@ -44,7 +44,7 @@ def _together(run, job):
 
 
 def browsing(run):
-    """The mirror renews its watches whoever browses, so the same time with nobody there is the control."""
+    """The mirror renews its watches regardless of users, so an idle period of equal length is the control."""
 
     def browse(person, browser):
         pool = pool_of(_home(person, run.clusters), "general")

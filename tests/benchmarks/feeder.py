@@ -1,4 +1,4 @@
-"""Stands where a worker's watches would: feeds each management cluster's real writer, on a thread each."""
+"""Replaces a worker's watches: feeds each management cluster's real writer, on a thread each."""
 
 import collections
 import random
@@ -16,7 +16,7 @@ from topology.mirror.leases import Lease
 from topology.mirror.running import TICK
 from topology.records import read
 
-# Of each management cluster's Machines, so many are kept as JSON to be changed.
+# This many Machines of each management cluster are kept as JSON, to be changed.
 CHANGEABLE = 200
 
 

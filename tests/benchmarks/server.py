@@ -86,7 +86,7 @@ class Server:
 
     @contextlib.contextmanager
     def audited(self):
-        """Gives a list that afterwards holds the (verb, path) of each request that the dashboard made."""
+        """Returns a list that afterwards holds the (verb, path) of each request that the dashboard made."""
         requests, log = [], self.cluster.server.audit_log
         start = log.stat().st_size
         yield requests

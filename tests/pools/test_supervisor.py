@@ -87,7 +87,7 @@ def test_a_slow_periodic_task_cannot_take_every_slot(three_managements, monkeypa
 
 
 def test_real_workers_survive_a_freeze_a_kill_and_the_loss_of_redis(api_server, namespace, tmp_path):
-    """One story, since each worker takes seconds to start. Throughout, a second management cluster hangs."""
+    """One test, since each worker takes seconds to start. Throughout, a second management cluster hangs."""
     fleet = Fleet(namespace=namespace)
     for name in "abcd":
         fleet.deployment(name, 1)

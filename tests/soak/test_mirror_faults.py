@@ -91,7 +91,7 @@ class Rig:
         self.within(within, "stale", lambda: self.workers.state("east") == "stale")
 
     def stays_stale(self, seconds):
-        """Gives the number of requests that each stream made meanwhile, at most."""
+        """Returns the number of requests that each stream made meanwhile, at most."""
         since, end = len(self.gateway.requests), time.monotonic() + seconds
         while time.monotonic() < end:
             assert self._never_empty()

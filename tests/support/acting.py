@@ -122,7 +122,7 @@ class Scene:
         Action.objects.filter(pk=plan["id"]).update(**dict.fromkeys(fields, timezone.now() - LONG_AGO))
 
     def work(self, plan):
-        """One look by a worker, as it would be once the action is due or its claim has run out."""
+        """One pass by a worker, as if the action were due or its claim had expired."""
         Action.objects.filter(pk=plan["id"], due__isnull=False).update(due=timezone.now())
         advance_action(plan["id"])
         return self.logged(plan)

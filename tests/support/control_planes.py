@@ -105,7 +105,7 @@ SHAPES = {
 
 
 def cluster_with(kind, replicas=3, namespace="default", like=None):
-    """Gives a Fleet and its control plane. A kind with no shape of its own is made `like` another."""
+    """Returns a Fleet and its control plane. A kind with no shape of its own is made `like` another."""
     fleet, shape = Fleet(namespace=namespace), SHAPES[like or kind]
     plane = fleet.add(
         GROUP, kind, "control", copy.deepcopy(shape.spec) | {shape.version_field: shape.version}

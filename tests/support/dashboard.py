@@ -62,7 +62,7 @@ class Dashboard:
         self._cookies = page.context.cookies()
 
     def api(self, path, body=None, role="operator"):
-        """GET `/api/v1/{path}`, or POST `body` to it. Gives the JSON; raises HTTPError on a refusal."""
+        """GET `/api/v1/{path}`, or POST `body` to it. Returns the JSON; raises HTTPError on a refusal."""
         headers = {"Authorization": f"Bearer {self.token(role)}", "Content-Type": "application/json"}
         data = None if body is None else json.dumps(body).encode()
         with _open(urllib.request.Request(f"{self.url}/api/v1/{path}", data, headers)) as response:

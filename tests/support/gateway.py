@@ -133,7 +133,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
     def _stay_silent(self):
-        """Until the client gives up: what a black hole swallowed does not come back when it heals."""
+        """Blocks until the client gives up, since dropped packets are not delivered after the fault ends."""
         self.close_connection = True
         self.connection.recv(1)
 

@@ -33,7 +33,7 @@ from topology.records import CORE_KINDS, BaseRecord, read
 
 
 class FedMirror:
-    """Stands where the watches would. A thread keeps its heart beating, so it stays live."""
+    """Replaces the watches. A thread sends heartbeats, so the mirror stays live."""
 
     def __init__(self, name, tracker):
         from pools.tasks import writer_for

@@ -99,7 +99,7 @@ def set_value(raw, change):
 
 
 def add_topology(fleet, pool, **entry):
-    """Makes a Fleet's pool one that its Cluster's topology generates. Gives the entry."""
+    """Makes a Fleet's pool one that its Cluster's topology generates. Returns the entry."""
     topology = fleet.cluster["spec"].setdefault("topology", {"classRef": {"name": "standard"}})
     topology.setdefault("version", read(pool).version)
     labels = pool["metadata"]["labels"]

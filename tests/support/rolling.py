@@ -1,4 +1,4 @@
-"""Moves a hand-built fleet through a rollout, one machine at a time, in front of a tracker."""
+"""Moves a hand-built fleet through a rollout, one machine at a time, while a recorder observes it."""
 
 from datetime import timedelta
 
@@ -39,7 +39,7 @@ class Scene:
         return self
 
     def look(self, **delta):
-        """The progress that a follower sees, after `delta` more time."""
+        """The progress that the detector reports, after `delta` more time."""
         self.wait(**delta)
         self.follower = self.follower or RolloutDetector.meet("local", self.records)
         return self.follower.observe(self.records, self.now)

@@ -13,7 +13,7 @@ class Route(NamedTuple):
     path: str
     needs: str = "viewer"
     body: dict | None = None  # makes it a POST
-    # For a caller who is let through. Other than 200, it means that the request was a harmless dud.
+    # The status for an authorised caller. If it is not 200, the request is deliberately one with no effect.
     answer: int = 200
     lists: bool = False  # it shows whatever is in scope, or counts it
 

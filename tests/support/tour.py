@@ -18,7 +18,7 @@ class Stop(NamedTuple):
 
 
 def pause_and_resume(dashboard):
-    """Leaves two actions in the log and the pool as it was. Gives the last one's ID."""
+    """Leaves two actions in the log and the pool as it was. Returns the last one's ID."""
     target = {"management": "demo", "namespace": "storefront", "kind": "machinedeployment"}
     for action, reason in (("pause", "Waiting for the network change"), ("resume", "The change is done")):
         plan = dashboard.api(
@@ -71,7 +71,7 @@ def _stops(dashboard):
 
 
 def walk(page, dashboard, names=None):
-    """Opens the sign-in page, signs in and opens each stop. Gives each name while its page is open."""
+    """Opens the sign-in page, signs in and opens each stop. Returns each name while its page is open."""
     if not names:
         _open(page, dashboard, Stop("/accounts/login/"))
         yield "sign-in"

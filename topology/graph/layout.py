@@ -56,7 +56,7 @@ def lay_out(root: Vertex, width_of: Callable[[Vertex], int]) -> Drawing:
         return boxes[-1]
 
     def place(vertex: Vertex, row: int) -> tuple[Box, int]:
-        """Gives the vertex's box, and the first row below its subtree."""
+        """Returns the vertex's box, and the first row below its subtree."""
         box = add_box(vertex, row)
         for offset, each in enumerate(vertex.attached, start=1):
             edges.append(_hanging(box, add_box(each, row + offset, ATTACHED_INDENT)))

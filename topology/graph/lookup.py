@@ -1,4 +1,4 @@
-"""Files records under every key by which a join may look for them."""
+"""Indexes records by every key that a join may look up."""
 
 import base64
 import re
@@ -35,7 +35,7 @@ POOL_LABELS = {
     PoolType.DEPLOYMENT: keys.DEPLOYMENT_LABEL,
     PoolType.CONTROL_PLANE: keys.CONTROL_PLANE_LABEL,
 }
-# A Machine under one of these kinds is in that pool, or else an orphan.
+# A Machine owned by one of these kinds belongs to that pool, or is an orphan if the owner is missing.
 _KNOWN_OWNER = re.compile(r"Machine(s|Set|Pool|Deployment)?|\w*ControlPlane", re.IGNORECASE)
 # The API server takes any text in an owner reference, and a pool's key goes into URLs.
 _KIND_AND_NAME = re.compile(r"[A-Z][A-Za-z0-9]{0,62}/[a-z0-9][a-z0-9.-]{0,252}")
@@ -52,7 +52,7 @@ def label_value(name: str) -> str:
 
 
 def standalone_key(record: BaseRecord) -> PoolKey | None:
-    """The pool that the record makes by itself, unless a pool of another sort claims it."""
+    """The key of the standalone pool that this record forms, unless another pool claims the record."""
     if isinstance(record, MachineSet):
         return record.as_pool.key if record.as_pool else None
     if not isinstance(record, Machine) or record.meta.cluster == NO_CLUSTER:
@@ -110,7 +110,7 @@ def keys_of(record: Record) -> Iterator[Hashable]:
 
 
 class Lookup:
-    """Remembers the keys asked for in `asked`, so that a join can be redone when one of them changes."""
+    """Records each key that is looked up in `asked`, so that a join can be redone when one changes."""
 
     def __init__(self) -> None:
         self.by_ref: dict[Ref, Record] = {}
@@ -118,7 +118,7 @@ class Lookup:
         self.asked: set[Hashable] = set()
 
     def put(self, record: Record) -> list[Hashable]:
-        """Returns the keys whose answers changed."""
+        """Stores the record, and returns the keys whose results changed."""
         ref = record.meta.ref
         touched: list[Hashable] = self.remove(ref) or [ref]
         self.by_ref[ref] = record

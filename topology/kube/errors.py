@@ -25,7 +25,7 @@ class Unreachable(KubeError):
 
 
 class TimedOut(Unreachable):
-    """The connection went silent, and there is no telling when."""
+    """The connection stopped responding at an unknown time."""
 
 
 class ReplyLost(KubeError):

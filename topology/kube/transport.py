@@ -52,7 +52,8 @@ class Transport:
         """A 2xx response, or a KubeError."""
         response = self._attempt(request)
         if response.status == 401:
-            # Refused at the door, so even a write can go again with new credentials.
+            # A 401 means that the request was not processed, so even a write can be resent with new
+            # credentials.
             response.close()
             response = self._attempt(request)
         if 200 <= response.status < 300:
@@ -156,7 +157,7 @@ class Transport:
         return _Session(credentials, api, time.monotonic() + credentials.good_for)
 
     def _distrust(self, session: _Session, only_files: bool = False) -> None:
-        """Start afresh on the next request; with `only_files`, just if the kubeconfig has been changed."""
+        """Reconnect on the next request. With `only_files`, do so only if the kubeconfig has changed."""
         if only_files:
             try:
                 if self.connection.reread() == self.connection:

@@ -1,4 +1,4 @@
-"""From the condition of every feed: may we commit, is the data current, and what can we not see?"""
+"""Combines the feeds' statuses: whether to commit, whether data is current, and which kinds are missing."""
 
 from collections.abc import Collection, Mapping
 from typing import Literal
@@ -11,26 +11,26 @@ from topology.mirror.feed import FeedKey, FeedStatus
 from topology.mirror.kinds import Kind
 from topology.records import Unseen
 
-# A watch that is back within this time has missed nothing worth a banner.
+# A watch that reconnects within this time does not make the data stale.
 BLIP = 2.0
-# So long may a routine renewal or relist take.
+# The time allowed for a routine watch renewal or relist.
 LAG = 10.0
-# A provider's kind that fails for so long no longer holds up the first commit.
+# A provider's kind that fails for this long no longer delays the first commit.
 GIVE_UP_WAITING = 5.0
 _FLEET_KINDS = ("Cluster", "MachinePool", "MachineDeployment")
 
 
 class Freshness(msgspec.Struct, frozen=True):
     complete: bool
-    """Every kind is listed, or known to be out of reach. Before that, a commit would erase good data."""
+    """Every kind is listed, or known to be unreadable. Before that, a commit would erase good data."""
     problem: str
     unseen: tuple[Unseen, ...]
     behind: float | None
-    """The age of the data in seconds; None where only an earlier writer knows."""
+    """The age of the data in seconds; None if the data came from an earlier writer."""
 
 
 def assess(feeds: Mapping[FeedKey, FeedStatus], needed: Collection[Kind]) -> Freshness:
-    """A kind that is not `needed`, and of which we hold nothing, cannot make a page wrong."""
+    """A kind that is not `needed` and has no records is ignored, since it cannot make a page wrong."""
     matter = {key: feed for key, feed in feeds.items() if key[:2] in needed or feed.holds_records}
     troubled = {key: feed for key, feed in matter.items() if _is_troubled(key, feed)}
     problem = _nothing_to_show(feeds)
@@ -78,7 +78,7 @@ def _is_troubled(key: FeedKey, feed: FeedStatus) -> bool:
 
 
 def _nothing_to_show(feeds: Mapping[FeedKey, FeedStatus]) -> str:
-    """Without these kinds the fleet would look empty, which is worse than unreachable."""
+    """Without these kinds the fleet would look empty, so it is reported as unreachable instead."""
     fleet = {
         key: feed for key, feed in feeds.items() if key.group == CLUSTER_API and key.kind in _FLEET_KINDS
     }

@@ -68,12 +68,12 @@ class Mirror:
                 self._writer.resign()
 
     def _tick(self) -> float:
-        """Gives the time to wait before the next."""
+        """Returns the time to wait before the next tick."""
         started, now = time.monotonic(), datetime.now(UTC)
         try:
             self._log(self._commit(now))
         except RedisError as error:
-            # The streams carry on, so nothing is missed. Pages judge for themselves that they are stale.
+            # The streams keep running, so no change is missed. Readers detect the stale data themselves.
             self._log(f"Redis is unavailable: {error}")
             self._each_tick(now, False)
             self._writer.skip(now)

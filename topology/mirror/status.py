@@ -1,4 +1,4 @@
-"""Whether a management cluster's data can be trusted. The reader judges that, since a dead writer cannot."""
+"""Whether a management cluster's data is current. The reader decides, since the writer may be dead."""
 
 import functools
 from collections.abc import Mapping
@@ -9,14 +9,14 @@ import msgspec
 
 from topology.records import Controller, Unreadable, Unseen
 
-# The writer's heart beats every second.
+# The writer sends a heartbeat every second.
 WORKER_SILENT_AFTER = 10.0
 
 MirrorState = Literal["syncing", "live", "stale", "unreachable"]
 
 
 class Report(msgspec.Struct, frozen=True, omit_defaults=True):
-    """What the writer says of itself."""
+    """The status that the writer stores about itself."""
 
     problem: str = ""
     syncing: bool = False
@@ -38,9 +38,9 @@ class ManagementStatus(msgspec.Struct, frozen=True):
     namespaces: tuple[str, ...] = ()
     """The only namespaces that we watch; empty for all."""
     unseen: tuple[Unseen, ...] = ()
-    """Kinds that we cannot see. One with a namespace is for those who may see that namespace."""
+    """Kinds that we cannot read. An entry with a namespace is shown only to users who may see it."""
     unreadable: tuple[Unreadable, ...] = ()
-    """Objects that we could not make sense of (the first hundred), to be shown by scope too."""
+    """The first hundred objects that could not be parsed. Also filtered by the user's scope."""
     controllers: tuple[Controller, ...] = ()
     """None of them is `running` unless the state is `live`."""
     controllers_unchecked: str = ""

@@ -26,12 +26,12 @@ class _Held(msgspec.Struct):
 
     @property
     def digest(self) -> str:
-        """Of the content alone, so that two writers agree on it and a cache can be keyed by it."""
+        """A digest of the content only, so that all writers agree on it and it can be a cache key."""
         return f"{self.records_digest ^ self.search_digest ^ _digest(self.summary):016x}"
 
 
 class Store:
-    """Starts knowing nothing, so the first commit must be given everything. Discard it if a commit fails."""
+    """Starts empty, so the first commit must be given everything. Discard it if a commit fails."""
 
     def __init__(self, lease: Lease) -> None:
         self._lease = lease
@@ -43,7 +43,7 @@ class Store:
         digests, revision, (seconds, microseconds) = pipeline.execute()
         self._inherited = {holder_named(name.decode()): digest.decode() for name, digest in digests.items()}
         self._committed = int(revision or 0)
-        # Counting on from the clock, a revision is not used twice even if Redis forgets the last one.
+        # Revisions start from the clock, so that none is reused even if Redis loses the last one.
         self._next = max(seconds * 1_000_000 + microseconds, self._committed + 1)
         self._held: dict[Holder, _Held] = {}
         self._holders: dict[str, tuple[Holder, ...]] = {}
@@ -128,7 +128,7 @@ class Store:
     def _compare(
         self, holder: Holder, held: _Held, records: Iterator[Record]
     ) -> tuple[dict[str, bytes], list[str]]:
-        """Brings `held` up to date. Gives the fields to write, and those to delete."""
+        """Brings `held` up to date. Returns the fields to write, and those to delete."""
         before, held.records = held.records, {}
         written = {}
         for record in records:
@@ -186,7 +186,7 @@ def stored_records(redis: Redis, management: str) -> Iterator[Record]:
 
 
 def _home(field: str, holders: tuple[Holder, ...]) -> Holder:
-    """A pool is its own home. What a cluster shares with its pools is the cluster's."""
+    """The pool or cluster under which a record is stored. Records that pools share go under their cluster."""
     return min(holders, key=lambda each: (name_of(each) != field, not isinstance(each, ClusterKey), each))
 
 

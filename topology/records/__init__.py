@@ -1,4 +1,4 @@
-"""Raw objects of any API version in; small frozen records out. Records are an allow-list of fields."""
+"""Converts raw objects of any API version to small frozen records, which keep only allow-listed fields."""
 
 from topology.records.base import (
     NO_CLUSTER,

@@ -4,7 +4,7 @@ CORE_GROUP = "cluster.x-k8s.io"
 ADDONS_GROUP = "addons.cluster.x-k8s.io"
 
 NO_OWNER_KIND = "Machines"
-"""Stands in as the kind of the pool of a cluster's Machines that have no owner."""
+"""The made-up kind of the pool that holds a cluster's ownerless Machines."""
 
 CLUSTER_LABEL = "cluster.x-k8s.io/cluster-name"
 POOL_LABEL = "cluster.x-k8s.io/pool-name"

@@ -341,7 +341,7 @@ class Node(BaseRecord, frozen=True, kw_only=True):
 
 
 class Workload(BaseRecord, frozen=True, kw_only=True):
-    """How reading a workload cluster is going. Its Nodes count only while this is live."""
+    """The state of the connection to a workload cluster. Its Nodes are used only while this is live."""
 
     state: Literal["syncing", "live", "unreachable"]
     message: str = ""
@@ -352,7 +352,7 @@ class Workload(BaseRecord, frozen=True, kw_only=True):
 
 
 class Unseen(BaseRecord, frozen=True, kw_only=True):
-    """A kind whose objects we do not have, so that one's absence proves nothing."""
+    """A kind that we cannot read, so a missing object of this kind may still exist."""
 
     group: str
     unseen_kind: str

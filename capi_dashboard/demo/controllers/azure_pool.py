@@ -65,7 +65,8 @@ def reconcile(world: World, infra_pool: Object) -> None:
         with world.edit(member.infra) as instance:
             put(instance, "status.latestModelApplied", not group.outdated(member))
             if member.machine and keys.MARK in annotations(member.machine):
-                annotate(instance, keys.MARK, annotations(member.machine)[keys.MARK])  # And never cleared.
+                # The provider never removes this mark.
+                annotate(instance, keys.MARK, annotations(member.machine)[keys.MARK])
 
     update = get(infra_pool, "spec.strategy.rollingUpdate")
     by_name = {member.instance.name: member for member in members(world, infra_pool)}

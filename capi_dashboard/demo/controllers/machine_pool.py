@@ -23,7 +23,7 @@ def reconcile(world: World, pool: Object) -> None:
 
     before = clone(pool)
     has_machines = bool(get(infra_pool, "status.infrastructureMachineKind"))
-    # A Node counts as ready from the moment it joins. Nobody looks at it again.
+    # A Node counts as ready from the moment it joins, and is never checked again.
     joined = [
         member.instance
         for member in group

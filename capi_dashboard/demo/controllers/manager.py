@@ -92,7 +92,7 @@ def _run(world: World, found: Object, reconcile: Reconcile) -> None:
 
 
 def _run_unless_at_rest(world: World, found: Object, reconcile: Reconcile) -> None:
-    """Machines are most of the work, and a running one changes only when it or its other half does."""
+    """Skips settled Machines, which are most of the work. One changes only if it or its InfraMachine does."""
     other_half = world.follow(get(found, "spec.infrastructureRef")) or world.controller(found)
     inputs = (found, other_half, world.pause_cause(found))
     if world.at_rest.get(found["metadata"]["uid"]) != inputs:
@@ -102,7 +102,7 @@ def _run_unless_at_rest(world: World, found: Object, reconcile: Reconcile) -> No
 
 
 def _collect_garbage(world: World) -> None:
-    """Stands in for kube-controller-manager, which the demo does not run."""
+    """Replaces the garbage collector of kube-controller-manager, which the demo does not run."""
     objects = world.everything()
     alive = {obj["metadata"]["uid"] for obj in objects}
     world.at_rest = {uid: inputs for uid, inputs in world.at_rest.items() if uid in alive}

@@ -88,7 +88,7 @@ def _view(context: template.Context) -> FleetView:
 
 
 def _open_rollout(management: str, records: PoolRecords) -> Action | None:
-    """The annotation spares every other pool's page the query."""
+    """The pool's unfinished rollout. Checks the annotation first, to spare other pools a query."""
     if REPLACE_BEFORE not in records.pool.meta.annotations:
         return None
     on_pool = Action.objects.all().on_pool(management, *records.key)

@@ -1,4 +1,4 @@
-"""The Activity page, its export, and a pool's share of it."""
+"""The Activity page, its export, and the activity panel of a pool."""
 
 from collections import Counter
 from typing import Any

@@ -32,7 +32,7 @@ NEEDS_A_NEW_PREVIEW = ("plan_changed", "expired")
 
 
 class DialogInput(Struct, frozen=True):
-    """What has been chosen and typed so far. Every step sends all of it on, so no error loses any."""
+    """The user's input so far. Every step resends all of it, so an error loses none."""
 
     action: str
     management: str
@@ -54,7 +54,7 @@ class DialogInput(Struct, frozen=True):
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def new(request: HttpRequest) -> HttpResponse:
-    """A GET plans nothing. Where there is nothing to ask first, its form submits itself."""
+    """Opens the dialog. A GET never plans; a form with no fields submits itself."""
     data = request.POST if request.method == "POST" else request.GET
     draft = _draft_from(data)
     view_of(request).require_scope(draft.management, draft.namespace)
@@ -144,7 +144,7 @@ def _draft_from(data: QueryDict) -> DialogInput:
 
 
 def _fields(request: HttpRequest, draft: DialogInput) -> tuple[Param, ...]:
-    """The mirror supplies present values to start from. The form works without it."""
+    """The form's fields, with current values from the mirror if it is available."""
     view, records, cluster = view_of(request), None, None
     with suppress(RedisError, DomainError):
         if draft.kind == "cluster":

@@ -1,4 +1,4 @@
-"""One action: its page, and the live account of how it is going."""
+"""One action's page, and its live progress."""
 
 import contextlib
 from datetime import datetime, timedelta
@@ -22,7 +22,7 @@ from pools.web.live import render_live
 from pools.web.scope import view_of
 from topology.graph.joined import PoolRecords
 
-# Later, the pool's machines say nothing about this action.
+# After this, the state of the pool's machines no longer reflects this action.
 WATCH_AFTER_THE_END = timedelta(minutes=5)
 MOST_WATCHED = 12
 
@@ -76,7 +76,7 @@ def describe_outcome(view: FleetView, action: Action) -> dict[str, Any]:
     records = _live_records(view, action)
     watched = _watched(action.plan, records, view.now) if records else []
     if rollout and records:
-        # The worker counts only while it rolls, and a machine can finish going during a pause.
+        # The worker counts only while rolling, but a machine can finish deleting during a pause.
         rollout.replaced = len(rollout.outdated.keys() - {machine.uid for machine in records.machines})
     return {
         "action": action,
@@ -89,7 +89,7 @@ def describe_outcome(view: FleetView, action: Action) -> dict[str, Any]:
         ],
         "watched": watched[:MOST_WATCHED],
         "unwatched": max(0, len(watched) - MOST_WATCHED),
-        # A worker that is running looks at every due action within seconds.
+        # A running worker checks every due action within seconds.
         "neglected": action.is_open and action.due and view.now > action.due + timedelta(seconds=30),
     }
 
@@ -119,7 +119,7 @@ def _live_records(view: FleetView, action: Action) -> PoolRecords | None:
 
 
 def _watched(plan: Plan, records: PoolRecords, now: datetime) -> list[Watched]:
-    """The machines that this action is about and those that came since, the ones in motion first."""
+    """The action's target machines and those created since, with the changing ones first."""
     present = {machine.uid: machine for machine in records.machines}
     known = {member.uid for member in plan.members}
     ours = {

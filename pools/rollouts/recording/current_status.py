@@ -1,4 +1,4 @@
-"""How rollouts stand now. The mirror says so while it is live; history adds who and when."""
+"""The current status of rollouts: progress from the live mirror, and who and when from history."""
 
 import math
 from collections.abc import Iterable
@@ -38,7 +38,7 @@ class RolloutStatus:
     cluster: str
     progress: Progress
     live: bool
-    stored: Rollout | None  # None for the moment before history has it
+    stored: Rollout | None  # None until history has stored it
 
     @property
     def pool_url(self) -> str:
@@ -67,7 +67,7 @@ def under_way(principal: Principal, fleet: Fleet) -> list[RolloutStatus]:
         for row in fleet.pools
         if (pool := row.summary).progress.under_way
     ]
-    # With no data at all, as after Redis was emptied, a rollout must not seem to have gone away.
+    # With no mirror data, as after Redis was emptied, use history, so that a rollout does not vanish.
     blind = {status.name for status in fleet.statuses if not status.has_data}
     found += [_last_known(row) for row in stored.values() if row.management in blind]
     return sorted(found, key=lambda each: (URGENCY.index(each.progress.state), each.cluster, each.key))

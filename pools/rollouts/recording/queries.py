@@ -39,7 +39,7 @@ def load_rollout(view: FleetView, id: str) -> Rollout:
 
 
 def gaps(management: str, start: datetime, end: datetime) -> list[Gap]:
-    """The times between `start` and `end` at which nobody was watching."""
+    """The periods between `start` and `end` with no live data."""
     found, reached = [], start
     for watch in Watch.objects.filter(management=management, end__gte=start - GAP, start__lte=end).order_by(
         "start"
@@ -52,13 +52,13 @@ def gaps(management: str, start: datetime, end: datetime) -> list[Gap]:
 
 
 def wide_gaps(managements: list[str], start: datetime, end: datetime) -> list[Gap]:
-    """Those that a chart of that whole time is wide enough to show."""
+    """The gaps that are long enough to show on a chart of the whole period."""
     found = (gap for management in managements for gap in gaps(management, start, end))
     return sorted(gap for gap in found if (gap.end - gap.start) * CHART_PIXELS > end - start)
 
 
 def sizes(management: str, key: PoolKey, since: datetime) -> list[SizeSample]:
-    """Oldest first, from the one that held at `since`."""
+    """Size samples, oldest first, starting with the one in effect at `since`."""
     samples = SizeSample.objects.filter(management=management, **key._asdict())
     earlier = samples.filter(at__lt=since).order_by("-at")[:1]
     return [*earlier, *samples.filter(at__gte=since).order_by("at")]

@@ -69,7 +69,7 @@ def download(request: HttpRequest) -> HttpResponse:
             counts = machines.total, machines.on, machines.behind, machines.unknown
             state = pool.progress.state, "live" if row.live else "stale"
             rows.append([*where, str(version), verdict, *counts, running, pool.version, *state])
-    # A management cluster with no data has no pools to list, and must not pass for one that is done.
+    # List a management cluster with no data, so that it is not mistaken for one that is fully upgraded.
     for status in fleet.statuses:
         if not status.has_data:
             known = {"management": status.name, "status": "unknown", "data": status.state}

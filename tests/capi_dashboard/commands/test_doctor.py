@@ -16,7 +16,7 @@ READ_MACHINES = {"apiGroups": ["cluster.x-k8s.io"], "resources": ["*"], "verbs":
 
 @pytest.fixture
 def faults(api_server, namespace, settings):
-    """Gives what is not fine for a kubeconfig, in a namespace that holds an Azure cluster."""
+    """Returns what is not fine for a kubeconfig, in a namespace that holds an Azure cluster."""
     world = new_world(namespace)
     cluster = ClusterBuilder(world, "shop", "azure")
     cluster.control_plane(1)

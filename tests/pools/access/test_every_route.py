@@ -198,5 +198,5 @@ def test_nothing_that_a_caller_reads_depends_on_what_is_out_of_scope(add_tenant)
     }
     assert leaks == {}
     assert [route.path for route, text in together.items() if "hidden-" in text] == []
-    # The comparison can fail: for someone who sees everything, every list did change.
+    # Proves that the comparison can fail: for a caller who sees everything, every list did change.
     assert [route.path for route in alone if route.lists and all_alone[route] == all_together[route]] == []

@@ -1,4 +1,4 @@
-"""Pools whose Machines all say Ready, and which are still not known to be well."""
+"""Pools whose Machines all report Ready, but which must not be shown as healthy."""
 
 import pytest
 

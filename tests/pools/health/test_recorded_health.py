@@ -1,4 +1,4 @@
-"""Health through what Cluster API's own controllers did, against what was really so."""
+"""Replays Cluster API's own controllers, and compares health with the recorded truth."""
 
 from datetime import timedelta
 from functools import cache
@@ -11,7 +11,7 @@ from tests.support.recordings import RECORDINGS, at_checkpoint, replay
 from topology.records import ClusterKey
 
 UNREACHABLE = dict.fromkeys(["shop-cp", "shop-web", "shop-pool", "shop-eks"], "unknown")
-# Pools that are not named are calm. In the cluster batch, names end in a random suffix.
+# Pools that are not named have no alarm. In the cluster batch, names end in a random suffix.
 TRUTHS = {
     "control-plane-rollout": {"one-done": {"shop-cp": "progressing"}},
     "deployment-rollout": {"half": {"shop-web": "progressing"}},

@@ -24,7 +24,7 @@ def _webhook(settings, db):
 
 
 def worker():
-    """A tracker whose SQL runs in the test's thread, when `tick` asks."""
+    """A recorder whose SQL runs in the test's thread, on each `tick`."""
     tracker = RolloutRecorder("local")
     tracker.historian.work()
     return tracker

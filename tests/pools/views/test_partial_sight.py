@@ -1,4 +1,4 @@
-"""What cannot be read is never passed off as absent."""
+"""An object that cannot be read is never reported as absent."""
 
 import pytest
 

@@ -18,7 +18,7 @@ class Receiver(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.received.append((self.path, self.headers["Idempotency-Key"], body))
         status = self.server.answers.pop(0) if self.server.answers else 200
-        if status is not None:  # None hangs up without a word
+        if status is not None:  # None closes the connection without a reply
             self.send_response(status)
             self.send_header("Location", "/elsewhere")
             self.end_headers()

@@ -147,7 +147,7 @@ def test_a_revoked_permission(short_watches, api_server, namespace, start, chang
 
     api_server.request("PATCH", role, {"rules": [everything | {"resources": kinds}]})
     stale(mirror, "may not list and watch")
-    # When it has been forbidden for long, what we knew of a kind gives way to saying that we cannot see it.
+    # After a kind has been forbidden for long, its old records are dropped and it is reported as unseen.
     monkeypatch.setattr(feed, "KEEP_WHEN_FORBIDDEN", 0)
     wait_for(lambda: mirror.unseen().get("Machine") == "forbidden" and mirror.status().state == "live")
     web = mirror.reader.pool("east", PoolKey(namespace, "machinedeployment", "web"), int).records

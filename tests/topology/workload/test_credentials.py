@@ -122,7 +122,7 @@ def test_even_an_admin_credential_cannot_write(workload):
 
 @contextlib.contextmanager
 def odd_server(workload, status, body=b"", headers=()):
-    """An https server that has one answer. Gives a client for it, and the paths asked for."""
+    """An https server that has one answer. Returns a client for it, and the paths asked for."""
     asked = []
 
     class Handler(http.server.BaseHTTPRequestHandler):

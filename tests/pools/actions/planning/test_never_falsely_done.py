@@ -1,4 +1,4 @@
-"""Actions whose writes went through, and which have still not done what their preview said."""
+"""Actions whose writes succeeded, but which did not have the effect that their preview promised."""
 
 import pytest
 

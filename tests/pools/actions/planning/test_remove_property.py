@@ -58,7 +58,7 @@ def machines_in(world):
 
 
 def disturb(world, chance):
-    """One of the things that happen to a pool, of which the controllers may or may not have heard yet."""
+    """Applies a random change to the pool, which the controllers may or may not have seen yet."""
     if not machines_in(world):
         return
     machine, pool = chance.choice(machines_in(world)), pool_in(world)
