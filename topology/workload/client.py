@@ -49,7 +49,7 @@ class _ReadOnlyTransport(Transport):
         return urllib3.HTTPResponse(body, response.headers, response.status, decode_content=False)
 
     def _read(self, response: urllib3.BaseHTTPResponse, deadline: float) -> bytes:
-        """Limits size and time: one worker serves every cluster, and one reply must not exhaust or stall it."""
+        """Limits size and time: one worker serves every cluster, so no reply may exhaust or stall it."""
         body = bytearray()
         try:
             while chunk := response.read1(256 * 1024, decode_content=True):
