@@ -16,11 +16,13 @@ from pools.connections import profiles
 from topology.kube.client import Client, Resource
 from topology.kube.discovery import CLUSTER_API
 from topology.kube.errors import Forbidden, NotInstalled
+from topology.mirror.clue_feeds import ADDRESS_CLAIMS
 from topology.records import CORE_KINDS, KindRole, Pool, guess_role, read, wanted_kinds
 
 READ = ("get", "list", "watch")
-# A role beside those of `Role`: these objects are read on demand, and never mirrored.
+# A role beside those of `Role`: the dashboard works without these objects.
 BOOTSTRAP = "bootstrap config"
+_SHOW_CONFIG = "to show a bootstrap config, redacted"
 PROVIDER_GROUPS = [f"{part}.{CLUSTER_API}" for part in ("bootstrap", "controlplane", "infrastructure")]
 PATCHED_KINDS = ("Cluster", "MachineDeployment", "MachinePool", "Machine")
 EVENTS = Resource("", "v1", "Event", "events")
@@ -39,6 +41,7 @@ def permissions(management: str) -> Iterator[Result]:
     needs = list(_needs(client))
     for namespace in settings.NAMESPACES or [None]:
         where = f"in {namespace}" if namespace else "across all namespaces"
+        yield from _unwatched_configs(client, needs, namespace, where)
         missing = _missing(client, needs, namespace)
         if not missing:
             yield Result("ok", f"All {len(needs)} permissions are granted {where}.")
@@ -52,6 +55,20 @@ def permissions(management: str) -> Iterator[Result]:
         ]
         yield from results[:-1]
         yield Result(results[-1].level, results[-1].message, _fix(missing, namespace))
+
+
+def _unwatched_configs(
+    client: Client, needs: list[Need], namespace: str | None, where: str
+) -> Iterator[Result]:
+    """No fault: these can hold join tokens, so watching them is a choice."""
+    configs = [need.resource for need in needs if need.purpose == _SHOW_CONFIG]
+    watches = [Need(verb, resource, "") for resource in configs for verb in ("list", "watch")]
+    if names := sorted({need.resource.qualified_name for need in _missing(client, watches, namespace)}):
+        yield Result(
+            "ok",
+            f"Not watching {', '.join(names)} {where}, so an edit that replaces no machine goes unnoticed.",
+            "To see those, grant list and watch; in the chart, rbac.watchBootstrapConfigs.",
+        )
 
 
 def impersonation(management: str) -> Iterator[Result]:
@@ -75,15 +92,21 @@ def _needs(client: Client) -> Iterator[Need]:
     writes = not settings.READ_ONLY and not settings.IMPERSONATE
     for resource, role in _kinds_in_use(client).items():
         if role == BOOTSTRAP:
-            yield Need("get", resource, "to show a bootstrap config, redacted", "warn")
+            yield Need("get", resource, _SHOW_CONFIG, "warn")
             continue
         yield from (Need(verb, resource, "to show the fleet") for verb in READ)
         patched = resource.kind in PATCHED_KINDS or role in (KindRole.CONTROL_PLANE, KindRole.INFRA_POOL)
         if writes and patched:
             yield Need("patch", resource, "for actions")
+        if writes and resource.kind == "MachineSet":
+            yield Need("patch", resource, "for actions on a standalone MachineSet", "warn")
         if writes and resource.kind == "Machine":
             yield Need("delete", resource, "for actions")
     yield Need("list", EVENTS, "to show an object's Events", "warn")
+    yield Need("watch", EVENTS, "to quote Warning Events in findings", "warn")
+    with suppress(NotInstalled):
+        claims = client.resource(*ADDRESS_CLAIMS)
+        yield from (Need(verb, claims, "to name an empty address pool", "warn") for verb in ("list", "watch"))
     if writes:
         yield Need("create", EVENTS, "to leave an Event for each action", "warn")
     if settings.WORKLOADS or settings.WORKLOAD_SECRETS:

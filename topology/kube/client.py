@@ -125,7 +125,13 @@ class Client:
                 return
 
     def watch(
-        self, resource: Resource, namespace: str | None = None, *, resource_version: str, seconds: int = 45
+        self,
+        resource: Resource,
+        namespace: str | None = None,
+        *,
+        resource_version: str,
+        seconds: int = 45,
+        field_selector: str = "",
     ) -> Watch:
         """Changes since a list's `resource_version`, for `seconds`. Returns once the server has accepted."""
         query: Object = {
@@ -133,6 +139,7 @@ class Client:
             "resourceVersion": resource_version,
             "allowWatchBookmarks": "true",
             "timeoutSeconds": seconds,
+            "fieldSelector": field_selector,
         }
         path = resource.path(namespace)
         request = Request("GET", path, seconds + WATCH_GRACE, query, headers=self._reads_as, stream=True)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from topology.kube.client import Client, Object
 from topology.kube.errors import KubeError, Throttled, TimedOut
 from topology.mirror import kinds
+from topology.mirror.clue_feeds import ClueFeeds
 from topology.mirror.feed import Feed, FeedKey, FeedStatus
 from topology.mirror.freshness import Freshness, assess
 from topology.mirror.kinds import Kind
@@ -38,6 +39,7 @@ class Feeds:
         self._profiles = profiles
         self._namespaces = tuple(dict.fromkeys(namespaces)) or ("",)
         self._feeds: dict[FeedKey, tuple[Feed, Stream[Record]]] = {}
+        self._clues = ClueFeeds(client, writer, self._namespaces)
         self._roles: dict[Kind, KindRole | None] = {}
         self._lock = threading.Lock()
         self._referred: dict[Kind, KindRole] = {}
@@ -52,6 +54,7 @@ class Feeds:
 
     def stop(self) -> None:
         self._stopped.set()
+        self._clues.stop()
         for _, stream in self._feeds.values():
             stream.stop()
 
@@ -61,6 +64,7 @@ class Feeds:
             feed.forget_if_long_denied()
         # Conditions come first: any kind that a listed record refers to has been noted by then.
         conditions = {key: feed.condition() for key, (feed, _) in self._feeds.items()}
+        self._clues.review()
         self._nudge(conditions)
         self._forget_unused_kinds(conditions)
         discovered = self._discovered
@@ -84,8 +88,8 @@ class Feeds:
     def adopt(self, stored: Iterable[Record]) -> None:
         """Where a kind could not be listed, carry on with what an earlier writer stored."""
         failed = {key: feed for key, (feed, _) in self._feeds.items() if not feed.condition().listed}
-        if not failed:
-            return
+        stored = list(stored) if failed or self._clues.needs_stored_records else []
+        self._clues.start(stored)
         # A standalone pool shares its MachineSet's reference, and is worked out again from it.
         read_ones = (each for each in stored if not (isinstance(each, Pool) and each.standalone))
         records = [record for record in read_ones if any(key.covers(record.ref) for key in failed)]
@@ -117,6 +121,7 @@ class Feeds:
 
     def _notice(self, record: Record) -> Record:
         """On a stream's thread, so that InfraMachines are listed while the Machines still are."""
+        self._clues.notice(record)
         for group, kind, role in wanted_kinds(record):
             with self._lock:
                 kinds.note(self._referred, (group, kind), role)

@@ -54,12 +54,14 @@ class Stream(Generic[T]):
         convert: Callable[[Object], T],
         sink: Sink[T],
         namespace: str | None = None,
+        field_selector: str = "",
     ) -> None:
         self._client = client
         self._kind = (group, kind)
         self._convert = convert
         self._sink = sink
         self._namespace = namespace
+        self._field_selector = field_selector
         self._position: tuple[Resource, str] | None = None
         self._watch: Watch | None = None
         self._failures = 0
@@ -104,7 +106,7 @@ class Stream(Generic[T]):
         resource = client.resource(*self._kind, fresh=True)
         items: list[T] = []
         version = ""
-        for page in client.pages(resource, self._namespace):
+        for page in client.pages(resource, self._namespace, field_selector=self._field_selector):
             if self._stopped:
                 return None
             items.extend(map(self._convert, page.items))
@@ -116,7 +118,11 @@ class Stream(Generic[T]):
     def _follow(self, client: Client, resource: Resource, version: str) -> None:
         seconds = random.randint(*WATCH_SECONDS)
         watch = self._watch = client.watch(
-            resource, self._namespace, resource_version=version, seconds=seconds
+            resource,
+            self._namespace,
+            resource_version=version,
+            seconds=seconds,
+            field_selector=self._field_selector,
         )
         if self._stopped:
             watch.stop()

@@ -48,6 +48,8 @@ rbac:
   create: true
   # Lets people open a bootstrap config, redacted. These can hold join tokens, so we may get but not list them.
   bootstrapConfigs: true
+  # Also lets us watch them, to quote their errors and notice an edit that replaces no machine. Only a digest is kept.
+  watchBootstrapConfigs: false
   # API groups of providers that are outside cluster.x-k8s.io, such as [infrastructure.example.com].
   extraApiGroups: []
   # The infrastructure kinds that actions may patch: pools, and the control planes that some providers keep

@@ -55,14 +55,18 @@ rules:
   {{- if .Values.rbac.bootstrapConfigs }}
   - apiGroups: [bootstrap.cluster.x-k8s.io]
     resources: ["*"]
-    verbs: [get]
+    verbs: [get{{ if .Values.rbac.watchBootstrapConfigs }}, list, watch{{ end }}]
   {{- end }}
+  # These two often hold the cause of a machine that does not come.
   - apiGroups: [""]
     resources: [events]
-    verbs: [list]
+    verbs: [list, watch]
+  - apiGroups: [ipam.cluster.x-k8s.io]
+    resources: [ipaddressclaims]
+    verbs: [get, list, watch]
   {{- if not (or .Values.readOnly .Values.impersonation.enabled) }}
   - apiGroups: [cluster.x-k8s.io]
-    resources: [clusters, machinedeployments, machinepools, machines]
+    resources: [clusters, machinedeployments, machinepools, machines, machinesets]
     verbs: [patch]
   - apiGroups: [cluster.x-k8s.io]
     resources: [machines]
