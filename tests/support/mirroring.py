@@ -29,7 +29,7 @@ from topology.mirror.leases import Lease
 from topology.mirror.packing import unpack
 from topology.mirror.status import Report
 from topology.mirror.store import stored_records
-from topology.records import CORE_KINDS, BaseRecord, read
+from topology.records import CORE_KINDS, AddressClaim, BaseRecord, BootstrapConfig, LatestWarning, read
 
 
 class FedMirror:
@@ -124,11 +124,23 @@ def differences(redis, name, client, namespaces=()):
         wanted = referred_to(fresh) | wanted
     index = Index(fresh)
     joined = [*map(index.pool, index.pool_keys()), *map(index.cluster, index.cluster_keys())]
-    expected = {record.ref: record for each in joined if each for record in each.records()}
+    expected = {
+        record.ref: record for each in joined if each for record in filter(_is_listed, each.records())
+    }
     expected |= {record.ref: record for record in fresh if record.kind == "ClusterClass"}
-    stored = [r for r in stored_records(redis, name) if r.kind not in ("Unseen", "Workload", "Node")]
+    stored = [
+        r
+        for r in filter(_is_listed, stored_records(redis, name))
+        if r.kind not in ("Unseen", "Workload", "Node")
+    ]
     wrong = {record.ref for record in stored if expected.get(record.ref) != record}
     return sorted(wrong | (expected.keys() - {record.ref for record in stored}))
+
+
+def _is_listed(record):
+    """Clues come from watches of their own, and a standalone pool is no object."""
+    clue = isinstance(record, AddressClaim | BootstrapConfig | LatestWarning)
+    return not (clue or getattr(record, "standalone", False))
 
 
 def everything_in(redis):
