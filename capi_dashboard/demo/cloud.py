@@ -12,7 +12,7 @@ from capi_dashboard.demo.world import World
 SUBSCRIPTION = "00000000-0000-4000-8000-000000000000"
 
 
-class Instance(msgspec.Struct, frozen=True):
+class SimulatedInstance(msgspec.Struct, frozen=True):
     name: str
     provider_id: str
     node: str
@@ -25,17 +25,17 @@ class Instance(msgspec.Struct, frozen=True):
     joined_at: datetime
 
 
-def instances(holder: Object | None) -> list[Instance]:
+def instances(holder: Object | None) -> list[SimulatedInstance]:
     """Those of an infrastructure machine (at most one), or of an infrastructure pool that has no Machines."""
     text = annotations(holder).get(keys.INSTANCES) if holder else None
-    return msgspec.json.decode(text, type=list[Instance]) if text else []
+    return msgspec.json.decode(text, type=list[SimulatedInstance]) if text else []
 
 
-def remember(holder: Object, running: list[Instance]) -> None:
+def remember(holder: Object, running: list[SimulatedInstance]) -> None:
     annotate(holder, keys.INSTANCES, msgspec.json.encode(running).decode())
 
 
-def instance_of(world: World, machine: Object) -> Instance | None:
+def instance_of(world: World, machine: Object) -> SimulatedInstance | None:
     return next(iter(instances(world.follow(get(machine, "spec.infrastructureRef")))), None)
 
 
@@ -56,7 +56,7 @@ def launch(
     zone: str,
     model: str = "",
     boot: float | None = None,
-) -> Instance:
+) -> SimulatedInstance:
     """An instance for an infrastructure machine or pool, named as its cloud would name it."""
     cluster = name(world.cluster_of(holder) or holder)
     address = (
@@ -77,10 +77,10 @@ def launch(
         seconds=(world.pace.boot if boot is None else boot) * world.random.uniform(0.75, 1.25)
     )
     times = (world.now, world.now + duration / 2, world.now + duration)
-    return Instance(instance_name, provider_id, node, address, zone, kubelet, model, *times)
+    return SimulatedInstance(instance_name, provider_id, node, address, zone, kubelet, model, *times)
 
 
-def addresses(instance: Instance) -> list[Object]:
+def addresses(instance: SimulatedInstance) -> list[Object]:
     return [
         {"type": "Hostname", "address": instance.node},
         {"type": "InternalIP", "address": instance.address},

@@ -6,7 +6,7 @@ from capi_dashboard.demo.controllers import manager
 from capi_dashboard.demo.kinds import KINDS
 from capi_dashboard.demo.objects import Object, deleting, name
 from capi_dashboard.demo.versions import for_server, from_server
-from capi_dashboard.demo.world import BRISK, Pace, World
+from capi_dashboard.demo.world import BRISK, StepTimes, World
 from topology.kube.client import Client, Resource
 from topology.kube.errors import Conflict, NotFound
 
@@ -21,7 +21,7 @@ def resource(kind: str, api_version: str) -> Resource:
 class LiveWorld(World):
     """Keeps a copy of the namespace. Whoever learns that others have written to a kind adds it to `stale`."""
 
-    def __init__(self, client: Client, namespace: str, api_version: str, pace: Pace = BRISK) -> None:
+    def __init__(self, client: Client, namespace: str, api_version: str, pace: StepTimes = BRISK) -> None:
         super().__init__(namespace, datetime.now(UTC), pace)
         self._client = client
         self._api_version = api_version

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from capi_dashboard.demo.builder import ClusterBuilder
 from capi_dashboard.demo.controllers.manager import settle
 from capi_dashboard.demo.objects import Object, annotate, get, labels, name, put, stamp
-from capi_dashboard.demo.world import REALISTIC, Pace, World
+from capi_dashboard.demo.world import REALISTIC, StepTimes, World
 
 FLUX_NAME = "kustomize.toolkit.fluxcd.io/name"
 FLUX_NAMESPACE = "kustomize.toolkit.fluxcd.io/namespace"
@@ -20,7 +20,7 @@ class Frame(NamedTuple):
 
 
 class Story:
-    def __init__(self, namespace: str, now: datetime, pace: Pace = REALISTIC) -> None:
+    def __init__(self, namespace: str, now: datetime, pace: StepTimes = REALISTIC) -> None:
         self.world = World(namespace, now, pace, seed=namespace)
         self.frames: list[Frame] = []
         self._end = now

@@ -15,7 +15,7 @@ from capi_dashboard.demo import keys
 from capi_dashboard.demo.objects import Object, annotations, clone, deleting, get, labels, name, stamp
 
 
-class Pace(NamedTuple):
+class StepTimes(NamedTuple):
     """How many seconds each step of a machine's life takes."""
 
     boot: float
@@ -23,13 +23,13 @@ class Pace(NamedTuple):
     terminate: float
 
 
-INSTANT = Pace(0, 0, 0)
-BRISK = Pace(4, 3, 1)
-REALISTIC = Pace(170, 35, 20)
+INSTANT = StepTimes(0, 0, 0)
+BRISK = StepTimes(4, 3, 1)
+REALISTIC = StepTimes(170, 35, 20)
 
 
 class World:
-    def __init__(self, namespace: str, now: datetime, pace: Pace = BRISK, seed: object = None) -> None:
+    def __init__(self, namespace: str, now: datetime, pace: StepTimes = BRISK, seed: object = None) -> None:
         self.namespace = namespace
         self.now = now
         self.pace = pace

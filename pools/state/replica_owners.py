@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from topology.graph.joined import PoolRecords
-from topology.records import Bounds, GitOps, PoolType, Writer
+from topology.records import Bounds, FieldManager, GitOps, PoolType
 from topology.records.managers import LAST_APPLIED
 
 _GITOPS_MANAGERS = ("kustomize-controller", "helm", "argocd", LAST_APPLIED)
@@ -79,7 +79,7 @@ def _gitops(records: PoolRecords) -> ReplicaOwner | None:
     return _tool(pool.gitops, "this pool's replicas") if applies else None
 
 
-def _applies(writers: tuple[Writer, ...], field: str) -> bool:
+def _applies(writers: tuple[FieldManager, ...], field: str) -> bool:
     """Whether a tool sets replicas.
 
     A manual edit takes over the field until the next sync, so assume that it does.

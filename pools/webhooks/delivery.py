@@ -26,7 +26,7 @@ REJECTED_ATTEMPTS = 3
 TRY_AGAIN = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
 
 
-class Failure(NamedTuple):
+class DeliveryFailure(NamedTuple):
     message: str
     rejected: bool = False
 
@@ -52,7 +52,7 @@ def _claim(destination: str) -> Delivery | None:
     return first if claimed else None
 
 
-def _post(url: str, delivery: Delivery) -> Failure | None:
+def _post(url: str, delivery: Delivery) -> DeliveryFailure | None:
     """Sends one notification. Errors never quote the URL, which is a secret, or the reply."""
     headers = {
         "Content-Type": "application/json",
@@ -73,12 +73,12 @@ def _post(url: str, delivery: Delivery) -> Failure | None:
             )
             response.close()
     except urllib3.exceptions.HTTPError as error:
-        return Failure(f"The receiver could not be reached ({type(error).__name__}).")
+        return DeliveryFailure(f"The receiver could not be reached ({type(error).__name__}).")
     status = response.status
     if HTTPStatus.OK <= status < HTTPStatus.MULTIPLE_CHOICES:
         return None
     rejected = status < HTTPStatus.INTERNAL_SERVER_ERROR and status not in TRY_AGAIN
-    return Failure(f"The receiver answered {status}.", rejected)
+    return DeliveryFailure(f"The receiver answered {status}.", rejected)
 
 
 def _connections(url: str) -> urllib3.PoolManager:
@@ -88,7 +88,7 @@ def _connections(url: str) -> urllib3.PoolManager:
     return urllib3.PoolManager() if direct else urllib3.ProxyManager(str(proxy))
 
 
-def _settle(delivery: Delivery, failure: Failure | None) -> None:
+def _settle(delivery: Delivery, failure: DeliveryFailure | None) -> None:
     now, row = timezone.now(), Delivery.objects.filter(pk=delivery.pk)
     if failure is None:
         row.update(delivered_at=now, due=None, error="")

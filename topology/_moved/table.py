@@ -73,7 +73,9 @@ MODULES = {
 
 # Old module: {old name: new name}. The new name is "module:name" if it is in another module now.
 NAMES = {
+    "capi_dashboard.demo.cloud": {"Instance": "SimulatedInstance"},
     "capi_dashboard.demo.controllers.instance_group": {"Member": "GroupMember"},
+    "capi_dashboard.demo.world": {"Pace": "StepTimes"},
     "pools.actions.log": {"find_action": "pools._released:find_action"},
     "pools.actions.models": {"State": "ActionState"},
     "pools.actions.planning.action": {
@@ -88,6 +90,7 @@ NAMES = {
         "check_scope": "pools._released:check_scope",
         "propose": "pools._released:propose",
     },
+    "pools.actions.rolling.controls": {"Control": "RolloutControl"},
     "pools.actions.schemas": {
         "Capacity": "CapacityOut",
         "Change": "ChangeOut",
@@ -128,14 +131,22 @@ NAMES = {
     "pools.rollouts.tracker": {"Tracker": "pools._released:Tracker"},
     "pools.rollouts.upgrade": {"Verdict": "UpgradeStatus", "Report": "UpgradeReport"},
     "pools.views.cluster_class": {"find_class": "pools._released:find_class"},
-    "topology.kube.watch": {"Event": "WatchEvent"},
+    "pools.webhooks.delivery": {"Failure": "DeliveryFailure"},
+    "topology.kube.transport": {"Request": "ApiRequest"},
+    "topology.kube.watch": {"Watch": "WatchResponse", "Event": "WatchEvent"},
     "topology.mirror.feed": {"Condition": "FeedStatus"},
     "topology.mirror.search": {"Entry": "SearchEntry"},
     "topology.mirror.status": {"State": "MirrorState"},
     "topology.mirror.verdict": {"Verdict": "Freshness"},
-    "topology.records": {"Role": "KindRole"},
+    "topology.records": {"Writer": "FieldManager", "Role": "KindRole"},
+    "topology.records.base": {"Writer": "FieldManager"},
     "topology.records.reading": {"Role": "KindRole"},
     "topology.workload.client": {"Unreadable": "WorkloadUnreadable"},
     "topology.workload.feed": {"State": "NodeFeedState"},
-    "topology.workload.objects": {"Condition": "PodCondition"},
+    "topology.workload.objects": {
+        "Selector": "LabelSelector",
+        "Owner": "OwnerReference",
+        "Node": "NodeObject",
+        "Condition": "PodCondition",
+    },
 }

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from msgspec import Struct
 from msgspec.structs import replace
 
-from topology.controllers.liveness import Liveness, Look
+from topology.controllers.liveness import Liveness, Observation
 from topology.controllers.objects import LeaderLease, read_deployment, read_lease
 from topology.kube.client import Client, Object, Resource
 from topology.kube.errors import Forbidden
@@ -46,7 +46,9 @@ class ControllerCheck:
         namespaces = sorted({each.ref.namespace for each in deployments})
         with ThreadPoolExecutor(4) as threads:
             leases = dict(zip(namespaces, threads.map(lambda n: _leases(client, n), namespaces), strict=True))
-        controllers = self.liveness.judge(Look(client.server_time(), deployments, leases), time.monotonic())
+        controllers = self.liveness.judge(
+            Observation(client.server_time(), deployments, leases), time.monotonic()
+        )
         down = {each.provider for each in controllers if each.state == "down"}
         self._crds = {name: self._crds[name] if name in self._crds else _crds(client, name) for name in down}
         return ControllerReport(

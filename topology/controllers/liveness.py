@@ -23,7 +23,7 @@ BLIND_AFTER = 20.0
 _SLACK = timedelta(seconds=5)
 
 
-class Look(Struct, frozen=True):
+class Observation(Struct, frozen=True):
     """What one round of requests found."""
 
     server_time: datetime
@@ -58,7 +58,7 @@ class Liveness:
         waiting = (each for each in self._memory.values() if each.state == "unknown")
         return max((each.spared_until for each in waiting), default=None)
 
-    def judge(self, look: Look, now: float) -> tuple[Controller, ...]:
+    def judge(self, look: Observation, now: float) -> tuple[Controller, ...]:
         """`now` is monotonic. The result holds no age, so a renewal does not change it."""
         blind = self._interrupted or (self._looked is not None and now - self._looked > BLIND_AFTER)
         before, self._memory = self._memory, {}
@@ -69,7 +69,12 @@ class Liveness:
         return tuple(self._judge(each, look, before.get(each.ref), now, blind) for each in ordered)
 
     def _judge(
-        self, deployment: ControllerDeployment, look: Look, memory: _Memory | None, now: float, blind: bool
+        self,
+        deployment: ControllerDeployment,
+        look: Observation,
+        memory: _Memory | None,
+        now: float,
+        blind: bool,
     ) -> Controller:
         lease = _lease_of(deployment, look, memory.lease if memory else None)
         since = (lease.stamped or lease.renewed) if lease else _absent_since(deployment, look)
@@ -125,7 +130,9 @@ def _patience(deployment: ControllerDeployment, lease: LeaderLease | None, renew
     return min(takeover, max(ABSENT_SECONDS, lease.seconds * 2 / 3 + 5))
 
 
-def _lease_of(deployment: ControllerDeployment, look: Look, known: LeaderLease | None) -> LeaderLease | None:
+def _lease_of(
+    deployment: ControllerDeployment, look: Observation, known: LeaderLease | None
+) -> LeaderLease | None:
     if deployment.elects is False:
         return None
     namespace = deployment.ref.namespace
@@ -145,7 +152,7 @@ def _lease_of(deployment: ControllerDeployment, look: Look, known: LeaderLease |
     return max(found, key=lambda each: each.stamped or each.renewed or look.server_time, default=None)
 
 
-def _absent_since(deployment: ControllerDeployment, look: Look) -> datetime | None:
+def _absent_since(deployment: ControllerDeployment, look: Observation) -> datetime | None:
     """Without a Lease, a Deployment can show that a controller is down, but not that it works."""
     if deployment.replicas:
         return None if deployment.ready else deployment.unavailable_since
@@ -155,7 +162,7 @@ def _absent_since(deployment: ControllerDeployment, look: Look) -> datetime | No
     return deployment.written if no_lease and not replaced else None
 
 
-def _why_unchecked(deployment: ControllerDeployment, look: Look) -> str:
+def _why_unchecked(deployment: ControllerDeployment, look: Observation) -> str:
     if look.leases.get(deployment.ref.namespace) is None:
         return f"The dashboard may not list Leases in {deployment.ref.namespace}."
     if not deployment.replicas:

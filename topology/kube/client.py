@@ -12,8 +12,8 @@ import msgspec
 from topology.kube.config import Connection
 from topology.kube.discovery import CLUSTER_API, Discovery, Resource
 from topology.kube.errors import Invalid, KubeError, ReplyLost
-from topology.kube.transport import Request, Transport, impersonation
-from topology.kube.watch import Watch
+from topology.kube.transport import ApiRequest, Transport, impersonation
+from topology.kube.watch import WatchResponse
 
 __all__ = ["FIELD_MANAGER", "Client", "Object", "Page", "Resource"]
 
@@ -132,7 +132,7 @@ class Client:
         resource_version: str,
         seconds: int = 45,
         field_selector: str = "",
-    ) -> Watch:
+    ) -> WatchResponse:
         """Changes since a list's `resource_version`, for `seconds`. Returns once the server has accepted."""
         query: Object = {
             "watch": "true",
@@ -142,8 +142,8 @@ class Client:
             "fieldSelector": field_selector,
         }
         path = resource.path(namespace)
-        request = Request("GET", path, seconds + WATCH_GRACE, query, headers=self._reads_as, stream=True)
-        return Watch(self._transport.send(request), self._transport)
+        request = ApiRequest("GET", path, seconds + WATCH_GRACE, query, headers=self._reads_as, stream=True)
+        return WatchResponse(self._transport.send(request), self._transport)
 
     def create(
         self,
@@ -224,7 +224,7 @@ class Client:
 
     def server_time(self) -> datetime:
         """The API server's clock, to the second. Also the cheapest proof that it answers us."""
-        response = self._transport.send(Request("GET", "/version", self._timeout))
+        response = self._transport.send(ApiRequest("GET", "/version", self._timeout))
         try:
             return parsedate_to_datetime(response.headers.get("Date", "")).astimezone(UTC)
         except ValueError:
@@ -241,7 +241,7 @@ class Client:
         changes_things: bool = False,
     ) -> Object:
         headers = [*headers, *(self._reads_as if method == "GET" else self._writes_as)]
-        request = Request(method, path, self._timeout, query or {}, body, headers, changes_things)
+        request = ApiRequest(method, path, self._timeout, query or {}, body, headers, changes_things)
         try:
             return msgspec.json.decode(self._transport.send(request).data, type=Object)
         except msgspec.DecodeError:

@@ -22,7 +22,7 @@ RETRY_CREDENTIALS_AFTER = 3.0
 NETWORK_ERRORS = (exceptions.HTTPError, OSError)
 
 
-class Request(msgspec.Struct, frozen=True):
+class ApiRequest(msgspec.Struct, frozen=True):
     method: str
     path: str
     timeout: float
@@ -48,7 +48,7 @@ class Transport:
         self._refused = False
         self._failure = ("", 0.0)
 
-    def send(self, request: Request) -> urllib3.BaseHTTPResponse:
+    def send(self, request: ApiRequest) -> urllib3.BaseHTTPResponse:
         """A 2xx response, or a KubeError."""
         response = self._attempt(request)
         if response.status == 401:
@@ -70,7 +70,7 @@ class Transport:
         kind = TimedOut if silent else Unreachable
         return kind(f"Cannot reach the API server at {self.connection.server}: {_explain(error)}")
 
-    def _attempt(self, request: Request) -> urllib3.BaseHTTPResponse:
+    def _attempt(self, request: ApiRequest) -> urllib3.BaseHTTPResponse:
         session = self._current_session()
         headers = self._headers(request, session.credentials)
         try:
@@ -89,7 +89,7 @@ class Transport:
             self._distrust(session)
         return response
 
-    def _headers(self, request: Request, credentials: Credentials) -> urllib3.HTTPHeaderDict:
+    def _headers(self, request: ApiRequest, credentials: Credentials) -> urllib3.HTTPHeaderDict:
         cluster, user = self.connection.cluster, self.connection.user
         headers = urllib3.HTTPHeaderDict()
         # Each group needs a line of its own: joined with commas they would be one group.
@@ -108,7 +108,7 @@ class Transport:
             headers["Authorization"] = credentials.authorization
         return headers
 
-    def _refusal(self, request: Request, response: urllib3.BaseHTTPResponse) -> KubeError:
+    def _refusal(self, request: ApiRequest, response: urllib3.BaseHTTPResponse) -> KubeError:
         server, status = self.connection.server, response.status
         body = None
         with contextlib.suppress(msgspec.DecodeError, *NETWORK_ERRORS):
@@ -168,7 +168,7 @@ class Transport:
             self._refused = True
 
 
-def _exchange(api: Any, request: Request, headers: urllib3.HTTPHeaderDict) -> urllib3.BaseHTTPResponse:
+def _exchange(api: Any, request: ApiRequest, headers: urllib3.HTTPHeaderDict) -> urllib3.BaseHTTPResponse:
     from kubernetes.client import ApiException
 
     query = [(key, value) for key, value in request.query.items() if value != ""]

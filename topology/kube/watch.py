@@ -23,7 +23,7 @@ class WatchEvent(msgspec.Struct, frozen=True):
 _decode = msgspec.json.Decoder(WatchEvent).decode
 
 
-class Watch:
+class WatchResponse:
     """Iterating ends when the server ends the watch, or when any thread calls `stop`."""
 
     def __init__(self, response: urllib3.BaseHTTPResponse, transport: Transport) -> None:

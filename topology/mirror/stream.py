@@ -9,7 +9,7 @@ from typing import Generic, Protocol, TypeVar
 
 from topology.kube.client import Client, Object, Resource
 from topology.kube.errors import Forbidden, Gone, KubeError, NotFound, Throttled
-from topology.kube.watch import Watch
+from topology.kube.watch import WatchResponse
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +63,7 @@ class Stream(Generic[T]):
         self._namespace = namespace
         self._field_selector = field_selector
         self._position: tuple[Resource, str] | None = None
-        self._watch: Watch | None = None
+        self._watch: WatchResponse | None = None
         self._failures = 0
         self._stopped = False
         self._wake = threading.Event()

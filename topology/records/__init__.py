@@ -6,6 +6,7 @@ from topology.records.base import (
     Bounds,
     ClusterKey,
     Condition,
+    FieldManager,
     GitOps,
     Meta,
     Owner,
@@ -14,7 +15,6 @@ from topology.records.base import (
     Sizer,
     Strategy,
     Value,
-    Writer,
 )
 from topology.records.clues import AddressClaim, BootstrapConfig, LatestWarning
 from topology.records.control_plane_facts import Component, ControlPlane, Versioning
@@ -66,6 +66,7 @@ __all__ = [
     "ControlPlane",
     "Controller",
     "ControllerState",
+    "FieldManager",
     "GitOps",
     "Hardware",
     "HealthCheck",
@@ -100,7 +101,6 @@ __all__ = [
     "Versioning",
     "WorkerClass",
     "Workload",
-    "Writer",
     "guess_role",
     "node_ref",
     "read",

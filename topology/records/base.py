@@ -164,7 +164,7 @@ class Sizer(Value, frozen=True):
     source: str = ""
 
 
-class Writer(Value, frozen=True):
+class FieldManager(Value, frozen=True):
     """A field manager, and which it owns of: replicas, version, template, rollout_after, paused, workers."""
 
     manager: str

@@ -5,7 +5,7 @@ from datetime import datetime
 
 import msgspec
 
-from topology.records.base import GitOps, Sizer, Writer
+from topology.records.base import FieldManager, GitOps, Sizer
 from topology.records.raw import Raw, get, items, mapping, text, text_map, time
 
 LAST_APPLIED = "last-applied"
@@ -31,15 +31,17 @@ _FIELD_PATHS = {
 }
 
 
-def read_writers(raw: Raw) -> tuple[Writer, ...]:
+def read_writers(raw: Raw) -> tuple[FieldManager, ...]:
     writers = [
-        Writer(text(entry, "manager"), time(entry, "time"), _fields(mapping(entry, "fieldsV1.f:spec"), "f:"))
+        FieldManager(
+            text(entry, "manager"), time(entry, "time"), _fields(mapping(entry, "fieldsV1.f:spec"), "f:")
+        )
         for entry in items(raw, "metadata.managedFields")
     ]
     saved = text_map(raw, "metadata.annotations").get("kubectl.kubernetes.io/last-applied-configuration")
     with contextlib.suppress(msgspec.DecodeError, RecursionError):
         writers.append(
-            Writer(LAST_APPLIED, None, _fields(mapping(msgspec.json.decode(saved or "{}"), "spec")))
+            FieldManager(LAST_APPLIED, None, _fields(mapping(msgspec.json.decode(saved or "{}"), "spec")))
         )
     return tuple(writer for writer in writers if writer.fields)
 

@@ -10,6 +10,7 @@ from topology.records import keys
 from topology.records.base import (
     BaseRecord,
     Bounds,
+    FieldManager,
     GitOps,
     Meta,
     PoolKey,
@@ -17,7 +18,6 @@ from topology.records.base import (
     Sizer,
     Strategy,
     Value,
-    Writer,
 )
 from topology.records.clues import AddressClaim, BootstrapConfig, LatestWarning
 from topology.records.control_plane_facts import Component, ControlPlane, Versioning
@@ -71,7 +71,7 @@ class Pool(BaseRecord, frozen=True, kw_only=True):
     autoscaler: Bounds | None = None
     replicas_managed_by: str | None = None  # may be empty and still active
     gitops: GitOps | None = None
-    writers: tuple[Writer, ...] = ()
+    writers: tuple[FieldManager, ...] = ()
     written: datetime | None = None  # when anyone last wrote to it, status included
     template_marked: bool = False  # the template marks every Machine made from it
     renews_certificates: int | None = None  # it rolls a Machine so many days before its certificates end
@@ -201,7 +201,7 @@ class InfraPool(BaseRecord, frozen=True, kw_only=True):
     group_name: str = ""
     fingerprint: str = ""  # changes with the fields that replace instances
     gitops: GitOps | None = None
-    writers: tuple[Writer, ...] = ()
+    writers: tuple[FieldManager, ...] = ()
     written: datetime | None = None
 
     @property
@@ -247,7 +247,7 @@ class Cluster(BaseRecord, frozen=True, kw_only=True):
     control_plane_initialized: bool = False
     control_plane_zones: tuple[str, ...] = ()
     gitops: GitOps | None = None
-    writers: tuple[Writer, ...] = ()
+    writers: tuple[FieldManager, ...] = ()
 
 
 class Selector(Value, frozen=True):

@@ -10,7 +10,7 @@ import urllib3
 from topology.kube.client import Client, Resource
 from topology.kube.config import Connection
 from topology.kube.errors import Forbidden, KubeError, Unauthorized, Unreachable
-from topology.kube.transport import NETWORK_ERRORS, Request, Transport
+from topology.kube.transport import NETWORK_ERRORS, ApiRequest, Transport
 
 NODES = Resource("", "v1", "Node", "nodes", namespaced=False)
 NAMESPACES = Resource("", "v1", "Namespace", "namespaces", namespaced=False)
@@ -37,7 +37,7 @@ class WorkloadClient(Client):
 class _ReadOnlyTransport(Transport):
     """Every request passes through here, so no caller can write, even with an admin's credential."""
 
-    def _attempt(self, request: Request) -> urllib3.BaseHTTPResponse:
+    def _attempt(self, request: ApiRequest) -> urllib3.BaseHTTPResponse:
         if request.method != "GET":
             raise WorkloadUnreadable("Workload clusters are only ever read.")
         deadline = time.monotonic() + request.timeout

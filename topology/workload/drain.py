@@ -10,7 +10,7 @@ from typing import Literal
 
 import msgspec
 
-from topology.workload.objects import Budget, DrainRule, Node, Pod
+from topology.workload.objects import Budget, DrainRule, NodeObject, Pod
 
 DRAIN_LABEL = "cluster.x-k8s.io/drain"
 MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
@@ -44,7 +44,12 @@ class _Treatment(msgspec.Struct, frozen=True):
 
 
 def foresee(
-    node: Node, pods: Sequence[Pod], rules: Sequence[DrainRule], around: Surroundings, *, drained: bool = True
+    node: NodeObject,
+    pods: Sequence[Pod],
+    rules: Sequence[DrainRule],
+    around: Surroundings,
+    *,
+    drained: bool = True,
 ) -> list[PodFate]:
     """In the order of eviction. `rules` are those that cover the Node's Machine."""
     rules = sorted(rules, key=lambda rule: rule.metadata.name)
@@ -70,7 +75,7 @@ def foresee(
     return fates
 
 
-def _treatment(pod: Pod, node: Node, rules: Sequence[DrainRule], around: Surroundings) -> _Treatment:
+def _treatment(pod: Pod, node: NodeObject, rules: Sequence[DrainRule], around: Surroundings) -> _Treatment:
     meta, controller = pod.metadata, pod.controller
     if meta.deletion_timestamp and node.status.ready == "Unknown":
         return _Treatment("skipped", "Already deleted, on an unreachable Node")

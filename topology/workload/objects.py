@@ -21,7 +21,7 @@ class Requirement(_Object, frozen=True):
         return (self.key in labels) == (self.operator == "Exists")
 
 
-class Selector(_Object, frozen=True):
+class LabelSelector(_Object, frozen=True):
     """An empty one matches everything."""
 
     match_labels: dict[str, str] = {}
@@ -33,7 +33,7 @@ class Selector(_Object, frozen=True):
         )
 
 
-class Owner(_Object, frozen=True):
+class OwnerReference(_Object, frozen=True):
     kind: str
     name: str
     controller: bool = False
@@ -45,7 +45,7 @@ class Metadata(_Object, frozen=True):
     generation: int = 0
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
-    owner_references: tuple[Owner, ...] = ()
+    owner_references: tuple[OwnerReference, ...] = ()
     deletion_timestamp: str | None = None
 
 
@@ -71,7 +71,7 @@ class Status(_Object, frozen=True):
         return next((condition.status for condition in self.conditions if condition.type == "Ready"), "")
 
 
-class Node(Named, frozen=True):
+class NodeObject(Named, frozen=True):
     status: Status = Status()
 
 
@@ -92,13 +92,13 @@ class Pod(Named, frozen=True):
         return self.status.phase in ("Succeeded", "Failed")
 
     @property
-    def controller(self) -> Owner | None:
+    def controller(self) -> OwnerReference | None:
         return next((owner for owner in self.metadata.owner_references if owner.controller), None)
 
 
 class BudgetSpec(_Object, frozen=True):
     # Unlike a drain rule's, a budget's missing selector matches nothing.
-    selector: Selector | None = None
+    selector: LabelSelector | None = None
     unhealthy_pod_eviction_policy: str = ""
 
 
@@ -120,9 +120,9 @@ class Budget(Named, frozen=True):
 
 
 class RuleTarget(_Object, frozen=True):
-    selector: Selector = msgspec.field(default_factory=Selector)
-    cluster_selector: Selector = msgspec.field(default_factory=Selector)
-    namespace_selector: Selector = msgspec.field(default_factory=Selector)
+    selector: LabelSelector = msgspec.field(default_factory=LabelSelector)
+    cluster_selector: LabelSelector = msgspec.field(default_factory=LabelSelector)
+    namespace_selector: LabelSelector = msgspec.field(default_factory=LabelSelector)
 
 
 class RuleDrain(_Object, frozen=True):

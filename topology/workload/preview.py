@@ -20,7 +20,7 @@ from topology.workload.client import (
     explain,
 )
 from topology.workload.drain import PodFate, Surroundings, foresee
-from topology.workload.objects import Budget, DrainRule, Named, Node, Pod
+from topology.workload.objects import Budget, DrainRule, Named, NodeObject, Pod
 from topology.workload.sources import Sources
 
 SECONDS = 3.0
@@ -55,7 +55,7 @@ def read_drains(
         budgets = reads.start(client, BUDGETS, Budget)
         daemon_sets = reads.start(client, DAEMON_SETS, Named)
         namespaces = reads.start(client, NAMESPACES, Named)
-        nodes = [reads.start(client, NODES, Node, f"metadata.name={victim.node}") for victim in victims]
+        nodes = [reads.start(client, NODES, NodeObject, f"metadata.name={victim.node}") for victim in victims]
         pods = [reads.start(client, PODS, Pod, f"spec.nodeName={victim.node}") for victim in victims]
 
         around = Surroundings(

@@ -59,7 +59,7 @@ def _report(world: World, infra: Object, ready: bool, reason: str, error: str = 
 
 
 def _report_scale_set_instance(
-    world: World, infra: Object, instance: cloud.Instance, running: bool, machine: Object | None
+    world: World, infra: Object, instance: cloud.SimulatedInstance, running: bool, machine: Object | None
 ) -> None:
     joined = world.reached(instance.joined_at)
     dead = bool(machine and keys.DEAD_NODE in annotations(machine))

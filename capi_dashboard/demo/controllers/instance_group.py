@@ -14,7 +14,7 @@ SLOW_BOOT_SECONDS = 45
 
 
 class GroupMember(NamedTuple):
-    instance: cloud.Instance
+    instance: cloud.SimulatedInstance
     infra: Object | None
     machine: Object | None
 
@@ -129,7 +129,7 @@ class InstanceGroup:
         annotate(self.infra_pool, keys.LAUNCHED, str(number + 1))
         return f"{name(self.pool)}-{number}"
 
-    def _register(self, instance: cloud.Instance, spec: Object) -> Object | None:
+    def _register(self, instance: cloud.SimulatedInstance, spec: Object) -> Object | None:
         kind = get(self.infra_pool, "status.infrastructureMachineKind")
         if not kind:
             return None

@@ -16,27 +16,27 @@ from pools.actions.previews import signature
 Verb = Literal["pause", "resume", "cancel"]
 
 
-class Control(NamedTuple):
+class RolloutControl(NamedTuple):
     role: Role
     starts_from: tuple[ActionState, ...]
     ends_in: ActionState
     message: str
 
 
-CONTROLS: dict[Verb, Control] = {
-    "pause": Control(
+CONTROLS: dict[Verb, RolloutControl] = {
+    "pause": RolloutControl(
         Role.ON_CALL,
         (ActionState.ROLLING,),
         ActionState.PAUSED,
         "No further machine is deleted, but one that is deleting still goes.",
     ),
-    "resume": Control(
+    "resume": RolloutControl(
         Role.OPERATOR,
         (ActionState.PAUSED, ActionState.HALTED),
         ActionState.ROLLING,
         "The worker carries on where it stopped.",
     ),
-    "cancel": Control(
+    "cancel": RolloutControl(
         Role.OPERATOR, ROLLING_STATES, ActionState.CANCELLED, "The remaining machines stay as they are."
     ),
 }
