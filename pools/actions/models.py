@@ -205,6 +205,22 @@ class Entry(models.Model):
         return self.code == "wrote" or self.code in ActionState.values
 
 
+class Newcomer(models.Model):
+    """A new Machine that a finished action counted as its replacement. No other action can count it."""
+
+    action: "models.ForeignKey[Action, Action]" = models.ForeignKey(
+        Action, models.CASCADE, related_name="newcomers"
+    )
+    management: Text = models.CharField(max_length=253)
+    uid: Text = models.CharField(max_length=64)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["management", "uid"], name="one_action_per_newcomer")]
+
+    def __str__(self) -> str:
+        return self.uid
+
+
 class PoolRollout(models.Model):
     """The worker's replacement of a MachinePool's machines. Each deletion is a step of its action."""
 

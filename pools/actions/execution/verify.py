@@ -1,7 +1,9 @@
 """Following a written action until it has had its effect, some other effect, or its time."""
 
 from datetime import timedelta
+from functools import partial
 
+from django.db import IntegrityError
 from django.db.models import Q
 from django.utils import timezone
 from msgspec.structs import replace
@@ -9,7 +11,7 @@ from msgspec.structs import replace
 from pools.actions import log_writer
 from pools.actions.authorization import client_as
 from pools.actions.execution.claims import Claim
-from pools.actions.models import Action, ActionState, Step
+from pools.actions.models import Action, ActionState, Newcomer, Step
 from pools.actions.planning import outcomes
 from pools.actions.planning.plan import ActionOutcome, Plan
 from pools.actions.planning.request import action_for
@@ -25,32 +27,69 @@ def verify(claim: Claim) -> None:
     action = claim.action
     overdue = action.is_overdue
     verdict = _judge(action, overdue)
-    with claim.saving():
-        if verdict.state == "verifying":
-            log_writer.report(action, verdict.message)
-            if overdue:
-                log_writer.update(action, deadline=timezone.now() + EXTENSION)
-        elif verdict.state != "succeeded" and (later := _superseded_by(action)):
-            log_writer.move(
-                action, ActionState.CANCELLED, f"Superseded by {later.author}'s {later}. {verdict.message}"
-            )
-        else:
-            log_writer.move(action, ActionState(verdict.state), verdict.message)
+    try:
+        with claim.saving():
+            _record(action, verdict, overdue)
+    except IntegrityError:
+        # Another worker has just counted one of these machines for its action. The next look knows that.
+        claim.look_again_in = 0
+
+
+def _record(action: Action, verdict: ActionOutcome, overdue: bool) -> None:
+    if verdict.state == "verifying":
+        log_writer.report(action, verdict.message)
+        if overdue:
+            log_writer.update(action, deadline=timezone.now() + EXTENSION)
+        return
+    Newcomer.objects.bulk_create(
+        Newcomer(action=action, management=action.management, uid=uid) for uid in sorted(verdict.newcomers)
+    )
+    if verdict.state != "succeeded" and (later := _superseded_by(action)):
+        message = f"Superseded by {later.author}'s {later}. {verdict.message}"
+        log_writer.move(action, ActionState.CANCELLED, message)
+    else:
+        log_writer.move(action, ActionState(verdict.state), verdict.message)
 
 
 def _judge(action: Action, overdue: bool) -> ActionOutcome:
     try:
         client = client_as(action.management, ())
-        verdict = outcomes.verify(client, action.plan, profiles=profiles(), overdue=overdue)
+        look = partial(
+            outcomes.verify, client, profiles=profiles(), overdue=overdue, others=_on_its_pool(action)
+        )
+        verdict = look(action.plan)
         if verdict.state == "diverged" and (excused := _excusing_our_other_actions(action)) != action.plan:
-            return outcomes.verify(client, excused, profiles=profiles(), overdue=overdue)
+            return look(excused)
     except KubeError as error:
-        if overdue:
-            return ActionOutcome(
-                "failed", f"It was written, but its result could not be checked. {error.message}"
-            )
-        return ActionOutcome("verifying", f"Cannot check the result just now. {error.message}")
+        return outcomes.unchecked(error.message, overdue=overdue)
     return verdict
+
+
+def _on_its_pool(action: Action) -> outcomes.OtherActions:
+    if not action.plan.removes:
+        return outcomes.OtherActions()
+    replacing = sorted(
+        (other for other in _others(action) if other.plan.pool == action.plan.pool and _replaces(other.plan)),
+        key=lambda other: (other.at, other.pk),
+    )
+    earlier = [
+        other for other in replacing if other.is_open and (other.at, other.pk) < (action.at, action.pk)
+    ]
+    # Read second, so that an action that finishes meanwhile is seen one way or the other.
+    on_pool = Action.objects.all().on_pool(
+        action.management, action.namespace, action.pool_kind, action.pool_name
+    )
+    counted = Newcomer.objects.filter(action__in=on_pool).values_list("uid", flat=True)
+    return outcomes.OtherActions(
+        earlier=[other.plan for other in earlier],
+        counted=frozenset(counted),
+        replaced=frozenset(member.uid for other in replacing for member in other.plan.removes),
+    )
+
+
+def _replaces(plan: Plan) -> bool:
+    """It takes machines away and leaves replicas alone."""
+    return bool(plan.removes and plan.capacity and plan.capacity.desired_after == plan.capacity.desired)
 
 
 def _others(action: Action) -> list[Action]:

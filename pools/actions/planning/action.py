@@ -81,8 +81,8 @@ class ActionType(Generic[S]):
     reads_pools: bool = False  # on a Cluster: its pools and their machines are read too
     read_more: Callable[[Reader, S], S] = lambda reader, situation: situation
 
-    # The drain preview
-    replaces_all: bool = False  # every machine of the pool goes in the end
+    # For the drain preview and rollout history
+    replaces_all: bool = False  # it starts a rollout
     why_undrained: Callable[[PoolRecords], str] = lambda records: ""
 
     # Writing

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
+from pools.actions.planning.obstacles import obstacle
 from pools.actions.planning.plan import ActionOutcome, Change, Plan, PlannedMachine
 from pools.actions.planning.situation import PoolSituation, Situation
 from pools.rollouts.measure.progress import RolloutState
-from pools.state.conditions import complaint_of, error_of, words_of
+from pools.state.thresholds import lasted, latest, thresholds
 from pools.wording import counted, listed
-from topology.records import fields
+from topology.records import Machine, PoolType, fields
 from topology.records.raw import get
 from topology.records.versions import same_version
 
@@ -72,8 +75,10 @@ def unfinished(
     overdue: bool,
     started: bool,
     whole_pool: bool = False,
+    needs_new: bool = False,
 ) -> ActionOutcome:
-    return waiting(awaited, _obstacle(plan, situation, whole_pool), overdue=overdue, started=started)
+    why = obstacle(plan, situation, whole_pool=whole_pool, needs_new=needs_new)
+    return waiting(awaited, why, overdue=overdue, started=started)
 
 
 def waiting(awaited: str, why: str, *, overdue: bool, started: bool) -> ActionOutcome:
@@ -84,25 +89,6 @@ def waiting(awaited: str, why: str, *, overdue: bool, started: bool) -> ActionOu
     return ActionOutcome("no_effect", f"The change was accepted, but nothing acted on it. {why}".strip())
 
 
-def _obstacle(plan: Plan, situation: PoolSituation, whole_pool: bool) -> str:
-    """The deepest known reason why the pool is not moving. A sick machine that is not involved is none."""
-    involved = {*plan.request.names, *names_of((*plan.removes, *plan.may_remove))}
-    bystanders = set() if whole_pool else set(names_of(plan.members)) - involved
-    for name, state in situation.states.items():
-        if state.cause and (state.problem or state.code) and name not in bystanders:
-            return f"{name}: {state.cause}"
-    infra = situation.records.infra_pool
-    if infra and infra.failure:
-        return f"{infra.kind} {infra.name} says: {infra.failure}"
-    if infra and (condition := error_of(infra) or complaint_of(infra)):
-        return (
-            f"{infra.kind} {infra.name} says: {condition.type} is {condition.status}: {words_of(condition)}"
-        )
-    if condition := error_of(situation.pool):
-        return f"{situation.pool.kind} {situation.pool.name} says: {words_of(condition)}"
-    return situation.progress.cause
-
-
 def newcomers(plan: Plan, situation: PoolSituation) -> list[str]:
     known = {member.uid for member in plan.members}
     return [each.name for each in situation.records.machines if each.uid not in known and not each.deleting]
@@ -110,22 +96,54 @@ def newcomers(plan: Plan, situation: PoolSituation) -> list[str]:
 
 def judge_replaced(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome:
     targets = targets_of(plan)
+    left = remaining(targets, situation)
+    own, candidates = _share_of_newcomers(plan, situation, len(targets) - len(left))
     names = listed(names_of(targets))
-    if left := remaining(targets, situation):
+    if left:
         started = len(untouched(targets, situation)) < len(targets)
-        return unfinished(
+        outcome = unfinished(
             plan, f"{listed(names_of(left))} to go", situation, overdue=overdue, started=started
         )
-    new = newcomers(plan, situation)
-    ready = [name for name in new if name in situation.ready]
-    if len(ready) >= len(targets):
-        return ActionOutcome("succeeded", f"{names} went, and {listed(ready)} came in {_its(targets)} place.")
-    staying = sum(not machine.deleting for machine in situation.records.machines)
-    if len(ready) == len(new) and staying >= (situation.replicas or 0):
-        return ActionOutcome(
+    elif candidates and situation.ready.issuperset(each.name for each in candidates):
+        came = listed([each.name for each in own])
+        outcome = ActionOutcome("succeeded", f"{names} went, and {came} came in {_its(targets)} place.")
+    elif _is_whole(plan, situation):
+        outcome = ActionOutcome(
             "succeeded", f"{names} went, and the pool has all the machines that it is meant to."
         )
-    return unfinished(plan, "a ready replacement", situation, overdue=overdue, started=True)
+    else:
+        outcome = unfinished(
+            plan, "a ready replacement", situation, overdue=overdue, started=True, needs_new=True
+        )
+    return replace(outcome, newcomers=tuple(each.uid for each in own))
+
+
+def _share_of_newcomers(
+    plan: Plan, situation: PoolSituation, gone: int
+) -> tuple[list[Machine], list[Machine]]:
+    """The new machines that count for this action, and all that must be ready before it has succeeded.
+
+    Nothing says which machine a new one replaces. Our own actions share them out, oldest first. Where
+    something else has opened a place too, either newcomer could be ours, so both must be ready.
+    The second list is empty until enough have come.
+    """
+    names = set(newcomers(plan, situation))
+    new = [each for each in situation.records.machines if each.name in names]
+    free = sorted(
+        (each for each in new if each.uid not in situation.counted_elsewhere),
+        key=lambda each: (each.meta.created or situation.now, each.name not in situation.ready, each.name),
+    )
+    stayed = {member.uid for member in remaining(plan.members, situation)}
+    others_gone = {member.uid for member in plan.members} & situation.replaced_elsewhere - stayed
+    others = max(len(others_gone), len(new) - len(free))
+    needed = max((situation.replicas or 0) - len(stayed) - others, gone)
+    return free[:gone], free[:needed] if len(free) >= needed else []
+
+
+def _is_whole(plan: Plan, situation: PoolSituation) -> bool:
+    """Every place is filled by a machine that was there before, or by a ready one."""
+    ready = situation.ready.intersection(newcomers(plan, situation))
+    return len(untouched(plan.members, situation)) + len(ready) >= (situation.replicas or 0)
 
 
 def _its(members: list[PlannedMachine]) -> str:
@@ -137,16 +155,21 @@ def _unexcused(members: Iterable[PlannedMachine]) -> list[PlannedMachine]:
     return [member for member in members if member.ready is not False and not member.may_go_anyway]
 
 
-def judge_shrunk(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome:
-    """For a pool with Machines, whose replicas were lowered."""
+def wrong_machine_went(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome | None:
     others = strays(plan, situation)
     spared = untouched(plan.removes, situation)
     unexpected = _unexcused(others)
     if unexpected or (others and spared and overdue):
         went = f"{listed(names_of(unexpected or others))} went, which the preview did not name."
         return ActionOutcome("diverged", went + (f" {listed(names_of(spared))} stayed." if spared else ""))
-    if verdict := overwritten(plan, situation):
+    return None
+
+
+def judge_shrunk(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome:
+    """For a pool with Machines, whose replicas were lowered."""
+    if verdict := wrong_machine_went(plan, situation, overdue) or overwritten(plan, situation):
         return verdict
+    others, spared = strays(plan, situation), untouched(plan.removes, situation)
     named = (*plan.removes, *plan.may_remove)
     staying = untouched(plan.members, situation)
     drawn = _unexcused(member for member in plan.may_remove if member not in staying)
@@ -155,7 +178,9 @@ def judge_shrunk(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionO
             "diverged", f"{listed(names_of(drawn))} went, which is more than the preview said."
         )
     left = [member for member in remaining(named, situation) if member in spared or member not in staying]
-    if left or len(staying) > (situation.replicas or 0):
+    # A rollout's surge aside, a machine that came in return means that the pool has not shrunk.
+    returned = [] if situation.progress.under_way else newcomers(plan, situation)
+    if left or len(staying) + len(returned) > (situation.replicas or 0):
         awaited = f"{listed(names_of(left))} to go" if left else "the pool to shrink"
         started = len(untouched(named, situation)) < len(named)
         return unfinished(plan, awaited, situation, overdue=overdue, started=started)
@@ -166,20 +191,53 @@ def judge_shrunk(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionO
     return ActionOutcome("succeeded", message)
 
 
+def how_many_up(situation: PoolSituation) -> int:
+    pool = situation.pool
+    if situation.records.has_machines:
+        return len(situation.ready)
+    if pool.type is PoolType.CONTROL_PLANE:
+        return pool.reported_ready or 0
+    # The list of Nodes can outlast the instances.
+    return min(len(pool.provider_ids), len(pool.node_names))
+
+
+def is_moving(plan: Plan, situation: PoolSituation) -> bool:
+    """A large pool takes longer than any fixed deadline, and is not failing for as long as it moves."""
+    records = situation.records
+    if records.has_machines:
+        times = [each.meta.deleted or each.meta.created for each in records.machines]
+    elif records.pool.provider_ids:
+        times = [records.pool.written]
+    else:
+        return False  # A hosted control plane shows no sign of movement.
+    quiet = lasted(latest(plan.at, *times), thresholds().rollout, situation.now)
+    return situation.progress.state is RolloutState.ROLLING and not quiet
+
+
+def unfinished_rollout(
+    plan: Plan, awaited: str, situation: PoolSituation, *, overdue: bool, started: bool
+) -> ActionOutcome:
+    outcome = unfinished(
+        plan, awaited, situation, overdue=overdue, started=started, whole_pool=True, needs_new=True
+    )
+    if overdue or situation.progress.state is RolloutState.STALLED:
+        return replace(outcome, message=f"The rollout is stalled. {outcome.message}")
+    return outcome
+
+
 def judge_rolled(
     plan: Plan, situation: PoolSituation, overdue: bool, *, old: int, total: int
 ) -> ActionOutcome:
     """`old` of the `total` machines or instances that the plan set out to replace are still there."""
     if verdict := overwritten(plan, situation):
         return verdict
-    desired = situation.replicas or 0
-    up = len(situation.ready) if situation.records.has_machines else len(situation.pool.node_names)
-    if not old and up >= desired:
+    if situation.replicas == 0 and plan.capacity and plan.capacity.desired:
+        return ActionOutcome("diverged", "The pool was scaled to 0 in the meantime.")
+    if not old and how_many_up(situation) >= (situation.replicas or 0):
         return ActionOutcome("succeeded", f"{counted(total, 'machine')} replaced.")
-    # A large pool takes longer than any fixed deadline, and is not failing for as long as it moves.
-    moving = situation.progress.state is RolloutState.ROLLING and old < total
+    moving = old < total and is_moving(plan, situation)
     started = old < total or bool(newcomers(plan, situation))
     awaited = f"{counted(old, 'old machine')} to be replaced" if old else "the new machines to be ready"
-    return unfinished(
-        plan, awaited, situation, overdue=overdue and not moving, started=started, whole_pool=True
-    )
+    if not (situation.records.has_machines or plan.instances):
+        awaited = f"its provider to update {situation.pool.name}"
+    return unfinished_rollout(plan, awaited, situation, overdue=overdue and not moving, started=started)

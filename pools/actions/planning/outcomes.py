@@ -1,6 +1,13 @@
 """Finds out how an action has turned out so far."""
 
-from pools.actions.planning.fresh_reads import Reader
+import dataclasses
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from pools.actions.planning.action import Effect
+from pools.actions.planning.fresh_reads import Reader, core_ref
+from pools.actions.planning.guards.state import incomplete_read
 from pools.actions.planning.load_situation import (
     Undecidable,
     look_at_cluster,
@@ -10,12 +17,32 @@ from pools.actions.planning.load_situation import (
 )
 from pools.actions.planning.plan import ActionOutcome, Plan, TargetNotFound
 from pools.actions.planning.request import action_for
-from pools.actions.planning.situation import AnySituation, ClusterSituation, MachineSituation, Situation
+from pools.actions.planning.situation import (
+    AnySituation,
+    ClusterSituation,
+    MachineSituation,
+    PoolSituation,
+    Situation,
+)
+from pools.wording import are
 from topology.kube.client import Client
 from topology.providers import Profiles
 
 
-def verify(client: Client, plan: Plan, *, profiles: Profiles, overdue: bool) -> ActionOutcome:
+class OtherActions(Struct, frozen=True):
+    """Our other actions on the pool, with which this one shares its new machines."""
+
+    earlier: Sequence[Plan] = ()  # still open, oldest first
+    counted: frozenset[str] = frozenset()  # UIDs of the new machines that finished actions counted
+    replaced: frozenset[str] = frozenset()  # UIDs of the machines that any of them replaces
+
+
+_ALONE = OtherActions()
+
+
+def verify(
+    client: Client, plan: Plan, *, profiles: Profiles, overdue: bool, others: OtherActions = _ALONE
+) -> ActionOutcome:
     """Reads afresh. Once overdue, only a rollout that is still moving is left as verifying."""
     request, action = plan.request, action_for(plan.request)
     reader, base = Reader(client, request.namespace, profiles), Situation(now=client.server_time())
@@ -27,16 +54,54 @@ def verify(client: Client, plan: Plan, *, profiles: Profiles, overdue: bool) -> 
             situation = look_at_cluster(reader, plan.cluster, base, with_pools=action.reads_pools)
             return judge(plan, situation, overdue=overdue)
         pool = pool_named(reader, plan.pool.kind, plan.pool.name)
-        return judge(plan, look_at_pool(reader, pool, base), overdue=overdue)
+        outcome = judge(plan, look_at_pool(reader, pool, base), overdue=overdue, others=others)
     except TargetNotFound:
         return action.when_gone(plan)
     except Undecidable as error:
         return ActionOutcome("failed" if overdue else "verifying", str(error))
+    if outcome.state == "succeeded" and (names := _still_there(reader, plan)):
+        return ActionOutcome("diverged", f"{are(names)} no longer in the pool, but still there.")
+    return outcome
 
 
-def judge(plan: Plan, situation: AnySituation, *, overdue: bool) -> ActionOutcome:
+def _still_there(reader: Reader, plan: Plan) -> list[str]:
+    """A Machine that has lost its owner and its labels is missing from its pool without having gone."""
+    named = [each for each in plan.removes if each.name in plan.request.names]
+    found = ((each, reader.one(core_ref("Machine", reader.namespace, each.name))) for each in named)
+    return [each.name for each, record in found if record and record.uid == each.uid]
+
+
+def judge(
+    plan: Plan, situation: AnySituation, *, overdue: bool, others: OtherActions = _ALONE
+) -> ActionOutcome:
+    action = action_for(plan.request)
     if not isinstance(situation, MachineSituation):
         subject = situation.cluster if isinstance(situation, ClusterSituation) else situation.pool
         if subject.uid != plan.uids[0]:
-            return action_for(plan.request).when_gone(plan)
-    return action_for(plan.request).judge(plan, situation, overdue)
+            return action.when_gone(plan)
+    if isinstance(situation, PoolSituation):
+        # A machine that cannot be read looks as if it had gone.
+        if plan.capacity and (concern := incomplete_read(situation, Effect())):
+            return unchecked(concern.message, overdue=overdue)
+        situation = _shared_with(others, situation)
+    return action.judge(plan, situation, overdue)
+
+
+def unchecked(why: str, *, overdue: bool) -> ActionOutcome:
+    if overdue:
+        return ActionOutcome("failed", f"It was written, but its result could not be checked. {why}")
+    return ActionOutcome("verifying", f"Cannot check the result just now. {why}")
+
+
+def _shared_with(others: OtherActions, situation: PoolSituation) -> PoolSituation:
+    """Earlier actions take their new machines first, whichever of them a worker happens to look at."""
+    situation = dataclasses.replace(
+        situation, counted_elsewhere=others.counted, replaced_elsewhere=others.replaced
+    )
+    for plan in others.earlier:
+        if plan.uids[0] == situation.pool.uid:
+            theirs = action_for(plan.request).judge(plan, situation, False).newcomers
+            situation = dataclasses.replace(
+                situation, counted_elsewhere=situation.counted_elsewhere.union(theirs)
+            )
+    return situation

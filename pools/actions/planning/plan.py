@@ -149,6 +149,7 @@ class ActionOutcome(Struct, frozen=True):
 
     state: Literal["verifying", "succeeded", "failed", "no_effect", "diverged"]
     message: str
+    newcomers: tuple[str, ...] = ()  # UIDs of the new machines that count for this action, and for no other
 
 
 class Offer(Struct, frozen=True):

@@ -8,8 +8,11 @@ from typing import Any
 
 from pools.actions.planning import writes
 from pools.actions.planning.plan import PlannedMachine, Write
+from pools.health.findings import Finding
+from pools.health.new_machines import why_none_can_come
 from pools.rollouts.measure.progress import Progress, progress
 from pools.state.machines import MachineState, machine_states
+from pools.summary import summarise
 from topology.graph.joined import PoolRecords
 from topology.records import (
     BaseRecord,
@@ -72,6 +75,9 @@ class PoolSituation(Situation):
     rolling: bool = False  # our worker is replacing this pool's machines
     workers: tuple[Pool, ...] = ()  # the cluster's, read for a control plane's upgrade
     new_template: Record | None = None  # the one that an upgrade names
+    # While judging, by UID: the new machines that count for our other actions, and the ones they replace.
+    counted_elsewhere: frozenset[str] = frozenset()
+    replaced_elsewhere: frozenset[str] = frozenset()
 
     @property
     def pool(self) -> Pool:
@@ -98,6 +104,10 @@ class PoolSituation(Situation):
     @cached_property
     def progress(self) -> Progress:
         return progress(self.records, self.now)
+
+    @cached_property
+    def stops_new_machines(self) -> Finding | None:
+        return why_none_can_come(self.records, summarise(self.records, self.now, self.progress).findings)
 
     @property
     def scaled_by_topology(self) -> bool:

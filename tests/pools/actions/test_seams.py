@@ -65,6 +65,13 @@ def test_the_engine_names_no_action():
     assert {path: extra for path in named if (extra := named[path] - ALLOWED.get(path, set()))} == {}
 
 
+def test_no_template_names_an_action():
+    quoted = re.compile(rf"""\baction (?:==|!=|in|not in) ["'][^"']*\b({"|".join(NAMES)})\b""")
+    templates = list((ROOT / "templates").rglob("*.html"))
+    assert templates
+    assert [path.name for path in templates if quoted.search(path.read_text())] == []
+
+
 def test_guards_suggest_only_actions_that_exist():
     assert set(Suggestion) <= NAMES
 

@@ -1,6 +1,12 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
+from django.db import connection
 
 from capi_dashboard.demo import keys
+from pools.actions.models import Newcomer
+from pools.actions.planning import outcomes
 
 pytestmark = pytest.mark.postgres
 
@@ -58,3 +64,80 @@ def test_a_result_that_cannot_be_read_is_never_a_success(scene):
     action = scene.work(plan)
     assert action.state == "failed"
     assert "could not be checked" in action.outcome
+
+
+def two_replaces_and_one_newcomer(scene):
+    one, two, *_ = scene.deployment().machines()
+    plans = [scene.plan("replace", one), scene.plan("replace", two)]
+    for plan in plans:
+        assert scene.confirm(plan).status_code == 200
+        scene.controllers.settle()
+        scene.annotate(keys.OUT_OF_QUOTA, "No cores left")
+    return plans
+
+
+def test_a_newcomer_counts_for_the_first_action_whichever_is_looked_at_first(scene):
+    first, second = two_replaces_and_one_newcomer(scene)
+    assert [scene.work(plan).state for plan in (second, first, second)] == [
+        "verifying",
+        "succeeded",
+        "verifying",
+    ]
+    assert "No cores left" in scene.logged(second).outcome
+    scene.annotate(keys.OUT_OF_QUOTA, None)
+    assert scene.finish(second).state == "succeeded"
+    assert [scene.logged(plan).newcomers.count() for plan in (first, second)] == [1, 1]
+
+
+@pytest.mark.parametrize("aware", [True, False], ids=["aware of each other", "unaware"])
+def test_two_workers_that_verify_at_once_count_a_newcomer_once(scene, monkeypatch, aware):
+    plans = two_replaces_and_one_newcomer(scene)
+    verify, both_have_read = outcomes.verify, threading.Barrier(2, timeout=30)
+
+    def verify_together(*arguments, others, **options):
+        # Unaware, each takes the one ready machine for its own, and only SQL stands between them.
+        outcome = verify(
+            *arguments,
+            others=others if aware else outcomes.OtherActions((), others.counted, others.replaced),
+            **options,
+        )
+        both_have_read.wait()
+        return outcome
+
+    def work(plan):
+        try:
+            return scene.work(plan).state
+        finally:
+            connection.close()
+
+    with monkeypatch.context() as patch, ThreadPoolExecutor(2) as workers:
+        patch.setattr(outcomes, "verify", verify_together)
+        assert sorted(workers.map(work, plans)) == ["succeeded", "verifying"]
+    (waiting,) = [action for action in map(scene.work, plans) if action.is_open]
+    assert "No cores left" in waiting.outcome
+    assert Newcomer.objects.count() == 1
+
+
+def test_a_removal_beside_a_later_scale_up_succeeds_and_says_so(scene):
+    victim = scene.deployment().machines()[0]
+    scene.annotate(keys.BLOCKED_DRAIN, "shop/db-0/db", victim)
+    removal = scene.do("remove", victim)
+    scene.controllers.settle()
+    scale_up = scene.do("scale", replicas=4)
+    assert [guard["code"] for guard in scale_up["guards"]] == ["place-held"]
+    scene.controllers.settle()
+    assert "disruption budget db" in scene.work(scale_up).outcome
+    assert scene.work(removal).state == "verifying"
+    scene.annotate(keys.BLOCKED_DRAIN, None, victim)
+    assert scene.finish(removal).outcome.endswith("It has since been changed to 4.")
+    assert [scene.finish(plan).state for plan in (removal, scale_up)] == ["succeeded", "succeeded"]
+
+
+def test_a_machine_that_only_left_its_pool_has_not_gone(scene):
+    victim = scene.deployment().machines()[0]
+    plan = scene.do("remove", victim)
+    scene.server.patch(
+        "Machine", scene.namespace, victim, {"metadata": {"ownerReferences": None, "labels": None}}
+    )
+    action = scene.work(plan)
+    assert (action.state, "still there" in action.outcome) == ("diverged", True)

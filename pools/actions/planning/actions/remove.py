@@ -11,7 +11,7 @@ from pools.actions.planning.action import ActionType, Draft, Effect, GuardColumn
 from pools.actions.planning.actions.mark import write_mark
 from pools.actions.planning.guards.codes import Code, block, warn
 from pools.actions.planning.guards.state import REPLACE_INSTEAD
-from pools.actions.planning.plan import Guard, PlanChanged, Write
+from pools.actions.planning.plan import ActionOutcome, Guard, Plan, PlanChanged, Write
 from pools.actions.planning.situation import PoolSituation
 from pools.actions.planning.victims.choice import Victims
 from pools.actions.planning.victims.pool import (
@@ -22,6 +22,9 @@ from pools.actions.planning.victims.pool import (
 )
 from pools.wording import are, listed
 from topology.records import PoolType, keys
+
+# Warnings of a writer that puts replicas back. When it does, the removal has become a replacement.
+_MAY_UNDO = (Code.GITOPS,)
 
 
 def effect(situation: PoolSituation) -> Effect:
@@ -97,6 +100,22 @@ def draft(situation: PoolSituation, effect: Effect) -> Draft:
     return Draft(sentence, (*marks, situation.set_replicas(effect.replicas)), notes, destructive=True)
 
 
+def judge(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome:
+    """Once its machines are going, a later change to replicas takes nothing away from a removal."""
+    assert plan.capacity
+    before, after, now = plan.capacity.desired, plan.capacity.desired_after, situation.replicas
+    put_back = now == before and any(guard.code in _MAY_UNDO for guard in plan.guards)
+    if now == after or put_back or outcome_checks.untouched(plan.removes, situation):
+        return outcome_checks.judge_shrunk(plan, situation, overdue)
+    if verdict := outcome_checks.wrong_machine_went(plan, situation, overdue):
+        return verdict
+    if left := outcome_checks.remaining(plan.removes, situation):
+        awaited = f"{listed(outcome_checks.names_of(left))} to go"
+        return outcome_checks.unfinished(plan, awaited, situation, overdue=overdue, started=True)
+    went = f"{listed(outcome_checks.names_of(plan.removes))} went, and replicas was lowered to {after}."
+    return ActionOutcome("succeeded", f"{went} It has since been changed to {now}.")
+
+
 def _before_our_marks(situation: PoolSituation, done: Sequence[Write]) -> PoolSituation:
     """Where a mark deletes at once, the deletion that ours began is no reason to stop."""
     for machine in situation.targets:
@@ -132,7 +151,7 @@ ACTION = ActionType[PoolSituation](
     effect=effect,
     check=check,
     draft=draft,
-    judge=outcome_checks.judge_shrunk,
+    judge=judge,
     # Replicas must not be lowered while a mark is missing.
     writes_in_order=True,
     between_writes=_before_our_marks,

@@ -67,11 +67,7 @@ def draft(situation: PoolSituation, effect: Effect) -> Draft:
     current = situation.replicas or 0
     sentence = f"Scale {situation.pool.name} from {current} to {effect.replicas}."
     shrinks = effect.column is GuardColumn.SCALE_DOWN
-    result = (
-        _who_goes(situation, effect)
-        if shrinks
-        else f"It gains {counted(effect.replicas - current, 'machine')}."
-    )
+    result = _who_goes(situation, effect) if shrinks else _who_comes(situation, effect.replicas)
     write, notes = situation.set_replicas(effect.replicas), tuple(_notes(situation, effect.victims))
     return Draft(f"{sentence} {result}", (write,), notes, destructive=shrinks)
 
@@ -85,6 +81,15 @@ def _notes(situation: PoolSituation, victims: Victims) -> Iterator[str]:
     broken = [name for name in spared if situation.states[name].problem]
     if broken and at_risk & situation.ready:
         yield f"{are(broken)} not ready, and will stay. To choose which machine goes, remove that one."
+
+
+def _who_comes(situation: PoolSituation, replicas: int) -> str:
+    machines, current = situation.records.machines, situation.replicas or 0
+    gains = f"It gains {counted(replicas - current, 'machine')}"
+    leaving = [each.name for each in machines if each.deleting]
+    if leaving and len(machines) > current:
+        return f"{gains}, once {listed(leaving)} {'has' if len(leaving) == 1 else 'have'} gone."
+    return f"{gains}."
 
 
 def _who_goes(situation: PoolSituation, effect: Effect) -> str:
@@ -117,18 +122,31 @@ def judge(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome:
         return outcome_checks.judge_shrunk(plan, situation, overdue)
     if verdict := outcome_checks.overwritten(plan, situation):
         return verdict
+    unready = 0
     if has_machines:
         new = outcome_checks.newcomers(plan, situation)
-        present = len(new) + len(outcome_checks.untouched(plan.members, situation))
-        done, started = present >= after and situation.ready.issuperset(new), bool(new)
+        stayed = outcome_checks.names_of(outcome_checks.untouched(plan.members, situation))
+        present, unready = (
+            len(new) + len(stayed),
+            sum(situation.states[name].ready is False for name in stayed),
+        )
+        came = situation.ready.issuperset(new) and (new or len(situation.ready) >= after)
+        done, started = present >= after and bool(came), bool(new)
+    elif pool.type is PoolType.CONTROL_PLANE:
+        present = pool.reported_replicas or 0
+        done, started = present == after == outcome_checks.how_many_up(situation), present != before
     else:
-        present, joined = len(pool.provider_ids), len(pool.node_names)
-        done = present <= after if after < before else min(present, joined) >= after
+        present = len(pool.provider_ids)
+        done = present == after if after < before else outcome_checks.how_many_up(situation) >= after
         started = set(pool.provider_ids) != set(plan.instances)
+    size = counted(
+        present, "machine" if has_machines or pool.type is not PoolType.CONTROL_PLANE else "replica"
+    )
     if done:
-        return ActionOutcome("succeeded", f"The pool has {counted(present, 'machine')}.")
+        note = f", {unready} of them not ready" if unready else ""
+        return ActionOutcome("succeeded", f"The pool has {size}{note}.")
     return outcome_checks.unfinished(
-        plan, counted(after, "machine"), situation, overdue=overdue, started=started
+        plan, counted(after, "machine"), situation, overdue=overdue, started=started, needs_new=after > before
     )
 
 

@@ -158,21 +158,29 @@ def judge(plan: Plan, situation: ClusterSituation, overdue: bool) -> ActionOutco
     if verdict := outcome_checks.overwritten(plan, situation):
         return verdict
     behind = [each for each in pools if not _has_arrived(each, version)]
+    control = situation.cluster.control_plane
+    if control and all(each.pool.ref != control for each in situation.pools):
+        why = f"{control.kind} {control.name} cannot be read."
+        return outcome_checks.waiting(
+            f"the control plane to run {version}", why, overdue=overdue, started=True
+        )
     if not behind:
-        return ActionOutcome("succeeded", f"Every pool that was to follow runs {version}.")
-    moving = any(each.progress.state is RolloutState.ROLLING for each in behind)
+        stay = [each.pool.name for each in situation.pools if not same_version(each.pool.version, version)]
+        note = f" These stay as they are: {listed(stay, 20)}." if stay else ""
+        return ActionOutcome("succeeded", f"Every pool that was to follow runs {version}.{note}")
+    moving = any(outcome_checks.is_moving(plan, each) for each in behind)
     started = any(same_version(each.pool.version, version) for each in pools)
     awaited = f"{listed([each.pool.name for each in behind])} to run {version}"
-    return outcome_checks.unfinished(
-        plan, awaited, behind[0], overdue=overdue and not moving, started=started
+    # The others wait their turn behind a pool that has stalled.
+    first = min(behind, key=lambda each: each.progress.state is not RolloutState.STALLED)
+    return outcome_checks.unfinished_rollout(
+        plan, awaited, first, overdue=overdue and not moving, started=started
     )
 
 
 def _has_arrived(situation: PoolSituation, version: str) -> bool:
-    ready = not situation.records.has_machines or len(situation.ready) >= (situation.replicas or 0)
-    return (
-        same_version(situation.pool.version, version) and ready and not upgrade.outdated(situation, version)
-    )
+    up = outcome_checks.how_many_up(situation) >= (situation.replicas or 0)
+    return same_version(situation.pool.version, version) and up and not upgrade.outdated(situation, version)
 
 
 def form(situation: ClusterSituation) -> Iterator[Param]:
@@ -194,4 +202,5 @@ ACTION = ActionType[ClusterSituation](
     form=form,
     detail="to {version}",
     reads_pools=True,
+    replaces_all=True,
 )

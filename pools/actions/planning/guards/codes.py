@@ -34,6 +34,7 @@ class Code(StrEnum):
     GITOPS = "gitops"
     FROZEN = "frozen"
     NO_REPLACEMENT = "no-replacement"
+    PLACE_HELD = "place-held"
     UNEVEN_ZONES = "uneven-zones"
     UNSETTLED = "unsettled"
     LARGE_JUMP = "large-jump"
