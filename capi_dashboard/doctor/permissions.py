@@ -88,7 +88,7 @@ def impersonation(management: str) -> Iterator[Result]:
 
 
 def _needs(client: Client) -> Iterator[Need]:
-    # Impersonated writes rest on each person's own permissions.
+    # Impersonated writes use each person's own permissions.
     writes = not settings.READ_ONLY and not settings.IMPERSONATE
     for resource, role in _kinds_in_use(client).items():
         if role == BOOTSTRAP:
@@ -115,7 +115,7 @@ def _needs(client: Client) -> Iterator[Need]:
 
 
 def _kinds_in_use(client: Client) -> dict[Resource, str | None]:
-    """The core kinds and those that objects refer to, or where we may not look, all that they could."""
+    """The core kinds and those that objects refer to. If objects cannot be listed, every installed kind."""
     queue: list[tuple[str, str, str | None]] = [(group, kind, None) for group, kind in CORE_KINDS]
     found = {}
     for group, kind, role in queue:

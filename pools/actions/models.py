@@ -1,4 +1,4 @@
-"""The action log. It is also the only memory of an action under way, so any process can carry one on."""
+"""The action log. It also holds all the state of a running action, so any process can resume one."""
 
 import uuid
 from datetime import datetime, timedelta
@@ -82,7 +82,7 @@ class Action(models.Model):
     keywords: Text = models.TextField(blank=True)
 
     state: Text = models.CharField(max_length=16, choices=ActionState.choices)
-    outcome: Text = models.TextField(blank=True)  # how it stands, or how it ended
+    outcome: Text = models.TextField(blank=True)  # its current status, or how it ended
 
     planned_at: Time = models.DateTimeField(default=timezone.now)
     # When it entered the log: its confirmation, or else the last refusal.
@@ -94,7 +94,7 @@ class Action(models.Model):
 
     # The pool, while writes are outstanding. Unique, so two actions cannot both hold it.
     lock: MaybeText = models.CharField(max_length=700, null=True, blank=True, unique=True)
-    # Whoever is working on it now, and when a worker should next look: by then a runner is taken for dead.
+    # The process that holds the claim, and when the claim expires and a worker should check the action.
     runner: Text = models.CharField(max_length=32, blank=True)
     due: MaybeTime = models.DateTimeField(null=True, db_index=True)
 
@@ -236,9 +236,9 @@ class PoolRollout(models.Model):
     replaced: Number = models.IntegerField(default=0)
     # Deadlines count from here: the last deletion, or the last resume.
     waiting_since: Time = models.DateTimeField(default=timezone.now)
-    # Whose permissions it runs under: the author, or whoever resumed it last.
+    # The caller whose permissions it runs under: the author, or whoever resumed it last.
     sponsor_id: Text = models.CharField(max_length=64)
-    # The action's state as the pool's annotations last told it.
+    # The action's state as last written to the pool's annotations.
     published: Text = models.CharField(max_length=16, default=ActionState.ROLLING)
 
     def __str__(self) -> str:

@@ -18,7 +18,7 @@
     dialog.showModal();
   }
 
-  // The first thing to fill in, but only if reaching it leaves the preview on the screen.
+  // Focus the first field, unless that would scroll the preview off the screen.
   function focusStep() {
     const field = root().querySelector(".decision input:not([type=hidden])");
     const inView = field && field.getBoundingClientRect().bottom < dialog.getBoundingClientRect().bottom;

@@ -1,4 +1,4 @@
-// Draws each [data-figure] with Plotly, which is fetched only when a page has one. Pairs with pools/charts.py.
+// Draws each [data-figure] with Plotly, which is fetched only when a page has one. Pairs with pools/web/charts.py.
 (() => {
   const source = document.currentScript.dataset.plotly;
   const dark = matchMedia("(prefers-color-scheme: dark)");

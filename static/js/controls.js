@@ -17,7 +17,7 @@ document.addEventListener("click", async (event) => {
     await navigator.clipboard.writeText(button.dataset.copy);
     button.textContent = "Copied";
   } catch {
-    // Browsers keep the clipboard from pages served over plain HTTP.
+    // Browsers deny clipboard access to pages served over plain HTTP.
     prompt("Copy this:", button.dataset.copy);
   }
   setTimeout(() => (button.textContent = "Copy"), 1500);

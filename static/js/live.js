@@ -1,4 +1,4 @@
-// Keeps each [data-live] region current, and says so when it cannot. Pairs with pools/views/live.py.
+// Keeps each [data-live] region current, and says so when it cannot. Pairs with pools/web/live.py.
 // A region that seldom changes polls slowly, and at once when the page around it changes its data-cue.
 (() => {
   const main = document.getElementById("main");

@@ -1,14 +1,14 @@
 // hx-swap="morph": edits the page in place, so that focus, scroll, selection and typed text survive an update.
 // Give repeated things (rows, graph nodes) an id, so that each keeps its own element when the order changes.
 (() => {
-  // These are the reader's or a script's, not the server's.
+  // The user or a script sets these, so the server's value must not overwrite them.
   const OWN_ATTRIBUTES = new Set(["open", "data-revision", "data-failing"]);
 
   const keyOf = (node) => (node.nodeType === Node.ELEMENT_NODE && node.getAttribute("id")) || null;
 
   function alike(old, fresh) {
     if (old.nodeName !== fresh.nodeName || keyOf(old) !== keyOf(fresh)) return false;
-    // A ticked box, or a button under the finger, must never turn into another machine's.
+    // Never reuse a checkbox or button for another machine: the user may have selected it or be about to.
     const identity = old.type === "checkbox" || old.matches?.("button, option") ? ["name", "value", "hx-get"] : ["name"];
     return old.nodeType !== Node.ELEMENT_NODE || identity.every((name) => old.getAttribute(name) === fresh.getAttribute(name));
   }

@@ -223,7 +223,7 @@ class Client:
         return bool(reply.get("status", {}).get("allowed"))
 
     def server_time(self) -> datetime:
-        """The API server's clock, to the second. Also the cheapest proof that it answers us."""
+        """The API server's clock, to the second. Also the cheapest check that the server is reachable."""
         response = self._transport.send(ApiRequest("GET", "/version", self._timeout))
         try:
             return parsedate_to_datetime(response.headers.get("Date", "")).astimezone(UTC)

@@ -59,10 +59,10 @@ class Feeds:
             stream.stop()
 
     def review(self) -> Freshness:
-        """Start the streams that are missing, and say how they all stand."""
+        """Start any missing streams, and return the status of them all."""
         for feed, _ in self._feeds.values():
             feed.forget_if_long_denied()
-        # Conditions come first: any kind that a listed record refers to has been noted by then.
+        # Read the statuses first: by then every kind that a listed record refers to has been noted.
         conditions = {key: feed.condition() for key, (feed, _) in self._feeds.items()}
         self._clues.review()
         self._nudge(conditions)
@@ -70,7 +70,7 @@ class Feeds:
         discovered = self._discovered
         with self._lock:
             needed: dict[Kind, KindRole | None] = {**dict.fromkeys(CORE_KINDS), **self._referred}
-        # Needed kinds go first, so that the limit falls on the others.
+        # Needed kinds go first, so that only optional ones are dropped at the limit.
         for kind in [*needed, *(discovered or ())]:
             role = (discovered or {}).get(kind) or needed[kind]
             if self._roles.get(kind, ...) is not role and (
@@ -86,7 +86,7 @@ class Feeds:
         return verdict if discovered is not None else Freshness(False, verdict.problem, verdict.unseen, None)
 
     def adopt(self, stored: Iterable[Record]) -> None:
-        """Where a kind could not be listed, carry on with what an earlier writer stored."""
+        """For kinds that could not be listed, use the records that an earlier writer stored."""
         failed = {key: feed for key, (feed, _) in self._feeds.items() if not feed.condition().listed}
         stored = list(stored) if failed or self._clues.needs_stored_records else []
         self._clues.start(stored)
@@ -120,7 +120,7 @@ class Feeds:
         return self._notice(read(raw, role, self._profiles))
 
     def _notice(self, record: Record) -> Record:
-        """On a stream's thread, so that InfraMachines are listed while the Machines still are."""
+        """Runs on a stream's thread, so that InfraMachines are listed in parallel with Machines."""
         self._clues.notice(record)
         for group, kind, role in wanted_kinds(record):
             with self._lock:
@@ -138,7 +138,9 @@ class Feeds:
                 self._discovered, pause = self._discovered or {}, DISCOVER_AGAIN_AFTER_FAILURE
 
     def _nudge(self, conditions: dict[FeedKey, FeedStatus]) -> None:
-        """What one stream learns about the server holds for the others, so they need not wait to find out."""
+        """When one stream finds the server up or down, tell the others, so that they need not find out
+        slowly.
+        """
         if time.monotonic() - self._nudged < NUDGE_AT_MOST_EVERY:
             return
         before, self._conditions = self._conditions, conditions

@@ -149,8 +149,8 @@ class Stream(Generic[T]):
         if self._stopped:
             return
         self._failures += 1
-        # A server that was away may be back on a restored etcd, where a watch from our version
-        # would be accepted and stay silent. So only a single blip, or throttling, is resumed.
+        # A server that was down may come back on a restored etcd, where a watch from our version would be
+        # accepted and stay silent. So only a single failure, or throttling, is resumed.
         was_away = self._failures > 1 and not isinstance(error, Throttled)
         if was_away or isinstance(error, Gone | NotFound | Forbidden):
             self._position = None

@@ -1,4 +1,4 @@
-"""AWSMachinePools and EKS node groups: the cloud picks who goes, reading no mark and draining nothing."""
+"""AWSMachinePools and EKS node groups: the cloud picks instances, ignoring marks and draining nothing."""
 
 from collections import Counter
 

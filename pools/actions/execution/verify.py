@@ -1,4 +1,4 @@
-"""Following a written action until it has had its effect, some other effect, or its time."""
+"""Checks an action after its writes, until it succeeds, has a different effect, or times out."""
 
 from datetime import timedelta
 from functools import partial
@@ -103,7 +103,7 @@ def _others(action: Action) -> list[Action]:
 
 
 def _excusing_our_other_actions(action: Action) -> Plan:
-    """A machine that a colleague replaced meanwhile did not go in place of ours."""
+    """A machine that another action replaced meanwhile does not count as deleted instead of ours."""
     plan = action.plan
     taken = {member.uid for other in _others(action) for member in other.plan.removes}
     members = (replace(each, may_go_anyway=True) if each.uid in taken else each for each in plan.members)

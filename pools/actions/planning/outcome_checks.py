@@ -1,4 +1,4 @@
-"""What several actions' outcomes have in common: who went, and what the pool is still waiting for."""
+"""Outcome checks that several actions share: which machines were deleted, and what is still pending."""
 
 from collections.abc import Iterable
 
@@ -34,7 +34,7 @@ def targets_of(plan: Plan) -> list[PlannedMachine]:
 
 
 def strays(plan: Plan, situation: PoolSituation) -> list[PlannedMachine]:
-    """Machines that went, or are going, though the preview did not name them."""
+    """Machines that are deleted or deleting, though the preview did not name them."""
     spared = {member.uid for member in (*plan.removes, *plan.may_remove, *untouched(plan.members, situation))}
     return [member for member in plan.members if member.uid not in spared]
 
@@ -54,7 +54,7 @@ def overwritten(plan: Plan, situation: Situation) -> ActionOutcome | None:
 
 
 def _still_holds(change: Change, value: object) -> bool:
-    """Webhooks fill in the defaults of a section, and some cut a version's patch number off."""
+    """Compares loosely, since webhooks fill in defaults and some drop a version's patch number."""
     if change.steps[-1] == "version" and isinstance(value, str):
         return same_version(value, change.after)
     return (
@@ -151,7 +151,7 @@ def _its(members: list[PlannedMachine]) -> str:
 
 
 def _unexcused(members: Iterable[PlannedMachine]) -> list[PlannedMachine]:
-    """A health check or the cloud may take a broken or spot machine at any time, beside what we asked for."""
+    """Leaves out broken and spot machines, which a health check or the cloud may delete at any time."""
     return [member for member in members if member.ready is not False and not member.may_go_anyway]
 
 

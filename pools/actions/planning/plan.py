@@ -1,4 +1,4 @@
-"""What is asked for, and the plan that answers it. Plans are stored as JSON, and hold no secret."""
+"""An action request and its plan. Plans are stored as JSON, and hold no secret."""
 
 from datetime import datetime
 from typing import Any, Literal
@@ -72,7 +72,10 @@ class Write(Struct, frozen=True, kw_only=True):
 
     @property
     def intent(self) -> tuple[object, ...]:
-        """What must be the same on planning again. Resource versions and list positions may move."""
+        """The part of a write that must match when it is planned again.
+
+        Resource versions and indexes may differ.
+        """
         return self.verb, self.ref, self.uid, self.changes
 
 
@@ -84,7 +87,7 @@ class PlannedMachine(Struct, frozen=True):
     node: str = ""
     zone: str = ""
     ready: bool | None = None
-    # Already deleting, failed or reclaimable by the cloud, so that its going is not our doing.
+    # Already deleting, failed or reclaimable by the cloud, so its deletion is not caused by this action.
     may_go_anyway: bool = False
 
 
@@ -123,7 +126,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     cluster: str = ""
     pool: PoolKey | None = None  # None for a Cluster, or when nothing could be read
     uids: tuple[str, ...] = ()  # of the pool or Cluster, then of each target machine
-    members: tuple[PlannedMachine, ...] = ()  # the pool's Machines, to tell afterwards which of them went
+    members: tuple[PlannedMachine, ...] = ()  # the pool's Machines, to tell afterwards which were deleted
     instances: tuple[str, ...] = ()  # provider IDs, for a pool without Machines
 
     @property
@@ -158,7 +161,7 @@ class Offer(Struct, frozen=True):
     action: str
     label: str
     description: str
-    role: Role  # the least that can make some use of it
+    role: Role  # the lowest role that can use it in some form
     destructive: bool
     blocked: Guard | None = None  # why it is disabled
 

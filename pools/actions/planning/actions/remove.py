@@ -48,10 +48,11 @@ def check(situation: PoolSituation, effect: Effect) -> Iterator[Guard]:
 
 
 def _miss(situation: PoolSituation, replicas: int) -> str:
-    """The last line of defence: play the scale-down through, and see that it takes these and no others."""
+    """A final check: simulate the scale-down, and verify that it deletes these machines and no others."""
     if replicas < 0:
         return f"Replicas is {situation.replicas}, and cannot be lowered that far."
-    # A controller that has yet to hear of an earlier change may still make or delete a machine for it.
+    # A controller that has not yet seen an earlier replica change may still create or delete a machine for
+    # it.
     heard = {situation.pool.desired, *(each.desired for each in active_sets(situation.records))}
     if heard != {situation.replicas}:
         return "An earlier change to replicas has not reached all of the pool's controllers yet."
@@ -67,7 +68,7 @@ def _miss(situation: PoolSituation, replicas: int) -> str:
 
 
 def _awaiting_remediation(situation: PoolSituation) -> list[str]:
-    """An owner remediates before it scales, and then takes the deleting machine for its surplus."""
+    """An owner remediates before it scales, and then counts the deleting machine as the one to remove."""
     if situation.pool.type is PoolType.MACHINE_POOL:
         return []
     return [
@@ -78,7 +79,7 @@ def _awaiting_remediation(situation: PoolSituation) -> list[str]:
 
 
 def _doomed(situation: PoolSituation) -> set[str]:
-    """Those that the provider deletes whatever we do."""
+    """The machines that the provider will delete whatever we do."""
     if not situation.marks_delete_at_once:
         return set()
     return {each.name for each in scale_set_candidates(situation.records, situation.now) if each.doomed}
@@ -117,7 +118,7 @@ def judge(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome:
 
 
 def _before_our_marks(situation: PoolSituation, done: Sequence[Write]) -> PoolSituation:
-    """Where a mark deletes at once, the deletion that ours began is no reason to stop."""
+    """Where a mark deletes at once, ignore the deletions that our own marks started."""
     for machine in situation.targets:
         if not machine.marked and any(write.uid == machine.uid for write in done):
             raise PlanChanged(f"Someone has unmarked {machine.name}.")
@@ -156,6 +157,6 @@ ACTION = ActionType[PoolSituation](
     writes_in_order=True,
     between_writes=_before_our_marks,
     half_done=_half_done,
-    # It names its machines, so another machine going is never excused by a later action.
+    # It names its machines, so a later action never explains the deletion of a different one.
     can_be_superseded=False,
 )

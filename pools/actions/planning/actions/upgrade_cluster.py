@@ -20,7 +20,7 @@ from pools.wording import are, listed
 from topology.records import PoolType, Topology, fields
 from topology.records.versions import parse_version, same_version
 
-# One pool that cannot follow holds up only itself, so most of a pool's blocks merely warn here.
+# A pool that cannot upgrade delays only itself, so most pool-level blocks are only warnings here.
 _BLOCKS_THE_CLUSTER = {Code.FROZEN, Code.QUORUM, Code.CONTROL_PLANE_SIZE}
 _CHECKED_FOR_THE_CLUSTER = {Code.UPGRADE_PENDING, Code.GITOPS}
 

@@ -62,7 +62,7 @@ def shared_guards(situation: PoolSituation, effect: Effect, *, warnings: bool = 
 
 
 def holds(records: PoolRecords, now: datetime) -> list[Guard]:
-    """Why our worker must not delete the next machine of a MachinePool just now."""
+    """Why the worker must not delete the next machine of a MachinePool now, if anything prevents it."""
     situation, effect = PoolSituation(records=records, now=now), Effect(GuardColumn.ROLLOUT)
     rules = (state.incomplete_read, state.pool_deleting, state.paused, state.frozen)
     return blocking(*(rule(situation, effect) for rule in rules))
@@ -76,7 +76,7 @@ def blocking(*concerns: Concern | None) -> list[Guard]:
 
 
 def warning(*concerns: Concern | None) -> list[Guard]:
-    """A warning can be acknowledged, so it suggests nothing else to do."""
+    """A warning can be acknowledged, so it offers no alternative."""
     return [
         Guard(each.code.value, "warn", each.message, snippet=each.snippet) for each in filter(None, concerns)
     ]
