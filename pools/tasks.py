@@ -35,10 +35,10 @@ def mirror_management(management: str) -> None:
 def run_mirror(lease: Lease, stop: threading.Event) -> None:
     management = lease.keys.management
     with contextlib.ExitStack() as cleanup:
-        tracker = RolloutRecorder(management)
-        tracker.start()
-        cleanup.callback(tracker.stop)
-        writer = writer_for(lease, tracker)
+        recorder = RolloutRecorder(management)
+        recorder.start()
+        cleanup.callback(recorder.stop)
+        writer = writer_for(lease, recorder)
         if workloads := workload_nodes(management):
             cleanup.callback(workloads.stop)
 

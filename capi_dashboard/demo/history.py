@@ -21,13 +21,13 @@ def record(management: str, frames: list[Frame], api_version: str) -> None:
     frames = sorted(frames, key=lambda frame: frame.at)
     opening = {frame.namespace: frame._replace(at=start) for frame in frames if frame.at <= start}
 
-    tracker = RolloutRecorder(management)
-    tracker.historian.work()
+    recorder = RolloutRecorder(management)
+    recorder.historian.work()
     namespaces: dict[str, _Namespace] = defaultdict(lambda: _Namespace(api_version))
     for frame in [*opening.values(), *(frame for frame in frames if frame.at > start)]:
-        namespaces[frame.namespace].show(tracker, frame.objects, frame.at)
-        tracker.flush(watch=False)
-    tracker.historian.work()
+        namespaces[frame.namespace].show(recorder, frame.objects, frame.at)
+        recorder.flush(watch=False)
+    recorder.historian.work()
     Watch.objects.create(management=management, start=start, end=end)
     Delivery.objects.filter(management=management).delete()  # Send no notifications about the simulated past.
 
@@ -38,7 +38,7 @@ class _Namespace:
         self._index = Index()
         self._known: dict[str, tuple[Object, Ref]] = {}
 
-    def show(self, tracker: RolloutRecorder, objects: list[Object], now: datetime) -> None:
+    def show(self, recorder: RolloutRecorder, objects: list[Object], now: datetime) -> None:
         current = {obj["metadata"]["uid"]: obj for obj in objects if _is_mirrored(obj)}
         for uid in self._known.keys() - current.keys():
             self._index.remove(self._known.pop(uid)[1])
@@ -50,7 +50,7 @@ class _Namespace:
         # If nothing changed then time has passed, which can stall a rollout.
         for key in self._index.take_changed()[0] or self._index.pool_keys():
             if records := self._index.pool(key):
-                tracker.note(records, tracker.summarise(records, now), now)
+                recorder.note(records, recorder.summarise(records, now), now)
 
 
 def _is_mirrored(obj: Object) -> bool:

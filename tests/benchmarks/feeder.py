@@ -27,8 +27,8 @@ def feed(name, machines, rate, loading):
     from tests.support.recordings import is_mirrored
 
     chance, changeable = random.Random(name), []
-    lease, tracker = Lease(redis_client(), name), RolloutRecorder(name)
-    writer = writer_for(lease, tracker)
+    lease, recorder = Lease(redis_client(), name), RolloutRecorder(name)
+    writer = writer_for(lease, recorder)
 
     def commit():
         writer.commit(datetime.now(UTC))
@@ -41,7 +41,7 @@ def feed(name, machines, rate, loading):
                 msgspec.json.encode(obj) for obj in found if chance.random() < CHANGEABLE / machines
             ]
         assert lease.acquire()
-        tracker.start()
+        recorder.start()
         commit()
 
     broken, owed, last = collections.deque(), 0.0, time.monotonic()

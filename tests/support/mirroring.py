@@ -211,11 +211,11 @@ def mirrored(settings, redis_url, tmp_path):
     def add(name="local", server=None, history=False):
         if name not in fed:
             _add_management(settings, tmp_path, name, server and server.kubeconfig)
-            tracker = RolloutRecorder(name)
+            recorder = RolloutRecorder(name)
             if history:
-                tracker.start()
-                cleanup.callback(tracker.stop)
-            fed[name] = FedMirror(name, tracker)
+                recorder.start()
+                cleanup.callback(recorder.stop)
+            fed[name] = FedMirror(name, recorder)
         return fed[name]
 
     def beat():

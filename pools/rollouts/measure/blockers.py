@@ -44,9 +44,9 @@ def is_scheduled(target: Target, now: datetime) -> bool:
     return target.after is not None and target.after > now
 
 
-def _begun(records: PoolRecords, census: MachineCounts) -> bool:
+def _begun(records: PoolRecords, counts: MachineCounts) -> bool:
     """An upgrade of several steps is still pending while it takes the first."""
-    return bool(census.old_version) and not same_version(census.old_version, records.pool.version)
+    return bool(counts.old_version) and not same_version(counts.old_version, records.pool.version)
 
 
 def _pause(records: PoolRecords, target: Target) -> Blocker | None:
@@ -78,12 +78,12 @@ def _held_replacement(records: PoolRecords) -> Blocker | None:
     return None
 
 
-def _paused_machines(records: PoolRecords, census: MachineCounts) -> Blocker | None:
+def _paused_machines(records: PoolRecords, counts: MachineCounts) -> Blocker | None:
     """All that is left to wait for is paused."""
     # Controllers take a paused machine for ready, and go on to the old ones.
-    moving = [each for each in census.moving if census.states[each.name].state != "paused"]
-    old = [each for each in records.machines if census.fresh[each.name] is False]
-    awaited = moving or old or census.moving
+    moving = [each for each in counts.moving if counts.states[each.name].state != "paused"]
+    old = [each for each in records.machines if counts.fresh[each.name] is False]
+    awaited = moving or old or counts.moving
     if not awaited or not all(is_paused(each, records) for each in awaited):
         return None
     cause = f"{are([each.name for each in awaited])} paused."
@@ -143,7 +143,7 @@ def _control_plane(records: PoolRecords, version: str) -> Blocker | None:
 
 
 def _provider(
-    records: PoolRecords, target: Target, census: MachineCounts, memory: Memory | None
+    records: PoolRecords, target: Target, counts: MachineCounts, memory: Memory | None
 ) -> Blocker | None:
     infra, profile = records.infra_pool, records.profile
     if infra is None or profile is None or target.after:
@@ -151,7 +151,7 @@ def _provider(
     if behaviour_of(records).on_change == "new-only":
         cause = f"This {profile.title} does not replace running machines: only new ones get the change."
         return Blocker("waiting", "not-replaced", cause, infra.ref)
-    if infra.hardware.pinned_field and _only_version_changed(records, target, census, memory):
+    if infra.hardware.pinned_field and _only_version_changed(records, target, counts, memory):
         cause = (
             f"It will not start: {infra.kind} {infra.name} pins its image in {infra.hardware.pinned_field}, "
             f"so a new version replaces nothing. Set an image built for {target.version} there."
@@ -161,12 +161,12 @@ def _provider(
 
 
 def _only_version_changed(
-    records: PoolRecords, target: Target, census: MachineCounts, memory: Memory | None
+    records: PoolRecords, target: Target, counts: MachineCounts, memory: Memory | None
 ) -> bool:
-    if census.updated or (memory and memory.origin and target.new_template(memory.origin)):
+    if counts.updated or (memory and memory.origin and target.new_template(memory.origin)):
         return False
     for each in records.infra_machines.values():
         if each.latest_model is False or (each.hardware.pinned_field and each.hardware.image != target.image):
             return False
-    before = census.old_version or (memory.origin.version if memory and memory.origin else "")
+    before = counts.old_version or (memory.origin.version if memory and memory.origin else "")
     return bool(before) and not same_version(before, target.version)

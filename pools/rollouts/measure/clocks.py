@@ -34,13 +34,13 @@ def last_movement(census: MachineCounts, memory: Memory | None) -> datetime | No
 
 
 def quiet_since(
-    records: PoolRecords, census: MachineCounts, now: datetime, memory: Memory | None
+    records: PoolRecords, counts: MachineCounts, now: datetime, memory: Memory | None
 ) -> datetime | None:
     """Since when nothing has moved. None where nothing shows it."""
-    return last_movement(census, memory) or _last_trace(records, census, now)
+    return last_movement(counts, memory) or _last_trace(records, counts, now)
 
 
-def _last_trace(records: PoolRecords, census: MachineCounts, now: datetime) -> datetime | None:
+def _last_trace(records: PoolRecords, counts: MachineCounts, now: datetime) -> datetime | None:
     pool = records.pool
     current = current_set(records, now)
     # A bare instance does not say when it came, and a missing set means that the change has only just come.
@@ -48,13 +48,13 @@ def _last_trace(records: PoolRecords, census: MachineCounts, now: datetime) -> d
         return None
     writers = (*pool.writers, *(records.infra_pool.writers if records.infra_pool else ()))
     asked = latest(*(each.time for each in writers if _STARTS_A_ROLLOUT.intersection(each.fields)))
-    new = [each for each in records.machines if census.fresh.get(each.name) is not False]
+    new = [each for each in records.machines if counts.fresh.get(each.name) is not False]
     # A writer's time is that of its last write to any field, so it counts only for want of better.
     reported = _since(pool, "RollingOut", "True") if new else None
     begun = reported or latest(
         asked,
         _since(pool, "RollingOut", "True"),
-        changed_at(records, census, now),
+        changed_at(records, counts, now),
         target_of(records).after,
     )
     if begun is None:

@@ -67,9 +67,9 @@ class RolloutDetector:
         known = Known(key=records.key, uid=records.pool.uid, target=target, ids=_ids(records))
         if target.pending:
             known.origin = replace(target, version=plain_version(records.pool.version), pending=False)
-        follower = cls(management, known)
-        follower.changed = follower._first_look = True
-        return follower
+        detector = cls(management, known)
+        detector.changed = detector._first_look = True
+        return detector
 
     def copy(self) -> "RolloutDetector":
         """A copy that can observe a pool without changing this detector."""
@@ -85,10 +85,10 @@ class RolloutDetector:
         return (known.uid, known.ids, known.target) == (records.pool.uid, _ids(records), target_of(records))
 
     def memory(self) -> Memory:
-        known, story = self.known, self.story
-        if story is None:
+        known, rollout = self.known, self.story
+        if rollout is None:
             return Memory(known.origin, known.changed_at, known.old_ids)
-        return Memory(known.origin, story.started_at, known.old_ids, story.goal, story.moved_at)
+        return Memory(known.origin, rollout.started_at, known.old_ids, rollout.goal, rollout.moved_at)
 
     def peek(self, records: PoolRecords, now: datetime) -> Progress:
         """Progress from data that may be stale. It is not recorded in history."""
@@ -101,17 +101,17 @@ class RolloutDetector:
             return self.peek(records, now)
         before, earlier_ids = self.known.target, self.known.ids
         self._notice_change(records, now)
-        census = count_machines(records, now, self.memory())
+        counts = count_machines(records, now, self.memory())
         if self.story:
-            self.story.note_movement(census, records.pool.desired, now)
-        found = judge(records, now, self.memory(), census)
+            self.story.note_movement(counts, records.pool.desired, now)
+        found = judge(records, now, self.memory(), counts)
         if self.story is None and found.under_way:
-            self._open(records, found, census, now)
-            found = judge(records, now, self.memory(), census)
-        elif self.story is None and self._missed_one(records, census, before, earlier_ids):
-            self._recover(records, found, census, before, now)
+            self._open(records, found, counts, now)
+            found = judge(records, now, self.memory(), counts)
+        elif self.story is None and self._missed_one(records, counts, before, earlier_ids):
+            self._recover(records, found, counts, before, now)
         if self.story:
-            found = self._advance(self.story, records, found, census, now)
+            found = self._advance(self.story, records, found, counts, now)
         elif self.known.origin:
             self._let_go(now)
         if (ids := _ids(records)) != earlier_ids:
@@ -120,21 +120,21 @@ class RolloutDetector:
         return found
 
     def close(self, outcome: Outcome, now: datetime, text: str = "") -> None:
-        story, known = self.story, self.known
-        if story is None:
+        rollout, known = self.story, self.known
+        if rollout is None:
             return
-        story.outcome, story.ended_at = outcome, max(now, story.started_at)
-        story.observed_at = max(now, story.observed_at)
-        story.progress = replace(story.progress, forecast=None)
-        story.note(story.ended_at, outcome, text or ENDINGS[outcome])
-        if outcome is Outcome.FINISHED and (length := story.wave_length):
+        rollout.outcome, rollout.ended_at = outcome, max(now, rollout.started_at)
+        rollout.observed_at = max(now, rollout.observed_at)
+        rollout.progress = replace(rollout.progress, forecast=None)
+        rollout.note(rollout.ended_at, outcome, text or ENDINGS[outcome])
+        if outcome is Outcome.FINISHED and (length := rollout.wave_length):
             known.paces = [*known.paces, round(length, 1)][-REMEMBERED_PACES:]
         known.origin, known.changed_at, known.old_ids = None, None, frozenset()
-        self.ended.append(story)
+        self.ended.append(rollout)
         self.story, self.changed = None, True
 
     def _notice_change(self, records: PoolRecords, now: datetime) -> None:
-        known, story = self.known, self.story
+        known, rollout = self.known, self.story
         before, target = known.target, target_of(records)
         if not target.template:  # the provider's object cannot be read
             target = replace(target, template=before.template, template_generation=before.template_generation)
@@ -143,22 +143,22 @@ class RolloutDetector:
             known.old_ids = frozenset(records.pool.provider_ids)
         elif _asks_for_new_machines(records, before, target):
             self._begin_change(records, before, target, now)
-        elif story and target.after != before.after:
-            if target.after and target.after <= now and not _settling(story, now):
+        elif rollout and target.after != before.after:
+            if target.after and target.after <= now and not _settling(rollout, now):
                 self.close(Outcome.SUPERSEDED, now)
-            elif target.after is None and _called_off(records, story, now):
+            elif target.after is None and _called_off(records, rollout, now):
                 self.close(Outcome.CANCELLED, now)
         if replace(target, template_generation=before.template_generation) != before:
             self.changed = True
         known.target = target
 
     def _begin_change(self, records: PoolRecords, before: Target, target: Target, now: datetime) -> None:
-        known, story = self.known, self.story
+        known, rollout = self.known, self.story
         old_ids = frozenset(known.ids if records.pool.type is PoolType.MACHINE_POOL else ())
-        if story and target.same_machines(story.origin) and not before.same_machines(story.origin):
+        if rollout and target.same_machines(rollout.origin) and not before.same_machines(rollout.origin):
             old_ids -= known.old_ids
             self.close(Outcome.ROLLED_BACK, now)
-        elif story and not _settling(story, now):
+        elif rollout and not _settling(rollout, now):
             self.close(Outcome.SUPERSEDED, now)
         if not (known.origin and known.changed_at and now - known.changed_at < SETTLING):
             known.origin, known.changed_at = before, None if self.unwatched_since else now
@@ -167,18 +167,18 @@ class RolloutDetector:
         known.old_ids = old_ids
 
     def _open(
-        self, records: PoolRecords, found: Progress, census: MachineCounts, now: datetime
+        self, records: PoolRecords, found: Progress, counts: MachineCounts, now: datetime
     ) -> RolloutRecord:
         known, target = self.known, self.known.target
         witnessed = not (self._first_look or self.unwatched_since)
         triggered = target.after if target.after and not found.to_version and not known.origin else None
         start = now if witnessed else min(found.since or triggered or now, now)
         known.rollouts += 1
-        origin = known.origin or origin_of(records, target, census)
+        origin = known.origin or origin_of(records, target, counts)
         # Two workers that overlap in a takeover give the same rollout the same ID.
         seed = f"{self.management} {known.uid} {known.rollouts} {target.version} {target.after}"
-        done = 0 if found.updated is None else min(found.updated, max(0, (found.total or 0) - census.old))
-        self.story = story = RolloutRecord(
+        done = 0 if found.updated is None else min(found.updated, max(0, (found.total or 0) - counts.old))
+        self.story = rollout = RolloutRecord(
             id=hashlib.sha256(seed.encode()).hexdigest()[:16],
             key=known.key,
             cluster=records.pool.meta.cluster,
@@ -187,48 +187,48 @@ class RolloutDetector:
             goal=records.pool.desired or 0,
             started_at=start,
             observed_at=now,
-            moved_at=now if witnessed else quiet_since(records, census, now, None) or now,
+            moved_at=now if witnessed else quiet_since(records, counts, now, None) or now,
             witnessed=witnessed,
             started_by=started_by(records, origin, target),
             pace=Pace(marks=[0] if witnessed else [], done=done),
         )
-        story.note(start, "started", found.change)
-        story.note_movement(census, records.pool.desired, now)
+        rollout.note(start, "started", found.change)
+        rollout.note_movement(counts, records.pool.desired, now)
         if not witnessed:
-            story.catch_up(records, census, timedelta(seconds=thresholds().rollout))
-        return story
+            rollout.catch_up(records, counts, timedelta(seconds=thresholds().rollout))
+        return rollout
 
     def _advance(
         self,
-        story: RolloutRecord,
+        rollout: RolloutRecord,
         records: PoolRecords,
         found: Progress,
-        census: MachineCounts,
+        machine_counts: MachineCounts,
         now: datetime,
     ) -> Progress:
         self.changed = True
-        forecast = story.advance(found, census, records, now, self.known.paces)
+        forecast = rollout.advance(found, machine_counts, records, now, self.known.paces)
         if found.under_way:
-            story.progress = replace(found, id=story.id, forecast=forecast)
-            if found.code in ("no-turnover", "no-evidence") and now - story.moved_at > GIVE_UP:
+            rollout.progress = replace(found, id=rollout.id, forecast=forecast)
+            if found.code in ("no-turnover", "no-evidence") and now - rollout.moved_at > GIVE_UP:
                 self.close(Outcome.UNKNOWN, now)
-            return story.progress
+            return rollout.progress
         if records.pool.deleting or records.pool.desired == 0:
             self.close(Outcome.CANCELLED, now, "The pool was emptied.")
         else:
             counts = {"updated": found.updated, "total": found.total, "in_flight": 0, "waiting": 0, "old": 0}
-            story.progress = replace(
-                story.progress, state=RolloutState.IDLE, code="", cause="", blocker=None, **counts
+            rollout.progress = replace(
+                rollout.progress, state=RolloutState.IDLE, code="", cause="", blocker=None, **counts
             )
-            self.close(Outcome.FINISHED, _finished_at(story, self.unwatched_since) or now)
+            self.close(Outcome.FINISHED, _finished_at(rollout, self.unwatched_since) or now)
         return found
 
     def _missed_one(
-        self, records: PoolRecords, census: MachineCounts, before: Target, ids: tuple[str, ...]
+        self, records: PoolRecords, counts: MachineCounts, before: Target, ids: tuple[str, ...]
     ) -> bool:
         """Whether a whole rollout started and finished while the dashboard was not watching."""
         target = self.known.target
-        if not self.unwatched_since or not census.updated or not (ids or records.pool.hosted):
+        if not self.unwatched_since or not counts.updated or not (ids or records.pool.hosted):
             return False
         if not same_version(before.version, target.version):
             return True
@@ -236,7 +236,7 @@ class RolloutDetector:
         return asked and set(ids).isdisjoint(_ids(records))
 
     def _recover(
-        self, records: PoolRecords, idle: Progress, census: MachineCounts, before: Target, now: datetime
+        self, records: PoolRecords, idle: Progress, counts: MachineCounts, before: Target, now: datetime
     ) -> None:
         target = self.known.target
         upgrade = not same_version(before.version, target.version)
@@ -248,7 +248,7 @@ class RolloutDetector:
             to_version=target.version if upgrade else "",
             since=max(filter(None, (first, self.unwatched_since))),
         )
-        self._open(records, found, census, now).origin = before
+        self._open(records, found, counts, now).origin = before
 
     def _let_go(self, now: datetime) -> None:
         known = self.known
@@ -269,22 +269,22 @@ def _asks_for_new_machines(records: PoolRecords, before: Target, target: Target)
     return not target.same_machines(before) or (refreshes and target.bootstrap != before.bootstrap)
 
 
-def _settling(story: RolloutRecord, now: datetime) -> bool:
-    return now - story.started_at < SETTLING and not story.pace.done
+def _settling(rollout: RolloutRecord, now: datetime) -> bool:
+    return now - rollout.started_at < SETTLING and not rollout.pace.done
 
 
-def _called_off(records: PoolRecords, story: RolloutRecord, now: datetime) -> bool:
+def _called_off(records: PoolRecords, rollout: RolloutRecord, now: datetime) -> bool:
     """Whether dropping the trigger left old machines in place that now count as up to date."""
-    if story.progress.code == "scheduled":
+    if rollout.progress.code == "scheduled":
         return True
-    census = count_machines(records, now, None)
-    spared = (name for name, life in story.lives.items() if not life.new and not life.leaving)
-    return not census.old and any(name in census.fresh for name in spared)
+    counts = count_machines(records, now, None)
+    spared = (name for name, life in rollout.lives.items() if not life.new and not life.leaving)
+    return not counts.old and any(name in counts.fresh for name in spared)
 
 
-def _finished_at(story: RolloutRecord, unwatched_since: datetime | None) -> datetime | None:
+def _finished_at(rollout: RolloutRecord, unwatched_since: datetime | None) -> datetime | None:
     """The end of a rollout that finished unobserved: when its last new machine became ready."""
     if unwatched_since is None:
         return None
-    last = max(filter(None, (life.ready for life in story.lives.values())), default=None)
-    return min(max(last, unwatched_since), story.observed_at) if last else None
+    last = max(filter(None, (life.ready for life in rollout.lives.values())), default=None)
+    return min(max(last, unwatched_since), rollout.observed_at) if last else None

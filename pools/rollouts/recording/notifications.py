@@ -45,11 +45,11 @@ def take_notices(story: RolloutRecord) -> list[Notice]:
     return notices
 
 
-def _ending(story: RolloutRecord, ended_at: datetime) -> str:
-    if story.outcome is Outcome.FINISHED:
-        took = duration((ended_at - story.started_at).total_seconds())
-        return f"finished after {took}: {story.progress.change}"
-    return f"ended: {story.progress.change}. {story.milestones[-1].text}"
+def _ending(rollout: RolloutRecord, ended_at: datetime) -> str:
+    if rollout.outcome is Outcome.FINISHED:
+        took = duration((ended_at - rollout.started_at).total_seconds())
+        return f"finished after {took}: {rollout.progress.change}"
+    return f"ended: {rollout.progress.change}. {rollout.milestones[-1].text}"
 
 
 def send_notice(notice: Notice, rollout: Rollout) -> None:

@@ -32,7 +32,7 @@ class RolloutRecorder:
         self.historian = SqlWriter(management)
         self._sampler = Sampler(management)
         self._batch = UnsavedRows()
-        self._followers: dict[PoolKey, RolloutDetector] | None = None
+        self._detectors: dict[PoolKey, RolloutDetector] | None = None
         self._backlog: dict[PoolKey, list[tuple[PoolRecords, datetime, Progress]]] = {}
         self._touched: set[PoolKey] = set()
         self._missing: set[PoolKey] = set()  # in history, and not yet seen by this process
@@ -51,14 +51,14 @@ class RolloutRecorder:
 
     def summarise(self, records: PoolRecords, now: datetime) -> PoolSummary:
         """With the progress that history will hold once these records are committed."""
-        if (followers := self._remembered()) is None:
+        if (detectors := self._remembered()) is None:
             return summarise(records, now, progress(records, now))
-        follower = followers.get(records.key)
-        if follower is None or follower.known.uid != records.pool.uid:
+        detector = detectors.get(records.key)
+        if detector is None or detector.known.uid != records.pool.uid:
             trial = RolloutDetector.meet(self.management, records)
         else:
-            trial = follower.copy()
-            trial.unwatched_since = trial.unwatched_since or self._lost_sight(now)
+            trial = detector.copy()
+            trial.unwatched_since = trial.unwatched_since or self._gap_start(now)
         return summarise(records, now, trial.observe(records, now))
 
     def summarise_stale(self, records: PoolRecords, now: datetime) -> PoolSummary:
@@ -78,36 +78,36 @@ class RolloutRecorder:
         self._now = now
         if not self._live:
             return
-        follower = (self._loaded() or {}).get(records.key)
-        if summary.progress.under_way or not (follower and follower.has_nothing_to_learn(records)):
+        detector = (self._loaded() or {}).get(records.key)
+        if summary.progress.under_way or not (detector and detector.has_nothing_to_learn(records)):
             self.observe(records, now)
         self._sampler.note(self._batch, records.key, (summary.desired, summary.ready), summary.versions, now)
 
     def observe(self, records: PoolRecords, now: datetime) -> Progress:
         self._now = now
-        followers = self._loaded()
+        detectors = self._loaded()
         if not self._live:
             return self._last_progress(records, now)
-        if followers is None:
+        if detectors is None:
             return self._hold_back(records, now)
-        return self._follow(followers, records, now)
+        return self._follow(detectors, records, now)
 
     def forget(self, key: PoolKey) -> None:
         self._backlog.pop(key, None)
-        follower = (self._loaded() or {}).pop(key, None)
+        detector = (self._loaded() or {}).pop(key, None)
         self._missing.discard(key)
         if self._now is None:
             return
         self._sampler.forget(self._batch, key, self._now)
-        if follower:
-            follower.close(Outcome.CANCELLED, self._now, "The pool was deleted.")
-            self._collect(follower, self._now)
+        if detector:
+            detector.close(Outcome.CANCELLED, self._now, "The pool was deleted.")
+            self._collect(detector, self._now)
             self._batch.pools[key] = None
 
     def seen(self, now: datetime, live: bool) -> None:
-        followers = self._loaded() or {}
+        detectors = self._loaded() or {}
         if live:
-            self._extend_watch(followers, now)
+            self._extend_watch(detectors, now)
         self._now, self._live = now, live
         if self._stored_at and abs(now - self._stored_at) < STORE_EVERY:
             return
@@ -122,10 +122,10 @@ class RolloutRecorder:
         """Hands everything that changed to the SQL writer's thread."""
         if self._now is None:
             return
-        followers = self._loaded() or {}
+        detectors = self._loaded() or {}
         while self._touched:
-            if follower := followers.get(self._touched.pop()):
-                self._collect(follower, self._now)
+            if detector := detectors.get(self._touched.pop()):
+                self._collect(detector, self._now)
         if self._live and not self._missing:
             self._sampler.count_versions(self._batch, self._now)
         if watch and self._watch:
@@ -137,20 +137,20 @@ class RolloutRecorder:
     def _last_progress(self, records: PoolRecords, now: datetime) -> Progress:
         # On stale data use the last live time, so that an outage is not reported as a stall.
         then = self._watch[1] if self._watch else now
-        follower = (self._remembered() or {}).get(records.key)
-        return follower.peek(records, then) if follower else progress(records, then)
+        detector = (self._remembered() or {}).get(records.key)
+        return detector.peek(records, then) if detector else progress(records, then)
 
-    def _lost_sight(self, now: datetime) -> datetime | None:
+    def _gap_start(self, now: datetime) -> datetime | None:
         """When the current gap in the data began, if live data at `now` would end one."""
         longest = GAP if self._live else WATCH_EVERY
         return self._watch[1] if self._watch and now - self._watch[1] > longest else None
 
-    def _extend_watch(self, followers: dict[PoolKey, RolloutDetector], now: datetime) -> None:
+    def _extend_watch(self, detectors: dict[PoolKey, RolloutDetector], now: datetime) -> None:
         start = self._watch[0] if self._watch else now
-        if since := self._lost_sight(now):
+        if since := self._gap_start(now):
             self._store_watch(start, since)
-            for follower in followers.values():
-                follower.unwatched_since = follower.unwatched_since or since
+            for detector in detectors.values():
+                detector.unwatched_since = detector.unwatched_since or since
             start = now
         self._watch = (start, now)
 
@@ -160,19 +160,19 @@ class RolloutRecorder:
 
     def _remembered(self) -> dict[PoolKey, RolloutDetector] | None:
         """What `_loaded` would return, without changing the recorder."""
-        if self._followers is None and not self._backlog and (stored := self.historian.stored):
+        if self._detectors is None and not self._backlog and (stored := self.historian.stored):
             return stored.followers
-        return self._followers
+        return self._detectors
 
     def _loaded(self) -> dict[PoolKey, RolloutDetector] | None:
-        if self._followers is None and (stored := self.historian.stored):
-            self._followers, self._missing = stored.followers, set(stored.followers)
+        if self._detectors is None and (stored := self.historian.stored):
+            self._detectors, self._missing = stored.followers, set(stored.followers)
             self._sampler.stale_namespaces |= stored.namespaces
             backlog, self._backlog = self._backlog, {}
             for looks in backlog.values():
                 for records, then, _ in looks:
                     self._follow(stored.followers, records, then)
-        return self._followers
+        return self._detectors
 
     def _hold_back(self, records: PoolRecords, now: datetime) -> Progress:
         found, looks = progress(records, now), self._backlog.setdefault(records.key, [])
@@ -183,28 +183,28 @@ class RolloutRecorder:
         return found
 
     def _follow(
-        self, followers: dict[PoolKey, RolloutDetector], records: PoolRecords, now: datetime
+        self, detectors: dict[PoolKey, RolloutDetector], records: PoolRecords, now: datetime
     ) -> Progress:
         key = records.key
-        if key in followers and followers[key].known.uid != records.pool.uid:
+        if key in detectors and detectors[key].known.uid != records.pool.uid:
             self.forget(key)
-        if key not in followers:
-            followers[key] = RolloutDetector.meet(self.management, records)
-        follower = followers[key]
-        found = follower.observe(records, now)
+        if key not in detectors:
+            detectors[key] = RolloutDetector.meet(self.management, records)
+        detector = detectors[key]
+        found = detector.observe(records, now)
         self._missing.discard(key)
-        if follower.changed:
+        if detector.changed:
             self._touched.add(key)
-            self._take_notices(follower)
+            self._take_notices(detector)
         return found
 
-    def _collect(self, follower: RolloutDetector, now: datetime) -> None:
-        self._take_notices(follower)
-        for story in filter(None, (*follower.ended, follower.story)):
-            self._batch.rollouts[story.id] = rollout_row(self.management, story)
-        self._batch.pools[follower.known.key] = known_row(self.management, follower.known, now)
-        follower.ended, follower.changed = [], False
+    def _collect(self, detector: RolloutDetector, now: datetime) -> None:
+        self._take_notices(detector)
+        for rollout in filter(None, (*detector.ended, detector.story)):
+            self._batch.rollouts[rollout.id] = rollout_row(self.management, rollout)
+        self._batch.pools[detector.known.key] = known_row(self.management, detector.known, now)
+        detector.ended, detector.changed = [], False
 
-    def _take_notices(self, follower: RolloutDetector) -> None:
-        for story in filter(None, (*follower.ended, follower.story)):
-            self._batch.notices |= {(each.rollout, each.key): each for each in take_notices(story)}
+    def _take_notices(self, detector: RolloutDetector) -> None:
+        for rollout in filter(None, (*detector.ended, detector.story)):
+            self._batch.notices |= {(each.rollout, each.key): each for each in take_notices(rollout)}

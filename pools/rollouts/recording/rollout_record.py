@@ -159,7 +159,7 @@ class RolloutRecord(Struct, kw_only=True):
     def wave_length(self) -> float | None:
         return wave_length(self.pace.marks, self.pace.width)
 
-    def _time(self, found: Progress, census: MachineCounts, now: datetime) -> bool:
+    def _time(self, found: Progress, counts: MachineCounts, now: datetime) -> bool:
         pace, elapsed = self.pace, max(now - self.observed_at, timedelta())
         previous = pace.clock
         if self.progress.advancing:
@@ -168,8 +168,8 @@ class RolloutRecord(Struct, kw_only=True):
             pace.clock = pace.marks[-1] if pace.marks else 0
         if found.updated is None or found.total is None:
             return False
-        width = max(pace.width, found.in_flight, census.leaving)
-        done = max(0, min(found.updated, found.total - census.old))
+        width = max(pace.width, found.in_flight, counts.leaving)
+        done = max(0, min(found.updated, found.total - counts.old))
         gained, widened = done - pace.done, width > pace.width
         for step in range(1, gained + 1):
             share = step / gained if elapsed > GAP else 1
@@ -179,9 +179,9 @@ class RolloutRecord(Struct, kw_only=True):
         pace.width = width
         return gained > 0 or widened
 
-    def _sample(self, found: Progress, census: MachineCounts, now: datetime) -> None:
+    def _sample(self, found: Progress, machine_counts: MachineCounts, now: datetime) -> None:
         known = found.state is not RolloutState.UNKNOWN and found.updated is not None
-        counts = (found.updated, census.old, census.ready) if known else (None, None, None)
+        counts = (found.updated, machine_counts.old, machine_counts.ready) if known else (None, None, None)
         last = self.samples[-1] if self.samples else None
         if last is None or (last.new, last.old, last.ready) != counts:
             self.samples.append(Sample(now, *counts))
@@ -201,10 +201,10 @@ class RolloutRecord(Struct, kw_only=True):
         elif "half" not in reached and 2 * (before.updated or 0) < found.total <= 2 * found.updated:
             self.note(now, "half", f"Half way: {found.updated} of {found.total} machines are new.")
 
-    def _follow_machines(self, records: PoolRecords, census: MachineCounts, now: datetime) -> None:
-        lives, moving = self.lives, {each.name: each for each in census.moving}
+    def _follow_machines(self, records: PoolRecords, counts: MachineCounts, now: datetime) -> None:
+        lives, moving = self.lives, {each.name: each for each in counts.moving}
         machines: dict[str, Machine] = {}  # filled only when needed, which is rare
-        for name, verdict in census.fresh.items():
+        for name, verdict in counts.fresh.items():
             life = lives.get(name)
             if life is None:
                 if len(lives) >= MAX_LIVES:
@@ -224,8 +224,8 @@ class RolloutRecord(Struct, kw_only=True):
                 life.leaving = moving[name].meta.deleted
             elif not life.new and (node := records.nodes.get(name)) and node.cordoned:
                 life.leaving = life.leaving or node.cordoned_since or now
-        if census.source != "none" and census.fresh:
-            for name in lives.keys() - census.fresh.keys():
+        if counts.source != "none" and counts.fresh:
+            for name in lives.keys() - counts.fresh.keys():
                 lives[name].gone = lives[name].gone or now
 
 

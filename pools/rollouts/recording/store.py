@@ -89,16 +89,16 @@ def load(management: str) -> Stored:
         watched_until = Watch.objects.filter(management=management).aggregate(end=Max("end"))["end"]
         samples = VersionSample.objects.filter(management=management)
         namespaces = set(samples.values_list("namespace", flat=True).distinct())
-    followers = {}
+    detectors = {}
     for pool in pools:
         try:
             known = msgspec.json.decode(bytes(pool.detail), type=Known)
             row = open_rollouts.get(known.key)
-            follower = followers[known.key] = RolloutDetector(management, known, row.story if row else None)
-            follower.unwatched_since = max(watched_until or pool.observed_at, pool.observed_at)
+            detector = detectors[known.key] = RolloutDetector(management, known, row.story if row else None)
+            detector.unwatched_since = max(watched_until or pool.observed_at, pool.observed_at)
         except msgspec.DecodeError as error:
             logger.warning("What was stored about the pool %s cannot be read: %s", pool.name, error)
-    return Stored(followers, namespaces)
+    return Stored(detectors, namespaces)
 
 
 @transaction.atomic

@@ -20,24 +20,24 @@ def page(request: HttpRequest, id: str) -> HttpResponse:
     rollout = load_rollout(view, id)
 
     def context() -> dict[str, Any]:
-        standing, story, now = status_of(view, rollout), rollout.story, view.now
-        end = rollout.ended_at or (now if standing.live else rollout.observed_at)
+        current, rollout_record, now = status_of(view, rollout), rollout.story, view.now
+        end = rollout.ended_at or (now if current.live else rollout.observed_at)
         unwatched = gaps(rollout.management, rollout.started_at, rollout.ended_at or now)
-        forecast = standing.progress.forecast
-        rows = figures.timeline_rows(story)
+        forecast = current.progress.forecast
+        rows = figures.timeline_rows(rollout_record)
         shown = figures.most_telling(rows)
         return {
             "rollout": rollout,
-            "standing": standing,
-            "progress": standing.progress,
-            "headline": headline(standing.progress, now)
+            "standing": current,
+            "progress": current.progress,
+            "headline": headline(current.progress, now)
             if not rollout.ended_at
-            else story.milestones[-1].text,
-            "story": story,
-            "charted": any(sample.new is not None for sample in story.samples),
+            else rollout_record.milestones[-1].text,
+            "story": rollout_record,
+            "charted": any(sample.new is not None for sample in rollout_record.samples),
             "far_off": forecast is not None and forecast.latest - now > timedelta(hours=12),
             "gaps": unwatched,
-            "counts": figures.counts_figure(story, standing.progress, unwatched, end),
+            "counts": figures.counts_figure(rollout_record, current.progress, unwatched, end),
             "rows": shown,
             "row_count": len(rows),
             "timeline": figures.timeline_figure(shown, unwatched, end) if shown else None,

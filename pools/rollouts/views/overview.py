@@ -28,15 +28,15 @@ def page(request: HttpRequest) -> HttpResponse:
 
     def context() -> dict[str, Any]:
         fleet, now = view.fleet, view.now
-        standings = under_way(view.principal, fleet)
-        states = Counter(each.progress.state for each in standings)
-        shown = standings if "all" in request.GET else standings[:MOST_SHOWN]
+        statuses = under_way(view.principal, fleet)
+        states = Counter(each.progress.state for each in statuses)
+        shown = statuses if "all" in request.GET else statuses[:MOST_SHOWN]
         ended = rollouts.exclude(ended_at=None).order_by("-ended_at", "id")
         return {
             "fleet": fleet,
             "under_way": [(each, headline(each.progress, now)) for each in shown],
-            "count": len(standings),
-            "hidden": len(standings) - len(shown),
+            "count": len(statuses),
+            "hidden": len(statuses) - len(shown),
             "rolling": states[RolloutState.ROLLING],
             "stalled": states[RolloutState.STALLED],
             "held": states[RolloutState.WAITING] + states[RolloutState.PAUSED],

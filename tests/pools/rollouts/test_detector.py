@@ -19,7 +19,7 @@ def begun(kind="DockerMachinePool", **options):
 
 
 def outcomes(scene):
-    return [(story.progress.change, story.outcome) for story in scene.follower.ended]
+    return [(rollout.progress.change, rollout.outcome) for rollout in scene.follower.ended]
 
 
 def test_it_finishes_when_the_last_new_machine_works_and_not_before():
@@ -128,7 +128,7 @@ def test_the_dashboards_own_rollout_ends_when_its_annotation_goes(replaced, outc
     del scene.pool["metadata"]["annotations"][REPLACE_BEFORE]
 
     assert scene.replace().look(minutes=1).state == "idle"
-    assert [story.outcome for story in scene.follower.ended] == [outcome]
+    assert [rollout.outcome for rollout in scene.follower.ended] == [outcome]
 
 
 def test_dropping_a_schedule_cancels_it():
@@ -138,7 +138,7 @@ def test_dropping_a_schedule_cancels_it():
     del scene.pool["spec"]["rollout"]
 
     assert scene.look(minutes=1).state == "idle"
-    assert [story.outcome for story in scene.follower.ended] == ["cancelled"]
+    assert [rollout.outcome for rollout in scene.follower.ended] == ["cancelled"]
 
 
 def test_machines_that_come_and_go_without_joining_are_a_stall():
@@ -231,10 +231,10 @@ def test_a_story_stays_bounded_under_churn(monkeypatch):
         scene.fleet.cluster["spec"]["paused"] = False
         scene.look(seconds=1)
 
-    story = scene.follower.story
-    assert (len(story.samples), len(story.milestones), len(story.lives)) == (12, 12, 12)
-    assert (story.milestones[0].kind, story.samples[0].at, story.samples[-1].at) == (
+    rollout = scene.follower.story
+    assert (len(rollout.samples), len(rollout.milestones), len(rollout.lives)) == (12, 12, 12)
+    assert (rollout.milestones[0].kind, rollout.samples[0].at, rollout.samples[-1].at) == (
         "started",
-        story.started_at,
+        rollout.started_at,
         scene.now,
     )

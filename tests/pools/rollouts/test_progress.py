@@ -204,7 +204,7 @@ def test_an_estimate_that_sees_no_turnover_becomes_unknown_and_never_finished():
     assert "in place" in found.cause
 
     scene.look(days=1)
-    assert [story.outcome for story in scene.follower.ended] == ["unknown"]
+    assert [rollout.outcome for rollout in scene.follower.ended] == ["unknown"]
     assert not scene.look(seconds=10).under_way
 
 

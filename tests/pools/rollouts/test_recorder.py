@@ -25,28 +25,28 @@ def _webhook(settings, db):
 
 def worker():
     """A recorder whose SQL runs in the test's thread, on each `tick`."""
-    tracker = RolloutRecorder("local")
-    tracker.historian.work()
-    return tracker
+    recorder = RolloutRecorder("local")
+    recorder.historian.work()
+    return recorder
 
 
-def tick(tracker, scene, seconds=10, live=True, write=True):
+def tick(recorder, scene, seconds=10, live=True, write=True):
     scene.wait(seconds=seconds)
     records = scene.records
-    summary = (tracker.summarise if live else tracker.summarise_stale)(records, scene.now)
+    summary = (recorder.summarise if live else recorder.summarise_stale)(records, scene.now)
     change = Transition(None, Snapshot(records, summary))
-    tracker.on_commit(Commit(at=scene.now, live=live, pools={records.key: change}))
-    tracker.flush()
+    recorder.on_commit(Commit(at=scene.now, live=live, pools={records.key: change}))
+    recorder.flush()
     if write:
-        tracker.historian.work()
+        recorder.historian.work()
     return summary.progress
 
 
 def begun(kind="DockerMachinePool"):
-    tracker, scene = worker(), Scene(kind)
-    tick(tracker, scene)
-    tick(tracker, scene.upgrade())
-    return tracker, scene
+    recorder, scene = worker(), Scene(kind)
+    tick(recorder, scene)
+    tick(recorder, scene.upgrade())
+    return recorder, scene
 
 
 def events():
@@ -54,9 +54,9 @@ def events():
 
 
 def test_a_rollout_is_stored_with_its_milestones_and_announced():
-    tracker, scene = begun()
+    recorder, scene = begun()
     for _ in range(4):
-        tick(tracker, scene.replace())
+        tick(recorder, scene.replace())
 
     rollout = Rollout.objects.get()
     assert (rollout.state, rollout.change, rollout.updated, rollout.seconds) == (
@@ -78,42 +78,42 @@ def test_a_rollout_is_stored_with_its_milestones_and_announced():
 
 
 def test_a_summary_that_is_never_committed_leaves_no_trace():
-    tracker, scene = begun()
+    recorder, scene = begun()
     stored = bytes(Rollout.objects.get().detail)
     finished = copy.deepcopy(scene).replace(4)
 
-    assert tracker.summarise(finished.records, scene.now).progress.state == "idle"
-    assert tracker.summarise(finished.upgrade("v1.34.2").records, scene.now).progress.state == "rolling"
+    assert recorder.summarise(finished.records, scene.now).progress.state == "idle"
+    assert recorder.summarise(finished.upgrade("v1.34.2").records, scene.now).progress.state == "rolling"
 
-    tick(tracker, scene, seconds=0)
+    tick(recorder, scene, seconds=0)
     assert bytes(Rollout.objects.get().detail) == stored
     assert events() == ["rollout.started"]
 
 
 def test_the_summary_and_history_agree_at_every_step():
-    tracker, scene = begun()
+    recorder, scene = begun()
     for _ in range(3):
-        assert tick(tracker, scene.replace()) == Rollout.objects.get().story.progress
+        assert tick(recorder, scene.replace()) == Rollout.objects.get().story.progress
 
 
 def test_the_released_tracker_still_records_as_it_summarises():
     from pools.rollouts.tracker import Tracker
 
-    tracker, scene = Tracker("local"), Scene()
-    tracker.historian.work()
+    recorder, scene = Tracker("local"), Scene()
+    recorder.historian.work()
     for _ in range(2):
-        tracker.seen(scene.wait(seconds=10).now, True)
-        found = tracker.summarise(scene.records, scene.now).progress
+        recorder.seen(scene.wait(seconds=10).now, True)
+        found = recorder.summarise(scene.records, scene.now).progress
         scene.upgrade()
-    tracker.flush()
-    tracker.historian.work()
+    recorder.flush()
+    recorder.historian.work()
 
     assert Rollout.objects.get().id == found.id
 
 
 def test_a_restart_carries_on_and_shows_its_gap():
-    tracker, scene = begun()
-    before, stopped = tick(tracker, scene.replace()), scene.now
+    recorder, scene = begun()
+    before, stopped = tick(recorder, scene.replace()), scene.now
 
     restarted = worker()
     after = tick(restarted, scene.replace(), seconds=300)
@@ -176,21 +176,21 @@ def test_two_workers_in_a_takeover_record_one_rollout():
 
 
 def test_stale_data_is_a_gap_and_never_a_stall():
-    tracker, scene = begun()
+    recorder, scene = begun()
     lost = scene.now
-    tick(tracker, scene, live=False)
+    tick(recorder, scene, live=False)
 
-    assert tick(tracker, scene, seconds=7200, live=False).state == "rolling"
-    tick(tracker, scene.replace())
+    assert tick(recorder, scene, seconds=7200, live=False).state == "rolling"
+    tick(recorder, scene.replace())
 
     assert queries.gaps("local", lost, scene.now) == [(lost, scene.now)]
     assert events() == ["rollout.started"]
 
 
 def test_a_stall_is_announced_once_through_restarts():
-    tracker, scene = begun()
+    recorder, scene = begun()
     scene.add(ready=False)
-    for each in (tracker, tracker, worker()):
+    for each in (recorder, recorder, worker()):
         assert tick(each, scene, seconds=3600).state == "stalled"
 
     assert events() == ["rollout.started", "rollout.stalled"]
@@ -209,15 +209,15 @@ def test_a_pool_deleted_unwatched_ends_its_rollout():
 
 
 def test_a_new_pool_of_the_same_name_inherits_nothing():
-    tracker, scene = begun()
+    recorder, scene = begun()
 
-    assert tick(tracker, Scene(now=scene.now).upgrade(VERSION)).state == "idle"
+    assert tick(recorder, Scene(now=scene.now).upgrade(VERSION)).state == "idle"
     assert Rollout.objects.get().state == "cancelled"
 
 
 def test_the_action_that_started_it_is_named():
-    tracker, scene = worker(), Scene()
-    tick(tracker, scene)
+    recorder, scene = worker(), Scene()
+    tick(recorder, scene)
     where = {
         "management": "local",
         "namespace": "default",
@@ -229,19 +229,19 @@ def test_the_action_that_started_it_is_named():
         action="upgrade", names=[], author="operator", written_at=scene.now, **where
     )
 
-    tick(tracker, scene.upgrade())
+    tick(recorder, scene.upgrade())
 
     assert Rollout.objects.values_list("started_by", "action_id").get() == ("operator", str(upgrade.id))
 
 
 def test_sizes_and_versions_are_sampled_only_when_they_change():
-    tracker, scene = worker(), Scene()
+    recorder, scene = worker(), Scene()
     for _ in range(3):
-        tick(tracker, scene, seconds=30)
+        tick(recorder, scene, seconds=30)
     scene.pool["spec"]["replicas"] = 5
-    tick(tracker, scene, seconds=30)
+    tick(recorder, scene, seconds=30)
     scene.upgrade().add()
-    tick(tracker, scene, seconds=30)
+    tick(recorder, scene, seconds=30)
 
     assert list(SizeSample.objects.order_by("at").values_list("desired", "ready")) == [(4, 4), (5, 4), (5, 5)]
     assert [row.machines for row in VersionSample.objects.order_by("at")] == [
@@ -261,19 +261,19 @@ def test_nothing_is_lost_while_the_database_is_away(transactional_db, monkeypatc
         return real(*arguments)
 
     monkeypatch.setattr(store, fault, away)
-    tracker, scene = RolloutRecorder("local"), Scene()
-    tracker.start()
+    recorder, scene = RolloutRecorder("local"), Scene()
+    recorder.start()
     try:
-        tick(tracker, scene, write=False)
+        tick(recorder, scene, write=False)
         wait_for(asked.is_set)
         with connection.execute_wrapper(lambda *_: pytest.fail("The mirror's thread ran SQL")):
-            assert tick(tracker, scene.upgrade(), write=False).state == "rolling"
+            assert tick(recorder, scene.upgrade(), write=False).state == "rolling"
             for _ in range(4):
-                tick(tracker, scene.replace(), write=False)
+                tick(recorder, scene.replace(), write=False)
         back.set()
-        wait_for(lambda: tick(tracker, scene, seconds=1, write=False) and Rollout.objects.exists())
+        wait_for(lambda: tick(recorder, scene, seconds=1, write=False) and Rollout.objects.exists())
     finally:
-        tracker.stop()
+        recorder.stop()
 
     assert (Rollout.objects.get().state, Rollout.objects.get().seconds) == ("finished", 40)
     assert events() == ["rollout.started", "rollout.ended"]
@@ -281,9 +281,9 @@ def test_nothing_is_lost_while_the_database_is_away(transactional_db, monkeypatc
 
 def test_retention_drops_the_old_and_keeps_what_still_holds(settings):
     settings.HISTORY_DAYS = 30
-    tracker, scene = begun()
-    tick(tracker, scene.replace(4), seconds=40)
-    tick(tracker, scene.wait(days=40).upgrade("v1.34.2"))
+    recorder, scene = begun()
+    tick(recorder, scene.replace(4), seconds=40)
+    tick(recorder, scene.wait(days=40).upgrade("v1.34.2"))
 
     retention.prune(scene.now)
 
@@ -299,9 +299,9 @@ def test_retention_drops_the_old_and_keeps_what_still_holds(settings):
 def test_a_churning_pool_is_thinned_to_a_fixed_size(monkeypatch):
     monkeypatch.setattr(retention, "MAX_SAMPLES_PER_SERIES", 100)
     monkeypatch.setattr(retention, "MAX_ROLLOUTS_PER_POOL", 3)
-    tracker, scene = begun()
+    recorder, scene = begun()
     for patch in range(2, 8):
-        tick(tracker, scene.upgrade(f"v1.34.{patch}"), seconds=30)
+        tick(recorder, scene.upgrade(f"v1.34.{patch}"), seconds=30)
     where = {"management": "local", "namespace": "default", "kind": "machinepool", "name": "busy"}
     times = [NOW - timedelta(seconds=5 * index) for index in range(3000)]
     SizeSample.objects.bulk_create(SizeSample(at=at, desired=1, **where) for at in times)

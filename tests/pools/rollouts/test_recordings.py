@@ -60,30 +60,32 @@ def stem(name):
 
 @cache
 def followed(recording):
-    followers, checkpoints = {}, []
+    detectors, checkpoints = {}, []
     for moment in replay(recording):
         changed, found = moment.index.take_changed()[0], {}
         for key in moment.index.pool_keys() if moment.checkpoint else changed:
             if records := moment.index.pool(key):
-                follower = followers.get(key) or followers.setdefault(
+                detector = detectors.get(key) or detectors.setdefault(
                     key, RolloutDetector.meet("local", records)
                 )
-                found[key.name] = follower.observe(records, moment.now), progress(records, moment.now)
+                found[key.name] = detector.observe(records, moment.now), progress(records, moment.now)
         if moment.checkpoint:
             checkpoints.append((moment.line, found))
-    return followers, checkpoints
+    return detectors, checkpoints
 
 
 @pytest.mark.parametrize("recording", RECORDINGS)
 def test_each_rollout_is_found_once_and_finishes(recording):
-    followers, _ = followed(recording)
-    stories = [story for follower in followers.values() for story in follower.ended]
+    detectors, _ = followed(recording)
+    rollouts = [rollout for detector in detectors.values() for rollout in detector.ended]
 
-    found = sorted((stem(story.key.name), story.progress.change, story.progress.updated) for story in stories)
+    found = sorted(
+        (stem(rollout.key.name), rollout.progress.change, rollout.progress.updated) for rollout in rollouts
+    )
 
     assert found == ROLLOUTS.get(recording, ROLLOUTS.get(recording.partition("/")[2], []))
-    assert all(story.outcome == "finished" for story in stories)
-    assert [follower.story for follower in followers.values() if follower.story] == []
+    assert all(rollout.outcome == "finished" for rollout in rollouts)
+    assert [detector.story for detector in detectors.values() if detector.story] == []
 
 
 @pytest.mark.parametrize("recording", RECORDINGS)
@@ -144,9 +146,9 @@ def test_a_release_without_versions_gives_an_estimate():
 
 @pytest.mark.parametrize("name", ["pool-upgrade", "deployment-rollout"])
 def test_every_machine_has_its_stages_in_order(name):
-    [story] = [story for follower in followed(f"v1.14/{name}")[0].values() for story in follower.ended]
+    [rollout] = [rollout for detector in followed(f"v1.14/{name}")[0].values() for rollout in detector.ended]
 
-    assert Counter(life.new for life in story.lives.values()) == {True: story.goal, False: story.goal}
-    for life in story.lives.values():
+    assert Counter(life.new for life in rollout.lives.values()) == {True: rollout.goal, False: rollout.goal}
+    for life in rollout.lives.values():
         times = (life.created, life.provisioned, life.ready) if life.new else (life.leaving, life.gone)
         assert list(times) == sorted(times)
