@@ -163,7 +163,7 @@ def test_redis_is_flushed_again_and_again(rig):
         rig.heals()
 
 
-def test_redis_is_away_for_longer_than_a_lease(rig):
+def test_redis_is_down_for_longer_than_a_lease(rig):
     rig.workers.redis_server.stop()
     time.sleep(20)
     rig.workers.redis_server.start()

@@ -28,7 +28,7 @@ URGENCY = (
     RolloutState.IDLE,
 )
 UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
-NOT_LIVE = "This is how it last stood. The dashboard has no live data on this pool."
+NOT_LIVE = "This is its last known state. The dashboard has no live data on this pool."
 
 
 @dataclass(frozen=True)

@@ -109,7 +109,7 @@ def test_a_newcomer_sees_nothing_and_is_told_whom_to_ask(client, visit_provider,
         ({"email": ""}, "no usable"),
     ],
 )
-def test_a_doubtful_identity_gets_no_account(client, visit_provider, claims, cause):
+def test_an_unverified_or_invalid_identity_gets_no_account(client, visit_provider, claims, cause):
     account("admin", name="admin@example.com")
     assert cause in client.get(visit_provider(client, **claims)).text
     assert not get_user(client).is_authenticated

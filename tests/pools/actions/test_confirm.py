@@ -32,7 +32,7 @@ def at_once(*calls):
         return list(threads.map(run, calls))
 
 
-def test_each_slip_is_refused_and_logged_and_leaves_the_plan_usable(scene):
+def test_each_mistake_is_refused_and_logged_and_leaves_the_plan_usable(scene):
     scene.deployment().annotate(keys.AUTOSCALER_MIN, "1")
     scene.annotate(keys.AUTOSCALER_MAX, "9")
     victim, sibling, *_ = scene.machines()

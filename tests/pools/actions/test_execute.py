@@ -178,7 +178,7 @@ def test_a_decrement_that_arrives_after_its_mark_was_undone_does_nothing(scene, 
     assert_untouched(scene, removal)
 
 
-def test_an_outage_in_doubt_keeps_the_lock_until_the_worker_has_settled_it(scene, removal):
+def test_an_unconfirmed_write_keeps_the_lock_until_the_worker_has_resolved_it(scene, removal):
     scene.proxy.faults[2] = lambda send: (send(), setattr(scene.proxy, "down", True))[1]
     assert scene.confirm(removal).status_code == 202
     waiting = scene.work(removal)
@@ -198,7 +198,7 @@ def test_an_outage_past_the_deadline_says_what_to_check(scene, removal):
     assert "Check by hand" in action.outcome and scene.victim in action.outcome
 
 
-def test_a_write_in_doubt_is_recognised_after_another_action_wrote_to_its_object(scene):
+def test_an_unconfirmed_write_is_recognised_after_another_action_wrote_to_its_object(scene):
     scene.topology(jobs=2, cache=1)
     removal = scene.plan("remove", scene.machines()[-1])
     scene.proxy.faults[2] = lambda send: (send(), setattr(scene.proxy, "down", True))[1]
@@ -212,7 +212,7 @@ def test_a_write_in_doubt_is_recognised_after_another_action_wrote_to_its_object
 
 
 @pytest.mark.parametrize("provider", ["docker", "azure"])
-def test_a_decrement_in_doubt_is_not_repeated_after_a_scale_up_restored_the_count(scene, provider):
+def test_an_unconfirmed_decrement_is_not_repeated_after_a_scale_up(scene, provider):
     plan = scene.machine_pool(3, provider).plan("remove", scene.machines()[-1])
 
     def lose_the_reply_and_scale_up(send):

@@ -76,7 +76,7 @@ def two_replaces_and_one_newcomer(scene):
     return plans
 
 
-def test_a_newcomer_counts_for_the_first_action_whichever_is_looked_at_first(scene):
+def test_a_new_machine_counts_for_the_first_action_whichever_is_checked_first(scene):
     first, second = two_replaces_and_one_newcomer(scene)
     assert [scene.work(plan).state for plan in (second, first, second)] == [
         "verifying",

@@ -63,7 +63,7 @@ def test_a_node_that_we_can_see_is_dead_outweighs_its_machine(fleet):
     assert (dead.health, dead.ready, codes(dead)) == ("degraded", 2, ["node-not-ready"])
 
 
-def test_a_terminated_instance_is_not_ready_before_its_machine_hears_of_it(fleet):
+def test_a_terminated_instance_is_not_ready_before_its_machine_is_updated(fleet):
     pool = fleet.deployment(machine_kind="AWSMachine")
     fleet.infra(fleet.machines(pool)[0])["status"] |= {"ready": False, "instanceState": "terminated"}
     summary = summary_of(fleet, pool)

@@ -104,7 +104,7 @@ def test_a_mark_left_behind_is_forgotten_after_a_while():
 
 
 @pytest.mark.parametrize("release", ["v1.10", "v1.14"])
-def test_a_settled_cluster_stays_calm_for_good(release):
+def test_a_settled_cluster_raises_no_alarm_as_time_passes(release):
     moment = at_checkpoint(f"{release}/provision", "healthy")
     next_year = moment.now + timedelta(days=365)
     assert [summary_at(each, next_year).findings for each in moment.pools().values()] == [()] * 4

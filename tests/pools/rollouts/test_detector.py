@@ -220,7 +220,7 @@ def test_it_says_who_changed_the_field(manager, expected):
     assert scene.follower.story.started_by == expected
 
 
-def test_a_story_stays_bounded_under_churn(monkeypatch):
+def test_a_rollout_record_stays_bounded_under_churn(monkeypatch):
     for name in ("MAX_SAMPLES", "MAX_MILESTONES", "MAX_LIVES"):
         monkeypatch.setattr(stories, name, 12)
     scene = begun()

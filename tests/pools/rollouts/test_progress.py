@@ -113,7 +113,7 @@ def test_one_trigger_that_makes_four_sets_is_one_rollout_with_counts_per_set():
     assert (found.updated, found.old) == (1, 7)
 
 
-def test_a_controller_that_says_rolling_for_good_is_not_believed():
+def test_a_controller_that_reports_rolling_for_ever_is_not_believed():
     scene = Scene("MachineDeployment")
     put(scene.pool, "spec.rollout.after", scene.owner["metadata"]["creationTimestamp"])
     scene.pool["status"]["upToDateReplicas"] = 0

@@ -251,7 +251,7 @@ def test_sizes_and_versions_are_sampled_only_when_they_change():
 
 
 @pytest.mark.parametrize("fault", ["load", "save"])
-def test_nothing_is_lost_while_the_database_is_away(transactional_db, monkeypatch, fault):
+def test_nothing_is_lost_while_the_database_is_down(transactional_db, monkeypatch, fault):
     back, asked, real = threading.Event(), threading.Event(), getattr(store, fault)
 
     def away(*arguments):

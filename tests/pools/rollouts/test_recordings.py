@@ -114,7 +114,7 @@ def test_states_and_counts_at_each_checkpoint(recording):
 
 
 @pytest.mark.parametrize("recording", [each for each in RECORDINGS if each.startswith("v1.14")])
-def test_one_look_agrees_with_having_watched_throughout(recording):
+def test_a_single_observation_agrees_with_having_watched_throughout(recording):
     for _, found in followed(recording)[1]:
         for watched, glanced in found.values():
             assert (glanced.state, glanced.updated, glanced.change) == (

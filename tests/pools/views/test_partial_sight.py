@@ -63,7 +63,7 @@ def test_an_object_of_a_forbidden_kind_is_not_said_to_be_gone(viewer, shop, mirr
     assert says_partial(viewer)
 
 
-def test_a_blind_spot_in_another_namespace_is_not_shown(db, shop, mirrored):
+def test_an_unreadable_kind_in_another_namespace_is_not_shown(db, shop, mirrored):
     shop.add(CORE, "ClusterClass", "standard", {})
     mirrored().load(shop.objects).put(forbidden("ElsewhereMachine", "other"))
     path = "/objects/local/default/clusterclass/standard"

@@ -37,7 +37,7 @@ def test_edges_run_from_owner_to_owned():
     }
 
 
-def test_quiet_siblings_fold_and_exceptions_stand_alone_first():
+def test_healthy_siblings_are_grouped_and_exceptions_come_first_on_their_own():
     assert machines(fold(pool_of(48), looks({"workers-7"}), [], most_quiet=6)) == ["workers-7", 47]
 
 
@@ -45,7 +45,7 @@ def test_a_few_siblings_do_not_fold():
     assert machines(fold(pool_of(2), looks(), [], most_quiet=6)) == ["workers-0", "workers-1"]
 
 
-def test_a_crowd_of_exceptions_folds_too():
+def test_many_similar_exceptions_are_grouped_too():
     folded = machines(fold(pool_of(100), looks({f"workers-{n}" for n in range(100)}), [], most_quiet=6))
     assert folded[MOST_EXCEPTIONS:] == [100 - MOST_EXCEPTIONS]
 

@@ -65,7 +65,7 @@ def test_a_change_writes_only_that_record(redis, reader, writing, fleet):
     assert reader.pool_revision("east", WORKERS)[1] == others
 
 
-def test_with_no_change_the_revision_stands_still(reader, writing, fleet):
+def test_with_no_change_the_revision_stays_the_same(reader, writing, fleet):
     writer = writing(fleet)
     before = reader.status("east").revision
     writer.commit(NOW + timedelta(minutes=1))
@@ -84,7 +84,7 @@ def test_summaries_are_redone_as_time_passes_but_not_on_stale_data(reader, writi
     assert set(counts(reader).values()) == {10}
 
 
-def test_listeners_hear_what_each_commit_changed_once_it_has_landed(redis, reader, writing, fleet):
+def test_listeners_get_each_commits_changes_after_it_is_in_redis(redis, reader, writing, fleet):
     writer, heard = writing(fleet), []
     writer.listeners += [lambda commit: 1 / 0, lambda commit: heard.append((commit, counts(reader)))]
 

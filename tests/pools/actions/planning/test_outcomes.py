@@ -129,7 +129,7 @@ def test_an_unmark_that_came_too_late_is_diverged():
     assert verdict_on(fleet, plan).state == "diverged"
 
 
-def test_a_sick_bystander_is_not_given_as_the_reason_for_waiting():
+def test_an_unrelated_unhealthy_machine_is_not_the_reason_for_waiting():
     fleet = Fleet()
     machines = fleet.machines(fleet.deployment())
     set_condition(machines[0], "NodeReady", "False")

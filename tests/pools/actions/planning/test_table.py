@@ -167,7 +167,7 @@ def test_each_situation_blocks_warns_or_allows(build, arrange, column, code, cel
 
 
 @pytest.mark.parametrize("column", COLUMNS)
-def test_a_calm_pool_needs_no_acknowledgement(column):
+def test_a_healthy_pool_needs_no_acknowledgement(column):
     assert plan_in(column, *deployment()).guards == ()
 
 

@@ -79,7 +79,7 @@ def test_a_newcomer_that_a_finished_action_counted_stays_counted(fleet):
     assert "web-next came" in beside(fleet, second, first, counted=counted).message
 
 
-def test_an_earlier_action_that_is_still_draining_takes_no_newcomer(fleet):
+def test_a_new_machine_is_not_credited_to_an_action_that_is_still_draining(fleet):
     one, two, _ = fleet.machines(fleet.deployment())
     first, second = plan_for(fleet, "replace", one), plan_for(fleet, "replace", two)
     delete(one, "DrainingNode", BUDGET, minutes=1)
@@ -141,7 +141,7 @@ def test_a_control_plane_that_waits_for_a_sick_member_names_it():
     assert "control-1: " in verdict_on(fleet, plan).message
 
 
-def test_a_newcomer_that_is_not_late_yet_still_gives_its_providers_words(fleet):
+def test_a_new_machine_that_is_not_late_yet_still_quotes_its_provider(fleet):
     plan = write(fleet, plan_for(fleet, "scale", fleet.deployment(), replicas=4))
     machine = arrive(fleet, "web-new", failing=True)
     set_condition(fleet.infra(machine), "Ready", "False", "Waiting", "waiting for a free host")
