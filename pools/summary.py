@@ -14,6 +14,7 @@ from pools.health.rules import RULES
 from pools.health.rules.versions import kubelet_versions, side_by_side
 from pools.rollouts.measure.progress import Progress, RolloutState
 from topology.graph.joined import ClusterRecords, PoolRecords
+from topology.providers.profile import VersionScheme
 from topology.records import ClusterKey, PoolKey, PoolType
 
 MAX_FINDINGS = 12
@@ -46,6 +47,7 @@ class PoolSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):
     versions: dict[str, int] = {}  # machines by the version that they run, newest first
     troubled: dict[str, int] = {}  # machines that are broken or overdue, by state
     labels: dict[str, str] = {}  # the Cluster's, overlaid with the pool's own
+    version_scheme: VersionScheme = "kubernetes"  # of `version`; `versions` are always Kubernetes'
 
     @property
     def key(self) -> PoolKey:
@@ -106,6 +108,7 @@ def summarise(records: PoolRecords, now: datetime, progress: Progress) -> PoolSu
         reason=reason,
         findings=tuple(findings[:MAX_FINDINGS]),
         progress=progress,
+        version_scheme=records.version_scheme,
         labels=(records.cluster.meta.labels if records.cluster else {}) | pool.meta.labels,
         versions=dict(list(kubelet_versions(records).items())[:MAX_VERSIONS]),
         troubled=dict(Counter(member.state.state for member in facts.troubled)),

@@ -89,6 +89,9 @@ class Upgrade(Items[schemas.PoolUpgrade]):
     trend: list[schemas.TrendPoint]
     not_live: list[str] = Field(description="Management clusters whose pools are missing here, or not known")
     partial: list[str] = Field(description="Management clusters where some kind or pool cannot be read")
+    apart: list[schemas.PoolApart] = Field(
+        [], description="Pools on OpenShift versions, which no share counts"
+    )
 
 
 @router.get("/upgrade-report", response=Upgrade)
@@ -109,6 +112,7 @@ def get_upgrade_report(request: HttpRequest, query: Query[UpgradeQuery]) -> dict
         "trend": upgrade_report.trend(view.principal, version, names, view.now) if version else [],
         "not_live": not_live(fleet.statuses),
         "partial": partly_read(fleet.statuses),
+        "apart": [schemas.PoolApart.of(row) for row in report.apart],
         "items": [schemas.PoolUpgrade.of(line) for line in lines[query.slice]],
         "count": len(lines),
     }

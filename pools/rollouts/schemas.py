@@ -8,6 +8,7 @@ from ninja import Field, Schema
 from pools.api.schemas import Subject
 from pools.rollouts.recording.current_status import RolloutStatus, headline
 from pools.rollouts.upgrade_report import PoolLine
+from pools.source.fleet import PoolRow
 
 
 class ForecastOut(Schema):
@@ -148,6 +149,24 @@ class PoolUpgrade(Schema):
             status=line.verdict,
             machines=ShareOut.model_validate(line.machines),
             running=line.runs,
+        )
+
+
+class PoolApart(Schema):
+    """A pool that reports only an OpenShift version, which is not compared with Kubernetes versions."""
+
+    management: str
+    namespace: str
+    cluster: str
+    kind: str
+    name: str
+    version: str
+
+    @classmethod
+    def of(cls, row: PoolRow) -> Self:
+        pool = row.summary
+        return cls(
+            management=row.management, cluster=pool.cluster, version=pool.version, **pool.key._asdict()
         )
 
 

@@ -41,6 +41,11 @@ class Share:
     def verdict(self) -> UpgradeStatus:
         return "behind" if self.behind else "unknown" if self.unknown else "on"
 
+    @property
+    def to_go(self) -> int | None:
+        """None where none is known to be behind, and some may be."""
+        return None if self.verdict == "unknown" else self.behind
+
     def add(self, verdict: UpgradeStatus, count: int = 1) -> None:
         setattr(self, verdict, getattr(self, verdict) + count)
 
@@ -60,6 +65,7 @@ class ClusterLine:
     pools: Share = field(default_factory=Share)
     machines: Share = field(default_factory=Share)
     lines: list[PoolLine] = field(default_factory=list)
+    last_seen_behind: int = 0  # machines, counted only while its data is out of date
 
     @property
     def lagging(self) -> list[PoolLine]:
@@ -72,6 +78,8 @@ class UpgradeReport:
     clusters: Share = field(default_factory=Share)
     pools: Share = field(default_factory=Share)
     machines: Share = field(default_factory=Share)
+    # Pools that report only an OpenShift version, which is not compared with Kubernetes'. In no share.
+    apart: list[PoolRow] = field(default_factory=list)
 
 
 class Point(NamedTuple):
@@ -82,8 +90,9 @@ class Point(NamedTuple):
 
 def versions_in(fleet: Fleet) -> list[Version]:
     """Run or asked for, newest first."""
-    texts = {text for row in fleet.pools for text in (row.summary.version, *row.summary.versions)}
-    texts |= {row.summary.progress.to_version for row in fleet.pools}
+    texts = {text for row in fleet.pools for text in row.summary.versions}
+    for pool in (row.summary for row in fleet.pools if row.summary.version_scheme == "kubernetes"):
+        texts |= {pool.version, pool.progress.to_version}
     return sorted(
         set(filter(None, map(parse_version, texts))), key=lambda each: (each.order, str(each)), reverse=True
     )
@@ -105,20 +114,31 @@ def report(fleet: Fleet, version: Version) -> UpgradeReport:
     for row in sorted(
         fleet.pools, key=lambda row: (row.summary.type is not PoolType.CONTROL_PLANE, row.summary.name)
     ):
+        if row.summary.version_scheme != "kubernetes" and not row.summary.versions:
+            result.apart.append(row)
+            continue
         key = row.management, row.summary.namespace, row.summary.cluster
         cluster = clusters.setdefault(key, ClusterLine(*key))
         line = _pool_line(row, version, observed.get(key, ""))
         cluster.lines.append(line)
+        if not row.live:
+            last_seen = row.summary.versions.items()
+            cluster.last_seen_behind += sum(
+                count for text, count in last_seen if _judge(text, version) == "behind"
+            )
         for owner in (cluster, result):
             owner.pools.add(line.verdict)
             for verdict in ("on", "behind", "unknown"):
                 owner.machines.add(verdict, getattr(line.machines, verdict))
     for cluster in clusters.values():
         result.clusters.add(cluster.pools.verdict)
-    result.lines = sorted(
-        clusters.values(), key=lambda each: (-each.machines.behind, -each.pools.behind, each.name)
-    )
+    result.lines = sorted(clusters.values(), key=_furthest_behind_first)
     return result
+
+
+def _furthest_behind_first(cluster: ClusterLine) -> tuple[int, int, str]:
+    behind = cluster.machines.behind + cluster.last_seen_behind
+    return -behind, -cluster.pools.behind, cluster.name
 
 
 def _pool_line(row: PoolRow, version: Version, control_plane_version: str) -> PoolLine:
@@ -129,7 +149,7 @@ def _pool_line(row: PoolRow, version: Version, control_plane_version: str) -> Po
     # If every machine is visible, one with no version has not joined yet and is not counted.
     unseen = 0 if runs and pool.ready_verified else max(0, pool.total - machines.total)
     # A machine may lag the version that its pool asks for, but it does not run ahead of it.
-    asked = _judge(pool.version, version) if row.live else "unknown"
+    asked = _judge(pool.version, version) if row.live and pool.version_scheme == "kubernetes" else "unknown"
     machines.add("behind" if asked == "behind" else "unknown", unseen)
     if machines.total:
         return PoolLine(row, machines.verdict, machines, runs)

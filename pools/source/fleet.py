@@ -88,7 +88,8 @@ def as_shown(summary: PoolSummary, status: ManagementStatus) -> PoolSummary:
         health=Health.UNKNOWN,
         reason=reason,
         ready_verified=False,
-        findings=(finding, *summary.findings),
+        # What was wrong has not been seen to recover, so it stays first.
+        findings=tuple(sorted((*summary.findings, finding), key=lambda each: each.rank)),
         progress=replace(summary.progress, state=RolloutState.UNKNOWN, cause=finding.message, forecast=None),
     )
 

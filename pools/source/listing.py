@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from pools.health.findings import Health
 from pools.source.fleet import PoolRow
 from topology.records.versions import parse_version, plain_version
 
@@ -22,8 +23,15 @@ def version_order(text: str) -> tuple[int, ...]:
     return version.order if version else ()
 
 
+def _worst_first(row: PoolRow) -> tuple[bool, int]:
+    """Out of date, every pool is `unknown`. Those that were in trouble keep their place."""
+    summary = row.summary
+    health = summary.health if row.live or not summary.needs_attention else Health(summary.findings[0].level)
+    return not summary.needs_attention, health.rank
+
+
 SORTS: dict[str, Callable[[PoolRow], Any]] = {
-    "health": lambda row: (not row.summary.needs_attention, row.summary.health.rank),
+    "health": _worst_first,
     "name": lambda row: row.summary.name,
     "cluster": lambda row: (row.summary.cluster, row.summary.namespace, row.management),
     "ready": lambda row: (row.summary.ready or 0, row.summary.desired or 0),

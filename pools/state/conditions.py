@@ -3,7 +3,6 @@
 import re
 
 from pools.wording import words
-from topology.providers.states import BUSY_CONDITIONS
 from topology.records import BaseRecord, Condition, Machine, Node, Pool
 
 _FALSE_IS_QUIET = {
@@ -14,9 +13,13 @@ _FALSE_IS_QUIET = {
     "ScalingDown",
     "Remediating",
     "Updating",
-    *BUSY_CONDITIONS,
 }
 _ERROR_REASON = re.compile("Fail|Error|Quota|Insufficient|Denied|Unauthorized|Forbidden|Invalid|Exceeded")
+
+
+def _is_activity(condition: Condition) -> bool:
+    """True while work goes on, and False at rest."""
+    return condition.meaning == "activity" or condition.type in _FALSE_IS_QUIET
 
 
 def is_quiet(condition: Condition, record: BaseRecord) -> bool:
@@ -34,14 +37,14 @@ def is_quiet(condition: Condition, record: BaseRecord) -> bool:
         stale = type == "OwnerRemediated" or (type == "Ready" and condition.old_style)
         if stale and record.is_true("HealthCheckSucceeded") and record.is_true("NodeReady"):
             return True
-    return condition.status == ("False" if type in _FALSE_IS_QUIET else "True")
+    return condition.status == ("False" if _is_activity(condition) else "True")
 
 
 def is_error(condition: Condition) -> bool:
     """Whether something went wrong, as opposed to not having finished yet."""
     return (
         condition.status == "False"
-        and condition.type not in _FALSE_IS_QUIET
+        and not _is_activity(condition)
         and (condition.severity == "Error" or _ERROR_REASON.search(condition.reason) is not None)
     )
 

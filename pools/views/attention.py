@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from pools.health.findings import Finding
-from pools.source.fleet import ClusterRow, PoolRow
+from pools.source.fleet import STALE, ClusterRow, PoolRow
 from pools.web.links import cluster_url, pool_url
 from topology.records import NO_CLUSTER, ClusterKey, PoolKey
 
@@ -17,6 +17,7 @@ class Alarm(Struct, frozen=True):
     kind: str
     finding: Finding
     others: int  # further alarming findings of the same pool or cluster
+    live: bool = True
 
     @property
     def name(self) -> str:
@@ -30,19 +31,21 @@ class Alarm(Struct, frozen=True):
 
 
 def needing_attention(pools: Iterable[PoolRow], clusters: Iterable[ClusterRow]) -> list[Alarm]:
-    """One entry for each pool or cluster, worst first. Stale data has its own notice, and adds none."""
+    """One entry for each pool or cluster, worst first. What was wrong when last seen stays listed."""
     rows: list[PoolRow | ClusterRow] = [*pools, *clusters]
     alarms = []
     for row in rows:
-        found = [finding for finding in row.summary.findings if finding.alarming]
-        if not (found and row.live):
+        found = [finding for finding in row.summary.findings if finding.alarming and finding.code != STALE]
+        if not found:
             continue
         if isinstance(row, PoolRow):
-            alarms.append(Alarm(row.management, row.summary.key, row.summary.kind, found[0], len(found) - 1))
+            alarms.append(
+                Alarm(row.management, row.summary.key, row.summary.kind, found[0], len(found) - 1, row.live)
+            )
         else:
             key = row.summary.key
             kind = "Namespace" if key.name == NO_CLUSTER else "Cluster"
-            alarms.append(Alarm(row.management, key, kind, found[0], len(found) - 1))
+            alarms.append(Alarm(row.management, key, kind, found[0], len(found) - 1, row.live))
     return sorted(alarms, key=_urgency)
 
 

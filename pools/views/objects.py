@@ -14,6 +14,8 @@ from pools.connections import client_for
 from pools.source.errors import NotFoundError
 from pools.source.fleet import version_of
 from pools.source.view import FleetView
+from pools.state.machine_state import MachineState
+from pools.state.nodes import node_state
 from pools.web.links import segment
 from pools.web.live import render_live
 from pools.web.scope import view_of
@@ -21,7 +23,7 @@ from topology.graph.joined import PoolRecords
 from topology.graph.tree import cluster_tree, pool_tree
 from topology.kube.errors import KubeError
 from topology.mirror.reader import ManagementStatus
-from topology.records import ClusterKey, PoolKey, Record, Ref
+from topology.records import ClusterKey, Node, PoolKey, Record, Ref
 from topology.records.events import read_event
 from topology.records.redact import redact_object
 
@@ -37,6 +39,10 @@ class Located(Struct, frozen=True):
     holder: PoolKey | ClusterKey | None = None
     pool: PoolRecords | None = None
 
+    def node_state(self, now: datetime) -> MachineState | None:
+        spot = self.pool is not None and self.pool.hardware.spot
+        return node_state(self.record, now, spot) if isinstance(self.record, Node) else None
+
     @property
     def fetchable(self) -> bool:
         """A reference can name anything, a Secret included. Only custom resources are ever fetched."""
@@ -47,15 +53,15 @@ class Located(Struct, frozen=True):
 
 @require_safe
 def page(request: HttpRequest, management: str, namespace: str, kind: str, name: str) -> HttpResponse:
-    found = _locate(view_of(request), management, namespace, kind.lower(), name, request.GET.get("in", ""))
+    view = view_of(request)
+    found = _locate(view, management, namespace, kind.lower(), name, request.GET.get("in", ""))
     if show := request.GET.get("show"):
         if show not in ("yaml", "events") or not found.fetchable:
             raise NotFoundError("That cannot be shown for this object.")
         return render(request, "object/_fetched.html", _fetch(management, found.ref, show))
     version = version_of(filter(None, [found.status]), with_data=False), found.record
-    return render_live(
-        request, "object/page.html", version, lambda: {"management": management, "found": found}
-    )
+    context = {"management": management, "found": found, "node_state": found.node_state(view.now)}
+    return render_live(request, "object/page.html", version, lambda: context)
 
 
 def _locate(view: FleetView, management: str, namespace: str, kind: str, name: str, hint: str) -> Located:

@@ -18,22 +18,6 @@ _LIFECYCLES: dict[str, Lifecycle] = {
     "stopped": "stopped",
 }
 
-# Conditions that are True while the provider is working, so False is not a problem.
-BUSY_CONDITIONS = frozenset(
-    {
-        "EKSControlPlaneCreating",
-        "EKSControlPlaneUpdating",
-        "GKEControlPlaneCreating",
-        "GKEControlPlaneUpdating",
-        "GKEControlPlaneDeleting",
-        "GKEMachinePoolCreating",
-        "GKEMachinePoolUpdating",
-        "GKEMachinePoolDeleting",
-        "ROSAControlPlaneUpgrading",
-        "RosaMachinePoolUpgrading",
-    }
-)
-
 
 def lifecycle_of(state: str) -> Lifecycle:
     return _LIFECYCLES.get(state.lower(), "other")

@@ -11,6 +11,7 @@ from pools.actions.planning.plan import PlannedMachine, Write
 from pools.health.findings import Finding
 from pools.health.new_machines import why_none_can_come
 from pools.rollouts.measure.progress import Progress, progress
+from pools.state.behaviour import PoolBehaviour, behaviour_of
 from pools.state.machines import MachineState, machine_states
 from pools.summary import summarise
 from topology.graph.joined import PoolRecords
@@ -102,6 +103,10 @@ class PoolSituation(Situation):
         return frozenset(name for name, state in self.states.items() if state.ready)
 
     @cached_property
+    def behaviour(self) -> PoolBehaviour:
+        return behaviour_of(self.records)
+
+    @cached_property
     def progress(self) -> Progress:
         return progress(self.records, self.now)
 
@@ -142,7 +147,7 @@ class PoolSituation(Situation):
 
     @property
     def marks_delete_at_once(self) -> bool:
-        return self.records.profile is not None and self.records.profile.mark == "immediate"
+        return self.behaviour.mark_is_final
 
     def members(self, names: Iterable[str] | None = None) -> tuple[PlannedMachine, ...]:
         wanted = None if names is None else set(names)

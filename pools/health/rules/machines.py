@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from pools.health.facts import Facts, NamedState
+from pools.health.facts import Facts
 from pools.health.faults import FAULTS
 from pools.health.findings import Finding, Level
 from pools.state.quoting import bounded
+from pools.state.readiness import NamedState
 from pools.state.thresholds import earliest
 from pools.wording import counted, listed
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from pools.health.facts import Facts
 from pools.health.findings import Finding
+from pools.state.behaviour import behaviour_of
 from pools.wording import counted
 from topology.graph.joined import PoolRecords
 from topology.records import PoolType
@@ -48,7 +49,7 @@ def version_skew(facts: Facts) -> Iterator[Finding]:
     if server is None:
         return
     running = kubelet_versions(records)
-    reads_version = not (records.profile and records.profile.version == "ignored")
+    reads_version = behaviour_of(records).reads_version
     texts = [*running, *([facts.pool.version] if reads_version else [])]
     # OpenShift numbers its releases apart from Kubernetes.
     versions = [each for text in texts if (each := parse_version(text)) and each.major == server.major]

@@ -16,7 +16,6 @@ from pools.state.target import Memory, Target, describe_change, replace_before, 
 from pools.state.thresholds import thresholds
 from pools.state.up_to_date import current_set, freshness
 from topology.graph.joined import PoolRecords
-from topology.providers.states import BUSY_CONDITIONS
 from topology.records import PoolType, Ref, Value, keys
 from topology.records.versions import plain_version, same_version
 
@@ -81,6 +80,12 @@ class Progress(Struct, frozen=True, omit_defaults=True):
     def advancing(self) -> bool:
         """Only time spent like this says anything about when it will end."""
         return self.state is RolloutState.ROLLING and self.code != "drain-blocked"
+
+    @property
+    def obstructed(self) -> bool:
+        return self.state is RolloutState.STALLED or (
+            self.state is RolloutState.ROLLING and not self.advancing
+        )
 
     @property
     def percent(self) -> int:
@@ -243,7 +248,10 @@ def _stalled(
 
 def _patience(records: PoolRecords) -> timedelta:
     """A hosted control plane's upgrade is one long step, so it gets longer while its provider is at work."""
-    working = records.pool.hosted and any(map(records.pool.is_true, BUSY_CONDITIONS))
+    pool = records.pool
+    working = pool.hosted and any(
+        each.meaning == "activity" and each.status == "True" for each in pool.conditions
+    )
     return timedelta(seconds=thresholds().rollout * (_HOSTED_PATIENCE if working else 1))
 
 

@@ -62,13 +62,19 @@ def download(request: HttpRequest) -> HttpResponse:
     fleet = view_of(request).fleet
     version = _version(request, fleet)
     rows: list[list[object]] = []
-    for cluster in upgrade_report.report(fleet, version).lines if version else ():
+    result = upgrade_report.report(fleet, version) if version else upgrade_report.UpgradeReport()
+    for cluster in result.lines:
         for row, verdict, machines, runs in cluster.lines:
             pool, running = row.summary, "; ".join(f"{count} on {each}" for each, count in runs.items())
             where = row.management, pool.namespace, pool.cluster, pool.kind, pool.name
             counts = machines.total, machines.on, machines.behind, machines.unknown
             state = pool.progress.state, "live" if row.live else "stale"
             rows.append([*where, str(version), verdict, *counts, running, pool.version, *state])
+    for row in result.apart:
+        pool = row.summary
+        known = {"management": row.management, "namespace": pool.namespace, "cluster": pool.cluster}
+        known |= {"kind": pool.kind, "pool": pool.name, "status": "apart", "desired_version": pool.version}
+        rows.append([known.get(column, "") for column in COLUMNS])
     # List a management cluster with no data, so that it is not mistaken for one that is fully upgraded.
     for status in fleet.statuses:
         if not status.has_data:

@@ -26,7 +26,7 @@ def effect(situation: PoolSituation) -> Effect:
 def check(situation: PoolSituation, _: Effect) -> Iterator[Guard]:
     if marked := [machine.name for machine in situation.targets if machine.marked]:
         yield block(Code.NO_CHANGE, f"{are(marked)} already marked.", "Leave it out, or unmark it.")
-    if situation.marks_delete_at_once and situation.pool.replicas_managed_by is None:
+    if situation.behaviour.mark == "deletes":
         message = "On this provider a marked machine is deleted at once, and unmarking will not stop it."
         yield warn(Code.DELETES_AT_ONCE, message)
 
@@ -46,7 +46,7 @@ def draft(situation: PoolSituation, _: Effect) -> Draft:
         return Draft(sentence, writes, destructive=True)
     sentence = f"Mark {names}, to go first when {situation.pool.name} next shrinks. Nothing is deleted now."
     notes = ["A mark never expires."]
-    if situation.records.profile and situation.records.profile.scale_down == "outdated-first":
+    if situation.behaviour.mark == "after-outdated":
         notes.append("Outdated machines still go before marked ones.")
     return Draft(sentence, writes, tuple(notes), deletes_victims=False)
 

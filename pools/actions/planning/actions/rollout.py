@@ -58,7 +58,7 @@ def check(situation: PoolSituation, _: Effect) -> Iterator[Guard]:
 
 
 def on_delete(situation: PoolSituation) -> Iterator[Guard]:
-    if situation.pool.strategy.type == "OnDelete":
+    if situation.behaviour.on_change == "on-delete":
         message = "This pool's strategy is OnDelete: a machine is replaced only when someone deletes it."
         yield warn(Code.ON_DELETE, message, "Replace its machines afterwards, at your own pace.")
 
@@ -80,7 +80,7 @@ def draft(situation: PoolSituation, effect: Effect) -> Draft:
 
 
 def pace(situation: PoolSituation, effect: Effect) -> str:
-    if situation.pool.strategy.type == "OnDelete":
+    if situation.behaviour.on_change == "on-delete":
         return "Each waits until someone deletes it."
     if effect.unavailable:
         return f"Up to {effect.unavailable} may be unavailable at a time."

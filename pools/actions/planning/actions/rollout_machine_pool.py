@@ -10,9 +10,10 @@ from pools.actions.planning.guards.drains import drain_and
 from pools.actions.planning.plan import Guard, Param, Replacement
 from pools.actions.planning.situation import PoolSituation
 from pools.actions.planning.writes import timestamp
+from pools.state.pauses import is_paused
 from pools.state.target import REPLACE_BEFORE
 from pools.wording import are, counted, duration
-from topology.records import fields, keys
+from topology.records import PoolType, fields, keys
 from topology.records.raw import parse_time
 
 MAX_UNAVAILABLE = Param(
@@ -31,8 +32,8 @@ REFRESH_SHARE = 0.1
 
 
 def by_worker(situation: PoolSituation) -> bool:
-    profile = situation.records.profile
-    return profile is not None and profile.deletion_terminates and situation.records.has_machines
+    is_machine_pool = situation.pool.type is PoolType.MACHINE_POOL
+    return is_machine_pool and situation.behaviour.deletion_terminates and situation.records.has_machines
 
 
 def taken_at_once(situation: PoolSituation) -> int:
@@ -88,7 +89,7 @@ def _replacement(situation: PoolSituation) -> Draft:
     newest = [each.meta.created + timedelta(seconds=1) for each in machines if each.meta.created]
     before = timestamp(max([situation.now, *newest]))
     summary = "Record on the pool that its present machines are to be replaced"
-    paused = [machine.name for machine in machines if machine.pause_annotated]
+    paused = [machine.name for machine in machines if is_paused(machine, situation.records)]
     replace = drain_and("replace", situation.records)
     return Draft(
         f"{replace} the {counted(len(machines), 'machine')} of {pool.name}, {at_once} at a time.",

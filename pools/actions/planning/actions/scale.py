@@ -12,6 +12,7 @@ from pools.actions.planning.plan import ActionOutcome, Guard, Param, Plan
 from pools.actions.planning.situation import PoolSituation
 from pools.actions.planning.victims.choice import Victims
 from pools.actions.planning.victims.pool import is_predictable, scale_down_victims
+from pools.state.behaviour import behaviour_of
 from pools.wording import are, counted, listed
 from topology.graph.joined import PoolRecords
 from topology.records import PoolType
@@ -108,7 +109,7 @@ def _who_goes(situation: PoolSituation, effect: Effect) -> str:
 
 def _why_undrained(records: PoolRecords) -> str:
     profile = records.profile if records.pool.type is PoolType.MACHINE_POOL else None
-    if profile and profile.scale_down == "cloud" and profile.cloud_drains != "yes":
+    if profile and behaviour_of(records).cloud_picks and profile.cloud_drains != "yes":
         drains = "does not drain it" if profile.cloud_drains == "no" else "may not drain it"
         return f"The cloud picks the instance and {drains}, so count on no disruption budget."
     return ""

@@ -69,7 +69,7 @@ def check(situation: PoolSituation, _: Effect) -> Iterator[Guard]:
             f"The topology of Cluster {pool.meta.cluster} sets this pool's version, and would undo an edit."
         )
         yield block(Code.TOPOLOGY_OWNED, message, "Upgrade the Cluster instead.")
-    elif profile and profile.version == "ignored":
+    elif profile and not situation.behaviour.reads_version:
         message = f"This {profile.title} does not read the MachinePool's version."
         yield block(Code.PROVIDER_IGNORES, message, f"What replaces instances here: {profile.replaced_by}")
     elif not pool.version:
@@ -102,11 +102,7 @@ def _check_version(situation: PoolSituation, version: str) -> Iterator[Guard]:
 
 
 def _only_new_machines(situation: PoolSituation) -> bool:
-    infra, profile = situation.records.infra_pool, situation.records.profile
-    if infra is None or profile is None:
-        return False
-    unmanaged = situation.marks_delete_at_once and situation.pool.replicas_managed_by is not None
-    return unmanaged or infra.refresh_disabled or profile.version == "new-instances"
+    return situation.behaviour.on_change == "new-only"
 
 
 def _check_image(situation: PoolSituation, version: str) -> Iterator[Guard]:

@@ -18,7 +18,9 @@ _WHOLE_POOL = (GuardColumn.ROLLOUT, GuardColumn.UPGRADE)
 def capacity(situation: PoolSituation, effect: Effect) -> Capacity:
     desired = situation.replicas
     after = desired if effect.replicas is None else effect.replicas
-    if not situation.records.has_machines or any(state.ready is None for state in situation.states.values()):
+    if not situation.records.has_machines or any(
+        each.state == "unknown" for each in situation.states.values()
+    ):
         return Capacity(desired, after, None, None)
     return Capacity(desired, after, len(situation.ready), _left(situation, effect, situation.ready))
 
@@ -28,7 +30,15 @@ def _left(situation: PoolSituation, effect: Effect, working: frozenset[str]) -> 
     victims = effect.victims
     excess = len(situation.records.machines) - (effect.replicas or 0)
     drawn = min(len(victims.possible & working), max(excess - len(victims.certain), 1))
-    return max(len(working - victims.certain) - drawn - effect.unavailable, 0)
+    return max(len(working - victims.certain) - drawn - _taken_by_rollout(situation, effect), 0)
+
+
+def _taken_by_rollout(situation: PoolSituation, effect: Effect) -> int:
+    """How many working machines go at a time. Those that are already down use up a worker pool's limit."""
+    if situation.pool.type is PoolType.CONTROL_PLANE:
+        return effect.unavailable
+    down = max((situation.replicas or 0) - len(_perhaps_working(situation)), 0)
+    return max(effect.unavailable - down, 0)
 
 
 def _perhaps_working(situation: PoolSituation) -> frozenset[str]:
@@ -122,8 +132,8 @@ def quorum_lost(situation: PoolSituation, effect: Effect) -> Concern | None:
 
 
 def _votes(machine: Machine) -> bool:
-    """Whether a ready machine's etcd member can be counted on. A paused Machine's status is not refreshed."""
-    return not machine.pause_annotated and machine.etcd_healthy is not False
+    """Whether a ready machine's etcd member can be counted on."""
+    return machine.etcd_healthy is not False
 
 
 def quorum_unchecked(situation: PoolSituation, effect: Effect) -> Concern | None:

@@ -4,6 +4,7 @@ from pools.actions.planning.action import Effect, GuardColumn
 from pools.actions.planning.guards.codes import Code
 from pools.actions.planning.guards.concern import Concern
 from pools.actions.planning.situation import PoolSituation
+from pools.state.behaviour import behaviour_of
 from topology.graph.joined import PoolRecords
 
 _WHOLE_POOL = (GuardColumn.ROLLOUT, GuardColumn.UPGRADE)
@@ -21,10 +22,10 @@ def never_drained(records: PoolRecords) -> str:
 
 def upgraded_undrained(records: PoolRecords) -> str:
     """Why an upgrade, where the cloud carries it out, may kill Pods. Empty where the cloud drains."""
-    profile, infra = records.profile, records.infra_pool
-    if not (profile and infra) or profile.version != "replaces" or infra.refresh_disabled:
+    profile, behaviour = records.profile, behaviour_of(records)
+    if profile is None or not behaviour.reads_version or behaviour.on_change != "replaces":
         return ""
-    if profile.scale_down != "cloud" or profile.cloud_drains in ("yes", "time-limited"):
+    if not behaviour.cloud_picks or profile.cloud_drains in ("yes", "time-limited"):
         return ""
     return (
         f"The {profile.title} replaces its instances itself, and Cluster API does not drain them. "
@@ -42,7 +43,7 @@ def not_drained(situation: PoolSituation, effect: Effect) -> Concern | None:
     if effect.column is GuardColumn.UPGRADE and (message := upgraded_undrained(records)):
         return Concern(Code.NO_DRAIN, message)
     # A cloud that picks or replaces instances itself does its own draining, or none.
-    by_cloud = records.profile is not None and records.profile.scale_down == "cloud"
+    by_cloud = situation.behaviour.cloud_picks
     if records.drains or (by_cloud and effect.column in (GuardColumn.SCALE_DOWN, GuardColumn.UPGRADE)):
         return None
     at_stake = effect.victims.certain | effect.victims.possible

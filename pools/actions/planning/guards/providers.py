@@ -62,13 +62,13 @@ def uneven_zones(situation: PoolSituation, effect: Effect) -> Concern | None:
 
 def mark_ignored(situation: PoolSituation, _: Effect) -> Concern | None:
     profile = situation.records.profile
-    if profile is None or (profile.mark != "ignored" and is_predictable(situation.records)):
+    if profile is None or (situation.behaviour.mark != "ignored" and is_predictable(situation.records)):
         return None
     message = (
         f"The {profile.title} ignores marks, and chooses for itself which instances go when it shrinks. "
         + DRAINS[profile.cloud_drains]
     )
-    if profile.deletion_terminates:
+    if situation.behaviour.deletion_terminates:
         return Concern(
             Code.PROVIDER_IGNORES, message, "Replace the machine instead.", offer=Suggestion.REPLACE
         )
@@ -77,7 +77,7 @@ def mark_ignored(situation: PoolSituation, _: Effect) -> Concern | None:
 
 def instance_survives(situation: PoolSituation, _: Effect) -> Concern | None:
     profile = situation.records.profile
-    if profile is None or profile.deletion_terminates:
+    if profile is None or situation.behaviour.deletion_terminates:
         return None
     return _by_hand(situation, f"Deleting a Machine of this {profile.title} leaves its instance running.")
 

@@ -7,13 +7,18 @@ from pools.actions.planning.situation import PoolSituation
 from pools.actions.planning.victims.pool import active_sets
 from pools.actions.planning.writes import kubectl
 from pools.rollouts.measure.progress import progress
-from pools.state.pauses import Pause, pauses
+from pools.state.pauses import Pause, Work, freeze_of, is_stopped_by, paused_by, paused_sets, pauses
 from pools.state.target import as_controllers_see, pending_version
 from pools.wording import are, listed
 from topology.providers import BUILT_IN
-from topology.records import BaseRecord, PoolType, keys
+from topology.records import BaseRecord, keys
 
 REPLACE_INSTEAD = "Replace the machine instead: that names it by its UID, so no other can go."
+_WORK: dict[GuardColumn, Work] = {
+    GuardColumn.REPLACE: "replace",
+    GuardColumn.ROLLOUT: "rollout",
+    GuardColumn.UPGRADE: "upgrade",
+}
 
 
 def incomplete_read(situation: PoolSituation, _: Effect) -> Concern | None:
@@ -65,11 +70,10 @@ def paused(situation: PoolSituation, effect: Effect) -> Concern | None:
     for pause in pauses(situation.records):
         if _stops(pause, situation, effect):
             return Concern(Code.PAUSED, describe_pause(pause), f"Resume {pause.subject.name} first.")
-    holders: list[BaseRecord] = [*situation.targets, *active_sets(situation.records)]
-    holders += filter(None, map(situation.records.infra_machines.get, situation.names))
-    if held := next((each for each in holders if each.pause_annotated), None):
-        return paused_by_annotation(held)
-    return None
+    records = situation.records
+    holders = [paused_by(each, records.infra_machines.get(each.name)) for each in situation.targets]
+    held = next(filter(None, [*holders, *paused_sets(records)]), None)
+    return paused_by_annotation(held) if held else None
 
 
 def paused_by_annotation(record: BaseRecord) -> Concern:
@@ -82,25 +86,11 @@ def paused_by_annotation(record: BaseRecord) -> Concern:
 
 
 def describe_pause(pause: Pause) -> str:
-    return f"{pause.subject.kind} {pause.subject.name} is paused. {pause.stops}"
+    return pause.sentence
 
 
 def _stops(pause: Pause, situation: PoolSituation, effect: Effect) -> bool:
-    rolls = effect.column in (GuardColumn.ROLLOUT, GuardColumn.UPGRADE)
-    match pause.kind, situation.pool.type:
-        case "topology", _:
-            return rolls or (situation.scaled_by_topology and effect.column is not GuardColumn.REPLACE)
-        case "rollout", _:
-            return rolls
-        case "pool", PoolType.DEPLOYMENT:
-            return effect.column is not GuardColumn.REPLACE
-        case "pool", PoolType.MACHINE_POOL:
-            # The provider carries on, but nothing makes a Machine for a new instance.
-            return situation.records.has_machines and effect.column in (
-                GuardColumn.REPLACE,
-                GuardColumn.ROLLOUT,
-            )
-    return True
+    return is_stopped_by(pause, situation.records, _WORK.get(effect.column, "scale"))
 
 
 def partly_paused(situation: PoolSituation, effect: Effect) -> Concern | None:
@@ -142,7 +132,7 @@ def sibling_marked(situation: PoolSituation, _: Effect) -> Concern | None:
 def sibling_deleting(situation: PoolSituation, effect: Effect) -> Concern | None:
     records = situation.records
     # A failed instance of a scale set is not counted as a replica, so its going absorbs nothing.
-    uncounted = {name for name, infra in records.infra_machines.items() if infra.state == "Failed"}
+    uncounted = {name for name, infra in records.infra_machines.items() if infra.lifecycle == "failed"}
     names = [
         each.name
         for each in situation.siblings
@@ -163,10 +153,10 @@ def sibling_deleting(situation: PoolSituation, effect: Effect) -> Concern | None
 
 def rollout_under_way(situation: PoolSituation, effect: Effect) -> Concern | None:
     records, sets = situation.records, active_sets(situation.records)
-    # Waiting for an upgrade is no rollout yet, but must not hide one that is already going.
+    # Waiting for an upgrade, or for a new image, is no rollout, but must not hide one that is already going.
     going = (
         progress(as_controllers_see(records), situation.now)
-        if pending_version(records)
+        if pending_version(records) or situation.progress.code == "old-kubelets"
         else situation.progress
     )
     if len(sets) > 1:
@@ -196,10 +186,8 @@ def frozen_and_ready(situation: PoolSituation, effect: Effect) -> Concern | None
 
 
 def freeze_on(*records: BaseRecord | None) -> Concern | None:
-    holder = next((each for each in records if each and each.frozen), None)
-    if holder is None:
+    freeze = freeze_of(*records)
+    if freeze is None:
         return None
-    why = holder.meta.annotations[keys.FREEZE]
-    message = f"{holder.kind} {holder.name} is frozen" + (f": “{why}”." if why not in ("", "true") else ".")
-    lift = kubectl("annotate", holder, f"{keys.FREEZE}-")
-    return Concern(Code.FROZEN, message, "Ask whoever froze it to lift the freeze.", snippet=lift)
+    lift = kubectl("annotate", freeze.holder, f"{keys.FREEZE}-")
+    return Concern(Code.FROZEN, freeze.sentence, "Ask whoever froze it to lift the freeze.", snippet=lift)

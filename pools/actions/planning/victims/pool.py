@@ -141,8 +141,8 @@ def scale_set_candidates(
             marked=infra.marked or name in marking or (machine is not None and machine.marked),
             deleting=infra.deleting,
             outdated=not infra.latest_model,
-            ready=infra.ready and infra.state == "Succeeded" and not infra.deleting,
-            doomed=infra.state == "Failed" or (infra.state == "Deleting" and not infra.deleting),
+            ready=infra.ready and infra.lifecycle == "running" and not infra.deleting,
+            doomed=infra.lifecycle == "failed" or (infra.lifecycle == "ending" and not infra.deleting),
         )
         for name, machine, infra in _instances(records)
     ]
