@@ -10,6 +10,8 @@ from tests.support.health import codes, finding, summary_at
 from tests.support.recordings import RECORDINGS, at_checkpoint, replay
 from topology.records import ClusterKey
 
+pytestmark = pytest.mark.slow
+
 UNREACHABLE = dict.fromkeys(["shop-cp", "shop-web", "shop-pool", "shop-eks"], "unknown")
 # Pools that are not named have no alarm. In the cluster batch, names end in a random suffix.
 TRUTHS = {

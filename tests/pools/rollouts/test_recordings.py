@@ -10,6 +10,8 @@ from pools.rollouts.recording.detector import RolloutDetector
 from tests.support.recordings import RECORDINGS, replay
 from topology.records.versions import same_version
 
+pytestmark = pytest.mark.slow
+
 FRESH, PATCH, MINOR = "Fresh machines, with the same settings", "v1.33.4 → v1.33.5", "v1.33.4 → v1.34.1"
 ROLLOUTS = {
     "control-plane-rollout": [("shop-cp", FRESH, 3)],

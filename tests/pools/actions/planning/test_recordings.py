@@ -6,6 +6,8 @@ from pools.actions.planning.outcomes import judge
 from tests.support.planning import changes, guard, levels, names, plan_for, situation_of
 from tests.support.recordings import RECORDINGS, at_checkpoint, replay
 
+pytestmark = pytest.mark.slow
+
 RELEASES = pytest.mark.parametrize("release", ["v1.14", "v1.10"])
 
 
