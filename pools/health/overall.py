@@ -5,8 +5,10 @@ from collections import Counter
 from pools.health.facts import Facts
 from pools.health.findings import Finding, Health
 from pools.health.rules.status import is_serving
+from pools.state.controllers import is_unrefreshed
 from pools.state.reachability import is_starting
 from pools.wording import counted
+from topology.records import PoolType
 
 # Notices that are not yet a problem, but that keep a pool from being shown as healthy.
 _UNSETTLED = ("provider-ids-differ", "counts-disagree", "node-pressure", "control-plane-not-ready")
@@ -19,6 +21,8 @@ def verdict(facts: Facts, findings: list[Finding], rollout: str) -> tuple[Health
         return Health.DELETING, worst.headline if worst else "Being deleted"
     if facts.lost and not (worst and worst.level == "failed"):
         return Health.UNKNOWN, "Cluster unreachable"
+    if is_unrefreshed(facts.records) and not (worst and worst.level == "failed"):
+        return Health.UNKNOWN, next(each.headline for each in findings if each.code == "controller-down")
     if worst:
         return Health(worst.level), worst.headline
     if facts.records.cluster and facts.records.cluster.deleting and not facts.halted:
@@ -58,6 +62,8 @@ def _activity(facts: Facts) -> str:
 
 def _doubt(facts: Facts) -> str:
     records = facts.records
+    if records.stopped_controllers and facts.pool.type is PoolType.CONTROL_PLANE:
+        return "Only its Nodes vouch for it"  # They say nothing of etcd.
     if facts.hosted:
         answers = records.cluster is not None and records.cluster.is_true("RemoteConnectionProbe")
         return "" if answers else "Only its provider vouches for it"

@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from pools.state.conditions import complaint_of, error_of, is_error, is_quiet, words_of
+from pools.state.controllers import unrefreshed_state
 from pools.state.deletion import deletion_state
 from pools.state.machine_state import DOWN, READY, MachineState
 from pools.state.nodes import SAME_MOMENT, excuse_spot, node_state, pressure_cause, unready_state
@@ -52,6 +53,8 @@ def _state(machine: Machine, records: PoolRecords, now: datetime, lost: Conditio
         state = _failed(machine, infra)
     elif _is_ready(machine):
         state = _second_opinion(machine, infra, records, now)
+        if state is READY and records.stopped_controllers:
+            state = unrefreshed_state(machine, records, now) or READY
         if state is READY:
             holder = paused_by(machine, infra)
             return _paused(holder) if holder else READY

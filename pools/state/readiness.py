@@ -6,6 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
+from pools.state.controllers import is_unrefreshed
 from pools.state.machine_state import READY, MachineState
 from pools.state.machines import machine_states
 from pools.state.nodes import instance_name, node_state
@@ -35,7 +36,9 @@ class Readiness(Struct, frozen=True, kw_only=True):
 def readiness(records: PoolRecords, now: datetime) -> Readiness:
     found = _of_machines(records, now) if records.has_machines else _of_instances(records, now)
     blind = records.has_machines and any(each.unseen_kind == "Machine" for each in records.unseen)
-    return replace(found, ready=None, verified=False) if blind or lost_contact(records, now) else found
+    if blind or is_unrefreshed(records) or lost_contact(records, now):
+        return replace(found, ready=None, verified=False)
+    return found
 
 
 def last_seen(records: PoolRecords, lost: Condition, now: datetime) -> list[NamedState]:

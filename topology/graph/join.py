@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import TypeVar
 
+from topology.controllers.dependence import serves
 from topology.graph.clues import join_clues
 from topology.graph.joined import ClusterRecords, PoolRecords
 from topology.graph.lookup import POOL_LABELS, Lookup, label_value
@@ -15,6 +16,7 @@ from topology.records import (
     Cluster,
     ClusterClass,
     ClusterKey,
+    Controller,
     HealthCheck,
     InfraCluster,
     InfraMachine,
@@ -57,12 +59,17 @@ def join_pool(lookup: Lookup, pool: Pool) -> PoolRecords:
     needed += [machine.infra for machine in machines if machine.name not in infra_machines]
     unreadable = _members(lookup, Unreadable, pool, [pool, *sets])
     unreadable += filter(None, (lookup.one(Unreadable, ref) for ref in needed))
-    kinds = {(ref.group, ref.kind) for ref in needed if ref}
+    # A kind whose conversion webhook fails is unseen although we still hold its last records.
+    parts = [pool.ref, *(machine.infra for machine in machines)]
+    kinds = {(ref.group, ref.kind) for ref in (*needed, *parts) if ref}
     kinds |= {(keys.CORE_GROUP, "Machine"), (keys.CORE_GROUP, "MachineHealthCheck")}
     if pool.type is PoolType.DEPLOYMENT:
         kinds.add((keys.CORE_GROUP, "MachineSet"))
     if infra_pool and infra_pool.machine_kind:
         kinds.add((infra_pool.ref.group, infra_pool.machine_kind))
+    stopped = _stopped_controllers(lookup, pool, machines)
+    # Machines report their own Nodes' health, unless a controller has stopped.
+    nodes = _nodes(lookup, pool, machines if stopped else []) if workload else {}
 
     return PoolRecords(
         pool=pool,
@@ -83,8 +90,9 @@ def join_pool(lookup: Lookup, pool: Pool) -> PoolRecords:
             if any(map(check.selects, machines))
         ),
         workload=workload,
-        nodes=_nodes(lookup, pool) if workload and workload.state == "live" else {},
-        last_nodes=_nodes(lookup, pool) if workload and workload.state != "live" else {},
+        nodes=nodes if workload and workload.state == "live" else {},
+        last_nodes=nodes if workload and workload.state != "live" else {},
+        stopped_controllers=stopped,
         unreadable=tuple(_by_name(unreadable)),
         unseen=_unseen(lookup, pool.namespace, kinds),
         clues=join_clues(lookup, pool, [*sets, *filter(None, [infra_pool])], machines, infra_machines),
@@ -180,10 +188,23 @@ def _has_machine(lookup: Lookup, infra: InfraMachine) -> bool:
     return any(not owner or owner.uid == each.uid for each in lookup.all(Machine, "refers", infra.ref))
 
 
-def _nodes(lookup: Lookup, pool: Pool) -> dict[str, Node]:
+def _stopped_controllers(lookup: Lookup, pool: Pool, machines: list[Machine]) -> tuple[Controller, ...]:
+    down = [each for each in lookup.all(Controller, "controllers") if each.state == "down"]
+    if not down:
+        return ()
+    parts = [pool.ref, pool.template.infra, pool.template.bootstrap]
+    parts += [ref for machine in machines for ref in (machine.infra, machine.bootstrap)]
+    kinds = {(ref.group, ref.kind): ref for ref in parts if ref}.values()
+    # A pool of standalone Machines has no labels of its own for a watch filter to match.
+    subject = machines[0] if pool.standalone and machines else pool
+    found = (each for each in down if serves(each, subject, kinds))
+    return tuple(sorted(found, key=lambda each: (not each.is_core, each.ref)))
+
+
+def _nodes(lookup: Lookup, pool: Pool, machines: list[Machine]) -> dict[str, Node]:
     return {
         provider_id: node
-        for provider_id in pool.provider_ids
+        for provider_id in (*pool.provider_ids, *(each.provider_id for each in machines if each.provider_id))
         for node in _by_name(lookup.all(Node, "node", *pool.cluster_key, comparable(provider_id)))
     }
 

@@ -12,6 +12,7 @@ from topology.records import (
     Cluster,
     ClusterClass,
     ClusterKey,
+    Controller,
     Hardware,
     HealthCheck,
     InfraCluster,
@@ -56,6 +57,7 @@ class PoolRecords(Struct, frozen=True, kw_only=True):
     unseen: tuple[Unseen, ...] = ()  # kinds that this pool needs and that we cannot read
     clues: Clues = Clues()
     last_nodes: dict[str, Node] = {}  # as `nodes`, but as last seen, while the workload is not live
+    stopped_controllers: tuple[Controller, ...] = ()  # those that this pool depends on; the core one first
 
     @property
     def key(self) -> PoolKey:
@@ -164,6 +166,7 @@ class PoolRecords(Struct, frozen=True, kw_only=True):
         yield from self.health_checks
         yield from self.nodes.values()
         yield from self.last_nodes.values()
+        yield from self.stopped_controllers
         yield from self.clues.records()
         yield from self.unreadable
         yield from self.unseen

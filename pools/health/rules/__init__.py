@@ -1,6 +1,7 @@
 """Each rule takes a pool's facts and yields findings. Within one level, earlier rules show first."""
 
 from pools.health.rules import (
+    controllers,
     counts,
     machines,
     pauses_and_deletions,
@@ -13,6 +14,7 @@ from pools.health.rules import (
 
 RULES = (
     visibility.cluster_unreachable,
+    controllers.controller_down,
     status.reported_failures,
     pauses_and_deletions.infrastructure_deletion,
     machines.machine_faults,

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from pools.health.facts import Facts
 from pools.health.findings import Finding
+from pools.state.controllers import REPAIR_WEBHOOK
 from pools.state.quoting import bounded, named, one_line
 from pools.state.readiness import last_seen
 from pools.wording import counted, listed
@@ -66,6 +67,16 @@ def unreadable_objects(facts: Facts) -> Iterator[Finding]:
 
 
 def unseen(kind: Unseen, matters: bool) -> Finding:
+    if kind.webhook:
+        return Finding(
+            "webhook-failing",
+            "unknown" if matters else "notice",
+            f"{one_line(kind.message).rstrip('.')}. What is shown of them may be out of date.",
+            None,
+            None,
+            REPAIR_WEBHOOK,
+            headline=f"The {kind.unseen_kind} webhook fails",
+        )
     sentence, next_step = _UNSEEN[kind.reason]
     return Finding(
         "kind-not-visible",

@@ -1,0 +1,28 @@
+"""Findings about the controllers that a pool depends on."""
+
+from collections.abc import Iterator
+
+from pools.health.facts import Facts
+from pools.health.findings import Finding
+from pools.state.controllers import how_to_revive, is_down, nodes_vouch
+
+
+def controller_down(facts: Facts) -> Iterator[Finding]:
+    """The subject is the controller's Deployment, the same for every pool that depends on it."""
+    vouched = nodes_vouch(facts.records)
+    effect = (
+        "This pool's health comes from its Nodes, but its machines cannot be added, replaced or removed."
+        if vouched
+        else "This pool's status is not refreshed, and its machines cannot be added, replaced or removed."
+    )
+    for controller in facts.records.stopped_controllers:
+        yield Finding(
+            "controller-down",
+            "notice" if vouched else "unknown",
+            f"{is_down(controller)} {effect}",
+            controller.since,
+            controller.ref,
+            how_to_revive(controller),
+            (controller.reason,),
+            f"The {controller.provider} controller is down",
+        )

@@ -1,0 +1,52 @@
+"""What a stopped controller means for a pool: the status that it wrote proves nothing any more."""
+
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from pools.state.machine_state import MachineState
+from pools.state.nodes import unready_state
+from topology.graph.joined import PoolRecords
+from topology.records import Controller, Machine
+
+REPAIR_WEBHOOK = "Check that the Pod that serves the webhook is running, and that its certificate is trusted."
+
+
+def stopped_core(records: PoolRecords) -> Controller | None:
+    """Cluster API's own controller, if it is down. It is what copies a Node's health to its Machine."""
+    return next((each for each in records.stopped_controllers if each.is_core), None)
+
+
+def nodes_vouch(records: PoolRecords) -> bool:
+    """Whether we read the pool's Nodes ourselves, and so need no controller to know how they are."""
+    return records.nodes_visible and records.expects_nodes
+
+
+def is_unrefreshed(records: PoolRecords) -> bool:
+    """Whether nothing that is running tells us how the pool's Nodes are."""
+    return stopped_core(records) is not None and not nodes_vouch(records)
+
+
+def unrefreshed_state(machine: Machine, records: PoolRecords, now: datetime) -> MachineState | None:
+    """For a Machine that still says Ready. None if Cluster API is running, or if we can see its Node."""
+    core = stopped_core(records)
+    if core is None or machine.provider_id in records.nodes:
+        return None
+    if nodes_vouch(records) and machine.provider_id:
+        cause = "The Node was removed from the workload cluster."
+        return MachineState("not-ready", False, "Node gone", cause, None, True, "node-gone")
+    last = records.last_nodes.get(machine.provider_id)
+    if last and not last.is_true("Ready"):
+        state = unready_state(last.condition("Ready"), last.meta.created, now, was_ready=True)
+        return replace(state, cause=f"Last seen: {state.cause}")
+    cause = "Cluster API's controller is down, so its status is not refreshed. It was last seen ready."
+    return MachineState("unknown", None, "Unknown", cause, core.since)
+
+
+def is_down(controller: Controller) -> str:
+    return f"The {controller.provider} controller ({controller.name}) is down."
+
+
+def how_to_revive(controller: Controller) -> str:
+    target = f"kubectl -n {controller.namespace} logs deployment/{controller.name}"
+    return f"Look at its Deployment and its log ({target}), and start it again."
