@@ -23,12 +23,12 @@ RETRY_SECONDS = "5"
 
 # Status -> code, title, and the message to give when the cause has none of its own.
 ERRORS = {
-    400: ("bad_request", "That request makes no sense here", "The request could not be understood."),
+    400: ("bad_request", "That request is not valid here", "The request could not be understood."),
     401: ("unauthorized", "Sign in first", "Sign in, or send a bearer token."),
     403: ("forbidden", "You may not do that", "Your role does not allow this. An admin can change it."),
     404: ("not_found", "Not found", "It does not exist, has been deleted, or is outside your access."),
     405: ("method_not_allowed", "That cannot be done here", "This address does not take that HTTP method."),
-    409: ("conflict", "Something changed meanwhile", "Look again, and retry if it still makes sense."),
+    409: ("conflict", "Something changed meanwhile", "Reload, and retry if it still applies."),
     410: ("gone", "That has expired", "It is no longer available."),
     411: ("length_required", "The request has no length", "Send a Content-Length header."),
     413: ("too_large", "That request is too large", "The request's body is too large."),

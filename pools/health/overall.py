@@ -66,7 +66,7 @@ def _doubt(facts: Facts) -> str:
         return "Only its Nodes vouch for it"  # They say nothing of etcd.
     if facts.hosted:
         answers = records.cluster is not None and records.cluster.is_true("RemoteConnectionProbe")
-        return "" if answers else "Only its provider vouches for it"
+        return "" if answers else "Reported by its provider only"
     if facts.counted:
         return ""
     if records.workload is None:

@@ -34,7 +34,7 @@ class RolloutOut(Schema):
         description="waiting, rolling, stalled, paused or unknown while it lasts; "
         "then finished, superseded, rolled-back, cancelled or unknown"
     )
-    live: bool = Field(description="False where this is only how it last stood")
+    live: bool = Field(description="False where this is only the last known state")
     change: str
     from_version: str
     to_version: str
@@ -48,7 +48,7 @@ class RolloutOut(Schema):
     blocker: Subject | None
     stalled_since: datetime | None
     sets: list[SetOut]
-    forecast: ForecastOut | None = Field(description="Meant to hold the finish four times in five")
+    forecast: ForecastOut | None = Field(description="Should contain the finish four times in five")
     started_at: datetime
     started_by: str
     witnessed: bool = Field(description="False where the start was worked out afterwards")

@@ -33,7 +33,7 @@ def is_quiet(condition: Condition, record: BaseRecord) -> bool:
     if isinstance(record, Machine):
         if type in record.negative_gates:
             return condition.status == "False"
-        # A pool Machine that recovers keeps these for good.
+        # A pool Machine keeps these conditions even after it recovers.
         stale = type == "OwnerRemediated" or (type == "Ready" and condition.old_style)
         if stale and record.is_true("HealthCheckSucceeded") and record.is_true("NodeReady"):
             return True
@@ -67,7 +67,7 @@ def complaint_of(record: BaseRecord | None) -> Condition | None:
 
 
 def _most_telling(conditions: list[Condition]) -> Condition | None:
-    """Ready and Available only sum up the others."""
+    """The most specific condition. Ready and Available only summarise the others."""
     return min(
         conditions, key=lambda each: (not each.message, each.type in ("Ready", "Available")), default=None
     )

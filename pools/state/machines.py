@@ -63,7 +63,7 @@ def _state(machine: Machine, records: PoolRecords, now: datetime, lost: Conditio
     else:
         return _arriving(machine, infra, records, now)
     if _is_leaving(machine, state, records, now):
-        return MachineState("deleting", False, "Leaving", "The provider is taking it away.", state.since)
+        return MachineState("deleting", False, "Leaving", "The provider is removing it.", state.since)
     spot = records.hardware.spot or (infra is not None and infra.hardware.spot)
     return excuse_spot(state, now) if spot else state
 

@@ -78,4 +78,4 @@ def explain(error: Exception, wanted: str) -> str:
         return f"Our credential may not {wanted} there. Bind the role in deploy/workload-reader.yaml to it."
     if isinstance(error, KubeError) and error.status:
         return f"Its API server answered HTTP {error.status} when asked to {wanted}."
-    return f"Its API server's answer made no sense when asked to {wanted}."
+    return f"Its API server's answer was malformed when asked to {wanted}."

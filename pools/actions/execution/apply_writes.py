@@ -80,7 +80,7 @@ def _differences(plan: Plan, fresh: Plan) -> Iterator[str]:
         yield f"The values have changed since the preview. {_would_now(fresh)}"
     if list(map(_uids, _victims(plan))) != list(map(_uids, _victims(fresh))):
         names = sorted(member.name for group in _victims(fresh) for member in group)
-        yield f"The machines at stake have changed: they are now {listed(names) or 'none'}."
+        yield f"The affected machines have changed: they are now {listed(names) or 'none'}."
     before = {guard.code: guard for guard in plan.guards if guard.code not in DRAIN_GUARDS}
     after = {guard.code: guard for guard in fresh.guards}
     yield from (f"There is a new warning: {after[code].message}" for code in after if code not in before)

@@ -122,7 +122,7 @@ def _already_confirmed() -> Refusal:
 def _busy(lock: str | None) -> Refusal:
     holder = Action.objects.filter(lock=lock).first() if lock else None
     other = f"{holder.author}'s {holder}" if holder else "Another action"
-    return Refusal(409, "busy", f"{other} is at work on this pool. Nothing was written: try again shortly.")
+    return Refusal(409, "busy", f"{other} is running on this pool. Nothing was written: try again shortly.")
 
 
 def _log_refusal(principal: Principal, action: Action, refusal: Refusal, reason: str) -> None:

@@ -132,7 +132,7 @@ class Execution:
             )
             unconfirmed_writes.witness(self.client, self.action, write)
         except PlanChanged as change:
-            raise Stop(f"Things changed after the preview. {change}", changed=True) from None
+            raise Stop(f"The cluster changed after the preview. {change}", changed=True) from None
         except (KubeError, Refusal) as error:
             raise Stop(error.message) from None
         return write

@@ -1,4 +1,4 @@
-"""Everything that an action's decisions are a function of."""
+"""The inputs to an action's decisions."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -61,7 +61,7 @@ class ClusterSituation(Situation):
 
 @dataclass(frozen=True, kw_only=True)
 class MachineSituation(Situation):
-    """For what needs no pool: the Machine may be an orphan, or belong to a standalone MachineSet."""
+    """For actions that need no pool: the Machine may be an orphan, or belong to a standalone MachineSet."""
 
     machine: Machine
     infra: InfraMachine | None = None
@@ -121,7 +121,7 @@ class PoolSituation(Situation):
 
     @property
     def replicas(self) -> int | None:
-        """As set where a change would stick."""
+        """The desired count, read from the object that a scale would write to."""
         entry = self.records.entry
         return entry.replicas if entry and self.scaled_by_topology else self.pool.desired
 

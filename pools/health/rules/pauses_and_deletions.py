@@ -81,7 +81,7 @@ def marks(facts: Facts) -> Iterator[Finding]:
         yield Finding(
             "template-marked",
             "notice",
-            "The pool's template marks every machine for deletion, so a mark singles none out.",
+            "The pool's template marks every machine for deletion, so marks have no effect on the order.",
             None,
             facts.pool.ref,
             "Remove the delete-machine annotation from the template.",

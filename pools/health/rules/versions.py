@@ -59,7 +59,7 @@ def version_skew(facts: Facts) -> Iterator[Finding]:
     behind = server.minor - oldest.minor
     upgrading_to = parse_version(control.version) or server
     if newest.minor > server.minor:
-        # Asking for the version that the control plane is on its way to is only early.
+        # It is not urgent if the control plane is already upgrading to the version that the pool asks for.
         urgent = str(newest) in running or newest.minor > upgrading_to.minor
         verb = "runs" if str(newest) in running else "asks for"
         message = f"This pool {verb} {newest}, newer than its control plane at {server}: that is unsupported."

@@ -47,7 +47,7 @@ class SetCount(Value, frozen=True):
 
 
 class Progress(Struct, frozen=True, omit_defaults=True):
-    """Holds times and never ages, so it is equal for as long as nothing changes."""
+    """A rollout's progress. It holds timestamps, not ages, so it stays equal until something changes."""
 
     state: RolloutState
     updated: int | None = None  # None without evidence
@@ -67,7 +67,7 @@ class Progress(Struct, frozen=True, omit_defaults=True):
     cause: str = ""
     blocker: Ref | None = None
     sets: tuple[SetCount, ...] = ()
-    # The tracker adds these.
+    # The recorder adds these.
     id: str = ""
     forecast: Forecast | None = None
 
@@ -125,7 +125,7 @@ def judge(records: PoolRecords, now: datetime, memory: Memory | None, census: Ma
 
 
 def unseen_evidence(records: PoolRecords) -> str:
-    """Why the absence of old machines would prove nothing just now."""
+    """Why old machines might exist that we cannot see now."""
     needed = {"Machine", "MachineSet"} if records.pool.type is PoolType.DEPLOYMENT else {"Machine"}
     for each in records.unseen:
         if each.group == keys.CORE_GROUP and each.unseen_kind in needed and records.has_machines:
@@ -142,7 +142,7 @@ def _is_due(
     if goal is None and replace_before(records):
         goal = records.pool.desired
     if goal is None:
-        # A machine that is merely being deleted can look outdated on its way out.
+        # A machine that is only being deleted can look outdated, and is no sign of a rollout.
         return census.old > census.leaving or _last_is_leaving(records, census) or is_scheduled(target, now)
     if census.source == "none" and not records.has_machines:
         return True
@@ -223,7 +223,7 @@ def _stalled(
     moved_at = quiet_since(records, census, now, memory)
     quiet = moved_at is not None and now - moved_at > _patience(records)
     if census.moving:
-        # One machine in trouble is no stall while the others carry on.
+        # One unhealthy machine is not a stall while the others make progress.
         if not quiet and not all(state.problem for state in census.states.values()):
             return None
         states = [(census.states[each.name], each) for each in census.moving]

@@ -35,7 +35,7 @@ ENDINGS = {
     Outcome.SUPERSEDED: "A newer change took its place.",
     Outcome.ROLLED_BACK: "The change was undone.",
     Outcome.CANCELLED: "It was called off.",
-    Outcome.UNKNOWN: "Nothing showed how it ended.",
+    Outcome.UNKNOWN: "There is no evidence of how it ended.",
 }
 
 

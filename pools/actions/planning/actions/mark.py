@@ -1,4 +1,4 @@
-"""Marks machines for deletion: first in line at the next scale-down or, on some providers, gone at once."""
+"""Marks machines to go first in the next scale-down. Some providers delete them at once."""
 
 from collections.abc import Iterator
 
@@ -17,7 +17,7 @@ MARK = fields.annotation(keys.MARK)
 
 
 def effect(situation: PoolSituation) -> Effect:
-    """A mark that only queues is weighed by the scale-down that would one day act on it."""
+    """If a mark only sets the order, its effect is that of the future scale-down that would act on it."""
     queues = situation.targets and not situation.marks_delete_at_once
     replicas = (situation.replicas or 0) - len(situation.targets) if queues else None
     return Effect(GuardColumn.MARK, Victims(frozenset(situation.names)), replicas)

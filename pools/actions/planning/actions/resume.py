@@ -33,7 +33,7 @@ def _lift(situation: Situation, record: BaseRecord) -> Write:
 
 
 def _has_work_waiting(situation: PoolSituation) -> bool:
-    """Whether resuming would cost the pool a machine."""
+    """Whether resuming would delete one of the pool's machines."""
     records = situation.records
     present = len(records.machines if records.has_machines else records.pool.provider_ids)
     marked = situation.marks_delete_at_once and any(map(records.is_marked, records.machines))

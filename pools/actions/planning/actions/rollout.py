@@ -16,7 +16,7 @@ from pools.actions.planning.writes import timestamp
 from pools.wording import counted
 from topology.records import PoolType, fields
 
-# Up to Cluster API v1.12, a MachineSet made in the very second of the trigger counts as outdated for good.
+# Up to Cluster API v1.12, a MachineSet made in the very second of the trigger stays outdated permanently.
 BACKDATE = timedelta(seconds=2)
 
 
@@ -91,8 +91,8 @@ def _trigger(situation: PoolSituation, after: str) -> Write:
     records = situation.records
     entry, cluster, worker_class = records.entry, records.cluster, records.worker_class
     summary = f"Replace the machines made before {after}"
-    # Without its class in view, an entry's strategy cannot be kept. The topology leaves the pool's own
-    # field alone for as long as the entry does not set it.
+    # If the class cannot be read, the entry's strategy cannot be preserved, so write the pool's own field.
+    # The topology does not overwrite it unless the entry sets it.
     if (
         entry
         and cluster

@@ -1,4 +1,4 @@
-"""Cluster API has no trigger that rolls a MachinePool. Our worker deletes its Machines, or a tag does it."""
+"""Rolls a MachinePool, for which Cluster API has no trigger: by deleting Machines, or by changing a tag."""
 
 import math
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ MAX_UNAVAILABLE = Param(
     initial="1",
 )
 REFRESH_TAG = keys.OUR_PREFIX + "refreshed-at"
-# The cloud publishes no progress of a refresh, so a recent one is taken to be running still.
+# The cloud reports no progress for a refresh, so assume that a recent one is still running.
 REFRESH_TAKES = timedelta(minutes=15)
 # An instance refresh keeps 90% of its group healthy unless told otherwise.
 REFRESH_SHARE = 0.1
@@ -85,7 +85,7 @@ def _replacement(situation: PoolSituation) -> Draft:
         key=lambda machine: (machine.name in situation.ready, machine.meta.created or situation.now),
     )
     members = {member.name: member for member in situation.members()}
-    # Times are whole seconds, and a machine made in this very second is to go too.
+    # Timestamps are whole seconds, and a machine created in this second must be replaced too.
     newest = [each.meta.created + timedelta(seconds=1) for each in machines if each.meta.created]
     before = timestamp(max([situation.now, *newest]))
     summary = "Record on the pool that its present machines are to be replaced"

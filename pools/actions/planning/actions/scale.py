@@ -1,4 +1,4 @@
-"""Changes a pool's replicas, where the change will stick."""
+"""Changes a pool's replicas, in the object whose value will not be overwritten."""
 
 from collections.abc import Iterator
 
@@ -18,7 +18,7 @@ from topology.graph.joined import PoolRecords
 from topology.records import PoolType
 
 REPLICAS = Param("replicas", "Replicas", "count", "How many machines the pool should have.", required=True)
-# A slip of the keyboard multiplies by ten, while doubling a small pool is everyday work.
+# A typo multiplies by ten, while doubling a small pool is routine.
 JUMP_FACTOR, JUMP_MACHINES = 5, 9
 
 
@@ -77,7 +77,7 @@ def _notes(situation: PoolSituation, victims: Victims) -> Iterator[str]:
     machines, at_risk = situation.records.machines, victims.certain | victims.possible
     if counted_in := [each.name for each in machines if each.deleting and each.name in victims.certain]:
         yield f"{are(counted_in)} already being deleted, and will not be replaced."
-    # People shrink a pool in the belief that its broken machines go first.
+    # Users often assume that a scale-down deletes broken machines first, so say when it will not.
     spared = [each.name for each in machines if not each.deleting and each.name not in at_risk]
     broken = [name for name in spared if situation.states[name].problem]
     if broken and at_risk & situation.ready:

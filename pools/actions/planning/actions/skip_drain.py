@@ -52,7 +52,7 @@ def check(either: Either, _: Effect) -> Iterator[Guard]:
     if not machine.deleting:
         message = f"{machine.name} is not being deleted."
         yield block(
-            Code.NOT_DRAINING, message, "Replace it, and skip the drain if that sticks.", offer="replace"
+            Code.NOT_DRAINING, message, "Replace it, and skip the drain if it gets stuck.", offer="replace"
         )
     elif skip is None:
         message = f"{machine.name} is neither draining nor waiting for volumes. {at.cause}".strip()

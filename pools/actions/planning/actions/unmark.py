@@ -1,4 +1,4 @@
-"""Takes the mark off a machine, where that still changes anything."""
+"""Removes a machine's deletion mark, if it is not too late."""
 
 from collections.abc import Iterator
 

@@ -27,7 +27,7 @@ TEMPLATE = Param(
 
 
 def _image_param(situation: PoolSituation) -> Param:
-    """Machine templates cannot be edited, so there a new image means another template."""
+    """The image field. Machine templates are immutable, so for those it names another template."""
     return IMAGE if situation.pool.type is PoolType.MACHINE_POOL else TEMPLATE
 
 
@@ -42,7 +42,7 @@ def _new_image(situation: PoolSituation) -> str | None:
 
 
 def _read_more(reader: Reader, situation: PoolSituation) -> PoolSituation:
-    """The workers that a control plane could leave behind, and the template that the request names."""
+    """Also reads the workers, for a control plane's version skew check, and the requested template."""
     pool, cluster = situation.pool, situation.records.cluster
     if cluster and pool.type is PoolType.CONTROL_PLANE:
         workers = [each for each in reader.pools_of(cluster, members=False) if each.ref != pool.ref]
@@ -138,7 +138,7 @@ def draft(situation: PoolSituation, effect: Effect) -> Draft:
     values: dict[fields.Path, Any] = {} if version == pool.version else {fields.version(pool): version}
     if image and (path := fields.template_name(pool, situation.raw[pool.ref])):
         values[path] = image
-    # The version goes first: while the old image is pinned it replaces nothing, and so can be taken back.
+    # Write the version first: while the old image is pinned it replaces nothing, so it can be undone.
     summary = f"Set the version to {version}"
     writes = [situation.patch(pool, values, summary, reversible=bool(image and infra))] if values else []
     if image and infra:
@@ -170,7 +170,7 @@ def outdated(situation: PoolSituation, version: str) -> int:
 def judge(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome:
     version = plan.request.params["version"]
     old, total = outdated(situation, version), len(plan.members or plan.instances)
-    # Kubelet versions do not show a new image, and a newer kubelet can pass for the one wanted.
+    # Kubelet versions do not show a new image, and a newer kubelet can be mistaken for the wanted one.
     moves = any(each.steps[-1] == "version" for write in plan.writes for each in write.changes)
     versions_tell = moves and not any(guard.code == Code.DOWNGRADE for guard in plan.guards)
     if plan.members and not versions_tell:

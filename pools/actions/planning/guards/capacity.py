@@ -1,4 +1,4 @@
-"""Situations in which too little of a pool would be left."""
+"""Guards against leaving too few machines in a pool."""
 
 from collections import Counter
 
@@ -26,7 +26,7 @@ def capacity(situation: PoolSituation, effect: Effect) -> Capacity:
 
 
 def _left(situation: PoolSituation, effect: Effect, working: frozenset[str]) -> int:
-    """How many of `working` remain at the worst moment, if chance takes those first."""
+    """The fewest `working` machines that can remain, if random choices delete those first."""
     victims = effect.victims
     excess = len(situation.records.machines) - (effect.replicas or 0)
     drawn = min(len(victims.possible & working), max(excess - len(victims.certain), 1))
@@ -47,7 +47,7 @@ def _perhaps_working(situation: PoolSituation) -> frozenset[str]:
 
 
 def too_little_left(situation: PoolSituation, effect: Effect) -> Concern | None:
-    """Too little is half of what the pool is meant to have, or less."""
+    """Objects if half of the pool's desired size, or less, would be left."""
     desired = situation.replicas or 0
     if situation.records.has_machines:
         working = _perhaps_working(situation)

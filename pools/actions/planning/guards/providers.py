@@ -1,4 +1,4 @@
-"""Situations that come from what a pool's provider does, or does not do."""
+"""Guards that depend on what a pool's provider supports."""
 
 from pools.actions.planning.action import Effect, GuardColumn
 from pools.actions.planning.guards.codes import Code

@@ -1,4 +1,4 @@
-"""Situations that come from the state a pool is in."""
+"""Guards that depend on a pool's current state."""
 
 from pools.actions.planning.action import Effect, GuardColumn
 from pools.actions.planning.guards.codes import Code
@@ -131,7 +131,8 @@ def sibling_marked(situation: PoolSituation, _: Effect) -> Concern | None:
 
 def sibling_deleting(situation: PoolSituation, effect: Effect) -> Concern | None:
     records = situation.records
-    # A failed instance of a scale set is not counted as a replica, so its going absorbs nothing.
+    # A scale set does not count a failed instance as a replica, so deleting it does not use up the
+    # scale-down.
     uncounted = {name for name, infra in records.infra_machines.items() if infra.lifecycle == "failed"}
     names = [
         each.name
@@ -141,7 +142,7 @@ def sibling_deleting(situation: PoolSituation, effect: Effect) -> Concern | None
     if not names:
         return None
     shrinks = effect.column in (GuardColumn.SCALE_DOWN, GuardColumn.REMOVE)
-    result = "which changes who goes when replicas fall" if shrinks else "so the pool is already short"
+    result = "which changes what a scale-down deletes" if shrinks else "so the pool is already short"
     message = f"{are(names)} being deleted, {result}."
     return Concern(
         Code.SIBLING_DELETING,

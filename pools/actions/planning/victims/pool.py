@@ -1,4 +1,4 @@
-"""Turns a pool's records into candidates, and asks the rules of its controller who goes."""
+"""Predicts which machines a pool's scale-down deletes, using the rules of its controller."""
 
 import re
 from collections.abc import Collection, Iterator
