@@ -12,7 +12,7 @@ _GITOPS_MANAGERS = ("kustomize-controller", "helm", "argocd", LAST_APPLIED)
 
 
 class ReplicaOwner(Struct, frozen=True):
-    kind: Literal["pool", "topology", "autoscaler", "cloud", "gitops"]
+    kind: Literal["pool", "topology", "autoscaler", "cloud", "gitops", "generator"]
     sentence: str
     name: str = ""
     bounds: Bounds | None = None
@@ -23,7 +23,7 @@ def replica_owners(records: PoolRecords) -> tuple[ReplicaOwner, ...]:
     pool = records.pool
     if pool.type is PoolType.CONTROL_PLANE and pool.hosted and pool.desired is None:
         return (ReplicaOwner("cloud", "The provider runs and sizes this control plane.", records.provider),)
-    found = tuple(filter(None, (_cloud(records), _autoscaler(records), _topology(records), _gitops(records))))
+    found = tuple(filter(None, (rule(records) for rule in (_cloud, _autoscaler, _topology, _sizer, _gitops))))
     sentence = f"This {pool.kind} sets its own replicas, and nothing else is known to change them."
     return found or (ReplicaOwner("pool", sentence, pool.name),)
 
@@ -64,6 +64,16 @@ def _topology(records: PoolRecords) -> ReplicaOwner | None:
         f"The topology of Cluster {cluster} sets {entry.replicas} in {where}, and undoes edits to the pool."
     )
     return ReplicaOwner("topology", sentence, cluster)
+
+
+def _sizer(records: PoolRecords) -> ReplicaOwner | None:
+    sizer = records.pool.sizer
+    if sizer is None:
+        return None
+    if not sizer.source:
+        return ReplicaOwner("autoscaler", f"{sizer.name} sizes this pool.", sizer.name)
+    sentence = f"{sizer.name} generates this pool from {sizer.source}, and may undo an edit within seconds."
+    return ReplicaOwner("generator", sentence, sizer.name)
 
 
 def _gitops(records: PoolRecords) -> ReplicaOwner | None:

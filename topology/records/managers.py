@@ -1,18 +1,15 @@
-"""Reads who else writes an object: GitOps tools, field managers and controllers that size pools."""
+"""Reads who else writes an object: GitOps tools and field managers."""
 
 import contextlib
 from datetime import datetime
 
 import msgspec
 
-from topology.records.base import FieldManager, GitOps, Sizer
+from topology.records.base import FieldManager, GitOps
 from topology.records.raw import Raw, get, items, mapping, text, text_map, time
 
 LAST_APPLIED = "last-applied"
 """A made-up manager name for the fields in client-side apply's saved copy, which outlives field ownership."""
-
-_RANCHER = "provisioning.cattle.io/"
-_KARPENTER = "node.cluster.x-k8s.io/karpenter-member"
 
 _FIELD_PATHS = {
     "replicas": ("replicas", "topology.controlPlane.replicas"),
@@ -80,20 +77,6 @@ def read_gitops(raw: Raw) -> GitOps | None:
             "Helm", "release", _qualified(annotations.get("meta.helm.sh/release-namespace"), release)
         )
     return None
-
-
-def read_sizer(raw: Raw) -> Sizer | None:
-    annotations = text_map(raw, "metadata.annotations")
-    sources = [
-        text(owner, "name")
-        for owner in items(raw, "metadata.ownerReferences")
-        if text(owner, "apiVersion").startswith(_RANCHER)
-    ]
-    if annotations.get("objectset.rio.cattle.io/owner-gvk", "").startswith(_RANCHER):
-        sources.append(annotations.get("objectset.rio.cattle.io/owner-name", "")[:253])
-    if sources:
-        return Sizer("Rancher", f"its Cluster {sources[0]} ({_RANCHER.rstrip('/')})")
-    return Sizer("Karpenter") if _KARPENTER in text_map(raw, "metadata.labels") else None
 
 
 def _qualified(namespace: str | None, name: str) -> str:

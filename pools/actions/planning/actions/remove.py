@@ -24,7 +24,7 @@ from pools.wording import are, listed
 from topology.records import PoolType, keys
 
 # Warnings of a writer that puts replicas back. When it does, the removal has become a replacement.
-_MAY_UNDO = (Code.GITOPS,)
+_MAY_UNDO = (Code.GITOPS, Code.GENERATED)
 
 
 def effect(situation: PoolSituation) -> Effect:

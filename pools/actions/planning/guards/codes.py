@@ -32,6 +32,7 @@ class Code(StrEnum):
     QUORUM = "quorum"
     CONTROL_PLANE_SIZE = "control-plane-size"
     GITOPS = "gitops"
+    GENERATED = "generated"
     FROZEN = "frozen"
     NO_REPLACEMENT = "no-replacement"
     PLACE_HELD = "place-held"

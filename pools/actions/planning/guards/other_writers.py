@@ -60,6 +60,13 @@ def outside_bounds(situation: PoolSituation, effect: Effect) -> Concern | None:
     return None
 
 
+def generated(situation: PoolSituation, _: Effect) -> Concern | None:
+    owner = _controller(situation, "generator")
+    return (
+        Concern(Code.GENERATED, f"{owner.sentence} Make the change there for it to last.") if owner else None
+    )
+
+
 def gitops(situation: PoolSituation, effect: Effect) -> Concern | None:
     records = situation.records
     if effect.column in (GuardColumn.ROLLOUT, GuardColumn.UPGRADE):

@@ -44,6 +44,7 @@ TABLE: dict[Rule, str] = {
     capacity.quorum_unchecked:         "-     warn  warn  warn   warn    -       -    ",
     capacity.control_plane_size:       "block block warn  block  block   block   block",
     other_writers.gitops:              "warn  warn  -     warn   -       warn    warn ",
+    other_writers.generated:           "warn  warn  -     warn   -       -       warn ",
     state.frozen:                      "warn  block block block  warn    block   block",
     state.frozen_and_ready:            "-     -     -     -      block   -       -    ",
 }
