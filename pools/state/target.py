@@ -8,7 +8,7 @@ from pools.state.behaviour import behaviour_of
 from topology.graph.joined import PoolRecords
 from topology.records import PoolType, Value, keys
 from topology.records.raw import parse_time
-from topology.records.versions import plain_version, same_version
+from topology.records.versions import plain_version, same_release, same_version
 
 # A MachinePool has no rollout field, so the dashboard sets these annotations while it replaces Machines.
 REPLACE_BEFORE = keys.OUR_PREFIX + "rollout-after"
@@ -77,7 +77,7 @@ def pending_version(records: PoolRecords) -> str:
     topology = records.cluster.topology if records.cluster else None
     if not (topology and topology.version and records.pool.topology_owned and records.pool.version):
         return ""
-    return "" if same_version(topology.version, records.pool.version) else topology.version
+    return "" if same_release(topology.version, records.pool.version) else topology.version
 
 
 def as_controllers_see(records: PoolRecords) -> PoolRecords:

@@ -8,7 +8,7 @@ from pools.state.behaviour import behaviour_of
 from pools.state.target import Memory, pending_version, replace_before
 from topology.graph.joined import PoolRecords
 from topology.records import Machine, MachineSet, PoolType
-from topology.records.versions import parse_version, plain_version, same_version
+from topology.records.versions import builds_ahead, parse_version, plain_version, same_version
 
 Judge = Callable[[Machine], bool | None]
 
@@ -41,7 +41,8 @@ def runs(kubelet: str, wanted: str, managed: bool = False) -> bool:
     Vendors pick the patch, and may upgrade but not downgrade.
     """
     if same_version(kubelet, wanted):
-        return True
+        ahead = builds_ahead(kubelet, wanted)
+        return ahead == 0 or (managed and ahead > 0)
     have, want = parse_version(kubelet), parse_version(wanted)
     if not (have and want and have.order > want.order):
         return False
@@ -58,7 +59,7 @@ def _is_older(kubelet: str, wanted: str) -> bool:
     have, want = parse_version(kubelet), parse_version(wanted)
     if not (have and want and have.major == want.major):
         return False
-    return have.order < want.order and not same_version(kubelet, wanted)
+    return builds_ahead(kubelet, wanted) < 0 if same_version(kubelet, wanted) else have.order < want.order
 
 
 def is_managed(records: PoolRecords) -> bool:
@@ -110,17 +111,38 @@ def _by_machine_set(records: PoolRecords, now: datetime) -> Judge:
 
 def _by_control_plane(records: PoolRecords, now: datetime) -> Judge:
     wanted, cutoff = records.pool.version, _cutoff(records.pool.rollout_after, now)
+    outdated = _outdated_without_saying(records)
 
     def judge(machine: Machine) -> bool | None:
+        if machine.name in outdated:
+            return False
         if _before(machine.meta.created, cutoff) or _changing_in_place(machine) or has_old_kubelet(machine):
             return False
         if wanted and machine.version and not runs(machine.version, wanted):
             return False
-        # Only the controller can compare a Machine's kubeadm settings with the control plane's.
+        # Only the controller can compare a Machine's bootstrap settings with the control plane's.
         verdict = machine.condition("UpToDate")
         return not (verdict and verdict.status == "False" and "Deleting" not in verdict.reason)
 
     return judge
+
+
+def _outdated_without_saying(records: PoolRecords) -> set[str]:
+    """Some control planes put no verdict on their Machines, and report only how many are outdated."""
+    pool, machines = records.pool, records.machines
+    if pool.control is None or any(each.condition("UpToDate") for each in machines):
+        return set()
+    template = pool.template.infra.name if pool.template.infra else ""
+    copied = {
+        name for name, infra in records.infra_machines.items() if infra.cloned_from not in ("", template)
+    }
+    # The count lags behind the Machines, so it serves only where they show nothing themselves.
+    if (template and copied) or any(
+        each.version and not runs(each.version, pool.version) for each in machines
+    ):
+        return copied if template else set()
+    dated = sorted((each.meta.created, each.name) for each in machines if each.meta.created)
+    return {name for _, name in dated[: pool.control.outdated]}
 
 
 def _by_provider(records: PoolRecords, memory: Memory | None) -> Judge:

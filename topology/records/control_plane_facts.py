@@ -21,7 +21,7 @@ class ControlPlane(Value, frozen=True):
     template_paths: tuple[str, ...] = ControlPlaneFields().template  # where its machine template may be named
     etcd: Condition | None = None  # its verdict on etcd as a whole
     checks: tuple[str, ...] = ()  # the types of its other conditions that must be True
-    outdated: Condition | None = None  # set while it says that machines are outdated, without saying which
+    outdated: int = 0  # how many machines it says are outdated, without saying which
 
     @property
     def known(self) -> bool:

@@ -1,5 +1,7 @@
 """Reads what is particular to a control plane and its Machines, through the contract and its profile."""
 
+import re
+
 from msgspec.structs import replace
 
 from topology.providers import BUILT_IN
@@ -17,6 +19,7 @@ _EXTERNAL = "status.externalManagedControlPlane"
 _RECIPES = ("machineTemplate", "infrastructureTemplate", "infrastructureRef", "kubeadmConfigSpec")
 # A kind with no profile that embeds kubeadm's settings keeps etcd where kubeadm does.
 _FALLBACK = BUILT_IN.control_planes["controlplane.cluster.x-k8s.io", "KubeadmControlPlane"].fields
+_ROLLING = re.compile(r"Rolling (\d{1,6}) replicas")
 _PLAIN = Versioning()
 
 
@@ -49,7 +52,6 @@ def as_control_plane(pool: Pool, raw: Raw, catalog: Catalog) -> Pool:
     version_path, _ = find(raw, fields.version)
     version = words(raw, fields.version)
     infra = read_ref(raw, pool.namespace, *fields.template)
-    up_to_date = _worst(pool, catalog.up_to_date)
     facts = ControlPlane(
         title=profile.title if profile else "",
         replicas=replicas,
@@ -62,7 +64,7 @@ def as_control_plane(pool: Pool, raw: Raw, catalog: Catalog) -> Pool:
         template_paths=fields.template,
         etcd=_worst(pool, catalog.etcd),
         checks=tuple(type for type in catalog.checks if pool.condition(type)),
-        outdated=up_to_date if up_to_date and up_to_date.status == "False" else None,
+        outdated=_outdated(pool, _worst(pool, catalog.up_to_date)),
     )
     versioning = _versioning(profile)
     if holds(raw, fields.air_gapped):
@@ -73,9 +75,18 @@ def as_control_plane(pool: Pool, raw: Raw, catalog: Catalog) -> Pool:
         versioning=versioning,
         template=Template(version, infra, None, fingerprint([version, infra])),
         observed_version=words(raw, fields.observed_version),
+        # It counts only Ready Machines, and a Machine with no Node is never Ready.
+        reported_ready=pool.reported_ready if facts.has_nodes or replicas != "machines" else None,
         hosted=replicas != "machines",
         external_etcd=holds(raw, fields.external_etcd),
     )
+
+
+def _outdated(pool: Pool, up_to_date: Condition | None) -> int:
+    if up_to_date is None or up_to_date.status != "False":
+        return 0
+    counted = _ROLLING.match(up_to_date.message)
+    return int(counted[1]) if counted else pool.desired or 0
 
 
 def _guess_replicas(pool: Pool, raw: Raw) -> Replicas:

@@ -4,6 +4,7 @@ from topology.providers import BUILT_IN, Profile
 from topology.providers.catalog import Catalog
 from topology.providers.machines import MACHINE_FIELDS
 from topology.providers.profile import Fields
+from topology.records import keys
 from topology.records.base import Bounds, Strategy
 from topology.records.common import read_addresses, read_common
 from topology.records.control_planes import explained
@@ -20,6 +21,7 @@ from topology.records.raw import (
     mapping,
     number,
     text,
+    text_map,
     texts,
 )
 from topology.records.redact import redact_text
@@ -44,6 +46,7 @@ def read_infra_machine(raw: Raw) -> InfraMachine:
         kubelet_version=text(raw, "status.version"),
         addresses=read_addresses(raw),
         hardware=_hardware(raw, MACHINE_FIELDS),
+        cloned_from=text_map(raw, "metadata.annotations").get(keys.CLONED_FROM, "")[:253],
         written=read_written(raw),
     )
 

@@ -168,6 +168,7 @@ class InfraMachine(BaseRecord, frozen=True, kw_only=True):
     addresses: tuple[tuple[str, str], ...] = ()
     hardware: Hardware = Hardware()
     written: datetime | None = None
+    cloned_from: str = ""  # the name of the template that it is a copy of
 
     @property
     def lifecycle(self) -> Lifecycle:

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 _VERSION = re.compile(r"v?(\d{1,6})\.(\d{1,6})(?:\.(\d{1,6}))?(?:[-+].*)?")
-_BUILD = re.compile(r"\+([a-z0-9.]{0,30}[a-z.])(\d{1,6})$")
+_BUILD = re.compile(r"[+-]([a-z0-9.]{0,30}[a-z.])(\d{1,6})$")
 
 
 class Version(NamedTuple):
@@ -43,8 +43,12 @@ def same_version(first: str, second: str) -> bool:
     return one[:2] == other[:2] and (one.patch is None or other.patch is None or one.patch == other.patch)
 
 
-def same_release(first: str, second: str) -> bool:
-    """As `same_version`, but +k3s1 is not +k3s2. A version with no build number matches any."""
+def builds_ahead(first: str, second: str) -> int:
+    """By how much +k3s2 is ahead of +k3s1. Zero unless both have a build number of the same vendor."""
     one, other = _BUILD.search(first), _BUILD.search(second)
-    rebuilt = one and other and one[1] == other[1] and one[2] != other[2]
-    return same_version(first, second) and not rebuilt
+    return int(one[2]) - int(other[2]) if one and other and one[1] == other[1] else 0
+
+
+def same_release(first: str, second: str) -> bool:
+    """As `same_version`, but two builds of one version differ."""
+    return same_version(first, second) and not builds_ahead(first, second)

@@ -28,16 +28,15 @@ def _all_known(facts: Facts) -> bool:
 
 def _has_lost_its_vote(machine: Machine) -> bool:
     dead = machine.condition("NodeReady") is not None and not machine.is_true("NodeReady")
-    return bool(machine.node) and (
-        dead or any(map(machine.is_false, ("EtcdMemberHealthy", "EtcdPodHealthy")))
-    )
+    return bool(machine.node) and (dead or machine.etcd_down)
 
 
 def quorum(facts: Facts) -> Iterator[Finding]:
     pool = facts.pool
     if pool.type is not PoolType.CONTROL_PLANE or pool.external_etcd or not facts.presumed_ready:
         return
-    members = sum(bool(machine.node) for machine in facts.records.machines)
+    has_nodes = facts.records.expects_nodes
+    members = sum(bool(each.node) if has_nodes else each.provisioned for each in facts.records.machines)
     voteless = {machine.name for machine in facts.records.machines if _has_lost_its_vote(machine)}
     down = [member for member in facts.troubled if member.state.code in DOWN or member.name in voteless]
     if _all_known(facts) and down and members - len(down) <= members // 2:
@@ -145,6 +144,8 @@ def _shortage_cause(facts: Facts, unjoined: list[str]) -> str:
         scaling = record.condition("ScalingUp")
         if scaling and scaling.status == "True" and "blocked" in scaling.message:
             return says("Cluster API", scaling.message)
+    if pool.control and pool.control.replicas == "pods":
+        return "Some of its Pods are not ready."
     if not records.has_machines and (unjoined or facts.total > (facts.ready or 0)):
         return "Some instances are running without a ready Node."
     return "No machine is on its way."

@@ -8,14 +8,6 @@ from pools.state.conditions import complaint_of, error_of, is_error, is_quiet, w
 from pools.state.quoting import capital, gist, named, says
 from pools.state.reachability import is_starting
 from pools.state.thresholds import lasted, latest
-from topology.records import PoolType
-
-_CONTROL_PLANE_CHECKS = (
-    "EtcdClusterHealthy",
-    "ControlPlaneComponentsHealthy",
-    "CertificatesAvailable",
-    "Available",
-)
 
 
 def reported_failures(facts: Facts) -> Iterator[Finding]:
@@ -76,7 +68,7 @@ def is_serving(facts: Facts) -> bool:
 
 def control_plane_not_ready(facts: Facts) -> Iterator[Finding]:
     pool = facts.pool
-    if pool.type is not PoolType.CONTROL_PLANE or pool.deleting or pool.failure:
+    if pool.control is None or pool.deleting or pool.failure:
         return
     starting, lasting, unsure = is_starting(facts.records.cluster), True, False
     if facts.hosted:
@@ -88,7 +80,7 @@ def control_plane_not_ready(facts: Facts) -> Iterator[Finding]:
         if not (error or late):
             return
     else:
-        checks = filter(None, map(pool.condition, _CONTROL_PLANE_CHECKS))
+        checks = filter(None, (pool.control.etcd, *map(pool.condition, (*pool.control.checks, "Available"))))
         loud = [each for each in checks if not is_quiet(each, pool)]
         complaint = min(loud, key=lambda each: each.status != "False", default=None)
         # These flicker while machines are created and deleted, and an unhealthy machine has its own finding.
@@ -98,14 +90,15 @@ def control_plane_not_ready(facts: Facts) -> Iterator[Finding]:
         lasting = lasted(since, facts.limits.settle, facts.now)
     cause = says(named(pool), words_of(complaint)) if complaint else f"{named(pool)} gives no reason."
     state = "has not come up" if starting else "cannot be checked" if unsure else "is not fully working"
+    of_etcd = complaint is not None and complaint == pool.control.etcd and not unsure
     yield Finding(
         "control-plane-not-ready",
         "notice" if not lasting else "unknown" if unsure else "degraded",
-        f"{cause} The control plane {state}.",
+        f"{cause} Its etcd is not healthy." if of_etcd else f"{cause} The control plane {state}.",
         since,
         pool.ref,
         "Read its conditions and Events, and the control plane provider's log.",
-        headline="Control plane not ready",
+        headline="etcd is not healthy" if of_etcd else "Control plane not ready",
     )
 
 
