@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from topology.records import ClusterKey, PoolKey
 
-PREFIX = "capi:v1:"
+PREFIX = "capi:v2:"
 WORKERS = f"{PREFIX}workers"
 """Sorted set: worker ID -> when it last checked in."""
 BROKER = f"{PREFIX}celery:"
