@@ -41,6 +41,7 @@ def _application() -> dict[str, Any]:
             "pools.access",
             "pools.actions",
             "pools.rollouts",
+            "pools.timeline",
             "pools.webhooks",
             "django.contrib.auth",
             "django.contrib.contenttypes",

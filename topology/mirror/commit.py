@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 from msgspec import Struct
 
 from topology.graph.joined import ClusterRecords, PoolRecords
+from topology.mirror.status import Report
 from topology.records import ClusterKey, PoolKey
 
 Records = TypeVar("Records", PoolRecords, ClusterRecords)
@@ -30,6 +31,7 @@ class Commit(Struct, frozen=True, kw_only=True):
     pools: dict[PoolKey, Transition[PoolRecords]] = {}  # those whose records or summary changed
     clusters: dict[ClusterKey, Transition[ClusterRecords]] = {}
     rechecked: dict[PoolKey, Snapshot[PoolRecords]] = {}  # summarised again as time passed, with no change
+    report: Report = Report()  # says which kinds and namespaces are out of sight
 
 
 # Called on the writer's thread, so it must never wait for SQL or the network.

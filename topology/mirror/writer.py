@@ -130,7 +130,7 @@ class Writer:
                 return
             self._last_said = (encoded, time.monotonic())
         self._store = store
-        self._tell(self._take_commit(now))
+        self._tell(self._take_commit(now, report))
 
     def skip(self, now: datetime) -> None:
         """Notify the listeners of a tick with no commit: Redis is down, or the first list is incomplete."""
@@ -223,8 +223,8 @@ class Writer:
         records: Any = joined
         self._untold[holder] = Snapshot(records, summary)
 
-    def _take_commit(self, now: datetime) -> Commit:
-        commit, untold, self._untold = Commit(at=now, live=self._live), self._untold, {}
+    def _take_commit(self, now: datetime, report: Report) -> Commit:
+        commit, untold, self._untold = Commit(at=now, live=self._live, report=report), self._untold, {}
         for holder, after in untold.items():
             before = self._told.pop(holder, None)
             if after:

@@ -1,10 +1,12 @@
 """Who changed a pool, according to its field managers. The action log takes priority for our own users."""
 
+import math
 from datetime import datetime
 
 from pools.state.target import Target
 from topology.graph.joined import PoolRecords
 from topology.records import Cluster, InfraPool, Pool
+from topology.records.managers import LAST_APPLIED
 
 GITOPS_MANAGERS = ("kustomize-controller", "helm", "argocd")
 # These write what someone else asked for, or cannot be told apart.
@@ -26,6 +28,16 @@ def started_by(records: PoolRecords, origin: Target, target: Target) -> str:
     if writes:
         return max(writes)[1]
     return "the cluster's topology" if records.pool.topology_owned else ""
+
+
+def last_writer(source: Cluster | Pool | InfraPool, field: str) -> str:
+    """The tool that wrote a field which has just changed, or nothing if that cannot be told."""
+    # A write that changes a value takes it from its other owners. One through `scale` carries no time.
+    owners = [each for each in source.writers if field in each.fields and each.manager != LAST_APPLIED]
+    latest = max(owners, key=lambda each: each.time.timestamp() if each.time else math.inf, default=None)
+    if latest and latest.manager == "capi-topology":
+        return "the cluster's topology"
+    return _name(latest.manager, source) if latest and latest.manager not in CONTROLLERS else ""
 
 
 def _name(manager: str, source: Cluster | Pool | InfraPool) -> str:

@@ -1,0 +1,1 @@
+"""What happened, when and why: machines that are gone, and changes to pools."""

@@ -1,0 +1,77 @@
+"""Adds entries to the timeline. Adding one twice does no harm."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from itertools import islice
+
+from django.utils import timezone
+from msgspec import Struct
+
+from pools.timeline.models import Place, TimelineEntry
+from pools.timeline.where import Where, ids_of
+
+MAX_TEXT = 300
+CHUNK = 500
+
+
+class NewEntry(Struct, frozen=True):
+    key: int  # from `stable_id`, of what happened and never of when we saw it
+    at: datetime
+    kind: str
+    text: str
+    where: Where
+    machine_id: int | None = None
+    by: str = ""
+    after: datetime | None = None
+    data: dict[str, object] | None = None
+
+
+def storable(text: str) -> str:
+    """PostgreSQL refuses NUL, and one refused row would hold up all that follow."""
+    text = text.replace("\0", "")
+    return text if len(text) <= MAX_TEXT else f"{text[: MAX_TEXT - 1]}…"
+
+
+def save_entries(entries: Iterable[NewEntry], *, correct: bool = False) -> None:
+    """An entry that is there already stays as it is, unless this is to `correct` it."""
+    remaining = iter(entries)
+    while chunk := list(islice(remaining, CHUNK)):
+        save_places(each.where for each in chunk)
+        TimelineEntry.objects.bulk_create(
+            map(_row, chunk),
+            ignore_conflicts=not correct,
+            update_conflicts=correct,
+            unique_fields=["key"] if correct else None,
+            update_fields=["at", "after", "text", "by", "data"] if correct else None,
+        )
+
+
+def save_places(places: Iterable[Where]) -> None:
+    now = timezone.now()
+    rows = (
+        Place(
+            id=ids_of(where).place_id,
+            cluster_id=ids_of(where).cluster_id,
+            used_at=now,
+            **where._asdict() | {"labels": dict(where.labels), "cluster": storable(where.cluster)},
+        )
+        # Sorted, so that two writers lock them in the same order.
+        for where in sorted(set(places))
+    )
+    Place.objects.bulk_create(
+        rows, batch_size=CHUNK, update_conflicts=True, unique_fields=["id"], update_fields=["used_at"]
+    )
+
+
+def _row(entry: NewEntry) -> TimelineEntry:
+    return TimelineEntry(
+        key=entry.key,
+        at=entry.at.replace(microsecond=0),
+        after=entry.after and entry.after.replace(microsecond=0),
+        kind=entry.kind,
+        text=storable(entry.text),
+        by=storable(entry.by),
+        machine_id=entry.machine_id,
+        data=entry.data,
+        **ids_of(entry.where)._asdict(),
+    )

@@ -1,0 +1,1 @@
+"""Turns the mirror's commits into the timeline's rows."""

@@ -1,0 +1,84 @@
+"""What followed a machine's going: which machine took its place, and how long its pool was short."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from pools.summary import PoolSummary
+from pools.timeline.models import GoneBecause
+from pools.timeline.recording.changes import FollowedPool
+from pools.timeline.recording.lives import FollowedMachine
+from pools.timeline.recording.look import Look
+
+# The action log may say that a write landed a moment after we have seen its effect.
+FOLLOW_AT_LEAST = timedelta(seconds=10)
+FOLLOW_AT_MOST = timedelta(days=1)
+
+_NOT_REPLACED = (GoneBecause.SCALE_DOWN, GoneBecause.POOL_DELETED)
+
+
+def welcome(pool: FollowedPool, arrivals: Sequence[FollowedMachine]) -> None:
+    """New machines fill added replicas first. The rest have come to replace others."""
+    for life in sorted(arrivals, key=lambda each: each.created_at or each.first_seen, reverse=True):
+        life.spare, pool.to_add = not pool.to_add, max(0, pool.to_add - 1)
+
+
+def name_successors(
+    pool: FollowedPool, leaving: Sequence[FollowedMachine], staying: Sequence[FollowedMachine], look: Look
+) -> None:
+    """Cluster API links no machine to the one that it replaces, so they are paired in order."""
+    for life in leaving:
+        life.vacancy_closed |= life.decided and life.gone_because in _NOT_REPLACED
+    vacancies = [each for each in leaving if not each.vacancy_closed]
+    spares = sorted(
+        (each for each in staying if each.spare), key=lambda each: each.created_at or each.first_seen
+    )
+    if look.since and len(vacancies) * len(spares) > 1:
+        # We did not see the order, so any pairing would be a guess.
+        for life in vacancies[: len(spares)]:
+            life.vacancy_closed = True
+        for spare in spares[: len(vacancies)]:
+            spare.spare = False
+        return
+    for life in vacancies:
+        if not life.decided:
+            return
+        if spares:
+            successor = spares.pop(0)
+            life.successor_id, life.replaced_by, successor.spare = successor.id, successor.name, False
+        life.vacancy_closed = life.successor_id is not None or len(staying) >= (pool.replicas or 0)
+    if len(staying) <= (pool.replicas or 0):
+        for spare in spares:
+            spare.spare = False
+
+
+def time_shortage(
+    pool: FollowedPool, summary: PoolSummary | None, leaving: Sequence[FollowedMachine], look: Look
+) -> None:
+    if summary is None or summary.ready is None or summary.desired is None:
+        for life in leaving:
+            life.short_unwatched |= life.short_until is None
+        return
+    short = summary.ready < summary.desired
+    began = pool.short_since or ((look.since or look.at) if short else None)
+    pool.short_since = began if short else None
+    for life in leaving:
+        if life.gone_because in _NOT_REPLACED:
+            life.left_short, life.short_from, life.short_until = False, None, None
+            continue
+        # A shortage that begins after it has gone has some other cause.
+        if life.short_until or (life.gone_at and life.gone_at < look.at and not life.short_from):
+            continue
+        life.short_unwatched |= look.since is not None
+        # The successor's coming may end the shortage in the same look in which this machine starts to leave.
+        if began and life.short_from is None and (short or life.down_at):
+            life.short_from = max(began, life.down_at or life.leaving_at or life.gone_after or look.at)
+        if life.short_from and not short:
+            life.short_until = look.at
+        life.left_short = True if life.short_from else None if life.short_unwatched else False
+
+
+def is_over(life: FollowedMachine, look: Look) -> bool:
+    if life.gone_at is None or look.at - life.gone_at < FOLLOW_AT_LEAST:
+        return False
+    still_short = life.short_from is not None and life.short_until is None
+    return (life.vacancy_closed and not still_short) or look.at - life.gone_at > FOLLOW_AT_MOST

@@ -1,0 +1,135 @@
+"""Notices changes to a pool's or a cluster's replicas, version, template and pause, and who made them."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from pools.rollouts.recording.attribution import last_writer
+from pools.state.target import Target, describe_change, target_of
+from pools.timeline.entries import NewEntry, storable
+from pools.timeline.recording.look import Look
+from pools.timeline.where import Where, stable_id
+from topology.graph.joined import PoolRecords
+from topology.records import Cluster, Pool, PoolType
+
+
+class FollowedPool(Struct, kw_only=True, omit_defaults=True):
+    """Stored as JSON. A Cluster is followed the same way, with no pool in its `where`."""
+
+    where: Where
+    uid: str
+    replicas: int | None = None
+    version: str = ""
+    template: Target | None = None
+    paused: bool = False
+    deleted_at: datetime | None = None
+    changes: int = 0  # how many there have been, which tells two alike apart
+
+    # What explains the comings and goings of its machines.
+    to_remove: int = 0  # replicas that were taken away, and have not yet cost a machine
+    lowered_at: datetime | None = None
+    lowered_by: str = ""
+    to_add: int = 0  # replicas that were added, and have no machine yet
+    staying: int = 0
+    rolling_since: datetime | None = None
+    short_since: datetime | None = None
+
+    @property
+    def noun(self) -> str:
+        return "pool" if self.where.pool_name else "cluster"
+
+    def entry(self, kind: str, text: str, look: Look, at: datetime | None = None) -> NewEntry:
+        key = stable_id(self.where.management, self.uid, kind)
+        return NewEntry(
+            key, min(at or look.at, look.at), kind, text, self.where, after=None if at else look.since
+        )
+
+    def change(self, kind: str, text: str, values: tuple[object, object], by: str, look: Look) -> NewEntry:
+        self.changes += 1
+        key = stable_id(self.where.management, self.uid, kind, self.changes, values)
+        data = dict(zip(("from", "to"), values, strict=True))
+        return NewEntry(key, look.at, kind, text, self.where, by=by, after=look.since, data=data)
+
+
+def meet(where: Where, subject: Pool | Cluster, look: Look) -> tuple[FollowedPool, list[NewEntry]]:
+    known = FollowedPool(where=where, uid=subject.uid, version=_version(subject), paused=_paused(subject))
+    if isinstance(subject, Pool):
+        known.replicas = subject.desired
+    if not (_has_a_spec(subject) and subject.meta.created):
+        return known, []
+    return known, [
+        known.entry(f"{known.noun}-created", f"The {known.noun} was created.", look, subject.meta.created)
+    ]
+
+
+def pool_changes(known: FollowedPool, records: PoolRecords, look: Look) -> Iterator[NewEntry]:
+    pool, old_version = records.pool, known.version
+    if not _has_a_spec(pool):
+        return
+    yield from _replicas(known, pool, look)
+    yield from common_changes(known, pool, look)
+    new, old = replace(target_of(records), version="", after=None, pending=False), known.template
+    if not new.template:  # the provider's object is out of sight
+        return
+    if old and new.new_template(old):
+        # A template's fingerprint covers the version too, and that has its own entry.
+        named = describe_change(replace(old, template=""), new)
+        if named or old_version == known.version:
+            by = last_writer(records.infra_pool or pool, "template")
+            text = f"The template changed: {named}." if named else "The template changed."
+            yield known.change("template", text, (old.template, new.template), by, look)
+    if old is None or replace(new, template_generation=old.template_generation) != old:
+        known.template = new
+
+
+def common_changes(known: FollowedPool, subject: Pool | Cluster, look: Look) -> Iterator[NewEntry]:
+    old, new = known.version, _version(subject)
+    if old and new and old != new:
+        text = f"The version changed from {old} to {new}."
+        yield known.change("version", text, (old, new), last_writer(subject, "version"), look)
+    known.version = new or old
+    if known.paused != (paused := _paused(subject)):
+        kind = "paused" if paused else "resumed"
+        # Field managers are read for the spec alone, so who set or removed the annotation is not known.
+        by = last_writer(subject, "paused") if paused and not subject.pause_annotated else ""
+        yield known.change(kind, f"The {known.noun} was {kind}.", (known.paused, paused), by, look)
+        known.paused = paused
+    if subject.deleting and known.deleted_at is None:
+        known.deleted_at = subject.meta.deleted
+        yield known.entry(
+            f"{known.noun}-deleting", f"Deletion of the {known.noun} began.", look, known.deleted_at
+        )
+
+
+def _replicas(known: FollowedPool, pool: Pool, look: Look) -> Iterator[NewEntry]:
+    old, new = known.replicas, pool.desired
+    known.replicas = new
+    if old is None or new is None or old == new:
+        return
+    by = last_writer(pool, "replicas")
+    if new < old:
+        known.lowered_at, known.lowered_by = look.since or look.at, storable(by)
+        known.to_remove += old - new
+        known.to_add = max(0, known.to_add - (old - new))
+    else:
+        known.to_add += new - old
+        known.to_remove = max(0, known.to_remove - (new - old))
+    yield known.change("replicas", f"Replicas changed from {old} to {new}.", (old, new), by, look)
+
+
+def _has_a_spec(subject: Pool | Cluster) -> bool:
+    return not (isinstance(subject, Pool) and subject.type is PoolType.MACHINES)
+
+
+def _version(subject: Pool | Cluster) -> str:
+    if isinstance(subject, Pool):
+        return storable(subject.version)
+    return storable(subject.topology.version) if subject.topology else ""
+
+
+def _paused(subject: Pool | Cluster) -> bool:
+    return subject.pause_annotated or (
+        subject.rollout_paused if isinstance(subject, Pool) else subject.paused
+    )

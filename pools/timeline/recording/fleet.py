@@ -1,0 +1,296 @@
+"""Follows every pool and machine of one management cluster from commit to commit. It touches no database."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from copy import copy
+
+from msgspec.structs import replace
+
+from pools.state.members import Member, members_of
+from pools.timeline.entries import NewEntry, storable
+from pools.timeline.recording import aftermath, changes, reasons
+from pools.timeline.recording.changes import FollowedPool
+from pools.timeline.recording.lives import FollowedMachine, follow
+from pools.timeline.recording.look import Look, Sight
+from pools.timeline.recording.out_of_sight import OutOfSight
+from pools.timeline.recording.rows import Remembered, TimelineRows, holder_of
+from pools.timeline.where import stable_id, where_of
+from topology.graph.joined import ClusterRecords, PoolRecords
+from topology.mirror.commit import Commit, Snapshot
+from topology.mirror.keys import Holder
+from topology.providers.instances import comparable, console_name, parse_provider_id
+from topology.records import Cluster, Pool, PoolKey, PoolType, keys
+
+MAX_DEPARTED_INSTANCES = 100_000
+
+
+class FleetFollower:
+    def __init__(self, management: str, remembered: Remembered) -> None:
+        self.management = management
+        self.sight = Sight(remembered.until)
+        self._known = {holder_of(each.where): each for each in remembered.pools}
+        self._living = {each.identity: each for each in remembered.machines if not each.gone_at}
+        self._leaving: dict[PoolKey, dict[int, FollowedMachine]] = defaultdict(dict)
+        self._departed_instances = dict.fromkeys(remembered.departed_instances)
+        self._members: dict[PoolKey, set[str]] = {}  # by identity
+        self._snapshots: dict[PoolKey, Snapshot[PoolRecords]] = {}
+        self._unsettled: set[str] = set()  # machines whose state can change with time alone
+        self._out_of_sight = OutOfSight()
+        # What we know of and do not see, with the look that first missed it.
+        self._missing: dict[str, Look | None] = dict.fromkeys(self._living)
+        self._missing_holders: dict[Holder, Look | None] = dict.fromkeys(self._known)
+        self._rows = TimelineRows()
+        self._before: dict[int, tuple[FollowedMachine, FollowedMachine | None]] = {}
+        for life in remembered.machines:
+            self._track_leaving(life)
+
+    def follow(self, commit: Commit) -> TimelineRows:
+        look, self._rows, self._before = self.sight.look(commit), TimelineRows(), {}
+        touched: list[Holder] = [*commit.clusters, *commit.pools]
+        touched += (key for key in commit.rechecked if key in self._leaving)
+        known_before = {holder: copy(self._known.get(holder)) for holder in touched}
+        self._out_of_sight.note(commit)
+        for cluster_key, cluster in commit.clusters.items():
+            self._see_cluster(cluster_key, cluster.after.records if cluster.after else None, look)
+        present = [self._see_pool(key, change.after, look) for key, change in commit.pools.items()]
+        for identity in (each for members in present for each in members) if self._missing else ():
+            self._missing.pop(identity, None)
+        affected = self._call_roll(look) if commit.live or touched else []
+        orphaned = self._leaving.keys() - self._snapshots.keys() if commit.live else ()
+        for key in {*(each for each in touched if isinstance(each, PoolKey)), *affected, *orphaned}:
+            self._explain(key, look)
+
+        for life, before in self._before.values():
+            if life != before:
+                self._rows.machines.setdefault(life.id, (look.at, copy(life)))
+        for holder, was in known_before.items():
+            if (known := self._known.get(holder)) and known != was:
+                self._rows.pools[holder] = (look.at, copy(known))
+        return self._rows
+
+    def _edit(self, life: FollowedMachine) -> FollowedMachine:
+        """Call before changing a machine, so that the change is stored."""
+        if life.id not in self._before:
+            self._before[life.id] = (life, copy(life))
+        return life
+
+    def _see_cluster(self, key: Holder, records: ClusterRecords | None, look: Look) -> None:
+        if records and records.cluster:
+            known = self._recognise(records, records.cluster, look)
+            self._rows.add(changes.common_changes(known, records.cluster, look))
+        elif key in self._known:
+            self._missing_holders[key] = self._missing_holders.get(key) or look
+
+    def _recognise(
+        self, records: PoolRecords | ClusterRecords, subject: Pool | Cluster, look: Look
+    ) -> FollowedPool:
+        key, where = records.key, where_of(self.management, records)
+        self._missing_holders.pop(key, None)
+        if key in self._known and self._known[key].uid != subject.uid:
+            self._forget(key, look)
+        if key not in self._known:
+            self._known[key], entries = changes.meet(where, subject, look)
+            self._rows.add(entries)
+        self._known[key].where = where
+        return self._known[key]
+
+    def _see_pool(self, key: PoolKey, snapshot: Snapshot[PoolRecords] | None, look: Look) -> set[str]:
+        """Gives the identities of the machines that it has now."""
+        present: set[str] = set()
+        if snapshot:
+            present = self._see_members(snapshot, look)
+        elif key in self._known:
+            self._missing_holders[key] = self._missing_holders.get(key) or look
+        for identity in self._members.pop(key, set()) - present:
+            self._missing[identity] = look
+        self._snapshots.pop(key, None)
+        if snapshot:
+            self._members[key], self._snapshots[key] = present, snapshot
+        return present
+
+    def _see_members(self, snapshot: Snapshot[PoolRecords], look: Look) -> set[str]:
+        records, earlier = snapshot.records, self._known.get(snapshot.records.key)
+        relabelled = earlier is None or earlier.where != where_of(self.management, records)
+        known = self._recognise(records, records.pool, look)
+        if (
+            known.staying <= (known.replicas or 0)
+            and known.lowered_at
+            and look.at - known.lowered_at > reasons.SKEW
+        ):
+            known.to_remove = 0  # machines that were leaving anyway, or had not been made, took it up
+        self._rows.add(changes.pool_changes(known, records, look))
+
+        instances = _instances(records)
+        if records.has_machines:
+            self._drop_instances_that_have_machines(records)
+        present = {each.uid for each in records.machines} | instances.keys()
+        arrivals = [
+            self._meet(each, records, instances.get(each), look)
+            for each in sorted(present - self._living.keys())
+        ]
+        findings = snapshot.summary.findings if snapshot.summary else ()
+        for identity, member in self._worth_a_look(records, instances, relabelled, look):
+            life = self._edit(self._living[identity])
+            if not (life.noticed_at or life.pool_deleted_at):
+                _place(life, self.management, records, member)
+            self._rows.add(follow(life, member, findings, look))
+            self._track_leaving(life)
+            (self._unsettled.discard if member.quiet else self._unsettled.add)(identity)
+        if known is earlier:
+            aftermath.welcome(known, arrivals)
+        else:
+            known.to_add = max(0, (known.replicas or 0) - len(present))
+        if known is earlier or not look.since:
+            self._rows.add(_appeared(life, look) for life in arrivals if not life.uid)
+        return present
+
+    def _worth_a_look(
+        self, records: PoolRecords, instances: dict[str, str], everything: bool, look: Look
+    ) -> Iterator[tuple[str, Member]]:
+        """A change to one machine of a thousand must not cost a look at them all."""
+        if last := None if everything else self._snapshots.get(records.key):
+            seen, infra = set(map(id, last.records.machines)), last.records.infra_machines
+            changed = tuple(
+                each
+                for each in records.machines
+                if id(each) not in seen
+                or each.meta.uid in self._unsettled
+                or records.infra_machines.get(each.meta.ref.name) is not infra.get(each.meta.ref.name)
+            )
+            if not changed and not instances:
+                return
+            records = replace(records, machines=changed)
+        for member in members_of(records, look.at, live=True):
+            identity = member.machine.uid if member.machine else _identity(records, member.provider_id)
+            if member.machine or identity in instances:
+                yield identity, member
+
+    def _meet(
+        self, identity: str, records: PoolRecords, provider_id: str | None, look: Look
+    ) -> FollowedMachine:
+        # Some clouds give a new instance the ID of one that has gone.
+        id = stable_id(self.management, identity)
+        while id in self._departed_instances:
+            id = stable_id(id)
+        life = FollowedMachine(
+            id=id, identity=identity, where=where_of(self.management, records), first_seen=look.at
+        )
+        if provider_id is None:
+            life.uid = identity
+        else:
+            life.provider_id, life.name = storable(provider_id), storable(console_name(provider_id))
+            life.zone = storable(parse_provider_id(provider_id).zone)
+        self._living[identity], self._before[id] = life, (life, None)
+        return life
+
+    def _drop_instances_that_have_machines(self, records: PoolRecords) -> None:
+        """A pool can list its first instances before its provider says that it makes Machines."""
+        last = self._snapshots.get(records.key)
+        for provider_id in () if last and last.records.has_machines else records.pool.provider_ids:
+            identity = _identity(records, provider_id)
+            if life := self._living.pop(identity, None):
+                self._members.get(records.key, set()).discard(identity)
+                self._missing.pop(identity, None)
+                self._rows.mistaken.add(life.id)
+                self._known[records.key].to_add += 1
+
+    def _call_roll(self, look: Look) -> list[PoolKey]:
+        """What is missing is gone, unless it is only out of sight. Gives the pools that lost a machine."""
+        affected = []
+        for holder, missed in list(self._missing_holders.items()):
+            self._missing_holders[holder] = missed = missed or look
+            if not self._out_of_sight.hides_holder(self._known[holder].where):
+                self._forget(holder, _since(missed, look))
+        for identity, missed in list(self._missing.items()):
+            self._missing[identity] = missed = missed or look
+            life = self._living[identity]
+            if not self._out_of_sight.hides_machine(life):
+                self._depart(self._edit(life), _since(missed, look))
+                affected.append(life.where.pool)
+        return affected
+
+    def _forget(self, holder: Holder, look: Look) -> None:
+        known = self._known.pop(holder)
+        self._missing_holders.pop(holder, None)
+        self._rows.pools[holder] = (look.at, None)
+        if known.where.pool_kind == keys.NO_OWNER_KIND.lower():
+            return
+        self._rows.add([known.entry(f"{known.noun}-gone", f"The {known.noun} is gone.", look)])
+        for life in self._living.values() if isinstance(holder, PoolKey) else ():
+            if life.where.pool == holder and life.first_seen < look.at:
+                self._edit(life).pool_deleted_at = known.deleted_at or (None if look.since else look.at)
+
+    def _depart(self, life: FollowedMachine, look: Look) -> None:
+        del self._living[life.identity], self._missing[life.identity]
+        self._unsettled.discard(life.identity)
+        life.gone_at, life.gone_after = look.at, look.since
+        life.start_leaving(None, look)
+        self._track_leaving(life)
+        if not life.uid:
+            self._departed_instances[life.id] = None
+            if len(self._departed_instances) > MAX_DEPARTED_INSTANCES:
+                del self._departed_instances[next(iter(self._departed_instances))]
+
+    def _track_leaving(self, life: FollowedMachine) -> None:
+        if life.noticed_at:
+            self._leaving[life.where.pool][life.id] = life
+
+    def _explain(self, key: PoolKey, look: Look) -> None:
+        known, snapshot = self._known.get(key), self._snapshots.get(key)
+        leaving = [self._edit(each) for each in self._leaving.pop(key, {}).values()]
+        members = (self._living.get(each) for each in self._members.get(key, ()))
+        staying = [each for each in members if each and each.noticed_at is None]
+        for life in leaving:
+            if not life.decided:
+                reasons.explain(life, known, snapshot.records if snapshot else None, staying, look)
+        if known and snapshot:
+            for life in staying:
+                if life.spare:
+                    self._edit(life)
+            aftermath.name_successors(known, leaving, staying, look)
+            aftermath.time_shortage(known, snapshot.summary, leaving, look)
+            # Last, because the going of the last old machine is what ends a rollout.
+            rolling = snapshot.summary is not None and snapshot.summary.progress.under_way
+            known.rolling_since = (known.rolling_since or look.since or look.at) if rolling else None
+            known.staying = len(staying)
+            known.to_add = min(known.to_add, max(0, (known.replicas or 0) - len(staying)))
+        for life in leaving:
+            if known is None and life.short_from:
+                life.short_until = life.short_until or look.at
+            life.vacancy_closed |= known is None
+            life.finished = aftermath.is_over(life, look)
+            if not life.finished:
+                self._track_leaving(life)
+
+
+def _identity(records: PoolRecords, provider_id: str) -> str:
+    return f"{records.pool.uid} {comparable(provider_id)}"
+
+
+def _instances(records: PoolRecords) -> dict[str, str]:
+    """The provider IDs of a pool without Machines, by identity."""
+    if records.has_machines or records.pool.type is not PoolType.MACHINE_POOL:
+        return {}
+    listed: Iterable[str] = records.pool.provider_ids or (
+        records.infra_pool.provider_ids if records.infra_pool else ()
+    )
+    return {_identity(records, each): each for each in listed}
+
+
+def _place(life: FollowedMachine, management: str, records: PoolRecords, member: Member) -> None:
+    life.where = where_of(management, records, member.machine)
+    if member.machine:
+        machine_set = records.sets_of_machines.get(member.name)
+        life.machine_set = machine_set.name if machine_set else ""
+        life.unowned = records.pool.kind == keys.NO_OWNER_KIND
+
+
+def _appeared(life: FollowedMachine, look: Look) -> NewEntry:
+    if look.since is None:
+        life.created_at = life.created_at or look.at
+    return life.entry("created", "The instance appeared in the pool.", life.created_at, look)
+
+
+def _since(missed: Look, look: Look) -> Look:
+    """If it was out of sight for a while, it went at some time since it was first missed."""
+    return look if missed is look else Look(look.at, missed.since or missed.at)

@@ -1,0 +1,29 @@
+"""One look at the fleet: when it was, and whether we had been watching until then."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from pools.rollouts.recording.rollout_record import GAP
+from topology.mirror.commit import Commit
+
+
+class Look(NamedTuple):
+    at: datetime
+    # None while we watch. Otherwise what this look finds may have happened at any time since this.
+    since: datetime | None = None
+
+
+class Sight:
+    """Tells, from the commits in order, which of them follow a time without live data."""
+
+    def __init__(self, live_until: datetime | None = None) -> None:
+        self.live_until = live_until
+        self._watching = False
+
+    def look(self, commit: Commit) -> Look:
+        last = self.live_until or commit.at
+        watched = self._watching and commit.live and commit.at - last <= GAP
+        self._watching = commit.live
+        if commit.live:
+            self.live_until = commit.at
+        return Look(commit.at, None if watched else min(last, commit.at))

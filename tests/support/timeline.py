@@ -1,0 +1,97 @@
+"""Shows a fleet to the timeline's recorder through the real writer, with no Redis and no threads."""
+
+from contextlib import contextmanager
+from datetime import timedelta
+from unittest import mock
+
+from pools.rollouts.recording.recorder import RolloutRecorder
+from pools.tasks import writer_for
+from pools.timeline.models import MachineLife, TimelineEntry
+from pools.timeline.recording.recorder import TimelineRecorder
+from tests.support.objects import NOW
+from tests.support.recordings import is_mirrored
+from topology.mirror.status import Report
+from topology.records import BaseRecord, read
+
+
+class _NoStore:
+    pending = False
+
+    def __init__(self, lease):
+        pass
+
+    def inherited(self):
+        return []
+
+    def save(self, *arguments, **options):
+        return True
+
+    drop = save_class = commit = save
+
+
+class Worker:
+    """Its SQL runs in the test's thread. With `database=False` that waits until `store()`."""
+
+    def __init__(self, management="local", now=NOW, database=True):
+        self.now, self.database = now, database
+        rollouts, self.recorder = RolloutRecorder(management), TimelineRecorder(management)
+        rollouts.historian.work()
+        self.writer = writer_for(mock.Mock(), rollouts)
+        self.writer.listeners.append(self._raising(self.recorder.on_commit))
+        self._errors = []
+        if database:
+            self.store()
+
+    def _raising(self, listener):
+        def listen(commit):
+            try:
+                listener(commit)
+            except Exception as error:  # the writer would only log it
+                self._errors.append(error)
+
+        return listen
+
+    def see(self, objects, seconds=1, **report):
+        """Commits exactly these raw objects or records, `seconds` after the last commit."""
+        kept = [each for each in objects if isinstance(each, BaseRecord) or is_mirrored(each)]
+        records = [each if isinstance(each, BaseRecord) else read(each) for each in kept]
+        self.writer.apply(records, [each.ref for each in self.writer.records()])
+        return self.commit(self.now + timedelta(seconds=seconds), Report(**report))
+
+    def wait(self, seconds):
+        """Keeps watching, while nothing changes."""
+        for _ in range(0, seconds, 10):
+            self.commit(self.now + timedelta(seconds=10))
+        return self
+
+    def commit(self, now, report=Report()):  # noqa: B008 (frozen)
+        self.now = now
+        with _without_redis():
+            self.writer.commit(now, report)
+        if self._errors:
+            raise self._errors.pop()
+        return self.store() if self.database else self
+
+    def store(self):
+        self.recorder.writer.work()
+        return self
+
+
+@contextmanager
+def _without_redis():
+    with (
+        mock.patch("topology.mirror.writer.Store", _NoStore),
+        mock.patch("topology.mirror.writer.RESUMMARISE_BUDGET", 60),
+    ):
+        yield
+
+
+def gone():
+    """By name."""
+    return {each.name: each for each in MachineLife.objects.exclude(gone_at=None).order_by("gone_at")}
+
+
+def story_of(name):
+    return list(
+        TimelineEntry.objects.filter(machine__name=name).order_by("at", "id").values_list("kind", flat=True)
+    )
