@@ -1,11 +1,12 @@
 from django.urls import path
 
-from pools.views import cluster, cluster_class, composition, fleet, machine, objects, pool, search
+from pools.views import cluster, cluster_class, composition, fleet, machine, management, objects, pool, search
 
 urlpatterns = [
     path("", fleet.page, name="fleet"),
     path("makeup", composition.fragment, name="fleet-makeup"),
     path("search", search.page, name="search"),
+    path("managements/<management>", management.page, name="management"),
     path("pools/<management>/<namespace>/<kind>/<name>", pool.page, name="pool"),
     path("machines/<management>/<namespace>/<name>", machine.page, name="machine"),
     path("clusters/<management>/<namespace>/<name>", cluster.page, name="cluster"),

@@ -8,7 +8,7 @@ from textwrap import indent
 import django
 
 from capi_dashboard.commands import instance
-from capi_dashboard.doctor import clusters, permissions, site
+from capi_dashboard.doctor import clusters, controllers, permissions, site
 from capi_dashboard.doctor.results import Result
 from pools.connections import management_names
 from topology.kube.config import ConfigError
@@ -16,7 +16,13 @@ from topology.kube.errors import KubeError
 
 SITE_CHECKS = [site.exposure, site.database, site.redis]
 # Run for each management cluster that answers.
-CLUSTER_CHECKS = [clusters.clock, permissions.permissions, permissions.impersonation, clusters.workloads]
+CLUSTER_CHECKS = [
+    clusters.clock,
+    controllers.controllers,
+    permissions.permissions,
+    permissions.impersonation,
+    clusters.workloads,
+]
 LABELS = {"ok": "ok", "warn": "warn", "fail": "FAIL"}
 
 

@@ -1,5 +1,6 @@
 """/metrics: worked out from Redis and SQL at each scrape, so every web process gives the same answer."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import get_args
@@ -18,6 +19,7 @@ from pools.source.view import FleetView
 from pools.summary import PoolSummary
 from pools.web.scope import view_of
 from topology.mirror import status as mirror_status
+from topology.records import ControllerState
 
 PREFIX = "capi_dashboard_"
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -64,13 +66,21 @@ def _mirror_metrics(statuses: list[mirror_status.ManagementStatus], now: datetim
     states = _gauge("management_state", ["management", "state"], "1 for the present state, 0 for the others.")
     ages = _gauge("mirror_age_seconds", ["management"], "Time since the API server last answered.")
     partial = _gauge("management_partial", ["management"], "1 while some kind or pool cannot be read.")
+    labels = ["management", "namespace", "controller", "provider", "version", "state"]
+    controllers = _gauge("controller_state", labels, "1 for the present state, 0 for the others.")
     for status in statuses:
+        if not status.controllers:
+            # With no series at all, controllers that are not checked would look like controllers that run.
+            controllers.add_metric([status.name, "", "", "", "", "unknown"], 1)
+        for each, name in itertools.product(status.controllers, get_args(ControllerState)):
+            identity = [status.name, each.namespace, each.name, each.provider, each.version]
+            controllers.add_metric([*identity, name], each.state == name)
         partial.add_metric([status.name], is_partial(status))
         for state in get_args(mirror_status.MirrorState):
             states.add_metric([status.name, state], status.state == state)
         if status.last_contact:
             ages.add_metric([status.name], max((now - status.last_contact).total_seconds(), 0))
-    return [states, ages, partial]
+    return [states, ages, partial, controllers]
 
 
 def _pool_metrics(pools: Iterable[tuple[str, PoolSummary]]) -> Iterable[Metric]:

@@ -3,7 +3,7 @@ from typing import Any
 from django.http import HttpRequest
 from ninja import Field, Query, Router
 
-from pools.api.schemas import Graph, Items, MachineOut, Management, PoolOut, SearchHit, Window
+from pools.api.schemas import ControllerOut, Graph, Items, MachineOut, Management, PoolOut, SearchHit, Window
 from pools.health.findings import Health
 from pools.source import listing
 from pools.source.errors import InputError
@@ -52,6 +52,8 @@ def list_managements(request: HttpRequest, window: Query[Window]) -> dict[str, A
             message=each.message,
             last_contact=each.last_contact,
             cannot_see=blind_spots(each),
+            controllers=[ControllerOut.model_validate(controller) for controller in each.controllers],
+            controllers_unchecked=each.controllers_unchecked,
         )
         for each in statuses[window.slice]
     ]

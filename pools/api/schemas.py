@@ -27,12 +27,24 @@ class Items(Schema, Generic[Item]):
     count: int
 
 
+class ControllerOut(Schema):
+    name: str = Field(description="Of its Deployment")
+    namespace: str
+    provider: str = Field(description="Such as cluster-api or infrastructure-aws")
+    version: str = Field(description="Its image's tag")
+    state: str = Field(description="running, down or unknown")
+    reason: str = Field(description="Why it is not running")
+    since: datetime | None = Field(description="If it is down, its last sign of life")
+
+
 class Management(Schema):
     name: str
     state: str = Field(description="syncing, live, stale or unreachable")
     message: str
     last_contact: datetime | None
     cannot_see: list[str] = Field(description="Kinds that the dashboard is not allowed, or not able, to read")
+    controllers: list[ControllerOut] = Field(default_factory=list)
+    controllers_unchecked: str = Field("", description="Why there are no controllers")
 
 
 class Subject(Schema):

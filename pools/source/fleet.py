@@ -9,8 +9,9 @@ from pools.access.principal import Principal
 from pools.health.findings import Finding, Health
 from pools.rollouts.measure.progress import RolloutState
 from pools.summary import ClusterSummary, PoolSummary
+from topology.controllers.dependence import stopped
 from topology.mirror.reader import ManagementStatus
-from topology.records import Unreadable
+from topology.records import Controller, Unreadable
 
 STALE = "data-stale"
 _LISTED = ("Cluster", "MachinePool", "MachineDeployment")
@@ -44,7 +45,8 @@ class Fleet(Struct, frozen=True):
     @property
     def complete(self) -> bool:
         """Whether all data is live and readable, so that a page may say "nothing is wrong" or "no pools"."""
-        return not (not_live(self.statuses) or partly_read(self.statuses))
+        down = any(map(stopped_controllers, self.statuses))
+        return not (down or not_live(self.statuses) or partly_read(self.statuses))
 
 
 def not_live(statuses: list[ManagementStatus]) -> list[str]:
@@ -69,10 +71,28 @@ def blind_spots(status: ManagementStatus) -> list[str]:
     return sorted({each.unseen_kind for each in status.unseen if each.reason in ("forbidden", "error")})
 
 
+def hidden_kinds(status: ManagementStatus) -> list[str]:
+    """The blind spots that no webhook explains."""
+    failing = failing_webhooks(status)
+    return [kind for kind in blind_spots(status) if kind not in failing]
+
+
+def failing_webhooks(status: ManagementStatus) -> list[str]:
+    """The kinds whose conversion webhook fails."""
+    return sorted({each.unseen_kind for each in status.unseen if each.webhook})
+
+
+def stopped_controllers(status: ManagementStatus) -> tuple[Controller, ...]:
+    return stopped(status.controllers)
+
+
 def version_of(statuses: Iterable[ManagementStatus], *, with_data: bool = True) -> object:
     """For render_live: changes with the states, and unless told otherwise with any data."""
     return [
-        (each.name, each.state, each.message, each.unseen, each.unreadable, with_data and each.revision)
+        (
+            (each.name, each.state, each.message, each.unseen, each.unreadable),
+            (each.controllers, each.controllers_unchecked, with_data and each.revision),
+        )
         for each in statuses
     ]
 
@@ -106,4 +126,7 @@ def scoped(status: ManagementStatus, principal: Principal) -> ManagementStatus:
         namespaces=tuple(filter(visible, status.namespaces)),
         unseen=tuple(each for each in status.unseen if not each.namespace or visible(each.namespace)),
         unreadable=tuple(each for each in status.unreadable if visible(each.namespace)),
+        controllers=tuple(
+            each for each in status.controllers if not each.watch_namespace or visible(each.watch_namespace)
+        ),
     )

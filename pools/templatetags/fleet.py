@@ -4,18 +4,22 @@ from typing import Any
 
 from django import template
 
-from pools.source.fleet import blind_spots, left_out
+from pools.source.fleet import blind_spots, failing_webhooks, hidden_kinds, left_out, stopped_controllers
 from pools.state.conditions import is_quiet
+from pools.templatetags.dashboard import status
 from pools.views.graph_status import tone_of
 from pools.web import links
 from pools.wording import duration, words
-from topology.records import BaseRecord, HealthRules, Strategy
+from topology.records import BaseRecord, Controller, HealthRules, Strategy
 from topology.records.versions import plain_version, same_version
 
 register = template.Library()
 for link in (links.pool_url, links.cluster_url, links.machine_url, links.object_url, links.best_url):
     register.simple_tag(link)
 register.filter("blind_spots", blind_spots)
+register.filter("failing_webhooks", failing_webhooks)
+register.filter("hidden_kinds", hidden_kinds)
+register.filter("stopped_controllers", stopped_controllers)
 register.filter("left_out", left_out)
 register.filter("plain_version", plain_version)
 register.filter("same_version", same_version)
@@ -32,6 +36,16 @@ def conditions(record: BaseRecord) -> dict[str, Any]:
         "loud": [each for each in shown if not is_quiet(each, record)],
         "quiet": [each for each in shown if is_quiet(each, record)],
     }
+
+
+@register.simple_tag
+def controller_status(controller: Controller) -> str:
+    looks = {
+        "running": ("healthy", "Running"),
+        "down": ("failed", "Down"),
+        "unknown": ("unknown", "Not checked"),
+    }
+    return status(*looks[controller.state])
 
 
 @register.filter

@@ -10,6 +10,9 @@ from pools.source.fleet import STALE, ClusterRow, PoolRow
 from pools.web.links import cluster_url, pool_url
 from topology.records import NO_CLUSTER, ClusterKey, PoolKey
 
+# One banner stands for all the pools that have such a finding.
+_IN_A_BANNER = (STALE, "controller-down")
+
 
 class Alarm(Struct, frozen=True):
     management: str
@@ -35,7 +38,11 @@ def needing_attention(pools: Iterable[PoolRow], clusters: Iterable[ClusterRow]) 
     rows: list[PoolRow | ClusterRow] = [*pools, *clusters]
     alarms = []
     for row in rows:
-        found = [finding for finding in row.summary.findings if finding.alarming and finding.code != STALE]
+        found = [
+            finding
+            for finding in row.summary.findings
+            if finding.alarming and finding.code not in _IN_A_BANNER
+        ]
         if not found:
             continue
         if isinstance(row, PoolRow):

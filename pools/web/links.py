@@ -57,6 +57,8 @@ def hit_url(hit: Hit) -> str:
 
 
 def best_url(management: str, ref: Ref, holder: PoolKey | ClusterKey | None = None) -> str:
+    if (ref.group, ref.kind) == ("apps", "Deployment"):
+        return f"{_url('management', management)}#controllers"
     key = PoolKey(ref.namespace, ref.kind.lower(), ref.name)
     match ref.kind if ref.group == keys.CORE_GROUP else None:
         case "Machine":

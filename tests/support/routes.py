@@ -16,6 +16,7 @@ class Route(NamedTuple):
     # The status for an authorised caller. If it is not 200, the request is deliberately one with no effect.
     answer: int = 200
     lists: bool = False  # it shows whatever is in scope, or counts it
+    whole_management: bool = False  # any namespace of the management cluster is scope enough
 
     @property
     def method(self):
@@ -65,6 +66,7 @@ ROUTES = [
     Route("/search?q=workers", lists=True),
     Route("/search?q=workers&format=csv", lists=True),
     Route("/metrics", lists=True),
+    Route("/managements/{management}", whole_management=True),
     Route(f"/pools/{POOL}"),
     Route(f"/pools/{POOL}?format=csv"),
     Route(f"/pools/{POOL}/rollout"),

@@ -4,6 +4,7 @@ import contextlib
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -46,9 +47,8 @@ class ControllerCheck:
         namespaces = sorted({each.ref.namespace for each in deployments})
         with ThreadPoolExecutor(4) as threads:
             leases = dict(zip(namespaces, threads.map(lambda n: _leases(client, n), namespaces), strict=True))
-        controllers = self.liveness.judge(
-            Observation(client.server_time(), deployments, leases), time.monotonic()
-        )
+        look = Observation(client.server_time(), deployments, leases, datetime.now(UTC))
+        controllers = self.liveness.judge(look, time.monotonic())
         down = {each.provider for each in controllers if each.state == "down"}
         self._crds = {name: self._crds[name] if name in self._crds else _crds(client, name) for name in down}
         return ControllerReport(
@@ -66,7 +66,7 @@ class ControllerCheck:
 
 
 def check_controllers(client: Client, namespaces: Sequence[str] = ()) -> ControllerReport:
-    """From fresh reads alone. Where a Lease looks old, this waits a few seconds to see if it is renewed."""
+    """From fresh reads alone. Where the clocks disagree, this waits a few seconds to see a renewal."""
     check = ControllerCheck(namespaces)
     report = check.run(client)
     if (until := check.liveness.undecided_until()) is None:
@@ -84,10 +84,7 @@ def _leases(client: Client, namespace: str) -> list[LeaderLease] | None:
 
 def _crds(client: Client, provider: str) -> tuple[str, ...]:
     try:
-        names = [
-            crd["metadata"]["name"]
-            for crd in client.list(CRDS, label_selector=f"{keys.PROVIDER_LABEL}={provider}")
-        ]
+        names = client.names(CRDS, label_selector=f"{keys.PROVIDER_LABEL}={provider}")
     except Forbidden:
         return ()
     # A provider may bring hundreds of CRDs for its cloud's own resources, which no pool refers to.

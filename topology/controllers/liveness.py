@@ -30,6 +30,7 @@ class Observation(Struct, frozen=True):
     deployments: tuple[ControllerDeployment, ...]
     leases: Mapping[str, Sequence[LeaderLease] | None]
     """By namespace. None where we may not list them."""
+    own_time: datetime | None = None
 
 
 @dataclass
@@ -82,11 +83,11 @@ class Liveness:
             return _record(deployment, "unknown", _why_unchecked(deployment, look))
         patience = _patience(deployment, lease, since)
         if memory is None or (memory.lease is None) != (lease is None):
-            memory = _first_sight(lease, since, look.server_time, now, patience, memory)
+            memory = _first_sight(lease, since, look, now, patience, memory)
         elif lease and memory.lease and lease.renewed != memory.lease.renewed:
             # After an outage, the renewal that we see may be as old as the outage.
             fresh = _Memory(lease, now, now, "running")
-            memory = _first_sight(lease, since, look.server_time, now, patience, memory) if blind else fresh
+            memory = _first_sight(lease, since, look, now, patience, memory) if blind else fresh
         if blind:
             memory.spared_until = max(memory.spared_until, now + patience)
         if now - memory.silent_since > patience and memory.state != "down":
@@ -102,16 +103,19 @@ class Liveness:
 def _first_sight(
     lease: LeaderLease | None,
     since: datetime,
-    server_time: datetime,
+    look: Observation,
     now: float,
     patience: float,
     earlier: _Memory | None,
 ) -> _Memory:
-    age = max((server_time - since).total_seconds(), 0)
-    # An old time may only be a wrong clock. A leader renews several times in each lease, so wait for one.
-    memory = _Memory(lease, now - age, now + (min(lease.seconds / 5, 6) if lease else 0))
+    age = max((look.server_time - since).total_seconds(), 0)
+    limit = timedelta(seconds=patience)
     times = [each for each in (lease.stamped, lease.renewed) if each] if lease else []
-    if times and all(-_SLACK <= server_time - each <= timedelta(seconds=patience) for each in times):
+    memory = _Memory(lease, now - age, now)
+    if lease and not (len(times) == 2 and look.own_time and look.own_time - max(times) > limit):
+        # The clocks do not all agree that it is old. A leader renews several times in each lease.
+        memory.spared_until += min(lease.seconds / 5, 6)
+    if times and all(-_SLACK <= look.server_time - each <= limit for each in times):
         memory.state = "running"
     elif earlier and earlier.state == "down":
         memory.state = "down"

@@ -98,6 +98,13 @@ class Client:
         pages = self.pages(resource, namespace, label_selector=label_selector, field_selector=field_selector)
         return [item for page in pages for item in page.items]
 
+    def names(self, resource: Resource, *, label_selector: str = "") -> builtins.list[str]:
+        """Without the objects themselves, which for CRDs run to megabytes."""
+        accept = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
+        query = {"labelSelector": label_selector}
+        reply = self._call("GET", resource.path(), query=query, headers=[("Accept", accept)])
+        return [item["metadata"]["name"] for item in reply.get("items") or []]
+
     def pages(
         self,
         resource: Resource,

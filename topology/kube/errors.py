@@ -87,6 +87,10 @@ def failing_webhook(message: str) -> str:
     return "admission" if re.search("failed calling (admission )?webhook", message) else ""
 
 
+def explain_webhook(kind: str, error: KubeError) -> str:
+    return f"The {error.webhook} webhook for {kind} objects fails: {error.message}"
+
+
 def from_status(code: int, body: Any, retry_after: str = "") -> KubeError:
     """The error for an HTTP status and its decoded body. Only a Kubernetes Status is ever quoted."""
     text = body.get("message") if isinstance(body, dict) and body.get("kind") == "Status" else None

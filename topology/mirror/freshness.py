@@ -6,7 +6,15 @@ from typing import Literal
 import msgspec
 
 from topology.kube.discovery import CLUSTER_API
-from topology.kube.errors import Forbidden, NotFound, NotInstalled, Throttled, Unauthorized, Unreachable
+from topology.kube.errors import (
+    Forbidden,
+    NotFound,
+    NotInstalled,
+    Throttled,
+    Unauthorized,
+    Unreachable,
+    explain_webhook,
+)
 from topology.mirror.feed import FeedKey, FeedStatus
 from topology.mirror.kinds import Kind
 from topology.records import Unseen
@@ -114,7 +122,7 @@ def _explain(key: FeedKey, feed: FeedStatus) -> str:
         case Unreachable() | Unauthorized():
             return error.message
         case _ if error.webhook:
-            return f"The conversion webhook for {key.kind} objects fails: {error.message}"
+            return explain_webhook(key.kind, error)
         case _:
             return f"Reading {key.kind} objects fails: {error.message}"
 

@@ -46,6 +46,9 @@ profiles: ""
 
 rbac:
   create: true
+  # Lets us list Deployments, Leases and CRDs, to tell when a controller has stopped. A Deployment's environment can
+  # hold secrets; none of it is kept.
+  controllers: true
   # Lets people open a bootstrap config, redacted. These can hold join tokens, so we may get but not list them.
   bootstrapConfigs: true
   # Also lets us watch them, to quote their errors and notice an edit that replaces no machine. Only a digest is kept.

@@ -75,6 +75,7 @@ class ActionType(Generic[S]):
     form: Callable[[S], Iterable[Param]] | None = None  # where the fields depend on the target
     shown: Callable[[S], bool] = lambda situation: True
     detail: str = ""  # follows its target in the log, with its parameters filled in, such as "to {version}"
+    needs_controllers: bool = True  # False if it does its job while a controller is down
 
     # Reading
     needs_pool: bool = True  # False if it also works on a Machine that is in no pool

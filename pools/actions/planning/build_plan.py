@@ -9,8 +9,9 @@ from pools.access.roles import Role
 from pools.actions.planning.action import ActionType, Effect
 from pools.actions.planning.guards.capacity import capacity
 from pools.actions.planning.guards.codes import Code, block
+from pools.actions.planning.guards.controllers import any_down
 from pools.actions.planning.guards.other_writers import change_to_commit
-from pools.actions.planning.guards.table import shared_guards
+from pools.actions.planning.guards.table import shared_guards, warning
 from pools.actions.planning.plan import Guard, Plan, Request, Write
 from pools.actions.planning.request import action_for
 from pools.actions.planning.situation import (
@@ -37,9 +38,11 @@ def guards_of(
 
     Without `warnings`, costly warnings are skipped, which matters in large pools.
     """
-    shared = (
+    shared: Iterable[Guard] = (
         shared_guards(situation, effect, warnings=warnings) if isinstance(situation, PoolSituation) else ()
     )
+    if effect.column is None and action.needs_controllers:
+        shared = warning(any_down(situation))
     return ordered([*([READ_ONLY] if read_only else []), *shared, *action.check(situation, effect)])
 
 

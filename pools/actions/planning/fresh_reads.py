@@ -3,13 +3,18 @@
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from typing import Literal
+
+from django.conf import settings
 
 from pools.actions.planning.plan import TargetNotFound
+from topology.controllers.checking import check_controllers
+from topology.controllers.dependence import stopped
 from topology.graph.index import Index
 from topology.graph.joined import PoolRecords
 from topology.graph.lookup import label_value
 from topology.kube.client import Client
-from topology.kube.errors import Forbidden, NotFound, NotInstalled
+from topology.kube.errors import Forbidden, KubeError, NotFound, NotInstalled, explain_webhook
 from topology.providers import Profiles
 from topology.providers.loading import catalog_of
 from topology.records import (
@@ -34,6 +39,10 @@ _CORE_POOLS = {"machinepool": "MachinePool", "machinedeployment": "MachineDeploy
 # No decision is safe without these. Other kinds may be unreadable, and the guards say when that matters.
 _ESSENTIAL = {"Cluster", "Machine", "MachineSet", *_CORE_POOLS.values()}
 _PARALLEL_REQUESTS = 8
+_UNSEEN_BECAUSE: dict[type[KubeError], Literal["forbidden", "not installed", "error"]] = {
+    Forbidden: "forbidden",
+    NotInstalled: "not installed",
+}
 
 Job = Callable[[], Iterable[tuple[Record, Raw]]]
 
@@ -65,6 +74,11 @@ class Reader:
             return None
         self.optional(machine.infra, KindRole.INFRA_MACHINE)
         return self.index.get(machine.infra)
+
+    def controllers(self) -> None:
+        """Call this before joining, so that each pool knows which of its controllers are down."""
+        for controller in stopped(check_controllers(self.client, settings.NAMESPACES).controllers):
+            self.index.put(controller)
 
     def health_checks(self) -> None:
         self._run(self._list(keys.CORE_GROUP, "MachineHealthCheck", ""))
@@ -210,16 +224,17 @@ class Reader:
     ) -> list[tuple[Record, Raw]]:
         try:
             return [(read(raw, role, self._profiles), raw) for raw in fetch()]
-        except (Forbidden, NotInstalled) as error:
-            forbidden = isinstance(error, Forbidden)
-            if forbidden and essential:
+        except KubeError as error:
+            reason = _UNSEEN_BECAUSE.get(type(error)) or ("error" if error.webhook else None)
+            if reason is None or (essential and reason != "not installed"):
                 raise
             unseen = Unseen(
                 meta=Unseen.meta_for(group, kind),
                 group=group,
                 unseen_kind=kind,
-                reason="forbidden" if forbidden else "not installed",
-                message=error.message,
+                reason=reason,
+                message=explain_webhook(kind, error) if error.webhook else error.message,
+                webhook=bool(error.webhook),
             )
             return [(unseen, {})]
 
@@ -243,6 +258,7 @@ def find_pool(reader: Reader, ref: Ref) -> Record | None:
 def read_pool(client: Client, key: PoolKey, profiles: Profiles) -> PoolRecords | None:
     """None if the pool is gone or cannot be parsed."""
     reader = Reader(client, key.namespace, profiles)
+    reader.controllers()
     try:
         pool = find_pool(reader, reader.pool_ref(key.kind, key.name))
     except TargetNotFound:

@@ -39,6 +39,8 @@ class Undecidable(Exception):
 
 def look(reader: Reader, request: Request, base: Situation, rolling: Rolling = False) -> AnySituation:
     action = action_for(request)
+    if action.needs_controllers:
+        reader.controllers()
     try:
         situation = _look(reader, request, base, rolling)
     except Undecidable as error:

@@ -14,6 +14,7 @@ from pools.actions.planning.load_situation import Rolling, Undecidable, look
 from pools.actions.planning.plan import Guard, Plan, Request, Write
 from pools.actions.planning.sending import send
 from pools.actions.planning.situation import PoolSituation, Situation
+from pools.state.controllers import REPAIR_WEBHOOK
 from topology.kube.client import Client
 from topology.kube.errors import Conflict, Forbidden, Invalid, KubeError, Unauthorized
 from topology.providers import Profiles
@@ -73,6 +74,8 @@ def _dry_run(client: Client, write: Write) -> Guard | None:
         send(client, writes.at_any_version(write), dry_run=True)
     except KubeError as error:
         what = f"“{write.summary}”"
+        if error.webhook:
+            return _webhook_failing(f"{what} cannot be done, because {_webhook_cause(error)}")
         # A webhook's denial is a 403 as well, by default.
         if (
             isinstance(error, Invalid)
@@ -94,10 +97,20 @@ def _dry_run(client: Client, write: Write) -> Guard | None:
 def _unread(error: KubeError | Undecidable) -> Guard:
     if isinstance(error, Undecidable):
         return error.guard
+    if error.webhook:
+        return _webhook_failing(f"The objects for this plan cannot be read, because {_webhook_cause(error)}")
     message = f"The management cluster could not be read: {error.message}"
     if isinstance(error, Forbidden | Unauthorized):
         return _no_permission(message)
     return block(Code.NO_FRESH_READ, message, "Try again once it answers: nothing is done from cached data.")
+
+
+def _webhook_cause(error: KubeError) -> str:
+    return f"the API server's call to the {error.webhook} webhook fails: {error.message}"
+
+
+def _webhook_failing(message: str) -> Guard:
+    return block(Code.WEBHOOK_FAILING, message, REPAIR_WEBHOOK)
 
 
 def _no_permission(message: str) -> Guard:

@@ -11,6 +11,7 @@ from pools.rollouts.measure.blockers import Blocker, find_blocker, is_scheduled,
 from pools.rollouts.measure.clocks import changed_at, last_movement, quiet_since
 from pools.rollouts.measure.counts import MachineCounts, Source, count_machines
 from pools.state.conditions import complaint_of, words_of
+from pools.state.controllers import is_down
 from pools.state.quoting import says
 from pools.state.target import Memory, Target, describe_change, replace_before, target_of
 from pools.state.thresholds import thresholds
@@ -116,6 +117,8 @@ def judge(records: PoolRecords, now: datetime, memory: Memory | None, census: Ma
             base, state=RolloutState(hold.state), code=hold.code, cause=hold.cause, blocker=hold.blocker
         )
         return _worded(replace(held, since=memory.moved_at) if memory and hold.code == "halted" else held)
+    if records.stopped_controllers:
+        return _unknown(base, "controller-down", is_down(records.stopped_controllers[0]))
     seen_by_us = records.nodes_visible and not records.has_machines
     if records.cluster and records.cluster.is_false("RemoteConnectionProbe") and not seen_by_us:
         return _unknown(base, "unreachable", "Cluster API cannot reach this cluster to see its machines.")

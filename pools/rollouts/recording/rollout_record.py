@@ -120,9 +120,9 @@ class RolloutRecord(Struct, kw_only=True):
     def note_movement(self, census: MachineCounts, desired: int | None, now: datetime) -> None:
         """Records progress. A machine that is replaced repeatedly and never joins does not count."""
         score = census.updated + census.leaving - 2 * census.old
-        held = (
-            self.progress.state in (RolloutState.WAITING, RolloutState.PAUSED)
-            or self.progress.code == "unreachable"
+        held = self.progress.state in (RolloutState.WAITING, RolloutState.PAUSED) or self.progress.code in (
+            "unreachable",
+            "controller-down",
         )
         resized = desired is not None and desired != self.progress.total
         if self.best is None:

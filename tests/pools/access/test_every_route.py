@@ -165,7 +165,8 @@ def test_each_caller_gets_only_what_their_role_and_scope_allow(add_tenant, names
         for route in ROUTES:
             reply = home.call(client, route)
             answer = "sign in" if "/accounts/login/?next=" in reply.get("Location", "") else reply.status_code
-            if answer not in allowed_answers(route, role, in_scope, everything=scope is None):
+            covered = in_scope or (route.whole_management and scope == "prod/elsewhere")
+            if answer not in allowed_answers(route, role, covered, everything=scope is None):
                 wrong.append(f"{role} on {scope}: {route.method} {route.path} answered {answer}")
     assert wrong == []
 

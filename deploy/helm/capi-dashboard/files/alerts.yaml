@@ -20,6 +20,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The dashboard cannot read all of {{ $labels.management }}, so some pools may not alert."
+      - alert: CapiControllerDown
+        expr: max by (management, provider, controller) (capi_dashboard_controller_state{state="down"}) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The {{ $labels.provider }} controller of {{ $labels.management }} is down."
       - alert: CapiPoolFailed
         expr: max without (instance, pod) (capi_dashboard_pool_health{health="failed"})
         for: 5m

@@ -52,6 +52,17 @@ rules:
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     verbs: [get]
+  {{- if .Values.rbac.controllers }}
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [list]
+  {{- end }}
   {{- if .Values.rbac.bootstrapConfigs }}
   - apiGroups: [bootstrap.cluster.x-k8s.io]
     resources: ["*"]

@@ -59,6 +59,7 @@ ACTION = ActionType[PoolSituation](
     role=Role.ON_CALL,
     check=check,
     draft=draft,
+    needs_controllers=False,
     judge=judge,
     shown=lambda situation: any(map(situation.records.is_marked, situation.targets)),
 )

@@ -10,6 +10,8 @@ class Code(StrEnum):
     NO_FRESH_READ = "no-fresh-read"
     NO_PERMISSION = "no-permission"
     WRITE_REFUSED = "write-refused"
+    WEBHOOK_FAILING = "webhook-failing"
+    CONTROLLER_DOWN = "controller-down"
     NO_POOL = "no-pool"
     NO_CHANGE = "no-change"
     UNSUPPORTED = "unsupported"

@@ -7,6 +7,7 @@ from pools.actions.planning.situation import PoolSituation
 from pools.actions.planning.victims.pool import active_sets
 from pools.actions.planning.writes import kubectl
 from pools.rollouts.measure.progress import progress
+from pools.state.controllers import REPAIR_WEBHOOK
 from pools.state.pauses import Pause, Work, freeze_of, is_stopped_by, paused_by, paused_sets, pauses
 from pools.state.target import as_controllers_see, pending_version
 from pools.wording import are, listed
@@ -28,6 +29,8 @@ def incomplete_read(situation: PoolSituation, _: Effect) -> Concern | None:
     if infra and (records.profile or (infra.group, infra.kind) in BUILT_IN):
         needed |= {infra.kind, records.infra_pool.machine_kind if records.infra_pool else ""}
     if unseen := next((each for each in records.unseen if each.unseen_kind in needed), None):
+        if unseen.webhook:
+            return Concern(Code.WEBHOOK_FAILING, unseen.message, REPAIR_WEBHOOK)
         code = Code.NO_PERMISSION if unseen.reason == "forbidden" else Code.NO_FRESH_READ
         message = f"The dashboard cannot read this pool's {unseen.unseen_kind} objects ({unseen.reason})."
         return Concern(code, message, "Run capi-dashboard doctor to see what is missing.")

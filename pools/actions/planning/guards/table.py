@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from datetime import datetime
 
 from pools.actions.planning.action import Effect, GuardColumn
-from pools.actions.planning.guards import capacity, other_writers, providers, replacement, state
+from pools.actions.planning.guards import capacity, controllers, other_writers, providers, replacement, state
 from pools.actions.planning.guards.concern import Concern
 from pools.actions.planning.plan import Guard
 from pools.actions.planning.situation import PoolSituation
@@ -18,6 +18,9 @@ Rule = Callable[[PoolSituation, Effect], Concern | None]
 # fmt: off
 TABLE: dict[Rule, str] = {
     #                                   up    down  mark  remove replace rollout upgrade
+    controllers.core_down:             "block block warn  block  block   block   block",
+    controllers.provider_down:         "warn  warn  warn  warn   warn    warn    warn ",
+    controllers.webhook_failing:       "block block block block  block   block   block",
     state.incomplete_read:             "block block block block  block   block   block",
     state.pool_deleting:               "block block block block  block   block   block",
     state.target_deleting:             "-     -     block block  block   -       -    ",
@@ -65,7 +68,15 @@ def shared_guards(situation: PoolSituation, effect: Effect, *, warnings: bool = 
 def holds(records: PoolRecords, now: datetime) -> list[Guard]:
     """Why the worker must not delete the next machine of a MachinePool now, if anything prevents it."""
     situation, effect = PoolSituation(records=records, now=now), Effect(GuardColumn.ROLLOUT)
-    rules = (state.incomplete_read, state.pool_deleting, state.paused, state.frozen)
+    rules = (
+        controllers.core_down,
+        controllers.provider_down,
+        controllers.webhook_failing,
+        state.incomplete_read,
+        state.pool_deleting,
+        state.paused,
+        state.frozen,
+    )
     return blocking(*(rule(situation, effect) for rule in rules))
 
 
