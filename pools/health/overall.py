@@ -48,7 +48,7 @@ def _activity(facts: Facts) -> str:
     settled = ready == pool.desired or pool.desired is None
     if is_starting(records.cluster) and not (settled and ready):
         return "Cluster is starting"
-    if facts.hosted and not is_serving(facts):
+    if (facts.hosted or not records.expects_nodes) and not is_serving(facts):
         return "Control plane is not ready yet"
     labels = Counter(member.state.label.lower() for member in facts.exceptions if not member.state.ready)
     if labels:
@@ -64,7 +64,7 @@ def _doubt(facts: Facts) -> str:
     records = facts.records
     if records.stopped_controllers and facts.pool.type is PoolType.CONTROL_PLANE:
         return "Only its Nodes vouch for it"  # They say nothing of etcd.
-    if facts.hosted:
+    if facts.hosted or not records.expects_nodes:
         answers = records.cluster is not None and records.cluster.is_true("RemoteConnectionProbe")
         return "" if answers else "Reported by its provider only"
     if facts.counted:
