@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from capi_dashboard.demo import keys
+from capi_dashboard.demo.kinds import KINDS
 from capi_dashboard.demo.live import FIELD_MANAGER
 from capi_dashboard.demo.objects import Object, annotations, get, labels, name
 from topology.kube.client import Client, Resource
@@ -32,7 +33,7 @@ class Installation(NamedTuple):
         return f"{self.prefix}-controller-manager"
 
 
-INSTALLATIONS = {
+INSTALLATIONS = {kind.provider: Installation(kind.provider, "v1.0.0") for kind in KINDS.values()} | {
     "cluster-api": Installation("capi"),
     "bootstrap-kubeadm": Installation("capi-kubeadm-bootstrap"),
     "control-plane-kubeadm": Installation("capi-kubeadm-control-plane"),
