@@ -6,6 +6,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from pools.health.cause_keys import with_cause
 from pools.health.clusters import cluster_findings
 from pools.health.facts import Facts, gather
 from pools.health.findings import Finding, Health
@@ -13,6 +14,7 @@ from pools.health.overall import verdict
 from pools.health.rules import RULES
 from pools.health.rules.versions import kubelet_versions, side_by_side
 from pools.rollouts.measure.progress import Progress, RolloutState
+from pools.state.certificates import first_certificate_end
 from topology.graph.joined import ClusterRecords, PoolRecords
 from topology.providers.profile import VersionScheme
 from topology.records import ClusterKey, PoolKey, PoolType
@@ -48,6 +50,7 @@ class PoolSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):
     troubled: dict[str, int] = {}  # machines that are broken or overdue, by state
     labels: dict[str, str] = {}  # the Cluster's, overlaid with the pool's own
     version_scheme: VersionScheme = "kubernetes"  # of `version`; `versions` are always Kubernetes'
+    certificates_expire: datetime | None = None  # the earliest among its machines
 
     @property
     def key(self) -> PoolKey:
@@ -106,8 +109,9 @@ def summarise(records: PoolRecords, now: datetime, progress: Progress) -> PoolSu
         ready_verified=facts.verified,
         health=health,
         reason=reason,
-        findings=tuple(findings[:MAX_FINDINGS]),
+        findings=tuple(with_cause(each, *pool.cluster_key, pool.name) for each in findings[:MAX_FINDINGS]),
         progress=progress,
+        certificates_expire=first_certificate_end(records),
         version_scheme=records.version_scheme,
         labels=(records.cluster.meta.labels if records.cluster else {}) | pool.meta.labels,
         versions=dict(list(kubelet_versions(records).items())[:MAX_VERSIONS]),
@@ -176,5 +180,7 @@ def summarise_cluster(records: ClusterRecords, now: datetime) -> ClusterSummary:
         paused=cluster is not None and cluster.paused,
         deleting=cluster is not None and cluster.deleting,
         labels=cluster.meta.labels if cluster else {},
-        findings=tuple(cluster_findings(records, now)[:MAX_FINDINGS]),
+        findings=tuple(
+            with_cause(each, *records.key) for each in cluster_findings(records, now)[:MAX_FINDINGS]
+        ),
     )

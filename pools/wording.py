@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from datetime import datetime
 
 _UNITS = (("day", 86400, 2), ("hour", 3600, 2), ("minute", 60, 1))
 _WORD = re.compile(r"[A-Z]{2,}(?![a-z])|[A-Z]?[a-z0-9]+|[A-Z]")
@@ -18,6 +19,11 @@ def duration(seconds: float) -> str:
         if seconds >= length * least:
             return counted(int(seconds // length), unit)
     return counted(max(0, int(seconds)), "second")
+
+
+def moment(time: datetime) -> str:
+    """2026-06-01 at 12:00 UTC, for stored text, which cannot follow the reader's clock."""
+    return f"{time:%Y-%m-%d at %H:%M} UTC"
 
 
 def listed(names: Sequence[str], most: int = 3) -> str:

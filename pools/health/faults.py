@@ -13,7 +13,7 @@ FAULTS = {
     "provisioning-failed": Fault(
         "cannot be created",
         "cannot be created",
-        "Fix what the provider reports, such as a quota or a permission. It retries by itself.",
+        "Fix what the provider reports, such as a quota or a permission. If it stays, replace the machine.",
     ),
     "machine-failed": Fault(
         "failed",
@@ -24,6 +24,11 @@ FAULTS = {
         "cannot be created",
         "cannot be created",
         "Read the conditions of the bootstrap config, and check that the Secrets it names exist.",
+    ),
+    "no-address": Fault(
+        "without an address",
+        "cannot start",
+        "Add addresses to that pool, or release claims that are no longer used.",
     ),
     "instance-gone": Fault(
         "stopped",

@@ -14,6 +14,9 @@ _STOP_NEW_MACHINES = {
     "machine-not-provisioning",
     "machine-not-joining",
     "too-few",
+    "creation-failed",
+    "no-address",
+    "replacement-loop",
 }
 
 

@@ -30,6 +30,10 @@ class PoolBehaviour(Struct, frozen=True):
 
 def behaviour_of(records: PoolRecords) -> PoolBehaviour:
     pool, infra, profile = records.pool, records.infra_pool, records.profile
+    if pool.type is PoolType.MACHINES:
+        return PoolBehaviour("ignored", "unknown", False, True, False)
+    if pool.type is PoolType.MACHINE_SET:
+        return PoolBehaviour("first", "on-delete", True, True, False)
     if pool.type is not PoolType.MACHINE_POOL:
         on_change: ChangeEffect = "on-delete" if pool.strategy.type == "OnDelete" else "replaces"
         return PoolBehaviour("first", on_change, True, records.has_machines, False)

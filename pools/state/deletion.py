@@ -5,7 +5,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from pools.state.conditions import error_of, words_of
+from pools.state.conditions import complaint_of, is_error, words_of
 from pools.state.machine_state import BUDGET_LABEL, MachineState
 from pools.state.pauses import paused_by
 from pools.state.quoting import bounded, lines, named, says
@@ -66,14 +66,21 @@ def _step(machine: Machine, infra: InfraMachine | None) -> MachineState:
         case "InternalError":
             return at("Deleting", "deletion-stuck", says("Cluster API", message or "internal error"))
     if reason == "WaitingForInfrastructureDeletion" or (infra and infra.deleting):
-        error = error_of(infra)
-        cause = says("The provider", words_of(error)) if error else "The provider has not ended the instance."
+        cause = _provider_cause(infra) or "The provider has not ended the instance."
         step = at("Terminating", "instance-not-terminating", cause, infra.meta.deleted if infra else None)
         held = [f"Finalizer {each}" for each in infra.meta.finalizers] if infra else []
         return replace(step, subject=machine.infra, details=bounded(held))
     finalizers = machine.meta.finalizers
     cause = f"The finalizer {listed(finalizers)} has not been released." if finalizers else ""
     return at("Deleting", "finalizer-waiting", cause)
+
+
+def _provider_cause(infra: InfraMachine | None) -> str:
+    """An error if there is one, else whatever the provider has put into words."""
+    complaint = complaint_of(infra)
+    telling = complaint is not None and (is_error(complaint) or bool(complaint.message))
+    words = words_of(complaint) if complaint and telling else infra.failure if infra else ""
+    return says("The provider", words) if words else ""
 
 
 def _drain_cause(message: str) -> str:

@@ -2,13 +2,16 @@
 
 from datetime import datetime
 
+from msgspec.structs import replace
+
+from pools.state.causes import with_root_cause
 from pools.state.conditions import complaint_of, error_of, is_error, is_quiet, words_of
 from pools.state.controllers import unrefreshed_state
 from pools.state.deletion import deletion_state
 from pools.state.machine_state import DOWN, READY, MachineState
 from pools.state.nodes import SAME_MOMENT, excuse_spot, node_state, pressure_cause, unready_state
 from pools.state.pauses import paused_by
-from pools.state.quoting import gist, named, says
+from pools.state.quoting import gist, named, one_line, says
 from pools.state.reachability import is_starting, lost_contact, started_at
 from pools.state.thresholds import earliest, lasted, latest, thresholds
 from pools.wording import words as spaced
@@ -44,14 +47,14 @@ def machine_states(records: PoolRecords, now: datetime) -> list[MachineState]:
 def _state(machine: Machine, records: PoolRecords, now: datetime, lost: Condition | None) -> MachineState:
     infra = records.infra_machines.get(machine.meta.ref.name)
     if machine.meta.deleted is not None:
-        return deletion_state(machine, infra, records.cluster, now)
+        return with_root_cause(deletion_state(machine, infra, records.cluster, now), machine, records, now)
     failed = machine.failure or machine.phase == "Failed" or (infra and infra.failed)
     if lost and machine.node and not failed:
         cause = "Cluster API cannot reach the workload cluster."
         return MachineState("unknown", None, "Unknown", cause, lost.since)
     if failed:
-        state = _failed(machine, infra)
-    elif _is_ready(machine):
+        state = with_root_cause(_failed(machine, infra), machine, records, now)
+    elif _is_ready(machine) or _runs_without_a_node(machine, records):
         state = _second_opinion(machine, infra, records, now)
         if state is READY and records.stopped_controllers:
             state = unrefreshed_state(machine, records, now) or READY
@@ -61,7 +64,7 @@ def _state(machine: Machine, records: PoolRecords, now: datetime, lost: Conditio
     elif machine.node:
         state = _unwell(machine, infra, now)
     else:
-        return _arriving(machine, infra, records, now)
+        return with_root_cause(_arriving(machine, infra, records, now), machine, records, now)
     if _is_leaving(machine, state, records, now):
         return MachineState("deleting", False, "Leaving", "The provider is removing it.", state.since)
     spot = records.hardware.spot or (infra is not None and infra.hardware.spot)
@@ -85,6 +88,16 @@ def _is_ready(machine: Machine) -> bool:
         elif condition.status == "False" and condition.type in _COMPONENTS:
             return False
     return vouched and bool(machine.node)
+
+
+def _runs_without_a_node(machine: Machine, records: PoolRecords) -> bool:
+    """As the members of an external etcd do. Only the Machine's phase tells that one has started."""
+    return (
+        records.pool.type is PoolType.MACHINES
+        and not machine.node
+        and machine.phase == "Running"
+        and not any(map(machine.is_false, ("Ready", "InfrastructureReady")))
+    )
 
 
 def _second_opinion(
@@ -176,6 +189,8 @@ def _arriving(
     if provisioned:
         since = latest(born, infra_ready.since if infra_ready and infra_ready.status == "True" else None)
         cause = "The instance is running, but its Node has not registered."
+        if any(_runs_without_a_node(each, records) for each in records.machines):
+            cause = f"The instance is running, but its phase is still {machine.phase or 'unset'}."
         late = lasted(since, limits.joining, now)
         label, code = ("Not joining", "machine-not-joining") if late else ("Joining", "")
         return MachineState("joining", False, label, cause, since, late, code)
@@ -187,6 +202,9 @@ def _arriving(
         cause, subject = "Its bootstrap data is not ready.", machine.bootstrap
     elif complaint := complaint_of(infra):
         cause = says("The provider", words_of(complaint))
+    elif infra is None and infra_ready and infra_ready.message:
+        # The Machine repeats what its InfraMachine says, which we may not be allowed to read.
+        cause = says("The provider", infra_ready.message)
     else:
         cause = "The provider has not reported an instance."
     late = lasted(born, limit, now)
@@ -208,14 +226,24 @@ def _unwell(machine: Machine, infra: InfraMachine | None, now: datetime) -> Mach
         return _failing_check(machine, infra, now)
     if node.reason in _NODE_GONE:
         cause = "The Node was removed from the workload cluster."
-        return MachineState("not-ready", False, "Node gone", cause, node.since, True, "node-gone")
+        return _quoting(
+            MachineState("not-ready", False, "Node gone", cause, node.since, True, "node-gone"), node
+        )
     if node.reason in _NODE_UNSEEN:
         # The first control plane Node registers before Cluster API has connected to the cluster.
         new = not lasted(earliest(machine.meta.created, node.since), thresholds().settle, now)
         if new and not _was_ready(machine):
             return MachineState("joining", False, "Starting", since=machine.meta.created)
-        return _not_reported(node.since)
-    return unready_state(node, machine.meta.created, now, _was_ready(machine))
+        return _quoting(_not_reported(node.since), node)
+    return _quoting(unready_state(node, machine.meta.created, now, _was_ready(machine)), node)
+
+
+def _quoting(state: MachineState, condition: Condition) -> MachineState:
+    """Our sentence is plainer, but people search logs and the web for the controller's."""
+    words = one_line(condition.message)
+    if not (state.code and words) or words in state.cause:
+        return state
+    return replace(state, details=(*state.details, says("Cluster API", condition.message)))
 
 
 def _not_reported(since: datetime | None) -> MachineState:

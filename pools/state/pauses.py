@@ -98,7 +98,11 @@ def is_refreshed(machine: Machine, records: PoolRecords) -> bool:
 
 def paused_sets(records: PoolRecords) -> list[MachineSet]:
     """Those that should have machines. A paused set neither scales nor replaces any."""
-    return [each for each in records.machine_sets if each.pause_annotated and each.desired]
+    return [
+        each
+        for each in records.machine_sets
+        if each.pause_annotated and each.desired and not records.pool.standalone
+    ]
 
 
 def freeze_of(*records: BaseRecord | None) -> Freeze | None:
@@ -131,6 +135,10 @@ _POOL_PAUSES = {
     PoolType.DEPLOYMENT: (
         "It neither scales nor rolls.",
         "Its MachineSets still replace machines that are deleted.",
+    ),
+    PoolType.MACHINE_SET: (
+        "It neither scales nor replaces a machine.",
+        "A machine that is deleted is still drained.",
     ),
     PoolType.CONTROL_PLANE: (
         "It neither scales, rolls nor repairs itself.",

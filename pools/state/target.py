@@ -54,6 +54,8 @@ def target_of(records: PoolRecords) -> Target:
         template, generation = (infra.fingerprint, infra.meta.generation) if infra else ("", 0)
         if infra and not behaviour_of(records).reads_version:
             version = infra.own_version
+    if pool.type is PoolType.MACHINES:
+        version = ""  # it only follows the Machines
     wanted = pending_version(records)
     return Target(
         version=plain_version(wanted or version),

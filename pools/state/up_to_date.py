@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 
 from pools.state.behaviour import behaviour_of
+from pools.state.bootstrap import edited_bootstrap, predates
 from pools.state.target import Memory, pending_version, replace_before
 from topology.graph.joined import PoolRecords
 from topology.records import Machine, MachineSet, PoolType
@@ -150,9 +151,14 @@ def _by_provider(records: PoolRecords, memory: Memory | None) -> Judge:
     image = hardware.image if hardware.pinned_field else ""
     estimating = turnover_applies(records, memory, has_versions=True) and not reports_model(records)
     old_ids = memory.old_ids if memory and estimating else frozenset()
+    config = edited_bootstrap(records)
 
     def judge(machine: Machine) -> bool | None:
-        if _before(machine.meta.created, cutoff) or machine.provider_id in old_ids:
+        if (
+            _before(machine.meta.created, cutoff)
+            or machine.provider_id in old_ids
+            or predates(machine, config)
+        ):
             return False
         infra = records.infra_machines.get(machine.name)
         kubelet = machine.kubelet_version or machine.version or (infra.kubelet_version if infra else "")

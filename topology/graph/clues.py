@@ -9,9 +9,12 @@ from topology.records import (
     AddressClaim,
     BaseRecord,
     BootstrapConfig,
+    CertificateEnd,
+    Cluster,
     InfraMachine,
     LatestWarning,
     Machine,
+    Meta,
     Pool,
     Record,
     Ref,
@@ -24,6 +27,7 @@ class Clues(Struct, frozen=True):
     bootstrap_configs: dict[Ref, BootstrapConfig] = {}
     waiting_claims: dict[str, AddressClaim] = {}  # by the name of their Machine
     warnings: dict[str, LatestWarning] = {}  # by the UID of the object that the Event is about
+    certificate_end: CertificateEnd | None = None  # only while the cluster cannot be reached
 
     def bootstrap_config(self, ref: Ref | None) -> BootstrapConfig | None:
         return self.bootstrap_configs.get(ref) if ref else None
@@ -32,11 +36,14 @@ class Clues(Struct, frozen=True):
         yield from self.bootstrap_configs.values()
         yield from self.waiting_claims.values()
         yield from self.warnings.values()
+        if self.certificate_end:
+            yield self.certificate_end
 
 
 def join_clues(
     lookup: Lookup,
     pool: Pool,
+    cluster: Cluster | None,
     parts: Sequence[BaseRecord],
     machines: Sequence[Machine],
     infra_machines: dict[str, InfraMachine],
@@ -54,7 +61,20 @@ def join_clues(
             for each in (pool, *parts, *unwell, *infra, *configs.values())
             if (warning := lookup.one(LatestWarning, LatestWarning.ref_for(each.namespace, each.uid)))
         },
+        _certificate_end(lookup, cluster) if cluster and cluster.is_false("RemoteConnectionProbe") else None,
     )
+
+
+def _certificate_end(lookup: Lookup, cluster: Cluster) -> CertificateEnd | None:
+    """A pool is stored without the control plane's Machines, and with this in their place."""
+    ref = CertificateEnd.ref_for(*cluster.cluster_key)
+    control = lookup.one(Pool, cluster.control_plane)
+    machines = lookup.all(Machine, "owner", control.namespace, control.uid) if control else []
+    ends = [(each.certificates_expire, each.name) for each in machines if each.certificates_expire]
+    if not ends:
+        return lookup.one(CertificateEnd, ref)
+    time, name = min(ends)
+    return CertificateEnd(meta=Meta(ref), machine=name, time=time)
 
 
 def _waiting_claim(lookup: Lookup, machine: Machine) -> AddressClaim | None:

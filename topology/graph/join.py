@@ -95,7 +95,9 @@ def join_pool(lookup: Lookup, pool: Pool) -> PoolRecords:
         stopped_controllers=stopped,
         unreadable=tuple(_by_name(unreadable)),
         unseen=_unseen(lookup, pool.namespace, kinds),
-        clues=join_clues(lookup, pool, [*sets, *filter(None, [infra_pool])], machines, infra_machines),
+        clues=join_clues(
+            lookup, pool, cluster, [*sets, *filter(None, [infra_pool])], machines, infra_machines
+        ),
     )
 
 

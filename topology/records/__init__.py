@@ -16,7 +16,7 @@ from topology.records.base import (
     Strategy,
     Value,
 )
-from topology.records.clues import AddressClaim, BootstrapConfig, LatestWarning
+from topology.records.clues import AddressClaim, BootstrapConfig, CertificateEnd, LatestWarning
 from topology.records.control_plane_facts import Component, ControlPlane, Versioning
 from topology.records.controllers import Controller, ControllerState
 from topology.records.machines import node_ref, read_node
@@ -58,6 +58,7 @@ __all__ = [
     "BaseRecord",
     "BootstrapConfig",
     "Bounds",
+    "CertificateEnd",
     "Cluster",
     "ClusterClass",
     "ClusterKey",

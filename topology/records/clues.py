@@ -17,6 +17,17 @@ class AddressClaim(BaseRecord, frozen=True, kw_only=True):
     bound: bool = False
 
 
+class CertificateEnd(BaseRecord, frozen=True, kw_only=True):
+    """The first certificates of a cluster's control plane to expire. Worked out from its Machines."""
+
+    machine: str
+    time: datetime
+
+    @staticmethod
+    def ref_for(namespace: str, cluster: str) -> Ref:
+        return Ref("", "Certificates", namespace, cluster)
+
+
 class LatestWarning(BaseRecord, frozen=True, kw_only=True):
     """The newest Warning Event about one object."""
 

@@ -19,7 +19,7 @@ from topology.records.base import (
     Strategy,
     Value,
 )
-from topology.records.clues import AddressClaim, BootstrapConfig, LatestWarning
+from topology.records.clues import AddressClaim, BootstrapConfig, CertificateEnd, LatestWarning
 from topology.records.control_plane_facts import Component, ControlPlane, Versioning
 from topology.records.controllers import Controller
 
@@ -374,6 +374,7 @@ class Unreadable(BaseRecord, frozen=True, kw_only=True):
 Record = (
     AddressClaim
     | BootstrapConfig
+    | CertificateEnd
     | Cluster
     | ClusterClass
     | Controller

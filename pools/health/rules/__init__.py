@@ -1,9 +1,12 @@
 """Each rule takes a pool's facts and yields findings. Within one level, earlier rules show first."""
 
 from pools.health.rules import (
+    arrivals,
+    certificates,
     controllers,
     counts,
     machines,
+    no_effect,
     pauses_and_deletions,
     references,
     remediation,
@@ -15,9 +18,12 @@ from pools.health.rules import (
 RULES = (
     visibility.cluster_unreachable,
     controllers.controller_down,
+    certificates.expired,
     status.reported_failures,
     pauses_and_deletions.infrastructure_deletion,
+    arrivals.creation_failed,
     machines.machine_faults,
+    arrivals.never_settles,
     status.provider_error,
     counts.quorum,
     counts.none_ready,
@@ -35,10 +41,13 @@ RULES = (
     counts.provider_ids_differ,
     counts.replicas_conflict,
     counts.outside_bounds,
+    certificates.expiring,
     versions.version_skew,
     visibility.unreadable_objects,
     visibility.unseen_kinds,
     pauses_and_deletions.paused,
     pauses_and_deletions.marks,
+    no_effect.false_marks,
+    no_effect.bootstrap_edit,
     visibility.nodes_not_visible,
 )

@@ -5,6 +5,8 @@ from datetime import datetime
 
 from pools.health.facts import Facts
 from pools.health.findings import Finding
+from pools.health.rules.arrivals import refusal
+from pools.state.causes import recent_warning
 from pools.state.conditions import complaint_of, words_of
 from pools.state.machine_state import DOWN
 from pools.state.quoting import bounded, named, says
@@ -110,7 +112,7 @@ def too_few(facts: Facts) -> Iterator[Finding]:
     if not records.has_machines:
         present += sum(bool(member.state.since) and not member.state.ready for member in facts.exceptions)
     explained = records.unreadable or (pool.type is PoolType.CONTROL_PLANE and facts.exceptions)
-    if present >= pool.desired or explained:
+    if present >= pool.desired or explained or refusal(facts):
         return
     since = _changed(facts, ("ScalingUp", "True"), ("ReplicasReady", "False"))
     # A Machine or Node may have just been deleted, before any controller has recorded it.
@@ -122,28 +124,41 @@ def too_few(facts: Facts) -> Iterator[Finding]:
     unjoined = [
         member.name for member in facts.exceptions if not member.state.since and not member.state.ready
     ]
+    cause = _reported_cause(facts, since)
     yield Finding(
         "too-few",
         "degraded" if noticed or unjoined else "notice",
-        f"{_shortage_cause(facts, unjoined)} The pool has {present} of the {pool.desired} wanted.",
+        f"{cause or _shortage_cause(facts, unjoined)} The pool has {present} of the {pool.desired} wanted.",
         since,
         records.infra_pool.ref if records.infra_pool else pool.ref,
-        "Read its conditions and Events. Check the cloud for quota, and for instances that never joined.",
+        "Fix what it reports."
+        if cause
+        else "Read its conditions and Events. Check the cloud for quota, and for instances that never joined.",
         _sources(facts) + bounded(f"No Node: {name}" for name in unjoined),
         f"{pool.desired - present:,} missing",
     )
 
 
-def _shortage_cause(facts: Facts, unjoined: list[str]) -> str:
+def _reported_cause(facts: Facts, since: datetime | None) -> str:
     pool, records = facts.pool, facts.records
     if is_starting(records.cluster):
-        return "The cluster has not come up."
+        return ""
     if complaint := complaint_of(records.infra_pool):
         return says("The provider", words_of(complaint))
     for record in (*reversed(records.machine_sets), pool):
         scaling = record.condition("ScalingUp")
         if scaling and scaling.status == "True" and "blocked" in scaling.message:
             return says("Cluster API", scaling.message)
+    config = records.clues.bootstrap_config(pool.template.bootstrap)
+    suspects = (*reversed(records.machine_sets), records.infra_pool, config, pool)
+    warning = recent_warning(records, suspects, since, facts.now)
+    return says(*warning) if warning else ""
+
+
+def _shortage_cause(facts: Facts, unjoined: list[str]) -> str:
+    pool, records = facts.pool, facts.records
+    if is_starting(records.cluster):
+        return "The cluster has not come up."
     if pool.control and pool.control.replicas == "pods":
         return "Some of its Pods are not ready."
     if not records.has_machines and (unjoined or facts.total > (facts.ready or 0)):

@@ -1,8 +1,8 @@
 """Findings about machines. Many machines with one cause make one finding."""
 
-import re
 from collections.abc import Iterator
 
+from pools.health.cause_keys import without_particulars
 from pools.health.facts import Facts
 from pools.health.faults import FAULTS
 from pools.health.findings import Finding, Level
@@ -14,8 +14,6 @@ from pools.wording import counted, listed
 MAX_CAUSES = 3
 """Per code. The machines with any further cause share the last finding."""
 
-# Names, addresses and request IDs make one cause read differently on each machine.
-_PARTICULARS = re.compile(r"\S*[\d/-]\S*")
 _DEPTH = {code: depth for depth, code in enumerate(FAULTS)}
 
 
@@ -26,7 +24,7 @@ def machine_faults(facts: Facts) -> Iterator[Finding]:
         state = member.state
         if state.code and not (facts.lost and not facts.records.has_machines):
             if state.cause not in likeness:
-                likeness[state.cause] = _PARTICULARS.sub("", state.cause)
+                likeness[state.cause] = without_particulars(state.cause)
             causes = groups.setdefault((state.code, state.problem), {})
             causes.setdefault(likeness[state.cause], []).append(member)
     noun = "machine" if facts.records.has_machines else "node"

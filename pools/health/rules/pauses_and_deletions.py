@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pools.health.facts import Facts
 from pools.health.findings import Finding
 from pools.state.behaviour import MarkEffect, behaviour_of
+from pools.state.causes import recent_warning
 from pools.state.conditions import error_of, words_of
 from pools.state.pauses import Pause, paused_by, paused_sets
 from pools.state.quoting import bounded, named, says
@@ -119,7 +120,7 @@ def pool_deletion(facts: Facts) -> Iterator[Finding]:
         chain.append(f"{named(records.cluster)} waits for {named(pool)}.")
     chain.append(held_by(pool))
     waits: list[BaseRecord] = [*records.machines, *records.orphans, *filter(None, [infra])]
-    waits = waits or list(records.machine_sets)
+    waits = waits or [each for each in records.machine_sets if each.ref != pool.ref]
     if waits:
         deepest = waits[0]
         cause = f"It waits for {named(deepest)}" + (f" and {len(waits) - 1:,} more." if waits[1:] else ".")
@@ -131,6 +132,8 @@ def pool_deletion(facts: Facts) -> Iterator[Finding]:
         gone = "" if records.unseen else "Its machines and infrastructure are gone. "
         cause = f"{gone}{held_by(pool)}".strip()
     stuck = facts.overdue(pool.meta.deleted, facts.limits.pool_deletion)
+    if stuck and (warning := recent_warning(records, (infra, deepest, pool), pool.meta.deleted, facts.now)):
+        cause = f"{cause} {says(*warning)}"
     yield Finding(
         "pool-deletion-stuck" if stuck else "pool-deleting",
         "degraded" if stuck else "notice",

@@ -41,13 +41,14 @@ def provider_error(facts: Facts) -> Iterator[Finding]:
             f"{says('The provider', words)} It may not be able to scale or update this pool.",
             error.since if error else None,
             infra.ref,
-            "Fix what the provider reports, such as a quota or a permission. It retries by itself.",
+            "Fix what the provider reports, such as a quota or a permission. Check that the error clears.",
             headline=capital(gist(words)),
         )
 
 
 def bootstrap_error(facts: Facts) -> Iterator[Finding]:
-    condition = facts.pool.condition("BootstrapConfigReady")
+    config = facts.records.clues.bootstrap_config(facts.pool.template.bootstrap)
+    condition = error_of(config) or facts.pool.condition("BootstrapConfigReady")
     if condition and is_error(condition):
         yield Finding(
             "bootstrap-failed",

@@ -7,8 +7,8 @@ from pools.health.findings import Finding
 from pools.state.controllers import REPAIR_WEBHOOK
 from pools.state.quoting import bounded, named, one_line
 from pools.state.readiness import last_seen
-from pools.wording import counted, listed
-from topology.records import PoolType, Unreadable, Unseen
+from pools.wording import counted, listed, moment
+from topology.records import CertificateEnd, PoolType, Unreadable, Unseen
 
 _UNSEEN = {
     "syncing": ("The dashboard is still loading {}.", "Wait a moment."),
@@ -33,17 +33,26 @@ def cluster_unreachable(facts: Facts) -> Iterator[Finding]:
         faults = [each for each in last_seen(facts.records, facts.lost, facts.now) if each.state.problem]
         names = listed([each.name for each in faults])
         earlier = f" When last seen, {names} had a fault." if faults else ""
+        end = facts.records.clues.certificate_end
+        expired = _expiry(end) if end and end.time <= facts.now else ""
         yield Finding(
             "cluster-unreachable",
             "unknown",
             f"Cluster API cannot reach the cluster {cluster.name}, so nothing is known about its Nodes."
+            + expired
             + earlier,
             facts.lost.since,
             cluster.ref,
-            "Check its API server and load balancer, and the network path from the management cluster.",
+            "Renew the control plane's certificates. Its own page says how."
+            if expired
+            else "Check its API server and load balancer, and the network path from the management cluster.",
             bounded(f"{each.name}: {each.state.cause}" for each in faults),
             "Cluster unreachable",
         )
+
+
+def _expiry(end: CertificateEnd) -> str:
+    return f" The likely cause: the certificates of its machine {end.machine} expired on {moment(end.time)}."
 
 
 def unreadable(objects: Sequence[Unreadable]) -> Iterator[Finding]:

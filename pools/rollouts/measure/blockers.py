@@ -3,12 +3,16 @@
 from datetime import datetime
 from typing import Literal, NamedTuple
 
+from msgspec.structs import replace
+
 from pools.rollouts.measure.counts import MachineCounts
 from pools.state.behaviour import behaviour_of
+from pools.state.bootstrap import edited_bootstrap, predates
 from pools.state.pauses import freeze_of, is_paused, pause_stopping, paused_sets
 from pools.state.target import REPLACE_PAUSED, Memory, Target, replace_before
-from pools.state.up_to_date import has_old_kubelet
-from pools.wording import are, listed
+from pools.state.up_to_date import freshness, has_old_kubelet
+from pools.wording import are, listed, moment
+from topology.graph.clues import Clues
 from topology.graph.joined import PoolRecords
 from topology.records import Machine, PoolType, Ref
 from topology.records.versions import plain_version, same_version
@@ -33,7 +37,11 @@ def find_blocker(
     if not census.old:
         return None
     if records.pool.type is PoolType.MACHINE_POOL:
-        return _provider(records, target, census, memory)
+        return _provider(records, target, census, memory) or _bootstrap_edit(records, target, census)
+    if records.pool.standalone:
+        return Blocker(
+            "waiting", "on-delete", "A MachineSet replaces a machine only when someone deletes it."
+        )
     if behaviour_of(records).on_change == "on-delete":
         cause = "This pool replaces a machine only when someone deletes it (its strategy is OnDelete)."
         return Blocker("waiting", "on-delete", cause)
@@ -158,6 +166,22 @@ def _provider(
         )
         return Blocker("stalled", "pinned-image", cause, infra.ref)
     return None
+
+
+def _bootstrap_edit(records: PoolRecords, target: Target, census: MachineCounts) -> Blocker | None:
+    """Unless the provider has a reason of its own to replace them."""
+    config = edited_bootstrap(records)
+    if not (config and config.edited) or target.after:
+        return None
+    outdated = [each for each in records.machines if census.fresh[each.name] is False]
+    otherwise = freshness(replace(records, clues=Clues()))
+    if not outdated or any(otherwise[each.name] is False or not predates(each, config) for each in outdated):
+        return None
+    cause = (
+        f"{config.kind} {config.name} was edited on {moment(config.edited)}. That replaces no machine, "
+        "so those that started earlier run the older configuration."
+    )
+    return Blocker("waiting", "not-replaced", cause, config.ref)
 
 
 def _only_version_changed(
