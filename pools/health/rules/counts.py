@@ -133,7 +133,7 @@ def too_few(facts: Facts) -> Iterator[Finding]:
         records.infra_pool.ref if records.infra_pool else pool.ref,
         "Fix what it reports."
         if cause
-        else "Read its conditions and Events. Check the cloud for quota, and for instances that never joined.",
+        else "Read its conditions and Events. Check the cloud for quota and for instances that never joined.",
         _sources(facts) + bounded(f"No Node: {name}" for name in unjoined),
         f"{pool.desired - present:,} missing",
     )
