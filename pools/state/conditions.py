@@ -5,15 +5,7 @@ import re
 from pools.wording import words
 from topology.records import BaseRecord, Condition, Machine, Node, Pool
 
-_FALSE_IS_QUIET = {
-    "Paused",
-    "Deleting",
-    "RollingOut",
-    "ScalingUp",
-    "ScalingDown",
-    "Remediating",
-    "Updating",
-}
+_FALSE_IS_QUIET = {"Paused", "Deleting", "RollingOut", "ScalingUp", "ScalingDown", "Remediating", "Updating"}
 _ERROR_REASON = re.compile("Fail|Error|Quota|Insufficient|Denied|Unauthorized|Forbidden|Invalid|Exceeded")
 
 
@@ -28,7 +20,12 @@ def is_quiet(condition: Condition, record: BaseRecord) -> bool:
     if isinstance(record, Node):
         # Besides Ready, a Node's conditions name problems; EKS adds some more that end in Ready.
         return condition.status == ("True" if type.endswith(("Ready", "Healthy")) else "False")
-    if isinstance(record, Pool) and record.external_etcd and type == "EtcdClusterHealthy":
+    if (
+        isinstance(record, Pool)
+        and record.external_etcd
+        and record.control
+        and condition == record.control.etcd
+    ):
         return condition.status != "False"
     if isinstance(record, Machine):
         if type in record.negative_gates:
@@ -42,11 +39,11 @@ def is_quiet(condition: Condition, record: BaseRecord) -> bool:
 
 def is_error(condition: Condition) -> bool:
     """Whether something went wrong, as opposed to not having finished yet."""
-    return (
-        condition.status == "False"
-        and not _is_activity(condition)
-        and (condition.severity == "Error" or _ERROR_REASON.search(condition.reason) is not None)
-    )
+    if condition.status != "False" or _is_activity(condition):
+        return False
+    if condition.meaning:
+        return condition.meaning == "error"
+    return condition.severity == "Error" or _ERROR_REASON.search(condition.reason) is not None
 
 
 def words_of(condition: Condition) -> str:

@@ -42,7 +42,8 @@ def draft(situation: PoolSituation, _: Effect) -> Draft:
     names, at_once = listed(situation.names), situation.marks_delete_at_once
     writes = tuple(write_mark(situation, machine) for machine in situation.targets)
     if at_once:
-        sentence = f"Mark {names}. The provider drains, deletes and replaces a marked machine at once."
+        deletes = "drains, deletes" if situation.records.drains else "deletes"
+        sentence = f"Mark {names}. The provider {deletes} and replaces a marked machine at once."
         return Draft(sentence, writes, destructive=True)
     sentence = f"Mark {names}, to go first when {situation.pool.name} next shrinks. Nothing is deleted now."
     notes = ["A mark never expires."]

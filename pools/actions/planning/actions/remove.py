@@ -10,6 +10,7 @@ from pools.actions.planning import outcome_checks
 from pools.actions.planning.action import ActionType, Draft, Effect, GuardColumn
 from pools.actions.planning.actions.mark import write_mark
 from pools.actions.planning.guards.codes import Code, block, warn
+from pools.actions.planning.guards.drains import drain_and
 from pools.actions.planning.guards.state import REPLACE_INSTEAD
 from pools.actions.planning.plan import ActionOutcome, Guard, Plan, PlanChanged, Write
 from pools.actions.planning.situation import PoolSituation
@@ -88,8 +89,9 @@ def _doomed(situation: PoolSituation) -> set[str]:
 def draft(situation: PoolSituation, effect: Effect) -> Draft:
     assert effect.replicas is not None
     marks = [write_mark(situation, machine) for machine in situation.targets if not machine.marked]
+    delete = drain_and("delete", situation.records)
     sentence = (
-        f"Drain and delete {listed(situation.names)}, and shrink {situation.pool.name} "
+        f"{delete} {listed(situation.names)}, and shrink {situation.pool.name} "
         f"from {situation.replicas} to {effect.replicas}. No machine comes in return."
     )
     doomed = sorted(_doomed(situation) - set(situation.names))

@@ -24,8 +24,8 @@ def taken_at_once(situation: PoolSituation) -> int:
     """How many working machines the pool's own strategy gives up before their replacements are ready."""
     records = situation.records
     strategy = (records.infra_pool or records.pool).strategy
-    if records.pool.type is PoolType.CONTROL_PLANE:
-        return int(strategy.max_surge in (0, "0"))
+    if control := records.pool.control:
+        return int(control.updates == "deletes-first" or strategy.max_surge in (0, "0"))
     return count_of(strategy.max_unavailable, situation.replicas or 0)
 
 

@@ -22,6 +22,14 @@ REPLICAS = Param("replicas", "Replicas", "count", "How many machines the pool sh
 JUMP_FACTOR, JUMP_MACHINES = 5, 9
 
 
+def _of_pods(records: PoolRecords) -> bool:
+    return records.pool.control is not None and not records.has_machines
+
+
+def _size(number: int, records: PoolRecords) -> str:
+    return counted(number, "replica" if _of_pods(records) else "machine")
+
+
 def effect(situation: PoolSituation) -> Effect:
     wanted = situation.params.get("replicas")
     if wanted is None or wanted >= (situation.replicas or 0):
@@ -39,7 +47,9 @@ def check(situation: PoolSituation, effect: Effect) -> Iterator[Guard]:
     elif wanted == current:
         yield block(Code.NO_CHANGE, f"Replicas is already {current}.", "Choose another number.")
     elif wanted is not None and wanted >= max(current * JUMP_FACTOR, current + JUMP_MACHINES):
-        yield warn(Code.LARGE_JUMP, f"This takes the pool from {current} to {counted(wanted, 'machine')}.")
+        yield warn(
+            Code.LARGE_JUMP, f"This takes the pool from {current} to {_size(wanted, situation.records)}."
+        )
     elif effect.column is GuardColumn.SCALE_DOWN:
         yield from _check_shrinking(situation, effect)
 
@@ -50,10 +60,12 @@ def _check_shrinking(situation: PoolSituation, effect: Effect) -> Iterator[Guard
     ]
     records = situation.records
     present = len(records.machines if records.has_machines else records.pool.provider_ids)
+    if _of_pods(records):
+        present = records.pool.reported_replicas or 0
     if starting:
         yield warn(Code.UNSETTLED, f"The pool is unsettled: {are(starting)} still starting.")
     elif present != situation.replicas:
-        message = f"The pool is unsettled: it has {counted(present, 'machine')}, not {situation.replicas}."
+        message = f"The pool is unsettled: it has {_size(present, records)}, not {situation.replicas}."
         yield warn(Code.UNSETTLED, message)
     if records.pool.type is PoolType.MACHINE_POOL and is_predictable(records) and effect.victims.possible:
         yield warn(
@@ -86,7 +98,7 @@ def _notes(situation: PoolSituation, victims: Victims) -> Iterator[str]:
 
 def _who_comes(situation: PoolSituation, replicas: int) -> str:
     machines, current = situation.records.machines, situation.replicas or 0
-    gains = f"It gains {counted(replicas - current, 'machine')}"
+    gains = f"It gains {_size(replicas - current, situation.records)}"
     leaving = [each.name for each in machines if each.deleting]
     if leaving and len(machines) > current:
         return f"{gains}, once {listed(leaving)} {'has' if len(leaving) == 1 else 'have'} gone."
@@ -95,6 +107,8 @@ def _who_comes(situation: PoolSituation, replicas: int) -> str:
 
 def _who_goes(situation: PoolSituation, effect: Effect) -> str:
     records, victims = situation.records, effect.victims
+    if _of_pods(records):
+        return "Its replicas are Pods, which its provider ends."
     if not records.has_machines or not (is_predictable(records) or victims.certain):
         chooser = f"The {records.profile.title}" if records.profile else "The provider"
         return f"{chooser} chooses which go." if effect.replicas else "Every instance goes."
@@ -140,14 +154,16 @@ def judge(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome:
         present = len(pool.provider_ids)
         done = present == after if after < before else outcome_checks.how_many_up(situation) >= after
         started = set(pool.provider_ids) != set(plan.instances)
-    size = counted(
-        present, "machine" if has_machines or pool.type is not PoolType.CONTROL_PLANE else "replica"
-    )
     if done:
         note = f", {unready} of them not ready" if unready else ""
-        return ActionOutcome("succeeded", f"The pool has {size}{note}.")
+        return ActionOutcome("succeeded", f"The pool has {_size(present, situation.records)}{note}.")
     return outcome_checks.unfinished(
-        plan, counted(after, "machine"), situation, overdue=overdue, started=started, needs_new=after > before
+        plan,
+        _size(after, situation.records),
+        situation,
+        overdue=overdue,
+        started=started,
+        needs_new=after > before,
     )
 
 

@@ -13,11 +13,13 @@ from pools.actions.planning.actions import rollout
 from pools.actions.planning.actions import upgrade_skew as skew
 from pools.actions.planning.fresh_reads import Reader
 from pools.actions.planning.guards.codes import Code, block, warn
+from pools.actions.planning.guards.drains import upgraded_undrained
 from pools.actions.planning.plan import ActionOutcome, Guard, Param, Plan
 from pools.actions.planning.situation import PoolSituation
 from pools.rollouts.measure.progress import freshness
-from topology.records import InfraTemplate, KindRole, PoolType, fields
-from topology.records.versions import same_version
+from topology.graph.joined import PoolRecords
+from topology.records import InfraTemplate, KindRole, Pool, PoolType, fields
+from topology.records.versions import plain_version, same_release
 
 VERSION = Param("version", "Version", "version", "Such as v1.34.1.", required=True)
 IMAGE = Param("image", "Image", "text", "An image built for the new version.")
@@ -55,11 +57,28 @@ def _read_more(reader: Reader, situation: PoolSituation) -> PoolSituation:
     return situation
 
 
+def image_holds_version(records: PoolRecords) -> bool:
+    """Whether a new version needs a new image: one is pinned, and machines do not download their version."""
+    control = records.control_plane
+    downloads = records.pool.versioning.downloads and not (control and control.versioning.air_gapped)
+    return bool(records.hardware.pinned_field) and not downloads
+
+
+def misspelt(pool: Pool, version: str) -> Iterator[Guard]:
+    if pool.versioning.lacks_suffix(version):
+        example = plain_version(version) + pool.versioning.suffix
+        message = f"The machines of {pool.name} would ask for a release named {version}, and there is none."
+        yield block(Code.UNSUPPORTED, message, f"Give the release's whole name, such as {example}.")
+
+
 def form(situation: PoolSituation) -> Iterator[Param]:
-    yield replace(VERSION, initial=situation.pool.version)
-    if situation.records.hardware.pinned_field:
-        param = _image_param(situation)
-        yield replace(param, required=True, help=f"{param.help} It is now {_present_image(situation)}.")
+    pool, param = situation.pool, _image_param(situation)
+    example = "4.19.3" if pool.versioning.scheme == "openshift" else f"v1.34.1{pool.versioning.suffix}"
+    yield replace(VERSION, initial=pool.version, help=f"Such as {example}.")
+    # A template can pin its image in a field that we do not know, so it is always offered.
+    if situation.records.hardware.pinned_field or (param is TEMPLATE and pool.template.infra):
+        required = image_holds_version(situation.records)
+        yield replace(param, required=required, help=f"{param.help} It is now {_present_image(situation)}.")
 
 
 def check(situation: PoolSituation, _: Effect) -> Iterator[Guard]:
@@ -90,10 +109,16 @@ def _check_version(situation: PoolSituation, version: str) -> Iterator[Guard]:
                 Code.NO_CHANGE, f"The pool's version is already {version}.", "Choose another version."
             )
         return
+    yield from misspelt(pool, version)
+    # Versions of different schemes cannot be compared.
+    scheme, control = pool.versioning.scheme, records.control_plane
     if pool.type is PoolType.CONTROL_PLANE:
-        yield from skew.of_control_plane(pool, situation.workers, version)
+        workers = [each for each in situation.workers if each.versioning.scheme == scheme]
+        yield from skew.of_control_plane(pool, workers, version)
     else:
-        yield from skew.of_workers(pool, records.control_plane, version)
+        yield from skew.of_workers(
+            pool, control if control and control.versioning.scheme == scheme else None, version
+        )
     yield from _check_image(situation, version)
     yield from rollout.on_delete(situation)
     if _only_new_machines(situation):
@@ -108,7 +133,9 @@ def _only_new_machines(situation: PoolSituation) -> bool:
 def _check_image(situation: PoolSituation, version: str) -> Iterator[Guard]:
     pool, hardware, param = situation.pool, situation.records.hardware, _image_param(situation)
     infra, given = pool.template.infra, situation.params.get(param.name)
-    usable = {"version", param.name} if hardware.pinned_field or param is TEMPLATE else {"version"}
+    usable = (
+        {"version", param.name} if hardware.pinned_field or (param is TEMPLATE and infra) else {"version"}
+    )
     if unusable := sorted(set(situation.params) - usable):
         yield block(
             Code.UNSUPPORTED, f"This pool takes no {unusable[0]}.", f"Give only: {', '.join(sorted(usable))}."
@@ -118,7 +145,7 @@ def _check_image(situation: PoolSituation, version: str) -> Iterator[Guard]:
     ):
         message = f"The dashboard finds no {infra.kind if infra else 'machine template'} named {given}."
         yield block(Code.UNSUPPORTED, message, "Create the template first.")
-    elif infra and hardware.pinned_field:
+    elif infra and image_holds_version(situation.records):
         pinned = f"{infra.kind} {infra.name} pins its image in {hardware.pinned_field}"
         new = situation.new_template
         if not given:
@@ -133,7 +160,8 @@ def _check_image(situation: PoolSituation, version: str) -> Iterator[Guard]:
 
 
 def draft(situation: PoolSituation, effect: Effect) -> Draft:
-    pool, infra, version = situation.pool, situation.records.infra_pool, situation.params["version"]
+    pool, infra = situation.pool, situation.records.infra_pool
+    version = pool.versioning.spelt(situation.params["version"])
     image = _new_image(situation)
     values: dict[fields.Path, Any] = {} if version == pool.version else {fields.version(pool): version}
     if image and (path := fields.template_name(pool, situation.raw[pool.ref])):
@@ -148,6 +176,8 @@ def draft(situation: PoolSituation, effect: Effect) -> Draft:
     profile = situation.records.profile
     if profile:
         notes = (f"What replaces instances here: {profile.replaced_by}",)
+    elif pool.control and pool.control.updates == "in-place" and not image:
+        notes = ("Its machines are updated in place, and none is replaced.",)
     else:
         notes = (
             rollout.pace(situation, effect)
@@ -162,17 +192,19 @@ def outdated(situation: PoolSituation, version: str) -> int:
     pool = situation.pool
     if pool.type is PoolType.CONTROL_PLANE and not situation.records.has_machines:
         return int(
-            not (same_version(pool.version, version) and same_version(pool.observed_version, pool.version))
+            not (same_release(pool.version, version) and same_release(pool.observed_version, pool.version))
         )
     return sum(not fresh for fresh in freshness(situation.records, situation.now).values())
 
 
 def judge(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome:
-    version = plan.request.params["version"]
+    pool = situation.pool
+    version = pool.versioning.spelt(plan.request.params["version"])
     old, total = outdated(situation, version), len(plan.members or plan.instances)
     # Kubelet versions do not show a new image, and a newer kubelet can be mistaken for the wanted one.
-    moves = any(each.steps[-1] == "version" for write in plan.writes for each in write.changes)
-    versions_tell = moves and not any(guard.code == Code.DOWNGRADE for guard in plan.guards)
+    moves = any(each.steps == fields.version(pool) for write in plan.writes for each in write.changes)
+    in_place = pool.control is not None and pool.control.updates == "in-place"
+    versions_tell = moves and (in_place or not any(guard.code == Code.DOWNGRADE for guard in plan.guards))
     if plan.members and not versions_tell:
         old = max(old, len(outcome_checks.remaining(plan.members, situation)))
     elif plan.instances and not plan.members and not (versions_tell and situation.pool.versions):
@@ -199,4 +231,5 @@ ACTION = ActionType[PoolSituation](
     detail="to {version}",
     read_more=_read_more,
     replaces_all=True,
+    why_undrained=upgraded_undrained,
 )

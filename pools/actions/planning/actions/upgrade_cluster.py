@@ -60,6 +60,9 @@ def check(situation: ClusterSituation, _: Effect) -> Iterator[Guard]:
         yield from _check_version(situation, cluster.topology, version)
         for pool in _following(situation):
             yield from _check_pool(situation, pool)
+        for pool in situation.pools:
+            if pool.records.entry:
+                yield from upgrade.misspelt(pool.pool, version)
 
 
 def _check_version(situation: ClusterSituation, topology: Topology, version: str) -> Iterator[Guard]:
@@ -117,7 +120,7 @@ def _check_pool(situation: ClusterSituation, of: PoolSituation) -> Iterator[Guar
             f"{pool.name} replaces a machine only when someone deletes it, and holds up the pools after it."
         )
         yield warn(Code.ON_DELETE, message)
-    if hardware.pinned_field and pool.template.infra:
+    if upgrade.image_holds_version(of.records) and pool.template.infra:
         pinned = f"{pool.name}: {pool.template.infra.kind} pins its image in {hardware.pinned_field}."
         cluster_class = situation.cluster_class
         if cluster_class and not fields.has_patches(situation.raw[cluster_class.ref]):

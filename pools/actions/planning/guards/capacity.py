@@ -147,7 +147,7 @@ def quorum_unchecked(situation: PoolSituation, effect: Effect) -> Concern | None
 def _without_evidence(situation: PoolSituation, effect: Effect) -> str:
     pool, control = situation.pool, situation.pool.control
     keeps_members = not situation.records.has_machines or (
-        control is not None and control.updates == "in-place"
+        control is not None and control.updates == "in-place" and "template" not in situation.params
     )
     if control is None or (keeps_members and effect.column in _WHOLE_POOL):
         return ""

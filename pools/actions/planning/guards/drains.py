@@ -44,7 +44,12 @@ def not_drained(situation: PoolSituation, effect: Effect) -> Concern | None:
         return Concern(Code.NO_DRAIN, message)
     # A cloud that picks or replaces instances itself does its own draining, or none.
     by_cloud = situation.behaviour.cloud_picks
-    if records.drains or (by_cloud and effect.column in (GuardColumn.SCALE_DOWN, GuardColumn.UPGRADE)):
+    only_queues = effect.column is GuardColumn.MARK and not situation.marks_delete_at_once
+    if (
+        records.drains
+        or only_queues
+        or (by_cloud and effect.column in (GuardColumn.SCALE_DOWN, GuardColumn.UPGRADE))
+    ):
         return None
     at_stake = effect.victims.certain | effect.victims.possible
     if not any(

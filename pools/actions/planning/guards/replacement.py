@@ -59,13 +59,13 @@ def template_missing(situation: PoolSituation, _: Effect) -> Concern | None:
 def cannot_join(situation: PoolSituation, _: Effect) -> Concern | None:
     """A MachineSet's preflight check. Someone may have turned it off, so this can only be a warning."""
     pool, control = situation.pool, situation.records.control_plane
-    if not (control and pool.template.bootstrap and pool.template.bootstrap.kind == "KubeadmConfigTemplate"):
+    if not (control and pool.control is None and pool.versioning.joins_same_minor):
         return None
     ours, theirs = parse_version(pool.version), parse_version(control.version)
     if not (ours and theirs) or ours.minor == theirs.minor:
         return None
     message = (
-        f"This pool is on {ours} and its control plane on {theirs}. kubeadm joins only the same minor "
+        f"This pool is on {ours} and its control plane on {theirs}. A machine joins only the same minor "
         "version, so Cluster API normally makes no new machine until the pool is upgraded."
     )
     return Concern(Code.NO_REPLACEMENT, message, "Upgrade the pool first.")

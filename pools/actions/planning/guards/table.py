@@ -7,7 +7,15 @@ from collections.abc import Callable, Iterator
 from datetime import datetime
 
 from pools.actions.planning.action import Effect, GuardColumn
-from pools.actions.planning.guards import capacity, controllers, other_writers, providers, replacement, state
+from pools.actions.planning.guards import (
+    capacity,
+    controllers,
+    drains,
+    other_writers,
+    providers,
+    replacement,
+    state,
+)
 from pools.actions.planning.guards.concern import Concern
 from pools.actions.planning.plan import Guard
 from pools.actions.planning.situation import PoolSituation
@@ -44,8 +52,9 @@ TABLE: dict[Rule, str] = {
     capacity.too_little_left:          "-     warn  warn  warn   warn    warn    warn ",
     capacity.zone_emptied:             "-     warn  warn  warn   warn    warn    warn ",
     capacity.quorum_lost:              "block block warn  block  block   block   block",
-    capacity.quorum_unchecked:         "-     warn  warn  warn   warn    -       -    ",
+    capacity.quorum_unchecked:         "-     warn  warn  warn   warn    warn    warn ",
     capacity.control_plane_size:       "block block warn  block  block   block   block",
+    drains.not_drained:                "-     warn  warn  warn   warn    warn    warn ",
     other_writers.gitops:              "warn  warn  -     warn   -       warn    warn ",
     other_writers.generated:           "warn  warn  -     warn   -       -       warn ",
     state.frozen:                      "warn  block block block  warn    block   block",

@@ -51,7 +51,7 @@ def test_a_form_has_only_the_fields_that_apply():
     web = fleet.records(fleet.deployment())
     pinned = fleet.records(fleet.machine_pool(spec={"template": {"customImage": "node:old"}}))
     assert [(each.name, each.initial) for each in form("scale", web)] == [("replicas", "3")]
-    assert [each.name for each in form("upgrade", web) + form("rollout", web)] == ["version"]
+    assert [each.name for each in form("upgrade", web) + form("rollout", web)] == ["version", "template"]
     assert [each.name for each in form("upgrade", pinned) + form("rollout", pinned)] == [
         "version",
         "image",
