@@ -6,8 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import msgspec
 from django.conf import settings
 
-from pools.connections import client_for
+from pools.connections import client_for, redis_client
 from topology.kube.discovery import CLUSTER_API
+from topology.mirror.store import stored_records
 from topology.workload.checks import problem_with
 from topology.workload.nodes import WorkloadNodes
 from topology.workload.sources import Sources, parse_workloads
@@ -32,7 +33,7 @@ def sources_for(management: str) -> Sources | None:
 
 def workload_nodes(management: str) -> WorkloadNodes | None:
     sources = sources_for(management)
-    return WorkloadNodes(sources) if sources else None
+    return WorkloadNodes(sources, stored_records(redis_client(), management)) if sources else None
 
 
 def check_workloads(management: str) -> list[WorkloadCheck]:

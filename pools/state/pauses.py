@@ -1,6 +1,7 @@
 """Each kind of pause, what it stops, and what it does not."""
 
 from datetime import datetime
+from enum import Enum, auto
 from typing import Literal
 
 from msgspec import Struct
@@ -20,8 +21,15 @@ from topology.records import (
 )
 
 PauseKind = Literal["cluster", "topology", "pool", "infrastructure", "rollout"]
-# What can be asked of a pool. `replace` is of one machine, and `scale` includes marks and removals.
-Work = Literal["scale", "replace", "rollout", "upgrade"]
+
+
+class Work(Enum):
+    """What can be asked of a pool."""
+
+    SCALE = auto()  # marks and removals too
+    REPLACE = auto()  # one machine
+    ROLLOUT = auto()
+    UPGRADE = auto()
 
 
 class Pause(Struct, frozen=True):
@@ -61,18 +69,18 @@ def pauses(records: PoolRecords) -> tuple[Pause, ...]:
 
 def is_stopped_by(pause: Pause, records: PoolRecords, work: Work) -> bool:
     """Whether the pause keeps that work from being done."""
-    rolls = work in ("rollout", "upgrade")
+    rolls = work in (Work.ROLLOUT, Work.UPGRADE)
     match pause.kind, records.pool.type:
         case "topology", _:
             sized_by_topology = records.entry is not None and records.entry.replicas is not None
-            return rolls or (sized_by_topology and work == "scale")
+            return rolls or (sized_by_topology and work is Work.SCALE)
         case "rollout", _:
             return rolls
         case "pool", PoolType.DEPLOYMENT:
-            return work != "replace"
+            return work is not Work.REPLACE
         case "pool", PoolType.MACHINE_POOL:
             # The provider carries on, but nothing makes a Machine for a new instance.
-            return records.has_machines and work in ("replace", "rollout")
+            return records.has_machines and work in (Work.REPLACE, Work.ROLLOUT)
     return True
 
 

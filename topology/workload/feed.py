@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -11,7 +12,7 @@ from topology.graph.index import Index
 from topology.kube.client import Client, Object
 from topology.kube.errors import KubeError
 from topology.mirror.stream import Stream
-from topology.records import ClusterKey, Node, Ref, Workload, read_node
+from topology.records import ClusterKey, Node, Workload, read_node
 from topology.workload.client import WorkloadUnreadable, explain
 from topology.workload.sources import Sources
 
@@ -32,20 +33,21 @@ NodeFeedState = Literal["syncing", "live", "unreachable"]
 class NodeFeed:
     """`apply` and `withdraw` run on the writer's thread; the rest is the stream's Sink."""
 
-    def __init__(self, sources: Sources, key: ClusterKey) -> None:
+    def __init__(self, sources: Sources, key: ClusterKey, earlier: Sequence[Node | Workload] = ()) -> None:
         self._sources = sources
         self._key = key
         self._client: Client | None = None
         self._connected_at = 0.0
         self._listed = 0
         self._lock = threading.Lock()
-        self._nodes: dict[Ref, Node] = {}
-        self._changed: set[Ref] = set()
+        # What an earlier worker saw stands in until the first list, so that a restart repairs no Node.
+        self._nodes = {each.ref: each for each in earlier if isinstance(each, Node)}
+        self._changed = set(self._nodes)
         self._opened_at: float | None = None
         self._good_until: float | None = None
         self._problem = ""
         self._applied: tuple[NodeFeedState, str] | None = None
-        self._state_since: datetime | None = None
+        self._lost_at = next((each.meta.created for each in earlier if isinstance(each, Workload)), None)
         self.stream = Stream(self._connect, "", "Node", self._convert, self)
 
     def apply(self, index: Index) -> None:
@@ -61,10 +63,9 @@ class NodeFeed:
             elif index.get(ref):
                 index.remove(ref)
         if status != self._applied:
-            if self._applied is None or status[0] != self._applied[0]:
-                self._state_since = datetime.now(UTC)
+            self._lost_at = None if status[0] == "live" else self._lost_at or datetime.now(UTC)
             self._applied = status
-            meta = msgspec.structs.replace(Workload.meta_for(*self._key), created=self._state_since)
+            meta = msgspec.structs.replace(Workload.meta_for(*self._key), created=self._lost_at)
             index.put(Workload(meta=meta, state=status[0], message=status[1]))
         if unproven:
             self.stream.reconnect()

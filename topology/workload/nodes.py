@@ -1,10 +1,11 @@
 """Decides which workload clusters to watch, and brings their Nodes into the mirror."""
 
 import time
+from collections.abc import Iterable
 
 from topology.graph.index import Index
 from topology.graph.joined import PoolRecords
-from topology.records import ClusterKey, PoolType
+from topology.records import ClusterKey, Node, PoolType, Record, Workload
 from topology.workload.feed import NodeFeed
 from topology.workload.sources import Sources
 
@@ -14,7 +15,12 @@ REVIEW_EVERY = 1.0
 class WorkloadNodes:
     """Used only by the writer's thread, and never blocks it on a workload cluster."""
 
-    def __init__(self, sources: Sources) -> None:
+    def __init__(self, sources: Sources, earlier: Iterable[Record] = ()) -> None:
+        """`earlier` holds what the previous worker stored."""
+        self._earlier: dict[ClusterKey, list[Node | Workload]] = {}
+        for record in earlier:
+            if isinstance(record, Node | Workload):
+                self._earlier.setdefault(record.cluster_key, []).append(record)
         self._sources = sources
         self._feeds: dict[ClusterKey, NodeFeed] = {}
         self._review_at = 0.0
@@ -38,7 +44,7 @@ class WorkloadNodes:
         for key in self._feeds.keys() - wanted:
             self._feeds.pop(key).withdraw(index)
         for key in wanted - self._feeds.keys():
-            self._feeds[key] = NodeFeed(self._sources, key)
+            self._feeds[key] = NodeFeed(self._sources, key, self._earlier.pop(key, ()))
             self._feeds[key].stream.start()
 
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from pools.rollouts.measure.counts import MachineCounts
 from pools.state.behaviour import behaviour_of
 from pools.state.bootstrap import edited_bootstrap, predates
-from pools.state.pauses import freeze_of, is_paused, pause_stopping, paused_sets
+from pools.state.pauses import Work, freeze_of, is_paused, pause_stopping, paused_sets
 from pools.state.target import REPLACE_PAUSED, Memory, Target, replace_before
 from pools.state.up_to_date import freshness, has_old_kubelet
 from pools.wording import are, listed, moment
@@ -79,7 +79,7 @@ def _pause(records: PoolRecords, target: Target) -> Blocker | None:
 
 def _held_replacement(records: PoolRecords) -> Blocker | None:
     """What keeps the dashboard from replacing a MachinePool's machines itself."""
-    if pause := pause_stopping(records, "rollout"):
+    if pause := pause_stopping(records, Work.ROLLOUT):
         return Blocker("paused", "pool-paused", pause.sentence, pause.subject)
     if freeze := freeze_of(records.pool, records.cluster):
         return Blocker("paused", "frozen", freeze.sentence, freeze.holder.ref)

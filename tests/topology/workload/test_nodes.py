@@ -62,6 +62,33 @@ def test_nodes_join_their_pool_and_leave_with_it(mirrored, api_server, namespace
     assert not [record for record in mirrored.index.records() if isinstance(record, Node | Workload)]
 
 
+def test_a_dead_node_outlasts_an_outage_and_a_new_worker(
+    mirrored, namespace, workload, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(feed, "PROVE_EVERY", 0.2)
+    monkeypatch.setattr(feed, "RENEWAL_GRACE", 0.5)
+    dead, _ = mirrored.add("shop")
+    add_node(workload, f"{namespace}-a", dead)
+    workload.patch("Node", None, f"{namespace}-a", {"status": node_status("False")}, status=True)
+    with gateway_to(workload.kubeconfig, tmp_path) as gateway:
+        sources = Sources(lambda: None, {(namespace, "shop"): "local"}, str(gateway.kubeconfig))
+        mirrored.workloads = WorkloadNodes(sources)
+        mirrored.wait_until("shop", "live")
+        gateway.fail("silence")
+        lost = mirrored.wait_until("shop", "unreachable")
+        assert lost.last_nodes[dead].is_false("Ready")
+
+        mirrored.workloads.stop()
+        for record in (lost.workload, *lost.last_nodes.values()):
+            mirrored.index.remove(record.ref)
+        mirrored.workloads = WorkloadNodes(sources, lost.records())
+        again = mirrored.pool("shop")
+        assert (again.last_nodes, again.workload.meta.created) == (
+            lost.last_nodes,
+            lost.workload.meta.created,
+        )
+
+
 def test_a_cluster_whose_pools_have_machines_is_not_watched(mirrored):
     mirrored.add("azure", "AzureMachinePool")
     mirrored.add("eks")

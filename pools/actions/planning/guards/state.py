@@ -15,10 +15,10 @@ from topology.providers import BUILT_IN
 from topology.records import BaseRecord, keys
 
 REPLACE_INSTEAD = "Replace the machine instead: that names it by its UID, so no other can go."
-_WORK: dict[GuardColumn, Work] = {
-    GuardColumn.REPLACE: "replace",
-    GuardColumn.ROLLOUT: "rollout",
-    GuardColumn.UPGRADE: "upgrade",
+_WORK: dict[GuardColumn | None, Work] = {
+    GuardColumn.REPLACE: Work.REPLACE,
+    GuardColumn.ROLLOUT: Work.ROLLOUT,
+    GuardColumn.UPGRADE: Work.UPGRADE,
 }
 
 
@@ -93,7 +93,7 @@ def describe_pause(pause: Pause) -> str:
 
 
 def _stops(pause: Pause, situation: PoolSituation, effect: Effect) -> bool:
-    return is_stopped_by(pause, situation.records, _WORK.get(effect.column, "scale"))
+    return is_stopped_by(pause, situation.records, _WORK.get(effect.column, Work.SCALE))
 
 
 def partly_paused(situation: PoolSituation, effect: Effect) -> Concern | None:
