@@ -23,7 +23,7 @@ from topology.graph.joined import PoolRecords
 from topology.graph.tree import cluster_tree, pool_tree
 from topology.kube.errors import KubeError
 from topology.mirror.reader import ManagementStatus
-from topology.records import ClusterKey, Node, PoolKey, Record, Ref
+from topology.records import ClusterKey, Machine, Node, PoolKey, Record, Ref
 from topology.records.events import read_event
 from topology.records.redact import redact_object
 
@@ -38,6 +38,11 @@ class Located(Struct, frozen=True):
     status: ManagementStatus | None = None
     holder: PoolKey | ClusterKey | None = None
     pool: PoolRecords | None = None
+
+    @property
+    def has_actions(self) -> bool:
+        """A Machine in no pool has no page of its own, and its deletion can get stuck like any other."""
+        return isinstance(self.record, Machine) and self.record.deleting and self.pool is None
 
     def node_state(self, now: datetime) -> MachineState | None:
         spot = self.pool is not None and self.pool.hardware.spot
