@@ -32,8 +32,10 @@ def components_of(conditions: tuple[Condition, ...], catalog: Catalog) -> tuple[
 
 
 def runs_control_plane(labels: dict[str, str], catalog: Catalog) -> bool:
-    return keys.CONTROL_PLANE_ROLE_LABEL in labels or any(
-        labels.get(label, "false") != "false" for label in catalog.member_labels
+    return (
+        keys.CONTROL_PLANE_ROLE_LABEL in labels
+        or keys.ETCD_LABEL in labels
+        or any(labels.get(label, "false") != "false" for label in catalog.member_labels)
     )
 
 

@@ -97,7 +97,7 @@ def has_patches(cluster_class: Raw) -> bool:
 
 def member_selector(pool: Pool, raw: Raw, label_name: str) -> str:
     """The labels by which the pool's own controller finds its Machines."""
-    if pool.type is PoolType.DEPLOYMENT:
+    if pool.type in (PoolType.DEPLOYMENT, PoolType.MACHINE_SET):
         # Leaving out the selector's expressions can only widen it.
         labels = text_map(mapping(raw, "spec.selector"), "matchLabels")
         return ",".join(f"{key}={value}" for key, value in labels.items())

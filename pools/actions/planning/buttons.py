@@ -8,6 +8,7 @@ from pools.actions.planning.action import ActionType
 from pools.actions.planning.actions import actions_on
 from pools.actions.planning.build_plan import guards_of, role_for
 from pools.actions.planning.guards.codes import Code
+from pools.actions.planning.guards.standalone import out_of_place
 from pools.actions.planning.plan import Offer, Param
 from pools.actions.planning.situation import ClusterSituation, MachineSituation, PoolSituation, Situation
 from topology.graph.joined import ClusterRecords, PoolRecords
@@ -68,7 +69,7 @@ def _offers(
 ) -> tuple[Offer, ...]:
     found = []
     for action in actions:
-        if action.shown(situation):
+        if not out_of_place(action, situation) and action.shown(situation):
             effect = action.effect(situation)
             guards = guards_of(action, situation, effect, read_only=read_only, warnings=False)
             blocked = next(

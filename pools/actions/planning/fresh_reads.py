@@ -22,6 +22,7 @@ from topology.records import (
     Cluster,
     KindRole,
     Machine,
+    MachineSet,
     Pool,
     PoolKey,
     PoolType,
@@ -87,6 +88,8 @@ class Reader:
         """From a kind in lower case. Only Clusters can name a control plane that has no profile."""
         if kind in _CORE_POOLS:
             return core_ref(_CORE_POOLS[kind], self.namespace, name)
+        if kind == "machineset":
+            return core_ref("MachineSet", self.namespace, name)
         profiled = [each for each in catalog_of(self._profiles).control_planes if each[1].lower() == kind]
         if len(profiled) == 1:
             return Ref(*profiled[0], self.namespace, name)
@@ -97,7 +100,13 @@ class Reader:
                 return ref
         raise TargetNotFound(f"There is no {kind} named {name} in {self.namespace}.")
 
+    def has_standalone_machines(self, kind: str, name: str) -> bool:
+        self._run(self._list(keys.CORE_GROUP, "Machine", ""))
+        return self.index.pool(PoolKey(self.namespace, kind, name)) is not None
+
     def owning_pool(self, record: BaseRecord) -> Ref | None:
+        if isinstance(record, MachineSet) and record.as_pool:
+            return record.ref
         owner = next((each for each in record.meta.owners if each.controller), None)
         owner = owner or next((each for each in record.meta.owners if each.kind != "Cluster"), None)
         if owner is None:
@@ -252,7 +261,8 @@ def _may_follow(record: Record, ref: Ref) -> bool:
 
 
 def find_pool(reader: Reader, ref: Ref) -> Record | None:
-    return reader.one(ref, None if ref.group == keys.CORE_GROUP else KindRole.CONTROL_PLANE)
+    found = reader.one(ref, None if ref.group == keys.CORE_GROUP else KindRole.CONTROL_PLANE)
+    return found.as_pool if isinstance(found, MachineSet) else found
 
 
 def read_pool(client: Client, key: PoolKey, profiles: Profiles) -> PoolRecords | None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from pools.actions.planning.fresh_reads import Reader, core_ref, find_pool
 from pools.actions.planning.guards.codes import Code, block
+from pools.actions.planning.guards.standalone import nothing_manages
 from pools.actions.planning.plan import BadRequest, Guard, Request, TargetNotFound
 from pools.actions.planning.request import action_for
 from pools.actions.planning.situation import (
@@ -66,7 +67,12 @@ def _look(reader: Reader, request: Request, base: Situation, rolling: Rolling) -
 
 
 def pool_named(reader: Reader, kind: str, name: str) -> Pool:
-    ref = reader.pool_ref(kind, name)
+    try:
+        ref = reader.pool_ref(kind, name)
+    except TargetNotFound:
+        if reader.has_standalone_machines(kind, name):
+            raise _no_pool(name) from None
+        raise
     pool: Pool = _understood(find_pool(reader, ref), Pool, ref)
     return pool
 
@@ -142,5 +148,4 @@ def _member(reader: Reader, situation: PoolSituation, name: str) -> Machine:
 
 
 def _no_pool(name: str) -> Undecidable:
-    message = f"{name} belongs to no pool, so nothing would replace it or read a mark on it."
-    return Undecidable(block(Code.NO_POOL, message, "Look into it with kubectl."))
+    return Undecidable(nothing_manages(name))

@@ -21,6 +21,10 @@ _WHAT_STOPS = {
         "Its rollouts stop where they are.",
         "Scaling carries on, and deleted machines are still replaced.",
     ),
+    PoolType.MACHINE_SET: (
+        "It stops scaling, and replacing machines.",
+        "A machine that is already being deleted is still drained.",
+    ),
     PoolType.CONTROL_PLANE: (
         "It stops scaling, rolling and repairing itself.",
         "A machine that is already being deleted is still drained.",

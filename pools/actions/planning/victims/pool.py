@@ -14,13 +14,15 @@ from pools.state.target import as_controllers_see
 from topology.graph.joined import PoolRecords
 from topology.records import BaseRecord, InfraMachine, Machine, MachineSet, PoolType
 
+_MADE_OF_SETS = (PoolType.DEPLOYMENT, PoolType.MACHINE_SET)
+
 
 def is_predictable(records: PoolRecords) -> bool:
     """False where the cloud, or a controller whose rules we do not know, does the choosing."""
     if records.pool.type is PoolType.MACHINE_POOL:
         return records.has_machines and records.profile is not None and records.profile.scale_down != "cloud"
     control = records.pool.control
-    return control.scale_down != "unknown" if control else records.pool.type is PoolType.DEPLOYMENT
+    return control.scale_down != "unknown" if control else records.pool.type in _MADE_OF_SETS
 
 
 def scale_down_victims(
@@ -32,7 +34,7 @@ def scale_down_victims(
         return Victims(everyone)
     if not is_predictable(records):
         return Victims(possible=everyone)
-    if records.pool.type is PoolType.DEPLOYMENT:
+    if records.pool.type in _MADE_OF_SETS:
         return _of_deployment(records, replicas, now, marking)
     if records.pool.type is PoolType.CONTROL_PLANE:
         zones = records.cluster.control_plane_zones if records.cluster else ()
