@@ -15,6 +15,7 @@ from pools.health.rules import RULES
 from pools.health.rules.versions import kubelet_versions, side_by_side
 from pools.rollouts.measure.progress import Progress, RolloutState
 from pools.state.certificates import first_certificate_end
+from pools.state.pauses import pauses
 from topology.graph.joined import ClusterRecords, PoolRecords
 from topology.providers.profile import VersionScheme
 from topology.records import ClusterKey, PoolKey, PoolType
@@ -49,6 +50,8 @@ class PoolSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):
     versions: dict[str, int] = {}  # machines by the version that they run, newest first
     troubled: dict[str, int] = {}  # machines that are broken or overdue, by state
     labels: dict[str, str] = {}  # the Cluster's, overlaid with the pool's own
+    paused: bool = False  # in any way, by itself or with its Cluster
+    frozen: bool = False  # the pool itself
     version_scheme: VersionScheme = "kubernetes"  # of `version`; `versions` are always Kubernetes'
     certificates_expire: datetime | None = None  # the earliest among its machines
 
@@ -73,6 +76,8 @@ class ClusterSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):
     deleting: bool = False
     findings: tuple[Finding, ...] = ()  # only those that belong to no pool
     labels: dict[str, str] = {}
+    region: str = ""
+    frozen: bool = False
 
     @property
     def key(self) -> ClusterKey:
@@ -114,6 +119,8 @@ def summarise(records: PoolRecords, now: datetime, progress: Progress) -> PoolSu
         certificates_expire=first_certificate_end(records),
         version_scheme=records.version_scheme,
         labels=(records.cluster.meta.labels if records.cluster else {}) | pool.meta.labels,
+        paused=bool(pauses(records)),
+        frozen=pool.frozen,
         versions=dict(list(kubelet_versions(records).items())[:MAX_VERSIONS]),
         troubled=dict(Counter(member.state.state for member in facts.troubled)),
     )
@@ -180,7 +187,16 @@ def summarise_cluster(records: ClusterRecords, now: datetime) -> ClusterSummary:
         paused=cluster is not None and cluster.paused,
         deleting=cluster is not None and cluster.deleting,
         labels=cluster.meta.labels if cluster else {},
+        region=_region(records),
+        frozen=cluster is not None and cluster.frozen,
         findings=tuple(
             with_cause(each, *records.key) for each in cluster_findings(records, now)[:MAX_FINDINGS]
         ),
     )
+
+
+def _region(records: ClusterRecords) -> str:
+    """Some providers keep it elsewhere than on the InfraCluster. Then a label may say."""
+    labels = records.cluster.meta.labels if records.cluster else {}
+    stated = records.infra_cluster.region if records.infra_cluster else ""
+    return stated or labels.get("topology.kubernetes.io/region") or labels.get("region", "")

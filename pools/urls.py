@@ -1,10 +1,24 @@
 from django.urls import path
 
-from pools.views import cluster, cluster_class, composition, fleet, machine, management, objects, pool, search
+from pools.views import (
+    cluster,
+    cluster_class,
+    clusters,
+    composition,
+    fleet,
+    labels,
+    machine,
+    management,
+    objects,
+    pool,
+    search,
+)
 
 urlpatterns = [
     path("", fleet.page, name="fleet"),
     path("makeup", composition.fragment, name="fleet-makeup"),
+    path("clusters", clusters.page, name="clusters"),
+    path("labels", labels.suggestions, name="label-suggestions"),
     path("search", search.page, name="search"),
     path("managements/<management>", management.page, name="management"),
     path("pools/<management>/<namespace>/<kind>/<name>", pool.page, name="pool"),

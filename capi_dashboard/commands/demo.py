@@ -22,6 +22,7 @@ def run(arguments: Namespace) -> None:
         print(f"The demo ignores your {name} setting.", file=sys.stderr)
         environment.clear(name)
     environment.assign_default("DATA_DIR", environment.default_data_dir("capi-dashboard-demo"))
+    environment.assign_default("LABELS", "team,environment")
     values = environment.load()
     folder = values["DATA_DIR"]
     instance.mark(folder, "demo")

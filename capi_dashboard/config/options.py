@@ -47,6 +47,9 @@ TABLE = (
                 "credentials."),
     Option("PROFILES", p.existing_file, "", flag="--profiles", unset=None,
            help="A YAML or JSON file of extra provider profiles."),
+    Option("LABELS", p.label_keys, "", unset=[],
+           help="Labels of Clusters and pools that become columns, groupings and metric labels, such as "
+                "`team,environment`."),
     Option("THRESHOLDS", p.thresholds, "", unset={},
            help="How long a state may last before it is a finding, each `NAME=SECONDS`."),
     Option("ACTION_DEADLINE", p.integer(1, 604_800), "1800",

@@ -6,6 +6,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from pools.access.roles import parse_group_role
+from pools.source.selector import is_label_key
 
 DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 WORKLOAD = re.compile(r"[^/=]+/[^/=]+/[^/=]+=.+")
@@ -84,6 +85,22 @@ def namespaces(text: str) -> list[str]:
     if not all(DNS_LABEL.fullmatch(word) for word in words(text)):
         raise ValueError("must list namespace names (lower case, digits and hyphens), separated by commas")
     return words(text)
+
+
+def label_keys(text: str) -> list[str]:
+    keys = list(dict.fromkeys(words(text)))
+    if not all(map(is_label_key, keys)):
+        raise ValueError("must list the names of labels, such as team,example.com/tier, separated by commas")
+    if len({metric_label(key) for key in keys}) < len(keys):
+        raise ValueError(
+            "must not list two labels that differ only in punctuation, which metrics cannot keep"
+        )
+    return keys
+
+
+def metric_label(key: str) -> str:
+    """A Kubernetes label's name in Prometheus."""
+    return "label_" + re.sub(r"\W", "_", key)
 
 
 def workloads(text: str) -> list[str]:

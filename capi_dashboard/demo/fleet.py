@@ -14,6 +14,7 @@ OLD, CURRENT, NEW = "v1.32.9", "v1.33.5", "v1.34.1"
 WORKLOAD_NAMESPACE, WORKLOAD_CLUSTER = "analytics", "analytics-eks"
 WORKLOAD_NODE_DEAD_MINUTES = 41
 MACHINES_PER_EXTRA_CLUSTER = 100
+TEAMS = ("payments", "storefront", "data", "platform")
 QUOTA_ERROR = (
     "OperationNotAllowed: creating the VM would exceed the approved Standard NCADSA100v4 Family cores quota "
     "in westeurope. Current limit: 72, current usage: 72, additional required: 24."
@@ -23,6 +24,7 @@ QUOTA_ERROR = (
 def payments(story: Story) -> None:
     """An Azure pool in the middle of an upgrade, and a drain that a disruption budget blocks."""
     cluster = story.begin("payments-prod", "azure", CURRENT, days=94)
+    story.label(cluster, "payments", "prod", "westeurope")
     plane = cluster.control_plane()
     api = cluster.machine_pool("api", 16, size="Standard_D8s_v5")
     workers = cluster.machine_pool("workers", 6)
@@ -44,6 +46,7 @@ def payments(story: Story) -> None:
 def storefront(story: Story) -> None:
     """AWS pools with and without Machines, one that Flux owns, and an autoscaled one with a dead Node."""
     cluster = story.begin("storefront-prod", "aws", OLD, days=212)
+    story.label(cluster, "storefront", "prod", "eu-west-1")
     plane = cluster.control_plane()
     web = cluster.deployment("web", 6, size="c6i.2xlarge")
     search = cluster.deployment("search", 5, size="r6i.xlarge")
@@ -66,6 +69,7 @@ def storefront(story: Story) -> None:
 def analytics(story: Story) -> None:
     """EKS: a dead Node in a managed pool that says all is well, and budgets that would block a drain."""
     cluster = story.begin(WORKLOAD_CLUSTER, "eks", CURRENT, days=61)
+    story.label(cluster, "data", "prod", "eu-west-1")
     cluster.control_plane()
     cluster.machine_pool("system", 2, size="t3.large")
     spark = cluster.machine_pool("spark", 5, size="r6i.4xlarge")
@@ -80,6 +84,7 @@ def analytics(story: Story) -> None:
 def training(story: Story) -> None:
     """An upgrade that has stalled, because its first new machine is over quota."""
     cluster = story.begin("ml-training", "azure", CURRENT, days=38)
+    story.label(cluster, "data", "dev", "westeurope")
     plane = cluster.control_plane()
     gpu = cluster.deployment("gpu", 3, size="Standard_NC24ads_A100_v4")
     story.skip_to(hours=5)
@@ -92,6 +97,7 @@ def training(story: Story) -> None:
 def builds(story: Story) -> None:
     """A cluster made from a ClusterClass."""
     cluster = story.begin("ci-runners", "docker", OLD, days=27)
+    story.label(cluster, "platform", "dev", "on-prem")
     jobs = {"class": "general", "name": "jobs", "replicas": 4}
     cluster.topology(3, [jobs], [{"class": "pool", "name": "burst", "replicas": 4}])
     story.skip_to(days=6, hours=3)
@@ -104,6 +110,7 @@ def builds(story: Story) -> None:
 def staging(story: Story) -> None:
     """Healthy pools to try actions on, and add-ons that are only partly applied."""
     cluster = story.begin("staging", "docker", CURRENT, days=19)
+    story.label(cluster, "platform", "staging", "on-prem")
     plane = cluster.control_plane(1)
     pool = cluster.machine_pool("pool", 5)
     apps = cluster.deployment("apps", 3)
@@ -161,9 +168,10 @@ def extra_clusters(now: datetime, machines: int) -> Iterator[World]:
     for number, start in enumerate(range(0, machines, MACHINES_PER_EXTRA_CLUSTER), 1):
         size = min(machines - start, MACHINES_PER_EXTRA_CLUSTER)
         story = Story(f"tenant-{number:03}", now, INSTANT)
-        provider = ("azure", "aws", "docker")[number % 3]
+        provider, region = (("azure", "westeurope"), ("aws", "eu-west-1"), ("docker", "on-prem"))[number % 3]
         version = (CURRENT, NEW, CURRENT, OLD)[number % 4]
         cluster = story.begin(f"tenant-{number:03}", provider, version, days=10 + number % 80)
+        story.label(cluster, TEAMS[number % len(TEAMS)], "staging" if number % 5 == 0 else "prod", region)
         workers = size - cluster.control_plane(3 if size >= 3 else 1)["spec"]["replicas"]
         cluster.machine_pool("general", workers - workers // 2)
         cluster.machine_pool("batch", workers // 2 - workers // 5)

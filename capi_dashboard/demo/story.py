@@ -29,6 +29,10 @@ class Story:
         self.world.now = self._end - timedelta(days=days)
         return ClusterBuilder(self.world, cluster, provider, version)
 
+    def label(self, cluster: ClusterBuilder, team: str, environment: str, region: str) -> None:
+        with self.world.edit(cluster.cluster) as edited:
+            edited["metadata"]["labels"] |= {"team": team, "environment": environment, "region": region}
+
     def skip_to(self, **ago: float) -> None:
         """Let everything under way play out until that long ago."""
         until = self._end - timedelta(**ago)

@@ -1,5 +1,7 @@
 """The JSON API's root. Callers are authenticated by middleware, before they get here."""
 
+import re
+from functools import cached_property
 from typing import Any
 
 from django.core.exceptions import PermissionDenied
@@ -13,6 +15,7 @@ from ninja.openapi.schema import OpenAPISchema
 from capi_dashboard.web.errors import error_response, message_of, refusal_response
 from pools.actions.api import router as actions_router
 from pools.api import router as pools_router
+from pools.api.clusters import router as clusters_router
 from pools.rollouts.api import router as rollouts_router
 from pools.source.errors import DomainError
 
@@ -20,6 +23,7 @@ DESCRIPTION = """Send `Authorization: Bearer TOKEN`; `capi-dashboard token` make
 session is used, and **Try it out** acts on real clusters.
 
 Lists are `{"items": [], "count": N}`, and take `limit` (up to 1,000) and `offset`.
+A query parameter that had no effect is named in the reply's `ignored`.
 Every error is `{"error": {"code": "…", "message": "…"}}`."""
 
 
@@ -38,6 +42,37 @@ class LocalDocs(DocsBase):
 
 
 class API(NinjaAPI):
+    def create_response(self, request: HttpRequest, data: Any, **kwargs: Any) -> HttpResponse:
+        """Names the query parameters that had no effect, so that a misspelt filter is noticed."""
+        if isinstance(data, dict) and (ignored := self._ignored(request)):
+            data = data | {"ignored": ignored}
+        return super().create_response(request, data, **kwargs)
+
+    def _ignored(self, request: HttpRequest) -> list[str]:
+        if not (request.GET and request.resolver_match and request.method):
+            return []
+        route = re.sub(r"<(?:\w+:)?(\w+)>", r"{\1}", request.resolver_match.route)
+        types = self._query_types.get((f"/{route}", request.method.lower()), {})
+        # Of a parameter that is given twice, only the last value counts. Selectors add up.
+        return [
+            name
+            for name, values in request.GET.lists()
+            if name not in types or (len(set(values)) > 1 and types[name] != "array" and name != "selector")
+        ]
+
+    @cached_property
+    def _query_types(self) -> dict[tuple[str, str], dict[str, str]]:
+        """The type of each query parameter, by path and method."""
+        return {
+            (path, method): {
+                each["name"]: each["schema"].get("type", "")
+                for each in operation.get("parameters", [])
+                if each["in"] == "query"
+            }
+            for path, operations in self.get_openapi_schema(path_prefix="/api/v1/")["paths"].items()
+            for method, operation in operations.items()
+        }
+
     def get_openapi_schema(self, **kwargs: Any) -> OpenAPISchema:
         """Adds what Ninja cannot know, since middleware does it: the token, and the errors."""
         schema = super().get_openapi_schema(**kwargs)
@@ -55,7 +90,7 @@ class API(NinjaAPI):
 api = API(
     title="CAPI Dashboard API", version="1", description=DESCRIPTION, docs=LocalDocs(), urls_namespace="api"
 )
-for router in (pools_router, actions_router, rollouts_router):
+for router in (pools_router, clusters_router, actions_router, rollouts_router):
     api.add_router("", router)
 
 

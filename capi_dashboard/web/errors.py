@@ -9,6 +9,7 @@ from django import db
 from django.conf import settings
 from django.core.exceptions import DisallowedHost
 from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.shortcuts import render
 from django.template.loader import render_to_string
 from kombu.exceptions import OperationalError as BrokerError
 from redis import RedisError
@@ -16,6 +17,7 @@ from redis import RedisError
 from capi_dashboard.logs import route_of
 from pools.actions.authorization import Refusal
 from pools.source.errors import DomainError, ForbiddenError, NotFoundError, UnavailableError
+from pools.source.selector import SelectorError
 
 logger = logging.getLogger(__name__)
 
@@ -59,6 +61,8 @@ def error_response(request: HttpRequest, status: int, message: str = "", code: s
 
 def refusal_response(request: HttpRequest, error: DomainError) -> HttpResponse:
     """The one place where a service's error becomes HTTP."""
+    if isinstance(error, SelectorError) and not is_api(request):
+        return render(request, "bad_selector.html", status=400)
     match error:
         case Refusal():
             status = error.status_code

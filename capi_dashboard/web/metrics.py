@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import get_args
 
+from django.conf import settings
 from django.db.models import Count
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
@@ -12,11 +13,14 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from capi_dashboard.config.parsers import metric_label
 from pools.access.principal import Principal
 from pools.actions.models import OPEN_STATES, PREVIEWS, Action, ActionState
+from pools.source.clusters import ClusterOverview
 from pools.source.fleet import is_partial
 from pools.source.view import FleetView
 from pools.summary import PoolSummary
+from pools.web.exports import label_cells
 from pools.web.scope import view_of
 from topology.mirror import status as mirror_status
 from topology.records import ControllerState
@@ -49,6 +53,7 @@ class Scrape(Collector):
         yield from _mirror_metrics(fleet.statuses, view.now)
         # Stale data is left out, because a series cannot show its age and would keep reporting healthy.
         yield from _pool_metrics((row.management, row.summary) for row in fleet.pools if row.live)
+        yield _cluster_metric(each for each in view.clusters if each.live)
         yield from _action_metrics(view.principal, [status.name for status in fleet.statuses])
 
 
@@ -84,13 +89,27 @@ def _mirror_metrics(statuses: list[mirror_status.ManagementStatus], now: datetim
 
 
 def _pool_metrics(pools: Iterable[tuple[str, PoolSummary]]) -> Iterable[Metric]:
-    gauges = {name: _gauge(name, POOL_LABELS + labels, text) for name, (labels, text) in POOL_GAUGES.items()}
+    shared = POOL_LABELS + _configured_names()
+    gauges = {name: _gauge(name, shared + labels, text) for name, (labels, text) in POOL_GAUGES.items()}
     for management, pool in pools:
         identity = [management, pool.namespace, pool.cluster, pool.key.kind, pool.name]
+        identity += label_cells(pool.labels)
         for name, labels, value in _samples(pool):
             if value is not None:
                 gauges[name].add_metric(identity + labels, value)
     return gauges.values()
+
+
+def _cluster_metric(clusters: Iterable[ClusterOverview]) -> Metric:
+    labels = ["management", "namespace", "cluster", *_configured_names(), "health"]
+    gauge = _gauge("cluster_health", labels, "1 for the cluster's present health.")
+    for each in clusters:
+        gauge.add_metric([*(each.management, *each.summary.key), *label_cells(each.labels), each.health], 1)
+    return gauge
+
+
+def _configured_names() -> list[str]:
+    return [metric_label(key) for key in settings.LABELS]
 
 
 def _samples(pool: PoolSummary) -> Iterator[tuple[str, list[str], int | None]]:

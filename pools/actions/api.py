@@ -9,7 +9,7 @@ from ninja import Query, Router, Status
 from pools.actions import schemas
 from pools.actions.execution.confirm import confirm
 from pools.actions.execution.pool_rollout.controls import Verb, control_rollout
-from pools.actions.log_queries import LogFilter, load_action, plan_for
+from pools.actions.log_queries import LogFilter, load_action, plan_for, selected_actions
 from pools.actions.models import Action, ActionState
 from pools.actions.planning.plan import BadRequest
 from pools.actions.planning.request import parse_request
@@ -45,7 +45,7 @@ def list_actions(request: HttpRequest, query: Query[schemas.LogQuery]) -> dict[s
     view, chosen = view_of(request), LogFilter(query.model_dump())
     if chosen.fault:
         raise InputError(chosen.fault)
-    actions = chosen.actions(view.principal, view.now)
+    actions = selected_actions(view, chosen.actions(view.principal, view.now))
     return {
         "items": [schemas.ActionEntry.of(action) for action in actions[query.slice]],
         "count": actions.count(),

@@ -14,6 +14,7 @@ from pools.access.roles import Role
 from pools.actions.models import OPEN_STATES, TROUBLE_STATES, Action, ActionQuerySet, ActionState, Entry
 from pools.actions.planning.plan import Plan
 from pools.source.errors import NotFoundError
+from pools.source.narrowing import narrowed
 from pools.source.view import FleetView
 
 STATE_GROUPS = {"open": OPEN_STATES, "trouble": TROUBLE_STATES}
@@ -65,6 +66,10 @@ class LogFilter(forms.Form):
 
 def visible(principal: Principal) -> ActionQuerySet:
     return Action.objects.filter(principal.scope_filter())
+
+
+def selected_actions(view: FleetView, actions: ActionQuerySet) -> ActionQuerySet:
+    return narrowed(view, actions, "pool_kind", "pool_name")
 
 
 def load_action(view: FleetView, action_id: UUID) -> Action:

@@ -11,7 +11,7 @@ from pydantic import ConfigDict, model_validator
 
 from pools.actions.models import Action, ActionState, PoolRollout
 from pools.actions.planning import plan as plans
-from pools.api.schemas import Window
+from pools.api.schemas import SelectorWindow
 
 
 class Strict(Schema):
@@ -56,7 +56,7 @@ class Control(_ObjectBody):
     reason: str = ""
 
 
-class LogQuery(Window):
+class LogQuery(SelectorWindow):
     q: str = Field("", description="Words to find in names, Nodes, authors and reasons.")
     state: str = Field("", description="A state, `open` or `trouble`.")
     action: str = ""

@@ -3,7 +3,17 @@ from typing import Any
 from django.http import HttpRequest
 from ninja import Field, Query, Router
 
-from pools.api.schemas import ControllerOut, Graph, Items, MachineOut, Management, PoolOut, SearchHit, Window
+from pools.api.schemas import (
+    ControllerOut,
+    Graph,
+    Items,
+    MachineOut,
+    Management,
+    PoolOut,
+    SearchHit,
+    SelectorWindow,
+    Window,
+)
 from pools.health.findings import Health
 from pools.source import listing
 from pools.source.errors import InputError
@@ -22,14 +32,14 @@ router = Router(tags=["Fleet"])
 POOL = "/pools/{management}/{namespace}/{kind}/{name}"
 
 
-class PoolQuery(Window):
+class PoolQuery(SelectorWindow):
     q: str = Field("", max_length=MAX_QUERY, description="Words that must all appear")
     management: str = ""
     namespace: str = ""
     cluster: str = ""
     kind: str = ""
     provider: str = ""
-    version: str = ""
+    version: str = Field("", description="Such as v1.33.4, or 1.33 for each of its patches")
     health: str = Field(
         "",
         pattern=f"^(|attention|{'|'.join(Health)})$",

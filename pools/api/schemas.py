@@ -22,6 +22,11 @@ class Window(Schema):
         return slice(self.offset, self.offset + self.limit)
 
 
+class SelectorWindow(Window):
+    # The request's FleetView reads and applies it. It is declared here for the reference.
+    selector: str = Field("", description="A label selector, such as `team=ml,environment in (prod,staging)`")
+
+
 class Items(Schema, Generic[Item]):
     items: list[Item]
     count: int
@@ -95,6 +100,7 @@ class PoolOut(Schema):
     instance_type: str
     findings: list[FindingOut]
     rollout: RolloutProgress
+    labels: dict[str, str] = Field({}, description="The Cluster's, overlaid with the pool's own")
 
     @classmethod
     def of(cls, management: str, summary: PoolSummary) -> Self:

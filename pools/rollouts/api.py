@@ -4,12 +4,13 @@ from typing import Any
 from django.http import HttpRequest
 from ninja import Field, Query, Router
 
-from pools.api.schemas import Items, Window
+from pools.api.schemas import Items, SelectorWindow, Window
 from pools.rollouts import schemas, upgrade_report
 from pools.rollouts.figures import timeline_rows
 from pools.rollouts.recording import queries
 from pools.rollouts.recording.current_status import status_of, statuses_of
 from pools.source.fleet import not_live, partly_read
+from pools.source.narrowing import narrowed
 from pools.web.scope import view_of
 from pools.webhooks.models import Delivery
 from topology.records import PoolKey
@@ -19,7 +20,7 @@ router = Router(tags=["Rollouts"])
 NAME = r"^[^\x00]{0,253}$"
 
 
-class RolloutQuery(Window):
+class RolloutQuery(SelectorWindow):
     management: str = Field("", pattern=NAME)
     namespace: str = Field("", pattern=NAME)
     cluster: str = Field("", pattern=NAME)
@@ -29,16 +30,24 @@ class RolloutQuery(Window):
     ended: bool | None = None
 
 
-@router.get("/rollouts", response=Items[schemas.RolloutOut])
+class Rollouts(Items[schemas.RolloutOut]):
+    not_live: list[str] = Field(description="Management clusters whose labels may be missing, or out of date")
+
+
+@router.get("/rollouts", response=Rollouts)
 def list_rollouts(request: HttpRequest, query: Query[RolloutQuery]) -> dict[str, Any]:
     """Those under way and those that have ended, the latest first."""
     view = view_of(request)
-    wanted = query.model_dump(exclude={"limit", "offset", "ended"}, exclude_defaults=True)
-    rollouts = queries.visible_rollouts(view.principal).filter(**wanted).defer(None)
+    wanted = query.model_dump(exclude={"limit", "offset", "ended", "selector"}, exclude_defaults=True)
+    rollouts = narrowed(view, queries.visible_rollouts(view.principal).filter(**wanted)).defer(None)
     if query.ended is not None:
         rollouts = rollouts.filter(ended_at__isnull=not query.ended)
-    standings = statuses_of(rollouts[query.slice], view.fleet)
-    return {"items": [schemas.RolloutOut.of(each, view.now) for each in standings], "count": rollouts.count()}
+    standings = statuses_of(rollouts[query.slice], view.whole_fleet)
+    return {
+        "items": [schemas.RolloutOut.of(each, view.now) for each in standings],
+        "count": rollouts.count(),
+        "not_live": not_live(view.whole_fleet.statuses),
+    }
 
 
 @router.get("/rollouts/{id}", response=schemas.RolloutDetail)
@@ -76,7 +85,7 @@ def list_sizes(
     return {"items": samples[query.slice], "count": len(samples), "gaps": gaps}
 
 
-class UpgradeQuery(Window):
+class UpgradeQuery(SelectorWindow):
     version: str = Field("", description="By default, the newest in the fleet")
 
 
@@ -102,14 +111,13 @@ def get_upgrade_report(request: HttpRequest, query: Query[UpgradeQuery]) -> dict
     version = upgrade_report.choose_version(query.version, fleet)
     report = upgrade_report.report(fleet, version) if version else upgrade_report.UpgradeReport()
     lines = [line for cluster in report.lines for line in cluster.lines]
-    names = [status.name for status in fleet.statuses]
     return {
         "version": str(version) if version else None,
         "at": view.now,
         "clusters": report.clusters,
         "pools": report.pools,
         "machines": report.machines,
-        "trend": upgrade_report.trend(view.principal, version, names, view.now) if version else [],
+        "trend": (version and upgrade_report.selected_trend(view, version)) or [],
         "not_live": not_live(fleet.statuses),
         "partial": partly_read(fleet.statuses),
         "apart": [schemas.PoolApart.of(row) for row in report.apart],

@@ -1,6 +1,7 @@
 """How much of the fleet runs a version or a later one. Only versions that machines report count."""
 
 from collections import Counter
+from collections.abc import Container
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
@@ -11,6 +12,8 @@ from pools.access.principal import Principal
 from pools.rollouts.models import VersionSample
 from pools.source.errors import InputError
 from pools.source.fleet import Fleet, PoolRow
+from pools.source.versions import typed_version
+from pools.source.view import FleetView
 from topology.records import PoolType
 from topology.records.versions import Version, parse_version
 
@@ -102,7 +105,7 @@ def choose_version(text: str, fleet: Fleet) -> Version | None:
     """With no text, the newest in the fleet."""
     if not text.strip():
         return next(iter(versions_in(fleet)), None)
-    if (version := parse_version(text[:100])) is None:
+    if (version := typed_version(text)) is None:
         raise VersionError("version: give a Kubernetes version, such as v1.34 or v1.34.1")
     return version
 
@@ -166,10 +169,31 @@ def _judge(text: str, version: Version) -> UpgradeStatus:
     return "on" if running.order >= version.order else "behind"
 
 
-def trend(principal: Principal, version: Version, managements: list[str], now: datetime) -> list[Point]:
+def selected_trend(view: FleetView, version: Version) -> list[Point] | None:
+    """None if the selector takes only some of a namespace's pools, because versions are kept by namespace."""
+    names = [status.name for status in view.fleet.statuses]
+    if not view.selector:
+        return trend(view.principal, version, names, view.now)
+    chosen, whole = (
+        Counter((row.management, row.summary.namespace) for row in fleet.pools)
+        for fleet in (view.fleet, view.whole_fleet)
+    )
+    if any(count < whole[namespace] for namespace, count in chosen.items()):
+        return None
+    return trend(view.principal, version, names, view.now, chosen)
+
+
+def trend(
+    principal: Principal,
+    version: Version,
+    managements: list[str],
+    now: datetime,
+    namespaces: Container[tuple[str, str]] | None = None,
+) -> list[Point]:
     """Machines whose version was known, over all the history that is kept."""
     visible = VersionSample.objects.filter(principal.scope_filter(), management__in=managements)
     rows = list(visible.order_by("at").values_list("at", "management", "namespace", "machines"))
+    rows = [row for row in rows if namespaces is None or row[1:3] in namespaces]
     if not rows:
         return []
     start = max(rows[0][0], now - timedelta(days=settings.HISTORY_DAYS))

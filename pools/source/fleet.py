@@ -26,6 +26,14 @@ class PoolRow(Struct, frozen=True, gc=False):
     def cluster_id(self) -> tuple[str, str, str]:
         return self.management, self.summary.namespace, self.summary.cluster
 
+    @property
+    def labels(self) -> dict[str, str]:
+        return self.summary.labels
+
+    @property
+    def needs_attention(self) -> bool:
+        return self.summary.needs_attention
+
 
 class ClusterRow(Struct, frozen=True, gc=False):
     management: str

@@ -5,6 +5,7 @@ from typing import Any
 
 from pools.health.findings import Health
 from pools.source.fleet import PoolRow
+from pools.source.versions import matches_version
 from topology.records.versions import parse_version, plain_version
 
 FACETS: dict[str, Callable[[PoolRow], str]] = {
@@ -43,11 +44,13 @@ DEFAULT_SORT = "health"
 
 
 def select(pools: list[PoolRow], filters: Mapping[str, Any]) -> list[PoolRow]:
-    """`q` holds words that must all appear; `health` may also be "attention"; the rest are exact."""
+    """`q` holds words that must all appear, and `health` may also be "attention". Case never matters."""
     for name, facet in FACETS.items():
-        wanted = (filters.get(name) or "").lower()
+        wanted = (filters.get(name) or "").strip().lower()
         if (name, wanted) == ("health", "attention"):
             pools = [row for row in pools if row.summary.needs_attention]
+        elif wanted and name == "version":
+            pools = [row for row in pools if matches_version(wanted, row.summary.version)]
         elif wanted:
             pools = [row for row in pools if facet(row).lower() == wanted]
     if words := (filters.get("q") or "").lower().split():

@@ -23,7 +23,9 @@ _QUOTES = "\"'\u2018\u2019\u201c\u201d"
 
 
 class SelectorError(InputError):
-    pass
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"selector: {cause}")
+        self.cause = cause
 
 
 class LabelTest(Struct, frozen=True):
@@ -139,4 +141,4 @@ def _value(key: str, tokens: list[str]) -> str:
 
 
 def _refuse(cause: str) -> NoReturn:
-    raise SelectorError(f"selector: {cause}")
+    raise SelectorError(cause)

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from pools.access.principal import Principal
 from pools.connections import management_names, mirror
+from pools.source.clusters import ClusterOverview, overviews_of
 from pools.source.errors import DomainError, NotFoundError, UnavailableError
 from pools.source.fleet import ClusterRow, Fleet, PoolRow, as_shown, left_out, scoped, version_of
 from pools.source.selector import LabelSelector
@@ -81,6 +82,11 @@ class FleetView:
         holders = {row.cluster_id for row in pools}
         clusters = [row for row in whole.clusters if row.cluster_id in holders or matches(row.summary.labels)]
         return Fleet(whole.statuses, pools, clusters)
+
+    @cached_property
+    def clusters(self) -> list[ClusterOverview]:
+        """The Clusters whose own labels the selector matches, each with all its pools."""
+        return [each for each in overviews_of(self.whole_fleet) if self.selector.matches(each.labels)]
 
     def pool(self, management: str, key: PoolKey) -> PoolData[PoolSummary]:
         visible = self.can_see(management, key.namespace)

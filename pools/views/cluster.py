@@ -7,6 +7,7 @@ from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
 from pools.health.findings import Health
+from pools.source.clusters import ClusterOverview
 from pools.source.fleet import PoolRow, version_of
 from pools.state.conditions import complaint_of
 from pools.summary import ClusterSummary, PoolSummary
@@ -49,7 +50,7 @@ def _context(
         "cluster": records.cluster,
         "key": records.key,
         "title": "Objects of no cluster" if records.key.name == NO_CLUSTER else records.key.name,
-        "health": _health(found) if live else Health.UNKNOWN,
+        "health": _health(management, found),
         "alarms": needing_attention(rows, [])[:MOST_ALARMS],
         "pools": found.pools,
         "csv_query": urlencode(
@@ -70,12 +71,12 @@ def _context(
     }
 
 
-def _health(found: ClusterData[PoolSummary, ClusterSummary]) -> Health:
-    healths = [pool.summary.health for pool in found.pools]
-    healths += [Health(finding.level) for finding in found.summary.findings if finding.alarming]
-    if len(found.pools) < len(found.records.pools):
-        healths.append(Health.UNKNOWN)
-    return min(healths, key=lambda health: health.rank, default=Health.UNKNOWN)
+def _health(management: str, found: ClusterData[PoolSummary, ClusterSummary]) -> Health:
+    pools = [pool.summary for pool in found.pools]
+    health = ClusterOverview(management, found.summary, pools, found.status.state == "live").health
+    # The pools are read just after the cluster, so one can be missing for a moment.
+    missing = len(found.pools) < len(found.records.pools)
+    return Health.UNKNOWN if missing and health.rank > Health.UNKNOWN.rank else health
 
 
 def _resources(

@@ -1,12 +1,11 @@
 """A ClusterClass's page."""
 
-from collections import defaultdict
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
-from pools.health.findings import Health
+from pools.source.clusters import overviews_of
 from pools.source.fleet import version_of
 from pools.web.live import render_live
 from pools.web.scope import view_of
@@ -19,22 +18,11 @@ def page(request: HttpRequest, management: str, namespace: str, name: str) -> Ht
     statuses = [each for each in view.statuses() if each.name == management]
 
     def context() -> dict[str, Any]:
-        fleet = view.whole_fleet
-        healths: dict[tuple[str, str], list[Health]] = defaultdict(list)
-        for pool in fleet.pools:
-            if pool.management == management:
-                healths[pool.summary.namespace, pool.summary.cluster].append(pool.summary.health)
         users = [
-            (
-                each,
-                min(
-                    healths[each.namespace, each.name], key=lambda health: health.rank, default=Health.UNKNOWN
-                ),
-            )
-            for row in fleet.clusters
-            for each in [row.summary]
-            if row.management == management
-            and (each.class_namespace, each.cluster_class) == (namespace, name)
+            (each.summary, each.health)
+            for each in overviews_of(view.whole_fleet)
+            if each.management == management
+            and (each.summary.class_namespace, each.summary.cluster_class) == (namespace, name)
         ]
         return {"management": management, "status": statuses[0], "class": cluster_class, "clusters": users}
 

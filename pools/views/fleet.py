@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from django.core.paginator import Paginator
+from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
@@ -11,7 +11,8 @@ from pools.health.findings import Health
 from pools.source import listing
 from pools.source.fleet import Fleet, PoolRow, version_of
 from pools.views.attention import needing_attention
-from pools.web.exports import csv_response
+from pools.web.exports import csv_response, label_cells, label_headers
+from pools.web.filters import FilterMenu, filter_menu, group_menu, grouped_page, health_chips
 from pools.web.live import render_live
 from pools.web.scope import view_of
 
@@ -20,6 +21,8 @@ MOST_ALARMS = 6
 MOST_ALARMS_UNFOLDED = 200
 _MENUS = {
     "management": "management clusters",
+    "namespace": "namespaces",
+    "cluster": "clusters",
     "kind": "kinds",
     "provider": "providers",
     "version": "versions",
@@ -36,23 +39,38 @@ def page(request: HttpRequest) -> HttpResponse:
 
     def context() -> dict[str, Any]:
         fleet = view.fleet
-        alarms = needing_attention(fleet.pools, fleet.clusters)
+        filtered = _filtered(fleet, request)
+        totals, alarms = _totals(filtered), needing_attention(filtered.pools, filtered.clusters)
+        shown, groups = grouped_page(request, chosen(fleet), PAGE_SIZE)
         most = MOST_ALARMS_UNFOLDED if request.GET.get("alarms") == "all" else MOST_ALARMS
         return {
             "fleet": fleet,
-            "totals": _totals(fleet),
+            "totals": totals,
+            "chips": health_chips(request, totals["healths"], totals["attention"]),
             "alarms": alarms[:most],
             "more_alarms": len(alarms[most:]),
             "menus": _menus(request, fleet),
+            "group_menu": group_menu(request),
+            "label_columns": settings.LABELS,
             "sort": sort,
             "map_cue": "".join(str(int(status.state == "live")) for status in fleet.statuses),
-            "page": Paginator(chosen(fleet), PAGE_SIZE).get_page(request.GET.get("page")),
+            "page": shown,
+            "groups": groups,
         }
 
     if request.GET.get("format") == "csv":
         return _export(chosen(view.fleet))
     version, audience = version_of(view.statuses()), (view.principal.scopes, view.principal.is_fleet_admin)
     return render_live(request, "fleet/page.html", version, context, audience=audience)
+
+
+def _filtered(fleet: Fleet, request: HttpRequest) -> Fleet:
+    """By every filter but health, so that each health's count is what choosing it would list."""
+    pools = listing.select(fleet.pools, {**request.GET.dict(), "health": ""})
+    if len(pools) == len(fleet.pools):
+        return fleet
+    holders = {row.cluster_id for row in pools}
+    return Fleet(fleet.statuses, pools, [row for row in fleet.clusters if row.cluster_id in holders])
 
 
 def _totals(fleet: Fleet) -> dict[str, Any]:
@@ -63,7 +81,8 @@ def _totals(fleet: Fleet) -> dict[str, Any]:
     return {
         "known": any(status.has_data for status in fleet.statuses),
         "clusters": sum(row.summary.exists for row in fleet.clusters),
-        "healths": [(health, healths[health]) for health in Health if healths[health]],
+        "healths": healths,
+        "pools": len(summaries),
         "attention": troubled.total(),
         "attention_by_health": [(health, troubled[health]) for health in Health if troubled[health]],
         "healthy": healths[Health.HEALTHY],
@@ -76,15 +95,13 @@ def _totals(fleet: Fleet) -> dict[str, Any]:
     }
 
 
-def _menus(request: HttpRequest, fleet: Fleet) -> list[tuple[str, str, list[str], str]]:
-    menus = []
-    for name, plural in _MENUS.items():
-        values = sorted(set(map(listing.FACETS[name], fleet.pools)) - {""}, key=str.lower)
-        if name == "version":
-            values.sort(key=listing.version_order, reverse=True)
-        if name != "management" or len(fleet.statuses) > 1:
-            menus.append((name, plural, values, request.GET.get(name, "")))
-    return menus
+def _menus(request: HttpRequest, fleet: Fleet) -> list[FilterMenu]:
+    only_if_asked = {"namespace", "cluster"} | (set() if len(fleet.statuses) > 1 else {"management"})
+    return [
+        filter_menu(request, name, plural, map(listing.FACETS[name], fleet.pools))
+        for name, plural in _MENUS.items()
+        if name not in only_if_asked or request.GET.get(name)
+    ]
 
 
 def _export(pools: list[PoolRow]) -> HttpResponse:
@@ -102,7 +119,7 @@ def _export(pools: list[PoolRow]) -> HttpResponse:
     fields += ["version", "provider", "instance_type"]
     return csv_response(
         "pools",
-        ["management", *fields, "rollout", "updated", "total"],
+        ["management", *fields, "rollout", "updated", "total", *label_headers()],
         (
             [
                 row.management,
@@ -110,6 +127,7 @@ def _export(pools: list[PoolRow]) -> HttpResponse:
                 each.state,
                 each.updated,
                 each.total,
+                *label_cells(row.labels),
             ]
             for row in pools
             for each in [row.summary.progress]

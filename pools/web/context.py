@@ -6,12 +6,15 @@ from django.conf import settings
 from django.http import HttpRequest
 from django.urls import get_script_prefix, reverse
 
+from pools.web.scope import applied_selector, with_selector
+
 
 def site(request: HttpRequest) -> dict[str, Any]:
     return {
         "simulated": settings.SIMULATED,
         "read_only": settings.READ_ONLY,
         "api_docs": f"{get_script_prefix()}api/v1/docs",
+        "selector": applied_selector(request),
         "navigation": lambda: _navigation(request),
     }
 
@@ -24,6 +27,6 @@ def _navigation(request: HttpRequest) -> list[dict[str, object]]:
         ("Activity", "activity", "pools.actions"),
     )
     return [
-        {"label": label, "url": reverse(name), "current": module.startswith(package)}
+        {"label": label, "url": with_selector(request, reverse(name)), "current": module.startswith(package)}
         for label, name, package in sections
     ]

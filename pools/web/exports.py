@@ -4,6 +4,7 @@ import csv
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
+from django.conf import settings
 from django.http import HttpResponse
 from django.utils.http import content_disposition_header
 
@@ -15,6 +16,15 @@ def csv_response(name: str, header: Sequence[str], rows: Iterable[Sequence[objec
     writer.writerow(header)
     writer.writerows(map(_cell, row) for row in rows)
     return response
+
+
+def label_headers() -> list[str]:
+    """The last columns of an export: one for each label of the LABELS setting."""
+    return [f"label:{key}" for key in settings.LABELS]
+
+
+def label_cells(labels: dict[str, str]) -> list[str]:
+    return [labels.get(key, "") for key in settings.LABELS]
 
 
 def _cell(value: object) -> object:

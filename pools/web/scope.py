@@ -1,9 +1,11 @@
 """Gives each request its one view of the fleet."""
 
+from urllib.parse import urlencode, urlsplit
+
 from django.http import HttpRequest
 
 from pools.access.principal import principal_of
-from pools.source.selector import parse_selector
+from pools.source.selector import SelectorError, parse_selector
 from pools.source.view import FleetView
 
 
@@ -19,3 +21,21 @@ def view_of(request: HttpRequest) -> FleetView:
 def selector_text(request: HttpRequest) -> str:
     """As it was typed. If the parameter is given several times, all of them apply."""
     return ",".join(filter(str.strip, request.GET.getlist("selector")))
+
+
+def applied_selector(request: HttpRequest) -> str:
+    """Empty if it was refused, so that a bad one is not passed on to other pages."""
+    try:
+        return view_of(request).selector.text
+    except SelectorError:
+        return ""
+
+
+def with_selector(request: HttpRequest, url: str) -> str:
+    """The address of another page, with this one's selector."""
+    if not (selector := applied_selector(request)):
+        return url
+    parts = urlsplit(url)
+    return parts._replace(
+        query="&".join(filter(None, [parts.query, urlencode({"selector": selector})]))
+    ).geturl()

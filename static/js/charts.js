@@ -58,7 +58,7 @@
   // A point whose customdata is a path on this site is a link.
   function follow({ points }) {
     const path = points[0]?.customdata;
-    if (typeof path === "string" && /^\/(?![/\\])/.test(path)) location.assign(path);
+    if (typeof path === "string" && /^\/(?![/\\])/.test(path)) location.assign(withSelector(path));
     return false;
   }
 

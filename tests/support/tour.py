@@ -52,6 +52,7 @@ def _stops(dashboard):
         "search": Stop("/search?q=ledger"),
         "rollouts": Stop("/rollouts"),
         "rollout": Stop(f"/rollouts/{dashboard.api('rollouts')['items'][0]['id']}"),
+        "clusters": Stop("/clusters"),
         "report": Stop("/rollouts/upgrade"),
         "scale": Stop("/pools/demo/payments/machinepool/payments-prod-workers", "Scale"),
         "replace": Stop(guarded, "Replace"),

@@ -8,7 +8,14 @@ from django.db.models import Count
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
-from pools.actions.log_queries import STATE_GROUPS, LogFilter, log_version, pool_log_version, visible
+from pools.actions.log_queries import (
+    STATE_GROUPS,
+    LogFilter,
+    log_version,
+    pool_log_version,
+    selected_actions,
+    visible,
+)
 from pools.actions.models import OPEN_STATES, ActionState
 from pools.source.errors import InputError, NotFoundError
 from pools.source.view import FleetView
@@ -39,9 +46,9 @@ def activity(request: HttpRequest) -> HttpResponse:
     def context() -> dict[str, Any]:
         return {
             "filter": chosen,
-            "page": Paginator(chosen.actions(view.principal, view.now), PAGE_SIZE).get_page(
-                request.GET.get("page")
-            ),
+            "page": Paginator(
+                selected_actions(view, chosen.actions(view.principal, view.now)), PAGE_SIZE
+            ).get_page(request.GET.get("page")),
             "tabs": _tabs(chosen, view),
             "periods": PERIODS,
             "action_names": visible(view.principal)
@@ -64,7 +71,7 @@ def export(request: HttpRequest) -> HttpResponse:
     view, chosen = view_of(request), LogFilter(request.GET)
     if chosen.fault:
         raise InputError(chosen.fault)
-    actions = chosen.actions(view.principal, view.now)
+    actions = selected_actions(view, chosen.actions(view.principal, view.now))
     if actions.count() > MOST_EXPORTED:
         raise InputError(
             f"An export holds at most {MOST_EXPORTED:,} actions. Narrow it with since and until."
@@ -99,7 +106,7 @@ def pool_activity(
 
 def _tabs(chosen: LogFilter, view: FleetView) -> list[tuple[str | None, str, int]]:
     rows = (
-        chosen.in_any_state(view.principal, view.now)
+        selected_actions(view, chosen.in_any_state(view.principal, view.now))
         .logged()
         .order_by()
         .values_list("state")

@@ -14,6 +14,7 @@ from pools.rollouts.recording.current_status import headline, under_way
 from pools.rollouts.recording.queries import visible_rollouts
 from pools.rollouts.recording.rollout_record import Outcome
 from pools.source.fleet import version_of
+from pools.source.narrowing import narrowed
 from pools.web.live import render_live
 from pools.web.scope import view_of
 
@@ -31,7 +32,7 @@ def page(request: HttpRequest) -> HttpResponse:
         statuses = under_way(view.principal, fleet)
         states = Counter(each.progress.state for each in statuses)
         shown = statuses if "all" in request.GET else statuses[:MOST_SHOWN]
-        ended = rollouts.exclude(ended_at=None).order_by("-ended_at", "id")
+        ended = narrowed(view, rollouts.exclude(ended_at=None)).order_by("-ended_at", "id")
         return {
             "fleet": fleet,
             "under_way": [(each, headline(each.progress, now)) for each in shown],

@@ -9,7 +9,7 @@ from pools.rollouts import upgrade_report
 from pools.rollouts.figures import trend_figure
 from pools.rollouts.recording.queries import wide_gaps
 from pools.source.fleet import Fleet, version_of
-from pools.web.exports import csv_response
+from pools.web.exports import csv_response, label_cells, label_headers
 from pools.web.live import render_live
 from pools.web.scope import view_of
 from topology.records.versions import Version
@@ -34,7 +34,7 @@ def page(request: HttpRequest) -> HttpResponse:
             return {"fleet": fleet}
         result = upgrade_report.report(fleet, version)
         names = [status.name for status in fleet.statuses]
-        points = upgrade_report.trend(view.principal, version, names, now)
+        points = upgrade_report.selected_trend(view, version)
         unwatched = wide_gaps(names, points[0].at, now) if points else []
         choices = {version, *upgrade_report.versions_in(fleet)}
         choices |= {Version(each.major, each.minor, None) for each in choices}
@@ -50,7 +50,7 @@ def page(request: HttpRequest) -> HttpResponse:
             "lagging": [line for line in result.lines if line.pools.verdict != "on"],
             "done": [line for line in result.lines if line.pools.verdict == "on"],
             "trend": trend_figure(points, str(version), unwatched, now) if points else None,
-            "points": points[:: -max(1, len(points) // LISTED_POINTS)],
+            "points": points and points[:: -max(1, len(points) // LISTED_POINTS)],
         }
 
     version = version_of(view.statuses(), with_data=False), view.now.timestamp() // REFRESH_SECONDS
@@ -61,6 +61,7 @@ def page(request: HttpRequest) -> HttpResponse:
 def download(request: HttpRequest) -> HttpResponse:
     fleet = view_of(request).fleet
     version = _version(request, fleet)
+    header = [*COLUMNS, *label_headers()]
     rows: list[list[object]] = []
     result = upgrade_report.report(fleet, version) if version else upgrade_report.UpgradeReport()
     for cluster in result.lines:
@@ -69,18 +70,29 @@ def download(request: HttpRequest) -> HttpResponse:
             where = row.management, pool.namespace, pool.cluster, pool.kind, pool.name
             counts = machines.total, machines.on, machines.behind, machines.unknown
             state = pool.progress.state, "live" if row.live else "stale"
-            rows.append([*where, str(version), verdict, *counts, running, pool.version, *state])
+            rows.append(
+                [
+                    *where,
+                    str(version),
+                    verdict,
+                    *counts,
+                    running,
+                    pool.version,
+                    *state,
+                    *label_cells(pool.labels),
+                ]
+            )
     for row in result.apart:
         pool = row.summary
         known = {"management": row.management, "namespace": pool.namespace, "cluster": pool.cluster}
         known |= {"kind": pool.kind, "pool": pool.name, "status": "apart", "desired_version": pool.version}
-        rows.append([known.get(column, "") for column in COLUMNS])
+        rows.append([known.get(column, "") for column in header])
     # List a management cluster with no data, so that it is not mistaken for one that is fully upgraded.
     for status in fleet.statuses:
         if not status.has_data:
             known = {"management": status.name, "status": "unknown", "data": status.state}
-            rows.append([known.get(column, "") for column in COLUMNS])
-    return csv_response(f"upgrade-{version}" if version else "upgrade", COLUMNS, rows)
+            rows.append([known.get(column, "") for column in header])
+    return csv_response(f"upgrade-{version}" if version else "upgrade", header, rows)
 
 
 def _version(request: HttpRequest, fleet: Fleet) -> Version | None:
