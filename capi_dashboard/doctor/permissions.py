@@ -17,6 +17,7 @@ from topology.kube.client import Client, Resource
 from topology.kube.discovery import CLUSTER_API
 from topology.kube.errors import Forbidden, NotInstalled
 from topology.mirror.clue_feeds import ADDRESS_CLAIMS
+from topology.providers.loading import catalog_of
 from topology.records import CORE_KINDS, KindRole, Pool, guess_role, read, wanted_kinds
 
 READ = ("get", "list", "watch")
@@ -132,9 +133,11 @@ def _kinds_in_use(client: Client) -> dict[Resource, str | None]:
 
 
 def _installed(client: Client, templates_only: bool) -> Iterator[tuple[str, str, str]]:
-    for group in PROVIDER_GROUPS:
+    control_planes = catalog_of(profiles()).control_planes
+    for group in dict.fromkeys([*PROVIDER_GROUPS, *(group for group, _ in control_planes)]):
         for kind in client.kinds(group):
             role = BOOTSTRAP if group.startswith("bootstrap.") else guess_role(kind)
+            role = KindRole.CONTROL_PLANE if (group, kind) in control_planes else role
             if role and (role is KindRole.INFRA_TEMPLATE or not templates_only):
                 yield group, kind, role
 

@@ -9,7 +9,7 @@ from pools.state.bootstrap import edited_bootstrap, predates
 from pools.state.target import Memory, pending_version, replace_before
 from topology.graph.joined import PoolRecords
 from topology.records import Machine, MachineSet, PoolType
-from topology.records.versions import builds_ahead, parse_version, plain_version, same_version
+from topology.records.versions import builds_ahead, parse_version, plain_version, same_release, same_version
 
 Judge = Callable[[Machine], bool | None]
 
@@ -119,7 +119,7 @@ def _by_control_plane(records: PoolRecords, now: datetime) -> Judge:
             return False
         if _before(machine.meta.created, cutoff) or _changing_in_place(machine) or has_old_kubelet(machine):
             return False
-        if wanted and machine.version and not runs(machine.version, wanted):
+        if wanted and machine.version and not same_release(machine.version, wanted):
             return False
         # Only the controller can compare a Machine's bootstrap settings with the control plane's.
         verdict = machine.condition("UpToDate")

@@ -6,6 +6,7 @@ from tests.support.chart import apply, render, service_account
 from tests.support.cluster import client_from
 from tests.support.waiting import wait_for
 from topology.kube.client import Resource
+from topology.providers import BUILT_IN
 
 pytestmark = pytest.mark.server
 
@@ -81,6 +82,15 @@ def test_by_default_it_can_act_but_reaches_no_secret_and_no_identity(api_server)
     assert not any(client.allowed(verb, SECRETS) for verb in ("get", "list", "watch"))
     assert not client.allowed("list", BOOTSTRAP)
     assert not client.allowed("impersonate", USERS)
+
+
+def test_it_can_follow_and_change_every_built_in_kind_of_control_plane(api_server):
+    client = account(api_server)
+    for group, kind in BUILT_IN.control_planes:
+        resource = Resource(group, "v1", kind, f"{kind.lower()}s")
+        assert all(client.allowed(verb, resource) for verb in ("get", "list", "watch", "patch")), kind
+    machines = Resource("rke-machine.cattle.io", "v1", "Amazonec2Machine", "amazonec2machines")
+    assert (client.allowed("watch", machines), client.allowed("patch", machines)) == (True, False)
 
 
 def test_the_read_only_variant_grants_nothing_but_reads():

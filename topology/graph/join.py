@@ -230,6 +230,12 @@ def pools_of(lookup: Lookup, key: ClusterKey) -> list[Pool]:
     return [*pools, control_plane] if control_plane and control_plane.meta.cluster == NO_CLUSTER else pools
 
 
+def _is_inventory(record: BaseRecord) -> bool:
+    """Some providers list spare hosts in a kind named like a machine. No cluster has used one of those."""
+    unused = record.meta.cluster == NO_CLUSTER and not record.meta.owners
+    return unused and isinstance(record, InfraMachine) and not record.provider_id
+
+
 def join_cluster(lookup: Lookup, key: ClusterKey, pools: list[PoolRecords]) -> ClusterRecords | None:
     cluster = lookup.one(Cluster, cluster_ref(key))
     in_pools = {record.meta.ref for pool in pools for record in pool.records()}
@@ -239,6 +245,7 @@ def join_cluster(lookup: Lookup, key: ClusterKey, pools: list[PoolRecords]) -> C
         if record.meta.ref not in in_pools
         # Without a cluster label, an object may still be referred to from any cluster in the namespace.
         and not (key.name == NO_CLUSTER and lookup.all(BaseRecord, "refers", record.ref))
+        and not _is_inventory(record)
     ]
     if not (cluster or pools or strays):
         return None

@@ -48,6 +48,13 @@ rules:
   - apiGroups: {{ toJson $providers }}
     resources: ["*"]
     verbs: [get, list, watch]
+  # Rancher keeps its kinds in groups of its own.
+  - apiGroups: [rke.cattle.io]
+    resources: [custommachines, rkeclusters, rkecontrolplanes]
+    verbs: [get, list, watch]
+  - apiGroups: [rke-machine.cattle.io]
+    resources: ["*"]
+    verbs: [get, list, watch]
   # For the version of each provider's kind that Cluster API uses. Without it, we take the newest.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
@@ -84,6 +91,9 @@ rules:
     verbs: [delete]
   - apiGroups: {{ toJson (concat (list "controlplane.cluster.x-k8s.io") .Values.rbac.extraApiGroups) }}
     resources: ["*"]
+    verbs: [patch]
+  - apiGroups: [rke.cattle.io]
+    resources: [rkecontrolplanes]
     verbs: [patch]
   - apiGroups: [infrastructure.cluster.x-k8s.io]
     resources: {{ toJson .Values.rbac.patchableInfrastructure }}
