@@ -3,6 +3,7 @@ from typing import Any
 from django.http import HttpRequest
 from ninja import Field, Query, Router
 
+from pools.api.departed import DepartedSearchHit
 from pools.api.schemas import (
     ControllerOut,
     Graph,
@@ -22,6 +23,7 @@ from pools.source.fleet import (
     not_live,
     partly_read,
 )
+from pools.timeline.search import search_departed
 from pools.web.links import hit_url
 from pools.web.scope import view_of
 from topology.graph.tree import edges, pool_tree
@@ -119,6 +121,7 @@ def get_graph(request: HttpRequest, management: str, namespace: str, kind: str, 
 
 
 class Hits(Items[SearchHit]):
+    gone: list[DepartedSearchHit] = Field([], description="Machines that are gone, paged as `items` are")
     not_live: list[str] = Field(description="Management clusters that were not searched, or only in old data")
 
 
@@ -143,4 +146,7 @@ def search(request: HttpRequest, query: Query[SearchQuery]) -> dict[str, Any]:
         )
         for hit in found.hits[query.slice]
     ]
-    return {"items": items, "count": found.count, "not_live": not_live(view.statuses())}
+    gone = [
+        DepartedSearchHit.of(hit) for hit in search_departed(view, query.q, query.slice.stop)[query.slice]
+    ]
+    return {"items": items, "count": found.count, "not_live": not_live(view.statuses()), "gone": gone}

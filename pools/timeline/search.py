@@ -1,5 +1,6 @@
 """Finds machines that are gone, by the whole or the start of a name, an address or an ID."""
 
+from datetime import datetime
 from typing import NamedTuple
 
 from django.db.models import Exists, OuterRef, QuerySet
@@ -7,7 +8,8 @@ from django.db.models import Exists, OuterRef, QuerySet
 from pools.source.view import FleetView
 from pools.timeline.aliases import names_of, term_for
 from pools.timeline.models import MachineAlias, MachineLife, Place
-from topology.mirror.search import needle
+from pools.timeline.where import pool_id
+from topology.mirror.search import Hit, needle
 
 # A machine has several terms that begin alike, such as its Node's short and long names.
 _TERMS_ALIKE = 3
@@ -43,6 +45,16 @@ def departed_named(
     return _latest_first(
         list(here.filter(term=term_for(name)).order_by("-id").values_list("life_id", flat=True)[:limit])
     )
+
+
+def living_since(hit: Hit) -> datetime | None:
+    """When the living machine that a search found was made."""
+    if hit.pool is None:
+        return None
+    living = MachineLife.objects.filter(
+        pool_id=pool_id(hit.management, hit.pool), gone_at=None, name=hit.name
+    )
+    return living.values_list("created_at", flat=True).first()
 
 
 def _aliases(view: FleetView) -> QuerySet[MachineAlias]:

@@ -1,5 +1,7 @@
 """A Machine's page."""
 
+from urllib.parse import urlencode
+
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_safe
@@ -7,7 +9,9 @@ from django.views.decorators.http import require_safe
 from pools.actions.log_queries import pool_log_version
 from pools.source.errors import NotFoundError
 from pools.source.fleet import version_of
-from pools.web.links import object_url
+from pools.timeline.search import departed_named
+from pools.views import departed
+from pools.web.links import object_url, pool_url
 from pools.web.live import render_live
 from pools.web.scope import view_of
 from topology.providers.instances import parse_provider_id
@@ -17,6 +21,11 @@ from topology.records import ClusterKey, PoolKey, Ref, keys
 @require_safe
 def page(request: HttpRequest, management: str, namespace: str, name: str) -> HttpResponse:
     view = view_of(request)
+    life = departed.asked_for(request, view, management, namespace)
+    if life and life.gone_at:
+        return departed.page(request, view, life)
+    if life and not life.uid and life.place.pool:
+        return redirect(f"{pool_url(management, life.place.pool)}?{urlencode({'q': life.name})}#machines")
     holder = view.locate(management, namespace, "Machine", name)
     pool = view.pool(management, holder) if isinstance(holder, PoolKey) else None
     machine = pool.records.machine(name) if pool else None
@@ -27,6 +36,10 @@ def page(request: HttpRequest, management: str, namespace: str, name: str) -> Ht
         if (isinstance(holder, ClusterKey) or unreadable) and not polling:
             return redirect(object_url(management, Ref(keys.CORE_GROUP, "Machine", namespace, name)))
         error = view.absence(management, namespace, f"machine {name}", "machine")
+        # Without live data, a name in the history may belong to a machine that has come since.
+        if holder is None and isinstance(error, NotFoundError):
+            for life in departed_named(view, management, namespace, name, 1):
+                return departed.page(request, view, life)
         # Someone who watches a machine drain should see it go, and not an error.
         gone = view.can_see(management, namespace) and holder is None and isinstance(error, NotFoundError)
         if not (polling and gone):

@@ -5,6 +5,8 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_safe
 
 from pools.source.errors import InputError
+from pools.source.view import FleetView
+from pools.timeline.search import living_since, search_departed
 from pools.web.exports import csv_response
 from pools.web.links import hit_url
 from pools.web.scope import view_of
@@ -20,12 +22,35 @@ def page(request: HttpRequest) -> HttpResponse:
     if len(text) > MAX_QUERY:
         raise InputError(f"A search can be at most {MAX_QUERY} characters long.")
     if request.GET.get("format") == "csv":
-        fields = ["kind", "management", "namespace", "name", "cluster", "matched"]
-        hits = view.search(text, MOST_EXPORTED).hits
-        return csv_response("search", fields, ([getattr(hit, field) for field in fields] for hit in hits))
+        return _export(view, text)
     found, statuses = view.search(text, MOST_HITS), view.statuses()
+    departed = search_departed(view, text, MOST_HITS + 1)
+    earlier_holders = [each.life for each in departed if each.exact]
     # Addresses repeat between clusters, so a match is the only one only if every management cluster answered.
-    if found.exact == 1 and all(status.state == "live" for status in statuses):
-        return redirect(hit_url(found.hits[0]))
-    context = {"search_text": text, "found": found, "statuses": statuses}
-    return render(request, "search.html", context | {"hits": [(hit, hit_url(hit)) for hit in found.hits]})
+    if found.exact + len(earlier_holders) == 1 and all(status.state == "live" for status in statuses):
+        if found.exact:
+            return redirect(hit_url(found.hits[0]))
+        if not found.count:
+            return redirect(earlier_holders[0])
+    dated = bool(earlier_holders)
+    context = {
+        "search_text": text,
+        "found": found,
+        "statuses": statuses,
+        "hits": [
+            (hit, hit_url(hit), living_since(hit) if dated and hit.exact else None) for hit in found.hits
+        ],
+        "departed": departed[:MOST_HITS],
+        "more_departed": len(departed) > MOST_HITS,
+        "reused": dated and found.exact + len(earlier_holders) > 1,
+    }
+    return render(request, "search.html", context)
+
+
+def _export(view: FleetView, text: str) -> HttpResponse:
+    fields = ["kind", "management", "namespace", "name", "cluster", "matched"]
+    rows = [[getattr(hit, field) for field in fields] for hit in view.search(text, MOST_EXPORTED).hits]
+    for life, matched, _ in search_departed(view, text, MOST_EXPORTED - len(rows)):
+        place, kind = life.place, "Gone machine" if life.uid else "Gone instance"
+        rows.append([kind, place.management, place.namespace, life.name, place.cluster, matched])
+    return csv_response("search", fields, rows)

@@ -200,10 +200,11 @@ def _add_management(settings, folder, name, kubeconfig=None):
 def mirrored(settings, redis_url, tmp_path):
     """`mirrored(name="local")` adds a management cluster that you feed. It is `syncing` until you do.
 
-    With `server=`, plans and YAML reach that API server. Rollout history is kept only with `history=True`,
+    With `server=`, plans and YAML reach that API server. History is kept only with `history=True`,
     which needs a transactional database.
     """
     from pools.rollouts.recording.recorder import RolloutRecorder
+    from pools.timeline.recording.recorder import TimelineRecorder
 
     settings.REDIS_URL = redis_url
     fed, stop = {}, threading.Event()
@@ -212,10 +213,14 @@ def mirrored(settings, redis_url, tmp_path):
         if name not in fed:
             _add_management(settings, tmp_path, name, server and server.kubeconfig)
             recorder = RolloutRecorder(name)
+            mirror = FedMirror(name, recorder)
             if history:
-                recorder.start()
-                cleanup.callback(recorder.stop)
-            fed[name] = FedMirror(name, recorder)
+                timeline = TimelineRecorder(name)
+                mirror.writer.listeners.append(timeline.on_commit)
+                for each in (recorder, timeline):
+                    each.start()
+                    cleanup.callback(each.stop)
+            fed[name] = mirror
         return fed[name]
 
     def beat():

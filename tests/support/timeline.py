@@ -8,8 +8,9 @@ from pools.rollouts.recording.recorder import RolloutRecorder
 from pools.tasks import writer_for
 from pools.timeline.models import MachineLife, TimelineEntry
 from pools.timeline.recording.recorder import TimelineRecorder
-from tests.support.objects import NOW
+from tests.support.objects import NOW, set_condition
 from tests.support.recordings import is_mirrored
+from tests.support.rolling import Scene, stamp
 from topology.mirror.status import Report
 from topology.records import BaseRecord, read
 
@@ -95,3 +96,42 @@ def story_of(name):
     return list(
         TimelineEntry.objects.filter(machine__name=name).order_by("at", "id").values_list("kind", flat=True)
     )
+
+
+def start_deleting(raw, now):
+    raw["metadata"].setdefault("deletionTimestamp", stamp(now))
+
+
+def kill_node(machine, now):
+    for type in ("Ready", "NodeReady", "NodeHealthy"):
+        set_condition(machine, type, "Unknown", "NodeStatusUnknown", since=stamp(now))
+
+
+def remediate(machine, now):
+    set_condition(machine, "HealthCheckSucceeded", "False", "UnhealthyNode", since=stamp(now))
+    set_condition(machine, "OwnerRemediated", "False", "MachineDeleting", since=stamp(now))
+    start_deleting(machine, now)
+
+
+class Night(Scene):
+    """The Node of workers-a-0 died, a health check removed it, and new-1 took its place and its address."""
+
+    INSTANCE, NODE, ADDRESS = "i-0a1b2c3d4e5f60718", "ip-10-9-8-7.eu-west-1.compute.internal", "10.9.8.7"
+    PROVIDER_ID = f"aws:///eu-west-1a/{INSTANCE}"
+
+    def __init__(self, now=NOW):
+        super().__init__("MachineDeployment", 3, now)
+        machine, worker, objects = self.old[0], Worker(now=now), self.fleet.objects
+        self.fleet.cluster["metadata"]["labels"]["team"] = "ml"
+        machine["spec"]["providerID"] = self.PROVIDER_ID
+        addresses = [{"type": "InternalIP", "address": self.ADDRESS}]
+        machine["status"] |= {"nodeRef": {"name": self.NODE}, "addresses": addresses}
+        kill_node(machine, worker.see(objects).now)
+        remediate(machine, worker.see(objects).wait(300).now)
+        set_condition(machine, "Deleting", "True", "DrainingNode")
+        worker.see(objects)
+        self.drop(machine)
+        self.now = worker.see(objects, 20).now
+        worker.wait(120)
+        self.add()["status"]["addresses"] = addresses
+        worker.see(objects).wait(30)

@@ -13,7 +13,7 @@ from pools.timeline.recording.look import Look
 FOLLOW_AT_LEAST = timedelta(seconds=10)
 FOLLOW_AT_MOST = timedelta(days=1)
 
-_NOT_REPLACED = (GoneBecause.SCALE_DOWN, GoneBecause.POOL_DELETED)
+NOT_REPLACED = (GoneBecause.SCALE_DOWN, GoneBecause.POOL_DELETED)
 
 
 def welcome(pool: FollowedPool, arrivals: Sequence[FollowedMachine]) -> None:
@@ -27,7 +27,7 @@ def name_successors(
 ) -> None:
     """Cluster API links no machine to the one that it replaces, so they are paired in order."""
     for life in leaving:
-        life.vacancy_closed |= life.decided and life.gone_because in _NOT_REPLACED
+        life.vacancy_closed |= life.decided and life.gone_because in NOT_REPLACED
     vacancies = [each for each in leaving if not each.vacancy_closed]
     spares = sorted(
         (each for each in staying if each.spare), key=lambda each: each.created_at or each.first_seen
@@ -62,7 +62,7 @@ def time_shortage(
     began = pool.short_since or ((look.since or look.at) if short else None)
     pool.short_since = began if short else None
     for life in leaving:
-        if life.gone_because in _NOT_REPLACED:
+        if life.gone_because in NOT_REPLACED:
             life.left_short, life.short_from, life.short_until = False, None, None
             continue
         # A shortage that begins after it has gone has some other cause.

@@ -153,6 +153,7 @@ def _arrival(life: FollowedMachine, member: Member, look: Look) -> Iterator[NewE
         if not (reached and _first_time(life, kind)):
             continue
         at = _true_since(machine, condition)
+        at = at and max(at, life.created_at or at)  # a Node can be older than the Machine made for it
         if look.since and not (at and life.created_at and at - life.created_at < ARRIVES_WITHIN):
             continue
         if kind == "joined":
