@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from pools.rollouts.measure.blockers import Blocker, find_blocker, is_scheduled, with_old_kubelets
 from pools.rollouts.measure.clocks import changed_at, last_movement, quiet_since
 from pools.rollouts.measure.counts import MachineCounts, Source, count_machines
+from pools.state.causes import recent_warning
 from pools.state.conditions import complaint_of, words_of
 from pools.state.controllers import is_down
 from pools.state.quoting import says
@@ -246,6 +247,9 @@ def _stalled(
         cause = f"The provider still reports {census.old_version}."
         if complaint := complaint_of(records.pool):
             cause = f"{cause} {says('It', words_of(complaint))}"
+    suspects = (records.pool, records.infra_pool, *reversed(records.machine_sets))
+    if warning := recent_warning(records, suspects, moved_at, now):
+        cause = f"{cause} {says(*warning)}"
     return replace(base, state=RolloutState.STALLED, since=moved_at, code="no-movement", cause=cause)
 
 

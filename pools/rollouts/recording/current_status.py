@@ -115,6 +115,8 @@ def time_left(progress: Progress, now: datetime) -> str:
         return "with no finish time while it is stalled"
     if progress.state is not RolloutState.ROLLING or progress.updated is None:
         return ""
+    if not progress.advancing:
+        return "with no finish time while a drain is blocked"
     if progress.forecast is None:
         return "too early to say when it will finish"
     least, most = (

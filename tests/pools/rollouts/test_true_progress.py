@@ -5,15 +5,18 @@ from datetime import timedelta
 import pytest
 
 from pools.rollouts.measure.progress import progress
+from pools.rollouts.recording.current_status import time_left
 from pools.rollouts.recording.detector import RolloutDetector
 from pools.rollouts.recording.notifications import take_notices
 from pools.state.target import REPLACE_BEFORE
 from pools.summary import summarise
+from tests.support.clues import warning_event
 from tests.support.health import BUDGET_MESSAGE, summary_of, written
 from tests.support.objects import NOW, VERSION, Fleet, ago, annotate, put, ref_to, set_condition
 from tests.support.planning import levels, plan_for
 from tests.support.rolling import NEW, Scene, stamp
 from topology.records import keys
+from topology.records.clue_reading import read_warning
 
 
 def test_a_new_control_plane_machine_whose_etcd_member_is_unhealthy_does_not_finish_it():
@@ -88,6 +91,7 @@ def test_a_budget_in_the_way_is_named_at_once_and_withdraws_the_forecast():
     assert (found.state, found.forecast, found.blocker.name) == ("rolling", None, "workers-a-3")
     assert (found.updated, found.in_flight, found.waiting) == (4, 1, 3)
     assert "The disruption budget orders protects" in found.cause
+    assert time_left(found, scene.now) == "with no finish time while a drain is blocked"
     assert scene.look(minutes=16).state == "stalled"
     scene.drop(scene.old.pop(0))
     assert scene.look(seconds=10).forecast
@@ -150,6 +154,14 @@ def test_an_old_set_that_stays_is_stalled_at_first_sight(reported, minutes, stat
     assert progress(scene.records, scene.now).state == state
     if state == "stalled":
         assert found.since == NOW + timedelta(minutes=3)
+
+
+def test_a_stall_with_no_machine_to_blame_quotes_the_controllers_warning():
+    scene = Scene("MachineDeployment", replicas=3)
+    scene.upgrade().new_set(2)
+    scene.replace().wait(hours=2)
+    scene.extra = [read_warning(warning_event(scene.pool, "cannot scale down", stamp(scene.now)))]
+    assert "cannot scale down" in scene.look().cause
 
 
 def test_a_rollout_that_was_just_resumed_is_not_stalled_at_first_sight():
