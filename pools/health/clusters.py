@@ -5,9 +5,10 @@ from datetime import datetime
 
 from pools.health.findings import Finding
 from pools.health.rules.pauses_and_deletions import held_by, pause_finding
-from pools.health.rules.references import is_absent, missing, orphaned
+from pools.health.rules.references import is_absent, missing, move_unfinished, orphaned
 from pools.health.rules.visibility import unreadable, unseen
 from pools.state.conditions import complaint_of, error_of, is_error, words_of
+from pools.state.moves import may_be_moving_in
 from pools.state.pauses import cluster_pauses
 from pools.state.quoting import bounded, capital, gist, lines, named, says
 from pools.state.reachability import is_starting
@@ -128,7 +129,12 @@ def _deletion(cluster: Cluster, records: ClusterRecords, now: datetime) -> Itera
 
 
 def _references(cluster: Cluster, records: ClusterRecords, now: datetime) -> Iterator[Finding]:
-    if cluster.deleting or not lasted(cluster.meta.created, thresholds().settle, now):
+    yield from move_unfinished(cluster, now)
+    if (
+        cluster.deleting
+        or may_be_moving_in(cluster)
+        or not lasted(cluster.meta.created, thresholds().settle, now)
+    ):
         return
     cluster_class = cluster.topology.cluster_class if cluster.topology else None
     for ref, found, effect in (
@@ -162,7 +168,7 @@ def _strays(records: ClusterRecords, now: datetime) -> Iterator[Finding]:
         and each.reason != "not installed"
         for each in records.unseen
     )
-    if owners_hidden or records.unreadable:
+    if owners_hidden or records.unreadable or may_be_moving_in(records.cluster):
         return
     # Report an orphan together with the objects that it owns.
     depth = {each.uid: _DEPTH[type(each)] for each in records.orphans}

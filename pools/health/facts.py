@@ -42,6 +42,10 @@ class Facts(Struct, frozen=True, kw_only=True):
         return self.pool.type is PoolType.CONTROL_PLANE and not self.records.has_machines
 
     @property
+    def unready(self) -> list[NamedState]:
+        return [member for member in self.exceptions if not member.state.ready]
+
+    @property
     def troubled(self) -> list[NamedState]:
         return [member for member in self.exceptions if member.state.problem]
 

@@ -110,6 +110,16 @@ FAULTS = {
         "may or may not be ready",
         "Check that the Cluster API controller is running and can reach the workload cluster.",
     ),
+    "no-status": Fault(
+        "with no status",
+        "may or may not be running",
+        "Finish the move or the restore. If there is none, check that Cluster API's controller is running.",
+    ),
+    "failure-outlived": Fault(
+        "with an old failure",
+        "can still run Pods",
+        "Replace them one at a time when it suits you. A health check may take a failed machine before that.",
+    ),
     "deletion-paused": Fault(
         "waiting to be deleted",
         "will not be drained or deleted until it is resumed",

@@ -23,6 +23,7 @@ class MachineState(Struct, frozen=True, gc=False):
     subject: Ref | None = None  # the object at fault, where that is not the Machine
     details: tuple[str, ...] = ()
     quote: str = ""  # the gist of the provider's error, where that is the cause
+    node_works: bool = False  # it has failed, yet its Node still runs Pods
 
     @property
     def held_by_budget(self) -> bool:

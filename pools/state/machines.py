@@ -9,6 +9,7 @@ from pools.state.conditions import complaint_of, error_of, is_error, is_quiet, w
 from pools.state.controllers import unrefreshed_state
 from pools.state.deletion import deletion_state
 from pools.state.machine_state import DOWN, READY, MachineState
+from pools.state.moves import is_unchecked_copy
 from pools.state.nodes import SAME_MOMENT, excuse_spot, node_state, pressure_cause, unready_state
 from pools.state.pauses import paused_by
 from pools.state.quoting import gist, named, one_line, says
@@ -54,6 +55,9 @@ def _state(machine: Machine, records: PoolRecords, now: datetime, lost: Conditio
         return MachineState("unknown", None, "Unknown", cause, lost.since)
     if failed:
         state = with_root_cause(_failed(machine, infra), machine, records, now)
+        if not lost and _is_ready(machine) and _second_opinion(machine, infra, records, now) is READY:
+            unrefreshed = records.stopped_controllers and unrefreshed_state(machine, records, now)
+            return _failed_but_working(infra, state, current=not (unrefreshed or paused_by(machine, infra)))
     elif _is_ready(machine) or _runs_without_a_node(machine, records):
         state = _second_opinion(machine, infra, records, now)
         if state is READY and records.stopped_controllers:
@@ -63,6 +67,8 @@ def _state(machine: Machine, records: PoolRecords, now: datetime, lost: Conditio
             return _paused(holder) if holder else READY
     elif machine.node:
         state = _unwell(machine, infra, now)
+    elif _is_copy(machine, records, now):
+        return _no_status(machine, now)
     else:
         return with_root_cause(_arriving(machine, infra, records, now), machine, records, now)
     if _is_leaving(machine, state, records, now):
@@ -158,6 +164,28 @@ def _failed(machine: Machine, infra: InfraMachine | None) -> MachineState:
         subject=infra.ref if infra else None,
         quote=gist(words),
     )
+
+
+def _failed_but_working(infra: InfraMachine | None, failed: MachineState, *, current: bool) -> MachineState:
+    """Cluster API never clears a Machine's failure, even after its provider has got over it."""
+    recovered = infra is None or not infra.failed or (infra.is_true("Ready") and infra.lifecycle != "failed")
+    if not (recovered and current):
+        return replace(failed, cause=f"{failed.cause} The Node was last reported ready.", node_works=True)
+    cause = f"{failed.cause} That failure has never been cleared, but the Node is ready."
+    return MachineState("ready", True, "Ready, with an old failure", cause, code="failure-outlived")
+
+
+def _is_copy(machine: Machine, records: PoolRecords, now: datetime) -> bool:
+    # A MachinePool's Machine can be made with its provider ID, and get its status a moment later.
+    paused = records.cluster is not None and records.cluster.paused
+    settled = paused or lasted(machine.meta.created, thresholds().settle, now)
+    return settled and is_unchecked_copy(machine, records.cluster)
+
+
+def _no_status(machine: Machine, now: datetime) -> MachineState:
+    cause = "No controller here has written a status, as happens after a move or a restore."
+    code = "no-status" if lasted(machine.meta.created, thresholds().settle, now) else ""
+    return MachineState("unknown", None, "No status", cause, machine.meta.created, code=code)
 
 
 def _arriving(

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from pools.state.controllers import is_unrefreshed
 from pools.state.machine_state import READY, MachineState
 from pools.state.machines import machine_states
+from pools.state.moves import may_be_moving_in
 from pools.state.nodes import instance_name, node_state
 from pools.state.pauses import is_refreshed
 from pools.state.reachability import lost_contact
@@ -36,7 +37,8 @@ class Readiness(Struct, frozen=True, kw_only=True):
 def readiness(records: PoolRecords, now: datetime) -> Readiness:
     found = _of_machines(records, now) if records.has_machines else _of_instances(records, now)
     blind = records.has_machines and any(each.unseen_kind == "Machine" for each in records.unseen)
-    if blind or is_unrefreshed(records) or lost_contact(records, now):
+    unwritten = may_be_moving_in(records.cluster) and not found.ready
+    if blind or unwritten or is_unrefreshed(records) or lost_contact(records, now):
         return replace(found, ready=None, verified=False)
     return found
 

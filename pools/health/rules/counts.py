@@ -111,7 +111,7 @@ def too_few(facts: Facts) -> Iterator[Finding]:
     present = facts.total if records.has_machines else facts.ready
     if not records.has_machines:
         present += sum(bool(member.state.since) and not member.state.ready for member in facts.exceptions)
-    explained = records.unreadable or (pool.type is PoolType.CONTROL_PLANE and facts.exceptions)
+    explained = records.unreadable or (pool.type is PoolType.CONTROL_PLANE and facts.unready)
     if present >= pool.desired or explained or refusal(facts):
         return
     since = _changed(facts, ("ScalingUp", "True"), ("ReplicasReady", "False"))

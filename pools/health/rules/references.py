@@ -5,11 +5,12 @@ from datetime import datetime
 
 from pools.health.facts import Facts
 from pools.health.findings import Finding
+from pools.state.moves import may_be_moving_in
 from pools.state.quoting import bounded, named
 from pools.state.thresholds import earliest, lasted, thresholds
 from pools.wording import counted, listed
 from topology.graph.join import cluster_ref
-from topology.records import NO_CLUSTER, BaseRecord, PoolType, Ref, Unreadable, Unseen, keys
+from topology.records import NO_CLUSTER, BaseRecord, Cluster, PoolType, Ref, Unreadable, Unseen, keys
 
 
 def is_absent(ref: Ref, unseen: Sequence[Unseen], unreadable: Sequence[Unreadable]) -> bool:
@@ -35,10 +36,27 @@ def missing(ref: Ref, referrer: BaseRecord, effect: str, urgent: bool = True) ->
     )
 
 
+def move_unfinished(cluster: Cluster | None, now: datetime) -> Iterator[Finding]:
+    """It stands in for the findings about missing objects, which may just not have arrived."""
+    if cluster and may_be_moving_in(cluster):
+        yield Finding(
+            "move-unfinished",
+            "unknown" if lasted(cluster.meta.created, thresholds().settle, now) else "notice",
+            f"{named(cluster)} has been paused since it was created here, and has no status. "
+            "It may be the target of a move or a restore that has not finished.",
+            cluster.meta.created,
+            cluster.ref,
+            "Check that all of it is here and that no other management cluster runs it, then resume it.",
+            headline="A move may be unfinished",
+        )
+
+
 def missing_objects(facts: Facts) -> Iterator[Finding]:
     pool, records, infra = facts.pool, facts.records, facts.pool.template.infra
     # Manifests are applied in any order, so a new pool may exist before the objects that it refers to.
     if pool.deleting or not lasted(pool.meta.created, facts.limits.settle, facts.now):
+        return
+    if may_be_moving_in(records.cluster):
         return
     cluster = cluster_ref(pool.cluster_key)
     if records.cluster is None and cluster.name != NO_CLUSTER and _absent(facts, cluster):
@@ -55,7 +73,7 @@ def missing_objects(facts: Facts) -> Iterator[Finding]:
 
 def missing_infra_machines(facts: Facts) -> Iterator[Finding]:
     records = facts.records
-    if len(records.infra_machines) == len(records.machines):
+    if len(records.infra_machines) == len(records.machines) or may_be_moving_in(records.cluster):
         return
     leaving = {member.name for member in facts.exceptions if member.state.state == "deleting"}
     dangling = [

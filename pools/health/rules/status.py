@@ -85,7 +85,7 @@ def control_plane_not_ready(facts: Facts) -> Iterator[Finding]:
         loud = [each for each in checks if not is_quiet(each, pool)]
         complaint = min(loud, key=lambda each: each.status != "False", default=None)
         # These flicker while machines are created and deleted, and an unhealthy machine has its own finding.
-        if complaint is None or facts.exceptions or facts.lost or starting or not facts.total:
+        if complaint is None or facts.unready or facts.lost or starting or not facts.total:
             return
         since, unsure = complaint.since, complaint.status != "False"
         lasting = lasted(since, facts.limits.settle, facts.now)

@@ -11,6 +11,7 @@ from pools.actions.planning.guards import state
 from pools.actions.planning.guards.codes import Code, block, warn
 from pools.actions.planning.plan import ActionOutcome, Guard, Plan, Write
 from pools.actions.planning.situation import ClusterSituation, PoolSituation, Situation
+from pools.state.moves import is_unchecked_copy, may_be_moving_in
 from pools.wording import listed
 from topology.records import BaseRecord, Cluster, Pool, fields
 
@@ -49,6 +50,22 @@ def _warnings(pools: list[PoolSituation], *holders: BaseRecord | None) -> Iterat
         yield warn(Code.FROZEN, frozen.message)
 
 
+def _check_move(pools: list[PoolSituation], cluster: Cluster | None) -> Iterator[Guard]:
+    copied = any(is_unchecked_copy(machine, cluster) for each in pools for machine in each.records.machines)
+    if not (copied or may_be_moving_in(cluster)):
+        return
+    message = (
+        "Some of its objects have no status, so a move or a restore to here may be unfinished. "
+        "If so, Cluster API makes new machines for those not copied, and two management clusters may run it."
+    )
+    short = [
+        f"{each.pool.name} has {len(each.records.machines)} of {each.replicas} Machines"
+        for each in pools
+        if each.records.has_machines and len(each.records.machines) < (each.replicas or 0)
+    ]
+    yield warn(Code.MOVE_UNFINISHED, f"{message} Here, {listed(short)}." if short else message)
+
+
 def check(situation: PoolSituation, _: Effect) -> Iterator[Guard]:
     pool, cluster = situation.pool, situation.records.cluster
     held = f"Its Cluster, {cluster.name}, is paused." if cluster and cluster.paused else ""
@@ -57,6 +74,7 @@ def check(situation: PoolSituation, _: Effect) -> Iterator[Guard]:
         yield block(Code.NO_CHANGE, f"{pool.name} is not paused itself. {held}".strip(), instead)
     elif held:
         yield warn(Code.PAUSED, f"{held} Nothing moves until that is resumed too.")
+    yield from _check_move([situation], cluster)
     yield from _warnings([situation], pool, cluster)
 
 
@@ -74,6 +92,7 @@ def check_cluster(situation: ClusterSituation, _: Effect) -> Iterator[Guard]:
     cluster = situation.cluster
     if not _pauses_on(cluster):
         yield block(Code.NO_CHANGE, f"{cluster.name} is not paused.", "There is nothing to do.")
+    yield from _check_move(list(situation.pools), cluster)
     yield from _warnings(list(situation.pools), cluster)
 
 

@@ -42,8 +42,10 @@ def _taken_by_rollout(situation: PoolSituation, effect: Effect) -> int:
 
 
 def _perhaps_working(situation: PoolSituation) -> frozenset[str]:
-    """A machine whose state is unknown may well be working."""
-    return frozenset(name for name, state in situation.states.items() if state.ready is not False)
+    """A machine whose state is unknown may well be working, and so may one that is said to have failed."""
+    return frozenset(
+        name for name, state in situation.states.items() if state.ready is not False or state.node_works
+    )
 
 
 def too_little_left(situation: PoolSituation, effect: Effect) -> Concern | None:

@@ -56,6 +56,7 @@ class Code(StrEnum):
     DOWNGRADE = "downgrade"
     PINNED_IMAGE = "pinned-image"
     ONLY_NEW_MACHINES = "only-new-machines"
+    MOVE_UNFINISHED = "move-unfinished"
     RESUME_STARTS_WORK = "resume-starts-work"
 
 
