@@ -5,6 +5,7 @@ from pathlib import Path
 from pools.actions.planning.actions import ACTIONS
 from pools.actions.planning.drain import DRAIN_GUARDS
 from pools.actions.planning.guards.codes import Code
+from pools.actions.planning.guards.table import TABLE
 
 PAGE = (Path(__file__).parents[4] / "docs" / "actions.md").read_text()
 
@@ -16,6 +17,13 @@ def rows(heading):
 
 def test_the_manual_lists_exactly_the_guard_codes_that_exist():
     assert Counter(code for code, _ in rows("Guards")) == Counter({*Code, *DRAIN_GUARDS})
+
+
+def test_the_manual_has_a_row_for_each_shared_guard_with_its_levels():
+    section = PAGE.partition("\n### Shared guards\n")[2].partition("\n### ")[0]
+    _heading, _rule, *lines = (line for line in section.splitlines() if line.startswith("|"))
+    documented = [tuple(cell.strip() or "-" for cell in line.split("|")[3:-2]) for line in lines]
+    assert Counter(documented) == Counter(tuple(levels.split()) for levels in TABLE.values())
 
 
 def test_the_manual_lists_every_action_with_its_parameters():
