@@ -79,6 +79,11 @@ class Progress(Struct, frozen=True, omit_defaults=True):
         return bool(self.change)
 
     @property
+    def stuck_since(self) -> datetime | None:
+        """When a stalled rollout last moved. One that a pinned image blocks has never started."""
+        return self.since if self.state is RolloutState.STALLED and self.code != "pinned-image" else None
+
+    @property
     def advancing(self) -> bool:
         """Only time spent like this says anything about when it will end."""
         return self.state is RolloutState.ROLLING and self.code != "drain-blocked"

@@ -28,7 +28,7 @@ def page(request: HttpRequest, id: str) -> HttpResponse:
         shown = figures.most_telling(rows)
         return {
             "rollout": rollout,
-            "standing": current,
+            "current": current,
             "progress": current.progress,
             "headline": headline(current.progress, now)
             if not rollout.ended_at

@@ -50,8 +50,10 @@ def fragment(request: HttpRequest, management: str, namespace: str, kind: str, n
             stored.story, progress, gaps(management, stored.started_at, now), end, height=220
         )
         return {
-            "standing": RolloutStatus(management, key, summary.cluster, progress, live, stored),
+            "current": RolloutStatus(management, key, summary.cluster, progress, live, stored),
             "progress": progress,
+            "may_be_rolling": progress.under_way or progress.code == "unseen",
+            "lacks_evidence": progress.code == "no-evidence" and not progress.under_way,
             "headline": headline(progress, now),
             "counts": counts,
             "recent": rollouts.exclude(ended_at=None)[:RECENT],
