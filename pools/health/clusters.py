@@ -58,7 +58,7 @@ def _topology(cluster: Cluster, records: ClusterRecords, now: datetime) -> Itera
         yield Finding(
             "topology-pending",
             "notice",
-            f"{says('Cluster API', first)} Until a pool has had its turn, other changes to it wait too.",
+            f"{says('Cluster API', first)} Until a pool is upgraded, other changes to it wait too.",
             condition.since,
             cluster.ref,
             "If it stops moving, look for a deferred pool, or one whose old machines must be deleted.",

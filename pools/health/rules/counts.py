@@ -163,7 +163,7 @@ def _shortage_cause(facts: Facts, unjoined: list[str]) -> str:
         return "Some of its Pods are not ready."
     if not records.has_machines and (unjoined or facts.total > (facts.ready or 0)):
         return "Some instances are running without a ready Node."
-    return "No machine is on its way."
+    return "No machine is being created."
 
 
 def too_many(facts: Facts) -> Iterator[Finding]:

@@ -118,7 +118,7 @@ def not_reconciled(facts: Facts) -> Iterator[Finding]:
                 yield Finding(
                     "not-reconciled",
                     "degraded",
-                    f"The controller of {named(record)} has not taken in its latest change, "
+                    f"The controller of {named(record)} has not observed its latest change, "
                     "so its status may be out of date.",
                     since,
                     record.ref,

@@ -92,7 +92,7 @@ def draft(situation: PoolSituation, effect: Effect) -> Draft:
     delete = drain_and("delete", situation.records)
     sentence = (
         f"{delete} {listed(situation.names)}, and shrink {situation.pool.name} "
-        f"from {situation.replicas} to {effect.replicas}. No machine comes in return."
+        f"from {situation.replicas} to {effect.replicas}. No replacement is made."
     )
     doomed = sorted(_doomed(situation) - set(situation.names))
     notes = (

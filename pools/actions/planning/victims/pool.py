@@ -28,7 +28,7 @@ def is_predictable(records: PoolRecords) -> bool:
 def scale_down_victims(
     records: PoolRecords, replicas: int, now: datetime, marking: Collection[str] = ()
 ) -> Victims:
-    """Who has gone once the pool has settled at `replicas`, if those in `marking` are marked first."""
+    """The machines deleted once the pool settles at `replicas`, if those in `marking` are marked first."""
     everyone = frozenset(machine.name for machine in records.machines)
     if replicas == 0:
         return Victims(everyone)
