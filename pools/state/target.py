@@ -15,7 +15,7 @@ REPLACE_BEFORE = keys.OUR_PREFIX + "rollout-after"
 REPLACE_PAUSED = keys.OUR_PREFIX + "rollout-paused"
 
 
-class Target(Value, frozen=True):
+class PoolTarget(Value, frozen=True):
     version: str = ""
     template: str = ""  # fingerprint; on a MachinePool, of the provider's fields that replace instances
     template_generation: int = 0
@@ -26,11 +26,11 @@ class Target(Value, frozen=True):
     after: datetime | None = None
     pending: bool = False  # the topology wants `version`, and has not yet told the pool
 
-    def same_machines(self, other: "Target") -> bool:
+    def same_machines(self, other: "PoolTarget") -> bool:
         """Whether both would make the same machine."""
         return same_version(self.version, other.version) and not self.new_template(other)
 
-    def new_template(self, earlier: "Target") -> bool:
+    def new_template(self, earlier: "PoolTarget") -> bool:
         # If the fingerprint changes but the object does not, a provider profile was edited.
         edited = not self.template_generation or self.template_generation != earlier.template_generation
         return edited and "" not in (self.template, earlier.template) and self.template != earlier.template
@@ -39,14 +39,14 @@ class Target(Value, frozen=True):
 class Memory(Value, frozen=True):
     """Facts from earlier observations that a pool's current records do not show."""
 
-    origin: Target | None = None  # the target before the latest change
+    origin: PoolTarget | None = None  # the target before the latest change
     changed_at: datetime | None = None
     old_ids: frozenset[str] = frozenset()  # the provider IDs at that moment
     goal: int | None = None  # set while a rollout is open: how many machines it set out to replace
     moved_at: datetime | None = None  # when its counts last changed, or it was last unblocked
 
 
-def target_of(records: PoolRecords) -> Target:
+def target_of(records: PoolRecords) -> PoolTarget:
     pool, infra, hardware = records.pool, records.infra_pool, records.hardware
     version, template, generation = pool.version, pool.template.fingerprint, 0
     bootstrap = pool.template.bootstrap.name if pool.template.bootstrap else ""
@@ -57,7 +57,7 @@ def target_of(records: PoolRecords) -> Target:
     if pool.type is PoolType.MACHINES:
         version = ""  # it only follows the Machines
     wanted = pending_version(records)
-    return Target(
+    return PoolTarget(
         version=plain_version(wanted or version),
         template=template,
         template_generation=generation,
@@ -96,7 +96,7 @@ def as_controllers_see(records: PoolRecords) -> PoolRecords:
     )
 
 
-def describe_change(origin: Target, target: Target) -> str:
+def describe_change(origin: PoolTarget, target: PoolTarget) -> str:
     """Such as "v1.33.4 → v1.34.1; m5.large → m6i.large". Empty if nothing that we can name differs."""
     visible = _differences(
         ("", origin.version, target.version),

@@ -128,6 +128,7 @@ NAMES = {
     },
     "pools.rollouts.store": {"Batch": "UnsavedRows"},
     "pools.rollouts.story": {"Story": "RolloutRecord"},
+    "pools.rollouts.target": {"Target": "PoolTarget"},
     "pools.rollouts.tracker": {"Tracker": "pools._released:Tracker"},
     "pools.rollouts.upgrade": {"Verdict": "UpgradeStatus", "Report": "UpgradeReport"},
     "pools.views.cluster_class": {"find_class": "pools._released:find_class"},

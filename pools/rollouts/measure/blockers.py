@@ -9,7 +9,7 @@ from pools.rollouts.measure.counts import MachineCounts
 from pools.state.behaviour import behaviour_of
 from pools.state.bootstrap import edited_bootstrap, predates
 from pools.state.pauses import Work, freeze_of, is_paused, pause_stopping, paused_sets
-from pools.state.target import REPLACE_PAUSED, Memory, Target, replace_before
+from pools.state.target import REPLACE_PAUSED, Memory, PoolTarget, replace_before
 from pools.state.up_to_date import freshness, has_old_kubelet
 from pools.wording import are, listed, moment
 from topology.graph.clues import Clues
@@ -26,7 +26,7 @@ class Blocker(NamedTuple):
 
 
 def find_blocker(
-    records: PoolRecords, target: Target, census: MachineCounts, memory: Memory | None
+    records: PoolRecords, target: PoolTarget, census: MachineCounts, memory: Memory | None
 ) -> Blocker | None:
     if found := _pause(records, target) or _paused_machines(records, census) or _old_kubelets(records):
         return found
@@ -48,7 +48,7 @@ def find_blocker(
     return _control_plane(records, "")
 
 
-def is_scheduled(target: Target, now: datetime) -> bool:
+def is_scheduled(target: PoolTarget, now: datetime) -> bool:
     return target.after is not None and target.after > now
 
 
@@ -57,7 +57,7 @@ def _begun(records: PoolRecords, counts: MachineCounts) -> bool:
     return bool(counts.old_version) and not same_version(counts.old_version, records.pool.version)
 
 
-def _pause(records: PoolRecords, target: Target) -> Blocker | None:
+def _pause(records: PoolRecords, target: PoolTarget) -> Blocker | None:
     pool, cluster, infra = records.pool, records.cluster, records.infra_pool
     if cluster and (cluster.paused or (target.pending and cluster.pause_annotated)):
         return Blocker("paused", "cluster-paused", f"The cluster {cluster.name} is paused.", cluster.ref)
@@ -122,7 +122,7 @@ def _old_kubelets(records: PoolRecords) -> Blocker | None:
     return Blocker("stalled", "old-kubelets", cause, template)
 
 
-def _topology(records: PoolRecords, target: Target) -> Blocker:
+def _topology(records: PoolRecords, target: PoolTarget) -> Blocker:
     entry, cluster = records.entry, records.cluster
     if entry and cluster and cluster.topology:
         if entry.deferred or entry.holds_sequence:
@@ -151,7 +151,7 @@ def _control_plane(records: PoolRecords, version: str) -> Blocker | None:
 
 
 def _provider(
-    records: PoolRecords, target: Target, counts: MachineCounts, memory: Memory | None
+    records: PoolRecords, target: PoolTarget, counts: MachineCounts, memory: Memory | None
 ) -> Blocker | None:
     infra, profile = records.infra_pool, records.profile
     if infra is None or profile is None or target.after:
@@ -168,7 +168,7 @@ def _provider(
     return None
 
 
-def _bootstrap_edit(records: PoolRecords, target: Target, census: MachineCounts) -> Blocker | None:
+def _bootstrap_edit(records: PoolRecords, target: PoolTarget, census: MachineCounts) -> Blocker | None:
     """Unless the provider has a reason of its own to replace them."""
     config = edited_bootstrap(records)
     if not (config and config.edited) or target.after:
@@ -185,7 +185,7 @@ def _bootstrap_edit(records: PoolRecords, target: Target, census: MachineCounts)
 
 
 def _only_version_changed(
-    records: PoolRecords, target: Target, counts: MachineCounts, memory: Memory | None
+    records: PoolRecords, target: PoolTarget, counts: MachineCounts, memory: Memory | None
 ) -> bool:
     if counts.updated or (memory and memory.origin and target.new_template(memory.origin)):
         return False

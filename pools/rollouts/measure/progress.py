@@ -14,7 +14,7 @@ from pools.state.causes import recent_warning
 from pools.state.conditions import complaint_of, words_of
 from pools.state.controllers import is_down
 from pools.state.quoting import says
-from pools.state.target import Memory, Target, describe_change, replace_before, target_of
+from pools.state.target import Memory, PoolTarget, describe_change, replace_before, target_of
 from pools.state.thresholds import thresholds
 from pools.state.up_to_date import current_set, freshness
 from topology.graph.joined import PoolRecords
@@ -143,7 +143,7 @@ def unseen_evidence(records: PoolRecords) -> str:
 
 
 def _is_due(
-    records: PoolRecords, target: Target, census: MachineCounts, now: datetime, memory: Memory | None
+    records: PoolRecords, target: PoolTarget, census: MachineCounts, now: datetime, memory: Memory | None
 ) -> bool:
     if records.pool.deleting or records.pool.desired == 0:
         return False
@@ -181,7 +181,7 @@ def _counts(records: PoolRecords, census: MachineCounts, state: RolloutState) ->
 def _described(
     counts: Progress,
     records: PoolRecords,
-    target: Target,
+    target: PoolTarget,
     census: MachineCounts,
     now: datetime,
     memory: Memory | None,
@@ -201,7 +201,7 @@ def _described(
     )
 
 
-def origin_of(records: PoolRecords, target: Target, census: MachineCounts) -> Target:
+def origin_of(records: PoolRecords, target: PoolTarget, census: MachineCounts) -> PoolTarget:
     """What the old machines were made from, as far as they show it."""
     origin = replace(target, version=census.old_version or target.version)
     old = next((name for name, verdict in census.fresh.items() if verdict is False), "")

@@ -3,7 +3,7 @@
 import math
 from datetime import datetime
 
-from pools.state.target import Target
+from pools.state.target import PoolTarget
 from topology.graph.joined import PoolRecords
 from topology.records import Cluster, InfraPool, Pool
 from topology.records.managers import LAST_APPLIED
@@ -13,7 +13,7 @@ GITOPS_MANAGERS = ("kustomize-controller", "helm", "argocd")
 CONTROLLERS = ("capi-topology", "manager", "last-applied", "before-first-apply")
 
 
-def started_by(records: PoolRecords, origin: Target, target: Target) -> str:
+def started_by(records: PoolRecords, origin: PoolTarget, target: PoolTarget) -> str:
     sources: list[Cluster | Pool | InfraPool | None] = [records.pool, records.infra_pool]
     if origin.version != target.version:
         field, sources = "version", [records.cluster] if records.pool.topology_owned else sources

@@ -17,7 +17,7 @@ from pools.rollouts.measure.progress import (
 )
 from pools.rollouts.recording.attribution import started_by
 from pools.rollouts.recording.rollout_record import Outcome, Pace, RolloutRecord
-from pools.state.target import Memory, Target, describe_change, target_of
+from pools.state.target import Memory, PoolTarget, describe_change, target_of
 from pools.state.thresholds import thresholds
 from topology.graph.joined import PoolRecords
 from topology.records import PoolKey, PoolType
@@ -44,10 +44,10 @@ class Known(Struct, kw_only=True):
 
     key: PoolKey
     uid: str
-    target: Target
+    target: PoolTarget
     ids: tuple[str, ...]  # of its machines or instances
     rollouts: int = 0
-    origin: Target | None = None
+    origin: PoolTarget | None = None
     changed_at: datetime | None = None
     old_ids: frozenset[str] = frozenset()
     paces: list[float] = []
@@ -152,7 +152,9 @@ class RolloutDetector:
             self.changed = True
         known.target = target
 
-    def _begin_change(self, records: PoolRecords, before: Target, target: Target, now: datetime) -> None:
+    def _begin_change(
+        self, records: PoolRecords, before: PoolTarget, target: PoolTarget, now: datetime
+    ) -> None:
         known, rollout = self.known, self.story
         old_ids = frozenset(known.ids if records.pool.type is PoolType.MACHINE_POOL else ())
         if rollout and target.same_machines(rollout.origin) and not before.same_machines(rollout.origin):
@@ -224,7 +226,7 @@ class RolloutDetector:
         return found
 
     def _missed_one(
-        self, records: PoolRecords, counts: MachineCounts, before: Target, ids: tuple[str, ...]
+        self, records: PoolRecords, counts: MachineCounts, before: PoolTarget, ids: tuple[str, ...]
     ) -> bool:
         """Whether a whole rollout started and finished while the dashboard was not watching."""
         target = self.known.target
@@ -236,7 +238,7 @@ class RolloutDetector:
         return asked and set(ids).isdisjoint(_ids(records))
 
     def _recover(
-        self, records: PoolRecords, idle: Progress, counts: MachineCounts, before: Target, now: datetime
+        self, records: PoolRecords, idle: Progress, counts: MachineCounts, before: PoolTarget, now: datetime
     ) -> None:
         target = self.known.target
         upgrade = not same_version(before.version, target.version)
@@ -264,7 +266,7 @@ def _ids(records: PoolRecords) -> tuple[str, ...]:
     return tuple(each.meta.ref.name for each in records.machines)
 
 
-def _asks_for_new_machines(records: PoolRecords, before: Target, target: Target) -> bool:
+def _asks_for_new_machines(records: PoolRecords, before: PoolTarget, target: PoolTarget) -> bool:
     refreshes = records.profile is not None and records.profile.refresh_tags is not None
     return not target.same_machines(before) or (refreshes and target.bootstrap != before.bootstrap)
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from pools.rollouts.measure.counts import MachineCounts
 from pools.rollouts.measure.forecast import forecast, wave_length
 from pools.rollouts.measure.progress import Forecast, Progress, RolloutState
-from pools.state.target import Target
+from pools.state.target import PoolTarget
 from topology.graph.joined import PoolRecords
 from topology.records import BaseRecord, Machine, Node, PoolKey
 
@@ -66,7 +66,7 @@ class RolloutRecord(Struct, kw_only=True):
     id: str
     key: PoolKey
     cluster: str
-    origin: Target
+    origin: PoolTarget
     progress: Progress
     goal: int
     started_at: datetime

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pools.rollouts.recording.attribution import last_writer
-from pools.state.target import Target, describe_change, target_of
+from pools.state.target import PoolTarget, describe_change, target_of
 from pools.timeline.entries import NewEntry, storable
 from pools.timeline.recording.look import Look
 from pools.timeline.where import Where, stable_id
@@ -22,7 +22,7 @@ class FollowedPool(Struct, kw_only=True, omit_defaults=True):
     uid: str
     replicas: int | None = None
     version: str = ""
-    template: Target | None = None
+    template: PoolTarget | None = None
     paused: bool = False
     deleted_at: datetime | None = None
     changes: int = 0  # how many there have been, which tells two alike apart
