@@ -6,8 +6,9 @@ from msgspec.structs import replace
 
 from pools.state.machine_state import MachineState
 from pools.state.nodes import unready_state
+from topology.controllers.dependence import serves
 from topology.graph.joined import PoolRecords
-from topology.records import Controller, Machine
+from topology.records import Controller, InfraMachine, Machine
 
 REPAIR_WEBHOOK = "Check that the Pod that serves the webhook is running, and that its certificate is trusted."
 
@@ -25,6 +26,12 @@ def nodes_vouch(records: PoolRecords) -> bool:
 def is_unrefreshed(records: PoolRecords) -> bool:
     """Whether nothing that is running tells us how the pool's Nodes are."""
     return stopped_core(records) is not None and not nodes_vouch(records)
+
+
+def has_old_status(infra: InfraMachine, records: PoolRecords) -> bool:
+    """Whether its provider has stopped writing its status, or we can no longer read it."""
+    providers = (each for each in records.stopped_controllers if not each.is_core)
+    return records.is_unseen(infra.ref) or any(serves(each, infra, [infra.ref]) for each in providers)
 
 
 def unrefreshed_state(machine: Machine, records: PoolRecords, now: datetime) -> MachineState | None:

@@ -4,7 +4,7 @@ from typing import Any
 
 from django import template
 
-from pools.source.fleet import blind_spots, failing_webhooks, hidden_kinds, left_out, stopped_controllers
+from pools.source.fleet import failing_webhooks, hidden_kinds, left_out, stopped_controllers
 from pools.state.conditions import is_quiet
 from pools.templatetags.dashboard import status
 from pools.views.graph_status import tone_of
@@ -16,7 +16,6 @@ from topology.records.versions import plain_version, same_version
 register = template.Library()
 for link in (links.pool_url, links.cluster_url, links.machine_url, links.object_url, links.best_url):
     register.simple_tag(link)
-register.filter("blind_spots", blind_spots)
 register.filter("failing_webhooks", failing_webhooks)
 register.filter("hidden_kinds", hidden_kinds)
 register.filter("stopped_controllers", stopped_controllers)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from pools.health.findings import Finding, Health
+from pools.state.controllers import has_old_status
 from pools.state.members import Member
 from pools.summary import PoolSummary
 from pools.wording import words
@@ -58,7 +59,9 @@ class Looks:
     def _of_member(self, vertex: Vertex, members: dict[str, Member]) -> Look:
         record = vertex.record
         if isinstance(record, InfraMachine):
-            return self._of_infra_machine(record)
+            look = self._of_infra_machine(record)
+            old = vertex.pool and has_old_status(record, self._pools[vertex.pool].records)
+            return _UNKNOWN if old and look is _READY else look
         if vertex.column is Column.INFRA:
             return Look("unknown", "Not seen")
         member = members.get(record.meta.ref.name if record else vertex.ref.name)

@@ -5,6 +5,7 @@ import pytest
 from capi_dashboard.demo import crds
 from capi_dashboard.demo.kinds import INFRASTRUCTURE, Kind
 from capi_dashboard.doctor.controllers import controllers as doctor
+from pools.actions.planning.outcomes import verify
 from pools.actions.planning.planner import make_plan
 from pools.connections import mirror, redis_client
 from tests.support.cluster import running_cluster
@@ -75,8 +76,11 @@ def test_a_controller_that_hangs_is_seen_everywhere_and_so_is_its_return(
         after = mirror().status("local")
         assert (after.revision, after.controllers) == (before.revision, before.controllers)
 
+        replacing = plan(api_server, "replace", shop.machines(shop.web)[0])
         leader.hung = True
         wait_for(lambda: healths(viewer) == {"web": "unknown"})
+        waiting = verify(api_server.client, replacing, profiles=BUILT_IN, overdue=False)
+        assert "cluster-api controller (manager) is down" in waiting.message
         fleet = viewer.get("/")
         assert text_of(fleet).count("Controller down") == 1 and 'id="attention"' not in fleet.text
         assert "Its Pod is ready, but does not renew" in text_of(viewer.get("/managements/local"))
@@ -101,7 +105,7 @@ def test_a_controller_that_hangs_is_seen_everywhere_and_so_is_its_return(
         assert "controller-down" not in levels(plan(api_server, "scale", shop.web, replicas=4))
 
 
-def test_a_provider_that_is_down_warns_plans_for_the_kinds_that_its_crds_name(api_server, namespace, shop):
+def test_a_provider_that_is_down_affects_only_its_own_kinds(api_server, namespace, shop, mirror_of, viewer):
     cloud = shop.deployment("cloud", machine_kind="AWSMachine")
     api_server.load(shop.objects)
     with running_controller(api_server, namespace, "infrastructure-aws") as leader:
@@ -110,6 +114,10 @@ def test_a_provider_that_is_down_warns_plans_for_the_kinds_that_its_crds_name(ap
             lambda: levels(plan(api_server, "scale", cloud, replicas=4)).get("controller-down") == "warn"
         )
         assert "controller-down" not in levels(plan(api_server, "scale", shop.web, replicas=4))
+        mirror_of(api_server, namespace)
+        assert healths(viewer) == {"cloud": "unknown", "web": "healthy"}
+        graph = text_of(viewer.get(f"/pools/local/{namespace}/machinedeployment/cloud"))
+        assert "AWSMachine · Unknown" in graph and "AWSMachine · Ready" not in graph
 
 
 def test_without_the_permission_pools_keep_their_health_and_the_page_says_so(

@@ -103,7 +103,7 @@ class Mirror:
             self._writer.skip(now)
             return verdict.problem
         # Only stopped controllers join the records, so that the others cause no pool to be summarised again.
-        doubts = (*verdict.unseen, *stopped(checked.controllers))
+        doubts: tuple[Unseen | Controller, ...] = (*verdict.unseen, *stopped(checked.controllers))
         if doubts != self._doubts:
             self._writer.apply(doubts, [record.ref for record in self._doubts])
             self._doubts = doubts

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from pools.actions.planning.action import Effect
 from pools.actions.planning.fresh_reads import Reader, core_ref
+from pools.actions.planning.guards.controllers import any_down
 from pools.actions.planning.guards.state import incomplete_read
 from pools.actions.planning.load_situation import (
     Undecidable,
@@ -46,6 +47,8 @@ def verify(
     """Reads afresh. Once overdue, only a rollout that is still moving is left as verifying."""
     request, action = plan.request, action_for(plan.request)
     reader, base = Reader(client, request.namespace, profiles), Situation(now=client.server_time())
+    if action.needs_controllers:
+        reader.controllers()
     try:
         if not action.needs_pool:
             # A Machine can outlast its pool.
@@ -84,7 +87,10 @@ def judge(
         if plan.capacity and (concern := incomplete_read(situation, Effect())):
             return unchecked(concern.message, overdue=overdue)
         situation = _shared_with(others, situation)
-    return action.judge(plan, situation, overdue)
+    outcome = action.judge(plan, situation, overdue)
+    if outcome.state != "succeeded" and (down := any_down(situation)):
+        return ActionOutcome(outcome.state, f"{outcome.message} {down.message}", outcome.newcomers)
+    return outcome
 
 
 def unchecked(why: str, *, overdue: bool) -> ActionOutcome:

@@ -1,9 +1,10 @@
 import pytest
 
+from pools.actions.execution.pool_rollout.next_step import decide
 from pools.state.members import members_of
 from tests.support.controllers import controller
 from tests.support.health import codes, finding, stop_kubelet, summary_of
-from tests.support.objects import INFRA, NOW, Fleet, ago, set_condition
+from tests.support.objects import INFRA, NOW, Fleet, ago, put, set_condition
 from topology.graph.index import Index
 from topology.records import Unseen, Workload, read_node
 
@@ -98,3 +99,16 @@ def test_a_failing_webhook_is_named_on_the_pools_that_need_its_kind():
     summary = summary_of(fleet, on_aws, failing)
     assert summary.health == "unknown"
     assert "x509: unknown authority" in finding(summary, "webhook-failing").message
+
+
+def test_a_rollout_is_unknown_and_a_pool_rollout_deletes_nothing():
+    fleet, docker = Fleet(), controller("infrastructure-docker")
+    pool = fleet.machine_pool()
+    outdated = [machine.uid for machine in fleet.records(pool).machines]
+    assert decide(fleet.records(pool), outdated, 1, NOW).next == "delete"
+    held = decide(fleet.records(pool, docker), outdated, 1, NOW)
+    assert (held.next, "infrastructure-docker controller" in held.message) == ("hold", True)
+
+    put(pool, "spec.template.spec.version", "v1.34.1")
+    progress = summary_of(fleet, pool, docker).progress
+    assert (progress.state, progress.code) == ("unknown", "controller-down")

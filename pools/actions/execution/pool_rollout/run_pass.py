@@ -127,7 +127,7 @@ class RolloutPass:
             return self._settle(step)
         except KubeError as error:
             self._record(step, landed=False)
-            if isinstance(error, Forbidden | Invalid):
+            if isinstance(error, Forbidden | Invalid) or error.webhook:
                 self._stop(ActionState.HALTED, f"Could not delete {machine.name}: {error.message}")
             return False
         self._record(step, landed=True)
