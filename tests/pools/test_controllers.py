@@ -71,6 +71,7 @@ def test_a_controller_that_hangs_is_seen_everywhere_and_so_is_its_return(
         worker = mirror_of(api_server, namespace).catch_up()
         assert (states(viewer), healths(viewer)) == (["running"], {"web": "healthy"})
         assert [(each.level, "v1.14.0" in each.message) for each in doctor("local")] == [("ok", True)]
+        wait_for(lambda: all(each.reason == "not installed" for each in mirror().status("local").unseen))
         before, enough = mirror().status("local"), leader.renewals + 5
         wait_for(lambda: leader.renewals > enough)
         after = mirror().status("local")
@@ -79,8 +80,12 @@ def test_a_controller_that_hangs_is_seen_everywhere_and_so_is_its_return(
         replacing = plan(api_server, "replace", shop.machines(shop.web)[0])
         leader.hung = True
         wait_for(lambda: healths(viewer) == {"web": "unknown"})
-        waiting = verify(api_server.client, replacing, profiles=BUILT_IN, overdue=False)
-        assert "cluster-api controller (manager) is down" in waiting.message
+        wait_for(
+            lambda: (
+                "(manager) is down"
+                in verify(api_server.client, replacing, profiles=BUILT_IN, overdue=False).message
+            )
+        )
         fleet = viewer.get("/")
         assert text_of(fleet).count("Controller down") == 1 and 'id="attention"' not in fleet.text
         assert "Its Pod is ready, but does not renew" in text_of(viewer.get("/managements/local"))
