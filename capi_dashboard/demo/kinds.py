@@ -23,7 +23,7 @@ class Kind(NamedTuple):
 
     @property
     def provider(self) -> str:
-        """Whose controller looks after it, as Cluster API's provider label spells that."""
+        """The provider whose controller reconciles this kind, as spelt in Cluster API's provider label."""
         if self.group in (CORE, ADDONS):
             return "cluster-api"
         if cloud := next((each for each in ("AWS", "Azure", "Docker") if self.name.startswith(each)), None):

@@ -44,7 +44,7 @@ INSTALLATIONS = {kind.provider: Installation(kind.provider, "v1.0.0") for kind i
 
 
 class Leaders:
-    """Stands in for the Deployment controller, the kubelet and each controller's leader election."""
+    """Simulates the Deployment controller, the kubelet and each controller's leader election."""
 
     def __init__(self, client: Client) -> None:
         self._client = client
@@ -69,7 +69,7 @@ class Leaders:
                 continue
 
     def step(self) -> frozenset[str]:
-        """Renew the Leases of the controllers that run. Gives the providers that are stopped."""
+        """Renew the Leases of the controllers that run. Returns the providers that are stopped."""
         running = set()
         for deployment in self._client.list(DEPLOYMENTS, label_selector=keys.PROVIDER):
             provider = labels(deployment)[keys.PROVIDER]

@@ -21,7 +21,7 @@ from topology.providers.loading import catalog_of
 from topology.records import CORE_KINDS, KindRole, Pool, guess_role, read, wanted_kinds
 
 READ = ("get", "list", "watch")
-# A role beside those of `Role`: the dashboard works without these objects.
+# A role in addition to those of `KindRole`: the dashboard works without these objects.
 BOOTSTRAP = "bootstrap config"
 _SHOW_CONFIG = "to show a bootstrap config, redacted"
 PROVIDER_GROUPS = [f"{part}.{CLUSTER_API}" for part in ("bootstrap", "controlplane", "infrastructure")]
@@ -61,7 +61,7 @@ def permissions(management: str) -> Iterator[Result]:
 def _unwatched_configs(
     client: Client, needs: list[Need], namespace: str | None, where: str
 ) -> Iterator[Result]:
-    """No fault: these can hold join tokens, so watching them is a choice."""
+    """Not a fault: bootstrap configs can hold join tokens, so watching them is optional."""
     configs = [need.resource for need in needs if need.purpose == _SHOW_CONFIG]
     watches = [Need(verb, resource, "") for resource in configs for verb in ("list", "watch")]
     if names := sorted({need.resource.qualified_name for need in _missing(client, watches, namespace)}):

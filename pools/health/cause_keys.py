@@ -1,4 +1,4 @@
-"""Boils a controller's words down to a key that is the same wherever it is the same error."""
+"""Reduces a controller's message to a key that is equal for all occurrences of the same error."""
 
 import re
 

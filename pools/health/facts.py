@@ -29,7 +29,7 @@ class Facts(Struct, frozen=True, kw_only=True):
 
     @property
     def presumed_ready(self) -> int | None:
-        """For asking whether the pool has its size: a paused machine still holds its place."""
+        """The ready count plus paused machines, which still count towards the pool's size."""
         return None if self.ready is None else self.ready + self.paused_machines
 
     @property

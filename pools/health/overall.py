@@ -63,7 +63,7 @@ def _activity(facts: Facts) -> str:
 def _doubt(facts: Facts) -> str:
     records = facts.records
     if records.stopped_controllers and facts.pool.type is PoolType.CONTROL_PLANE:
-        return "Only its Nodes vouch for it"  # They say nothing of etcd.
+        return "Only its Nodes vouch for it"  # Ready Nodes are no evidence of etcd's health.
     if facts.hosted or not records.expects_nodes:
         answers = records.cluster is not None and records.cluster.is_true("RemoteConnectionProbe")
         return "" if answers else "Reported by its provider only"

@@ -81,7 +81,7 @@ class UpgradeReport:
     clusters: Share = field(default_factory=Share)
     pools: Share = field(default_factory=Share)
     machines: Share = field(default_factory=Share)
-    # Pools that report only an OpenShift version, which is not compared with Kubernetes'. In no share.
+    # Pools that report only an OpenShift version, which cannot be compared. They count in no share.
     apart: list[PoolRow] = field(default_factory=list)
 
 

@@ -30,7 +30,7 @@ class ClusterOverview:
 
     @cached_property
     def health(self) -> Health:
-        """The worst of its pools and its own findings. With no pool, nothing vouches for it."""
+        """The worst of its pools' health and its own findings. Never healthy if it has no pool."""
         if not self.live:
             return Health.UNKNOWN
         healths = [pool.health for pool in self.pools]

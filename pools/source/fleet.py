@@ -80,7 +80,7 @@ def blind_spots(status: ManagementStatus) -> list[str]:
 
 
 def hidden_kinds(status: ManagementStatus) -> list[str]:
-    """The blind spots that no webhook explains."""
+    """The unreadable kinds, other than those with a failing webhook."""
     failing = failing_webhooks(status)
     return [kind for kind in blind_spots(status) if kind not in failing]
 
@@ -116,7 +116,7 @@ def as_shown(summary: PoolSummary, status: ManagementStatus) -> PoolSummary:
         health=Health.UNKNOWN,
         reason=reason,
         ready_verified=False,
-        # What was wrong has not been seen to recover, so it stays first.
+        # The earlier problems have not been seen to recover, so they stay first.
         findings=tuple(sorted((*summary.findings, finding), key=lambda each: each.rank)),
         progress=replace(summary.progress, state=RolloutState.UNKNOWN, cause=finding.message, forecast=None),
     )

@@ -20,7 +20,7 @@ from topology.records import ClusterClass, ClusterKey, PoolKey
 
 @dataclass(frozen=True)
 class FleetView:
-    """Make one for each request or task: its time stands still, and it reads the whole fleet only once.
+    """Make one for each request or task: its time is fixed, and it reads the whole fleet only once.
 
     A lookup raises NotFoundError or UnavailableError. Any read raises RedisError if Redis is down.
     """

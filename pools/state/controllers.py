@@ -1,4 +1,4 @@
-"""What a stopped controller means for a pool: the status that it wrote proves nothing any more."""
+"""What a stopped controller means for a pool: the status that it wrote can no longer be trusted."""
 
 from datetime import datetime
 
@@ -19,7 +19,7 @@ def stopped_core(records: PoolRecords) -> Controller | None:
 
 
 def nodes_vouch(records: PoolRecords) -> bool:
-    """Whether we read the pool's Nodes ourselves, and so need no controller to know how they are."""
+    """Whether we read the pool's Nodes directly, and so know their health without a controller."""
     return records.nodes_visible and records.expects_nodes
 
 

@@ -4,7 +4,7 @@ from topology.records import Cluster, Machine
 
 
 def has_no_status(record: Cluster | Machine) -> bool:
-    """A controller that finds an object paused writes only that down."""
+    """A controller that finds an object paused writes only the Paused condition."""
     node = record.node if isinstance(record, Machine) else ""
     return not (record.phase or node) and all(each.type == "Paused" for each in record.conditions)
 

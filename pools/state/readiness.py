@@ -93,7 +93,10 @@ def _exceptions(records: PoolRecords, nodes: dict[str, Node], now: datetime) -> 
 
 
 def _last_seen_faults(records: PoolRecords, now: datetime) -> list[NamedState]:
-    """Losing sight of a Node does not repair it: its fault stands while its instance is in the pool."""
+    """The faults last seen on Nodes that we can no longer read.
+
+    Each lasts while its instance is in the pool.
+    """
     if not (records.workload and records.last_nodes):
         return []
     lost_at = records.workload.meta.created or now

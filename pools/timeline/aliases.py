@@ -1,4 +1,4 @@
-"""The terms by which a machine that is gone can be found."""
+"""The search terms of a deleted machine."""
 
 import hashlib
 

@@ -15,7 +15,7 @@ CHUNK = 500
 
 
 class NewEntry(Struct, frozen=True):
-    key: int  # from `stable_id`, of what happened and never of when we saw it
+    key: int  # from `stable_id` of what happened, not of when we saw it
     at: datetime
     kind: str
     text: str

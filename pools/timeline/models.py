@@ -84,7 +84,7 @@ class MachineLife(Placed):
     down_at: MaybeTime = models.DateTimeField(null=True)  # since when it was not ready, before it left
     leaving_at: MaybeTime = models.DateTimeField(null=True)
     gone_at: MaybeTime = models.DateTimeField(null=True)
-    # Set if it went while nobody watched: it went between this and `gone_at`.
+    # Set if it was deleted during a gap in our data: the deletion was between this and `gone_at`.
     gone_after: MaybeTime = models.DateTimeField(null=True)
     gone_because: Text = models.CharField(max_length=16, choices=GoneBecause.choices, blank=True)
     by: Text = models.TextField(blank=True)  # the person or tool behind the reason
@@ -145,7 +145,7 @@ class MachineAlias(models.Model):
 class TimelineEntry(Placed):
     key: Id = models.BigIntegerField(unique=True)  # the same whichever worker saw it
     at: Time = models.DateTimeField()  # to the second; `id` orders those of one second
-    # Set if it happened while nobody watched: it happened between this and `at`.
+    # Set if it happened during a gap in our data: the real time is between this and `at`.
     after: MaybeTime = models.DateTimeField(null=True)
     kind: Text = models.CharField(max_length=32)
     text: Text = models.TextField()

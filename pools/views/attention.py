@@ -10,7 +10,7 @@ from pools.source.fleet import STALE, ClusterRow, PoolRow
 from pools.web.links import cluster_url, pool_url
 from topology.records import NO_CLUSTER, ClusterKey, PoolKey
 
-# One banner stands for all the pools that have such a finding.
+# Findings that are shown once in a banner, rather than for each pool.
 _IN_A_BANNER = (STALE, "controller-down")
 
 

@@ -1,4 +1,4 @@
-"""Which objects a controller looks after."""
+"""Which objects a controller reconciles."""
 
 import re
 from collections.abc import Iterable, Sequence

@@ -1,7 +1,7 @@
-"""Decides whether controllers are running, from one look at their objects after another.
+"""Decides whether controllers are running, from successive observations of their objects.
 
-No two machines' clocks are compared where it can be avoided. A renewal that we see proves life, and silence
-is timed on our own monotonic clock. Only the first look takes an age from the object.
+Clocks of different hosts are compared only where that cannot be avoided. A renewal that we see proves life,
+and silence is timed on our own monotonic clock. Only the first observation takes an age from the object.
 """
 
 from collections.abc import Mapping, Sequence
@@ -15,11 +15,11 @@ from topology.records import Controller, ControllerState, Meta, Ref, keys
 
 # A new process waits for the old Lease to run out. This is the time that it gets beyond that, to start.
 START_SECONDS = 25.0
-# So long may a controller be without a ready Pod.
+# How long a controller may be without a ready Pod.
 ABSENT_SECONDS = 40.0
-# Looks that are further apart than this had an outage between them.
+# A longer time between two observations counts as an outage.
 BLIND_AFTER = 20.0
-# The API server's times are in whole seconds, and a look takes a moment.
+# The API server's times are in whole seconds, and an observation takes a moment.
 _SLACK = timedelta(seconds=5)
 
 
@@ -39,7 +39,7 @@ class _Memory:
 
     lease: LeaderLease | None
     silent_since: float
-    # It is not called down before this: it may have had no chance to renew, or we none to see it.
+    # Not reported as down before this time: it may have had no chance to renew, or we may have missed it.
     spared_until: float
     state: ControllerState = "unknown"
 
@@ -51,11 +51,11 @@ class Liveness:
         self._interrupted = False
 
     def interrupted(self) -> None:
-        """A look failed. The controllers may have lost the API server too."""
+        """Note a failed check. The controllers may have lost the API server too."""
         self._interrupted = True
 
     def undecided_until(self) -> float | None:
-        """When another look would settle what the first could not."""
+        """When to check again, to decide what the first observation could not."""
         waiting = (each for each in self._memory.values() if each.state == "unknown")
         return max((each.spared_until for each in waiting), default=None)
 
@@ -123,7 +123,7 @@ def _first_sight(
 
 
 def _patience(deployment: ControllerDeployment, lease: LeaderLease | None, renewed: datetime) -> float:
-    """How long a silence may be a restart or a change of leader."""
+    """How long a Lease may go unrenewed during a restart or a change of leader."""
     if lease is None or not deployment.ready:
         return ABSENT_SECONDS
     takeover = lease.seconds + START_SECONDS

@@ -79,7 +79,7 @@ _BY_STATUS: dict[int, type[KubeError]] = {
 
 
 def failing_webhook(message: str) -> str:
-    """Gives admission, conversion or nothing. A webhook that answers with a denial is not failing."""
+    """Returns admission, conversion or nothing. A webhook that answers with a denial is not failing."""
     if "denied the request" in message:
         return ""
     if "conversion webhook for " in message:
@@ -96,7 +96,7 @@ def from_status(code: int, body: Any, retry_after: str = "") -> KubeError:
     text = body.get("message") if isinstance(body, dict) and body.get("kind") == "Status" else None
     message = scrub(text) if isinstance(text, str) and text else f"The server answered HTTP {code}."
     if failing_webhook(message):
-        # A cache that cannot be filled answers 429, which is no reason to wait and hope.
+        # A cache that cannot be filled answers 429, but retrying will not help.
         return KubeError(message, code)
     if code == 429:
         seconds = int(retry_after) if retry_after.isdecimal() and len(retry_after) < 6 else 0

@@ -94,7 +94,7 @@ class ClueFeeds:
         return stream
 
 
-# Each gives only the reference of what is not worth keeping, so that a long list takes little memory.
+# Each returns only a reference for an object that is not kept, so that a long list takes little memory.
 def _warning(raw: Object) -> _Clue | Ref:
     warning = read_warning(raw)
     group = group_of(text(raw, "involvedObject.apiVersion"))
@@ -158,7 +158,10 @@ class _ClueFeed:
             self.replace([])
 
     def _keep(self, clue: _Clue) -> list[Ref]:
-        """Gives what had to make room. A pool's config stays if it can, as it alone remembers an edit."""
+        """Returns what was evicted.
+
+        A pool's config is kept if possible, since it is the only record of an edit.
+        """
         self._kept.pop(clue.ref, None)
         self._kept[clue.ref] = clue
         if len(self._kept) <= MAX_KEPT:

@@ -31,7 +31,7 @@ class Commit(Struct, frozen=True, kw_only=True):
     pools: dict[PoolKey, Transition[PoolRecords]] = {}  # those whose records or summary changed
     clusters: dict[ClusterKey, Transition[ClusterRecords]] = {}
     rechecked: dict[PoolKey, Snapshot[PoolRecords]] = {}  # summarised again as time passed, with no change
-    report: Report = Report()  # says which kinds and namespaces are out of sight
+    report: Report = Report()  # says which kinds and namespaces cannot be read
 
 
 # Called on the writer's thread, so it must never wait for SQL or the network.

@@ -1,6 +1,6 @@
 """Checks a management cluster's controllers every few seconds, on a thread of its own.
 
-They are polled, not watched: a Lease changes every two seconds, and only its silence is news.
+They are polled, not watched: a Lease changes every two seconds, and only a missed renewal matters.
 """
 
 import logging

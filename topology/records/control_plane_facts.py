@@ -12,7 +12,8 @@ class ControlPlane(Value, frozen=True):
     title: str = ""  # empty for a kind with no profile
     replicas: Replicas = "machines"
     has_nodes: bool = True  # whether its Machines are meant to get Nodes
-    # status.externalManagedControlPlane. Without it, Cluster API drains only beside control plane Machines.
+    # status.externalManagedControlPlane. Without it, Cluster API drains only in clusters with control plane
+    # Machines.
     declared_external: bool = False
     updates: Updates = "replaces"
     scale_down: Literal["outdated-first", "unknown"] = "unknown"

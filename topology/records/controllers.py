@@ -28,5 +28,5 @@ class Controller(BaseRecord, frozen=True, kw_only=True):
         return self.provider == keys.CORE_PROVIDER
 
     def out_of_sight(self, reason: str) -> "Controller":
-        """Losing sight of it is neither a recovery nor a sign of life."""
+        """Its record for when it cannot be checked. That is no evidence of a recovery, or that it runs."""
         return replace(self, state="unknown", reason=reason) if self.state == "running" else self

@@ -40,7 +40,7 @@ class NodeFeed:
         self._connected_at = 0.0
         self._listed = 0
         self._lock = threading.Lock()
-        # What an earlier worker saw stands in until the first list, so that a restart repairs no Node.
+        # Use an earlier worker's Nodes until the first list, so that a restart does not hide a Node's fault.
         self._nodes = {each.ref: each for each in earlier if isinstance(each, Node)}
         self._changed = set(self._nodes)
         self._opened_at: float | None = None

@@ -31,7 +31,7 @@ def verify(claim: Claim) -> None:
         with claim.saving():
             _record(action, verdict, overdue)
     except IntegrityError:
-        # Another worker has just counted one of these machines for its action. The next look knows that.
+        # Another worker has just counted one of these machines for its action, so check again at once.
         claim.look_again_in = 0
 
 
@@ -88,7 +88,7 @@ def _on_its_pool(action: Action) -> outcomes.OtherActions:
 
 
 def _replaces(plan: Plan) -> bool:
-    """It takes machines away and leaves replicas alone."""
+    """Whether the action deletes machines without changing replicas."""
     return bool(plan.removes and plan.capacity and plan.capacity.desired_after == plan.capacity.desired)
 
 

@@ -11,7 +11,10 @@ from topology.records import PoolType
 
 
 def obstacle(plan: Plan, situation: PoolSituation, *, whole_pool: bool, needs_new: bool) -> str:
-    """The deepest known reason. A sick machine that was there before and is not in the way is none."""
+    """The root cause of the wait, if known.
+
+    Machines that were already unhealthy and unrelated are ignored.
+    """
     named = {*plan.request.names, *(each.name for each in (*plan.removes, *plan.may_remove))}
     # A control plane changes nothing while any of its machines is unhealthy.
     everyone = whole_pool or situation.pool.type is PoolType.CONTROL_PLANE
@@ -19,7 +22,7 @@ def obstacle(plan: Plan, situation: PoolSituation, *, whole_pool: bool, needs_ne
     involved = [
         each.name
         for each in situation.records.machines
-        # A Machine that is being deleted holds the place of a new one.
+        # A Machine that is being deleted still counts towards replicas, which delays a new one.
         if each.uid not in bystanders or (needs_new and each.deleting)
     ]
     states, progress = situation.states, situation.progress

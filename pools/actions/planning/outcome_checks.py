@@ -121,11 +121,11 @@ def judge_replaced(plan: Plan, situation: PoolSituation, overdue: bool) -> Actio
 def _share_of_newcomers(
     plan: Plan, situation: PoolSituation, gone: int
 ) -> tuple[list[Machine], list[Machine]]:
-    """The new machines that count for this action, and all that must be ready before it has succeeded.
+    """Returns the new machines that count for this action, and all that must be ready for it to succeed.
 
-    Nothing says which machine a new one replaces. Our own actions share them out, oldest first. Where
-    something else has opened a place too, either newcomer could be ours, so both must be ready.
-    The second list is empty until enough have come.
+    Nothing records which machine a new one replaces, so our actions are assigned them oldest first. If
+    something else also deleted a machine, either new one could be ours, so both must be ready. The second
+    list is empty until enough machines have been created.
     """
     names = set(newcomers(plan, situation))
     new = [each for each in situation.records.machines if each.name in names]
@@ -141,7 +141,7 @@ def _share_of_newcomers(
 
 
 def _is_whole(plan: Plan, situation: PoolSituation) -> bool:
-    """Every place is filled by a machine that was there before, or by a ready one."""
+    """Whether the pool has its full size, counting earlier machines and new ones that are ready."""
     ready = situation.ready.intersection(newcomers(plan, situation))
     return len(untouched(plan.members, situation)) + len(ready) >= (situation.replicas or 0)
 
@@ -178,7 +178,7 @@ def judge_shrunk(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionO
             "diverged", f"{listed(names_of(drawn))} went, which is more than the preview said."
         )
     left = [member for member in remaining(named, situation) if member in spared or member not in staying]
-    # A rollout's surge aside, a machine that came in return means that the pool has not shrunk.
+    # Apart from a rollout's surge, a new machine means that the pool has not shrunk.
     returned = [] if situation.progress.under_way else newcomers(plan, situation)
     if left or len(staying) + len(returned) > (situation.replicas or 0):
         awaited = f"{listed(names_of(left))} to go" if left else "the pool to shrink"

@@ -68,7 +68,7 @@ def verify(
 
 
 def _still_there(reader: Reader, plan: Plan) -> list[str]:
-    """A Machine that has lost its owner and its labels is missing from its pool without having gone."""
+    """A Machine that has lost its owner and labels is missing from its pool, but still exists."""
     named = [each for each in plan.removes if each.name in plan.request.names]
     found = ((each, reader.one(core_ref("Machine", reader.namespace, each.name))) for each in named)
     return [each.name for each, record in found if record and record.uid == each.uid]
@@ -100,7 +100,7 @@ def unchecked(why: str, *, overdue: bool) -> ActionOutcome:
 
 
 def _shared_with(others: OtherActions, situation: PoolSituation) -> PoolSituation:
-    """Earlier actions take their new machines first, whichever of them a worker happens to look at."""
+    """New machines are assigned to earlier actions first, whichever action a worker checks first."""
     situation = dataclasses.replace(
         situation, counted_elsewhere=others.counted, replaced_elsewhere=others.replaced
     )

@@ -19,7 +19,7 @@ _RENEW_BY_HAND = (
 
 
 def expired(facts: Facts) -> Iterator[Finding]:
-    """Apart from `expiring`, because it is the root of other findings and goes before them."""
+    """Separate from `expiring`, because it is the root cause of other findings and is listed before them."""
     return (each for each in _expiry(facts) if each.code == "certificates-expired")
 
 

@@ -55,7 +55,7 @@ def quorum(facts: Facts) -> Iterator[Finding]:
 
 
 def none_ready(facts: Facts) -> Iterator[Finding]:
-    # One instance that ends may be normal work. It is not when it leaves nothing.
+    # One terminated instance may be routine, unless it leaves the pool with none.
     broken = [member for member in facts.troubled if member.state.state != "deleting"] or [
         member for member in facts.exceptions if member.state.code == "instance-gone"
     ]

@@ -37,7 +37,7 @@ def missing(ref: Ref, referrer: BaseRecord, effect: str, urgent: bool = True) ->
 
 
 def move_unfinished(cluster: Cluster | None, now: datetime) -> Iterator[Finding]:
-    """It stands in for the findings about missing objects, which may just not have arrived."""
+    """Replaces the findings about missing objects, which may not have been copied yet."""
     if cluster and may_be_moving_in(cluster):
         yield Finding(
             "move-unfinished",

@@ -87,8 +87,8 @@ def _held_replacement(records: PoolRecords) -> Blocker | None:
 
 
 def _paused_machines(records: PoolRecords, counts: MachineCounts) -> Blocker | None:
-    """All that is left to wait for is paused."""
-    # Controllers take a paused machine for ready, and go on to the old ones.
+    """A blocker for when every machine that the rollout still waits for is paused."""
+    # Controllers treat a paused machine as ready, and go on to replace the old ones.
     moving = [each for each in counts.moving if counts.states[each.name].state != "paused"]
     old = [each for each in records.machines if counts.fresh[each.name] is False]
     awaited = moving or old or counts.moving

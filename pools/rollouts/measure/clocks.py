@@ -27,7 +27,7 @@ def changed_at(records: PoolRecords, census: MachineCounts, now: datetime) -> da
 
 
 def last_movement(census: MachineCounts, memory: Memory | None) -> datetime | None:
-    """As remembered, or as the machines in flight show it."""
+    """When the rollout last progressed, from stored history or from the machines in progress."""
     if memory and memory.moved_at:
         return memory.moved_at
     return latest(*(each.meta.deleted or each.meta.created for each in census.moving))
@@ -36,20 +36,21 @@ def last_movement(census: MachineCounts, memory: Memory | None) -> datetime | No
 def quiet_since(
     records: PoolRecords, counts: MachineCounts, now: datetime, memory: Memory | None
 ) -> datetime | None:
-    """Since when nothing has moved. None where nothing shows it."""
+    """When progress stopped. None if there is no evidence."""
     return last_movement(counts, memory) or _last_trace(records, counts, now)
 
 
 def _last_trace(records: PoolRecords, counts: MachineCounts, now: datetime) -> datetime | None:
     pool = records.pool
     current = current_set(records, now)
-    # A bare instance does not say when it came, and a missing set means that the change has only just come.
+    # An instance with no Machine has no creation time, and a missing set means that the change is very
+    # recent.
     if not (records.has_machines or pool.hosted) or (pool.type is PoolType.DEPLOYMENT and current is None):
         return None
     writers = (*pool.writers, *(records.infra_pool.writers if records.infra_pool else ()))
     asked = latest(*(each.time for each in writers if _STARTS_A_ROLLOUT.intersection(each.fields)))
     new = [each for each in records.machines if counts.fresh.get(each.name) is not False]
-    # A writer's time is that of its last write to any field, so it counts only for want of better.
+    # A field manager's time is that of its last write to any field, so use it only as a last resort.
     reported = _since(pool, "RollingOut", "True") if new else None
     begun = reported or latest(
         asked,

@@ -85,7 +85,7 @@ class Progress(Struct, frozen=True, omit_defaults=True):
 
     @property
     def advancing(self) -> bool:
-        """Only time spent like this says anything about when it will end."""
+        """Whether it is progressing normally. Only this time is used for the forecast."""
         return self.state is RolloutState.ROLLING and self.code != "drain-blocked"
 
     @property

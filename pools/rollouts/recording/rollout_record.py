@@ -219,7 +219,7 @@ class RolloutRecord(Struct, kw_only=True):
                     machines = {each.name: each for each in records.machines}
                 _note_arrival(life, moving.get(name) or machines.get(name) or records.nodes.get(name), now)
                 if name in moving:
-                    life.ready = None  # its Ready condition is not the whole of being ready
+                    life.ready = None  # the Ready condition alone does not make a machine ready
             if name in moving:
                 life.leaving = moving[name].meta.deleted
             elif not life.new and (node := records.nodes.get(name)) and node.cordoned:

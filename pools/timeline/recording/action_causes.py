@@ -1,4 +1,4 @@
-"""Finds the action, if any, that made a machine go."""
+"""Finds the action, if any, that caused a machine's deletion."""
 
 from datetime import timedelta
 from typing import NamedTuple
@@ -45,7 +45,7 @@ def _reason(action: Action, life: FollowedMachine) -> str:
     deletions = action.steps.filter(status=Step.Status.DONE, encoded_write__contains=life.uid)
     if life.uid and any(step.write.verb == "delete" and step.write.uid == life.uid for step in deletions):
         return GoneBecause.ACTION if aimed else GoneBecause.ROLLOUT
-    # Otherwise it only asked a controller, so what we saw must not point to some other cause.
+    # Otherwise the action only asked a controller, so it counts only if no evidence shows another cause.
     certain = any(each.uid == life.uid and not each.may_go_anyway for each in plan.removes)
     succeeded = certain and action.state == ActionState.SUCCEEDED
     named = any(each.uid == life.uid for each in (*plan.removes, *plan.may_remove))

@@ -1,4 +1,4 @@
-"""What followed a machine's going: which machine took its place, and how long its pool was short."""
+"""What followed a machine's deletion: which machine replaced it, and how long its pool was short."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -9,7 +9,7 @@ from pools.timeline.recording.changes import FollowedPool
 from pools.timeline.recording.lives import FollowedMachine
 from pools.timeline.recording.look import Look
 
-# The action log may say that a write landed a moment after we have seen its effect.
+# The action log may record a write shortly after we have seen its effect.
 FOLLOW_AT_LEAST = timedelta(seconds=10)
 FOLLOW_AT_MOST = timedelta(days=1)
 
@@ -17,7 +17,7 @@ NOT_REPLACED = (GoneBecause.SCALE_DOWN, GoneBecause.POOL_DELETED)
 
 
 def welcome(pool: FollowedPool, arrivals: Sequence[FollowedMachine]) -> None:
-    """New machines fill added replicas first. The rest have come to replace others."""
+    """Assigns new machines to added replicas first. The rest are replacements."""
     for life in sorted(arrivals, key=lambda each: each.created_at or each.first_seen, reverse=True):
         life.spare, pool.to_add = not pool.to_add, max(0, pool.to_add - 1)
 
@@ -69,7 +69,7 @@ def time_shortage(
         if life.short_until or (life.gone_at and life.gone_at < look.at and not life.short_from):
             continue
         life.short_unwatched |= look.since is not None
-        # The successor's coming may end the shortage in the same look in which this machine starts to leave.
+        # The successor may end the shortage in the same observation in which this machine starts deleting.
         if began and life.short_from is None and (short or life.down_at):
             life.short_from = max(began, life.down_at or life.leaving_at or life.gone_after or look.at)
         if life.short_from and not short:

@@ -27,8 +27,8 @@ class FollowedPool(Struct, kw_only=True, omit_defaults=True):
     deleted_at: datetime | None = None
     changes: int = 0  # how many there have been, which tells two alike apart
 
-    # What explains the comings and goings of its machines.
-    to_remove: int = 0  # replicas that were taken away, and have not yet cost a machine
+    # Used to explain why its machines are created and deleted.
+    to_remove: int = 0  # replicas that were removed, for which no machine has been deleted yet
     lowered_at: datetime | None = None
     lowered_by: str = ""
     to_add: int = 0  # replicas that were added, and have no machine yet

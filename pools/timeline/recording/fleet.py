@@ -36,7 +36,7 @@ class FleetFollower:
         self._snapshots: dict[PoolKey, Snapshot[PoolRecords]] = {}
         self._unsettled: set[str] = set()  # machines whose state can change with time alone
         self._out_of_sight = OutOfSight()
-        # What we know of and do not see, with the look that first missed it.
+        # Known objects that are now absent, each with the observation that first missed it.
         self._missing: dict[str, Look | None] = dict.fromkeys(self._living)
         self._missing_holders: dict[Holder, Look | None] = dict.fromkeys(self._known)
         self._rows = TimelineRows()
@@ -95,7 +95,7 @@ class FleetFollower:
         return self._known[key]
 
     def _see_pool(self, key: PoolKey, snapshot: Snapshot[PoolRecords] | None, look: Look) -> set[str]:
-        """Gives the identities of the machines that it has now."""
+        """Returns the identities of the machines that it has now."""
         present: set[str] = set()
         if snapshot:
             present = self._see_members(snapshot, look)
@@ -117,7 +117,8 @@ class FleetFollower:
             and known.lowered_at
             and look.at - known.lowered_at > reasons.SKEW
         ):
-            known.to_remove = 0  # machines that were leaving anyway, or had not been made, took it up
+            # The decrease was covered by machines that were already deleting or not yet created.
+            known.to_remove = 0
         self._rows.add(changes.pool_changes(known, records, look))
 
         instances = _instances(records)
@@ -147,7 +148,7 @@ class FleetFollower:
     def _worth_a_look(
         self, records: PoolRecords, instances: dict[str, str], everything: bool, look: Look
     ) -> Iterator[tuple[str, Member]]:
-        """A change to one machine of a thousand must not cost a look at them all."""
+        """Picks the machines to examine, so that a change to one of a thousand does not examine them all."""
         if last := None if everything else self._snapshots.get(records.key):
             seen, infra = set(map(id, last.records.machines)), last.records.infra_machines
             changed = tuple(
@@ -195,7 +196,10 @@ class FleetFollower:
                 self._known[records.key].to_add += 1
 
     def _call_roll(self, look: Look) -> list[PoolKey]:
-        """What is missing is gone, unless it is only out of sight. Gives the pools that lost a machine."""
+        """Records missing objects as deleted, unless they are unreadable.
+
+        Returns the pools that lost a machine.
+        """
         affected = []
         for holder, missed in list(self._missing_holders.items()):
             self._missing_holders[holder] = missed = missed or look
@@ -249,7 +253,7 @@ class FleetFollower:
                     self._edit(life)
             aftermath.name_successors(known, leaving, staying, look)
             aftermath.time_shortage(known, snapshot.summary, leaving, look)
-            # Last, because the going of the last old machine is what ends a rollout.
+            # Last, because deleting the last old machine is what ends a rollout.
             rolling = snapshot.summary is not None and snapshot.summary.progress.under_way
             known.rolling_since = (known.rolling_since or look.since or look.at) if rolling else None
             known.staying = len(staying)
@@ -292,5 +296,5 @@ def _appeared(life: FollowedMachine, look: Look) -> NewEntry:
 
 
 def _since(missed: Look, look: Look) -> Look:
-    """If it was out of sight for a while, it went at some time since it was first missed."""
+    """If it was unreadable for a while, it was deleted at some time since it was first missed."""
     return look if missed is look else Look(look.at, missed.since or missed.at)

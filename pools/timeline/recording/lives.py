@@ -14,7 +14,7 @@ from topology.records import BaseRecord
 
 MAX_FINDINGS = 3
 MAX_ADDRESSES = 8
-# A condition that changed longer than this after the machine was made no longer tells when it first held.
+# A condition that changed this long after the machine's creation does not show when it first became true.
 ARRIVES_WITHIN = timedelta(hours=1)
 # Cluster API's words for a Machine that its owner is deleting on a health check's request.
 _REMEDIATING = ("MachineDeleting", "RemediationInProgress")
@@ -54,7 +54,7 @@ class FollowedMachine(Struct, kw_only=True, omit_defaults=True):
     short_until: datetime | None = None
     short_unwatched: bool = False
 
-    told: tuple[str, ...] = ()  # the entries that happen once
+    told: tuple[str, ...] = ()  # the one-time entries that have been recorded
     marks: int = 0  # odd while it is marked
 
     # Evidence for why it goes.
@@ -86,7 +86,7 @@ class FollowedMachine(Struct, kw_only=True, omit_defaults=True):
 
 
 def follow(life: FollowedMachine, member: Member, findings: Sequence[Finding], look: Look) -> list[NewEntry]:
-    """Brings `life` up to date, and gives the entries for what is new."""
+    """Brings `life` up to date, and returns the entries for what is new."""
     _note_identity(life, member)
     _note_evidence(life, member)
     entries = [

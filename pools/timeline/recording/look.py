@@ -1,4 +1,4 @@
-"""One look at the fleet: when it was, and whether we had been watching until then."""
+"""One observation of the fleet: its time, and whether it follows a gap in our data."""
 
 from datetime import datetime
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from topology.mirror.commit import Commit
 
 class Look(NamedTuple):
     at: datetime
-    # None while we watch. Otherwise what this look finds may have happened at any time since this.
+    # None if the data was continuous. Otherwise changes may have happened at any time since this.
     since: datetime | None = None
 
 

@@ -1,4 +1,4 @@
-"""Tells what is gone from what we merely cannot see."""
+"""Tells deleted objects from those that are only unreadable."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Why a machine went, from evidence. Where two causes would look the same, the answer is `unknown`."""
+"""Why a machine was deleted, from evidence. If two causes would look the same, the answer is `unknown`."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -46,7 +46,7 @@ def explain(
 
 
 def _on_its_face(life: FollowedMachine, records: PoolRecords | None) -> GoneBecause | None:
-    """What the objects say themselves, which holds even if we were not watching."""
+    """The reason that the objects state themselves, which holds even after a gap in our data."""
     if life.remediated:
         return GoneBecause.REMEDIATION
     began = life.leaving_at or life.gone_after or life.gone_at

@@ -10,7 +10,7 @@ from pools.timeline.recording.fleet import FleetFollower
 from pools.timeline.recording.rows import Remembered, TimelineRows
 from topology.mirror.commit import Commit
 
-# With nothing else to store, we say this often that we are still watching.
+# With nothing else to store, record this often that the data is still live.
 CHECK_IN_EVERY = timedelta(seconds=10)
 # Commits kept until the database first answers. Past this, the earliest changes merge into a gap.
 MAX_BACKLOG = 5000

@@ -12,7 +12,8 @@ from pools.timeline.where import Where
 from topology.mirror.keys import Holder
 from topology.records import ClusterKey
 
-# While the database is away, so many entries wait in memory, and as many machines. Then the oldest go.
+# While the database is down, this many entries, and as many machines, wait in memory. Then the oldest are
+# dropped.
 MAX_WAITING = 500_000
 
 

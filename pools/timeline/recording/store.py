@@ -86,7 +86,7 @@ def _save_machines(machines: list[tuple[datetime, FollowedMachine]]) -> None:
 
 
 def _knows_better(row: MachineLife, earlier: MachineLife) -> bool:
-    """In a takeover two workers write. One that saw the machine go beats one that found it missing."""
+    """In a takeover two workers write. One that saw the deletion wins over one that only found it missing."""
     if row.gone_at and earlier.gone_at and (row.gone_after is None) != (earlier.gone_after is None):
         return row.gone_after is None
     return row.observed_at >= earlier.observed_at

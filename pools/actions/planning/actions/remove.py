@@ -24,7 +24,7 @@ from pools.actions.planning.victims.pool import (
 from pools.wording import are, listed
 from topology.records import PoolType, keys
 
-# Warnings of a writer that puts replicas back. When it does, the removal has become a replacement.
+# Warnings that another writer may restore replicas, which would turn the removal into a replacement.
 _MAY_UNDO = (Code.GITOPS, Code.GENERATED)
 
 
@@ -104,7 +104,7 @@ def draft(situation: PoolSituation, effect: Effect) -> Draft:
 
 
 def judge(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome:
-    """Once its machines are going, a later change to replicas takes nothing away from a removal."""
+    """Once the machines are being deleted, a later change to replicas does not alter the outcome."""
     assert plan.capacity
     before, after, now = plan.capacity.desired, plan.capacity.desired_after, situation.replicas
     put_back = now == before and any(guard.code in _MAY_UNDO for guard in plan.guards)

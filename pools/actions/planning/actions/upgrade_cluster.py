@@ -174,7 +174,7 @@ def judge(plan: Plan, situation: ClusterSituation, overdue: bool) -> ActionOutco
     moving = any(outcome_checks.is_moving(plan, each) for each in behind)
     started = any(same_version(each.pool.version, version) for each in pools)
     awaited = f"{listed([each.pool.name for each in behind])} to run {version}"
-    # The others wait their turn behind a pool that has stalled.
+    # A stalled pool blocks the pools after it, so report it first.
     first = min(behind, key=lambda each: each.progress.state is not RolloutState.STALLED)
     return outcome_checks.unfinished_rollout(
         plan, awaited, first, overdue=overdue and not moving, started=started

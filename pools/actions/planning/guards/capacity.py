@@ -34,7 +34,7 @@ def _left(situation: PoolSituation, effect: Effect, working: frozenset[str]) -> 
 
 
 def _taken_by_rollout(situation: PoolSituation, effect: Effect) -> int:
-    """How many working machines go at a time. Those that are already down use up a worker pool's limit."""
+    """How many working machines are deleted at a time. Unready ones count towards a worker pool's limit."""
     if situation.pool.type is PoolType.CONTROL_PLANE:
         return effect.unavailable
     down = max((situation.replicas or 0) - len(_perhaps_working(situation)), 0)

@@ -1,4 +1,4 @@
-"""Situations in which machines go with no drain, so that no disruption budget protects their Pods."""
+"""Guards against deleting machines without a drain, where no disruption budget protects their Pods."""
 
 from pools.actions.planning.action import Effect, GuardColumn
 from pools.actions.planning.guards.codes import Code

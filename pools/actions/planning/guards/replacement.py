@@ -1,4 +1,4 @@
-"""Situations in which a new machine would not come."""
+"""Guards for cases in which a new machine would not be created, or could not join."""
 
 from pools.actions.planning.action import Effect, GuardColumn
 from pools.actions.planning.guards.codes import Code
