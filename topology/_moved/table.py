@@ -145,7 +145,7 @@ NAMES = {
     "topology.workload.client": {"Unreadable": "WorkloadUnreadable"},
     "topology.workload.feed": {"State": "NodeFeedState"},
     "topology.workload.objects": {
-        "Selector": "LabelSelector",
+        "Selector": "ObjectSelector",
         "Owner": "OwnerReference",
         "Node": "NodeObject",
         "Condition": "PodCondition",

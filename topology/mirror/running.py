@@ -48,7 +48,7 @@ class Mirror:
         self._name = writer.lease.keys.management
         self._adopted = self._synced = False
         self._listed_at = 0.0
-        self._doubts: tuple[Unseen | Controller, ...] = ()
+        self._unavailable: tuple[Unseen | Controller, ...] = ()
         self._problem = ""
 
     def run(self, stop: threading.Event) -> None:
@@ -81,34 +81,34 @@ class Mirror:
         return max(TICK - (time.monotonic() - started), 0.0)
 
     def _commit(self, now: datetime) -> str:
-        verdict = self._feeds.review()
-        if verdict.complete and not self._adopted:
+        freshness = self._feeds.review()
+        if freshness.complete and not self._adopted:
             self._feeds.adopt(stored_records(self._writer.lease.redis, self._name))
             self._adopted, self._listed_at = True, time.monotonic()
-            verdict = self._feeds.review()
+            freshness = self._feeds.review()
         waited = self._controllers.ready or time.monotonic() - self._listed_at > WAIT_FOR_CONTROLLERS
-        self._synced = self._synced or (verdict.complete and waited)
+        self._synced = self._synced or (freshness.complete and waited)
         checked = self._controllers.report()
         report = Report(
-            verdict.problem,
+            freshness.problem,
             not self._synced,
             self._namespaces,
-            verdict.unseen,
+            freshness.unseen,
             controllers=checked.controllers,
             controllers_unchecked=checked.unchecked,
         )
-        self._each_tick(now, self._synced and not verdict.problem)
+        self._each_tick(now, self._synced and not freshness.problem)
         if not self._synced:
             self._writer.announce(report)
             self._writer.skip(now)
-            return verdict.problem
+            return freshness.problem
         # Only stopped controllers join the records, so that the others cause no pool to be summarised again.
-        doubts: tuple[Unseen | Controller, ...] = (*verdict.unseen, *stopped(checked.controllers))
-        if doubts != self._doubts:
-            self._writer.apply(doubts, [record.ref for record in self._doubts])
-            self._doubts = doubts
-        self._writer.commit(now, report, contact_age=verdict.behind)
-        return verdict.problem
+        unavailable: tuple[Unseen | Controller, ...] = (*freshness.unseen, *stopped(checked.controllers))
+        if unavailable != self._unavailable:
+            self._writer.apply(unavailable, [record.ref for record in self._unavailable])
+            self._unavailable = unavailable
+        self._writer.commit(now, report, contact_age=freshness.behind)
+        return freshness.problem
 
     def _log(self, problem: str) -> None:
         if problem and problem != self._problem:

@@ -21,7 +21,7 @@ class Requirement(_Object, frozen=True):
         return (self.key in labels) == (self.operator == "Exists")
 
 
-class LabelSelector(_Object, frozen=True):
+class ObjectSelector(_Object, frozen=True):
     """An empty one matches everything."""
 
     match_labels: dict[str, str] = {}
@@ -98,7 +98,7 @@ class Pod(Named, frozen=True):
 
 class BudgetSpec(_Object, frozen=True):
     # Unlike a drain rule's, a budget's missing selector matches nothing.
-    selector: LabelSelector | None = None
+    selector: ObjectSelector | None = None
     unhealthy_pod_eviction_policy: str = ""
 
 
@@ -120,9 +120,9 @@ class Budget(Named, frozen=True):
 
 
 class RuleTarget(_Object, frozen=True):
-    selector: LabelSelector = msgspec.field(default_factory=LabelSelector)
-    cluster_selector: LabelSelector = msgspec.field(default_factory=LabelSelector)
-    namespace_selector: LabelSelector = msgspec.field(default_factory=LabelSelector)
+    selector: ObjectSelector = msgspec.field(default_factory=ObjectSelector)
+    cluster_selector: ObjectSelector = msgspec.field(default_factory=ObjectSelector)
+    namespace_selector: ObjectSelector = msgspec.field(default_factory=ObjectSelector)
 
 
 class RuleDrain(_Object, frozen=True):
