@@ -148,7 +148,7 @@ def _references(cluster: Cluster, records: ClusterRecords, now: datetime) -> Ite
             yield missing(ref, cluster, effect)
 
 
-def _sight(cluster: Cluster, records: ClusterRecords, now: datetime) -> Iterator[Finding]:
+def _unseen_kinds(cluster: Cluster, records: ClusterRecords, now: datetime) -> Iterator[Finding]:
     """Findings for unreadable kinds. One that is not installed matters only if this cluster refers to it."""
     wanted = {ref.kind for ref in (cluster.control_plane, cluster.infra) if ref}
     for kind in {each.unseen_kind: each for each in records.unseen}.values():
@@ -182,4 +182,4 @@ def _strays(records: ClusterRecords, now: datetime) -> Iterator[Finding]:
     yield from orphaned(strays, "no pool", "Nothing scales, repairs or deletes it.", now)
 
 
-_RULES = (_infrastructure, _topology, _resource_sets, _references, _deletion, _sight, _pauses)
+_RULES = (_infrastructure, _topology, _resource_sets, _references, _deletion, _unseen_kinds, _pauses)

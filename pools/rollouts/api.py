@@ -42,9 +42,9 @@ def list_rollouts(request: HttpRequest, query: Query[RolloutQuery]) -> dict[str,
     rollouts = narrowed(view, queries.visible_rollouts(view.principal).filter(**wanted)).defer(None)
     if query.ended is not None:
         rollouts = rollouts.filter(ended_at__isnull=not query.ended)
-    standings = statuses_of(rollouts[query.slice], view.whole_fleet)
+    statuses = statuses_of(rollouts[query.slice], view.whole_fleet)
     return {
-        "items": [schemas.RolloutOut.of(each, view.now) for each in standings],
+        "items": [schemas.RolloutOut.of(each, view.now) for each in statuses],
         "count": rollouts.count(),
         "not_live": not_live(view.whole_fleet.statuses),
     }

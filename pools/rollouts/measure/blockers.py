@@ -168,12 +168,12 @@ def _provider(
     return None
 
 
-def _bootstrap_edit(records: PoolRecords, target: PoolTarget, census: MachineCounts) -> Blocker | None:
+def _bootstrap_edit(records: PoolRecords, target: PoolTarget, counts: MachineCounts) -> Blocker | None:
     """Unless the provider has a reason of its own to replace them."""
     config = edited_bootstrap(records)
     if not (config and config.edited) or target.after:
         return None
-    outdated = [each for each in records.machines if census.fresh[each.name] is False]
+    outdated = [each for each in records.machines if counts.fresh[each.name] is False]
     otherwise = freshness(replace(records, clues=Clues()))
     if not outdated or any(otherwise[each.name] is False or not predates(each, config) for each in outdated):
         return None

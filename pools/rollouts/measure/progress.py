@@ -143,7 +143,7 @@ def unseen_evidence(records: PoolRecords) -> str:
 
 
 def _is_due(
-    records: PoolRecords, target: PoolTarget, census: MachineCounts, now: datetime, memory: Memory | None
+    records: PoolRecords, target: PoolTarget, counts: MachineCounts, now: datetime, memory: Memory | None
 ) -> bool:
     if records.pool.deleting or records.pool.desired == 0:
         return False
@@ -152,41 +152,41 @@ def _is_due(
         goal = records.pool.desired
     if goal is None:
         # A machine that is only being deleted can look outdated, and is no sign of a rollout.
-        return census.old > census.leaving or _last_is_leaving(records, census) or is_scheduled(target, now)
-    if census.source == "none" and not records.has_machines:
+        return counts.old > counts.leaving or _last_is_leaving(records, counts) or is_scheduled(target, now)
+    if counts.source == "none" and not records.has_machines:
         return True
-    unfinished = census.updated < min(goal, records.pool.desired or 0)
-    return census.old > 0 or unfinished or is_scheduled(target, now)
+    unfinished = counts.updated < min(goal, records.pool.desired or 0)
+    return counts.old > 0 or unfinished or is_scheduled(target, now)
 
 
-def _last_is_leaving(records: PoolRecords, census: MachineCounts) -> bool:
-    return census.leaving > 0 and records.pool.type is PoolType.DEPLOYMENT
+def _last_is_leaving(records: PoolRecords, counts: MachineCounts) -> bool:
+    return counts.leaving > 0 and records.pool.type is PoolType.DEPLOYMENT
 
 
-def _counts(records: PoolRecords, census: MachineCounts, state: RolloutState) -> Progress:
+def _counts(records: PoolRecords, counts: MachineCounts, state: RolloutState) -> Progress:
     total = records.pool.desired
     if total is None and not records.pool.hosted:
-        total = census.updated + census.coming + census.old
-    if total is None or census.source in ("none", "service"):
-        return Progress(state, total=total, source=census.source)
+        total = counts.updated + counts.coming + counts.old
+    if total is None or counts.source in ("none", "service"):
+        return Progress(state, total=total, source=counts.source)
     if state is RolloutState.IDLE:
-        return Progress(state, min(census.updated + census.coming, total), total, source=census.source)
-    updated = min(census.updated, total)
+        return Progress(state, min(counts.updated + counts.coming, total), total, source=counts.source)
+    updated = min(counts.updated, total)
     left = total - updated
-    in_flight = min(left, max(census.coming, left - (census.old - census.leaving)))
-    estimate = census.source == "turnover"
-    return Progress(state, updated, total, in_flight, left - in_flight, census.old, estimate, census.source)
+    in_flight = min(left, max(counts.coming, left - (counts.old - counts.leaving)))
+    estimate = counts.source == "turnover"
+    return Progress(state, updated, total, in_flight, left - in_flight, counts.old, estimate, counts.source)
 
 
 def _described(
     counts: Progress,
     records: PoolRecords,
     target: PoolTarget,
-    census: MachineCounts,
+    machine_counts: MachineCounts,
     now: datetime,
     memory: Memory | None,
 ) -> Progress:
-    origin = (memory.origin if memory else None) or origin_of(records, target, census)
+    origin = (memory.origin if memory else None) or origin_of(records, target, machine_counts)
     upgrade = bool(origin.version and target.version) and not same_version(origin.version, target.version)
     change = describe_change(origin, target) or (
         "Fresh machines, with the same settings" if target.after else "New machine settings"
@@ -196,7 +196,7 @@ def _described(
         change=change,
         from_version=origin.version if upgrade else "",
         to_version=target.version if upgrade else "",
-        since=memory.changed_at if memory and memory.changed_at else changed_at(records, census, now),
+        since=memory.changed_at if memory and memory.changed_at else changed_at(records, machine_counts, now),
         sets=_sets(records, now),
     )
 
@@ -227,15 +227,15 @@ def _sets(records: PoolRecords, now: datetime) -> tuple[SetCount, ...]:
 
 
 def _stalled(
-    base: Progress, records: PoolRecords, census: MachineCounts, now: datetime, memory: Memory | None
+    base: Progress, records: PoolRecords, counts: MachineCounts, now: datetime, memory: Memory | None
 ) -> Progress | None:
-    moved_at = quiet_since(records, census, now, memory)
+    moved_at = quiet_since(records, counts, now, memory)
     quiet = moved_at is not None and now - moved_at > _patience(records)
-    if census.moving:
+    if counts.moving:
         # One unhealthy machine is not a stall while the others make progress.
-        if not quiet and not all(state.problem for state in census.states.values()):
+        if not quiet and not all(state.problem for state in counts.states.values()):
             return None
-        states = [(census.states[each.name], each) for each in census.moving]
+        states = [(counts.states[each.name], each) for each in counts.moving]
         state, machine = min(states, key=lambda pair: (not pair[0].problem, pair[0].since or now))
         since = moved_at if quiet else state.since or machine.meta.deleted or machine.meta.created
         cause = f"{machine.name}: {state.cause or state.label}"
@@ -248,8 +248,8 @@ def _stalled(
         cause = "No instance has been replaced for a while, and some providers upgrade them in place."
         return _unknown(base, "no-turnover", cause)
     cause = "No machine is being replaced, though some are out of date."
-    if census.source == "service":
-        cause = f"The provider still reports {census.old_version}."
+    if counts.source == "service":
+        cause = f"The provider still reports {counts.old_version}."
         if complaint := complaint_of(records.pool):
             cause = f"{cause} {says('It', words_of(complaint))}"
     suspects = (records.pool, records.infra_pool, *reversed(records.machine_sets))
@@ -267,9 +267,9 @@ def _patience(records: PoolRecords) -> timedelta:
     return timedelta(seconds=thresholds().rollout * (_HOSTED_PATIENCE if working else 1))
 
 
-def _behind_budget(found: Progress, census: MachineCounts) -> Progress:
+def _behind_budget(found: Progress, counts: MachineCounts) -> Progress:
     """A budget often gives way by itself, so this is no stall yet. But nobody can say when it will."""
-    blocked = [each for each in census.moving if census.states[each.name].held_by_budget]
+    blocked = [each for each in counts.moving if counts.states[each.name].held_by_budget]
     if not blocked or found.state is RolloutState.UNKNOWN:
         return found
     extra = min(max(len(blocked) - found.in_flight, 0), found.waiting)
@@ -277,7 +277,7 @@ def _behind_budget(found: Progress, census: MachineCounts) -> Progress:
     if found.state is RolloutState.STALLED:
         return found
     first = blocked[0]
-    cause = f"{first.name} cannot drain. {census.states[first.name].cause}"
+    cause = f"{first.name} cannot drain. {counts.states[first.name].cause}"
     return replace(found, code="drain-blocked", cause=cause, blocker=first.ref)
 
 
