@@ -36,9 +36,9 @@ class Readiness(Struct, frozen=True, kw_only=True):
 
 def readiness(records: PoolRecords, now: datetime) -> Readiness:
     found = _of_machines(records, now) if records.has_machines else _of_instances(records, now)
-    blind = records.has_machines and any(each.unseen_kind == "Machine" for each in records.unseen)
+    unlisted = records.has_machines and any(each.unseen_kind == "Machine" for each in records.unseen)
     unwritten = may_be_moving_in(records.cluster) and not found.ready
-    if blind or unwritten or is_unrefreshed(records) or lost_contact(records, now):
+    if unlisted or unwritten or is_unrefreshed(records) or lost_contact(records, now):
         return replace(found, ready=None, verified=False)
     return found
 

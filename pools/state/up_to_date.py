@@ -122,8 +122,8 @@ def _by_control_plane(records: PoolRecords, now: datetime) -> Judge:
         if wanted and machine.version and not same_release(machine.version, wanted):
             return False
         # Only the controller can compare a Machine's bootstrap settings with the control plane's.
-        verdict = machine.condition("UpToDate")
-        return not (verdict and verdict.status == "False" and "Deleting" not in verdict.reason)
+        condition = machine.condition("UpToDate")
+        return not (condition and condition.status == "False" and "Deleting" not in condition.reason)
 
     return judge
 

@@ -61,13 +61,13 @@ class Liveness:
 
     def judge(self, look: Observation, now: float) -> tuple[Controller, ...]:
         """`now` is monotonic. The result holds no age, so a renewal does not change it."""
-        blind = self._interrupted or (self._looked is not None and now - self._looked > BLIND_AFTER)
+        after_outage = self._interrupted or (self._looked is not None and now - self._looked > BLIND_AFTER)
         before, self._memory = self._memory, {}
         self._looked, self._interrupted = now, False
         ordered = sorted(
             look.deployments, key=lambda each: (each.provider != keys.CORE_PROVIDER, each.provider)
         )
-        return tuple(self._judge(each, look, before.get(each.ref), now, blind) for each in ordered)
+        return tuple(self._judge(each, look, before.get(each.ref), now, after_outage) for each in ordered)
 
     def _judge(
         self,
@@ -75,7 +75,7 @@ class Liveness:
         look: Observation,
         memory: _Memory | None,
         now: float,
-        blind: bool,
+        after_outage: bool,
     ) -> Controller:
         lease = _lease_of(deployment, look, memory.lease if memory else None)
         since = (lease.stamped or lease.renewed) if lease else _absent_since(deployment, look)
@@ -87,8 +87,8 @@ class Liveness:
         elif lease and memory.lease and lease.renewed != memory.lease.renewed:
             # After an outage, the renewal that we see may be as old as the outage.
             fresh = _Memory(lease, now, now, "running")
-            memory = _first_sight(lease, since, look, now, patience, memory) if blind else fresh
-        if blind:
+            memory = _first_sight(lease, since, look, now, patience, memory) if after_outage else fresh
+        if after_outage:
             memory.spared_until = max(memory.spared_until, now + patience)
         if now - memory.silent_since > patience and memory.state != "down":
             memory.state = "down" if now >= memory.spared_until else "unknown"

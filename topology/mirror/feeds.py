@@ -82,8 +82,12 @@ class Feeds:
                 conditions[FeedKey(kind[0], kind[1], "")] = FeedStatus(
                     False, False, too_many, float("inf"), None
                 )
-        verdict = assess(conditions, needed)
-        return verdict if discovered is not None else Freshness(False, verdict.problem, verdict.unseen, None)
+        freshness = assess(conditions, needed)
+        return (
+            freshness
+            if discovered is not None
+            else Freshness(False, freshness.problem, freshness.unseen, None)
+        )
 
     def adopt(self, stored: Iterable[Record]) -> None:
         """For kinds that could not be listed, use the records that an earlier writer stored."""

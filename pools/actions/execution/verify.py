@@ -26,29 +26,29 @@ EXTENSION = timedelta(minutes=5)
 def verify(claim: Claim) -> None:
     action = claim.action
     overdue = action.is_overdue
-    verdict = _judge(action, overdue)
+    outcome = _judge(action, overdue)
     try:
         with claim.saving():
-            _record(action, verdict, overdue)
+            _record(action, outcome, overdue)
     except IntegrityError:
         # Another worker has just counted one of these machines for its action, so check again at once.
         claim.look_again_in = 0
 
 
-def _record(action: Action, verdict: ActionOutcome, overdue: bool) -> None:
-    if verdict.state == "verifying":
-        log_writer.report(action, verdict.message)
+def _record(action: Action, outcome: ActionOutcome, overdue: bool) -> None:
+    if outcome.state == "verifying":
+        log_writer.report(action, outcome.message)
         if overdue:
             log_writer.update(action, deadline=timezone.now() + EXTENSION)
         return
     Newcomer.objects.bulk_create(
-        Newcomer(action=action, management=action.management, uid=uid) for uid in sorted(verdict.newcomers)
+        Newcomer(action=action, management=action.management, uid=uid) for uid in sorted(outcome.newcomers)
     )
-    if verdict.state != "succeeded" and (later := _superseded_by(action)):
-        message = f"Superseded by {later.author}'s {later}. {verdict.message}"
+    if outcome.state != "succeeded" and (later := _superseded_by(action)):
+        message = f"Superseded by {later.author}'s {later}. {outcome.message}"
         log_writer.move(action, ActionState.CANCELLED, message)
     else:
-        log_writer.move(action, ActionState(verdict.state), verdict.message)
+        log_writer.move(action, ActionState(outcome.state), outcome.message)
 
 
 def _judge(action: Action, overdue: bool) -> ActionOutcome:
@@ -57,12 +57,12 @@ def _judge(action: Action, overdue: bool) -> ActionOutcome:
         look = partial(
             outcomes.verify, client, profiles=profiles(), overdue=overdue, others=_on_its_pool(action)
         )
-        verdict = look(action.plan)
-        if verdict.state == "diverged" and (excused := _excusing_our_other_actions(action)) != action.plan:
+        outcome = look(action.plan)
+        if outcome.state == "diverged" and (excused := _excusing_our_other_actions(action)) != action.plan:
             return look(excused)
     except KubeError as error:
         return outcomes.unchecked(error.message, overdue=overdue)
-    return verdict
+    return outcome
 
 
 def _on_its_pool(action: Action) -> outcomes.OtherActions:

@@ -167,8 +167,8 @@ def wrong_machine_went(plan: Plan, situation: PoolSituation, overdue: bool) -> A
 
 def judge_shrunk(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome:
     """For a pool with Machines, whose replicas were lowered."""
-    if verdict := wrong_machine_went(plan, situation, overdue) or overwritten(plan, situation):
-        return verdict
+    if outcome := wrong_machine_went(plan, situation, overdue) or overwritten(plan, situation):
+        return outcome
     others, spared = strays(plan, situation), untouched(plan.removes, situation)
     named = (*plan.removes, *plan.may_remove)
     staying = untouched(plan.members, situation)
@@ -229,8 +229,8 @@ def judge_rolled(
     plan: Plan, situation: PoolSituation, overdue: bool, *, old: int, total: int
 ) -> ActionOutcome:
     """`old` of the `total` machines or instances that the plan set out to replace are still there."""
-    if verdict := overwritten(plan, situation):
-        return verdict
+    if outcome := overwritten(plan, situation):
+        return outcome
     if situation.replicas == 0 and plan.capacity and plan.capacity.desired:
         return ActionOutcome("diverged", "The pool was scaled to 0 in the meantime.")
     if not old and how_many_up(situation) >= (situation.replicas or 0):

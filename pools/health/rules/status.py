@@ -63,8 +63,8 @@ def bootstrap_error(facts: Facts) -> Iterator[Finding]:
 
 def is_serving(facts: Facts) -> bool:
     """Whether a control plane reports itself as available."""
-    verdict = facts.pool.condition("Available") or facts.pool.condition("Ready")
-    return verdict.status == "True" if verdict else facts.pool.provisioned
+    condition = facts.pool.condition("Available") or facts.pool.condition("Ready")
+    return condition.status == "True" if condition else facts.pool.provisioned
 
 
 def control_plane_not_ready(facts: Facts) -> Iterator[Finding]:

@@ -77,14 +77,14 @@ def _of_machines(records: PoolRecords, now: datetime, memory: Memory | None) -> 
     moving = []
     states = {}
     for machine, state in zip(records.machines, machine_states(records, now), strict=True):
-        verdict = fresh[machine.name]
-        if verdict is False:
+        up_to_date = fresh[machine.name]
+        if up_to_date is False:
             versions.append(machine.kubelet_version or machine.version)
         if state.ready:
             ready += 1
-            updated += verdict is not False
-        elif state.state == "deleting" or verdict is not False:
-            leaving += verdict is False
+            updated += up_to_date is not False
+        elif state.state == "deleting" or up_to_date is not False:
+            leaving += up_to_date is False
             coming += state.state != "deleting"
             moving.append(machine)
             states[machine.name] = state
@@ -109,8 +109,8 @@ def _machine_source(records: PoolRecords, memory: Memory | None) -> Source:
 def _of_instances(
     records: PoolRecords, source: Source, fresh: dict[str, bool | None], now: datetime
 ) -> MachineCounts:
-    old = [records.nodes.get(each) for each, verdict in fresh.items() if verdict is False]
-    new = [records.nodes.get(each) for each, verdict in fresh.items() if verdict is not False]
+    old = [records.nodes.get(each) for each, up_to_date in fresh.items() if up_to_date is False]
+    new = [records.nodes.get(each) for each, up_to_date in fresh.items() if up_to_date is not False]
     if records.nodes:
         updated = sum(bool(node_state(node, now).ready) for node in new)
     else:

@@ -204,7 +204,7 @@ def _described(
 def origin_of(records: PoolRecords, target: PoolTarget, census: MachineCounts) -> PoolTarget:
     """What the old machines were made from, as far as they show it."""
     origin = replace(target, version=census.old_version or target.version)
-    old = next((name for name, verdict in census.fresh.items() if verdict is False), "")
+    old = next((name for name, up_to_date in census.fresh.items() if up_to_date is False), "")
     if machine_set := records.sets_of_machines.get(old):
         template = machine_set.template
         origin = replace(

@@ -68,8 +68,8 @@ def under_way(principal: Principal, fleet: Fleet) -> list[RolloutStatus]:
         if (pool := row.summary).progress.under_way
     ]
     # With no mirror data, as after Redis was emptied, use history, so that a rollout does not vanish.
-    blind = {status.name for status in fleet.statuses if not status.has_data}
-    found += [_last_known(row) for row in stored.values() if row.management in blind]
+    no_data = {status.name for status in fleet.statuses if not status.has_data}
+    found += [_last_known(row) for row in stored.values() if row.management in no_data]
     return sorted(found, key=lambda each: (URGENCY.index(each.progress.state), each.cluster, each.key))
 
 

@@ -204,15 +204,15 @@ class RolloutRecord(Struct, kw_only=True):
     def _follow_machines(self, records: PoolRecords, counts: MachineCounts, now: datetime) -> None:
         lives, moving = self.lives, {each.name: each for each in counts.moving}
         machines: dict[str, Machine] = {}  # filled only when needed, which is rare
-        for name, verdict in counts.fresh.items():
+        for name, up_to_date in counts.fresh.items():
             life = lives.get(name)
             if life is None:
                 if len(lives) >= MAX_LIVES:
                     continue
-                life = lives[name] = Life(new=verdict is not False)
-            elif not life.new and verdict and name not in moving:
+                life = lives[name] = Life(new=up_to_date is not False)
+            elif not life.new and up_to_date and name not in moving:
                 life.new, life.created, life.ready = True, life.created or now, now  # updated in place
-            if life.new and verdict is False and life.ready is None:
+            if life.new and up_to_date is False and life.ready is None:
                 life.new = False  # it had not shown its version yet
             if life.new and life.ready is None:
                 if name not in moving and not machines:

@@ -110,8 +110,8 @@ def judge(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome:
     put_back = now == before and any(guard.code in _MAY_UNDO for guard in plan.guards)
     if now == after or put_back or outcome_checks.untouched(plan.removes, situation):
         return outcome_checks.judge_shrunk(plan, situation, overdue)
-    if verdict := outcome_checks.wrong_machine_went(plan, situation, overdue):
-        return verdict
+    if outcome := outcome_checks.wrong_machine_went(plan, situation, overdue):
+        return outcome
     if left := outcome_checks.remaining(plan.removes, situation):
         awaited = f"{listed(outcome_checks.names_of(left))} to go"
         return outcome_checks.unfinished(plan, awaited, situation, overdue=overdue, started=True)

@@ -135,8 +135,8 @@ def judge(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome:
     has_machines, pool = situation.records.has_machines, situation.pool
     if has_machines and after < before:
         return outcome_checks.judge_shrunk(plan, situation, overdue)
-    if verdict := outcome_checks.overwritten(plan, situation):
-        return verdict
+    if outcome := outcome_checks.overwritten(plan, situation):
+        return outcome
     unready = 0
     if has_machines:
         new = outcome_checks.newcomers(plan, situation)

@@ -209,9 +209,9 @@ def judge(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome:
         old = max(old, len(outcome_checks.remaining(plan.members, situation)))
     elif plan.instances and not plan.members and not (versions_tell and situation.pool.versions):
         old = len(set(plan.instances) & set(situation.pool.provider_ids))
-    verdict = outcome_checks.judge_rolled(plan, situation, overdue, old=old, total=max(total, old))
+    outcome = outcome_checks.judge_rolled(plan, situation, overdue, old=old, total=max(total, old))
     return (
-        ActionOutcome("succeeded", f"The pool runs {version}.") if verdict.state == "succeeded" else verdict
+        ActionOutcome("succeeded", f"The pool runs {version}.") if outcome.state == "succeeded" else outcome
     )
 
 

@@ -158,8 +158,8 @@ def draft(situation: ClusterSituation, _: Effect) -> Draft:
 
 def judge(plan: Plan, situation: ClusterSituation, overdue: bool) -> ActionOutcome:
     version, pools = plan.request.params["version"], _following(situation)
-    if verdict := outcome_checks.overwritten(plan, situation):
-        return verdict
+    if outcome := outcome_checks.overwritten(plan, situation):
+        return outcome
     behind = [each for each in pools if not _has_arrived(each, version)]
     control = situation.cluster.control_plane
     if control and all(each.pool.ref != control for each in situation.pools):
