@@ -268,7 +268,7 @@ def _patience(records: PoolRecords) -> timedelta:
 
 
 def _behind_budget(found: Progress, counts: MachineCounts) -> Progress:
-    """A budget often gives way by itself, so this is no stall yet. But nobody can say when it will."""
+    """A disruption budget often clears by itself, so this is no stall yet, but it has no forecast."""
     blocked = [each for each in counts.moving if counts.states[each.name].held_by_budget]
     if not blocked or found.state is RolloutState.UNKNOWN:
         return found
