@@ -53,7 +53,7 @@ def likely_typos(selector: LabelSelector, labels: dict[str, set[str]]) -> list[s
     for test in selector.tests:
         if test.key not in labels:
             notes.append(f"No cluster or pool has the label {test.key}.{_guess(test.key, set(labels))}")
-        elif test.operator in ("in", "notin"):
+        elif test.operator in ("In", "NotIn"):
             known = labels[test.key]
             unknown = (value for value in test.values if value not in known)
             notes += [f"No cluster or pool has {test.key}={each}.{_guess(each, known)}" for each in unknown]

@@ -1,16 +1,15 @@
 """Kubernetes label selectors: `team=ml,environment in (prod,staging),!legacy`."""
 
 import re
-from collections.abc import Mapping
-from typing import Literal, NoReturn
+from typing import Literal, NamedTuple, NoReturn
 
 from msgspec import Struct
 
 from pools.source.errors import InputError
+from topology.records.types import Selector
 
 MAX_SELECTOR = 1000
 
-_Operator = Literal["in", "notin", "exists", "absent", ">", "<"]
 _TOKEN = re.compile(r"==|!=|[=!(),<>]|[^\s=!(),<>]+")
 _SYMBOLS = ("==", "!=", *"=!(),<>")
 _NAME = re.compile(r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", re.ASCII)
@@ -28,25 +27,10 @@ class SelectorError(InputError):
         self.cause = cause
 
 
-class LabelTest(Struct, frozen=True):
+class LabelTest(NamedTuple):
     key: str
-    operator: _Operator
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
     values: tuple[str, ...] = ()
-
-    def passes(self, labels: Mapping[str, str]) -> bool:
-        value = labels.get(self.key)
-        match self.operator:
-            case "in":
-                return value in self.values
-            case "notin":  # as in Kubernetes, true without the label too
-                return value not in self.values
-            case "exists":
-                return value is not None
-            case "absent":
-                return value is None
-        if value is None or not _NUMBER.fullmatch(value):
-            return False
-        return int(value) > int(self.values[0]) if self.operator == ">" else int(value) < int(self.values[0])
 
 
 class LabelSelector(Struct, frozen=True):
@@ -61,8 +45,8 @@ class LabelSelector(Struct, frozen=True):
     def __str__(self) -> str:
         return self.text
 
-    def matches(self, labels: Mapping[str, str]) -> bool:
-        return all(test.passes(labels) for test in self.tests)
+    def matches(self, labels: dict[str, str]) -> bool:
+        return Selector(self.tests).matches(labels)
 
 
 def parse_selector(text: str) -> LabelSelector:
@@ -103,20 +87,20 @@ def _read_test(tokens: list[str]) -> LabelTest:
         case []:
             _refuse("a comma needs a label on each side, as in team=ml,environment=prod.")
         case ["!", key]:
-            return LabelTest(_key(key), "absent")
+            return LabelTest(_key(key), "DoesNotExist")
         case ["!", *_]:
             _refuse("'!' goes before a label's name alone. To leave out one value, write name!=value.")
         case [key]:
-            return LabelTest(_key(key), "exists")
+            return LabelTest(_key(key), "Exists")
         case [key, "=" | "==" | "!=" as sign, *rest]:
-            return LabelTest(_key(key), "notin" if sign == "!=" else "in", (_value(key, rest),))
+            return LabelTest(_key(key), "NotIn" if sign == "!=" else "In", (_value(key, rest),))
         case [key, ">" | "<" as sign, number] if _NUMBER.fullmatch(number):
-            return LabelTest(_key(key), ">" if sign == ">" else "<", (number,))
+            return LabelTest(_key(key), "Gt" if sign == ">" else "Lt", (number,))
         case [key, ">" | "<" as sign, *_]:
             _refuse(f"'{sign}' needs a whole number, as in {_key(key)}{sign}3.")
         case [key, "in" | "notin" as word, "(", *rest, ")"]:
             values = tuple(_value(key, each) for each in _split_at_commas(rest))
-            return LabelTest(_key(key), "in" if word == "in" else "notin", values)
+            return LabelTest(_key(key), "In" if word == "in" else "NotIn", values)
         case [key, "in" | "notin" as word, *_]:
             _refuse(f"'{word}' needs its values between '(' and ')', as in {_key(key)} {word} (a,b).")
     _refuse(f"after {_key(tokens[0])!r} comes =, !=, in, notin, >, < or a comma, not {tokens[1][:70]!r}.")

@@ -9,7 +9,7 @@ from pools.source.view import FleetView
 from pools.timeline.search import living_since, search_departed
 from pools.web.exports import csv_response
 from pools.web.links import hit_url
-from pools.web.scope import view_of
+from pools.web.scope import view_of, with_selector
 from topology.mirror.search import MAX_QUERY
 
 MOST_HITS = 50
@@ -29,7 +29,7 @@ def page(request: HttpRequest) -> HttpResponse:
     # Addresses repeat between clusters, so a match is the only one only if every management cluster answered.
     if found.exact + len(earlier_holders) == 1 and all(status.state == "live" for status in statuses):
         if found.exact:
-            return redirect(hit_url(found.hits[0]))
+            return redirect(with_selector(request, hit_url(found.hits[0])))
         if not found.count:
             return redirect(earlier_holders[0])
     dated = bool(earlier_holders)

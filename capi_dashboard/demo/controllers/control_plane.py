@@ -1,7 +1,7 @@
 """KubeadmControlPlanes: add or remove one Machine at a time, and only while the others are healthy."""
 
 from collections import Counter
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from capi_dashboard.demo import keys
 from capi_dashboard.demo.conditions import condition, is_false, is_true
@@ -17,6 +17,7 @@ from capi_dashboard.demo.objects import (
     labels,
     name,
     put,
+    stamp,
 )
 from capi_dashboard.demo.world import World
 
@@ -109,9 +110,9 @@ def _add(world: World, plane: Object, machines: list[Object], domains: list[str]
     }
     put(spec, "failureDomain", min(domains, key=lambda domain: fresh[domain], default=None))
     role = {keys.CONTROL_PLANE: "", keys.CONTROL_PLANE_NAME: label_value(name(plane))}
-    machine.create(
-        world, plane, spec, {"labels": labels(plane) | role, "annotations": {keys.CONTROL_PLANE_HOOK: ""}}
-    )
+    expiry = stamp(world.now + timedelta(days=365))
+    annotations = {keys.CONTROL_PLANE_HOOK: "", keys.CERTIFICATES_EXPIRY: expiry}
+    machine.create(world, plane, spec, {"labels": labels(plane) | role, "annotations": annotations})
 
 
 def _report(world: World, plane: Object, machines: list[Object]) -> None:

@@ -1,8 +1,10 @@
 import csv
 import re
+import uuid
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from django.http import Http404
 
 from pools.access.principal import Principal
 from pools.access.roles import Permit, Role, Scope
@@ -78,6 +80,7 @@ def test_the_selector_stays_in_the_links_between_lists(viewer, teams):
         assert all("selector=team%3Dml" in link for link in links if "csv" in link), path
 
 
+@pytest.mark.postgres
 def test_history_goes_by_the_pools_labels_or_its_clusters_once_it_is_gone(db, teams):
     now = datetime.now(UTC)
     for name in ("eks", "workers", "deleted"):
@@ -187,3 +190,26 @@ def test_the_controls_show_every_filter_in_the_url_and_the_counts_follow(viewer,
     assert "Pools that need attention 0" in text_of(response)
     assert "All Healthy 1 Pool" in text_of(response)
     assert "?namespace=research&health=attention" in links_of(response)
+
+
+def test_a_cluster_shows_its_first_certificate_expiry_and_its_paused_pools(viewer, shop, mirrored):
+    for number, year in enumerate((2099, 2098)):
+        shop.find("Machine", f"control-{number}")["status"]["certificatesExpiryDate"] = (
+            f"{year}-03-04T00:00:00Z"
+        )
+    annotate(shop.find("MachineDeployment", "web"), keys.PAUSED, "true")
+    mirrored().load(shop.objects, now=datetime.now(UTC))
+    assert re.search("1 pool paused .* 4 Mar 2098", text_of(viewer.get("/clusters?sort=certificates")))
+
+
+def test_a_released_reader_still_raises_the_http_error_that_it_did(teams):
+    from pools.fleet import read_pool
+
+    with pytest.raises(Http404):
+        read_pool(view_for("research").principal, "local", PoolKey("default", "machinepool", "eks"))
+
+
+@pytest.mark.parametrize("body", ['"pause"', "[]"])
+def test_a_body_that_is_not_an_object_is_refused(viewer, body):
+    response = viewer.post(f"/api/v1/actions/{uuid.uuid4()}/confirm", body, content_type="application/json")
+    assert (response.status_code, "JSON object" in response.json()["error"]["message"]) == (422, True)
