@@ -36,6 +36,7 @@ POOL_GAUGES = {
     "pool_desired_machines": ([], "Machines that the pool should have."),
     "pool_ready_machines": ([], "Machines that are ready. Absent where that cannot be known."),
     "pool_stuck_machines": (["state"], "Machines that are broken, or in one state for too long."),
+    "pool_certificate_expiry_timestamp_seconds": ([], "When the first of its machines' certificates expire."),
     "rollout_state": (["state"], "1 for the present state of the pool's rollout."),
     "rollout_updated_machines": ([], "Machines that a rollout under way has updated."),
     "rollout_target_machines": ([], "Machines that a rollout under way has to update in all."),
@@ -120,6 +121,8 @@ def _samples(pool: PoolSummary) -> Iterator[tuple[str, list[str], int | None]]:
     yield "pool_ready_machines", [], pool.ready
     for state, count in pool.troubled.items():
         yield "pool_stuck_machines", [state], count
+    if pool.certificates_expire:
+        yield "pool_certificate_expiry_timestamp_seconds", [], int(pool.certificates_expire.timestamp())
     yield "rollout_state", [pool.progress.state], 1
     if pool.progress.under_way:
         yield "rollout_updated_machines", [], pool.progress.updated

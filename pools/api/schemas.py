@@ -66,6 +66,7 @@ class FindingOut(Schema):
     subject: Subject | None = Field(description="The object at fault")
     next_step: str
     details: list[str]
+    cause: str = Field("", description="The quoted error without names and IDs, for grouping; or empty")
 
     @classmethod
     def of(cls, finding: Finding) -> Self:
@@ -101,6 +102,7 @@ class PoolOut(Schema):
     findings: list[FindingOut]
     rollout: RolloutProgress
     labels: dict[str, str] = Field({}, description="The Cluster's, overlaid with the pool's own")
+    certificates_expire: datetime | None = Field(None, description="The earliest among its machines")
 
     @classmethod
     def of(cls, management: str, summary: PoolSummary) -> Self:

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from topology.graph.joined import PoolRecords
-from topology.records import Bounds, FieldManager, GitOps, PoolType
+from topology.records import Bounds, FieldManager, GitOps, PoolType, keys
 from topology.records.managers import LAST_APPLIED
 
 _GITOPS_MANAGERS = ("kustomize-controller", "helm", "argocd", LAST_APPLIED)
@@ -23,6 +23,11 @@ def replica_owners(records: PoolRecords) -> tuple[ReplicaOwner, ...]:
     pool = records.pool
     if pool.type is PoolType.CONTROL_PLANE and pool.hosted and pool.desired is None:
         return (ReplicaOwner("cloud", "The provider runs and sizes this control plane.", records.provider),)
+    if pool.type is PoolType.MACHINES:
+        if pool.kind == keys.NO_OWNER_KIND:
+            return (ReplicaOwner("pool", "Nothing does: these machines have no owner to replace them.", ""),)
+        sentence = f"{pool.kind} {pool.name} does. The dashboard does not read it, and counts its machines."
+        return (ReplicaOwner("pool", sentence, pool.name),)
     found = tuple(filter(None, (rule(records) for rule in (_cloud, _autoscaler, _topology, _sizer, _gitops))))
     sentence = f"This {pool.kind} sets its own replicas, and nothing else is known to change them."
     return found or (ReplicaOwner("pool", sentence, pool.name),)

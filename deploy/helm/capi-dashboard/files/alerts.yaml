@@ -44,6 +44,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.pool }} has {{ $value }} stuck: {{ $labels.state }}."
+      - alert: CapiCertificatesExpiring
+        expr: min without (instance, pod) (capi_dashboard_pool_certificate_expiry_timestamp_seconds) - time() < 14 * 86400
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "Certificates of {{ $labels.namespace }}/{{ $labels.pool }} expire within 14 days. Roll it out."
       - alert: CapiRolloutStalled
         expr: max without (instance, pod) (capi_dashboard_rollout_state{state="stalled"})
         for: 5m
