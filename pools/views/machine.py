@@ -7,6 +7,7 @@ from django.shortcuts import redirect
 from django.views.decorators.http import require_safe
 
 from pools.actions.log_queries import pool_log_version
+from pools.health.rules.certificates import with_own_expiry
 from pools.source.errors import NotFoundError
 from pools.source.fleet import version_of
 from pools.timeline.search import departed_named
@@ -52,6 +53,8 @@ def page(request: HttpRequest, management: str, namespace: str, name: str) -> Ht
         members = view.members(pool)
         member = next(each for each in members if each.name == name)
         own = {machine.ref, member.infra.ref if member.infra else machine.infra}
+        findings = [each for each in pool.summary.findings if each.subject and each.subject in own]
+        findings = with_own_expiry(findings, machine, pool.records, view.now)
         return {
             "management": management,
             "status": pool.status,
@@ -62,7 +65,8 @@ def page(request: HttpRequest, management: str, namespace: str, name: str) -> Ht
             "member": member,
             "instance": parse_provider_id(machine.provider_id),
             "machine_set": pool.records.sets_of_machines.get(name),
-            "findings": [each for each in pool.summary.findings if each.subject and each.subject in own],
+            "findings": findings,
+            "explained": any(each.code == member.state.code for each in findings),
             "health_checks": [each for each in pool.records.health_checks if each.selects(machine)],
             "log_version": logged,
         }

@@ -8,6 +8,7 @@ from pools.health.findings import Finding
 from pools.state.certificates import certificate_ends
 from pools.state.quoting import bounded
 from pools.wording import counted, moment
+from topology.graph.joined import PoolRecords
 from topology.records import Machine, Pool, PoolType
 
 _NOTICE = timedelta(days=30)
@@ -28,10 +29,19 @@ def expiring(facts: Facts) -> Iterator[Finding]:
 
 
 def _expiry(facts: Facts) -> Iterator[Finding]:
-    return expiry_of(facts.pool, certificate_ends(facts.records), facts.now)
+    return _expiry_of(facts.pool, certificate_ends(facts.records), facts.now)
 
 
-def expiry_of(pool: Pool, ends: list[tuple[datetime, Machine]], now: datetime) -> Iterator[Finding]:
+def with_own_expiry(
+    findings: list[Finding], machine: Machine, records: PoolRecords, now: datetime
+) -> list[Finding]:
+    """For a machine's page. The pool's finding is about the first to expire, which may be another."""
+    ends = [each for each in certificate_ends(records) if each[1].ref == machine.ref]
+    others = [each for each in findings if not each.code.startswith("certificates-")]
+    return sorted([*others, *_expiry_of(records.pool, ends, now)], key=lambda each: each.rank)
+
+
+def _expiry_of(pool: Pool, ends: list[tuple[datetime, Machine]], now: datetime) -> Iterator[Finding]:
     """For these machines of the pool, earliest first."""
     near = [(end, machine) for end, machine in ends if end - now <= _NOTICE]
     if not near or pool.deleting:

@@ -31,6 +31,7 @@ def local(mirrored):
     broken = shop.machines(shop.deployment("web", replicas=3))[0]
     set_condition(broken, "NodeReady", "False", since=ago(hours=1))
     set_condition(broken, "Ready", "False", since=ago(hours=1))
+    put(broken, "status.certificatesExpiryDate", ago(days=-200))
     put(bank.deployment("ledger", replicas=2), "spec.rollout.after", ago(minutes=1))
     for namespace, state in [("retail", "failed"), ("finance", "failed"), ("finance", "planned")]:
         Action.objects.create(action="scale", management="local", namespace=namespace, names=[], state=state)

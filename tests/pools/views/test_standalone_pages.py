@@ -20,11 +20,12 @@ def test_a_standalone_pool_is_listed_and_opens_like_any_other(client, mirrored, 
     mirrored().load(fleet.objects, now=datetime.now(UTC))
     path, operator, token = f"/pools/local/{'/'.join(key)}", signed_in("operator"), bearer("viewer")
 
-    for page in ("/", "/clusters/local/default/shop", "/machines/local/default/lone-1", "/search?q=lone"):
+    for page in ("/", "/clusters/local/default/shop", "/machines/local/default/lone-1"):
         assert path in operator.get(page).text
+    assert operator.get("/search?q=lone-1").url == "/machines/local/default/lone-1"
     assert "lone-1" in operator.get(path).text
-    for page in (f"{path}/rollout", "/upgrade-report", f"/objects/local/{'/'.join(key)}"):
-        assert operator.get(page, follow=True).status_code == 200, page
+    for page in (f"{path}/rollout", "/api/v1/upgrade-report", f"/objects/local/{'/'.join(key)}"):
+        assert operator.get(page, follow=True, headers=token).status_code == 200, page
 
     (pool,) = client.get("/api/v1/pools", headers=token).json()["items"]
     assert (pool["kind"], pool["health"], pool["ready"], pool["desired"]) == (key.kind, "degraded", 2, 3)
@@ -41,9 +42,8 @@ def test_certificates_show_on_the_pool_each_machine_the_api_and_the_metrics(clie
     stop_kubelet(machines[1], hours=1)
     mirrored().load(fleet.objects, now=now)
 
-    assert (
-        f"expire on {ends[0]:%Y-%m-%d}" in viewer.get("/pools/local/default/kubeadmcontrolplane/control").text
-    )
+    page = viewer.get("/pools/local/default/kubeadmcontrolplane/control")
+    assert f"expire on {ends[0]:%Y-%m-%d}" in page.text
     for number, end in enumerate(ends):
         assert f"expire on {end:%Y-%m-%d}" in viewer.get(f"/machines/local/default/control-{number}").text
     token = bearer("viewer")
