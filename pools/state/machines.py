@@ -24,13 +24,6 @@ __all__ = ["MachineState", "machine_state", "machine_states", "node_state"]
 _VITAL = {"Ready", "NodeReady", "NodeHealthy", "InfrastructureReady", "HealthCheckSucceeded"}
 _NODE_GONE = {"NodeDeleted", "NodeNotFound", "NodeDoesNotExist"}
 _NODE_UNSEEN = {"ConnectionDown", "InspectionFailed", "InternalError", "NodeInspectionFailed"}
-_COMPONENTS = {
-    "APIServerPodHealthy": "the API server",
-    "ControllerManagerPodHealthy": "the controller manager",
-    "SchedulerPodHealthy": "the scheduler",
-    "EtcdPodHealthy": "etcd",
-    "EtcdMemberHealthy": "the etcd member",
-}
 # These follow from other conditions, or say nothing of readiness.
 _NOT_CAUSES = {"Ready", "Available", "UpToDate", "Paused", "OwnerRemediated", "ExternallyRemediated"}
 
@@ -50,7 +43,8 @@ def _state(machine: Machine, records: PoolRecords, now: datetime, lost: Conditio
     if machine.meta.deleted is not None:
         return with_root_cause(deletion_state(machine, infra, records.cluster, now), machine, records, now)
     failed = machine.failure or machine.phase == "Failed" or (infra and infra.failed)
-    if lost and machine.node and not failed:
+    without_node = not (machine.node or records.expects_nodes) and machine.provisioned
+    if lost and (machine.node or without_node) and not failed:
         cause = "Cluster API cannot reach the workload cluster."
         return MachineState("unknown", None, "Unknown", cause, lost.since)
     if failed:
@@ -58,8 +52,10 @@ def _state(machine: Machine, records: PoolRecords, now: datetime, lost: Conditio
         if not lost and _is_ready(machine) and _second_opinion(machine, infra, records, now) is READY:
             unrefreshed = records.stopped_controllers and unrefreshed_state(machine, records, now)
             return _failed_but_working(infra, state, current=not (unrefreshed or paused_by(machine, infra)))
-    elif _is_ready(machine) or _runs_without_a_node(machine, records):
+    elif without_node or _is_ready(machine) or _runs_without_a_node(machine, records):
         state = _second_opinion(machine, infra, records, now)
+        if state is READY and without_node:
+            state = _by_infrastructure(machine, infra, now)
         if state is READY and records.stopped_controllers:
             state = unrefreshed_state(machine, records, now) or READY
         if state is READY:
@@ -91,7 +87,7 @@ def _is_ready(machine: Machine) -> bool:
             elif not is_quiet(condition, machine):
                 return False
         # Only newer control planes pass these on to Ready.
-        elif condition.status == "False" and condition.type in _COMPONENTS:
+        elif condition.status == "False" and machine.components and machine.component(condition.type):
             return False
     return vouched and bool(machine.node)
 
@@ -103,6 +99,18 @@ def _runs_without_a_node(machine: Machine, records: PoolRecords) -> bool:
         and not machine.node
         and machine.phase == "Running"
         and not any(map(machine.is_false, ("Ready", "InfrastructureReady")))
+    )
+
+
+def _by_infrastructure(machine: Machine, infra: InfraMachine | None, now: datetime) -> MachineState:
+    """For a machine that runs no kubelet. Cluster API never calls it Ready, since it waits for a Node."""
+    check = machine.condition("InfrastructureReady")
+    if check is None or check.status == "True":
+        return READY
+    cause = says(named(infra) if infra else "The provider", words_of(complaint_of(infra) or check))
+    problem = lasted(check.since, thresholds().settle, now)
+    return MachineState(
+        "not-ready", False, "Not ready", cause, check.since, problem, "machine-not-ready", machine.infra
     )
 
 
@@ -292,8 +300,8 @@ def _failing_check(machine: Machine, infra: InfraMachine | None, now: datetime) 
     code, label, subject = "machine-not-ready", "Not ready", None
     if check.type == "NodeHealthy" and (pressure := pressure_cause(check.message)):
         code, label, cause = "node-pressure", "Under pressure", pressure
-    elif check.type in _COMPONENTS:
-        code, cause = "component-unhealthy", says(f"The check of {_COMPONENTS[check.type]}", words)
+    elif component := machine.component(check.type):
+        code, cause = "component-unhealthy", says(f"The check of {component.title}", words)
     elif check.type == "InfrastructureReady":
         complaint, subject = complaint_of(infra), machine.infra
         cause = says(named(infra) if infra else "The provider", words_of(complaint) if complaint else words)

@@ -39,6 +39,7 @@ def _read_file(path: Path) -> list[Profile | ControlPlaneProfile]:
     for number, entry in enumerate(_entries(path), start=1):
         named = f" ({entry['kind']})" if isinstance(entry, dict) and "kind" in entry else ""
         model = _model_of(entry)
+        manual = "providers" if model is Profile else "control-planes"
         try:
             profile = msgspec.convert(_tidied(entry), model)
             _check(profile)
@@ -47,7 +48,7 @@ def _read_file(path: Path) -> list[Profile | ControlPlaneProfile]:
         except (msgspec.ValidationError, ValueError) as error:
             raise ProfileError(
                 f"{path}, profile {number}{named}: {_explained(error, model)}. "
-                "docs/providers.md lists every key and value."
+                f"docs/{manual}.md lists every key and value."
             ) from None
         profiles[profile.group, profile.kind] = profile
     return list(profiles.values())
@@ -99,7 +100,7 @@ def _explained(error: Exception, model: type) -> str:
         if get_origin(type) is Literal and text.endswith(f"at `{key}`"):
             return f"`{key}` must be one of {', '.join(get_args(type))}"
     text = re.sub(r"`str` matching regex '\^\(spec.*'", "a path such as spec.size or spec.zones[]", text)
-    if text.endswith("`version_suffix`"):
+    if text.endswith("at `version_suffix`"):
         return "`version_suffix` must be an example that ends in a number, such as +k3s1"
     example = "example.com" if text.endswith("`group`") else "ExampleMachinePool"
     return re.sub(r"`str` matching regex '.*'", f"a name such as {example}", text)

@@ -2,6 +2,7 @@ import pytest
 import yaml
 
 from capi_dashboard.commands.doctor import examine
+from capi_dashboard.demo.kinds import Kind
 from capi_dashboard.local.apiserver import write_kubeconfig
 from tests.support.chart import service_account
 from tests.support.cluster import running_cluster
@@ -55,6 +56,14 @@ def test_the_charts_roles_satisfy_it_and_read_only_needs_no_write(api_server, fa
     assert "--read-only" in faults(read_only)[-1].fix
     settings.READ_ONLY = True
     wait_for(lambda: not faults(read_only))
+
+
+def test_it_asks_for_a_control_plane_in_a_group_of_its_own_before_it_can_see_one(
+    api_server, namespace, faults
+):
+    api_server.install(Kind("RKEControlPlane", "rke.cattle.io", "v1"))
+    kubeconfig = api_server.user(namespace)
+    wait_for(lambda: any("rkecontrolplanes.rke.cattle.io" in fault.message for fault in faults(kubeconfig)))
 
 
 def test_one_report_covers_every_context_and_names_each_cause(api_server, namespace, tmp_path):
