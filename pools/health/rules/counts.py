@@ -28,9 +28,11 @@ def _all_known(facts: Facts) -> bool:
     return not facts.pool.deleting and all(member.state.ready is not None for member in facts.exceptions)
 
 
-def _has_lost_its_vote(machine: Machine) -> bool:
+def _has_lost_its_vote(machine: Machine, expects_node: bool) -> bool:
     dead = machine.condition("NodeReady") is not None and not machine.is_true("NodeReady")
-    return bool(machine.node) and (dead or machine.etcd_down)
+    if not machine.node:
+        return machine.provisioned and machine.is_false("InfrastructureReady") and not expects_node
+    return dead or machine.etcd_down
 
 
 def quorum(facts: Facts) -> Iterator[Finding]:
@@ -39,7 +41,7 @@ def quorum(facts: Facts) -> Iterator[Finding]:
         return
     has_nodes = facts.records.expects_nodes
     members = sum(bool(each.node) if has_nodes else each.provisioned for each in facts.records.machines)
-    voteless = {machine.name for machine in facts.records.machines if _has_lost_its_vote(machine)}
+    voteless = {machine.name for machine in facts.records.machines if _has_lost_its_vote(machine, has_nodes)}
     down = [member for member in facts.troubled if member.state.code in DOWN or member.name in voteless]
     if _all_known(facts) and down and members - len(down) <= members // 2:
         yield Finding(
