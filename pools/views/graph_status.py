@@ -84,7 +84,13 @@ class Looks:
             return Look("deleting", "Deleting", since=infra.meta.deleted)
         if finding := self._blamed.get(infra.ref):
             return Look(finding.level, "At fault", problem=True, since=finding.since, cause=finding.message)
-        return _READY if infra.ready else Look("provisioning", words(infra.state) or "Not ready")
+        if infra.pause_annotated:
+            return Look("paused", "Paused")
+        return (
+            _READY
+            if infra.ready and not infra.down
+            else Look("provisioning", words(infra.state) or "Not ready")
+        )
 
     def _of_other(self, vertex: Vertex) -> Look:
         record = vertex.record
