@@ -10,6 +10,7 @@ from pools.actions.log_queries import pool_log_version
 from pools.health.rules.certificates import with_own_expiry
 from pools.source.errors import NotFoundError
 from pools.source.fleet import version_of
+from pools.state.behaviour import behaviour_of
 from pools.timeline.search import departed_named
 from pools.views import departed
 from pools.web.links import object_url, pool_url
@@ -60,6 +61,7 @@ def page(request: HttpRequest, management: str, namespace: str, name: str) -> Ht
             "status": pool.status,
             "summary": pool.summary,
             "records": pool.records,
+            "behaviour": behaviour_of(pool.records),
             "key": pool.records.key,
             "machine": machine,
             "member": member,

@@ -12,6 +12,7 @@ from django.views.decorators.http import require_safe
 from pools.actions.log_queries import pool_log_version
 from pools.source.errors import DomainError
 from pools.source.view import FleetView
+from pools.state.behaviour import behaviour_of
 from pools.state.members import Member
 from pools.state.replica_owners import replica_owners
 from pools.summary import PoolSummary
@@ -71,6 +72,7 @@ def _context(request: HttpRequest, management: str, pool: PoolData[PoolSummary])
         "status": pool.status,
         "summary": pool.summary,
         "records": records,
+        "behaviour": behaviour_of(records),
         "pool": records.pool,
         "key": records.key,
         "zones": (records.infra_pool.zones if records.infra_pool else ()) or records.pool.zones,

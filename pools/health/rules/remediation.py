@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from pools.health.facts import Facts
 from pools.health.findings import Finding
+from pools.state.behaviour import behaviour_of
 from pools.state.quoting import named
 from pools.state.thresholds import earliest
 from pools.wording import listed
-from topology.records import Machine, PoolType, keys
+from topology.records import Machine, keys
 
 
 def _flagged(facts: Facts) -> list[Machine]:
@@ -40,7 +41,7 @@ def short_circuited(facts: Facts) -> Iterator[Finding]:
 
 def never_remediated(facts: Facts) -> Iterator[Finding]:
     flagged, checks = _flagged(facts), facts.records.health_checks
-    if facts.pool.type is PoolType.MACHINE_POOL and not any(
+    if not behaviour_of(facts.records).remediates and not any(
         each.rules.external_remediation for each in checks
     ):
         reason = "Cluster API never repairs the machines of a MachinePool."

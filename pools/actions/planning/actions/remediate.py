@@ -14,8 +14,9 @@ from pools.actions.planning.guards.table import blocking
 from pools.actions.planning.plan import ActionOutcome, Guard, Plan
 from pools.actions.planning.situation import PoolSituation
 from pools.actions.planning.writes import timestamp
+from pools.state.behaviour import behaviour_of
 from pools.state.conditions import words_of
-from topology.records import HealthCheck, Machine, PoolType, fields, keys
+from topology.records import HealthCheck, Machine, fields, keys
 
 _INSTEAD = "Replace the machine instead."
 
@@ -50,7 +51,7 @@ def _owner_refuses(situation: PoolSituation, machine: Machine) -> str:
     records = situation.records
     if keys.SKIP_REMEDIATION in machine.meta.annotations:
         return f"{machine.name} is annotated to skip remediation."
-    if records.pool.type is PoolType.MACHINE_POOL:
+    if not behaviour_of(records).remediates:
         return "A MachinePool's Machines get flagged, but nothing then replaces them."
     if control := records.pool.control:
         if not control.remediates:
