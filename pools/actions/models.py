@@ -137,7 +137,10 @@ class Action(models.Model):
     def detail(self) -> str:
         """What was asked for, such as "to 5"."""
         found = actions_on(target_of(self.kind)).get(self.action)
-        return found.detail.format_map(self.params) if found else ""
+        try:
+            return found.detail.format_map(self.params) if found else ""
+        except KeyError:  # The parameter is optional, or newer than this row.
+            return ""
 
     @property
     def tone(self) -> str:
