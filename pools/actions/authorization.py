@@ -8,6 +8,7 @@ from pools.access.impersonation import CannotImpersonate, identity_of
 from pools.access.principal import Principal, load_principal
 from pools.access.roles import Role
 from pools.actions.models import Action
+from pools.actions.planning.plan import Offer
 from pools.connections import client_for
 from pools.source.errors import DomainError
 from topology.kube.client import Client
@@ -65,3 +66,9 @@ def reauthorise(principal_id: str, action: Action) -> list[str]:
 def client_as(management: str, identity: Sequence[str]) -> Client:
     client = client_for(management).with_timeout(REQUEST_TIMEOUT)
     return client.as_user(identity[0], identity[1:], writes_only=True) if identity else client
+
+
+def why_disabled(principal: Principal, offer: Offer, management: str, namespace: str) -> str:
+    """Why this caller cannot press an action's button, or "" if they can."""
+    blocked = f"{offer.blocked.message} {offer.blocked.instead}" if offer.blocked else ""
+    return missing_role(principal, offer.role, management, namespace) or blocked

@@ -11,11 +11,21 @@ from msgspec.structs import replace
 
 from pools.access.principal import Principal
 from pools.access.roles import Role
-from pools.actions.models import OPEN_STATES, TROUBLE_STATES, Action, ActionQuerySet, ActionState, Entry
+from pools.actions.models import (
+    OPEN_STATES,
+    ROLLING_STATES,
+    TROUBLE_STATES,
+    Action,
+    ActionQuerySet,
+    ActionState,
+    Entry,
+)
 from pools.actions.planning.plan import Plan
 from pools.source.errors import NotFoundError
 from pools.source.narrowing import narrowed
 from pools.source.view import FleetView
+from pools.state.target import REPLACE_BEFORE
+from topology.graph.joined import PoolRecords
 
 STATE_GROUPS = {"open": OPEN_STATES, "trouble": TROUBLE_STATES}
 SEARCHED = ("keywords", "pool_name", "cluster", "namespace", "management", "author", "reason")
@@ -99,3 +109,11 @@ def pool_log_version(management: str, namespace: str, kind: str, name: str) -> i
             [management, namespace, kind, name],
         )
         return int(cursor.fetchone()[0])
+
+
+def open_rollout(management: str, records: PoolRecords) -> Action | None:
+    """The pool's unfinished rollout. Checks the annotation first, to spare other pools a query."""
+    if REPLACE_BEFORE not in records.pool.meta.annotations:
+        return None
+    on_pool = Action.objects.all().on_pool(management, *records.key)
+    return on_pool.filter(state__in=ROLLING_STATES).only("id", "state").first()

@@ -9,12 +9,11 @@ from django.conf import settings
 from django.urls import reverse
 from django.utils.http import urlencode
 
-from pools.actions.authorization import missing_role
-from pools.actions.models import ROLLING_STATES, Action
+from pools.actions.authorization import why_disabled
+from pools.actions.log_queries import open_rollout
 from pools.actions.planning import buttons, instances
 from pools.actions.planning.plan import Offer, Write
 from pools.source.view import FleetView
-from pools.state.target import REPLACE_BEFORE
 from pools.web.scope import view_of
 from topology.graph.joined import ClusterRecords, PoolRecords
 from topology.records import Machine
@@ -24,7 +23,7 @@ register = template.Library()
 
 @register.inclusion_tag("actions/_buttons.html", takes_context=True)
 def pool_actions(context: template.Context, management: str, records: PoolRecords) -> dict[str, Any]:
-    rollout = _open_rollout(management, records)
+    rollout = open_rollout(management, records)
     found = buttons.offers(records, _view(context).now, read_only=settings.READ_ONLY, rolling=bool(rollout))
     return _buttons(context, found, management, *records.key) | {"rollout": rollout}
 
@@ -33,7 +32,7 @@ def pool_actions(context: template.Context, management: str, records: PoolRecord
 def machine_actions(
     context: template.Context, management: str, records: PoolRecords, machine: Machine
 ) -> dict[str, Any]:
-    rolling = bool(_open_rollout(management, records))
+    rolling = bool(open_rollout(management, records))
     found = buttons.offers(
         records, _view(context).now, machine, read_only=settings.READ_ONLY, rolling=rolling
     )
@@ -87,14 +86,6 @@ def _view(context: template.Context) -> FleetView:
     return view_of(context["request"])
 
 
-def _open_rollout(management: str, records: PoolRecords) -> Action | None:
-    """The pool's unfinished rollout. Checks the annotation first, to spare other pools a query."""
-    if REPLACE_BEFORE not in records.pool.meta.annotations:
-        return None
-    on_pool = Action.objects.all().on_pool(management, *records.key)
-    return on_pool.filter(state__in=ROLLING_STATES).only("id", "state").first()
-
-
 def _buttons(
     context: template.Context, found: Iterable[Offer], management: str, namespace: str, kind: str, name: str
 ) -> dict[str, Any]:
@@ -107,8 +98,7 @@ def _buttons(
                 "offer": offer,
                 "id": f"{offer.action}-{kind}-{name}",
                 "url": reverse("action-new", query={"action": offer.action, **target, "name": name}),
-                "why_not": missing_role(principal, offer.role, management, namespace)
-                or (f"{offer.blocked.message} {offer.blocked.instead}" if offer.blocked else ""),
+                "why_not": why_disabled(principal, offer, management, namespace),
             }
             for offer in found
         ],
