@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from abc import ABC, abstractmethod
 from typing import Generic, Protocol, Self, TypeVar
 
@@ -11,6 +12,8 @@ logger = logging.getLogger(__name__)
 
 RETRY_SECONDS = 1
 STOP_SECONDS = 5
+# After a handover in a database outage, the worker that saw the rows keeps trying for this long.
+LINGER_SECONDS = 3600
 
 
 class Unsaved(Protocol):
@@ -83,7 +86,9 @@ class BackgroundWriter(ABC, Generic[Loaded, Rows]):
                 self._wake.wait()
             else:
                 self._stopping.wait(RETRY_SECONDS)
-        self._try()
+        give_up = time.monotonic() + LINGER_SECONDS
+        while not self._try() and self._waiting and time.monotonic() < give_up:
+            time.sleep(RETRY_SECONDS)
         connection.close()
 
     def _try(self) -> bool:

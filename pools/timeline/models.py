@@ -104,8 +104,8 @@ class MachineLife(Placed):
 
     class Meta:
         indexes = (
-            models.Index(fields=("gone_at",)),
-            models.Index(fields=("cluster_id", "gone_at")),
+            models.Index(fields=("gone_at", "id")),
+            models.Index(fields=("cluster_id", "gone_at", "id")),
             models.Index(fields=("pool_id", "gone_at")),
         )
 

@@ -4,11 +4,11 @@ import argparse
 import os
 import sys
 
-from tests.benchmarks import scale, served, workload_clusters
+from tests.benchmarks import history, scale, served, workload_clusters
 from tests.benchmarks.report import Report
 
 SERVED = ["start", *served.PARTS, "memory"]
-USUAL = [*SERVED, "scale"]
+USUAL = [*SERVED, "scale", "history"]
 # What a fleet is measured for when a larger one follows.
 FOR_COMPARISON = {"start", "fleet", "pools", "search", "plan"}
 
@@ -54,6 +54,8 @@ def main():
                 served.measure(report, machines, parts, options.churn_minutes, earlier)
         if "scale" in options.parts:
             scale.measure(report, options.fed_machines)
+        if "history" in options.parts:
+            history.measure(report)
         if "workloads" in options.parts:
             report.begin("Workload clusters")
             missed = workload_clusters.main()

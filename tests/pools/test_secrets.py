@@ -101,6 +101,8 @@ def test_a_secret_is_in_no_page_reply_log_redis_value_or_row(mirror_of, caplog):
             api(f"actions/{plan['id']}/confirm", {"reason": "Load", "confirm": name, "acknowledge": warnings})
             shown[plan["url"]] = admin.get(plan["url"]).content.decode()
         shown["log export"] = admin.get("/activity.csv").getvalue().decode()
+        server.delete("Machine", namespace, "web-a-0")
+        mirror.catch_up()
         mirror.stop()
 
     shown["logs"] = caplog.text
@@ -108,5 +110,12 @@ def test_a_secret_is_in_no_page_reply_log_redis_value_or_row(mirror_of, caplog):
     shown |= {
         model.__name__: serializers.serialize("json", model.objects.all()) for model in apps.get_models()
     }
+    # The serializer gives binary columns in Base64, in which a secret would go unnoticed.
+    for model in apps.get_app_config("timeline").get_models():
+        values = (value for row in model.objects.values_list() for value in row)
+        shown[model.__name__] = repr(
+            [bytes(each) if isinstance(each, memoryview) else each for each in values]
+        )
+    assert "web-a-0" in shown["MachineAlias"] and "template" in shown["LastSeen"]
     assert "Load" in shown["Action"] and "workers" in shown["Redis"]
     assert [where for where, text in shown.items() if SECRET in text] == []

@@ -29,7 +29,7 @@ class Workers:
         configs = {name: json.loads(Path(path).read_text()) for name, path in kubeconfigs.items()}
         write_kubeconfig(self.kubeconfig, {n: c["clusters"][0] | c["users"][0] for n, c in configs.items()})
 
-    def start(self, name):
+    def start(self, name, **settings):
         worker = started(
             "worker",
             log=self._folder / f"{name}.log",
@@ -38,6 +38,7 @@ class Workers:
             KUBECONFIG=self.kubeconfig,
             CONTEXTS=",".join(self.reader.managements),
             NAMESPACES=self._namespace,
+            **settings,
         )
         return self._cleanup.enter_context(worker)
 

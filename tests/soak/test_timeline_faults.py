@@ -1,0 +1,109 @@
+"""Real workers keep the timeline through a crash, a takeover, a flushed Redis and a database outage."""
+
+import contextlib
+import os
+import signal
+import sqlite3
+
+import psycopg
+import pytest
+
+from tests.support.objects import Fleet
+from tests.support.postgres import private_postgres
+from tests.support.waiting import wait_for
+from tests.support.workers import workers_for
+
+DEPARTURES = """SELECT name, gone_because, gone_after IS NOT NULL FROM timeline_timelineentry
+JOIN timeline_machinelife life ON life.id = machine_id WHERE kind = 'gone' ORDER BY name"""
+ENTRIES = "SELECT machine_id, pool_id, text FROM timeline_timelineentry"
+
+
+class Sqlite:
+    def __init__(self, folder):
+        self.file, self.settings = folder / "data" / "dashboard.sqlite3", {}
+
+    def connect(self):
+        return sqlite3.connect(self.file, isolation_level=None, timeout=20)
+
+    @contextlib.contextmanager
+    def away(self):
+        with contextlib.closing(self.connect()) as holder:
+            holder.execute("BEGIN IMMEDIATE")
+            yield
+
+
+class Postgresql:
+    def __init__(self, server):
+        self.server, self.settings = server, {"DATABASE_URL": server.url}
+
+    def connect(self):
+        return psycopg.connect(self.server.url)
+
+    @contextlib.contextmanager
+    def away(self):
+        self.server.stop()
+        yield
+        self.server.start()
+
+
+@pytest.fixture(params=["SQLite", "PostgreSQL"])
+def database(request, tmp_path):
+    if request.param == "SQLite":
+        yield Sqlite(tmp_path)
+    else:
+        with private_postgres() as server:
+            yield Postgresql(server)
+
+
+def test_no_fault_repeats_or_loses_an_entry(database, api_server, namespace, tmp_path):
+    fleet = Fleet(namespace=namespace)
+    fleet.deployment(replicas=5)
+    api_server.load(fleet.objects)
+
+    def rows(query):
+        with contextlib.closing(database.connect()) as connection:
+            return connection.execute(query).fetchall()
+
+    def delete(number):
+        api_server.delete("Machine", namespace, f"web-a-{number}")
+
+    with workers_for(tmp_path, {"local": api_server.kubeconfig}, namespace) as workers:
+
+        def seen():
+            workers.match("local", api_server)
+
+        first = workers.start("first", **database.settings)
+        seen()
+        wait_for(lambda: rows(ENTRIES))
+        with database.away():
+            api_server.patch("MachineDeployment", namespace, "web", {"metadata": {"labels": {"a": "b"}}})
+            seen()
+            delete(0)
+            seen()
+        wait_for(lambda: rows(DEPARTURES))
+
+        workers.redis.flushdb()
+        seen()
+        delete(1)
+        wait_for(lambda: len(rows(DEPARTURES)) == 2)
+
+        os.kill(first.pid, signal.SIGSTOP)
+        delete(2)
+        second = workers.start("second", **database.settings)
+        wait_for(lambda: len(rows(DEPARTURES)) == 3, 60)
+        os.kill(first.pid, signal.SIGCONT)
+        wait_for(lambda: "taken over" in (tmp_path / "first.log").read_text())
+        first.stop()
+
+        os.kill(second.pid, signal.SIGKILL)
+        delete(3)
+        workers.start("third", **database.settings)
+        wait_for(lambda: len(rows(DEPARTURES)) == 4, 60)
+
+    assert rows(DEPARTURES) == [
+        ("web-a-0", "deleted", False),
+        ("web-a-1", "deleted", False),
+        ("web-a-2", "unknown", True),
+        ("web-a-3", "unknown", True),
+    ]
+    assert len(rows(ENTRIES)) == len(set(rows(ENTRIES)))
