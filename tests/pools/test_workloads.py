@@ -10,7 +10,7 @@ from django.test import Client
 from pools.connections import redis_client
 from pools.workloads import check_workloads
 from tests.support.mirroring import everything_in
-from tests.support.objects import Fleet, annotate, set_condition
+from tests.support.objects import INFRA, Fleet, annotate, ref_to, set_condition
 from tests.support.people import bearer, signed_in
 from tests.support.waiting import wait_for
 from tests.support.workload import (
@@ -194,6 +194,23 @@ def test_a_scale_down_that_the_cloud_decides_previews_each_candidate_as_undraine
     assert not drain["certain"]
     assert sorted(map(len, (each["counts"] for each in drain["machines"]))) == [0, 0, 1]
     assert {"killed": 1} in [each["counts"] for each in drain["machines"]]
+
+
+def test_what_nothing_drains_is_previewed_as_killed(shop, start, workload, busy_node):
+    name = f"{shop.namespace}-asg"
+    shop.fleet.machine_pool(name, "AWSMachinePool", machine_kind="AWSMachine")
+    add_node(workload, f"{name}-1")
+    add_pod(workload, workload.new_namespace(), "web", f"{name}-1")
+    plane = shop.fleet.add(INFRA, "AzureManagedControlPlane", "aks", {"version": "v1.33.4"})
+    plane["apiVersion"] = f"{INFRA}/v1beta1"
+    shop.fleet.cluster["spec"]["controlPlaneRef"] = ref_to(plane)
+    start()
+    replaced = shop.plan("replace", "machine", busy_node)["drain"]["machines"][0]
+    assert replaced["counts"] == {"killed": 2}
+    assert "no control plane Machine" in replaced["note"]
+    upgraded = shop.plan("upgrade", "machinepool", name, version="v1.33.9")["drain"]["machines"][1]
+    assert upgraded["counts"] == {"killed": 1}
+    assert "replaces its instances itself" in upgraded["note"]
 
 
 def test_no_budget_is_said_to_block_a_drain_that_is_skipped(shop, start, busy_node):

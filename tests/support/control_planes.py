@@ -123,7 +123,7 @@ def cluster_with(kind, replicas=3, namespace="default", like=None):
         plane["status"] |= {"replicas": replicas, "readyReplicas": replicas}
     if shape.template:
         ref = ref_to(add_template(fleet, "old"))
-        if ".spec." not in shape.template and kind != "K0sControlPlane":
+        if ".spec." not in shape.template:
             ref["apiVersion"] = f"{ref.pop('apiGroup')}/v1beta2"
         put(plane["spec"], shape.template, ref)
         for number in range(replicas):
