@@ -21,7 +21,7 @@ class PoolBehaviour(Struct, frozen=True):
     reads_version: bool  # the pool's version decides what its kubelets run
     deletion_terminates: bool  # deleting a Machine ends its instance
     cloud_picks: bool  # on a scale-down the cloud chooses which instance goes
-    remediates: bool = False  # its kind can replace a Machine that a health check has flagged
+    ignores_remediation: bool = False  # its controller never replaces a Machine that a health check flags
 
     @property
     def mark_is_final(self) -> bool:
@@ -37,9 +37,9 @@ def behaviour_of(records: PoolRecords) -> PoolBehaviour:
         return PoolBehaviour("first", "on-delete", True, True, False)
     if pool.type is not PoolType.MACHINE_POOL:
         on_change: ChangeEffect = "on-delete" if pool.strategy.type == "OnDelete" else "replaces"
-        return PoolBehaviour("first", on_change, True, records.has_machines, False, remediates=True)
+        return PoolBehaviour("first", on_change, True, records.has_machines, False)
     if infra is None or profile is None:
-        return PoolBehaviour("unknown", "unknown", True, False, False)
+        return PoolBehaviour("unknown", "unknown", True, False, False, ignores_remediation=True)
     autoscaled = pool.replicas_managed_by is not None
     marks: dict[str, MarkEffect] = {
         "immediate": "dormant" if autoscaled else "deletes",
@@ -55,4 +55,5 @@ def behaviour_of(records: PoolRecords) -> PoolBehaviour:
         reads_version=profile.version != "ignored",
         deletion_terminates=profile.deletion_terminates,
         cloud_picks=profile.scale_down == "cloud",
+        ignores_remediation=True,
     )

@@ -41,7 +41,7 @@ def short_circuited(facts: Facts) -> Iterator[Finding]:
 
 def never_remediated(facts: Facts) -> Iterator[Finding]:
     flagged, checks = _flagged(facts), facts.records.health_checks
-    if not behaviour_of(facts.records).remediates and not any(
+    if behaviour_of(facts.records).ignores_remediation and not any(
         each.rules.external_remediation for each in checks
     ):
         reason = "Cluster API never repairs the machines of a MachinePool."

@@ -51,7 +51,7 @@ def _owner_refuses(situation: PoolSituation, machine: Machine) -> str:
     records = situation.records
     if keys.SKIP_REMEDIATION in machine.meta.annotations:
         return f"{machine.name} is annotated to skip remediation."
-    if not behaviour_of(records).remediates:
+    if behaviour_of(records).ignores_remediation:
         return "A MachinePool's Machines get flagged, but nothing then replaces them."
     if control := records.pool.control:
         if not control.remediates:
