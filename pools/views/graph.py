@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from pools.web.links import best_url, machine_url, object_url, pool_url
 from pools.wording import counted, duration
-from topology.graph.fold import Look, LookOf, fold, only_problems
+from topology.graph.fold import LookOf, VertexStatus, fold, only_problems
 from topology.graph.layout import BOX_HEIGHT, lay_out
 from topology.graph.tree import Column, Vertex
 from topology.names import shorten
@@ -26,7 +26,7 @@ class Label(Struct, frozen=True):
     name: str
     caption: str
     title: str
-    look: Look
+    look: VertexStatus
 
     @property
     def width(self) -> int:
@@ -54,11 +54,11 @@ def draw(
     }
 
 
-def _label(vertex: Vertex, look: Look) -> Label:
+def _label(vertex: Vertex, look: VertexStatus) -> Label:
     kind, word = vertex.ref.kind, look.word
     if vertex.folds:
         noun = "pool" if vertex.column is Column.POOL else kind
-        look = Look("plain", "in all") if vertex.mixed else look
+        look = VertexStatus("plain", "in all") if vertex.mixed else look
         name = shorten(f"{vertex.folds:,} {look.word.lower()}", MOST_NAME)
         return Label(name, shorten(f"{noun}s", MOST_CAPTION), f"Unfold {counted(vertex.folds, noun)}", look)
     if look.problem and look.since:

@@ -9,15 +9,15 @@ from pools.state.controllers import has_old_status
 from pools.state.members import Member
 from pools.summary import PoolSummary
 from pools.wording import words
-from topology.graph.fold import Look
+from topology.graph.fold import VertexStatus
 from topology.graph.tree import Column, Vertex
 from topology.mirror.reader import PoolData
 from topology.records import Cluster, InfraCluster, InfraMachine, InfraPool, Machine, MachineSet, Pool, Ref
 
-_PLAIN = Look("plain", "", quiet=True)
-_READY = Look("ready", "Ready", quiet=True)
-_OUTDATED = Look("ready", "Ready, outdated", quiet=True)
-_UNKNOWN = Look("unknown", "Unknown", quiet=True)
+_PLAIN = VertexStatus("plain", "", quiet=True)
+_READY = VertexStatus("ready", "Ready", quiet=True)
+_OUTDATED = VertexStatus("ready", "Ready, outdated", quiet=True)
+_UNKNOWN = VertexStatus("unknown", "Unknown", quiet=True)
 
 
 class Looks:
@@ -41,9 +41,9 @@ class Looks:
             if finding.subject and finding.alarming:
                 self._blamed.setdefault(finding.subject, finding)
 
-    def __call__(self, vertex: Vertex) -> Look:
+    def __call__(self, vertex: Vertex) -> VertexStatus:
         if vertex.orphan:
-            return Look("warn", "Orphan", problem=True, cause="Nothing that should own it exists.")
+            return VertexStatus("warn", "Orphan", problem=True, cause="Nothing that should own it exists.")
         if vertex.pool and vertex.column >= Column.MACHINE:
             return self._of_member(vertex, self._members[vertex.pool])
         if vertex.pool and isinstance(vertex.record, Pool):
@@ -53,59 +53,63 @@ class Looks:
             look.problem or vertex.column is Column.CLUSTER
         ):
             word = look.word if look.state == "unknown" else "At fault"
-            return Look(finding.level, word, True, since=finding.since, cause=finding.message)
+            return VertexStatus(finding.level, word, True, since=finding.since, cause=finding.message)
         return look
 
-    def _of_member(self, vertex: Vertex, members: dict[str, Member]) -> Look:
+    def _of_member(self, vertex: Vertex, members: dict[str, Member]) -> VertexStatus:
         record = vertex.record
         if isinstance(record, InfraMachine):
             look = self._of_infra_machine(record)
             old = vertex.pool and has_old_status(record, self._pools[vertex.pool].records)
             return _UNKNOWN if old and look is _READY else look
         if vertex.column is Column.INFRA:
-            return Look("unknown", "Not seen")
+            return VertexStatus("unknown", "Not seen")
         member = members.get(record.meta.ref.name if record else vertex.ref.name)
         if member is None:
-            return Look("unverified", "Unverified", quiet=True, cause="The Node's health is not visible.")
+            return VertexStatus(
+                "unverified", "Unverified", quiet=True, cause="The Node's health is not visible."
+            )
         if vertex.column is Column.NODE and isinstance(record, Machine):
             return _of_node(record, member)
         if member.quiet:
             return _OUTDATED if member.up_to_date is False else _READY
         state = member.state
         word = f"{state.label}, marked" if member.marked else state.label
-        return Look(tone_of(member), word, state.problem, since=state.since, cause=state.cause)
+        return VertexStatus(tone_of(member), word, state.problem, since=state.since, cause=state.cause)
 
-    def _of_infra_machine(self, infra: InfraMachine) -> Look:
+    def _of_infra_machine(self, infra: InfraMachine) -> VertexStatus:
         if not self._live:
             return _UNKNOWN
         if infra.failed:
-            return Look("failed", "Failed", problem=True, cause=infra.failure)
+            return VertexStatus("failed", "Failed", problem=True, cause=infra.failure)
         if infra.deleting:
-            return Look("deleting", "Deleting", since=infra.meta.deleted)
+            return VertexStatus("deleting", "Deleting", since=infra.meta.deleted)
         if finding := self._blamed.get(infra.ref):
-            return Look(finding.level, "At fault", problem=True, since=finding.since, cause=finding.message)
+            return VertexStatus(
+                finding.level, "At fault", problem=True, since=finding.since, cause=finding.message
+            )
         if infra.pause_annotated:
-            return Look("paused", "Paused")
+            return VertexStatus("paused", "Paused")
         return (
             _READY
             if infra.ready and not infra.down
-            else Look("provisioning", words(infra.state) or "Not ready")
+            else VertexStatus("provisioning", words(infra.state) or "Not ready")
         )
 
-    def _of_other(self, vertex: Vertex) -> Look:
+    def _of_other(self, vertex: Vertex) -> VertexStatus:
         record = vertex.record
         if record is None:
-            return Look("unknown", "Not seen") if vertex.column is Column.CLUSTER else _PLAIN
+            return VertexStatus("unknown", "Not seen") if vertex.column is Column.CLUSTER else _PLAIN
         if record.deleting:
-            return Look("deleting", "Deleting", since=record.meta.deleted)
+            return VertexStatus("deleting", "Deleting", since=record.meta.deleted)
         if record.pause_annotated or (isinstance(record, Cluster) and record.paused):
-            return Look("paused", "Paused")
+            return VertexStatus("paused", "Paused")
         if isinstance(record, MachineSet):
             if not (vertex.children or record.desired):
                 return replace(_PLAIN, word="Empty")
             return replace(_PLAIN, word=f"{record.template.version} · wants {record.desired}")
         if isinstance(record, InfraPool | InfraCluster) and not record.ready:
-            return Look("provisioning", "Not ready")
+            return VertexStatus("provisioning", "Not ready")
         return _PLAIN
 
 
@@ -115,20 +119,20 @@ def tone_of(member: Member) -> str:
     return "warn" if state.problem and state.state not in ("failed", "unknown") else state.state
 
 
-def _of_pool(summary: PoolSummary) -> Look:
+def _of_pool(summary: PoolSummary) -> VertexStatus:
     health = summary.health
     since = next((finding.since for finding in summary.findings if finding.alarming), None)
     quiet = health in (Health.HEALTHY, Health.UNVERIFIED)
-    return Look(health, words(health), summary.needs_attention, quiet, since, summary.reason)
+    return VertexStatus(health, words(health), summary.needs_attention, quiet, since, summary.reason)
 
 
-def _of_node(machine: Machine, member: Member) -> Look:
+def _of_node(machine: Machine, member: Member) -> VertexStatus:
     ready = machine.condition("NodeReady")
     if member.node_ready is None or ready is None:
         return _UNKNOWN
     state, problem = member.state, member.state.problem
     if not member.node_ready:
         since, cause = (state.since, state.cause) if ready.status == "True" else (ready.since, ready.message)
-        return Look("warn" if problem else "plain", "Not ready", problem, since=since, cause=cause)
+        return VertexStatus("warn" if problem else "plain", "Not ready", problem, since=since, cause=cause)
     # Cluster API stops updating a Node's conditions once its Machine is being deleted.
-    return Look("deleting", "Leaving") if machine.deleting else _READY
+    return VertexStatus("deleting", "Leaving") if machine.deleting else _READY

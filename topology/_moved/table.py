@@ -133,6 +133,7 @@ NAMES = {
     "pools.rollouts.upgrade": {"Verdict": "UpgradeStatus", "Report": "UpgradeReport"},
     "pools.views.cluster_class": {"find_class": "pools._released:find_class"},
     "pools.webhooks.delivery": {"Failure": "DeliveryFailure"},
+    "topology.graph.fold": {"Look": "VertexStatus"},
     "topology.kube.transport": {"Request": "ApiRequest"},
     "topology.kube.watch": {"Watch": "WatchResponse", "Event": "WatchEvent"},
     "topology.mirror.feed": {"Condition": "FeedStatus"},

@@ -13,7 +13,7 @@ MOST_OPENED = 50
 MOST_QUIET_POOLS = 8
 
 
-class Look(Struct, frozen=True, gc=False):
+class VertexStatus(Struct, frozen=True, gc=False):
     """A vertex's displayed status. Siblings with the same `word` can be grouped."""
 
     state: str
@@ -24,7 +24,7 @@ class Look(Struct, frozen=True, gc=False):
     cause: str = ""
 
 
-LookOf = Callable[[Vertex], Look]
+LookOf = Callable[[Vertex], VertexStatus]
 
 
 def only_problems(vertex: Vertex, look: LookOf) -> Vertex:

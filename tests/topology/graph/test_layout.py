@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.support.objects import Fleet
-from topology.graph.fold import MOST_EXCEPTIONS, Look, fold, only_problems
+from topology.graph.fold import MOST_EXCEPTIONS, VertexStatus, fold, only_problems
 from topology.graph.layout import BOX_HEIGHT, lay_out
 from topology.graph.tree import Column, cluster_tree, edges, pool_tree
 from topology.names import shorten
@@ -13,7 +13,9 @@ from topology.names import shorten
 
 def looks(broken=()):
     return lambda vertex: (
-        Look("warn", "Broken", problem=True) if vertex.ref.name in broken else Look("ok", "Fine", quiet=True)
+        VertexStatus("warn", "Broken", problem=True)
+        if vertex.ref.name in broken
+        else VertexStatus("ok", "Fine", quiet=True)
     )
 
 
