@@ -124,7 +124,7 @@ def _second_opinion(
     if infra and infra.down:
         complaint = complaint_of(infra)
         since = infra.meta.deleted or (complaint.since if complaint else None) or infra.written
-        # Normal work ends instances, a little before their Machines go, but it never just stops one.
+        # Routine work terminates an instance shortly before its Machine is deleted, but never only stops one.
         late = since is not None and lasted(since, thresholds().settle, now)
         return _instance_down(infra, since, problem=late or infra.lifecycle == "stopped")
     return READY
@@ -175,7 +175,7 @@ def _failed(machine: Machine, infra: InfraMachine | None) -> MachineState:
 
 
 def _failed_but_working(infra: InfraMachine | None, failed: MachineState, *, current: bool) -> MachineState:
-    """Cluster API never clears a Machine's failure, even after its provider has got over it."""
+    """Cluster API never clears a Machine's failure, even after its provider has recovered."""
     recovered = infra is None or not infra.failed or (infra.is_true("Ready") and infra.lifecycle != "failed")
     if not (recovered and current):
         return replace(failed, cause=f"{failed.cause} The Node was last reported ready.", node_works=True)
