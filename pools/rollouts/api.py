@@ -108,7 +108,7 @@ def get_upgrade_report(request: HttpRequest, query: Query[UpgradeQuery]) -> dict
     """How much of the fleet runs a version or a later one. The items are pools, by cluster."""
     view = view_of(request)
     fleet = view.fleet
-    version = upgrade_report.choose_version(query.version, fleet)
+    version = upgrade_report.target_version(query.version, view)
     report = upgrade_report.report(fleet, version) if version else upgrade_report.UpgradeReport()
     lines = [line for cluster in report.lines for line in cluster.lines]
     return {

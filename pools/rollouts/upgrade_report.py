@@ -110,6 +110,11 @@ def choose_version(text: str, fleet: Fleet) -> Version | None:
     return version
 
 
+def target_version(text: str, view: FleetView) -> Version | None:
+    """The selector does not lower the default, or a team that has not begun would look done."""
+    return choose_version(text, view.whole_fleet if view.fleet.pools else view.fleet)
+
+
 def report(fleet: Fleet, version: Version) -> UpgradeReport:
     observed = {(row.management, *row.summary.key): row.summary.version for row in fleet.clusters}
     clusters: dict[tuple[str, str, str], ClusterLine] = {}

@@ -8,7 +8,7 @@ from django.views.decorators.http import require_safe
 from pools.rollouts import upgrade_report
 from pools.rollouts.figures import trend_figure
 from pools.rollouts.recording.queries import wide_gaps
-from pools.source.fleet import Fleet, version_of
+from pools.source.fleet import version_of
 from pools.web.exports import csv_response, label_cells, label_headers
 from pools.web.live import render_live
 from pools.web.scope import view_of
@@ -29,14 +29,14 @@ def page(request: HttpRequest) -> HttpResponse:
 
     def context() -> dict[str, Any]:
         fleet, now = view.fleet, view.now
-        version = _version(request, fleet)
+        version = _version(request)
         if version is None:
             return {"fleet": fleet}
         result = upgrade_report.report(fleet, version)
         names = [status.name for status in fleet.statuses]
         points = upgrade_report.selected_trend(view, version)
         unwatched = wide_gaps(names, points[0].at, now) if points else []
-        choices = {version, *upgrade_report.versions_in(fleet)}
+        choices = {version, *upgrade_report.versions_in(view.whole_fleet)}
         choices |= {Version(each.major, each.minor, None) for each in choices}
         return {
             "fleet": fleet,
@@ -60,7 +60,7 @@ def page(request: HttpRequest) -> HttpResponse:
 @require_safe
 def download(request: HttpRequest) -> HttpResponse:
     fleet = view_of(request).fleet
-    version = _version(request, fleet)
+    version = _version(request)
     header = [*COLUMNS, *label_headers()]
     rows: list[list[object]] = []
     result = upgrade_report.report(fleet, version) if version else upgrade_report.UpgradeReport()
@@ -95,5 +95,5 @@ def download(request: HttpRequest) -> HttpResponse:
     return csv_response(f"upgrade-{version}" if version else "upgrade", header, rows)
 
 
-def _version(request: HttpRequest, fleet: Fleet) -> Version | None:
-    return upgrade_report.choose_version(request.GET.get("version", ""), fleet)
+def _version(request: HttpRequest) -> Version | None:
+    return upgrade_report.target_version(request.GET.get("version", ""), view_of(request))

@@ -80,7 +80,6 @@ def test_the_selector_stays_in_the_links_between_lists(viewer, teams):
         assert all("selector=team%3Dml" in link for link in links if "csv" in link), path
 
 
-@pytest.mark.postgres
 def test_history_goes_by_the_pools_labels_or_its_clusters_once_it_is_gone(db, teams):
     now = datetime.now(UTC)
     for name in ("eks", "workers", "deleted"):
@@ -104,6 +103,14 @@ def test_the_trend_is_narrowed_or_says_why_it_cannot_be(viewer, teams):
     trend = viewer.get("/api/v1/upgrade-report?selector=team%3Dml").json()["trend"]
     assert [point["behind"] for point in trend] == [3]
     assert "there is no trend for them" in text_of(viewer.get("/rollouts/upgrade?selector=team%3Dweb"))
+
+
+def test_a_selector_does_not_lower_the_reports_target(viewer, shop, mirrored):
+    shop.find("MachinePool", "eks")["spec"]["template"]["spec"]["version"] = "v1.40.0"
+    shop.find("MachineDeployment", "web")["metadata"]["labels"]["team"] = "web"
+    mirrored().load(shop.objects, now=datetime.now(UTC))
+    report = viewer.get("/api/v1/upgrade-report?selector=team").json()
+    assert (report["version"], report["pools"]["behind"], report["count"]) == ("v1.40.0", 1, 1)
 
 
 def test_a_bad_selector_is_refused_and_what_was_typed_is_kept(viewer, teams):
