@@ -54,7 +54,7 @@ TABLE = (
            help="How long a state may last before it is a finding, each `NAME=SECONDS`."),
     Option("ACTION_DEADLINE", p.integer(1, 604_800), "1800",
            help="Seconds for which an action's result is awaited."),
-    Option("HISTORY_DAYS", p.integer(1, 36_500), "90", help="Days for which rollout history is kept."),
+    Option("HISTORY_DAYS", p.integer(1, 36_500), "90", help="Days for which history is kept."),
     Option("WEBHOOK_URL", p.url("https", "http"), "", secret=True, help="Receives notifications as JSON."),
     Option("SLACK_WEBHOOK_URL", p.url("https", "http"), "", secret=True,
            help="Receives notifications as Slack messages."),

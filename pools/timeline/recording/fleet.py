@@ -1,5 +1,6 @@
 """Follows every pool and machine of one management cluster from commit to commit. It touches no database."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from copy import copy
@@ -20,6 +21,8 @@ from topology.mirror.commit import Commit, Snapshot
 from topology.mirror.keys import Holder
 from topology.providers.instances import comparable, console_name, parse_provider_id
 from topology.records import Cluster, Pool, PoolKey, PoolType, keys
+
+logger = logging.getLogger(__name__)
 
 MAX_DEPARTED_INSTANCES = 100_000
 
@@ -98,17 +101,27 @@ class FleetFollower:
         """Returns the identities of the machines that it has now."""
         present: set[str] = set()
         if snapshot:
-            present = self._see_members(snapshot, look)
+            instances = _instances(snapshot.records)
+            present = {each.uid for each in snapshot.records.machines} | instances.keys()
+            try:
+                self._see_members(snapshot, present, instances, look)
+            except Exception:
+                # Other pools are not affected, and this one's machines are not taken to be gone.
+                if snapshot.summary:  # otherwise the mirror has logged the cause already
+                    logger.exception("Could not follow the machines of %s", key.name)
         elif key in self._known:
             self._missing_holders[key] = self._missing_holders.get(key) or look
         for identity in self._members.pop(key, set()) - present:
-            self._missing[identity] = look
+            if identity in self._living:
+                self._missing[identity] = look
         self._snapshots.pop(key, None)
         if snapshot:
             self._members[key], self._snapshots[key] = present, snapshot
         return present
 
-    def _see_members(self, snapshot: Snapshot[PoolRecords], look: Look) -> set[str]:
+    def _see_members(
+        self, snapshot: Snapshot[PoolRecords], present: set[str], instances: dict[str, str], look: Look
+    ) -> None:
         records, earlier = snapshot.records, self._known.get(snapshot.records.key)
         relabelled = earlier is None or earlier.where != where_of(self.management, records)
         known = self._recognise(records, records.pool, look)
@@ -121,12 +134,11 @@ class FleetFollower:
             known.to_remove = 0
         self._rows.add(changes.pool_changes(known, records, look))
 
-        instances = _instances(records)
         if records.has_machines:
             self._drop_instances_that_have_machines(records)
-        present = {each.uid for each in records.machines} | instances.keys()
+        names = {each.uid: each.name for each in records.machines}
         arrivals = [
-            self._meet(each, records, instances.get(each), look)
+            self._meet(each, names.get(each, ""), records, instances.get(each), look)
             for each in sorted(present - self._living.keys())
         ]
         findings = snapshot.summary.findings if snapshot.summary else ()
@@ -143,7 +155,6 @@ class FleetFollower:
             known.to_add = max(0, (known.replicas or 0) - len(present))
         if known is earlier or not look.since:
             self._rows.add(_appeared(life, look) for life in arrivals if not life.uid)
-        return present
 
     def _worth_a_look(
         self, records: PoolRecords, instances: dict[str, str], everything: bool, look: Look
@@ -167,7 +178,7 @@ class FleetFollower:
                 yield identity, member
 
     def _meet(
-        self, identity: str, records: PoolRecords, provider_id: str | None, look: Look
+        self, identity: str, name: str, records: PoolRecords, provider_id: str | None, look: Look
     ) -> FollowedMachine:
         # Some clouds give a new instance the ID of one that has gone.
         id = stable_id(self.management, identity)
@@ -177,7 +188,7 @@ class FleetFollower:
             id=id, identity=identity, where=where_of(self.management, records), first_seen=look.at
         )
         if provider_id is None:
-            life.uid = identity
+            life.uid, life.name = identity, name
         else:
             life.provider_id, life.name = storable(provider_id), storable(console_name(provider_id))
             life.zone = storable(parse_provider_id(provider_id).zone)

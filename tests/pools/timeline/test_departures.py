@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 
 from pools.timeline.models import MachineLife, TimelineEntry
+from pools.timeline.recording import fleet
 from tests.support.objects import NOW, annotate, put, set_condition
 from tests.support.rolling import Scene, stamp
 from tests.support.timeline import Worker, gone, kill_node, remediate, start_deleting, story_of
@@ -255,6 +256,22 @@ def test_a_machine_that_we_cannot_see_is_not_gone(why):
     assert [(name, each.gone_because, bool(each.gone_after)) for name, each in gone().items()] == [
         (FIRST, "unknown", True)
     ]
+
+
+def test_a_pool_that_cannot_be_followed_loses_no_machine_and_spares_the_others(monkeypatch):
+    scene = Watched()
+    scene.fleet.deployment("odd", 2)
+    scene.see()
+    real = fleet.members_of
+    monkeypatch.setattr(
+        fleet,
+        "members_of",
+        lambda records, *rest, **more: 1 / 0 if records.pool.name == "odd" else real(records, *rest, **more),
+    )
+
+    scene.restart(minutes=1).see().delete()
+
+    assert (list(gone()), reasons()) == ([FIRST], ["deleted"])
 
 
 def test_two_workers_in_a_takeover_repeat_nothing_and_the_witness_is_believed():
