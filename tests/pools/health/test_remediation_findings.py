@@ -1,7 +1,11 @@
 import pytest
 
+from pools.state.behaviour import behaviour_of
 from tests.support.health import codes, stop_kubelet, summary_of
 from tests.support.objects import CORE, Fleet, set_condition
+from tests.support.standalone import lone_set
+from topology.graph.index import Index
+from topology.records import read
 
 
 @pytest.fixture
@@ -34,3 +38,9 @@ def test_only_pool_machines_are_flagged_and_left(fleet, kind, remediated):
     stop_kubelet(machine, minutes=9)
     set_condition(machine, "HealthCheckSucceeded", "False", "UnhealthyNode")
     assert ("not-remediated" not in codes(summary_of(fleet, pool))) == remediated
+
+
+def test_a_standalone_machine_set_remediates_its_machines(fleet):
+    key = lone_set(fleet)
+    records = Index(map(read, fleet.objects)).pool(key)
+    assert not behaviour_of(records).ignores_remediation
