@@ -53,7 +53,12 @@ class Cluster:
         definitions = [
             crds.definition(d, self.api_version) if isinstance(d, Kind) else d for d in definitions
         ]
-        loading.install(self.server, definitions)
+        try:
+            loading.install(self.server, definitions)
+        except Refused as error:
+            # Another test on the shared server has added it.
+            if error.status != 409 or len(definitions) > 1:
+                raise
         for spec in (definition["spec"] for definition in definitions):
             prefix = f"/apis/{spec['group']}/{spec['versions'][0]['name']}"
             self._resources[spec["names"]["kind"]] = (prefix, spec["names"]["plural"])

@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from pools.actions.planning.guards.table import holds
+from pools.actions.planning.situation import PoolSituation
 from pools.state.members import members_of
 from topology.graph.joined import PoolRecords
 from topology.records import Machine
@@ -46,7 +47,9 @@ def decide(records: PoolRecords, outdated: Collection[str], max_unavailable: int
     if records.entry and records.entry.replicas not in (None, desired):
         return Decision("wait", f"Waiting for the topology to resize the pool to {records.entry.replicas}.")
     if desired is not None and present < desired:
-        return Decision("wait", f"Waiting for a new machine: the pool has {present} of {desired}.")
+        finding = PoolSituation(records=records, now=now).stops_new_machines
+        cause = f" {finding.message}" if finding else ""
+        return Decision("wait", f"Waiting for a new machine: the pool has {present} of {desired}.{cause}")
     if not old:
         if unchecked := [machine for machine in new if members[machine.uid].paused]:
             return Decision("hold", f"Waiting, because {unchecked[0].name} is paused.")
