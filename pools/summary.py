@@ -156,7 +156,7 @@ def _rollout_findings(facts: Facts, progress: Progress) -> Iterator[Finding]:
             subject,
             "Change the image, or put the version back."
             if wrong_image
-            else "Fix what holds it up, and it carries on by itself. To back out, undo the change.",
+            else "Fix what holds it up, and replace a stuck machine. To back out, undo the change.",
             side_by_side(records),
             _STALLS.get(progress.code, "Rollout stalled"),
         )

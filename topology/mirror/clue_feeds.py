@@ -5,7 +5,7 @@ Each rests on an optional permission, so none of them can make the mirror stale 
 
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from msgspec.structs import replace
 
@@ -33,6 +33,7 @@ MAX_KEPT = 2000
 """Of each kind, in each namespace that is watched. The oldest go first."""
 _EVENTS: Kind = ("", "Event")
 _MAX_BOOTSTRAP_KINDS = 20
+_DEFAULTS_WITHIN = timedelta(minutes=1)
 
 _Clue = AddressClaim | BootstrapConfig | LatestWarning
 
@@ -178,8 +179,16 @@ def _following(earlier: _Clue | None, clue: _Clue) -> _Clue:
         # Another API version spells the same settings differently.
         if clue.fingerprint == earlier.fingerprint or clue.meta.api_version != earlier.meta.api_version:
             return replace(clue, edited=earlier.edited)
-        # The controller fills in defaults before it first calls the config ready.
-        if earlier.is_true("Ready") or not earlier.conditions:
+        now = datetime.now(UTC).replace(microsecond=0)
+        if _is_settled(earlier, now):
             dated = clue.edited and (earlier.edited is None or clue.edited > earlier.edited)
-            return clue if dated else replace(clue, edited=datetime.now(UTC).replace(microsecond=0))
+            return clue if dated else replace(clue, edited=now)
+        return replace(clue, edited=earlier.edited)
     return clue
+
+
+def _is_settled(config: BootstrapConfig, now: datetime) -> bool:
+    """The controller fills in defaults at about the time that it first calls the config ready."""
+    ready = config.condition("Ready")
+    since = ready.since if ready else config.meta.created
+    return (ready is None or ready.status == "True") and (since is None or now - since > _DEFAULTS_WITHIN)

@@ -12,7 +12,7 @@ from pools.actions.planning.guards.codes import Code, block
 from pools.actions.planning.guards.controllers import any_down
 from pools.actions.planning.guards.other_writers import change_to_commit
 from pools.actions.planning.guards.standalone import out_of_place
-from pools.actions.planning.guards.table import shared_guards, warning
+from pools.actions.planning.guards.table import blocking, shared_guards, warning
 from pools.actions.planning.plan import Guard, Plan, Request, Write
 from pools.actions.planning.request import action_for
 from pools.actions.planning.situation import (
@@ -91,7 +91,7 @@ def refused(plan: Plan, guard: Guard) -> Plan:
 def decide(request: Request, situation: AnySituation, *, read_only: bool = False) -> Plan:
     action = action_for(request)
     if never := out_of_place(action, situation):
-        return refused(_placed(blank_plan(request, situation), situation), never)
+        return refused(_placed(blank_plan(request, situation), situation), blocking(never)[0])
     effect = action.effect(situation)
     plan = replace(
         _placed(blank_plan(request, situation), situation),

@@ -8,6 +8,7 @@ from pools.actions.planning.fresh_clues import read_clues
 from pools.actions.planning.fresh_reads import Reader, core_ref, find_pool
 from pools.actions.planning.guards.codes import Code, block
 from pools.actions.planning.guards.standalone import nothing_manages
+from pools.actions.planning.guards.table import blocking
 from pools.actions.planning.plan import BadRequest, Guard, Request, TargetNotFound
 from pools.actions.planning.request import action_for
 from pools.actions.planning.situation import (
@@ -157,4 +158,4 @@ def _member(reader: Reader, situation: PoolSituation, name: str) -> Machine:
 
 
 def _no_pool(name: str) -> Undecidable:
-    return Undecidable(nothing_manages(name))
+    return Undecidable(blocking(nothing_manages(name))[0])

@@ -98,12 +98,17 @@ def test_a_bootstrap_configs_own_error_is_quoted(fleet):
 
 
 def test_no_retry_is_promised_and_the_machine_speaks_for_an_unread_provider(fleet):
-    pool, machine = waiting_machine(fleet, days=7)
+    pool = fleet.deployment()
+    put(pool, "spec.template.spec.version", "v1.33.5")
+    fleet.machine_set(pool, "web-b", 1, revision=2)
+    machine = fleet.find("Machine", "web-b-0")
+    start_over(fleet, machine, days=7)
     words = "cannot reserve 4096M of memory on node rack-1"
     set_condition(machine, "InfrastructureReady", "False", "NotReady", words)
     set_condition(fleet.infra(machine), "Ready", "False", "VMProvisionFailed", words)
-    found = finding(summary_of(fleet, pool), "provisioning-failed")
-    assert words in found.message and "retr" not in found.next_step
+    summary = summary_of(fleet, pool)
+    assert words in finding(summary, "provisioning-failed").message and "rollout-stalled" in codes(summary)
+    assert not any("retr" in each.next_step or "by itself" in each.next_step for each in summary.findings)
     fleet.objects.remove(fleet.infra(machine))
     assert words in finding(summary_of(fleet, pool), "machine-not-provisioning").message
 

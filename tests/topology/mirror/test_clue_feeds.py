@@ -6,12 +6,12 @@ from capi_dashboard.demo.kinds import Kind
 from tests.support.clues import address_claim, bootstrap_config, warning_event
 from tests.support.health import start_over
 from tests.support.mirroring import everything_in
-from tests.support.objects import CORE, INFRA, Fleet, ago
+from tests.support.objects import CORE, INFRA, Fleet, ago, put, set_condition
 from tests.support.recordings import PLANTED_SECRETS
 from tests.support.waiting import wait_for
 from topology.mirror import clue_feeds
 from topology.records import PoolKey, read
-from topology.records.clue_reading import read_warning
+from topology.records.clue_reading import read_bootstrap_config, read_warning
 
 
 @pytest.fixture
@@ -79,6 +79,16 @@ def test_without_these_permissions_the_mirror_is_live_and_whole(api_server, flee
     mirror = mirroring(api_server, fleet.namespace, kubeconfig=api_server.user(fleet.namespace, [rule]))
     mirror.equals_a_fresh_list()
     assert list(clues_of(mirror, fleet.namespace).records()) == []
+
+
+def test_defaults_that_the_controller_fills_in_just_after_ready_are_no_edit(writing):
+    fleet, writer = Fleet(), writing()
+    feed, config = clue_feeds._ClueFeed(writer), bootstrap_config(fleet, fleet.machine_pool())
+    set_condition(config, "Ready", "True", since=datetime.now(UTC).isoformat())
+    feed.put(read_bootstrap_config(config))
+    put(config, "spec.joinConfiguration.nodeRegistration.imagePullPolicy", "IfNotPresent")
+    feed.put(read_bootstrap_config(config))
+    assert [each.edited for each in writer.records()] == [None]
 
 
 def test_only_so_many_warnings_are_kept_and_the_newest_of_each(writing, monkeypatch):
