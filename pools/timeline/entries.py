@@ -53,7 +53,11 @@ def save_places(places: Iterable[Where]) -> None:
             id=ids_of(where).place_id,
             cluster_id=ids_of(where).cluster_id,
             used_at=now,
-            **where._asdict() | {"labels": dict(where.labels), "cluster": storable(where.cluster)},
+            **where._asdict()
+            | {
+                "labels": {storable(key): storable(value) for key, value in where.labels},
+                "cluster": storable(where.cluster),
+            },
         )
         # Sorted, so that two writers lock them in the same order.
         for where in sorted(set(places))

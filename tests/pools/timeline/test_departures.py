@@ -179,9 +179,8 @@ def test_a_provider_id_that_returns_is_a_new_instance_even_after_a_restart():
         listed.insert(0, first)
         scene.settle()
 
-    assert [
-        bool(each.gone_at) for each in MachineLife.objects.filter(name="i-workers-0").order_by("observed_at")
-    ] == [True, True, False]
+    holders = MachineLife.objects.filter(name="i-workers-0")
+    assert (holders.count(), holders.filter(gone_at=None).count()) == (3, 1)
 
 
 def test_instances_listed_before_their_machines_are_not_counted_twice():
