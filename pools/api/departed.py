@@ -30,6 +30,7 @@ class DepartedMachineOut(MachineOut):
 
     @classmethod
     def of_life(cls, life: MachineLife) -> Self:
+        assert life.gone_at
         place = life.place
         return cls(
             name=life.name,
@@ -38,6 +39,7 @@ class DepartedMachineOut(MachineOut):
             provider_id=life.provider_id or None,
             ready=False,
             marked=False,
+            paused=False,
             up_to_date=None,
             state="gone",
             cause=f"{life.why}.",
