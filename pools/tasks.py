@@ -13,6 +13,7 @@ from pools import supervisor
 from pools.connections import client_for, management_names, profiles, redis_client
 from pools.rollouts.recording.recorder import RolloutRecorder
 from pools.summary import summarise_cluster
+from pools.timeline.problems.recorder import ProblemRecorder
 from pools.timeline.recording.recorder import TimelineRecorder
 from pools.workloads import workload_nodes
 from topology.mirror.leases import Lease
@@ -37,11 +38,12 @@ def run_mirror(lease: Lease, stop: threading.Event) -> None:
     management = lease.keys.management
     with contextlib.ExitStack() as cleanup:
         rollouts, timeline = RolloutRecorder(management), TimelineRecorder(management)
-        for recorder in (rollouts, timeline):
+        problems = ProblemRecorder(management)
+        for recorder in (rollouts, timeline, problems):
             recorder.start()
             cleanup.callback(recorder.stop)
         writer = writer_for(lease, rollouts)
-        writer.listeners.append(timeline.on_commit)
+        writer.listeners += (timeline.on_commit, problems.on_commit)
         if workloads := workload_nodes(management):
             cleanup.callback(workloads.stop)
 

@@ -43,6 +43,8 @@ class Finding(Struct, frozen=True, omit_defaults=True):
     details: tuple[str, ...] = ()
     headline: str = ""  # a few words, for a table cell
     cause: str = ""  # the controller's message without names and IDs, so that equal errors compare equal
+    machines: int = 0  # how many it is about, if it is about machines
+    zone: str = ""  # theirs, if they are down and all in one
 
     @property
     def rank(self) -> int:

@@ -10,10 +10,13 @@ from django.db.models import Count, QuerySet
 
 from pools.timeline.entries import CHUNK
 from pools.timeline.models import LastSeen, MachineAlias, MachineLife, Place, RecordedUntil, TimelineEntry
+from pools.timeline.problems.models import Occurrence
 
 # The limits for one pool come first, so that a pool that churns does not push out the history of the others.
 MAX_DEPARTED_PER_POOL = 5_000
 MAX_ENTRIES_PER_POOL = 50_000
+MAX_PROBLEMS_PER_POOL = 2_000
+MAX_PROBLEMS = 100_000
 MAX_DEPARTED = 250_000
 MAX_ENTRIES = 2_500_000
 
@@ -23,6 +26,7 @@ def prune(now: datetime) -> None:
     for management in list(RecordedUntil.objects.filter(at__lt=cutoff).values_list("management", flat=True)):
         # It is no longer mirrored, so its machines will never be seen to go.
         _delete_machines(MachineLife.objects.filter(place__management=management))
+        _delete(Occurrence.objects.filter(place__management=management))
         LastSeen.objects.filter(management=management).delete()
         RecordedUntil.objects.filter(management=management).delete()
 
@@ -30,13 +34,17 @@ def prune(now: datetime) -> None:
     _delete_machines(departed.filter(gone_at__lt=cutoff))
     for rows in _surplus(departed, "gone_at", MAX_DEPARTED_PER_POOL, MAX_DEPARTED):
         _delete_machines(rows)
-    _delete_entries(TimelineEntry.objects.filter(at__lt=cutoff))
+    _delete(TimelineEntry.objects.filter(at__lt=cutoff))
     for rows in _surplus(TimelineEntry.objects.all(), "at", MAX_ENTRIES_PER_POOL, MAX_ENTRIES):
-        _delete_entries(rows)
+        _delete(rows)
+    closed = Occurrence.objects.filter(closed_at__isnull=False)
+    _delete(closed.filter(closed_at__lt=cutoff))
+    for rows in _surplus(closed, "closed_at", MAX_PROBLEMS_PER_POOL, MAX_PROBLEMS):
+        _delete(rows)
 
     # One that was used lately may be about to get a row from a transaction that we cannot see yet.
     unused = Place.objects.filter(used_at__lt=now - timedelta(hours=1))
-    for model in (MachineLife, TimelineEntry):
+    for model in (MachineLife, TimelineEntry, Occurrence):
         unused = unused.exclude(id__in=model.objects.values("place").distinct())
     unused.delete()
 
@@ -55,9 +63,9 @@ def _chunks(rows: QuerySet[Any]) -> Iterator[list[int]]:
     return (ids[start : start + CHUNK] for start in range(0, len(ids), CHUNK))
 
 
-def _delete_entries(rows: QuerySet[TimelineEntry]) -> None:
+def _delete(rows: QuerySet[Any]) -> None:
     for ids in _chunks(rows):
-        TimelineEntry.objects.filter(id__in=ids).delete()
+        rows.model.objects.filter(id__in=ids).delete()
 
 
 def _delete_machines(rows: QuerySet[MachineLife]) -> None:

@@ -7,6 +7,7 @@ from unittest import mock
 from pools.rollouts.recording.recorder import RolloutRecorder
 from pools.tasks import writer_for
 from pools.timeline.models import MachineLife, TimelineEntry
+from pools.timeline.problems.recorder import ProblemRecorder
 from pools.timeline.recording.recorder import TimelineRecorder
 from tests.support.objects import NOW, set_condition
 from tests.support.recordings import is_mirrored
@@ -39,6 +40,8 @@ class Worker:
         rollouts.historian.work()
         self.writer = writer_for(mock.Mock(), rollouts)
         self.writer.listeners.append(self._raising(self.recorder.on_commit))
+        self.problems = ProblemRecorder(management)
+        self.writer.listeners.append(self._raising(self.problems.on_commit))
         self._errors = []
         if database:
             self.store()
@@ -75,6 +78,7 @@ class Worker:
 
     def store(self):
         self.recorder.writer.work()
+        self.problems.writer.work()
         return self
 
 

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from pools.health.facts import Facts
-from pools.health.findings import Finding
+from pools.health.findings import Finding, Level
 from pools.state.controllers import how_to_revive, is_down, nodes_vouch
+from topology.records import Controller
 
 
 def controller_down(facts: Facts) -> Iterator[Finding]:
@@ -16,13 +17,17 @@ def controller_down(facts: Facts) -> Iterator[Finding]:
         else "This pool's status is not refreshed, and its machines cannot be added, replaced or removed."
     )
     for controller in facts.records.stopped_controllers:
-        yield Finding(
-            "controller-down",
-            "notice" if vouched else "unknown",
-            f"{is_down(controller)} {effect}",
-            controller.since,
-            controller.ref,
-            how_to_revive(controller),
-            (controller.reason,),
-            f"The {controller.provider} controller is down",
-        )
+        yield controller_finding(controller, "notice" if vouched else "unknown", effect)
+
+
+def controller_finding(controller: Controller, level: Level, effect: str) -> Finding:
+    return Finding(
+        "controller-down",
+        level,
+        f"{is_down(controller)} {effect}",
+        controller.since,
+        controller.ref,
+        how_to_revive(controller),
+        (controller.reason,),
+        f"The {controller.provider} controller is down",
+    )

@@ -6,10 +6,14 @@ from pools.health.cause_keys import without_particulars
 from pools.health.facts import Facts
 from pools.health.faults import FAULTS
 from pools.health.findings import Finding, Level
+from pools.state.machine_state import DOWN
 from pools.state.quoting import bounded
 from pools.state.readiness import NamedState
 from pools.state.thresholds import earliest
 from pools.wording import counted, listed
+from topology.graph.joined import PoolRecords
+from topology.providers.instances import parse_provider_id
+from topology.records import Machine, Node
 
 MAX_CAUSES = 3
 """Per code. The machines with any further cause share the last finding."""
@@ -32,10 +36,21 @@ def machine_faults(facts: Facts) -> Iterator[Finding]:
         by_size = sorted(groups[key].values(), key=len, reverse=True)
         rest = [member for members in by_size[MAX_CAUSES - 1 :] for member in members]
         for members in filter(None, [*by_size[: MAX_CAUSES - 1], rest]):
-            yield _finding(members, noun)
+            zone = _shared_zone(facts.records, members) if key[0] in DOWN else ""
+            yield _finding(members, noun, zone)
 
 
-def _finding(members: list[NamedState], noun: str) -> Finding:
+def _shared_zone(records: PoolRecords, members: list[NamedState]) -> str:
+    refs = {member.ref for member in members}
+    sources: list[Machine | Node] = [*records.machines, *records.nodes.values(), *records.last_nodes.values()]
+    zones = {each.zone or parse_provider_id(each.provider_id).zone for each in sources if each.ref in refs}
+    zone = zones.pop() if len(zones) == 1 else ""
+    # Some clouds number their zones within each region.
+    region = records.infra_cluster.region if records.infra_cluster else ""
+    return f"{region}-{zone}" if region and zone.isdigit() else zone
+
+
+def _finding(members: list[NamedState], noun: str, zone: str) -> Finding:
     first, number = members[0], len(members)
     state, fault = first.state, FAULTS[first.state.code]
     level: Level = "degraded" if state.problem else "unknown" if state.ready is None else "notice"
@@ -59,4 +74,6 @@ def _finding(members: list[NamedState], noun: str) -> Finding:
         fault.next_step,
         bounded(details),
         f"{headline}: {state.quote}" if state.quote else headline,
+        machines=number,
+        zone=zone,
     )
