@@ -7,9 +7,9 @@ from tests.support.rolling import stamp
 PLEG = "PLEG is not healthy: pleg was last seen active {}m5s ago"
 
 
-def kubelet_says(machine, now, message=PLEG.format(3)):
+def kubelet_says(machine, now, message=""):
     for type in ("Ready", "NodeReady", "NodeHealthy"):
-        set_condition(machine, type, "False", "NodeNotReady", message, since=stamp(now))
+        set_condition(machine, type, "False", "NodeNotReady", message or PLEG.format(3), since=stamp(now))
 
 
 def revive(machine, now):
