@@ -11,6 +11,7 @@ from django.conf import settings
 
 from pools import supervisor
 from pools.connections import client_for, management_names, profiles, redis_client
+from pools.machine_rows import machine_rows
 from pools.rollouts.recording.recorder import RolloutRecorder
 from pools.summary import summarise_cluster
 from pools.timeline.problems.recorder import ProblemRecorder
@@ -57,6 +58,7 @@ def run_mirror(lease: Lease, stop: threading.Event) -> None:
 
 
 def writer_for(lease: Lease, tracker: RolloutRecorder) -> Writer:
-    writer = Writer(lease, tracker.summarise, summarise_cluster, tracker.summarise_stale)
+    list_machines = functools.partial(machine_rows, lease.keys.management)
+    writer = Writer(lease, tracker.summarise, summarise_cluster, tracker.summarise_stale, list_machines)
     writer.listeners.append(tracker.on_commit)
     return writer

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from pools.access.principal import Principal
 from pools.connections import management_names, mirror
+from pools.machine_rows import MachineRows
 from pools.source.clusters import ClusterOverview, overviews_of
 from pools.source.errors import DomainError, NotFoundError, UnavailableError
 from pools.source.fleet import ClusterRow, Fleet, PoolRow, as_shown, left_out, scoped, version_of
@@ -87,6 +88,26 @@ class FleetView:
     def clusters(self) -> list[ClusterOverview]:
         """The Clusters whose own labels the selector matches, each with all its pools."""
         return [each for each in overviews_of(self.whole_fleet) if self.selector.matches(each.labels)]
+
+    @cached_property
+    def _machine_tables(self) -> list[tuple[ManagementStatus, dict[PoolKey | ClusterKey, MachineRows]]]:
+        found = self._reader.machines(MachineRows)
+        return [(status, rows) for status, rows in found if self.principal.can_see_management(status.name)]
+
+    @cached_property
+    def machine_statuses(self) -> list[ManagementStatus]:
+        """As they were at the moment when `machine_rows` was read."""
+        return [scoped(status, self.principal) for status, _ in self._machine_tables]
+
+    @cached_property
+    def machine_rows(self) -> list[tuple[MachineRows, bool]]:
+        """Each pool's machines and whether they are live, whatever the selector."""
+        found = []
+        for status, table in self._machine_tables:
+            visible = {each for each in {key.namespace for key in table} if self.can_see(status.name, each)}
+            live = status.state == "live"
+            found += [(rows, live) for key, rows in table.items() if rows.packed and key.namespace in visible]
+        return found
 
     def pool(self, management: str, key: PoolKey) -> PoolData[PoolSummary]:
         visible = self.can_see(management, key.namespace)

@@ -8,7 +8,7 @@ from msgspec import Struct
 from topology.records import Ref
 
 MachineStateName = Literal[
-    "ready", "provisioning", "joining", "not-ready", "unknown", "failed", "deleting", "paused"
+    "ready", "provisioning", "joining", "not-ready", "unknown", "failed", "deleting", "paused", "unverified"
 ]
 
 

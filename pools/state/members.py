@@ -91,7 +91,7 @@ def members_of(records: PoolRecords, now: datetime, *, live: bool) -> list[Membe
             infra, marked = records.infra_machines.get(machine.name), records.is_marked(machine)
             refreshed = live and is_refreshed(machine, records)
             leaving = state.state == "deleting" or bool(infra and infra.deleting) or (marked and marks_delete)
-            shown = _in_the_past(state) if not live or (state.ready and not refreshed) else state
+            shown = in_the_past(state) if not live or (state.ready and not refreshed) else state
             members.append(
                 Member(
                     name=machine.name,
@@ -112,7 +112,7 @@ def members_of(records: PoolRecords, now: datetime, *, live: bool) -> list[Membe
         for provider_id in dict.fromkeys(records.pool.provider_ids):
             node = records.nodes.get(provider_id)
             state = node_state(node, now, records.hardware.spot)
-            shown = state if live else _in_the_past(state)
+            shown = state if live else in_the_past(state)
             members.append(
                 Member(
                     name=instance_name(provider_id, node),
@@ -135,5 +135,5 @@ def _is_plain(state: MachineState) -> bool:
     return state.state == "ready" and not state.cause
 
 
-def _in_the_past(state: MachineState) -> MachineState:
+def in_the_past(state: MachineState) -> MachineState:
     return replace(state, state="unknown", ready=None, label=f"Last seen: {state.label.lower()}")

@@ -5,6 +5,7 @@ from urllib.parse import urlencode
 
 from django.urls import get_script_prefix, reverse
 
+from pools.machine_rows import FleetMachine
 from topology.mirror.search import INSTANCE, Hit
 from topology.records import ClusterKey, PoolKey, Ref, keys
 
@@ -34,6 +35,13 @@ def cluster_url(management: str, namespace: str, name: str) -> str:
 
 def machine_url(management: str, namespace: str, name: str) -> str:
     return _url("machine", management, namespace, name)
+
+
+def fleet_machine_url(machine: FleetMachine) -> str:
+    home = machine.home
+    if home.pool_key and not machine.uid:
+        return f"{pool_url(home.management, home.pool_key)}?{urlencode({'q': machine.provider_id})}#machines"
+    return machine_url(home.management, home.namespace, machine.name)
 
 
 def object_url(management: str, ref: Ref, holder: PoolKey | ClusterKey | None = None, **query: str) -> str:

@@ -9,7 +9,7 @@ WORKERS = f"{PREFIX}workers"
 """Sorted set: worker ID -> when it last checked in."""
 BROKER = f"{PREFIX}celery:"
 
-Table = Literal["pools", "clusters", "search"]
+Table = Literal["pools", "clusters", "search", "machines"]
 Holder = PoolKey | ClusterKey
 """Records are stored with the pool or the cluster that they belong to."""
 
@@ -52,7 +52,7 @@ class Keys(NamedTuple):
         return self._key(f"records:{holder}")
 
     def table(self, table: Table) -> str:
-        """Hash: holder -> its summary, or its search entries."""
+        """Hash: holder -> its summary, its search entries or its machines."""
         return self._key(table)
 
     def journal(self, table: Table) -> str:

@@ -82,6 +82,10 @@ class MirrorReader:
             Summaries(status, rows["pools"], rows.get("clusters", {})) for status, rows in self._read(tables)
         ]
 
+    def machines(self, rows_type: type[P]) -> list[tuple[ManagementStatus, dict[Holder, P]]]:
+        """For each management cluster, what the writer listed for each pool and cluster. Do not change it."""
+        return [(status, tables["machines"]) for status, tables in self._read({"machines": rows_type})]
+
     def pool(self, management: str, key: PoolKey, summary_type: type[P]) -> PoolData[P] | None:
         status, (found,) = self._read_holders(management, [PoolKey(*key)])
         return _pool_data(status, found, summary_type) if status and found else None

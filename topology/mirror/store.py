@@ -23,11 +23,13 @@ class _Held(msgspec.Struct):
     records_digest: int = 0
     summary: bytes = b""
     search_digest: int = 0
+    machines_digest: int = 0
 
     @property
     def digest(self) -> str:
         """A digest of the content only, so that all writers agree on it and it can be a cache key."""
-        return f"{self.records_digest ^ self.search_digest ^ _digest(self.summary):016x}"
+        tables = self.search_digest ^ self.machines_digest ^ _digest(self.summary)
+        return f"{self.records_digest ^ tables:016x}"
 
 
 class Store:
@@ -60,7 +62,14 @@ class Store:
         """What an earlier writer left, and we have not yet saved or dropped."""
         return list(self._inherited)
 
-    def save(self, joined: PoolRecords | ClusterRecords, summary: object, *, records_changed: bool) -> None:
+    def save(
+        self,
+        joined: PoolRecords | ClusterRecords,
+        summary: object,
+        *,
+        records_changed: bool,
+        machines: object = None,
+    ) -> None:
         holder, name = joined.key, name_of(joined.key)
         new = holder not in self._held
         held = self._held.setdefault(holder, _Held())
@@ -75,6 +84,8 @@ class Store:
             )
             if held.search_digest != _digest(row):
                 held.search_digest, rows["search"] = _digest(row), row
+        if machines is not None and held.machines_digest != (digest := _digest(row := _encode(machines))):
+            held.machines_digest, rows["machines"] = digest, row
         if held.summary != (encoded := _encode(summary)):
             held.summary = rows[summary_table(holder)] = encoded
         if not (written or deleted or rows) or self._inherited.pop(holder, None) == held.digest:
@@ -98,7 +109,7 @@ class Store:
         name = name_of(holder)
         self._batch.command("DEL", self._keys.records(name))
         self._batch.command("HDEL", self._keys.digests, name)
-        tables: tuple[Table, ...] = (summary_table(holder), "search")
+        tables: tuple[Table, ...] = (summary_table(holder), "search", "machines")
         for table in tables:
             self._batch.command("HDEL", self._keys.table(table), name)
             self._batch.command("ZREM", self._keys.journal(table), name)

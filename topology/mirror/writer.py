@@ -52,6 +52,7 @@ class Writer:
         summarise: Callable[[PoolRecords, datetime], object],
         summarise_cluster: Callable[[ClusterRecords, datetime], object],
         summarise_stale: Callable[[PoolRecords, datetime], object] | None = None,
+        list_machines: Callable[[PoolRecords | ClusterRecords, datetime], object] | None = None,
     ) -> None:
         self.lease = lease
         self.index = Index()
@@ -60,6 +61,7 @@ class Writer:
         self._summarise = summarise
         self._summarise_stale = summarise_stale or summarise
         self._summarise_cluster = summarise_cluster
+        self._list_machines = list_machines
         self._lock = threading.Lock()
         # Keyed by object, so that a busy object costs one entry however long Redis is down.
         self._inbox: dict[Ref, Record | None] = {}
@@ -212,6 +214,7 @@ class Writer:
                 summary = (self._summarise if self._live else self._summarise_stale)(joined, now)
             else:
                 summary = self._summarise_cluster(joined, now)
+            machines = self._list_machines(joined, now) if self._list_machines else None
         except Exception as error:
             # Drop its last summary, which may wrongly say healthy. Other pools are not affected.
             if not failed_before:
@@ -219,7 +222,7 @@ class Writer:
             self._unreadable[holder] = _unsummarised(joined, error)
             store.drop(holder)
         else:
-            store.save(joined, summary, records_changed=records_changed)
+            store.save(joined, summary, records_changed=records_changed, machines=machines)
         records: Any = joined
         self._untold[holder] = Snapshot(records, summary)
 

@@ -1,5 +1,8 @@
 """Reads Machines, and the Nodes of workload clusters."""
 
+from sys import intern
+from typing import Any
+
 from msgspec.structs import replace
 
 from topology.providers import BUILT_IN
@@ -33,7 +36,7 @@ def read_machine(raw: Raw, catalog: Catalog = BUILT_IN) -> Machine:
         addresses=read_addresses(raw),
         version=text(spec, "version"),
         kubelet_version=text(status, "nodeInfo.kubeletVersion"),
-        os_image=text(status, "nodeInfo.osImage"),
+        **_read_system(raw),
         zone=text(spec, "failureDomain") or text(status, "failureDomain"),
         phase=text(status, "phase"),
         infra=read_ref(spec, namespace, "infrastructureRef"),
@@ -54,6 +57,12 @@ def read_machine(raw: Raw, catalog: Catalog = BUILT_IN) -> Machine:
         or parse_time(text_map(raw, "metadata.annotations").get(keys.CERTIFICATES_EXPIRY, "")),
         false_marks=read_false_marks(raw),
     )
+
+
+def _read_system(raw: Raw) -> dict[str, Any]:
+    """A Machine copies these from its Node. Thousands of records share each value."""
+    fields = {"os_image": "osImage", "kernel": "kernelVersion", "runtime": "containerRuntimeVersion"}
+    return {name: intern(text(raw, f"status.nodeInfo.{field}")) for name, field in fields.items()}
 
 
 def _translated(old: tuple[Condition, ...]) -> tuple[Condition, ...]:
@@ -100,6 +109,7 @@ def read_node(raw: Raw, namespace: str, cluster: str) -> Node:
         zone=labels.get("topology.kubernetes.io/zone", ""),
         instance_type=labels.get("node.kubernetes.io/instance-type", ""),
         addresses=read_addresses(raw),
+        **_read_system(raw),
         cordoned=cordoned,
         cordoned_since=next(filter(None, since), None) if cordoned else None,
     )

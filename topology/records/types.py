@@ -123,6 +123,8 @@ class Machine(BaseRecord, frozen=True, kw_only=True):
     false_marks: tuple[str, ...] = ()  # labels and annotations that only look like the mark
     components: tuple[Component, ...] = ()
     runs_control_plane: bool = False  # its labels say that it runs etcd or an API server
+    kernel: str = ""
+    runtime: str = ""  # the container runtime and its version
 
     @property
     def etcd_healthy(self) -> bool | None:
@@ -342,6 +344,9 @@ class Node(BaseRecord, frozen=True, kw_only=True):
     addresses: tuple[tuple[str, str], ...] = ()
     cordoned: bool = False
     cordoned_since: datetime | None = None
+    os_image: str = ""
+    kernel: str = ""
+    runtime: str = ""
 
 
 class Workload(BaseRecord, frozen=True, kw_only=True):
