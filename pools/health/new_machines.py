@@ -7,6 +7,7 @@ from topology.graph.joined import PoolRecords
 
 # The next machine would meet the same fault.
 _STOP_NEW_MACHINES = {
+    "cluster-unreachable",
     "pool-failed",
     "provider-error",
     "provisioning-failed",

@@ -21,7 +21,7 @@ class PoolBehaviour(Struct, frozen=True):
     reads_version: bool  # the pool's version decides what its kubelets run
     deletion_terminates: bool  # deleting a Machine ends its instance
     cloud_picks: bool  # on a scale-down the cloud chooses which instance goes
-    ignores_remediation: bool = False  # its controller never replaces a Machine that a health check flags
+    ignores_remediation: bool = False  # nothing acts on a Machine that a health check flags
 
     @property
     def mark_is_final(self) -> bool:
@@ -38,8 +38,10 @@ def behaviour_of(records: PoolRecords) -> PoolBehaviour:
     if pool.type is not PoolType.MACHINE_POOL:
         on_change: ChangeEffect = "on-delete" if pool.strategy.type == "OnDelete" else "replaces"
         return PoolBehaviour("first", on_change, True, records.has_machines, False)
+    # A remediation template's own controller acts in the owner's place.
+    ignores = not any(each.rules.external_remediation for each in records.health_checks)
     if infra is None or profile is None:
-        return PoolBehaviour("unknown", "unknown", True, False, False, ignores_remediation=True)
+        return PoolBehaviour("unknown", "unknown", True, False, False, ignores_remediation=ignores)
     autoscaled = pool.replicas_managed_by is not None
     marks: dict[str, MarkEffect] = {
         "immediate": "dormant" if autoscaled else "deletes",
@@ -55,5 +57,5 @@ def behaviour_of(records: PoolRecords) -> PoolBehaviour:
         reads_version=profile.version != "ignored",
         deletion_terminates=profile.deletion_terminates,
         cloud_picks=profile.scale_down == "cloud",
-        ignores_remediation=True,
+        ignores_remediation=ignores,
     )

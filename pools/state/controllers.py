@@ -8,7 +8,7 @@ from pools.state.machine_state import MachineState
 from pools.state.nodes import unready_state
 from topology.controllers.dependence import serves
 from topology.graph.joined import PoolRecords
-from topology.records import Controller, InfraMachine, Machine
+from topology.records import Controller, InfraMachine, Machine, PoolType
 
 REPAIR_WEBHOOK = "Check that the Pod that serves the webhook is running, and that its certificate is trusted."
 
@@ -20,7 +20,9 @@ def stopped_core(records: PoolRecords) -> Controller | None:
 
 def nodes_vouch(records: PoolRecords) -> bool:
     """Whether we read the pool's Nodes directly, and so know their health without a controller."""
-    return records.nodes_visible and records.expects_nodes
+    # Machines with no known owner may never get Nodes, as the members of an external etcd do not.
+    nodeless = records.pool.type is PoolType.MACHINES and not any(each.node for each in records.machines)
+    return records.nodes_visible and records.expects_nodes and not nodeless
 
 
 def is_unrefreshed(records: PoolRecords) -> bool:
@@ -35,19 +37,29 @@ def has_old_status(infra: InfraMachine, records: PoolRecords) -> bool:
 
 
 def unrefreshed_state(machine: Machine, records: PoolRecords, now: datetime) -> MachineState | None:
-    """For a Machine that still says Ready. None if Cluster API is running, or if we can see its Node."""
+    """For a Machine that still says Ready, though Cluster API may be down or paused. None if that stands."""
     core = stopped_core(records)
-    if core is None or machine.provider_id in records.nodes:
+    paused = machine.pause_annotated or (records.cluster is not None and records.cluster.paused)
+    if not (core or paused) or machine.provider_id in records.nodes:
         return None
-    if nodes_vouch(records) and machine.provider_id:
+    if fault := _unnoticed_fault(machine, records, now):
+        return fault
+    cause = "Cluster API's controller is down, so its status is not refreshed. It was last seen ready."
+    return MachineState("unknown", None, "Unknown", cause, core.since) if core else None
+
+
+def _unnoticed_fault(machine: Machine, records: PoolRecords, now: datetime) -> MachineState | None:
+    if nodes_vouch(records) and machine.node and machine.provider_id:
         cause = "The Node was removed from the workload cluster."
         return MachineState("not-ready", False, "Node gone", cause, None, True, "node-gone")
     last = records.last_nodes.get(machine.provider_id)
-    if last and not last.is_true("Ready"):
-        state = unready_state(last.condition("Ready"), last.meta.created, now, was_ready=True)
-        return replace(state, cause=f"Last seen: {state.cause}")
-    cause = "Cluster API's controller is down, so its status is not refreshed. It was last seen ready."
-    return MachineState("unknown", None, "Unknown", cause, core.since)
+    if last is None or last.is_true("Ready"):
+        return None
+    state = unready_state(last.condition("Ready"), last.meta.created, now, was_ready=True)
+    reported = machine.condition("NodeReady")
+    if reported and reported.since and state.since and reported.since > state.since:
+        return None  # Cluster API saw it recover after we lost sight of it.
+    return replace(state, cause=f"Last seen: {state.cause}")
 
 
 def is_down(controller: Controller) -> str:

@@ -50,13 +50,13 @@ def _state(machine: Machine, records: PoolRecords, now: datetime, lost: Conditio
     if failed:
         state = with_root_cause(_failed(machine, infra), machine, records, now)
         if not lost and _is_ready(machine) and _second_opinion(machine, infra, records, now) is READY:
-            unrefreshed = records.stopped_controllers and unrefreshed_state(machine, records, now)
+            unrefreshed = unrefreshed_state(machine, records, now)
             return _failed_but_working(infra, state, current=not (unrefreshed or paused_by(machine, infra)))
     elif without_node or _is_ready(machine) or _runs_without_a_node(machine, records):
         state = _second_opinion(machine, infra, records, now)
         if state is READY and without_node:
             state = _by_infrastructure(machine, infra, now)
-        if state is READY and records.stopped_controllers:
+        if state is READY:
             state = unrefreshed_state(machine, records, now) or READY
         if state is READY:
             holder = paused_by(machine, infra)

@@ -83,7 +83,7 @@ def pending_version(records: PoolRecords) -> str:
 
 
 def as_controllers_see(records: PoolRecords) -> PoolRecords:
-    """The target without what controllers ignore: a pending version, our own rollout and old kubelets."""
+    """The records without what controllers ignore: a pending version, our own rollout and old kubelets."""
     pool, cluster = records.pool, records.cluster
     if pool.type is not PoolType.MACHINE_POOL:
         machines = tuple(replace(each, kubelet_version="") for each in records.machines)

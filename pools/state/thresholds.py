@@ -32,7 +32,7 @@ def thresholds() -> Thresholds:
 def lasted(since: datetime | None, seconds: int, now: datetime) -> bool:
     """Whether a state has lasted this long.
 
-    True if its start is unknown, or is in the future from clock skew.
+    True if its start is unknown. A start in the future, from clock skew, counts as now.
     """
     return since is None or max((now - since).total_seconds(), 0) >= seconds
 

@@ -59,4 +59,4 @@ def _reported(situation: PoolSituation) -> str:
 
 def _pause(situation: PoolSituation) -> str:
     pause = next(iter(pauses(situation.records)), None)
-    return f"{pause.subject.kind} {pause.subject.name} is paused. {pause.stops}" if pause else ""
+    return pause.sentence if pause else ""

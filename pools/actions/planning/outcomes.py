@@ -16,6 +16,7 @@ from pools.actions.planning.load_situation import (
     look_at_pool,
     pool_named,
 )
+from pools.actions.planning.outcome_checks import newcomers, waiting
 from pools.actions.planning.plan import ActionOutcome, Plan, TargetNotFound
 from pools.actions.planning.request import action_for
 from pools.actions.planning.situation import (
@@ -25,6 +26,7 @@ from pools.actions.planning.situation import (
     PoolSituation,
     Situation,
 )
+from pools.state.etcd import unlocated_etcd_fault
 from pools.wording import are
 from topology.kube.client import Client
 from topology.providers import Profiles
@@ -88,9 +90,22 @@ def judge(
             return unchecked(concern.message, overdue=overdue)
         situation = _shared_with(others, situation)
     outcome = action.judge(plan, situation, overdue)
+    if outcome.state == "succeeded" and plan.capacity and isinstance(situation, PoolSituation):
+        outcome = _unless_etcd_objects(outcome, plan, situation, overdue)
     if outcome.state != "succeeded" and (down := any_down(situation)):
         return ActionOutcome(outcome.state, f"{outcome.message} {down.message}", outcome.newcomers)
     return outcome
+
+
+def _unless_etcd_objects(
+    success: ActionOutcome, plan: Plan, situation: PoolSituation, overdue: bool
+) -> ActionOutcome:
+    """A new control plane machine can be Ready and never have joined etcd."""
+    fault = unlocated_etcd_fault(situation.records)
+    if not (fault and newcomers(plan, situation)):
+        return success
+    outcome = waiting("etcd to be healthy", fault, overdue=overdue, started=True)
+    return ActionOutcome(outcome.state, outcome.message, success.newcomers)
 
 
 def unchecked(why: str, *, overdue: bool) -> ActionOutcome:

@@ -40,10 +40,8 @@ def short_circuited(facts: Facts) -> Iterator[Finding]:
 
 
 def never_remediated(facts: Facts) -> Iterator[Finding]:
-    flagged, checks = _flagged(facts), facts.records.health_checks
-    if behaviour_of(facts.records).ignores_remediation and not any(
-        each.rules.external_remediation for each in checks
-    ):
+    flagged = _flagged(facts)
+    if behaviour_of(facts.records).ignores_remediation:
         reason = "Cluster API never repairs the machines of a MachinePool."
     else:
         flagged = [each for each in flagged if keys.SKIP_REMEDIATION in each.meta.annotations]

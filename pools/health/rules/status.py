@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from pools.health.facts import Facts
 from pools.health.findings import Finding
 from pools.state.conditions import complaint_of, error_of, is_error, is_quiet, words_of
+from pools.state.etcd import unlocated_etcd_fault
 from pools.state.quoting import capital, gist, named, says
 from pools.state.reachability import is_starting
-from pools.state.thresholds import lasted, latest
+from pools.state.thresholds import earliest, lasted, latest
+from topology.records import Condition
 
 
 def reported_failures(facts: Facts) -> Iterator[Finding]:
@@ -84,8 +86,13 @@ def control_plane_not_ready(facts: Facts) -> Iterator[Finding]:
         checks = filter(None, (pool.control.etcd, *map(pool.condition, (*pool.control.checks, "Available"))))
         loud = [each for each in checks if not is_quiet(each, pool)]
         complaint = min(loud, key=lambda each: each.status != "False", default=None)
-        # These flicker while machines are created and deleted, and an unhealthy machine has its own finding.
-        if complaint is None or facts.unready or facts.lost or starting or not facts.total:
+        if (
+            complaint is None
+            or facts.lost
+            or starting
+            or not facts.total
+            or _machines_explain(facts, complaint)
+        ):
             return
         since, unsure = complaint.since, complaint.status != "False"
         lasting = lasted(since, facts.limits.settle, facts.now)
@@ -101,6 +108,20 @@ def control_plane_not_ready(facts: Facts) -> Iterator[Finding]:
         "Read its conditions and Events, and the control plane provider's log.",
         headline="etcd is not healthy" if of_etcd else "Control plane not ready",
     )
+
+
+def _machines_explain(facts: Facts, complaint: Condition) -> bool:
+    """Checks flicker while machines are created and deleted, and an unhealthy machine has its own finding."""
+    if not facts.unready:
+        return False
+    if facts.troubled or not unlocated_etcd_fault(facts.records):
+        return True
+    names = {member.name for member in facts.unready}
+    changing = (
+        each.meta.deleted or each.meta.created for each in facts.records.machines if each.name in names
+    )
+    began = earliest(*changing)
+    return began is None or not lasted(complaint.since, facts.limits.settle, began)
 
 
 def not_reconciled(facts: Facts) -> Iterator[Finding]:

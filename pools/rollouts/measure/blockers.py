@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from pools.rollouts.measure.counts import MachineCounts
 from pools.state.behaviour import behaviour_of
 from pools.state.bootstrap import edited_bootstrap, predates
+from pools.state.etcd import unlocated_etcd_fault
 from pools.state.pauses import Work, freeze_of, is_paused, pause_stopping, paused_sets
 from pools.state.target import REPLACE_PAUSED, Memory, PoolTarget, replace_before
 from pools.state.up_to_date import freshness, has_old_kubelet
@@ -35,7 +36,8 @@ def find_blocker(
     if target.pending:
         return _topology(records, target)
     if not census.old:
-        return None
+        fault = unlocated_etcd_fault(records)
+        return Blocker("waiting", "etcd", fault, records.pool.ref) if fault else None
     if records.pool.type is PoolType.MACHINE_POOL:
         return _provider(records, target, census, memory) or _bootstrap_edit(records, target, census)
     if records.pool.standalone:

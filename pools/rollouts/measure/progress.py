@@ -13,6 +13,7 @@ from pools.rollouts.measure.counts import MachineCounts, Source, count_machines
 from pools.state.causes import recent_warning
 from pools.state.conditions import complaint_of, words_of
 from pools.state.controllers import is_down
+from pools.state.etcd import unlocated_etcd_fault
 from pools.state.quoting import says
 from pools.state.target import Memory, PoolTarget, describe_change, replace_before, target_of
 from pools.state.thresholds import thresholds
@@ -156,7 +157,7 @@ def _is_due(
     if counts.source == "none" and not records.has_machines:
         return True
     unfinished = counts.updated < min(goal, records.pool.desired or 0)
-    return counts.old > 0 or unfinished or is_scheduled(target, now)
+    return counts.old > 0 or unfinished or is_scheduled(target, now) or bool(unlocated_etcd_fault(records))
 
 
 def _last_is_leaving(records: PoolRecords, counts: MachineCounts) -> bool:

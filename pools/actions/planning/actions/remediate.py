@@ -14,9 +14,8 @@ from pools.actions.planning.guards.table import blocking
 from pools.actions.planning.plan import ActionOutcome, Guard, Plan
 from pools.actions.planning.situation import PoolSituation
 from pools.actions.planning.writes import timestamp
-from pools.state.behaviour import behaviour_of
 from pools.state.conditions import words_of
-from topology.records import HealthCheck, Machine, fields, keys
+from topology.records import HealthCheck, Machine, PoolType, fields, keys
 
 _INSTEAD = "Replace the machine instead."
 
@@ -51,7 +50,9 @@ def _owner_refuses(situation: PoolSituation, machine: Machine) -> str:
     records = situation.records
     if keys.SKIP_REMEDIATION in machine.meta.annotations:
         return f"{machine.name} is annotated to skip remediation."
-    if behaviour_of(records).ignores_remediation:
+    if _is_external(situation):
+        return ""  # The template's controller acts, not the owner.
+    if records.pool.type is PoolType.MACHINE_POOL:
         return "A MachinePool's Machines get flagged, but nothing then replaces them."
     if control := records.pool.control:
         if not control.remediates:

@@ -7,10 +7,10 @@ from pools.actions.planning.guards.codes import Code
 from pools.actions.planning.guards.concern import Concern, Suggestion
 from pools.actions.planning.plan import Capacity
 from pools.actions.planning.situation import PoolSituation
-from pools.state.conditions import words_of
-from pools.state.quoting import named, says
-from pools.wording import counted, listed
-from topology.records import Machine, PoolType
+from pools.state.etcd import is_etcd_unwatched, unlocated_etcd_fault
+from pools.state.quoting import named
+from pools.wording import are, counted, listed
+from topology.records import Machine, PoolType, keys
 
 _WHOLE_POOL = (GuardColumn.ROLLOUT, GuardColumn.UPGRADE)
 
@@ -103,6 +103,7 @@ def quorum_lost(situation: PoolSituation, effect: Effect) -> Concern | None:
         none_left = working and not _left(situation, effect, working)
         return Concern(Code.QUORUM, message, instead) if none_left else None
     healthy = frozenset(each.name for each in machines if each.name in situation.ready and _votes(each))
+    condemned = healthy & _about_to_go(situation)
     left = _left(situation, effect, healthy)
     if len(healthy) < _majority(len(machines)):
         message = (
@@ -110,27 +111,35 @@ def quorum_lost(situation: PoolSituation, effect: Effect) -> Concern | None:
             f"and a quorum takes {_majority(len(machines))}. No member can safely join or leave."
         )
         return Concern(Code.QUORUM, message, "Bring the failed members back, or restore etcd, first.")
-    etcd = pool.control.etcd if pool.control else None
-    blamed = any(each.etcd_healthy is False for each in machines)
-    if (
-        etcd
-        and etcd.status == "False"
-        and not blamed
-        and (left < len(healthy) or effect.column in _WHOLE_POOL)
+    if (fault := unlocated_etcd_fault(situation.records)) and (
+        left < len(healthy) or effect.column in _WHOLE_POOL
     ):
         message = (
-            f"{says(named(pool), words_of(etcd))} Its etcd is not healthy, and nothing shows which member is "
-            "at fault, so taking a working machine could lose the quorum."
+            f"{fault} Nothing shows which member is at fault, "
+            "so taking a working machine could lose the quorum."
         )
         return Concern(Code.QUORUM, message, "Find the failed member with etcd's tools, and repair it first.")
     # A scale-down lowers the quorum as it goes, one member at a time. The healthy ones may go first.
     shrinks = effect.replicas is not None and effect.replicas < len(machines)
     members = len(machines) - (len(healthy) - left if shrinks else 0)
-    if left < _majority(members):
-        leaves = counted(left, "healthy etcd member")
+    staying = _left(situation, effect, healthy - condemned)
+    if staying < _majority(members):
+        leaves = counted(staying, "healthy etcd member")
         message = f"This would leave {leaves}, and a quorum takes {_majority(members)}."
+        if condemned:
+            message += f" {are(sorted(condemned))} already about to go."
         return Concern(Code.QUORUM, message, instead)
     return None
+
+
+def _about_to_go(situation: PoolSituation) -> set[str]:
+    """Other machines that still look ready, though a health check or a provider is about to end them."""
+    infra = situation.records.infra_machines
+    return {
+        each.name
+        for each in situation.siblings
+        if keys.REMEDIATE in each.meta.annotations or (each.name in infra and infra[each.name].deleting)
+    }
 
 
 def _votes(machine: Machine) -> bool:
@@ -157,6 +166,8 @@ def _without_evidence(situation: PoolSituation, effect: Effect) -> str:
         return f"The dashboard has no profile for {pool.kind}, so etcd's quorum cannot be checked."
     if pool.external_etcd or not situation.records.has_machines:
         return ""
+    if is_etcd_unwatched(situation.records):
+        return f"The controller of {named(pool)} is down, so etcd's quorum cannot be checked."
     ready = [each for each in situation.records.machines if each.name in situation.ready]
     if (control.etcd and control.etcd.status == "True") or all(
         each.etcd_healthy is not None for each in ready
@@ -174,7 +185,7 @@ def _among_workers(situation: PoolSituation, effect: Effect) -> str:
     message = "These machines run the control plane, and the dashboard cannot check etcd's quorum for them."
     working = situation.ready.intersection(members)
     left, needed = _left(situation, effect, working), _majority(len(members))
-    if len(working) < len(members) and left < min(needed, len(working)):
+    if left < min(needed, len(working)):
         message += (
             f" If this pool's {len(members)} are all of the members, the quorum is lost: "
             f"it takes {needed}, and this leaves {left}."

@@ -1,0 +1,186 @@
+"""Faults that coincide. The second must not hide the first, or let an unsafe action through."""
+
+import dataclasses
+
+import pytest
+from msgspec.structs import replace
+
+from pools.actions.planning.build_plan import decide
+from pools.rollouts.measure.progress import RolloutState, progress
+from pools.state.behaviour import behaviour_of
+from pools.state.members import members_of
+from pools.state.target import Memory
+from tests.support.control_planes import SHAPES, add_member, cluster_with
+from tests.support.controllers import controller
+from tests.support.health import codes, finding, start_over, summary_at, summary_of
+from tests.support.objects import CORE, NOW, Fleet, ago, annotate, put, set_condition
+from tests.support.planning import guard, levels, plan_for, request_for, situation_of, verdict_on
+from topology.records import Meta, Ref, Workload, keys, read_node
+
+TALOS = "TalosControlPlane"
+
+
+def break_etcd(plane, **age):
+    message = "control-0: expected to have 3 members, got 2"
+    set_condition(plane, "EtcdClusterHealthyCondition", "False", "EtcdClusterUnhealthy", message, ago(**age))
+
+
+def with_nodes(fleet, pool, *statuses, live=True):
+    """The pool's records, with a Node for each machine whose status is not None."""
+    records, nodes = fleet.records(pool), {}
+    for machine, status in zip(records.machines, statuses, strict=True):
+        if status:
+            raw = {"metadata": {"name": machine.node}, "spec": {"providerID": machine.provider_id}}
+            set_condition(raw, "Ready", status, since=ago(minutes=20))
+            nodes[machine.provider_id] = read_node(raw, fleet.namespace, fleet.name)
+    meta = Meta(Ref("", "Workload", fleet.namespace, fleet.name))
+    workload = Workload(meta=meta, state="live" if live else "unreachable")
+    return replace(records, workload=workload, **{"nodes" if live else "last_nodes": nodes})
+
+
+def pause(fleet, pool, what):
+    if what == "cluster":
+        fleet.cluster["spec"]["paused"] = True
+    else:
+        annotate(fleet.machines(pool)[0], keys.PAUSED)
+
+
+@pytest.mark.parametrize("what", ["cluster", "machine"])
+def test_losing_a_workload_cluster_during_a_pause_is_no_recovery(what):
+    fleet = Fleet()
+    pool = fleet.deployment()
+    pause(fleet, pool, what)
+    for live in (True, False):
+        summary = summary_at(with_nodes(fleet, pool, "Unknown", "True", "True", live=live), NOW)
+        assert (summary.health, summary.ready) == ("degraded", 2)
+    assert finding(summary, "node-not-ready").message.startswith("Last seen")
+
+
+@pytest.mark.parametrize("what", ["cluster", "machine"])
+def test_a_node_that_is_deleted_during_a_pause_is_missed(what):
+    fleet = Fleet()
+    pool = fleet.deployment()
+    pause(fleet, pool, what)
+    records = with_nodes(fleet, pool, None, "True", "True")
+    assert summary_at(records, NOW).health == "degraded"
+    assert members_of(records, NOW, live=True)[0].state.label == "Node gone"
+
+
+def test_a_new_machine_does_not_hide_an_older_etcd_fault():
+    fleet, plane = cluster_with(TALOS)
+    start_over(fleet, add_member(fleet, plane, "control-3", SHAPES[TALOS]), minutes=8)
+    break_etcd(plane, minutes=7)
+    assert summary_of(fleet, plane).health == "progressing"
+    break_etcd(plane, hours=5)
+    summary = summary_of(fleet, plane)
+    assert (summary.health, summary.reason) == ("degraded", "etcd is not healthy")
+
+
+def test_a_replacement_that_never_joins_etcd_is_no_success():
+    fleet, plane = cluster_with(TALOS)
+    old = fleet.machines(plane)[0]
+    plan = plan_for(fleet, "replace", old)
+    fleet.objects.remove(old)
+    add_member(fleet, plane, "control-3", SHAPES[TALOS])
+    assert verdict_on(fleet, plan).state == "succeeded"
+    break_etcd(plane, minutes=1)
+    waiting = verdict_on(fleet, plan)
+    assert (waiting.state, len(waiting.newcomers)) == ("verifying", 1)
+    assert "expected to have 3 members" in waiting.message
+    assert verdict_on(fleet, plan, overdue=True).state == "failed"
+
+
+def test_a_rollout_is_not_over_while_etcd_is_unhealthy():
+    fleet, plane = cluster_with(TALOS)
+    assert progress(fleet.records(plane), NOW, Memory(goal=3)).state is RolloutState.IDLE
+    break_etcd(plane, minutes=1)
+    found = progress(fleet.records(plane), NOW, Memory(goal=3))
+    assert found.state is RolloutState.WAITING
+    assert "expected to have 3 members" in found.cause
+    assert progress(fleet.records(plane), NOW).state is RolloutState.IDLE
+
+
+@pytest.mark.parametrize("kind", ["KubeadmControlPlane", "RKE2ControlPlane", "KThreesControlPlane"])
+def test_a_member_that_is_about_to_be_remediated_does_not_count_towards_quorum(kind):
+    fleet, plane = cluster_with(kind)
+    first, second, _ = fleet.machines(plane)
+    annotate(first, keys.REMEDIATE)
+    assert levels(plan_for(fleet, "replace", second)).get("quorum") == "block"
+    assert plan_for(fleet, "replace", first).allowed
+
+
+@pytest.mark.parametrize("kind", [TALOS, "K0sControlPlane", "RKE2ControlPlane"])
+def test_a_second_member_cannot_be_taken_while_the_first_is_going(kind):
+    fleet, plane = cluster_with(kind)
+    first, second, _ = fleet.machines(plane)
+    first["metadata"]["deletionTimestamp"] = ago(seconds=1)
+    assert levels(plan_for(fleet, "replace", second))["quorum"] == "block"
+
+
+@pytest.mark.parametrize(
+    ("provider", "warns"), [("control-plane-kubeadm", True), ("infrastructure-docker", False)]
+)
+def test_the_last_word_of_a_stopped_controller_is_no_evidence_of_etcds_health(provider, warns):
+    fleet, plane = cluster_with("KubeadmControlPlane")
+    request = request_for("replace", fleet.machines(plane)[0])
+    situation = situation_of(fleet.objects, request)
+    records = fleet.records(plane, controller(provider))
+    plan = decide(request, dataclasses.replace(situation, records=records))
+    assert levels(plan) == {"controller-down": "warn"} | ({"quorum": "warn"} if warns else {})
+
+
+def test_taking_most_of_a_healthy_pool_of_etcd_members_says_that_quorum_is_lost():
+    fleet = Fleet()
+    machines = fleet.machines(fleet.deployment())
+    for machine in machines:
+        machine["metadata"]["labels"]["rke.cattle.io/etcd-role"] = "true"
+    assert "quorum is lost" not in guard(plan_for(fleet, "replace", machines[0]), "quorum").message
+    assert "quorum is lost" in guard(plan_for(fleet, "replace", *machines[:2]), "quorum").message
+
+
+@pytest.mark.parametrize("action", ["replace", "scale", "rollout"])
+def test_no_new_machine_can_join_a_cluster_that_cannot_be_reached(action):
+    fleet = Fleet()
+    pool = fleet.deployment()
+    set_condition(fleet.cluster, "RemoteConnectionProbe", "False", since=ago(hours=1))
+    target = fleet.machines(pool)[0] if action == "replace" else pool
+    plan = plan_for(fleet, action, target, **({"replicas": 4} if action == "scale" else {}))
+    assert levels(plan).get("no-replacement") == "warn"
+    assert "cannot reach" in guard(plan, "no-replacement").message
+
+
+def test_a_node_that_recovered_out_of_our_sight_is_no_fault_during_a_later_pause():
+    fleet = Fleet()
+    pool = fleet.deployment()
+    pause(fleet, pool, "cluster")
+    set_condition(fleet.machines(pool)[0], "NodeReady", "True", since=ago(minutes=10))
+    assert summary_at(with_nodes(fleet, pool, "Unknown", "True", "True", live=False), NOW).health == "paused"
+
+
+def test_machines_that_never_have_nodes_do_not_lose_them_when_a_controller_stops():
+    fleet = Fleet()
+    owner = fleet.add("etcdcluster.cluster.x-k8s.io", "EtcdadmCluster", "etcd")
+    fleet.objects.remove(owner)
+    del fleet.machine(owner, "etcd-0", {})["status"]["nodeRef"]
+    records = replace(with_nodes(fleet, owner, None), stopped_controllers=(controller(),))
+    summary = summary_at(records, NOW)
+    assert (summary.health, codes(summary)) == ("unknown", ["controller-down"])
+
+
+def test_a_member_whose_instance_is_being_deleted_does_not_count_towards_quorum():
+    fleet, plane = cluster_with(TALOS)
+    first, second, _ = fleet.machines(plane)
+    fleet.infra(first)["metadata"]["deletionTimestamp"] = ago(seconds=1)
+    assert levels(plan_for(fleet, "replace", second))["quorum"] == "block"
+
+
+@pytest.mark.parametrize("external", [True, False])
+def test_the_card_and_the_action_agree_on_who_remediates_a_machine_pool(external):
+    fleet = Fleet()
+    pool = fleet.machine_pool()
+    check = fleet.add(CORE, "MachineHealthCheck", "check", {"clusterName": fleet.name})
+    put(check, "spec.selector.matchLabels", {keys.POOL_LABEL: "workers"})
+    if external:
+        put(check, "spec.remediation.templateRef", {"kind": "RebootTemplate", "name": "reboot"})
+    assert behaviour_of(fleet.records(pool)).ignores_remediation is not external
+    assert plan_for(fleet, "remediate", fleet.machines(pool)[0]).allowed is external
