@@ -28,7 +28,10 @@ PROVIDERS = {
 
 
 class ClusterBuilder:
-    """Creates a Cluster with its infrastructure. Each method adds to it, and gives what it made."""
+    """Creates a Cluster with its infrastructure. Each method adds to it, and gives what it made.
+
+    A version such as v1.33.5+rke2r1 makes it an RKE2 cluster.
+    """
 
     def __init__(
         self, world: World, cluster_name: str, provider: str = "docker", version: str = VERSION
@@ -38,6 +41,7 @@ class ClusterBuilder:
         self.version = version
         self._provider = PROVIDERS[provider]
         self._hosted = provider == "eks"
+        self._rke2 = "+rke2" in version
         kind = "AWSManagedCluster" if self._hosted else f"{self._provider.prefix}Cluster"
         endpoint = {"controlPlaneEndpoint": {"host": f"{cluster_name}.k8s.example.com", "port": 6443}}
         spec = {"infrastructureRef": reference(kind, cluster_name), **endpoint}
@@ -69,8 +73,10 @@ class ClusterBuilder:
             plane["status"] = {"ready": True, "initialized": True, "version": self.version}
             plane["status"]["externalManagedControlPlane"] = True
         else:
-            template = self._machine_template(plane_name)
-            plane = manifests.control_plane(self.cluster, plane_name, replicas, self.version, template)
+            manifest = manifests.rke2_control_plane if self._rke2 else manifests.control_plane
+            plane = manifest(
+                self.cluster, plane_name, replicas, self.version, self._machine_template(plane_name)
+            )
         with self.world.edit(self.cluster) as cluster:
             put(cluster, "spec.controlPlaneRef", reference(plane["kind"], plane_name))
         return self.world.create(plane)
@@ -79,9 +85,9 @@ class ClusterBuilder:
         self, role: str, replicas: int, *, size: str = "", order: str | None = None, on_delete: bool = False
     ) -> Object:
         pool_name = f"{self.name}-{role}"
-        bootstrap = (
-            None if self._hosted else self._template("KubeadmConfigTemplate", pool_name, manifests.KUBEADM)
-        )
+        config = "RKE2ConfigTemplate" if self._rke2 else "KubeadmConfigTemplate"
+        settings: Object = {"agentConfig": {"format": "cloud-config"}} if self._rke2 else manifests.KUBEADM
+        bootstrap = None if self._hosted else self._template(config, pool_name, settings)
         spec = manifests.machine_spec(
             self.cluster, self.version, self._machine_template(pool_name, size), bootstrap
         )

@@ -38,6 +38,9 @@ FIELDS: dict[str, dict[str, tuple[str, str, str]]] = {
             "rolloutAfter rolloutBefore rolloutStrategy remediationStrategy machineNamingStrategy",
         )
     },
+    "RKE2ControlPlane": {
+        "": ("replicas version machineTemplate rolloutStrategy", "agentConfig serverConfig", "")
+    },
     "MachineDeployment": {
         "": (
             "clusterName replicas selector paused template.metadata",
@@ -75,6 +78,7 @@ POOL = {"Cluster": ".spec.clusterName", **SIZE, "Version": ".spec.template.spec.
 COLUMNS = {
     "Cluster": {"Phase": ".status.phase", "Version": ".spec.topology.version"},
     "KubeadmControlPlane": {**SIZE, "Version": ".spec.version"},
+    "RKE2ControlPlane": {**SIZE, "Version": ".spec.version"},
     "MachineDeployment": {**POOL, "Phase": ".status.phase"},
     "MachineSet": POOL,
     "MachinePool": {**POOL, "Phase": ".status.phase"},
@@ -99,7 +103,7 @@ SCALABLE = {"KubeadmControlPlane", "MachineDeployment", "MachineSet", "MachinePo
 
 def definition(kind: Kind, core_version: str) -> dict[str, Any]:
     version = kind.own_version or core_version
-    contract = "v1beta1" if kind.own_version else core_version
+    contract = kind.contract(core_version)
     subresources: dict[str, Any] = {"status": {}}
     if kind.name in SCALABLE:
         subresources["scale"] = {

@@ -122,6 +122,24 @@ def staging(story: Story) -> None:
     _add_ons(story.world, cluster.name)
 
 
+def edge(story: Story) -> None:
+    """A cluster that kubeadm does not run."""
+    cluster = story.begin("edge-rke2", "aws", f"{CURRENT}+rke2r1", days=45)
+    story.label(cluster, "edge", "staging", "eu-west-1")
+    cluster.control_plane()
+    cluster.deployment("gateways", 2, size="c6i.large")
+    story.skip_to(days=44)
+
+
+def tools(story: Story) -> None:
+    """A cluster that nobody has upgraded for nearly a year, so its certificates are about to expire."""
+    cluster = story.begin("internal-tools", "docker", CURRENT, days=347)
+    story.label(cluster, "it", "dev", "on-prem")
+    cluster.control_plane(1)
+    cluster.deployment("apps", 2)
+    story.skip_to(days=346)
+
+
 def _add_ons(world: World, cluster: str) -> None:
     resources = [
         {"kind": "ConfigMap", "name": addon} for addon in ("calico", "metrics-server", "csi-snapshots")
@@ -152,6 +170,8 @@ STORIES = {
     "ml": training,
     "ci": builds,
     "staging": staging,
+    "edge": edge,
+    "tools": tools,
 }
 
 

@@ -31,6 +31,12 @@ class Kind(NamedTuple):
         role = self.group.partition(".")[0].replace("controlplane", "control-plane")
         return f"{role}-{re.split('Config|ControlPlane|Machine|Cluster', self.name)[0].lower()}"
 
+    def contract(self, core_version: str) -> str:
+        """The version of Cluster API whose conventions this kind follows."""
+        if self.name.startswith("RKE2"):
+            return "v1beta2"
+        return "v1beta1" if self.own_version else core_version
+
     def api_version(self, core_version: str = "v1beta2") -> str:
         return f"{self.group}/{self.own_version or core_version}"
 
@@ -43,7 +49,8 @@ KINDS = {
         (ADDONS, None, "ClusterResourceSet ClusterResourceSetBinding"),
         (BOOTSTRAP, None, "KubeadmConfig KubeadmConfigTemplate"),
         (CONTROL_PLANE, None, "KubeadmControlPlane KubeadmControlPlaneTemplate"),
-        (CONTROL_PLANE, "v1beta2", "AWSManagedControlPlane"),
+        (CONTROL_PLANE, "v1beta2", "AWSManagedControlPlane RKE2ControlPlane"),
+        (BOOTSTRAP, "v1beta2", "RKE2Config RKE2ConfigTemplate"),
         (INFRASTRUCTURE, None, "DockerCluster DockerMachine DockerMachinePool"),
         (INFRASTRUCTURE, None, "DockerClusterTemplate DockerMachineTemplate DockerMachinePoolTemplate"),
         (INFRASTRUCTURE, "v1beta1", "AzureCluster AzureMachine AzureMachineTemplate"),

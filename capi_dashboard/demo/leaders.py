@@ -37,6 +37,8 @@ INSTALLATIONS = {kind.provider: Installation(kind.provider, "v1.0.0") for kind i
     "cluster-api": Installation("capi"),
     "bootstrap-kubeadm": Installation("capi-kubeadm-bootstrap"),
     "control-plane-kubeadm": Installation("capi-kubeadm-control-plane"),
+    "bootstrap-rke2": Installation("rke2-bootstrap", "v0.23.0"),
+    "control-plane-rke2": Installation("rke2-control-plane", "v0.23.0"),
     "infrastructure-aws": Installation("capa", "v2.9.1"),
     "infrastructure-azure": Installation("capz", "v1.21.0"),
     "infrastructure-docker": Installation("capd"),

@@ -45,6 +45,18 @@ def control_plane(
     return in_cluster(cluster, "KubeadmControlPlane", object_name, spec, labels)
 
 
+def rke2_control_plane(
+    cluster: Object, object_name: str, replicas: int, version: str, template: Object
+) -> Object:
+    spec = {
+        "replicas": replicas,
+        "version": version,
+        "machineTemplate": {"spec": {"infrastructureRef": reference(template["kind"], template["name"])}},
+        "rolloutStrategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 1}},
+    }
+    return in_cluster(cluster, "RKE2ControlPlane", object_name, spec)
+
+
 def deployment(
     cluster: Object, object_name: str, replicas: int, machine: Object, labels: Object | None = None
 ) -> Object:

@@ -90,7 +90,7 @@ def for_server(obj: Object, api_version: str) -> Object:
     if api_version == "v1beta2":
         return obj
     obj = clone(obj)
-    _rewrite(obj, obj["metadata"].get("namespace", ""), to_old=True)
+    _rewrite(_convertible(obj), obj["metadata"].get("namespace", ""), to_old=True)
     for entry in get(obj, "metadata.managedFields", ()):
         entry["apiVersion"] = obj["apiVersion"]
     if obj["kind"] not in MOVES:
@@ -116,8 +116,14 @@ def from_server(obj: Object, api_version: str) -> Object:
             put(obj, "status.failureDomains", [{"name": zone, **rest} for zone, rest in domains.items()])
         if node := get(obj, "status.nodeRef.name"):
             put(obj, "status.nodeRef", {"name": node})
-    _rewrite(obj, "", to_old=False)
+    _rewrite(_convertible(obj), "", to_old=False)
     return obj
+
+
+def _convertible(obj: Object) -> Object:
+    """A kind that always follows v1beta2 differs only in the API versions of its owners."""
+    kind = KINDS.get(obj["kind"])
+    return obj["metadata"] if kind and kind.contract("v1beta1") == "v1beta2" else obj
 
 
 def _drop_what_came_later(obj: Object) -> None:

@@ -143,6 +143,9 @@ def running_cluster(api_version="v1beta2", upstream_crds=None, bare=False, audit
             for file in (UPSTREAM_FILES[api_version], "azure.yaml", "aws.yaml", "gcp.yaml"):
                 documents = yaml.load_all((upstream_crds / file).read_text(), yaml.CSafeLoader)
                 cluster.install(*filter(None, documents))
+            planes = yaml.load_all((upstream_crds / "control-planes.yaml").read_text(), yaml.CSafeLoader)
+            rke2 = next(crd for crd in planes if crd and crd["spec"]["names"]["kind"] == "RKE2ControlPlane")
+            cluster.install(rke2, KINDS["RKE2Config"], KINDS["RKE2ConfigTemplate"])
         elif not bare:
             cluster.install(*KINDS.values(), *KINDS_BEYOND_THE_DEMO)
         yield cluster

@@ -15,7 +15,7 @@ def reconcile(world: World, cluster: Object) -> None:
     domains = get(infra, "status.failureDomains")
     if isinstance(domains, dict):
         domains = [{"name": zone, **details} for zone, details in domains.items()]
-    hosted = plane["kind"] != "KubeadmControlPlane"
+    hosted = bool(get(plane, "status.externalManagedControlPlane"))
     initialized = hosted or is_true(plane, "Initialized")
     put(cluster, "status.failureDomains", domains)
     put(cluster, "status.phase", "Provisioned")

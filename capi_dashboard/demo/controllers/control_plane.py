@@ -1,4 +1,4 @@
-"""KubeadmControlPlanes: add or remove one Machine at a time, and only while the others are healthy."""
+"""kubeadm and RKE2 control planes: add or remove one Machine at a time, while the others are healthy."""
 
 from collections import Counter
 from datetime import datetime, timedelta
@@ -84,7 +84,8 @@ def _take_one_step(world: World, plane: Object) -> None:
         return
 
     outdated = [member for member in machines if is_false(member, "UpToDate")]
-    surge = get(plane, "spec.rollout.strategy.rollingUpdate.maxSurge", 1)
+    strategy = get(plane, "spec.rolloutStrategy") or get(plane, "spec.rollout.strategy")
+    surge = get(strategy, "rollingUpdate.maxSurge", 1)
     replicas = get(plane, "spec.replicas", 1)
     room = replicas + (counting.amount(surge, replicas, round_up=True) if outdated else 0)
     if len(machines) < room and len(machines) - len(outdated) < replicas:
@@ -102,16 +103,17 @@ def _take_one_step(world: World, plane: Object) -> None:
 
 def _add(world: World, plane: Object, machines: list[Object], domains: list[str]) -> None:
     fresh = Counter(_domain(member) for member in machines if is_true(member, "UpToDate"))
+    rke2 = plane["kind"] == "RKE2ControlPlane"
     spec = {
         **plane["spec"]["machineTemplate"]["spec"],
         "clusterName": labels(plane)[keys.CLUSTER_NAME],
         "version": plane["spec"]["version"],
-        "bootstrap": {"configRef": {}},
+        "bootstrap": {"configRef": {"kind": "RKE2Config" if rke2 else "KubeadmConfig"}},
     }
     put(spec, "failureDomain", min(domains, key=lambda domain: fresh[domain], default=None))
     role = {keys.CONTROL_PLANE: "", keys.CONTROL_PLANE_NAME: label_value(name(plane))}
     expiry = stamp(world.now + timedelta(days=365))
-    annotations = {keys.CONTROL_PLANE_HOOK: "", keys.CERTIFICATES_EXPIRY: expiry}
+    annotations = {} if rke2 else {keys.CONTROL_PLANE_HOOK: "", keys.CERTIFICATES_EXPIRY: expiry}
     machine.create(world, plane, spec, {"labels": labels(plane) | role, "annotations": annotations})
 
 
@@ -134,3 +136,6 @@ def _report(world: World, plane: Object, machines: list[Object]) -> None:
     running = [member["spec"]["version"] for member in machines]
     oldest = min(running, key=lambda text: [part.zfill(4) for part in text.split(".")], default=None)
     put(plane, "status.version", oldest)
+    if plane["kind"] == "RKE2ControlPlane":
+        for field in ("deprecated", "versions"):  # Its schema has neither.
+            put(plane, f"status.{field}", None)

@@ -44,6 +44,7 @@ class InstanceGroup:
         self.model = cloud.digest(settings)
         self.managed_elsewhere = annotations(pool).get(keys.MANAGED_BY, "false") != "false"
         self.size = self._size()
+        self._launch_error = ""
         self.members = members(world, infra_pool)
         if len(self.members) > self.size:
             world.refresh("Machine")  # A mark made before the decrement must be seen.
@@ -72,6 +73,7 @@ class InstanceGroup:
         )
         missing = min(self.size + surge - len(self.members), self.size - len(current))
         if keys.OUT_OF_QUOTA in annotations(self.pool):
+            self._launch_error = annotations(self.pool)[keys.OUT_OF_QUOTA] if missing > 0 else ""
             return
         slow = keys.SLOW_ROLLOUT in annotations(self.pool)
         for _ in range(missing):
@@ -108,7 +110,7 @@ class InstanceGroup:
         put(self.infra_pool, "spec.providerIDList", provider_ids or None)
         put(self.infra_pool, "status.replicas", replicas)
         put(self.infra_pool, "status.ready", True)
-        error = annotations(self.pool).get(keys.OUT_OF_QUOTA, "") if len(self.members) < self.size else ""
+        error = self._launch_error
         path = OLD_STYLE if self.infra_pool["kind"] == "DockerMachinePool" else NEW_STYLE
         Conditions(self.infra_pool, self.world.now, path).old("Ready", not error, "Failed", error, "Error")
 

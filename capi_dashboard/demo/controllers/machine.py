@@ -38,9 +38,9 @@ def create(world: World, owner: Object, spec: Object, metadata: Object) -> None:
     spec, machine_name = clone(spec), f"{name(owner)}-{world.suffix()}"
     kind = template["kind"].removesuffix("Template")
     spec["infrastructureRef"] = reference(kind, machine_name)
-    if bootstrap := "configRef" in spec["bootstrap"]:
+    if bootstrap := get(spec, "bootstrap.configRef.kind", "").removesuffix("Template"):
         spec["bootstrap"] = {
-            "configRef": reference("KubeadmConfig", machine_name),
+            "configRef": reference(bootstrap, machine_name),
             "dataSecretName": machine_name,
         }
     machine = world.create(
@@ -58,11 +58,13 @@ def create(world: World, owner: Object, spec: Object, metadata: Object) -> None:
         )
     )
     if bootstrap:
-        world.create(bootstrap_config(machine, labels(machine)))
+        world.create(bootstrap_config(machine, labels(machine), bootstrap))
 
 
-def bootstrap_config(owner: Object, config_labels: Object) -> Object:
-    config = new("KubeadmConfig", name(owner), {"format": "cloud-config"}, owner=owner, labels=config_labels)
+def bootstrap_config(owner: Object, config_labels: Object, kind: str = "KubeadmConfig") -> Object:
+    settings = {"format": "cloud-config"}
+    spec: Object = {"agentConfig": settings} if kind == "RKE2Config" else settings
+    config = new(kind, name(owner), spec, owner=owner, labels=config_labels)
     return config | {"status": {"dataSecretName": name(owner), "initialization": {"dataSecretCreated": True}}}
 
 
@@ -145,7 +147,8 @@ def _report_node(conditions: Conditions, machine: Object) -> str:
     if keys.CONTROL_PLANE in labels(machine):
         healthy = False if deleting(machine) else None if message else True
         reason = {True: "Running", False: "Deleting", None: "InspectionFailed"}[healthy]
-        for component in COMPONENTS.split():
+        rke2 = get(machine, "spec.bootstrap.configRef.kind") == "RKE2Config"
+        for component in ("Agent", "EtcdMember") if rke2 else COMPONENTS.split():
             conditions.new(f"{component}Healthy", healthy, reason)
             conditions.old(f"{component}Healthy", healthy, reason)
     return message

@@ -12,13 +12,14 @@ from capi_dashboard.demo.controllers import (
     deployment,
     docker_pool,
     health_check,
+    hosted_control_plane,
     infra_machine,
     machine,
     machine_pool,
     machine_set,
     topology,
 )
-from capi_dashboard.demo.kinds import INFRASTRUCTURE, KINDS
+from capi_dashboard.demo.kinds import KINDS
 from capi_dashboard.demo.objects import Object, deleting, get, put
 from capi_dashboard.demo.world import World
 
@@ -35,6 +36,8 @@ CONTROLLERS: list[tuple[str, Reconcile]] = [
     ("MachineSet", machine_set.reconcile),
     ("MachineDeployment", deployment.reconcile),
     ("KubeadmControlPlane", control_plane.reconcile),
+    ("RKE2ControlPlane", control_plane.reconcile),
+    ("AWSManagedControlPlane", hosted_control_plane.reconcile),
     ("AzureMachinePool", azure_pool.reconcile),
     ("DockerMachinePool", docker_pool.reconcile),
     ("AWSMachinePool", aws_pool.reconcile),
@@ -83,7 +86,7 @@ def settle(
 def _run(world: World, found: Object, reconcile: Reconcile) -> None:
     with world.edit(found) as obj:
         pause = world.pause_cause(obj)
-        if KINDS[obj["kind"]].group != INFRASTRUCTURE:
+        if not KINDS[obj["kind"]].provider.startswith("infrastructure-"):
             Conditions(obj, world.now).activity("Paused", pause)
             if not pause:
                 put(obj, "status.observedGeneration", obj["metadata"]["generation"])

@@ -15,8 +15,8 @@ NEXT = "v1.34.1"
 class Shop(ClusterBuilder):
     """Each change is followed by the controllers running until they rest."""
 
-    def __init__(self, provider="docker"):
-        super().__init__(new_world(pace=BRISK), "shop", provider)
+    def __init__(self, provider="docker", version="v1.33.5"):
+        super().__init__(new_world(pace=BRISK), "shop", provider, version)
         self.plane = self.control_plane(3)
 
     def now(self, obj):
@@ -194,6 +194,56 @@ def test_a_machine_over_quota_quotes_the_cloud_and_starts_once_there_is_room():
     assert condition(machine, "InfrastructureReady")["message"] == "No vCPUs left"
     shop.annotate(pool, keys.OUT_OF_QUOTA, None)
     assert is_true(shop.now(machine), "Ready")
+
+
+@pytest.mark.parametrize("kind", ["deployment", "template", "control plane", "docker", "azure", "aws", "eks"])
+def test_a_rollout_that_is_over_quota_says_so_and_going_back_ends_it(kind):
+    shop = Shop(kind if kind in ("azure", "aws", "eks") else "docker")
+    pool, path, change = shop.plane, "spec.version", NEXT
+    if kind != "control plane":
+        pool = (shop.deployment if kind in ("deployment", "template") else shop.machine_pool)("web", 3)
+        path = "spec.template.spec.version"
+    if kind == "template":
+        path, change = "spec.template.spec.infrastructureRef.name", name(shop.plane)
+    before, previous = shop.names(pool), get(pool, path)
+    shop.annotate(pool, keys.OUT_OF_QUOTA, "No vCPUs left")
+
+    def quoted():
+        return any("No vCPUs left" in str(obj.get("status")) for obj in shop.world.everything())
+
+    assert not quoted()
+    shop.set(pool, path, change)
+    assert quoted()
+    shop.set(pool, path, previous)
+    assert not quoted()
+    assert shop.names(pool) == before
+    assert all(is_true(machine, "Ready") for machine in shop.machines(pool))
+
+
+def test_an_rke2_control_plane_scales_and_upgrades():
+    shop = Shop("aws", "v1.33.5+rke2r1")
+    before = shop.names(shop.plane)
+    shop.set(shop.plane, "spec.replicas", 5)
+    assert get(shop.now(shop.plane), "status.readyReplicas") == 5
+
+    shop.set(shop.plane, "spec.version", f"{NEXT}+rke2r1")
+
+    assert before.isdisjoint(shop.names(shop.plane))
+    assert get(shop.now(shop.plane), "status.version") == f"{NEXT}+rke2r1"
+    assert (len(shop.world.all("RKE2Config")), shop.world.all("KubeadmConfig")) == (5, [])
+
+
+@pytest.mark.parametrize(("version", "takes_time"), [("v1.34", True), (NEXT, True), ("v1.33.6", False)])
+def test_a_hosted_control_plane_finishes_its_upgrade(version, takes_time):
+    shop, updating = Shop("eks"), set()
+
+    def observe(world):
+        updating.add(is_true(world.find(shop.plane["kind"], name(shop.plane)), "EKSControlPlaneUpdating"))
+
+    shop.set(shop.plane, "spec.version", version, observe)
+
+    assert updating == {False, takes_time}
+    assert get(shop.now(shop.plane), "status.version") == version
 
 
 def test_a_paused_cluster_holds_a_deletion_until_it_is_resumed():

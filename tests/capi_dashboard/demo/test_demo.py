@@ -11,6 +11,8 @@ from tests.support.waiting import wait_for
         ("analytics/machinepool/analytics-eks-spark", "degraded", "node-not-ready"),
         ("ml/machinedeployment/ml-training-gpu", "degraded", "provisioning-failed"),
         ("storefront/machinepool/storefront-prod-spot", "unverified", None),
+        ("edge/rke2controlplane/edge-rke2-control-plane", "healthy", None),
+        ("tools/kubeadmcontrolplane/internal-tools-control-plane", "healthy", "certificates-expiring"),
     ],
 )
 def test_the_fleet_shows_its_faults(dashboard, pool, health, finding):

@@ -23,7 +23,9 @@ pytestmark = [
 def client(shared_cluster, testdata):
     server = shared_cluster("v1beta2", testdata / "crds")
     texts = ((testdata / f"crds/{file}.yaml").read_text() for file in ("control-planes", "talos"))
-    server.install(*(crd for text in texts for crd in yaml.load_all(text, yaml.CSafeLoader) if crd))
+    crds = [crd for text in texts for crd in yaml.load_all(text, yaml.CSafeLoader) if crd]
+    # The server starts with RKE2's, which the demo uses.
+    server.install(*(crd for crd in crds if crd["spec"]["names"]["kind"] != "RKE2ControlPlane"))
     return client_from(server.kubeconfig)
 
 
