@@ -7,7 +7,7 @@ from itertools import islice
 from django.utils import timezone
 from msgspec import Struct
 
-from pools.timeline.models import Place, TimelineEntry
+from pools.timeline.models import HistoryEntry, Place
 from pools.timeline.where import Where, ids_of
 
 MAX_TEXT = 300
@@ -37,7 +37,7 @@ def save_entries(entries: Iterable[NewEntry], *, correct: bool = False) -> None:
     remaining = iter(entries)
     while chunk := list(islice(remaining, CHUNK)):
         save_places(each.where for each in chunk)
-        TimelineEntry.objects.bulk_create(
+        HistoryEntry.objects.bulk_create(
             map(_row, chunk),
             ignore_conflicts=not correct,
             update_conflicts=correct,
@@ -67,8 +67,8 @@ def save_places(places: Iterable[Where]) -> None:
     )
 
 
-def _row(entry: NewEntry) -> TimelineEntry:
-    return TimelineEntry(
+def _row(entry: NewEntry) -> HistoryEntry:
+    return HistoryEntry(
         key=entry.key,
         at=entry.at.replace(microsecond=0),
         after=entry.after and entry.after.replace(microsecond=0),

@@ -142,7 +142,7 @@ class MachineAlias(models.Model):
         return repr(bytes(self.term))
 
 
-class TimelineEntry(Placed):
+class HistoryEntry(Placed):
     key: Id = models.BigIntegerField(unique=True)  # the same whichever worker saw it
     at: Time = models.DateTimeField()  # to the second; `id` orders those of one second
     # Set if it happened during a gap in our data: the real time is between this and `at`.
@@ -161,6 +161,8 @@ class TimelineEntry(Placed):
             models.Index(fields=("at",)),
             models.Index(fields=("cluster_id", "at")),
             models.Index(fields=("pool_id", "at")),
+            # Most entries are about machines. This finds the others without reading those.
+            models.Index(fields=("at",), condition=models.Q(machine=None), name="entries_of_no_machine"),
         )
 
     def __str__(self) -> str:

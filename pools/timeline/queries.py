@@ -6,21 +6,21 @@ from django.db.models import QuerySet
 
 from pools.source.errors import NotFoundError
 from pools.source.view import FleetView
-from pools.timeline.models import MachineLife, Place, TimelineEntry
+from pools.timeline.models import HistoryEntry, MachineLife, Place
 from pools.timeline.where import cluster_id, pool_id
 from topology.records import ClusterKey, PoolKey
 
-_Row = TypeVar("_Row", MachineLife, TimelineEntry)
+_Row = TypeVar("_Row", MachineLife, HistoryEntry)
 
 
 def entries(
     view: FleetView, management: str = "", within: PoolKey | ClusterKey | None = None
-) -> QuerySet[TimelineEntry]:
+) -> QuerySet[HistoryEntry]:
     """Newest first: of one pool, one cluster, one management cluster or the fleet."""
     return _narrowed(_entries(), view, management, within)
 
 
-def entries_of(life: MachineLife) -> QuerySet[TimelineEntry]:
+def entries_of(life: MachineLife) -> QuerySet[HistoryEntry]:
     """Newest first. The caller has checked that the machine is in scope."""
     return _entries().filter(machine=life)
 
@@ -48,9 +48,9 @@ def find_life(view: FleetView, id: int) -> MachineLife:
     return life
 
 
-def _entries() -> QuerySet[TimelineEntry]:
+def _entries() -> QuerySet[HistoryEntry]:
     # Fetched apart, so that the database walks an index in order and stops at the page's end.
-    return TimelineEntry.objects.prefetch_related("place", "machine").order_by("-at", "-id")
+    return HistoryEntry.objects.prefetch_related("place", "machine").order_by("-at", "-id")
 
 
 def _lives() -> QuerySet[MachineLife]:

@@ -9,7 +9,7 @@ from django.db import transaction
 from django.db.models import Count, QuerySet
 
 from pools.timeline.entries import CHUNK
-from pools.timeline.models import LastSeen, MachineAlias, MachineLife, Place, RecordedUntil, TimelineEntry
+from pools.timeline.models import HistoryEntry, LastSeen, MachineAlias, MachineLife, Place, RecordedUntil
 from pools.timeline.problems.models import Occurrence
 
 # The limits for one pool come first, so that a pool that churns does not push out the history of the others.
@@ -34,8 +34,8 @@ def prune(now: datetime) -> None:
     _delete_machines(departed.filter(gone_at__lt=cutoff))
     for rows in _surplus(departed, "gone_at", MAX_DEPARTED_PER_POOL, MAX_DEPARTED):
         _delete_machines(rows)
-    _delete(TimelineEntry.objects.filter(at__lt=cutoff))
-    for rows in _surplus(TimelineEntry.objects.all(), "at", MAX_ENTRIES_PER_POOL, MAX_ENTRIES):
+    _delete(HistoryEntry.objects.filter(at__lt=cutoff))
+    for rows in _surplus(HistoryEntry.objects.all(), "at", MAX_ENTRIES_PER_POOL, MAX_ENTRIES):
         _delete(rows)
     closed = Occurrence.objects.filter(closed_at__isnull=False)
     _delete(closed.filter(closed_at__lt=cutoff))
@@ -44,7 +44,7 @@ def prune(now: datetime) -> None:
 
     # One that was used lately may be about to get a row from a transaction that we cannot see yet.
     unused = Place.objects.filter(used_at__lt=now - timedelta(hours=1))
-    for model in (MachineLife, TimelineEntry, Occurrence):
+    for model in (MachineLife, HistoryEntry, Occurrence):
         unused = unused.exclude(id__in=model.objects.values("place").distinct())
     unused.delete()
 
@@ -71,6 +71,6 @@ def _delete(rows: QuerySet[Any]) -> None:
 def _delete_machines(rows: QuerySet[MachineLife]) -> None:
     for ids in _chunks(rows):
         with transaction.atomic():
-            TimelineEntry.objects.filter(machine_id__in=ids).delete()
+            HistoryEntry.objects.filter(machine_id__in=ids).delete()
             MachineAlias.objects.filter(life_id__in=ids).delete()
             MachineLife.objects.filter(id__in=ids).delete()

@@ -13,9 +13,9 @@ from tests.support.postgres import private_postgres
 from tests.support.waiting import wait_for
 from tests.support.workers import workers_for
 
-DEPARTURES = """SELECT name, gone_because, gone_after IS NOT NULL FROM timeline_timelineentry
+DEPARTURES = """SELECT name, gone_because, gone_after IS NOT NULL FROM timeline_historyentry
 JOIN timeline_machinelife life ON life.id = machine_id WHERE kind = 'gone' ORDER BY name"""
-ENTRIES = "SELECT machine_id, pool_id, text FROM timeline_timelineentry"
+ENTRIES = "SELECT machine_id, pool_id, text FROM timeline_historyentry"
 
 
 class Sqlite:

@@ -14,7 +14,7 @@ from pools.source.view import FleetView
 from pools.timeline import queries
 from pools.timeline.aliases import terms_of
 from pools.timeline.entries import save_places
-from pools.timeline.models import MachineAlias, MachineLife, TimelineEntry
+from pools.timeline.models import HistoryEntry, MachineAlias, MachineLife
 from pools.timeline.search import search_departed
 from pools.timeline.where import Where, ids_of, stable_id
 from tests.support.objects import set_condition
@@ -83,8 +83,8 @@ class LongHistory:
         MachineAlias.objects.bulk_create(
             MachineAlias(term=term, life=life) for life in lives for term in terms_of(life)
         )
-        TimelineEntry.objects.bulk_create(
-            TimelineEntry(
+        HistoryEntry.objects.bulk_create(
+            HistoryEntry(
                 key=stable_id(life.id, entry.id),
                 at=entry.at + (life.gone_at - self._life.gone_at),
                 machine=life,

@@ -6,7 +6,7 @@ from unittest import mock
 
 from pools.rollouts.recording.recorder import RolloutRecorder
 from pools.tasks import writer_for
-from pools.timeline.models import MachineLife, TimelineEntry
+from pools.timeline.models import HistoryEntry, MachineLife
 from pools.timeline.problems.recorder import ProblemRecorder
 from pools.timeline.recording.recorder import TimelineRecorder
 from tests.support.objects import NOW, set_condition
@@ -98,7 +98,7 @@ def gone():
 
 def story_of(name):
     return list(
-        TimelineEntry.objects.filter(machine__name=name).order_by("at", "id").values_list("kind", flat=True)
+        HistoryEntry.objects.filter(machine__name=name).order_by("at", "id").values_list("kind", flat=True)
     )
 
 

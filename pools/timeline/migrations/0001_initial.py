@@ -107,7 +107,7 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
-            name="TimelineEntry",
+            name="HistoryEntry",
             fields=[
                 (
                     "id",
@@ -183,15 +183,21 @@ class Migration(migrations.Migration):
             index=models.Index(fields=["pool_id", "gone_at"], name="timeline_ma_pool_id_1d3850_idx"),
         ),
         migrations.AddIndex(
-            model_name="timelineentry",
-            index=models.Index(fields=["at"], name="timeline_ti_at_d6f9ab_idx"),
+            model_name="historyentry",
+            index=models.Index(fields=["at"], name="timeline_hi_at_e7e354_idx"),
         ),
         migrations.AddIndex(
-            model_name="timelineentry",
-            index=models.Index(fields=["cluster_id", "at"], name="timeline_ti_cluster_e6ab65_idx"),
+            model_name="historyentry",
+            index=models.Index(fields=["cluster_id", "at"], name="timeline_hi_cluster_7c1509_idx"),
         ),
         migrations.AddIndex(
-            model_name="timelineentry",
-            index=models.Index(fields=["pool_id", "at"], name="timeline_ti_pool_id_767701_idx"),
+            model_name="historyentry",
+            index=models.Index(fields=["pool_id", "at"], name="timeline_hi_pool_id_544e0f_idx"),
+        ),
+        migrations.AddIndex(
+            model_name="historyentry",
+            index=models.Index(
+                condition=models.Q(("machine", None)), fields=["at"], name="entries_of_no_machine"
+            ),
         ),
     ]

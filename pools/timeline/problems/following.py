@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from pools.source.problems import Sighting, blame_zones, controller_sightings, is_silent, sightings_of
 from pools.summary import MAX_FINDINGS
 from pools.timeline.problems.models import Ending
-from pools.timeline.recording.look import Sight
-from pools.timeline.recording.out_of_sight import OutOfSight
+from pools.timeline.recording.gaps import GapDetector
+from pools.timeline.recording.hidden_objects import HiddenObjects
 from pools.timeline.where import Where, stable_id, where_of
 from topology.graph.joined import PoolRecords
 from topology.mirror.commit import Commit, Snapshot
@@ -31,7 +31,7 @@ class Observation(NamedTuple):
 class ProblemFollower:
     def __init__(self, management: str) -> None:
         self.management = management
-        self._sight, self._out_of_sight = Sight(), OutOfSight()
+        self._gaps, self._hidden = GapDetector(), HiddenObjects()
         self._report = Report()
         self._snapshots: dict[Holder, Snapshot[Any]] = {}
         # The holder None stands for the controllers.
@@ -52,7 +52,7 @@ class ProblemFollower:
                 self._changed.add(each.sighting.holder)
 
     def follow(self, commit: Commit) -> list[Observation]:
-        after_gap = self._sight.look(commit).since is not None
+        after_gap = self._gaps.time_of(commit).since is not None
         self._note(commit)
         if not commit.live:
             return []
@@ -68,7 +68,7 @@ class ProblemFollower:
         return [each._replace(after_gap=True) for each in observations] if after_gap else observations
 
     def _note(self, commit: Commit) -> None:
-        self._out_of_sight.note(commit)
+        self._hidden.note(commit)
         changes: list[tuple[Holder, Any]] = [*commit.pools.items(), *commit.clusters.items()]
         for holder, change in changes:
             self._changed.add(holder)
@@ -132,7 +132,7 @@ class ProblemFollower:
             return Ending.RECOVERED if states else Ending.DELETED
         snapshot = self._snapshots.get(holder)
         if snapshot is None:
-            return None if self._out_of_sight.hides_holder(last.where) else Ending.DELETED
+            return None if self._hidden.hides_holder(last.where) else Ending.DELETED
         if snapshot.summary is None or (finding.level != "unknown" and _is_obscured(snapshot)):
             return None
         if finding.machines and finding.subject and finding.subject.kind.endswith(("Machine", "Node")):

@@ -6,8 +6,8 @@ from datetime import timedelta
 from pools.summary import PoolSummary
 from pools.timeline.models import GoneBecause
 from pools.timeline.recording.changes import FollowedPool
+from pools.timeline.recording.gaps import ObservedTime
 from pools.timeline.recording.lives import FollowedMachine
-from pools.timeline.recording.look import Look
 
 # The action log may record a write shortly after we have seen its effect.
 FOLLOW_AT_LEAST = timedelta(seconds=10)
@@ -23,7 +23,10 @@ def welcome(pool: FollowedPool, arrivals: Sequence[FollowedMachine]) -> None:
 
 
 def name_successors(
-    pool: FollowedPool, leaving: Sequence[FollowedMachine], staying: Sequence[FollowedMachine], look: Look
+    pool: FollowedPool,
+    leaving: Sequence[FollowedMachine],
+    staying: Sequence[FollowedMachine],
+    when: ObservedTime,
 ) -> None:
     """Cluster API links no machine to the one that it replaces, so they are paired in order."""
     for life in leaving:
@@ -32,7 +35,7 @@ def name_successors(
     spares = sorted(
         (each for each in staying if each.spare), key=lambda each: each.created_at or each.first_seen
     )
-    if look.since and len(vacancies) * len(spares) > 1:
+    if when.since and len(vacancies) * len(spares) > 1:
         # We did not see the order, so any pairing would be a guess.
         for life in vacancies[: len(spares)]:
             life.vacancy_closed = True
@@ -52,33 +55,33 @@ def name_successors(
 
 
 def time_shortage(
-    pool: FollowedPool, summary: PoolSummary | None, leaving: Sequence[FollowedMachine], look: Look
+    pool: FollowedPool, summary: PoolSummary | None, leaving: Sequence[FollowedMachine], when: ObservedTime
 ) -> None:
     if summary is None or summary.ready is None or summary.desired is None:
         for life in leaving:
             life.short_unwatched |= life.short_until is None
         return
     short = summary.ready < summary.desired
-    began = pool.short_since or ((look.since or look.at) if short else None)
+    began = pool.short_since or ((when.since or when.at) if short else None)
     pool.short_since = began if short else None
     for life in leaving:
         if life.gone_because in NOT_REPLACED:
             life.left_short, life.short_from, life.short_until = False, None, None
             continue
         # A shortage that begins after it has gone has some other cause.
-        if life.short_until or (life.gone_at and life.gone_at < look.at and not life.short_from):
+        if life.short_until or (life.gone_at and life.gone_at < when.at and not life.short_from):
             continue
-        life.short_unwatched |= look.since is not None
+        life.short_unwatched |= when.since is not None
         # The successor may end the shortage in the same observation in which this machine starts deleting.
         if began and life.short_from is None and (short or life.down_at):
-            life.short_from = max(began, life.down_at or life.leaving_at or life.gone_after or look.at)
+            life.short_from = max(began, life.down_at or life.leaving_at or life.gone_after or when.at)
         if life.short_from and not short:
-            life.short_until = look.at
+            life.short_until = when.at
         life.left_short = True if life.short_from else None if life.short_unwatched else False
 
 
-def is_over(life: FollowedMachine, look: Look) -> bool:
-    if life.gone_at is None or look.at - life.gone_at < FOLLOW_AT_LEAST:
+def is_over(life: FollowedMachine, when: ObservedTime) -> bool:
+    if life.gone_at is None or when.at - life.gone_at < FOLLOW_AT_LEAST:
         return False
     still_short = life.short_from is not None and life.short_until is None
-    return (life.vacancy_closed and not still_short) or look.at - life.gone_at > FOLLOW_AT_MOST
+    return (life.vacancy_closed and not still_short) or when.at - life.gone_at > FOLLOW_AT_MOST

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from pools.rollouts.recording.attribution import last_writer
 from pools.state.target import PoolTarget, describe_change, target_of
 from pools.timeline.entries import NewEntry, storable
-from pools.timeline.recording.look import Look
+from pools.timeline.recording.gaps import ObservedTime
 from pools.timeline.where import Where, stable_id
 from topology.graph.joined import PoolRecords
 from topology.records import Cluster, Pool, PoolType
@@ -40,36 +40,38 @@ class FollowedPool(Struct, kw_only=True, omit_defaults=True):
     def noun(self) -> str:
         return "pool" if self.where.pool_name else "cluster"
 
-    def entry(self, kind: str, text: str, look: Look, at: datetime | None = None) -> NewEntry:
+    def entry(self, kind: str, text: str, when: ObservedTime, at: datetime | None = None) -> NewEntry:
         key = stable_id(self.where.management, self.uid, kind)
         return NewEntry(
-            key, min(at or look.at, look.at), kind, text, self.where, after=None if at else look.since
+            key, min(at or when.at, when.at), kind, text, self.where, after=None if at else when.since
         )
 
-    def change(self, kind: str, text: str, values: tuple[object, object], by: str, look: Look) -> NewEntry:
+    def change(
+        self, kind: str, text: str, values: tuple[object, object], by: str, when: ObservedTime
+    ) -> NewEntry:
         self.changes += 1
         key = stable_id(self.where.management, self.uid, kind, self.changes, values)
         data = dict(zip(("from", "to"), values, strict=True))
-        return NewEntry(key, look.at, kind, text, self.where, by=by, after=look.since, data=data)
+        return NewEntry(key, when.at, kind, text, self.where, by=by, after=when.since, data=data)
 
 
-def meet(where: Where, subject: Pool | Cluster, look: Look) -> tuple[FollowedPool, list[NewEntry]]:
+def meet(where: Where, subject: Pool | Cluster, when: ObservedTime) -> tuple[FollowedPool, list[NewEntry]]:
     known = FollowedPool(where=where, uid=subject.uid, version=_version(subject), paused=_paused(subject))
     if isinstance(subject, Pool):
         known.replicas = subject.desired
     if not (_has_a_spec(subject) and subject.meta.created):
         return known, []
     return known, [
-        known.entry(f"{known.noun}-created", f"The {known.noun} was created.", look, subject.meta.created)
+        known.entry(f"{known.noun}-created", f"The {known.noun} was created.", when, subject.meta.created)
     ]
 
 
-def pool_changes(known: FollowedPool, records: PoolRecords, look: Look) -> Iterator[NewEntry]:
+def pool_changes(known: FollowedPool, records: PoolRecords, when: ObservedTime) -> Iterator[NewEntry]:
     pool, old_version = records.pool, known.version
     if not _has_a_spec(pool):
         return
-    yield from _replicas(known, pool, look)
-    yield from common_changes(known, pool, look)
+    yield from _replicas(known, pool, when)
+    yield from common_changes(known, pool, when)
     new, old = replace(target_of(records), version="", after=None, pending=False), known.template
     if not new.template:  # the provider's object is out of sight
         return
@@ -79,44 +81,44 @@ def pool_changes(known: FollowedPool, records: PoolRecords, look: Look) -> Itera
         if named or old_version == known.version:
             by = last_writer(records.infra_pool or pool, "template")
             text = f"The template changed: {named}." if named else "The template changed."
-            yield known.change("template", text, (old.template, new.template), by, look)
+            yield known.change("template", text, (old.template, new.template), by, when)
     if old is None or replace(new, template_generation=old.template_generation) != old:
         known.template = new
 
 
-def common_changes(known: FollowedPool, subject: Pool | Cluster, look: Look) -> Iterator[NewEntry]:
+def common_changes(known: FollowedPool, subject: Pool | Cluster, when: ObservedTime) -> Iterator[NewEntry]:
     old, new = known.version, _version(subject)
     if old and new and old != new:
         text = f"The version changed from {old} to {new}."
-        yield known.change("version", text, (old, new), last_writer(subject, "version"), look)
+        yield known.change("version", text, (old, new), last_writer(subject, "version"), when)
     known.version = new or old
     if known.paused != (paused := _paused(subject)):
         kind = "paused" if paused else "resumed"
         # Field managers are read for the spec alone, so who set or removed the annotation is not known.
         by = last_writer(subject, "paused") if paused and not subject.pause_annotated else ""
-        yield known.change(kind, f"The {known.noun} was {kind}.", (known.paused, paused), by, look)
+        yield known.change(kind, f"The {known.noun} was {kind}.", (known.paused, paused), by, when)
         known.paused = paused
     if subject.deleting and known.deleted_at is None:
         known.deleted_at = subject.meta.deleted
         yield known.entry(
-            f"{known.noun}-deleting", f"Deletion of the {known.noun} began.", look, known.deleted_at
+            f"{known.noun}-deleting", f"Deletion of the {known.noun} began.", when, known.deleted_at
         )
 
 
-def _replicas(known: FollowedPool, pool: Pool, look: Look) -> Iterator[NewEntry]:
+def _replicas(known: FollowedPool, pool: Pool, when: ObservedTime) -> Iterator[NewEntry]:
     old, new = known.replicas, pool.desired
     known.replicas = new
     if old is None or new is None or old == new:
         return
     by = last_writer(pool, "replicas")
     if new < old:
-        known.lowered_at, known.lowered_by = look.since or look.at, storable(by)
+        known.lowered_at, known.lowered_by = when.since or when.at, storable(by)
         known.to_remove += old - new
         known.to_add = max(0, known.to_add - (old - new))
     else:
         known.to_add += new - old
         known.to_remove = max(0, known.to_remove - (new - old))
-    yield known.change("replicas", f"Replicas changed from {old} to {new}.", (old, new), by, look)
+    yield known.change("replicas", f"Replicas changed from {old} to {new}.", (old, new), by, when)
 
 
 def _has_a_spec(subject: Pool | Cluster) -> bool:

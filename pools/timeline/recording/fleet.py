@@ -11,9 +11,9 @@ from pools.state.members import Member, members_of
 from pools.timeline.entries import NewEntry, storable
 from pools.timeline.recording import aftermath, changes, reasons
 from pools.timeline.recording.changes import FollowedPool
+from pools.timeline.recording.gaps import GapDetector, ObservedTime
+from pools.timeline.recording.hidden_objects import HiddenObjects
 from pools.timeline.recording.lives import FollowedMachine, follow
-from pools.timeline.recording.look import Look, Sight
-from pools.timeline.recording.out_of_sight import OutOfSight
 from pools.timeline.recording.rows import Remembered, TimelineRows, holder_of
 from pools.timeline.where import stable_id, where_of
 from topology.graph.joined import ClusterRecords, PoolRecords
@@ -30,7 +30,7 @@ MAX_DEPARTED_INSTANCES = 100_000
 class FleetFollower:
     def __init__(self, management: str, remembered: Remembered) -> None:
         self.management = management
-        self.sight = Sight(remembered.until)
+        self.gaps = GapDetector(remembered.until)
         self._known = {holder_of(each.where): each for each in remembered.pools}
         self._living = {each.identity: each for each in remembered.machines if not each.gone_at}
         self._leaving: dict[PoolKey, dict[int, FollowedMachine]] = defaultdict(dict)
@@ -38,37 +38,37 @@ class FleetFollower:
         self._members: dict[PoolKey, set[str]] = {}  # by identity
         self._snapshots: dict[PoolKey, Snapshot[PoolRecords]] = {}
         self._unsettled: set[str] = set()  # machines whose state can change with time alone
-        self._out_of_sight = OutOfSight()
+        self._hidden = HiddenObjects()
         # Known objects that are now absent, each with the observation that first missed it.
-        self._missing: dict[str, Look | None] = dict.fromkeys(self._living)
-        self._missing_holders: dict[Holder, Look | None] = dict.fromkeys(self._known)
+        self._missing: dict[str, ObservedTime | None] = dict.fromkeys(self._living)
+        self._missing_holders: dict[Holder, ObservedTime | None] = dict.fromkeys(self._known)
         self._rows = TimelineRows()
         self._before: dict[int, tuple[FollowedMachine, FollowedMachine | None]] = {}
         for life in remembered.machines:
             self._track_leaving(life)
 
     def follow(self, commit: Commit) -> TimelineRows:
-        look, self._rows, self._before = self.sight.look(commit), TimelineRows(), {}
+        when, self._rows, self._before = self.gaps.time_of(commit), TimelineRows(), {}
         touched: list[Holder] = [*commit.clusters, *commit.pools]
         touched += (key for key in commit.rechecked if key in self._leaving)
         known_before = {holder: copy(self._known.get(holder)) for holder in touched}
-        self._out_of_sight.note(commit)
+        self._hidden.note(commit)
         for cluster_key, cluster in commit.clusters.items():
-            self._see_cluster(cluster_key, cluster.after.records if cluster.after else None, look)
-        present = [self._see_pool(key, change.after, look) for key, change in commit.pools.items()]
+            self._see_cluster(cluster_key, cluster.after.records if cluster.after else None, when)
+        present = [self._see_pool(key, change.after, when) for key, change in commit.pools.items()]
         for identity in (each for members in present for each in members) if self._missing else ():
             self._missing.pop(identity, None)
-        affected = self._call_roll(look) if commit.live or touched else []
+        affected = self._record_deletions(when) if commit.live or touched else []
         orphaned = self._leaving.keys() - self._snapshots.keys() if commit.live else ()
         for key in {*(each for each in touched if isinstance(each, PoolKey)), *affected, *orphaned}:
-            self._explain(key, look)
+            self._explain(key, when)
 
         for life, before in self._before.values():
             if life != before:
-                self._rows.machines.setdefault(life.id, (look.at, copy(life)))
+                self._rows.machines.setdefault(life.id, (when.at, copy(life)))
         for holder, was in known_before.items():
             if (known := self._known.get(holder)) and known != was:
-                self._rows.pools[holder] = (look.at, copy(known))
+                self._rows.pools[holder] = (when.at, copy(known))
         return self._rows
 
     def _edit(self, life: FollowedMachine) -> FollowedMachine:
@@ -77,87 +77,91 @@ class FleetFollower:
             self._before[life.id] = (life, copy(life))
         return life
 
-    def _see_cluster(self, key: Holder, records: ClusterRecords | None, look: Look) -> None:
+    def _see_cluster(self, key: Holder, records: ClusterRecords | None, when: ObservedTime) -> None:
         if records and records.cluster:
-            known = self._recognise(records, records.cluster, look)
-            self._rows.add(changes.common_changes(known, records.cluster, look))
+            known = self._recognise(records, records.cluster, when)
+            self._rows.add(changes.common_changes(known, records.cluster, when))
         elif key in self._known:
-            self._missing_holders[key] = self._missing_holders.get(key) or look
+            self._missing_holders[key] = self._missing_holders.get(key) or when
 
     def _recognise(
-        self, records: PoolRecords | ClusterRecords, subject: Pool | Cluster, look: Look
+        self, records: PoolRecords | ClusterRecords, subject: Pool | Cluster, when: ObservedTime
     ) -> FollowedPool:
         key, where = records.key, where_of(self.management, records)
         self._missing_holders.pop(key, None)
         if key in self._known and self._known[key].uid != subject.uid:
-            self._forget(key, look)
+            self._forget(key, when)
         if key not in self._known:
-            self._known[key], entries = changes.meet(where, subject, look)
+            self._known[key], entries = changes.meet(where, subject, when)
             self._rows.add(entries)
         self._known[key].where = where
         return self._known[key]
 
-    def _see_pool(self, key: PoolKey, snapshot: Snapshot[PoolRecords] | None, look: Look) -> set[str]:
+    def _see_pool(self, key: PoolKey, snapshot: Snapshot[PoolRecords] | None, when: ObservedTime) -> set[str]:
         """Returns the identities of the machines that it has now."""
         present: set[str] = set()
         if snapshot:
             instances = _instances(snapshot.records)
             present = {each.uid for each in snapshot.records.machines} | instances.keys()
             try:
-                self._see_members(snapshot, present, instances, look)
+                self._see_members(snapshot, present, instances, when)
             except Exception:
                 # Other pools are not affected, and this one's machines are not taken to be gone.
                 if snapshot.summary:  # otherwise the mirror has logged the cause already
                     logger.exception("Could not follow the machines of %s", key.name)
         elif key in self._known:
-            self._missing_holders[key] = self._missing_holders.get(key) or look
+            self._missing_holders[key] = self._missing_holders.get(key) or when
         for identity in self._members.pop(key, set()) - present:
             if identity in self._living:
-                self._missing[identity] = look
+                self._missing[identity] = when
         self._snapshots.pop(key, None)
         if snapshot:
             self._members[key], self._snapshots[key] = present, snapshot
         return present
 
     def _see_members(
-        self, snapshot: Snapshot[PoolRecords], present: set[str], instances: dict[str, str], look: Look
+        self,
+        snapshot: Snapshot[PoolRecords],
+        present: set[str],
+        instances: dict[str, str],
+        when: ObservedTime,
     ) -> None:
         records, earlier = snapshot.records, self._known.get(snapshot.records.key)
         relabelled = earlier is None or earlier.where != where_of(self.management, records)
-        known = self._recognise(records, records.pool, look)
+        known = self._recognise(records, records.pool, when)
         if (
             known.staying <= (known.replicas or 0)
             and known.lowered_at
-            and look.at - known.lowered_at > reasons.SKEW
+            and when.at - known.lowered_at > reasons.SKEW
         ):
             # The decrease was covered by machines that were already deleting or not yet created.
             known.to_remove = 0
-        self._rows.add(changes.pool_changes(known, records, look))
+        self._rows.add(changes.pool_changes(known, records, when))
 
         if records.has_machines:
             self._drop_instances_that_have_machines(records)
         names = {each.uid: each.name for each in records.machines}
         arrivals = [
-            self._meet(each, names.get(each, ""), records, instances.get(each), look)
+            self._meet(each, names.get(each, ""), records, instances.get(each), when)
             for each in sorted(present - self._living.keys())
         ]
         findings = snapshot.summary.findings if snapshot.summary else ()
-        for identity, member in self._worth_a_look(records, instances, relabelled, look):
+        for identity, member in self._members_to_examine(records, instances, relabelled, when):
             life = self._edit(self._living[identity])
             if not (life.noticed_at or life.pool_deleted_at):
                 _place(life, self.management, records, member)
-            self._rows.add(follow(life, member, findings, look))
+            self._rows.add(follow(life, member, findings, when))
             self._track_leaving(life)
             (self._unsettled.discard if member.quiet else self._unsettled.add)(identity)
         if known is earlier:
             aftermath.welcome(known, arrivals)
         else:
             known.to_add = max(0, (known.replicas or 0) - len(present))
-        if known is earlier or not look.since:
-            self._rows.add(_appeared(life, look) for life in arrivals if not life.uid)
+        if known is earlier or not when.since:
+            self._rows.add(_appeared(life, when) for life in arrivals if not life.uid)
 
-    def _worth_a_look(
-        self, records: PoolRecords, instances: dict[str, str], everything: bool, look: Look
+    def _members_to_examine(
+        self, records: PoolRecords, instances: dict[str, str], everything: bool, when: ObservedTime
     ) -> Iterator[tuple[str, Member]]:
         """Picks the machines to examine, so that a change to one of a thousand does not examine them all."""
         if last := None if everything else self._snapshots.get(records.key):
@@ -172,20 +176,20 @@ class FleetFollower:
             if not changed and not instances:
                 return
             records = replace(records, machines=changed)
-        for member in members_of(records, look.at, live=True):
+        for member in members_of(records, when.at, live=True):
             identity = member.machine.uid if member.machine else _identity(records, member.provider_id)
             if member.machine or identity in instances:
                 yield identity, member
 
     def _meet(
-        self, identity: str, name: str, records: PoolRecords, provider_id: str | None, look: Look
+        self, identity: str, name: str, records: PoolRecords, provider_id: str | None, when: ObservedTime
     ) -> FollowedMachine:
         # Some clouds give a new instance the ID of one that has gone.
         id = stable_id(self.management, identity)
         while id in self._departed_instances:
             id = stable_id(id)
         life = FollowedMachine(
-            id=id, identity=identity, where=where_of(self.management, records), first_seen=look.at
+            id=id, identity=identity, where=where_of(self.management, records), first_seen=when.at
         )
         if provider_id is None:
             life.uid, life.name = identity, name
@@ -206,40 +210,40 @@ class FleetFollower:
                 self._rows.mistaken.add(life.id)
                 self._known[records.key].to_add += 1
 
-    def _call_roll(self, look: Look) -> list[PoolKey]:
+    def _record_deletions(self, when: ObservedTime) -> list[PoolKey]:
         """Records missing objects as deleted, unless they are unreadable.
 
         Returns the pools that lost a machine.
         """
         affected = []
         for holder, missed in list(self._missing_holders.items()):
-            self._missing_holders[holder] = missed = missed or look
-            if not self._out_of_sight.hides_holder(self._known[holder].where):
-                self._forget(holder, _since(missed, look))
+            self._missing_holders[holder] = missed = missed or when
+            if not self._hidden.hides_holder(self._known[holder].where):
+                self._forget(holder, _since(missed, when))
         for identity, missed in list(self._missing.items()):
-            self._missing[identity] = missed = missed or look
+            self._missing[identity] = missed = missed or when
             life = self._living[identity]
-            if not self._out_of_sight.hides_machine(life):
-                self._depart(self._edit(life), _since(missed, look))
+            if not self._hidden.hides_machine(life):
+                self._depart(self._edit(life), _since(missed, when))
                 affected.append(life.where.pool)
         return affected
 
-    def _forget(self, holder: Holder, look: Look) -> None:
+    def _forget(self, holder: Holder, when: ObservedTime) -> None:
         known = self._known.pop(holder)
         self._missing_holders.pop(holder, None)
-        self._rows.pools[holder] = (look.at, None)
+        self._rows.pools[holder] = (when.at, None)
         if known.where.pool_kind == keys.NO_OWNER_KIND.lower():
             return
-        self._rows.add([known.entry(f"{known.noun}-gone", f"The {known.noun} is gone.", look)])
+        self._rows.add([known.entry(f"{known.noun}-gone", f"The {known.noun} is gone.", when)])
         for life in self._living.values() if isinstance(holder, PoolKey) else ():
-            if life.where.pool == holder and life.first_seen < look.at:
-                self._edit(life).pool_deleted_at = known.deleted_at or (None if look.since else look.at)
+            if life.where.pool == holder and life.first_seen < when.at:
+                self._edit(life).pool_deleted_at = known.deleted_at or (None if when.since else when.at)
 
-    def _depart(self, life: FollowedMachine, look: Look) -> None:
+    def _depart(self, life: FollowedMachine, when: ObservedTime) -> None:
         del self._living[life.identity], self._missing[life.identity]
         self._unsettled.discard(life.identity)
-        life.gone_at, life.gone_after = look.at, look.since
-        life.start_leaving(None, look)
+        life.gone_at, life.gone_after = when.at, when.since
+        life.start_leaving(None, when)
         self._track_leaving(life)
         if not life.uid:
             self._departed_instances[life.id] = None
@@ -250,30 +254,30 @@ class FleetFollower:
         if life.noticed_at:
             self._leaving[life.where.pool][life.id] = life
 
-    def _explain(self, key: PoolKey, look: Look) -> None:
+    def _explain(self, key: PoolKey, when: ObservedTime) -> None:
         known, snapshot = self._known.get(key), self._snapshots.get(key)
         leaving = [self._edit(each) for each in self._leaving.pop(key, {}).values()]
         members = (self._living.get(each) for each in self._members.get(key, ()))
         staying = [each for each in members if each and each.noticed_at is None]
         for life in leaving:
             if not life.decided:
-                reasons.explain(life, known, snapshot.records if snapshot else None, staying, look)
+                reasons.explain(life, known, snapshot.records if snapshot else None, staying, when)
         if known and snapshot:
             for life in staying:
                 if life.spare:
                     self._edit(life)
-            aftermath.name_successors(known, leaving, staying, look)
-            aftermath.time_shortage(known, snapshot.summary, leaving, look)
+            aftermath.name_successors(known, leaving, staying, when)
+            aftermath.time_shortage(known, snapshot.summary, leaving, when)
             # Last, because deleting the last old machine is what ends a rollout.
             rolling = snapshot.summary is not None and snapshot.summary.progress.under_way
-            known.rolling_since = (known.rolling_since or look.since or look.at) if rolling else None
+            known.rolling_since = (known.rolling_since or when.since or when.at) if rolling else None
             known.staying = len(staying)
             known.to_add = min(known.to_add, max(0, (known.replicas or 0) - len(staying)))
         for life in leaving:
             if known is None and life.short_from:
-                life.short_until = life.short_until or look.at
+                life.short_until = life.short_until or when.at
             life.vacancy_closed |= known is None
-            life.finished = aftermath.is_over(life, look)
+            life.finished = aftermath.is_over(life, when)
             if not life.finished:
                 self._track_leaving(life)
 
@@ -300,12 +304,12 @@ def _place(life: FollowedMachine, management: str, records: PoolRecords, member:
         life.unowned = records.pool.kind == keys.NO_OWNER_KIND
 
 
-def _appeared(life: FollowedMachine, look: Look) -> NewEntry:
-    if look.since is None:
-        life.created_at = life.created_at or look.at
-    return life.entry("created", "The instance appeared in the pool.", life.created_at, look)
+def _appeared(life: FollowedMachine, when: ObservedTime) -> NewEntry:
+    if when.since is None:
+        life.created_at = life.created_at or when.at
+    return life.entry("created", "The instance appeared in the pool.", life.created_at, when)
 
 
-def _since(missed: Look, look: Look) -> Look:
+def _since(missed: ObservedTime, when: ObservedTime) -> ObservedTime:
     """If it was unreadable for a while, it was deleted at some time since it was first missed."""
-    return look if missed is look else Look(look.at, missed.since or missed.at)
+    return when if missed is when else ObservedTime(when.at, missed.since or missed.at)

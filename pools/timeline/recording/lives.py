@@ -8,7 +8,7 @@ from msgspec import Struct
 from pools.health.findings import Finding
 from pools.state.members import Member
 from pools.timeline.entries import NewEntry, storable
-from pools.timeline.recording.look import Look
+from pools.timeline.recording.gaps import ObservedTime
 from pools.timeline.where import Where, stable_id
 from topology.records import BaseRecord
 
@@ -74,26 +74,30 @@ class FollowedMachine(Struct, kw_only=True, omit_defaults=True):
     vacancy_closed: bool = False  # it has its successor, or will get none
     finished: bool = False  # it is gone, and there is no more to learn
 
-    def start_leaving(self, at: datetime | None, look: Look) -> None:
+    def start_leaving(self, at: datetime | None, when: ObservedTime) -> None:
         if self.noticed_at is None:
-            self.leaving_at, self.noticed_at, self.witnessed = at, look.at, look.since is None
+            self.leaving_at, self.noticed_at, self.witnessed = at, when.at, when.since is None
 
-    def entry(self, kind: str, text: str, at: datetime | None, look: Look, *occasion: object) -> NewEntry:
+    def entry(
+        self, kind: str, text: str, at: datetime | None, when: ObservedTime, *occasion: object
+    ) -> NewEntry:
         """With no time of its own, it happened when we saw it, or in the gap before that."""
         key = stable_id(self.id, kind, *occasion)
-        after = look.since if at is None and look.since != look.at else None
-        return NewEntry(key, min(at or look.at, look.at), kind, text, self.where, self.id, after=after)
+        after = when.since if at is None and when.since != when.at else None
+        return NewEntry(key, min(at or when.at, when.at), kind, text, self.where, self.id, after=after)
 
 
-def follow(life: FollowedMachine, member: Member, findings: Sequence[Finding], look: Look) -> list[NewEntry]:
+def follow(
+    life: FollowedMachine, member: Member, findings: Sequence[Finding], when: ObservedTime
+) -> list[NewEntry]:
     """Brings `life` up to date, and returns the entries for what is new."""
     _note_identity(life, member)
     _note_evidence(life, member)
     entries = [
-        *_arrival(life, member, look),
-        *_readiness(life, member, look),
-        *_marking(life, member, look),
-        *_deletion(life, member, look),
+        *_arrival(life, member, when),
+        *_readiness(life, member, when),
+        *_marking(life, member, when),
+        *_deletion(life, member, when),
     ]
     _note_findings(life, member, findings)
     return entries
@@ -135,16 +139,16 @@ def _note_evidence(life: FollowedMachine, member: Member) -> None:
             life.instance_down = member.infra is not None and member.infra.down
 
 
-def _arrival(life: FollowedMachine, member: Member, look: Look) -> Iterator[NewEntry]:
+def _arrival(life: FollowedMachine, member: Member, when: ObservedTime) -> Iterator[NewEntry]:
     machine = member.machine
     life.created_at = life.created_at or member.created
     if machine is None:
         if member.node and _first_time(life, "joined"):
             life.joined_at = member.node.meta.created
-            yield life.entry("joined", "Its Node joined.", life.joined_at, look)
+            yield life.entry("joined", "Its Node joined.", life.joined_at, when)
         return
     if _first_time(life, "created"):
-        yield life.entry("created", "Created.", life.created_at, look)
+        yield life.entry("created", "Created.", life.created_at, when)
     stages = (
         ("provisioned", machine.provisioned, "InfrastructureReady", "Provisioned."),
         ("joined", bool(machine.node), "NodeReady", "Its Node joined."),
@@ -154,53 +158,53 @@ def _arrival(life: FollowedMachine, member: Member, look: Look) -> Iterator[NewE
             continue
         at = _true_since(machine, condition)
         at = at and max(at, life.created_at or at)  # a Node can be older than the Machine made for it
-        if look.since and not (at and life.created_at and at - life.created_at < ARRIVES_WITHIN):
+        if when.since and not (at and life.created_at and at - life.created_at < ARRIVES_WITHIN):
             continue
         if kind == "joined":
-            life.joined_at = at or look.at
-        yield life.entry(kind, text, at, look)
+            life.joined_at = at or when.at
+        yield life.entry(kind, text, at, when)
 
 
-def _readiness(life: FollowedMachine, member: Member, look: Look) -> Iterator[NewEntry]:
+def _readiness(life: FollowedMachine, member: Member, when: ObservedTime) -> Iterator[NewEntry]:
     state = member.state
     if life.noticed_at or state.state == "deleting":
         return
     if life.down_at is None and (
         state.state in ("not-ready", "failed") or (state.problem and not state.ready)
     ):
-        life.down_at = min(state.since or look.at, look.at)
+        life.down_at = min(state.since or when.at, when.at)
         text = f"{state.label}. {state.cause}".strip()
-        yield life.entry("not-ready", text, state.since, look, state.since or look.at)
+        yield life.entry("not-ready", text, state.since, when, state.since or when.at)
     elif life.down_at and state.ready:
         source = member.machine or member.node
         since = _true_since(source, "Ready") if source else None
         yield life.entry(
-            "ready", "Ready.", since if since and since > life.down_at else None, look, life.down_at
+            "ready", "Ready.", since if since and since > life.down_at else None, when, life.down_at
         )
         life.down_at, life.findings = None, ()
 
 
-def _marking(life: FollowedMachine, member: Member, look: Look) -> Iterator[NewEntry]:
+def _marking(life: FollowedMachine, member: Member, when: ObservedTime) -> Iterator[NewEntry]:
     if member.marked != bool(life.marks % 2) and life.noticed_at is None:
         life.marks += 1
         kind, text = (
             ("marked", "Marked for deletion.") if member.marked else ("unmarked", "No longer marked.")
         )
-        yield life.entry(kind, text, None, look, life.marks)
+        yield life.entry(kind, text, None, when, life.marks)
 
 
-def _deletion(life: FollowedMachine, member: Member, look: Look) -> Iterator[NewEntry]:
+def _deletion(life: FollowedMachine, member: Member, when: ObservedTime) -> Iterator[NewEntry]:
     machine, state = member.machine, member.state
     if not (machine and machine.deleting):
         return
-    life.start_leaving(machine.meta.deleted, look)
+    life.start_leaving(machine.meta.deleted, when)
     if _first_time(life, "deleting"):
-        yield life.entry("deleting", "Deletion began.", machine.meta.deleted, look)
+        yield life.entry("deleting", "Deletion began.", machine.meta.deleted, when)
     if state.label != "Deleting" and _first_time(life, state.label):
         # A stage with no time of its own carries that of the whole deletion.
         at = state.since if state.since != machine.meta.deleted else None
         text = f"{state.label}. {state.cause if state.code else ''}".strip()
-        yield life.entry("deletion-stage", text, at, look, state.label)
+        yield life.entry("deletion-stage", text, at, when, state.label)
 
 
 def _note_findings(life: FollowedMachine, member: Member, findings: Sequence[Finding]) -> None:

@@ -5,8 +5,8 @@ from datetime import timedelta
 
 from pools.timeline.models import GoneBecause
 from pools.timeline.recording.changes import FollowedPool
+from pools.timeline.recording.gaps import ObservedTime
 from pools.timeline.recording.lives import FollowedMachine
-from pools.timeline.recording.look import Look
 from topology.graph.joined import PoolRecords
 from topology.records import PoolType
 
@@ -26,18 +26,18 @@ def explain(
     pool: FollowedPool | None,
     records: PoolRecords | None,
     staying: Sequence[FollowedMachine],
-    look: Look,
+    when: ObservedTime,
 ) -> None:
     """Gives a leaving machine its best reason so far. After `SKEW` that is final."""
     assert life.noticed_at
-    if life.gone_because and (look.since or look.at - life.noticed_at > SKEW):
+    if life.gone_because and (when.since or when.at - life.noticed_at > SKEW):
         life.decided = True
         return
     reason = _on_its_face(life, records)
     if reason is None and life.gone_because in _BY_THE_OWNER:
         return
     if reason is None and life.witnessed:
-        reason = _inferred(life, pool, records, staying, look)
+        reason = _inferred(life, pool, records, staying, when)
     life.gone_because = (reason or GoneBecause.UNKNOWN).value
     life.decided = reason in _CERTAIN or not life.witnessed
     life.by = ""
@@ -67,7 +67,7 @@ def _inferred(
     pool: FollowedPool | None,
     records: PoolRecords | None,
     staying: Sequence[FollowedMachine],
-    look: Look,
+    when: ObservedTime,
 ) -> GoneBecause | None:
     if life.unowned:
         return _deleted(life)
@@ -88,7 +88,7 @@ def _inferred(
             [each for each in others if each.machine_set == life.machine_set],
         )
     if len(others) >= wanted:
-        return _one_too_many(life, pool, records, staying, look)
+        return _one_too_many(life, pool, records, staying, when)
     if pool.to_remove:
         return None
     if records.pool.type is PoolType.MACHINE_POOL:
@@ -103,16 +103,16 @@ def _one_too_many(
     pool: FollowedPool,
     records: PoolRecords,
     staying: Sequence[FollowedMachine],
-    look: Look,
+    when: ObservedTime,
 ) -> GoneBecause | None:
     """Its owner wanted fewer machines than it had."""
-    outdated, late = _is_outdated(life, pool, records), look.at != life.noticed_at
+    outdated, late = _is_outdated(life, pool, records), when.at != life.noticed_at
     if pool.to_remove and pool.lowered_at:
         # Where the cloud sets the replicas, they follow a lost instance down too.
         if _cloud_sets_replicas(records) and life.noticed_at and pool.lowered_at >= life.noticed_at:
             return None
         rolling = outdated and any(not _is_outdated(each, pool, records) for each in staying)
-        return None if rolling and look.at - pool.lowered_at > REACTS_WITHIN else GoneBecause.SCALE_DOWN
+        return None if rolling and when.at - pool.lowered_at > REACTS_WITHIN else GoneBecause.SCALE_DOWN
     if records.pool.strategy.type == "OnDelete":
         return _deleted(life) if outdated else None
     # A rollout also shrinks its old set in answer to someone's deletion, so the order matters.

@@ -42,7 +42,7 @@ class TimelineRecorder:
     def stop(self) -> None:
         self._catch_up()
         if self._follower:
-            self.writer.hand_over(TimelineRows(until=self._follower.sight.live_until))
+            self.writer.hand_over(TimelineRows(until=self._follower.gaps.live_until))
         self.writer.stop()
 
     def on_commit(self, commit: Commit) -> None:

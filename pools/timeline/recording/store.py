@@ -10,7 +10,7 @@ from django.db import transaction
 
 from pools.timeline.aliases import terms_of
 from pools.timeline.entries import CHUNK, NewEntry, save_entries, save_places
-from pools.timeline.models import LastSeen, MachineAlias, MachineLife, RecordedUntil, TimelineEntry
+from pools.timeline.models import HistoryEntry, LastSeen, MachineAlias, MachineLife, RecordedUntil
 from pools.timeline.recording.action_causes import ActionCause, action_behind
 from pools.timeline.recording.changes import FollowedPool
 from pools.timeline.recording.fleet import MAX_DEPARTED_INSTANCES
@@ -56,7 +56,7 @@ def save(management: str, batch: TimelineRows) -> None:
     for start in range(0, len(machines), CHUNK):
         _save_machines(machines[start : start + CHUNK])
     for id in batch.mistaken:
-        TimelineEntry.objects.filter(machine_id=id).delete()
+        HistoryEntry.objects.filter(machine_id=id).delete()
         MachineLife.objects.filter(id=id).delete()
     _save_pools(management, batch)
     if batch.until and not RecordedUntil.objects.filter(management=management, at__gte=batch.until).exists():
@@ -116,7 +116,7 @@ def _update_aliases(row: MachineLife, earlier: MachineLife | None) -> None:
         MachineAlias.objects.bulk_create(MachineAlias(term=term, life_id=row.id) for term in terms_of(row))
     elif was_gone and not row.gone_at:  # its management cluster was restored from a backup
         MachineAlias.objects.filter(life_id=row.id).delete()
-        TimelineEntry.objects.filter(key=stable_id(row.id, "gone")).delete()
+        HistoryEntry.objects.filter(key=stable_id(row.id, "gone")).delete()
 
 
 def _save_pools(management: str, batch: TimelineRows) -> None:

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from pools.timeline.models import MachineLife, TimelineEntry
+from pools.timeline.models import HistoryEntry, MachineLife
 from pools.timeline.recording import fleet
 from tests.support.objects import NOW, annotate, put, set_condition
 from tests.support.rolling import Scene, stamp
@@ -135,7 +135,7 @@ def test_a_deleted_pool_takes_its_machines_and_instances(kind):
     scene.settle()
 
     assert reasons() == ["pool-deleted"] * 3
-    assert TimelineEntry.objects.filter(kind="pool-gone").count() == 1
+    assert HistoryEntry.objects.filter(kind="pool-gone").count() == 1
     assert not MachineLife.objects.exclude(working=None).exists()
 
 
@@ -202,7 +202,7 @@ def test_one_that_went_unwatched_is_gone_within_the_gap_for_no_known_reason(how)
     life = gone()[FIRST]
     assert (life.gone_after, life.gone_at) == (last_seen, last_seen + timedelta(hours=6, seconds=1))
     assert (life.gone_because, life.replaced_by, life.left_short) == ("unknown", "new-1", None)
-    assert TimelineEntry.objects.get(kind="gone").after == last_seen
+    assert HistoryEntry.objects.get(kind="gone").after == last_seen
 
 
 def test_several_that_went_unwatched_are_given_no_successors():
@@ -227,7 +227,7 @@ def test_a_pool_that_was_deleted_unwatched_loses_its_machines():
 
     assert reasons() == ["unknown"] * 3
     assert (
-        TimelineEntry.objects.filter(kind__in=("pool-gone", "cluster-gone")).exclude(after=None).count() == 2
+        HistoryEntry.objects.filter(kind__in=("pool-gone", "cluster-gone")).exclude(after=None).count() == 2
     )
 
 
@@ -286,7 +286,7 @@ def test_two_workers_in_a_takeover_repeat_nothing_and_the_witness_is_believed():
 
     assert (reasons(), gone()[FIRST].gone_after) == (["scale-down"], None)
     assert story_of(FIRST) == ["created", "marked", "deleting", "gone"]
-    assert TimelineEntry.objects.filter(kind="replicas").count() == 1
+    assert HistoryEntry.objects.filter(kind="replicas").count() == 1
 
 
 def test_what_is_seen_before_the_database_first_answers_is_kept():
@@ -338,7 +338,7 @@ def test_changes_are_recorded_with_the_tool_that_made_them():
         scene.fleet.cluster["spec"]["paused"] = paused
         scene.see()
 
-    changes = TimelineEntry.objects.exclude(data=None).order_by("id")
+    changes = HistoryEntry.objects.exclude(data=None).order_by("id")
     assert [(each.text, each.by) for each in changes] == [
         ("Replicas changed from 3 to 5.", "cluster-autoscaler"),
         ("Replicas changed from 5 to 3.", "kubectl"),

@@ -5,7 +5,7 @@ import contextlib
 import pytest
 
 from pools import connections
-from pools.timeline.models import MachineLife, TimelineEntry
+from pools.timeline.models import HistoryEntry, MachineLife
 from tests.support.timeline import gone
 from tests.support.waiting import wait_for
 
@@ -47,11 +47,11 @@ def test_our_own_actions_are_named_and_a_flushed_redis_repeats_nothing(scene, mi
         scaling = scene.do("scale", replicas=2)
     scene.finish(scaling)
     mirror.catch_up().stop()
-    told = sorted(TimelineEntry.objects.values_list("key", flat=True))
+    told = sorted(HistoryEntry.objects.values_list("key", flat=True))
 
     connections.redis_client().flushdb()
     mirror_of(scene.server, scene.namespace).catch_up().stop()
 
-    assert sorted(TimelineEntry.objects.values_list("key", flat=True)) == told
+    assert sorted(HistoryEntry.objects.values_list("key", flat=True)) == told
     assert [each.action_id for each in gone().values()] == [removal["id"], replacement["id"], scaling["id"]]
     assert MachineLife.objects.filter(gone_at=None).count() == 3

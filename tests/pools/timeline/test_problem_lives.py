@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from django.db import connection
 
-from pools.timeline.models import Place, TimelineEntry
+from pools.timeline.models import HistoryEntry, Place
 from pools.timeline.problems.queries import opened_since
 from pools.timeline.problems.transitions import problems_changed
 from pools.timeline.retention import prune
@@ -45,7 +45,7 @@ def kinds(told):
 
 
 def entries():
-    return list(TimelineEntry.objects.filter(kind__startswith="problem").order_by("at", "id"))
+    return list(HistoryEntry.objects.filter(kind__startswith="problem").order_by("at", "id"))
 
 
 def test_a_problem_opens_when_the_objects_say_and_closes_with_how_it_ended(fleet, told):

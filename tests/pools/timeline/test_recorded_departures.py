@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 import pytest
 from django.core import serializers
 
-from pools.timeline.models import LastSeen, MachineLife, TimelineEntry
+from pools.timeline.models import HistoryEntry, LastSeen, MachineLife
 from tests.support.recordings import PLANTED_SECRETS, RECORDINGS, is_mirrored, recorded_lines
 from tests.support.timeline import Worker
 from topology.records import read
@@ -71,7 +71,7 @@ def replay(lines, restart_every=None):
 
 
 def departures():
-    entries = TimelineEntry.objects.filter(kind="gone")
+    entries = HistoryEntry.objects.filter(kind="gone")
     return sorted(entries.values_list("machine__name", "machine__gone_because"))
 
 
@@ -82,7 +82,7 @@ def test_every_departure_is_recorded_once_with_its_true_reason(db, name):
     replay(lines)
 
     assert departures() == [(machine, true_reason(name, machine)) for machine in who_went(lines)]
-    stored = serializers.serialize("json", [*MachineLife.objects.all(), *TimelineEntry.objects.all()])
+    stored = serializers.serialize("json", [*MachineLife.objects.all(), *HistoryEntry.objects.all()])
     stored += str(
         [
             each.working and bytes(each.working)
@@ -103,5 +103,5 @@ def test_constant_restarts_repeat_nothing_and_give_no_wrong_reason(db, name):
 
     assert [machine for machine, _ in departures()] == who_went(lines)
     assert [each for each in departures() if each[1] not in ("unknown", true_reason(name, each[0]))] == []
-    told = list(TimelineEntry.objects.values_list("pool_id", "machine_id", "text", "at"))
+    told = list(HistoryEntry.objects.values_list("pool_id", "machine_id", "text", "at"))
     assert len(told) == len(set(told))

@@ -4,7 +4,7 @@ from django.apps import apps
 from django.utils import timezone
 
 from pools.timeline import retention
-from pools.timeline.models import MachineAlias, MachineLife, TimelineEntry
+from pools.timeline.models import HistoryEntry, MachineAlias, MachineLife
 from tests.support.rolling import Scene
 from tests.support.timeline import Worker, gone
 
@@ -27,7 +27,7 @@ def test_old_departures_go_and_the_living_stay(db, settings):
 
     assert (list(gone()), MachineLife.objects.count()) == (["workers-1"], 3)
     assert set(MachineAlias.objects.values_list("life__name", flat=True)) == {"workers-1"}
-    assert not TimelineEntry.objects.filter(at__lt=worker.now - timedelta(days=30)).exists()
+    assert not HistoryEntry.objects.filter(at__lt=worker.now - timedelta(days=30)).exists()
 
     retention.prune(worker.now + timedelta(days=31))
 
@@ -43,7 +43,7 @@ def test_endless_churn_fills_a_fixed_space_and_spares_other_pools(db, monkeypatc
     for _ in range(2):
         churn(worker, busy, 8, calm.fleet.objects)
         retention.prune(worker.now)
-        sizes.append([model.objects.count() for model in (MachineLife, TimelineEntry, MachineAlias)])
+        sizes.append([model.objects.count() for model in (MachineLife, HistoryEntry, MachineAlias)])
 
     assert sizes[0] == sizes[1]
     assert [each.place.namespace for each in gone().values()] == ["calm", *["default"] * 3]
@@ -51,4 +51,4 @@ def test_endless_churn_fills_a_fixed_space_and_spares_other_pools(db, monkeypatc
     monkeypatch.setattr(retention, "MAX_DEPARTED", 2)
     monkeypatch.setattr(retention, "MAX_ENTRIES", 5)
     retention.prune(worker.now)
-    assert (list(gone()), TimelineEntry.objects.count()) == (["new-13", "new-14"], 5)
+    assert (list(gone()), HistoryEntry.objects.count()) == (["new-13", "new-14"], 5)

@@ -12,7 +12,7 @@ from topology.mirror.status import Report
 _Name = tuple[str, str, str]  # namespace, kind in lower case, name
 
 
-class OutOfSight:
+class HiddenObjects:
     def __init__(self) -> None:
         self._report = Report()
         # Objects that exist, and are unreadable or in no pool.
