@@ -125,7 +125,9 @@ def _storage(values: dict[str, Any]) -> dict[str, Any]:
         "DEFAULT_AUTO_FIELD": "django.db.models.BigAutoField",
         "CACHES": {"default": cache},
         "STATIC_ROOT": folder / "static",
-        "DATA_UPLOAD_MAX_MEMORY_SIZE": values["MAX_BODY_BYTES"],
+        # Room for a list of 1,000 machines. web/limits.py holds other routes to MAX_BODY_BYTES.
+        "DATA_UPLOAD_MAX_MEMORY_SIZE": max(values["MAX_BODY_BYTES"], 1_048_576),
+        "DATA_UPLOAD_MAX_NUMBER_FIELDS": 2000,
     }
 
 

@@ -16,6 +16,7 @@ from capi_dashboard.web.errors import error_response, message_of, refusal_respon
 from pools.actions.api import router as actions_router
 from pools.api import router as pools_router
 from pools.api.clusters import router as clusters_router
+from pools.api.lookup import router as lookup_router
 from pools.api.machines import router as machines_router
 from pools.rollouts.api import router as rollouts_router
 from pools.source.errors import DomainError
@@ -91,7 +92,14 @@ class API(NinjaAPI):
 api = API(
     title="CAPI Dashboard API", version="1", description=DESCRIPTION, docs=LocalDocs(), urls_namespace="api"
 )
-for router in (pools_router, clusters_router, machines_router, actions_router, rollouts_router):
+for router in (
+    pools_router,
+    clusters_router,
+    machines_router,
+    lookup_router,
+    actions_router,
+    rollouts_router,
+):
     api.add_router("", router)
 
 

@@ -11,6 +11,8 @@ from pools.access.principal import principal_of
 from pools.connections import redis_client
 
 WINDOW_SECONDS = 60
+# These are sent by POST only because a list of machines is long. They change nothing.
+_TAKE_LISTS = ("/api/v1/lookup", "/lookup", "/machines/selection")
 
 
 class BodyLimitMiddleware:
@@ -21,10 +23,13 @@ class BodyLimitMiddleware:
 
     def __call__(self, request: HttpRequest) -> HttpResponse:
         length = str(request.META.get("CONTENT_LENGTH", ""))
-        if length.isdecimal() and int(length) > settings.MAX_BODY_BYTES:
-            message = (
-                f"The request's body is {int(length):,} bytes; the limit is {settings.MAX_BODY_BYTES:,}."
-            )
+        most = (
+            settings.DATA_UPLOAD_MAX_MEMORY_SIZE
+            if request.path_info in _TAKE_LISTS
+            else settings.MAX_BODY_BYTES
+        )
+        if length.isdecimal() and int(length) > most:
+            message = f"The request's body is {int(length):,} bytes; the limit is {most:,}."
             return error_response(request, 413, message)
         if "Transfer-Encoding" in request.headers:
             # Django would take a chunked body for an empty one.
@@ -39,7 +44,7 @@ class RateLimitMiddleware:
         self.get_response = get_response
 
     def __call__(self, request: HttpRequest) -> HttpResponse:
-        if request.method in ("GET", "HEAD", "OPTIONS"):
+        if request.method in ("GET", "HEAD", "OPTIONS") or request.path_info in _TAKE_LISTS:
             kind, limit = "reads", settings.READS_PER_MINUTE if is_api(request) else 0
         else:
             kind, limit = "writes", settings.WRITES_PER_MINUTE

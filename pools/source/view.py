@@ -1,5 +1,6 @@
 """One caller's view of the fleet. It applies their scope, and never lets old data look live."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
@@ -12,10 +13,13 @@ from pools.machine_rows import MachineRows
 from pools.source.clusters import ClusterOverview, overviews_of
 from pools.source.errors import DomainError, NotFoundError, UnavailableError
 from pools.source.fleet import ClusterRow, Fleet, PoolRow, as_shown, left_out, scoped, version_of
+from pools.source.naming import ExactHits, found_in
 from pools.source.selector import LabelSelector
 from pools.state.members import Member, members_of
 from pools.summary import ClusterSummary, PoolSummary
+from topology.mirror.mentions import mentions_in
 from topology.mirror.reader import ClusterData, Found, ManagementStatus, MirrorReader, PoolData
+from topology.mirror.search import MAX_QUERY
 from topology.records import ClusterClass, ClusterKey, PoolKey
 
 
@@ -151,7 +155,17 @@ class FleetView:
         return self._reader.locate(management, namespace, kind, name) if visible else None
 
     def search(self, text: str, limit: int) -> Found:
-        return self._reader.search(text, self.can_see, limit)
+        """If nothing holds the text as a whole, the names, addresses and IDs in it are tried."""
+        found = self._reader.search(text, self.can_see, limit)
+        mentions = mentions_in(text) if len(text) <= MAX_QUERY and not found.exact else []
+        # A cloud's own resource ID is part of the provider ID, and yet names one machine.
+        if not mentions or (found.count and not mentions[0].is_cloud_id):
+            return found
+        named = found_in(mentions, self.exact_hits(each.term for each in mentions), limit)
+        return named if named.count else found
+
+    def exact_hits(self, terms: Iterable[str]) -> ExactHits:
+        return self._reader.exact_hits(terms, self.can_see)
 
     def absence(self, management: str, namespace: str, what: str, kind: str = "") -> DomainError:
         """The error for a failed lookup. Only live data on its `kind` (in lower case) proves it absent."""

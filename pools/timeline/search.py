@@ -1,18 +1,22 @@
 """Finds machines that are gone, by the whole or the start of a name, an address or an ID."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, Max, OuterRef, QuerySet
 
 from pools.source.view import FleetView
 from pools.timeline.aliases import names_of, term_for
 from pools.timeline.models import MachineAlias, MachineLife, Place
 from pools.timeline.where import pool_id
+from topology.mirror.mentions import Mention, mentions_in
 from topology.mirror.search import Hit, needle
 
 # A machine has several terms that begin alike, such as its Node's short and long names.
 _TERMS_ALIKE = 3
+_TERMS_PER_QUERY = 900
 
 
 class DepartedHit(NamedTuple):
@@ -32,7 +36,38 @@ def search_departed(view: FleetView, text: str, limit: int) -> list[DepartedHit]
     ]
     ids = dict.fromkeys(id for each in (whole, begun) for id in each.values_list("life_id", flat=True))
     hits = [_hit(life, wanted) for life in _latest_first(list(ids)[:limit])]
-    return sorted(hits, key=lambda hit: not hit.exact)
+    return sorted(hits, key=lambda hit: not hit.exact) or _mentioned(view, text)[:limit]
+
+
+def _mentioned(view: FleetView, text: str) -> list[DepartedHit]:
+    mentions = mentions_in(text)
+    departed = departed_exactly(view, mentions)
+    hits = {life.id: _hit(life, each.term) for each in mentions for life in held(each, departed)}
+    return list(hits.values())
+
+
+def departed_exactly(view: FleetView, mentions: Sequence[Mention]) -> dict[str, list[MachineLife]]:
+    """For each term, the machines that had it as a whole name, address or ID, the latest to go first."""
+    terms = {each.term for each in mentions if not (each.is_small_number and len(mentions) > 1)}
+    stored, found = sorted(map(term_for, terms)), defaultdict(list)
+    ids: set[int] = set()
+    for start in range(0, len(stored), _TERMS_PER_QUERY):
+        aliases = _aliases(view).filter(term__in=stored[start : start + _TERMS_PER_QUERY])
+        # An address can have had thousands of holders. Only the last in each place can be meant.
+        latest = aliases.values("term", "life__place").annotate(last=Max("id")).values("last")
+        ids.update(MachineAlias.objects.filter(id__in=latest).values_list("life_id", flat=True))
+    for life in _latest_first(list(ids)):
+        for term in terms.intersection(map(str.lower, names_of(life))):
+            found[term].append(life)
+    return dict(found)
+
+
+def held(mention: Mention, departed: dict[str, list[MachineLife]]) -> list[MachineLife]:
+    return [
+        life
+        for life in departed.get(mention.term, ())
+        if mention.fits(life.place.management, life.place.namespace, life.place.cluster, life.place.pool_name)
+    ]
 
 
 def departed_named(

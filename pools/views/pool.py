@@ -112,6 +112,8 @@ def _chosen(request: HttpRequest, members: list[Member]) -> list[Member]:
         members = [member for member in members if member.state.state == state]
     if text:
         members = [each for each in members if text in _text_of(each)]
+        # An instance has no page of its own, so a link to the one that ends in /1 must not also show /10.
+        members = [each for each in members if not each.machine and text in _text_of(each).split()] or members
     return members
 
 
@@ -122,7 +124,8 @@ def _text_of(member: Member) -> str:
 
 def _matching(request: HttpRequest, names: Iterable[str]) -> list[str]:
     text = request.GET.get("q", "").strip().lower()
-    return [each for each in names if text in f"{each} {console_name(each)}".lower()]
+    found = [each for each in names if text in f"{each} {console_name(each)}".lower()]
+    return [each for each in found if text in (each.lower(), console_name(each).lower())] or found
 
 
 def _lists(request: HttpRequest, records: PoolRecords) -> dict[str, Any]:

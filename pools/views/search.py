@@ -6,10 +6,13 @@ from django.views.decorators.http import require_safe
 
 from pools.source.errors import InputError
 from pools.source.view import FleetView
+from pools.timeline.lookup import look_up
 from pools.timeline.search import living_since, search_departed
+from pools.views.lookup import lookup_response
 from pools.web.exports import csv_response
 from pools.web.links import hit_url
 from pools.web.scope import view_of, with_selector
+from topology.mirror.mentions import mentions_in
 from topology.mirror.search import MAX_QUERY
 
 MOST_HITS = 50
@@ -24,6 +27,9 @@ def page(request: HttpRequest) -> HttpResponse:
     if request.GET.get("format") == "csv":
         return _export(view, text)
     found, statuses = view.search(text, MOST_HITS), view.statuses()
+    # Opening the one match of a list would hide that its other entries were not found.
+    if len(mentions_in(text)) > 1 and (listed := look_up(view, text)).is_a_list:
+        return lookup_response(request, text, listed)
     departed = search_departed(view, text, MOST_HITS + 1)
     earlier_holders = [each.life for each in departed if each.exact]
     # Addresses repeat between clusters, so a match is the only one only if every management cluster answered.

@@ -25,3 +25,18 @@ document.addEventListener("click", async (event) => {
 
 // Lets hx-trigger="opened" load a <details> each time it opens. The toggle event also fires on closing.
 document.addEventListener("toggle", (event) => event.target.open && htmx.trigger(event.target, "opened"), true);
+
+// The search box would join the lines of a pasted list and cut it short, so such text goes to the list's own page.
+document.addEventListener("paste", (event) => {
+  const box = event.target;
+  const text = event.clipboardData.getData("text").trim();
+  if (box.id !== "search" || (!/[\r\n]/.test(text) && text.length <= box.maxLength)) return;
+  event.preventDefault();
+  const token = JSON.parse(document.body.getAttribute("hx-headers"))["X-CSRFToken"];
+  const form = Object.assign(document.createElement("form"), { method: "post", hidden: true });
+  form.action = withSelector(box.form.dataset.lookup);
+  for (const [name, value] of Object.entries({ text, csrfmiddlewaretoken: token })) {
+    form.append(Object.assign(document.createElement("textarea"), { name, value }));
+  }
+  document.body.appendChild(form).submit();
+});

@@ -4,7 +4,7 @@ If Redis cannot be reached, RedisError is raised: an error is safer than showing
 """
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -15,7 +15,7 @@ from topology.graph.joined import ClusterRecords, PoolRecords
 from topology.mirror.copies import Holders, Joined, Rows, Tables
 from topology.mirror.keys import Holder, Keys, Table, holder_named, name_of, place
 from topology.mirror.packing import unpack
-from topology.mirror.search import Found, Hit, Row, find, needle
+from topology.mirror.search import Found, Hit, Row, find, find_exactly, needle
 from topology.mirror.status import ManagementStatus, judge
 from topology.records import ClusterClass, ClusterKey, PoolKey
 
@@ -151,6 +151,20 @@ class MirrorReader:
             if text in row.text and can_see(status.name, holder.namespace)
         ]
         return find(text, rows, limit)
+
+    def exact_hits(self, terms: Iterable[str], can_see: Callable[[str, str], bool]) -> dict[str, list[Hit]]:
+        """As `search`, for many terms in lower case at once, and only for whole matches."""
+        rows = [
+            (status.name, holder, row)
+            for status, tables in self._read({"search": Row})
+            for holder, row in tables["search"].items()
+        ]
+        found = find_exactly(frozenset(terms) - {""}, rows)
+        visible = {
+            term: [hit for hit in hits if can_see(hit.management, hit.namespace)]
+            for term, hits in found.items()
+        }
+        return {term: hits for term, hits in visible.items() if hits}
 
     def _read(self, shapes: dict[Table, type]) -> list[tuple[ManagementStatus, dict[Table, dict[Any, Any]]]]:
         pipeline = self._redis.pipeline()

@@ -154,6 +154,19 @@ def find(text: str, rows: Iterable[tuple[str, Holder, Row]], limit: int) -> Foun
     return Found(hits, len(matches), sum(match[0] == 0 for match in matches))
 
 
+def find_exactly(terms: frozenset[str], rows: Iterable[tuple[str, Holder, Row]]) -> dict[str, list[Hit]]:
+    """For each of the terms, which are in lower case, all that has it whole."""
+    found: dict[str, list[Hit]] = {}
+    for management, holder, row in rows:
+        # Splitting afresh is cheap, and keeps a set of every term out of each web process's memory.
+        if terms.isdisjoint(row.text.split("\t")):
+            continue
+        for at, line in enumerate(row.lines):
+            for term in terms.intersection(line.split("\t")):
+                found.setdefault(term, []).append(_hit(term, management, holder, row, at))
+    return found
+
+
 def _hit(text: str, management: str, holder: Holder, row: Row, at: int) -> Hit:
     entry = row.entries[at]
     terms = [term for term in (entry.name, *entry.terms) if text in term.lower()]
