@@ -9,7 +9,7 @@ from functools import partial
 from capi_dashboard.demo import cloud, keys
 from capi_dashboard.demo.conditions import condition
 from capi_dashboard.demo.controllers.instance_group import GroupMember, members
-from capi_dashboard.demo.controllers.machine import NODE_INFO, SILENT
+from capi_dashboard.demo.controllers.machine import SILENT, node_info
 from capi_dashboard.demo.controllers.machine_deletion import pods_under_budget
 from capi_dashboard.demo.live import FIELD_MANAGER
 from capi_dashboard.demo.objects import Object, annotations, get, labels, name, stamp
@@ -135,7 +135,7 @@ def _node(owner: Object, member: GroupMember, size: str) -> Object:
     status = {
         "conditions": conditions,
         "addresses": cloud.addresses(instance),
-        "nodeInfo": NODE_INFO | {"kubeletVersion": instance.kubelet},
+        "nodeInfo": node_info(instance),
     }
     return _object("Node", None, instance.node, spec, labels=node_labels) | {"status": status}
 

@@ -15,6 +15,8 @@ PAUSE = 0.3
 POLL = 0.05
 BY_LABEL = ("get", "machines,azuremachinepoolmachines", "-n", SMALL.namespace)
 BY_LABEL += ("-l", f"cluster.x-k8s.io/pool-name={SMALL.name}")
+# About a sixth of the fleet.
+FILTERED = "version=1.33&instance_type=Standard_D4s_v5&sort=-age"
 
 _nodes = (f"renamed-{number}" for number in itertools.count())
 
@@ -52,6 +54,25 @@ def lone_fleet_page(run):
 
 def fleet_page(run):
     faster(run, "Fleet page", lone_fleet_page(run), kubectl_median(run, "get", "machinepools", "-A"), 10)
+
+
+def lone_clusters_page(browser):
+    return median(seconds(after_changes(browser, "/clusters", 'id="row-')))
+
+
+def lone_machines_page(browser, query=FILTERED):
+    return median(seconds(after_changes(browser, f"/machines?{query}", 'name="machine"')))
+
+
+def clusters_page(run):
+    theirs = kubectl_median(run, "get", "clusters", "-A")
+    faster(run, "Clusters page", lone_clusters_page(run.browser), theirs, 10)
+
+
+def machines_page(run):
+    theirs = median([timed(run.server.kubectl, "get", "machines", "-A") for _ in range(4)][1:])
+    faster(run, "Machines page, filtered", lone_machines_page(run.browser), theirs, 100)
+    run.report.add("  with no filter", show(lone_machines_page(run.browser, "")))
 
 
 def _pool_pages(run, pool):

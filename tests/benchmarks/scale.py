@@ -11,7 +11,14 @@ from capi_dashboard.local.apiserver import write_kubeconfig
 from capi_dashboard.local.process import Process
 from tests.benchmarks.dashboard import ROOT, children, cpu_seconds, is_live, new_site, resident_bytes
 from tests.benchmarks.fleet import MACHINES_PER_CLUSTER, pool_of
-from tests.benchmarks.pages import PAUSE, after_changes, searches, seconds
+from tests.benchmarks.pages import (
+    PAUSE,
+    after_changes,
+    lone_clusters_page,
+    lone_machines_page,
+    searches,
+    seconds,
+)
 from tests.benchmarks.report import megabytes, show
 from tests.support import commands
 
@@ -50,12 +57,15 @@ def _figures(report, count, machines):
         report.say(f"Measuring pages, with {browser.get('/api/v1/pools?limit=1').json()['count']:,} pools")
         started, cpu = time.monotonic(), cpu_seconds(feeder.pid)
         fleet = median(seconds(after_changes(browser, "/", 'id="pools"')))
+        clusters, listed = lone_clusters_page(browser), lone_machines_page(browser)
         pool = _first_openings(browser, names[0], machines // MACHINES_PER_CLUSTER)
         search = searches(browser, machines // MACHINES_PER_CLUSTER)
         cores = (cpu_seconds(feeder.pid) - cpu) / (time.monotonic() - started)
         assert is_live(browser)
         return {
             "Fleet page": (fleet, show),
+            "Clusters page": (clusters, show),
+            "Machines page, filtered": (listed, show),
             "A pool's page, opened for the first time": (pool, show),
             "Search": (search, show),
             "Writers' memory, peak": (resident_bytes(feeder.pid, "VmHWM"), megabytes),

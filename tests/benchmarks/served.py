@@ -15,6 +15,8 @@ from tests.benchmarks.server import Server, loaded_server
 TARGET_SIZE = 10_000
 PARTS = {
     "fleet": pages.fleet_page,
+    "clusters": pages.clusters_page,
+    "machines": pages.machines_page,
     "pools": pages.pool_pages,
     "others": pages.other_pages,
     "search": pages.search,

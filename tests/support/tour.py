@@ -53,6 +53,8 @@ def _stops(dashboard):
         "rollouts": Stop("/rollouts"),
         "rollout": Stop(f"/rollouts/{dashboard.api('rollouts')['items'][0]['id']}"),
         "clusters": Stop("/clusters"),
+        "machines": Stop("/machines"),
+        "lookup": Stop("/search?q=staging-pool-none-1,10.255.0.1"),
         "report": Stop("/rollouts/upgrade"),
         "scale": Stop("/pools/demo/payments/machinepool/payments-prod-workers", "Scale"),
         "replace": Stop(guarded, "Replace"),

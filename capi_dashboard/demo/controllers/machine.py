@@ -22,12 +22,23 @@ COMPONENTS = "APIServerPod ControllerManagerPod SchedulerPod EtcdPod EtcdMember"
 SILENT = "Kubelet stopped posting node status."
 NODE_INFO = {
     "architecture": "amd64",
-    "containerRuntimeVersion": "containerd://2.1.4",
-    "kernelVersion": "6.8.0",
     "operatingSystem": "linux",
-    "osImage": "Ubuntu 24.04.3 LTS",
     **dict.fromkeys(["bootID", "kubeProxyVersion", "machineID", "systemUUID"], ""),
 }
+# An image is built for one minor version of Kubernetes: its OS, kernel and container runtime.
+_IMAGES = {
+    "v1.32": ("Ubuntu 22.04.5 LTS", "5.15.0-151", "containerd://1.7.27"),
+    "v1.33": ("Ubuntu 24.04.2 LTS", "6.8.0-71", "containerd://2.0.5"),
+}
+_NEWEST_IMAGE = ("Ubuntu 24.04.3 LTS", "6.14.0-33", "containerd://2.1.4")
+_AWS_IMAGE = ("Amazon Linux 2023.8.20250818", "6.12.40-63.114.amzn2023", "containerd://1.7.27")
+
+
+def node_info(instance: cloud.SimulatedInstance) -> Object:
+    minor = ".".join(instance.kubelet.split(".")[:2])
+    image = _AWS_IMAGE if instance.provider_id.startswith("aws:") else _IMAGES.get(minor, _NEWEST_IMAGE)
+    described = dict(zip(("osImage", "kernelVersion", "containerRuntimeVersion"), image, strict=True))
+    return NODE_INFO | described | {"kubeletVersion": instance.kubelet}
 
 
 def create(world: World, owner: Object, spec: Object, metadata: Object) -> None:
@@ -78,7 +89,7 @@ def reconcile(world: World, machine: Object) -> None:
         put(machine, "status.initialization.infrastructureProvisioned", True)
         if world.reached(instance.joined_at):
             put(machine, "status.nodeRef", {"name": instance.node})
-            put(machine, "status.nodeInfo", NODE_INFO | {"kubeletVersion": instance.kubelet})
+            put(machine, "status.nodeInfo", node_info(instance))
             if keys.POOL_NAME in labels(machine):
                 put(machine, "spec.version", instance.kubelet)
     put(machine, "status.initialization.bootstrapDataSecretCreated", True)

@@ -1,0 +1,52 @@
+import csv
+import re
+
+from playwright.sync_api import expect
+
+PASTE = """text => {
+    const clipboardData = new DataTransfer();
+    clipboardData.setData("text/plain", text);
+    const event = new ClipboardEvent("paste", {clipboardData, bubbles: true});
+    document.getElementById("search").dispatchEvent(event);
+}"""
+
+
+def exported(page):
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Export selection").click()
+    return sorted(row["name"] for row in csv.DictReader(download.value.path().read_text().splitlines()))
+
+
+def names(dashboard, query):
+    return sorted(each["name"] for each in dashboard.api(f"machines?{query}")["items"])
+
+
+def test_ticks_outlast_a_filter_and_all_that_match_does_not(page, dashboard):
+    kafka, search = (
+        names(dashboard, f"pool={pool}") for pool in ("analytics-eks-kafka", "storefront-prod-search")
+    )
+    dashboard.sign_in(page)
+    page.goto(f"{dashboard.url}/machines?pool=analytics-eks-kafka")
+    page.get_by_label(f"Select {kafka[0]}").check()
+    page.get_by_role("combobox", name="Pool").select_option("storefront-prod-search")
+    page.get_by_label(f"Select {search[0]}").check()
+    expect(page.locator("#selection-count")).to_have_text("2 selected, of which 1 not shown here")
+    assert exported(page) == [kafka[0], search[0]]
+
+    page.get_by_label("that match").check()
+    assert exported(page) == search
+    page.get_by_role("combobox", name="Pool").select_option("")
+    expect(page.get_by_role("button", name="Export selection")).to_be_disabled()
+
+    page.locator("#by-age .trace").last.locator(".point").first.click(force=True)
+    expect(page).to_have_url(re.compile(r"age="))
+
+
+def test_lines_pasted_into_the_search_box_are_looked_up(page, dashboard):
+    kafka = names(dashboard, "pool=analytics-eks-kafka")
+    dashboard.sign_in(page)
+    page.wait_for_load_state()
+    page.evaluate(PASTE, "\n".join(["Name", *kafka, "i-0fff"]))
+    expect(page.locator("#not-found")).to_contain_text("i-0fff")
+    page.wait_for_load_state()
+    assert exported(page) == kafka
