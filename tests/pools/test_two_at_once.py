@@ -14,8 +14,16 @@ from tests.support.control_planes import SHAPES, add_member, cluster_with
 from tests.support.controllers import controller
 from tests.support.health import codes, finding, start_over, summary_at, summary_of
 from tests.support.objects import CORE, NOW, Fleet, ago, annotate, put, set_condition
-from tests.support.planning import guard, levels, plan_for, request_for, situation_of, verdict_on
-from topology.records import Meta, Ref, Workload, keys, read_node
+from tests.support.planning import (
+    add_topology,
+    guard,
+    levels,
+    plan_for,
+    request_for,
+    situation_of,
+    verdict_on,
+)
+from topology.records import Workload, keys, read_node
 
 TALOS = "TalosControlPlane"
 
@@ -27,15 +35,14 @@ def break_etcd(plane, **age):
 
 def with_nodes(fleet, pool, *statuses, live=True):
     """The pool's records, with a Node for each machine whose status is not None."""
-    records, nodes = fleet.records(pool), {}
-    for machine, status in zip(records.machines, statuses, strict=True):
+    nodes = []
+    for machine, status in zip(fleet.records(pool).machines, statuses, strict=True):
         if status:
             raw = {"metadata": {"name": machine.node}, "spec": {"providerID": machine.provider_id}}
             set_condition(raw, "Ready", status, since=ago(minutes=20))
-            nodes[machine.provider_id] = read_node(raw, fleet.namespace, fleet.name)
-    meta = Meta(Ref("", "Workload", fleet.namespace, fleet.name))
-    workload = Workload(meta=meta, state="live" if live else "unreachable")
-    return replace(records, workload=workload, **{"nodes" if live else "last_nodes": nodes})
+            nodes.append(read_node(raw, fleet.namespace, fleet.name))
+    meta = Workload.meta_for(fleet.namespace, fleet.name)
+    return fleet.records(pool, Workload(meta=meta, state="live" if live else "unreachable"), *nodes)
 
 
 def pause(fleet, pool, what):
@@ -184,3 +191,48 @@ def test_the_card_and_the_action_agree_on_who_remediates_a_machine_pool(external
         put(check, "spec.remediation.templateRef", {"kind": "RebootTemplate", "name": "reboot"})
     assert behaviour_of(fleet.records(pool)).ignores_remediation is not external
     assert plan_for(fleet, "remediate", fleet.machines(pool)[0]).allowed is external
+
+
+def stuck_rollout():
+    """Three old machines that work, and the one extra that never came up."""
+    fleet = Fleet()
+    pool = fleet.deployment()
+    pool["spec"]["template"]["spec"]["version"] = "v1.33.5"
+    new_set = fleet.machine_set(pool, "web-b", 1, revision=2)
+    start_over(fleet, fleet.find("Machine", "web-b-0"), days=7)
+    return fleet, new_set
+
+
+@pytest.mark.parametrize("name", ["web-a-0", "web-b-0"])
+def test_a_stuck_rollouts_extra_machine_does_not_make_a_replacement_a_success(name):
+    fleet, new_set = stuck_rollout()
+    plan = plan_for(fleet, "replace", fleet.find("Machine", name))
+    fleet.objects.remove(fleet.find("Machine", name))
+    assert verdict_on(fleet, plan).state == "verifying"
+    newcomer = fleet.machine(new_set, "web-b-1", new_set["metadata"]["labels"], version="v1.33.5")
+    assert verdict_on(fleet, plan).state == "succeeded"
+    start_over(fleet, newcomer, minutes=20)
+    assert verdict_on(fleet, plan, overdue=True).state == "failed"
+
+
+def test_a_clusters_upgrade_is_not_over_while_etcd_is_unhealthy():
+    fleet = Fleet()
+    plane = fleet.control_plane()
+    add_topology(fleet, plane, replicas=3)
+    plan = plan_for(fleet, "upgrade", fleet.cluster, version="v1.34.1")
+    fleet.cluster["spec"]["topology"]["version"] = "v1.34.1"
+    for raw in (plane, *fleet.machines(plane)):
+        raw["spec"]["version"] = "v1.34.1"
+        raw["status"] |= {"version": "v1.34.1", "nodeInfo": {"kubeletVersion": "v1.34.1"}}
+    assert verdict_on(fleet, plan).state == "succeeded"
+    set_condition(plane, "EtcdClusterHealthy", "False", "NotHealthy", "etcd has raised the alarm NOSPACE")
+    outcome = verdict_on(fleet, plan)
+    assert (outcome.state, "NOSPACE" in outcome.message) == ("verifying", True)
+
+
+@pytest.mark.parametrize("what", ["cluster", "machine"])
+def test_a_pause_alone_raises_no_alarm_where_nodes_are_visible(what):
+    fleet = Fleet()
+    pool = fleet.deployment()
+    pause(fleet, pool, what)
+    assert summary_at(with_nodes(fleet, pool, "True", "True", "True"), NOW).health == "paused"

@@ -10,8 +10,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from topology.controllers.liveness import Liveness, Observation
-from topology.controllers.objects import LeaderLease, read_deployment, read_lease
-from topology.kube.client import Client, Object, Resource
+from topology.controllers.objects import (
+    CORE_LEASE,
+    ControllerDeployment,
+    LeaderLease,
+    missing_core,
+    read_deployment,
+    read_lease,
+)
+from topology.kube.client import Client, Resource
 from topology.kube.errors import Forbidden
 from topology.records import Controller, keys
 
@@ -38,11 +45,10 @@ class ControllerCheck:
         self._crds: dict[str, tuple[str, ...]] = {}
 
     def run(self, client: Client) -> ControllerReport:
-        found = self._deployments(client)
-        if not found:
+        deployments = self._deployments(client)
+        if not deployments:
             self.liveness.interrupted()
-            return ControllerReport(unchecked=NOT_PERMITTED if found is None else NONE_FOUND)
-        deployments = tuple(map(read_deployment, found))
+            return ControllerReport(unchecked=NOT_PERMITTED if deployments is None else NONE_FOUND)
         # One namespace at a time: every Node has a Lease too.
         namespaces = sorted({each.ref.namespace for each in deployments})
         with ThreadPoolExecutor(4) as threads:
@@ -55,14 +61,16 @@ class ControllerCheck:
             tuple(replace(each, crds=self._crds.get(each.provider, ())) for each in controllers)
         )
 
-    def _deployments(self, client: Client) -> list[Object] | None:
+    def _deployments(self, client: Client) -> tuple[ControllerDeployment, ...] | None:
         with contextlib.suppress(Forbidden):
-            return client.list(DEPLOYMENTS, label_selector=keys.PROVIDER_LABEL)
+            every = tuple(map(read_deployment, client.list(DEPLOYMENTS, label_selector=keys.PROVIDER_LABEL)))
+            has_core = any(each.provider == keys.CORE_PROVIDER for each in every)
+            return every if has_core else every + _deleted_core(client)
         found = []
         for namespace in self._namespaces:
             with contextlib.suppress(Forbidden):
                 found += client.list(DEPLOYMENTS, namespace, label_selector=keys.PROVIDER_LABEL)
-        return found or None
+        return tuple(map(read_deployment, found)) or None
 
 
 def check_controllers(client: Client, namespaces: Sequence[str] = ()) -> ControllerReport:
@@ -73,6 +81,14 @@ def check_controllers(client: Client, namespaces: Sequence[str] = ()) -> Control
         return report
     time.sleep(max(until - time.monotonic(), 0))
     return check.run(client)
+
+
+def _deleted_core(client: Client) -> tuple[ControllerDeployment, ...]:
+    """A Lease outlives its Deployment. Only the name of Cluster API's own is known."""
+    try:
+        return tuple(map(missing_core, client.list(LEASES, field_selector=f"metadata.name={CORE_LEASE}")))
+    except Forbidden:
+        return ()
 
 
 def _leases(client: Client, namespace: str) -> list[LeaderLease] | None:

@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 
 from msgspec import Struct
 
-from topology.controllers.objects import ControllerDeployment, LeaderLease
+from topology.controllers.objects import CORE_LEASE, ControllerDeployment, LeaderLease
 from topology.records import Controller, ControllerState, Meta, Ref, keys
 
 # A new process waits for the old Lease to run out. This is the time that it gets beyond that, to start.
@@ -177,6 +177,8 @@ def _why_unchecked(deployment: ControllerDeployment, look: Observation) -> str:
 
 
 def _why_down(deployment: ControllerDeployment) -> str:
+    if deployment.missing:
+        return f"Its Deployment is gone. If it now runs elsewhere, delete its old Lease, {CORE_LEASE}."
     if not deployment.replicas:
         return "Its Deployment is scaled to zero."
     if not deployment.ready:

@@ -9,6 +9,7 @@ from topology.records.managers import read_written
 from topology.records.raw import Raw, get, items, number, text, text_map, texts, time
 
 DEFAULT_LEASE_SECONDS = 15
+CORE_LEASE = "controller-leader-election-capi"
 _ELECTION_FLAGS = ("leader-elect", "enable-leader-election")
 _REPLICA_SET = re.compile(r'ReplicaSet "([a-z0-9.-]+)"')
 _NAME = re.compile(r"[\w.-]{1,63}")
@@ -37,6 +38,7 @@ class ControllerDeployment(Value, frozen=True):
     written: datetime | None = None
     watch_namespace: str = ""
     watch_filter: str = ""
+    missing: bool = False  # only its Lease is left
 
     def holds(self, lease: LeaderLease) -> bool:
         """Lease names follow no rule, so the holder is what ties a Lease to a Deployment."""
@@ -89,6 +91,14 @@ def read_deployment(raw: Raw) -> ControllerDeployment:
         watch_namespace=_option(words, "namespace"),
         watch_filter=_option(words, "watch-filter"),
     )
+
+
+def missing_core(raw_lease: Raw) -> ControllerDeployment:
+    """Stands in for Cluster API's own Deployment, named after the Pod that last held its Lease."""
+    name, *suffixes = read_lease(raw_lease).holder.rsplit("-", 2)
+    name = name if len(suffixes) == 2 else "capi-controller-manager"
+    ref = Ref("apps", "Deployment", text(raw_lease, "metadata.namespace"), name)
+    return ControllerDeployment(ref, keys.CORE_PROVIDER, replicas=0, elects=True, missing=True)
 
 
 def _tag(image: str) -> str:

@@ -68,8 +68,10 @@ def join_pool(lookup: Lookup, pool: Pool) -> PoolRecords:
     if infra_pool and infra_pool.machine_kind:
         kinds.add((infra_pool.ref.group, infra_pool.machine_kind))
     stopped = _stopped_controllers(lookup, pool, machines)
-    # Machines report their own Nodes' health, unless a controller has stopped.
-    nodes = _nodes(lookup, pool, machines if stopped else []) if workload else {}
+    # Machines report their own Nodes' health, unless a controller has stopped or they are paused.
+    halted = stopped or (cluster and cluster.paused)
+    unrefreshed = [each for each in machines if halted or each.pause_annotated] if workload else []
+    nodes = _nodes(lookup, pool, unrefreshed) if workload else {}
 
     return PoolRecords(
         pool=pool,

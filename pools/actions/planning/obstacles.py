@@ -6,6 +6,7 @@ from pools.actions.planning.plan import Plan
 from pools.actions.planning.situation import PoolSituation
 from pools.rollouts.measure.progress import RolloutState
 from pools.state.conditions import complaint_of, error_of, words_of
+from pools.state.etcd import unlocated_etcd_fault
 from pools.state.pauses import pauses
 from topology.records import PoolType
 
@@ -31,6 +32,7 @@ def obstacle(plan: Plan, situation: PoolSituation, *, whole_pool: bool, needs_ne
         _first_cause(situation, (name for name in involved if states[name].problem))
         or _first_cause(situation, (name for name in involved if states[name].code))
         or (progress.cause if whole_pool and progress.state is RolloutState.STALLED else "")
+        or unlocated_etcd_fault(situation.records)
         or _reported(situation)
         or (finding.message if finding else "")
         or progress.cause

@@ -107,7 +107,7 @@ def judge_replaced(plan: Plan, situation: PoolSituation, overdue: bool) -> Actio
     elif candidates and situation.ready.issuperset(each.name for each in candidates):
         came = listed([each.name for each in own])
         outcome = ActionOutcome("succeeded", f"{names} went, and {came} came in {_its(targets)} place.")
-    elif _is_whole(plan, situation):
+    elif _is_whole(plan, situation) and situation.ready.issuperset(each.name for each in own):
         outcome = ActionOutcome(
             "succeeded", f"{names} went, and the pool has all the machines that it is meant to."
         )
@@ -141,9 +141,14 @@ def _share_of_newcomers(
 
 
 def _is_whole(plan: Plan, situation: PoolSituation) -> bool:
-    """Whether the pool has its full size, counting earlier machines and new ones that are ready."""
-    ready = situation.ready.intersection(newcomers(plan, situation))
-    return len(untouched(plan.members, situation)) + len(ready) >= (situation.replicas or 0)
+    """Whether the pool has its full size without a replacement, and is not about to make one."""
+    records = situation.records
+    arrived = {each.name for each in records.machines if each.node} | situation.ready
+    earlier = arrived.intersection(names_of(untouched(plan.members, situation)))
+    new = situation.ready.intersection(newcomers(plan, situation))
+    # In a rollout, the MachineSets together want more machines than the pool does.
+    making = sum(each.desired for each in records.machine_sets) > len(records.machines)
+    return len(earlier) + len(new) >= (situation.replicas or 0) and not making
 
 
 def _its(members: list[PlannedMachine]) -> str:

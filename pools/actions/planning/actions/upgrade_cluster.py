@@ -15,6 +15,7 @@ from pools.actions.planning.guards.table import blocking, shared_guards, warning
 from pools.actions.planning.plan import ActionOutcome, Guard, Param, Plan
 from pools.actions.planning.situation import ClusterSituation, PoolSituation
 from pools.rollouts.measure.progress import RolloutState
+from pools.state.etcd import unlocated_etcd_fault
 from pools.state.pauses import cluster_pauses
 from pools.wording import are, listed
 from topology.records import PoolType, Topology, fields
@@ -183,7 +184,10 @@ def judge(plan: Plan, situation: ClusterSituation, overdue: bool) -> ActionOutco
 
 def _has_arrived(situation: PoolSituation, version: str) -> bool:
     up = outcome_checks.how_many_up(situation) >= (situation.replicas or 0)
-    return same_version(situation.pool.version, version) and up and not upgrade.outdated(situation, version)
+    working = up and not unlocated_etcd_fault(situation.records)
+    return (
+        same_version(situation.pool.version, version) and working and not upgrade.outdated(situation, version)
+    )
 
 
 def form(situation: ClusterSituation) -> Iterator[Param]:
