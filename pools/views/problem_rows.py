@@ -1,0 +1,113 @@
+"""What a list shows of one problem, on Problems and under "Needs attention"."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from django.conf import settings
+from django.urls import reverse
+
+from pools.access.roles import Role
+from pools.source.fleet import Fleet, not_live
+from pools.source.problems import Reach, Sighting, controller_sightings, group_by_cause, sightings_of
+from pools.source.view import FleetView
+from pools.state.machine_state import DOWN
+from pools.timeline.problems import queries
+from pools.timeline.problems.acknowledging import may_acknowledge
+from pools.timeline.problems.following import key_of
+from pools.timeline.problems.models import Occurrence
+from pools.timeline.problems.problem import Problem
+from pools.web.links import best_url, sighting_url
+from topology.names import shorten
+
+_REPLACED = (*DOWN, "machine-failed", "machine-not-ready", "node-flapping")
+_RENEWED = ("certificates-expiring", "certificates-expired")
+
+
+class NextStep(NamedTuple):
+    label: str
+    url: str
+
+
+@dataclass(frozen=True)
+class ProblemRow:
+    view: FleetView
+    problem: Problem
+    not_live: Sequence[str] = ()
+
+    @property
+    def as_last_seen(self) -> bool:
+        problem = self.problem
+        unseen = (each.out_of_sight or each.sighting.management in self.not_live for each in problem.current)
+        return problem.is_open and not problem.past and all(unseen)
+
+    @property
+    def is_current(self) -> bool:
+        return self.problem.is_open and not self.problem.past
+
+    @property
+    def may_acknowledge(self) -> bool:
+        return self.is_current and any(may_acknowledge(self.view.principal, each) for each in self.problem.current)
+
+    @cached_property
+    def next_step(self) -> NextStep:
+        """An action, where one is the usual remedy and the reader may take it. Otherwise what is at fault."""
+        reach = self.problem.reach
+        lead, subject = reach.lead, reach.lead.finding.subject
+        if lead.finding.code == "controller-down":
+            return NextStep("See the controllers", f"{reverse('management', args=[lead.management])}#controllers")
+        if len(reach.sightings) > 1:
+            return NextStep(f"Start with {shorten(lead.name, 24)}", sighting_url(lead))
+        is_machine = subject is not None and subject.kind == "Machine" and lead.finding.machines == 1
+        if subject and is_machine and lead.finding.code in _REPLACED and self._may(Role.ON_CALL, lead):
+            return NextStep("Replace the machine…", _action_url(lead, "replace", "machine", subject.name))
+        if lead.finding.code in _RENEWED and self._may(Role.OPERATOR, lead):
+            return NextStep("Roll out…", _action_url(lead, "rollout", lead.kind.lower(), lead.name))
+        if subject and lead.finding.machines <= 1 and subject.kind not in (lead.kind, "Node"):
+            return NextStep(f"Open the {subject.kind}", best_url(lead.management, subject, lead.holder))
+        return NextStep(f"Open the {'pool' if reach.pools else 'cluster'}", sighting_url(lead))
+
+    def _may(self, role: Role, sighting: Sighting) -> bool:
+        held = self.view.principal.role_in(sighting.management, sighting.namespace)
+        return held is not None and held >= role and not (settings.READ_ONLY or self.as_last_seen)
+
+
+def _action_url(sighting: Sighting, action: str, kind: str, name: str) -> str:
+    target = {"management": sighting.management, "namespace": sighting.namespace, "kind": kind, "name": name}
+    return reverse("action-new", query={"action": action, **target})
+
+
+class AttentionRow(NamedTuple):
+    reach: Reach
+    as_last_seen: bool
+    problem_id: str  # empty until it is stored
+    acknowledgement: Occurrence | None
+
+
+def attention_rows(view: FleetView, fleet: Fleet, *, filtered: bool) -> list[AttentionRow]:
+    """From the same summaries as the totals beside it. Only the acknowledgements come from SQL."""
+    sightings = [each for row in fleet.pools for each in sightings_of(row.management, row.summary)]
+    sightings += (each for row in fleet.clusters for each in sightings_of(row.management, row.summary))
+    if not filtered and view.selector.matches({}):
+        found = (each for status in fleet.statuses for each in controller_sightings(status.name, status.controllers))
+        sightings += (each for each in found if view.can_see(each.management, each.namespace))
+    if not sightings:
+        return []
+    stored = {row.key: row for row in queries.occurrences(view).filter(closed_at=None).defer("encoded", "levels")}
+    stale, rows = not_live(fleet.statuses), []
+    for reach in group_by_cause(sightings):
+        known = [stored.get(key_of(each)) for each in reach.sightings]
+        quiet = all(each and each.is_quiet(view.now) for each in known)
+        as_last_seen = all(each.management in stale for each in reach.sightings)
+        rows.append(AttentionRow(reach, as_last_seen, known[0].problem if known[0] else "", known[0] if quiet else None))
+    return sorted(rows, key=lambda row: row.acknowledgement is not None)
+
+
+def attention_totals(rows: list[AttentionRow]) -> dict[str, int]:
+    """How many clusters and controllers have a problem of their own."""
+    sightings = [each for row in rows for each in row.reach.sightings]
+    places = {(each.management, each.namespace, each.kind, each.name) for each in sightings if not each.is_pool}
+    controllers = sum(kind == "Controller" for _, _, kind, _ in places)
+    pools = len({(each.management, each.holder) for each in sightings if each.is_pool})
+    return {"problems": len(rows), "pools": pools, "clusters": len(places) - controllers, "controllers": controllers}
