@@ -76,7 +76,9 @@ class ProblemOut(Schema):
     next_step: str
     opened_at: datetime
     closed_at: datetime | None
-    closed_after: datetime | None = Field(description="If it ended unseen, that was between this and closed_at")
+    closed_after: datetime | None = Field(
+        description="If it ended unseen, that was between this and closed_at"
+    )
     ending: str | None = Field(description=", ".join(Ending.values))
     acknowledged: bool = Field(description="Or silenced, everywhere that it is open")
     acknowledgement: AcknowledgementOut | None
@@ -84,7 +86,9 @@ class ProblemOut(Schema):
     pools: int
     control_planes: int
     clusters: int
-    places: list[OccurrenceOut] = Field(description=f"Control planes first. A list gives {_PLACES_IN_A_LIST}.")
+    places: list[OccurrenceOut] = Field(
+        description=f"Control planes first. A list gives {_PLACES_IN_A_LIST}."
+    )
     url: str
 
     @classmethod
@@ -102,7 +106,10 @@ class ProblemOut(Schema):
             ending=problem.ending,
             acknowledged=problem.acknowledged,
             acknowledgement=AcknowledgementOut(
-                by=given.acknowledged_by, note=given.note, at=given.acknowledged_at, until=given.silenced_until
+                by=given.acknowledged_by,
+                note=given.note,
+                at=given.acknowledged_at,
+                until=given.silenced_until,
             )
             if given
             else None,

@@ -48,7 +48,9 @@ class ProblemRow:
 
     @property
     def may_acknowledge(self) -> bool:
-        return self.is_current and any(may_acknowledge(self.view.principal, each) for each in self.problem.current)
+        return self.is_current and any(
+            may_acknowledge(self.view.principal, each) for each in self.problem.current
+        )
 
     @cached_property
     def next_step(self) -> NextStep:
@@ -56,7 +58,9 @@ class ProblemRow:
         reach = self.problem.reach
         lead, subject = reach.lead, reach.lead.finding.subject
         if lead.finding.code == "controller-down":
-            return NextStep("See the controllers", f"{reverse('management', args=[lead.management])}#controllers")
+            return NextStep(
+                "See the controllers", f"{reverse('management', args=[lead.management])}#controllers"
+            )
         if len(reach.sightings) > 1:
             return NextStep(f"Start with {shorten(lead.name, 24)}", sighting_url(lead))
         is_machine = subject is not None and subject.kind == "Machine" and lead.finding.machines == 1
@@ -90,24 +94,41 @@ def attention_rows(view: FleetView, fleet: Fleet, *, filtered: bool) -> list[Att
     sightings = [each for row in fleet.pools for each in sightings_of(row.management, row.summary)]
     sightings += (each for row in fleet.clusters for each in sightings_of(row.management, row.summary))
     if not filtered and view.selector.matches({}):
-        found = (each for status in fleet.statuses for each in controller_sightings(status.name, status.controllers))
+        found = (
+            each
+            for status in fleet.statuses
+            for each in controller_sightings(status.name, status.controllers)
+        )
         sightings += (each for each in found if view.can_see(each.management, each.namespace))
     if not sightings:
         return []
-    stored = {row.key: row for row in queries.occurrences(view).filter(closed_at=None).defer("encoded", "levels")}
+    stored = {
+        row.key: row for row in queries.occurrences(view).filter(closed_at=None).defer("encoded", "levels")
+    }
     stale, rows = not_live(fleet.statuses), []
     for reach in group_by_cause(sightings):
         known = [stored.get(key_of(each)) for each in reach.sightings]
         quiet = all(each and each.is_quiet(view.now) for each in known)
         as_last_seen = all(each.management in stale for each in reach.sightings)
-        rows.append(AttentionRow(reach, as_last_seen, known[0].problem if known[0] else "", known[0] if quiet else None))
+        rows.append(
+            AttentionRow(
+                reach, as_last_seen, known[0].problem if known[0] else "", known[0] if quiet else None
+            )
+        )
     return sorted(rows, key=lambda row: row.acknowledgement is not None)
 
 
 def attention_totals(rows: list[AttentionRow]) -> dict[str, int]:
     """How many clusters and controllers have a problem of their own."""
     sightings = [each for row in rows for each in row.reach.sightings]
-    places = {(each.management, each.namespace, each.kind, each.name) for each in sightings if not each.is_pool}
+    places = {
+        (each.management, each.namespace, each.kind, each.name) for each in sightings if not each.is_pool
+    }
     controllers = sum(kind == "Controller" for _, _, kind, _ in places)
     pools = len({(each.management, each.holder) for each in sightings if each.is_pool})
-    return {"problems": len(rows), "pools": pools, "clusters": len(places) - controllers, "controllers": controllers}
+    return {
+        "problems": len(rows),
+        "pools": pools,
+        "clusters": len(places) - controllers,
+        "controllers": controllers,
+    }

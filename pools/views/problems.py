@@ -13,15 +13,27 @@ from pools.actions.authorization import Refusal
 from pools.source.errors import InputError
 from pools.source.fleet import not_live, partly_read, version_of
 from pools.source.problems import place_order
-from pools.source.view import FleetView
 from pools.timeline.problems import acknowledging, queries
 from pools.views.problem_rows import ProblemRow
 from pools.web.live import render_live
 from pools.web.scope import view_of, with_selector
 
 PAGE_SIZE = 50
-_PERIODS = {"8": "8 hours", "12": "12 hours", "24": "24 hours", "72": "3 days", "168": "7 days", "720": "30 days"}
-_SILENCES = {"1": "for 1 hour", "4": "for 4 hours", "12": "for 12 hours", "24": "for a day", "168": "for a week"}
+_PERIODS = {
+    "8": "8 hours",
+    "12": "12 hours",
+    "24": "24 hours",
+    "72": "3 days",
+    "168": "7 days",
+    "720": "30 days",
+}
+_SILENCES = {
+    "1": "for 1 hour",
+    "4": "for 4 hours",
+    "12": "for 12 hours",
+    "24": "for a day",
+    "168": "for a week",
+}
 _FORM = {"silences": _SILENCES, "max_note": acknowledging.MAX_NOTE}
 
 
@@ -92,7 +104,9 @@ def acknowledge(request: HttpRequest, id: str) -> HttpResponse:
 def _detail(request: HttpRequest, id: str) -> dict[str, Any]:
     view = view_of(request)
     problem, statuses = queries.find_problem(view, id), view.statuses()
-    places = sorted(problem.occurrences, key=lambda row: (row.closed_at is not None, place_order(row.sighting)))
+    places = sorted(
+        problem.occurrences, key=lambda row: (row.closed_at is not None, place_order(row.sighting))
+    )
     managements = {row.sighting.management for row in places}
     return _FORM | {
         "statuses": [each for each in statuses if each.name in managements],

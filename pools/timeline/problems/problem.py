@@ -44,7 +44,9 @@ class Problem:
 
     @property
     def last_to_close(self) -> Occurrence | None:
-        return next((each for each in self.occurrences if self.closed_at and each.closed_at == self.closed_at), None)
+        return next(
+            (each for each in self.occurrences if self.closed_at and each.closed_at == self.closed_at), None
+        )
 
     @property
     def ending(self) -> Ending | None:

@@ -41,15 +41,24 @@ class ClosedProblems:
     """The latest to close first. Only the slice that is asked for is read."""
 
     def __init__(
-        self, view: FleetView, since: datetime | None = None, until: datetime | None = None, management: str = ""
+        self,
+        view: FleetView,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        management: str = "",
     ) -> None:
         self._now, self._rows = view.now, occurrences(view, management)
         unfinished = Q(closed_at=None)
         if until:
-            self._rows, unfinished = self._rows.filter(opened_at__lte=until), unfinished | Q(closed_at__gt=until)
+            self._rows, unfinished = (
+                self._rows.filter(opened_at__lte=until),
+                unfinished | Q(closed_at__gt=until),
+            )
         ended = self._rows.exclude(problem_id__in=self._rows.filter(unfinished).values("problem_id"))
         ended = ended.filter(closed_at__gte=since) if since else ended
-        self._ends = ended.values_list("problem_id").annotate(end=Max("closed_at")).order_by("-end", "problem_id")
+        self._ends = (
+            ended.values_list("problem_id").annotate(end=Max("closed_at")).order_by("-end", "problem_id")
+        )
 
     def count(self) -> int:
         return self._ends.count()
@@ -68,15 +77,21 @@ def find_problem(view: FleetView, id: str) -> Problem:
     number = int.from_bytes(bytes.fromhex(id), signed=True) if re.fullmatch("[0-9a-f]{16}", id) else None
     rows = list(occurrences(view).filter(problem_id=number).order_by("opened_at")) if number else []
     if not rows:
-        raise NotFoundError("There is no such problem: it is older than the history kept, or not yours to see.")
+        raise NotFoundError(
+            "There is no such problem: it is older than the history kept, or not yours to see."
+        )
     return Problem(rows, view.now, rows[0].opened_at)
 
 
 def problems_version(view: FleetView) -> object:
     """For render_live: changes when a problem in view does."""
-    return occurrences(view).filter(closed_at=None).aggregate(
-        *(Count("id"), Count("acknowledged_at"), Max("acknowledged_at"), Max("observed_at")),
-        hidden=Count("id", filter=Q(out_of_sight=True)),
+    return (
+        occurrences(view)
+        .filter(closed_at=None)
+        .aggregate(
+            *(Count("id"), Count("acknowledged_at"), Max("acknowledged_at"), Max("observed_at")),
+            hidden=Count("id", filter=Q(out_of_sight=True)),
+        )
     )
 
 
