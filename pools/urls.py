@@ -13,6 +13,7 @@ from pools.views import (
     management,
     objects,
     pool,
+    problems,
     search,
 )
 
@@ -24,6 +25,9 @@ urlpatterns = [
     path("lookup", lookup.page, name="machines-lookup"),
     path("machines/selection", machines.export_selection, name="machines-selection"),
     path("labels", labels.suggestions, name="label-suggestions"),
+    path("problems", problems.page, name="problems"),
+    path("problems/<id>", problems.detail, name="problem"),
+    path("problems/<id>/acknowledge", problems.acknowledge, name="problem-acknowledge"),
     path("search", search.page, name="search"),
     path("managements/<management>", management.page, name="management"),
     path("pools/<management>/<namespace>/<kind>/<name>", pool.page, name="pool"),

@@ -18,6 +18,7 @@ from pools.api import router as pools_router
 from pools.api.clusters import router as clusters_router
 from pools.api.lookup import router as lookup_router
 from pools.api.machines import router as machines_router
+from pools.api.problems import router as problems_router
 from pools.rollouts.api import router as rollouts_router
 from pools.source.errors import DomainError
 
@@ -97,6 +98,7 @@ for router in (
     clusters_router,
     machines_router,
     lookup_router,
+    problems_router,
     actions_router,
     rollouts_router,
 ):

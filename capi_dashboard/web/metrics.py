@@ -1,6 +1,7 @@
 """/metrics: worked out from Redis and SQL at each scrape, so every web process gives the same answer."""
 
 import itertools
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import get_args
@@ -20,6 +21,7 @@ from pools.source.clusters import ClusterOverview
 from pools.source.fleet import is_partial
 from pools.source.view import FleetView
 from pools.summary import PoolSummary
+from pools.timeline.problems.queries import open_problems
 from pools.web.exports import label_cells
 from pools.web.scope import view_of
 from topology.mirror import status as mirror_status
@@ -55,6 +57,7 @@ class Scrape(Collector):
         # Stale data is left out, because a series cannot show its age and would keep reporting healthy.
         yield from _pool_metrics((row.management, row.summary) for row in fleet.pools if row.live)
         yield _cluster_metric(each for each in view.clusters if each.live)
+        yield from _problem_metrics(view)
         yield from _action_metrics(view.principal, [status.name for status in fleet.statuses])
 
 
@@ -127,6 +130,24 @@ def _samples(pool: PoolSummary) -> Iterator[tuple[str, list[str], int | None]]:
     if pool.progress.under_way:
         yield "rollout_updated_machines", [], pool.progress.updated
         yield "rollout_target_machines", [], pool.progress.total
+
+
+def _problem_metrics(view: FleetView) -> list[Metric]:
+    """They stay while a management cluster is not live, as the problems do."""
+    totals = _gauge("problems_open", ["level", "acknowledged"], "Open problems, one for each cause.")
+    labels = ["problem", "management", "namespace", "cluster", "kind", "name", "code", "cause", "level"]
+    meaning = "When a problem opened, in each pool, cluster or controller that has it now."
+    places = _gauge("problem_opened_timestamp_seconds", [*labels, "acknowledged"], meaning)
+    problems = open_problems(view)
+    counts = Counter((each.reach.level, each.acknowledged) for each in problems)
+    for level, acknowledged in itertools.product(("failed", "degraded", "unknown"), (False, True)):
+        totals.add_metric([level, str(acknowledged).lower()], counts[level, acknowledged])
+    for row in (row for each in problems for row in each.current):
+        seen, finding = row.sighting, row.sighting.finding
+        place = [row.problem, seen.management, seen.namespace, seen.cluster, seen.kind.lower(), seen.name]
+        state = [finding.code, finding.cause, finding.level, str(row.is_quiet(view.now)).lower()]
+        places.add_metric(place + state, int(row.opened_at.timestamp()))
+    return [totals, places]
 
 
 def _action_metrics(principal: Principal, managements: list[str]) -> list[Metric]:

@@ -151,7 +151,7 @@ def get_problem(request: HttpRequest, id: str) -> ProblemOut:
 
 @router.post("/problems/{id}/acknowledge", response=ProblemOut)
 def acknowledge(request: HttpRequest, id: str, body: AcknowledgeIn) -> ProblemOut:
-    """It sinks until it worsens. Needs the on-call role, and covers the part that is in the caller's scope."""
+    """It sinks until it worsens. Needs the on-call role, and covers the part in the caller's scope."""
     return ProblemOut.of(acknowledging.acknowledge(view_of(request), id, body.note))
 
 

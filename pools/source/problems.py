@@ -54,6 +54,10 @@ class Sighting(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return PoolKey(self.namespace, self.kind.lower(), self.name)
 
     @property
+    def is_pool(self) -> bool:
+        return isinstance(self.holder, PoolKey)
+
+    @property
     def zone(self) -> str:
         """The zone that is taken to be the cause, if one is."""
         return self.finding.zone if self.cause.startswith(f"{_ZONE} ") else ""
@@ -78,7 +82,7 @@ class Reach(Struct, frozen=True):
 
     @property
     def pools(self) -> int:
-        return len({(each.management, each.holder) for each in self.sightings if _is_pool(each)})
+        return len({(each.management, each.holder) for each in self.sightings if each.is_pool})
 
     @property
     def control_planes(self) -> int:
@@ -89,6 +93,18 @@ class Reach(Struct, frozen=True):
         return len(
             {(each.management, each.namespace, each.cluster) for each in self.sightings if each.holder}
         )
+
+    @property
+    def headline(self) -> str:
+        """The cause in a few words."""
+        lead = self.lead
+        if len(self.sightings) == 1 or not lead.finding.machines:
+            return lead.finding.headline
+        if lead.zone:
+            return f"Machines are down in zone {lead.zone}"
+        fault = FAULTS.get(lead.finding.code)
+        machines = counted(sum(each.finding.machines for each in self.sightings), "machine")
+        return f"{machines} {fault.headline}" if fault else lead.finding.headline
 
     @property
     def message(self) -> str:
@@ -226,7 +242,3 @@ def _cause(finding: Finding, management: str, place: str) -> str:
     if finding.code in ("controller-down", *_OF_A_KIND):
         return f"{what} {management}"
     return what if finding.cause or finding.code == "node-not-ready" else f"{what} {management} {place}"
-
-
-def _is_pool(sighting: Sighting) -> bool:
-    return isinstance(sighting.holder, PoolKey)

@@ -6,18 +6,18 @@ from django.db.models import QuerySet
 
 from pools.source.errors import NotFoundError
 from pools.source.view import FleetView
-from pools.timeline.models import HistoryEntry, MachineLife, Place
+from pools.timeline.models import HistoryEntry, MachineLife, Place, Placed
 from pools.timeline.where import cluster_id, pool_id
 from topology.records import ClusterKey, PoolKey
 
-_Row = TypeVar("_Row", MachineLife, HistoryEntry)
+_Row = TypeVar("_Row", bound=Placed)
 
 
 def entries(
     view: FleetView, management: str = "", within: PoolKey | ClusterKey | None = None
 ) -> QuerySet[HistoryEntry]:
     """Newest first: of one pool, one cluster, one management cluster or the fleet."""
-    return _narrowed(_entries(), view, management, within)
+    return in_view(_entries(), view, management, within)
 
 
 def entries_of(life: MachineLife) -> QuerySet[HistoryEntry]:
@@ -29,7 +29,7 @@ def lives(
     view: FleetView, management: str = "", within: PoolKey | ClusterKey | None = None
 ) -> QuerySet[MachineLife]:
     """Living and gone."""
-    return _narrowed(_lives(), view, management, within)
+    return in_view(_lives(), view, management, within)
 
 
 def departed(
@@ -57,7 +57,7 @@ def _lives() -> QuerySet[MachineLife]:
     return MachineLife.objects.prefetch_related("place").defer("working")
 
 
-def _narrowed(
+def in_view(
     rows: QuerySet[_Row], view: FleetView, management: str, within: PoolKey | ClusterKey | None
 ) -> QuerySet[_Row]:
     places = Place.objects.filter(scope := view.principal.scope_filter())

@@ -10,7 +10,7 @@ from django.views.decorators.http import require_safe
 from pools.health.findings import Health
 from pools.source import listing
 from pools.source.fleet import Fleet, PoolRow, version_of
-from pools.views.attention import needing_attention
+from pools.views.problem_rows import attention_rows, attention_totals
 from pools.web.exports import csv_response, label_cells, label_headers
 from pools.web.filters import FilterMenu, filter_menu, group_menu, grouped_page, health_chips
 from pools.web.live import render_live
@@ -40,7 +40,7 @@ def page(request: HttpRequest) -> HttpResponse:
     def context() -> dict[str, Any]:
         fleet = view.fleet
         filtered = _filtered(fleet, request)
-        totals, alarms = _totals(filtered), needing_attention(filtered.pools, filtered.clusters)
+        totals, alarms = _totals(filtered), attention_rows(view, filtered, filtered=filtered is not fleet)
         shown, groups = grouped_page(request, chosen(fleet), PAGE_SIZE)
         most = MOST_ALARMS_UNFOLDED if request.GET.get("alarms") == "all" else MOST_ALARMS
         return {
@@ -48,6 +48,7 @@ def page(request: HttpRequest) -> HttpResponse:
             "totals": totals,
             "chips": health_chips(request, totals["healths"], totals["attention"]),
             "alarms": alarms[:most],
+            "alarm_totals": attention_totals(alarms),
             "more_alarms": len(alarms[most:]),
             "menus": _menus(request, fleet),
             "group_menu": group_menu(request),

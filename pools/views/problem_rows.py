@@ -1,5 +1,6 @@
 """What a list shows of one problem, on Problems and under "Needs attention"."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,7 +19,8 @@ from pools.timeline.problems.acknowledging import may_acknowledge
 from pools.timeline.problems.following import key_of
 from pools.timeline.problems.models import Occurrence
 from pools.timeline.problems.problem import Problem
-from pools.web.links import best_url, sighting_url
+from pools.web.links import best_url, controllers_url, sighting_url
+from pools.wording import counted, listed
 from topology.names import shorten
 
 _REPLACED = (*DOWN, "machine-failed", "machine-not-ready", "node-flapping")
@@ -47,6 +49,10 @@ class ProblemRow:
         return self.problem.is_open and not self.problem.past
 
     @property
+    def partly_acknowledged(self) -> bool:
+        return not self.problem.acknowledged
+
+    @property
     def may_acknowledge(self) -> bool:
         return self.is_current and any(
             may_acknowledge(self.view.principal, each) for each in self.problem.current
@@ -58,9 +64,7 @@ class ProblemRow:
         reach = self.problem.reach
         lead, subject = reach.lead, reach.lead.finding.subject
         if lead.finding.code == "controller-down":
-            return NextStep(
-                "See the controllers", f"{reverse('management', args=[lead.management])}#controllers"
-            )
+            return NextStep("See the controllers", controllers_url(lead.management))
         if len(reach.sightings) > 1:
             return NextStep(f"Start with {shorten(lead.name, 24)}", sighting_url(lead))
         is_machine = subject is not None and subject.kind == "Machine" and lead.finding.machines == 1
@@ -118,17 +122,10 @@ def attention_rows(view: FleetView, fleet: Fleet, *, filtered: bool) -> list[Att
     return sorted(rows, key=lambda row: row.acknowledgement is not None)
 
 
-def attention_totals(rows: list[AttentionRow]) -> dict[str, int]:
-    """How many clusters and controllers have a problem of their own."""
-    sightings = [each for row in rows for each in row.reach.sightings]
-    places = {
-        (each.management, each.namespace, each.kind, each.name) for each in sightings if not each.is_pool
-    }
-    controllers = sum(kind == "Controller" for _, _, kind, _ in places)
-    pools = len({(each.management, each.holder) for each in sightings if each.is_pool})
-    return {
-        "problems": len(rows),
-        "pools": pools,
-        "clusters": len(places) - controllers,
-        "controllers": controllers,
-    }
+def attention_totals(rows: list[AttentionRow]) -> dict[str, object]:
+    """Counts the problems, and the pools, clusters and controllers that have one of their own."""
+    sightings = (each for row in rows for each in row.reach.sightings)
+    places = {(each.management, each.holder or each.what): each for each in sightings}.values()
+    nouns = Counter("pool" if each.is_pool else "cluster" if each.holder else "controller" for each in places)
+    where = listed([counted(nouns[noun], noun) for noun in ("pool", "cluster", "controller") if nouns[noun]])
+    return {"clusters": nouns["cluster"], "sentence": f"{counted(len(rows), 'problem')} in {where}."}

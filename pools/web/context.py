@@ -23,10 +23,13 @@ def _navigation(request: HttpRequest) -> list[dict[str, object]]:
     module = request.resolver_match.func.__module__ if request.resolver_match else ""
     sections = (
         ("Fleet", "fleet", "pools.views"),
+        ("Problems", "problems", "pools.views.problems"),
         ("Rollouts", "rollouts", "pools.rollouts"),
         ("Activity", "activity", "pools.actions"),
     )
+    # The longest match wins, since one section's views can lie inside another's package.
+    current = max((package for _, _, package in sections if module.startswith(package)), key=len, default="")
     return [
-        {"label": label, "url": with_selector(request, reverse(name)), "current": module.startswith(package)}
+        {"label": label, "url": with_selector(request, reverse(name)), "current": package == current}
         for label, name, package in sections
     ]

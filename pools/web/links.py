@@ -6,6 +6,7 @@ from urllib.parse import urlencode
 from django.urls import get_script_prefix, reverse
 
 from pools.machine_rows import FleetMachine
+from pools.source.problems import Sighting
 from topology.mirror.search import INSTANCE, Hit
 from topology.records import ClusterKey, PoolKey, Ref, keys
 
@@ -52,6 +53,17 @@ def object_url(management: str, ref: Ref, holder: PoolKey | ClusterKey | None = 
     return f"{url}?{urlencode(query)}" if query else url
 
 
+def controllers_url(management: str) -> str:
+    return f"{_url('management', management)}#controllers"
+
+
+def sighting_url(sighting: Sighting) -> str:
+    holder = sighting.holder
+    if isinstance(holder, PoolKey):
+        return pool_url(sighting.management, holder)
+    return cluster_url(sighting.management, *holder) if holder else controllers_url(sighting.management)
+
+
 def hit_url(hit: Hit) -> str:
     if hit.kind == "Machine":
         return machine_url(hit.management, hit.namespace, hit.name)
@@ -66,7 +78,7 @@ def hit_url(hit: Hit) -> str:
 
 def best_url(management: str, ref: Ref, holder: PoolKey | ClusterKey | None = None) -> str:
     if (ref.group, ref.kind) == ("apps", "Deployment"):
-        return f"{_url('management', management)}#controllers"
+        return controllers_url(management)
     key = PoolKey(ref.namespace, ref.kind.lower(), ref.name)
     match ref.kind if ref.group == keys.CORE_GROUP else None:
         case "Machine":

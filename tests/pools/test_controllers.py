@@ -87,7 +87,7 @@ def test_a_controller_that_hangs_is_seen_everywhere_and_so_is_its_return(
             )
         )
         fleet = viewer.get("/")
-        assert text_of(fleet).count("Controller down") == 1 and 'id="attention"' not in fleet.text
+        assert text_of(fleet).count("Controller down") == 1 and fleet.text.count('id="alarm-') == 1
         assert "Its Pod is ready, but does not renew" in text_of(viewer.get("/managements/local"))
         pool = viewer.get(f"/pools/local/{namespace}/machinedeployment/web")
         assert "/managements/local#controllers" in links_of(pool, within="findings")

@@ -28,6 +28,10 @@ class Observation(NamedTuple):
     after_gap: bool = False
 
 
+def key_of(sighting: Sighting) -> int:
+    return stable_id(sighting.management, sighting.holder, sighting.what)
+
+
 class ProblemFollower:
     def __init__(self, management: str) -> None:
         self.management = management
@@ -101,7 +105,7 @@ class ProblemFollower:
     ) -> Iterator[Observation]:
         before, now = self._open.pop(holder, {}), {}
         for each in sightings:
-            key = stable_id(self.management, holder, each.what)
+            key = key_of(each)
             now[key] = Observation(key, self._where(each), each, at)
             if key not in before or before[key]._replace(at=at) != now[key]:
                 yield now[key]

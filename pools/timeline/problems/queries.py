@@ -1,11 +1,17 @@
 """Reads problems. With a view, each is made of only the occurrences in its scope and selector."""
 
+import re
+from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime
 
-from django.db.models import QuerySet
+from django.db.models import Count, Max, Min, Q, QuerySet
 
+from pools.source.errors import NotFoundError
+from pools.source.view import FleetView
 from pools.timeline.problems.models import Occurrence
+from pools.timeline.problems.problem import Problem
+from pools.timeline.queries import in_view
 from pools.timeline.where import cluster_id
 
 

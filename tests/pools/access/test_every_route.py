@@ -13,10 +13,13 @@ from pools.access.models import Token
 from pools.access.roles import Role
 from pools.actions.models import Action
 from pools.rollouts.models import Rollout
+from pools.timeline.problems.models import Occurrence
 from pools.webhooks.models import Delivery
 from tests.support.objects import CORE, Fleet, put, set_condition
 from tests.support.people import account, bearer, signed_in
+from tests.support.problems import kubelet_says
 from tests.support.routes import ANYONE, FLEET_ADMIN, ROUTES, SIGNED_IN, scale
+from tests.support.timeline import Worker
 from tests.support.waiting import wait_for
 from topology.records import Unseen
 
@@ -27,6 +30,7 @@ class Tenant:
     def __init__(self, mirror, server, namespace, name, replicas, version, class_namespace, now):
         self.scope, pool = f"{mirror.name}/{namespace}", f"{name}-workers"
         self.names = {"management": mirror.name, "namespace": namespace, "cluster": name, "pool": pool}
+        self.words = f"the disk is {name.replace('-', ' ')}"
         fleet = Fleet(name, namespace)
         raw = fleet.machine_pool(pool, replicas=replicas)
         set_condition(fleet.machines(raw)[0], "NodeReady", "False")
@@ -41,7 +45,15 @@ class Tenant:
         mirror.put(*fleet.objects, blind, now=now)
         wait_for(lambda: self._upgrade(mirror, raw, version))
         Delivery.objects.create(key=name, management=mirror.name, namespace=namespace, event=name, due=None)
+        self.names["problem"] = self._problem(mirror.name, fleet, now)
         self.renew_access()
+
+    def _problem(self, management, fleet, now):
+        """With a cause of its own, since a shared one has one ID for all who have a part in it."""
+        kubelet_says(fleet.machines(fleet.find("MachinePool", self.names["pool"]))[0], now, self.words)
+        worker = Worker(management, now, database=False).see(fleet.objects, 0)
+        worker.problems.writer.work()
+        return Occurrence.objects.get(place__cluster=self.names["cluster"]).problem
 
     def _upgrade(self, mirror, pool, version):
         put(pool, "spec.template.spec.version", version)

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from django.test import Client
 
-from pools.timeline.models import TimelineEntry
+from pools.timeline.models import HistoryEntry
 from tests.support.objects import Fleet, set_condition
 from tests.support.pages import links_of, text_of
 from tests.support.people import bearer, signed_in
@@ -109,7 +109,7 @@ def test_an_acknowledged_problem_sinks_with_who_and_why_and_health_stays(morning
             f"{worst['url']}/acknowledge", {"do": "acknowledge", "note": " Vendor\r\ncalled "}
         )
         assert (reply.status_code, reply["Location"]) == (302, "/problems")
-    assert TimelineEntry.objects.filter(kind="problem-acknowledged").count() == 1
+    assert HistoryEntry.objects.filter(kind="problem-acknowledged").count() == 1
     assert [(each["id"] == worst["id"], each["acknowledged"]) for each in listed(person)] == [
         (False, False),
         (True, True),
