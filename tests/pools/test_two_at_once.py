@@ -5,7 +5,9 @@ import dataclasses
 import pytest
 from msgspec.structs import replace
 
+from pools.actions.execution.apply_writes import recheck
 from pools.actions.planning.build_plan import decide
+from pools.actions.planning.plan import PlanChanged
 from pools.rollouts.measure.progress import RolloutState, progress
 from pools.state.behaviour import behaviour_of
 from pools.state.members import members_of
@@ -236,3 +238,20 @@ def test_a_pause_alone_raises_no_alarm_where_nodes_are_visible(what):
     pool = fleet.deployment()
     pause(fleet, pool, what)
     assert summary_at(with_nodes(fleet, pool, "True", "True", "True"), NOW).health == "paused"
+
+
+def test_of_two_removals_from_a_standalone_set_only_the_first_goes_through():
+    fleet = Fleet()
+    fleet.objects.remove(fleet.deployment())
+    pool = fleet.find("MachineSet", "web-a")
+    del pool["metadata"]["ownerReferences"]
+    first, second, _ = fleet.machines(pool)
+    late = plan_for(fleet, "remove", second)
+    assert recheck(late, 0, situation_of(fleet.objects, late.request))
+    annotate(first, keys.MARK)
+    with pytest.raises(PlanChanged, match="already marked"):
+        recheck(late, 0, situation_of(fleet.objects, late.request))
+    pool["spec"]["replicas"] = 2
+    fleet.objects.remove(first)
+    with pytest.raises(PlanChanged, match="values have changed"):
+        recheck(late, 0, situation_of(fleet.objects, late.request))
