@@ -1,4 +1,5 @@
 from django.apps import AppConfig
+from django.db.models.signals import post_save
 
 
 class ActionsConfig(AppConfig):
@@ -6,7 +7,9 @@ class ActionsConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
+        from pools.actions.log_search import index_saved_action
         from pools.actions.rollout_starter import starter_of
         from pools.rollouts.recording import starters
 
         starters.LOOKUPS.append(starter_of)
+        post_save.connect(index_saved_action, "actions.Action")

@@ -5,13 +5,15 @@ from uuid import UUID
 
 from django import forms
 from django.db import connection
-from django.db.models import Max, Q
+from django.db.models import Max, Prefetch, Q
 from django.utils import timezone
 from msgspec.structs import replace
 
 from pools.access.principal import Principal
 from pools.access.roles import Role
+from pools.actions.log_search import containing
 from pools.actions.models import (
+    CONTROL_VERBS,
     OPEN_STATES,
     ROLLING_STATES,
     TROUBLE_STATES,
@@ -23,13 +25,12 @@ from pools.actions.models import (
 from pools.actions.planning.plan import Plan
 from pools.source.errors import NotFoundError
 from pools.source.narrowing import narrowed
+from pools.source.periods import MOST_HOURS, MomentField
 from pools.source.view import FleetView
 from pools.state.target import REPLACE_BEFORE
 from topology.graph.joined import PoolRecords
 
 STATE_GROUPS = {"open": OPEN_STATES, "trouble": TROUBLE_STATES}
-SEARCHED = ("keywords", "pool_name", "cluster", "namespace", "management", "author", "reason")
-MOST_HOURS = 24 * 365 * 10
 
 
 class LogFilter(forms.Form):
@@ -44,8 +45,8 @@ class LogFilter(forms.Form):
     cluster = forms.CharField(required=False, max_length=253)
     pool = forms.CharField(required=False, max_length=253)
     hours = forms.IntegerField(required=False, min_value=1, max_value=MOST_HOURS)
-    since = forms.DateTimeField(required=False)
-    until = forms.DateTimeField(required=False)
+    since = MomentField(required=False)
+    until = MomentField(required=False)
 
     @property
     def fault(self) -> str:
@@ -64,9 +65,7 @@ class LogFilter(forms.Form):
             # began.
             start = (now or timezone.now()) - timedelta(hours=given["hours"])
             found = found.filter(Q(at__gte=start) | Q(finished_at__gte=start) | Q(state__in=OPEN_STATES))
-        for word in given["q"].split():
-            found = found.filter(Q(*((f"{name}__icontains", word) for name in SEARCHED), _connector=Q.OR))
-        return found
+        return containing(found, given["q"])
 
     def actions(self, principal: Principal, now: datetime | None = None) -> ActionQuerySet:
         found = self.in_any_state(principal, now).defer("preview", "keywords")
@@ -80,6 +79,12 @@ def visible(principal: Principal) -> ActionQuerySet:
 
 def selected_actions(view: FleetView, actions: ActionQuerySet) -> ActionQuerySet:
     return narrowed(view, actions, "pool_kind", "pool_name")
+
+
+def with_controls(actions: ActionQuerySet) -> ActionQuerySet:
+    """Gives each action `controls`: the entries in which someone paused, resumed or cancelled it."""
+    controls = Entry.objects.filter(code__in=CONTROL_VERBS).exclude(by="")
+    return actions.prefetch_related(Prefetch("timeline", controls, to_attr="controls"))
 
 
 def load_action(view: FleetView, action_id: UUID) -> Action:

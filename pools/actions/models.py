@@ -41,6 +41,12 @@ class ActionState(models.TextChoices):
 PREVIEWS = (ActionState.PLANNED, ActionState.BLOCKED)
 ROLLING_STATES = (ActionState.ROLLING, ActionState.PAUSED, ActionState.HALTED)
 OPEN_STATES = (ActionState.EXECUTING, ActionState.VERIFYING, *ROLLING_STATES)
+# What someone did to a pool rollout, by the state that it led to.
+CONTROL_VERBS: dict[str, str] = {
+    ActionState.PAUSED: "Paused",
+    ActionState.ROLLING: "Resumed",
+    ActionState.CANCELLED: "Cancelled",
+}
 TROUBLE_STATES = (ActionState.FAILED, ActionState.NO_EFFECT, ActionState.DIVERGED, ActionState.HALTED)
 
 
@@ -102,12 +108,16 @@ class Action(models.Model):
     steps: "models.Manager[Step]"
     timeline: "models.Manager[Entry]"
     pool_rollout: "PoolRollout"
+    controls: "list[Entry]"  # set by log_queries.with_controls
 
     class Meta:
         ordering = ["-at"]
         indexes = [
             models.Index(fields=["-at"]),
-            models.Index(fields=["state"]),
+            models.Index(fields=["state", "-at"]),
+            models.Index(fields=["action", "-at"]),
+            models.Index(fields=["finished_at"]),
+            models.Index(fields=["management", "namespace", "-at"]),
             models.Index(fields=["management", "namespace", "pool_name", "-at"]),
         ]
 
@@ -206,6 +216,39 @@ class Entry(models.Model):
     def is_milestone(self) -> bool:
         """Whether it records a write, a refusal or a change of state."""
         return self.code == "wrote" or self.code in ActionState.values
+
+    @property
+    def control(self) -> str:
+        """Paused, Resumed or Cancelled, if it records someone doing that to a pool rollout."""
+        return CONTROL_VERBS.get(self.code, "") if self.by else ""
+
+
+class SearchedText(models.Model):
+    """Words by which an action is found. log_search.py adds a row whenever it learns more."""
+
+    # Neither search table has a constraint, since checking one would wait for a lock on the action.
+    action: "models.ForeignKey[Action, Action]" = models.ForeignKey(
+        Action, models.CASCADE, db_constraint=False
+    )
+    text: Text = models.TextField()
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class SearchFragment(models.Model):
+    """The index of those words. Bytes sort the same in every database, so a range finds a prefix."""
+
+    action: "models.ForeignKey[Action, Action]" = models.ForeignKey(
+        Action, models.CASCADE, db_constraint=False
+    )
+    fragment: "models.Field[bytes, bytes]" = models.BinaryField()
+
+    class Meta:
+        indexes = [models.Index(fields=["fragment"])]
+
+    def __str__(self) -> str:
+        return repr(bytes(self.fragment))
 
 
 class Newcomer(models.Model):

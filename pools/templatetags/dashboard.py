@@ -89,9 +89,9 @@ def chart(id: str, figure: charts.Figure, description: str) -> SafeString:
 
 
 @register.inclusion_tag("parts/_pager.html", takes_context=True)
-def pager(context: template.Context, page: Any, noun: str) -> dict[str, Any]:
+def pager(context: template.Context, page: Any, noun: str, at_least: bool = False) -> dict[str, Any]:
     """Previous and next for a Paginator's page, by the `page` parameter."""
-    return {"page": page, "noun": noun, "request": context["request"]}
+    return {"page": page, "noun": noun, "at_least": at_least, "request": context["request"]}
 
 
 @register.simple_tag(takes_context=True)

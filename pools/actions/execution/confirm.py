@@ -12,6 +12,7 @@ from pools.actions import log_writer
 from pools.actions.authorization import Refusal, authorise
 from pools.actions.execution.claims import LEASE, Claim
 from pools.actions.execution.execute import Execution
+from pools.actions.log_search import add_words
 from pools.actions.models import Action, ActionState, PoolRollout, Step
 from pools.actions.previews import signature
 
@@ -109,6 +110,7 @@ def _record_intent(claim: Claim, reason: str, identity: list[str]) -> None:
                 )
             codes = ", ".join(guard.code for guard in plan.warnings)
             message = f"Confirmed, acknowledging: {codes}." if codes else "Confirmed."
+            add_words(action.pk, [reason])
             log_writer.note(action, "confirmed", message, by=action.author)
     except IntegrityError:
         raise _busy(lock) from None
@@ -131,6 +133,7 @@ def _log_refusal(principal: Principal, action: Action, refusal: Refusal, reason:
     if principal.id == action.author_id and not reason_fault(reason):
         changes["reason"] = reason.strip()
     with transaction.atomic():
-        Action.objects.filter(pk=action.pk, confirmed_at=None).update(**changes)
+        if Action.objects.filter(pk=action.pk, confirmed_at=None).update(**changes) and "reason" in changes:
+            add_words(action.pk, [reason])
         log_writer.note(action, "refused", refusal.message, by=signature(principal))
     action.refresh_from_db()

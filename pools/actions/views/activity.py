@@ -1,10 +1,8 @@
 """The Activity page, its export, and the activity panel of a pool."""
 
-from collections import Counter
 from typing import Any
 
-from django.core.paginator import Paginator
-from django.db.models import Count
+from django.core.paginator import Page, Paginator
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
@@ -15,9 +13,12 @@ from pools.actions.log_queries import (
     pool_log_version,
     selected_actions,
     visible,
+    with_controls,
 )
-from pools.actions.models import OPEN_STATES, ActionState
+from pools.actions.models import OPEN_STATES, Action, ActionQuerySet, ActionState
+from pools.actions.planning.actions import ACTIONS
 from pools.source.errors import InputError, NotFoundError
+from pools.source.periods import period_choices
 from pools.source.view import FleetView
 from pools.web.exports import csv_response
 from pools.web.live import render_live
@@ -26,11 +27,13 @@ from pools.web.scope import view_of
 PAGE_SIZE = 50
 ON_POOL_PAGE = 5
 MOST_EXPORTED = 50_000
-PERIODS = {"8": "Last 8 hours", "12": "Last 12 hours", "24": "Last 24 hours", "168": "Last 7 days"}
+# The log is never pruned, so counting stops here.
+MOST_COUNTED = 200
 TABS = {
     "open": "Under way",
     "trouble": "Went wrong",
     ActionState.REFUSED.value: "Refused",
+    ActionState.CANCELLED.value: "Cancelled",
     ActionState.SUCCEEDED.value: "Succeeded",
 }
 EXPORTED = (
@@ -44,18 +47,14 @@ def activity(request: HttpRequest) -> HttpResponse:
     view, chosen = view_of(request), LogFilter(request.GET)
 
     def context() -> dict[str, Any]:
+        actions = selected_actions(view, chosen.actions(view.principal, view.now))
         return {
             "filter": chosen,
-            "page": Paginator(
-                selected_actions(view, chosen.actions(view.principal, view.now)), PAGE_SIZE
-            ).get_page(request.GET.get("page")),
+            **_page(with_controls(actions), request.GET.get("page", "")),
             "tabs": _tabs(chosen, view),
-            "periods": PERIODS,
-            "action_names": visible(view.principal)
-            .logged()
-            .order_by("action")
-            .values_list("action", flat=True)
-            .distinct(),
+            "most_counted": MOST_COUNTED,
+            "periods": period_choices(chosen.cleaned_data.get("hours")),
+            "action_names": _action_names(view),
             "narrowed": [
                 (name, request.GET[name])
                 for name in ("management", "namespace", "cluster", "pool", "author", "since", "until")
@@ -76,11 +75,13 @@ def export(request: HttpRequest) -> HttpResponse:
         raise InputError(
             f"An export holds at most {MOST_EXPORTED:,} actions. Narrow it with since and until."
         )
-    rows = (
-        [" ".join(cell) if isinstance(cell, list) else cell for cell in row]
-        for row in actions.values_list(*EXPORTED)
-    )
-    return csv_response("activity", EXPORTED, rows)
+    rows = map(_exported, with_controls(actions).iterator(chunk_size=500))
+    return csv_response("activity", [*EXPORTED, "controls"], rows)
+
+
+def _exported(action: Action) -> list[object]:
+    cells = [" ".join(action.names) if name == "names" else getattr(action, name) for name in EXPORTED]
+    return [*cells, "; ".join(f"{each.control} by {each.by}" for each in action.controls)]
 
 
 @require_safe
@@ -92,7 +93,8 @@ def pool_activity(
         raise NotFoundError
 
     def context() -> dict[str, Any]:
-        actions = visible(view.principal).logged().on_pool(management, namespace, kind, name).defer("preview")
+        on_pool = visible(view.principal).logged().on_pool(management, namespace, kind, name)
+        actions = with_controls(on_pool.defer("preview"))
         return {
             "actions": [
                 *actions.filter(state__in=OPEN_STATES)[:PAGE_SIZE],
@@ -104,19 +106,31 @@ def pool_activity(
     return render_live(request, "actions/_pool_activity.html", version, context)
 
 
+def _page(actions: ActionQuerySet, asked: str) -> dict[str, "Page[Action] | bool"]:
+    """Counts only a little past the page asked for, and says if there are more."""
+    number = int(asked) if asked.isdecimal() and len(asked) < 10 else 1
+    limit = number * PAGE_SIZE + MOST_COUNTED
+    paginator = Paginator(actions, PAGE_SIZE)
+    paginator.count = _count(actions, limit)
+    return {"page": paginator.get_page(number), "at_least": paginator.count == limit}
+
+
+def _count(actions: ActionQuerySet, most: int) -> int:
+    return actions.order_by()[:most].count()
+
+
+def _action_names(view: FleetView) -> list[str]:
+    logged = visible(view.principal).logged()
+    return [name for name in sorted({each.name for each in ACTIONS}) if logged.filter(action=name).exists()]
+
+
 def _tabs(chosen: LogFilter, view: FleetView) -> list[tuple[str | None, str, int]]:
-    rows = (
-        selected_actions(view, chosen.in_any_state(view.principal, view.now))
-        .logged()
-        .order_by()
-        .values_list("state")
-        .annotate(Count("id"))
-    )
-    counts = Counter[str](dict(rows))
+    """A count above MOST_COUNTED means only that there are more."""
+    actions = selected_actions(view, chosen.in_any_state(view.principal, view.now))
     return [
-        (None, "All", counts.total()),
+        (None, "All", _count(actions.logged(), MOST_COUNTED + 1)),
         *(
-            (tab, label, sum(counts[each] for each in STATE_GROUPS.get(tab, [tab])))
+            (tab, label, _count(actions.filter(state__in=STATE_GROUPS.get(tab, [tab])), MOST_COUNTED + 1))
             for tab, label in TABS.items()
         ),
     ]

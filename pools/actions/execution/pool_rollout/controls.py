@@ -10,6 +10,7 @@ from pools.access.roles import Role
 from pools.actions import log_writer
 from pools.actions.authorization import Refusal, authorise, require_role
 from pools.actions.execution.confirm import reason_fault
+from pools.actions.log_search import add_words
 from pools.actions.models import ROLLING_STATES, Action, ActionState, PoolRollout
 from pools.actions.previews import signature
 
@@ -71,4 +72,5 @@ def _apply(principal: Principal, action: Action, verb: Verb, reason: str) -> Non
             )
         this.filter(due=None).update(due=timezone.now())
         message = f"{control.message} Reason: {reason}" if reason else control.message
+        add_words(action.pk, [signature(principal), reason])
         log_writer.move(action, control.ends_in, message, by=signature(principal))

@@ -14,6 +14,7 @@ from pools.actions.execution.claims import Claim
 from pools.actions.execution.kubernetes_events import leave_event
 from pools.actions.execution.pool_rollout.next_step import Decision, decide
 from pools.actions.execution.pool_rollout.pool_annotations import publish
+from pools.actions.log_search import add_words
 from pools.actions.models import ActionState, PoolRollout, Step
 from pools.actions.planning import writes
 from pools.actions.planning.fresh_reads import read_pool
@@ -152,6 +153,7 @@ class RolloutPass:
             step.status = Status.DONE
             step.save()
             self._save(waiting_since=timezone.now())
+            add_words(self.action.pk, [step.write.ref.name])
             log_writer.note(self.action, "wrote", f"{step.write.summary}.")
         leave_event(self.client, self.action, step)
 

@@ -1,0 +1,72 @@
+"""Finds actions by any part of a word, through an index that works alike on SQLite and PostgreSQL.
+
+Each action's words are kept folded to lower case. The index holds the few bytes that start at each position
+of each word, so a range of it finds the candidates for any text.
+"""
+
+import unicodedata
+from collections.abc import Iterable
+from typing import Any
+from uuid import UUID
+
+from django.db.models import Exists, OuterRef
+
+from pools.actions.models import Action, ActionQuerySet, SearchedText, SearchFragment
+
+SEARCHED = ("keywords", "pool_name", "cluster", "namespace", "management", "author", "reason")
+FRAGMENT_BYTES = 10
+# A word in more actions than this is found sooner by reading the log from its newest end.
+MOST_CANDIDATES = 500
+MOST_PROBES = 8
+
+
+def folded_words(texts: Iterable[str]) -> list[str]:
+    """Folded here, because SQLite knows the case of ASCII letters only."""
+    text = unicodedata.normalize("NFKC", " ".join(texts).replace("\0", "")).casefold()
+    return list(dict.fromkeys(text.split()))
+
+
+def fragments_of(words: Iterable[str]) -> set[bytes]:
+    encoded = [word.encode() for word in words]
+    return {word[start : start + FRAGMENT_BYTES] for word in encoded for start in range(len(word))}
+
+
+def add_words(action_id: UUID, texts: Iterable[str]) -> None:
+    """Makes an action findable by these too. It only inserts, so it never waits for the action's row."""
+    known = set(folded_words(SearchedText.objects.filter(action_id=action_id).values_list("text", flat=True)))
+    if words := [word for word in folded_words(texts) if word not in known]:
+        SearchedText.objects.create(action_id=action_id, text=" ".join(words))
+        SearchFragment.objects.bulk_create(
+            (SearchFragment(action_id=action_id, fragment=each) for each in fragments_of(words)),
+            batch_size=5000,
+        )
+
+
+def index_saved_action(instance: Action, **_: Any) -> None:
+    add_words(instance.pk, (getattr(instance, name) for name in SEARCHED))
+
+
+def containing(actions: ActionQuerySet, text: str) -> ActionQuerySet:
+    """Those that have every word of the text, whole or as part of a longer one."""
+    words = folded_words([text])
+    candidates = next((found for word in words if (found := _candidates(word)) is not None), None)
+    if candidates is not None:
+        actions = actions.filter(pk__in=candidates)
+    for word in words:
+        actions = actions.filter(
+            Exists(SearchedText.objects.filter(action=OuterRef("pk"), text__contains=word))
+        )
+    return actions
+
+
+def _candidates(word: str) -> list[UUID] | None:
+    """The actions that may have the word. None if it is too common for the index to help."""
+    encoded = word.encode()
+    # From the end, where names and IDs differ most.
+    last = max(0, len(encoded) - FRAGMENT_BYTES)
+    for start in dict.fromkeys([*range(last, 0, -(last // MOST_PROBES + 1)), 0]):
+        piece = encoded[start : start + FRAGMENT_BYTES]
+        rows = SearchFragment.objects.filter(fragment__gte=piece, fragment__lt=piece + b"\xff")
+        if not rows[MOST_CANDIDATES:].exists():
+            return list(rows.values_list("action_id", flat=True))
+    return None
