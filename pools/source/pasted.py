@@ -42,7 +42,7 @@ class PastedList:
         # One more for a header, and a few for the sentences around a list.
         if (
             len(lines) > MOST_ENTRIES + 50
-            or len(re.split(r"[\s,;|=]+", text, maxsplit=_MOST_WORDS)) > _MOST_WORDS
+            or len(re.split(r"[^\w.:/-]+", text, maxsplit=_MOST_WORDS)) > _MOST_WORDS
         ):
             raise InputError(_TOO_MANY)
         self._lines = [line for line in map(_read_line, lines) if line.mentions]
@@ -91,7 +91,7 @@ def _is_header(lines: list[PastedLine], exact: ExactHits) -> bool:
     first = lines[0].mentions if len(lines) > 1 else []
     if any(_may_be_a_machine(each, exact) for each in first):
         return False
-    return any(_HEADINGS.search(each.term) for each in first)
+    return any(_HEADINGS.search(each.term.rpartition("-")[2]) for each in first)
 
 
 def _is_table(lines: list[PastedLine], header: PastedLine | None, exact: ExactHits) -> bool:

@@ -53,9 +53,12 @@ def _bars(
     else:
         values = sorted(counts, key=lambda value: (-troubled[value], -counts[value], value))
     rest = values[MOST_BARS - 1 :] if len(values) > MOST_BARS else []
+    if name != "age":
+        # Trouble earns a bar of its own, but the bars go by size.
+        values = sorted(values[: len(values) - len(rest)], key=lambda value: -counts[value])
     bars = [
         MakeupBar(texts.get(value, value), counts[value], troubled[value], link(**{name: value}))
-        for value in values[: len(values) - len(rest)]
+        for value in values
     ]
     if rest:
         sums = (sum(each[value] for value in rest) for each in (counts, troubled))

@@ -54,9 +54,9 @@ def page(request: HttpRequest) -> HttpResponse:
 
 
 def _export(view: FleetView, text: str) -> HttpResponse:
-    fields = ["kind", "management", "namespace", "name", "cluster", "matched"]
+    fields = ["kind", "management", "namespace", "name", "cluster", "matched", "exact"]
     rows = [[getattr(hit, field) for field in fields] for hit in view.search(text, MOST_EXPORTED).hits]
-    for life, matched, _ in search_departed(view, text, MOST_EXPORTED - len(rows)):
+    for life, matched, exact in search_departed(view, text, MOST_EXPORTED - len(rows)):
         place, kind = life.place, "Gone machine" if life.uid else "Gone instance"
-        rows.append([kind, place.management, place.namespace, life.name, place.cluster, matched])
+        rows.append([kind, place.management, place.namespace, life.name, place.cluster, matched, exact])
     return csv_response("search", fields, rows)

@@ -30,6 +30,8 @@ _NO_NAME = re.compile(
     | https?://.* | .*@.*""",
     re.VERBOSE,
 )
+# Kubernetes ends a generated name with five of these.
+_GENERATED = re.compile(r".*-[bcdfghjklmnpqrstvwxz2456789]{5}")
 _TICKET = re.compile(r"[A-Z]{2,}-?\d+")
 
 
@@ -57,7 +59,7 @@ class Mention(NamedTuple):
         if self.is_address or self.is_cloud_id:
             return True
         numbered = any(map(str.isdigit, self.term)) and (len(self.term) > 4 or "-" in self.term)
-        return numbered and not self.is_other_fact
+        return (numbered or bool(_GENERATED.fullmatch(self.term))) and not self.is_other_fact
 
     @property
     def is_other_fact(self) -> bool:

@@ -103,6 +103,11 @@ def test_a_list_gives_the_same_however_it_is_laid_out(viewer, fleet):
         assert outcome(viewer, text) == (WEB, ["i-0fff"], []), text
 
 
+def test_a_missing_name_without_a_digit_is_not_taken_for_a_header_or_for_prose(viewer, fleet):
+    assert outcome(viewer, "node-alpha\nweb-a-0") == (["web-a-0"], ["node-alpha"], [])
+    assert outcome(viewer, "Please retire db-snchs and web-a-0 today") == (["web-a-0"], ["db-snchs"], [])
+
+
 def test_namesakes_are_ambiguous_until_the_entry_says_which(viewer, fleet):
     assert outcome(viewer, "twin-0\n10.7.7.7") == ([], [], ["twin-0", "10.7.7.7"])
     for text in ("research/twin-0", "Address,Cluster\n10.7.7.7,lab"):
