@@ -14,8 +14,10 @@ from topology.records import (
     InfraMachine,
     LatestWarning,
     Machine,
+    MachineSet,
     Meta,
     Pool,
+    PoolType,
     Record,
     Ref,
 )
@@ -28,12 +30,14 @@ class Clues(Struct, frozen=True):
     waiting_claims: dict[str, AddressClaim] = {}  # by the name of their Machine
     warnings: dict[str, LatestWarning] = {}  # by the UID of the object that the Event is about
     certificate_end: CertificateEnd | None = None  # only while the cluster cannot be reached
+    bootstrap_templates: dict[Ref, BootstrapConfig] = {}  # of a MachineDeployment and its MachineSets
 
     def bootstrap_config(self, ref: Ref | None) -> BootstrapConfig | None:
         return self.bootstrap_configs.get(ref) if ref else None
 
     def records(self) -> Iterator[Record]:
         yield from self.bootstrap_configs.values()
+        yield from self.bootstrap_templates.values()
         yield from self.waiting_claims.values()
         yield from self.warnings.values()
         if self.certificate_end:
@@ -50,7 +54,9 @@ def join_clues(
 ) -> Clues:
     # The index tracks every lookup, so skip healthy machines, which are the large majority.
     unwell = [each for each in machines if each.meta.deleted or not (each.node and each.is_true("Ready"))]
-    refs = [pool.template.bootstrap, *(each.bootstrap for each in unwell)]
+    own = pool.template.bootstrap if pool.type is PoolType.MACHINE_POOL else None
+    refs = [own, *(each.bootstrap for each in unwell)]
+    makers = [] if own else [pool, *(each for each in parts if isinstance(each, MachineSet))]
     configs = {each.ref: each for ref in refs if (each := lookup.one(BootstrapConfig, ref))}
     infra = [infra_machines[each.name] for each in unwell if each.name in infra_machines]
     return Clues(
@@ -62,6 +68,7 @@ def join_clues(
             if (warning := lookup.one(LatestWarning, LatestWarning.ref_for(each.namespace, each.uid)))
         },
         _certificate_end(lookup, cluster) if cluster and cluster.is_false("RemoteConnectionProbe") else None,
+        {each.ref: each for one in makers if (each := lookup.one(BootstrapConfig, one.template.bootstrap))},
     )
 
 

@@ -27,6 +27,7 @@ from topology.records import (
 from topology.records.clue_reading import read_address_claim, read_bootstrap_config, read_warning
 from topology.records.common import group_of
 from topology.records.raw import text
+from topology.records.settings import differ
 
 ADDRESS_CLAIMS: Kind = ("ipam.cluster.x-k8s.io", "IPAddressClaim")
 MAX_KEPT = 2000
@@ -54,6 +55,8 @@ class ClueFeeds:
         ref = record.bootstrap if isinstance(record, Machine) else None
         if isinstance(record, Pool) and record.type is PoolType.MACHINE_POOL and record.template.bootstrap:
             ref, self._pools_have_configs = record.template.bootstrap, True
+        elif isinstance(record, Pool):
+            ref = record.template.bootstrap
         # Whoever writes a reference must not be able to point us at Secrets or other kinds.
         if ref and ref.group.startswith("bootstrap.") and len(self._bootstrap_kinds) < _MAX_BOOTSTRAP_KINDS:
             self._bootstrap_kinds[ref.group, ref.kind] = None
@@ -177,7 +180,10 @@ def _following(earlier: _Clue | None, clue: _Clue) -> _Clue:
         return earlier if earlier.seen and clue.seen and clue.seen < earlier.seen else clue
     if isinstance(clue, BootstrapConfig) and isinstance(earlier, BootstrapConfig) and earlier.uid == clue.uid:
         # Another API version spells the same settings differently.
-        if clue.fingerprint == earlier.fingerprint or clue.meta.api_version != earlier.meta.api_version:
+        if (
+            not differ(clue.fingerprint, earlier.fingerprint)
+            or clue.meta.api_version != earlier.meta.api_version
+        ):
             return replace(clue, edited=earlier.edited)
         now = datetime.now(UTC).replace(microsecond=0)
         if _is_settled(earlier, now):

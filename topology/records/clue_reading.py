@@ -9,7 +9,8 @@ from topology.records.base import Meta
 from topology.records.clues import AddressClaim, BootstrapConfig, LatestWarning
 from topology.records.common import read_common, read_ref
 from topology.records.events import read_event
-from topology.records.raw import Raw, fingerprint, items, mapping, text, time
+from topology.records.raw import Raw, items, mapping, text, time
+from topology.records.settings import read_settings, sealed
 
 # The bootstrap controller fills these in, and renews the token in them. People seldom write them.
 _RENEWED = {"discovery", "f:discovery", ".", "bootstrapTokens", "f:bootstrapTokens"}
@@ -24,9 +25,13 @@ def read_bootstrap_config(raw: Raw) -> BootstrapConfig:
     # A renewed token changes these, and must not redraw a page.
     common["meta"] = replace(common["meta"], resource_version="", generation=0)
     common["observed_generation"] = None
+    path = "spec.template.spec" if common["meta"].ref.kind.endswith("Template") else "spec"
+    spec = _settings(mapping(raw, path))
+    of_a_machine = any(owner.kind == "Machine" for owner in common["meta"].owners)
     return BootstrapConfig(
         **common,
-        fingerprint=fingerprint(_settings(mapping(raw, "spec"))),
+        fingerprint=sealed(spec),
+        settings={} if of_a_machine else read_settings(spec, path),
         edited=edited if edited and created and edited > created + _FIRST_WRITES else None,
     )
 

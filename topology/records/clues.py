@@ -3,13 +3,15 @@
 from datetime import datetime
 
 from topology.records.base import BaseRecord, Ref
+from topology.records.settings import Settings
 
 
 class BootstrapConfig(BaseRecord, frozen=True, kw_only=True):
-    """Its spec holds secrets, so only a digest of it is kept."""
+    """Its spec holds secrets, so most of it is kept only as keyed digests."""
 
     fingerprint: str = ""  # leaves out the join token, which the controller renews
     edited: datetime | None = None  # when the fingerprint last changed, where that is known
+    settings: Settings = {}  # of a template, or of a pool's config; empty for a Machine's
 
 
 class AddressClaim(BaseRecord, frozen=True, kw_only=True):

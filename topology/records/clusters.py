@@ -6,6 +6,7 @@ from topology.records.checks import read_health_rules
 from topology.records.common import raw_strategy, read_autoscaler, read_common, read_ref, read_strategy
 from topology.records.managers import read_gitops, read_writers
 from topology.records.raw import Raw, flag, get, items, mapping, number, text, text_map, texts, time
+from topology.records.settings import sealed
 from topology.records.types import Cluster, ClusterClass, PoolType, Topology, TopologyEntry, WorkerClass
 
 
@@ -54,6 +55,7 @@ def _topology(topology: Raw, namespace: str) -> Topology | None:
         ),
         version=text(topology, "version"),
         entries=tuple(_entry(*part) for part in _parts(topology)),
+        variables=_digests(items(topology, "variables")),
     )
 
 
@@ -70,7 +72,12 @@ def _entry(type: PoolType, index: int, entry: Raw) -> TopologyEntry:
         holds_sequence=keys.HOLD_UPGRADES in annotations,
         rollout_after=time(entry, "rollout.after"),
         own_strategy=bool(raw_strategy(entry)),
+        overrides=_digests(items(entry, "variables.overrides")),
     )
+
+
+def _digests(variables: list[Raw]) -> dict[str, str]:
+    return {text(each, "name"): sealed(each.get("value")) for each in variables}
 
 
 def read_cluster_class(raw: Raw) -> ClusterClass:

@@ -6,6 +6,7 @@ from typing import Literal
 from topology.providers.control_plane import ControlPlaneFields, Replicas, Updates
 from topology.providers.profile import VersionScheme
 from topology.records.base import Condition, Value
+from topology.records.settings import Settings
 
 
 class ControlPlane(Value, frozen=True):
@@ -23,6 +24,7 @@ class ControlPlane(Value, frozen=True):
     etcd: Condition | None = None  # its verdict on etcd as a whole
     checks: tuple[str, ...] = ()  # the types of its other conditions that must be True
     outdated: int = 0  # how many machines it says are outdated, without saying which
+    settings: Settings = {}  # the bootstrap settings that it embeds
 
     @property
     def known(self) -> bool:

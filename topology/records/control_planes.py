@@ -13,6 +13,7 @@ from topology.records.common import read_ref
 from topology.records.control_plane_facts import Component, ControlPlane, Versioning
 from topology.records.profile_paths import find, holds, words
 from topology.records.raw import Raw, fingerprint, flag, mapping
+from topology.records.settings import Settings, read_settings
 from topology.records.types import Pool, Template
 
 _EXTERNAL = "status.externalManagedControlPlane"
@@ -20,6 +21,8 @@ _RECIPES = ("machineTemplate", "infrastructureTemplate", "infrastructureRef", "k
 # A kind with no profile that embeds kubeadm's settings keeps etcd where kubeadm does.
 _FALLBACK = BUILT_IN.control_planes["controlplane.cluster.x-k8s.io", "KubeadmControlPlane"].fields
 _ROLLING = re.compile(r"Rolling (\d{1,6}) replicas")
+# Such as kubeadmConfigSpec, serverConfig or controlPlaneConfig.
+_BOOTSTRAP_SECTION = re.compile(r"[a-z]\w*Config(Spec)?")
 _PLAIN = Versioning()
 
 
@@ -67,6 +70,7 @@ def as_control_plane(pool: Pool, raw: Raw, catalog: Catalog) -> Pool:
         etcd=_worst(pool, catalog.etcd),
         checks=tuple(type for type in catalog.checks if pool.condition(type)),
         outdated=_outdated(pool, _worst(pool, catalog.up_to_date)),
+        settings=_bootstrap_settings(raw),
     )
     versioning = _versioning(profile)
     if holds(raw, fields.air_gapped):
@@ -82,6 +86,13 @@ def as_control_plane(pool: Pool, raw: Raw, catalog: Catalog) -> Pool:
         hosted=replicas != "machines",
         external_etcd=holds(raw, fields.external_etcd),
     )
+
+
+def _bootstrap_settings(raw: Raw) -> Settings:
+    sections = (f"spec.{key}" for key in mapping(raw, "spec") if _BOOTSTRAP_SECTION.fullmatch(key))
+    return {
+        path: value for each in sections for path, value in read_settings(mapping(raw, each), each).items()
+    }
 
 
 def _outdated(pool: Pool, up_to_date: Condition | None) -> int:

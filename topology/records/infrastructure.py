@@ -25,6 +25,7 @@ from topology.records.raw import (
     texts,
 )
 from topology.records.redact import redact_text
+from topology.records.settings import Settings, read_settings
 from topology.records.types import Hardware, InfraCluster, InfraMachine, InfraPool, InfraTemplate
 
 _READY = ("status.initialization.provisioned", "status.ready")
@@ -53,7 +54,8 @@ def read_infra_machine(raw: Raw) -> InfraMachine:
 
 def read_infra_template(raw: Raw) -> InfraTemplate:
     hardware = _hardware(mapping(raw, "spec.template"), MACHINE_FIELDS, prefix="spec.template.")
-    return InfraTemplate(**read_common(raw), hardware=hardware)
+    settings = read_settings(mapping(raw, "spec.template.spec"), "spec.template.spec")
+    return InfraTemplate(**read_common(raw), hardware=hardware, settings=settings)
 
 
 def read_infra_cluster(raw: Raw) -> InfraCluster:
@@ -97,7 +99,16 @@ def read_infra_pool(raw: Raw, profile: Profile | None, catalog: Catalog = BUILT_
         gitops=read_gitops(raw),
         writers=read_writers(raw),
         written=read_written(raw),
+        settings=_pool_settings(raw, fields),
     )
+
+
+def _pool_settings(raw: Raw, fields: Fields) -> Settings:
+    sizes = ("spec.providerID", "spec.providerIDList", *fields.min_size, *fields.max_size)
+    paces = (*fields.max_surge, *fields.max_unavailable, *fields.max_unavailable_percent)
+    found = read_settings(mapping(raw, "spec"), "spec", {*sizes, *paces, *fields.delete_order})
+    # The dashboard starts an instance refresh with a tag of its own.
+    return {path: value for path, value in found.items() if keys.OUR_PREFIX not in path}
 
 
 def _hardware(raw: Raw, fields: Fields, prefix: str = "") -> Hardware:

@@ -110,6 +110,5 @@ def _template(spec: Raw, namespace: str) -> Template:
     infra = read_ref(machine, namespace, "infrastructureRef")
     bootstrap = read_ref(machine, namespace, "bootstrap.configRef")
     source = bootstrap or text(machine, "bootstrap.dataSecretName")
-    return Template(
-        version, infra, bootstrap, fingerprint([version, infra, source, text(machine, "failureDomain")])
-    )
+    zone = text(machine, "failureDomain")
+    return Template(version, infra, bootstrap, fingerprint([version, infra, source, zone]), zone)

@@ -22,6 +22,7 @@ from topology.records.base import (
 from topology.records.clues import AddressClaim, BootstrapConfig, CertificateEnd, LatestWarning
 from topology.records.control_plane_facts import Component, ControlPlane, Versioning
 from topology.records.controllers import Controller
+from topology.records.settings import Settings
 
 
 class PoolType(StrEnum):
@@ -40,6 +41,7 @@ class Template(Value, frozen=True):
     bootstrap: Ref | None = None
     # Changes when, and only when, a field changes that makes a MachineDeployment roll.
     fingerprint: str = ""
+    zone: str = ""
 
 
 class Pool(BaseRecord, frozen=True, kw_only=True):
@@ -206,6 +208,7 @@ class InfraPool(BaseRecord, frozen=True, kw_only=True):
     gitops: GitOps | None = None
     writers: tuple[FieldManager, ...] = ()
     written: datetime | None = None
+    settings: Settings = {}  # its spec, apart from its size and strategy
 
     @property
     def lifecycle(self) -> Lifecycle:
@@ -214,6 +217,7 @@ class InfraPool(BaseRecord, frozen=True, kw_only=True):
 
 class InfraTemplate(BaseRecord, frozen=True, kw_only=True):
     hardware: Hardware = Hardware()
+    settings: Settings = {}
 
 
 class InfraCluster(BaseRecord, frozen=True, kw_only=True):
@@ -232,12 +236,14 @@ class TopologyEntry(Value, frozen=True):
     holds_sequence: bool = False
     rollout_after: datetime | None = None
     own_strategy: bool = False  # the entry overrides its class's strategy
+    overrides: dict[str, str] = {}  # a keyed digest of each variable that it overrides
 
 
 class Topology(Value, frozen=True):
     cluster_class: Ref
     version: str = ""
     entries: tuple[TopologyEntry, ...] = ()  # in upgrade order: control plane, deployments, pools
+    variables: dict[str, str] = {}  # a keyed digest of each: values can be secrets
 
 
 class Cluster(BaseRecord, frozen=True, kw_only=True):

@@ -1,6 +1,6 @@
 """The types that define an action."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Generic, Literal, TypeVar
@@ -46,6 +46,7 @@ class Draft(Struct, frozen=True):
     replacement: Replacement | None = None
     destructive: bool = False
     deletes_victims: bool = True  # False if the victims are deleted only later, if at all
+    outdates: tuple[str, ...] = ()  # see `Plan`
 
 
 def _deleted_meanwhile(plan: Plan) -> ActionOutcome:
@@ -76,6 +77,7 @@ class ActionType(Generic[S]):
     shown: Callable[[S], bool] = lambda situation: True
     detail: str = ""  # follows its target in the log, with its parameters filled in, such as "to {version}"
     needs_controllers: bool = True  # False if it does its job while a controller is down
+    overlooks: Callable[[S], Collection[str]] = lambda situation: ()  # shared guards that it skips, by code
 
     # Reading
     needs_pool: bool = True  # False if it also works on a Machine that is in no pool

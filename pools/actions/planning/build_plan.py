@@ -44,6 +44,8 @@ def guards_of(
     )
     if effect.column is None and action.needs_controllers:
         shared = warning(any_down(situation))
+    overlooked = action.overlooks(situation)
+    shared = (guard for guard in shared if guard.code not in overlooked)
     return ordered([*([READ_ONLY] if read_only else []), *shared, *action.check(situation, effect)])
 
 
@@ -110,6 +112,7 @@ def decide(request: Request, situation: AnySituation, *, read_only: bool = False
         guards=tuple(_with_change_to_commit(guard, draft.writes) for guard in plan.guards),
         replacement=draft.replacement,
         destructive=draft.destructive,
+        outdates=draft.outdates,
     )
     if isinstance(situation, PoolSituation) and effect.column and draft.deletes_victims:
         removes, may_remove = map(situation.members, (effect.victims.certain, effect.victims.possible))

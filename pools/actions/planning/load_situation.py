@@ -50,7 +50,7 @@ def look(reader: Reader, request: Request, base: Situation, rolling: Rolling = F
         if action.needs_pool or error.guard.code != Code.NO_POOL:
             raise
         situation = look_at_machine(reader, request.names[0], base)
-    whole: AnySituation = action.read_more(reader, situation)
+    whole: AnySituation = action.read_more(reader, replace(situation, management=request.management))
     return whole
 
 

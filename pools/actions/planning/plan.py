@@ -128,6 +128,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     uids: tuple[str, ...] = ()  # of the pool or Cluster, then of each target machine
     members: tuple[PlannedMachine, ...] = ()  # the pool's Machines, to tell afterwards which were deleted
     instances: tuple[str, ...] = ()  # provider IDs, for a pool without Machines
+    outdates: tuple[str, ...] = ()  # Machine UIDs or provider IDs that must go before it has succeeded
 
     @property
     def allowed(self) -> bool:

@@ -13,6 +13,7 @@ from pools.health.new_machines import why_none_can_come
 from pools.rollouts.measure.progress import Progress, progress
 from pools.state.behaviour import PoolBehaviour, behaviour_of
 from pools.state.machines import MachineState, machine_states
+from pools.state.recipe import Recipe
 from pools.summary import summarise
 from topology.graph.joined import PoolRecords
 from topology.records import (
@@ -30,6 +31,16 @@ from topology.records.fields import Path
 from topology.records.raw import Raw
 
 
+@dataclass(frozen=True)
+class WayBack:
+    """What was read in order to undo a pool's latest change."""
+
+    previous: Recipe | None
+    # Whether each earlier template exists. None where we may not look.
+    templates: Mapping[Ref, bool | None] = field(default_factory=dict)
+    earlier: Recipe | None = None  # the recipe before `previous`
+
+
 @dataclass(frozen=True, kw_only=True)
 class Situation:
     """For a page's buttons there are only records: no parameters, raw objects or schema."""
@@ -39,6 +50,7 @@ class Situation:
     action_id: str = ""
     raw: Mapping[Ref, Raw] = field(default_factory=dict)
     has_field: Callable[[Ref, Path], bool] = lambda ref, path: True
+    management: str = ""  # set while a plan is made
 
     def patch(
         self, record: BaseRecord, values: Mapping[Path, Any], summary: str, *, reversible: bool = False
@@ -79,6 +91,7 @@ class PoolSituation(Situation):
     # While judging, by UID: the new machines that count for our other actions, and the ones they replace.
     counted_elsewhere: frozenset[str] = frozenset()
     replaced_elsewhere: frozenset[str] = frozenset()
+    way_back: WayBack | None = None
 
     @property
     def pool(self) -> Pool:

@@ -17,14 +17,13 @@ from pools.rollouts.measure.progress import (
 )
 from pools.rollouts.recording.attribution import started_by
 from pools.rollouts.recording.rollout_record import Outcome, Pace, RolloutRecord
+from pools.state.recipe import SETTLING, Recipe, RecipeHistory, compared, earlier_set, followed
 from pools.state.target import Memory, PoolTarget, describe_change, target_of
 from pools.state.thresholds import thresholds
 from topology.graph.joined import PoolRecords
 from topology.records import PoolKey, PoolType
 from topology.records.versions import plain_version, same_version
 
-# One change often arrives as several writes, to several objects, in any order.
-SETTLING = timedelta(seconds=15)
 # A provider may take this long to notice a change. After it, the change is taken to have replaced nothing.
 PATIENCE = timedelta(minutes=10)
 GIVE_UP = timedelta(days=1)
@@ -51,6 +50,8 @@ class Known(Struct, kw_only=True):
     changed_at: datetime | None = None
     old_ids: frozenset[str] = frozenset()
     paces: list[float] = []
+    recipes: RecipeHistory | None = None
+    unrolled: Recipe | None = None  # the recipe before a change that no rollout has taken up yet
 
 
 class RolloutDetector:
@@ -82,6 +83,8 @@ class RolloutDetector:
         known = self.known
         if self.story or known.origin or self.unwatched_since or self._first_look:
             return False
+        if known.unrolled or followed(known.recipes, records, None) != known.recipes:
+            return False
         return (known.uid, known.ids, known.target) == (records.pool.uid, _ids(records), target_of(records))
 
     def memory(self) -> Memory:
@@ -101,6 +104,7 @@ class RolloutDetector:
             return self.peek(records, now)
         before, earlier_ids = self.known.target, self.known.ids
         self._notice_change(records, now)
+        self._follow_recipe(records, now)
         counts = count_machines(records, now, self.memory())
         if self.story:
             self.story.note_movement(counts, records.pool.desired, now)
@@ -126,6 +130,7 @@ class RolloutDetector:
         rollout.outcome, rollout.ended_at = outcome, max(now, rollout.started_at)
         rollout.observed_at = max(now, rollout.observed_at)
         rollout.progress = replace(rollout.progress, forecast=None)
+        rollout.before = None
         rollout.note(rollout.ended_at, outcome, text or ENDINGS[outcome])
         if outcome is Outcome.FINISHED and (length := rollout.wave_length):
             known.paces = [*known.paces, round(length, 1)][-REMEMBERED_PACES:]
@@ -151,6 +156,34 @@ class RolloutDetector:
         if replace(target, template_generation=before.template_generation) != before:
             self.changed = True
         known.target = target
+
+    def _follow_recipe(self, records: PoolRecords, now: datetime) -> None:
+        known, earlier = self.known, self.known.recipes
+        known.recipes = recipes = followed(earlier, records, now)
+        if earlier and recipes.previous != earlier.previous:
+            known.unrolled = recipes.previous
+        elif known.unrolled and now - (recipes.changed_at or now) > PATIENCE:
+            known.unrolled, self.changed = None, True
+        self.changed |= recipes != earlier
+
+    def _note_differences(self, rollout: RolloutRecord, records: PoolRecords) -> None:
+        known = self.known
+        assert known.recipes
+        current, old_set = known.recipes.current, earlier_set(records)
+        if rollout.before is None:
+            of_old_set = old_set if old_set and not rollout.witnessed else None
+            rollout.before = known.unrolled or of_old_set
+        # A template may have become readable since.
+        if rollout.before and old_set and old_set.names == rollout.before.names:
+            machine, bootstrap = rollout.before.machine, rollout.before.bootstrap
+            rollout.before = replace(
+                rollout.before,
+                machine=old_set.machine if machine is None else machine,
+                bootstrap=old_set.bootstrap if bootstrap is None else bootstrap,
+            )
+        known.unrolled = None
+        if rollout.before:
+            rollout.diff = compared(rollout.before, current)
 
     def _begin_change(
         self, records: PoolRecords, before: PoolTarget, target: PoolTarget, now: datetime
@@ -209,6 +242,7 @@ class RolloutDetector:
         now: datetime,
     ) -> Progress:
         self.changed = True
+        self._note_differences(rollout, records)
         forecast = rollout.advance(found, machine_counts, records, now, self.known.paces)
         if found.under_way:
             rollout.progress = replace(found, id=rollout.id, forecast=forecast)

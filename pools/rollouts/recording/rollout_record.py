@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from pools.rollouts.measure.counts import MachineCounts
 from pools.rollouts.measure.forecast import forecast, wave_length
 from pools.rollouts.measure.progress import Forecast, Progress, RolloutState
+from pools.state.recipe import Recipe, RecipeDiff
 from pools.state.target import PoolTarget
 from topology.graph.joined import PoolRecords
 from topology.records import BaseRecord, Machine, Node, PoolKey
@@ -82,6 +83,8 @@ class RolloutRecord(Struct, kw_only=True):
     samples: list[Sample] = []
     milestones: list[Milestone] = []
     lives: dict[str, Life] = {}
+    before: Recipe | None = None  # what the old machines were made from; dropped when the rollout ends
+    diff: RecipeDiff | None = None  # None where it is not known, as in a rollout stored by release 0.1.0
 
     def copy(self) -> "RolloutRecord":
         return replace(

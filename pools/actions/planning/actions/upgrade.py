@@ -43,12 +43,17 @@ def _new_image(situation: PoolSituation) -> str | None:
     return None if given == _present_image(situation) else given
 
 
-def _read_more(reader: Reader, situation: PoolSituation) -> PoolSituation:
-    """Also reads the workers, for a control plane's version skew check, and the requested template."""
+def with_workers(reader: Reader, situation: PoolSituation) -> PoolSituation:
+    """A control plane's version skew check needs them."""
     pool, cluster = situation.pool, situation.records.cluster
     if cluster and pool.type is PoolType.CONTROL_PLANE:
         workers = [each for each in reader.pools_of(cluster, members=False) if each.ref != pool.ref]
         situation = dataclasses.replace(situation, workers=tuple(workers))
+    return situation
+
+
+def _read_more(reader: Reader, situation: PoolSituation) -> PoolSituation:
+    pool, situation = situation.pool, with_workers(reader, situation)
     name, present = situation.params.get("template", "/"), pool.template.infra
     if "/" not in name and present in situation.records.templates:
         ref = replace(present, name=name)
@@ -98,7 +103,7 @@ def check(situation: PoolSituation, _: Effect) -> Iterator[Guard]:
 
 
 def _check_version(situation: PoolSituation, version: str) -> Iterator[Guard]:
-    records, pool = situation.records, situation.pool
+    pool = situation.pool
     # A suffix can be all that an upgrade changes, and a service that picks the patch release stores none.
     if f"{version.lstrip('v')}.".startswith(f"{pool.version.lstrip('v')}.") and not _new_image(situation):
         if situation.progress.under_way:
@@ -110,6 +115,16 @@ def _check_version(situation: PoolSituation, version: str) -> Iterator[Guard]:
             )
         return
     yield from misspelt(pool, version)
+    yield from skew_guards(situation, version)
+    yield from _check_image(situation, version)
+    yield from rollout.on_delete(situation)
+    if _only_new_machines(situation):
+        message = "The provider will not replace the running machines: only new ones get this version."
+        yield warn(Code.ONLY_NEW_MACHINES, message, "Roll the pool, or replace its instances, afterwards.")
+
+
+def skew_guards(situation: PoolSituation, version: str) -> Iterator[Guard]:
+    records, pool = situation.records, situation.pool
     # Versions of different schemes cannot be compared.
     scheme, control = pool.versioning.scheme, records.control_plane
     if pool.type is PoolType.CONTROL_PLANE:
@@ -119,11 +134,6 @@ def _check_version(situation: PoolSituation, version: str) -> Iterator[Guard]:
         yield from skew.of_workers(
             pool, control if control and control.versioning.scheme == scheme else None, version
         )
-    yield from _check_image(situation, version)
-    yield from rollout.on_delete(situation)
-    if _only_new_machines(situation):
-        message = "The provider will not replace the running machines: only new ones get this version."
-        yield warn(Code.ONLY_NEW_MACHINES, message, "Roll the pool, or replace its instances, afterwards.")
 
 
 def _only_new_machines(situation: PoolSituation) -> bool:

@@ -58,6 +58,9 @@ class Code(StrEnum):
     ONLY_NEW_MACHINES = "only-new-machines"
     MOVE_UNFINISHED = "move-unfinished"
     RESUME_STARTS_WORK = "resume-starts-work"
+    NO_PREVIOUS = "no-previous"
+    TEMPLATE_GONE = "template-gone"
+    REDOES_CHANGE = "redoes-change"
 
 
 def block(code: Code, message: str, instead: str, *, offer: str = "", snippet: str = "") -> Guard:

@@ -1,0 +1,155 @@
+import copy
+import dataclasses
+from datetime import timedelta
+
+import msgspec
+import pytest
+
+from pools.actions.planning.actions import rollback
+from pools.actions.planning.build_plan import decide
+from pools.state.recipe import followed
+from tests.support.objects import NOW, VERSION, Fleet, put
+from tests.support.planning import add_topology, changes, guard, levels, request_for, situation_of, verdict_on
+
+NEWER = VERSION.rpartition(".")[0] + ".99"
+TEMPLATE = "spec.template.spec.infrastructureRef.name"
+
+
+class Watched:
+    """A pool whose history is followed as the worker would."""
+
+    def __init__(self, fleet, pool):
+        self.fleet, self.pool, self.history, self.now = fleet, pool, None, NOW
+        self.look()
+
+    def look(self):
+        self.now += timedelta(minutes=1)
+        self.history = followed(self.history, self.fleet.records(self.pool), self.now)
+
+    def plan(self):
+        self.look()
+        request = request_for("rollback", self.pool)
+        situation = situation_of(self.fleet.objects, request)
+        names = {(raw["kind"], raw["metadata"]["name"]) for raw in self.fleet.objects}
+        found = rollback.way_back(situation.records, self.history, lambda ref: (ref.kind, ref.name) in names)
+        return decide(request, dataclasses.replace(situation, way_back=found))
+
+
+def new_template(fleet, pool, name, **spec):
+    raw = copy.deepcopy(fleet.infra(pool))
+    raw["metadata"]["name"], raw["spec"] = name, {"template": {"spec": spec}}
+    fleet.objects.append(raw)
+    pool["spec"]["template"]["spec"]["infrastructureRef"] = pool["spec"]["template"]["spec"][
+        "infrastructureRef"
+    ] | {"name": name}
+
+
+@pytest.fixture
+def fleet():
+    fleet = Fleet()
+    fleet.plane = fleet.control_plane()
+    return fleet
+
+
+def test_a_deployment_goes_back_to_the_template_and_version_of_its_old_machine_set(fleet):
+    web = fleet.deployment()
+    new_template(fleet, web, "web-2")
+    put(web, "spec.template.spec.version", NEWER)
+    fleet.machine_set(web, "web-b", 1, revision=2)
+    web["spec"]["paused"] = True
+
+    plan = Watched(fleet, web).plan()
+
+    assert changes(plan) == {
+        ("MachineDeployment", TEMPLATE): "web",
+        ("MachineDeployment", "spec.template.spec.version"): VERSION,
+        ("MachineDeployment", "spec.paused"): None,
+    }
+    assert levels(plan) == {"downgrade": "warn"}
+
+
+def test_it_is_blocked_where_nothing_shows_an_earlier_state(fleet):
+    assert levels(Watched(fleet, fleet.deployment()).plan()) == {"no-previous": "block"}
+
+
+def test_it_is_blocked_where_the_template_has_gone(fleet):
+    web = fleet.deployment()
+    watched, old = Watched(fleet, web), fleet.infra(web)
+    new_template(fleet, web, "web-2")
+    fleet.objects.remove(old)
+    assert guard(watched.plan(), "template-gone").level == "block"
+
+
+def test_a_second_rollback_warns_that_it_applies_the_change_again(fleet):
+    web = fleet.deployment()
+    watched = Watched(fleet, web)
+    new_template(fleet, web, "web-2")
+    assert "redoes-change" not in levels(watched.plan())
+    put(web, TEMPLATE, "web")
+    assert levels(watched.plan())["redoes-change"] == "warn"
+
+
+@pytest.mark.parametrize(("later", "level"), [(NEWER, "warn"), ("v1.99.0", "block")])
+def test_a_control_plane_goes_back_a_patch_but_not_a_minor(fleet, later, level):
+    watched = Watched(fleet, fleet.plane)
+    fleet.plane["spec"]["version"] = later
+    assert levels(watched.plan())["downgrade"] == level
+
+
+def test_a_control_plane_is_not_back_while_its_machines_only_look_up_to_date(fleet):
+    put(fleet.plane, "spec.kubeadmConfigSpec.format", "cloud-config")
+    watched = Watched(fleet, fleet.plane)
+    put(fleet.plane, "spec.kubeadmConfigSpec.format", "ignition")
+    plan = watched.plan()
+    assert changes(plan) == {("KubeadmControlPlane", "spec.kubeadmConfigSpec.format"): "cloud-config"}
+    put(fleet.plane, "spec.kubeadmConfigSpec.format", "cloud-config")
+    assert verdict_on(fleet, plan).state == "verifying"
+
+
+def test_a_machine_pool_gets_its_fields_back_and_loses_a_section_that_was_added(fleet):
+    launch = {"instanceType": "m5.large", "ami": {"id": "ami-1"}}
+    pool = fleet.machine_pool(kind="AWSMachinePool", spec={"awsLaunchTemplate": launch, "maxSize": 5})
+    watched = Watched(fleet, pool)
+    launch |= {"ami": {"id": "ami-2"}, "rootVolume": {"size": 80}}
+    fleet.infra(pool)["spec"]["maxSize"] = 9
+    assert changes(watched.plan()) == {
+        ("AWSMachinePool", "spec.awsLaunchTemplate.ami.id"): "ami-1",
+        ("AWSMachinePool", "spec.awsLaunchTemplate.rootVolume"): None,
+    }
+
+
+def test_a_redacted_field_is_named_and_not_guessed(fleet):
+    put(fleet.plane, "spec.kubeadmConfigSpec.preKubeadmCommands", ["login hunter2"])
+    watched = Watched(fleet, fleet.plane)
+    put(fleet.plane, "spec.kubeadmConfigSpec.preKubeadmCommands", ["login hunter3"])
+    plan = watched.plan()
+    assert "preKubeadmCommands" in guard(plan, "no-previous").message
+    assert b"hunter" not in msgspec.json.encode([plan, watched.history])
+
+
+def test_a_managed_pool_and_a_topology_keep_their_version(fleet):
+    managed, generated = fleet.machine_pool(kind="AWSManagedMachinePool"), fleet.deployment()
+    add_topology(fleet, generated)
+    for pool in (managed, generated):
+        watched = Watched(fleet, pool)
+        put(pool, "spec.template.spec.version", NEWER)
+        put(fleet.cluster, "spec.topology.version", NEWER)
+        assert levels(watched.plan())["downgrade"] == "block"
+
+
+@pytest.mark.parametrize(("before", "after"), [("m5.large", "m6i.large"), ("hunter2", "hunter3")])
+def test_a_topology_gets_an_override_back_only_if_the_template_showed_its_value(fleet, before, after):
+    web = fleet.deployment(machine_kind="AWSMachine")
+    override = {"name": "size", "value": before}
+    add_topology(fleet, web, variables={"overrides": [override]})
+    put(fleet.infra(web), "spec.template.spec.instanceType", "m5.large")
+    watched = Watched(fleet, web)
+    override["value"] = after
+    watched.look()
+    new_template(fleet, web, "web-2", instanceType="m6i.large")
+
+    plan = watched.plan()
+
+    path = "spec.topology.workers.machineDeployments[web].variables.overrides[size].value"
+    assert changes(plan) == ({("Cluster", path): before} if before == "m5.large" else {})
+    assert b"hunter" not in msgspec.json.encode([plan, watched.history])

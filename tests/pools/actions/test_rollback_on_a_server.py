@@ -1,0 +1,49 @@
+"""A rollback from plan to outcome, with its earlier values read from history."""
+
+import pytest
+from django.utils import timezone
+
+from pools.actions.planning.fresh_reads import read_pool
+from pools.connections import client_for, profiles
+from pools.rollouts.recording.detector import RolloutDetector
+from pools.rollouts.recording.store import known_row
+from tests.pools.actions.test_every_action import OLD, scene, succeed  # noqa: F401
+from tests.support.simulation import ClusterBuilder, new_world, simulate
+from topology.records import PoolKey
+
+
+def remember(scene):  # noqa: F811
+    """Stores the pool as the worker would on first seeing it."""
+    key = PoolKey(scene.namespace, scene.kind.lower(), scene.name)
+    records, now = read_pool(client_for("local"), key, profiles()), timezone.now()
+    detector = RolloutDetector.meet("local", records)
+    detector.observe(records, now)
+    known_row("local", detector.known, now).save()
+
+
+@pytest.mark.parametrize("pinned", [False, True], ids=["deployment", "machine pool, in two writes"])
+def test_a_finished_upgrade_is_rolled_back(scene, pinned):  # noqa: F811
+    world = new_world(scene.namespace)
+    cluster = ClusterBuilder(world, "shop", "docker", OLD)
+    cluster.control_plane(1)
+    pool = cluster.machine_pool("api", 1) if pinned else cluster.deployment("web", 1)
+    scene.controllers = simulate(scene.server, world)
+    scene.kind, scene.name = pool["kind"], pool["metadata"]["name"]
+    infra = pool["spec"]["template"]["spec"]["infrastructureRef"]
+    patch = OLD.rpartition(".")[0] + ".9"
+    if pinned:
+        image = {"spec": {"template": {"customImage": f"kindest/node:{OLD}"}}}
+        scene.server.patch(infra["kind"], scene.namespace, infra["name"], image)
+        scene.controllers.settle()
+    assert [each["code"] for each in scene.ask("rollback").json()["guards"]] == ["no-previous"]
+    remember(scene)
+    succeed(scene, "upgrade", version=patch, **({"image": f"kindest/node:{patch}"} if pinned else {}))
+    upgraded = scene.machines()
+
+    plan = scene.do("rollback")
+
+    assert len(plan["writes"]) == 1 + pinned
+    assert scene.work(plan).state == "verifying"
+    assert scene.finish(plan).state == "succeeded"
+    assert scene.pool["spec"]["template"]["spec"]["version"] == OLD
+    assert not set(upgraded) & set(scene.machines())
