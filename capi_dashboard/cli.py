@@ -77,6 +77,13 @@ def build_parser() -> argparse.ArgumentParser:
         for setting in [*settings.split(), "DATA_DIR"]:
             _add_flag(command, setting)
     _add_token_arguments(commands.choices["token"])
+    commands.choices["doctor"].add_argument(
+        "--send-test",
+        metavar="ROUTE",
+        nargs="?",
+        const="",
+        help="Send a test message by this route of notifications, or by all of them.",
+    )
     commands.choices["login-link"].add_argument(
         "name", metavar="NAME", nargs="?", default="admin", help="The account, made if need be (admin)."
     )

@@ -30,7 +30,7 @@ def run(arguments: Namespace) -> None:
     instance.adopt()
     django.setup()
     levels: Counter[str] = Counter()
-    for title, results in _sections():
+    for title, results in _sections(getattr(arguments, "send_test", None)):
         print(title)
         for result in results:
             levels[result.level] += 1
@@ -42,11 +42,15 @@ def run(arguments: Namespace) -> None:
     sys.exit(1 if levels["fail"] else 0)
 
 
-def _sections() -> Iterator[tuple[str, list[Result]]]:
+def _sections(send_test: str | None) -> Iterator[tuple[str, list[Result]]]:
+    from capi_dashboard.doctor import notifications  # It needs the models, so Django must be set up.
+
     files = list(site.files())
-    checks = SITE_CHECKS if _failed(files) else [*SITE_CHECKS, site.workers]
+    checks = SITE_CHECKS if _failed(files) else [*SITE_CHECKS, site.workers, notifications.routes]
     yield "Dashboard", [*files, *(result for check in checks for result in check())]
     if not _failed(files):
+        if send_test is not None:
+            yield "Test messages", list(notifications.send_tests(send_test))
         names = management_names()
         with ThreadPoolExecutor(8) as pool:
             for name, results in zip(names, pool.map(examine, names), strict=True):

@@ -15,6 +15,8 @@ from django.db.migrations.executor import MigrationExecutor
 
 from capi_dashboard.commands import Failure, instance
 from capi_dashboard.config import environment
+from pools.webhooks.routes import load_routes
+from topology.documents import DocumentError
 from topology.kube.config import ConfigError, name_contexts
 from topology.providers import ProfileError, load_profiles
 from topology.workload.sources import parse_workloads
@@ -52,13 +54,14 @@ def production() -> None:
 
 
 def check_files() -> dict[str, str]:
-    """Checks the kubeconfig and the profiles. Returns each management cluster's "NAME=CONTEXT"."""
+    """Checks the files that settings name. Returns each management cluster's "NAME=CONTEXT"."""
     values = environment.load()
     try:
         contexts = name_contexts(values["KUBECONFIG"], values["CONTEXTS"])
         load_profiles(values["PROFILES"])
+        load_routes(values["NOTIFICATION_ROUTES"])
         unknown = parse_workloads(values["WORKLOADS"]).keys() - contexts.keys()
-    except (ConfigError, ProfileError) as error:
+    except (ConfigError, DocumentError, ProfileError) as error:
         raise Failure(str(error)) from None
     if unknown:
         raise Failure(

@@ -58,6 +58,10 @@ TABLE = (
     Option("WEBHOOK_URL", p.url("https", "http"), "", secret=True, help="Receives notifications as JSON."),
     Option("SLACK_WEBHOOK_URL", p.url("https", "http"), "", secret=True,
            help="Receives notifications as Slack messages."),
+    Option("WEBHOOK_EVENTS", p.events, "rollout,action",
+           help="The events that those two receive. Add `problem` or `campaign` to hear of them."),
+    Option("NOTIFICATION_ROUTES", p.existing_file, "", unset=None,
+           help="A YAML or JSON file of routes, which send each team its own notifications."),
 
     Option("DATA_DIR", p.path, "", flag="--data-dir", unset=None,
            help="Folder for the SQLite database, the secret key and static files. Default: "

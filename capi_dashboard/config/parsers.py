@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from pools.access.roles import parse_group_role
 from pools.source.selector import is_label_key
+from pools.webhooks.events import events_named
 
 DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 WORKLOAD = re.compile(r"[^/=]+/[^/=]+/[^/=]+=.+")
@@ -40,6 +41,12 @@ def one_of(*choices: str) -> Callable[[str], str]:
 
 def words(text: str) -> list[str]:
     return [word.strip() for word in re.split(r"[,\n]", text) if word.strip()]
+
+
+def events(text: str) -> list[str]:
+    if not (names := events_named(words(text))):
+        raise ValueError("must name an event")
+    return sorted(names)
 
 
 def path(text: str) -> Path:

@@ -10,3 +10,12 @@ class TimelineConfig(AppConfig):
     def import_models(self) -> None:
         super().import_models()
         import_module("pools.timeline.problems.models")
+
+    def ready(self) -> None:
+        from pools.timeline.last_labels import last_labels
+        from pools.timeline.problems.notifications import note_transitions
+        from pools.timeline.problems.transitions import problems_changed
+        from pools.webhooks.outbox import LABEL_LOOKUPS
+
+        problems_changed.connect(note_transitions)
+        LABEL_LOOKUPS.append(last_labels)

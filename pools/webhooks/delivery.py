@@ -3,101 +3,71 @@
 import logging
 import time
 from datetime import timedelta
-from http import HTTPStatus
-from typing import NamedTuple
-from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
+from itertools import takewhile
 
-import urllib3
+from django.db import transaction
 from django.utils import timezone
 
+from pools.webhooks.messages import send_together
 from pools.webhooks.models import Delivery
-from pools.webhooks.outbox import destinations
+from pools.webhooks.routes import NotificationRoute, all_routes
+from pools.webhooks.sending import DeliveryFailure, apprise_service, keeps_incidents
 
 logger = logging.getLogger(__name__)
 
-TIMEOUT_SECONDS = 5
 RUN_SECONDS = 5  # then the task returns, to free the worker's thread
 CLAIM = timedelta(seconds=60)  # after this, the sender is assumed dead
 LONGEST_WAIT_SECONDS = 300
 GIVE_UP = timedelta(days=1)
 # A receiver that rejects one message must not keep the others waiting for a day.
 REJECTED_ATTEMPTS = 3
-TRY_AGAIN = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
-
-
-class DeliveryFailure(NamedTuple):
-    message: str
-    rejected: bool = False
+# A route that people read rests this long after a message. What gathers meanwhile goes as one.
+PACE = timedelta(seconds=5)
+MAX_GROUP = 200
 
 
 def deliver_due() -> None:
-    for destination, url in destinations().items():
+    waiting = set(Delivery.objects.filter(due__isnull=False).values_list("destination", flat=True).distinct())
+    for route in (each for each in all_routes() if each.name in waiting):
         deadline = time.monotonic() + RUN_SECONDS
-        while time.monotonic() < deadline and (delivery := _claim(destination)):
-            _settle(delivery, _post(url, delivery))
+        while time.monotonic() < deadline and (group := _claim(route)):
+            _settle(group, send_together(route, group))
 
 
-def _claim(destination: str) -> Delivery | None:
-    """Only the oldest is ever sent, so that "finished" cannot overtake "started"."""
-    now, pending = timezone.now(), Delivery.objects.filter(destination=destination, due__isnull=False)
-    first = pending.order_by("pk").first()
+def _claim(route: NotificationRoute) -> list[Delivery]:
+    """Only the oldest are ever sent, so that "finished" cannot overtake "started"."""
+    now, rows = timezone.now(), Delivery.objects.filter(destination=route.name)
+    pending = rows.filter(due__isnull=False).order_by("pk")
+    first = pending.first()
     if first is None or first.due is None or first.due > now:
-        return None
-    # Two workers can read the same row, but the UPDATE matches for only one.
-    claimed = pending.filter(pk=first.pk, attempts=first.attempts).update(
-        due=now + CLAIM, attempts=first.attempts + 1
-    )
+        return []
+    pager = route.format == "apprise" and keeps_incidents(apprise_service(route.url))
+    # A program takes one event at a time, and a pager needs an incident for each problem, to resolve it.
+    alone = route.format == "json" or (pager and first.event.startswith("problem."))
+    if not alone and rows.filter(delivered_at__gt=now - PACE).exists():
+        return []
+    with transaction.atomic():
+        # Two workers can read the same row, but the UPDATE matches for only one.
+        claim = {"due": now + CLAIM, "attempts": first.attempts + 1}
+        if not pending.filter(pk=first.pk, attempts=first.attempts).update(**claim):
+            return []
+        # A retry sends the same group, so that a repeated Idempotency-Key never hides anything new.
+        others = pending.filter(attempts=first.attempts).exclude(pk=first.pk)[: 0 if alone else MAX_GROUP - 1]
+        rest = list(takewhile(lambda each: not (pager and each.event.startswith("problem.")), others))
+        pending.filter(pk__in=[each.pk for each in rest]).update(**claim)
     first.attempts += 1
-    return first if claimed else None
+    return [first, *rest]
 
 
-def _post(url: str, delivery: Delivery) -> DeliveryFailure | None:
-    """Sends one notification. Errors never quote the URL, which is a secret, or the reply."""
-    headers = {
-        "Content-Type": "application/json",
-        "Idempotency-Key": delivery.key,
-        "User-Agent": "capi-dashboard",
-    }
-    try:
-        with _connections(url) as connections:
-            response = connections.request(
-                "POST",
-                url,
-                body=delivery.body.encode(),
-                headers=headers,
-                timeout=TIMEOUT_SECONDS,
-                retries=False,
-                redirect=False,
-                preload_content=False,
-            )
-            response.close()
-    except urllib3.exceptions.HTTPError as error:
-        return DeliveryFailure(f"The receiver could not be reached ({type(error).__name__}).")
-    status = response.status
-    if HTTPStatus.OK <= status < HTTPStatus.MULTIPLE_CHOICES:
-        return None
-    rejected = status < HTTPStatus.INTERNAL_SERVER_ERROR and status not in TRY_AGAIN
-    return DeliveryFailure(f"The receiver answered {status}.", rejected)
-
-
-def _connections(url: str) -> urllib3.PoolManager:
-    parts = urlsplit(url)
-    host, proxy = parts.hostname or "", getproxies().get(parts.scheme)
-    direct = not proxy or host in ("localhost", "127.0.0.1", "::1") or proxy_bypass(host)
-    return urllib3.PoolManager() if direct else urllib3.ProxyManager(str(proxy))
-
-
-def _settle(delivery: Delivery, failure: DeliveryFailure | None) -> None:
-    now, row = timezone.now(), Delivery.objects.filter(pk=delivery.pk)
+def _settle(group: list[Delivery], failure: DeliveryFailure | None) -> None:
+    first, now = group[0], timezone.now()
+    rows = Delivery.objects.filter(pk__in=[each.pk for each in group])
     if failure is None:
-        row.update(delivered_at=now, due=None, error="")
+        rows.update(delivered_at=now, due=None, error="")
         return
-    hopeless = now - delivery.created_at > GIVE_UP or (
-        failure.rejected and delivery.attempts >= REJECTED_ATTEMPTS
-    )
-    wait = timedelta(seconds=min(2**delivery.attempts, LONGEST_WAIT_SECONDS))
-    row.update(due=None if hopeless else now + wait, error=failure.message)
+    hopeless = now - first.created_at > GIVE_UP or (failure.rejected and first.attempts >= REJECTED_ATTEMPTS)
+    wait = timedelta(seconds=max(min(2**first.attempts, LONGEST_WAIT_SECONDS), failure.retry_after))
+    rows.update(due=None if hopeless else now + wait, error=failure.message)
     logger.warning(
-        "Webhook %s: %s %s", delivery, failure.message, "Giving up." if hopeless else "It will be retried."
+        "Webhook %s: %s %s", first, failure.message, "Giving up." if hopeless else "It will be retried."
     )

@@ -1,4 +1,4 @@
-"""The outbox: one row for each notification and destination."""
+"""The outbox: one row for each notification and route. No row holds a URL, which is a secret."""
 
 from datetime import datetime
 
@@ -9,7 +9,7 @@ from django.utils import timezone
 class Delivery(models.Model):
     # Names the occurrence, so that reporting it again, as after a restart, adds nothing.
     key: "models.Field[str, str]" = models.CharField(max_length=200)
-    destination: "models.Field[str, str]" = models.CharField(max_length=8)  # never the URL, which is a secret
+    destination: "models.Field[str, str]" = models.CharField(max_length=63)  # the name of a route
     management: "models.Field[str, str]" = models.CharField(max_length=253)
     namespace: "models.Field[str, str]" = models.CharField(max_length=253)
     event: "models.Field[str, str]" = models.CharField(max_length=40)
@@ -34,3 +34,18 @@ class Delivery(models.Model):
     @property
     def state(self) -> str:
         return "delivered" if self.delivered_at else "pending" if self.due else "abandoned"
+
+
+class FollowedProblem(models.Model):
+    """A problem that is open, or whose end some route has yet to hear of."""
+
+    problem_id: "models.Field[int, int]" = models.BigIntegerField(primary_key=True)
+    due: "models.Field[datetime, datetime]" = models.DateTimeField(db_index=True)  # when to look at it next
+    # The parts of it that closed before this have been dealt with.
+    closed_since: "models.Field[datetime, datetime]" = models.DateTimeField()
+    told: "models.Field[str, str]" = models.TextField(default="{}")  # JSON: what each route has heard
+
+    objects: "models.Manager[FollowedProblem]" = models.Manager()
+
+    def __str__(self) -> str:
+        return f"Problem {self.problem_id}"

@@ -1,22 +1,24 @@
 """Queues notifications. Call it in the transaction that records the event, so that both commit together."""
 
-import html
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import datetime
 
-import msgspec
-from django.conf import settings
-from django.urls import get_script_prefix
 from django.utils import timezone
 
+from pools.webhooks.events import EVENT_LEVELS
+from pools.webhooks.messages import Notification, delivery_of
 from pools.webhooks.models import Delivery
+from pools.webhooks.routes import all_routes
+from topology.records import ClusterKey, PoolKey
 
-MAX_TEXT = 2000
+LabelLookup = Callable[[str, PoolKey | ClusterKey], Mapping[str, str] | None]
+
+# The timeline adds one. It keeps labels in SQL, so that a transaction need not wait for Redis.
+LABEL_LOOKUPS: list[LabelLookup] = []
 
 
 def destinations() -> dict[str, str]:
-    urls = {"json": settings.WEBHOOK_URL, "slack": settings.SLACK_WEBHOOK_URL}
-    return {name: url for name, url in urls.items() if url}
+    return {route.name: route.url for route in all_routes()}
 
 
 def announce(
@@ -29,33 +31,35 @@ def announce(
     path: str,
     data: Mapping[str, object],
     at: datetime | None = None,
+    about: PoolKey | ClusterKey | None = None,
 ) -> None:
-    """Does nothing for a `key` that was announced before, or when no webhook is set."""
-    text = text[:MAX_TEXT]
-    # `reverse` adds the public prefix in a request, but not in a worker's threads.
-    url = f"{settings.PUBLIC_URL}/{path.removeprefix(get_script_prefix())}" if settings.PUBLIC_URL else None
-    where = {"management": management, "namespace": namespace}
-    bodies = {
-        "json": {"id": key, "event": event, "at": at or timezone.now(), **where}
-        | {"text": text, "url": url, "data": data, "simulated": settings.SIMULATED},
-        "slack": _for_slack(f"{text} [{management}/{namespace}]", url),
-    }
+    """Does nothing for a `key` that was announced before. Selectors are matched on the labels of `about`."""
+    level = EVENT_LEVELS.get(event, "notice")
+    # A caller's own event has no name that a route could give, so it goes to the two webhook settings.
+    routes = [
+        route
+        for route in all_routes()
+        if event in route.events or (event not in EVENT_LEVELS and route.name == route.format)
+    ]
+    labels = None
+    if about and any(route.selector for route in routes):
+        labels = next((lookup(management, about) for lookup in LABEL_LOOKUPS), None)
+    notification = Notification(
+        key=key,
+        event=event,
+        level=level,
+        management=management,
+        namespace=namespace,
+        text=text,
+        path=path,
+        data=data,
+        at=at or timezone.now(),
+    )
     Delivery.objects.bulk_create(
         [
-            Delivery(
-                key=key,
-                destination=name,
-                event=event,
-                body=msgspec.json.encode(bodies[name]).decode(),
-                **where,
-            )
-            for name in destinations()
+            delivery_of(notification, each)
+            for each in routes
+            if each.covers(management, namespace, labels, level)
         ],
         ignore_conflicts=True,
     )
-
-
-def _for_slack(text: str, url: str | None) -> dict[str, object]:
-    # Slack reads <...> as a link or a mention, and a provider's message could hold either.
-    safe = html.escape(f"Simulated: {text}" if settings.SIMULATED else text, quote=False)
-    return {"text": f"{safe} <{url}|Open>" if url else safe, "unfurl_links": False}

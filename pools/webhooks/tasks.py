@@ -1,8 +1,13 @@
 from celery import shared_task
+from django.utils import timezone
 
+from pools.timeline.problems.notifications import announce_problems
 from pools.webhooks.delivery import deliver_due
 
 
 @shared_task(ignore_result=True)  # type: ignore[untyped-decorator]
 def deliver_webhooks() -> None:
-    deliver_due()
+    try:
+        announce_problems(timezone.now())
+    finally:
+        deliver_due()

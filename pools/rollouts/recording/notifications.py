@@ -8,6 +8,7 @@ from pools.rollouts.models import Rollout
 from pools.rollouts.recording.rollout_record import Outcome, RolloutRecord
 from pools.webhooks.outbox import announce
 from pools.wording import duration
+from topology.records import PoolKey
 
 # A pinned image is often changed a moment after the version.
 PINNED_GRACE = timedelta(seconds=30)
@@ -64,4 +65,5 @@ def send_notice(notice: Notice, rollout: Rollout) -> None:
         path=rollout.get_absolute_url(),
         data={name: getattr(rollout, name) for name in names},
         at=notice.at,
+        about=PoolKey(rollout.namespace, rollout.kind, rollout.name),
     )

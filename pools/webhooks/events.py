@@ -1,0 +1,33 @@
+"""The events that can be sent. It imports nothing of Django, so the settings can be checked against it."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+# A problem's events have the problem's own level instead.
+EVENT_LEVELS: dict[str, Literal["failed", "degraded", "notice"]] = {
+    "problem.opened": "degraded",
+    "problem.worsened": "degraded",
+    "problem.closed": "degraded",
+    "rollout.started": "notice",
+    "rollout.stalled": "degraded",
+    "rollout.ended": "notice",
+    "action.failed": "failed",
+    "action.diverged": "degraded",
+    "action.no_effect": "degraded",
+    "action.halted": "degraded",
+    "campaign.halted": "degraded",
+}
+
+
+def events_named(names: Iterable[str]) -> frozenset[str]:
+    """`problem` and `problem.*` stand for all of a problem's events. Raises ValueError."""
+    events: set[str] = set()
+    for name in names:
+        word = name.lower().removesuffix(".*")
+        found = {
+            each for each in EVENT_LEVELS if word == each or each.startswith(f"{word.removesuffix('s')}.")
+        }
+        if not found:
+            raise ValueError(f"must be among {', '.join(EVENT_LEVELS)}, or a first word such as problem")
+        events |= found
+    return frozenset(events)
