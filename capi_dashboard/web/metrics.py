@@ -77,7 +77,11 @@ def _mirror_metrics(statuses: list[mirror_status.ManagementStatus], now: datetim
     partial = _gauge("management_partial", ["management"], "1 while some kind or pool cannot be read.")
     labels = ["management", "namespace", "controller", "provider", "version", "state"]
     controllers = _gauge("controller_state", labels, "1 for the present state, 0 for the others.")
+    info = _gauge(
+        "management_info", ["management", "url"], "1, with the dashboard's address, for links in alerts."
+    )
     for status in statuses:
+        info.add_metric([status.name, settings.PUBLIC_URL], 1)
         if not status.controllers:
             # With no series at all, controllers that are not checked would look like controllers that run.
             controllers.add_metric([status.name, "", "", "", "", "unknown"], 1)
@@ -89,7 +93,7 @@ def _mirror_metrics(statuses: list[mirror_status.ManagementStatus], now: datetim
             states.add_metric([status.name, state], status.state == state)
         if status.last_contact:
             ages.add_metric([status.name], max((now - status.last_contact).total_seconds(), 0))
-    return [states, ages, partial, controllers]
+    return [states, ages, partial, controllers, info]
 
 
 def _pool_metrics(pools: Iterable[tuple[str, PoolSummary]]) -> Iterable[Metric]:

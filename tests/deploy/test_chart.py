@@ -46,6 +46,22 @@ def test_the_api_server_accepts_it_under_restricted_pod_security(api_server, nam
     apply(api_server, namespace, objects + bare, dry_run=True)
 
 
+def test_the_routes_of_notifications_are_mounted_from_a_secret():
+    deployments = [
+        obj for obj in render(notifications={"secretName": "routes"}) if obj["kind"] == "Deployment"
+    ]
+    for pod in pods(deployments):
+        (container,) = pod["spec"]["containers"]
+        (folder,) = (
+            each["mountPath"] for each in container["volumeMounts"] if each["name"] == "notifications"
+        )
+        assert {"name": "CAPI_DASHBOARD_NOTIFICATION_ROUTES", "value": f"{folder}/routes.yaml"} in container[
+            "env"
+        ]
+        assert {"name": "notifications", "secret": {"secretName": "routes"}} in pod["spec"]["volumes"]
+    assert len(deployments) == 2
+
+
 def test_the_dashboard_accepts_the_arguments_and_settings_that_it_is_given():
     deployments = [obj for obj in render(**EVERYTHING) if obj["kind"] == "Deployment"]
     containers = [pod["spec"]["containers"][0] for pod in pods(deployments)]

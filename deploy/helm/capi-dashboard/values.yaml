@@ -44,6 +44,10 @@ kubeconfig:
 # The text of a provider profiles file: --set-file profiles=profiles.yaml.
 profiles: ""
 
+# Routes of notifications: a Secret with the key `routes.yaml`. Restart the Pods when it changes.
+notifications:
+  secretName: ""
+
 rbac:
   create: true
   # Lets us list Deployments, Leases and CRDs, to tell when a controller has stopped. A Deployment's environment can

@@ -57,11 +57,17 @@ spec:
             {{- if .Values.profiles }}
             - {name: profiles, mountPath: /etc/profiles, readOnly: true}
             {{- end }}
+            {{- if (.Values.notifications).secretName }}
+            - {name: notifications, mountPath: /etc/notifications, readOnly: true}
+            {{- end }}
       volumes:
         - {name: data, emptyDir: {}}
         - {name: tmp, emptyDir: {medium: Memory}}
         {{- with .Values.kubeconfig.secretName }}
         - {name: kubeconfig, secret: {secretName: {{ quote . }}}}
+        {{- end }}
+        {{- with (.Values.notifications).secretName }}
+        - {name: notifications, secret: {secretName: {{ quote . }}}}
         {{- end }}
         {{- if .Values.profiles }}
         - {name: profiles, configMap: {name: {{ include "capi.name" . }}-profiles}}
