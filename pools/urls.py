@@ -15,6 +15,7 @@ from pools.views import (
     pool,
     problems,
     search,
+    wall,
 )
 
 urlpatterns = [
@@ -24,6 +25,10 @@ urlpatterns = [
     path("machines", machines.page, name="machines"),
     path("lookup", lookup.page, name="machines-lookup"),
     path("machines/selection", machines.export_selection, name="machines-selection"),
+    path("wall", wall.fleet_frame, name="wall-fleet"),
+    path("wall/content", wall.fleet_content, name="wall-fleet-content"),
+    path("wall/rollouts", wall.rollouts_frame, name="wall-rollouts"),
+    path("wall/rollouts/content", wall.rollouts_content, name="wall-rollouts-content"),
     path("labels", labels.suggestions, name="label-suggestions"),
     path("problems", problems.page, name="problems"),
     path("problems/<id>", problems.detail, name="problem"),

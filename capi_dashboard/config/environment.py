@@ -50,6 +50,11 @@ def texts() -> dict[str, str]:
     return {option.name: text for option in TABLE if (text := _given(option, os.environ)[1])}
 
 
+def read(option: Option) -> Any:
+    """One value, which need not be among the server's settings."""
+    return _value(option, os.environ)
+
+
 def load(environ: Mapping[str, str] = os.environ) -> dict[str, Any]:
     values: dict[str, Any] = {}
     faults = []

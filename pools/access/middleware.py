@@ -17,6 +17,8 @@ from pools.access.tokens import use_token
 SIGN_IN_PAGES = frozenset(
     {"account_login", "account_inactive", "login-link", "openid_connect_login", "openid_connect_callback"}
 )
+# These hold no data. They fetch it with the token that a wall screen keeps.
+_WALL_FRAMES = frozenset({"wall-fleet", "wall-rollouts"})
 OWN_ACCOUNT_PAGES = frozenset({"account_logout", "account_password"})
 READS = ("GET", "HEAD", "OPTIONS")
 
@@ -47,6 +49,8 @@ def _identify(request: HttpRequest) -> Principal:
 
 
 def _refusal(request: HttpRequest, principal: Principal) -> HttpResponse | None:
+    if not principal.permits and _page_name(request) in _WALL_FRAMES:
+        return None
     if principal is ANONYMOUS:
         return None if _page_name(request) in SIGN_IN_PAGES else _ask_to_sign_in(request)
     if not principal.permits and _page_name(request) not in SIGN_IN_PAGES | OWN_ACCOUNT_PAGES:

@@ -40,7 +40,7 @@ def page(request: HttpRequest) -> HttpResponse:
     def context() -> dict[str, Any]:
         fleet = view.fleet
         filtered = _filtered(fleet, request)
-        totals, alarms = _totals(filtered), attention_rows(view, filtered, filtered=filtered is not fleet)
+        totals, alarms = totals_of(filtered), attention_rows(view, filtered, filtered=filtered is not fleet)
         shown, groups = grouped_page(request, chosen(fleet), PAGE_SIZE)
         most = MOST_ALARMS_UNFOLDED if request.GET.get("alarms") == "all" else MOST_ALARMS
         return {
@@ -74,7 +74,7 @@ def _filtered(fleet: Fleet, request: HttpRequest) -> Fleet:
     return Fleet(fleet.statuses, pools, [row for row in fleet.clusters if row.cluster_id in holders])
 
 
-def _totals(fleet: Fleet) -> dict[str, Any]:
+def totals_of(fleet: Fleet) -> dict[str, Any]:
     summaries = [row.summary for row in fleet.pools]
     healths = Counter(summary.health for summary in summaries)
     troubled = Counter(summary.health for summary in summaries if summary.needs_attention)

@@ -3,6 +3,7 @@ from datetime import timedelta
 from django.db.models import F
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
 from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_POST
@@ -19,7 +20,7 @@ from pools.access.views.common import admin_of, announce, page_of, suggested_sco
 def tokens(request: HttpRequest) -> HttpResponse:
     admin = admin_of(request)
     form = TokenForm(admin, request.POST if request.method == "POST" else None)
-    secret = ""
+    secret = wall_link = ""
     if form.is_valid():
         data = form.cleaned_data
         expires_at = timezone.now() + timedelta(days=data["days"]) if data["days"] else None
@@ -27,6 +28,8 @@ def tokens(request: HttpRequest) -> HttpResponse:
         secret = create_token(
             data["name"], data["role"], data["scope"], expires_at=expires_at, created_by=admin.name
         )
+        if Role.parse(data["role"]) is Role.VIEWER:
+            wall_link = f"{request.build_absolute_uri(reverse('wall-fleet'))}#token={secret}"
         announce(request, f"Made token {data['name']} ({data['role']} on {data['scope']}).")
         form = TokenForm(admin)
     rows = Token.objects.filter(admin.scope_filter(Role.ADMIN))
@@ -34,6 +37,7 @@ def tokens(request: HttpRequest) -> HttpResponse:
         "tab": "tokens",
         "form": form,
         "secret": secret,
+        "wall_link": wall_link,
         "page": page_of(request, rows.order_by(F("revoked_at").desc(nulls_first=True), "-pk")),
         "scopes": suggested_scopes(admin),
     }

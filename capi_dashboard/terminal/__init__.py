@@ -1,0 +1,1 @@
+"""`get`, `wait` and `campaign`: clients of a dashboard's API. They load no Django and need no data folder."""
