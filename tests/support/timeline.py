@@ -38,6 +38,7 @@ class Worker:
         self.now, self.database = now, database
         rollouts, self.recorder = RolloutRecorder(management), TimelineRecorder(management)
         rollouts.historian.work()
+        self.rollouts = rollouts
         self.writer = writer_for(mock.Mock(), rollouts)
         self.writer.listeners.append(self._raising(self.recorder.on_commit))
         self.problems = ProblemRecorder(management)
