@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 MIRROR_TASK = "pools.tasks.mirror_management"
 PERIODIC = [
     ("pools.actions.tasks.advance_actions", 1),
+    ("pools.campaigns.tasks.advance_campaigns", 1),
     ("pools.webhooks.tasks.deliver_webhooks", 2),
     ("pools.rollouts.tasks.prune_history", 3600),
 ]

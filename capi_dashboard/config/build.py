@@ -40,6 +40,7 @@ def _application() -> dict[str, Any]:
             "pools",
             "pools.access",
             "pools.actions",
+            "pools.campaigns",
             "pools.rollouts",
             "pools.timeline",
             "pools.webhooks",

@@ -54,6 +54,9 @@ TABLE = (
            help="How long a state may last before it is a finding, each `NAME=SECONDS`."),
     Option("ACTION_DEADLINE", p.integer(1, 604_800), "1800",
            help="Seconds for which an action's result is awaited."),
+    Option("REQUIRE_APPROVAL", p.selector, "",
+           help="A label selector, such as `environment=prod`. A campaign's wave that touches a matching "
+                "cluster needs a second operator's approval."),
     Option("HISTORY_DAYS", p.integer(1, 36_500), "90", help="Days for which history is kept."),
     Option("WEBHOOK_URL", p.url("https", "http"), "", secret=True, help="Receives notifications as JSON."),
     Option("SLACK_WEBHOOK_URL", p.url("https", "http"), "", secret=True,

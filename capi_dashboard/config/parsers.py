@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from pools.access.roles import parse_group_role
-from pools.source.selector import is_label_key
+from pools.source.selector import SelectorError, is_label_key, parse_selector
 from pools.webhooks.events import events_named
 
 DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
@@ -92,6 +92,13 @@ def namespaces(text: str) -> list[str]:
     if not all(DNS_LABEL.fullmatch(word) for word in words(text)):
         raise ValueError("must list namespace names (lower case, digits and hyphens), separated by commas")
     return words(text)
+
+
+def selector(text: str) -> str:
+    try:
+        return parse_selector(text).text
+    except SelectorError as error:
+        raise ValueError(f"must be a label selector: {error.cause.rstrip('.')}") from None
 
 
 def label_keys(text: str) -> list[str]:

@@ -79,6 +79,7 @@ class Action(models.Model):
     # Text, not a foreign key: the log outlives accounts and tokens.
     author: Text = models.CharField(max_length=300)
     author_id: Text = models.CharField(max_length=64)
+    campaign: Text = models.CharField(max_length=36, blank=True, db_index=True)  # if it is a step of one
     # The user name and groups that its writes are sent as, where impersonation is on.
     acts_as: "models.JSONField[list[str], list[str]]" = models.JSONField(default=list)
     reason: Text = models.TextField(blank=True)

@@ -142,6 +142,7 @@ class ActionEntry(Schema):
     confirmed_at: datetime | None
     finished_at: datetime | None
     url: str
+    campaign: str = Field("", description="The ID of the campaign that it is a step of, if any")
 
     @classmethod
     def of(cls, action: Action, **more: object) -> Self:

@@ -1,0 +1,1 @@
+"""Waves of actions across the fleet."""

@@ -1,0 +1,69 @@
+"""The changes that GitOps steps ask for, grouped by what applies them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+import msgspec
+
+from pools.actions.authorization import client_as
+from pools.campaigns.models import CampaignStep
+from pools.campaigns.states import OVER, StepState
+from topology.gitops import GitSource, read_git_source
+from topology.kube.errors import KubeError
+from topology.records import GitOps
+
+_TIMEOUT = 5.0
+_PARALLEL_READS = 8
+
+
+class CommitGroup(msgspec.Struct, frozen=True):
+    management: str
+    owner: GitOps
+    source: GitSource
+    steps: list[CampaignStep]
+
+
+def commit_groups(steps: Iterable[CampaignStep], *, only_due: bool = False) -> list[CommitGroup]:
+    """Reads each group's repository and path from its management cluster."""
+    grouped: dict[tuple[str, GitOps], list[CampaignStep]] = defaultdict(list)
+    for step in steps:
+        wanted = step.state == StepState.AWAITING_COMMIT or not (
+            only_due or step.arrived_at or step.state in OVER
+        )
+        if step.gitops and wanted:
+            grouped[step.management, msgspec.convert(step.gitops, GitOps)].append(step)
+    with ThreadPoolExecutor(_PARALLEL_READS) as threads:
+        sources = threads.map(lambda key: _source(*key), grouped)
+        return [CommitGroup(*key, source, grouped[key]) for key, source in zip(grouped, sources, strict=True)]
+
+
+def as_yaml(groups: Iterable[CommitGroup]) -> str:
+    return "".join(line for group in groups for line in _lines(group)) or "# There is nothing to commit.\n"
+
+
+def _source(management: str, owner: GitOps) -> GitSource:
+    try:
+        return read_git_source(client_as(management, ()).with_timeout(_TIMEOUT), owner)
+    except KubeError:
+        return GitSource()
+
+
+def _lines(group: CommitGroup) -> Iterator[str]:
+    owner, source = group.owner, group.source
+    yield _comment(f"{owner.tool} {owner.kind} {owner.name}, in {group.management}")
+    yield _comment(f"Repository: {source.repository or 'cannot be read'}")
+    if source.revision:
+        yield _comment(f"Revision: {source.revision}")
+    yield _comment(f"Path: {source.path or 'cannot be read'}")
+    for step in group.steps:
+        when = "commit now" if step.state == StepState.AWAITING_COMMIT else "NOT YET: wait for its turn"
+        yield "---\n" if step.to_commit else ""
+        yield _comment(f"Step {step.number}, wave {step.wave}, {step}: {when}")
+        yield step.to_commit or _comment("Its change is worked out when its turn comes.")
+    yield "\n"
+
+
+def _comment(text: str) -> str:
+    """Text from a cluster must not end the comment, and become part of a manifest."""
+    return f"# {''.join(each if each.isprintable() else ' ' for each in text)}\n"

@@ -1,0 +1,283 @@
+"""What people do to a campaign. These need only SQL, so they work during any other outage."""
+
+import contextlib
+from collections.abc import Collection, Iterable, Iterator
+
+from django.conf import settings
+from django.db import IntegrityError, transaction
+from django.db.models import F
+from django.utils import timezone
+from redis import RedisError
+
+from pools.access.principal import Principal
+from pools.access.roles import Role
+from pools.actions.authorization import READ_ONLY, Refusal, missing_role
+from pools.actions.execution.confirm import reason_fault
+from pools.actions.execution.pool_rollout.controls import control_rollout
+from pools.actions.models import ROLLING_STATES, Action, ActionState
+from pools.actions.planning.guards.codes import Code
+from pools.actions.previews import signature
+from pools.campaigns import journal
+from pools.campaigns.approvals import same_person
+from pools.campaigns.models import Campaign, CampaignStep, PoolHold
+from pools.campaigns.running.signs import FleetSigns
+from pools.campaigns.states import (
+    ADVANCING,
+    BY_HAND,
+    NEEDS_A_PERSON,
+    OVER,
+    STOPPED,
+    UNDER_WAY,
+    UNFINISHED,
+    UNVERIFIED,
+    CampaignState,
+    StepState,
+)
+
+_FOR_A_WORKER = "It is waiting for a worker."
+
+
+def confirm_campaign(
+    principal: Principal, campaign: Campaign, reason: str, name: str, acknowledged: Collection[str]
+) -> None:
+    if principal.id != campaign.author_id:
+        raise Refusal(403, "not_author", f"Only {campaign.author}, who made this plan, can confirm it.")
+    if campaign.confirmed_at:
+        raise Refusal(409, "already_confirmed", "This plan has been confirmed already, and runs only once.")
+    _require_writable()
+    steps = _steps(campaign)
+    if blocks := [guard.message for guard in campaign.guards if guard.level == "block"]:
+        raise Refusal(409, "blocked", " ".join(blocks))
+    if timezone.now() >= campaign.expires_at:
+        raise Refusal(409, "expired", "This preview is over 30 minutes old, so it has expired.")
+    _require_role(principal, campaign.role, steps)
+    _require_reason(reason)
+    if " ".join(name.split()) != campaign.name:
+        raise Refusal(422, "name_mismatch", f"To confirm, type the name {campaign.name} exactly.")
+    warned = {guard.code for each in (campaign, *steps) for guard in each.guards}
+    accepted = _accepted(warned, acknowledged)
+    try:
+        with _changing(campaign, [CampaignState.PLANNED]):
+            pools = sorted({name for step in steps for name in step.hold_names})
+            PoolHold.objects.bulk_create(PoolHold(campaign=campaign, pool=each) for each in pools)
+            now = timezone.now()
+            journal.update(campaign, reason=reason.strip(), accepted=accepted, confirmed_at=now, due=now)
+            journal.update(campaign, state=CampaignState.WAITING, code="worker", cause=_FOR_A_WORKER)
+            journal.note(campaign, "confirmed", _with_reason("Confirmed.", reason), campaign.author)
+    except IntegrityError:
+        message = "Another campaign now holds one of these pools. Plan this one again."
+        raise Refusal(409, "busy", message) from None
+
+
+def pause_campaign(principal: Principal, campaign: Campaign, reason: str = "") -> None:
+    """Whoever is on call for any part of it may, and needs no reason."""
+    if not may_pause(principal, _steps(campaign)):
+        raise Refusal(403, "forbidden", "This needs the on-call role for one of the campaign's clusters.")
+    _require_reason(reason, optional=True)
+    with _changing(campaign, ADVANCING):
+        by = signature(principal)
+        journal.move(
+            campaign, CampaignState.PAUSED, "paused", _with_reason(f"Paused by {by}.", reason), by=by
+        )
+
+
+def resume_campaign(
+    principal: Principal, campaign: Campaign, reason: str, acknowledged: Collection[str] = ()
+) -> None:
+    """Failed and held steps are tried again. The caller becomes the sponsor."""
+    _require_writable()
+    _require_role(principal, campaign.role, _steps(campaign))
+    _require_reason(reason, optional=True)
+    fleet = _fleet_if_halted(campaign)
+    with _changing(campaign, STOPPED):
+        _resume(principal, campaign, reason, acknowledged, fleet)
+
+
+def skip_step(principal: Principal, campaign: Campaign, reason: str, number: int | None = None) -> None:
+    """Without a number, the step that the campaign's cause names. Skipping that one ends a halt."""
+    _require_role(principal, campaign.role, _steps(campaign))
+    _require_reason(reason)
+    fleet = _fleet_if_halted(campaign)
+    with _changing(campaign, UNFINISHED):
+        step = campaign.steps.filter(number=number or campaign.cause_step or 0, left_out=False).first()
+        if step is None:
+            raise Refusal(422, "invalid", "Give the number of the step to skip.")
+        is_cause = step.number == campaign.cause_step
+        if step.state in OVER and not is_cause:
+            raise Refusal(409, "wrong_state", f"Step {step.number} is already {step.state}.")
+        by = signature(principal)
+        _cancel_rollouts(principal, Action.objects.filter(pk=step.action_id), reason)
+        message = _with_reason(f"Skipped by {by}.", reason)
+        if step.state == StepState.SUCCEEDED:
+            # It did happen. The campaign only stops waiting to see its pools.
+            journal.update(step, code=BY_HAND)
+            journal.note(campaign, "step-passed", f"{step}: {message}", by, step.number)
+        else:
+            journal.move_step(step, StepState.SKIPPED, BY_HAND, message, by)
+        if campaign.state != CampaignState.HALTED or not is_cause:
+            return
+        if other := campaign.steps.filter(state__in=NEEDS_A_PERSON).first():
+            journal.move(
+                campaign,
+                CampaignState.HALTED,
+                f"step-{other.state}",
+                f"{other}: {other.message}",
+                other.number,
+            )
+        else:
+            _require_writable()
+            _resume(principal, campaign, "", (), fleet, skipping=True)
+
+
+def cancel_campaign(principal: Principal, campaign: Campaign, reason: str) -> None:
+    _require_role(principal, campaign.role, _steps(campaign))
+    _require_reason(reason, optional=True)
+    with _changing(campaign, UNFINISHED):
+        by = signature(principal)
+        _cancel_rollouts(principal, Action.objects.filter(campaign=str(campaign.id)), reason)
+        for step in campaign.steps.filter(state__in=UNDER_WAY):
+            message = "The campaign no longer follows it. Whatever was written carries on."
+            journal.move_step(step, StepState.CANCELLED, "", message, by)
+        waiting = campaign.steps.filter(state__in=[StepState.PENDING, StepState.HELD])
+        waiting.update(state=StepState.CANCELLED, finished_at=timezone.now())
+        cause = _with_reason(f"Cancelled by {by}.", reason)
+        journal.move(campaign, CampaignState.CANCELLED, "cancelled", cause, by=by)
+
+
+def approve_wave(principal: Principal, campaign: Campaign, reason: str, wave: int | None = None) -> None:
+    """Without a number, the first wave that lacks its approval."""
+    _require_reason(reason, optional=True)
+    with _changing(campaign, UNFINISHED):
+        gates = campaign.gates.filter(approved_at=None)
+        gate = (gates.filter(wave=wave) if wave else gates).first()
+        steps = [step for step in _steps(campaign) if gate is None or step.wave == gate.wave]
+        if fault := why_cannot_approve(principal, campaign, steps):
+            raise fault
+        if gate is None:
+            raise Refusal(409, "wrong_state", "No such wave is waiting for approval.")
+        by = signature(principal)
+        gates.filter(pk=gate.pk).update(approved_by=by, approved_at=timezone.now())
+        journal.note(campaign, "approved", _with_reason(f"Wave {gate.wave} is approved.", reason), by)
+
+
+def may_pause(principal: Principal, steps: Iterable[CampaignStep]) -> bool:
+    return any(not missing_role(principal, Role.ON_CALL, each.management, each.namespace) for each in steps)
+
+
+def holds_role(principal: Principal, role: Role, steps: Iterable[CampaignStep]) -> bool:
+    places = {(step.management, step.namespace) for step in steps}
+    return not any(missing_role(principal, role, *place) for place in places)
+
+
+def why_cannot_approve(
+    principal: Principal, campaign: Campaign, steps: Iterable[CampaignStep]
+) -> Refusal | None:
+    if not holds_role(principal, Role.OPERATOR, steps):
+        return Refusal(403, "forbidden", "This needs the operator role for every cluster of the wave.")
+    if any(same_person(principal.id, each) for each in {campaign.author_id, campaign.sponsor_id}):
+        message = "A second operator must approve: not its author or sponsor, nor a token that they made."
+        return Refusal(403, "own_campaign", message)
+    return None
+
+
+def to_acknowledge(campaign: Campaign, steps: Iterable[CampaignStep]) -> set[str]:
+    """The warning codes that resuming it would accept."""
+    held = [step for step in steps if step.state == StepState.HELD]
+    codes = {guard.code for step in held for guard in step.guards if guard.level == "warn"}
+    codes |= {UNVERIFIED} & {campaign.code, *(step.code for step in held)}
+    return codes - set(campaign.accepted)
+
+
+@contextlib.contextmanager
+def _changing(campaign: Campaign, starts_from: Collection[CampaignState]) -> Iterator[None]:
+    """Locks its row, and stops any pass that began before now from saving."""
+    try:
+        with transaction.atomic():
+            row = Campaign.objects.filter(pk=campaign.pk)
+            if not row.filter(state__in=starts_from).update(revision=F("revision") + 1):
+                raise Refusal(
+                    409, "wrong_state", f"That is for a campaign that is {' or '.join(starts_from)}."
+                )
+            row.filter(runner="", due__isnull=False).update(due=timezone.now())
+            campaign.refresh_from_db()
+            yield
+    finally:
+        campaign.refresh_from_db()
+
+
+def _resume(
+    principal: Principal,
+    campaign: Campaign,
+    reason: str,
+    acknowledged: Collection[str],
+    fleet: FleetSigns | None,
+    skipping: bool = False,
+) -> None:
+    steps, by = _steps(campaign), signature(principal)
+    accepted = _accepted(set() if skipping else to_acknowledge(campaign, steps), acknowledged)
+    journal.update(
+        campaign, accepted=sorted({*campaign.accepted, *accepted}), sponsor=by, sponsor_id=principal.id
+    )
+    if campaign.state == CampaignState.HALTED:
+        journal.update(campaign, cleared_at=timezone.now(), soak_until=None)
+        for step in steps:
+            if fleet and step.started_at:
+                journal.update(step, known_findings=fleet.known_findings(step))
+    stopped = Action.objects.filter(
+        campaign=str(campaign.id), state__in=[ActionState.PAUSED, ActionState.HALTED]
+    )
+    resumed = set()
+    for action in stopped:
+        control_rollout(principal, action, "resume", reason)
+        resumed.add(action.pk)
+    for step in steps:
+        if step.state in NEEDS_A_PERSON:
+            journal.update(step, attempts=0, not_before=None)
+            journal.move_step(step, StepState.RUNNING if step.action_id in resumed else StepState.PENDING)
+    journal.update(campaign, state=CampaignState.WAITING, code="worker", cause=_FOR_A_WORKER, cause_step=None)
+    also = f" Accepted: {', '.join(accepted)}." if accepted else ""
+    journal.note(campaign, "resumed", _with_reason(f"Resumed.{also}", reason), by)
+
+
+def _fleet_if_halted(campaign: Campaign) -> FleetSigns | None:
+    """To record which findings the person resumes with. Without Redis, the earlier record stays."""
+    with contextlib.suppress(RedisError):
+        return FleetSigns(timezone.now()) if campaign.state == CampaignState.HALTED else None
+    return None
+
+
+def _cancel_rollouts(principal: Principal, actions: Iterable[Action], reason: str) -> None:
+    for action in actions:
+        if action.state in ROLLING_STATES:
+            control_rollout(principal, action, "cancel", reason)
+
+
+def _steps(campaign: Campaign) -> list[CampaignStep]:
+    return list(campaign.steps.filter(left_out=False).defer("machines", "to_commit", "commit_plan"))
+
+
+def _accepted(warned: set[str], acknowledged: Collection[str]) -> list[str]:
+    """A code that no step has raised yet may be accepted ahead."""
+    if missing := sorted(warned - set(acknowledged)):
+        raise Refusal(422, "unacknowledged", f"Acknowledge the warnings first: {', '.join(missing)}.")
+    return sorted({*warned, UNVERIFIED, *map(str, Code)}.intersection(acknowledged))
+
+
+def _require_writable() -> None:
+    if settings.READ_ONLY:
+        raise Refusal(403, "read_only", READ_ONLY)
+
+
+def _require_role(principal: Principal, role: Role, steps: Iterable[CampaignStep]) -> None:
+    # The message names no namespace, since the one at fault may be beyond the caller's scope.
+    if not holds_role(principal, role, steps):
+        raise Refusal(403, "forbidden", f"This needs the {role} role for every cluster of the campaign.")
+
+
+def _require_reason(reason: str, optional: bool = False) -> None:
+    if (reason.strip() or not optional) and (fault := reason_fault(reason)):
+        raise Refusal(422, "reason_required", fault)
+
+
+def _with_reason(message: str, reason: str) -> str:
+    return f"{message} Reason: {reason.strip()}" if reason.strip() else message

@@ -1,0 +1,153 @@
+"""What a campaign is asked to do, and the checks on that request."""
+
+import re
+from datetime import datetime
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from pools.access.roles import Role
+from pools.actions.planning.plan import BadRequest
+from pools.actions.planning.request import MAX_MACHINES, parse_request
+from pools.campaigns.windows import StartWindow, checked_window
+from pools.source.errors import InputError
+from pools.source.selector import parse_selector
+from topology.records.versions import parse_version
+
+MAX_WAVES = 20
+MAX_CHOSEN = 1000
+MAX_SOAK = 30 * 86400
+
+ChangeKind = Literal["versions", "rollout", "replace"]
+
+
+class ChosenMachine(Struct, frozen=True, forbid_unknown_fields=True):
+    name: str  # or its Node's name, or its provider ID
+    namespace: str = ""
+    management: str = ""
+
+
+class FleetChange(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    versions: Annotated[tuple[str, ...], Meta(max_length=50)] = ()
+    next_minor: bool | None = None  # None: only if no selected cluster is on a listed minor
+    # The new one, by the pool's name or by the one that it has now.
+    images: dict[str, str] = {}
+    templates: dict[str, str] = {}
+
+    rollout: bool = False
+    older_than_days: Annotated[float, Meta(gt=0, le=36_500)] | None = None
+
+    replace: Annotated[tuple[str | ChosenMachine, ...], Meta(max_length=MAX_CHOSEN)] = ()
+    per_pool: Annotated[int, Meta(ge=1, le=MAX_MACHINES)] = 1
+
+    @property
+    def kind(self) -> ChangeKind:
+        return "versions" if self.versions else "rollout" if self.rollout else "replace"
+
+    @property
+    def role(self) -> Role:
+        return Role.ON_CALL if self.kind == "replace" else Role.OPERATOR
+
+
+class Wave(Struct, frozen=True, forbid_unknown_fields=True):
+    selector: str
+    concurrency: Annotated[int, Meta(ge=1, le=100)] = 1  # steps at a time
+    soak_seconds: Annotated[int, Meta(ge=0, le=MAX_SOAK)] = 0
+    approval: bool = False
+    canary: Annotated[int, Meta(ge=0, le=1000)] = 0  # clusters that go, and soak, before the rest
+    window: StartWindow | None = None  # instead of the campaign's
+    name: Annotated[str, Meta(max_length=60)] = ""
+
+
+class Intent(Struct, frozen=True, forbid_unknown_fields=True):
+    name: str
+    change: FleetChange
+    waves: Annotated[tuple[Wave, ...], Meta(max_length=MAX_WAVES)] = ()
+    window: StartWindow | None = None
+    # Only these, each MANAGEMENT/NAMESPACE/NAME. Empty for all that the waves select.
+    clusters: Annotated[tuple[str, ...], Meta(max_length=MAX_CHOSEN)] = ()
+
+
+_OPTIONS = {
+    "versions": ("next_minor", "images", "templates"),
+    "rollout": ("older_than_days",),
+    "replace": ("per_pool",),
+}
+
+
+def parse_intent(given: object, now: datetime) -> Intent:
+    """From decoded JSON or YAML, or from a form's text. Raises InputError, which names the cause."""
+    try:
+        intent = msgspec.convert(given, Intent, strict=False)
+        msgspec.json.encode(intent)
+    except (msgspec.ValidationError, UnicodeEncodeError) as error:
+        raise InputError(str(error).replace("`$.", "`")[:300]) from None
+    name = " ".join(intent.name.split())
+    if not (0 < len(name) <= 100 and name.isprintable()):
+        raise InputError("name: give 1 to 100 printable characters.")
+    change = _checked_change(intent.change)
+    if not (intent.waves or intent.clusters or change.replace):
+        raise InputError("waves: give at least one. An empty selector takes every cluster.")
+    clusters = tuple(each.strip() for each in intent.clusters)
+    if wrong := [each for each in clusters if each.count("/") != 2]:
+        raise InputError(f"clusters: {wrong[0][:80]!r} is not MANAGEMENT/NAMESPACE/NAME.")
+    window = checked_window(intent.window, now) if intent.window else None
+    waves = (
+        replace(
+            wave,
+            selector=parse_selector(wave.selector).text,
+            window=checked_window(wave.window, now) if wave.window else window,
+        )
+        for wave in intent.waves or (Wave(""),)
+    )
+    return Intent(name, change, tuple(waves), window, clusters)
+
+
+def build_of(version: str) -> str:
+    """Whose build it is: rke2r for v1.34.1+rke2r1, and nothing for v1.34.1."""
+    return re.sub(r"[\d.]+$", "", version.partition("+")[2])
+
+
+def _checked_change(change: FleetChange) -> FleetChange:
+    change = replace(change, replace=tuple(dict.fromkeys(filter(None, map(_chosen, change.replace)))))
+    if sum(map(bool, (change.versions, change.rollout, change.replace))) != 1:
+        raise InputError("change: give exactly one of versions, rollout and replace.")
+    blank = FleetChange()
+    for kind, options in _OPTIONS.items():
+        for option in options:
+            if kind != change.kind and getattr(change, option) != getattr(blank, option):
+                raise InputError(f"change: {option} goes with {kind}, not with {change.kind}.")
+    versions = tuple(dict.fromkeys(_upgrade_param("version", each) for each in change.versions))
+    lines: dict[object, str] = {}
+    for version in versions:
+        parsed = parse_version(version)
+        assert parsed
+        if (first := lines.setdefault((parsed[:2], build_of(version)), version)) != version:
+            raise InputError(f"change: {first} and {version} are of one minor version. Give one for each.")
+    return replace(
+        change,
+        versions=versions,
+        images={old.strip(): _upgrade_param("image", new) for old, new in change.images.items()},
+        templates={old.strip(): _upgrade_param("template", new) for old, new in change.templates.items()},
+    )
+
+
+def _upgrade_param(name: str, value: str) -> str:
+    """Checked as the upgrade action will check it."""
+    try:
+        params = {"version": "v1.0.0", name: value.strip() or "?"}
+        return str(parse_request("upgrade", "", "default", "machinepool", ["any"], params).params[name])
+    except BadRequest as error:
+        raise InputError(f"change: {error}") from None
+
+
+def _chosen(given: str | ChosenMachine) -> ChosenMachine | None:
+    """Text is NAME, NAMESPACE/NAME, MANAGEMENT/NAMESPACE/NAME or a provider ID."""
+    if isinstance(given, ChosenMachine):
+        return given
+    text = given.strip()
+    if "://" in text or text.count("/") > 2:
+        return ChosenMachine(text)
+    return ChosenMachine(*reversed(text.split("/"))) if text else None

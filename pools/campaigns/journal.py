@@ -1,0 +1,89 @@
+"""Changes a campaign's state, and tells of it. Call these inside the transaction that makes the change."""
+
+import logging
+from typing import Any
+
+from django.utils import timezone
+
+from pools.actions import log_writer
+from pools.actions.models import Action, ActionState
+from pools.campaigns.models import Campaign, CampaignEntry, CampaignStep
+from pools.campaigns.states import OVER, UNFINISHED, CampaignState, StepState
+from pools.webhooks.outbox import announce
+from topology.records import ClusterKey
+
+logger = logging.getLogger(__name__)
+
+
+def update(row: Campaign | CampaignStep, **fields: Any) -> None:
+    type(row)._default_manager.filter(pk=row.pk).update(**fields)
+    for name, value in fields.items():
+        setattr(row, name, value)
+
+
+def note(campaign: Campaign, code: str, message: str, by: str = "", step: int | None = None) -> CampaignEntry:
+    logger.info("Campaign %s: %s", campaign, message, extra={"campaign_id": str(campaign.id), "event": code})
+    return CampaignEntry.objects.create(campaign=campaign, code=code, message=message, by=by, step=step)
+
+
+def move_step(step: CampaignStep, state: StepState, code: str = "", message: str = "", by: str = "") -> None:
+    if (state, code, message) == (step.state, step.code, step.message):
+        return
+    is_news = state != step.state and (state != StepState.PENDING or bool(message))
+    finished_at = timezone.now() if state in OVER else None
+    update(step, state=state, code=code, message=message, finished_at=finished_at)
+    if is_news:
+        note(
+            step.campaign,
+            f"step-{state}",
+            f"{step}: {state.label.lower()}. {message}".strip(),
+            by,
+            step.number,
+        )
+
+
+def move(
+    campaign: Campaign,
+    state: CampaignState,
+    code: str = "",
+    cause: str = "",
+    step: int | None = None,
+    by: str = "",
+) -> None:
+    if (state, code, cause, step) == (campaign.state, campaign.code, campaign.cause, campaign.cause_step):
+        return
+    is_news = (state, code) != (campaign.state, campaign.code)
+    update(campaign, state=state, code=code, cause=cause, cause_step=step)
+    if state not in UNFINISHED:
+        update(campaign, finished_at=timezone.now(), due=None)
+        campaign.holds.all().delete()
+    if not is_news:
+        return
+    entry = note(campaign, state.value, cause or f"{state.label}.", by, step)
+    if state in (CampaignState.HALTED, CampaignState.SUCCEEDED) or code in ("approval", "commit"):
+        _announce(campaign, entry)
+    if state in (CampaignState.HALTED, CampaignState.PAUSED):
+        pause_pool_rollouts(campaign, by)
+
+
+def pause_pool_rollouts(campaign: Campaign, by: str = "") -> None:
+    """The worker rolls a MachinePool itself, so that rollout can stop with the campaign. No other can."""
+    for action in Action.objects.filter(campaign=str(campaign.id), state=ActionState.ROLLING):
+        if Action.objects.filter(pk=action.pk, state=ActionState.ROLLING).update(state=ActionState.PAUSED):
+            log_writer.move(action, ActionState.PAUSED, f"Its campaign is {campaign.state}.", by)
+
+
+def _announce(campaign: Campaign, entry: CampaignEntry) -> None:
+    steps = campaign.steps.filter(left_out=False)
+    about = steps.filter(number=entry.step).first() or steps.exclude(state__in=OVER).first() or steps[0]
+    event = f"awaits_{campaign.code}" if campaign.state == CampaignState.WAITING else campaign.state
+    announce(
+        key=f"campaign:{campaign.id}:{entry.pk}",
+        event=f"campaign.{event}",
+        management=about.management,
+        namespace=about.namespace,
+        text=f"{campaign.author}'s campaign “{campaign}”: {campaign.state}. {campaign.cause}".strip(),
+        path=campaign.get_absolute_url(),
+        data={"id": str(campaign.id), "name": campaign.name, "state": campaign.state, "code": campaign.code},
+        about=ClusterKey(about.namespace, about.cluster),
+    )

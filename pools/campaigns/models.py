@@ -1,0 +1,221 @@
+"""Campaigns. SQL holds all the state of a running one, so any worker can carry on."""
+
+import uuid
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import msgspec
+from django.db import models
+from django.urls import get_script_prefix
+from django.utils import timezone
+
+from pools.access.roles import Role
+from pools.actions.models import Action, MaybeTime, Number, Text, Time
+from pools.actions.planning.plan import Guard
+from pools.campaigns.intent import Intent, Wave
+from pools.campaigns.states import CampaignState, StepState
+from topology.records import PoolKey
+
+PREVIEW_LIFETIME = timedelta(minutes=30)
+
+Flag: TypeAlias = "models.Field[bool, bool]"
+MaybeNumber: TypeAlias = "models.Field[int | None, int | None]"
+Json: TypeAlias = "models.JSONField[Any, Any]"
+Parent: TypeAlias = "models.ForeignKey[Campaign, Campaign]"
+
+
+class Campaign(models.Model):
+    id: "models.UUIDField[uuid.UUID, uuid.UUID]" = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    name: Text = models.CharField(max_length=100)
+    encoded_intent: Text = models.TextField()
+    encoded_guards: Json = models.JSONField(default=list)  # those that belong to no step
+    accepted: Json = models.JSONField(default=list)  # warning codes
+    reason: Text = models.TextField(blank=True)
+
+    author: Text = models.CharField(max_length=300)
+    author_id: Text = models.CharField(max_length=64)
+    # Whose role the steps run under: the author, or whoever resumed it last.
+    sponsor: Text = models.CharField(max_length=300)
+    sponsor_id: Text = models.CharField(max_length=64)
+
+    state: Text = models.CharField(max_length=16, choices=CampaignState.choices, db_index=True)
+    # Why it waits or has stopped, and the step that this is about.
+    code: Text = models.CharField(max_length=40, blank=True)
+    cause: Text = models.TextField(blank=True)
+    cause_step: MaybeNumber = models.IntegerField(null=True)
+
+    planned_at: Time = models.DateTimeField(default=timezone.now)
+    confirmed_at: MaybeTime = models.DateTimeField(null=True)
+    finished_at: MaybeTime = models.DateTimeField(null=True)
+    # When a person last resumed it after a halt. Problems from before then are known to them.
+    cleared_at: MaybeTime = models.DateTimeField(null=True)
+    looked_at: MaybeTime = models.DateTimeField(null=True)
+
+    soaked_stage: Number = models.IntegerField(default=-1)  # the last one that has finished its soak
+    soak_until: MaybeTime = models.DateTimeField(null=True)
+
+    # Raised by whatever a person does, so that a pass that began earlier changes nothing.
+    revision: Number = models.IntegerField(default=0)
+    runner: Text = models.CharField(max_length=32, blank=True)
+    due: MaybeTime = models.DateTimeField(null=True, db_index=True)
+
+    steps: "models.Manager[CampaignStep]"
+    gates: "models.Manager[WaveGate]"
+    holds: "models.Manager[PoolHold]"
+    timeline: "models.Manager[CampaignEntry]"
+
+    class Meta:
+        ordering = ["-planned_at"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def get_absolute_url(self) -> str:
+        return f"{get_script_prefix()}campaigns/{self.id}"
+
+    @cached_property
+    def intent(self) -> Intent:
+        return msgspec.json.decode(self.encoded_intent, type=Intent)
+
+    @property
+    def waves(self) -> tuple[Wave, ...]:
+        return self.intent.waves
+
+    @property
+    def role(self) -> Role:
+        return self.intent.change.role
+
+    @property
+    def guards(self) -> list[Guard]:
+        return msgspec.convert(self.encoded_guards, list[Guard])
+
+    @property
+    def expires_at(self) -> datetime:
+        return self.planned_at + PREVIEW_LIFETIME
+
+
+class CampaignStep(models.Model):
+    """One action to be: on a pool, on some of its machines, or on a Cluster's topology."""
+
+    campaign: Parent = models.ForeignKey(Campaign, models.CASCADE, related_name="steps")
+    number: Number = models.IntegerField()  # from 1, in the order in which they start
+    wave: Number = models.IntegerField()  # from 1
+    canary: Flag = models.BooleanField(default=False)
+    leads: Flag = models.BooleanField(default=False)  # it changes a control plane, so the pools wait for it
+    left_out: Flag = models.BooleanField(default=False)  # skipped by the preview
+
+    management: Text = models.CharField(max_length=253)
+    namespace: Text = models.CharField(max_length=63)
+    cluster: Text = models.CharField(max_length=253)
+    kind: Text = models.CharField(max_length=63)  # lower case: cluster, or a pool's kind
+    name: Text = models.CharField(max_length=253)
+    uid: Text = models.CharField(max_length=64)
+    pools: Json = models.JSONField(default=list)  # [kind, name] of each pool that it changes
+
+    verb: Text = models.CharField(max_length=32)  # the action's name
+    params: Json = models.JSONField(default=dict)
+    # The values that the preview saw and that the step replaces, by parameter.
+    before: Json = models.JSONField(default=dict)
+    machines: Json = models.JSONField(default=dict)  # UID to name
+    machine_count: Number = models.IntegerField(default=0)  # also counts instances that have no Machine
+    seconds: Number = models.IntegerField(default=0)  # an estimate
+    encoded_guards: Json = models.JSONField(default=list)
+
+    gitops: Json = models.JSONField(null=True)  # tool, kind and name
+    to_commit: Text = models.TextField(blank=True)  # YAML
+    commit_plan: Text = models.TextField(blank=True)  # the Plan that the commit stands for, as JSON
+
+    state: Text = models.CharField(max_length=16, choices=StepState.choices, default=StepState.PENDING)
+    code: Text = models.CharField(max_length=40, blank=True)
+    message: Text = models.TextField(blank=True)
+    action: "models.ForeignKey[Action | None, Action | None]" = models.ForeignKey(
+        Action, models.SET_NULL, null=True, related_name="+"
+    )
+    attempts: Number = models.IntegerField(default=0)
+    # [pool, code] of each alarming finding that its cluster had when it started, or at the last resume.
+    known_findings: Json = models.JSONField(default=list)
+    not_before: MaybeTime = models.DateTimeField(null=True)  # of its next try, or its next look at Git's work
+    started_at: MaybeTime = models.DateTimeField(null=True)
+    arrived_at: MaybeTime = models.DateTimeField(null=True)  # of its commit
+    finished_at: MaybeTime = models.DateTimeField(null=True)
+
+    action_id: uuid.UUID | None
+    campaign_id: uuid.UUID
+
+    class Meta:
+        ordering = ["number"]
+        indexes = [models.Index(fields=["management", "namespace", "cluster"])]
+        constraints = [models.UniqueConstraint(fields=["campaign", "number"], name="one_campaign_step")]
+
+    def __str__(self) -> str:
+        return f"Cluster {self.name}" if self.kind == "cluster" else f"{self.name} in {self.cluster}"
+
+    def follows(self, other: "CampaignStep") -> bool:
+        """Whether it must wait for that step: its control plane's, or an earlier one on the same pool."""
+        related = other.leads or other.uid == self.uid
+        return related and other.number < self.number and other.cluster_id == self.cluster_id
+
+    @property
+    def stage(self) -> int:
+        """A wave has two stages, each with a soak: its canaries, and then the rest."""
+        return 2 * (self.wave - 1) + (not self.canary)
+
+    @property
+    def cluster_id(self) -> tuple[str, str, str]:
+        return self.management, self.namespace, self.cluster
+
+    @property
+    def pool_keys(self) -> list[PoolKey]:
+        return [PoolKey(self.namespace, kind, name) for kind, name in self.pools]
+
+    @property
+    def hold_names(self) -> list[str]:
+        return ["/".join((self.management, *key)) for key in self.pool_keys]
+
+    @property
+    def guards(self) -> list[Guard]:
+        return msgspec.convert(self.encoded_guards, list[Guard])
+
+
+class WaveGate(models.Model):
+    """A wave that needs approval."""
+
+    campaign: Parent = models.ForeignKey(Campaign, models.CASCADE, related_name="gates")
+    wave: Number = models.IntegerField()
+    approved_by: Text = models.CharField(max_length=300, blank=True)
+    approved_at: MaybeTime = models.DateTimeField(null=True)
+
+    class Meta:
+        ordering = ["wave"]
+        constraints = [models.UniqueConstraint(fields=["campaign", "wave"], name="one_gate_per_wave")]
+
+    def __str__(self) -> str:
+        return f"approval of wave {self.wave}"
+
+
+class PoolHold(models.Model):
+    """Kept from a campaign's confirmation to its end. The pool is unique, so no other can hold it."""
+
+    campaign: Parent = models.ForeignKey(Campaign, models.CASCADE, related_name="holds")
+    pool: Text = models.CharField(max_length=700, unique=True)  # management/namespace/kind/name
+
+    def __str__(self) -> str:
+        return self.pool
+
+
+class CampaignEntry(models.Model):
+    """A line of a campaign's timeline. One about a step is shown only to those who may see that step."""
+
+    campaign: Parent = models.ForeignKey(Campaign, models.CASCADE, related_name="timeline")
+    at: Time = models.DateTimeField(default=timezone.now)
+    code: Text = models.CharField(max_length=40)
+    message: Text = models.TextField()
+    by: Text = models.CharField(max_length=300, blank=True)
+    step: MaybeNumber = models.IntegerField(null=True)
+
+    class Meta:
+        ordering = ["id"]
+
+    def __str__(self) -> str:
+        return self.message

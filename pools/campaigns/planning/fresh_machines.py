@@ -1,0 +1,109 @@
+"""The steps that replace machines with no change of settings: whole pools, or chosen machines."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from datetime import datetime, timedelta
+
+from pools.actions.planning.actions import replace, rollout, rollout_machine_pool
+from pools.actions.planning.guards.codes import Code
+from pools.actions.planning.plan import Guard
+from pools.actions.planning.situation import PoolSituation
+from pools.campaigns.intent import ChosenMachine, FleetChange
+from pools.campaigns.planning.drafts import StepDraft, WaveChooser
+from pools.campaigns.states import NO_CHANGE
+from pools.wording import duration, listed
+from topology.graph.joined import PoolRecords
+from topology.records import Machine, PoolType
+
+
+def rollout_steps(
+    pools: Sequence[PoolRecords], change: FleetChange, waves: WaveChooser, now: datetime
+) -> list[StepDraft]:
+    steps: list[StepDraft] = []
+    for records in pools:
+        if not (wave := waves.of_pool(records)):
+            continue
+        step = StepDraft(wave=_after_lead(wave, steps), verb="rollout", target=records.pool, pools=[records])
+        steps.append(step)
+        if change.older_than_days and _is_too_young(step, timedelta(days=change.older_than_days), now):
+            continue
+        situation = PoolSituation(now=now, records=records)
+        step.check(rollout.ACTION, situation)
+        if step.gitops and rollout_machine_pool.by_worker(situation):
+            message = "GitOps applies this pool, and no field that could be committed would roll it."
+            step.skip(Code.GITOPS, message, "Replace its machines instead.")
+    return steps
+
+
+def _is_too_young(step: StepDraft, age: timedelta, now: datetime) -> bool:
+    (records,) = step.pools
+    if not records.has_machines:
+        step.skip("age-unknown", "It has no Machines, so the age of its instances is not known.")
+    elif not any(each.meta.created and now - each.meta.created > age for each in records.machines):
+        step.skip(NO_CHANGE, f"None of its machines is over {duration(age.total_seconds())} old.")
+    return step.skipped is not None
+
+
+def replace_steps(
+    pools: Sequence[PoolRecords], uids: Collection[str], per_pool: int, waves: WaveChooser, now: datetime
+) -> list[StepDraft]:
+    steps: list[StepDraft] = []
+    for records in pools:
+        by_wave = defaultdict(list)
+        for machine in records.machines:
+            if machine.uid in uids:
+                by_wave[waves.of_pool(records, machine)].append(machine)
+        size = 1 if records.pool.type is PoolType.CONTROL_PLANE else per_pool
+        for wave, machines in sorted(by_wave.items()):
+            for batch in _batches(machines, size):
+                step = StepDraft(
+                    wave=max(wave, 1), verb="replace", target=records.pool, pools=[records], chosen=batch
+                )
+                if wave:
+                    step.check(replace.ACTION, PoolSituation(now=now, records=records, targets=batch))
+                else:
+                    step.skip("no-wave", f"No wave selects {listed([each.name for each in batch])}.")
+                steps.append(step)
+    return steps
+
+
+def _batches(machines: Sequence[Machine], size: int) -> Iterator[tuple[Machine, ...]]:
+    """One that is already deleting goes alone, since it would block the others of its batch."""
+    yield from ((each,) for each in machines if each.deleting)
+    staying = [each for each in machines if not each.deleting]
+    yield from (tuple(staying[start : start + size]) for start in range(0, len(staying), size))
+
+
+def _after_lead(wave: int, steps: Iterable[StepDraft]) -> int:
+    return max([wave, *(step.wave for step in steps if step.leads and not step.skipped)])
+
+
+def find_chosen(
+    chosen: Iterable[ChosenMachine], pools: Iterable[tuple[str, PoolRecords]]
+) -> tuple[dict[str, set[str]], list[Guard]]:
+    """The UIDs of the machines that were meant, by management cluster, and what was wrong with the list."""
+    by_name = defaultdict(list)
+    for management, records in pools:
+        for machine in records.machines:
+            for name in {machine.name, machine.node, machine.provider_id} - {""}:
+                by_name[name].append((management, machine))
+    uids: dict[str, set[str]] = defaultdict(set)
+    missing, ambiguous = [], []
+    for each in chosen:
+        found = [
+            (management, machine)
+            for management, machine in by_name.get(each.name, [])
+            if each.management in ("", management) and each.namespace in ("", machine.namespace)
+        ]
+        if len(found) == 1:
+            uids[found[0][0]].add(found[0][1].uid)
+        else:
+            (ambiguous if found else missing).append(each.name[:253])
+    guards = []
+    if ambiguous:
+        message = f"Several machines go by each of these names: {listed(ambiguous, 20)}."
+        guards.append(Guard("ambiguous", "block", message, "Write each as MANAGEMENT/NAMESPACE/NAME."))
+    if missing:
+        message = f"No machine of a pool goes by these names, so they are left out: {listed(missing, 20)}."
+        guards.append(Guard("not-found", "warn", message))
+    return uids, guards

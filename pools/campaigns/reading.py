@@ -1,0 +1,237 @@
+"""Campaigns as one caller sees them: only the steps in their scope, and nothing that names the others."""
+
+import contextlib
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from uuid import UUID
+
+from django.db.models import Exists, OuterRef, Q, QuerySet
+from msgspec import Struct
+from redis import RedisError
+
+from pools.actions.planning.plan import Guard
+from pools.campaigns import controls
+from pools.campaigns.forecast import forecast_stages
+from pools.campaigns.intent import Wave
+from pools.campaigns.models import Campaign, CampaignEntry, CampaignStep, WaveGate
+from pools.campaigns.states import ADVANCING, OVER, STOPPED, UNFINISHED, CampaignState, StepState
+from pools.rollouts.measure.progress import Progress
+from pools.source.errors import NotFoundError
+from pools.source.narrowing import narrowed
+from pools.source.view import FleetView
+from pools.wording import counted, duration, listed
+from topology.records import PoolKey
+
+_ELSEWHERE = "The cause is in a part of the campaign that is not yours to see."
+
+
+class WarningGroup(Struct, frozen=True):
+    """The guards that share a code."""
+
+    guard: Guard  # the first
+    steps: list[int]
+    messages: list[str]
+
+
+class WavePart(Struct, frozen=True):
+    number: int
+    wave: Wave
+    steps: list[CampaignStep]
+    gate: WaveGate | None  # None if it needs no approval
+    ends_at: datetime | None  # the forecast, with its soak
+    can_approve: bool
+
+    @property
+    def done(self) -> int:
+        return sum(step.state in OVER for step in self.steps)
+
+
+def visible_campaigns(view: FleetView) -> QuerySet[Campaign]:
+    """Those with a step in the caller's scope and selector. Previews are included."""
+    steps = narrowed(view, CampaignStep.objects.filter(view.principal.scope_filter(), left_out=False))
+    chosen = Q(Exists(steps.filter(campaign=OuterRef("pk"))))
+    if not view.selector:
+        chosen |= Q(author_id=view.principal.id, confirmed_at=None)
+    return Campaign.objects.filter(chosen)
+
+
+def load_campaign(view: FleetView, campaign_id: UUID) -> "CampaignPart":
+    campaign = visible_campaigns(FleetView(view.principal)).filter(pk=campaign_id).first()
+    if campaign is None:
+        raise NotFoundError("There is no such campaign, or it is not yours to see.")
+    return CampaignPart(view, campaign)
+
+
+@dataclass(frozen=True)
+class CampaignPart:
+    """Show a campaign through this: its own `cause`, `guards` and `intent` may name what is out of scope."""
+
+    view: FleetView
+    campaign: Campaign
+
+    @cached_property
+    def _all_steps(self) -> list[CampaignStep]:
+        return list(self.campaign.steps.defer("machines", "commit_plan", "known_findings"))
+
+    @cached_property
+    def _to_run(self) -> list[CampaignStep]:
+        return [step for step in self._all_steps if not step.left_out]
+
+    @cached_property
+    def steps(self) -> list[CampaignStep]:
+        return [step for step in self._to_run if self.view.can_see(step.management, step.namespace)]
+
+    @cached_property
+    def skipped(self) -> list[CampaignStep]:
+        """The targets that the preview left out. Each has a `code` and a `message`."""
+        left_out = (step for step in self._all_steps if step.left_out)
+        return [step for step in left_out if self.view.can_see(step.management, step.namespace)]
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether every step is in scope."""
+        return len(self.steps) == len(self._to_run)
+
+    @cached_property
+    def machines(self) -> dict[int, list[str]]:
+        """The names of those that each step replaces, by its number."""
+        rows = self.campaign.steps.filter(self.view.principal.scope_filter())
+        return {number: sorted(found.values()) for number, found in rows.values_list("number", "machines")}
+
+    @property
+    def machine_count(self) -> int:
+        return sum(step.machine_count for step in self.steps if step.state != StepState.SKIPPED)
+
+    @property
+    def counts(self) -> Counter[str]:
+        return Counter(step.state for step in self.steps)
+
+    @property
+    def done(self) -> int:
+        return sum(step.state in OVER for step in self.steps)
+
+    @property
+    def sentence(self) -> str:
+        change, clusters = self.campaign.intent.change, len({step.cluster_id for step in self.steps})
+        machines = f"{counted(self.machine_count, 'machine')} in {counted(clusters, 'cluster')}"
+        if change.kind == "versions":
+            versions = listed(sorted({step.params["version"] for step in self.steps}), 5)
+            return f"Upgrade {machines} to {versions}." if versions else "Upgrade nothing."
+        if change.older_than_days:
+            age = duration(change.older_than_days * 86400)
+            return f"Roll the pools that have a machine over {age} old: {machines}."
+        return f"{'Roll' if change.rollout else 'Replace'} {machines}."
+
+    @property
+    def cause_step(self) -> CampaignStep | None:
+        return next((step for step in self.steps if step.number == self.campaign.cause_step), None)
+
+    @property
+    def cause(self) -> str:
+        return _ELSEWHERE if self.campaign.cause_step and not self.cause_step else self.campaign.cause
+
+    @property
+    def allowed(self) -> bool:
+        return all(guard.level != "block" for guard in self.campaign.guards)
+
+    @cached_property
+    def guards(self) -> list[WarningGroup]:
+        """Blocks first. Confirming needs every warning's code."""
+        # The campaign's own guards speak of all that its author can see.
+        own = self.campaign.guards if self.view.principal.id == self.campaign.author_id else []
+        groups: dict[str, WarningGroup] = {}
+        for number, guard in [(0, each) for each in own] + [
+            (step.number, each) for step in self.steps for each in step.guards if each.level == "warn"
+        ]:
+            group = groups.setdefault(guard.code, WarningGroup(guard, [], []))
+            if number and number not in group.steps[-1:]:
+                group.steps.append(number)
+            group.messages.append(guard.message)
+        return sorted(groups.values(), key=lambda group: group.guard.level != "block")
+
+    @property
+    def to_acknowledge(self) -> list[str]:
+        """The codes that confirming, or resuming, needs."""
+        if self.campaign.state == CampaignState.PLANNED:
+            return [group.guard.code for group in self.guards if group.guard.level == "warn"]
+        return sorted(controls.to_acknowledge(self.campaign, self.steps))
+
+    @cached_property
+    def waves(self) -> list[WavePart]:
+        campaign, principal = self.campaign, self.view.principal
+        gates = {gate.wave: gate for gate in campaign.gates.all()}
+        by_wave = defaultdict(list)
+        for step in self.steps:
+            by_wave[step.wave].append(step)
+        parts = []
+        for number, steps in sorted(by_wave.items()):
+            gate, everyone = gates.get(number), (step for step in self._to_run if step.wave == number)
+            wanted = gate is not None and gate.approved_at is None and campaign.state in UNFINISHED
+            can_approve = wanted and not controls.why_cannot_approve(principal, campaign, everyone)
+            ends_at = self._stage_ends.get(steps[-1].stage)
+            parts.append(WavePart(number, campaign.waves[number - 1], steps, gate, ends_at, can_approve))
+        return parts
+
+    @property
+    def controls(self) -> list[str]:
+        """What the caller may do now, of confirm, pause, resume, skip, cancel and approve."""
+        campaign, principal = self.campaign, self.view.principal
+        runs_it = controls.holds_role(principal, campaign.role, self._to_run)
+        is_plan = campaign.state == CampaignState.PLANNED and self.view.now < campaign.expires_at
+        offered = {
+            "confirm": is_plan and self.allowed and principal.id == campaign.author_id,
+            "pause": campaign.state in ADVANCING and controls.may_pause(principal, self.steps),
+            "resume": campaign.state in STOPPED and runs_it,
+            "skip": campaign.state in UNFINISHED and runs_it,
+            "cancel": campaign.state in UNFINISHED and runs_it,
+            "approve": any(wave.can_approve for wave in self.waves),
+        }
+        return [name for name, may in offered.items() if may]
+
+    @property
+    def finishes_at(self) -> datetime | None:
+        """Of the caller's part. None once it is over, and while it is paused or halted."""
+        return self._stage_ends.get(self.steps[-1].stage) if self.steps else None
+
+    @cached_property
+    def rollouts(self) -> dict[int, dict[PoolKey, Progress]]:
+        """The progress of each pool of each running step. Empty if the mirror cannot be read."""
+        running = [step for step in self.steps if step.state == StepState.RUNNING]
+        found: dict[tuple[str, PoolKey], Progress] = {}
+        with contextlib.suppress(RedisError):
+            pools = self.view.whole_fleet.pools if running else []
+            found = {(row.management, row.summary.key): row.summary.progress for row in pools}
+        return {
+            step.number: {
+                key: found[step.management, key] for key in step.pool_keys if (step.management, key) in found
+            }
+            for step in running
+        }
+
+    @property
+    def timeline(self) -> list[CampaignEntry]:
+        numbers = {None, *(step.number for step in self.steps)}
+        return [entry for entry in self.campaign.timeline.all() if entry.step in numbers]
+
+    @cached_property
+    def _stage_ends(self) -> dict[int, datetime]:
+        campaign = self.campaign
+        if campaign.state not in (CampaignState.PLANNED, *ADVANCING):
+            return {}
+        rollout_ends = {
+            number: progress.forecast.likely
+            for number, pools in self.rollouts.items()
+            for progress in pools.values()
+            if progress.forecast and len(pools) == 1
+        }
+        ends = forecast_stages(
+            campaign.waves,
+            self._to_run,
+            self.view.now,
+            soaked_stage=campaign.soaked_stage,
+            soak_until=campaign.soak_until,
+            rollout_ends=rollout_ends,
+        )
+        return ends or {}

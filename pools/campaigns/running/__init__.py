@@ -1,0 +1,1 @@
+"""Carries out a confirmed campaign, one pass at a time."""

@@ -1,0 +1,228 @@
+"""What a campaign does next: a pure function of the campaign, what is seen of the fleet, and the time."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime, timedelta
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from pools.campaigns.intent import Wave
+from pools.campaigns.states import (
+    ADVANCING,
+    BY_HAND,
+    CONTROL_PLANE_SKIPPED,
+    NEEDS_A_PERSON,
+    NO_CHANGE,
+    OVER,
+    UNDER_WAY,
+    UNVERIFIED,
+    CampaignState,
+    StepState,
+)
+from pools.wording import moment
+
+# A pool looks stalled between a new version and its new image, and just after its fault was repaired.
+STALL_GRACE = timedelta(seconds=15)
+
+
+class Sign(Struct, frozen=True):
+    """Something seen of a step's target, and what it calls for."""
+
+    calls_for: Literal["wait", "skip", "hold", "doubt", "stall", "halt"]
+    code: str
+    message: str
+
+
+class StepChange(Struct, frozen=True):
+    state: StepState
+    code: str = ""
+    message: str = ""
+
+
+class StepFacts(Struct, frozen=True, kw_only=True):
+    number: int
+    stage: int
+    after: tuple[int, ...] = ()  # the steps that it waits for
+    label: str = ""
+    state: StepState = StepState.PENDING
+    code: str = ""
+    message: str = ""
+    started_at: datetime | None = None
+    not_before: datetime | None = None
+    report: StepChange | None = None  # of its action or its commit, while it is under way
+    signs: tuple[Sign, ...] = ()
+
+    @property
+    def wave(self) -> int:
+        return self.stage // 2 + 1
+
+    def sign(self, *calls_for: str) -> Sign | None:
+        return next((each for each in self.signs if each.calls_for in calls_for), None)
+
+
+class CampaignFacts(Struct, frozen=True, kw_only=True):
+    state: CampaignState
+    waves: Sequence[Wave]
+    steps: Sequence[StepFacts]
+    upgrades: bool = False  # so a pool must not pass its control plane
+    unapproved: frozenset[int] = frozenset()
+    sponsor_fault: str = ""
+    sponsor_fault_step: int | None = None
+    soaked_stage: int = -1
+    soak_until: datetime | None = None
+    looked_at: datetime | None = None
+    cleared_at: datetime | None = None
+
+
+class Standing(Struct, frozen=True):
+    state: CampaignState
+    code: str = ""
+    cause: str = ""
+    step: int | None = None
+
+
+class Moves(Struct, frozen=True, kw_only=True):
+    changes: dict[int, StepChange]
+    standing: Standing | None  # None leaves a pause or a halt as it is
+    start: tuple[int, ...] = ()
+    soaked_stage: int
+    soak_until: datetime | None
+
+
+def next_moves(facts: CampaignFacts, now: datetime) -> Moves:
+    changes = {step.number: step.report for step in facts.steps if step.report and step.state in UNDER_WAY}
+    steps = [_changed(step, changes.get(step.number)) for step in facts.steps]
+    moves = Moves(
+        changes=changes, standing=None, soaked_stage=facts.soaked_stage, soak_until=facts.soak_until
+    )
+    if facts.state not in (*ADVANCING, CampaignState.PAUSED):
+        return moves
+    if halt := _halt(facts, steps, now):
+        return replace(moves, standing=halt)
+    if doubt := _doubt(steps):
+        # Time in which nothing could be seen is no soak.
+        until = facts.soak_until and facts.soak_until + (now - (facts.looked_at or now))
+        return replace(moves, standing=doubt if facts.state in ADVANCING else None, soak_until=until)
+    if facts.state not in ADVANCING:
+        return moves
+    for stage in sorted({step.stage for step in steps if step.stage > facts.soaked_stage}):
+        members = [step for step in steps if step.stage == stage]
+        if any(step.state not in OVER for step in members):
+            return _work_on(facts, members, steps, moves, now)
+        soak = facts.waves[members[0].wave - 1].soak_seconds * any(step.started_at for step in members)
+        until = moves.soak_until or now + timedelta(seconds=soak)
+        if now < until:
+            what = f"Wave {members[0].wave} soaks" if stage % 2 else f"Wave {members[0].wave}'s canaries soak"
+            waiting = Standing(CampaignState.WAITING, "soak", f"{what} until {moment(until)}.")
+            return replace(moves, standing=waiting, soak_until=until)
+        moves = replace(moves, soaked_stage=stage, soak_until=None)
+    return replace(moves, standing=Standing(CampaignState.SUCCEEDED))
+
+
+def _changed(step: StepFacts, change: StepChange | None) -> StepFacts:
+    return replace(step, state=change.state, code=change.code, message=change.message) if change else step
+
+
+def _about(state: CampaignState, step: StepFacts, code: str, message: str) -> Standing:
+    return Standing(state, code, f"{step.label}: {message}", step.number)
+
+
+def _watched(steps: Iterable[StepFacts]) -> list[StepFacts]:
+    """Those whose pools must be seen to be well before the campaign goes on."""
+    return [step for step in steps if step.started_at and step.code != BY_HAND]
+
+
+def _halt(facts: CampaignFacts, steps: list[StepFacts], now: datetime) -> Standing | None:
+    halted = CampaignState.HALTED
+    if facts.sponsor_fault:
+        return Standing(halted, "sponsor", facts.sponsor_fault, facts.sponsor_fault_step)
+    for step in steps:
+        if step.state in NEEDS_A_PERSON:
+            return _about(halted, step, f"step-{step.state}", step.message)
+    for step in _watched(steps):
+        since = max(filter(None, (step.started_at, facts.cleared_at)))
+        if step.state not in OVER and (stall := step.sign("stall")) and now - since >= STALL_GRACE:
+            return _about(halted, step, stall.code, stall.message)
+    for step in steps:
+        for sign in step.signs if step.started_at else ():
+            excused = sign.code == UNVERIFIED and step.code == BY_HAND
+            if sign.calls_for == "halt" and not excused:
+                return _about(halted, step, sign.code, sign.message)
+    return None
+
+
+def _doubt(steps: list[StepFacts]) -> Standing | None:
+    for step in _watched(steps):
+        if sign := step.sign("doubt") or (step.sign("stall") if step.state not in OVER else None):
+            return _about(CampaignState.WAITING, step, sign.code, sign.message)
+    return None
+
+
+def _work_on(
+    facts: CampaignFacts, members: list[StepFacts], steps: list[StepFacts], moves: Moves, now: datetime
+) -> Moves:
+    number = members[0].wave
+    wave, changes = facts.waves[number - 1], dict(moves.changes)
+    # A step that is to be tried again keeps its place, since its pool may still be rolling.
+    busy = [
+        step for step in members if step.state in UNDER_WAY or (step.started_at and step.state not in OVER)
+    ]
+    room, closed = wave.concurrency - len(busy), _closed(facts, number, now)
+    by_number = {step.number: step for step in steps}
+    start, waits = [], []
+    for step in members:
+        earlier = [by_number[each] for each in step.after]
+        if step.state != StepState.PENDING or any(each.state not in OVER for each in earlier):
+            continue
+        if change := _obstacle(facts, step, earlier, now):
+            changes[step.number] = change
+            if change.state == StepState.HELD:
+                halt = _about(CampaignState.HALTED, step, "step-held", change.message)
+                return replace(moves, changes=changes, standing=halt)
+            if change.state == StepState.PENDING:
+                waits.append(_about(CampaignState.WAITING, step, change.code, change.message))
+        elif not closed and (room > 0 or step.started_at):
+            start.append(step.number)
+            room -= not step.started_at
+    commits = [step for step in busy if step.state == StepState.AWAITING_COMMIT]
+    if start or any(step.state in (StepState.STARTING, StepState.RUNNING) for step in busy):
+        standing = Standing(CampaignState.RUNNING)
+    elif commits:
+        standing = _about(CampaignState.WAITING, commits[0], "commit", commits[0].message)
+    else:
+        standing = closed or next(iter(waits), Standing(CampaignState.RUNNING))
+    return replace(moves, changes=changes, standing=standing, start=tuple(start))
+
+
+def _closed(facts: CampaignFacts, number: int, now: datetime) -> Standing | None:
+    """Why no step of this wave may start now."""
+    if number in facts.unapproved:
+        return Standing(
+            CampaignState.WAITING, "approval", f"Wave {number} needs a second operator's approval."
+        )
+    window = facts.waves[number - 1].window
+    if window and not window.is_open(now):
+        opens = window.next_open(now)
+        when = f"opens on {moment(opens)}" if opens else "does not open again"
+        return Standing(CampaignState.WAITING, "window", f"The window of wave {number} {when}.")
+    return None
+
+
+def _obstacle(
+    facts: CampaignFacts, step: StepFacts, earlier: list[StepFacts], now: datetime
+) -> StepChange | None:
+    """What becomes of a pending step whose turn it is, if it cannot start."""
+    if facts.upgrades and any(each.state == StepState.SKIPPED and each.code != NO_CHANGE for each in earlier):
+        return StepChange(StepState.SKIPPED, CONTROL_PLANE_SKIPPED, "Its control plane was skipped.")
+    for calls_for, state in (
+        ("doubt", StepState.PENDING),
+        ("skip", StepState.SKIPPED),
+        ("hold", StepState.HELD),
+        ("wait", StepState.PENDING),
+    ):
+        if sign := step.sign(calls_for):
+            return StepChange(state, sign.code, sign.message)
+    if step.not_before and now < step.not_before:
+        return StepChange(StepState.PENDING, step.code, step.message)
+    return None

@@ -1,0 +1,136 @@
+"""One pass over a campaign: gathers the facts, asks what to do next, and does it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+
+from django.conf import settings
+from django.utils import timezone
+from redis import RedisError
+
+from pools.access.principal import Principal, load_principal
+from pools.actions.authorization import READ_ONLY, missing_role
+from pools.campaigns import journal
+from pools.campaigns.approvals import setting_requires_approval
+from pools.campaigns.models import Campaign, CampaignStep, WaveGate
+from pools.campaigns.running.claims import CampaignClaim
+from pools.campaigns.running.next_moves import CampaignFacts, Moves, Sign, StepFacts, next_moves
+from pools.campaigns.running.reports import report_of
+from pools.campaigns.running.signs import FleetSigns
+from pools.campaigns.running.start_step import start_step
+from pools.campaigns.states import STOPPED, UNDER_WAY, CampaignState, StepState
+
+# Each start has its own look at the fleet, so that none is made on what was true before a slow plan.
+STARTS_PER_PASS = 10
+_NO_MIRROR = Sign("doubt", "not-live", "Redis cannot be reached, so nothing is known.")
+
+
+def run_pass(claim: CampaignClaim) -> None:
+    campaign = claim.campaign
+    for _ in range(STARTS_PER_PASS):
+        now, sponsor = timezone.now(), load_principal(campaign.sponsor_id)
+        rows = campaign.steps.filter(left_out=False).defer("machines", "to_commit", "encoded_guards")
+        steps = {step.number: step for step in rows}
+        fleet, signs = _look(campaign, list(steps.values()), now)
+        moves = next_moves(_facts(campaign, list(steps.values()), signs, sponsor, now), now)
+        with claim.saving():
+            _save(campaign, steps, moves, now)
+        if not (moves.start and sponsor and fleet):
+            break
+        step = steps[moves.start[0]]
+        start_step(claim, step, sponsor, fleet.known_findings(step))
+    claim.look_again_in = 5.0 if campaign.state in STOPPED else 1.0
+
+
+def _look(
+    campaign: Campaign, steps: list[CampaignStep], now: datetime
+) -> tuple[FleetSigns | None, dict[int, list[Sign]]]:
+    # The last step of a stage may end in this pass, so look at the next stage that has a pending step.
+    stage = min((step.stage for step in steps if step.state == StepState.PENDING), default=None)
+    relevant = [step for step in steps if step.started_at or step.stage == stage]
+    try:
+        fleet = FleetSigns(now)
+        of_clusters = fleet.of_clusters(campaign, steps)
+        signs = {
+            step.number: [*fleet.of_target(step, campaign.accepted), *of_clusters.get(step.cluster_id, ())]
+            for step in relevant
+        }
+    except RedisError:
+        return None, {step.number: [_NO_MIRROR] for step in relevant}
+    # Labels, or the setting, may have changed since the preview.
+    due = [step for step in steps if step.state == StepState.PENDING and step.stage == stage]
+    if any(setting_requires_approval(*fleet.labels(step)) for step in due):
+        WaveGate.objects.get_or_create(campaign=campaign, wave=due[0].wave)
+    return fleet, signs
+
+
+def _facts(
+    campaign: Campaign,
+    steps: list[CampaignStep],
+    signs: dict[int, list[Sign]],
+    sponsor: Principal | None,
+    now: datetime,
+) -> CampaignFacts:
+    of_cluster = defaultdict(list)
+    for step in steps:
+        of_cluster[step.cluster_id].append(step)
+    fault, fault_step = _sponsor_fault(campaign, steps, sponsor)
+    return CampaignFacts(
+        state=CampaignState(campaign.state),
+        waves=campaign.waves,
+        steps=[_step_facts(step, of_cluster[step.cluster_id], signs.get(step.number), now) for step in steps],
+        upgrades=campaign.intent.change.kind == "versions",
+        unapproved=frozenset(campaign.gates.filter(approved_at=None).values_list("wave", flat=True)),
+        sponsor_fault=fault,
+        sponsor_fault_step=fault_step,
+        soaked_stage=campaign.soaked_stage,
+        soak_until=campaign.soak_until,
+        looked_at=campaign.looked_at,
+        cleared_at=campaign.cleared_at,
+    )
+
+
+def _step_facts(
+    step: CampaignStep, siblings: Sequence[CampaignStep], signs: list[Sign] | None, now: datetime
+) -> StepFacts:
+    if signs is None:
+        # No step starts before it has been looked at.
+        signs = [Sign("wait", "next", "Its turn is next.")]
+    return StepFacts(
+        number=step.number,
+        stage=step.stage,
+        after=tuple(each.number for each in siblings if step.follows(each)),
+        label=str(step),
+        state=StepState(step.state),
+        code=step.code,
+        message=step.message,
+        started_at=step.started_at,
+        not_before=step.not_before,
+        report=report_of(step, signs, now) if step.state in UNDER_WAY else None,
+        signs=tuple(signs),
+    )
+
+
+def _sponsor_fault(
+    campaign: Campaign, steps: list[CampaignStep], sponsor: Principal | None
+) -> tuple[str, int | None]:
+    if settings.READ_ONLY:
+        return READ_ONLY, None
+    if sponsor is None:
+        return f"The account or token of its sponsor, {campaign.sponsor}, no longer works.", None
+    for step in steps:
+        lacks = missing_role(sponsor, campaign.role, step.management, step.namespace)
+        if lacks and step.state != StepState.SKIPPED:
+            return f"Its sponsor, {campaign.sponsor}, has lost a role. {lacks}", step.number
+    return "", None
+
+
+def _save(campaign: Campaign, steps: dict[int, CampaignStep], moves: Moves, now: datetime) -> None:
+    for number, change in moves.changes.items():
+        journal.move_step(steps[number], change.state, change.code, change.message)
+    journal.update(campaign, soaked_stage=moves.soaked_stage, soak_until=moves.soak_until, looked_at=now)
+    if standing := moves.standing:
+        journal.move(campaign, standing.state, standing.code, standing.cause, standing.step)
+    if campaign.state in STOPPED:
+        # One that was still being confirmed when the campaign stopped has begun to roll since.
+        journal.pause_pool_rollouts(campaign)

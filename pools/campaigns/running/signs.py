@@ -1,0 +1,167 @@
+"""What the mirror and the record of problems show of each step's target."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+from pools.access.principal import Principal
+from pools.access.roles import Permit, Role
+from pools.campaigns.models import Campaign, CampaignStep
+from pools.campaigns.running.next_moves import Sign
+from pools.campaigns.states import NO_CHANGE, OVER, UNVERIFIED, StepState
+from pools.health.findings import Finding, Health
+from pools.rollouts.measure.progress import RolloutState
+from pools.source.errors import DomainError, NotFoundError
+from pools.source.view import FleetView
+from pools.summary import ClusterSummary, PoolSummary
+from pools.timeline.problems.queries import opened_since
+from topology.records import Cluster, ClusterKey, PoolType
+from topology.records.versions import same_release
+
+# The checks must not go blind when the sponsor loses a role, so they read as nobody in particular.
+_OBSERVER = Principal(id="", name="", source="anonymous", permits=(Permit(Role.VIEWER),))
+_ClusterId = tuple[str, str, str]
+
+
+class FleetSigns:
+    """One look at the fleet. Raises RedisError if the mirror cannot be read."""
+
+    def __init__(self, now: datetime) -> None:
+        self._view = FleetView(_OBSERVER, now=now)
+        fleet = self._view.whole_fleet
+        self._statuses = {each.name: each for each in fleet.statuses}
+        self._clusters = {row.cluster_id: row.summary for row in fleet.clusters}
+        self._pools: dict[_ClusterId, list[PoolSummary]] = defaultdict(list)
+        for row in fleet.pools:
+            self._pools[row.cluster_id].append(row.summary)
+
+    def known_findings(self, step: CampaignStep) -> list[list[str]]:
+        return [[name, finding.code] for name, finding in self._alarms(step.cluster_id)]
+
+    def labels(self, step: CampaignStep) -> list[dict[str, str]]:
+        owners = filter(None, (self._clusters.get(step.cluster_id), *self._own_pools(step)))
+        return [each.labels for each in owners]
+
+    def of_target(self, step: CampaignStep, accepted: Sequence[str]) -> list[Sign]:
+        status = self._statuses.get(step.management)
+        if status is None or status.state != "live":
+            state = status.state if status else "no longer one of this dashboard's"
+            return [Sign("doubt", "not-live", f"{step.management} is {state}, so nothing is known.")]
+        pools = self._own_pools(step)
+        signs = [*self._missing(step, pools), *self._doubts(step, pools)]
+        for pool in pools:
+            if pool.health is Health.UNVERIFIED and UNVERIFIED not in accepted:
+                message = f"{pool.name} is unverified, which was not accepted. {pool.reason}."
+                signs.append(Sign("halt" if step.started_at else "hold", UNVERIFIED, message))
+            rolls = step.verb != "replace" and step.state != StepState.AWAITING_COMMIT
+            if rolls and pool.progress.state is RolloutState.STALLED:
+                message = f"The rollout of {pool.name} is stalled. {pool.progress.cause}"
+                signs.append(Sign("stall", "step-stalled", message))
+        if step.state in (StepState.PENDING, StepState.AWAITING_COMMIT) and pools:
+            signs += self._obstacles(step, pools)
+        return signs
+
+    def of_clusters(self, campaign: Campaign, steps: Sequence[CampaignStep]) -> dict[_ClusterId, list[Sign]]:
+        """New problems in each cluster that a step has touched."""
+        first: dict[_ClusterId, tuple[datetime, list[list[str]]]] = {}
+        for began, _, step in sorted(
+            (each.started_at, each.number, each) for each in steps if each.started_at
+        ):
+            since = max(began, campaign.cleared_at or began)
+            first.setdefault(step.cluster_id, (since, step.known_findings))
+        signs: dict[_ClusterId, list[Sign]] = defaultdict(list)
+        for occurrence in opened_since(first, min(since for since, _ in first.values())) if first else ():
+            seen = occurrence.sighting
+            where = seen.management, seen.namespace, seen.cluster
+            since, known = first[where]
+            # History is written a moment after the mirror, so it may date a known finding a little late.
+            old = occurrence.raised_at == occurrence.noticed_at and occurrence.opened_at <= since
+            if occurrence.raised_at >= since and not (old and [seen.name, seen.finding.code] in known):
+                message = f"A new problem has opened in {seen.name}. {seen.finding.message}"
+                signs[where].append(Sign("halt", "new-problem", message))
+        for where, (_, known) in first.items():
+            for name, finding in self._alarms(where):
+                if [name, finding.code] not in known:
+                    signs[where].append(Sign("doubt", "new-finding", f"{name}: {finding.message}"))
+        return signs
+
+    def _alarms(self, where: _ClusterId) -> Iterator[tuple[str, Finding]]:
+        holders: list[PoolSummary | ClusterSummary | None] = [self._clusters.get(where), *self._pools[where]]
+        for holder in filter(None, holders):
+            yield from ((holder.name, finding) for finding in holder.findings if finding.alarming)
+
+    def _own_pools(self, step: CampaignStep) -> list[PoolSummary]:
+        found = {each.key: each for each in self._pools[step.cluster_id]}
+        return [found[key] for key in step.pool_keys if key in found]
+
+    def _missing(self, step: CampaignStep, pools: list[PoolSummary]) -> Iterator[Sign]:
+        found = {pool.key for pool in pools}
+        for key in (each for each in step.pool_keys if each not in found):
+            error = self._view.absence(step.management, step.namespace, f"pool {key.name}", key.kind)
+            if not isinstance(error, NotFoundError):
+                yield Sign("doubt", "partial", error.message)
+        if not pools:
+            yield Sign("skip", "deleted", "It has been deleted.")
+        elif step.kind != "cluster" and pools[0].uid != step.uid:
+            yield RECREATED
+
+    def _doubts(self, step: CampaignStep, pools: list[PoolSummary]) -> Iterator[Sign]:
+        control = [each for each in self._pools[step.cluster_id] if each.type is PoolType.CONTROL_PLANE]
+        for pool in (*pools, *control):
+            unknown = next((each.message for each in pool.findings if each.level == "unknown"), "")
+            if unknown or pool.health is Health.UNKNOWN:
+                yield Sign(
+                    "doubt", "unknown", f"The health of {pool.name} is unknown. {unknown or pool.reason}"
+                )
+        for pool in pools if step.state in OVER else ():
+            # Once it settles it will be either healthy or unverified, and that decides.
+            if pool.health is Health.PROGRESSING and not pool.ready_verified:
+                yield Sign("doubt", "unsettled", f"{pool.name} has not settled. {pool.reason}.")
+
+    def _obstacles(self, step: CampaignStep, pools: list[PoolSummary]) -> Iterator[Sign]:
+        cluster = self._clusters.get(step.cluster_id)
+        holders: list[PoolSummary | ClusterSummary | None] = [cluster, *pools]
+        if frozen := next((each for each in holders if each and each.frozen), None):
+            yield Sign("wait", "frozen", f"{frozen.name} is frozen.")
+        rolling = next((each for each in pools if each.progress.under_way), None)
+        if step.verb == "rollout" and rolling and rolling.progress.code != "not-replaced":
+            yield _behind(rolling)
+        if step.verb != "upgrade":
+            return
+        version = pools[0].version
+        if step.kind == "cluster":
+            record = self._cluster_record(step)
+            if record and record.uid != step.uid:
+                yield RECREATED
+            if not (record and record.topology):
+                return
+            version = record.topology.version
+        if same_release(version, step.params["version"]):
+            late = None if same_release(pools[0].version, version) else pools[0]
+            unfinished = rolling or late
+            yield (
+                _behind(unfinished) if unfinished else Sign("skip", NO_CHANGE, f"It is already at {version}.")
+            )
+        elif version != step.before["version"]:
+            yield changed("version", step.before["version"], version)
+
+    def _cluster_record(self, step: CampaignStep) -> Cluster | None:
+        try:
+            return self._view.cluster(step.management, ClusterKey(step.namespace, step.name)).records.cluster
+        except DomainError:
+            return None
+
+
+RECREATED = Sign("skip", "recreated", "It was deleted and made again, so it is not what the preview showed.")
+
+
+def changed(what: str, before: object, now: object) -> Sign:
+    return Sign("hold", "changed", f"Someone changed its {what} from {before} to {now} after the preview.")
+
+
+def _behind(pool: PoolSummary) -> Sign:
+    if pool.progress.state is RolloutState.STALLED:
+        return Sign(
+            "hold", "rollout-under-way", f"A rollout of {pool.name} is stalled. {pool.progress.cause}"
+        )
+    return Sign("wait", "rollout-under-way", f"A rollout of {pool.name} must finish first.")

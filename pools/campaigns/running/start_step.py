@@ -1,0 +1,192 @@
+"""Starts one step: claims it, plans its action afresh as the sponsor, and confirms that action."""
+
+import contextlib
+from datetime import timedelta
+
+import msgspec
+from django.utils import timezone
+
+from pools.access.principal import Principal
+from pools.actions import log_writer
+from pools.actions.authorization import Refusal, client_as
+from pools.actions.execution.claims import ClaimLost
+from pools.actions.execution.confirm import confirm
+from pools.actions.models import Action
+from pools.actions.planning.build_plan import decide
+from pools.actions.planning.fresh_reads import Reader, read_pool
+from pools.actions.planning.guards.codes import Code
+from pools.actions.planning.guards.other_writers import change_to_commit
+from pools.actions.planning.load_situation import Undecidable, look
+from pools.actions.planning.plan import BadRequest, Plan, Request, TargetNotFound
+from pools.actions.planning.request import parse_request
+from pools.actions.planning.situation import MachineSituation, Situation
+from pools.actions.previews import create_preview
+from pools.campaigns import journal
+from pools.campaigns.models import CampaignStep
+from pools.campaigns.planning.drafts import gitops_of
+from pools.campaigns.running.claims import CampaignClaim
+from pools.campaigns.running.next_moves import Sign
+from pools.campaigns.running.signs import RECREATED, changed
+from pools.campaigns.states import NO_CHANGE, StepState
+from pools.connections import profiles
+from pools.source.errors import NotFoundError
+from pools.source.view import FleetView
+from topology.kube.errors import KubeError
+
+TRY_AGAIN_AFTER = timedelta(seconds=10)
+_WAITED_FOR = (Code.FROZEN, Code.NO_FRESH_READ)
+_STATE_FOR = {"skip": StepState.SKIPPED, "hold": StepState.HELD, "wait": StepState.PENDING}
+_MACHINES_GONE = Sign("skip", NO_CHANGE, "The machines that the preview listed have all gone.")
+
+
+class _Stopped(Exception):
+    def __init__(self, sign: Sign) -> None:
+        self.sign = sign
+
+
+def start_step(claim: CampaignClaim, step: CampaignStep, sponsor: Principal, known: list[list[str]]) -> None:
+    """`known` are the findings that its cluster has now. The next pass reads the outcome from the action."""
+    with claim.saving():
+        pending = CampaignStep.objects.filter(pk=step.pk, state=StepState.PENDING)
+        if not pending.update(state=StepState.STARTING, action=None):
+            raise ClaimLost
+    step.state = StepState.STARTING
+    try:
+        _StepStart(claim, step, sponsor, known).run()
+        return
+    except _Stopped as stopped:
+        sign = stopped.sign
+    except (KubeError, TargetNotFound, NotFoundError) as error:
+        # Whether it is gone for good is for the mirror to say.
+        sign = Sign("wait", Code.NO_FRESH_READ, str(error))
+    except Undecidable as error:
+        sign = Sign("hold", error.guard.code, error.guard.message)
+    except BadRequest as error:
+        sign = Sign("hold", "changed", str(error))
+    except Refusal as refusal:
+        sign = Sign("wait" if refusal.code == "unreachable" else "hold", refusal.code, refusal.message)
+    with claim.saving():
+        journal.update(step, not_before=timezone.now() + TRY_AGAIN_AFTER)
+        journal.move_step(step, _STATE_FOR[sign.calls_for], str(sign.code), sign.message)
+
+
+class _StepStart:
+    def __init__(
+        self, claim: CampaignClaim, step: CampaignStep, sponsor: Principal, known: list[list[str]]
+    ) -> None:
+        self.claim, self.campaign, self.step, self.sponsor, self.known = (
+            claim,
+            claim.campaign,
+            step,
+            sponsor,
+            known,
+        )
+
+    def run(self) -> None:
+        request = self._request()
+        if not self.step.gitops:
+            action = create_preview(FleetView(self.sponsor), request)
+            if not _is_for_git(action.plan):
+                self._confirm(action)
+                return
+        self._await_commit(request)
+
+    def _request(self) -> Request:
+        step = self.step
+        kind, names = step.kind, [step.name]
+        if step.verb == "replace":
+            records = read_pool(client_as(step.management, ()), step.pool_keys[0], profiles())
+            if records is None:
+                raise TargetNotFound(f"{step.name} cannot be read.")
+            left = [each for each in records.machines if each.uid in step.machines]
+            if not left:
+                raise _Stopped(_MACHINES_GONE)
+            if going := next((each for each in left if each.deleting), None):
+                raise _Stopped(Sign("wait", Code.TARGET_DELETING, f"{going.name} is already being deleted."))
+            kind, names = "machine", [each.name for each in left]
+        return parse_request(step.verb, step.management, step.namespace, kind, names, step.params)
+
+    def _await_commit(self, request: Request) -> None:
+        """Makes no dry run: where Git makes every change, the dashboard may not be allowed even that."""
+        client = client_as(request.management, ())
+        base = Situation(now=client.server_time(), params=request.params)
+        situation = look(Reader(client, request.namespace, profiles()), request, base)
+        assert not isinstance(situation, MachineSituation)
+        plan, owner = decide(request, situation), gitops_of(situation)
+        with self.claim.saving():
+            journal.update(self.step, gitops=msgspec.structs.asdict(owner) if owner else None)
+        if owner is None and plan.allowed:
+            raise _Stopped(
+                Sign("hold", "changed", "GitOps no longer applies it. Resuming writes it directly.")
+            )
+        self._check(plan)
+        if not (change := change_to_commit(plan.writes)):
+            raise _Stopped(Sign("hold", Code.GITOPS, "GitOps applies it, and there is no change to commit."))
+        with self.claim.saving():
+            self._begin(
+                to_commit=change, commit_plan=log_writer.encode(plan), arrived_at=None, not_before=None
+            )
+            message = "Commit its change. The step carries on when the change arrives."
+            journal.move_step(self.step, StepState.AWAITING_COMMIT, "commit", message)
+
+    def _confirm(self, action: Action) -> None:
+        campaign, plan = self.campaign, action.plan
+        self._check(plan)
+        if not plan.exempt and Action.objects.filter(lock=f"{action.management}/{plan.lock}").exists():
+            raise _Stopped(Sign("wait", "busy", "Another action is writing to it."))
+        with self.claim.saving():
+            author = f"{action.author[:180]} (campaign “{campaign.name}”)"
+            log_writer.update(action, campaign=str(campaign.id), author=author)
+            self._begin(action=action, attempts=self.step.attempts + 1)
+        with contextlib.suppress(Refusal):  # It is in the action's log, where the next pass reads it.
+            confirm(self.sponsor, action, campaign.reason, plan.target_name, campaign.accepted)
+
+    def _begin(self, **fields: object) -> None:
+        step, now = self.step, timezone.now()
+        window = self.campaign.waves[step.wave - 1].window
+        if window and not window.is_open(now):
+            raise _Stopped(Sign("wait", "window", "Its window closed while it was being planned."))
+        if step.started_at is None:
+            fields |= {"started_at": now, "known_findings": self.known}
+        journal.update(step, **fields)
+
+    def _check(self, plan: Plan) -> None:
+        with self.claim.saving():
+            journal.update(self.step, encoded_guards=msgspec.to_builtins(plan.guards))
+        if sign := _objection(plan, self.step, self.campaign.accepted):
+            raise _Stopped(sign)
+
+
+def _is_for_git(plan: Plan) -> bool:
+    return any(guard.code == Code.GITOPS for guard in plan.guards)
+
+
+def _objection(plan: Plan, step: CampaignStep, accepted: list[str]) -> Sign | None:
+    """Why this fresh plan is not the step that was confirmed, or cannot be carried out now."""
+    if plan.uids and (plan.uids[0] != step.uid or not set(plan.uids[1:]) <= set(step.machines)):
+        return RECREATED
+    if waited := next((guard for guard in plan.guards if guard.code in _WAITED_FOR), None):
+        return Sign("wait", waited.code, waited.message)
+    if blocks := plan.blocks:
+        first = blocks[0]
+        if first.code == Code.NO_CHANGE:
+            return Sign("skip", first.code, first.message)
+        return Sign("hold", first.code, f"{first.message} {first.instead}")
+    if (
+        step.verb == "rollout"
+        and step.machines
+        and not any(each.uid in step.machines for each in plan.members)
+    ):
+        return _MACHINES_GONE
+    for change in (change for write in plan.writes for change in write.changes):
+        for param, before in step.before.items():
+            is_its = (
+                change.steps[-1] == "version" if param == "version" else change.after == step.params[param]
+            )
+            if is_its and change.before != before:
+                return changed(param, before, change.before)
+    if new := [guard for guard in plan.warnings if guard.code not in accepted]:
+        return Sign(
+            "hold", new[0].code, f"A warning was not accepted. {' '.join(each.message for each in new)}"
+        )
+    return None

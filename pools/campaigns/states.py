@@ -1,0 +1,40 @@
+"""The states of a campaign and of its steps."""
+
+from django.db import models
+
+
+class CampaignState(models.TextChoices):
+    PLANNED = "planned"
+    WAITING = "waiting"
+    RUNNING = "running"
+    PAUSED = "paused"
+    HALTED = "halted"
+    SUCCEEDED = "succeeded"
+    CANCELLED = "cancelled"
+
+
+class StepState(models.TextChoices):
+    PENDING = "pending"
+    STARTING = "starting"
+    AWAITING_COMMIT = "awaiting_commit", "Awaiting commit"
+    RUNNING = "running"
+    HELD = "held"
+    FAILED = "failed"
+    SUCCEEDED = "succeeded"
+    SKIPPED = "skipped"
+    CANCELLED = "cancelled"
+
+
+ADVANCING = (CampaignState.WAITING, CampaignState.RUNNING)
+STOPPED = (CampaignState.PAUSED, CampaignState.HALTED)
+UNFINISHED = (*ADVANCING, *STOPPED)
+
+UNDER_WAY = (StepState.STARTING, StepState.AWAITING_COMMIT, StepState.RUNNING)
+NEEDS_A_PERSON = (StepState.HELD, StepState.FAILED)
+OVER = (StepState.SUCCEEDED, StepState.SKIPPED, StepState.CANCELLED)
+
+# Codes that both the preview and a running campaign use.
+UNVERIFIED = "unverified"
+NO_CHANGE = "no-change"
+BY_HAND = "skipped-by-hand"
+CONTROL_PLANE_SKIPPED = "control-plane-skipped"

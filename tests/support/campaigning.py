@@ -1,0 +1,124 @@
+"""Simulated clusters on a real API server, and an operator who runs campaigns over them through the API."""
+
+from django.utils import timezone
+
+from capi_dashboard.demo.world import World
+from pools.actions.models import Action
+from pools.actions.tasks import advance_action
+from pools.campaigns.models import Campaign, CampaignStep
+from pools.campaigns.tasks import advance_campaign
+from pools.timeline.problems.recorder import ProblemRecorder
+from tests.support.people import signed_in
+from tests.support.simulation import ClusterBuilder, new_world, settle, simulate
+
+OLD, NEW = "v1.33.4", "v1.33.9"
+
+
+def build(world: World, name, *, version=OLD, provider="docker", topology=False, pool=False, **labels):
+    """A control plane of one machine, and two workers."""
+    cluster = ClusterBuilder(world, name, provider, version)
+    cluster.cluster["metadata"]["labels"] = cluster.cluster["metadata"]["labels"] | labels
+    if topology:
+        cluster.topology(1, [{"class": "general", "name": "web", "replicas": 2}])
+    else:
+        cluster.control_plane(1)
+        (cluster.machine_pool if pool else cluster.deployment)("web", 2)
+    return cluster
+
+
+def objects_of(namespace="default", **clusters):
+    world = new_world(namespace)
+    for name, options in clusters.items():
+        build(world, name, **options)
+    settle(world)
+    return list(world.everything())
+
+
+def post(client, path, body=None):
+    return client.post(f"/api/v1/campaigns{path}", body or {}, "application/json")
+
+
+def preview(client, change=None, waves=({"selector": ""},), **more):
+    reply = post(
+        client, "", {"name": "Patch", "change": change or {"versions": [NEW]}, "waves": waves, **more}
+    )
+    assert reply.status_code == 200, reply.text
+    return reply.json()
+
+
+def confirm(client, plan, **answers):
+    right = {"reason": "CVE", "confirm": plan["confirm"], "acknowledge": plan["to_acknowledge"]}
+    return post(client, f"/{plan['id']}/confirm", right | answers)
+
+
+class Estate:
+    """The simulated controllers, the mirror and the worker move only when a test tells them to."""
+
+    def __init__(self, server, namespace, proxy, mirror):
+        self.server, self.namespace, self.proxy, self.mirror = server, namespace, proxy, mirror
+        self.operator = signed_in("operator", name="dana")
+        self.id = self.controllers = None
+        self.kinds = set()
+        self.problems = ProblemRecorder("local")
+        self.problems.writer.work()
+        mirror.writer.listeners.append(self.problems.on_commit)
+
+    def make(self, **clusters):
+        world = new_world(self.namespace)
+        for name, options in clusters.items():
+            build(world, name, **options)
+        self.controllers = simulate(self.server, world)
+        self.kinds = {each["kind"] for each in world.everything()}
+        return self.refresh()
+
+    def refresh(self):
+        self.mirror.load([each for kind in self.kinds for each in self.server.list(kind, self.namespace)])
+        self.problems.writer.work()
+        return self
+
+    def change(self, kind, name, patch):
+        self.server.patch(kind, self.namespace, name, patch)
+        self.refresh()
+
+    def version_of(self, name):
+        return self.server.get("MachineDeployment", self.namespace, name)["spec"]["template"]["spec"][
+            "version"
+        ]
+
+    def machines(self):
+        return {each["metadata"]["name"] for each in self.server.list("Machine", self.namespace)}
+
+    def start(self, *arguments, **options):
+        plan = preview(self.operator, *arguments, **options)
+        reply = confirm(self.operator, plan)
+        assert reply.status_code == 200, (reply.text, plan["skipped"])
+        self.id = plan["id"]
+        return plan
+
+    def control(self, verb, client=None, **body):
+        return post(client or self.operator, f"/{self.id}/{verb}", {"reason": "Because"} | body)
+
+    def shown(self):
+        return self.operator.get(f"/api/v1/campaigns/{self.id}").json()
+
+    def work_on_actions(self):
+        for action in Action.objects.filter(due__isnull=False):
+            Action.objects.filter(pk=action.pk).update(due=timezone.now())
+            advance_action(str(action.pk))
+
+    def work(self):
+        """One pass over each action and then the campaign, as if every claim and pause had run out."""
+        self.work_on_actions()
+        Campaign.objects.filter(due__isnull=False).update(due=timezone.now())
+        CampaignStep.objects.update(not_before=None)
+        advance_campaign(self.id)
+        return self.shown()
+
+    def play(self):
+        """Lets the controllers and the worker take turns until the campaign is not running."""
+        for _ in range(30):
+            self.controllers.settle()
+            shown = self.refresh().work()
+            if shown["state"] != "running" and shown["code"] != "next":
+                return shown
+        raise AssertionError(shown)
