@@ -1,5 +1,6 @@
 """How many of a pool's machines are ready, and how far that count can be trusted."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -34,8 +35,12 @@ class Readiness(Struct, frozen=True, kw_only=True):
     paused: int = 0  # Machines that were ready when they were paused. They are not in `ready`.
 
 
-def readiness(records: PoolRecords, now: datetime) -> Readiness:
-    found = _of_machines(records, now) if records.has_machines else _of_instances(records, now)
+def readiness(records: PoolRecords, now: datetime, states: Sequence[MachineState] | None = None) -> Readiness:
+    """`states` is the result of `machine_states`, if the caller has it already."""
+    if records.has_machines:
+        found = _of_machines(records, states or machine_states(records, now))
+    else:
+        found = _of_instances(records, now)
     unlisted = records.has_machines and any(each.unseen_kind == "Machine" for each in records.unseen)
     unwritten = may_be_moving_in(records.cluster) and not found.ready
     if unlisted or unwritten or is_unrefreshed(records) or lost_contact(records, now):
@@ -51,11 +56,11 @@ def last_seen(records: PoolRecords, lost: Condition, now: datetime) -> list[Name
     return readiness(before, lost.since or now).exceptions
 
 
-def _of_machines(records: PoolRecords, now: datetime) -> Readiness:
+def _of_machines(records: PoolRecords, states: Sequence[MachineState]) -> Readiness:
     machines = records.machines
     others = [
         NamedState(machine.name, machine.ref, state)
-        for machine, state in zip(machines, machine_states(records, now), strict=True)
+        for machine, state in zip(machines, states, strict=True)
         if state is not READY
     ]
     exceptions = [each for each in others if each.state.state != "paused"]

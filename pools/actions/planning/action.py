@@ -38,6 +38,11 @@ class Effect(Struct, frozen=True):
     replicas: int | None = None  # afterwards, if they change
     unavailable: int = 0  # how many machines a rollout takes away at a time
 
+    @property
+    def whole_pool(self) -> bool:
+        """Whether it reaches every machine in turn, so that `victims` names none."""
+        return self.column in (GuardColumn.ROLLOUT, GuardColumn.UPGRADE)
+
 
 class Draft(Struct, frozen=True):
     sentence: str

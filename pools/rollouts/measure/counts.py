@@ -1,6 +1,7 @@
 """Counts a pool's old and new machines, from the best evidence that it offers."""
 
 from collections import Counter
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
 
@@ -40,10 +41,12 @@ class MachineCounts(Struct, frozen=True):
     states: dict[str, MachineState] = {}  # of the Machines in `moving`
 
 
-def count_machines(records: PoolRecords, now: datetime, memory: Memory | None) -> MachineCounts:
+def count_machines(
+    records: PoolRecords, now: datetime, memory: Memory | None, states: Sequence[MachineState] | None = None
+) -> MachineCounts:
     pool = records.pool
     if records.has_machines:
-        return _of_machines(records, now, memory)
+        return _of_machines(records, now, memory, states or machine_states(records, now))
     wanted, managed = wanted_kubelet(records), is_managed(records)
     if pool.hosted:
         if not (wanted and pool.observed_version):
@@ -70,13 +73,15 @@ def count_machines(records: PoolRecords, now: datetime, memory: Memory | None) -
     return MachineCounts("none")
 
 
-def _of_machines(records: PoolRecords, now: datetime, memory: Memory | None) -> MachineCounts:
+def _of_machines(
+    records: PoolRecords, now: datetime, memory: Memory | None, every_state: Sequence[MachineState]
+) -> MachineCounts:
     fresh = freshness(records, now, memory)
     updated = coming = leaving = ready = 0
     versions: list[str] = []
     moving = []
     states = {}
-    for machine, state in zip(records.machines, machine_states(records, now), strict=True):
+    for machine, state in zip(records.machines, every_state, strict=True):
         up_to_date = fresh[machine.name]
         if up_to_date is False:
             versions.append(machine.kubelet_version or machine.version)

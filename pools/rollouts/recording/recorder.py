@@ -14,6 +14,7 @@ from pools.rollouts.recording.rollout_record import GAP, Outcome
 from pools.rollouts.recording.sampler import Sampler
 from pools.rollouts.recording.sql_writer import SqlWriter
 from pools.rollouts.recording.store import UnsavedRows, known_row, rollout_row
+from pools.state.machines import machine_states
 from pools.summary import PoolSummary, summarise
 from topology.graph.joined import PoolRecords
 from topology.mirror.commit import Commit
@@ -59,7 +60,8 @@ class RolloutRecorder:
         else:
             trial = detector.copy()
             trial.unwatched_since = trial.unwatched_since or self._gap_start(now)
-        return summarise(records, now, trial.observe(records, now))
+        states = machine_states(records, now)
+        return summarise(records, now, trial.observe(records, now, states), states)
 
     def summarise_stale(self, records: PoolRecords, now: datetime) -> PoolSummary:
         return summarise(records, now, self._last_progress(records, now))

@@ -12,8 +12,6 @@ from pools.state.quoting import named
 from pools.wording import are, counted, listed
 from topology.records import Machine, PoolType, keys
 
-_WHOLE_POOL = (GuardColumn.ROLLOUT, GuardColumn.UPGRADE)
-
 
 def capacity(situation: PoolSituation, effect: Effect) -> Capacity:
     desired = situation.replicas
@@ -111,9 +109,7 @@ def quorum_lost(situation: PoolSituation, effect: Effect) -> Concern | None:
             f"and a quorum takes {_majority(len(machines))}. No member can safely join or leave."
         )
         return Concern(Code.QUORUM, message, "Bring the failed members back, or restore etcd, first.")
-    if (fault := unlocated_etcd_fault(situation.records)) and (
-        left < len(healthy) or effect.column in _WHOLE_POOL
-    ):
+    if (fault := unlocated_etcd_fault(situation.records)) and (left < len(healthy) or effect.whole_pool):
         message = (
             f"{fault} Nothing shows which member is at fault, "
             "so taking a working machine could lose the quorum."
@@ -160,7 +156,7 @@ def _without_evidence(situation: PoolSituation, effect: Effect) -> str:
     keeps_members = not situation.records.has_machines or (
         control is not None and control.updates == "in-place" and "template" not in situation.params
     )
-    if control is None or (keeps_members and effect.column in _WHOLE_POOL):
+    if control is None or (keeps_members and effect.whole_pool):
         return ""
     if not control.known:
         return f"The dashboard has no profile for {pool.kind}, so etcd's quorum cannot be checked."
@@ -180,7 +176,7 @@ def _among_workers(situation: PoolSituation, effect: Effect) -> str:
     """Some distributions run their control plane on MachineDeployments, perhaps spread over several."""
     members = [each.name for each in situation.records.machines if each.runs_control_plane]
     at_stake = effect.victims.certain | effect.victims.possible
-    if not members or (effect.column not in _WHOLE_POOL and at_stake.isdisjoint(members)):
+    if not members or (not effect.whole_pool and at_stake.isdisjoint(members)):
         return ""
     message = "These machines run the control plane, and the dashboard cannot check etcd's quorum for them."
     working = situation.ready.intersection(members)

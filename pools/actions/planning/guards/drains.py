@@ -7,8 +7,6 @@ from pools.actions.planning.situation import PoolSituation
 from pools.state.behaviour import behaviour_of
 from topology.graph.joined import PoolRecords
 
-_WHOLE_POOL = (GuardColumn.ROLLOUT, GuardColumn.UPGRADE)
-
 
 def never_drained(records: PoolRecords) -> str:
     """Why no Machine of this pool is drained. Empty where they are."""
@@ -52,8 +50,6 @@ def not_drained(situation: PoolSituation, effect: Effect) -> Concern | None:
     ):
         return None
     at_stake = effect.victims.certain | effect.victims.possible
-    if not any(
-        each.node for each in records.machines if effect.column in _WHOLE_POOL or each.name in at_stake
-    ):
+    if not any(each.node for each in records.machines if effect.whole_pool or each.name in at_stake):
         return None
     return Concern(Code.NO_DRAIN, never_drained(records))

@@ -69,7 +69,7 @@ def generated(situation: PoolSituation, _: Effect) -> Concern | None:
 
 def gitops(situation: PoolSituation, effect: Effect) -> Concern | None:
     records = situation.records
-    if effect.column in (GuardColumn.ROLLOUT, GuardColumn.UPGRADE):
+    if effect.whole_pool:
         return applied_from_git(records.cluster if records.entry else None, records.pool, records.infra_pool)
     tool = _controller(situation, "gitops")
     return Concern(Code.GITOPS, tool.sentence) if tool else None

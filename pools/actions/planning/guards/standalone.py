@@ -2,13 +2,11 @@
 
 from typing import Any
 
-from pools.actions.planning.action import ActionType, GuardColumn
+from pools.actions.planning.action import ActionType
 from pools.actions.planning.guards.codes import Code
 from pools.actions.planning.guards.concern import Concern
 from pools.actions.planning.situation import PoolSituation, Situation
 from topology.records import PoolType
-
-_ROLLING = (GuardColumn.ROLLOUT, GuardColumn.UPGRADE)
 
 
 def out_of_place(action: ActionType[Any], situation: Situation) -> Concern | None:
@@ -18,7 +16,7 @@ def out_of_place(action: ActionType[Any], situation: Situation) -> Concern | Non
     pool = situation.pool
     if pool.type is PoolType.MACHINES and action.needs_pool:
         return nothing_manages(pool.name)
-    if pool.type is PoolType.MACHINE_SET and action.effect(situation).column in _ROLLING:
+    if pool.type is PoolType.MACHINE_SET and action.effect(situation).whole_pool:
         message = f"{pool.name} is a MachineSet, which replaces no machine when its template changes."
         return Concern(Code.UNSUPPORTED, message, "Change its template, then replace its machines.")
     return None

@@ -107,9 +107,7 @@ def partly_paused(situation: PoolSituation, effect: Effect) -> Concern | None:
 
 def upgrade_pending(situation: PoolSituation, effect: Effect) -> Concern | None:
     version = pending_version(situation.records)
-    if not version or not (
-        situation.scaled_by_topology or effect.column in (GuardColumn.ROLLOUT, GuardColumn.UPGRADE)
-    ):
+    if not version or not (situation.scaled_by_topology or effect.whole_pool):
         return None
     message = f"This pool is waiting for its upgrade to {version}, and changes to its entry wait with it."
     if effect.column is GuardColumn.REMOVE:
