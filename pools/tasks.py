@@ -39,11 +39,11 @@ def run_mirror(lease: Lease, stop: threading.Event) -> None:
     management = lease.keys.management
     with contextlib.ExitStack() as cleanup:
         rollouts, timeline = RolloutRecorder(management), TimelineRecorder(management)
-        problems = ProblemRecorder(management)
+        writer = writer_for(lease, rollouts)
+        problems = ProblemRecorder(management, writer.apply)
         for recorder in (rollouts, timeline, problems):
             recorder.start()
             cleanup.callback(recorder.stop)
-        writer = writer_for(lease, rollouts)
         writer.listeners += (timeline.on_commit, problems.on_commit)
         if workloads := workload_nodes(management):
             cleanup.callback(workloads.stop)

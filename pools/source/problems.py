@@ -212,15 +212,21 @@ def controller_sightings(management: str, controllers: Sequence[Controller]) -> 
 def _distinct(findings: Sequence[Finding]) -> Iterator[tuple[str, Finding, tuple[str, ...]]]:
     alarming = [each for each in findings if each.alarming and each.code != STALE]
     root = next((each for each in alarming if each.code in _ROOTS and each.level != "unknown"), None)
+    flapping = next((each for each in alarming if each.code == "node-flapping"), None)
     alike = defaultdict(list)
+    leads: dict[str, Finding] = {}
     for each in alarming:
-        alike[_what(root if root and each.code in _EFFECTS else each)].append(each)
+        lead = root if root and each.code in _EFFECTS else each
+        if flapping and lead.code in DOWN and (lead.subject, lead.machines) == (flapping.subject, 1):
+            lead = flapping
+        leads.setdefault(_what(lead), lead)
+        alike[_what(lead)].append(each)
     for what, group in alike.items():
-        first = next((each for each in group if each.code not in _EFFECTS), group[0])
+        first = leads[what]
         merged = replace(
             first,
             level=min(group, key=lambda each: each.rank).level,
-            machines=sum(each.machines for each in group),
+            machines=sum(each.machines for each in group if _what(each) == what),
             details=(),
         )
         yield what, merged, tuple(each.headline for each in group if each.code != first.code)

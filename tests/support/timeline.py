@@ -14,6 +14,7 @@ from tests.support.recordings import is_mirrored
 from tests.support.rolling import Scene, stamp
 from topology.mirror.status import Report
 from topology.records import BaseRecord, read
+from topology.records.memory import PoolMemory
 
 
 class _NoStore:
@@ -41,7 +42,7 @@ class Worker:
         self.rollouts = rollouts
         self.writer = writer_for(mock.Mock(), rollouts)
         self.writer.listeners.append(self._raising(self.recorder.on_commit))
-        self.problems = ProblemRecorder(management)
+        self.problems = ProblemRecorder(management, self.writer.apply)
         self.writer.listeners.append(self._raising(self.problems.on_commit))
         self._errors = []
         if database:
@@ -60,7 +61,9 @@ class Worker:
         """Commits exactly these raw objects or records, `seconds` after the last commit."""
         kept = [each for each in objects if isinstance(each, BaseRecord) or is_mirrored(each)]
         records = [each if isinstance(each, BaseRecord) else read(each) for each in kept]
-        self.writer.apply(records, [each.ref for each in self.writer.records()])
+        self.writer.apply(
+            records, [each.ref for each in self.writer.records() if not isinstance(each, PoolMemory)]
+        )
         return self.commit(self.now + timedelta(seconds=seconds), Report(**report))
 
     def wait(self, seconds):

@@ -21,6 +21,7 @@ from topology.records import (
     Record,
     Ref,
 )
+from topology.records.memory import PoolMemory
 
 
 class Clues(Struct, frozen=True):
@@ -30,6 +31,7 @@ class Clues(Struct, frozen=True):
     waiting_claims: dict[str, AddressClaim] = {}  # by the name of their Machine
     warnings: dict[str, LatestWarning] = {}  # by the UID of the object that the Event is about
     certificate_end: CertificateEnd | None = None  # only while the cluster cannot be reached
+    memory: PoolMemory | None = None  # only while something keeps happening
     bootstrap_templates: dict[Ref, BootstrapConfig] = {}  # of a MachineDeployment and its MachineSets
 
     def bootstrap_config(self, ref: Ref | None) -> BootstrapConfig | None:
@@ -42,6 +44,8 @@ class Clues(Struct, frozen=True):
         yield from self.warnings.values()
         if self.certificate_end:
             yield self.certificate_end
+        if self.memory:
+            yield self.memory
 
 
 def join_clues(
@@ -68,6 +72,7 @@ def join_clues(
             if (warning := lookup.one(LatestWarning, LatestWarning.ref_for(each.namespace, each.uid)))
         },
         _certificate_end(lookup, cluster) if cluster and cluster.is_false("RemoteConnectionProbe") else None,
+        lookup.one(PoolMemory, PoolMemory.ref_for(*pool.key)),
         {each.ref: each for one in makers if (each := lookup.one(BootstrapConfig, one.template.bootstrap))},
     )
 

@@ -22,6 +22,7 @@ from topology.records.base import (
 from topology.records.clues import AddressClaim, BootstrapConfig, CertificateEnd, LatestWarning
 from topology.records.control_plane_facts import Component, ControlPlane, Versioning
 from topology.records.controllers import Controller
+from topology.records.memory import PoolMemory
 from topology.records.settings import Settings
 
 
@@ -400,6 +401,7 @@ Record = (
     | LatestWarning
     | Machine
     | MachineSet
+    | PoolMemory
     | Node
     | Pool
     | ResourceSet

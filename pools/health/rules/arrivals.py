@@ -5,14 +5,21 @@ from datetime import datetime, timedelta
 
 from pools.health.facts import Facts
 from pools.health.findings import Finding
+from pools.health.rules.repeats import failed_generations
 from pools.state.conditions import is_error, words_of
-from pools.state.quoting import gist, named, says
+from pools.state.quoting import bounded, gist, named, says
 from pools.state.reachability import is_starting, started_at
 from pools.state.thresholds import earliest, lasted, latest
 from pools.wording import counted, moment
 from topology.records import BaseRecord, Condition, HealthCheck, Machine, PoolType
+from topology.records.memory import LostMachine
 
 _DEFAULT_STARTUP_TIMEOUT = 600
+_LOOP = "Machines keep being replaced"
+_READ_THE_BOOT_LOG = (
+    "Read the newest instance's boot log (cloud-init, kubelet) before it goes. To keep it, "
+    "give its Machine the skip-remediation annotation."
+)
 
 
 def refusal(facts: Facts) -> tuple[BaseRecord, Condition] | None:
@@ -50,7 +57,29 @@ def creation_failed(facts: Facts) -> Iterator[Finding]:
 
 
 def never_settles(facts: Facts) -> Iterator[Finding]:
-    """Each new Machine starts its own clock, so only the pool's conditions show how long this has gone on."""
+    """From the machines that we saw fail, and otherwise from what the objects suggest."""
+    lost = [] if facts.halted or facts.lost or facts.pool.deleting else failed_generations(facts)
+    return iter([_seen_loop(facts, lost)]) if lost else _suspected_loop(facts)
+
+
+def _seen_loop(facts: Facts, lost: list[LostMachine]) -> Finding:
+    joined = any(each.joined for each in lost[1:])
+    newest = max(facts.records.machines, key=lambda each: each.meta.created or facts.now, default=None)
+    return Finding(
+        "replacement-loop",
+        "failed" if facts.presumed_ready == 0 else "degraded",
+        f"Machines keep being replaced {'soon after' if joined else 'before'} they join. {len(lost)} in a row "
+        f"have failed since {moment(lost[0].left)}.",
+        lost[0].left,
+        newest.ref if newest else facts.pool.ref,
+        _READ_THE_BOOT_LOG,
+        bounded(f"{each.name} went on {moment(each.left)}" for each in lost[::-1]),
+        _LOOP,
+    )
+
+
+def _suspected_loop(facts: Facts) -> Iterator[Finding]:
+    """Each new Machine starts its own clock, so only the pool's conditions show how long this has lasted."""
     newcomers = _newcomers(facts)
     if (
         not newcomers
@@ -77,10 +106,9 @@ def never_settles(facts: Facts) -> Iterator[Finding]:
             f"each one that has no Node after {counted(max(timeout // 60, 1), 'minute')}.",
             since,
             newest.ref,
-            "Read the newest instance's boot log (cloud-init, kubelet) before it goes. To keep it, "
-            "give its Machine the skip-remediation annotation.",
+            _READ_THE_BOOT_LOG,
             tuple(f"{each.name}: {each.state.cause}" for each in facts.exceptions if each.ref == newest.ref),
-            "Machines keep being replaced",
+            _LOOP,
         )
     elif not facts.troubled:
         yield Finding(

@@ -6,6 +6,7 @@ from datetime import datetime
 from pools.health.facts import Facts
 from pools.health.findings import Finding
 from pools.health.rules.arrivals import refusal
+from pools.health.rules.repeats import replicas_fight
 from pools.state.causes import recent_warning
 from pools.state.conditions import complaint_of, words_of
 from pools.state.machine_state import DOWN
@@ -219,6 +220,11 @@ def provider_ids_differ(facts: Facts) -> Iterator[Finding]:
 
 
 def replicas_conflict(facts: Facts) -> Iterator[Finding]:
+    """One that the objects declare says more of its cure than one that we have only seen happen."""
+    return iter(list(_declared_conflict(facts)) or replicas_fight(facts))
+
+
+def _declared_conflict(facts: Facts) -> Iterator[Finding]:
     records, entry = facts.records, facts.records.entry
     if entry is None or entry.replicas is None or records.cluster is None:
         return
