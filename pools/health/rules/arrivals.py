@@ -68,8 +68,8 @@ def _seen_loop(facts: Facts, lost: list[LostMachine]) -> Finding:
     return Finding(
         "replacement-loop",
         "failed" if facts.presumed_ready == 0 else "degraded",
-        f"Machines keep being replaced {'soon after' if joined else 'before'} they join. {len(lost)} in a row "
-        f"have failed since {moment(lost[0].left)}.",
+        f"Machines keep being replaced {'soon after' if joined else 'before'} they join. "
+        f"{len(lost)} in a row have failed since {moment(lost[0].left)}.",
         lost[0].left,
         newest.ref if newest else facts.pool.ref,
         _READ_THE_BOOT_LOG,
@@ -79,7 +79,7 @@ def _seen_loop(facts: Facts, lost: list[LostMachine]) -> Finding:
 
 
 def _suspected_loop(facts: Facts) -> Iterator[Finding]:
-    """Each new Machine starts its own clock, so only the pool's conditions show how long this has lasted."""
+    """Each new Machine starts its own clock, so only the pool's conditions show how long this has gone on."""
     newcomers = _newcomers(facts)
     if (
         not newcomers
