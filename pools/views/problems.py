@@ -89,7 +89,8 @@ def acknowledge(request: HttpRequest, id: str) -> HttpResponse:
         if form.get("do") == "withdraw":
             acknowledging.withdraw(view, id)
         else:
-            until = _end_of_silence(request) if form.get("do") == "silence" else None
+            # Enter in the time field presses the form's first button, which is Acknowledge.
+            until = _end_of_silence(request) if form.get("do") == "silence" or form.get("until") else None
             acknowledging.acknowledge(view, id, form.get("note", ""), until, _time(form.get("as_of", "")))
     except (InputError, Refusal) as error:
         status = error.status_code if isinstance(error, Refusal) else 400

@@ -66,7 +66,7 @@ class ProblemFollower:
         if commit.pools or commit.clusters:
             self._changed.update(self._open.keys() - self._snapshots.keys())
         changed, self._changed = self._changed, set()
-        observations = []
+        observations: list[Observation] = []
         for holder, sightings in self._look_again(changed).items():
             observations += self._compare(holder, sightings, commit.at)
         return [each._replace(after_gap=True) for each in observations] if after_gap else observations

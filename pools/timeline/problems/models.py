@@ -22,6 +22,7 @@ class Occurrence(Placed):
     """One problem's life in one pool, cluster or controller."""
 
     id: Id = models.BigIntegerField(primary_key=True)
+    place_id: int
     problem_id: Id = models.BigIntegerField(db_index=True)
     key: Id = models.BigIntegerField(db_index=True)  # the same each time that this goes wrong in this place
     cause: Id = models.BigIntegerField()

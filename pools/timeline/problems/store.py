@@ -151,7 +151,7 @@ class _Ledger:
 
     def _take(self, row: Occurrence, seen: Observation) -> None:
         row.set_sighting(seen.sighting)
-        row.place_id, row.cluster_id, row.pool_id = ids_of(seen.where)  # type: ignore[attr-defined]
+        row.place_id, row.cluster_id, row.pool_id = ids_of(seen.where)
         row.observed_at, row.out_of_sight = seen.at, False
         _note_level(row, seen.at, seen.sighting.finding.level)
         self.changed[row.id] = row
