@@ -99,7 +99,7 @@ _CELLS: dict[str, Callable[[FleetMachine], str]] = {
 def _cell_maker(name: str) -> Callable[[FleetMachine], str]:
     if name.startswith("label:"):
         return lambda machine: short(machine.labels.get(name.removeprefix("label:"), ""), 24)
-    return _CELLS.get(name) or (lambda machine: short(attrgetter(_EXPORTED[name])(machine), 32))
+    return _CELLS.get(name) or (lambda machine: short(attrgetter(_EXPORTED[name])(machine), 24))
 
 
 def export_machines(machines: Iterable[FleetMachine], gaps: Iterable[str]) -> HttpResponse:
