@@ -15,6 +15,7 @@ from pools.views import (
     pool,
     problems,
     search,
+    timeline,
     wall,
 )
 
@@ -34,6 +35,8 @@ urlpatterns = [
     path("problems/<id>", problems.detail, name="problem"),
     path("problems/<id>/acknowledge", problems.acknowledge, name="problem-acknowledge"),
     path("search", search.page, name="search"),
+    path("timeline", timeline.fleet_page, name="timeline"),
+    path("timeline/<management>/<namespace>/<kind>/<name>", timeline.page, name="timeline-of"),
     path("managements/<management>", management.page, name="management"),
     path("pools/<management>/<namespace>/<kind>/<name>", pool.page, name="pool"),
     path("machines/<management>/<namespace>/<name>", machine.page, name="machine"),

@@ -19,6 +19,7 @@ from pools.api.clusters import router as clusters_router
 from pools.api.lookup import router as lookup_router
 from pools.api.machines import router as machines_router
 from pools.api.problems import router as problems_router
+from pools.api.timeline import router as timeline_router
 from pools.campaigns.api import router as campaigns_router
 from pools.rollouts.api import router as rollouts_router
 from pools.source.errors import DomainError
@@ -100,6 +101,7 @@ for router in (
     machines_router,
     lookup_router,
     problems_router,
+    timeline_router,
     actions_router,
     rollouts_router,
     campaigns_router,

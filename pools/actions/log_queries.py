@@ -64,7 +64,10 @@ class LogFilter(forms.Form):
             # For a shift handover, include actions that ended in the period or are still open, whenever they
             # began.
             start = (now or timezone.now()) - timedelta(hours=given["hours"])
-            found = found.filter(Q(at__gte=start) | Q(finished_at__gte=start) | Q(state__in=OPEN_STATES))
+            lasting = Q(finished_at__gte=start) | Q(state__in=OPEN_STATES)
+            # This bound changes no result, and spares the database the older part of the log.
+            earliest = min([start, *Action.objects.filter(lasting).order_by().values_list("at", flat=True)])
+            found = found.filter(Q(at__gte=start) | lasting, at__gte=earliest)
         return containing(found, given["q"])
 
     def actions(self, principal: Principal, now: datetime | None = None) -> ActionQuerySet:

@@ -119,6 +119,12 @@ class Action(models.Model):
             models.Index(fields=["action", "-at"]),
             models.Index(fields=["finished_at"]),
             models.Index(fields=["management", "namespace", "-at"]),
+            models.Index(
+                fields=["management", "namespace", "state", "-at"], name="actions_of_a_scope_by_state"
+            ),
+            models.Index(
+                fields=["management", "namespace", "action", "-at"], name="actions_of_a_scope_by_action"
+            ),
             models.Index(fields=["management", "namespace", "pool_name", "-at"]),
         ]
 

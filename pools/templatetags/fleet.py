@@ -9,6 +9,7 @@ from pools.state.conditions import is_quiet
 from pools.templatetags.dashboard import status
 from pools.views.graph_status import tone_of
 from pools.web import links
+from pools.web.timeline_rows import timeline_url
 from pools.wording import duration, words
 from topology.records import BaseRecord, Controller, HealthRules, Strategy
 from topology.records.versions import plain_version, same_version
@@ -16,6 +17,7 @@ from topology.records.versions import plain_version, same_version
 register = template.Library()
 for link in (links.pool_url, links.cluster_url, links.machine_url, links.object_url, links.best_url):
     register.simple_tag(link)
+register.simple_tag(timeline_url)
 register.filter("failing_webhooks", failing_webhooks)
 register.filter("hidden_kinds", hidden_kinds)
 register.filter("stopped_controllers", stopped_controllers)

@@ -1,6 +1,7 @@
 from importlib import import_module
 
 from django.apps import AppConfig
+from django.db.models.signals import post_save
 
 
 class TimelineConfig(AppConfig):
@@ -15,7 +16,10 @@ class TimelineConfig(AppConfig):
         from pools.timeline.last_labels import last_labels
         from pools.timeline.problems.notifications import note_transitions
         from pools.timeline.problems.transitions import problems_changed
+        from pools.timeline.recording.actions_and_rollouts import on_action_entry, on_rollout
         from pools.webhooks.outbox import LABEL_LOOKUPS
 
         problems_changed.connect(note_transitions)
         LABEL_LOOKUPS.append(last_labels)
+        post_save.connect(on_action_entry, "actions.Entry")
+        post_save.connect(on_rollout, "rollouts.Rollout")

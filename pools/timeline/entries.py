@@ -42,7 +42,7 @@ def save_entries(entries: Iterable[NewEntry], *, correct: bool = False) -> None:
             ignore_conflicts=not correct,
             update_conflicts=correct,
             unique_fields=["key"] if correct else None,
-            update_fields=["at", "after", "text", "by", "data"] if correct else None,
+            update_fields=["at", "after", "text", "by", "data", "place"] if correct else None,
         )
 
 

@@ -58,6 +58,7 @@ def page(request: HttpRequest, view: FleetView, life: MachineLife) -> HttpRespon
             "other_holders": [each for each in holders if each.id != life.id],
             "name_in_use": view.locate(place.management, place.namespace, "Machine", life.name) is not None,
             "entries": entries[:MOST_ENTRIES][::-1],
+            "last_present": life.leaving_at or life.gone_after or life.gone_at,
             "has_earlier": len(entries) > MOST_ENTRIES,
         }
 

@@ -27,6 +27,7 @@ def _navigation(request: HttpRequest) -> list[dict[str, object]]:
         ("Rollouts", "rollouts", "pools.rollouts"),
         ("Activity", "activity", "pools.actions"),
     )
+    module = "pools.actions" if module == "pools.views.timeline" else module  # it is part of Activity
     # The longest match wins, since one section's views can lie inside another's package.
     current = max((package for _, _, package in sections if module.startswith(package)), key=len, default="")
     return [

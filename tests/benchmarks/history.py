@@ -1,4 +1,4 @@
-"""The timeline's size, and its lookups with ten thousand entries and with a million, on SQLite."""
+"""History's size, and the cost of the timeline and of Activity as they grow, on SQLite."""
 
 import json
 import os
@@ -9,38 +9,85 @@ import tempfile
 
 from tests.benchmarks.report import show, timed
 
-FEW, MANY, RUNS = 10_000, 1_000_000, 101
+FEW, MANY, RUNS = 10_000, 1_000_000, 51
+CHURN_ROUNDS = 4
 
 
-def measure(report, many=MANY):
-    report.begin(f"History, with {FEW:,} entries and with {many:,}")
-    with tempfile.TemporaryDirectory() as folder:
-        # In a process of its own, since Django can be given its database only once.
-        environment = os.environ | {"CAPI_DASHBOARD_DATA_DIR": folder}
-        output = subprocess.check_output([sys.executable, "-m", __name__, str(many)], env=environment)
-    size, short, long = json.loads(output)
+def measure(report, many=MANY, few=FEW):
+    report.begin(f"History, with {few:,} entries and with {many:,}")
+    size, *times = _in_a_new_database("timeline", few, many)
     report.add("Storage for each departed machine", f"{size:,.0f} bytes", "under 4,000", size < 4000)
+    _compare(report, *times)
+    first, *_, last = _in_a_new_database("churn", few, many)
+    figure = f"{first / 1e6:.1f} MB, then {last / 1e6:.1f} MB"
+    name = f"Storage at the pools' limits, and after {CHURN_ROUNDS} times as many departures"
+    report.add(name, figure, "within 10%", last <= 1.1 * first)
+
+    most_actions = max(many // 10, few)
+    report.begin(f"Activity, with {few:,} actions and with {most_actions:,}")
+    _compare(report, *_in_a_new_database("activity", few, most_actions))
+
+
+def _compare(report, short, long):
     for name, before in short.items():
         figure = f"{show(before)}, then {show(long[name])}"
         report.add(name[0].upper() + name[1:], figure, "at most twice", long[name] <= 2 * before)
 
 
-def main(many):
+def _in_a_new_database(part, few, many):
+    with tempfile.TemporaryDirectory() as folder:
+        # In a process of its own, since Django can be given its database only once.
+        environment = os.environ | {"CAPI_DASHBOARD_DATA_DIR": folder}
+        command = [sys.executable, "-m", __name__, part, str(few), str(many)]
+        return json.loads(subprocess.check_output(command, env=environment))
+
+
+def _times(lookups):
+    return {name: statistics.median(timed(job) for _ in range(RUNS)) for name, job in lookups.items()}
+
+
+def _timeline(few, many):
+    from tests.support.long_history import LOOKUPS, LongHistory, database_bytes
+
+    history, empty, times = LongHistory(), database_bytes(), []
+    for entries in (few, many):
+        history.grow_to(entries)
+        times.append(_times(LOOKUPS))
+    return [(database_bytes() - empty) / history.departed, *times]
+
+
+def _churn(few, many):
+    """With each pool's limit lowered, so that `few` entries reach it."""
+    from pools.timeline import retention
+    from tests.support.long_history import PLACES, LongHistory, database_bytes
+    from tests.support.objects import NOW
+
+    history, empty, sizes = LongHistory(), database_bytes(), []
+    retention.MAX_DEPARTED_PER_POOL = history.grow_to(few).departed // len(PLACES)
+    # Indexes leave room in their pages once rows have come and gone, so the first turnover is not counted.
+    for round in range(2, 2 * CHURN_ROUNDS + 1):
+        history.grow_to(few * round)
+        retention.prune(NOW)
+        sizes.append(database_bytes() - empty)
+    return sizes
+
+
+def _activity(few, many):
+    from tests.support.long_log import LongLog
+
+    log = LongLog()
+    return [_times(log.grow_to(actions).lookups) for actions in (few, many)]
+
+
+def main(part, few, many):
     import django
     from django.core.management import call_command
 
     django.setup()
     call_command("migrate", verbosity=0)
-    from tests.support.long_history import LOOKUPS, LongHistory, database_bytes
-
-    history, empty, times = LongHistory(), database_bytes(), []
-    for entries in (FEW, many):
-        history.grow_to(entries)
-        times.append(
-            {name: statistics.median(timed(job) for _ in range(RUNS)) for name, job in LOOKUPS.items()}
-        )
-    print(json.dumps([(database_bytes() - empty) / history.departed, *times]))
+    parts = {"timeline": _timeline, "churn": _churn, "activity": _activity}
+    print(json.dumps(parts[part](int(few), int(many))))
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]))
+    main(*sys.argv[1:])

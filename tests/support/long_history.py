@@ -15,9 +15,10 @@ from pools.timeline import queries
 from pools.timeline.aliases import terms_of
 from pools.timeline.entries import save_places
 from pools.timeline.models import HistoryEntry, MachineAlias, MachineLife
+from pools.timeline.reading import TimelineFilter, TimelineSubject, read_page
 from pools.timeline.search import search_departed
 from pools.timeline.where import Where, ids_of, stable_id
-from tests.support.objects import set_condition
+from tests.support.objects import NOW, set_condition
 from tests.support.rolling import Scene, stamp
 from tests.support.timeline import Worker, gone, kill_node, remediate
 from topology.records import ClusterKey
@@ -126,6 +127,14 @@ def _view(scope=EVERYTHING, selector=""):
 
 
 _ADMIN, _TEAM = _view(), _view(Scope("local", "team-1"))
+
+
+def _page(subject=TimelineSubject(), **filters):  # noqa: B008 (immutable)
+    chosen = TimelineFilter(filters)
+    chosen.check()
+    return read_page(_ADMIN, subject, chosen, PAGE).entries
+
+
 # Each gives a page of rows.
 LOOKUPS = {
     "the fleet's timeline": lambda: list(queries.entries(_ADMIN)[:PAGE]),
@@ -136,6 +145,11 @@ LOOKUPS = {
     ),
     "a pool's timeline": lambda: list(queries.entries(_TEAM, "local", PLACES[1].pool)[:PAGE]),
     "a machine's timeline": lambda: list(queries.entries_of(queries.find_life(_TEAM, stable_id(1)))),
+    "the oldest page of the fleet's timeline": lambda: _page(before=f"{int(NOW.timestamp()) + 1800}-0"),
+    "the fleet's problems, among its machines' entries": lambda: _page(topic="problems"),
+    "a machine's timeline with its problems": lambda: _page(
+        TimelineSubject("local", PLACES[1].pool, queries.find_life(_TEAM, stable_id(1)))
+    ),
     "the latest departures": lambda: list(queries.departed(_ADMIN)[:PAGE]),
     "a namespace's departures": lambda: list(queries.departed(_TEAM)[:PAGE]),
     "search by instance ID": lambda: search_departed(_TEAM, instance_id(1), PAGE),

@@ -100,6 +100,11 @@ ROUTES = [
     Route("/activity?q=workers", lists=True),
     Route("/activity.csv", lists=True),
     Route(f"/activity/{POOL}"),
+    Route("/timeline", lists=True),
+    Route("/timeline?format=csv", lists=True),
+    Route(f"/timeline/{POOL}?until=2026-01-01"),  # a chart that ends now differs at each reading
+    Route(f"/timeline/{POOL}?format=md"),
+    Route("/timeline/{management}/{namespace}/cluster/{cluster}"),
     Route(
         "/actions/new?action=scale&management={management}&namespace={namespace}&kind=machinepool&name={pool}"
     ),
@@ -131,6 +136,8 @@ ROUTES = [
     Route("/api/v1/problems/{problem}/acknowledge", "on-call", {"note": " "}, 422),
     Route("/api/v1/problems/{problem}/silence", "on-call", {"note": "a", "until": "2020-01-01T00:00Z"}, 422),
     Route("/api/v1/problems/{problem}/unacknowledge", "on-call", {}),
+    Route("/api/v1/timeline", lists=True),
+    Route("/api/v1/timeline?management={management}&namespace={namespace}&kind=machinepool&name={pool}"),
     Route("/api/v1/rollouts", lists=True),
     Route("/api/v1/rollouts/{rollout}"),
     Route("/api/v1/upgrade-report", lists=True),

@@ -72,4 +72,16 @@ class Migration(migrations.Migration):
             model_name="searchfragment",
             index=models.Index(fields=["fragment"], name="actions_sea_fragmen_2f1e1b_idx"),
         ),
+        migrations.AddIndex(
+            model_name="action",
+            index=models.Index(
+                fields=["management", "namespace", "state", "-at"], name="actions_of_a_scope_by_state"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="action",
+            index=models.Index(
+                fields=["management", "namespace", "action", "-at"], name="actions_of_a_scope_by_action"
+            ),
+        ),
     ]

@@ -8,10 +8,12 @@ from typing import TypeVar
 import msgspec
 from django.db import transaction
 
-from pools.timeline.aliases import terms_of
+from pools.timeline.aliases import names_of, terms_of
 from pools.timeline.entries import CHUNK, NewEntry, save_entries, save_places
 from pools.timeline.models import HistoryEntry, LastSeen, MachineAlias, MachineLife, RecordedUntil
 from pools.timeline.recording.action_causes import ActionCause, action_behind
+from pools.timeline.recording.action_machines import index_machines
+from pools.timeline.recording.actions_and_rollouts import copy_earlier
 from pools.timeline.recording.changes import FollowedPool
 from pools.timeline.recording.fleet import MAX_DEPARTED_INSTANCES
 from pools.timeline.recording.lives import FollowedMachine
@@ -54,18 +56,20 @@ def save(management: str, batch: TimelineRows) -> None:
     save_entries(batch.entries.values())
     machines = list(batch.machines.values())
     for start in range(0, len(machines), CHUNK):
-        _save_machines(machines[start : start + CHUNK])
+        _save_machines(management, machines[start : start + CHUNK])
     for id in batch.mistaken:
         HistoryEntry.objects.filter(machine_id=id).delete()
         MachineLife.objects.filter(id=id).delete()
     _save_pools(management, batch)
     if batch.until and not RecordedUntil.objects.filter(management=management, at__gte=batch.until).exists():
-        RecordedUntil.objects.update_or_create(management=management, defaults={"at": batch.until})
+        _, first = RecordedUntil.objects.update_or_create(management=management, defaults={"at": batch.until})
+        if first:
+            copy_earlier(management, batch.until)
 
 
-def _save_machines(machines: list[tuple[datetime, FollowedMachine]]) -> None:
+def _save_machines(management: str, machines: list[tuple[datetime, FollowedMachine]]) -> None:
     stored = MachineLife.objects.defer("working").in_bulk([life.id for _, life in machines])
-    rows, departures = [], []
+    rows, departures, news = [], [], []
     for observed_at, life in machines:
         earlier, row = stored.get(life.id), _row(life, observed_at)
         if earlier and not _knows_better(row, earlier):
@@ -80,9 +84,16 @@ def _save_machines(machines: list[tuple[datetime, FollowedMachine]]) -> None:
                 row.action_id, row.gone_because, row.by = cause
             departures.append(_departure(life, row))
         _update_aliases(row, earlier)
+        if earlier is None or _known_of(row) != _known_of(earlier):
+            news.append(row)
     save_places(life.where for _, life in machines)
     MachineLife.objects.bulk_create(rows, update_conflicts=True, unique_fields=["id"], update_fields=_COLUMNS)
     save_entries(departures, correct=True)
+    index_machines(management, news)
+
+
+def _known_of(life: MachineLife) -> tuple[object, ...]:
+    return names_of(life), life.gone_because, life.action_id
 
 
 def _knows_better(row: MachineLife, earlier: MachineLife) -> bool:

@@ -4,6 +4,7 @@ import pytest
 from django.db import connection
 
 from tests.support.long_history import LOOKUPS, LongHistory, database_bytes
+from tests.support.long_log import LongLog
 
 
 def steps(lookup):
@@ -25,6 +26,20 @@ def test_lookups_do_not_grow_with_the_history(db):
 
     assert {
         name: ratio for name, lookup in LOOKUPS.items() if (ratio := steps(lookup) / short[name]) > 1.5
+    } == {}
+
+
+@pytest.mark.skipif(connection.vendor != "sqlite", reason="it counts SQLite's instructions")
+def test_activity_does_not_grow_with_the_log(db, monkeypatch):
+    monkeypatch.setattr("pools.actions.views.activity.MOST_COUNTED", 10)
+    monkeypatch.setattr("pools.actions.views.activity.PAGE_SIZE", 5)
+    monkeypatch.setattr("pools.actions.log_search.MOST_CANDIDATES", 20)
+    log = LongLog().grow_to(500)
+    short = {name: steps(lookup) for name, lookup in log.lookups.items()}
+    log.grow_to(2_000)
+
+    assert {
+        name: ratio for name, lookup in log.lookups.items() if (ratio := steps(lookup) / short[name]) > 1.5
     } == {}
 
 

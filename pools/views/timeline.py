@@ -1,0 +1,126 @@
+"""The timeline of the fleet, a cluster, a pool or a machine. It reads only SQL, so it outlives them."""
+
+from datetime import timedelta
+from typing import Any
+
+from django.db.models import Max
+from django.http import HttpRequest, HttpResponse
+from django.utils.http import content_disposition_header
+from django.views.decorators.http import require_safe
+
+from pools.source.errors import InputError
+from pools.source.periods import period_choices
+from pools.source.view import FleetView
+from pools.timeline import queries
+from pools.timeline.models import HistoryEntry, Place
+from pools.timeline.reading import TOPICS, TimelineFilter, TimelineSubject, matching, read_page, subject_named
+from pools.views import departed, lanes
+from pools.web.exports import csv_response
+from pools.web.live import render_live
+from pools.web.scope import view_of
+from pools.web.timeline_rows import ShownEntry, as_markdown, shown
+from pools.wording import moment
+from topology.records import PoolKey
+
+PAGE_SIZE = 50
+MOST_EXPORTED = 20_000
+DRAWN_BY_DEFAULT = timedelta(hours=36)
+
+
+@require_safe
+def fleet_page(request: HttpRequest) -> HttpResponse:
+    return _respond(request, TimelineSubject())
+
+
+@require_safe
+def page(request: HttpRequest, management: str, namespace: str, kind: str, name: str) -> HttpResponse:
+    view = view_of(request)
+    if kind == "machine" and (life := departed.asked_for(request, view, management, namespace)):
+        return _respond(request, TimelineSubject(management, life.place.pool, life))
+    return _respond(request, subject_named(view, management, namespace, kind, name))
+
+
+def _respond(request: HttpRequest, subject: TimelineSubject) -> HttpResponse:
+    view, chosen = view_of(request), TimelineFilter(request.GET)
+    chosen.check()
+    if (at := chosen.time("at")) and at > view.now:
+        raise InputError(f"at: that is in the future. It is now {moment(view.now)}.")
+    if request.GET.get("format"):
+        return _export(request, view, subject, chosen)
+    latest = matching(view, subject, chosen).values_list("id", flat=True).first()
+    # An entry can be dated before the latest, so the table's highest ID counts too.
+    version = latest, HistoryEntry.objects.aggregate(Max("id"))
+    return render_live(
+        request, "timeline/page.html", version, lambda: _context(request, view, subject, chosen)
+    )
+
+
+def _name(subject: TimelineSubject) -> str:
+    return subject.life.name if subject.life else subject.within.name if subject.within else ""
+
+
+def _context(
+    request: HttpRequest, view: FleetView, subject: TimelineSubject, chosen: TimelineFilter
+) -> dict[str, Any]:
+    found = read_page(view, subject, chosen, PAGE_SIZE)
+    pool = subject.within if isinstance(subject.within, PoolKey) and not subject.life else None
+    context = {
+        "subject": subject,
+        "name": _name(subject),
+        "rows": [
+            (row, lanes.moment_url(request, row.at) if pool else "") for row in map(shown, found.merged())
+        ],
+        "next": found.next,
+        "topics": list(TOPICS),
+        "periods": period_choices(chosen.cleaned_data["hours"]),
+        "chosen": chosen.cleaned_data,
+        "pool": pool,
+        "kept_on_picking": [(name, value) for name, value in request.GET.items() if name != "at"],
+    }
+    if subject.within is None:
+        return context
+    whole = FleetView(view.principal), subject.management, subject.within
+    last = queries.entries(*whole).first() or queries.lives(*whole).first()
+    place: Place | None = last.place if last else None
+    noun = "machine" if subject.life else "pool" if pool else "cluster"
+    ends = queries.entries(*whole).filter(machine=None, kind__in=[f"{noun}-created", f"{noun}-gone"])
+    if subject.life:
+        gone_at = subject.life.gone_at
+    else:
+        gone_at = ending.at if (ending := ends.first()) and ending.kind.endswith("gone") else None
+    context |= {"place": place, "noun": noun, "gone_at": gone_at}
+    if pool:
+        at, start = chosen.time("at"), chosen.start(view.now)
+        end = min(filter(None, [view.now, chosen.time("until"), gone_at]))
+        if start is None:
+            if at and at < end - DRAWN_BY_DEFAULT:
+                end = at + DRAWN_BY_DEFAULT / 2
+            start = end - DRAWN_BY_DEFAULT
+        drawing = lanes.over_time(request, view, subject.management, pool, start, end)
+        context |= drawing
+        if at:
+            lanes.mark_moment(drawing["figure"], at)
+            context["then"] = lanes.at_moment(view, subject.management, pool, at)
+    return context
+
+
+def _export(
+    request: HttpRequest, view: FleetView, subject: TimelineSubject, chosen: TimelineFilter
+) -> HttpResponse:
+    if request.GET["format"] not in ("csv", "md"):
+        raise InputError("format: give csv or md.")
+    if matching(view, subject, chosen)[MOST_EXPORTED:].exists():
+        raise InputError(f"An export holds at most {MOST_EXPORTED:,} entries. Choose a shorter period.")
+    rows = [shown(each) for each in reversed(read_page(view, subject, chosen, MOST_EXPORTED).merged())]
+    name = _name(subject) or "fleet"
+    if request.GET["format"] == "csv":
+        return csv_response(f"{name}-timeline", ShownEntry._fields, rows)
+    start, until, topic = chosen.start(view.now), chosen.time("until"), chosen.cleaned_data["topic"]
+    notes = [f"From {moment(start) if start else 'the first entry'} to {moment(until or view.now)}."]
+    notes += [f"In {subject.management} / {subject.within.namespace}."] if subject.within else []
+    notes += [f"Only {topic}."] if topic else []
+    notes += [f"Only what has the labels {view.selector.text}."] if view.selector else []
+    text = as_markdown(f"Timeline of {_name(subject) or 'the fleet'}", notes, rows)
+    response = HttpResponse(text, content_type="text/markdown; charset=utf-8")
+    response["Content-Disposition"] = content_disposition_header(True, f"{name}-timeline.md") or "attachment"
+    return response
