@@ -16,7 +16,7 @@ from pools.health.rules.versions import kubelet_versions, side_by_side
 from pools.rollouts.measure.progress import Progress, RolloutState
 from pools.state.certificates import first_certificate_end
 from pools.state.machine_state import MachineState
-from pools.state.pauses import pauses
+from pools.state.pauses import freeze_of, pauses
 from topology.graph.joined import ClusterRecords, PoolRecords
 from topology.providers.profile import VersionScheme
 from topology.records import ClusterKey, PoolKey, PoolType
@@ -55,6 +55,7 @@ class PoolSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):
     frozen: bool = False  # the pool itself
     version_scheme: VersionScheme = "kubernetes"  # of `version`; `versions` are always Kubernetes'
     certificates_expire: datetime | None = None  # the earliest among its machines
+    freeze: str = ""  # its own or its Cluster's, as a sentence
 
     @property
     def key(self) -> PoolKey:
@@ -79,6 +80,7 @@ class ClusterSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):
     labels: dict[str, str] = {}
     region: str = ""
     frozen: bool = False
+    freeze: str = ""  # as a sentence
 
     @property
     def key(self) -> ClusterKey:
@@ -100,6 +102,7 @@ def summarise(
     health, reason = verdict(facts, findings, _rollout_phrase(progress))
     if health is Health.PROGRESSING and progress.state is RolloutState.PAUSED:
         health = Health.PAUSED
+    freeze = freeze_of(pool, records.cluster, now=now)
     return PoolSummary(
         namespace=pool.namespace,
         kind=pool.kind,
@@ -123,7 +126,8 @@ def summarise(
         version_scheme=records.version_scheme,
         labels=(records.cluster.meta.labels if records.cluster else {}) | pool.meta.labels,
         paused=bool(pauses(records)),
-        frozen=pool.frozen,
+        frozen=freeze is not None and freeze.holder is pool,
+        freeze=freeze.sentence if freeze else "",
         versions=dict(list(kubelet_versions(records).items())[:MAX_VERSIONS]),
         troubled=dict(Counter(member.state.state for member in facts.troubled)),
     )
@@ -159,7 +163,7 @@ def _rollout_findings(facts: Facts, progress: Progress) -> Iterator[Finding]:
             subject,
             "Change the image, or put the version back."
             if wrong_image
-            else "Fix what holds it up, and replace a stuck machine. To back out, undo the change.",
+            else "Fix what holds it up, and replace a stuck machine. To back out, roll the pool back.",
             side_by_side(records),
             _STALLS.get(progress.code, "Rollout stalled"),
         )
@@ -180,6 +184,7 @@ def summarise_cluster(records: ClusterRecords, now: datetime) -> ClusterSummary:
     cluster, control = records.cluster, records.control_plane
     topology = cluster.topology if cluster else None
     running = (control.observed_version or control.version) if control else ""
+    freeze = freeze_of(cluster, now=now)
     return ClusterSummary(
         namespace=records.key.namespace,
         name=records.key.name,
@@ -191,7 +196,8 @@ def summarise_cluster(records: ClusterRecords, now: datetime) -> ClusterSummary:
         deleting=cluster is not None and cluster.deleting,
         labels=cluster.meta.labels if cluster else {},
         region=_region(records),
-        frozen=cluster is not None and cluster.frozen,
+        frozen=freeze is not None,
+        freeze=freeze.sentence if freeze else "",
         findings=tuple(
             with_cause(each, *records.key) for each in cluster_findings(records, now)[:MAX_FINDINGS]
         ),

@@ -94,6 +94,9 @@ def _needs(client: Client) -> Iterator[Need]:
     for resource, role in _kinds_in_use(client).items():
         if role == BOOTSTRAP:
             yield Need("get", resource, _SHOW_CONFIG, "warn")
+            if resource.kind.endswith("Template"):
+                why = "to show which bootstrap settings a rollout changes"
+                yield from (Need(verb, resource, why, "warn") for verb in ("list", "watch"))
             continue
         yield from (Need(verb, resource, "to show the fleet") for verb in READ)
         patched = resource.kind in PATCHED_KINDS or role in (KindRole.CONTROL_PLANE, KindRole.INFRA_POOL)

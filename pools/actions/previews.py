@@ -14,6 +14,7 @@ from pools.actions.models import PREVIEWS, Action, ActionState, PoolRollout
 from pools.actions.planning.plan import Guard, Plan, Request, TargetNotFound
 from pools.actions.planning.planner import make_plan
 from pools.actions.planning.request import least_role
+from pools.actions.suggestions import unknown_version
 from pools.connections import profiles
 from pools.source.errors import NotFoundError
 from pools.source.view import FleetView
@@ -23,8 +24,11 @@ from topology.records import PoolKey
 KEEP_UNCONFIRMED = timedelta(days=1)
 
 
-def create_preview(view: FleetView, request: Request) -> Action:
-    """Raises BadRequest, NotFoundError or Refusal. Whatever else stands in the way gives a blocked plan."""
+def create_preview(view: FleetView, request: Request, *, typed: bool = False) -> Action:
+    """Raises BadRequest, NotFoundError or Refusal. Whatever else stands in the way gives a blocked plan.
+
+    A request that a person `typed` is also checked for likely slips.
+    """
     principal, management, namespace = view.principal, request.management, request.namespace
     view.require_scope(management, namespace)
     require_role(principal, least_role(request), management, namespace)
@@ -42,6 +46,8 @@ def create_preview(view: FleetView, request: Request) -> Action:
         raise NotFoundError(str(error)) from None
     except KubeError as error:
         raise Refusal(502, "unreachable", error.message) from None
+    if typed and plan.allowed and (slip := unknown_version(view, request)):
+        plan = replace(plan, guards=(*plan.guards, slip))
     if message := missing_role(principal, plan.role, management, namespace):
         guard = Guard("role", "block", message, instead=f"Ask someone with the {plan.role} role.")
         plan = replace(plan, guards=(guard, *plan.guards), writes=())

@@ -103,6 +103,7 @@ class PoolOut(Schema):
     rollout: RolloutProgress
     labels: dict[str, str] = Field({}, description="The Cluster's, overlaid with the pool's own")
     certificates_expire: datetime | None = Field(None, description="The earliest among its machines")
+    freeze: str = Field("", description="Its own freeze or its Cluster's, as a sentence; or empty")
 
     @classmethod
     def of(cls, management: str, summary: PoolSummary) -> Self:

@@ -1,6 +1,7 @@
 """Each kind of pause, what it stops, and what it does not."""
 
-from datetime import datetime
+import re
+from datetime import UTC, datetime
 from enum import Enum, auto
 from typing import Literal
 
@@ -19,6 +20,9 @@ from topology.records import (
     Ref,
     keys,
 )
+from topology.records.raw import parse_time
+
+_ENDING = re.compile(r" ?\(until (\S+)\)$")
 
 PauseKind = Literal["cluster", "topology", "pool", "infrastructure", "rollout"]
 
@@ -47,6 +51,7 @@ class Pause(Struct, frozen=True):
 class Freeze(Struct, frozen=True):
     holder: BaseRecord
     sentence: str
+    until: datetime | None = None
 
 
 def pauses(records: PoolRecords) -> tuple[Pause, ...]:
@@ -113,14 +118,28 @@ def paused_sets(records: PoolRecords) -> list[MachineSet]:
     ]
 
 
-def freeze_of(*records: BaseRecord | None) -> Freeze | None:
-    """A freeze holds back the dashboard's own actions. No controller reads it."""
-    holder = next((each for each in records if each and each.frozen), None)
-    if holder is None:
-        return None
-    why = holder.meta.annotations[keys.FREEZE]
-    ending = "." if why in ("", "true") else f": “{why}”."
-    return Freeze(holder, f"{holder.kind} {holder.name} is frozen{ending}")
+def freeze_of(*records: BaseRecord | None, now: datetime | None = None) -> Freeze | None:
+    """A freeze holds back the dashboard's own actions until it ends. No controller reads it."""
+    for holder in (each for each in records if each and each.frozen):
+        why = holder.meta.annotations[keys.FREEZE]
+        found = _ENDING.search(why)
+        until = parse_time(found[1]) if found else None
+        if until and until <= (now or datetime.now(UTC)):
+            continue
+        why = why[: found.start()] if found and until else why
+        ending = "." if why in ("", "true") else f": “{why}”."
+        span = f" until {in_words(until)}" if until else ""
+        return Freeze(holder, f"{holder.kind} {holder.name} is frozen{span}{ending}", until)
+    return None
+
+
+def freeze_note(reason: str, until: datetime | None) -> str:
+    """The end is part of the annotation's value, so that an old end can never cut short a new freeze."""
+    return f"{reason} (until {until:%Y-%m-%dT%H:%M:%SZ})" if until else reason
+
+
+def in_words(time: datetime) -> str:
+    return f"{time.day} {time:%b %Y, %H:%M} UTC"
 
 
 def cluster_pauses(cluster: Cluster | None) -> tuple[Pause, ...]:

@@ -88,6 +88,12 @@
     if (dialog.open) dialog.close();
     else history.back();
   });
+  document.addEventListener("click", ({ target }) => {
+    const field = document.getElementById(target.dataset?.fills ?? "");
+    if (!field) return;
+    field.value = target.value;
+    field.focus();
+  });
   // Enter in the reason would press the first button, whichever that is by now.
   document.addEventListener("keydown", (event) => {
     if (event.key === "Enter" && event.target.id === "control-reason") event.preventDefault();

@@ -60,7 +60,9 @@ def join_clues(
     unwell = [each for each in machines if each.meta.deleted or not (each.node and each.is_true("Ready"))]
     own = pool.template.bootstrap if pool.type is PoolType.MACHINE_POOL else None
     refs = [own, *(each.bootstrap for each in unwell)]
-    makers = [] if own else [pool, *(each for each in parts if isinstance(each, MachineSet))]
+    templates = (
+        [] if own else [pool.template, *(each.template for each in parts if isinstance(each, MachineSet))]
+    )
     configs = {each.ref: each for ref in refs if (each := lookup.one(BootstrapConfig, ref))}
     infra = [infra_machines[each.name] for each in unwell if each.name in infra_machines]
     return Clues(
@@ -73,7 +75,7 @@ def join_clues(
         },
         _certificate_end(lookup, cluster) if cluster and cluster.is_false("RemoteConnectionProbe") else None,
         lookup.one(PoolMemory, PoolMemory.ref_for(*pool.key)),
-        {each.ref: each for one in makers if (each := lookup.one(BootstrapConfig, one.template.bootstrap))},
+        {each.ref: each for one in templates if (each := lookup.one(BootstrapConfig, one.bootstrap))},
     )
 
 

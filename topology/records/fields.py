@@ -70,7 +70,7 @@ def template_name(pool: Pool, raw: Raw) -> Path | None:
 def rollout_after(pool: Pool) -> tuple[Path, ...]:
     """The likelier place first. Only the installed schema can say which a provider's control plane has."""
     old, new = dotted("spec.rolloutAfter"), dotted("spec.rollout.after")
-    return (old, new) if _is_old(pool) else (new, old)
+    return (old, new) if is_old(pool) else (new, old)
 
 
 def entry(of: TopologyEntry) -> Path:
@@ -88,7 +88,7 @@ def entry_rollout_after(of: TopologyEntry) -> Path:
 
 
 def entry_strategy(of: TopologyEntry, cluster: BaseRecord) -> Path:
-    return (*entry(of), "strategy") if _is_old(cluster) else (*entry(of), "rollout", "strategy")
+    return (*entry(of), "strategy") if is_old(cluster) else (*entry(of), "rollout", "strategy")
 
 
 def has_patches(cluster_class: Raw) -> bool:
@@ -107,5 +107,5 @@ def member_selector(pool: Pool, raw: Raw, label_name: str) -> str:
     return f"{of_cluster},{keys.POOL_LABEL}={label_name}"
 
 
-def _is_old(record: BaseRecord) -> bool:
+def is_old(record: BaseRecord) -> bool:
     return record.meta.api_version.endswith("/v1beta1")

@@ -54,8 +54,9 @@ rbac:
   # hold secrets; none of it is kept.
   controllers: true
   # Lets people open a bootstrap config, redacted. These can hold join tokens, so we may get but not list them.
+  # Their templates are watched, to show what a rollout changes.
   bootstrapConfigs: true
-  # Also lets us watch them, to quote their errors and notice an edit that replaces no machine. Only a digest is kept.
+  # Also lets us watch them, to quote their errors and notice an edit that replaces no machine. No secret is kept.
   watchBootstrapConfigs: false
   # API groups of providers that are outside cluster.x-k8s.io, such as [infrastructure.example.com].
   extraApiGroups: []

@@ -8,6 +8,7 @@ from pools.actions.planning import writes
 from pools.actions.planning.build_plan import decide
 from pools.actions.planning.drain import DRAIN_GUARDS
 from pools.actions.planning.fresh_reads import Reader
+from pools.actions.planning.guards.codes import Code
 from pools.actions.planning.load_situation import Rolling, Undecidable, look
 from pools.actions.planning.plan import (
     BadRequest,
@@ -81,7 +82,8 @@ def _differences(plan: Plan, fresh: Plan) -> Iterator[str]:
     if list(map(_uids, _victims(plan))) != list(map(_uids, _victims(fresh))):
         names = sorted(member.name for group in _victims(fresh) for member in group)
         yield f"The affected machines have changed: they are now {listed(names) or 'none'}."
-    before = {guard.code: guard for guard in plan.guards if guard.code not in DRAIN_GUARDS}
+    preview_only = {*DRAIN_GUARDS, Code.UNKNOWN_VERSION}
+    before = {guard.code: guard for guard in plan.guards if guard.code not in preview_only}
     after = {guard.code: guard for guard in fresh.guards}
     yield from (f"There is a new warning: {after[code].message}" for code in after if code not in before)
     yield from (f"This no longer holds: {before[code].message}" for code in before if code not in after)

@@ -172,12 +172,15 @@ class Param(Struct, frozen=True):
 
     name: str
     label: str
-    type: Literal["count", "version", "text"]  # a text is a name or an ID
+    # A text is a name or an ID, a note is a line of prose, and an amount is a count or a percentage.
+    type: Literal["count", "version", "text", "note", "date", "amount", "choice"]
     help: str = ""
     required: bool = False
-    choices: tuple[str, ...] = ()  # suggestions
+    choices: tuple[str, ...] = ()  # suggestions; for a choice, all that is allowed
     least: int = 0
     initial: str = ""
+    asked: bool = False  # the dialog asks for it before the first preview, though it is not required
+    names_template: bool = False  # the dialog suggests the machine templates that exist
 
 
 class InstanceCommands(Struct, frozen=True):

@@ -1,17 +1,20 @@
 """Checks a request for an action, before anything is read."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
 from pools.access.roles import NAMESPACE_NAME, Role
 from pools.actions.planning.action import ActionType
 from pools.actions.planning.actions import ACTIONS, actions_on, target_of
 from pools.actions.planning.plan import BadRequest, Param, Request
+from pools.actions.planning.writes import timestamp
 from topology.records.redact import redact_text
 
 MAX_MACHINES = 50
 MAX_COUNT = 10_000
+_MAX_NOTE = 200
 
 _NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
 _KIND = re.compile(r"[a-z][a-z0-9]{0,62}")
@@ -73,7 +76,54 @@ def _parse_params(action: ActionType[Any], given: Mapping[str, Any]) -> dict[str
     return parsed
 
 
+def _parse_note(param: Param, value: Any) -> str:
+    note = " ".join(value.split()) if isinstance(value, str) else ""
+    if not (0 < len(note) <= _MAX_NOTE and note.isprintable() and redact_text(note) == note):
+        raise BadRequest(f"{param.name} must be text of up to {_MAX_NOTE} characters, with no credentials.")
+    return note
+
+
+def _parse_date(param: Param, value: Any) -> str:
+    """A day stands for its end in UTC."""
+    try:
+        if "T" in str(value).upper() or " " in str(value):
+            end = datetime.fromisoformat(value)
+        else:
+            end = datetime.combine(date.fromisoformat(value) + timedelta(days=1), time(), UTC)
+        if end.tzinfo and 1970 <= end.year < 9000:
+            return timestamp(end.astimezone(UTC))
+    except (TypeError, ValueError, OverflowError):
+        pass
+    examples = "such as 2027-01-31, or a time with its zone, such as 2027-01-31T18:00Z"
+    raise BadRequest(f"{param.name} must be a day, {examples}.")
+
+
+def _parse_amount(param: Param, value: Any) -> int | str:
+    found = re.fullmatch(r"([0-9]{1,5})\s*(%?)", str(value)) if type(value) in (int, str) else None
+    if not found or int(found[1]) > (100 if found[2] else MAX_COUNT):
+        raise BadRequest(
+            f"{param.name} must be a whole number up to {MAX_COUNT:,}, or a percentage up to 100%."
+        )
+    return f"{int(found[1])}%" if found[2] else int(found[1])
+
+
+def _parse_choice(param: Param, value: Any) -> str:
+    if choice := next((each for each in param.choices if each.lower() == str(value).lower()), None):
+        return choice
+    raise BadRequest(f"{param.name} must be one of: {', '.join(param.choices)}.")
+
+
+_PARSERS: dict[str, Callable[[Param, Any], int | str]] = {
+    "note": _parse_note,
+    "date": _parse_date,
+    "amount": _parse_amount,
+    "choice": _parse_choice,
+}
+
+
 def _parse(param: Param, value: Any) -> int | str:
+    if parser := _PARSERS.get(param.type):
+        return parser(param, value)
     if param.type == "count":
         if isinstance(value, str) and re.fullmatch(r"[0-9]{1,9}", value):
             value = int(value)

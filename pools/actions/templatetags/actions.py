@@ -12,11 +12,13 @@ from django.utils.http import urlencode
 from pools.actions.authorization import why_disabled
 from pools.actions.log_queries import open_rollout
 from pools.actions.planning import buttons, instances
+from pools.actions.planning.actions import actions_on
+from pools.actions.planning.build_plan import READ_ONLY
 from pools.actions.planning.plan import Offer, Write
 from pools.source.view import FleetView
 from pools.web.scope import view_of
 from topology.graph.joined import ClusterRecords, PoolRecords
-from topology.records import Machine
+from topology.records import Machine, PoolKey
 
 register = template.Library()
 
@@ -49,6 +51,17 @@ def lone_machine_actions(context: template.Context, management: str, machine: Ma
 def cluster_actions(context: template.Context, management: str, records: ClusterRecords) -> dict[str, Any]:
     found = buttons.cluster_offers(records, _view(context).now, read_only=settings.READ_ONLY)
     return _buttons(context, found, management, records.key.namespace, "cluster", records.key.name)
+
+
+@register.inclusion_tag("actions/_buttons.html", takes_context=True)
+def pool_action(context: template.Context, name: str, management: str, key: PoolKey) -> dict[str, Any]:
+    """One button, for a page that has none of the pool's records. The preview finds what blocks it."""
+    action = actions_on("pool")[name]
+    blocked = READ_ONLY if settings.READ_ONLY else None
+    offer = Offer(action.name, action.label, action.description, action.role, action.destructive, blocked)
+    found = _buttons(context, [offer], management, *key)
+    found["buttons"][0]["id"] += "-alone"
+    return found
 
 
 @register.inclusion_tag("actions/_bulk.html", takes_context=True)

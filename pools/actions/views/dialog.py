@@ -1,6 +1,5 @@
 """The dialog: parameters, preview, confirmation, outcome. Without JavaScript it is a page of its own."""
 
-from contextlib import suppress
 from typing import Any
 from uuid import UUID
 
@@ -9,7 +8,6 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_POST
 from msgspec import Struct
 from msgspec.structs import replace
-from redis import RedisError
 
 from pools.actions.authorization import Refusal
 from pools.actions.execution.confirm import MAX_REASON, confirm
@@ -19,12 +17,13 @@ from pools.actions.planning import buttons
 from pools.actions.planning.plan import BadRequest, Param
 from pools.actions.planning.request import parse_request
 from pools.actions.previews import create_preview
+from pools.actions.suggestions import target_records, with_suggestions
 from pools.actions.views.outcome import describe_outcome
-from pools.source.errors import DomainError, NotFoundError
+from pools.source.errors import NotFoundError
 from pools.web.live import htmx_of
 from pools.web.scope import view_of
 from pools.wording import counted, words
-from topology.records import ClusterKey, PoolKey
+from topology.graph.joined import PoolRecords
 
 PARAM_PREFIX = "param-"
 FIELD_AT_FAULT = {"reason_required": "reason", "name_mismatch": "confirm", "unacknowledged": "acknowledge"}
@@ -63,7 +62,7 @@ def new(request: HttpRequest) -> HttpResponse:
     if offer := data.get("offer"):
         draft = replace(draft, action=offer, params={}, confirm="", acknowledge="")
     fields = _fields(request, draft)
-    unanswered = any(field.required and field.name not in draft.params for field in fields)
+    unanswered = any((field.required or field.asked) and field.name not in draft.params for field in fields)
     if "edit" in data or (unanswered and (request.method != "POST" or offer)):
         return _render(request, draft, "parameters")
     return _preview(request, draft) if request.method == "POST" else _render(request, draft, "loading")
@@ -106,7 +105,7 @@ def _preview(request: HttpRequest, draft: DialogInput, changed: str = "") -> Htt
         asked = parse_request(
             draft.action, draft.management, draft.namespace, draft.kind, draft.names, draft.params
         )
-        action = create_preview(view_of(request), asked)
+        action = create_preview(view_of(request), asked, typed=True)
     except BadRequest as error:
         return _render(
             request, draft, "parameters" if _fields(request, draft) else "problem", 422, error=str(error)
@@ -115,6 +114,8 @@ def _preview(request: HttpRequest, draft: DialogInput, changed: str = "") -> Htt
         return _render(request, draft, "problem", 404, error=f"{changed} {error}")
     except Refusal as refusal:
         return _render(request, draft, "problem", refusal.status_code, error=f"{changed} {refusal.message}")
+    # An action that has a reason of its own is not asked for another.
+    draft = replace(draft, reason=draft.reason or asked.params.get("reason", ""))
     context = _plan_context(request, action)
     return _render(request, draft, "preview", 409 if changed else 200, changed=changed, **context)
 
@@ -143,25 +144,24 @@ def _draft_from(data: QueryDict) -> DialogInput:
     )
 
 
-def _fields(request: HttpRequest, draft: DialogInput) -> tuple[Param, ...]:
+def _fields(request: HttpRequest, draft: DialogInput, *, suggest: bool = False) -> tuple[Param, ...]:
     """The form's fields, with current values from the mirror if it is available."""
-    view, records, cluster = view_of(request), None, None
-    with suppress(RedisError, DomainError):
-        if draft.kind == "cluster":
-            cluster = view.cluster(
-                draft.management, ClusterKey(draft.namespace, draft.names[0])
-            ).records.cluster
-        elif draft.kind != "machine":
-            records = view.pool(
-                draft.management, PoolKey(draft.namespace, draft.kind, draft.names[0])
-            ).records
-    return buttons.form(draft.action, records, cluster)
+    view = view_of(request)
+    records = target_records(view, draft.management, draft.namespace, draft.kind, draft.names[0])
+    if isinstance(records, PoolRecords):
+        fields = buttons.form(draft.action, records)
+    else:
+        fields = buttons.form(draft.action, None, records.cluster if records else None)
+    if suggest and records:
+        return tuple(with_suggestions(view, draft.management, records, each) for each in fields)
+    return fields
 
 
 def _render(
     request: HttpRequest, draft: DialogInput, step: str, status: int = 200, **context: Any
 ) -> HttpResponse:
-    fields = _fields(request, draft) if draft.names and step != "outcome" else ()
+    has_fields = draft.names and step != "outcome"
+    fields = _fields(request, draft, suggest=step == "parameters") if has_fields else ()
     context |= {
         "draft": draft,
         "step": step,

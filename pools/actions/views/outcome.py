@@ -15,12 +15,15 @@ from pools.actions.execution.pool_rollout.controls import CONTROLS, control_roll
 from pools.actions.log_queries import load_action, plan_for
 from pools.actions.models import Action, PoolRollout
 from pools.actions.planning.plan import Plan
+from pools.rollouts.recording.cluster_upgrade import ClusterUpgrade, cluster_upgrade
+from pools.rollouts.recording.current_status import headline
 from pools.source.errors import DomainError, InputError
 from pools.source.view import FleetView
 from pools.state.machines import machine_state
 from pools.web.live import render_live
 from pools.web.scope import view_of
 from topology.graph.joined import PoolRecords
+from topology.records import ClusterKey
 
 # After this, the state of the pool's machines no longer reflects this action.
 WATCH_AFTER_THE_END = timedelta(minutes=5)
@@ -40,11 +43,29 @@ class Watched(NamedTuple):
 def detail(request: HttpRequest, action_id: UUID) -> HttpResponse:
     view = view_of(request)
     action = load_action(view, action_id)
+    upgrade = _cluster_upgrade(view, action)
 
     def context() -> dict[str, Any]:
-        return {**describe_outcome(view, action), "timeline": action.timeline.all()}
+        return {
+            **describe_outcome(view, action),
+            "timeline": action.timeline.all(),
+            "cluster_upgrade": upgrade,
+            "upgrade_headline": headline(upgrade.progress, view.now) if upgrade else "",
+        }
 
-    return render_live(request, "actions/action.html", _version(view, action), context)
+    moved = upgrade and (upgrade.live, [each.progress for each in upgrade.parts])
+    return render_live(request, "actions/action.html", (_version(view, action), moved), context)
+
+
+def _cluster_upgrade(view: FleetView, action: Action) -> ClusterUpgrade | None:
+    version = action.params.get("version")
+    if not (version and action.kind == "cluster" and action.written_at and _is_watched(action, view.now)):
+        return None
+    key = ClusterKey(action.namespace, action.cluster)
+    try:
+        return cluster_upgrade(view, action.management, key, version, action.written_at)
+    except (RedisError, DomainError):
+        return None
 
 
 @require_safe

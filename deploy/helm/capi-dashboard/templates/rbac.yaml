@@ -74,6 +74,17 @@ rules:
   - apiGroups: [bootstrap.cluster.x-k8s.io]
     resources: ["*"]
     verbs: [get{{ if .Values.rbac.watchBootstrapConfigs }}, list, watch{{ end }}]
+  # To show which bootstrap settings a rollout changes. Templates hold no live join token.
+  - apiGroups: [bootstrap.cluster.x-k8s.io]
+    resources:
+      - kubeadmconfigtemplates
+      - eksconfigtemplates
+      - nodeadmconfigtemplates
+      - rke2configtemplates
+      - kthreesconfigtemplates
+      - talosconfigtemplates
+      - k0sworkerconfigtemplates
+    verbs: [list, watch]
   {{- end }}
   # These two often hold the cause of a machine that does not come.
   - apiGroups: [""]

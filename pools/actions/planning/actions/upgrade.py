@@ -24,7 +24,11 @@ from topology.records.versions import plain_version, same_release
 VERSION = Param("version", "Version", "version", "Such as v1.34.1.", required=True)
 IMAGE = Param("image", "Image", "text", "An image built for the new version.")
 TEMPLATE = Param(
-    "template", "Machine template", "text", "An existing template whose image has the new version."
+    "template",
+    "Machine template",
+    "text",
+    "An existing template whose image has the new version.",
+    names_template=True,
 )
 
 

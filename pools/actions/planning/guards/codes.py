@@ -61,6 +61,7 @@ class Code(StrEnum):
     NO_PREVIOUS = "no-previous"
     TEMPLATE_GONE = "template-gone"
     REDOES_CHANGE = "redoes-change"
+    UNKNOWN_VERSION = "unknown-version"
 
 
 def block(code: Code, message: str, instead: str, *, offer: str = "", snippet: str = "") -> Guard:

@@ -1,5 +1,7 @@
 """Guards that depend on a pool's current state."""
 
+from datetime import datetime
+
 from pools.actions.planning.action import Effect, GuardColumn
 from pools.actions.planning.guards.codes import Code
 from pools.actions.planning.guards.concern import Concern, Suggestion
@@ -178,7 +180,7 @@ def rollout_under_way(situation: PoolSituation, effect: Effect) -> Concern | Non
 
 
 def frozen(situation: PoolSituation, _: Effect) -> Concern | None:
-    return freeze_on(situation.pool, situation.records.cluster)
+    return freeze_on(situation.pool, situation.records.cluster, now=situation.now)
 
 
 def frozen_and_ready(situation: PoolSituation, effect: Effect) -> Concern | None:
@@ -187,8 +189,8 @@ def frozen_and_ready(situation: PoolSituation, effect: Effect) -> Concern | None
     return frozen(situation, effect) if working else None
 
 
-def freeze_on(*records: BaseRecord | None) -> Concern | None:
-    freeze = freeze_of(*records)
+def freeze_on(*records: BaseRecord | None, now: datetime | None = None) -> Concern | None:
+    freeze = freeze_of(*records, now=now)
     if freeze is None:
         return None
     lift = kubectl("annotate", freeze.holder, f"{keys.FREEZE}-")

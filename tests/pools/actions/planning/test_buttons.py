@@ -19,10 +19,11 @@ def test_a_pool_offers_what_applies_to_it():
     fleet = Fleet()
     pool = fleet.deployment()
     assert reasons(offers(fleet.records(pool), NOW)) == dict.fromkeys(
-        ["scale", "rollout", "upgrade", "rollback", "pause"]
+        ["scale", "rollout", "upgrade", "rollback", "set-strategy", "pause", "freeze"]
     )
     put(pool, "spec.paused", True)
     expected = {"scale": None, "rollout": "paused", "upgrade": "paused", "rollback": None, "resume": None}
+    expected |= {"set-strategy": None, "freeze": None}
     assert reasons(offers(fleet.records(pool), NOW)) == expected
     assert reasons(cluster_offers(fleet.cluster_records(), NOW)) == {"upgrade": "unsupported", "pause": None}
 

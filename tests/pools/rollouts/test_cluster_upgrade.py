@@ -1,0 +1,41 @@
+from datetime import timedelta
+
+from msgspec.structs import replace
+
+from pools.rollouts.measure.progress import Forecast, Progress, RolloutState
+from pools.rollouts.recording.cluster_upgrade import overall, part_of
+from pools.summary import summarise
+from tests.support.objects import NOW, Fleet
+
+NEW = "v1.99.0"
+ROLLING = Progress(
+    RolloutState.ROLLING, 1, 3, change="x", forecast=Forecast(*[NOW + timedelta(minutes=10)] * 3)
+)
+WAITING = Progress(RolloutState.WAITING, 0, 3, change="x", code="turn")
+
+
+def upgrade(*progresses):
+    fleet = Fleet()
+    pools = [fleet.control_plane(), fleet.deployment("a"), fleet.deployment("b"), fleet.machine_pool()]
+    summaries = (
+        summarise(fleet.records(pool), NOW, each) for pool, each in zip(pools, progresses, strict=True)
+    )
+    return overall([part_of(each, NEW, None) for each in summaries], NEW, NOW)
+
+
+def test_the_forecast_adds_the_pools_that_take_turns():
+    whole = upgrade(ROLLING, WAITING, WAITING, WAITING)
+    assert whole.sentence == f"0 of 4 pools and 1 of 12 machines on {NEW}"
+    assert whole.cause == "It waits for control."
+    # Five minutes a machine: the control plane, then two deployments in turn, beside the machine pool.
+    assert whole.forecast.likely == NOW + timedelta(minutes=10 + 15 + 15)
+
+
+def test_a_stalled_pool_is_named_and_a_deferred_one_is_left_out():
+    stalled = replace(ROLLING, state=RolloutState.STALLED, cause="Quota exceeded.", forecast=None)
+    whole = upgrade(ROLLING, stalled, replace(WAITING, code="deferred"), WAITING)
+    assert (whole.cause, whole.total, whole.forecast) == ("It waits for a. Quota exceeded.", 9, None)
+
+
+def test_a_pool_that_is_idle_on_the_old_version_is_not_done():
+    assert upgrade(*[Progress(RolloutState.IDLE, 3, 3)] * 4).updated == 0
