@@ -25,7 +25,11 @@ def test_a_pool_offers_what_applies_to_it():
     expected = {"scale": None, "rollout": "paused", "upgrade": "paused", "rollback": None, "resume": None}
     expected |= {"set-strategy": None, "freeze": None}
     assert reasons(offers(fleet.records(pool), NOW)) == expected
-    assert reasons(cluster_offers(fleet.cluster_records(), NOW)) == {"upgrade": "unsupported", "pause": None}
+    assert reasons(cluster_offers(fleet.cluster_records(), NOW)) == {
+        "upgrade": "unsupported",
+        "pause": None,
+        "freeze": None,
+    }
 
 
 def test_a_disabled_button_says_why():
