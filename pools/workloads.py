@@ -52,7 +52,9 @@ def check_workloads(management: str) -> list[WorkloadCheck]:
     def check(key: tuple[str, str]) -> WorkloadCheck:
         name = "/".join(key)
         if key not in existing:
-            return WorkloadCheck(name, "No such Cluster is visible.", "Correct the name given to --workload.")
+            return WorkloadCheck(
+                name, "The dashboard sees no such Cluster.", "Correct the name given to --workload."
+            )
         if problem := problem_with(sources, *key):
             source = "context" if key in sources.contexts else "Secret"
             return WorkloadCheck(

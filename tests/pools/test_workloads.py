@@ -87,7 +87,7 @@ def test_a_managed_pool_is_unverified_until_reading_is_turned_on(shop, start, se
     assert shop.plan("replace", "machine", f"{shop.namespace}-web-a-0")["drain"] is None
 
 
-def test_a_dead_node_shows_and_a_lost_cluster_is_unverified_until_it_returns(shop, start, workload, caplog):
+def test_a_dead_node_shows_and_losing_its_cluster_is_no_recovery(shop, start, workload, caplog):
     caplog.set_level(logging.DEBUG)
     shop.add_nodes()
     start()
@@ -100,8 +100,10 @@ def test_a_dead_node_shows_and_a_lost_cluster_is_unverified_until_it_returns(sho
 
     workload.stop()
     try:
-        shop.wait_until("unverified")
-        assert f"Cannot reach the API server at {workload.url}" in shop.client.get(f"/{shop.pool}").text
+        cause = f"Cannot reach the API server at {workload.url}"
+        wait_for(lambda: cause in shop.client.get(f"/{shop.pool}").text)
+        lost = shop.wait_until("degraded")
+        assert (lost["ready"], lost["ready_verified"]) == (2, False)
         assert (
             shop.api(f"pools/local/{shop.namespace}/machinedeployment/{shop.namespace}-web")["health"]
             == "healthy"
@@ -111,6 +113,7 @@ def test_a_dead_node_shows_and_a_lost_cluster_is_unverified_until_it_returns(sho
         assert plan["drain"]["problem"]
     finally:
         workload.start()
+    wait_for(lambda: shop.api(shop.pool)["ready_verified"])
     assert shop.wait_until("degraded")["ready"] == 2
 
     assert verbs_of(workload, READER) == {"get", "list", "watch"}
