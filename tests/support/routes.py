@@ -92,6 +92,8 @@ ROUTES = [
     Route("/problems", lists=True),
     Route("/problems/{problem}"),
     Route("/problems/{problem}/acknowledge", "on-call", {"note": " "}, 400),
+    Route("/freezes?selector=!absent", lists=True),
+    Route("/freezes", "operator", {"reason": "Sale"}, 400),
     Route("/rollouts", lists=True),
     Route("/rollouts/{rollout}"),
     Route("/rollouts/upgrade", lists=True),

@@ -39,6 +39,7 @@ class RolloutStatus:
     progress: Progress
     live: bool
     stored: Rollout | None  # None until history has stored it
+    freeze: str = ""
 
     @property
     def pool_url(self) -> str:
@@ -63,6 +64,7 @@ def under_way(principal: Principal, fleet: Fleet) -> list[RolloutStatus]:
             pool.progress,
             row.live,
             stored.pop(pool.progress.id, None),
+            pool.freeze,
         )
         for row in fleet.pools
         if (pool := row.summary).progress.under_way
