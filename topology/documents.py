@@ -1,8 +1,9 @@
 """Reads the YAML and JSON files that users write, within limits on size, nesting and aliases."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
 
@@ -10,6 +11,7 @@ MAX_DEPTH = 100
 # What aliases may add to a file once they are written out, in characters.
 MAX_ALIASED = 1_000_000
 _TOO_DEEP = f"it is nested too deeply (over {MAX_DEPTH} levels)"
+_Entry = TypeVar("_Entry")
 
 
 class DocumentError(Exception):
@@ -19,6 +21,26 @@ class DocumentError(Exception):
 def read_documents(path: Path, origin: str, limit: int = 1_000_000, *, unique_keys: bool = True) -> list[Any]:
     """The documents of a file of up to `limit` bytes. `origin` starts messages: "The profile file a.yaml"."""
     return parse_documents(_read(path, origin, limit), origin, unique_keys=unique_keys)
+
+
+def read_list(
+    path: Path, origin: str, noun: str, read: Callable[[Any], _Entry], most: int
+) -> Iterator[_Entry]:
+    """For a file with one list, such as `routes` for the noun "route". `read` may raise ValueError."""
+    entries = []
+    for document in read_documents(path, origin):
+        if not isinstance(document, dict) or list(document) != [f"{noun}s"]:
+            raise DocumentError(f"{origin} must have one key at the top, `{noun}s`, with a list of {noun}s.")
+        if not isinstance(listed := document[f"{noun}s"] or [], list):
+            raise DocumentError(f"{origin}: `{noun}s` must be a list. Start each {noun} with a dash.")
+        entries += listed
+    if len(entries) > most:
+        raise DocumentError(f"{origin} has more than {most} {noun}s.")
+    for number, entry in enumerate(entries, 1):
+        try:
+            yield read(entry)
+        except ValueError as error:
+            raise DocumentError(f"{origin}, {noun} {number}: {error}") from None
 
 
 def _read(path: Path, origin: str, limit: int) -> bytes:

@@ -9,8 +9,10 @@ from pools.rollouts import schemas, upgrade_report
 from pools.rollouts.figures import timeline_rows
 from pools.rollouts.recording import queries
 from pools.rollouts.recording.current_status import status_of, statuses_of
+from pools.source.errors import InputError
 from pools.source.fleet import not_live, partly_read
 from pools.source.narrowing import narrowed
+from pools.source.selector import is_label_key
 from pools.web.scope import view_of
 from pools.webhooks.models import Delivery
 from topology.records import PoolKey
@@ -86,7 +88,17 @@ def list_sizes(
 
 
 class UpgradeQuery(SelectorWindow):
-    version: str = Field("", description="By default, the newest in the fleet")
+    version: str = Field(
+        "",
+        description="One, or one for each minor version: `v1.33.6,v1.34.2`. By default, the newest that more "
+        "than one machine runs or is meant to.",
+    )
+    management: str = Field("", pattern=NAME)
+    namespace: str = Field("", pattern=NAME)
+    cluster: str = Field("", pattern=NAME)
+    provider: str = Field("", pattern=NAME)
+    q: str = Field("", pattern=NAME, description="Words that must all appear in a pool's names")
+    group: str = Field("", max_length=317, description="A label, by which to fill `groups`")
 
 
 class Upgrade(Items[schemas.PoolUpgrade]):
@@ -101,23 +113,30 @@ class Upgrade(Items[schemas.PoolUpgrade]):
     apart: list[schemas.PoolApart] = Field(
         [], description="Pools on OpenShift versions, which no share counts"
     )
+    targets: list[str] = Field([], description="Oldest first. `version` is the last of them.")
+    groups: list[schemas.UpgradeGroupOut] = []
 
 
 @router.get("/upgrade-report", response=Upgrade)
 def get_upgrade_report(request: HttpRequest, query: Query[UpgradeQuery]) -> dict[str, Any]:
     """How much of the fleet runs a version or a later one. The items are pools, by cluster."""
     view = view_of(request)
-    fleet = view.fleet
-    version = upgrade_report.target_version(query.version, view)
-    report = upgrade_report.report(fleet, version) if version else upgrade_report.UpgradeReport()
+    fleet = upgrade_report.filtered(view.fleet, request.GET.dict())
+    target = upgrade_report.chosen_target(",".join(request.GET.getlist("version")), view)
+    if (key := query.group.strip()) and not is_label_key(key):
+        raise InputError("group: give the name of one label, such as team")
+    groups = upgrade_report.by_label(fleet, target, key) if target and key else []
+    report = upgrade_report.report(fleet, target) if target else upgrade_report.UpgradeReport()
     lines = [line for cluster in report.lines for line in cluster.lines]
     return {
-        "version": str(version) if version else None,
+        "version": str(target.versions[-1]) if target else None,
+        "targets": [str(each) for each in target.versions] if target else [],
+        "groups": [{"value": each.value, **vars(each.report)} for each in groups],
         "at": view.now,
         "clusters": report.clusters,
         "pools": report.pools,
         "machines": report.machines,
-        "trend": (version and upgrade_report.selected_trend(view, version)) or [],
+        "trend": (target and upgrade_report.selected_trend(view, fleet, target)) or [],
         "not_live": not_live(fleet.statuses),
         "partial": partly_read(fleet.statuses),
         "apart": [schemas.PoolApart.of(row) for row in report.apart],

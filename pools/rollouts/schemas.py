@@ -138,6 +138,7 @@ class PoolUpgrade(Schema):
     status: str = Field(description="on, behind or unknown")
     machines: ShareOut
     running: dict[str, int]
+    target: str = Field("", description="The one that applies to it")
 
     @classmethod
     def of(cls, line: PoolLine) -> Self:
@@ -149,7 +150,15 @@ class PoolUpgrade(Schema):
             status=line.verdict,
             machines=ShareOut.model_validate(line.machines),
             running=line.runs,
+            target=str(line.needs or ""),
         )
+
+
+class UpgradeGroupOut(Schema):
+    value: str | None = Field(description="Of the label; null for the pools without it")
+    clusters: ShareOut
+    pools: ShareOut
+    machines: ShareOut
 
 
 class PoolApart(Schema):

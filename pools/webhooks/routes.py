@@ -14,7 +14,7 @@ from pools.health.findings import LEVELS, Level
 from pools.source.selector import LabelSelector, SelectorError, parse_selector
 from pools.webhooks.events import EVENT_LEVELS, events_named
 from pools.webhooks.sending import url_fault
-from topology.documents import DocumentError, read_documents
+from topology.documents import read_list
 
 RouteFormat = Literal["json", "slack", "apprise"]
 MAX_ROUTES = 200
@@ -57,28 +57,15 @@ def all_routes() -> list[NotificationRoute]:
 
 def load_routes(path: Path | None) -> tuple[NotificationRoute, ...]:
     """Raises DocumentError, which never quotes a URL."""
-    if not path:
-        return ()
-    origin = f"The routes file {path}"
-    entries = []
-    for document in read_documents(Path(path), origin):
-        if not isinstance(document, dict) or list(document) != ["routes"]:
-            raise DocumentError(f"{origin} must have one key at the top, `routes`, with a list of routes.")
-        if not isinstance(document["routes"] or [], list):
-            raise DocumentError(f"{origin}: `routes` must be a list. Start each route with a dash.")
-        entries += document["routes"] or []
-    if len(entries) > MAX_ROUTES:
-        raise DocumentError(f"{origin} has more than {MAX_ROUTES} routes.")
-    routes: dict[str, NotificationRoute] = {}
-    for number, entry in enumerate(entries, 1):
-        try:
-            route = _route(entry)
-            if route.name in routes:
-                raise ValueError(f"an earlier route is also called {route.name}.")
-        except ValueError as error:
-            raise DocumentError(f"{origin}, route {number}: {error}") from None
-        routes[route.name] = route
-    return tuple(routes.values())
+    names: set[str] = set()
+
+    def read(entry: Any) -> NotificationRoute:
+        if (route := _route(entry)).name in names:
+            raise ValueError(f"an earlier route is also called {route.name}.")
+        names.add(route.name)
+        return route
+
+    return tuple(read_list(Path(path), f"The routes file {path}", "route", read, MAX_ROUTES)) if path else ()
 
 
 _loaded = functools.cache(load_routes)
