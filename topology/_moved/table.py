@@ -130,7 +130,11 @@ NAMES = {
     "pools.rollouts.story": {"Story": "RolloutRecord"},
     "pools.rollouts.target": {"Target": "PoolTarget"},
     "pools.rollouts.tracker": {"Tracker": "pools._released:Tracker"},
-    "pools.rollouts.upgrade": {"Verdict": "UpgradeStatus", "Report": "UpgradeReport"},
+    "pools.rollouts.upgrade": {
+        "Verdict": "UpgradeStatus",
+        "Report": "UpgradeReport",
+        "VersionError": "pools.rollouts.upgrade_target:VersionError",
+    },
     "pools.views.cluster_class": {"find_class": "pools._released:find_class"},
     "pools.webhooks.delivery": {"Failure": "DeliveryFailure"},
     "topology.graph.fold": {"Look": "VertexStatus"},

@@ -6,7 +6,7 @@ import pytest
 
 from pools.rollouts.upgrade_target import VersionError, typed_target
 from tests.support.health import unseen
-from tests.support.people import bearer
+from tests.support.people import signed_in
 from tests.support.upgrades import cluster_on
 
 FIXED = "v1.33.6,v1.34.2"
@@ -35,9 +35,8 @@ def test_two_targets_for_one_minor_version_are_refused():
 
 
 @pytest.fixture
-def viewer(client, db):
-    client.defaults["HTTP_AUTHORIZATION"] = bearer("viewer")["Authorization"]
-    return client
+def viewer(db):
+    return signed_in("viewer")
 
 
 @pytest.fixture
