@@ -62,6 +62,10 @@ def storefront(story: Story) -> None:
         story.upgrade(pool, CURRENT)
     story.skip_to(days=2, hours=6)
     story.set(web, "spec.rollout.after", stamp(story.world.now))
+    # A Node dies in the night, and the health check has its machine replaced.
+    story.skip_to_last_night()
+    story.annotate(story.machines(web)[1], keys.DEAD_NODE, "")
+    story.watch(minutes=15)
     story.skip_to(minutes=23)
     story.annotate(story.machines(search)[2], keys.DEAD_NODE, "")
 

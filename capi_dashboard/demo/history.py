@@ -1,15 +1,21 @@
-"""Builds the demo's rollout history, by feeding the simulated past to the dashboard's own recorder."""
+"""Builds the demo's history, by feeding the simulated past to the dashboard's own recorders."""
 
 from collections import defaultdict
 from datetime import datetime, timedelta
+from itertools import product
 
 from capi_dashboard.demo.objects import Object
 from capi_dashboard.demo.story import Frame
 from capi_dashboard.demo.versions import for_server
 from pools.rollouts.models import Watch
 from pools.rollouts.recording.recorder import RolloutRecorder
-from pools.webhooks.models import Delivery
+from pools.rollouts.recording.rollout_record import GAP
+from pools.summary import summarise_cluster
+from pools.timeline.problems.recorder import ProblemRecorder
+from pools.timeline.recording.recorder import TimelineRecorder
+from pools.webhooks.models import Delivery, FollowedProblem
 from topology.graph.index import Index
+from topology.mirror.commit import Commit, Snapshot, Transition
 from topology.records import CORE_KINDS, Ref, guess_role, read
 
 SPAN = timedelta(days=14)
@@ -21,15 +27,26 @@ def record(management: str, frames: list[Frame], api_version: str) -> None:
     frames = sorted(frames, key=lambda frame: frame.at)
     opening = {frame.namespace: frame._replace(at=start) for frame in frames if frame.at <= start}
 
-    recorder = RolloutRecorder(management)
-    recorder.historian.work()
+    rollouts = RolloutRecorder(management)
+    # There is no mirror yet to take the patterns that history recalls.
+    followers = TimelineRecorder(management), ProblemRecorder(management, lambda *patterns: None)
+    writers = (*(each.writer for each in followers), rollouts.historian)
+    for writer in writers:
+        writer.work()
     namespaces: dict[str, _Namespace] = defaultdict(lambda: _Namespace(api_version))
+    now = start
     for frame in [*opening.values(), *(frame for frame in frames if frame.at > start)]:
-        namespaces[frame.namespace].show(recorder, frame.objects, frame.at)
-        recorder.flush(watch=False)
-    recorder.historian.work()
+        # Empty commits say that nothing happened in between, where silence would be a gap.
+        commits = [Commit(at=now + GAP * n, live=True) for n in range(1, (frame.at - now) // GAP + 1)]
+        commits.append(namespaces[frame.namespace].show(rollouts, frame.objects, now := frame.at))
+        rollouts.flush(watch=False)
+        for commit, follower in product(commits, followers):
+            follower.on_commit(commit)
+    for writer in writers:
+        writer.work()
     Watch.objects.create(management=management, start=start, end=end)
     Delivery.objects.filter(management=management).delete()  # Send no notifications about the simulated past.
+    FollowedProblem.objects.all().delete()
 
 
 class _Namespace:
@@ -38,7 +55,7 @@ class _Namespace:
         self._index = Index()
         self._known: dict[str, tuple[Object, Ref]] = {}
 
-    def show(self, recorder: RolloutRecorder, objects: list[Object], now: datetime) -> None:
+    def show(self, recorder: RolloutRecorder, objects: list[Object], now: datetime) -> Commit:
         current = {obj["metadata"]["uid"]: obj for obj in objects if _is_mirrored(obj)}
         for uid in self._known.keys() - current.keys():
             self._index.remove(self._known.pop(uid)[1])
@@ -47,10 +64,19 @@ class _Namespace:
                 found = read(for_server(obj, self._api_version))
                 self._index.put(found)
                 self._known[uid] = (obj, found.ref)
+        commit, (pools, clusters) = Commit(at=now, live=True), self._index.take_changed()
         # If nothing changed then time has passed, which can stall a rollout.
-        for key in self._index.take_changed()[0] or self._index.pool_keys():
+        for key in pools or self._index.pool_keys():
             if records := self._index.pool(key):
-                recorder.note(records, recorder.summarise(records, now), now)
+                summary = recorder.summarise(records, now)
+                recorder.note(records, summary, now)
+                commit.pools[key] = Transition(None, Snapshot(records, summary))
+        for cluster_key in clusters:
+            if cluster := self._index.cluster(cluster_key):
+                commit.clusters[cluster_key] = Transition(
+                    None, Snapshot(cluster, summarise_cluster(cluster, now))
+                )
+        return commit
 
 
 def _is_mirrored(obj: Object) -> bool:

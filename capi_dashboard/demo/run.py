@@ -42,7 +42,7 @@ class Demo:
         return self.simulator
 
     def record_history(self) -> None:
-        """Store the fleet's past rollouts. Call this after migrating, and before the worker starts."""
+        """Store the fleet's past. Call this after migrating, and before the worker starts."""
         from capi_dashboard.demo import history  # It needs Django to be set up.
 
         history.record(MANAGEMENT, self._past, self._api_version)

@@ -40,6 +40,19 @@ class Story:
         self.world.now = max(until, self.world.now)
         self._take_frame(self.world)
 
+    def skip_to_last_night(self) -> None:
+        """To 03:00 by this computer's clock, at least two hours ago."""
+        latest = (self._end - timedelta(hours=2)).astimezone()
+        night = latest.replace(hour=3, minute=0, second=0, microsecond=0)
+        night -= timedelta(days=night > latest)
+        self.skip_to(seconds=(self._end - night).total_seconds())
+
+    def watch(self, minutes: int) -> None:
+        """Takes a frame each minute, so that history sees the findings that come with time alone."""
+        ago = (self._end - self.world.now).total_seconds()
+        for minute in range(1, minutes + 1):
+            self.skip_to(seconds=ago - 60 * minute)
+
     def finish(self) -> None:
         for minutes in range(60, -1, -5):
             if self.world.now < self._end - timedelta(minutes=minutes):

@@ -4,7 +4,7 @@ import math
 from datetime import datetime
 
 from capi_dashboard.demo import keys
-from capi_dashboard.demo.conditions import is_false
+from capi_dashboard.demo.conditions import Conditions, is_false
 from capi_dashboard.demo.controllers import counting, machine
 from capi_dashboard.demo.manifests import label_value
 from capi_dashboard.demo.objects import Object, annotations, created, deleting, get, name
@@ -57,7 +57,11 @@ def reconcile(world: World, machine_set: Object) -> None:
     owner = world.controller(machine_set)
     if not owner or annotations(owner).get(keys.REVISION) == annotations(machine_set).get(keys.REVISION):
         for flagged in machines:
-            if is_false(flagged, "OwnerRemediated"):
+            if is_false(flagged, "OwnerRemediated") and not deleting(flagged):
+                with world.edit(flagged) as edited:
+                    said = Conditions(edited, world.now)
+                    said.new("OwnerRemediated", False, "MachineDeleting", "Machine is deleting")
+                    said.old("OwnerRemediated", True, "")
                 world.delete(flagged)
 
     machines = world.owned(machine_set, "Machine")

@@ -7,6 +7,7 @@ from capi_dashboard.demo import fleet, history
 from capi_dashboard.demo.run import running_demo
 from capi_dashboard.local.errors import LocalError
 from pools.rollouts.models import Rollout
+from pools.timeline.models import HistoryEntry, MachineLife
 
 pytestmark = pytest.mark.slow
 
@@ -21,6 +22,10 @@ def test_each_rollout_of_the_past_is_recorded_once(sample_fleet, api_version):
     finished = Counter(Rollout.objects.filter(state="finished").values_list("namespace", flat=True))
     assert finished == {"payments": 2, "storefront": 6, "ml": 1, "ci": 3, "staging": 2}
     assert Rollout.objects.count() == 16
+    assert HistoryEntry.objects.filter(kind="rollout-started").count() == 16
+    reasons = Counter(MachineLife.objects.exclude(gone_at=None).values_list("gone_because", flat=True))
+    assert reasons["remediation"] == 1
+    assert not HistoryEntry.objects.filter(kind="gone").exclude(after=None)
 
 
 @pytest.mark.parametrize("machines", [-5, 1, 2, 4, 107])
