@@ -195,7 +195,7 @@ def summarise_cluster(records: ClusterRecords, now: datetime) -> ClusterSummary:
         paused=cluster is not None and cluster.paused,
         deleting=cluster is not None and cluster.deleting,
         labels=cluster.meta.labels if cluster else {},
-        region=_region(records),
+        region=region_of(records),
         frozen=freeze is not None,
         freeze=freeze.sentence if freeze else "",
         findings=tuple(
@@ -204,7 +204,7 @@ def summarise_cluster(records: ClusterRecords, now: datetime) -> ClusterSummary:
     )
 
 
-def _region(records: ClusterRecords) -> str:
+def region_of(records: ClusterRecords | PoolRecords) -> str:
     """Some providers keep it elsewhere than on the InfraCluster. Then a label may say."""
     labels = records.cluster.meta.labels if records.cluster else {}
     stated = records.infra_cluster.region if records.infra_cluster else ""

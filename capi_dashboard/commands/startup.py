@@ -15,6 +15,7 @@ from django.db.migrations.executor import MigrationExecutor
 
 from capi_dashboard.commands import Failure, instance
 from capi_dashboard.config import environment
+from pools.web.link_templates import load_links
 from pools.webhooks.routes import load_routes
 from topology.documents import DocumentError
 from topology.kube.config import ConfigError, name_contexts
@@ -59,6 +60,7 @@ def check_files() -> dict[str, str]:
     try:
         contexts = name_contexts(values["KUBECONFIG"], values["CONTEXTS"])
         load_profiles(values["PROFILES"])
+        load_links(values["LINKS"])
         load_routes(values["NOTIFICATION_ROUTES"])
         unknown = parse_workloads(values["WORKLOADS"]).keys() - contexts.keys()
     except (ConfigError, DocumentError, ProfileError) as error:

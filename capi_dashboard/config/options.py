@@ -50,6 +50,8 @@ TABLE = (
     Option("LABELS", p.label_keys, "", unset=[],
            help="Labels of Clusters and pools that become columns, groupings and metric labels, such as "
                 "`team,environment`."),
+    Option("LINKS", p.existing_file, "", unset=None,
+           help="A YAML or JSON file of links to your cloud console, logs and runbooks."),
     Option("THRESHOLDS", p.thresholds, "", unset={},
            help="How long a state may last before it is a finding, each `NAME=SECONDS`."),
     Option("ACTION_DEADLINE", p.integer(1, 604_800), "1800",

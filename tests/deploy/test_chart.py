@@ -35,7 +35,15 @@ def account(api_server, namespace=None, **values):
     return client
 
 
-@pytest.mark.parametrize("values", [{}, {"readOnly": True}, EVERYTHING | {"profiles": "kind: A\n"}])
+@pytest.mark.parametrize(
+    "values",
+    [
+        {},
+        {"readOnly": True},
+        EVERYTHING
+        | {"profiles": "kind: A\n", "links": "links: []\n", "notifications": {"secretName": "routes"}},
+    ],
+)
 def test_the_api_server_accepts_it_under_restricted_pod_security(api_server, namespace, values):
     labels = {"pod-security.kubernetes.io/enforce": "restricted"}
     api_server.request("PATCH", f"/api/v1/namespaces/{namespace}", {"metadata": {"labels": labels}})

@@ -44,6 +44,9 @@ kubeconfig:
 # The text of a provider profiles file: --set-file profiles=profiles.yaml.
 profiles: ""
 
+# The text of a file of links to your console, logs and runbooks: --set-file links=links.yaml.
+links: ""
+
 # Routes of notifications: a Secret with the key `routes.yaml`. Restart the Pods when it changes.
 notifications:
   secretName: ""

@@ -27,6 +27,7 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- if .Values.kubeconfig.secretName }}{{ $_ = set $settings "KUBECONFIG" "/etc/kubeconfig/config" }}{{ end }}
 {{- if .Values.profiles }}{{ $_ = set $settings "PROFILES" "/etc/profiles/profiles.yaml" }}{{ end }}
 {{- if (.Values.notifications).secretName }}{{ $_ = set $settings "NOTIFICATION_ROUTES" "/etc/notifications/routes.yaml" }}{{ end }}
+{{- if .Values.links }}{{ $_ = set $settings "LINKS" "/etc/links/links.yaml" }}{{ end }}
 {{- if .Values.ingress.enabled }}{{ $_ = set $settings "TRUSTED_PROXIES" 1 }}{{ end }}
 {{- $_ = set $settings "ALLOWED_HOSTS" "" }}
 {{- $settings = mergeOverwrite $settings .Values.settings }}

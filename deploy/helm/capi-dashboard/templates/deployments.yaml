@@ -17,6 +17,9 @@ spec:
         app.kubernetes.io/component: {{ $component }}
       annotations:
         checksum/profiles: {{ sha256sum .Values.profiles | quote }}
+        {{- with .Values.links }}
+        checksum/links: {{ sha256sum . | quote }}
+        {{- end }}
     spec:
       {{- include "capi.pod" . | nindent 6 }}
       serviceAccountName: {{ include "capi.name" . }}
@@ -60,11 +63,17 @@ spec:
             {{- if (.Values.notifications).secretName }}
             - {name: notifications, mountPath: /etc/notifications, readOnly: true}
             {{- end }}
+            {{- if .Values.links }}
+            - {name: links, mountPath: /etc/links, readOnly: true}
+            {{- end }}
       volumes:
         - {name: data, emptyDir: {}}
         - {name: tmp, emptyDir: {medium: Memory}}
         {{- with .Values.kubeconfig.secretName }}
         - {name: kubeconfig, secret: {secretName: {{ quote . }}}}
+        {{- end }}
+        {{- if .Values.links }}
+        - {name: links, configMap: {name: {{ include "capi.name" . }}-links}}
         {{- end }}
         {{- with (.Values.notifications).secretName }}
         - {name: notifications, secret: {secretName: {{ quote . }}}}
@@ -83,4 +92,14 @@ metadata:
   labels: {{- include "capi.labels" . | nindent 4 }}
 data:
   profiles.yaml: {{ toJson .Values.profiles }}
+{{- end }}
+{{- if .Values.links }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ include "capi.name" . }}-links
+  labels: {{- include "capi.labels" . | nindent 4 }}
+data:
+  links.yaml: {{ toJson .Values.links }}
 {{- end }}
