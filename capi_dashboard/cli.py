@@ -12,6 +12,7 @@ from capi_dashboard.commands import Failure
 from capi_dashboard.config import environment, parsers
 from capi_dashboard.config.options import OPTIONS, PREFIX
 from capi_dashboard.local.errors import LocalError
+from capi_dashboard.terminal.arguments import TERMINAL_COMMANDS, add_terminal_commands
 from pools.access.roles import Role
 
 FLEET = "KUBECONFIG CONTEXTS NAMESPACES READ_ONLY IMPERSONATE WORKLOADS WORKLOAD_SECRETS PROFILES"
@@ -56,7 +57,8 @@ def main() -> None:
 
 def _parse(words: list[str]) -> argparse.Namespace:
     # For a misspelt command, list our commands rather than Django's.
-    if words and not words[0].startswith("-") and not get_close_matches(words[0], COMMANDS, cutoff=0.75):
+    ours = [*COMMANDS, *TERMINAL_COMMANDS]
+    if words and not words[0].startswith("-") and not get_close_matches(words[0], ours, cutoff=0.75):
         parser = argparse.ArgumentParser(prog="capi-dashboard", add_help=False, allow_abbrev=False)
         _add_flag(parser, "DATA_DIR")
         arguments, rest = parser.parse_known_args(words)
@@ -76,6 +78,7 @@ def build_parser() -> argparse.ArgumentParser:
         command.set_defaults(module=name.replace("-", "_"))
         for setting in [*settings.split(), "DATA_DIR"]:
             _add_flag(command, setting)
+    add_terminal_commands(commands)
     _add_token_arguments(commands.choices["token"])
     commands.choices["doctor"].add_argument(
         "--send-test",

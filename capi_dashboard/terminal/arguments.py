@@ -4,6 +4,7 @@ import argparse
 import re
 from uuid import UUID
 
+TERMINAL_COMMANDS = ("get", "wait", "campaign")
 _LISTS = ("clusters", "pools", "machines", "problems", "rollouts", "campaigns")
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _CONNECTION = "It calls the dashboard at CAPI_DASHBOARD_URL with CAPI_DASHBOARD_TOKEN."

@@ -9,6 +9,7 @@ from capi_dashboard.terminal.text import plain, say
 
 _POLL_SECONDS = 2
 _REQUEST_SECONDS = 20
+_LAST_REQUEST_SECONDS = 5
 _OUTAGE_SECONDS = 300
 _ABSENT_SECONDS = 30  # what a pipeline has just made takes a moment to appear
 _REPEAT_SECONDS = 60  # some CI systems end a job that prints nothing
@@ -20,7 +21,7 @@ def wait_until_done(client: DashboardClient, target: WaitTarget, timeout: float)
     said, good = "", 0
     while True:
         left = start + timeout - time.monotonic()
-        client.timeout = min(max(left, _POLL_SECONDS), _REQUEST_SECONDS) if timeout else _REQUEST_SECONDS
+        client.timeout = min(max(left, _LAST_REQUEST_SECONDS), _REQUEST_SECONDS) if timeout else _REQUEST_SECONDS
         try:
             stage, text = target.look(client)
             answered_at = time.monotonic()
