@@ -21,7 +21,9 @@ def wait_until_done(client: DashboardClient, target: WaitTarget, timeout: float)
     said, good = "", 0
     while True:
         left = start + timeout - time.monotonic()
-        client.timeout = min(max(left, _LAST_REQUEST_SECONDS), _REQUEST_SECONDS) if timeout else _REQUEST_SECONDS
+        client.timeout = (
+            min(max(left, _LAST_REQUEST_SECONDS), _REQUEST_SECONDS) if timeout else _REQUEST_SECONDS
+        )
         try:
             stage, text = target.look(client)
             answered_at = time.monotonic()

@@ -1,0 +1,99 @@
+"""The commands run in this process, against the real API on a real port. Only their clock is fake."""
+
+import sys
+import threading
+from datetime import UTC, datetime
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
+
+import pytest
+
+from capi_dashboard import cli
+from capi_dashboard.terminal import waiting
+from pools.access.tokens import create_token
+from tests.support.objects import Fleet
+
+
+class Clock:
+    """Each sleep runs the next of `events`."""
+
+    def __init__(self):
+        self.now, self.events = 0.0, []
+
+    def monotonic(self):
+        return self.now
+
+    def sleep(self, seconds):
+        self.now += seconds
+        if self.events:
+            self.events.pop(0)()
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    monkeypatch.setattr(waiting, "time", fake := Clock())
+    return fake
+
+
+@pytest.fixture
+def command(monkeypatch, capsys, clock):
+    monkeypatch.setenv("DJANGO_SETTINGS_MODULE", "tests.settings")
+    monkeypatch.setenv("no_proxy", "*")
+
+    def run(*words):
+        monkeypatch.setattr(sys, "argv", ["capi-dashboard", *map(str, words)])
+        capsys.readouterr()
+        try:
+            cli.main()
+            code = 0
+        except SystemExit as exit:
+            code = exit.code
+        out, err = capsys.readouterr()
+        return SimpleNamespace(code=code, out=out, err=err)
+
+    return run
+
+
+@pytest.fixture
+def shop():
+    fleet = Fleet()
+    fleet.control_plane()
+    fleet.deployment("web")
+    return fleet
+
+
+@pytest.fixture
+def local(live_server, mirrored, shop, monkeypatch):
+    monkeypatch.setenv("CAPI_DASHBOARD_URL", live_server.url)
+    monkeypatch.setenv("CAPI_DASHBOARD_TOKEN", create_token("pipeline", "operator"))
+    return mirrored(history=True).load(shop.objects, now=datetime.now(UTC))
+
+
+@pytest.fixture
+def proxy():
+    """`proxy(status, body, **headers)` starts a server that always answers so, and notes each request."""
+    servers = []
+
+    def start(status, body=b"", **headers):
+        class Handler(BaseHTTPRequestHandler):
+            def do_GET(self):
+                server.requests.append(self.path)
+                self.send_response(status)
+                for name, value in headers.items():
+                    self.send_header(name, value)
+                self.end_headers()
+                self.wfile.write(body)
+
+            def log_message(self, *arguments):
+                pass
+
+        server = HTTPServer(("127.0.0.1", 0), Handler)
+        server.requests, server.url = [], f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        servers.append(server)
+        return server
+
+    yield start
+    for server in servers:
+        server.shutdown()
+        server.server_close()
