@@ -16,6 +16,8 @@ from django.views.decorators.http import require_safe
 
 from pools.access.principal import principal_of
 from pools.access.roles import Role
+from pools.campaigns.reading import CampaignPart, visible_campaigns
+from pools.campaigns.states import UNFINISHED, CampaignState
 from pools.rollouts.recording.current_status import headline, under_way
 from pools.source.clusters import order_clusters, overviews_of
 from pools.source.fleet import Fleet, not_live, partly_read, stopped_controllers, version_of
@@ -32,6 +34,7 @@ _SCRIPTS = ("js/times.js", "js/wall.js")
 # More than a screen holds. The page hides what does not fit, and says how many are left out.
 _MOST_ROWS = 20
 _MOST_TILES = 60
+_MOST_CAMPAIGNS = 2
 
 
 @require_safe
@@ -80,7 +83,11 @@ def _content(
     def context() -> dict[str, Any]:
         return {"fleet": view.fleet, "gaps": _gaps(view.fleet), **details(view)}
 
-    response = render_live(request, template, version_of(view.statuses()), context, audience=principal.scopes)
+    version = (
+        version_of(view.statuses()),
+        list(visible_campaigns(view).filter(state__in=UNFINISHED).values_list("pk", "state")),
+    )
+    response = render_live(request, template, version, context, audience=principal.scopes)
     response["X-Build"] = _build()
     return response
 
@@ -119,7 +126,14 @@ def _fleet(view: FleetView) -> dict[str, Any]:
 def _rollouts(view: FleetView) -> dict[str, Any]:
     statuses = under_way(view.principal, view.fleet)
     states = Counter(str(each.progress.state) for each in statuses)
+    # A campaign that has halted, or soaks, has no rollout under way, and must not look like nothing.
+    campaigns = sorted(
+        visible_campaigns(view).filter(state__in=UNFINISHED),
+        key=lambda each: each.state != CampaignState.HALTED,
+    )
     return {
+        "campaigns": [CampaignPart(view, each) for each in campaigns[:_MOST_CAMPAIGNS]],
+        "campaign_count": len(campaigns),
         "under_way": [(each, headline(each.progress, view.now)) for each in statuses[:_MOST_ROWS]],
         "count": len(statuses),
         "states": states,
