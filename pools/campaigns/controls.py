@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Collection, Iterable, Iterator
+from itertools import chain
 
 from django.conf import settings
 from django.db import IntegrityError, transaction
@@ -54,7 +55,7 @@ def confirm_campaign(
     _require_reason(reason)
     if " ".join(name.split()) != campaign.name:
         raise Refusal(422, "name_mismatch", f"To confirm, type the name {campaign.name} exactly.")
-    warned = {guard.code for each in (campaign, *steps) for guard in each.guards}
+    warned = {guard.code for guard in chain(campaign.guards, *(step.guards for step in steps))}
     accepted = _accepted(warned, acknowledged)
     try:
         with _changing(campaign, [CampaignState.PLANNED]):
@@ -75,6 +76,7 @@ def pause_campaign(principal: Principal, campaign: Campaign, reason: str = "") -
         raise Refusal(403, "forbidden", "This needs the on-call role for one of the campaign's clusters.")
     _require_reason(reason, optional=True)
     with _changing(campaign, ADVANCING):
+        journal.withdraw_unconfirmed(campaign)
         by = signature(principal)
         journal.move(
             campaign, CampaignState.PAUSED, "paused", _with_reason(f"Paused by {by}.", reason), by=by
@@ -106,6 +108,7 @@ def skip_step(principal: Principal, campaign: Campaign, reason: str, number: int
         if step.state in OVER and not is_cause:
             raise Refusal(409, "wrong_state", f"Step {step.number} is already {step.state}.")
         by = signature(principal)
+        journal.withdraw_unconfirmed(campaign)
         _cancel_rollouts(principal, Action.objects.filter(pk=step.action_id), reason)
         message = _with_reason(f"Skipped by {by}.", reason)
         if step.state == StepState.SUCCEEDED:
@@ -134,6 +137,7 @@ def cancel_campaign(principal: Principal, campaign: Campaign, reason: str) -> No
     _require_reason(reason, optional=True)
     with _changing(campaign, UNFINISHED):
         by = signature(principal)
+        journal.withdraw_unconfirmed(campaign)
         _cancel_rollouts(principal, Action.objects.filter(campaign=str(campaign.id)), reason)
         for step in campaign.steps.filter(state__in=UNDER_WAY):
             message = "The campaign no longer follows it. Whatever was written carries on."

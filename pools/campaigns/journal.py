@@ -3,6 +3,7 @@
 import logging
 from typing import Any
 
+from django.db import transaction
 from django.utils import timezone
 
 from pools.actions import log_writer
@@ -14,6 +15,8 @@ from topology.records import ClusterKey
 
 logger = logging.getLogger(__name__)
 
+_REPEATS_WITHIN = 3
+
 
 def update(row: Campaign | CampaignStep, **fields: Any) -> None:
     type(row)._default_manager.filter(pk=row.pk).update(**fields)
@@ -21,9 +24,12 @@ def update(row: Campaign | CampaignStep, **fields: Any) -> None:
         setattr(row, name, value)
 
 
-def note(campaign: Campaign, code: str, message: str, by: str = "", step: int | None = None) -> CampaignEntry:
-    logger.info("Campaign %s: %s", campaign, message, extra={"campaign_id": str(campaign.id), "event": code})
-    return CampaignEntry.objects.create(campaign=campaign, code=code, message=message, by=by, step=step)
+def note(campaign: Campaign, code: str, message: str, by: str = "", step: int | None = None) -> None:
+    if not _is_repeat(campaign, code, message):
+        CampaignEntry.objects.create(campaign=campaign, code=code, message=message, by=by, step=step)
+        logger.info(
+            "Campaign %s: %s", campaign, message, extra={"campaign_id": str(campaign.id), "event": code}
+        )
 
 
 def move_step(step: CampaignStep, state: StepState, code: str = "", message: str = "", by: str = "") -> None:
@@ -52,16 +58,16 @@ def move(
 ) -> None:
     if (state, code, cause, step) == (campaign.state, campaign.code, campaign.cause, campaign.cause_step):
         return
-    is_news = (state, code) != (campaign.state, campaign.code)
+    is_news = (state, code, step) != (campaign.state, campaign.code, campaign.cause_step)
     update(campaign, state=state, code=code, cause=cause, cause_step=step)
     if state not in UNFINISHED:
         update(campaign, finished_at=timezone.now(), due=None)
         campaign.holds.all().delete()
     if not is_news:
         return
-    entry = note(campaign, state.value, cause or f"{state.label}.", by, step)
+    note(campaign, state.value, cause or f"{state.label}.", by, step)
     if state in (CampaignState.HALTED, CampaignState.SUCCEEDED) or code in ("approval", "commit"):
-        _announce(campaign, entry)
+        _announce(campaign)
     if state in (CampaignState.HALTED, CampaignState.PAUSED):
         pause_pool_rollouts(campaign, by)
 
@@ -73,12 +79,32 @@ def pause_pool_rollouts(campaign: Campaign, by: str = "") -> None:
             log_writer.move(action, ActionState.PAUSED, f"Its campaign is {campaign.state}.", by)
 
 
-def _announce(campaign: Campaign, entry: CampaignEntry) -> None:
+@transaction.atomic
+def withdraw_unconfirmed(campaign: Campaign) -> None:
+    """Uses up the one confirmation of a step that is starting, so that a slow worker cannot make it."""
+    now = timezone.now()
+    for action in Action.objects.filter(campaign=str(campaign.id), confirmed_at=None):
+        taken = Action.objects.filter(pk=action.pk, confirmed_at=None).update(confirmed_at=now, at=now)
+        if taken and action.state != ActionState.REFUSED:
+            log_writer.move(action, ActionState.CANCELLED, "It was interrupted before it was confirmed.")
+
+
+def _is_repeat(campaign: Campaign, code: str, message: str) -> bool:
+    """A step that is tried every few seconds must not bury the timeline."""
+    latest = campaign.timeline.order_by("-id").values_list("code", "message")[:_REPEATS_WITHIN]
+    return code in ("waiting", "running", "step-pending") and (code, message) in latest
+
+
+def _announce(campaign: Campaign) -> None:
     steps = campaign.steps.filter(left_out=False)
-    about = steps.filter(number=entry.step).first() or steps.exclude(state__in=OVER).first() or steps[0]
+    about = (
+        steps.filter(number=campaign.cause_step).first() or steps.exclude(state__in=OVER).first() or steps[0]
+    )
     event = f"awaits_{campaign.code}" if campaign.state == CampaignState.WAITING else campaign.state
+    # Each wait is told once. A halt can come again only after a person has acted, which raises the revision.
+    occasion = campaign.revision if campaign.state == CampaignState.HALTED else 0
     announce(
-        key=f"campaign:{campaign.id}:{entry.pk}",
+        key=f"campaign:{campaign.id}:{event}:{about.number}:{occasion}",
         event=f"campaign.{event}",
         management=about.management,
         namespace=about.namespace,

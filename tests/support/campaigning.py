@@ -59,7 +59,7 @@ class Estate:
         self.operator = signed_in("operator", name="dana")
         self.id = self.controllers = None
         self.kinds = set()
-        self.problems = ProblemRecorder("local")
+        self.problems = ProblemRecorder("local", mirror.writer.apply)
         self.problems.writer.work()
         mirror.writer.listeners.append(self.problems.on_commit)
 

@@ -8,6 +8,7 @@ from pools.actions.planning.action import ActionType
 from pools.actions.planning.build_plan import guards_of
 from pools.actions.planning.guards.codes import Code
 from pools.actions.planning.guards.standalone import out_of_place
+from pools.actions.planning.guards.table import blocking
 from pools.actions.planning.plan import Guard
 from pools.actions.planning.situation import ClusterSituation, PoolSituation
 from pools.campaigns.intent import Wave
@@ -43,7 +44,7 @@ class StepDraft:
 
     def check(self, action: ActionType[Any], situation: PoolSituation | ClusterSituation) -> "StepDraft":
         if never := out_of_place(action, situation):
-            self.guards.append(never)
+            self.guards += blocking(never)
             return self
         for guard in guards_of(action, situation, action.effect(situation), read_only=False):
             if guard.code == Code.FROZEN:

@@ -88,7 +88,8 @@ def find_chosen(
             for name in {machine.name, machine.node, machine.provider_id} - {""}:
                 by_name[name].append((management, machine))
     uids: dict[str, set[str]] = defaultdict(set)
-    missing, ambiguous = [], []
+    missing: list[str] = []
+    ambiguous: list[str] = []
     for each in chosen:
         found = [
             (management, machine)

@@ -182,7 +182,10 @@ def _work_on(
                 return replace(moves, changes=changes, standing=halt)
             if change.state == StepState.PENDING:
                 waits.append(_about(CampaignState.WAITING, step, change.code, change.message))
-        elif not closed and (room > 0 or step.started_at):
+            continue
+        if step.code:
+            changes[step.number] = StepChange(StepState.PENDING)
+        if not closed and (room > 0 or step.started_at):
             start.append(step.number)
             room -= not step.started_at
     commits = [step for step in busy if step.state == StepState.AWAITING_COMMIT]

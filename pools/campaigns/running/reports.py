@@ -5,9 +5,7 @@ from datetime import datetime, timedelta
 
 import msgspec
 from django.conf import settings
-from django.db import transaction
 
-from pools.actions import log_writer
 from pools.actions.authorization import client_as
 from pools.actions.models import Action, ActionState
 from pools.actions.planning import outcome_checks, outcomes
@@ -27,15 +25,16 @@ COMMIT_CHECK_EVERY = timedelta(seconds=5)
 def report_of(step: CampaignStep, signs: Sequence[Sign], now: datetime) -> StepChange | None:
     """Call it while holding the campaign's claim, so that a step that is starting has no live starter."""
     if step.action_id:
-        return _of_action(step, Action.objects.defer("preview").get(pk=step.action_id), now)
+        return _of_action(step, Action.objects.defer("preview").get(pk=step.action_id))
     if step.state == StepState.STARTING:
         return StepChange(StepState.PENDING)
     return _of_commit(step, signs, now)
 
 
-def _of_action(step: CampaignStep, action: Action, now: datetime) -> StepChange:
+def _of_action(step: CampaignStep, action: Action) -> StepChange:
     if action.confirmed_at is None:
-        _withdraw(action, now)
+        journal.withdraw_unconfirmed(step.campaign)
+        action.refresh_from_db()
     if action.state == ActionState.SUCCEEDED:
         return StepChange(StepState.SUCCEEDED, "", action.outcome)
     if action.is_open and action.state != ActionState.HALTED:
@@ -44,15 +43,6 @@ def _of_action(step: CampaignStep, action: Action, now: datetime) -> StepChange:
     if untouched and step.attempts < MOST_ATTEMPTS:
         return StepChange(StepState.PENDING, "retry", action.outcome)
     return StepChange(StepState.FAILED, action.state, action.outcome)
-
-
-def _withdraw(action: Action, now: datetime) -> None:
-    """Uses up a plan's one confirmation, so that a worker that was only frozen cannot still make it."""
-    with transaction.atomic():
-        taken = Action.objects.filter(pk=action.pk, confirmed_at=None).update(confirmed_at=now, at=now)
-        action.refresh_from_db()
-        if taken and action.state != ActionState.REFUSED:
-            log_writer.move(action, ActionState.CANCELLED, "It was interrupted before it was confirmed.")
 
 
 def _of_commit(step: CampaignStep, signs: Sequence[Sign], now: datetime) -> StepChange | None:

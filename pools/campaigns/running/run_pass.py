@@ -50,9 +50,9 @@ def _look(
     relevant = [step for step in steps if step.started_at or step.stage == stage]
     try:
         fleet = FleetSigns(now)
-        of_clusters = fleet.of_clusters(campaign, steps)
+        problems = fleet.new_problems(campaign, steps)
         signs = {
-            step.number: [*fleet.of_target(step, campaign.accepted), *of_clusters.get(step.cluster_id, ())]
+            step.number: [*fleet.of_target(step, campaign.accepted), *problems[step.number]]
             for step in relevant
         }
     except RedisError:

@@ -61,28 +61,29 @@ class FleetSigns:
             signs += self._obstacles(step, pools)
         return signs
 
-    def of_clusters(self, campaign: Campaign, steps: Sequence[CampaignStep]) -> dict[_ClusterId, list[Sign]]:
-        """New problems in each cluster that a step has touched."""
-        first: dict[_ClusterId, tuple[datetime, list[list[str]]]] = {}
+    def new_problems(self, campaign: Campaign, steps: Sequence[CampaignStep]) -> dict[int, list[Sign]]:
+        """Those in each cluster that a step has touched, by the number of the nearest step."""
+        touched: dict[_ClusterId, list[CampaignStep]] = defaultdict(list)
+        since: dict[_ClusterId, datetime] = {}
         for began, _, step in sorted(
             (each.started_at, each.number, each) for each in steps if each.started_at
         ):
-            since = max(began, campaign.cleared_at or began)
-            first.setdefault(step.cluster_id, (since, step.known_findings))
-        signs: dict[_ClusterId, list[Sign]] = defaultdict(list)
-        for occurrence in opened_since(first, min(since for since, _ in first.values())) if first else ():
+            touched[step.cluster_id].append(step)
+            since.setdefault(step.cluster_id, max(began, campaign.cleared_at or began))
+        signs: dict[int, list[Sign]] = defaultdict(list)
+        for occurrence in opened_since(since, min(since.values())) if since else ():
             seen = occurrence.sighting
             where = seen.management, seen.namespace, seen.cluster
-            since, known = first[where]
             # History is written a moment after the mirror, so it may date a known finding a little late.
-            old = occurrence.raised_at == occurrence.noticed_at and occurrence.opened_at <= since
-            if occurrence.raised_at >= since and not (old and [seen.name, seen.finding.code] in known):
+            old = occurrence.raised_at == occurrence.noticed_at and occurrence.opened_at <= since[where]
+            known = old and [seen.name, seen.finding.code] in touched[where][0].known_findings
+            if occurrence.raised_at >= since[where] and not known:
                 message = f"A new problem has opened in {seen.name}. {seen.finding.message}"
-                signs[where].append(Sign("halt", "new-problem", message))
-        for where, (_, known) in first.items():
+                signs[_nearest(touched[where], seen.name)].append(Sign("halt", "new-problem", message))
+        for where, begun in touched.items():
             for name, finding in self._alarms(where):
-                if [name, finding.code] not in known:
-                    signs[where].append(Sign("doubt", "new-finding", f"{name}: {finding.message}"))
+                if [name, finding.code] not in begun[0].known_findings:
+                    signs[_nearest(begun, name)].append(Sign("doubt", "new-finding", finding.message))
         return signs
 
     def _alarms(self, where: _ClusterId) -> Iterator[tuple[str, Finding]]:
@@ -130,6 +131,8 @@ class FleetSigns:
             return
         version = pools[0].version
         if step.kind == "cluster":
+            if not (step.started_at or rolling or version != step.before["version"]):
+                return  # Nothing suggests a change, so spare the read. Its own plan checks again.
             record = self._cluster_record(step)
             if record and record.uid != step.uid:
                 yield RECREATED
@@ -157,6 +160,12 @@ RECREATED = Sign("skip", "recreated", "It was deleted and made again, so it is n
 
 def changed(what: str, before: object, now: object) -> Sign:
     return Sign("hold", "changed", f"Someone changed its {what} from {before} to {now} after the preview.")
+
+
+def _nearest(started: list[CampaignStep], pool: str) -> int:
+    """The latest step on that pool, or else in its cluster."""
+    on_pool = [step for step in started if any(name == pool for _, name in step.pools)]
+    return (on_pool or started)[-1].number
 
 
 def _behind(pool: PoolSummary) -> Sign:

@@ -1,6 +1,7 @@
 """Starts one step: claims it, plans its action afresh as the sponsor, and confirms that action."""
 
 import contextlib
+import operator
 from datetime import timedelta
 
 import msgspec
@@ -32,6 +33,7 @@ from pools.connections import profiles
 from pools.source.errors import NotFoundError
 from pools.source.view import FleetView
 from topology.kube.errors import KubeError
+from topology.records.versions import same_release
 
 TRY_AGAIN_AFTER = timedelta(seconds=10)
 _WAITED_FOR = (Code.FROZEN, Code.NO_FRESH_READ)
@@ -180,10 +182,8 @@ def _objection(plan: Plan, step: CampaignStep, accepted: list[str]) -> Sign | No
         return _MACHINES_GONE
     for change in (change for write in plan.writes for change in write.changes):
         for param, before in step.before.items():
-            is_its = (
-                change.steps[-1] == "version" if param == "version" else change.after == step.params[param]
-            )
-            if is_its and change.before != before:
+            same = same_release if param == "version" else operator.eq
+            if same(str(change.after), step.params[param]) and not same(str(change.before), before):
                 return changed(param, before, change.before)
     if new := [guard for guard in plan.warnings if guard.code not in accepted]:
         return Sign(
