@@ -203,3 +203,25 @@ def test_a_warning_that_was_not_accepted_holds_its_step(estate):
     assert estate.control("resume").status_code == 422
     assert estate.control("resume", acknowledge=["sibling-marked"]).status_code == 200
     assert states(estate.work()) == ["running"]
+
+
+def test_an_unverified_pool_passes_only_if_that_is_accepted(estate):
+    estate.make(shop={"provider": "aws", "pool": True})
+    estate.change("MachinePool", "shop-web", {"metadata": {"labels": {"tier": "web"}}})
+    assert "unverified" in estate.start(waves=WORKERS)["to_acknowledge"]
+    Campaign.objects.update(accepted=[])  # As if its Nodes had still been visible at the preview.
+    shown = estate.work()
+    assert (states(shown), estate.proxy.attempts) == (["held"], 0)
+    assert estate.control("resume", acknowledge=shown["to_acknowledge"]).status_code == 200
+    assert states(estate.work()) == ["running"]
+
+
+def test_a_stalled_rollout_halts(estate):
+    estate.make(shop={})
+    only_workers(estate, "shop")
+    estate.start(waves=WORKERS)
+    estate.work()
+    estate.refresh().mirror.commit(timezone.now() + timedelta(hours=3))
+    CampaignStep.objects.update(started_at=timezone.now() - timedelta(hours=3))
+    shown = estate.work()
+    assert (shown["state"], shown["code"], shown["cause_step"]) == ("halted", "step-stalled", 1)
