@@ -13,6 +13,7 @@ from django.conf import settings
 from capi_dashboard.doctor.clusters import client_of
 from capi_dashboard.doctor.results import Result
 from pools.connections import profiles
+from topology.gitops import APPLICATION, GIT_REPOSITORY, KUSTOMIZATION
 from topology.kube.client import Client, Resource
 from topology.kube.discovery import CLUSTER_API
 from topology.kube.errors import Forbidden, NotInstalled
@@ -111,6 +112,10 @@ def _needs(client: Client) -> Iterator[Need]:
     with suppress(NotInstalled):
         claims = client.resource(*ADDRESS_CLAIMS)
         yield from (Need(verb, claims, "to name an empty address pool", "warn") for verb in ("list", "watch"))
+    # These are seldom in the clusters' own namespaces, so a check that is limited to those would say nothing.
+    for kind in () if settings.NAMESPACES else (KUSTOMIZATION, GIT_REPOSITORY, APPLICATION):
+        with suppress(NotInstalled):
+            yield Need("get", client.resource(*kind), "to say where in Git a change belongs", "warn")
     if writes:
         yield Need("create", EVENTS, "to leave an Event for each action", "warn")
     if settings.WORKLOADS or settings.WORKLOAD_SECRETS:

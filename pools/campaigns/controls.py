@@ -1,6 +1,7 @@
 """What people do to a campaign. These need only SQL, so they work during any other outage."""
 
 import contextlib
+import re
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain
 
@@ -16,7 +17,6 @@ from pools.actions.authorization import READ_ONLY, Refusal, missing_role
 from pools.actions.execution.confirm import reason_fault
 from pools.actions.execution.pool_rollout.controls import control_rollout
 from pools.actions.models import ROLLING_STATES, Action, ActionState
-from pools.actions.planning.guards.codes import Code
 from pools.actions.previews import signature
 from pools.campaigns import journal
 from pools.campaigns.approvals import same_person
@@ -35,6 +35,7 @@ from pools.campaigns.states import (
     StepState,
 )
 
+_CODE = re.compile(r"[a-z-]{1,40}")
 _FOR_A_WORKER = "It is waiting for a worker."
 
 
@@ -264,7 +265,7 @@ def _accepted(warned: set[str], acknowledged: Collection[str]) -> list[str]:
     """A code that no step has raised yet may be accepted ahead."""
     if missing := sorted(warned - set(acknowledged)):
         raise Refusal(422, "unacknowledged", f"Acknowledge the warnings first: {', '.join(missing)}.")
-    return sorted({*warned, UNVERIFIED, *map(str, Code)}.intersection(acknowledged))
+    return sorted({code for code in acknowledged if _CODE.fullmatch(code)})
 
 
 def _require_writable() -> None:

@@ -16,6 +16,9 @@ EVENT_LEVELS: dict[str, Literal["failed", "degraded", "notice"]] = {
     "action.no_effect": "degraded",
     "action.halted": "degraded",
     "campaign.halted": "degraded",
+    "campaign.awaits_approval": "notice",
+    "campaign.awaits_commit": "notice",
+    "campaign.succeeded": "notice",
 }
 
 

@@ -14,15 +14,15 @@ from tests.support.simulation import ClusterBuilder, new_world, settle, simulate
 OLD, NEW = "v1.33.4", "v1.33.9"
 
 
-def build(world: World, name, *, version=OLD, provider="docker", topology=False, pool=False, **labels):
-    """A control plane of one machine, and two workers."""
+def build(world: World, name, *, version=OLD, provider="docker", topology=False, pool=None, **labels):
+    """A control plane of one machine, and two workers. With `pool`, the options of their MachinePool."""
     cluster = ClusterBuilder(world, name, provider, version)
     cluster.cluster["metadata"]["labels"] = cluster.cluster["metadata"]["labels"] | labels
     if topology:
         cluster.topology(1, [{"class": "general", "name": "web", "replicas": 2}])
     else:
         cluster.control_plane(1)
-        (cluster.machine_pool if pool else cluster.deployment)("web", 2)
+        cluster.deployment("web", 2) if pool is None else cluster.machine_pool("web", 2, **pool)
     return cluster
 
 

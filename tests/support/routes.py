@@ -153,6 +153,19 @@ ROUTES = [
     Route("/api/v1/actions/{action}/pause", "on-call", {}, 409),
     Route("/api/v1/actions/{action}/resume", "operator", {}, 409),
     Route("/api/v1/actions/{action}/cancel", "operator", {}, 409),
+    Route("/api/v1/campaigns", lists=True),
+    Route("/api/v1/campaigns", "on-call", {"name": "Test", "change": {"replace": ["none"]}}),
+    Route(
+        "/api/v1/campaigns", "operator", {"name": "Test", "change": {"rollout": True}, "clusters": ["a/b/c"]}
+    ),
+    Route("/api/v1/campaigns/{campaign}"),
+    Route("/api/v1/campaigns/{campaign}/changes.yaml"),
+    Route("/api/v1/campaigns/{campaign}/confirm", "viewer", {}, 403),  # Only its author may.
+    Route("/api/v1/campaigns/{campaign}/pause", "on-call", {}, 409),
+    Route("/api/v1/campaigns/{campaign}/approve", "operator", {}, 409),
+    Route("/api/v1/campaigns/{campaign}/skip", "operator", {}, 422),
+    Route("/api/v1/campaigns/{campaign}/resume", "operator", {"reason": "x" * 2000}, 422),
+    Route("/api/v1/campaigns/{campaign}/cancel", "operator", {"reason": "x" * 2000}, 422),
     # Last, since it ends the session.
     Route("/accounts/logout/", SIGNED_IN, {}, 302),
 ]

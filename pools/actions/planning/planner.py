@@ -10,11 +10,13 @@ from pools.actions.planning.build_plan import READ_ONLY, blank_plan, decide, ref
 from pools.actions.planning.drain import with_drain
 from pools.actions.planning.fresh_reads import Reader
 from pools.actions.planning.guards.codes import Code, block
+from pools.actions.planning.guards.other_writers import gitops_of
 from pools.actions.planning.load_situation import Rolling, Undecidable, look
 from pools.actions.planning.plan import Guard, Plan, Request, Write
 from pools.actions.planning.sending import send
 from pools.actions.planning.situation import PoolSituation, Situation
 from pools.state.controllers import REPAIR_WEBHOOK
+from topology.gitops import GitSource, read_git_source
 from topology.kube.client import Client
 from topology.kube.errors import Conflict, Forbidden, Invalid, KubeError, Unauthorized
 from topology.providers import Profiles
@@ -42,6 +44,7 @@ def make_plan(
         plan = decide(request, situation, read_only=read_only)
         # In a Pod there is no context, so guess that the user's has the management cluster's name.
         plan = _aimed(plan, client.connection.context or request.management)
+        plan = replace(plan, guards=tuple(_with_git_source(each, client, situation) for each in plan.guards))
     except (KubeError, Undecidable) as error:
         plan = refused(blank_plan(request, base), _unread(error))
         return refused(plan, READ_ONLY) if read_only else plan
@@ -58,6 +61,13 @@ def _aimed(plan: Plan, context: str) -> Plan:
         writes=tuple(replace(each, command=writes.in_context(each.command, context)) for each in plan.writes),
         guards=tuple(replace(each, snippet=writes.in_context(each.snippet, context)) for each in plan.guards),
     )
+
+
+def _with_git_source(guard: Guard, client: Client, situation: Situation) -> Guard:
+    owner = gitops_of(situation) if guard.code == Code.GITOPS else None
+    source = read_git_source(client, owner) if owner else GitSource()
+    place = " of ".join(filter(None, (source.path, source.repository)))
+    return replace(guard, message=f"{guard.message} Its manifests are in {place}.") if place else guard
 
 
 def _to_try(plan: Plan, situation: Situation) -> list[Write]:

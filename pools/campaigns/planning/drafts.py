@@ -7,6 +7,7 @@ from typing import Any
 from pools.actions.planning.action import ActionType
 from pools.actions.planning.build_plan import guards_of
 from pools.actions.planning.guards.codes import Code
+from pools.actions.planning.guards.other_writers import gitops_of
 from pools.actions.planning.guards.standalone import out_of_place
 from pools.actions.planning.guards.table import blocking
 from pools.actions.planning.plan import Guard
@@ -67,11 +68,3 @@ class WaveChooser:
     def of_pool(self, records: PoolRecords, machine: Machine | None = None) -> int:
         owners = filter(None, (records.cluster, records.pool, machine))
         return self.first({key: value for each in owners for key, value in each.meta.labels.items()})
-
-
-def gitops_of(situation: PoolSituation | ClusterSituation) -> GitOps | None:
-    if isinstance(situation, ClusterSituation):
-        return situation.cluster.gitops
-    records = situation.records
-    applied = (records.cluster if records.entry else None, records.pool, records.infra_pool)
-    return next((each.gitops for each in applied if each and each.gitops), None)

@@ -120,10 +120,8 @@ class FleetSigns:
                 yield Sign("doubt", "unsettled", f"{pool.name} has not settled. {pool.reason}.")
 
     def _obstacles(self, step: CampaignStep, pools: list[PoolSummary]) -> Iterator[Sign]:
-        cluster = self._clusters.get(step.cluster_id)
-        holders: list[PoolSummary | ClusterSummary | None] = [cluster, *pools]
-        if frozen := next((each for each in holders if each and each.frozen), None):
-            yield Sign("wait", "frozen", f"{frozen.name} is frozen.")
+        if freeze := next((each.freeze for each in pools if each.freeze), ""):
+            yield Sign("wait", "frozen", freeze)
         rolling = next((each for each in pools if each.progress.under_way), None)
         if step.verb == "rollout" and rolling and rolling.progress.code != "not-replaced":
             yield _behind(rolling)

@@ -16,15 +16,14 @@ from pools.actions.models import Action
 from pools.actions.planning.build_plan import decide
 from pools.actions.planning.fresh_reads import Reader, read_pool
 from pools.actions.planning.guards.codes import Code
-from pools.actions.planning.guards.other_writers import change_to_commit
+from pools.actions.planning.guards.other_writers import change_to_commit, gitops_of
 from pools.actions.planning.load_situation import Undecidable, look
 from pools.actions.planning.plan import BadRequest, Plan, Request, TargetNotFound
 from pools.actions.planning.request import parse_request
-from pools.actions.planning.situation import MachineSituation, Situation
+from pools.actions.planning.situation import Situation
 from pools.actions.previews import create_preview
 from pools.campaigns import journal
 from pools.campaigns.models import CampaignStep
-from pools.campaigns.planning.drafts import gitops_of
 from pools.campaigns.running.claims import CampaignClaim
 from pools.campaigns.running.next_moves import Sign
 from pools.campaigns.running.signs import RECREATED, changed
@@ -113,7 +112,6 @@ class _StepStart:
         client = client_as(request.management, ())
         base = Situation(now=client.server_time(), params=request.params)
         situation = look(Reader(client, request.namespace, profiles()), request, base)
-        assert not isinstance(situation, MachineSituation)
         plan, owner = decide(request, situation), gitops_of(situation)
         with self.claim.saving():
             journal.update(self.step, gitops=msgspec.structs.asdict(owner) if owner else None)

@@ -12,6 +12,7 @@ from django.urls import URLResolver, get_resolver, resolve
 from pools.access.models import Token
 from pools.access.roles import Role
 from pools.actions.models import Action
+from pools.campaigns.models import Campaign
 from pools.rollouts.models import Rollout
 from pools.timeline.problems.models import Occurrence
 from pools.webhooks.models import Delivery
@@ -46,7 +47,21 @@ class Tenant:
         wait_for(lambda: self._upgrade(mirror, raw, version))
         Delivery.objects.create(key=name, management=mirror.name, namespace=namespace, event=name, due=None)
         self.names["problem"] = self._problem(mirror.name, fleet, now)
+        self._campaign(name)
         self.renew_access()
+
+    def _campaign(self, name):
+        """A paused one, on a pool that Flux applies."""
+        where = {key: self.names[key] for key in ("management", "namespace", "cluster")}
+        intent = json.dumps({"name": name, "change": {"rollout": True}, "waves": [{"selector": ""}]})
+        campaign = Campaign.objects.create(
+            name=name, encoded_intent=intent, state="paused", author_id="token:0"
+        )
+        pool, flux = self.names["pool"], {"tool": "Flux", "kind": "Kustomization", "name": name}
+        campaign.steps.create(
+            number=1, wave=1, kind="machinepool", name=pool, verb="rollout", gitops=flux, **where
+        )
+        self.names["campaign"] = campaign.id
 
     def _problem(self, management, fleet, now):
         """With a cause of its own, since a shared one has one ID for all who have a part in it."""
@@ -118,7 +133,7 @@ def patterns(resolver, prefix=""):
 
 
 def example(route):
-    path = re.sub(r"\{(action|own_plan)\}", "00000000-0000-0000-0000-000000000000", route.path)
+    path = re.sub(r"\{(action|own_plan|campaign)\}", "00000000-0000-0000-0000-000000000000", route.path)
     return re.sub(r"\{\w+\}", "1", path).partition("?")[0]
 
 

@@ -61,7 +61,7 @@ def test_a_pool_waits_for_its_control_planes_wave_and_never_passes_it(mirrored, 
 
 
 def test_a_pinned_image_is_shown_as_needed_until_one_is_given(mirrored, operator):
-    objects = objects_of(a={"provider": "aws", "pool": True})
+    objects = objects_of(a={"provider": "aws", "pool": {}})
     find(objects, "AWSMachinePool", "a-web")["spec"]["awsLaunchTemplate"]["ami"] = {"id": "ami-old"}
     mirrored().load(objects)
     assert listed(preview(operator), "name", "code", of="skipped") == [("a-web", "pinned-image")]

@@ -7,6 +7,7 @@ import yaml
 from django.test import Client
 from django.utils import timezone
 
+from capi_dashboard.demo.keys import OUT_OF_QUOTA
 from pools.access.tokens import create_token
 from pools.actions.models import Action
 from pools.campaigns.models import Campaign, CampaignStep, PoolHold
@@ -145,7 +146,7 @@ def test_on_call_replaces_chosen_machines_one_at_a_time(estate):
 
 
 def test_a_pause_stops_the_workers_own_rollout_too(estate):
-    before = estate.make(shop={"pool": True}).machines()
+    before = estate.make(shop={"pool": {}}).machines()
     estate.change("MachinePool", "shop-web", {"metadata": {"labels": {"tier": "web"}}})
     estate.start({"rollout": True}, waves=WORKERS)
     estate.work()
@@ -206,7 +207,7 @@ def test_a_warning_that_was_not_accepted_holds_its_step(estate):
 
 
 def test_an_unverified_pool_passes_only_if_that_is_accepted(estate):
-    estate.make(shop={"provider": "aws", "pool": True})
+    estate.make(shop={"provider": "aws", "pool": {"machines": False}})
     estate.change("MachinePool", "shop-web", {"metadata": {"labels": {"tier": "web"}}})
     assert "unverified" in estate.start(waves=WORKERS)["to_acknowledge"]
     Campaign.objects.update(accepted=[])  # As if its Nodes had still been visible at the preview.
@@ -221,7 +222,10 @@ def test_a_stalled_rollout_halts(estate):
     only_workers(estate, "shop")
     estate.start(waves=WORKERS)
     estate.work()
+    estate.change("MachineDeployment", "shop-web", {"metadata": {"annotations": {OUT_OF_QUOTA: "No cores"}}})
+    estate.controllers.settle()
     estate.refresh().mirror.commit(timezone.now() + timedelta(hours=3))
     CampaignStep.objects.update(started_at=timezone.now() - timedelta(hours=3))
     shown = estate.work()
     assert (shown["state"], shown["code"], shown["cause_step"]) == ("halted", "step-stalled", 1)
+    assert "No cores" in shown["cause"]

@@ -9,9 +9,9 @@ from pools.actions.planning.action import Effect, GuardColumn
 from pools.actions.planning.guards.codes import Code
 from pools.actions.planning.guards.concern import Concern, Suggestion
 from pools.actions.planning.plan import Write
-from pools.actions.planning.situation import PoolSituation
+from pools.actions.planning.situation import ClusterSituation, PoolSituation, Situation
 from pools.state.replica_owners import ReplicaOwner, replica_owners
-from topology.records import Cluster, InfraPool, Pool, PoolType, fields, keys
+from topology.records import Cluster, GitOps, InfraPool, Pool, PoolType, fields, keys
 
 
 def _controller(situation: PoolSituation, kind: str) -> ReplicaOwner | None:
@@ -73,6 +73,17 @@ def gitops(situation: PoolSituation, effect: Effect) -> Concern | None:
         return applied_from_git(records.cluster if records.entry else None, records.pool, records.infra_pool)
     tool = _controller(situation, "gitops")
     return Concern(Code.GITOPS, tool.sentence) if tool else None
+
+
+def gitops_of(situation: Situation) -> GitOps | None:
+    """The tool that applies the object which an action on this pool or Cluster would write."""
+    if isinstance(situation, ClusterSituation):
+        return situation.cluster.gitops
+    if not isinstance(situation, PoolSituation):
+        return None
+    records = situation.records
+    applied = (records.cluster if records.entry else None, records.pool, records.infra_pool)
+    return next((each.gitops for each in applied if each and each.gitops), None)
 
 
 def applied_from_git(*records: Cluster | Pool | InfraPool | None) -> Concern | None:
