@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from datetime import datetime, timedelta
-from itertools import product
 
 from capi_dashboard.demo.objects import Object
 from capi_dashboard.demo.story import Frame
@@ -29,8 +28,8 @@ def record(management: str, frames: list[Frame], api_version: str) -> None:
 
     rollouts = RolloutRecorder(management)
     # There is no mirror yet to take the patterns that history recalls.
-    followers = TimelineRecorder(management), ProblemRecorder(management, lambda *patterns: None)
-    writers = (*(each.writer for each in followers), rollouts.historian)
+    timeline, problems = TimelineRecorder(management), ProblemRecorder(management, lambda *patterns: None)
+    writers = timeline.writer, problems.writer, rollouts.historian
     for writer in writers:
         writer.work()
     namespaces: dict[str, _Namespace] = defaultdict(lambda: _Namespace(api_version))
@@ -40,8 +39,9 @@ def record(management: str, frames: list[Frame], api_version: str) -> None:
         commits = [Commit(at=now + GAP * n, live=True) for n in range(1, (frame.at - now) // GAP + 1)]
         commits.append(namespaces[frame.namespace].show(rollouts, frame.objects, now := frame.at))
         rollouts.flush(watch=False)
-        for commit, follower in product(commits, followers):
-            follower.on_commit(commit)
+        for commit in commits:
+            timeline.on_commit(commit)
+            problems.on_commit(commit)
     for writer in writers:
         writer.work()
     Watch.objects.create(management=management, start=start, end=end)

@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from typing import Any
 
 from django import forms
 
@@ -16,7 +17,7 @@ _LOST_PLUS = re.compile(r"(\d:\d\d(?:\.\d+)?) (\d\d:?\d\d)$")
 class MomentField(forms.DateTimeField):
     """A time in ISO 8601, given back in UTC."""
 
-    def to_python(self, value: object) -> datetime | None:
+    def to_python(self, value: Any) -> datetime | None:
         if isinstance(value, str):
             value = _LOST_PLUS.sub(r"\1+\2", value.strip())
         moment = super().to_python(value)

@@ -107,7 +107,7 @@ def _changes_of_state(
     changes = defaultdict(list)
     for machine, at, kind, text in rows.order_by("at", "id").values_list("machine", "at", "kind", "text"):
         state = {"ready": "joined", "deletion-stage": "deleting"}.get(kind, kind)
-        changes[machine].append((at, state, "" if kind == "ready" else text))
+        changes[machine].append((at, state, "" if kind == "ready" else text.removeprefix("Not ready. ")))
     return changes
 
 

@@ -33,7 +33,7 @@ def over_time(
     found = lanes(view, management, pool, (start, end), gaps)
     chosen = {lane.life.id for lane in sorted(found, key=_interest)[:MOST_LANES]}
     shown = [lane for lane in found if lane.life.id in chosen]
-    figure = _figure(request, shown, start, end)
+    figure = _figure(request, pool, shown, start, end)
     for gap in gaps:
         label = {"text": "Not watched", "font": {"color": "var(--muted)"}}
         wide = (gap.end - gap.start) * 8 > end - start
@@ -85,7 +85,9 @@ def _interest(lane: MachineLane) -> tuple[int, float]:
     return worst, -lane.stretches[-1].start.timestamp()
 
 
-def _figure(request: HttpRequest, shown: list[MachineLane], start: datetime, end: datetime) -> Figure:
+def _figure(
+    request: HttpRequest, pool: PoolKey, shown: list[MachineLane], start: datetime, end: datetime
+) -> Figure:
     bars: dict[str, list[tuple[int, Stretch]]] = defaultdict(list)
     for number, lane in enumerate(shown):
         for stretch in lane.stretches:
@@ -98,7 +100,7 @@ def _figure(request: HttpRequest, shown: list[MachineLane], start: datetime, end
         xaxis={"type": "date", "range": [start, end], "showgrid": True},
         yaxis={
             "tickvals": list(range(len(shown))),
-            "ticktext": [chart_text(shorten(lane.life.name, 28)) + " " for lane in shown],
+            "ticktext": [_lane_name(pool, lane) for lane in shown],
             "range": [len(shown) - 0.5, -0.5],
             "showgrid": False,
             "fixedrange": True,
@@ -126,6 +128,12 @@ def _figure(request: HttpRequest, shown: list[MachineLane], start: datetime, end
                 ],
             )
     return figure
+
+
+def _lane_name(pool: PoolKey, lane: MachineLane) -> str:
+    name = lane.life.name
+    own = f"…{name.removeprefix(pool.name)}" if name.startswith(f"{pool.name}-") else name
+    return f"{chart_text(shorten(own, 28))} "
 
 
 def _hover(lane: MachineLane, stretch: Stretch) -> str:

@@ -25,6 +25,7 @@ from topology.records import PoolKey
 PAGE_SIZE = 50
 MOST_EXPORTED = 20_000
 DRAWN_BY_DEFAULT = timedelta(hours=36)
+AROUND_A_MOMENT = timedelta(hours=1)
 
 
 @require_safe
@@ -64,7 +65,7 @@ def _context(
 ) -> dict[str, Any]:
     found = read_page(view, subject, chosen, PAGE_SIZE)
     pool = subject.within if isinstance(subject.within, PoolKey) and not subject.life else None
-    context = {
+    context: dict[str, Any] = {
         "subject": subject,
         "name": _name(subject),
         "rows": [
@@ -92,10 +93,9 @@ def _context(
     if pool:
         at, start = chosen.time("at"), chosen.start(view.now)
         end = min(filter(None, [view.now, chosen.time("until"), gone_at]))
-        if start is None:
-            if at and at < end - DRAWN_BY_DEFAULT:
-                end = at + DRAWN_BY_DEFAULT / 2
-            start = end - DRAWN_BY_DEFAULT
+        if start is None and at and at <= end:
+            start, end = at - AROUND_A_MOMENT, min(end, at + AROUND_A_MOMENT)
+        start = start or end - DRAWN_BY_DEFAULT
         drawing = lanes.over_time(request, view, subject.management, pool, start, end)
         context |= drawing
         if at:

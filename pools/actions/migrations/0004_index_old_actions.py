@@ -1,11 +1,13 @@
 import json
+from collections.abc import Iterator
+from typing import Any
 
 from django.db import migrations
 
 from pools.actions.log_search import SEARCHED, folded_words, fragments_of
 
 
-def index_old_actions(apps, schema_editor):
+def index_old_actions(apps: Any, schema_editor: object) -> None:
     text_model = apps.get_model("actions", "SearchedText")
     fragment_model = apps.get_model("actions", "SearchFragment")
     actions = apps.get_model("actions", "Action").objects.prefetch_related("steps", "timeline")
@@ -18,7 +20,7 @@ def index_old_actions(apps, schema_editor):
         )
 
 
-def _later_words(action):
+def _later_words(action: Any) -> Iterator[str]:
     """Who paused, resumed or cancelled a pool rollout and why, and the machines that it deleted."""
     for entry in action.timeline.all():
         if entry.by and entry.code in ("paused", "rolling", "cancelled"):
