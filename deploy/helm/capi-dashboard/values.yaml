@@ -56,6 +56,8 @@ rbac:
   # Lets us list Deployments, Leases and CRDs, to tell when a controller has stopped. A Deployment's environment can
   # hold secrets; none of it is kept.
   controllers: true
+  # Lets us get Flux Kustomizations and GitRepositories, and Argo CD Applications, to say where to commit a change.
+  gitops: true
   # Lets people open a bootstrap config, redacted. These can hold join tokens, so we may get but not list them.
   # Their templates are watched, to show what a rollout changes.
   bootstrapConfigs: true

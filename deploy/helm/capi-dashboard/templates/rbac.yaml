@@ -70,6 +70,17 @@ rules:
     resources: [customresourcedefinitions]
     verbs: [list]
   {{- end }}
+  {{- if .Values.rbac.gitops }}
+  - apiGroups: [kustomize.toolkit.fluxcd.io]
+    resources: [kustomizations]
+    verbs: [get]
+  - apiGroups: [source.toolkit.fluxcd.io]
+    resources: [gitrepositories]
+    verbs: [get]
+  - apiGroups: [argoproj.io]
+    resources: [applications]
+    verbs: [get]
+  {{- end }}
   {{- if .Values.rbac.bootstrapConfigs }}
   - apiGroups: [bootstrap.cluster.x-k8s.io]
     resources: ["*"]
