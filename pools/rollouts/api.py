@@ -13,6 +13,7 @@ from pools.source.errors import InputError
 from pools.source.fleet import not_live, partly_read
 from pools.source.narrowing import narrowed
 from pools.source.selector import is_label_key
+from pools.state.recipe import RecipeDiff
 from pools.web.scope import view_of
 from pools.webhooks.models import Delivery
 from topology.records import PoolKey
@@ -56,12 +57,15 @@ def list_rollouts(request: HttpRequest, query: Query[RolloutQuery]) -> dict[str,
 def get_rollout(request: HttpRequest, id: str) -> schemas.RolloutDetail:
     view = view_of(request)
     rollout = queries.load_rollout(view, id)
+    diff = rollout.story.diff or RecipeDiff()
     return schemas.RolloutDetail.of(
         status_of(view, rollout),
         view.now,
         milestones=rollout.story.milestones,
         samples=rollout.story.samples,
         machines=timeline_rows(rollout.story),
+        changes=diff.fields,
+        not_compared=diff.unread,
         gaps=queries.gaps(rollout.management, rollout.started_at, rollout.ended_at or view.now),
     )
 

@@ -108,11 +108,21 @@ class TimelineOut(Schema):
     stages: list[StageOut]
 
 
+class FieldChangeOut(Schema):
+    part: str = Field(description="pool, machine or bootstrap")
+    path: str
+    before: str | None = Field(description="As text; null where the field is not set, or is redacted")
+    after: str | None
+    redacted: bool
+
+
 class RolloutDetail(RolloutOut):
     milestones: list[MilestoneOut]
     samples: list[SampleOut]
     machines: list[TimelineOut]
     gaps: list[Span] = Field(description="Times at which the dashboard was not watching")
+    changes: list[FieldChangeOut] = Field(default_factory=list, description="Empty where they are not known")
+    not_compared: list[str] = Field(default_factory=list, description="Templates that could not be read")
 
 
 class SizeOut(Schema):

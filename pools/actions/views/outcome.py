@@ -16,7 +16,6 @@ from pools.actions.log_queries import load_action, plan_for
 from pools.actions.models import Action, PoolRollout
 from pools.actions.planning.plan import Plan
 from pools.rollouts.recording.cluster_upgrade import ClusterUpgrade, cluster_upgrade
-from pools.rollouts.recording.current_status import headline
 from pools.source.errors import DomainError, InputError
 from pools.source.view import FleetView
 from pools.state.machines import machine_state
@@ -50,7 +49,7 @@ def detail(request: HttpRequest, action_id: UUID) -> HttpResponse:
             **describe_outcome(view, action),
             "timeline": action.timeline.all(),
             "cluster_upgrade": upgrade,
-            "upgrade_headline": headline(upgrade.progress, view.now) if upgrade else "",
+            "upgrade_headline": upgrade.headline(view.now) if upgrade else "",
         }
 
     moved = upgrade and (upgrade.live, [each.progress for each in upgrade.parts])

@@ -1,5 +1,6 @@
 """The upgrade of a topology as a whole: each pool's part in it, what it waits for, and when it may finish."""
 
+import dataclasses
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -7,11 +8,12 @@ from msgspec.structs import replace
 
 from pools.rollouts.measure.progress import Forecast, Progress, RolloutState
 from pools.rollouts.models import Rollout
-from pools.rollouts.recording.current_status import URGENCY
+from pools.rollouts.recording.current_status import URGENCY, headline
 from pools.rollouts.recording.queries import visible_rollouts
 from pools.rollouts.recording.rollout_record import Outcome
 from pools.rollouts.recording.store import RECORDED_WITHIN
 from pools.source.view import FleetView
+from pools.state.behaviour import behaviour_of
 from pools.summary import PoolSummary
 from pools.wording import counted
 from topology.records import ClusterKey, PoolType
@@ -27,6 +29,7 @@ class PoolPart:
     progress: Progress
     done: bool
     rollout: Rollout | None = None
+    by_hand: bool = False  # it replaces a machine only when someone deletes it
 
     @property
     def deferred(self) -> bool:
@@ -38,6 +41,15 @@ class ClusterUpgrade:
     parts: list[PoolPart]  # the control plane first
     progress: Progress
     live: bool = True
+
+    def headline(self, now: datetime) -> str:
+        if name := next((each.summary.name for each in self.parts if _needs_a_person(each)), None):
+            return f"{self.progress.sentence}, with no finish time while {name} needs a person"
+        return headline(self.progress, now)
+
+
+def _needs_a_person(part: PoolPart) -> bool:
+    return not (part.done or part.deferred) and (part.by_hand or part.progress.state is RolloutState.PAUSED)
 
 
 def cluster_upgrade(
@@ -52,9 +64,15 @@ def cluster_upgrade(
     )
     # Oldest first, so that each pool keeps its latest.
     stored = {each.key: each for each in rollouts.reverse() if f"→ {version.split('+')[0]}" in each.change}
-    pools = [each.summary for each in found.pools if each.summary and each.records.entry]
-    pools.sort(key=lambda pool: pool.type is not PoolType.CONTROL_PLANE)
-    parts = [part_of(pool, version, stored.get(pool.key)) for pool in pools]
+    parts = [
+        dataclasses.replace(
+            part_of(each.summary, version, stored.get(each.summary.key)),
+            by_hand=behaviour_of(each.records).on_change == "on-delete",
+        )
+        for each in found.pools
+        if each.summary and each.records.entry
+    ]
+    parts.sort(key=lambda part: part.summary.type is not PoolType.CONTROL_PLANE)
     return ClusterUpgrade(parts, overall(parts, version, view.now), found.status.state == "live")
 
 
@@ -91,9 +109,7 @@ def overall(parts: list[PoolPart], version: str, now: datetime) -> Progress:
     whole = replace(
         whole, state=first.progress.state, code=first.progress.code, since=first.progress.since, cause=cause
     )
-    held = any(
-        each.progress.state is RolloutState.PAUSED or each.progress.code == "on-delete" for each in left
-    )
+    held = any(map(_needs_a_person, left))
     return replace(whole, forecast=_forecast(following, now) if whole.advancing and not held else None)
 
 

@@ -225,3 +225,9 @@ def test_a_line_is_not_drawn_through_a_gap():
     drawn = broken_at([(0, 4), (50, 5)], [Gap(10, 20), Gap(40, 50)], 60)
 
     assert drawn == [(0, 4), (10, 4), (10, None), (20, 4), (40, 4), (40, None), (50, 5), (60, 5)]
+
+
+def test_only_a_stalled_rollout_offers_a_rollback(world):
+    operator = signed_in("operator")
+    assert "action=rollback&amp;management=local&amp;namespace=ml" in operator.get(url_of("ml")).text
+    assert "action=rollback" not in operator.get(url_of("shop")).text

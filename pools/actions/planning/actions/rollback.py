@@ -201,7 +201,11 @@ def draft(situation: PoolSituation, effect: Effect) -> Draft:
         for each in holders
     )
     changes = compared(recipe_of(records), previous).fields
-    named = [each.after for each in changes if each.part == "pool" and each.after and not pool.topology_owned]
+    named = [
+        f"{each.path[0].lower()}{each.path[1:]} {each.after}".removeprefix("kubernetes version ")
+        for each in changes
+        if each.part == "pool" and each.after and not pool.topology_owned
+    ]
     notes = [
         f"{each.path}: {each.before or 'not set'} → {each.after or 'not set'}"
         for each in changes

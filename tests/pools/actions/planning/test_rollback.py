@@ -4,10 +4,14 @@ from datetime import timedelta
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 
 from pools.actions.planning.actions import rollback
 from pools.actions.planning.build_plan import decide
-from pools.state.recipe import followed
+from pools.rollouts.recording.detector import RolloutDetector
+from pools.rollouts.recording.previous_recipe import recipe_history
+from pools.rollouts.recording.store import known_row, rollout_row
+from pools.state.recipe import Recipe, followed
 from tests.support.objects import NOW, VERSION, Fleet, put
 from tests.support.planning import add_topology, changes, guard, levels, request_for, situation_of, verdict_on
 
@@ -153,3 +157,18 @@ def test_a_topology_gets_an_override_back_only_if_the_template_showed_its_value(
     path = "spec.topology.workers.machineDeployments[web].variables.overrides[size].value"
     assert changes(plan) == ({("Cluster", path): before} if before == "m5.large" else {})
     assert b"hunter" not in msgspec.json.encode([plan, watched.history])
+
+
+def test_a_rollout_that_was_stored_without_recipes_still_gives_the_way_back(fleet, db):
+    web = fleet.deployment()
+    detector = RolloutDetector.meet("test", fleet.records(web))
+    detector.observe(fleet.records(web), NOW)
+    new_template(fleet, web, "web-2")
+    detector.observe(fleet.records(web), NOW + timedelta(minutes=1))
+    known_row("test", replace(detector.known, recipes=None), NOW).save()
+    rollout_row("test", replace(detector.story, before=None, diff=None)).save()
+    fleet.objects.remove(fleet.find("MachineSet", "web-a"))
+
+    assert recipe_history("test", fleet.records(web)).previous == Recipe(VERSION, "web")
+    web["metadata"]["uid"] = "another pool of the same name"
+    assert recipe_history("test", fleet.records(web)).previous is None

@@ -1,0 +1,65 @@
+"""Seeing a change, undoing it and freezing, on the real demo."""
+
+from playwright.sync_api import expect
+
+from tests.browser.test_actions import Objects, confirm, dialog, expect_state, operator  # noqa: F401
+from tests.support.waiting import wait_for
+
+
+def test_a_selection_is_frozen_shown_and_unfrozen(operator, dashboard):  # noqa: F811
+    page = operator
+    page.goto(f"{dashboard.url}/freezes?selector=team=platform")
+    page.get_by_label("Why").fill("The sale")
+    page.get_by_label("Last day").fill("2999-01-01")
+    page.get_by_role("button", name="Freeze those ticked", exact=True).click()
+    expect(page.locator("#freeze-results")).to_contain_text("Freeze Cluster staging and all its pools")
+    page.goto(f"{dashboard.url}/?selector=team=platform")
+    expect(page.get_by_role("row", name="staging-apps")).to_contain_text("Frozen")
+    page.goto(f"{dashboard.url}/pools/demo/staging/machinedeployment/staging-apps")
+    expect(page.locator("#freeze")).to_contain_text("until 2 Jan 2999, 00:00 UTC: “The sale”")
+
+    page.goto(f"{dashboard.url}/freezes?selector=team=platform")
+    page.get_by_label("Why").fill("It is over")
+    page.get_by_role("button", name="Unfreeze those ticked").click()
+    expect(page.locator("#freeze-results")).to_contain_text("Lift the freeze of staging")
+    wait_for(lambda: not dashboard.api("pools/demo/staging/machinedeployment/staging-apps")["freeze"])
+
+
+def test_a_changed_template_is_shown_and_rolled_back(operator, dashboard):  # noqa: F811
+    page, objects = operator, Objects(dashboard, "staging")
+    path = "pools/demo/staging/machinedeployment/staging-apps"
+    old = objects.get("MachineDeployment", "staging-apps")["spec"]["template"]["spec"]["infrastructureRef"]
+    kind = dashboard.client.resource("infrastructure.cluster.x-k8s.io", old["kind"])
+    raw = dashboard.client.get(kind, "staging", old["name"])
+    raw["metadata"] = {"name": "staging-apps-next", "namespace": "staging"}
+    raw["spec"]["template"]["spec"]["customImage"] = "kindest/node:next"
+    dashboard.client.create(kind, "staging", raw)
+
+    page.goto(f"{dashboard.url}/{path}")
+    page.get_by_role("button", name="Set strategy").click()
+    expect(page.get_by_label("Surge")).to_be_visible()
+    page.keyboard.press("Escape")
+    page.get_by_role("button", name="Freeze").click()
+    expect(page.get_by_label("Last day")).to_be_visible()
+    page.keyboard.press("Escape")
+    page.get_by_role("button", name="Upgrade").click()
+    dialog(page).get_by_role("button", name="staging-apps-next").click()
+    version = page.get_by_label("Version", exact=True)
+    present = version.input_value()
+    version.fill(present.rpartition(".")[0] + ".77")
+    dialog(page).get_by_role("button", name="Preview").click()
+    expect(dialog(page)).to_contain_text("No pool that you can see runs")
+    confirm(page, "A new image", "staging-apps")
+    rollout = wait_for(lambda: dashboard.api(path)["rollout"]["id"])
+    wait_for(lambda: rollout in [each["id"] for each in dashboard.api("rollouts?namespace=staging")["items"]])
+    assert "kindest/node:next" in [each["after"] for each in dashboard.api(f"rollouts/{rollout}")["changes"]]
+    page.goto(f"{dashboard.url}/rollouts/{rollout}")
+    expect(page.get_by_role("row", name="customImage")).to_contain_text("kindest/node:next")
+
+    page.goto(f"{dashboard.url}/{path}")
+    page.locator("#pool-actions").get_by_role("button", name="Roll back").click()
+    expect(dialog(page)).to_contain_text(
+        f"Return staging-apps to {present} and machine template {old['name']}"
+    )
+    confirm(page, "The image is bad", "staging-apps")
+    expect_state(page, "Succeeded")
