@@ -1,5 +1,6 @@
 """Every route, with the least that a caller needs to use it. A route that is missing here fails a test."""
 
+import re
 from typing import NamedTuple
 
 ANYONE, SIGNED_IN, FLEET_ADMIN = "anyone", "signed in", "admin of everything"
@@ -28,9 +29,8 @@ class Route(NamedTuple):
 
     @property
     def is_scoped(self):
-        return self.needs not in (ANYONE, FLEET_ADMIN) and "{" in self.path + str(
-            list((self.body or {}).values())
-        )
+        has_placeholder = re.search(r"\{\w+\}", f"{self.path} {self.body}")
+        return self.needs not in (ANYONE, FLEET_ADMIN) and bool(has_placeholder)
 
 
 def scale(replicas):

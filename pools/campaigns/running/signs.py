@@ -13,7 +13,9 @@ from pools.health.findings import Finding, Health
 from pools.rollouts.measure.progress import RolloutState
 from pools.source.errors import DomainError, NotFoundError
 from pools.source.view import FleetView
+from pools.state.thresholds import lasted, thresholds
 from pools.summary import ClusterSummary, PoolSummary
+from pools.timeline.problems.models import Occurrence
 from pools.timeline.problems.queries import opened_since
 from topology.records import Cluster, ClusterKey, PoolType
 from topology.records.versions import same_release
@@ -77,7 +79,7 @@ class FleetSigns:
             # History is written a moment after the mirror, so it may date a known finding a little late.
             old = occurrence.raised_at == occurrence.noticed_at and occurrence.opened_at <= since[where]
             known = old and [seen.name, seen.finding.code] in touched[where][0].known_findings
-            if occurrence.raised_at >= since[where] and not known:
+            if occurrence.raised_at >= since[where] and not (known or self._is_catching_up(occurrence)):
                 message = f"A new problem has opened in {seen.name}. {seen.finding.message}"
                 signs[_nearest(touched[where], seen.name)].append(Sign("halt", "new-problem", message))
         for where, begun in touched.items():
@@ -85,6 +87,12 @@ class FleetSigns:
                 if [name, finding.code] not in begun[0].known_findings:
                     signs[_nearest(begun, name)].append(Sign("doubt", "new-finding", finding.message))
         return signs
+
+    def _is_catching_up(self, occurrence: Occurrence) -> bool:
+        """If an object has no record of when it was written, any write makes its controller look behind."""
+        ended = occurrence.closed_at or self._view.now
+        is_brief = not lasted(occurrence.raised_at, thresholds().settle, ended)
+        return is_brief and occurrence.sighting.finding.code == "not-reconciled"
 
     def _alarms(self, where: _ClusterId) -> Iterator[tuple[str, Finding]]:
         holders: list[PoolSummary | ClusterSummary | None] = [self._clusters.get(where), *self._pools[where]]
