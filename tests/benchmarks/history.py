@@ -20,7 +20,7 @@ def measure(report, many=MANY, few=FEW):
     _compare(report, *times)
     first, *_, last = _in_a_new_database("churn", few, many)
     figure = f"{first / 1e6:.1f} MB, then {last / 1e6:.1f} MB"
-    name = f"Storage at the pools' limits, and after {CHURN_ROUNDS} times as many departures"
+    name = f"Storage after {CHURN_ROUNDS} times the churn"
     report.add(name, figure, "within 10%", last <= 1.1 * first)
 
     most_actions = max(many // 10, few)

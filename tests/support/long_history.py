@@ -146,7 +146,7 @@ LOOKUPS = {
     "a pool's timeline": lambda: list(queries.entries(_TEAM, "local", PLACES[1].pool)[:PAGE]),
     "a machine's timeline": lambda: list(queries.entries_of(queries.find_life(_TEAM, stable_id(1)))),
     "the oldest page of the fleet's timeline": lambda: _page(before=f"{int(NOW.timestamp()) + 1800}-0"),
-    "the fleet's problems, among its machines' entries": lambda: _page(topic="problems"),
+    "the fleet's problems alone": lambda: _page(topic="problems"),
     "a machine's timeline with its problems": lambda: _page(
         TimelineSubject("local", PLACES[1].pool, queries.find_life(_TEAM, stable_id(1)))
     ),

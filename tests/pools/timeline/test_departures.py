@@ -338,7 +338,7 @@ def test_changes_are_recorded_with_the_tool_that_made_them():
         scene.fleet.cluster["spec"]["paused"] = paused
         scene.see()
 
-    changes = HistoryEntry.objects.exclude(data=None).order_by("id")
+    changes = HistoryEntry.objects.filter(data__has_key="from").order_by("id")
     assert [(each.text, each.by) for each in changes] == [
         ("Replicas changed from 3 to 5.", "cluster-autoscaler"),
         ("Replicas changed from 5 to 3.", "kubectl"),
