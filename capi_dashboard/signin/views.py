@@ -24,18 +24,30 @@ logger = logging.getLogger(__name__)
 
 
 @never_cache
+@sensitive_post_parameters()
 @require_http_methods(["GET", "HEAD", "POST"])
 def login_link(request: HttpRequest, secret: str) -> HttpResponse:
     """Only the button uses up the link, because chat and mail programs fetch every link that they see."""
     link = find_link(secret)
-    if link and request.method != "POST":
-        context = {"name": link.user.username, "local": not hasattr(link.user, "membership")}
-        return render(request, "account/link.html", context)
-    if link is None or not spend_link(link):
+    if link is None:
         return render(request, "account/link_spent.html", status=410)
+    chose_password = link.sets_password and "new_password1" in request.POST
+    form = SetPasswordForm(link.user, request.POST if chose_password else None)
+    if request.method != "POST" or form.errors:
+        context = {
+            "name": link.user.username,
+            "local": not hasattr(link.user, "membership"),
+            "form": form if link.sets_password else None,
+        }
+        return render(request, "account/link.html", context, status=400 if form.errors else 200)
+    if not spend_link(link):
+        return render(request, "account/link_spent.html", status=410)
+    if chose_password:
+        auth.login(request, form.save())
+        return redirect("fleet")
     auth.login(request, link.user)
     request.session[CAME_BY_LINK] = True
-    return redirect("account_password" if "password" in request.POST else "fleet")
+    return redirect("account_password" if link.sets_password or "password" in request.POST else "fleet")
 
 
 @never_cache

@@ -23,12 +23,15 @@ from pools.api.timeline import router as timeline_router
 from pools.campaigns.api import router as campaigns_router
 from pools.rollouts.api import router as rollouts_router
 from pools.source.errors import DomainError
+from pools.source.scopes import scope_warnings
+from pools.web.scope import view_of
 
 DESCRIPTION = """Send `Authorization: Bearer TOKEN`; `capi-dashboard token` makes one. On this page your
 session is used, and **Try it out** acts on real clusters.
 
 Lists are `{"items": [], "count": N}`, and take `limit` (up to 1,000) and `offset`.
 A query parameter that had no effect is named in the reply's `ignored`.
+An empty list has `scope_warnings` if a scope of yours matches nothing.
 Every error is `{"error": {"code": "…", "message": "…"}}`."""
 
 
@@ -48,9 +51,13 @@ class LocalDocs(DocsBase):
 
 class API(NinjaAPI):
     def create_response(self, request: HttpRequest, data: Any, **kwargs: Any) -> HttpResponse:
-        """Names the query parameters that had no effect, so that a misspelt filter is noticed."""
+        """Points out a misspelt filter or scope, which would otherwise pass for an empty fleet."""
         if isinstance(data, dict) and (ignored := self._ignored(request)):
             data = data | {"ignored": ignored}
+        if isinstance(data, dict) and data.get("count") == 0:
+            view = view_of(request)
+            if warnings := scope_warnings(view, view.principal.scopes):
+                data = data | {"scope_warnings": list(warnings.values())}
         return super().create_response(request, data, **kwargs)
 
     def _ignored(self, request: HttpRequest) -> list[str]:

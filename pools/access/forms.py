@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any
 
 from django import forms
@@ -27,14 +28,17 @@ class PermitForm(forms.Form):
         help_text="A management cluster (prod), or one of its namespaces (prod/team-a). Empty means all.",
     )
 
-    def __init__(self, admin: Principal, data: Any = None) -> None:
+    def __init__(
+        self, admin: Principal, data: Any = None, read_scope: Callable[[str], Scope] = Scope.parse
+    ) -> None:
         own = min(permit.scope for permit in admin.permits if permit.role is Role.ADMIN)
         super().__init__(data, initial={"scope": str(own) if own.management else ""}, label_suffix="")
         self.admin = admin
+        self._read_scope = read_scope
 
     def clean_scope(self) -> Scope:
         try:
-            scope = Scope.parse(self.cleaned_data["scope"])
+            scope = self._read_scope(self.cleaned_data["scope"])
         except ValueError as error:
             raise forms.ValidationError(str(error)) from None
         if not self.admin.administers(scope):

@@ -29,12 +29,14 @@ def create_login_link(name: str = "admin") -> str:
     return link_for(user)
 
 
-def link_for(user: User) -> str:
+def link_for(user: User, *, sets_password: bool = False) -> str:
     """The path of a new link that signs this account in with the roles it already has."""
     now = timezone.now()
     LoginLink.objects.filter(expires_at__lte=now).delete()
     secret = new_secret()
-    LoginLink.objects.create(user=user, digest=digest_of(secret), expires_at=now + LIFETIME)
+    LoginLink.objects.create(
+        user=user, digest=digest_of(secret), expires_at=now + LIFETIME, sets_password=sets_password
+    )
     return reverse("login-link", args=[secret])
 
 

@@ -60,6 +60,8 @@ class Token(Permitting):
     expires_at: "models.DateTimeField[datetime | None, datetime | None]" = models.DateTimeField(null=True)
     revoked_at: "models.DateTimeField[datetime | None, datetime | None]" = models.DateTimeField(null=True)
     last_used_at: "models.DateTimeField[datetime | None, datetime | None]" = models.DateTimeField(null=True)
+    ending: "models.CharField[str, str]" = models.CharField(max_length=4, blank=True, db_default="")
+    """The secret's last characters, which tell tokens of one name apart."""
 
     def __str__(self) -> str:
         return f"token {self.name} ({self.role} on {self.scope})"
@@ -79,9 +81,21 @@ class LoginLink(models.Model):
     user: "models.ForeignKey[User, User]" = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE)
     digest: "models.CharField[str, str]" = models.CharField(max_length=64, unique=True)
     expires_at: "models.DateTimeField[datetime, datetime]" = models.DateTimeField()
+    sets_password: "models.BooleanField[bool, bool]" = models.BooleanField(default=False, db_default=False)
+    """True for an invitation or a reset, whose holder has no other way to sign in again."""
 
     def __str__(self) -> str:
         return f"sign-in link for {self.user}"
+
+
+class SentForm(models.Model):
+    """A form that has taken effect, and must not do so again."""
+
+    digest: "models.CharField[str, str]" = models.CharField(max_length=64, unique=True)
+    sent_at: "models.DateTimeField[datetime, datetime]" = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return f"form sent at {self.sent_at}"
 
 
 class Membership(models.Model):

@@ -36,6 +36,7 @@ def create_token(
     Token.objects.create(
         name=name,
         digest=digest_of(secret),
+        ending=secret[-4:],
         role=Role.parse(role).label,
         management=where.management,
         namespace=where.namespace,

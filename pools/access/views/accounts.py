@@ -10,6 +10,7 @@ from pools.access.forms import AccountForm
 from pools.access.links import link_for
 from pools.access.models import LoginLink
 from pools.access.views.common import announce, fleet_admin_of, page_of
+from pools.access.views.once import is_repeat, new_form_key
 
 
 @never_cache
@@ -18,6 +19,8 @@ def accounts(request: HttpRequest) -> HttpResponse:
     fleet_admin_of(request)
     form = AccountForm(request.POST if request.method == "POST" else None)
     if form.is_valid():
+        if is_repeat(request):
+            return redirect("access-accounts")
         try:
             user = create_account(form.cleaned_data["name"])
         except ValueError as error:
@@ -34,6 +37,8 @@ def new_link(request: HttpRequest, pk: int) -> HttpResponse:
     fleet_admin_of(request)
     # A link for a single sign-on account would be a way around the identity provider.
     user = get_object_or_404(User, pk=pk, is_active=True, membership=None)
+    if is_repeat(request):
+        return redirect("access-accounts")
     LoginLink.objects.filter(user=user).delete()
     announce(request, f"Made a sign-in link for {user.username}. Earlier links no longer work.")
     return _page(request, AccountForm(), invited=user)
@@ -72,8 +77,9 @@ def _page(request: HttpRequest, form: AccountForm, invited: User | None = None) 
     context = {
         "tab": "accounts",
         "form": form,
+        "form_key": new_form_key(),
         "page": page_of(request, users.order_by("-is_active", "username")),
         "invited": invited,
-        "link": request.build_absolute_uri(link_for(invited)) if invited else "",
+        "link": request.build_absolute_uri(link_for(invited, sets_password=True)) if invited else "",
     }
     return render(request, "access/accounts.html", context, status=400 if form.errors else 200)

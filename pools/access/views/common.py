@@ -10,7 +10,9 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from pools.access.principal import Principal, principal_of
-from pools.connections import management_names
+from pools.access.roles import Scope
+from pools.source.scopes import known_scopes, scope_warnings
+from pools.source.view import FleetView
 
 PAGE_SIZE = 100
 
@@ -37,8 +39,18 @@ def page_of(request: HttpRequest, rows: QuerySet[Any]) -> Page[Any]:
 
 
 def suggested_scopes(admin: Principal) -> list[str]:
-    own = {str(permit.scope) for permit in admin.permits if permit.scope.management}
-    return sorted(own | {name for name in management_names() if admin.can_see(name, "")})
+    choices = admin.scopes.union(known_scopes(FleetView(admin)))
+    return [str(each) for each in sorted(choices) if admin.administers(each)]
+
+
+def empty_scopes(admin: Principal, rows: Page[Any]) -> dict[Scope, str]:
+    """The scopes of these grants or tokens that match nothing."""
+    return scope_warnings(FleetView(admin), {row.scope for row in rows})
+
+
+def warn_if_empty(request: HttpRequest, scope: Scope) -> None:
+    for warning in scope_warnings(FleetView(principal_of(request)), {scope}).values():
+        messages.warning(request, warning)
 
 
 def announce(request: HttpRequest, change: str) -> None:

@@ -8,13 +8,21 @@ from pools.access.forms import GrantForm
 from pools.access.models import Grant
 from pools.access.principal import configured_group_roles
 from pools.access.roles import Role
-from pools.access.views.common import admin_of, announce, page_of, suggested_scopes
+from pools.access.views.common import (
+    admin_of,
+    announce,
+    empty_scopes,
+    page_of,
+    suggested_scopes,
+    warn_if_empty,
+)
+from pools.source.scopes import read_scope
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def grants(request: HttpRequest) -> HttpResponse:
     admin = admin_of(request)
-    form = GrantForm(admin, request.POST if request.method == "POST" else None)
+    form = GrantForm(admin, request.POST if request.method == "POST" else None, read_scope)
     form.initial["name"] = request.GET.get("name")
     if form.is_valid():
         data = form.cleaned_data
@@ -29,12 +37,15 @@ def grants(request: HttpRequest) -> HttpResponse:
             **fields, created_by=admin.name
         )
         announce(request, f"Granted {grant}.")
+        warn_if_empty(request, grant.scope)
         return redirect("access")
     rows = Grant.objects.filter(admin.scope_filter(Role.ADMIN)).select_related("user")
+    page = page_of(request, rows.order_by("management", "namespace", "group", "user__username", "pk"))
     context = {
         "tab": "grants",
         "form": form,
-        "page": page_of(request, rows.order_by("management", "namespace", "group", "user__username", "pk")),
+        "page": page,
+        "empty_scopes": empty_scopes(admin, page),
         "configured": [entry for entry in configured_group_roles() if admin.administers(entry[1].scope)],
         "scopes": suggested_scopes(admin),
     }

@@ -12,16 +12,27 @@ from pools.access.forms import TokenForm
 from pools.access.models import Token
 from pools.access.roles import Role
 from pools.access.tokens import create_token
-from pools.access.views.common import admin_of, announce, page_of, suggested_scopes
+from pools.access.views.common import (
+    admin_of,
+    announce,
+    empty_scopes,
+    page_of,
+    suggested_scopes,
+    warn_if_empty,
+)
+from pools.access.views.once import is_repeat, new_form_key
+from pools.source.scopes import read_scope
 
 
 @never_cache
 @require_http_methods(["GET", "HEAD", "POST"])
 def tokens(request: HttpRequest) -> HttpResponse:
     admin = admin_of(request)
-    form = TokenForm(admin, request.POST if request.method == "POST" else None)
+    form = TokenForm(admin, request.POST if request.method == "POST" else None, read_scope)
     secret = wall_link = ""
     if form.is_valid():
+        if is_repeat(request):
+            return redirect("access-tokens")
         data = form.cleaned_data
         expires_at = timezone.now() + timedelta(days=data["days"]) if data["days"] else None
         # Shown in this reply and not after a redirect, which would need it stored in the session.
@@ -31,14 +42,18 @@ def tokens(request: HttpRequest) -> HttpResponse:
         if Role.parse(data["role"]) is Role.VIEWER:
             wall_link = f"{request.build_absolute_uri(reverse('wall-fleet'))}#token={secret}"
         announce(request, f"Made token {data['name']} ({data['role']} on {data['scope']}).")
+        warn_if_empty(request, data["scope"])
         form = TokenForm(admin)
     rows = Token.objects.filter(admin.scope_filter(Role.ADMIN))
+    page = page_of(request, rows.order_by(F("revoked_at").desc(nulls_first=True), "-pk"))
     context = {
         "tab": "tokens",
         "form": form,
         "secret": secret,
         "wall_link": wall_link,
-        "page": page_of(request, rows.order_by(F("revoked_at").desc(nulls_first=True), "-pk")),
+        "page": page,
+        "empty_scopes": empty_scopes(admin, page),
+        "form_key": new_form_key(),
         "scopes": suggested_scopes(admin),
     }
     return render(request, "access/tokens.html", context, status=400 if form.errors else 200)

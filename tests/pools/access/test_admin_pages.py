@@ -119,6 +119,40 @@ def test_a_new_link_ends_the_old_one(client):
     assert (client.get(old).status_code, client.get(new).status_code) == (410, 200)
 
 
+def form_key(reply):
+    return re.search(r'name="form_key" value="(\w+)"', reply.text)[1]
+
+
+def test_a_reload_makes_no_second_token_and_a_new_form_does():
+    admin = signed_in("admin")
+    form = {"name": "ci", "role": "viewer", "form_key": form_key(admin.get("/access/tokens"))}
+    first = admin.post("/access/tokens", form)
+    assert "already sent" in admin.post("/access/tokens", form, follow=True).text
+    assert Token.objects.count() == 1
+    second = admin.post("/access/tokens", form | {"form_key": form_key(first)})
+    endings = [re.search(r"capid_[\w-]{40,}", each.text)[0][-4:] for each in (second, first)]
+    assert re.findall(r"ends in <code>(.*?)</code>", admin.get("/access/tokens").text) == endings
+
+
+def test_a_reload_keeps_the_link_that_was_just_shown(client):
+    admin, user = signed_in("admin"), account("viewer")
+    form = {"form_key": form_key(admin.get("/access/accounts"))}
+    link = link_in(admin.post(f"/access/accounts/{user.pk}/link", form))
+    assert admin.post(f"/access/accounts/{user.pk}/link", form).status_code == 302
+    assert client.get(link).status_code == 200
+
+
+def test_an_invitation_sets_a_password_before_it_is_used_up(client):
+    link = link_in(signed_in("admin").post("/access/accounts", {"name": "manager"}))
+    assert re.findall(r"<button.*?>(.*?)</button>", client.get(link).text) == ["Set password and sign in"]
+    assert client.post(link, {"new_password1": "short", "new_password2": "short"}).status_code == 400
+    chosen = "four plain words together"
+    assert client.post(link, {"new_password1": chosen, "new_password2": chosen}).url == "/"
+    assert "manager" in client.get("/access").text
+    assert User.objects.get(username="manager").check_password(chosen)
+    assert Client().get(link).status_code == 410
+
+
 def test_no_link_leads_around_the_identity_provider():
     user = account("viewer")
     Membership.objects.create(user=user)
