@@ -103,6 +103,9 @@ class FleetSigns:
         found = {each.key: each for each in self._pools[step.cluster_id]}
         return [found[key] for key in step.pool_keys if key in found]
 
+    def _control_planes(self, step: CampaignStep) -> list[PoolSummary]:
+        return [each for each in self._pools[step.cluster_id] if each.type is PoolType.CONTROL_PLANE]
+
     def _missing(self, step: CampaignStep, pools: list[PoolSummary]) -> Iterator[Sign]:
         found = {pool.key for pool in pools}
         for key in (each for each in step.pool_keys if each not in found):
@@ -115,8 +118,7 @@ class FleetSigns:
             yield RECREATED
 
     def _doubts(self, step: CampaignStep, pools: list[PoolSummary]) -> Iterator[Sign]:
-        control = [each for each in self._pools[step.cluster_id] if each.type is PoolType.CONTROL_PLANE]
-        for pool in (*pools, *control):
+        for pool in (*pools, *self._control_planes(step)):
             unknown = next((each.message for each in pool.findings if each.level == "unknown"), "")
             if unknown or pool.health is Health.UNKNOWN:
                 yield Sign(
@@ -135,6 +137,10 @@ class FleetSigns:
             yield _behind(rolling)
         if step.verb != "upgrade":
             return
+        # Its control plane may have no step here, because someone has already started that upgrade.
+        for control in () if step.leads else self._control_planes(step):
+            if control.progress.state in (RolloutState.ROLLING, RolloutState.STALLED):
+                yield _behind(control)
         version = pools[0].version
         if step.kind == "cluster":
             if not (step.started_at or rolling or version != step.before["version"]):

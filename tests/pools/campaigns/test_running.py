@@ -229,3 +229,11 @@ def test_a_stalled_rollout_halts(estate):
     shown = estate.work()
     assert (shown["state"], shown["code"], shown["cause_step"]) == ("halted", "step-stalled", 1)
     assert "No cores" in shown["cause"]
+
+
+def test_a_pool_waits_for_a_control_plane_upgrade_that_someone_else_started(estate):
+    estate.make(shop={}).change("KubeadmControlPlane", "shop-control-plane", {"spec": {"version": NEW}})
+    estate.controllers.step()
+    estate.refresh().start()
+    assert (estate.work()["code"], estate.proxy.attempts) == ("rollout-under-way", 0)
+    assert estate.play()["state"] == "succeeded"
