@@ -1,4 +1,5 @@
 import re
+from datetime import timedelta
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -7,6 +8,8 @@ from pools.actions.models import Action
 from tests.support.chart import CHART
 from tests.support.objects import NOW, Fleet, ago, put, set_condition
 from tests.support.people import bearer
+from tests.support.problems import sick_fleet
+from tests.support.timeline import Worker
 
 pytestmark = pytest.mark.django_db
 
@@ -72,6 +75,7 @@ def test_stale_pools_are_left_out_rather_than_shown_as_they_were(client, local):
 
 
 def test_the_alerts_and_the_manual_name_the_metrics_that_exist(client, local):
+    Worker().see(sick_fleet(NOW - timedelta(hours=1)).objects)  # a problem, for its series
     exported = {sample.name for sample in Scraped(client).samples}
     alerted = set(re.findall(r"capi_dashboard_\w+", (CHART / "files/alerts.yaml").read_text()))
     assert alerted and alerted <= exported

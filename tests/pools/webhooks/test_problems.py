@@ -54,7 +54,7 @@ def test_a_problem_is_told_as_it_opens_worsens_and_closes_once_across_restarts(h
     worker = after(Worker(now=worker.now).see(fleet.objects), 70)
     for machine in fleet.web:
         revive(machine, worker.now)
-    after(after(Worker(now=worker.now).see(fleet.objects), 70), 700)
+    after(after(Worker(now=worker.now).see(fleet.objects).wait(20), 70), 700)
 
     assert events(hooks) == ["opened", "worsened", "closed"]
     problem = Occurrence.objects.get().problem
