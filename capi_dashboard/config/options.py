@@ -60,7 +60,8 @@ TABLE = (
            help="A label selector, such as `environment=prod`. A campaign's wave that touches a matching "
                 "cluster needs a second operator's approval."),
     Option("HISTORY_DAYS", p.integer(1, 36_500), "90",
-           help="Days for which history is kept: rollouts, and [machines that are gone](history.md#retention)."),
+           help="Days for which history is kept: rollouts, and "
+                "[machines that are gone](history.md#retention)."),
     Option("WEBHOOK_URL", p.url("https", "http"), "", secret=True, help="Receives notifications as JSON."),
     Option("SLACK_WEBHOOK_URL", p.url("https", "http"), "", secret=True,
            help="Receives notifications as Slack messages."),
