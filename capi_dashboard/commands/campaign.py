@@ -33,7 +33,9 @@ def run(arguments: Namespace) -> None:
             plan = _confirm(client, plan, arguments)
             say(f"Started {plan['name']}. Follow it with: capi-dashboard wait campaign {plan['id']}")
         else:
-            say(f"Nothing was started. To start exactly this, run: {_confirmation(plan)}")
+            say(
+                f"Nothing was started. To start exactly this, fill in the reason and run: {_confirmation(plan)}"
+            )
     finally:
         if as_json:
             print_json(plan)
@@ -72,4 +74,4 @@ def _confirmation(plan: Json) -> str:
     words = ["capi-dashboard", "campaign", "--plan", plan["id"], f"--confirm={plan['confirm']}"]
     if plan["to_acknowledge"]:
         words += ["--acknowledge", ",".join(plan["to_acknowledge"])]
-    return shlex.join([*words, "--reason", "WHY"])
+    return shlex.join([*words, "--reason", ""])

@@ -178,7 +178,7 @@ class CampaignTarget:
         campaign = client.get(f"campaigns/{self._id}")
         counts = (f"{count} {words(state).lower()}" for state, count in sorted(campaign["counts"].items()))
         text = _sentence(
-            f"{campaign['name']} is {campaign['state']}", f"Steps: {', '.join(counts)}", campaign["cause"]
+            f"{campaign['name']}: {campaign['state']}", f"Steps: {', '.join(counts)}", campaign["cause"]
         )
         stages = {"succeeded": WaitStage.DONE, "halted": WaitStage.FAILED, "cancelled": WaitStage.FAILED}
         return WaitStatus(stages.get(campaign["state"], WaitStage.WAITING), text)

@@ -31,14 +31,14 @@ def test_a_preview_starts_nothing_and_gives_the_command_that_does(command, local
     assert "soaks for 10 minutes" in preview.out
     assert preview.out.index("/control ") < preview.out.index("local/default/machinedeployment/web")
 
-    confirmation = shlex.split(preview.err.partition("run: capi-dashboard ")[2])
+    confirmation = [*shlex.split(preview.err.partition("run: capi-dashboard ")[2])[:-1], "CHG-1"]
     assert (command(*confirmation).code, states()) == (0, ["waiting"])
     assert command(*confirmation).code == 1
     assert re.search(r"Fresh machines +waiting +0/2", command("get", "campaigns").out)
 
     clock.events = [lambda: Campaign.objects.update(state="halted", cause="A step failed.")]
     halted = command("wait", "campaign", "Fresh machines")
-    assert (halted.code, "is waiting" in halted.err, "A step failed." in halted.err) == (1, True, True)
+    assert (halted.code, ": waiting" in halted.err, "A step failed." in halted.err) == (1, True, True)
     wall = text_of(signed_in("viewer").get("/wall/rollouts/content"))
     assert ("Halted Fresh machines" in wall, "A step failed." in wall) == (True, True)
     Campaign.objects.update(state="succeeded")
