@@ -33,9 +33,7 @@ def run(arguments: Namespace) -> None:
             plan = _confirm(client, plan, arguments)
             say(f"Started {plan['name']}. Follow it with: capi-dashboard wait campaign {plan['id']}")
         else:
-            say(
-                f"Nothing was started. To start exactly this, fill in the reason and run: {_confirmation(plan)}"
-            )
+            say(f"Nothing was started. To start this plan, add a reason and run: {_confirmation(plan)}")
     finally:
         if as_json:
             print_json(plan)
