@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -18,17 +19,37 @@ logger = logging.getLogger(__name__)
 LONGEST_DELAY = 30
 # A child that lasted this long was not failing in a loop, so it is restarted at once.
 STEADY_SECONDS = 60
+# A child is frozen once it has missed this many checks in a row. Counting checks ignores a laptop's sleep.
+_MOST_MISSES = 12
+_CHECK_EVERY = 5
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class Child:
-    def __init__(self, name: str, start: Callable[[], Process], process: Process | None = None) -> None:
+    def __init__(
+        self,
+        name: str,
+        start: Callable[[], Process],
+        process: Process | None = None,
+        answers: Callable[[], bool] = lambda: True,
+    ) -> None:
+        self._answers = answers
+        self._misses = 0
         self.name = name
         self._start = start
         self.process = process or start()
         self._started_at = time.monotonic()
         self._delay = 0
         self._restart_at: float | None = None
+
+    def check(self) -> None:
+        """Ends a frozen process, which `revive` then replaces."""
+        process = self.process
+        self._misses = self._misses + 1 if process.running and not self._answers() else 0
+        if self._misses >= _MOST_MISSES:
+            logger.warning("The %s process has stopped answering; ending it", self.name)
+            self._misses = 0
+            process.stop(grace=0)
 
     def revive(self, now: float) -> None:
         if self.process.running:
@@ -53,7 +74,15 @@ def start_command(name: str) -> Process:
     return Process([sys.executable, *launcher, name], env=os.environ)
 
 
+def _keep_checking(child: Child) -> NoReturn:
+    while True:
+        time.sleep(_CHECK_EVERY)
+        child.check()
+
+
 def keep_running(children: list[Child]) -> NoReturn:
+    for child in children:
+        threading.Thread(target=_keep_checking, args=[child], daemon=True).start()
     while True:
         time.sleep(0.25)
         for child in children:

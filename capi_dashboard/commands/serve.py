@@ -15,8 +15,9 @@ from urllib.parse import urlsplit
 
 from django import db
 from django.conf import settings
+from redis import Redis, RedisError
 
-from capi_dashboard.commands import instance, startup
+from capi_dashboard.commands import heartbeat, instance, startup
 from capi_dashboard.commands.children import Child, keep_running, start_command, stop_all, until_stopped
 from capi_dashboard.commands.login_link import new_link
 from capi_dashboard.config import environment
@@ -55,10 +56,18 @@ def storage(running: IO[str]) -> Iterator[list[Child]]:
         if not environment.is_set("REDIS_URL"):
             redis = stack.enter_context(private_redis())
             environment.assign("REDIS_URL", redis.url())
-            children.append(Child("Redis", partial(_restart, redis), redis.process))
+            children.append(Child("Redis", partial(_restart, redis), redis.process, partial(_pings, redis)))
         instance.publish(running)
         startup.django()
         yield children
+
+
+def _pings(redis: RedisServer) -> bool:
+    try:
+        with Redis.from_url(redis.url(), socket_timeout=2, retry=None) as client:
+            return bool(client.ping())
+    except RedisError:
+        return False
 
 
 def _restart(redis: RedisServer) -> Process:
@@ -71,13 +80,14 @@ def _restart(redis: RedisServer) -> Process:
 def halves() -> Iterator[list[Child]]:
     """Starts the worker and the web server, and waits until the web server answers."""
     children: list[Child] = []
-    try:
-        for name in ("worker", "web"):
-            children.append(Child(name, partial(start_command, name)))
-        children[-1].process.wait_until(_answers)
-        yield children
-    finally:
-        stop_all(children)
+    with heartbeat.listening() as worker_answers:
+        try:
+            for name, answers in (("worker", worker_answers), ("web", _answers)):
+                children.append(Child(name, partial(start_command, name), answers=answers))
+            children[-1].process.wait_until(_answers)
+            yield children
+        finally:
+            stop_all(children)
 
 
 def _answers() -> bool:

@@ -7,7 +7,7 @@ from django import db
 from django.conf import settings
 from django.http import JsonResponse
 
-from capi_dashboard.commands import startup
+from capi_dashboard.commands import heartbeat, startup
 from capi_dashboard.web import probes
 
 # The supervisor runs every second, even while Redis is down, so this long without a pass means a hang.
@@ -23,21 +23,25 @@ def run(arguments: Namespace) -> None:
         server.socket.close()
         server.socket = startup.listen(settings.HOST, settings.PROBE_PORT)
         threading.Thread(target=server.serve_forever, name="probes", daemon=True).start()
+    heartbeat.send_while(_is_working)
     run_worker()
+
+
+def _is_working() -> bool:
+    from pools.supervisor import seconds_since_tick
+
+    return seconds_since_tick() <= STUCK_SECONDS
 
 
 class ProbeHandler(BaseHTTPRequestHandler):
     timeout = 10
 
     def do_GET(self) -> None:
-        from pools.supervisor import seconds_since_tick
-
         probe = probes.PROBES.get(self.path)
         if probe is None:
             self.send_error(404)
             return
-        stuck = seconds_since_tick() > STUCK_SECONDS
-        response = JsonResponse({"status": "stuck"}, status=503) if stuck else probe()
+        response = probe() if _is_working() else JsonResponse({"status": "stuck"}, status=503)
         db.connections.close_all()
         self.send_response(response.status_code)
         self.send_header("Content-Type", "application/json")

@@ -18,6 +18,7 @@ from pools.actions.suggestions import unknown_version
 from pools.connections import profiles
 from pools.source.errors import NotFoundError
 from pools.source.view import FleetView
+from pools.thread_limits import thread_for
 from topology.kube.errors import KubeError
 from topology.records import PoolKey
 
@@ -34,14 +35,15 @@ def create_preview(view: FleetView, request: Request, *, typed: bool = False) ->
     require_role(principal, least_role(request), management, namespace)
     action_id = uuid.uuid4()
     try:
-        plan = make_plan(
-            client_as(management, identity_for(principal)),
-            request,
-            action_id=str(action_id),
-            profiles=profiles(),
-            read_only=settings.READ_ONLY,
-            rolling=is_rolling(management),
-        )
+        with thread_for(management):
+            plan = make_plan(
+                client_as(management, identity_for(principal)),
+                request,
+                action_id=str(action_id),
+                profiles=profiles(),
+                read_only=settings.READ_ONLY,
+                rolling=is_rolling(management),
+            )
     except TargetNotFound as error:
         raise NotFoundError(str(error)) from None
     except KubeError as error:

@@ -12,6 +12,7 @@ from pools.actions.planning.request import action_for
 from pools.source.errors import DomainError
 from pools.source.listing import version_order
 from pools.source.view import FleetView
+from pools.thread_limits import thread_for
 from topology.graph.joined import ClusterRecords, PoolRecords
 from topology.kube.errors import KubeError
 from topology.records import ClusterKey, PoolKey, wanted_kinds
@@ -68,7 +69,8 @@ def _other_templates(view: FleetView, management: str, records: PoolRecords) -> 
     if present is None or not any(wanted_kinds(records.pool)):
         return ()
     client = client_as(management, identity_for(view.principal)).with_timeout(_TIMEOUT)
-    found = client.list(client.resource(present.group, present.kind), present.namespace)
+    with thread_for(management):
+        found = client.list(client.resource(present.group, present.kind), present.namespace)
     found.sort(key=lambda raw: text(raw, "metadata.creationTimestamp"), reverse=True)
     names = (text(raw, "metadata.name") for raw in found if not text(raw, "metadata.deletionTimestamp"))
     return tuple(name for name in names if name != present.name)[:_MOST]

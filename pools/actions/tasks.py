@@ -2,6 +2,7 @@
 
 import logging
 import time
+from contextlib import suppress
 
 from celery import shared_task
 from django.db import InterfaceError, OperationalError
@@ -12,11 +13,13 @@ from pools.actions.execution.execute import Execution
 from pools.actions.execution.pool_rollout.run_pass import RolloutPass
 from pools.actions.execution.verify import verify
 from pools.actions.models import Action, ActionState
+from pools.thread_limits import Busy, thread_for
 
 SHORTEST_INTERVAL = 1.5
 LONGEST_INTERVAL = 15.0
 AFTER_A_FAULT = 30.0
 AFTER_A_DATABASE_FAULT = 10.0
+_THREADS_PER_MANAGEMENT = 6
 
 logger = logging.getLogger(__name__)
 _quiet_until = 0.0
@@ -40,7 +43,13 @@ def advance_actions() -> None:
 
 @shared_task(ignore_result=True)  # type: ignore[untyped-decorator]
 def advance_action(action_id: str) -> None:
-    claim = Claim(Action.objects.get(pk=action_id))
+    action = Action.objects.get(pk=action_id)
+    # An action that is turned away stays due, and is tried again in a second.
+    with suppress(Busy), thread_for(action.management, _THREADS_PER_MANAGEMENT):
+        _advance(Claim(action))
+
+
+def _advance(claim: Claim) -> None:
     if not claim.take_if_due():
         return
     with claim.held():

@@ -16,6 +16,7 @@ from pools.source.fleet import version_of
 from pools.source.view import FleetView
 from pools.state.machine_state import MachineState
 from pools.state.nodes import node_state
+from pools.thread_limits import thread_for
 from pools.web.links import segment
 from pools.web.live import render_live
 from pools.web.scope import view_of
@@ -111,16 +112,17 @@ def _contents(view: FleetView, management: str, holder: PoolKey | ClusterKey) ->
 
 def _fetch(management: str, ref: Ref, show: str) -> dict[str, Any]:
     try:
-        client = client_for(management).with_timeout(FETCH_TIMEOUT)
-        raw = client.get(client.resource(ref.group, ref.kind), ref.namespace, ref.name)
-        if raw["metadata"].get("namespace") != ref.namespace:
-            return {"error": f"{ref.kind} is not a namespaced kind, so it is not shown."}
-        if show == "yaml":
-            return {
-                "yaml": yaml.safe_dump(redact_object(raw), sort_keys=False, allow_unicode=True, width=200)
-            }
-        about_it = f"involvedObject.uid={raw['metadata']['uid']}"
-        found = client.list(client.resource("", "Event"), ref.namespace, field_selector=about_it)
+        with thread_for(management):
+            client = client_for(management).with_timeout(FETCH_TIMEOUT)
+            raw = client.get(client.resource(ref.group, ref.kind), ref.namespace, ref.name)
+            if raw["metadata"].get("namespace") != ref.namespace:
+                return {"error": f"{ref.kind} is not a namespaced kind, so it is not shown."}
+            if show == "yaml":
+                return {
+                    "yaml": yaml.safe_dump(redact_object(raw), sort_keys=False, allow_unicode=True, width=200)
+                }
+            about_it = f"involvedObject.uid={raw['metadata']['uid']}"
+            found = client.list(client.resource("", "Event"), ref.namespace, field_selector=about_it)
     except KubeError as error:
         return {"error": error.message}
     never = datetime.min.replace(tzinfo=UTC)

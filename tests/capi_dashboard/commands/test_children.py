@@ -1,5 +1,9 @@
+import os
+import signal
+import sys
 import time
 
+from capi_dashboard.commands import heartbeat
 from capi_dashboard.commands.children import Child
 from capi_dashboard.local.process import Process
 from tests.support.waiting import wait_for
@@ -19,3 +23,30 @@ def test_a_child_that_keeps_dying_is_restarted_less_and_less_often():
         child.revive(origin + second)
     child.process.stop()
     assert starts == [0, 1, 4, 9, 18, 35, 66, 97]
+
+
+def test_a_child_that_misses_some_checks_is_left_alone():
+    replies = iter([*[False] * 11, True, *[False] * 11])
+    child = Child("web", lambda: Process(["sleep", "600"]), answers=lambda: next(replies))
+    for _ in range(23):
+        child.check()
+    assert child.process.running
+    child.process.stop()
+
+
+def test_a_frozen_worker_is_replaced(monkeypatch):
+    program = "import time, capi_dashboard.commands.heartbeat as h; h.send_while(lambda: 1); time.sleep(600)"
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    with heartbeat.listening() as beats:
+        child = Child(
+            "worker", lambda: Process([sys.executable, "-c", program], env=os.environ), answers=beats
+        )
+        frozen = child.process
+        wait_for(beats)
+        os.kill(frozen.pid, signal.SIGSTOP)
+        for _ in range(13):
+            child.check()
+        assert not frozen.running
+        child.revive(time.monotonic() + 100)
+        wait_for(beats)
+        child.process.stop()

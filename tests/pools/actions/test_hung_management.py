@@ -1,0 +1,20 @@
+"""What is asked of a management cluster that already holds its share of the threads."""
+
+import pytest
+
+from pools import thread_limits
+from pools.access.principal import load_principal
+from pools.actions.authorization import Refusal
+from pools.actions.planning.request import parse_request
+from pools.actions.previews import create_preview
+from pools.source.view import FleetView
+
+
+def test_a_preview_is_refused_until_a_thread_is_free(scene, settings, monkeypatch):
+    settings.WEB_THREADS = 2
+    monkeypatch.setattr(thread_limits, "_PATIENCE", 0)
+    view = FleetView(load_principal(scene.logged(scene.deployment().plan("pause")).author_id))
+    request = parse_request("scale", "local", scene.namespace, scene.kind, [scene.name], {"replicas": 5})
+    with thread_limits.thread_for("local"), pytest.raises(Refusal, match="local has not answered"):
+        create_preview(view, request)
+    assert create_preview(view, request).plan.allowed
