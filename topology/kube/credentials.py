@@ -25,6 +25,8 @@ class Credentials(msgspec.Struct, frozen=True):
     certificate: bytes = b""
     key: bytes = b""
     good_for: float = float("inf")
+    # Renewal starts after `good_for`. If it fails, these still serve until they expire.
+    expires_in: float = float("inf")
 
     def __repr__(self) -> str:
         return "<Credentials>"
@@ -49,6 +51,7 @@ def obtain(cluster: ClusterEntry, user: UserEntry) -> Credentials:
     if user.token_file and not token.strip():
         raise ConfigError(f"The tokenFile {user.token_file} is empty. Write a token to it.")
     good_for = REREAD_FILES_AFTER if user.token_file or user.client_certificate else float("inf")
+    expires_in = float("inf")
 
     if user.exec and not token and not certificate:
         status = _run_plugin(user.exec, cluster)
@@ -56,8 +59,8 @@ def obtain(cluster: ClusterEntry, user: UserEntry) -> Credentials:
         certificate = (status.client_certificate_data or "").encode()
         key = (status.client_key_data or "").encode()
         if status.expiration_timestamp:
-            left = status.expiration_timestamp.timestamp() - time.time()
-            good_for = max(left - RENEW_BEFORE_EXPIRY, left / 2, 1.0)
+            expires_in = status.expiration_timestamp.timestamp() - time.time()
+            good_for = max(expires_in - RENEW_BEFORE_EXPIRY, expires_in / 2, 1.0)
     elif user.auth_provider and not token:
         token = str(user.auth_provider.config.get("id-token") or "")
         if not token:
@@ -67,7 +70,7 @@ def obtain(cluster: ClusterEntry, user: UserEntry) -> Credentials:
             )
     if bool(certificate) != bool(key):
         raise ConfigError("The kubeconfig's user needs both a client certificate and its key, and has one.")
-    return Credentials(_authorization(token.strip(), user), certificate, key, good_for)
+    return Credentials(_authorization(token.strip(), user), certificate, key, good_for, expires_in)
 
 
 def material(field: str, inline: str, path: str) -> bytes:

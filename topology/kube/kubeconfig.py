@@ -69,6 +69,8 @@ class UserEntry(_Entry, frozen=True):
     auth_provider: AuthProvider | None = None
     as_user: str = msgspec.field(default="", name="as")
     as_groups: tuple[str, ...] = ()
+    as_uid: str | int = ""
+    as_user_extra: dict[str, tuple[str, ...]] = {}
 
 
 class _ContextEntry(_Entry, frozen=True):

@@ -1,7 +1,6 @@
 """The `kubernetes` ApiClient for one API server: TLS, client certificates and proxies."""
 
 import contextlib
-import ipaddress
 import os
 import ssl
 import tempfile
@@ -14,6 +13,8 @@ import urllib3
 
 from topology.kube.credentials import Credentials, authority
 from topology.kube.kubeconfig import ClusterEntry, ConfigError
+from topology.kube.proxies import is_loopback as is_loopback
+from topology.kube.proxies import proxy_for
 
 if TYPE_CHECKING:
     from kubernetes.client import ApiClient
@@ -31,7 +32,6 @@ def open_api_client(
     with _importing:
         from kubernetes.client import ApiClient, ApiException, Configuration  # noqa: F401
 
-    from_environment = environment_proxies and not cluster.proxy_url and not is_loopback(cluster.server)
     configuration = Configuration(
         host=cluster.server,
         # The default would send a DELETE four times, and follow redirects.
@@ -39,8 +39,8 @@ def open_api_client(
         verify_ssl=not cluster.insecure_skip_tls_verify,
         tls_server_name=cluster.tls_server_name or None,
         connection_pool_maxsize=POOL_SIZE,
-        proxy=None if from_environment else cluster.proxy_url,
-        no_proxy=None if from_environment else "",
+        proxy=cluster.proxy_url or (proxy_for(cluster.server, os.environ) if environment_proxies else ""),
+        no_proxy="",
     )
     configuration.keep_alive = True
     try:
@@ -57,14 +57,6 @@ def open_api_client(
         # Configuration takes a client key only as a file that must then stay on disk.
         api.rest_client.pool_manager.connection_pool_kw["ssl_context"] = _tls_context(cluster, credentials)
     return api
-
-
-def is_loopback(server: str) -> bool:
-    host = urlsplit(server).hostname or ""
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _proxy(address: str) -> tuple[str, dict[str, str] | None]:

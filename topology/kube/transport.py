@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
+from urllib.parse import quote
 
 import msgspec
 import urllib3
@@ -14,12 +15,17 @@ from urllib3 import exceptions
 from topology.kube.config import ConfigError, Connection
 from topology.kube.credentials import Credentials, obtain
 from topology.kube.errors import KubeError, ReplyLost, TimedOut, Unauthorized, Unreachable, from_status
-from topology.kube.sockets import is_loopback, open_api_client
+from topology.kube.kubeconfig import ClusterEntry, UserEntry
+from topology.kube.proxies import is_loopback
+from topology.kube.sockets import open_api_client
 
 CONNECT_TIMEOUT = 5.0
 # Twenty watches that fail together should run a broken credential plugin once, not twenty times.
 RETRY_CREDENTIALS_AFTER = 3.0
 NETWORK_ERRORS = (exceptions.HTTPError, OSError)
+# Far fewer and shorter than kubectl's, because a person may be waiting for a page.
+_READ_RETRIES = 2
+_LONGEST_RETRY_AFTER = 2
 
 
 class ApiRequest(msgspec.Struct, frozen=True):
@@ -33,9 +39,10 @@ class ApiRequest(msgspec.Struct, frozen=True):
     stream: bool = False
 
 
-class _Session(msgspec.Struct, frozen=True):
+class _Session(msgspec.Struct):
     credentials: Credentials
     api: Any
+    renew_at: float
     expires: float
 
 
@@ -50,15 +57,23 @@ class Transport:
 
     def send(self, request: ApiRequest) -> urllib3.BaseHTTPResponse:
         """A 2xx response, or a KubeError."""
-        response = self._attempt(request)
-        if response.status == 401:
-            # A 401 means that the request was not processed, so even a write can be resent with new
-            # credentials.
-            response.close()
-            response = self._attempt(request)
-        if 200 <= response.status < 300:
-            return response
-        raise self._refusal(request, response)
+        # Watches and writes have retries of their own.
+        retries = 0 if request.changes_things or request.stream else _READ_RETRIES
+        while True:
+            response = self._attempt(request, again_if_dropped=retries > 0)
+            if response.status == 401:
+                # A 401 means that the request was not processed, so even a write can be resent with new
+                # credentials.
+                response.close()
+                response = self._attempt(request)
+            if 200 <= response.status < 300:
+                return response
+            error = self._refusal(request, response)
+            pause = _retry_after(response)
+            if not retries or error.webhook or pause is None:
+                raise error
+            retries -= 1
+            time.sleep(pause)
 
     def close(self) -> None:
         """Drop idle connections. The next request opens new ones."""
@@ -70,7 +85,7 @@ class Transport:
         kind = TimedOut if silent else Unreachable
         return kind(f"Cannot reach the API server at {self.connection.server}: {_explain(error)}")
 
-    def _attempt(self, request: ApiRequest) -> urllib3.BaseHTTPResponse:
+    def _attempt(self, request: ApiRequest, again_if_dropped: bool = False) -> urllib3.BaseHTTPResponse:
         session = self._current_session()
         headers = self._headers(request, session.credentials)
         try:
@@ -84,6 +99,8 @@ class Transport:
                 raise ReplyLost(
                     f"The API server's reply was lost, so the change may have been made: {_explain(error)}"
                 ) from None
+            elif again_if_dropped and isinstance(error, exceptions.ProtocolError):
+                return self._attempt(request)
             raise self.unreachable(error) from None
         if response.status == 401:
             self._distrust(session)
@@ -96,7 +113,7 @@ class Transport:
         for name, value in request.headers:
             headers.add(name, value)
         if user.as_user and "Impersonate-User" not in headers:
-            for name, value in impersonation(user.as_user, user.as_groups):
+            for name, value in _own_impersonation(user):
                 headers.add(name, value)
         headers.setdefault("Accept", "application/json")
         headers["User-Agent"] = "capi-dashboard"
@@ -113,6 +130,11 @@ class Transport:
         body = None
         with contextlib.suppress(msgspec.DecodeError, *NETWORK_ERRORS):
             body = msgspec.json.decode(response.data)
+        if status == 401 and _in_clear(self.connection.cluster):
+            return Unauthorized(
+                f"{server} asks for credentials, which are never sent without TLS. Use its https address.",
+                status,
+            )
         if status == 401:
             return Unauthorized(
                 f"The API server at {server} refused our credentials. They may have expired: "
@@ -132,7 +154,7 @@ class Transport:
 
     def _current_session(self) -> _Session:
         with self._lock:
-            if self._session and not self._refused and time.monotonic() < self._session.expires:
+            if self._session and not self._refused and time.monotonic() < self._session.renew_at:
                 return self._session
             message, until = self._failure
             if time.monotonic() < until:
@@ -140,6 +162,10 @@ class Transport:
             try:
                 self._session = self._open()
             except ConfigError as error:
+                if self._session and not self._refused and time.monotonic() < self._session.expires:
+                    again = min(time.monotonic() + RETRY_CREDENTIALS_AFTER, self._session.expires)
+                    self._session.renew_at = again
+                    return self._session
                 self._refused = True
                 self._failure = (str(error), time.monotonic() + RETRY_CREDENTIALS_AFTER)
                 raise Unauthorized(str(error)) from None
@@ -150,11 +176,14 @@ class Transport:
         if self._refused:
             self.connection = self._renew()
         connection = self.connection
-        credentials = obtain(connection.cluster, connection.user)
+        credentials = (
+            Credentials() if _in_clear(connection.cluster) else obtain(connection.cluster, connection.user)
+        )
         # A service account's API server is inside the cluster, where no proxy can reach it.
         api = open_api_client(connection.cluster, credentials, environment_proxies=bool(connection.context))
         self.close()
-        return _Session(credentials, api, time.monotonic() + credentials.good_for)
+        now = time.monotonic()
+        return _Session(credentials, api, now + credentials.good_for, now + credentials.expires_in)
 
     def _distrust(self, session: _Session, only_files: bool = False) -> None:
         """Reconnect on the next request. With `only_files`, do so only if the kubeconfig has changed."""
@@ -189,13 +218,36 @@ def _exchange(api: Any, request: ApiRequest, headers: urllib3.HTTPHeaderDict) ->
 
 
 def impersonation(user: str, groups: Sequence[str]) -> list[tuple[str, str]]:
-    names = [("Impersonate-User", user), *(("Impersonate-Group", group) for group in groups)]
+    return _encoded([("Impersonate-User", user), *(("Impersonate-Group", group) for group in groups)])
+
+
+def _own_impersonation(user: UserEntry) -> list[tuple[str, str]]:
+    """The identity that the kubeconfig itself asks for."""
+    details = [("Impersonate-Uid", str(user.as_uid))] if user.as_uid != "" else []
+    for key, values in user.as_user_extra.items():
+        details += [(f"Impersonate-Extra-{quote(key, safe='')}", value) for value in values]
+    return impersonation(user.as_user, user.as_groups) + _encoded(details)
+
+
+def _encoded(names: list[tuple[str, str]]) -> list[tuple[str, str]]:
     if not all(name.strip() and name.isprintable() for _, name in names):
         raise KubeError(
             "A user or group whose name is empty or holds control characters cannot be impersonated."
         )
     # http.client sends Latin-1, and the server reads UTF-8.
     return [(header, name.encode().decode("latin-1")) for header, name in names]
+
+
+def _in_clear(cluster: ClusterEntry) -> bool:
+    """Whether requests cross a network without TLS."""
+    return cluster.server.startswith("http:") and bool(cluster.proxy_url or not is_loopback(cluster.server))
+
+
+def _retry_after(response: urllib3.BaseHTTPResponse) -> int | None:
+    """The seconds after which a busy server asks to be tried again, if that is soon."""
+    asked = response.headers.get("Retry-After", "")
+    busy = response.status == 429 or response.status >= 500
+    return int(asked) if busy and asked in map(str, range(_LONGEST_RETRY_AFTER + 1)) else None
 
 
 def _never_sent(error: BaseException) -> bool:
