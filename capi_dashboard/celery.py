@@ -4,12 +4,14 @@ import os
 import socket
 import warnings
 from typing import Any
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
 from celery import Celery, signals
 from celery.exceptions import SecurityWarning
 from django.conf import settings
+from kombu.transport import redis as kombu_redis
 
+from pools.redis_pools import SENTINEL_SCHEMES, FollowingConnection, FollowingTlsConnection, sentinel_address
 from topology.mirror import keys
 
 QUEUES = ["default", "mirror"]
@@ -28,14 +30,42 @@ def broker_url(redis_url: str) -> str:
     return f"{url.scheme}://{url.netloc}{path}{'?' if query else ''}{urlencode(query)}"
 
 
+class _FollowingChannel(kombu_redis.Channel):  # type: ignore[misc]
+    connection_class = FollowingConnection
+    connection_class_ssl = FollowingTlsConnection
+
+
+class _FollowingTransport(kombu_redis.Transport):  # type: ignore[misc]
+    Channel = _FollowingChannel
+
+
+def _broker(redis_url: str) -> dict[str, Any]:
+    options = {"global_keyprefix": keys.BROKER, "socket_timeout": 10, "socket_connect_timeout": 5}
+    if not redis_url.startswith(SENTINEL_SCHEMES):
+        return {
+            "broker_url": broker_url(redis_url) if redis_url else "memory://",
+            "broker_transport": f"{__name__}:_FollowingTransport" if redis_url.startswith("redis") else None,
+            "broker_transport_options": options,
+        }
+    address = sentinel_address(redis_url)
+    login = ":".join(quote(address.login.get(part, ""), safe="") for part in ("username", "password"))
+    places = [f"[{host}]:{port}" if ":" in host else f"{host}:{port}" for host, port in address.sentinels]
+    return {
+        "broker_url": ";".join(f"sentinel://{login}@{place}/{address.database}" for place in places),
+        "broker_use_ssl": address.tls or None,
+        "broker_transport_options": {
+            **options,
+            "master_name": address.service,
+            "sentinel_kwargs": address.sentinel_options,
+        },
+    }
+
+
 def _configuration() -> dict[str, Any]:
     return {
-        "broker_url": broker_url(settings.REDIS_URL) if settings.REDIS_URL else "memory://",
-        "broker_transport_options": {
-            "global_keyprefix": keys.BROKER,
-            "socket_timeout": 10,
-            "socket_connect_timeout": 5,
-        },
+        **_broker(settings.REDIS_URL),
+        # Such as a full Redis, or the end of a wait on a primary that was demoted.
+        "broker_channel_error_retry": True,
         "broker_connection_retry_on_startup": True,
         "broker_connection_max_retries": None,
         "task_publish_retry": False,

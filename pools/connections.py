@@ -3,10 +3,11 @@
 import functools
 
 from django.conf import settings
-from redis import BlockingConnectionPool, ConnectionError, Redis
+from redis import ConnectionError, Redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from pools.redis_pools import open_pool
 from topology.kube.client import Client
 from topology.kube.config import ConfigError, load_connections, name_contexts
 from topology.kube.errors import Unreachable
@@ -64,13 +65,14 @@ def _client(kubeconfig: str, choice: str) -> Client:
 def _redis(url: str) -> Redis:
     if not url:
         raise ConnectionError("REDIS_URL is not set.")
-    pool = BlockingConnectionPool.from_url(
+    pool = open_pool(
         url,
         max_connections=REDIS_CONNECTIONS,
         timeout=REDIS_TIMEOUT,
         socket_timeout=REDIS_TIMEOUT,
         socket_connect_timeout=REDIS_TIMEOUT,
-        # Retry once, for a pooled connection that a restart closed. A page must not wait out a longer outage.
+        # Retry once, for a pooled connection that a restart or a failover ended.
+        # A page must not wait out a longer outage.
         retry=Retry(NoBackoff(), 1, supported_errors=(ConnectionError,)),
     )
     return Redis(connection_pool=pool)

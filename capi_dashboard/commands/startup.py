@@ -15,6 +15,7 @@ from django.db.migrations.executor import MigrationExecutor
 
 from capi_dashboard.commands import Failure, instance
 from capi_dashboard.config import environment
+from capi_dashboard.web.outages import why_unwritable
 from pools.web.link_templates import load_links
 from pools.webhooks.routes import load_routes
 from topology.documents import DocumentError
@@ -83,6 +84,10 @@ def database_failure(error: db.Error) -> Failure:
         name = db.connection.settings_dict["NAME"]
         advice = f"Check the disk space and permissions of {name}, or restore it from a backup."
     cause = str(error).partition("\n")[0]
+    if unwritable := why_unwritable(error):
+        if db.connection.vendor != "sqlite":
+            advice = "Check its disk space, that it is the primary, and that our account owns its tables."
+        return Failure(f"Cannot use the database: {cause}. {unwritable} {advice}")
     return Failure(f"Cannot use the database: {cause}. {advice}")
 
 
@@ -101,6 +106,11 @@ def _migration_lock() -> Iterator[None]:
 
 def listen(host: str, port: int) -> socket.socket:
     try:
+        if host == "::":
+            # Every address, whichever families this machine has.
+            both = socket.has_dualstack_ipv6()
+            family = socket.AF_INET6 if both else socket.AF_INET
+            return socket.create_server(("", port), family=family, dualstack_ipv6=both)
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
@@ -113,7 +123,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def local_origin() -> str:
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.HOST, settings.HOST)
+    host = {"0.0.0.0": "127.0.0.1", "::": "127.0.0.1"}.get(settings.HOST, settings.HOST)
     return f"http://[{host}]:{settings.PORT}" if ":" in host else f"http://{host}:{settings.PORT}"
 
 

@@ -116,9 +116,14 @@ def _storage(values: dict[str, Any]) -> dict[str, Any]:
     if values["REDIS_URL"]:
         cache = {
             "BACKEND": "django.core.cache.backends.redis.RedisCache",
-            "LOCATION": values["REDIS_URL"],
+            # In a list, or Django would split the Sentinels' addresses at their commas.
+            "LOCATION": [values["REDIS_URL"]],
             "KEY_PREFIX": "capi-cache",
-            "OPTIONS": {"socket_timeout": 2, "socket_connect_timeout": 2},
+            "OPTIONS": {
+                "pool_class": "pools.redis_pools.CachePool",
+                "socket_timeout": 2,
+                "socket_connect_timeout": 2,
+            },
         }
     return {
         "SECRET_KEY": values["SECRET_KEY"] or data_folder.secret_key(folder),

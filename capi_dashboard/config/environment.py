@@ -3,6 +3,7 @@
 import copy
 import difflib
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -57,7 +58,7 @@ def read(option: Option) -> Any:
 
 def load(environ: Mapping[str, str] = os.environ) -> dict[str, Any]:
     values: dict[str, Any] = {}
-    faults = []
+    faults = _miscased(environ)
     for option in TABLE:
         try:
             values[option.name] = _value(option, environ)
@@ -84,6 +85,20 @@ def misspelt(environ: Mapping[str, str]) -> list[str]:
         if close := difflib.get_close_matches(name, OPTIONS, n=1, cutoff=0.75):
             warnings.append(f"{variable} is not a setting. Did you mean {PREFIX}{close[0]}?")
     return warnings
+
+
+def _miscased(environ: Mapping[str, str]) -> list[str]:
+    """Refused rather than ignored, since `read_only=true` must not leave writes on."""
+
+    def letters(name: str) -> str:
+        return re.sub("[-_]", "", name).upper()
+
+    right = {letters(name): name for option in TABLE for name in (option.variable, f"{option.variable}_FILE")}
+    return [
+        f"{variable} is not a setting: names are in upper case. Write {right[letters(variable)]}."
+        for variable in sorted(environ)
+        if letters(variable) in right and variable != variable.upper()
+    ]
 
 
 def _value(option: Option, environ: Mapping[str, str]) -> Any:

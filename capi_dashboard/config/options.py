@@ -76,19 +76,20 @@ TABLE = (
     Option("DATABASE_URL", p.url("postgres", "postgresql", "sqlite"), "", secret=True,
            help="`postgres://user:password@host/name`. Also read without the prefix. Default: SQLite in the "
                 "data folder."),
-    Option("REDIS_URL", p.url("redis", "rediss", "unix"), "", secret=True,
-           help="`redis://host:6379/0`. Also read without the prefix. Default: `serve` starts a private "
-                "Redis."),
+    Option("REDIS_URL", p.redis_url, "", secret=True,
+           help="`redis://host:6379/0`, or `redis+sentinel://host:26379,host:26379/NAME/0`. Also read "
+                "without the prefix. Default: `serve` starts a private Redis."),
     Option("SECRET_KEY", p.secret_key, "", secret=True,
            help="Signs sessions; every web process needs the same one. Default: generated in the data "
                 "folder."),
 
-    Option("HOST", str, "127.0.0.1", flag="--host", help="Address to listen on."),
+    Option("HOST", str, "127.0.0.1", flag="--host",
+           help="Address to listen on; `::` is all of IPv4 and IPv6."),
     Option("PORT", p.integer(0, 65_535), "8000", flag="--port", help="Port to listen on; 0 picks one."),
     Option("PUBLIC_URL", p.public_url, "", flag="--public-url",
            help="Where people reach the dashboard. `https` turns on secure cookies, and a path becomes the "
                 "prefix of every URL."),
-    Option("ALLOWED_HOSTS", p.words, "", unset=[],
+    Option("ALLOWED_HOSTS", p.hosts, "", unset=[],
            help="Host names to answer to, besides loopback and that of the public URL."),
     Option("TRUSTED_PROXIES", p.integer(0, 10), "0",
            help="How many proxies in front add to `X-Forwarded-For`, so that sign-in throttling counts by "

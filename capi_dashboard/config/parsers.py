@@ -1,11 +1,14 @@
 """Text to values. Each parser raises ValueError with the end of the sentence "NAME ..."."""
 
+import contextlib
+import ipaddress
 import re
 from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from pools.access.roles import parse_group_role
+from pools.redis_pools import SENTINEL_SCHEMES, sentinel_address
 from pools.source.selector import SelectorError, is_label_key, parse_selector
 from pools.webhooks.events import events_named
 
@@ -73,6 +76,33 @@ def url(*schemes: str) -> Callable[[str], str]:
         return text
 
     return parse
+
+
+def redis_url(text: str) -> str:
+    if text.startswith("sentinel://"):
+        raise ValueError("must name Sentinel as redis+sentinel://host:26379,host:26379/NAME")
+    if text.startswith(SENTINEL_SCHEMES):
+        sentinel_address(text)
+        return text
+    return url("redis", "rediss", "unix")(text)
+
+
+def hosts(text: str) -> list[str]:
+    """Host names as Django matches them: with no scheme, port or path."""
+    return [_host(word) for entry in words(text) for word in entry.split()]
+
+
+def _host(word: str) -> str:
+    with contextlib.suppress(ValueError):
+        return str(ipaddress.ip_address(word))
+    with contextlib.suppress(ValueError):
+        parts = urlsplit(word if "://" in word else f"//{word}")
+        _ = parts.port
+        # Django spells "any subdomain" with a leading dot.
+        host = re.sub(r"^\*\.", ".", parts.hostname or "").removesuffix(".")
+        if re.fullmatch(r"\*|[a-z0-9_.:-]+", host):
+            return host
+    raise ValueError("must list host names, such as ops.example.com, separated by commas")
 
 
 def public_url(text: str) -> str:

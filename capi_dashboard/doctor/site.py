@@ -8,8 +8,10 @@ from redis import RedisError, ResponseError
 
 from capi_dashboard.commands import Failure, startup
 from capi_dashboard.doctor.results import Result
+from capi_dashboard.web.outages import try_database_write
 from capi_dashboard.web.probes import redis_fault
 from pools.connections import mirror, redis_client
+from topology.mirror.refusals import write_refusal
 
 LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
@@ -35,6 +37,8 @@ def exposure() -> Iterator[Result]:
 def database() -> Iterator[Result]:
     try:
         pending = startup.pending_migrations()
+        if not pending:
+            try_database_write()
     except db.Error as error:
         yield Result("fail", str(startup.database_failure(error)))
     else:
@@ -48,6 +52,8 @@ def redis() -> Iterator[Result]:
     elif fault := redis_fault():
         fix = "Check that Redis is running and that CAPI_DASHBOARD_REDIS_URL is right."
         yield Result("fail", f"Cannot use Redis: {fault}", fix)
+    elif refusal := write_refusal(redis_client()):
+        yield Result("fail", refusal)
     elif (policy := _eviction_policy()) != "noeviction":
         fix = "Set `maxmemory-policy noeviction`."
         yield Result("warn", f"Redis may evict part of the fleet: its policy is {policy}.", fix)

@@ -7,6 +7,7 @@ from allauth.account.adapter import DefaultAccountAdapter
 from allauth.core.exceptions import ImmediateHttpResponse
 from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
 from django.conf import settings
+from django.contrib import messages
 from django.contrib.auth.models import User
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse
@@ -15,6 +16,10 @@ from django.shortcuts import render
 from pools.access.models import Membership
 
 NAME_LIMIT = 150
+_TOO_MANY_GROUPS = (
+    "You are in too many groups for the identity provider to list, so no group's role applies to you. "
+    "An admin can have it send only the groups assigned to this application, or grant your account a role."
+)
 
 logger = logging.getLogger(__name__)
 
@@ -54,6 +59,9 @@ class SingleSignOn(DefaultSocialAccountAdapter):  # type: ignore[misc]
                 sociallogin.email_addresses = []
                 sociallogin.save(request)
             Membership.objects.update_or_create(user=user, defaults={"groups": _groups_in(claims)})
+        if _groups_withheld(claims):
+            logger.warning("The identity provider left out the groups of %s, who is in too many", name)
+            messages.warning(request, _TOO_MANY_GROUPS)
 
     def on_authentication_error(
         self,
@@ -63,7 +71,10 @@ class SingleSignOn(DefaultSocialAccountAdapter):  # type: ignore[misc]
         exception: Exception | None = None,
         extra_context: Any = None,
     ) -> NoReturn:
-        logger.warning("Single sign-on failed: %r", exception or request.GET.get("error", "unknown state"))
+        said = ": ".join(
+            request.GET[key][:500] for key in ("error", "error_description") if key in request.GET
+        )
+        logger.warning("Single sign-on failed: %r", exception or said or "unknown state")
         _refuse(request, "The identity provider did not confirm who you are, or the attempt was too old.")
 
 
@@ -85,6 +96,12 @@ def _name_in(request: HttpRequest, claims: dict[str, Any]) -> str:
     if claim == "email" and claims.get("email_verified", True) not in (True, "true"):
         _refuse(request, f"The identity provider has not verified the address {name}.")
     return name
+
+
+def _groups_withheld(claims: dict[str, Any]) -> bool:
+    """Above 200 groups, Entra ID sends a marker in place of the claim."""
+    claim = settings.OIDC_GROUPS_CLAIM
+    return claim not in claims and (claim in (claims.get("_claim_names") or ()) or "hasgroups" in claims)
 
 
 def _groups_in(claims: dict[str, Any]) -> list[str]:

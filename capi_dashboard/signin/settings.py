@@ -1,6 +1,7 @@
 """The Django and allauth settings that sign-in depends on."""
 
 from typing import Any
+from urllib.parse import urlsplit
 
 INSTALLED_APPS = [
     "allauth",
@@ -11,17 +12,26 @@ INSTALLED_APPS = [
 MIDDLEWARE = ["allauth.account.middleware.AccountMiddleware", "pools.access.middleware.AccessMiddleware"]
 PROVIDER_ID = "sso"
 PASSWORD_RULES = "django.contrib.auth.password_validation"
+# Entra ID and Google refuse the whole sign-in if asked for the scope `groups`.
+_WITHOUT_GROUPS_SCOPE = (
+    "login.microsoftonline.com",
+    "login.microsoftonline.us",
+    "sts.windows.net",
+    "accounts.google.com",
+)
 
 
 def settings(values: dict[str, Any]) -> dict[str, Any]:
     """Single sign-on is offered when there is an issuer."""
     issuer = values["OIDC_ISSUER"].rstrip("/")
+    refused = "groups" if urlsplit(issuer).hostname in _WITHOUT_GROUPS_SCOPE else None
+    scopes = [scope for scope in values["OIDC_SCOPES"] if scope != refused]
     provider = {
         "provider_id": PROVIDER_ID,
         "name": values["OIDC_NAME"],
         "client_id": values["OIDC_CLIENT_ID"],
         "secret": values["OIDC_CLIENT_SECRET"],
-        "settings": {"server_url": issuer, "scope": values["OIDC_SCOPES"], "oauth_pkce_enabled": True},
+        "settings": {"server_url": issuer, "scope": scopes, "oauth_pkce_enabled": True},
     }
     return {
         "AUTHENTICATION_BACKENDS": ["capi_dashboard.signin.backend.Backend"],

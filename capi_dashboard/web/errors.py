@@ -15,9 +15,11 @@ from kombu.exceptions import OperationalError as BrokerError
 from redis import RedisError
 
 from capi_dashboard.logs import route_of
+from capi_dashboard.web.outages import why_unwritable
 from pools.actions.authorization import Refusal
 from pools.source.errors import DomainError, ForbiddenError, NotFoundError, UnavailableError
 from pools.source.selector import SelectorError
+from topology.mirror.refusals import explain_refusal
 
 logger = logging.getLogger(__name__)
 
@@ -82,17 +84,24 @@ def is_api(request: HttpRequest) -> bool:
 
 
 def outage_response(request: HttpRequest, error: BaseException | None) -> HttpResponse | None:
-    if isinstance(error, db.OperationalError | db.InterfaceError) or type(error) is db.DatabaseError:
+    unwritable = why_unwritable(error)
+    if (
+        unwritable
+        or isinstance(error, db.OperationalError | db.InterfaceError)
+        or type(error) is db.DatabaseError
+    ):
         part = "its database"
     elif isinstance(error, RedisError | BrokerError):
         part = "Redis"
     else:
         return None
     logger.error("Cannot use %s: %s", part, error, extra={"route": route_of(request)})
-    message = (
-        f"The dashboard cannot reach {part}, so it cannot say how the fleet is doing. Your clusters keep "
-        "running without it. The command capi-dashboard doctor shows the cause."
+    cause = (
+        unwritable
+        or explain_refusal(error)
+        or f"The dashboard cannot reach {part}, so it cannot say how the fleet is doing."
     )
+    message = f"{cause} Your clusters keep running. The command capi-dashboard doctor shows the cause."
     response = error_response(request, 503, message)
     response["Retry-After"] = RETRY_SECONDS
     return response

@@ -8,6 +8,9 @@ from django.db import connection
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from redis import Redis, RedisError
 
+from pools.redis_pools import open_pool
+from topology.mirror.refusals import REPLICA, write_refusal
+
 
 def database_fault() -> str | None:
     try:
@@ -23,11 +26,14 @@ def redis_fault() -> str | None:
     if not settings.REDIS_URL:
         return "REDIS_URL is not set"
     try:
-        with Redis.from_url(settings.REDIS_URL, socket_timeout=2, socket_connect_timeout=2) as redis:
+        with Redis.from_pool(
+            open_pool(settings.REDIS_URL, socket_timeout=2, socket_connect_timeout=2)
+        ) as redis:
             redis.ping()
+            # A full Redis leaves us ready, so that people still reach the pages that say so.
+            return REPLICA if write_refusal(redis) == REPLICA else None
     except RedisError as error:
         return str(error)
-    return None
 
 
 def healthz() -> HttpResponse:

@@ -104,3 +104,49 @@ def test_a_data_folder_that_cannot_be_made_says_so(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(SettingsError, match="--data-dir"):
         build.django_settings(load(DATA_DIR=tmp_path / "file"))
+
+
+@pytest.mark.parametrize(
+    ("typed", "host"),
+    [
+        ("https://Ops.example.com/capi/", "ops.example.com"),
+        ("ops.example.com:8443", "ops.example.com"),
+        ("other ops.example.com.", "ops.example.com"),
+        ("*.example.com", "ops.example.com:8000"),
+        ("2001:db8::7", "[2001:db8::7]:8000"),
+        ("http://[2001:db8::7]:8000", "[2001:db8::7]:8000"),
+    ],
+)
+def test_an_allowed_host_is_understood_however_it_is_pasted(typed, host, rf, settings, tmp_path):
+    built = build.django_settings(load(ALLOWED_HOSTS=typed, DATA_DIR=tmp_path))
+    settings.ALLOWED_HOSTS = built["ALLOWED_HOSTS"]
+    assert rf.get("/", headers={"Host": host}).get_host() == host
+
+
+@pytest.mark.parametrize("typed", ["ops:port", '["ops"]', "https://", "ops.*.com"])
+def test_an_allowed_host_that_could_never_match_is_refused(typed):
+    with pytest.raises(SettingsError, match="must list host names"):
+        load(ALLOWED_HOSTS=typed)
+
+
+@pytest.mark.parametrize(
+    "variable", ["capi_dashboard_read_only", "CAPI_DASHBOARD_read_only", "CAPI_DASHBOARD_readOnly"]
+)
+def test_a_name_in_the_wrong_case_is_refused(variable):
+    with pytest.raises(SettingsError, match=f"{variable} .* Write CAPI_DASHBOARD_READ_ONLY"):
+        environment.load({variable: "true"})
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "sentinel://:planted@a",
+        "redis+sentinel://:planted@a",
+        "redis+sentinel://:planted@a:b/c",
+        "redis+sentinel://a/b?planted=1",
+    ],
+)
+def test_a_broken_sentinel_address_is_refused_without_quoting_it(url):
+    with pytest.raises(SettingsError, match=r"redis\+sentinel") as raised:
+        load(REDIS_URL=url)
+    assert "planted" not in str(raised.value)

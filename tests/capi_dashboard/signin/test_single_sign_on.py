@@ -144,3 +144,32 @@ def test_an_unreachable_provider_is_explained(client, settings, monkeypatch):
         reply = client.get(START)
     assert reply.status_code == 502
     assert "cannot be reached" in reply.text
+
+
+def test_someone_in_too_many_groups_is_told_why_no_group_role_applies(client, visit_provider):
+    page = client.get(visit_provider(client, _claim_names={"groups": "src1"}), follow=True)
+    assert "too many groups" in page.text
+    other = Client()
+    assert "too many groups" not in other.get(visit_provider(other, groups=["sre"]), follow=True).text
+
+
+def test_the_providers_own_explanation_is_logged(client, settings, issuer, caplog):
+    configure(settings, issuer)
+    state = parse_qs(urlsplit(client.get(START).url).query)["state"][0]
+    refusal = {"state": state, "error": "invalid_client", "error_description": "AADSTS650053: no such scope"}
+    assert client.get(f"{START}callback/", refusal).status_code == 403
+    assert "invalid_client: AADSTS650053" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("provider", "asked"),
+    [
+        ("https://login.microsoftonline.com/tenant/v2.0", ["openid"]),
+        ("https://accounts.google.com", ["openid"]),
+        ("https://dex.example.com", ["openid", "groups"]),
+    ],
+)
+def test_the_groups_scope_is_not_asked_of_providers_that_refuse_it(provider, asked):
+    values = {"OIDC_NAME": "", "OIDC_CLIENT_ID": "capi", "OIDC_CLIENT_SECRET": "", "SESSION_HOURS": 1}
+    built = signin.settings(values | {"OIDC_ISSUER": provider, "OIDC_SCOPES": ["openid", "groups"]})
+    assert built["SOCIALACCOUNT_PROVIDERS"]["openid_connect"]["APPS"][0]["settings"]["scope"] == asked

@@ -178,12 +178,12 @@ def test_a_write_with_no_clear_answer_is_sent_once(kube, gateway, namespace, fau
         ("silence", errors.TimedOut, "did not answer in time"),
     ],
 )
-def test_a_failed_read_is_named_and_not_repeated(gateway, fault, error, message):
+def test_a_failed_read_is_named_and_repeated_only_if_the_server_asks(gateway, fault, error, message):
     gateway.fail(fault)
     kube = client_from(gateway.kubeconfig).with_timeout(1 if fault == "silence" else 30)
     with pytest.raises(error, match=message):
         kube.list(CONFIG_MAPS)
-    assert len(wait_for(lambda: gateway.requests)) == 1
+    assert len(wait_for(lambda: gateway.requests)) == (3 if fault == 429 else 1)
 
 
 def test_a_write_to_a_closed_port_was_never_sent(api_server, tmp_path):
