@@ -30,12 +30,12 @@ def broker_url(redis_url: str) -> str:
     return f"{url.scheme}://{url.netloc}{path}{'?' if query else ''}{urlencode(query)}"
 
 
-class _FollowingChannel(kombu_redis.Channel):  # type: ignore[misc]
+class _FollowingChannel(kombu_redis.Channel):
     connection_class = FollowingConnection
     connection_class_ssl = FollowingTlsConnection
 
 
-class _FollowingTransport(kombu_redis.Transport):  # type: ignore[misc]
+class _FollowingTransport(kombu_redis.Transport):
     Channel = _FollowingChannel
 
 

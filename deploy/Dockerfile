@@ -12,7 +12,7 @@ RUN useradd --uid 10001 --user-group --home-dir /data --create-home dashboard
 ENV PATH=/opt/venv/bin:$PATH \
     PYTHONUNBUFFERED=1 \
     CAPI_DASHBOARD_DATA_DIR=/data \
-    CAPI_DASHBOARD_HOST=0.0.0.0
+    CAPI_DASHBOARD_HOST=::
 # A number, so that Kubernetes can check runAsNonRoot.
 USER 10001:10001
 EXPOSE 8000

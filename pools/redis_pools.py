@@ -85,7 +85,7 @@ def open_pool(url: str, **options: Any) -> ConnectionPool:
         address = sentinel_address(url)
         sentinel = Sentinel(address.sentinels, sentinel_kwargs=address.sentinel_options)
         options |= {"db": address.database, "ssl": bool(address.tls), **address.login, **address.tls}
-        return _WaitingSentinelPool(address.service, sentinel, **options)
+        return _WaitingSentinelPool(address.service, sentinel, **options)  # type: ignore[no-untyped-call]
     pool = BlockingConnectionPool.from_url(url, **options)
     following = {Connection: FollowingConnection, SSLConnection: FollowingTlsConnection}
     pool.connection_class = following.get(pool.connection_class, pool.connection_class)

@@ -1,8 +1,11 @@
+import re
+
 import pytest
+import yaml
 
 from capi_dashboard.cli import build_parser
 from capi_dashboard.config import environment
-from tests.support.chart import apply, render, service_account
+from tests.support.chart import CHART, apply, render, service_account
 from tests.support.cluster import client_from
 from tests.support.waiting import wait_for
 from topology.kube.client import Resource
@@ -17,6 +20,24 @@ EVERYTHING = {
     "workloadSecrets": {"enabled": True},
     "kubeconfig": {"secretName": "clusters", "contexts": ["in-cluster", "edge=edge-admin"]},
     "ingress": {"enabled": True, "className": "nginx", "tlsSecretName": "tls"},
+}
+GATEWAYS = {"namespaceSelector": {"matchLabels": {"role": "gateways"}}}
+LINUX = {"matchExpressions": [{"key": "kubernetes.io/os", "operator": "In", "values": ["linux"]}]}
+EXTRAS = {
+    "podLabels": {"azure.workload.identity/use": True},
+    "podAnnotations": {"example.com/team": "platform"},
+    "extraEnv": [{"name": "AWS_REGION", "value": "eu-west-1"}],
+    "extraVolumes": [{"name": "plugins", "emptyDir": {}}],
+    "extraVolumeMounts": [{"name": "plugins", "mountPath": "/plugins"}],
+    "initContainers": [{"name": "plugins", "image": "registry.example.com/plugins"}],
+    "affinity": {
+        "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [LINUX]}}
+    },
+    "topologySpreadConstraints": [
+        {"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"}
+    ],
+    "disruptionBudget": {"enabled": True},
+    "networkPolicy": {"enabled": True, "from": [GATEWAYS], "egress": [{"ports": [{"port": 443}]}]},
 }
 MACHINES = Resource("cluster.x-k8s.io", "v1beta2", "Machine", "machines")
 BOOTSTRAP = Resource("bootstrap.cluster.x-k8s.io", "v1beta2", "KubeadmConfig", "kubeadmconfigs")
@@ -40,6 +61,7 @@ def account(api_server, namespace=None, **values):
     [
         {},
         {"readOnly": True},
+        EXTRAS,
         EVERYTHING
         | {"profiles": "kind: A\n", "links": "links: []\n", "notifications": {"secretName": "routes"}},
     ],
@@ -90,6 +112,9 @@ def test_the_dashboard_accepts_the_arguments_and_settings_that_it_is_given():
         ({"secretName": ""}, "secretName is required"),
         ({"impersonation": {"enabled": True}}, "impersonation.users"),
         ({"settings": {"READ_ONLY": True}}, "value of its own"),
+        ({"settings": {"read_only": True}}, "upper case"),
+        ({"podLabels": {"app.kubernetes.io/name": "other"}}, "selects its Pods"),
+        ({"httpRoute": {"enabled": True}, "publicUrl": "https://ops.example.com"}, "must name a Gateway"),
         ({"readonly": True}, "readonly"),
         ({"readOnly": "false"}, "readOnly"),
     ],
@@ -140,3 +165,74 @@ def test_each_opt_in_grants_only_what_is_named(api_server, namespace):
     assert not client.allowed("get", SECRETS, namespace, name="shop-ca")
     assert not client.allowed("get", SECRETS, "default", name="shop-kubeconfig")
     assert not client.allowed("list", SECRETS, namespace)
+
+
+def of_kind(objects, kind):
+    return [obj for obj in objects if obj["kind"] == kind]
+
+
+def test_every_pod_takes_the_extras():
+    objects = render(**EXTRAS)
+    for pod in pods(objects):
+        spec, (container,) = pod["spec"], pod["spec"]["containers"]
+        assert pod["metadata"]["labels"]["azure.workload.identity/use"] == "true"
+        assert pod["metadata"]["annotations"]["example.com/team"] == "platform"
+        assert EXTRAS["extraEnv"][0] in container["env"]
+        assert EXTRAS["extraVolumeMounts"][0] in container["volumeMounts"]
+        assert EXTRAS["extraVolumes"][0] in spec["volumes"]
+        assert spec["initContainers"][0]["securityContext"] == container["securityContext"]
+        assert spec["affinity"] == EXTRAS["affinity"]
+    kinds = ("Deployment", "PodDisruptionBudget", "NetworkPolicy")
+    for deployment, budget, policy in zip(*(of_kind(objects, kind) for kind in kinds), strict=True):
+        (spread,) = deployment["spec"]["template"]["spec"]["topologySpreadConstraints"]
+        assert spread["topologyKey"] == "zone"
+        selectors = [spread["labelSelector"], budget["spec"]["selector"], policy["spec"]["podSelector"]]
+        assert selectors == [deployment["spec"]["selector"]] * 3
+
+
+def test_the_network_policy_admits_only_who_is_named():
+    web, worker = (policy["spec"] for policy in of_kind(render(**EXTRAS), "NetworkPolicy"))
+    assert web["ingress"] == [{"from": [GATEWAYS], "ports": [{"port": "http"}]}]
+    assert "ingress" not in worker
+    assert [rule["ports"][0]["port"] for rule in worker["egress"]] == [53, 443]
+    closed = of_kind(render(networkPolicy={"enabled": True}), "NetworkPolicy")[0]["spec"]
+    assert (closed["policyTypes"], "ingress" in closed) == (["Ingress"], False)
+
+
+def test_the_http_route_leads_from_the_public_url_to_the_service():
+    route = {"enabled": True, "parentRefs": [{"name": "public"}]}
+    objects = render(publicUrl="https://ops.example.com:8443/capi", httpRoute=route)
+    (service,), (made,) = of_kind(objects, "Service"), of_kind(objects, "HTTPRoute")
+    backend = {"name": service["metadata"]["name"], "port": service["spec"]["ports"][0]["port"]}
+    assert made["spec"] == {
+        "parentRefs": [{"name": "public"}],
+        "hostnames": ["ops.example.com"],
+        "rules": [
+            {"matches": [{"path": {"type": "PathPrefix", "value": "/capi"}}], "backendRefs": [backend]}
+        ],
+    }
+
+
+@pytest.mark.parametrize(
+    ("switch", "resources"),
+    [
+        ("controllers", {"deployments", "leases"}),
+        ("events", {"events"}),
+        ("addressClaims", {"ipaddressclaims"}),
+        ("gitops", {"kustomizations", "gitrepositories", "applications"}),
+    ],
+)
+def test_each_optional_permission_can_be_withheld(switch, resources):
+    def granted(**rbac):
+        (role,) = of_kind(render(rbac=rbac), "ClusterRole")
+        return {resource for rule in role["rules"] for resource in rule["resources"]}
+
+    assert granted() - granted(**{switch: False}) == resources
+
+
+def test_the_manuals_values_for_each_cloud_are_accepted(api_server, namespace):
+    manual = (CHART.parents[2] / "docs/clouds.md").read_text()
+    examples = re.findall(r"```yaml\n# values.yaml\n(.*?)```", manual, re.DOTALL)
+    assert len(examples) == 4
+    for example in examples:
+        apply(api_server, namespace, render(namespace, **yaml.safe_load(example)), dry_run=True)

@@ -29,6 +29,7 @@ def apply(cluster, namespace, objects, dry_run=False):
         where = obj["metadata"].get("namespace", namespace)
         scope = "" if obj["kind"].startswith("Cluster") else f"/namespaces/{where}"
         plural = obj["kind"].lower() + ("es" if obj["kind"].endswith("s") else "s")
+        plural = plural.replace("policys", "policies")
         query = "fieldValidation=Strict" + ("&dryRun=All" if dry_run else "")
         cluster.request("POST", f"{root}/{obj['apiVersion']}{scope}/{plural}?{query}", obj)
 

@@ -57,10 +57,9 @@ class Transport:
 
     def send(self, request: ApiRequest) -> urllib3.BaseHTTPResponse:
         """A 2xx response, or a KubeError."""
-        # Watches and writes have retries of their own.
-        retries = 0 if request.changes_things or request.stream else _READ_RETRIES
+        retries = _READ_RETRIES if _repeatable(request) else 0
         while True:
-            response = self._attempt(request, again_if_dropped=retries > 0)
+            response = self._attempt(request)
             if response.status == 401:
                 # A 401 means that the request was not processed, so even a write can be resent with new
                 # credentials.
@@ -85,7 +84,10 @@ class Transport:
         kind = TimedOut if silent else Unreachable
         return kind(f"Cannot reach the API server at {self.connection.server}: {_explain(error)}")
 
-    def _attempt(self, request: ApiRequest, again_if_dropped: bool = False) -> urllib3.BaseHTTPResponse:
+    def _attempt(self, request: ApiRequest) -> urllib3.BaseHTTPResponse:
+        return self._deliver(request, again_if_dropped=_repeatable(request))
+
+    def _deliver(self, request: ApiRequest, again_if_dropped: bool) -> urllib3.BaseHTTPResponse:
         session = self._current_session()
         headers = self._headers(request, session.credentials)
         try:
@@ -100,7 +102,7 @@ class Transport:
                     f"The API server's reply was lost, so the change may have been made: {_explain(error)}"
                 ) from None
             elif again_if_dropped and isinstance(error, exceptions.ProtocolError):
-                return self._attempt(request)
+                return self._deliver(request, again_if_dropped=False)
             raise self.unreachable(error) from None
         if response.status == 401:
             self._distrust(session)
@@ -236,6 +238,11 @@ def _encoded(names: list[tuple[str, str]]) -> list[tuple[str, str]]:
         )
     # http.client sends Latin-1, and the server reads UTF-8.
     return [(header, name.encode().decode("latin-1")) for header, name in names]
+
+
+def _repeatable(request: ApiRequest) -> bool:
+    """Watches and writes have retries of their own."""
+    return not (request.changes_things or request.stream)
 
 
 def _in_clear(cluster: ClusterEntry) -> bool:

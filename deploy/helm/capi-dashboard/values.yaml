@@ -58,6 +58,10 @@ rbac:
   controllers: true
   # Lets us get Flux Kustomizations and GitRepositories, and Argo CD Applications, to say where to commit a change.
   gitops: true
+  # Lets us read Events, to show them and quote them in findings, and leave one for each action.
+  events: true
+  # Lets us read IPAddressClaims, to name an address pool that has run out.
+  addressClaims: true
   # Lets people open a bootstrap config, redacted. These can hold join tokens, so we may get but not list them.
   # Their templates are watched, to show what a rollout changes.
   bootstrapConfigs: true
@@ -109,6 +113,27 @@ ingress:
   annotations: {}
   tlsSecretName: ""
 
+# The same through the Gateway API.
+httpRoute:
+  enabled: false
+  # Such as [{name: public, namespace: gateways}].
+  parentRefs: []
+  annotations: {}
+
+# Lets nothing connect to a worker, and only `from` to the web Pods. Probes and port-forward still work.
+networkPolicy:
+  enabled: false
+  # NetworkPolicy peers: your ingress controller or gateway, and Prometheus.
+  from: []
+  # Egress rules. With any, all else but DNS is refused, so cover the API servers, Redis, PostgreSQL, the identity
+  # provider, notification receivers and whatever an exec plugin calls.
+  egress: []
+
+# One budget for web and one for worker.
+disruptionBudget:
+  enabled: false
+  maxUnavailable: 1
+
 # Both need the Prometheus Operator.
 metrics:
   # A Secret whose key `token` holds a viewer's token. Naming it creates a ServiceMonitor.
@@ -119,3 +144,15 @@ metrics:
 
 nodeSelector: {}
 tolerations: []
+affinity: {}
+# Default: spread over Nodes where possible. A constraint with no labelSelector gets that of web or of worker.
+topologySpreadConstraints: []
+
+# These go on every Pod, the migration's too. That one runs first, and without the ServiceAccount.
+podLabels: {}
+podAnnotations: {}
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+# One with no securityContext gets the dashboard's own.
+initContainers: []

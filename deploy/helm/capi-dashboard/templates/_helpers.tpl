@@ -19,6 +19,9 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- $_ = set $settings "NAMESPACES" .Values.namespaces }}
 {{- $_ = set $settings "PUBLIC_URL" .Values.publicUrl }}
 {{- $_ = set $settings "CONTEXTS" .Values.kubeconfig.contexts }}
+{{- range $name, $_ := .Values.settings }}
+{{- if ne $name (upper $name) }}{{ fail (printf "settings.%s must be in upper case, as in the manual" $name) }}{{ end }}
+{{- end }}
 {{- range $name, $_ := $settings }}
 {{- if hasKey $.Values.settings $name }}
 {{- fail (printf "settings.%s has a value of its own in values.yaml; set that instead" $name) }}
@@ -28,7 +31,7 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- if .Values.profiles }}{{ $_ = set $settings "PROFILES" "/etc/profiles/profiles.yaml" }}{{ end }}
 {{- if (.Values.notifications).secretName }}{{ $_ = set $settings "NOTIFICATION_ROUTES" "/etc/notifications/routes.yaml" }}{{ end }}
 {{- if .Values.links }}{{ $_ = set $settings "LINKS" "/etc/links/links.yaml" }}{{ end }}
-{{- if .Values.ingress.enabled }}{{ $_ = set $settings "TRUSTED_PROXIES" 1 }}{{ end }}
+{{- if or .Values.ingress.enabled (.Values.httpRoute).enabled }}{{ $_ = set $settings "TRUSTED_PROXIES" 1 }}{{ end }}
 {{- $_ = set $settings "ALLOWED_HOSTS" "" }}
 {{- $settings = mergeOverwrite $settings .Values.settings }}
 {{- $service := include "capi.name" . }}
@@ -56,14 +59,51 @@ securityContext:
 imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
 nodeSelector: {{ toJson .Values.nodeSelector }}
 tolerations: {{ toJson .Values.tolerations }}
+{{- with .Values.affinity }}
+affinity: {{ toJson . }}
+{{- end }}
+{{- with .Values.initContainers }}
+initContainers:
+  {{- range . }}
+  - {{ merge (dict "securityContext" (.securityContext | default (include "capi.restricted" $ | fromYaml))) . | toJson }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "capi.restricted" -}}
+allowPrivilegeEscalation: false
+readOnlyRootFilesystem: true
+capabilities: {drop: [ALL]}
+{{- end }}
+
+{{/* More entries for a map of labels or annotations. Quoted, since --set reads `true` as a boolean. */}}
+{{- define "capi.pairs" -}}
+{{- range $name, $value := . }}
+{{ quote $name }}: {{ quote $value }}
+{{- end }}
+{{- end }}
+
+{{/* More entries for a list. */}}
+{{- define "capi.items" -}}
+{{- range . }}
+- {{ toJson . }}
+{{- end }}
+{{- end }}
+
+{{- define "capi.podLabels" -}}
+{{- $extra := .Values.podLabels | default dict }}
+{{- range list "name" "instance" "component" }}
+{{- if hasKey $extra (print "app.kubernetes.io/" .) }}
+{{- fail (printf "podLabels cannot set app.kubernetes.io/%s, by which the chart selects its Pods" .) }}
+{{- end }}
+{{- end }}
+{{- include "capi.labels" . }}
+{{- include "capi.pairs" $extra }}
 {{- end }}
 
 {{- define "capi.container" -}}
 image: "{{ required "image.repository is required: build deploy/Dockerfile and push it" .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
-securityContext:
-  allowPrivilegeEscalation: false
-  readOnlyRootFilesystem: true
-  capabilities: {drop: [ALL]}
+securityContext: {{- include "capi.restricted" . | nindent 2 }}
 envFrom:
   - prefix: CAPI_DASHBOARD_
     secretRef:

@@ -13,23 +13,23 @@ spec:
       app.kubernetes.io/component: {{ $component }}
   template:
     metadata:
-      labels: {{- include "capi.labels" . | nindent 8 }}
+      labels: {{- include "capi.podLabels" . | nindent 8 }}
         app.kubernetes.io/component: {{ $component }}
       annotations:
         checksum/profiles: {{ sha256sum .Values.profiles | quote }}
         {{- with .Values.links }}
         checksum/links: {{ sha256sum . | quote }}
         {{- end }}
+        {{- include "capi.pairs" .Values.podAnnotations | indent 8 }}
     spec:
       {{- include "capi.pod" . | nindent 6 }}
       serviceAccountName: {{ include "capi.name" . }}
+      {{- $own := set (include "capi.labels" . | fromYaml) "app.kubernetes.io/component" $component }}
+      {{- $overNodes := dict "maxSkew" 1 "topologyKey" "kubernetes.io/hostname" "whenUnsatisfiable" "ScheduleAnyway" }}
       topologySpreadConstraints:
-        - maxSkew: 1
-          topologyKey: kubernetes.io/hostname
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels: {{- include "capi.labels" . | nindent 14 }}
-              app.kubernetes.io/component: {{ $component }}
+        {{- range .Values.topologySpreadConstraints | default (list $overNodes) }}
+        - {{ merge (dict "labelSelector" (.labelSelector | default (dict "matchLabels" $own))) . | toJson }}
+        {{- end }}
       containers:
         - name: {{ $component }}
           {{- include "capi.container" . | nindent 10 }}
@@ -37,6 +37,7 @@ spec:
           env:
             {{- include "capi.requiredSecrets" . | trim | nindent 12 }}
             {{- include "capi.settings" . | trim | nindent 12 }}
+            {{- include "capi.items" .Values.extraEnv | indent 12 }}
           ports:
             - {name: http, containerPort: 8000}
           startupProbe:
@@ -66,9 +67,11 @@ spec:
             {{- if .Values.links }}
             - {name: links, mountPath: /etc/links, readOnly: true}
             {{- end }}
+            {{- include "capi.items" .Values.extraVolumeMounts | indent 12 }}
       volumes:
         - {name: data, emptyDir: {}}
         - {name: tmp, emptyDir: {medium: Memory}}
+        {{- include "capi.items" .Values.extraVolumes | indent 8 }}
         {{- with .Values.kubeconfig.secretName }}
         - {name: kubeconfig, secret: {secretName: {{ quote . }}}}
         {{- end }}

@@ -11,8 +11,9 @@ spec:
   backoffLimit: 3
   template:
     metadata:
-      labels: {{- include "capi.labels" . | nindent 8 }}
+      labels: {{- include "capi.podLabels" . | nindent 8 }}
         app.kubernetes.io/component: migrate
+      annotations: {{- include "capi.pairs" .Values.podAnnotations | indent 8 }}
     spec:
       {{- include "capi.pod" . | nindent 6 }}
       restartPolicy: Never
@@ -22,8 +23,11 @@ spec:
           {{- include "capi.container" . | nindent 10 }}
           args: [migrate, --no-input]
           env: {{- include "capi.requiredSecrets" . | trim | nindent 12 }}
+            {{- include "capi.items" .Values.extraEnv | indent 12 }}
           resources: {{ toJson .Values.web.resources }}
           volumeMounts:
             - {name: data, mountPath: /data}
+            {{- include "capi.items" .Values.extraVolumeMounts | indent 12 }}
       volumes:
         - {name: data, emptyDir: {}}
+        {{- include "capi.items" .Values.extraVolumes | indent 8 }}

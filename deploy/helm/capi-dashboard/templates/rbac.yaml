@@ -22,6 +22,9 @@ subjects:
 
 {{- if .Values.rbac.create }}
 {{- $role := include "capi.clusterName" . }}
+{{- /* On unless turned off, since `helm upgrade --reuse-values` leaves new values unset. */}}
+{{- $events := ne (toString .Values.rbac.events) "false" }}
+{{- $claims := ne (toString .Values.rbac.addressClaims) "false" }}
 {{- $providers := concat (list "controlplane.cluster.x-k8s.io" "infrastructure.cluster.x-k8s.io") .Values.rbac.extraApiGroups }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -97,13 +100,16 @@ rules:
       - k0sworkerconfigtemplates
     verbs: [list, watch]
   {{- end }}
-  # These two often hold the cause of a machine that does not come.
+  {{- if $events }}
   - apiGroups: [""]
     resources: [events]
     verbs: [list, watch]
+  {{- end }}
+  {{- if $claims }}
   - apiGroups: [ipam.cluster.x-k8s.io]
     resources: [ipaddressclaims]
     verbs: [get, list, watch]
+  {{- end }}
   {{- if not (or .Values.readOnly .Values.impersonation.enabled) }}
   - apiGroups: [cluster.x-k8s.io]
     resources: [clusters, machinedeployments, machinepools, machines, machinesets]
@@ -120,9 +126,11 @@ rules:
   - apiGroups: [infrastructure.cluster.x-k8s.io]
     resources: {{ toJson .Values.rbac.patchableInfrastructure }}
     verbs: [patch]
+  {{- if $events }}
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+  {{- end }}
   {{- end }}
   {{- if .Values.workloadSecrets.enabled }}
   - apiGroups: [""]
