@@ -96,13 +96,17 @@ def test_the_dashboard_accepts_the_arguments_and_settings_that_it_is_given():
     deployments = [obj for obj in render(**EVERYTHING) if obj["kind"] == "Deployment"]
     containers = [pod["spec"]["containers"][0] for pod in pods(deployments)]
     assert [build_parser().parse_args(each["args"]).module for each in containers] == ["web", "worker"]
-    given = {entry["name"]: entry.get("value", "") for entry in containers[0]["env"]}
+    # The kubelet fills in the Pod's address.
+    given = {
+        entry["name"]: entry.get("value", "").replace("$(POD_IP)", "2001:db8::7")
+        for entry in containers[0]["env"]
+    }
     assert environment.misspelt(given) == []
     values = environment.load(given)
     assert values["READS_PER_MINUTE"] == 1_000_000
     assert values["OIDC_SCOPES"] == ["openid", "groups"]
     assert values["CONTEXTS"] == ["in-cluster", "edge=edge-admin"]
-    assert {"$(POD_IP)", "capi-dashboard.dashboard.svc", "ops"} <= set(values["ALLOWED_HOSTS"])
+    assert {"2001:db8::7", "capi-dashboard.dashboard.svc", "ops"} <= set(values["ALLOWED_HOSTS"])
     assert (values["IMPERSONATE"], values["WORKLOAD_SECRETS"], values["READ_ONLY"]) == (True, True, False)
 
 
