@@ -10,7 +10,27 @@
     429: "Too many requests. Wait a minute and try again.",
     503: "The dashboard cannot reach its database or Redis. Try again shortly.",
   };
+  const isConfirming = () => Boolean(root()?.hasAttribute("data-confirming"));
+  const ticks = () => [...document.querySelectorAll("input[type=checkbox][form=bulk]")];
   let openerId = "";
+  let fromTicks = false;
+
+  // A confirmation that was sent cannot be taken back, so nothing may look as if it cancels one.
+  function setConfirming(confirming) {
+    root().toggleAttribute("data-confirming", confirming);
+    for (const button of root().querySelectorAll("[data-close]")) button.disabled = confirming;
+    if (confirming) root().querySelector(".commit [data-close]").textContent = "Close";
+  }
+
+  function showTicks() {
+    const all = document.getElementById("tick-shown");
+    const ticked = ticks().filter((box) => box.checked).length;
+    if (all) Object.assign(all, { checked: ticked === ticks().length, indeterminate: ticked % ticks().length > 0 });
+  }
+
+  function tickAll(checked) {
+    for (const box of ticks()) box.checked = checked;
+  }
 
   function open() {
     if (dialog.open) return;
@@ -31,7 +51,10 @@
     const reason = root().querySelector("#reason");
     if (reason && !reason.value) reason.value = sessionStorage.getItem(draftKey()) ?? "";
     const failed = root().querySelector(".verdict.failed");
-    if (root().matches(".step-outcome") && !failed) sessionStorage.removeItem(draftKey());
+    if (root().matches(".step-outcome") && !failed) {
+      sessionStorage.removeItem(draftKey());
+      if (fromTicks) tickAll(false);
+    }
     if (dialog.contains(root())) open();
     dialog.scrollTop = 0;
     focusStep();
@@ -56,12 +79,16 @@
 
   document.addEventListener("htmx:beforeRequest", ({ target }) => {
     if (!isOurs(target)) return;
-    if (target.closest("[data-opens-dialog]")) openerId = document.activeElement.id || target.id;
-    else root().setAttribute("aria-busy", "true");
+    if (target.closest("[data-opens-dialog]")) {
+      openerId = document.activeElement.id || target.id;
+      fromTicks = target.id === "bulk";
+    } else root().setAttribute("aria-busy", "true");
+    if (target.id === "action-confirm") setConfirming(true);
   });
   document.addEventListener("htmx:afterRequest", ({ target, detail }) => {
     if (!isOurs(target)) return;
     root()?.removeAttribute("aria-busy");
+    if (isConfirming()) setConfirming(false);
     if (!detail.xhr.getResponseHeader("X-Dialog-Step")) showTrouble(target, detail.xhr.status);
   });
   document.addEventListener("htmx:beforeSwap", ({ detail }) => {
@@ -71,6 +98,11 @@
   });
   document.addEventListener("htmx:afterSwap", ({ target }) => {
     if (target === dialog || target.id === "action-dialog") startStep();
+    showTicks();
+  });
+  document.addEventListener("change", ({ target }) => {
+    if (target.id === "tick-shown") tickAll(target.checked);
+    showTicks();
   });
 
   document.addEventListener("input", ({ target }) => {
@@ -97,7 +129,13 @@
   // Enter in the reason would press the first button, whichever that is by now.
   document.addEventListener("keydown", (event) => {
     if (event.key === "Enter" && event.target.id === "control-reason") event.preventDefault();
+    if (event.key === "Escape" && isConfirming()) event.preventDefault();
   });
+  // Resume takes the place of Pause, so the second click of a double click could undo the first.
+  document.addEventListener("click", (event) => {
+    if (event.detail > 1 && event.target.closest("#rollout-controls button")) event.preventDefault();
+  });
+  dialog.addEventListener("cancel", (event) => isConfirming() && event.preventDefault());
   dialog.addEventListener("close", () => {
     dialog.replaceChildren();
     (document.getElementById(openerId) ?? document.getElementById("main")).focus({ preventScroll: true });

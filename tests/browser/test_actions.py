@@ -172,6 +172,39 @@ def test_a_preview_can_be_changed_and_a_block_leads_to_what_would_work(operator,
     expect(page.get_by_role("button", name="Confirm replace")).to_be_visible()
 
 
+def test_a_reason_stays_with_its_action_and_nothing_cancels_a_sent_confirmation(operator, dashboard):
+    page, pool, reason = operator, "payments-prod-ledger", operator.get_by_label("Reason", exact=True)
+    page.goto(f"{dashboard.url}/pools/demo/payments/machinedeployment/{pool}")
+    boxes, ticked = page.locator("[form=bulk]"), page.locator("[form=bulk]:checked")
+    page.get_by_label("Tick every machine shown").check()
+    expect(ticked).to_have_count(boxes.count())
+    page.get_by_label("Tick every machine shown").uncheck()
+    boxes.first.check()
+    page.locator("#bulk").get_by_role("button", name="Replace").click()
+    reason.fill("Abandoned")
+    dialog(page).get_by_role("button", name="Cancel").click()
+    page.get_by_role("button", name="Mark for deletion").click()
+    expect(reason).to_have_value("")
+
+    held = []
+    page.route("**/confirm", lambda route: held.append(route), times=1)
+    confirm(page, "Slow disk")
+    for button in dialog(page).locator("[data-close]").all():
+        expect(button).to_be_disabled()
+    for _ in range(3):
+        page.keyboard.press("Escape")
+    expect(dialog(page)).to_be_visible()
+    held[0].continue_()
+    expect_state(page, "Succeeded")
+    dialog(page).get_by_role("button", name="Done").click()
+    expect(ticked).to_have_count(0)
+
+    page.locator("#machines tr", has_text="Marked for deletion").get_by_role("checkbox").check()
+    page.get_by_role("button", name="Unmark").click()
+    confirm(page, "The disk is fine")
+    expect_state(page, "Succeeded")
+
+
 def test_the_worker_rolls_a_machine_pool_until_it_is_paused_and_cancelled(operator, dashboard):
     page, objects = operator, Objects(dashboard, "ci")
     pools = dashboard.api("pools?limit=1000")["items"]
@@ -187,7 +220,7 @@ def test_the_worker_rolls_a_machine_pool_until_it_is_paused_and_cancelled(operat
     expect(page.locator("#counts")).to_contain_text("Rolling")
 
     page.get_by_role("link", name="Pause or cancel the rollout").click()
-    page.get_by_role("button", name="Pause rollout").click()
+    page.get_by_role("button", name="Pause rollout").dblclick()
     expect_state(page, "Paused")
     expect(page.locator("#rollout-count")).to_contain_text(re.compile(r"[1-9] of \d old machines gone"))
     page.get_by_role("link", name="Go to the pool").click()

@@ -14,6 +14,7 @@ from pools.actions.execution.confirm import MAX_REASON, confirm
 from pools.actions.log_queries import load_action, plan_for
 from pools.actions.models import Action, ActionState
 from pools.actions.planning import buttons
+from pools.actions.planning.actions import actions_on, target_of
 from pools.actions.planning.plan import BadRequest, Param
 from pools.actions.planning.request import parse_request
 from pools.actions.previews import create_preview
@@ -42,6 +43,11 @@ class DialogInput(Struct, frozen=True):
     reason: str = ""
     confirm: str = ""
     acknowledge: str = ""  # the codes of the warnings, with spaces between
+
+    @property
+    def key(self) -> str:
+        """The browser keeps an unsent reason under this, for the same action on the same target only."""
+        return "/".join((self.action, self.management, self.namespace, self.kind, *sorted(self.names)))
 
     @property
     def title(self) -> str:
@@ -150,6 +156,9 @@ def _fields(request: HttpRequest, draft: DialogInput, *, suggest: bool = False) 
     records = target_records(view, draft.management, draft.namespace, draft.kind, draft.names[0])
     if isinstance(records, PoolRecords):
         fields = buttons.form(draft.action, records)
+    elif target_of(draft.kind) == "pool":
+        action = actions_on("pool").get(draft.action)
+        fields = action.params if action else ()
     else:
         fields = buttons.form(draft.action, None, records.cluster if records else None)
     if suggest and records:

@@ -84,7 +84,7 @@ def control(request: HttpRequest, action_id: UUID) -> HttpResponse:
     if verb is None:
         raise InputError(f"control must be one of: {', '.join(CONTROLS)}.")
     try:
-        control_rollout(view.principal, action, verb, request.POST.get("reason", ""))
+        control_rollout(view.principal, action, verb, request.POST.get("reason", ""), repeatable=True)
     except Refusal as refusal:
         context = {"status": refusal.status_code, "title": f"Could not {verb}", "message": refusal.message}
         return render(request, "error.html", context, status=refusal.status_code)

@@ -3,6 +3,7 @@ from django.urls import reverse
 
 from capi_dashboard.demo import keys
 from pools.actions.models import Action
+from pools.actions.planning.actions import actions_on
 from tests.support.people import signed_in
 
 
@@ -85,7 +86,30 @@ def test_it_works_as_plain_pages_without_redis(scene):
     assert "Pause rollout" in client.get(done.url).text
     client.post(f"{done.url}/control", {"control": "pause"})
     assert "Resume rollout" in client.get(done.url).text
+    again = client.post(f"{done.url}/control", {"control": "pause"}, follow=True)  # a double click
+    assert "Resume rollout" in again.text
+    assert "Could not" not in again.text
+    client.post(f"{done.url}/control", {"control": "cancel"})
     assert client.post(f"{done.url}/control", {"control": "pause"}).status_code == 409
+
+
+def test_without_the_mirror_a_pool_and_a_cluster_each_get_their_own_upgrade_form(scene, operator):
+    asked = target(scene.deployment(), "upgrade")
+    for kind, place in (("machinedeployment", "pool"), ("cluster", "cluster")):
+        fields = operator.get("/actions/new", asked | {"kind": kind}).context["fields"]
+        assert tuple(field for field, _ in fields) == actions_on(place)["upgrade"].params
+
+
+def test_several_machines_are_unmarked_at_once(scene, operator):
+    *marked, plain = scene.deployment().machines()
+    for name in marked:
+        scene.annotate(keys.MARK, "", name)
+    mixed = operator.post("/actions/new", target(scene, "unmark", *marked, plain))
+    assert f"{plain} is not marked" in mixed.text
+    preview = operator.post("/actions/new", target(scene, "unmark", *marked))
+    confirm(operator, preview, reason="Wrong pool", acknowledge=preview.context["codes"])
+    after = operator.post("/actions/new", target(scene, "unmark", *marked))
+    assert f"{marked[0]}, {marked[1]} and {marked[2]} are not marked" in after.text
 
 
 @pytest.mark.parametrize(

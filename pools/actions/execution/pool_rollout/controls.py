@@ -43,11 +43,19 @@ CONTROLS: dict[Verb, RolloutControl] = {
 }
 
 
-def control_rollout(principal: Principal, action: Action, verb: Verb, reason: str = "") -> None:
-    """The reason is optional: nothing should slow down someone who needs a rollout to stop."""
+def control_rollout(
+    principal: Principal, action: Action, verb: Verb, reason: str = "", *, repeatable: bool = False
+) -> None:
+    """The reason is optional: nothing should slow down someone who needs a rollout to stop.
+
+    With `repeatable`, it is no error that the rollout is already as asked, as after a double click.
+    """
     try:
         _apply(principal, action, verb, reason.strip())
     except Refusal as refusal:
+        as_asked = PoolRollout.objects.filter(action=action, action__state=CONTROLS[verb].ends_in)
+        if repeatable and refusal.code == "wrong_state" and as_asked.exists():
+            return
         log_writer.note(action, "refused", f"Could not {verb}. {refusal.message}", by=signature(principal))
         raise
     finally:

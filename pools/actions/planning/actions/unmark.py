@@ -1,4 +1,4 @@
-"""Removes a machine's deletion mark, if it is not too late."""
+"""Removes the deletion mark from machines, if it is not too late."""
 
 from collections.abc import Iterator
 
@@ -12,43 +12,53 @@ from pools.actions.planning.guards.table import blocking
 from pools.actions.planning.plan import ActionOutcome, Guard, Plan
 from pools.actions.planning.situation import PoolSituation
 from pools.actions.planning.writes import kubectl
+from pools.wording import are, listed
 from topology.records import keys
 
 
 def check(situation: PoolSituation, effect: Effect) -> Iterator[Guard]:
-    (machine,) = situation.targets
     yield from blocking(state.incomplete_read(situation, effect), state.target_deleting(situation, effect))
-    infra = situation.records.infra_machines.get(machine.name) if situation.records.infra_pool else None
-    if infra and infra.marked:
+    infra_machines = situation.records.infra_machines if situation.records.infra_pool else {}
+    pairs = [(machine, infra_machines.get(machine.name)) for machine in situation.targets]
+    if copied := [(machine, infra) for machine, infra in pairs if infra and infra.marked]:
+        holders = f"{copied[0][1].kind} {listed([infra.name for _, infra in copied])}"
         yield block(
             Code.PROVIDER_IGNORES,
-            f"The mark is also on {infra.kind} {infra.name}, which the provider reads and never clears.",
+            f"The mark is also on {holders}, which the provider reads and never clears.",
             "Expect the machine to go, unless the mark is taken off both before the provider acts.",
-            snippet="\n".join(kubectl("annotate", each, f"{keys.MARK}-") for each in (machine, infra)),
+            snippet="\n".join(kubectl("annotate", each, f"{keys.MARK}-") for pair in copied for each in pair),
         )
-    elif not machine.marked:
-        yield block(Code.NO_CHANGE, f"{machine.name} is not marked.", "There is nothing to do.")
+    elif plain := [machine.name for machine in situation.targets if not machine.marked]:
+        advice = "There is nothing to do." if len(plain) == len(pairs) else "Tick only marked machines."
+        yield block(Code.NO_CHANGE, f"{are(plain)} not marked.", advice)
     elif situation.pool.template_marked:
         message = "The pool's template marks all of its machines, so the mark would come straight back."
         yield block(Code.WOULD_BE_UNDONE, message, "Take the annotation out of the pool's template.")
 
 
 def draft(situation: PoolSituation, _: Effect) -> Draft:
-    (machine,) = situation.targets
-    write = situation.patch(machine, {MARK: None}, f"Unmark {machine.name}")
+    writes = tuple(situation.patch(each, {MARK: None}, f"Unmark {each.name}") for each in situation.targets)
     race = "The provider has not copied the mark yet. If it does so first, the machine goes anyway."
     notes = (race,) if situation.marks_delete_at_once else ()
-    return Draft(f"Unmark {machine.name}, so that it is no longer the first to go.", (write,), notes)
+    they_are = "it is" if len(writes) == 1 else "they are"
+    sentence = f"Unmark {listed(situation.names)}, so that {they_are} no longer the first to go."
+    return Draft(sentence, writes, notes)
 
 
 def judge(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome:
-    (name,) = plan.request.names
-    machine = situation.records.machine(name)
-    if machine is None or not outcome_checks.untouched(outcome_checks.targets_of(plan), situation):
-        return ActionOutcome("diverged", f"{name} was deleted all the same.")
-    if situation.records.is_marked(machine):
-        return ActionOutcome("diverged", f"{name} is marked again.")
-    return ActionOutcome("succeeded", f"{name} is no longer marked.")
+    names, records = plan.request.names, situation.records
+    kept = {each.name for each in outcome_checks.untouched(outcome_checks.targets_of(plan), situation)}
+    if gone := [name for name in names if name not in kept]:
+        was = "was" if len(gone) == 1 else "were"
+        return ActionOutcome("diverged", f"{listed(gone)} {was} deleted all the same.")
+    if marked := [each.name for each in records.machines if each.name in kept and records.is_marked(each)]:
+        return ActionOutcome("diverged", f"{are(marked)} marked again.")
+    return ActionOutcome("succeeded", f"{are(names)} no longer marked.")
+
+
+def _any_marked(situation: PoolSituation) -> bool:
+    """With no targets, it is the button for the ticked machines."""
+    return any(map(situation.records.is_marked, situation.targets or situation.records.machines))
 
 
 ACTION = ActionType[PoolSituation](
@@ -57,9 +67,10 @@ ACTION = ActionType[PoolSituation](
     label="Unmark",
     description="Take the deletion mark off this machine.",
     role=Role.ON_CALL,
+    several=True,
     check=check,
     draft=draft,
     needs_controllers=False,
     judge=judge,
-    shown=lambda situation: any(map(situation.records.is_marked, situation.targets)),
+    shown=_any_marked,
 )
