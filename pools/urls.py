@@ -19,9 +19,11 @@ from pools.views import (
     timeline,
     wall,
 )
+from pools.web.streams.subscriptions import subscribe
 
 urlpatterns = [
     path("", fleet.page, name="fleet"),
+    path("live", subscribe, name="live"),
     path("makeup", composition.fragment, name="fleet-makeup"),
     path("clusters", clusters.page, name="clusters"),
     path("machines", machines.page, name="machines"),

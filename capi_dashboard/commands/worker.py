@@ -9,6 +9,7 @@ from django.http import JsonResponse
 
 from capi_dashboard.commands import heartbeat, startup
 from capi_dashboard.web import probes
+from pools.web.streams.tables import follow_sql
 
 # The supervisor runs every second, even while Redis is down, so this long without a pass means a hang.
 STUCK_SECONDS = 60
@@ -16,6 +17,7 @@ STUCK_SECONDS = 60
 
 def run(arguments: Namespace) -> None:
     startup.production()
+    follow_sql()
     from capi_dashboard.celery import run_worker
 
     if settings.PROBE_PORT:

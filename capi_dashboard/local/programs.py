@@ -16,6 +16,7 @@ PACKAGES = {
     "kube-apiserver": "kubernetes-server 1.34.*",
     "kubectl": "kubernetes-client 1.34.*",
     "helm": "kubernetes-helm",
+    "nginx": "nginx",
     "postgres": "postgresql >=15",
 }
 

@@ -103,8 +103,10 @@ def plan_for(principal: Principal, action: Action) -> Plan:
     return replace(plan, drain=plan.drain.without_names()) if plan.drain and role < Role.ON_CALL else plan
 
 
-def log_version() -> object:
-    """A value that changes with the log, since every change to an action adds a timeline entry."""
+def log_version(principal: Principal | None = None) -> object:
+    """A value that changes with the log in scope, since every change to an action adds a timeline entry."""
+    if principal and (scope := principal.scope_filter()):
+        return Entry.objects.filter(action__in=Action.objects.filter(scope)).aggregate(Max("id"))
     return Entry.objects.aggregate(Max("id"))
 
 

@@ -17,6 +17,7 @@ from pools.source.naming import ExactHits, found_in
 from pools.source.selector import LabelSelector
 from pools.state.members import Member, members_of
 from pools.summary import ClusterSummary, PoolSummary
+from topology.mirror.keys import topic
 from topology.mirror.mentions import mentions_in
 from topology.mirror.reader import ClusterData, Found, ManagementStatus, MirrorReader, PoolData
 from topology.mirror.search import MAX_QUERY
@@ -33,10 +34,17 @@ class FleetView:
     principal: Principal
     selector: LabelSelector = field(default_factory=LabelSelector)
     now: datetime = field(default_factory=lambda: datetime.now(UTC))
+    topics: set[str] = field(default_factory=set, compare=False, repr=False)
+    """The parts of the mirror that have been read, so that a live page knows which changes concern it."""
 
-    @cached_property
+    @property
     def _reader(self) -> MirrorReader:
         """Not connected until it is needed, because the action log must work without Redis."""
+        self.topics.update(topic(each.management, each.namespace) for each in self.principal.scopes)
+        return mirror()
+
+    def _reader_of(self, management: str, namespace: str) -> MirrorReader:
+        self.topics.add(topic(management, namespace))
         return mirror()
 
     def can_see(self, management: str, namespace: str) -> bool:
@@ -48,7 +56,14 @@ class FleetView:
 
     def statuses(self) -> list[ManagementStatus]:
         found = (each for each in self._reader.statuses() if self.principal.can_see_management(each.name))
-        return [scoped(each, self.principal) for each in found]
+        return [scoped(self._with_own_revision(each), self.principal) for each in found]
+
+    def _with_own_revision(self, status: ManagementStatus) -> ManagementStatus:
+        """So that a page does not show even when something changed beyond the caller's scope."""
+        if self.can_see(status.name, ""):
+            return status
+        namespaces = [each.namespace for each in self.principal.scopes if each.management == status.name]
+        return replace(status, revision=self._reader.revision_in(status.name, namespaces))
 
     def status(self, management: str) -> ManagementStatus | None:
         found = self._reader.status(management) if self.principal.can_see_management(management) else None
@@ -115,21 +130,25 @@ class FleetView:
 
     def pool(self, management: str, key: PoolKey) -> PoolData[PoolSummary]:
         visible = self.can_see(management, key.namespace)
-        if found := visible and self._reader.pool(management, key, PoolSummary):
+        if found := visible and self._reader_of(management, key.namespace).pool(management, key, PoolSummary):
             return self._shown(found)
         raise self._no_pool(management, key)
 
     def pool_summary(self, management: str, key: PoolKey) -> tuple[ManagementStatus, PoolSummary]:
         """As `pool`, without the cost of its records."""
         visible = self.can_see(management, key.namespace)
-        if found := visible and self._reader.pool_summary(management, key, PoolSummary):
+        if found := visible and self._reader_of(management, key.namespace).pool_summary(
+            management, key, PoolSummary
+        ):
             status, summary = found
             return scoped(status, self.principal), as_shown(summary, status)
         raise self._no_pool(management, key)
 
     def pool_version(self, management: str, key: PoolKey) -> object:
         """For render_live: cheaper than `pool`, and changes whenever its answer does."""
-        if found := self.can_see(management, key.namespace) and self._reader.pool_revision(management, key):
+        if found := self.can_see(management, key.namespace) and self._reader_of(
+            management, key.namespace
+        ).pool_revision(management, key):
             return version_of([found[0]], with_data=False), found[1]
         raise self._no_pool(management, key)
 
@@ -138,7 +157,9 @@ class FleetView:
 
     def cluster(self, management: str, key: ClusterKey) -> ClusterData[PoolSummary, ClusterSummary]:
         visible = self.can_see(management, key.namespace)
-        if found := visible and self._reader.cluster(management, key, PoolSummary, ClusterSummary):
+        if found := visible and self._reader_of(management, key.namespace).cluster(
+            management, key, PoolSummary, ClusterSummary
+        ):
             pools = tuple(map(self._shown, found.pools))
             return replace(found, status=scoped(found.status, self.principal), pools=pools)
         raise self.absence(management, key.namespace, f"cluster {key.name}", "cluster")
@@ -152,7 +173,11 @@ class FleetView:
     def locate(self, management: str, namespace: str, kind: str, name: str) -> PoolKey | ClusterKey | None:
         """The pool or cluster that holds an object."""
         visible = self.can_see(management, namespace)
-        return self._reader.locate(management, namespace, kind, name) if visible else None
+        return (
+            self._reader_of(management, namespace).locate(management, namespace, kind, name)
+            if visible
+            else None
+        )
 
     def search(self, text: str, limit: int) -> Found:
         """If nothing holds the text as a whole, the names, addresses and IDs in it are tried."""

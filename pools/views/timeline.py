@@ -49,8 +49,11 @@ def _respond(request: HttpRequest, subject: TimelineSubject) -> HttpResponse:
     if request.GET.get("format"):
         return _export(request, view, subject, chosen)
     latest = matching(view, subject, chosen).values_list("id", flat=True).first()
-    # An entry can be dated before the latest, so the table's highest ID counts too.
-    version = latest, HistoryEntry.objects.aggregate(Max("id"))
+    # An entry can be dated before the latest, so the highest ID in scope counts too.
+    entries = HistoryEntry.objects.all()
+    if scope := view.principal.scope_filter():
+        entries = entries.filter(cluster_id__in=Place.objects.filter(scope).values("cluster_id"))
+    version = latest, entries.aggregate(Max("id"))
     return render_live(
         request, "timeline/page.html", version, lambda: _context(request, view, subject, chosen)
     )

@@ -1,10 +1,58 @@
 // Keeps each [data-live] region current, and says so when it cannot. Pairs with pools/web/live.py.
+// It polls a region unless the stream vouches for it, so whatever goes wrong with the stream, polls take over.
 // A region that seldom changes polls slowly, and at once when the page around it changes its data-cue.
 (() => {
   const main = document.getElementById("main");
   const dueAt = new WeakMap();
   const lastCue = new WeakMap();
   const isLive = (element) => element.hasAttribute?.("data-live");
+  const liveRegions = () => [...document.querySelectorAll("[data-live]")];
+
+  // A revision is "state.period.seal". The stream may skip periods in which nothing would look different.
+  const stateOf = (revision) => revision?.split(".")[0];
+  let streamed = new WeakMap();
+  const isStreamed = (region) => streamed.has(region) && streamed.get(region) === stateOf(region.dataset.revision);
+  const isAsking = (region) => dueAt.get(region) === Infinity;
+  const isFailing = (region) =>
+    region === main ? document.body.classList.contains("offline") : region.hasAttribute("data-failing");
+  let unpacking = Promise.resolve();
+
+  function addressOf(region) {
+    const url = new URL(region.getAttribute("hx-get"), location.href);
+    return url.pathname + url.search;
+  }
+
+  const follow = openChangeStream(document.currentScript.dataset.stream, {
+    onLost: () => (streamed = new WeakMap()),
+    onSilent: () => streamed.has(main) && report("unreachable"),
+    onNews(name, news) {
+      const current = streamed;
+      const take = async () => {
+        const html = news.html && (await unpack(news.html));
+        if (current !== streamed) return;
+        for (const region of liveRegions()) if (addressOf(region) === news.url) takeNews(region, name, news, html);
+      };
+      unpacking = unpacking.then(take).catch((error) => {
+        streamed = new WeakMap();
+        reportError(error);
+      });
+    },
+  });
+
+  function unpack(packed) {
+    const bytes = Uint8Array.from(atob(packed), (letter) => letter.charCodeAt(0));
+    return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).text();
+  }
+
+  function takeNews(region, name, { revision }, html) {
+    if (revision) streamed.set(region, stateOf(revision));
+    else streamed.delete(region);
+    if (name === "current" || revision === region.dataset.revision || isAsking(region)) return;
+    if (!html) return refresh(region);
+    region.dataset.revision = revision;
+    settle(region, null);
+    htmx.swap(region, html, { swapStyle: "morph" }, { contextElement: region });
+  }
 
   function refresh(region) {
     dueAt.set(region, Infinity);
@@ -14,12 +62,19 @@
   }
 
   function refreshDue() {
-    if (document.hidden) return;
-    for (const region of document.querySelectorAll("[data-live]")) {
+    if (document.hidden) return follow([]);
+    for (const region of liveRegions()) {
       if (!dueAt.has(region) && region.dataset.revision) rest(region);
       const cued = lastCue.get(region) !== region.dataset.cue;
-      if (cued || (dueAt.get(region) ?? 0) <= Date.now()) refresh(region);
+      const due = (dueAt.get(region) ?? 0) <= Date.now() && (isFailing(region) || !isStreamed(region));
+      // After a cue the region is drawn afresh: the server may not yet have heard of the change behind it.
+      if (cued) delete region.dataset.revision;
+      if (cued || due) refresh(region);
     }
+    // The stream is opened once the regions have loaded, and not again for each letter that is typed.
+    if (liveRegions().some((region) => isAsking(region) && !region.dataset.revision)) return follow();
+    const regions = isFailing(main) ? [] : liveRegions().filter((region) => region.dataset.revision);
+    follow(regions.map((each) => ({ url: addressOf(each), every: each.dataset.live, revision: each.dataset.revision })));
   }
 
   // A little under the interval, to leave time for the request itself.

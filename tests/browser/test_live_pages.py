@@ -105,6 +105,7 @@ def test_a_part_that_cannot_be_refreshed_is_grey_until_it_can(page, dashboard):
 
 
 def test_polls_go_on_after_the_browser_stops_one(page, dashboard):
+    page.route("**/live?*", lambda route: route.fulfill(status=204))
     page.goto(dashboard.url + PATH)
     held = []
     page.route(dashboard.url + PATH, held.append)

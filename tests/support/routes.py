@@ -62,6 +62,7 @@ ROUTES = [
     Route("/access/accounts/{account}/enable", FLEET_ADMIN, {}, 302),
     Route("/", lists=True),
     Route("/?format=csv", lists=True),
+    Route("/live", answer=204),
     Route("/clusters", lists=True),
     Route("/clusters?format=csv", lists=True),
     Route("/machines", lists=True),

@@ -19,7 +19,9 @@ pcall(function() if #ARGV < 1000 and collectgarbage('count') > 8192 then collect
 local at = 5
 while at <= #ARGV do
     local length = tonumber(ARGV[at])
-    redis.call(unpack(ARGV, at + 1, at + length))
+    -- An account that may not publish must still be able to commit.
+    local call = ARGV[at + 1] == 'PUBLISH' and redis.pcall or redis.call
+    call(unpack(ARGV, at + 1, at + length))
     at = at + length + 1
 end
 

@@ -8,6 +8,8 @@ PREFIX = "capi:v2:"
 WORKERS = f"{PREFIX}workers"
 """Sorted set: worker ID -> when it last checked in."""
 BROKER = f"{PREFIX}celery:"
+CHANGES = f"{PREFIX}changes"
+"""Channel: the topics that have changed, with spaces between."""
 
 Table = Literal["pools", "clusters", "search", "machines"]
 Holder = PoolKey | ClusterKey
@@ -36,6 +38,11 @@ class Keys(NamedTuple):
     def digests(self) -> str:
         """Hash: holder -> a digest of all that is stored for it."""
         return self._key("digests")
+
+    @property
+    def revisions(self) -> str:
+        """Hash: namespace -> the revision that last changed it."""
+        return self._key("revisions")
 
     @property
     def places(self) -> str:
@@ -81,3 +88,13 @@ def place(namespace: str, kind: str, name: str) -> str:
 def turn(job: str) -> str:
     """String that expires: set when a worker starts this periodic job."""
     return f"{PREFIX}turn:{job}"
+
+
+def topic(management: str = "", namespace: str = "") -> str:
+    """The name under which a change to the mirror is announced. An empty part means any."""
+    return f"mirror:{management}/{namespace}"
+
+
+def rendering_key(digest: str) -> str:
+    """String that expires: part of a page, for every web process to use."""
+    return f"{PREFIX}rendering:{digest}"

@@ -73,6 +73,11 @@ class MirrorReader:
             return None
         return self._execute(self._redis.pipeline(), [management])[0][0]
 
+    def revision_in(self, management: str, namespaces: Sequence[str]) -> int:
+        """As a status's revision, but changes elsewhere leave it as it is."""
+        found: Any = self._redis.hmget(Keys(management).revisions, list(namespaces))
+        return max(int(each or 0) for each in found)
+
     def summaries(self, pool_type: type[P], cluster_type: type[C] | None = None) -> list[Summaries[P, C]]:
         """One per management cluster, with data or not. Clusters come only if their type is given."""
         tables: dict[Table, type] = {"pools": pool_type}

@@ -10,7 +10,17 @@ from redis import Redis
 from topology.graph.joined import ClusterRecords, PoolRecords
 from topology.mirror import packing, search
 from topology.mirror.batch import Batch
-from topology.mirror.keys import Holder, Keys, Table, holder_named, name_of, place, summary_table
+from topology.mirror.keys import (
+    CHANGES,
+    Holder,
+    Keys,
+    Table,
+    holder_named,
+    name_of,
+    place,
+    summary_table,
+    topic,
+)
 from topology.mirror.leases import Lease
 from topology.records import ClusterClass, ClusterKey, Controller, Record, Ref, Unseen, Workload
 
@@ -50,6 +60,7 @@ class Store:
         self._held: dict[Holder, _Held] = {}
         self._holders: dict[str, tuple[Holder, ...]] = {}
         self._moved: set[str] = set()
+        self._changed_namespaces: set[str] = set()
         self._batch = Batch()
         self._batch.command("DEL", keys.places, keys.classes)
         self._reset_readers()
@@ -91,6 +102,7 @@ class Store:
         if not (written or deleted or rows) or self._inherited.pop(holder, None) == held.digest:
             return
 
+        self._changed_namespaces.add(holder.namespace)
         if new:
             self._batch.command("DEL", self._keys.records(name))
         self._batch.set_fields(self._keys.records(name), {f: packing.compress(v) for f, v in written.items()})
@@ -107,6 +119,7 @@ class Store:
         elif not self._inherited.pop(holder, None):
             return
         name = name_of(holder)
+        self._changed_namespaces.add(holder.namespace)
         self._batch.command("DEL", self._keys.records(name))
         self._batch.command("HDEL", self._keys.digests, name)
         tables: tuple[Table, ...] = (summary_table(holder), "search", "machines")
@@ -117,6 +130,7 @@ class Store:
 
     def save_class(self, ref: Ref, record: ClusterClass | None) -> None:
         field = place(ref.namespace, ref.kind, ref.name)
+        self._changed_namespaces.add(ref.namespace)
         if record:
             self._batch.command("HSET", self._keys.classes, field, packing.compress(packing.encode(record)))
         else:
@@ -128,6 +142,7 @@ class Store:
         changed = bool(batch)
         if changed:
             batch.command("HSET", self._keys.meta, "revision", self._next)
+            self._announce(batch)
         batch.command("HSET", self._keys.meta, "report", report)
         if not batch.commit(self._lease, onto=self._committed, contact_age=contact_age):
             return False
@@ -135,6 +150,12 @@ class Store:
             self._committed = self._next
             self._next += 1
         return True
+
+    def _announce(self, batch: Batch) -> None:
+        namespaces, self._changed_namespaces = self._changed_namespaces, set()
+        batch.set_fields(self._keys.revisions, dict.fromkeys(namespaces, self._next))
+        topics = [topic(self._keys.management, each) for each in ("", *namespaces)]
+        batch.command("PUBLISH", CHANGES, " ".join([topic(), *topics]))
 
     def _compare(
         self, holder: Holder, held: _Held, records: Iterator[Record]

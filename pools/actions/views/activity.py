@@ -62,7 +62,7 @@ def activity(request: HttpRequest) -> HttpResponse:
             ],
         }
 
-    return render_live(request, "actions/activity.html", log_version(), context)
+    return render_live(request, "actions/activity.html", log_version(view.principal), context)
 
 
 @require_safe

@@ -1,0 +1,113 @@
+"""What `web` serves: streams and repeated polls on the event loop, and the rest through Django on threads."""
+
+import asyncio
+import time
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+from wsgiref.types import WSGIApplication, WSGIEnvironment
+
+from django.conf import settings
+
+from capi_dashboard.web.bridge import (
+    AsgiMessage,
+    Receive,
+    Reply,
+    Send,
+    call,
+    environ_of,
+    read_body,
+    send_reply,
+)
+from pools.web.live import TOPICS_READ
+from pools.web.streams.hub import StreamHub
+from pools.web.streams.stream import TabStream
+from pools.web.streams.subscriptions import SUBSCRIPTION
+from pools.web.streams.tables import tables_read
+
+_LONGEST_ADDRESS = 4094
+# Sessions expire and pages age with no announcement, so a poll reaches Django at least this often.
+_REPEAT_SECONDS = 8
+_MOST_REPEATED = 5000
+_SAME_POLL = (
+    *("REQUEST_METHOD", "PATH_INFO", "QUERY_STRING", "HTTP_X_REVISION", "HTTP_COOKIE", "HTTP_AUTHORIZATION"),
+    *("HTTP_HOST", "HTTP_X_FORWARDED_PROTO"),
+)
+_STREAM_HEADERS = {
+    b"content-type": b"text/event-stream",
+    b"cache-control": b"no-store, no-transform",
+    b"x-accel-buffering": b"no",
+}
+_TEXT = [(b"content-type", b"text/plain"), (b"connection", b"close")]
+
+
+class _NothingNew(NamedTuple):
+    """Django's answer to a poll. The topics include the tables that say who is asking."""
+
+    reply: Reply
+    asked_at: float
+    topics: frozenset[str]
+
+
+class Front:
+    """An ASGI application. Make it on the running loop."""
+
+    def __init__(self, application: WSGIApplication) -> None:
+        self._application = application
+        self._threads = ThreadPoolExecutor(settings.WEB_THREADS, "request")
+        self._polls: dict[tuple[str | None, ...], _NothingNew] = {}  # oldest first
+        self.hub = StreamHub()
+
+    async def __call__(self, scope: AsgiMessage, receive: Receive, send: Send) -> None:
+        environ = environ_of(scope) | {SUBSCRIPTION: None}
+        if len(scope["raw_path"]) + len(scope["query_string"]) > _LONGEST_ADDRESS:
+            reply = Reply(400, _TEXT, b"The address is longer than %d characters." % _LONGEST_ADDRESS)
+        elif not await read_body(environ, receive):
+            reply = Reply(408, _TEXT, b"The request's body did not arrive.")
+        else:
+            reply = await self._answer(environ)
+        if environ[SUBSCRIPTION] and (stream := self.hub.join(environ[SUBSCRIPTION])):
+            await self._hold(stream, reply, receive, send)
+        else:
+            await send_reply(reply, send, self._threads)
+
+    async def _answer(self, environ: WSGIEnvironment) -> Reply:
+        now, changes, key = time.monotonic(), self.hub.changes, tuple(map(environ.get, _SAME_POLL))
+        known = self._polls.get(key)
+        recent = known and now - known.asked_at < _REPEAT_SECONDS and changes.listening
+        if known and recent and not changes.changed_since(known.asked_at, known.topics):
+            return known.reply
+        reply, tables = await asyncio.get_running_loop().run_in_executor(self._threads, self._call, environ)
+        self._polls.pop(key, None)
+        if reply.status == 204 and TOPICS_READ in environ and b"set-cookie" not in dict(reply.headers):
+            self._remember(key, _NothingNew(reply, now, frozenset(tables | environ[TOPICS_READ])))
+        return reply
+
+    def _call(self, environ: WSGIEnvironment) -> tuple[Reply, set[str]]:
+        with tables_read() as tables:
+            return call(self._application, environ), tables
+
+    def _remember(self, key: tuple[str | None, ...], answer: _NothingNew) -> None:
+        while self._polls:
+            oldest, known = next(iter(self._polls.items()))
+            if answer.asked_at - known.asked_at < _REPEAT_SECONDS and len(self._polls) < _MOST_REPEATED:
+                break
+            del self._polls[oldest]
+        self._polls[key] = answer
+
+    async def _hold(self, stream: TabStream, reply: Reply, receive: Receive, send: Send) -> None:
+        async def end_when_closed() -> None:
+            while (await receive())["type"] != "http.disconnect":
+                pass
+            stream.end()
+
+        replaced = {*_STREAM_HEADERS, b"content-length"}
+        headers = [*(each for each in reply.headers if each[0] not in replaced), *_STREAM_HEADERS.items()]
+        closing = asyncio.create_task(end_when_closed())
+        try:
+            await send({"type": "http.response.start", "status": 200, "headers": headers})
+            async for chunk in stream.chunks():
+                await send({"type": "http.response.body", "body": chunk, "more_body": True})
+            await send({"type": "http.response.body"})
+        finally:
+            closing.cancel()
+            self.hub.leave(stream)

@@ -1,0 +1,1 @@
+"""Pushes changes to open tabs, as server-sent events. docs/live-updates.md explains the whole."""

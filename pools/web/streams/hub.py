@@ -1,0 +1,183 @@
+"""Keeps a process's streams current. It runs on the event loop, and leaves all that blocks to two threads."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+from django.db import Error as DatabaseError
+from redis import RedisError
+
+from pools.access.roles import Permit
+from pools.source.errors import DomainError
+from pools.web.streams.changes import ChangeListener
+from pools.web.streams.readers import AccessCheck
+from pools.web.streams.regions import look_at, pack
+from pools.web.streams.stream import TabStream, event
+from pools.web.streams.subscriptions import FollowedRegion, Subscription
+from pools.web.streams.watch import RegionWatch
+
+logger = logging.getLogger(__name__)
+
+MOST_STREAMS = 5000
+MOST_STREAMS_EACH = 100
+# Access is checked, and then a beat is sent, this often. static/js/stream.js gives up after 10 s without one.
+BEAT_SECONDS = 3.0
+# Tabs hear no beat while the hub is further behind than this, and so go back to polling.
+_MOST_BEHIND_SECONDS = 20.0
+_PASS_SECONDS = 0.2
+# The hub rests for this share of the time that it worked, so that clicks are served meanwhile.
+_REST = 0.5
+
+
+class StreamHub:
+    def __init__(self) -> None:
+        """Make it on the running loop."""
+        loop = asyncio.get_running_loop()
+        self._wake = asyncio.Event()
+        self._streams: set[TabStream] = set()
+        self._held: Counter[str] = Counter()
+        self._watches: dict[tuple[str, int, tuple[Permit, ...]], RegionWatch] = {}
+        self._renderer = ThreadPoolExecutor(1, "regions")
+        self._guard = ThreadPoolExecutor(1, "access")
+        self._closed = False
+        self.changes = ChangeListener(lambda: self._closed or loop.call_soon_threadsafe(self._wake.set))
+        self.changes.start()
+        self._tasks = [loop.create_task(self._follow()), loop.create_task(self._check_access())]
+
+    def join(self, subscription: Subscription) -> TabStream | None:
+        """None if the tab should poll instead."""
+        holder = subscription.reader.principal
+        full = len(self._streams) >= MOST_STREAMS or self._held[holder.id] >= MOST_STREAMS_EACH
+        if full or self._closed or not self.changes.listening:
+            return None
+        stream = TabStream(subscription)
+        self._streams.add(stream)
+        self._held[holder.id] += 1
+        for region in stream.regions:
+            key = region.url, region.every, holder.permits
+            watch = self._watches.setdefault(key, RegionWatch(region.url, region.every, holder))
+            if watch.state == region.revision.state and not self._has_changed(watch):
+                _confirm(watch, stream, region)
+            else:
+                watch.streams[stream], watch.has_newcomers = None, True
+                self._wake.set()
+        return stream
+
+    def leave(self, stream: TabStream) -> None:
+        """Its connection has closed. Until then it counts against its holder, even if it has been ended."""
+        self._drop(stream)
+        self._held[stream.reader.principal.id] -= 1
+
+    def close(self) -> None:
+        self._closed = True
+        for task in self._tasks:
+            task.cancel()
+        self._drop(*self._streams)
+
+    def _drop(self, *streams: TabStream) -> None:
+        for stream in streams:
+            stream.end()
+            self._streams.discard(stream)
+            for region in stream.regions:
+                key = region.url, region.every, stream.reader.principal.permits
+                if watch := self._watches.get(key):
+                    watch.streams.pop(stream, None)
+                    if not watch.streams:
+                        del self._watches[key]
+
+    def _has_changed(self, watch: RegionWatch) -> bool:
+        return self.changes.changed_since(watch.checked_at, watch.topics)
+
+    async def _follow(self) -> None:
+        while True:
+            self._wake.clear()
+            if not self.changes.listening:
+                self._drop(*self._streams)
+            began = time.monotonic()
+            due, pause = self._due(began)
+            for watch in due:
+                await self._check(watch)
+                if time.monotonic() - began > _PASS_SECONDS:
+                    break
+            await asyncio.sleep(min((time.monotonic() - began) * _REST, _PASS_SECONDS))
+            if not due:
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._wake.wait(), pause)
+
+    def _due(self, now: float) -> tuple[list[RegionWatch], float]:
+        """The watches to check now, in order, and how long it is until there may be another."""
+        due, pause = [], 1.0
+        for watch in self._watches.values():
+            if watch.has_newcomers or watch.redraw_at <= now or self._has_changed(watch):
+                if (wait := watch.checked_at + watch.gap - now) > 0:
+                    pause = min(pause, wait)
+                else:
+                    watch.due_since = watch.due_since or now
+                    due.append(watch)
+        return sorted(due, key=lambda each: each.turn), pause
+
+    async def _check(self, watch: RegionWatch) -> None:
+        began, streams, watch.has_newcomers = time.monotonic(), list(watch.streams), False
+        try:
+            if streams:
+                await self._update(watch, streams, redraw=watch.redraw_at <= began)
+        except Exception as error:
+            if not isinstance(error, DomainError | RedisError | DatabaseError):
+                logger.exception("A live region failed")
+            # The tabs poll it meanwhile, and so learn the cause.
+            watch.state, watch.topics = "", frozenset()
+            watch.drawn(None)
+            for stream in streams:
+                if watch.streams.get(stream, "") != "":
+                    watch.streams[stream] = ""
+                    stream.tell(watch.url, event("changed", {"url": watch.url}))
+        watch.checked_at, watch.due_since = began, None
+
+    async def _update(self, watch: RegionWatch, streams: list[TabStream], *, redraw: bool) -> None:
+        run = asyncio.get_running_loop().run_in_executor
+        content, watch.topics = await run(self._renderer, look_at, watch.url, watch.principal)
+        watch.state = content.revision.state
+        behind = []
+        for stream in streams:
+            region = next(each for each in stream.regions if each.url == watch.url)
+            told = watch.streams.get(stream, "")
+            if told is None and region.revision.state == watch.state:
+                _confirm(watch, stream, region)
+            elif redraw or told != watch.state:
+                behind.append(stream)
+        if not (behind or redraw):
+            return
+        # Content that is not shared may be personal, so each tab must ask for its own.
+        packed = await run(self._renderer, pack, content) if content.shared else None
+        watch.drawn(packed.digest if packed else None)
+        news = {"url": watch.url, "revision": str(content.revision), "html": packed and packed.html}
+        message = event("changed", news)
+        for stream in behind:
+            if stream in watch.streams:
+                watch.streams[stream] = watch.state
+                stream.tell(watch.url, message)
+
+    async def _check_access(self) -> None:
+        access, run = AccessCheck(), asyncio.get_running_loop().run_in_executor
+        while True:
+            await asyncio.sleep(BEAT_SECONDS)
+            if not (readers := {stream.reader for stream in self._streams}):
+                continue
+            try:
+                refused = await asyncio.wait_for(run(self._guard, access.refused, readers), BEAT_SECONDS)
+            except Exception as error:
+                logger.warning("Ending the streams, since their readers cannot be checked: %r", error)
+                refused = readers
+            now = time.monotonic()
+            self._drop(*(each for each in self._streams if each.reader in refused or each.expires < now))
+            if all(now - (each.due_since or now) < _MOST_BEHIND_SECONDS for each in self._watches.values()):
+                for stream in self._streams:
+                    stream.beat()
+
+
+def _confirm(watch: RegionWatch, stream: TabStream, region: FollowedRegion) -> None:
+    watch.streams[stream] = watch.state
+    stream.tell(watch.url, event("current", {"url": watch.url, "revision": str(region.revision)}))
