@@ -94,6 +94,7 @@ def test_a_replica_is_not_ready(primary):
 def test_a_full_redis_is_named_and_the_worker_is_not_blamed(primary, api_server, settings):
     settings.KUBECONFIG = api_server.kubeconfig
     primary.redis.config_set("maxmemory", 1)
+    assert "Redis is full" in signed_in("viewer").get("/").text
     assert [(result.level, result.message[:13]) for result in site.redis()] == [("fail", "Redis is full")]
     assert probes.redis_fault() is None
 

@@ -15,6 +15,7 @@ from topology.graph.joined import ClusterRecords, PoolRecords
 from topology.mirror.copies import Holders, Joined, Rows, Tables
 from topology.mirror.keys import Holder, Keys, Table, holder_named, name_of, place
 from topology.mirror.packing import unpack
+from topology.mirror.refusals import write_refusal
 from topology.mirror.search import Found, Hit, Row, find, find_exactly, needle
 from topology.mirror.status import ManagementStatus, judge
 from topology.records import ClusterClass, ClusterKey, PoolKey
@@ -204,7 +205,16 @@ class MirrorReader:
         now = seconds + microseconds / 1e6
         metas = zip(names, replies[queued:], strict=True)
         statuses = [judge(name, meta, now, awaited=self._awaited(name, meta)) for name, meta in metas]
-        return statuses, replies[:queued]
+        return self._with_refusal(statuses), replies[:queued]
+
+    def _with_refusal(self, statuses: list[ManagementStatus]) -> list[ManagementStatus]:
+        """A worker whose writes Redis refuses looks stopped, and cannot say why. This costs a round trip."""
+        if all(status.state == "live" for status in statuses) or not (refusal := write_refusal(self._redis)):
+            return statuses
+        return [
+            status if status.state == "live" else msgspec.structs.replace(status, message=refusal)
+            for status in statuses
+        ]
 
     def _awaited(self, name: str, meta: dict[bytes, bytes]) -> bool:
         if b"report" in meta:
