@@ -1,5 +1,6 @@
 import gc
 import logging
+import resource
 from argparse import Namespace
 from typing import Any
 
@@ -9,8 +10,12 @@ from gunicorn.app.base import BaseApplication
 from gunicorn.glogging import Logger
 
 from capi_dashboard.commands import startup
+from pools.web.streams.tables import follow_sql
 
 logger = logging.getLogger(__name__)
+
+# Each open tab is a connection, and many systems allow a process only 1,024 until it asks for more.
+_OPEN_FILES = 10_240
 
 
 class SharedLogger(Logger):  # type: ignore[misc]
@@ -31,8 +36,7 @@ class Server(BaseApplication):  # type: ignore[misc]
         options = {
             "bind": f"fd://{self.descriptor}",
             "workers": settings.WEB_PROCESSES,
-            "threads": settings.WEB_THREADS,
-            "worker_class": "gthread",
+            "worker_class": "capi_dashboard.web.server.WebProcess",
             "preload_app": True,
             # Longer than the time between a tab's polls, so that it keeps its connection.
             "keepalive": 15,
@@ -56,6 +60,10 @@ class Server(BaseApplication):  # type: ignore[misc]
 
 def run(arguments: Namespace) -> None:
     startup.production()
+    follow_sql()
+    allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= allowed < _OPEN_FILES:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most if 0 <= most < _OPEN_FILES else _OPEN_FILES, most))
     listener = startup.listen(settings.HOST, settings.PORT)
     logger.info("Listening on %s, port %s", *listener.getsockname()[:2])
     Server(listener.detach()).run()
