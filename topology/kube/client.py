@@ -113,11 +113,12 @@ class Client:
         label_selector: str = "",
         field_selector: str = "",
         size: int = PAGE_SIZE,
+        retry: bool = True,
     ) -> Iterator[Page]:
-        """One consistent list, a page at a time."""
+        """One consistent list, a page at a time. A caller that backs off by itself turns `retry` off."""
         query: Object = {"limit": size, "labelSelector": label_selector, "fieldSelector": field_selector}
         while True:
-            reply = self._call("GET", resource.path(namespace), query=query)
+            reply = self._call("GET", resource.path(namespace), query=query, retry=retry)
             # Taking some other reply for an empty list would show an empty fleet.
             if "items" not in reply or "metadata" not in reply:
                 raise KubeError(f"{self.connection.server} did not answer with a list of {resource.plural}.")
@@ -246,9 +247,12 @@ class Client:
         body: Any = None,
         headers: Sequence[tuple[str, str]] = (),
         changes_things: bool = False,
+        retry: bool = True,
     ) -> Object:
         headers = [*headers, *(self._reads_as if method == "GET" else self._writes_as)]
-        request = ApiRequest(method, path, self._timeout, query or {}, body, headers, changes_things)
+        request = ApiRequest(
+            method, path, self._timeout, query or {}, body, headers, changes_things, retry=retry
+        )
         try:
             return msgspec.json.decode(self._transport.send(request).data, type=Object)
         except msgspec.DecodeError:

@@ -37,6 +37,7 @@ class ApiRequest(msgspec.Struct, frozen=True):
     headers: Sequence[tuple[str, str]] = ()
     changes_things: bool = False
     stream: bool = False
+    retry: bool = True
 
 
 class _Session(msgspec.Struct):
@@ -242,7 +243,7 @@ def _encoded(names: list[tuple[str, str]]) -> list[tuple[str, str]]:
 
 def _repeatable(request: ApiRequest) -> bool:
     """Watches and writes have retries of their own."""
-    return not (request.changes_things or request.stream)
+    return request.retry and not (request.changes_things or request.stream)
 
 
 def _in_clear(cluster: ClusterEntry) -> bool:

@@ -106,7 +106,7 @@ class Stream(Generic[T]):
         resource = client.resource(*self._kind, fresh=True)
         items: list[T] = []
         version = ""
-        for page in client.pages(resource, self._namespace, field_selector=self._field_selector):
+        for page in client.pages(resource, self._namespace, field_selector=self._field_selector, retry=False):
             if self._stopped:
                 return None
             items.extend(map(self._convert, page.items))
