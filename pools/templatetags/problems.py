@@ -2,7 +2,18 @@
 
 from django import template
 
+from pools.health.findings import Finding
+from pools.views.next_steps import NextStep, advised_action
 from pools.web.links import sighting_url
+from pools.web.scope import view_of
+from topology.records import ClusterKey, PoolKey
 
 register = template.Library()
 register.filter("place_url", sighting_url)
+
+
+@register.simple_tag(takes_context=True)
+def advised(
+    context: template.Context, management: str, holder: PoolKey | ClusterKey, finding: Finding
+) -> NextStep | None:
+    return advised_action(view_of(context["request"]), management, holder, finding)

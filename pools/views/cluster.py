@@ -14,6 +14,7 @@ from pools.summary import ClusterSummary, PoolSummary
 from pools.views.attention import needing_attention
 from pools.views.graph import draw
 from pools.views.graph_status import Looks
+from pools.web.gone import says_when_gone
 from pools.web.live import render_live
 from pools.web.scope import view_of
 from topology.graph.joined import ClusterRecords
@@ -25,6 +26,7 @@ MOST_ALARMS = 6
 
 
 @require_safe
+@says_when_gone("cluster")
 def page(request: HttpRequest, management: str, namespace: str, name: str) -> HttpResponse:
     found = view_of(request).cluster(management, ClusterKey(namespace, name))
     version = (

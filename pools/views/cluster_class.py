@@ -7,11 +7,13 @@ from django.views.decorators.http import require_safe
 
 from pools.source.clusters import overviews_of
 from pools.source.fleet import version_of
+from pools.web.gone import says_when_gone
 from pools.web.live import render_live
 from pools.web.scope import view_of
 
 
 @require_safe
+@says_when_gone("class")
 def page(request: HttpRequest, management: str, namespace: str, name: str) -> HttpResponse:
     view = view_of(request)
     cluster_class = view.cluster_class(management, namespace, name)

@@ -46,7 +46,7 @@ def page(request: HttpRequest, management: str, namespace: str, name: str) -> Ht
         gone = view.can_see(management, namespace) and holder is None and isinstance(error, NotFoundError)
         if not (polling and gone):
             raise error
-        return render_live(request, "machine/_gone.html", None, lambda: {"name": name})
+        return render_live(request, "parts/_gone.html", None, lambda: {"noun": "machine", "name": name})
 
     logged = pool_log_version(management, *pool.records.key)
 

@@ -22,7 +22,7 @@ from pools.web.live import render_live
 from pools.web.scope import view_of
 from topology.graph.joined import PoolRecords
 from topology.graph.tree import cluster_tree, pool_tree
-from topology.kube.errors import KubeError
+from topology.kube.errors import KubeError, NotFound
 from topology.mirror.reader import ManagementStatus
 from topology.records import ClusterKey, Machine, Node, PoolKey, Record, Ref
 from topology.records.events import read_event
@@ -44,6 +44,12 @@ class Located(Struct, frozen=True):
     def has_actions(self) -> bool:
         """A Machine in no pool has no page of its own, and its deletion can get stuck like any other."""
         return isinstance(self.record, Machine) and self.record.deleting and self.pool is None
+
+    @property
+    def machine(self) -> Machine | None:
+        """The Machine whose infrastructure or bootstrap config this is."""
+        machines = self.pool.machines if self.pool else ()
+        return next((each for each in machines if self.ref in (each.infra, each.bootstrap)), None)
 
     def node_state(self, now: datetime) -> MachineState | None:
         spot = self.pool is not None and self.pool.hardware.spot
@@ -124,7 +130,7 @@ def _fetch(management: str, ref: Ref, show: str) -> dict[str, Any]:
             about_it = f"involvedObject.uid={raw['metadata']['uid']}"
             found = client.list(client.resource("", "Event"), ref.namespace, field_selector=about_it)
     except KubeError as error:
-        return {"error": error.message}
+        return {"error": error.message, "retrying": not isinstance(error, NotFound)}
     never = datetime.min.replace(tzinfo=UTC)
     events = sorted(map(read_event, found), key=lambda event: event.last_seen or never, reverse=True)
     return {"events": events[:MOST_EVENTS], "older": len(events[MOST_EVENTS:])}

@@ -20,6 +20,7 @@ from pools.views.graph import draw
 from pools.views.graph_status import Looks
 from pools.views.tiles import tiles
 from pools.web.exports import csv_response
+from pools.web.gone import says_when_gone
 from pools.web.links import object_url
 from pools.web.live import render_live
 from pools.web.scope import view_of
@@ -30,12 +31,14 @@ from topology.providers.instances import console_name, parse_provider_id
 from topology.records import PoolKey, Ref
 
 PAGE_SIZE = 25
-# Beyond these, ready machines fold into one row of the table, and into one vertex of the graph.
+# Beyond these, ready machines fold into one vertex of the graph, and into one row of a table that has
+# other machines to show and would take several pages.
 MOST_READY_ROWS = 12
 MOST_READY_VERTICES = 6
 
 
 @require_safe
+@says_when_gone("pool")
 def page(request: HttpRequest, management: str, namespace: str, kind: str, name: str) -> HttpResponse:
     view, key = view_of(request), PoolKey(namespace, kind.lower(), name)
     if request.GET.get("format") == "csv":
@@ -91,9 +94,8 @@ def _context(request: HttpRequest, management: str, pool: PoolData[PoolSummary])
 def _table(request: HttpRequest, members: list[Member]) -> dict[str, Any]:
     rows = _chosen(request, members)
     quiet = sum(member.quiet for member in rows)
-    folded = (
-        quiet if quiet > MOST_READY_ROWS and not (request.GET.get("state") or request.GET.get("q")) else 0
-    )
+    crowded = MOST_READY_ROWS < quiet < len(rows) and len(rows) > PAGE_SIZE
+    folded = quiet if crowded and not (request.GET.get("state") or request.GET.get("q")) else 0
     if folded:
         rows = [member for member in rows if not member.quiet]
     states = Counter(member.state.state for member in members)

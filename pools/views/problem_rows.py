@@ -6,30 +6,18 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from django.conf import settings
-from django.urls import reverse
-
-from pools.access.roles import Role
 from pools.source.fleet import Fleet, not_live
-from pools.source.problems import Reach, Sighting, controller_sightings, group_by_cause, sightings_of
+from pools.source.problems import Reach, controller_sightings, group_by_cause, sightings_of
 from pools.source.view import FleetView
-from pools.state.machine_state import DOWN
 from pools.timeline.problems import queries
 from pools.timeline.problems.acknowledging import may_acknowledge
 from pools.timeline.problems.following import key_of
 from pools.timeline.problems.models import Occurrence
 from pools.timeline.problems.problem import Problem
+from pools.views.next_steps import NextStep, advised_action
 from pools.web.links import best_url, controllers_url, sighting_url
 from pools.wording import counted, listed
 from topology.names import shorten
-
-_REPLACED = (*DOWN, "machine-failed", "machine-not-ready", "node-flapping")
-_RENEWED = ("certificates-expiring", "certificates-expired")
-
-
-class NextStep(NamedTuple):
-    label: str
-    url: str
 
 
 @dataclass(frozen=True)
@@ -67,23 +55,15 @@ class ProblemRow:
             return NextStep("See the controllers", controllers_url(lead.management))
         if len(reach.sightings) > 1:
             return NextStep(f"Start with {shorten(lead.name, 24)}", sighting_url(lead))
-        is_machine = subject is not None and subject.kind == "Machine" and lead.finding.machines == 1
-        if subject and is_machine and lead.finding.code in _REPLACED and self._may(Role.ON_CALL, lead):
-            return NextStep("Replace the machine…", _action_url(lead, "replace", "machine", subject.name))
-        if lead.finding.code in _RENEWED and self._may(Role.OPERATOR, lead):
-            return NextStep("Roll out…", _action_url(lead, "rollout", lead.kind.lower(), lead.name))
+        if (
+            lead.holder
+            and not self.as_last_seen
+            and (advised := advised_action(self.view, lead.management, lead.holder, lead.finding))
+        ):
+            return advised
         if subject and lead.finding.machines <= 1 and subject.kind not in (lead.kind, "Node"):
             return NextStep(f"Open the {subject.kind}", best_url(lead.management, subject, lead.holder))
         return NextStep(f"Open the {'pool' if reach.pools else 'cluster'}", sighting_url(lead))
-
-    def _may(self, role: Role, sighting: Sighting) -> bool:
-        held = self.view.principal.role_in(sighting.management, sighting.namespace)
-        return held is not None and held >= role and not (settings.READ_ONLY or self.as_last_seen)
-
-
-def _action_url(sighting: Sighting, action: str, kind: str, name: str) -> str:
-    target = {"management": sighting.management, "namespace": sighting.namespace, "kind": kind, "name": name}
-    return reverse("action-new", query={"action": action, **target})
 
 
 class AttentionRow(NamedTuple):

@@ -1,8 +1,9 @@
 """The Problems pages: what is open and what closed, one problem, and acknowledging it."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
+from django.core.exceptions import ValidationError
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
@@ -12,6 +13,7 @@ from django.views.decorators.http import require_POST, require_safe
 from pools.actions.authorization import Refusal
 from pools.source.errors import InputError
 from pools.source.fleet import not_live, partly_read, version_of
+from pools.source.periods import MomentField
 from pools.source.problems import place_order
 from pools.timeline.problems import acknowledging, queries
 from pools.views.problem_rows import ProblemRow
@@ -129,9 +131,8 @@ def _time(text: str) -> datetime | None:
     if not (text := text.strip()):
         return None
     try:
-        time = datetime.fromisoformat(text)
-        time = time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
-    except (ValueError, OverflowError):
+        time = MomentField().to_python(text)
+    except ValidationError:
         time = None
     if time is None or time.year < 2000:
         raise InputError(f"{text[:40]!r} is not a time. Write it as 2026-06-01T03:00Z.")

@@ -1,19 +1,21 @@
 """The search page."""
 
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import redirect
 from django.views.decorators.http import require_safe
 
 from pools.source.errors import InputError
+from pools.source.fleet import version_of
 from pools.source.view import FleetView
 from pools.timeline.lookup import look_up
-from pools.timeline.search import living_since, search_departed
+from pools.timeline.search import DepartedHit, living_since, search_departed
 from pools.views.lookup import lookup_response
 from pools.web.exports import csv_response
 from pools.web.links import hit_url
+from pools.web.live import render_live
 from pools.web.scope import view_of, with_selector
 from topology.mirror.mentions import mentions_in
-from topology.mirror.search import MAX_QUERY
+from topology.mirror.search import MAX_QUERY, Found
 
 MOST_HITS = 50
 MOST_EXPORTED = 10_000
@@ -26,11 +28,16 @@ def page(request: HttpRequest) -> HttpResponse:
         raise InputError(f"A search can be at most {MAX_QUERY} characters long.")
     if request.GET.get("format") == "csv":
         return _export(view, text)
-    found, statuses = view.search(text, MOST_HITS), view.statuses()
+    statuses = view.statuses()
+    version = version_of(statuses, with_data=False)
+    if "X-Revision" in request.headers:
+        return render_live(
+            request, "search.html", version, lambda: _context(view, text, *_search(view, text))
+        )
     # Opening the one match of a list would hide that its other entries were not found.
     if len(mentions_in(text)) > 1 and (listed := look_up(view, text)).is_a_list:
         return lookup_response(request, text, listed)
-    departed = search_departed(view, text, MOST_HITS + 1)
+    found, departed = _search(view, text)
     earlier_holders = [each.life for each in departed if each.exact]
     # Addresses repeat between clusters, so a match is the only one only if every management cluster answered.
     if found.exact + len(earlier_holders) == 1 and all(status.state == "live" for status in statuses):
@@ -38,11 +45,21 @@ def page(request: HttpRequest) -> HttpResponse:
             return redirect(with_selector(request, hit_url(found.hits[0])))
         if not found.count:
             return redirect(earlier_holders[0])
+    # It is live so that it is searched again when an outage ends.
+    return render_live(request, "search.html", version, lambda: _context(view, text, found, departed))
+
+
+def _search(view: FleetView, text: str) -> tuple[Found, list[DepartedHit]]:
+    return view.search(text, MOST_HITS), search_departed(view, text, MOST_HITS + 1)
+
+
+def _context(view: FleetView, text: str, found: Found, departed: list[DepartedHit]) -> dict[str, object]:
+    earlier_holders = [each.life for each in departed if each.exact]
     dated = bool(earlier_holders)
-    context = {
+    return {
         "search_text": text,
         "found": found,
-        "statuses": statuses,
+        "statuses": view.statuses(),
         "hits": [
             (hit, hit_url(hit), living_since(hit) if dated and hit.exact else None) for hit in found.hits
         ],
@@ -50,7 +67,6 @@ def page(request: HttpRequest) -> HttpResponse:
         "more_departed": len(departed) > MOST_HITS,
         "reused": dated and found.exact + len(earlier_holders) > 1,
     }
-    return render(request, "search.html", context)
 
 
 def _export(view: FleetView, text: str) -> HttpResponse:

@@ -46,6 +46,7 @@
     }
     const { data, layout } = JSON.parse(element.dataset.figure, localise);
     layout.font = { ...layout.font, family: getComputedStyle(document.body).fontFamily };
+    if (element.clientWidth < 500 && layout.xaxis?.type === "date") layout.xaxis.nticks = 3;
     if (layout.height) element.style.height = `${layout.height}px`;
     const first = !element.on;
     await Plotly.react(element, data, layout, CONFIG);

@@ -26,6 +26,20 @@ document.addEventListener("click", async (event) => {
 // Lets hx-trigger="opened" load a <details> each time it opens. The toggle event also fires on closing.
 document.addEventListener("toggle", (event) => event.target.open && htmx.trigger(event.target, "opened"), true);
 
+// Events and YAML say when they could not be fetched, and are asked for again while they stay open.
+document.addEventListener("htmx:afterRequest", ({ target, detail }) => {
+  if (!target.matches(".inspect details")) return;
+  const gone = detail.xhr.status === 404;
+  if (!detail.successful) {
+    const textContent = gone ? "It no longer exists." : "The dashboard could not fetch this. Trying again…";
+    const note = Object.assign(document.createElement("p"), { className: "notice warn", textContent });
+    note.toggleAttribute("data-retry", !gone);
+    target.querySelector("div").replaceChildren(note);
+  }
+  const failure = target.querySelector("[data-retry]");
+  if (failure) setTimeout(() => target.open && failure.isConnected && htmx.trigger(target, "opened"), 5000);
+});
+
 // The search box would join the lines of a pasted list and cut it short, so such text goes to the list's own page.
 document.addEventListener("paste", (event) => {
   const box = event.target;

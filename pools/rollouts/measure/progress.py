@@ -16,7 +16,7 @@ from pools.state.controllers import is_down
 from pools.state.etcd import unlocated_etcd_fault
 from pools.state.quoting import says
 from pools.state.target import Memory, PoolTarget, describe_change, replace_before, target_of
-from pools.state.thresholds import thresholds
+from pools.state.thresholds import latest, thresholds
 from pools.state.up_to_date import current_set, freshness
 from topology.graph.joined import PoolRecords
 from topology.records import PoolType, Ref, Value, keys
@@ -239,6 +239,8 @@ def _stalled(
         states = [(counts.states[each.name], each) for each in counts.moving]
         state, machine = min(states, key=lambda pair: (not pair[0].problem, pair[0].since or now))
         since = moved_at if quiet else state.since or machine.meta.deleted or machine.meta.created
+        # A machine may have been in trouble for longer than the rollout has existed.
+        since = since and latest(since, base.since)
         cause = f"{machine.name}: {state.cause or state.label}"
         return replace(
             base, state=RolloutState.STALLED, since=since, code="machine", cause=cause, blocker=machine.ref
@@ -256,7 +258,9 @@ def _stalled(
     suspects = (records.pool, records.infra_pool, *reversed(records.machine_sets))
     if warning := recent_warning(records, suspects, moved_at, now):
         cause = f"{cause} {says(*warning)}"
-    return replace(base, state=RolloutState.STALLED, since=moved_at, code="no-movement", cause=cause)
+    return replace(
+        base, state=RolloutState.STALLED, since=latest(moved_at, base.since), code="no-movement", cause=cause
+    )
 
 
 def _patience(records: PoolRecords) -> timedelta:

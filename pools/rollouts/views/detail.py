@@ -5,11 +5,15 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
+from redis import RedisError
 
 from pools.rollouts import figures
+from pools.rollouts.models import Rollout
 from pools.rollouts.recording.current_status import headline, status_of
 from pools.rollouts.recording.queries import gaps, load_rollout
+from pools.source.errors import DomainError, NotFoundError
 from pools.source.fleet import version_of
+from pools.source.view import FleetView
 from pools.web.live import render_live
 from pools.web.scope import view_of
 
@@ -28,6 +32,7 @@ def page(request: HttpRequest, id: str) -> HttpResponse:
         shown = figures.most_telling(rows)
         return {
             "rollout": rollout,
+            "pool_gone": _pool_is_gone(view, rollout),
             "current": current,
             "progress": current.progress,
             "headline": headline(current.progress, now)
@@ -47,3 +52,11 @@ def page(request: HttpRequest, id: str) -> HttpResponse:
     return render_live(
         request, "rollouts/rollout.html", (rollout.observed_at, rollout.state, statuses), context
     )
+
+
+def _pool_is_gone(view: FleetView, rollout: Rollout) -> bool:
+    try:
+        view.pool_summary(rollout.management, rollout.key)
+    except (DomainError, RedisError) as error:
+        return isinstance(error, NotFoundError)
+    return False

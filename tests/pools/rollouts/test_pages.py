@@ -231,3 +231,17 @@ def test_only_a_stalled_rollout_offers_a_rollback(world):
     operator = signed_in("operator")
     assert "action=rollback&amp;management=local&amp;namespace=ml" in operator.get(url_of("ml")).text
     assert "action=rollback" not in operator.get(url_of("shop")).text
+
+
+def test_a_cluster_links_to_its_rollout_and_that_to_no_deleted_pool(world, viewer):
+    url, pool = url_of("shop"), PANEL.removesuffix("/rollout")
+    assert url in links_of(viewer.get("/clusters/local/shop/shop"), "pools")
+    assert pool in links_of(viewer.get(url))
+    del world.scenes["shop"]
+    world.show(30)
+    links = links_of(viewer.get(url))
+    assert pool not in links
+    assert (
+        viewer.get(next(each for each in links if "timeline" in each and "workers" in each)).status_code
+        == 200
+    )

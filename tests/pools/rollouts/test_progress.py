@@ -282,3 +282,17 @@ def test_a_pool_that_shows_no_versions_is_not_called_idle():
     found = progress(fleet.records(fleet.machine_pool(kind="AWSManagedMachinePool")), NOW)
     assert (found.state, found.updated, found.under_way) == ("unknown", None, False)
     assert "does not report which version" in found.cause
+
+
+def test_a_rollout_is_not_stuck_for_longer_than_it_has_existed():
+    scene = Scene()
+    scene.look()
+    scene.upgrade().look(seconds=5)
+    begun, broken = scene.now, scene.add(ready=False)
+    put(broken, "metadata.creationTimestamp", stamp(begun - timedelta(hours=2)))
+    for condition in broken["status"]["conditions"]:
+        condition["lastTransitionTime"] = stamp(begun - timedelta(hours=2))
+
+    found = scene.look(seconds=300)
+
+    assert (found.state, found.stuck_since) == ("stalled", begun)
