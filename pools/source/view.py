@@ -168,7 +168,7 @@ class FleetView:
         for each in self._reader.classes(management) if self.can_see(management, namespace) else []:
             if (each.namespace, each.name) == (namespace, name):
                 return each
-        raise self.absence(management, namespace, f"class {name}")
+        raise self.absence(management, namespace, f"class {name}", "clusterclass")
 
     def locate(self, management: str, namespace: str, kind: str, name: str) -> PoolKey | ClusterKey | None:
         """The pool or cluster that holds an object."""

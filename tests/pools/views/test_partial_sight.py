@@ -63,6 +63,12 @@ def test_an_object_of_a_forbidden_kind_is_not_said_to_be_gone(viewer, shop, mirr
     assert says_partial(viewer)
 
 
+def test_a_class_that_may_not_be_read_is_not_said_to_be_missing(viewer, local):
+    local.put(forbidden("ClusterClass"))
+    page = viewer.get("/classes/local/default/standard")
+    assert page.status_code == 503 and "ClusterClass" in page.text
+
+
 def test_an_unreadable_kind_in_another_namespace_is_not_shown(db, shop, mirrored):
     shop.add(CORE, "ClusterClass", "standard", {})
     mirrored().load(shop.objects).put(forbidden("ElsewhereMachine", "other"))
