@@ -62,6 +62,8 @@ class Token(Permitting):
     last_used_at: "models.DateTimeField[datetime | None, datetime | None]" = models.DateTimeField(null=True)
     ending: "models.CharField[str, str]" = models.CharField(max_length=4, blank=True, db_default="")
     """The secret's last characters, which tell tokens of one name apart."""
+    maker_id: "models.CharField[str, str]" = models.CharField(max_length=64, blank=True, db_default="")
+    """Its maker's `Principal.id`. `created_by` is a name, which single sign-on can change."""
 
     def __str__(self) -> str:
         return f"token {self.name} ({self.role} on {self.scope})"

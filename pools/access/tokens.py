@@ -28,6 +28,7 @@ def create_token(
     *,
     expires_at: datetime | None = None,
     created_by: str = "",
+    maker_id: str = "",
 ) -> str:
     """Make a token and return its secret. Raises ValueError for a bad name, role or scope."""
     check_name(name)
@@ -42,6 +43,7 @@ def create_token(
         namespace=where.namespace,
         expires_at=expires_at,
         created_by=created_by,
+        maker_id=maker_id,
     )
     return secret
 

@@ -15,19 +15,15 @@ def setting_requires_approval(*labels: dict[str, str]) -> bool:
 
 def same_person(first_id: str, second_id: str) -> bool:
     """Also true of a token and its maker, and of two tokens with one maker."""
-    return bool(_with_makers(first_id) & _with_makers(second_id))
+    return _person_behind(first_id) == _person_behind(second_id)
 
 
-def _with_makers(principal_id: str) -> set[str]:
-    found: set[str] = set()
-    waiting = {principal_id}
-    while waiting:
-        found.add(current := waiting.pop())
-        kind, _, key = current.partition(":")
-        token = Token.objects.filter(pk=key).first() if kind == "token" else None
-        if token and token.created_by:
-            # The maker is recorded by name, and may itself be a token.
-            makers = {f"user:{each.pk}" for each in User.objects.filter(username=token.created_by)}
-            makers |= {f"token:{each.pk}" for each in Token.objects.filter(name=token.created_by)}
-            waiting |= makers - found
-    return found
+def _person_behind(principal_id: str) -> str:
+    """A token cannot make a token, so there is no chain to follow."""
+    kind, _, key = principal_id.partition(":")
+    token = Token.objects.filter(pk=key).first() if kind == "token" else None
+    if token is None or token.maker_id:
+        return token.maker_id if token else principal_id
+    # Tokens from release 0.1.0 have only their maker's name.
+    maker = User.objects.filter(username=token.created_by).first()
+    return f"user:{maker.pk}" if maker else principal_id

@@ -8,7 +8,7 @@ import msgspec
 
 from pools.actions.authorization import client_as
 from pools.campaigns.models import CampaignStep
-from pools.campaigns.states import OVER, StepState
+from pools.campaigns.states import OVER
 from topology.gitops import GitSource, read_git_source
 from topology.kube.errors import KubeError
 from topology.records import GitOps
@@ -28,9 +28,7 @@ def commit_groups(steps: Iterable[CampaignStep], *, only_due: bool = False) -> l
     """Reads each group's repository and path from its management cluster."""
     grouped: dict[tuple[str, GitOps], list[CampaignStep]] = defaultdict(list)
     for step in steps:
-        wanted = step.state == StepState.AWAITING_COMMIT or not (
-            only_due or step.arrived_at or step.state in OVER
-        )
+        wanted = step.commit_is_due or not (only_due or step.arrived_at or step.state in OVER)
         if step.gitops and wanted:
             grouped[step.management, msgspec.convert(step.gitops, GitOps)].append(step)
     with ThreadPoolExecutor(_PARALLEL_READS) as threads:
@@ -57,7 +55,7 @@ def _lines(group: CommitGroup) -> Iterator[str]:
         yield _comment(f"Revision: {source.revision}")
     yield _comment(f"Path: {source.path or 'cannot be read'}")
     for step in group.steps:
-        when = "commit now" if step.state == StepState.AWAITING_COMMIT else "NOT YET: wait for its turn"
+        when = "commit now" if step.commit_is_due else "NOT YET: wait for its turn"
         yield "---\n" if step.to_commit else ""
         yield _comment(f"Step {step.number}, wave {step.wave}, {step}: {when}")
         yield step.to_commit or _comment("Its change is worked out when its turn comes.")

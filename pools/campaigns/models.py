@@ -14,7 +14,7 @@ from pools.access.roles import Role
 from pools.actions.models import Action, MaybeTime, Number, Text, Time
 from pools.actions.planning.plan import Guard
 from pools.campaigns.intent import Intent, Wave
-from pools.campaigns.states import CampaignState, StepState
+from pools.campaigns.states import ADVANCING, CampaignState, StepState
 from topology.records import PoolKey
 
 PREVIEW_LIFETIME = timedelta(minutes=30)
@@ -155,6 +155,16 @@ class CampaignStep(models.Model):
         """Whether it must wait for that step: its control plane's, or an earlier one on the same pool."""
         related = other.leads or other.uid == self.uid
         return related and other.number < self.number and other.cluster_id == self.cluster_id
+
+    def is_in_window(self, now: datetime) -> bool:
+        window = self.campaign.waves[self.wave - 1].window
+        return window is None or window.is_open(now)
+
+    @property
+    def commit_is_due(self) -> bool:
+        """A commit starts a rollout, so none is asked for at a time when no other step could start."""
+        asked = self.state == StepState.AWAITING_COMMIT and self.code == "commit"
+        return asked and self.campaign.state in ADVANCING and self.is_in_window(timezone.now())
 
     @property
     def stage(self) -> int:

@@ -37,7 +37,12 @@ def tokens(request: HttpRequest) -> HttpResponse:
         expires_at = timezone.now() + timedelta(days=data["days"]) if data["days"] else None
         # Shown in this reply and not after a redirect, which would need it stored in the session.
         secret = create_token(
-            data["name"], data["role"], data["scope"], expires_at=expires_at, created_by=admin.name
+            data["name"],
+            data["role"],
+            data["scope"],
+            expires_at=expires_at,
+            created_by=admin.name,
+            maker_id=admin.id,
         )
         if Role.parse(data["role"]) is Role.VIEWER:
             wall_link = f"{request.build_absolute_uri(reverse('wall-fleet'))}#token={secret}"

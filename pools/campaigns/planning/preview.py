@@ -13,14 +13,14 @@ from pools.actions.planning.build_plan import READ_ONLY
 from pools.actions.planning.plan import Guard
 from pools.actions.previews import KEEP_UNCONFIRMED, signature
 from pools.campaigns.approvals import setting_requires_approval
+from pools.campaigns.health_warning import health_warning
 from pools.campaigns.intent import ChosenMachine, Intent
 from pools.campaigns.models import Campaign, CampaignStep, PoolHold, WaveGate
 from pools.campaigns.planning.drafts import StepDraft, WaveChooser
 from pools.campaigns.planning.estimates import machines_in, paces_in, seconds_for
 from pools.campaigns.planning.fresh_machines import find_chosen, replace_steps, rollout_steps
 from pools.campaigns.planning.versions import target_for, version_steps
-from pools.campaigns.states import CONTROL_PLANE_SKIPPED, NO_CHANGE, UNVERIFIED, CampaignState, StepState
-from pools.health.findings import Health
+from pools.campaigns.states import CONTROL_PLANE_SKIPPED, NO_CHANGE, CampaignState, StepState
 from pools.source.errors import DomainError
 from pools.source.fleet import not_live, partly_read
 from pools.source.view import FleetView
@@ -62,7 +62,7 @@ def create_campaign(view: FleetView, intent: Intent) -> Campaign:
 class _Preview:
     def __init__(self, view: FleetView, intent: Intent) -> None:
         self.view, self.intent, self.waves = view, intent, WaveChooser(intent.waves)
-        self.gated: set[int] = set()  # the waves for which the setting requires approval
+        self.gated: set[int] = set()  # the waves that need approval without having asked for it
         self._unread: list[str] = []
         self._list_faults: list[Guard] = []
         self._held = dict(PoolHold.objects.values_list("pool", "campaign__name"))
@@ -161,9 +161,26 @@ class _Preview:
             draft.skip(CONTROL_PLANE_SKIPPED, f"Its control plane is skipped: {lead.message}")
         else:
             summaries = [each.summary for each in data.pools if each.summary.key in keys]
-            draft.guards += filter(None, map(_health_warning, summaries))
+            draft.guards += filter(None, map(health_warning, summaries))
             if setting_requires_approval(data.summary.labels, *(each.labels for each in summaries)):
                 self.gated.add(draft.wave)
+            if draft.chosen is None:
+                self._check_own_waves(draft)
+
+    def _check_own_waves(self, draft: StepDraft) -> None:
+        """A pool goes with its control plane or its topology, even if another wave selects it, or none."""
+        waves = self.intent.waves
+        for records in draft.pools:
+            number = self.waves.of_pool(records)
+            own = waves[number - 1] if number else None
+            if own and own.approval:
+                self.gated.add(draft.wave)
+            if own is None or number > draft.wave or own.window != waves[draft.wave - 1].window:
+                selected = f"Wave {number} selects" if own else "No wave selects"
+                message = (
+                    f"{selected} {records.pool.name}, but it goes with its cluster, in wave {draft.wave}."
+                )
+                draft.guards.append(Guard("other-wave", "warn", message))
 
     def _row(self, campaign: Campaign, data: _Cluster, draft: StepDraft) -> CampaignStep:
         target, skipped = draft.target, draft.skipped
@@ -193,11 +210,3 @@ class _Preview:
             code=skipped.code if skipped else "",
             message=f"{skipped.message} {skipped.instead}".strip() if skipped else "",
         )
-
-
-def _health_warning(pool: PoolSummary) -> Guard | None:
-    if pool.health is Health.UNVERIFIED:
-        return Guard(UNVERIFIED, "warn", f"{pool.name} is unverified. {pool.reason}.")
-    if pool.needs_attention:
-        return Guard("unhealthy", "warn", f"{pool.name} is {pool.health} already. {pool.reason}.")
-    return None

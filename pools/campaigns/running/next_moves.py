@@ -29,7 +29,7 @@ STALL_GRACE = timedelta(seconds=15)
 class Sign(Struct, frozen=True):
     """Something seen of a step's target, and what it calls for."""
 
-    calls_for: Literal["wait", "skip", "hold", "doubt", "stall", "halt"]
+    calls_for: Literal["wait", "skip", "hold", "doubt", "settle", "stall", "halt"]
     code: str
     message: str
 
@@ -72,6 +72,7 @@ class CampaignFacts(Struct, frozen=True, kw_only=True):
     soaked_stage: int = -1
     soak_until: datetime | None = None
     looked_at: datetime | None = None
+    unattended: bool = False  # no worker has looked since then, for much longer than is usual
     cleared_at: datetime | None = None
 
 
@@ -100,10 +101,12 @@ def next_moves(facts: CampaignFacts, now: datetime) -> Moves:
         return moves
     if halt := _halt(facts, steps, now):
         return replace(moves, standing=halt)
-    if doubt := _doubt(steps):
+    doubt = _doubt(steps)
+    if facts.soak_until and (doubt or facts.unattended):
         # Time in which nothing could be seen is no soak.
-        until = facts.soak_until and facts.soak_until + (now - (facts.looked_at or now))
-        return replace(moves, standing=doubt if facts.state in ADVANCING else None, soak_until=until)
+        moves = replace(moves, soak_until=facts.soak_until + (now - (facts.looked_at or now)))
+    if doubt:
+        return replace(moves, standing=doubt if facts.state in ADVANCING else None)
     if facts.state not in ADVANCING:
         return moves
     for stage in sorted({step.stage for step in steps if step.stage > facts.soaked_stage}):
@@ -117,6 +120,9 @@ def next_moves(facts: CampaignFacts, now: datetime) -> Moves:
             waiting = Standing(CampaignState.WAITING, "soak", f"{what} until {moment(until)}.")
             return replace(moves, standing=waiting, soak_until=until)
         moves = replace(moves, soaked_stage=stage, soak_until=None)
+    if any(step.state == StepState.SKIPPED and step.code != NO_CHANGE for step in steps):
+        cause = "It has ended, but the targets of its skipped steps may not have the change."
+        return replace(moves, standing=Standing(CampaignState.SUCCEEDED, "some-skipped", cause))
     return replace(moves, standing=Standing(CampaignState.SUCCEEDED))
 
 
@@ -154,7 +160,8 @@ def _halt(facts: CampaignFacts, steps: list[StepFacts], now: datetime) -> Standi
 
 def _doubt(steps: list[StepFacts]) -> Standing | None:
     for step in _watched(steps):
-        if sign := step.sign("doubt") or (step.sign("stall") if step.state not in OVER else None):
+        # Signs are gathered before a step's report, so only here is it known whether the step is over.
+        if sign := step.sign("doubt") or step.sign("settle" if step.state in OVER else "stall"):
             return _about(CampaignState.WAITING, step, sign.code, sign.message)
     return None
 
@@ -192,7 +199,8 @@ def _work_on(
     if start or any(step.state in (StepState.STARTING, StepState.RUNNING) for step in busy):
         standing = Standing(CampaignState.RUNNING)
     elif commits:
-        standing = _about(CampaignState.WAITING, commits[0], "commit", commits[0].message)
+        first = min(commits, key=lambda step: step.code != "commit")
+        standing = closed or _about(CampaignState.WAITING, first, first.code, first.message)
     else:
         standing = closed or next(iter(waits), Standing(CampaignState.RUNNING))
     return replace(moves, changes=changes, standing=standing, start=tuple(start))

@@ -9,17 +9,23 @@ from django.conf import settings
 from pools.actions.authorization import client_as
 from pools.actions.models import Action, ActionState
 from pools.actions.planning import outcome_checks, outcomes
+from pools.actions.planning.guards.codes import Code
 from pools.actions.planning.plan import Plan
 from pools.actions.planning.situation import Situation
-from pools.campaigns import journal
+from pools.campaigns import state_changes
 from pools.campaigns.models import CampaignStep
 from pools.campaigns.running.next_moves import Sign, StepChange
 from pools.campaigns.states import NO_CHANGE, StepState
 from pools.connections import profiles
+from topology.kube.client import Client
 from topology.kube.errors import KubeError
+from topology.records import fields
 
 MOST_ATTEMPTS = 3
 COMMIT_CHECK_EVERY = timedelta(seconds=5)
+ASK_TO_COMMIT = StepChange(
+    StepState.AWAITING_COMMIT, "commit", "Commit its change. The step carries on when the change arrives."
+)
 
 
 def report_of(step: CampaignStep, signs: Sequence[Sign], now: datetime) -> StepChange | None:
@@ -33,7 +39,7 @@ def report_of(step: CampaignStep, signs: Sequence[Sign], now: datetime) -> StepC
 
 def _of_action(step: CampaignStep, action: Action) -> StepChange:
     if action.confirmed_at is None:
-        journal.withdraw_unconfirmed(step.campaign)
+        state_changes.withdraw_unconfirmed(step.campaign)
         action.refresh_from_db()
     if action.state == ActionState.SUCCEEDED:
         return StepChange(StepState.SUCCEEDED, "", action.outcome)
@@ -46,31 +52,44 @@ def _of_action(step: CampaignStep, action: Action) -> StepChange:
 
 
 def _of_commit(step: CampaignStep, signs: Sequence[Sign], now: datetime) -> StepChange | None:
+    unchanged = None
     if step.state == StepState.AWAITING_COMMIT:
+        frozen = next((sign for sign in signs if sign.code == Code.FROZEN), None)
+        unchanged = (
+            StepChange(StepState.AWAITING_COMMIT, frozen.code, frozen.message) if frozen else ASK_TO_COMMIT
+        )
         for sign in signs:
             if sign.code == "changed" or (sign.calls_for == "skip" and sign.code != NO_CHANGE):
                 state = StepState.HELD if sign.calls_for == "hold" else StepState.SKIPPED
                 return StepChange(state, sign.code, sign.message)
     if step.not_before and now < step.not_before:
-        return None
-    journal.update(step, not_before=now + COMMIT_CHECK_EVERY)
+        return unchanged
+    state_changes.update(step, not_before=now + COMMIT_CHECK_EVERY)
     plan = msgspec.json.decode(step.commit_plan, type=Plan)
     try:
         client = client_as(step.management, ())
         if step.arrived_at is None:
-            refs = (write.ref for write in plan.writes)
-            raw = {
-                ref: client.get(client.resource(ref.group, ref.kind), ref.namespace, ref.name) for ref in refs
-            }
-            if outcome_checks.overwritten(plan, Situation(now=now, raw=raw)):
-                return None
-            journal.update(step, arrived_at=now)
+            if not _has_arrived(client, plan, now):
+                return unchanged
+            state_changes.update(step, arrived_at=now)
         overdue = now - (step.arrived_at or now) > timedelta(seconds=settings.ACTION_DEADLINE)
         outcome = outcomes.verify(client, plan, profiles=profiles(), overdue=overdue)
     except KubeError:
-        return None
+        return unchanged
     if outcome.state == "verifying":
         return StepChange(StepState.RUNNING, "", outcome.message)
     if outcome.state == "succeeded":
         return StepChange(StepState.SUCCEEDED, "", outcome.message)
     return StepChange(StepState.FAILED, outcome.state, outcome.message)
+
+
+def _has_arrived(client: Client, plan: Plan, now: datetime) -> bool:
+    refs = (write.ref for write in plan.writes)
+    raw = {ref: client.get(client.resource(ref.group, ref.kind), ref.namespace, ref.name) for ref in refs}
+    # `overwritten` ignores a version's build, so by itself it would take the old build for the new one.
+    still_old = any(
+        change.before != change.after and fields.value_at(raw[write.ref], change.steps) == change.before
+        for write in plan.writes
+        for change in write.changes
+    )
+    return not (still_old or outcome_checks.overwritten(plan, Situation(now=now, raw=raw)))

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from django.conf import settings
 from django.utils import timezone
@@ -10,7 +10,7 @@ from redis import RedisError
 
 from pools.access.principal import Principal, load_principal
 from pools.actions.authorization import READ_ONLY, missing_role
-from pools.campaigns import journal
+from pools.campaigns import state_changes
 from pools.campaigns.approvals import setting_requires_approval
 from pools.campaigns.models import Campaign, CampaignStep, WaveGate
 from pools.campaigns.running.claims import CampaignClaim
@@ -22,6 +22,7 @@ from pools.campaigns.states import STOPPED, UNDER_WAY, CampaignState, StepState
 
 # Each start has its own look at the fleet, so that none is made on what was true before a slow plan.
 STARTS_PER_PASS = 10
+_UNATTENDED_AFTER = timedelta(minutes=2)
 _NO_MIRROR = Sign("doubt", "not-live", "Redis cannot be reached, so nothing is known.")
 
 
@@ -51,8 +52,12 @@ def _look(
     try:
         fleet = FleetSigns(now)
         problems = fleet.new_problems(campaign, steps)
+        touched = {step.cluster_id for step in steps if step.started_at}
         signs = {
-            step.number: [*fleet.of_target(step, campaign.accepted), *problems[step.number]]
+            step.number: [
+                *fleet.of_target(step, campaign.accepted, touched=step.cluster_id in touched),
+                *problems[step.number],
+            ]
             for step in relevant
         }
     except RedisError:
@@ -86,6 +91,7 @@ def _facts(
         soaked_stage=campaign.soaked_stage,
         soak_until=campaign.soak_until,
         looked_at=campaign.looked_at,
+        unattended=now - (campaign.looked_at or now) > _UNATTENDED_AFTER,
         cleared_at=campaign.cleared_at,
     )
 
@@ -127,10 +133,12 @@ def _sponsor_fault(
 
 def _save(campaign: Campaign, steps: dict[int, CampaignStep], moves: Moves, now: datetime) -> None:
     for number, change in moves.changes.items():
-        journal.move_step(steps[number], change.state, change.code, change.message)
-    journal.update(campaign, soaked_stage=moves.soaked_stage, soak_until=moves.soak_until, looked_at=now)
+        state_changes.move_step(steps[number], change.state, change.code, change.message)
+    state_changes.update(
+        campaign, soaked_stage=moves.soaked_stage, soak_until=moves.soak_until, looked_at=now
+    )
     if standing := moves.standing:
-        journal.move(campaign, standing.state, standing.code, standing.cause, standing.step)
+        state_changes.move(campaign, standing.state, standing.code, standing.cause, standing.step)
     if campaign.state in STOPPED:
         # One that was still being confirmed when the campaign stopped has begun to roll since.
-        journal.pause_pool_rollouts(campaign)
+        state_changes.pause_pool_rollouts(campaign)

@@ -6,9 +6,10 @@ from datetime import datetime
 
 from pools.access.principal import Principal
 from pools.access.roles import Permit, Role
+from pools.campaigns.health_warning import health_warning
 from pools.campaigns.models import Campaign, CampaignStep
 from pools.campaigns.running.next_moves import Sign
-from pools.campaigns.states import NO_CHANGE, OVER, UNVERIFIED, StepState
+from pools.campaigns.states import NO_CHANGE, UNHEALTHY, StepState
 from pools.health.findings import Finding, Health
 from pools.rollouts.measure.progress import RolloutState
 from pools.source.errors import DomainError, NotFoundError
@@ -22,6 +23,7 @@ from topology.records.versions import same_release
 
 # The checks must not go blind when the sponsor loses a role, so they read as nobody in particular.
 _OBSERVER = Principal(id="", name="", source="anonymous", permits=(Permit(Role.VIEWER),))
+_UNDONE = "undone"
 _ClusterId = tuple[str, str, str]
 
 
@@ -38,23 +40,26 @@ class FleetSigns:
             self._pools[row.cluster_id].append(row.summary)
 
     def known_findings(self, step: CampaignStep) -> list[list[str]]:
-        return [[name, finding.code] for name, finding in self._alarms(step.cluster_id)]
+        known = [[name, finding.code] for name, finding in self._alarms(step.cluster_id)]
+        return known + [[pool.name, _UNDONE] for pool in self._back_at_old_version(step)]
 
     def labels(self, step: CampaignStep) -> list[dict[str, str]]:
         owners = filter(None, (self._clusters.get(step.cluster_id), *self._own_pools(step)))
         return [each.labels for each in owners]
 
-    def of_target(self, step: CampaignStep, accepted: Sequence[str]) -> list[Sign]:
+    def of_target(self, step: CampaignStep, accepted: Sequence[str], *, touched: bool) -> list[Sign]:
+        """Once a step has `touched` its cluster, `new_problems` reports what breaks there."""
         status = self._statuses.get(step.management)
         if status is None or status.state != "live":
             state = status.state if status else "no longer one of this dashboard's"
             return [Sign("doubt", "not-live", f"{step.management} is {state}, so nothing is known.")]
         pools = self._own_pools(step)
-        signs = [*self._missing(step, pools), *self._doubts(step, pools)]
+        signs = [*self._missing(step, pools), *self._doubts(step, pools), *self._undone(step)]
         for pool in pools:
-            if pool.health is Health.UNVERIFIED and UNVERIFIED not in accepted:
-                message = f"{pool.name} is unverified, which was not accepted. {pool.reason}."
-                signs.append(Sign("halt" if step.started_at else "hold", UNVERIFIED, message))
+            warning = health_warning(pool)
+            if warning and warning.code not in accepted and not (touched and warning.code == UNHEALTHY):
+                message = f"A warning was not accepted. {warning.message}"
+                signs.append(Sign("halt" if step.started_at else "hold", warning.code, message))
             rolls = step.verb != "replace" and step.state != StepState.AWAITING_COMMIT
             if rolls and pool.progress.state is RolloutState.STALLED:
                 message = f"The rollout of {pool.name} is stalled. {pool.progress.cause}"
@@ -124,10 +129,24 @@ class FleetSigns:
                 yield Sign(
                     "doubt", "unknown", f"The health of {pool.name} is unknown. {unknown or pool.reason}"
                 )
-        for pool in pools if step.state in OVER else ():
+        for pool in pools:
             # Once it settles it will be either healthy or unverified, and that decides.
             if pool.health is Health.PROGRESSING and not pool.ready_verified:
-                yield Sign("doubt", "unsettled", f"{pool.name} has not settled. {pool.reason}.")
+                yield Sign("settle", "unsettled", f"{pool.name} has not settled. {pool.reason}.")
+
+    def _undone(self, step: CampaignStep) -> Iterator[Sign]:
+        """Someone who rolls a finished step back has found a fault, which the next steps would repeat."""
+        for pool in self._back_at_old_version(step):
+            if [pool.name, _UNDONE] not in step.known_findings:
+                # Just after the step, the mirror may only be behind.
+                is_sure = lasted(step.finished_at, thresholds().settle, self._view.now)
+                message = f"{pool.name} is back at {pool.version}, so its upgrade has been undone."
+                yield Sign("halt" if is_sure else "doubt", _UNDONE, message)
+
+    def _back_at_old_version(self, step: CampaignStep) -> list[PoolSummary]:
+        upgraded = step.verb == "upgrade" and step.state == StepState.SUCCEEDED
+        pools = self._own_pools(step) if upgraded else []
+        return [each for each in pools if each.uid == step.uid and each.version == step.before["version"]]
 
     def _obstacles(self, step: CampaignStep, pools: list[PoolSummary]) -> Iterator[Sign]:
         if freeze := next((each.freeze for each in pools if each.freeze), ""):
