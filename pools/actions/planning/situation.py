@@ -39,6 +39,8 @@ class WayBack:
     # Whether each earlier template exists. None where we may not look.
     templates: Mapping[Ref, bool | None] = field(default_factory=dict)
     earlier: Recipe | None = None  # the recipe before `previous`
+    # Fields in which the machine template of the earlier name is no longer what it was.
+    edited: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

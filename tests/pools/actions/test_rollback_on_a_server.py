@@ -47,3 +47,22 @@ def test_a_finished_upgrade_is_rolled_back(scene, pinned):  # noqa: F811
     assert scene.finish(plan).state == "succeeded"
     assert scene.pool["spec"]["template"]["spec"]["version"] == OLD
     assert not set(upgraded) & set(scene.machines())
+
+
+def test_a_template_that_was_made_again_with_other_values_is_a_warning(scene):  # noqa: F811
+    world = new_world(scene.namespace)
+    cluster = ClusterBuilder(world, "shop", "docker", OLD)
+    cluster.control_plane(1)
+    pool = cluster.deployment("web", 1)
+    scene.controllers = simulate(scene.server, world)
+    scene.kind, scene.name = pool["kind"], pool["metadata"]["name"]
+    remember(scene)
+    infra = pool["spec"]["template"]["spec"]["infrastructureRef"]
+    named = {"spec": {"template": {"spec": {"infrastructureRef": {"name": "web-2"}}}}}
+    scene.server.patch(scene.kind, scene.namespace, scene.name, named)
+    assert "template-changed" not in scene.ask("rollback").text
+
+    other = {"spec": {"template": {"spec": {"customImage": "another"}}}}
+    scene.server.patch(infra["kind"], scene.namespace, infra["name"], other)
+    guards = {each["code"]: each["message"] for each in scene.ask("rollback").json()["guards"]}
+    assert "customImage" in guards["template-changed"]

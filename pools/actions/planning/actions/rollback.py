@@ -22,12 +22,20 @@ from pools.actions.planning.plan import ActionOutcome, Guard, Plan, Write
 from pools.actions.planning.situation import PoolSituation, WayBack
 from pools.rollouts.recording.previous_recipe import recipe_history
 from pools.state.pauses import paused_sets, pauses
-from pools.state.recipe import Recipe, RecipeHistory, compared, earlier_set, is_another, recipe_of
+from pools.state.recipe import (
+    Recipe,
+    RecipeHistory,
+    changed_paths,
+    compared,
+    earlier_set,
+    is_another,
+    recipe_of,
+)
 from pools.state.up_to_date import freshness, is_managed
 from pools.wording import listed
 from topology.graph.joined import PoolRecords
 from topology.kube.errors import Forbidden, NotFound, NotInstalled
-from topology.records import KindRole, PoolType, Ref, fields, wanted_kinds
+from topology.records import InfraTemplate, KindRole, PoolType, Ref, fields, wanted_kinds
 from topology.records.versions import parse_version
 
 _BY_HAND = "Set the earlier values where this pool is defined."
@@ -69,7 +77,25 @@ def _read_more(reader: Reader, situation: PoolSituation) -> PoolSituation:
             reader.optional(each.template.infra, KindRole.INFRA_TEMPLATE)
     records = reader.joined(records.pool)
     found = way_back(records, recipe_history(situation.management, records), partial(_exists, reader))
+    found = dataclasses.replace(found, edited=_edited_since(reader, records, found))
     return dataclasses.replace(situation, records=records, way_back=found)
+
+
+def _edited_since(reader: Reader, records: PoolRecords, found: WayBack) -> tuple[str, ...]:
+    """Templates are often deleted and made again under one name, and a rollback restores only the name."""
+    infra, previous = records.pool.template.infra, found.previous
+    if not (infra and previous) or records.infra_pool:
+        return ()
+    ref = replace(infra, name=previous.template_name)
+    if not found.templates.get(ref):
+        return ()
+    reader.optional(ref, KindRole.INFRA_TEMPLATE)
+    template = reader.index.get(ref)
+    return (
+        tuple(changed_paths(previous.machine, template.settings))
+        if isinstance(template, InfraTemplate)
+        else ()
+    )
 
 
 def _between_writes(situation: PoolSituation, done: Sequence[Write]) -> PoolSituation:
@@ -111,6 +137,12 @@ def check(situation: PoolSituation, effect: Effect) -> Iterator[Guard]:
             yield block(Code.TEMPLATE_GONE, message, "Create it again under that name, and then roll back.")
         elif exists is None:
             yield warn(Code.TEMPLATE_GONE, f"The dashboard may not check that {ref.kind} {ref.name} exists.")
+    if edited := situation.way_back.edited:
+        message = (
+            f"The template {previous.template_name} is not what it was when this pool used it: "
+            f"{listed(edited, 5)} changed since. New machines get it as it is now."
+        )
+        yield warn(Code.TEMPLATE_CHANGED, message)
     earlier = situation.way_back.earlier
     if earlier and not is_another(records, earlier, recipe_of(records)):
         yield warn(

@@ -60,6 +60,7 @@ class Code(StrEnum):
     RESUME_STARTS_WORK = "resume-starts-work"
     NO_PREVIOUS = "no-previous"
     TEMPLATE_GONE = "template-gone"
+    TEMPLATE_CHANGED = "template-changed"
     REDOES_CHANGE = "redoes-change"
     UNKNOWN_VERSION = "unknown-version"
 
