@@ -13,12 +13,12 @@ from pools.actions.planning.build_plan import READ_ONLY
 from pools.actions.planning.plan import Guard
 from pools.actions.previews import KEEP_UNCONFIRMED, signature
 from pools.campaigns.approvals import setting_requires_approval
-from pools.campaigns.health_warning import health_warning
 from pools.campaigns.intent import ChosenMachine, Intent
 from pools.campaigns.models import Campaign, CampaignStep, PoolHold, WaveGate
 from pools.campaigns.planning.drafts import StepDraft, WaveChooser
 from pools.campaigns.planning.estimates import machines_in, paces_in, seconds_for
 from pools.campaigns.planning.fresh_machines import find_chosen, replace_steps, rollout_steps
+from pools.campaigns.planning.health_warning import health_warning
 from pools.campaigns.planning.versions import target_for, version_steps
 from pools.campaigns.states import CONTROL_PLANE_SKIPPED, NO_CHANGE, CampaignState, StepState
 from pools.source.errors import DomainError

@@ -6,8 +6,8 @@ from datetime import datetime
 
 from pools.access.principal import Principal
 from pools.access.roles import Permit, Role
-from pools.campaigns.health_warning import health_warning
 from pools.campaigns.models import Campaign, CampaignStep
+from pools.campaigns.planning.health_warning import health_warning
 from pools.campaigns.running.next_moves import Sign
 from pools.campaigns.states import NO_CHANGE, UNHEALTHY, StepState
 from pools.health.findings import Finding, Health
