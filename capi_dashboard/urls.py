@@ -11,6 +11,7 @@ urlpatterns = [
     path("", include("pools.access.urls")),
     path("", include("pools.actions.urls")),
     path("", include("pools.rollouts.urls")),
+    path("", include("pools.campaigns.urls")),
     path("", include("pools.urls")),
 ]
 

@@ -12,7 +12,8 @@ from pools.connections import redis_client
 
 WINDOW_SECONDS = 60
 # These are sent by POST only because a list of machines is long. They change nothing.
-_TAKE_LISTS = ("/api/v1/lookup", "/lookup", "/machines/selection")
+_TAKE_LISTS = ("/api/v1/lookup", "/lookup", "/machines/selection", "/campaigns/selection")
+_TAKE_LARGE_BODIES = (*_TAKE_LISTS, "/campaigns/new")
 
 
 class BodyLimitMiddleware:
@@ -25,7 +26,7 @@ class BodyLimitMiddleware:
         length = str(request.META.get("CONTENT_LENGTH", ""))
         most = (
             settings.DATA_UPLOAD_MAX_MEMORY_SIZE
-            if request.path_info in _TAKE_LISTS
+            if request.path_info in _TAKE_LARGE_BODIES
             else settings.MAX_BODY_BYTES
         )
         if length.isdecimal() and int(length) > most:

@@ -13,6 +13,7 @@ def site(request: HttpRequest) -> dict[str, Any]:
     return {
         "simulated": settings.SIMULATED,
         "read_only": settings.READ_ONLY,
+        "api_root": f"{get_script_prefix()}api/v1/",
         "api_docs": f"{get_script_prefix()}api/v1/docs",
         "selector": applied_selector(request),
         "navigation": lambda: _navigation(request),
@@ -28,6 +29,7 @@ def _navigation(request: HttpRequest) -> list[dict[str, object]]:
         ("Activity", "activity", "pools.actions"),
     )
     module = "pools.actions" if module == "pools.views.timeline" else module  # it is part of Activity
+    module = "pools.rollouts" if module.startswith("pools.campaigns") else module
     # The longest match wins, since one section's views can lie inside another's package.
     current = max((package for _, _, package in sections if module.startswith(package)), key=len, default="")
     return [

@@ -29,6 +29,21 @@ def pause_and_resume(dashboard):
     return plan["id"]
 
 
+def _plan_campaign(dashboard, **more):
+    waves = [{"selector": f"environment={each}", "approval": True} for each in ("dev", "staging", "prod")]
+    intent = {"name": "October patches", "change": {"versions": ["v1.33.9", "v1.34.9"]}, "waves": waves}
+    return dashboard.api("campaigns", intent | more)
+
+
+def _waiting_campaign(dashboard):
+    """Nobody approves it, so it changes nothing. It holds its pools, so every walk shares the one."""
+    if waiting := dashboard.api("campaigns?state=waiting")["items"]:
+        return waiting[0]["id"]
+    plan = _plan_campaign(dashboard, clusters=["demo/tools/internal-tools", "demo/edge/edge-rke2"])
+    answers = {"reason": "Security fixes", "confirm": plan["confirm"], "acknowledge": plan["to_acknowledge"]}
+    return dashboard.api(f"campaigns/{plan['id']}/confirm", answers)["id"]
+
+
 def _stops(dashboard):
     def machine(pool, wanted):
         machines = dashboard.api(f"pools/demo/{pool}/machines")["items"]
@@ -56,6 +71,10 @@ def _stops(dashboard):
         "machines": Stop("/machines"),
         "lookup": Stop("/search?q=staging-pool-none-1,10.255.0.1"),
         "report": Stop("/rollouts/upgrade"),
+        "campaign-form": Stop("/campaigns/new?from=report&version=v1.34.9"),
+        "campaign-preview": Stop(f"/campaigns/{_plan_campaign(dashboard)['id']}"),
+        "campaign": Stop(f"/campaigns/{_waiting_campaign(dashboard)}"),
+        "campaigns": Stop("/campaigns"),
         "scale": Stop("/pools/demo/payments/machinepool/payments-prod-workers", "Scale"),
         "replace": Stop(guarded, "Replace"),
         "skip-drain": Stop(stuck, "Skip"),

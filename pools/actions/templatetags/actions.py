@@ -8,6 +8,7 @@ from django import template
 from django.conf import settings
 from django.urls import reverse
 from django.utils.http import urlencode
+from msgspec.structs import replace
 
 from pools.actions.authorization import why_disabled
 from pools.actions.log_queries import open_rollout
@@ -50,7 +51,17 @@ def lone_machine_actions(context: template.Context, management: str, machine: Ma
 @register.inclusion_tag("actions/_buttons.html", takes_context=True)
 def cluster_actions(context: template.Context, management: str, records: ClusterRecords) -> dict[str, Any]:
     found = buttons.cluster_offers(records, _view(context).now, read_only=settings.READ_ONLY)
-    return _buttons(context, found, management, records.key.namespace, "cluster", records.key.name)
+    namespace, name = records.key
+    shown = _buttons(context, found, management, namespace, "cluster", name)
+    for button in shown["buttons"]:
+        offer = button["offer"]
+        if offer.action == "upgrade" and records.cluster and records.cluster.topology is None:
+            # It has no version of its own, so a campaign upgrades its control plane and then its pools.
+            offer = replace(offer, blocked=READ_ONLY if settings.READ_ONLY else None)
+            query = {"from": "cluster", "cluster": f"{management}/{namespace}/{name}"}
+            button["campaign_url"] = reverse("campaign-new", query=query)
+            button["why_not"] = why_disabled(_view(context).principal, offer, management, namespace)
+    return shown
 
 
 @register.inclusion_tag("actions/_buttons.html", takes_context=True)

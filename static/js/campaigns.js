@@ -1,0 +1,45 @@
+// Sends each of a campaign's forms once, and shows that a preview is being worked out.
+(() => {
+  const planning = document.getElementById("planning");
+  let timer;
+
+  function showPlanning() {
+    const began = Date.now();
+    const show = () => (planning.querySelector("span").textContent = `${Math.round((Date.now() - began) / 1000)} s`);
+    show();
+    timer = setInterval(show, 1000);
+    planning.hidden = false;
+  }
+
+  document.addEventListener("submit", (event) => {
+    const form = event.target;
+    if (!form.matches("[data-once]")) return;
+    if (form.sent) return event.preventDefault();
+    form.sent = true; // a live update would remove an attribute
+    form.setAttribute("aria-busy", "true");
+    if (planning && !event.submitter?.name) showPlanning();
+  });
+
+  function release() {
+    for (const form of document.querySelectorAll("[data-once]")) {
+      form.sent = false;
+      form.removeAttribute("aria-busy");
+    }
+    clearInterval(timer);
+    if (planning) planning.hidden = true;
+  }
+  // Back, and the browser's Stop button, leave the page as it was when the form was sent.
+  addEventListener("pageshow", ({ persisted }) => persisted && release());
+  window.navigation?.addEventListener("navigateerror", release);
+
+  document.addEventListener("click", ({ target }) => {
+    if (target.name === "control") target.form.elements.reason.required = "needsReason" in target.dataset;
+  });
+
+  const zones = document.getElementById("time-zones");
+  if (zones) {
+    zones.append(...Intl.supportedValuesOf("timeZone").map((zone) => new Option(zone)));
+    zones.closest("form").elements.time_zone.value ||= Intl.DateTimeFormat().resolvedOptions().timeZone;
+  }
+  document.querySelector("[data-arrive] input:not([type=hidden])")?.focus();
+})();
