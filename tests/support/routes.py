@@ -6,6 +6,7 @@ from typing import NamedTuple
 ANYONE, SIGNED_IN, FLEET_ADMIN = "anyone", "signed in", "admin of everything"
 POOL = "{management}/{namespace}/machinepool/{pool}"
 TARGET = {"management": "{management}", "namespace": "{namespace}", "kind": "machinepool", "name": "{pool}"}
+_ROLL_NOTHING = {"name": "Test", "kind": "rollout", "clusters": "a/b/c", "wave1-soak_unit": "hours"}
 
 
 class Route(NamedTuple):
@@ -99,6 +100,17 @@ ROUTES = [
     Route("/rollouts/{rollout}"),
     Route("/rollouts/upgrade", lists=True),
     Route("/rollouts/upgrade.csv", lists=True),
+    Route("/campaigns", lists=True),
+    Route("/campaigns/new?from=clusters", lists=True),
+    Route("/campaigns/new?from=report", lists=True),
+    Route("/campaigns/new", body={"add": ""}, lists=True),
+    Route("/campaigns/new", "operator", _ROLL_NOTHING, 302),
+    Route("/campaigns/selection", body={"all": "true"}, lists=True),
+    Route("/campaigns/{campaign}"),
+    Route("/campaigns/{campaign}", "on-call", {"control": "pause"}, 302),
+    Route("/campaigns/{campaign}", "operator", {"control": "approve 1"}, 302),
+    Route("/campaigns/{campaign}", "operator", {"control": "skip 1"}, 302),
+    Route("/campaigns/{campaign}", "operator", {"control": "cancel", "reason": "x" * 2000}, 302),
     Route("/activity", lists=True),
     Route("/activity?q=workers", lists=True),
     Route("/activity.csv", lists=True),
