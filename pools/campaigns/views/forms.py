@@ -93,7 +93,8 @@ class WaveForm(forms.Form):
 
     def _soak_seconds(self) -> int:
         data = self.cleaned_data
-        return int(round((data.get("soak") or 0) * _UNITS.get(data.get("soak_unit", ""), 0)))
+        soak: float = data.get("soak") or 0
+        return round(soak * _UNITS.get(data.get("soak_unit", ""), 0))
 
 
 class CampaignForm(forms.Form):

@@ -55,7 +55,7 @@ def from_selection(request: HttpRequest) -> HttpResponse:
 
 
 def _carried_over(request: HttpRequest) -> _Fields:
-    """A page's selector stays a selector. Its other filters become the list of the clusters that they match."""
+    """A page's selector stays a selector. Its other filters become a list of clusters."""
     view, query = view_of(request), request.GET
     fields = {"labels": view.selector.text, "versions": query.get("version", "")}
     match query.get("from"):
@@ -95,7 +95,7 @@ def _submitted(request: HttpRequest) -> HttpResponse:
         kept = [*kept, {}][:MAX_WAVES] if "add" in data or not kept else kept
         return _blank(request, _typed(form), kept, focus=len(kept))
     error, status = "Nothing was planned. Correct what is marked below.", 400
-    if all([each.is_valid() for each in (form, *waves)]):
+    if all(each.is_valid() for each in (form, *waves)):
         try:
             return redirect(create_campaign(view, parse_intent(form.as_document(waves), view.now)))
         except InputError as fault:

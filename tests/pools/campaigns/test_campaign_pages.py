@@ -28,7 +28,7 @@ def resubmitted(reply):
 
 def test_the_form_keeps_what_was_typed_and_plans_it(estate):
     client = estate.make(one={"tier": "first"}, two={}).operator
-    typed = TWO_WAVES | NIGHTS | {"versions": f" 1.33.9;\u00a0v1.34.2, ", "images": "a -> b\r\n\r\nc=d"}
+    typed = TWO_WAVES | NIGHTS | {"versions": " 1.33.9;\u00a0v1.34.2, ", "images": "a -> b\r\n\r\nc=d"}
     for wrong, message in [
         ({"versions": "newest"}, "ersion"),
         ({"wave1-selector": "tier in ("}, 'id="id_wave1-selector_error"'),
