@@ -42,6 +42,7 @@ class Churn:
         self._broken = collections.deque()
         self._jobs = queue.Queue(SENDERS)
         self._stop = threading.Event()
+        self._paused = False
         self._local = threading.local()
         # Replacements keep to their own pools, so that no change is sent to a machine that has gone.
         self._replaceable = [pool for pool in server.machines if pool.endswith("-batch")]
@@ -60,6 +61,19 @@ class Churn:
                 for each in work:
                     each.result()
 
+    @contextlib.contextmanager
+    def paused(self):
+        self._paused = True
+        time.sleep(2)  # for the last changes to reach the pages
+        try:
+            yield
+        finally:
+            self._paused = False
+
+    def set_version(self, pool, version):
+        target = {"kind": "MachinePool", "metadata": pool._asdict()}
+        self._request("PATCH", target, {"spec": {"template": {"spec": {"version": version}}}})
+
     def rename_node(self, pool, name, node):
         """A change that the API shows, and that no other change undoes."""
         machine = msgspec.json.decode(self._server.machines[pool][name])
@@ -72,7 +86,7 @@ class Churn:
             due = max(due + 1 / RATE, time.monotonic() - 0.5)
             if self._stop.wait(due - time.monotonic()):
                 return
-            if self._jobs.full():
+            if self._paused or self._jobs.full():
                 continue
             if number % REPLACE_EVERY == 0 and self.pools is self.everywhere:
                 self._jobs.put((self._replace, self._random.choice(self._replaceable)))

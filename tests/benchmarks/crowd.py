@@ -8,22 +8,23 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
-from tests.benchmarks.dashboard import cpu_seconds
+from tests.benchmarks.dashboard import Browser, cpu_seconds
 from tests.benchmarks.fleet import LARGE, SMALL, cluster_name, pool_of
 from tests.benchmarks.pages import lone_fleet_page
 from tests.benchmarks.report import p95, show
 
 PEOPLE = 100
 BROWSING_SECONDS = 30
-POLLING_SECONDS = 45
+POLLING_TABS = 200
+POLLING_SECONDS = 30
 _REGION = re.compile(r'data-live="(\d+)"[^>]*? hx-get="([^"]*)"')
 
 
-def _home(person, clusters):
+def home(person, clusters):
     return 1 + person % (clusters - 1)
 
 
-def _is_scoped(person):
+def is_scoped(person):
     return person % 5 == 4
 
 
@@ -32,22 +33,22 @@ def grants(clusters):
     return [
         (
             ("viewer", "on-call", "operator")[person % 3],
-            f"local/{cluster_name(_home(person, clusters))}" if _is_scoped(person) else None,
+            f"local/{cluster_name(home(person, clusters))}" if is_scoped(person) else None,
         )
         for person in range(PEOPLE)
     ]
 
 
-def _together(run, job):
-    with ThreadPoolExecutor(PEOPLE) as threads:
-        return [each for results in threads.map(job, range(PEOPLE), run.people) for each in results]
+def _together(browsers, job):
+    with ThreadPoolExecutor(len(browsers)) as threads:
+        return [each for results in threads.map(job, range(len(browsers)), browsers) for each in results]
 
 
 def browsing(run):
     """The mirror renews its watches regardless of users, so an idle period of equal length is the control."""
 
     def browse(person, browser):
-        pool = pool_of(_home(person, run.clusters), "general")
+        pool = pool_of(home(person, run.clusters), "general")
         machine = next(iter(run.server.machines[pool.name]))
         paths = ["/", pool.path(), f"/machines/local/{pool.namespace}/{machine}", "/rollouts", "/activity"]
         paths += [f"/clusters/local/{pool.namespace}/{pool.namespace}", f"/search?q={pool.name}-1"]
@@ -65,7 +66,7 @@ def browsing(run):
     with run.server.audited() as idle:
         time.sleep(BROWSING_SECONDS)
     with run.server.audited() as busy:
-        pages = _together(run, browse)
+        pages = _together(run.people, browse)
     caused = [request for request in busy if request[0] != "watch" and request not in idle]
     figure = f"{len(caused)} from {len(pages)} pages; the mirror's own: {len(busy) - len(caused)}, "
     figure += f"and {len(idle)} with nobody there"
@@ -78,17 +79,19 @@ def _tab_of(person, clusters):
     """Half are on the fleet page, a tenth on the large pool, and the rest each on a pool of their own."""
     if person % 2:
         return "/"
-    return LARGE.path() if person % 10 == 0 else pool_of(_home(person, clusters), "general").path()
+    return LARGE.path() if person % 10 == 0 else pool_of(home(person, clusters), "general").path()
 
 
 def open_tabs(run):
-    """Each tab polls every live region of its page, as static/js/live.js does."""
+    """Each tab polls every live region of its page, as static/js/live.js does without a stream."""
     lone = lone_fleet_page(run)
     opening = 10
     start = time.monotonic() + opening + 2
 
-    def poll(person, browser):
-        chance, path = random.Random(person), _tab_of(person, run.clusters)
+    tabs = [Browser(run.site.port, run.people[tab % PEOPLE].headers) for tab in range(POLLING_TABS)]
+
+    def poll(tab, browser):
+        chance, path = random.Random(tab), _tab_of(tab % PEOPLE, run.clusters)
         time.sleep(chance.uniform(0, opening))
         page = browser.get(path)
         due = [
@@ -115,12 +118,19 @@ def open_tabs(run):
             heapq.heappush(due, (time.monotonic() + every - chance.uniform(0.1, 0.3), url, every, revision))
 
     began, cpu = time.monotonic(), sum(map(cpu_seconds, run.web))
-    results = _together(run, lambda person, browser: list(poll(person, browser)))
+    results = _together(tabs, lambda tab, browser: list(poll(tab, browser)))
+    for browser in tabs:
+        browser.close()
     cores = (sum(map(cpu_seconds, run.web)) - cpu) / (time.monotonic() - began)
     answers = [answer for answer in results if answer]
     errors, slow = len(results) - len(answers), p95([answer.seconds for answer in answers])
     figure = f"{errors} errors; p95 {show(slow)}, {slow / lone:.1f} times a lone fleet page ({show(lone)})"
-    run.judge(f"{PEOPLE} open tabs", figure, "no errors; at most 5 times", not errors and slow <= 5 * lone)
+    run.judge(
+        f"{POLLING_TABS} tabs that poll",
+        figure,
+        "no errors; at most 5 times",
+        not errors and slow <= 5 * lone,
+    )
     drawn = [answer.seconds for answer in answers if answer.status == 200]
     figure = f"{len(answers) / POLLING_SECONDS:.0f} requests a second; web processes {cores:.2f} cores"
     run.report.add("  their load", figure)

@@ -38,6 +38,7 @@ class Browser:
 
     def __init__(self, port, headers):
         self._connection = http.client.HTTPConnection("127.0.0.1", port, timeout=30)
+        self.headers = headers
         self._headers = headers | {"Accept-Encoding": "gzip", "Content-Type": "application/json"}
         self._last_used = 0.0
 

@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 from statistics import median
 
-from tests.benchmarks import crowd, memory, pages
+from tests.benchmarks import crowd, live, memory, pages
 from tests.benchmarks.churn import Churn
 from tests.benchmarks.dashboard import Browser, Site, children, is_live, new_site
 from tests.benchmarks.fleet import MACHINES_PER_CLUSTER
@@ -23,7 +23,10 @@ PARTS = {
     "plan": pages.plan,
     "change": pages.change_visible,
     "browsing": crowd.browsing,
+    "poll": live.empty_poll,
     "tabs": crowd.open_tabs,
+    "screen": live.on_screen,
+    "streams": live.streams,
 }
 
 
@@ -43,6 +46,10 @@ class Run:
     @property
     def clusters(self):
         return self.machines // MACHINES_PER_CLUSTER
+
+    @property
+    def tabs(self):
+        return self.machines // 10
 
     def judge(self, measure, figure, target, met):
         self.report.add(measure, figure, target, met if self.machines == TARGET_SIZE else None)
