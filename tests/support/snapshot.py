@@ -37,15 +37,18 @@ def act(dashboard, action, kind, name, **params):
     warnings = [guard["code"] for guard in plan["guards"] if guard["level"] == "warn"]
     body = {"reason": "A row to migrate", "confirm": name, "acknowledge": warnings}
     dashboard.api(f"actions/{plan['id']}/confirm", body)
-    wait_for(lambda: dashboard.api(f"actions/{plan['id']}")["state"] == "succeeded", timeout=600)
+    return lambda: dashboard.api(f"actions/{plan['id']}")
 
 
 def dump(folder):
     # Nothing listens there, so notifications stay in the outbox.
     os.environ["CAPI_DASHBOARD_WEBHOOK_URL"] = f"http://127.0.0.1:{free_port()}/"
     with running_dashboard(folder) as dashboard:
-        act(dashboard, "scale", "machinedeployment", "staging-apps", replicas=4)
-        act(dashboard, "rollout", "machinepool", "staging-pool", max_unavailable=2)
+        scale = act(dashboard, "scale", "machinedeployment", "staging-apps", replicas=4)
+        wait_for(lambda: scale()["state"] == "succeeded", timeout=600)
+        # It is left in progress, one machine at a time, as an upgrade may find it.
+        rollout = act(dashboard, "rollout", "machinepool", "staging-pool", max_unavailable=1)
+        wait_for(lambda: "to be ready" in str(rollout()), timeout=600)
         dashboard.run("shell", "--command", ACCOUNTS)
     with contextlib.closing(sqlite3.connect(dashboard.data_dir / "dashboard.sqlite3")) as database:
         for table in LONG_TABLES.split():
