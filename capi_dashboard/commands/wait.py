@@ -19,7 +19,7 @@ def _target(kind: str, name: str, version: str | None) -> targets.WaitTarget:
     if version is not None and not typed_version(version):
         raise TerminalError(f"--version must be such as v1.34.1 or 1.34, not {version!r}.", ExitCode.USAGE)
     if kind in ("pool", "cluster"):
-        return (targets.PoolTarget if kind == "pool" else targets.ClusterTarget)(name, version or "")
+        return (targets.AwaitedPool if kind == "pool" else targets.ClusterTarget)(name, version or "")
     if version:
         raise TerminalError("--version goes with a pool or a cluster.", ExitCode.USAGE)
     return targets.RolloutTarget(name) if kind == "rollout" else targets.CampaignTarget(name)

@@ -98,7 +98,7 @@ class _HealthTarget:
         raise NotImplementedError
 
 
-class PoolTarget(_HealthTarget):
+class AwaitedPool(_HealthTarget):
     noun = "pool"
 
     def _read(self, found: Json) -> tuple[str, str, list[str]]:
@@ -205,4 +205,4 @@ def _by_id(client: DashboardClient, path: str, text: str) -> Json | None:
         return None
 
 
-WaitTarget = PoolTarget | ClusterTarget | RolloutTarget | CampaignTarget
+WaitTarget = AwaitedPool | ClusterTarget | RolloutTarget | CampaignTarget

@@ -1,10 +1,12 @@
 """The JSON API's root. Callers are authenticated by middleware, before they get here."""
 
+import json
 import re
 from functools import cached_property
 from typing import Any
 
 from django.core.exceptions import PermissionDenied
+from django.core.serializers.json import DjangoJSONEncoder
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import render
 from ninja import NinjaAPI
@@ -33,6 +35,15 @@ Lists are `{"items": [], "count": N}`, and take `limit` (up to 1,000) and `offse
 A query parameter that had no effect is named in the reply's `ignored`.
 An empty list has `scope_warnings` if a scope of yours matches nothing.
 Every error is `{"error": {"code": "…", "message": "…"}}`."""
+
+_RELEASED_NAMES = {
+    "ActionState": "State",
+    "CapacityOut": "Capacity",
+    "ChangeOut": "Change",
+    "GuardOut": "Guard",
+    "Rollouts": "Items_RolloutOut_",
+    "WriteOut": "Write",
+}
 
 
 class LocalDocs(DocsBase):
@@ -96,7 +107,19 @@ class API(NinjaAPI):
         for operations in schema["paths"].values():
             for operation in operations.values():
                 operation["responses"]["default"] = response
+        _restore_released_names(schema)
         return schema
+
+
+def _restore_released_names(schema: OpenAPISchema) -> None:
+    """Generated clients name their classes after components, so renaming a class must not rename one."""
+    text = json.dumps(schema, cls=DjangoJSONEncoder)
+    for name, released in _RELEASED_NAMES.items():
+        text = text.replace(f'"#/components/schemas/{name}"', f'"#/components/schemas/{released}"')
+    schema.update(json.loads(text))
+    components = schema["components"]["schemas"]
+    for name, released in _RELEASED_NAMES.items():
+        components[released] = components.pop(name) | {"title": released}
 
 
 api = API(

@@ -52,13 +52,13 @@ class UnwatchedOut(Schema):
     end: datetime
 
 
-class TimelineOut(Items[HistoryEntryOut]):
+class HistoryPageOut(Items[HistoryEntryOut]):
     count_is_exact: bool = Field(description=f"Counting stops {MOST_ITEMS:,} entries past the offset")
     next: str | None
     gaps: list[UnwatchedOut] = Field(description="The times in this page's period when nobody was watching")
 
 
-@router.get("/timeline", response=TimelineOut)
+@router.get("/timeline", response=HistoryPageOut)
 def list_timeline(request: HttpRequest, query: Query[TimelineQuery]) -> dict[str, Any]:
     """Of the fleet, a management cluster, a cluster, a pool or a machine, whether or not it still exists."""
     view, chosen = view_of(request), TimelineFilter(query.model_dump())

@@ -37,7 +37,7 @@ class GoneEntry(NamedTuple):
 
 
 @dataclass
-class Lookup:
+class LookupResult:
     matches: list[ExactMatch] = field(default_factory=list)  # each machine once
     ambiguous: list[AmbiguousEntry] = field(default_factory=list)
     gone: list[GoneEntry] = field(default_factory=list)
@@ -56,7 +56,7 @@ class Lookup:
         return len(self.matches) + len(self.ambiguous) + len(self.gone) + len(missing) > 1
 
 
-def look_up(view: FleetView, text: str) -> Lookup:
+def look_up(view: FleetView, text: str) -> LookupResult:
     """Within the caller's scope, whatever the selector. Raises InputError for no text, or too much."""
     if not text.strip():
         raise InputError("Paste at least one name, address or ID.")
@@ -64,7 +64,7 @@ def look_up(view: FleetView, text: str) -> Lookup:
     exact = view.exact_hits(pasted.terms)
     entries, skipped = pasted.entries(exact)
     departed = departed_exactly(view, [each for entry in entries for each in entry.mentions])
-    living, result, matched = _Living(view), Lookup(skipped=skipped), set()
+    living, result, matched = _Living(view), LookupResult(skipped=skipped), set()
     for entry in entries:
         match _judge(entry, exact, living, departed):
             case ExactMatch() as found if found.machine.id in matched:

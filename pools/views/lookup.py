@@ -8,7 +8,7 @@ from django.views.decorators.http import require_http_methods
 
 from pools.source.errors import InputError
 from pools.source.fleet import not_live, partly_read
-from pools.timeline.lookup import Lookup, look_up
+from pools.timeline.lookup import LookupResult, look_up
 from pools.views.machine_table import TITLES, MachineColumn, lines_of
 from pools.web.scope import view_of
 
@@ -27,7 +27,7 @@ def page(request: HttpRequest) -> HttpResponse:
         return render(request, "machine/lookup.html", {"text": text, "error": error.message}, status=400)
 
 
-def lookup_response(request: HttpRequest, text: str, found: Lookup) -> HttpResponse:
+def lookup_response(request: HttpRequest, text: str, found: LookupResult) -> HttpResponse:
     view = view_of(request)
     lines = lines_of((match.machine for match in found.matches), _COLUMNS)
     context: dict[str, Any] = {

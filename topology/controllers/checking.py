@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from msgspec import Struct
 from msgspec.structs import replace
 
-from topology.controllers.liveness import Liveness, Observation
+from topology.controllers.liveness import ControllerObservation, Liveness
 from topology.controllers.objects import (
     CORE_LEASE,
     ControllerDeployment,
@@ -53,7 +53,7 @@ class ControllerCheck:
         namespaces = sorted({each.ref.namespace for each in deployments})
         with ThreadPoolExecutor(4) as threads:
             leases = dict(zip(namespaces, threads.map(lambda n: _leases(client, n), namespaces), strict=True))
-        look = Observation(client.server_time(), deployments, leases, datetime.now(UTC))
+        look = ControllerObservation(client.server_time(), deployments, leases, datetime.now(UTC))
         controllers = self.liveness.judge(look, time.monotonic())
         down = {each.provider for each in controllers if each.state == "down"}
         self._crds = {name: self._crds[name] if name in self._crds else _crds(client, name) for name in down}

@@ -23,7 +23,7 @@ BLIND_AFTER = 20.0
 _SLACK = timedelta(seconds=5)
 
 
-class Observation(Struct, frozen=True):
+class ControllerObservation(Struct, frozen=True):
     """What one round of requests found."""
 
     server_time: datetime
@@ -59,7 +59,7 @@ class Liveness:
         waiting = (each for each in self._memory.values() if each.state == "unknown")
         return max((each.spared_until for each in waiting), default=None)
 
-    def judge(self, look: Observation, now: float) -> tuple[Controller, ...]:
+    def judge(self, look: ControllerObservation, now: float) -> tuple[Controller, ...]:
         """`now` is monotonic. The result holds no age, so a renewal does not change it."""
         after_outage = self._interrupted or (self._looked is not None and now - self._looked > BLIND_AFTER)
         before, self._memory = self._memory, {}
@@ -72,7 +72,7 @@ class Liveness:
     def _judge(
         self,
         deployment: ControllerDeployment,
-        look: Observation,
+        look: ControllerObservation,
         memory: _Memory | None,
         now: float,
         after_outage: bool,
@@ -103,7 +103,7 @@ class Liveness:
 def _first_sight(
     lease: LeaderLease | None,
     since: datetime,
-    look: Observation,
+    look: ControllerObservation,
     now: float,
     patience: float,
     earlier: _Memory | None,
@@ -135,7 +135,7 @@ def _patience(deployment: ControllerDeployment, lease: LeaderLease | None, renew
 
 
 def _lease_of(
-    deployment: ControllerDeployment, look: Observation, known: LeaderLease | None
+    deployment: ControllerDeployment, look: ControllerObservation, known: LeaderLease | None
 ) -> LeaderLease | None:
     if deployment.elects is False:
         return None
@@ -156,7 +156,7 @@ def _lease_of(
     return max(found, key=lambda each: each.stamped or each.renewed or look.server_time, default=None)
 
 
-def _absent_since(deployment: ControllerDeployment, look: Observation) -> datetime | None:
+def _absent_since(deployment: ControllerDeployment, look: ControllerObservation) -> datetime | None:
     """Without a Lease, a Deployment can show that a controller is down, but not that it works."""
     if deployment.replicas:
         return None if deployment.ready else deployment.unavailable_since
@@ -166,7 +166,7 @@ def _absent_since(deployment: ControllerDeployment, look: Observation) -> dateti
     return deployment.written if no_lease and not replaced else None
 
 
-def _why_unchecked(deployment: ControllerDeployment, look: Observation) -> str:
+def _why_unchecked(deployment: ControllerDeployment, look: ControllerObservation) -> str:
     if look.leases.get(deployment.ref.namespace) is None:
         return f"The dashboard may not list Leases in {deployment.ref.namespace}."
     if not deployment.replicas:

@@ -5,7 +5,7 @@ import pytest
 from tests.support.controllers import SECRET, controller, deployment, lease
 from tests.support.objects import INFRA, NOW
 from topology.controllers.dependence import serves, stopped
-from topology.controllers.liveness import Liveness, Observation
+from topology.controllers.liveness import ControllerObservation, Liveness
 from topology.controllers.objects import read_deployment, read_lease
 from topology.mirror.controllers import CHECK_EVERY
 from topology.records import Machine, Meta, Ref
@@ -37,7 +37,9 @@ class Scene:
         self.leases = [read_lease(raw)]
 
     def look(self):
-        look = Observation(at(self.now), (read_deployment(self.deployment),), {"capi-system": self.leases})
+        look = ControllerObservation(
+            at(self.now), (read_deployment(self.deployment),), {"capi-system": self.leases}
+        )
         (self.found,) = self.liveness.judge(look, self.now)
         return self.found.state
 
