@@ -30,17 +30,23 @@ def search_departed(view: FleetView, text: str, limit: int) -> list[DepartedHit]
     if not (wanted := needle(text)):
         return []
     term, aliases = term_for(wanted), _aliases(view)
+    alike = aliases.filter(term__gte=term, term__lt=term + b"\xff")
+    # Most searches are for the living, and one small query settles those.
+    if not alike.exists():
+        return _mentioned(view, text, tried=wanted)[:limit]
     whole = aliases.filter(term=term).order_by("-id")[:limit]
     begun = aliases.filter(term__gt=term, term__lt=term + b"\xff").order_by("term", "id")[
         : limit * _TERMS_ALIKE
     ]
     ids = dict.fromkeys(id for each in (whole, begun) for id in each.values_list("life_id", flat=True))
     hits = [_hit(life, wanted) for life in _latest_first(list(ids)[:limit])]
-    return sorted(hits, key=lambda hit: not hit.exact) or _mentioned(view, text)[:limit]
+    return sorted(hits, key=lambda hit: not hit.exact)
 
 
-def _mentioned(view: FleetView, text: str) -> list[DepartedHit]:
+def _mentioned(view: FleetView, text: str, tried: str) -> list[DepartedHit]:
     mentions = mentions_in(text)
+    if all(each.term == tried for each in mentions):
+        return []
     departed = departed_exactly(view, mentions)
     hits = {life.id: _hit(life, each.term) for each in mentions for life in held(each, departed)}
     return list(hits.values())
@@ -99,6 +105,8 @@ def _aliases(view: FleetView) -> QuerySet[MachineAlias]:
 
 
 def _latest_first(ids: list[int]) -> list[MachineLife]:
+    if not ids:
+        return []  # Django would take a millisecond to find that out.
     lives = MachineLife.objects.filter(id__in=ids).select_related("place").defer("working")
     return list(lives.order_by("-gone_at", "name"))
 

@@ -24,11 +24,15 @@ def feed(name, machines, rate, loading):
     from pools.connections import redis_client
     from pools.rollouts.recording.recorder import RolloutRecorder
     from pools.tasks import writer_for
+    from pools.timeline.problems.recorder import ProblemRecorder
+    from pools.timeline.recording.recorder import TimelineRecorder
     from tests.support.recordings import is_mirrored
 
     chance, changeable = random.Random(name), []
-    lease, recorder = Lease(redis_client(), name), RolloutRecorder(name)
-    writer = writer_for(lease, recorder)
+    lease, rollouts = Lease(redis_client(), name), RolloutRecorder(name)
+    writer = writer_for(lease, rollouts)
+    timeline, problems = TimelineRecorder(name), ProblemRecorder(name, writer.apply)
+    writer.listeners += (timeline.on_commit, problems.on_commit)
 
     def commit():
         writer.commit(datetime.now(UTC))
@@ -41,7 +45,8 @@ def feed(name, machines, rate, loading):
                 msgspec.json.encode(obj) for obj in found if chance.random() < CHANGEABLE / machines
             ]
         assert lease.acquire()
-        recorder.start()
+        for recorder in (rollouts, timeline, problems):
+            recorder.start()
         commit()
 
     broken, owed, last = collections.deque(), 0.0, time.monotonic()

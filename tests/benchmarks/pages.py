@@ -53,7 +53,7 @@ def lone_fleet_page(run):
 
 
 def fleet_page(run):
-    faster(run, "Fleet page", lone_fleet_page(run), kubectl_median(run, "get", "machinepools", "-A"), 10)
+    faster(run, "Fleet page", lone_fleet_page(run), kubectl_median(run, "get", "machinepools", "-A"), 40)
 
 
 def lone_clusters_page(browser):
@@ -87,7 +87,7 @@ def _pool_pages(run, pool):
 
 def pool_pages(run):
     small, theirs = seconds(_pool_pages(run, SMALL)), kubectl_median(run, *BY_LABEL)
-    faster(run, f"Page of a pool of {GENERAL}", median(small), theirs, 10)
+    faster(run, f"Page of a pool of {GENERAL}", median(small), theirs, 25)
     if before := run.earlier.get("small pool"):
         most = highest_likely_median(before)
         figure = f"{show(median(small))}, from {show(median(before))}"
