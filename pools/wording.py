@@ -1,5 +1,6 @@
 """Small pieces of English that pages, findings and previews share."""
 
+import functools
 import re
 from collections.abc import Sequence
 from datetime import datetime
@@ -37,6 +38,7 @@ def are(names: Sequence[str]) -> str:
     return f"{listed(names)} {'is' if len(names) == 1 else 'are'}"
 
 
+@functools.lru_cache(maxsize=512)
 def words(identifier: str) -> str:
     """WaitingForNodeRef -> Waiting for node ref; no_effect -> No effect."""
     text = " ".join(

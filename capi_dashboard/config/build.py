@@ -73,19 +73,26 @@ def _application() -> dict[str, Any]:
             *signin.MIDDLEWARE,
             "capi_dashboard.web.limits.RateLimitMiddleware",
         ],
-        # With no loaders named, Django caches compiled templates.
         "TEMPLATES": [
             {
                 "BACKEND": "django.template.backends.django.DjangoTemplates",
                 "DIRS": [ASSETS / "templates"],
-                "APP_DIRS": True,
                 "OPTIONS": {
+                    "loaders": [
+                        (
+                            "capi_dashboard.web.templates.Loader",
+                            [
+                                "django.template.loaders.filesystem.Loader",
+                                "django.template.loaders.app_directories.Loader",
+                            ],
+                        )
+                    ],
                     "context_processors": [
                         "django.template.context_processors.request",
                         "django.contrib.auth.context_processors.auth",
                         "django.contrib.messages.context_processors.messages",
                         "pools.web.context.site",
-                    ]
+                    ],
                 },
             }
         ],

@@ -7,6 +7,7 @@ from functools import cached_property
 from html import escape
 from typing import Any
 
+from django.core.exceptions import ObjectDoesNotExist
 from django.template import Context, Origin, Template, TemplateDoesNotExist
 from django.template.base import (
     FilterExpression,
@@ -16,56 +17,55 @@ from django.template.base import (
     Parser,
     Token,
     Variable,
+    VariableDoesNotExist,
     VariableNode,
     render_value_in_context,
 )
-from django.template.defaulttags import CycleNode, IfChangedNode
+from django.template.defaulttags import CycleNode, IfChangedNode, URLNode
 from django.template.loader_tags import BlockNode, ExtendsNode, IncludeNode
 from django.template.loaders import base, cached
 from django.utils.safestring import SafeString
 
-_MISSING = object()
+from pools.web.links import route_url
+
+_NOT_PLAIN = object()
 _KEEPS_STATE = (BlockNode, CycleNode, ExtendsNode, IfChangedNode)
 
 
-class _Expression(FilterExpression):
-    """Django tries each step of `a.b.c` as a key first, and raises an exception to learn that it is not."""
+class _Lookup(Variable):
+    """Django tries each step of `a.b.0` as a key, an attribute and an index, with an exception between."""
 
-    def __init__(self, token: str, parser: Parser) -> None:
-        super().__init__(token, parser)
-        lookups = self.var.lookups if isinstance(self.var, Variable) and not self.var.translate else None
-        self._name, *self._steps = lookups or ("",)
-        # Filters that take no argument, time zone or escaping flag.
-        self._plain = bool(lookups) and not any(
-            arguments or hasattr(each, "expects_localtime") or hasattr(each, "needs_autoescape")
-            for each, arguments in self.filters
-        )
+    lookups: tuple[str, ...]
 
-    def resolve(self, context: Any, ignore_failures: bool = False) -> Any:
-        value = self._look_up(context) if self._plain else _MISSING
-        if value is _MISSING:
-            return super().resolve(context, ignore_failures)
-        for each, _ in self.filters:
-            stays_safe = isinstance(value, SafeString) and getattr(each, "is_safe", False)
-            value = SafeString(each(value)) if stays_safe else each(value)
-        return value
-
-    def _look_up(self, context: Context) -> Any:
-        name, value = self._name, _MISSING
+    def resolve(self, context: Any) -> Any:
+        name, *steps = self.lookups
         for layer in reversed(context.dicts):
             if name in layer:
                 value = layer[name]
                 break
-        for step in self._steps:
-            if value is _MISSING or callable(value):
-                return _MISSING
-            if type(value) is dict:
-                value = value.get(step, _MISSING)
-            elif isinstance(value, tuple) or not hasattr(value, "__getitem__"):
-                value = getattr(value, step, _MISSING)
-            else:
-                return _MISSING
-        return _MISSING if callable(value) else value
+        else:
+            raise VariableDoesNotExist(name)
+        for step in steps:
+            if value is _NOT_PLAIN or callable(value):
+                return super().resolve(context)
+            value = _step(value, step)
+        return super().resolve(context) if value is _NOT_PLAIN or callable(value) else value
+
+
+def _step(value: Any, step: str) -> Any:
+    if type(value) is dict:
+        return value.get(step, _NOT_PLAIN)
+    if isinstance(value, (tuple, list)):
+        if step.isdecimal():
+            if int(step) >= len(value):
+                raise VariableDoesNotExist(step)
+            return value[int(step)]
+    elif hasattr(value, "__getitem__"):
+        return _NOT_PLAIN
+    try:
+        return getattr(value, step, _NOT_PLAIN)
+    except ObjectDoesNotExist:
+        return _NOT_PLAIN
 
 
 class _Value(VariableNode):
@@ -87,7 +87,12 @@ class _Include(IncludeNode):
     @cached_property
     def _nodes(self) -> NodeList | None:
         name = self.template.var
-        if not isinstance(name, str) or name.startswith(".") or self.template.filters or self.isolated_context:
+        if (
+            not isinstance(name, str)
+            or name.startswith(".")
+            or self.template.filters
+            or self.isolated_context
+        ):
             return None
         nodes: NodeList = self.origin.loader.engine.get_template(name).nodelist  # type: ignore[union-attr]
         return None if any(map(nodes.get_nodes_by_type, _KEEPS_STATE)) else nodes
@@ -102,9 +107,20 @@ class _Include(IncludeNode):
             context.dicts.pop()
 
 
+class _Url(URLNode):
+    """The address of a route without arguments depends only on the path prefix."""
+
+    def render(self, context: Context) -> str:
+        return escape(route_url(self.view_name.var))
+
+
 class _Parser(Parser):
     def compile_filter(self, token: str) -> FilterExpression:
-        return _Expression(token, self)
+        expression = super().compile_filter(token)
+        variable = expression.var
+        if isinstance(variable, Variable) and variable.lookups and not variable.translate:
+            expression.var = _Lookup(str(variable))
+        return expression
 
     def extend_nodelist(self, nodelist: NodeList, node: Node, token: Token) -> None:
         if type(node) is VariableNode:
@@ -113,6 +129,10 @@ class _Parser(Parser):
             node = _Include(
                 node.template, extra_context=node.extra_context, isolated_context=node.isolated_context
             )
+        elif (
+            type(node) is URLNode and isinstance(node.view_name.var, str) and len(token.split_contents()) == 2
+        ):
+            node = _Url(node.view_name, [], {}, None)
         super().extend_nodelist(nodelist, node, token)
 
 

@@ -1,9 +1,11 @@
 """Filters and tags that every page shares."""
 
+import functools
 from datetime import UTC, datetime
 from typing import Any
 
 from django import template
+from django.template import defaultfilters
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
@@ -19,9 +21,8 @@ register.filter("duration", wording.duration)
 
 
 def _time(when: datetime, show: str, text: str) -> SafeString:
-    return format_html(
-        '<time datetime="{}" data-show="{}">{}</time>', when.isoformat("T", "seconds"), show, text
-    )
+    """Nothing here needs escaping: it is all made from the time."""
+    return SafeString(f'<time datetime="{when.isoformat("T", "seconds")}" data-show="{show}">{text}</time>')
 
 
 def _since(when: datetime) -> str:
@@ -63,7 +64,15 @@ def thousands(number: int | None) -> str:
     return "?" if number is None else f"{number:,}"
 
 
+@register.filter(is_safe=True)
+def truncatechars(text: str, most: int) -> str:
+    """Django's own, which walks through every character even of a text that fits."""
+    fits = isinstance(text, str) and text.isascii() and len(text) <= most
+    return text if fits else defaultfilters.truncatechars(text, most)
+
+
 @register.simple_tag
+@functools.lru_cache(maxsize=256, typed=True)
 def status(state: str, label: str = "", pill: bool = False) -> SafeString:
     """A status icon and label. app.css lists the states that have a colour."""
     classes = f"status {state} pill" if pill else f"status {state}"

@@ -1,9 +1,10 @@
 """The page of each kind of object."""
 
 import functools
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 from django.urls import get_script_prefix, reverse
+from django.utils.http import RFC3986_SUBDELIMS
 
 from pools.machine_rows import FleetMachine
 from pools.source.problems import Sighting
@@ -17,13 +18,24 @@ def segment(text: str) -> str:
 
 
 def _url(route: str, *parts: str) -> str:
-    return _reverse(get_script_prefix(), route, parts)
+    return _pattern(get_script_prefix(), route, len(parts)).format(*map(_quoted, parts))
+
+
+@functools.cache
+def _pattern(prefix: str, route: str, parts: int) -> str:
+    """Reversing is slow, and a page has hundreds of links. `prefix` only keeps the cache right."""
+    return reverse(route, args=["{}"] * parts).replace(quote("{}"), "{}")
 
 
 @functools.lru_cache(maxsize=4096)
-def _reverse(prefix: str, route: str, parts: tuple[str, ...]) -> str:
-    """Reversing is slow, and a page has hundreds of links. `prefix` only keeps the cache right."""
-    return reverse(route, args=[segment(part) for part in parts])
+def _quoted(text: str) -> str:
+    """As `reverse` quotes an argument."""
+    return quote(segment(text), safe=f"{RFC3986_SUBDELIMS}~:@")
+
+
+def route_url(route: str) -> str:
+    """As `reverse`, for a route without arguments."""
+    return _url(route)
 
 
 def pool_url(management: str, key: PoolKey) -> str:

@@ -5,12 +5,15 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 import pytest
+from django.core.exceptions import ObjectDoesNotExist
 from django.template import Context, Engine, TemplateDoesNotExist, engines
+from django.urls import reverse
 from django.utils.functional import SimpleLazyObject
 from django.utils.safestring import mark_safe
 
 from capi_dashboard.web.warming import warm_up
 from pools.health.findings import Health
+from pools.web.links import machine_url
 
 
 class Pair(NamedTuple):
@@ -27,6 +30,10 @@ class Thing:
     def pair(self):
         return Pair("<called>")
 
+    @property
+    def left(self):
+        raise ObjectDoesNotExist
+
     def delete(self):
         raise AssertionError("A template must not call this.")
 
@@ -34,7 +41,19 @@ class Thing:
 
 
 VALUES = [
-    *(Thing.text, mark_safe("<i>safe</i>"), "", "e\u0301" * 9, "x" * 5, "x" * 6, 0, -1234567, 1.5, True, None),
+    *(
+        Thing.text,
+        mark_safe("<i>safe</i>"),
+        "",
+        "e\u0301" * 9,
+        "x" * 5,
+        "x" * 6,
+        0,
+        -1234567,
+        1.5,
+        True,
+        None,
+    ),
     *(datetime(2026, 1, 2, tzinfo=UTC), Health.HEALTHY, Thing(), Thing, Pair(Thing(), "<r>"), ["<a>", "b"]),
     *({"text": "<k>", "items": "own"}, {}, Counter(left=2), SimpleLazyObject(Thing), lambda: Thing()),
 ]
@@ -65,6 +84,7 @@ def ours(source, value):
         "{% include 'part' with given=v.text %}{{ leaked }}{{ given }}",
         "{% include 'part' only %}{% include name %}",
         "{% for each in 'abc' %}{% include 'cycling' %}{% endfor %}",
+        "{% url 'fleet' %} {% url 'problem' 'a b' %} {% url 'search' as found %}{{ found }}",
         "{{ v }} {{ v|truncatechars:5 }} {{ v|lower }}",
     ],
 )
@@ -83,3 +103,8 @@ def test_warming_up_compiles_the_pages():
     loader.reset()
     warm_up()
     assert {"pool/page.html", "parts/_graph.html"} <= loader.get_template_cache.keys()
+
+
+@pytest.mark.parametrize("name", ["web-1", "{}", "%7B%7D", "a b?c#d", "\u00e9&=:@~'", "<>"])
+def test_a_link_is_what_reverse_gives(name):
+    assert machine_url("local", name, name) == reverse("machine", args=["local", name, name])
