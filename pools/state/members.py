@@ -1,5 +1,6 @@
 """A pool's machines, or its instances where it has no Machines, each with its whole status."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from msgspec import Struct
@@ -9,7 +10,7 @@ from pools.state.behaviour import behaviour_of
 from pools.state.machine_state import MachineState
 from pools.state.machines import machine_states
 from pools.state.nodes import instance_name, node_state
-from pools.state.pauses import is_paused, is_refreshed
+from pools.state.pauses import is_refreshed, paused_by
 from pools.state.up_to_date import freshness
 from topology.graph.joined import PoolRecords
 from topology.providers.instances import parse_provider_id
@@ -81,29 +82,32 @@ class Member(Struct, frozen=True, gc=False):
         return source.meta.created if source else None
 
 
-def members_of(records: PoolRecords, now: datetime, *, live: bool) -> list[Member]:
+def members_of(
+    records: PoolRecords, now: datetime, *, live: bool, states: Sequence[MachineState] | None = None
+) -> list[Member]:
     """Empty for a pool without Machines, unless its Nodes are visible."""
     fresh = freshness(records, now)
     members = []
     if records.has_machines:
         marks_delete = behaviour_of(records).mark == "deletes"
-        for machine, state in zip(records.machines, machine_states(records, now), strict=True):
-            infra, marked = records.infra_machines.get(machine.name), records.is_marked(machine)
+        for machine, state in zip(records.machines, states or machine_states(records, now), strict=True):
+            name = machine.name
+            infra, marked = records.infra_machines.get(name), records.is_marked(machine)
             refreshed = live and is_refreshed(machine, records)
             leaving = state.state == "deleting" or bool(infra and infra.deleting) or (marked and marks_delete)
             shown = in_the_past(state) if not live or (state.ready and not refreshed) else state
             members.append(
                 Member(
-                    name=machine.name,
+                    name=name,
                     provider_id=machine.provider_id,
                     state=shown,
-                    up_to_date=fresh[machine.name],
+                    up_to_date=fresh[name],
                     marked=marked,
                     quiet=_is_plain(shown) and not marked,
                     machine=machine,
                     infra=infra,
                     node=None,
-                    paused=is_paused(machine, records),
+                    paused=paused_by(machine, infra) is not None,
                     refreshed=refreshed,
                     leaving=leaving,
                 )

@@ -4,6 +4,7 @@ import functools
 import heapq
 import re
 from collections.abc import Iterable, Iterator
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -11,13 +12,15 @@ import msgspec
 from topology.graph.joined import ClusterRecords, PoolRecords
 from topology.mirror.keys import Holder
 from topology.providers.instances import console_name
-from topology.records import InfraMachine, Machine, Node, PoolKey
+from topology.records import InfraMachine, Machine, Node, PoolKey, Record
 
 MAX_QUERY = 512
 INSTANCE = "Instance"
 """The kind of a hit in a pool that has no Machines."""
 
 _SURROUNDINGS = " \"'`\u2018\u2019\u201c\u201d\u00ab\u00bb<>()[],;.\u200b\ufeff"
+# What a Machine's entry is made from, and what joins it to its InfraMachine and its pool.
+_KNOWN_BY = attrgetter("node", "addresses", "provider_id", "infra", "meta.uid", "meta.owners", "meta.labels")
 _WITH_PORT = re.compile(r"(?:https?://)?\[?([a-z0-9.-]+|[0-9a-f:]+(?=\]))\]?:\d{1,5}(?:/\w*)?")
 _WITH_KIND = re.compile(r"(?:nodes?|\w*machine\w*|\w*controlplanes?|clusters?)(?:\.[\w.-]+)?/([\w.-]+)")
 
@@ -84,6 +87,13 @@ def cluster_row(records: ClusterRecords) -> Row:
     entries += (_machine(each, infra.pop(each.infra, None) if each.infra else None) for each in machines)
     entries += map(_infra_machine, infra.values())
     return Row(records.key.name, tuple(entries))
+
+
+def same_terms(before: Record, after: Record) -> bool:
+    """True only where this change is sure to leave the row as it was."""
+    return (
+        isinstance(before, Machine) and isinstance(after, Machine) and _KNOWN_BY(before) == _KNOWN_BY(after)
+    )
 
 
 def _machine(machine: Machine, infra: InfraMachine | None) -> SearchEntry:

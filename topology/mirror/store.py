@@ -87,9 +87,10 @@ class Store:
         written: dict[str, bytes] = {}
         deleted: list[str] = []
         rows: dict[Table, bytes] = {}
+        before = held.records
         if new or records_changed:
             written, deleted = self._compare(holder, held, joined.records())
-        if written or deleted:
+        if deleted or (written and not _found_alike(before, held.records)):
             row = _encode(
                 search.pool_row(joined) if isinstance(joined, PoolRecords) else search.cluster_row(joined)
             )
@@ -161,7 +162,7 @@ class Store:
         self, holder: Holder, held: _Held, records: Iterator[Record]
     ) -> tuple[dict[str, bytes], list[str]]:
         """Brings `held` up to date. Returns the fields to write, and those to delete."""
-        before, held.records = held.records, {}
+        before, held.records = dict(held.records), {}
         written = {}
         for record in records:
             ref = record.meta.ref
@@ -215,6 +216,14 @@ def stored_records(redis: Redis, management: str) -> Iterator[Record]:
                 yield packing.unpack(value)
             except ValueError:
                 continue  # Written by another release, and about to be replaced.
+
+
+def _found_alike(before: dict[Ref, tuple[Record, int]], after: dict[Ref, tuple[Record, int]]) -> bool:
+    """Most changes are to a machine's conditions, which leave its pool's search terms as they were."""
+    return len(before) == len(after) and all(
+        (old := before.get(ref)) is each or (old and search.same_terms(old[0], each[0]))
+        for ref, each in after.items()
+    )
 
 
 def _home(field: str, holders: tuple[Holder, ...]) -> Holder:
