@@ -85,6 +85,16 @@ def _pool_pages(run, pool):
     )
 
 
+def cold_pool_pages(run):
+    """The first pages that `web` ever serves, each of a pool that it has not read before."""
+    ours = []
+    for number in range(run.clusters - 9, run.clusters):
+        ours.append(run.browser.get(pool_of(number, "general").path(), 'id="vertex-').seconds)
+        time.sleep(PAUSE)
+    faster(run, "A pool's page just after a cold start", median(ours), kubectl_median(run, *BY_LABEL), 25)
+    run.report.add("  the very first", show(ours[0]))
+
+
 def pool_pages(run):
     small, theirs = seconds(_pool_pages(run, SMALL)), kubectl_median(run, *BY_LABEL)
     faster(run, f"Page of a pool of {GENERAL}", median(small), theirs, 25)
