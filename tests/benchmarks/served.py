@@ -14,6 +14,7 @@ from tests.benchmarks.server import Server, loaded_server
 
 TARGET_SIZE = 10_000
 PARTS = {
+    "cold": pages.cold_pool_pages,  # first, before any other page is served
     "fleet": pages.fleet_page,
     "clusters": pages.clusters_page,
     "machines": pages.machines_page,
