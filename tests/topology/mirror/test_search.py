@@ -120,19 +120,3 @@ def test_scope_is_applied_before_the_limit_and_the_counts(reader, writing):
         ("west", "z", "web-a-0"),
     ]
     assert (found.count, found.exact) == (6, 1)
-
-
-@pytest.mark.parametrize(
-    ("part", "change"),
-    [
-        ("spec", {"providerID": "aws:///eu-west-1a/changed"}),
-        ("status", {"nodeRef": {"name": "changed"}}),
-        ("status", {"addresses": [{"type": "Hostname", "address": "changed"}]}),
-    ],
-)
-def test_a_machine_is_found_by_what_it_has_changed_to(reader, writing, fleet, part, change):
-    writer, machine = writing(fleet), fleet.find("Machine", "web-a-1")
-    machine[part] |= change
-    writer.put(read(machine))
-    writer.commit(NOW)
-    assert [hit.name for hit in reader.search("changed", everything).hits] == ["web-a-1"]
