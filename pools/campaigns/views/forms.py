@@ -109,6 +109,7 @@ class CampaignForm(forms.Form):
     )
     next_minor = forms.NullBooleanField(
         label="Move a cluster to the next minor version",
+        required=False,
         widget=forms.Select(
             choices=[
                 ("", "Only if none is on a listed one"),
