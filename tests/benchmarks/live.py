@@ -33,11 +33,11 @@ NOTE_MARKS = f"""() => {{
   }});
 }}"""
 
-_marks = (f"mark-{number}-end" for number in itertools.count())
+_patches = itertools.count(9000)
 
 
 class Marks:
-    """Changes that the fleet page and a pool's page both show: build metadata on its wanted version."""
+    """Changes that the fleet page and a pool's page both show: a wanted version that no other pool has."""
 
     def __init__(self, run):
         self._run, self._versions, self.written = run, {}, []
@@ -45,8 +45,9 @@ class Marks:
     def write(self, pool):
         if pool not in self._versions:
             self._versions[pool] = self._run.browser.get(f"/api/v1{pool.path()}").json()["version"]
-        self.written.append((pool, mark := next(_marks), time.time()))
-        self._run.churn.set_version(pool, f"{self._versions[pool]}+{mark}")
+        mark = f"{self._versions[pool].rpartition('.')[0]}.{next(_patches)}"
+        self.written.append((pool, mark, time.time()))
+        self._run.churn.set_version(pool, mark)
 
     def delays(self, pool, seen):
         """A later mark counts for one that it overwrote. One that never showed is infinitely late."""

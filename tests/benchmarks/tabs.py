@@ -15,7 +15,7 @@ from tests.support.streams import stream_query
 
 _REGION = re.compile(r'data-live="(\d+)"(?: data-cue="[^"]*")?\s+hx-get="([^"]*)"')
 _CUE = re.compile(r'data-cue="([^"]*)"\s+hx-get="([^"]*)"')
-MARK = re.compile(r"mark-\d+-end")
+MARK = re.compile(r"v1\.\d+\.9\d{3}")
 SILENT_SECONDS = 10
 OPENING_AT_ONCE = 4
 
