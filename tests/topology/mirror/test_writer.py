@@ -47,7 +47,7 @@ def contents(redis, name):
         if b"journal" in key
         else redis.hgetall(key)
         for key in redis.keys(prefix + b"*")
-        if not key.endswith((b":meta", b":lease"))
+        if not key.endswith((b":meta", b":lease", b":revisions"))
     }
 
 
