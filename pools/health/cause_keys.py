@@ -25,7 +25,8 @@ def with_cause(finding: Finding, *names: str) -> Finding:
 
 
 def cause_key(words: str, *names: str) -> str:
-    general = without_particulars(words)
+    # A Machine's Ready condition repeats the health check's words, with that condition's name in front.
+    general = without_particulars(words.removeprefix("HealthCheckSucceeded: "))
     if names:
         # A name can be an ordinary word too, so it goes only where it is used as a name.
         general = re.sub(rf"{_BEFORE_A_NAME}(?:{'|'.join(map(re.escape, names))})(?![\w.])", r"\1*", general)

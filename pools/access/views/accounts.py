@@ -10,7 +10,7 @@ from pools.access.forms import AccountForm
 from pools.access.links import link_for
 from pools.access.models import LoginLink
 from pools.access.views.common import announce, fleet_admin_of, page_of
-from pools.access.views.once import is_repeat, new_form_key
+from pools.access.views.once import is_repeat
 
 
 @never_cache
@@ -77,7 +77,6 @@ def _page(request: HttpRequest, form: AccountForm, invited: User | None = None) 
     context = {
         "tab": "accounts",
         "form": form,
-        "form_key": new_form_key(),
         "page": page_of(request, users.order_by("-is_active", "username")),
         "invited": invited,
         "link": request.build_absolute_uri(link_for(invited, sets_password=True)) if invited else "",

@@ -4,7 +4,6 @@ A reply that shows a secret cannot redirect, because the secret would have to be
 form again.
 """
 
-import uuid
 from datetime import timedelta
 
 from django.contrib import messages
@@ -18,15 +17,12 @@ from pools.access.models import SentForm
 _KEPT = timedelta(days=400)
 
 
-def new_form_key() -> str:
-    return uuid.uuid4().hex
-
-
 def is_repeat(request: HttpRequest) -> bool:
     """Whether this form was sent before. If so, the next page says that nothing was done."""
-    key = request.POST.get("form_key")
-    if not key:
+    # Django masks the CSRF token anew for each page, so only a repeat has the same fields.
+    if "csrfmiddlewaretoken" not in request.POST:
         return False
+    key = f"{request.path}?{request.POST.urlencode()}"
     SentForm.objects.filter(sent_at__lt=timezone.now() - _KEPT).delete()
     _, is_first = SentForm.objects.get_or_create(digest=digest_of(key))
     if not is_first:

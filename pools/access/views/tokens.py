@@ -20,7 +20,7 @@ from pools.access.views.common import (
     suggested_scopes,
     warn_if_empty,
 )
-from pools.access.views.once import is_repeat, new_form_key
+from pools.access.views.once import is_repeat
 from pools.source.scopes import read_scope
 
 
@@ -58,7 +58,6 @@ def tokens(request: HttpRequest) -> HttpResponse:
         "wall_link": wall_link,
         "page": page,
         "empty_scopes": empty_scopes(admin, page),
-        "form_key": new_form_key(),
         "scopes": suggested_scopes(admin),
     }
     return render(request, "access/tokens.html", context, status=400 if form.errors else 200)

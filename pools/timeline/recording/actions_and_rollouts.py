@@ -30,6 +30,8 @@ def on_action_entry(instance: Entry, created: bool, **_: Any) -> None:
 
 
 def on_rollout(instance: Rollout, **_: Any) -> None:
+    if not instance.detail:
+        return
     # A rollout is saved every second while it moves, and seldom has anything new for the timeline.
     entries = list(_of_rollout(instance))
     stored = HistoryEntry.objects.filter(key__in=[each.key for each in entries])

@@ -120,23 +120,23 @@ def test_a_new_link_ends_the_old_one(client):
 
 
 def form_key(reply):
-    return re.search(r'name="form_key" value="(\w+)"', reply.text)[1]
+    return re.search(r'name="csrfmiddlewaretoken" value="(\w+)"', reply.text)[1]
 
 
 def test_a_reload_makes_no_second_token_and_a_new_form_does():
     admin = signed_in("admin")
-    form = {"name": "ci", "role": "viewer", "form_key": form_key(admin.get("/access/tokens"))}
+    form = {"name": "ci", "role": "viewer", "csrfmiddlewaretoken": form_key(admin.get("/access/tokens"))}
     first = admin.post("/access/tokens", form)
     assert "already sent" in admin.post("/access/tokens", form, follow=True).text
     assert Token.objects.count() == 1
-    second = admin.post("/access/tokens", form | {"form_key": form_key(first)})
+    second = admin.post("/access/tokens", form | {"csrfmiddlewaretoken": form_key(first)})
     endings = [re.search(r"capid_[\w-]{40,}", each.text)[0][-4:] for each in (second, first)]
     assert re.findall(r"ends in <code>(.*?)</code>", admin.get("/access/tokens").text) == endings
 
 
 def test_a_reload_keeps_the_link_that_was_just_shown(client):
     admin, user = signed_in("admin"), account("viewer")
-    form = {"form_key": form_key(admin.get("/access/accounts"))}
+    form = {"csrfmiddlewaretoken": form_key(admin.get("/access/accounts"))}
     link = link_in(admin.post(f"/access/accounts/{user.pk}/link", form))
     assert admin.post(f"/access/accounts/{user.pk}/link", form).status_code == 302
     assert client.get(link).status_code == 200

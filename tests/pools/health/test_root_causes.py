@@ -160,3 +160,8 @@ def test_a_cause_keeps_what_tells_errors_apart():
     assert cause_key(WEBHOOK) == WEBHOOK
     assert cause_key("got 403 from 10.0.0.7:443 for web-x7k, web-p2m") == "got 403 from * for *"
     assert cause_key("pool exhausted", "pool") == "pool exhausted"
+
+
+def test_a_health_checks_words_are_one_cause_whichever_condition_carries_them():
+    words = "Health check failed: Condition Ready on Node is reporting status Unknown"
+    assert cause_key(f"HealthCheckSucceeded: {words}") == cause_key(words)

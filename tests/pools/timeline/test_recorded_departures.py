@@ -1,5 +1,6 @@
 """Every departure in the recordings of Cluster API's own controllers, against what was done to cause it."""
 
+from collections import Counter
 from datetime import datetime, timedelta
 
 import pytest
@@ -104,4 +105,4 @@ def test_constant_restarts_repeat_nothing_and_give_no_wrong_reason(db, name):
     assert [machine for machine, _ in departures()] == who_went(lines)
     assert [each for each in departures() if each[1] not in ("unknown", true_reason(name, each[0]))] == []
     told = list(HistoryEntry.objects.values_list("pool_id", "machine_id", "text", "at"))
-    assert len(told) == len(set(told))
+    assert [each for each, count in Counter(told).items() if count > 1] == []

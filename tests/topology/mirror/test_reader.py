@@ -107,7 +107,7 @@ def test_objects_are_located_in_their_pool_or_else_their_cluster(reader, writing
     assert reader.locate("east", "default", "machineset", "web-a") == WEB
     assert reader.locate("east", "default", "kubeadmcontrolplane", "control").name == "control"
     assert reader.locate("east", "default", "cluster", "shop") == SHOP
-    assert reader.locate("east", "default", "machine", "stray") == SHOP
+    assert reader.locate("east", "default", "machine", "stray") == PoolKey("default", "machines", "shop")
     writer.remove(read(fleet.find("MachineDeployment", "web")).ref)
     writer.commit(NOW)
     assert reader.locate("east", "default", "machine", "web-a-0") == SHOP

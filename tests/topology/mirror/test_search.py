@@ -96,7 +96,8 @@ def test_a_workload_clusters_node_is_found_by_its_address(reader, writing, fleet
 def test_an_orphan_is_found_once_until_it_is_deleted(reader, writing, fleet):
     stray = fleet.machine(fleet.cluster, "stray", {})
     writer = writing(fleet)
-    assert [(hit.kind, hit.pool) for hit in reader.search("stray", everything).hits] == [("Machine", None)]
+    (hit,) = reader.search("stray", everything).hits
+    assert (hit.kind, hit.pool) == ("Machine", ("default", "machines", "shop"))
 
     writer.remove(read(stray).ref)
     writer.commit(NOW)

@@ -62,13 +62,20 @@ def every_action(world):
     """Builds a fleet, and gives a request for each shape of write that there is."""
     shop, aws = ClusterBuilder(world, "shop", "azure"), ClusterBuilder(world, "aws", "aws")
     plane, web, api = shop.control_plane(), shop.deployment("web", 4), shop.machine_pool("api", 3)
-    still = shop.deployment("still", 1)
+    still, moved = shop.deployment("still", 1), shop.deployment("moved", 1)
+    frozen, held = shop.deployment("frozen", 1), ClusterBuilder(world, "held")
     shop.health_check(web)
     aws.control_plane(1)
     spot = aws.machine_pool("spot", 2, machines=False, awsLaunchTemplate={"ami": {"id": "ami-1"}})
     batch, idle = ClusterBuilder(world, "batch"), ClusterBuilder(world, "idle")
     batch.topology(deployments=ENTRIES, machine_pools=[{"name": "burst", "class": "pool", "replicas": 2}])
     settle(world)
+    with world.edit(moved) as raw:
+        raw["spec"]["template"]["spec"]["version"] = "v1.33.9"
+    settle(world)
+    for each in (frozen, held.cluster):
+        with world.edit(each) as raw:
+            annotate(raw, keys.FREEZE, "Sale")
     (marked,), (stuck, *_), machines = (
         machines_of(world, still),
         machines_of(world, api),
@@ -95,12 +102,16 @@ def every_action(world):
         *((action, machines[:2], {}) for action in ("mark", "remove", "replace")),
         ("remove", machines_of(world, store)[:1], {}),
         ("remediate", machines[:1], {}),
+        ("rollback", [moved], {}),
+        ("set-strategy", [web], {"max_surge": "2"}),
+        *(("freeze", [pool], {"reason": "Sale"}) for pool in (web, shop.cluster)),
+        *(("unfreeze", [pool], {}) for pool in (frozen, held.cluster)),
         ("unmark", [marked], {}),
         ("skip-drain", [stuck], {}),
     ]
 
 
-def test_no_plan_changes_anything_and_every_write_does_what_its_diff_says(any_api_server, namespace):
+def test_no_plan_changes_anything_and_every_write_does_what_its_diff_says(any_api_server, namespace, db):
     server, world = any_api_server, new_world(namespace)
     requests = every_action(world)
     simulate(server, world)
