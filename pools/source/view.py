@@ -149,7 +149,7 @@ class FleetView:
         if found := self.can_see(management, key.namespace) and self._reader_of(
             management, key.namespace
         ).pool_revision(management, key):
-            return version_of([found[0]], with_data=False), found[1]
+            return version_of([scoped(found[0], self.principal)], with_data=False), found[1]
         raise self._no_pool(management, key)
 
     def members(self, pool: PoolData[PoolSummary]) -> list[Member]:

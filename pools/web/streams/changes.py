@@ -51,7 +51,7 @@ class ChangeListener:
             time.sleep(_TICK_SECONDS)
 
     def _listen(self) -> None:
-        with redis_client().pubsub() as channel:  # type: ignore[no-untyped-call]
+        with redis_client().pubsub() as channel:
             channel.subscribe(CHANGES)
             tick = last = time.monotonic()
             while time.monotonic() - last < _DEAF_AFTER_SECONDS:
