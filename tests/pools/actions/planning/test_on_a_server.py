@@ -70,6 +70,8 @@ def every_action(world):
     batch, idle = ClusterBuilder(world, "batch"), ClusterBuilder(world, "idle")
     batch.topology(deployments=ENTRIES, machine_pools=[{"name": "burst", "class": "pool", "replicas": 2}])
     settle(world)
+    with world.edit(machines_of(world, moved)[0]) as raw:
+        annotate(raw, faults.BLOCKED_DRAIN, "default/pay-0/payments")
     with world.edit(moved) as raw:
         raw["spec"]["template"]["spec"]["version"] = "v1.33.9"
     settle(world)
