@@ -36,6 +36,11 @@
     if (target.name === "control") target.form.elements.reason.required = "needsReason" in target.dataset;
   });
 
+  // Enter in the reason would press the first button, whichever that is by now.
+  document.addEventListener("keydown", (event) => {
+    if (event.key === "Enter" && event.target.id === "campaign-reason") event.preventDefault();
+  });
+
   const zones = document.getElementById("time-zones");
   if (zones) {
     zones.append(...Intl.supportedValuesOf("timeZone").map((zone) => new Option(zone)));
