@@ -58,14 +58,16 @@ class Front:
         self.hub = StreamHub()
 
     async def __call__(self, scope: AsgiMessage, receive: Receive, send: Send) -> None:
-        environ = environ_of(scope) | {SUBSCRIPTION: None}
+        environ = environ_of(scope)
+        environ[SUBSCRIPTION] = None
         if len(scope["raw_path"]) + len(scope["query_string"]) > _LONGEST_ADDRESS:
             reply = Reply(400, _TEXT, b"The address is longer than %d characters." % _LONGEST_ADDRESS)
         elif not await read_body(environ, receive):
             reply = Reply(408, _TEXT, b"The request's body did not arrive.")
         else:
             reply = await self._answer(environ)
-        if environ[SUBSCRIPTION] and (stream := self.hub.join(environ[SUBSCRIPTION])):
+        subscription = environ.get(SUBSCRIPTION)
+        if subscription and (stream := self.hub.join(subscription)):
             await self._hold(stream, reply, receive, send)
         else:
             await send_reply(reply, send, self._threads)

@@ -15,6 +15,7 @@
   const isAsking = (region) => dueAt.get(region) === Infinity;
   const isFailing = (region) =>
     region === main ? document.body.classList.contains("offline") : region.hasAttribute("data-failing");
+  const latestNews = new Map();
   let unpacking = Promise.resolve();
 
   function addressOf(region) {
@@ -27,7 +28,11 @@
     onSilent: () => streamed.has(main) && report("unreachable"),
     onNews(name, news) {
       const current = streamed;
+      latestNews.set(news.url, news);
       const take = async () => {
+        // A busy browser skips to the latest, and does not fall ever further behind.
+        if (latestNews.get(news.url) !== news) return;
+        latestNews.delete(news.url);
         const html = news.html && (await unpack(news.html));
         if (current !== streamed) return;
         for (const region of liveRegions()) if (addressOf(region) === news.url) takeNews(region, name, news, html);
