@@ -8,7 +8,7 @@ from tests.benchmarks import history, scale, served, workload_clusters
 from tests.benchmarks.report import Report
 
 SERVED = ["start", *served.PARTS, "memory"]
-USUAL = [*SERVED, "scale", "history"]
+USUAL = [*SERVED, "campaign", "scale", "history"]
 # What a fleet is measured for when a larger one follows.
 FOR_COMPARISON = {"start", "fleet", "pools", "search", "plan"}
 
@@ -52,6 +52,8 @@ def main():
             among = SERVED if machines == max(options.machines) else FOR_COMPARISON
             if parts := set(options.parts).intersection(among):
                 served.measure(report, machines, parts, options.churn_minutes, earlier)
+        if "campaign" in options.parts:  # on a fleet of its own, since it changes it
+            served.measure(report, max(options.machines), {"campaign"}, 0, {})
         if "scale" in options.parts:
             scale.measure(report, options.fed_machines)
         if "history" in options.parts:

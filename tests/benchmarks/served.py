@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 from statistics import median
 
-from tests.benchmarks import crowd, live, memory, pages
+from tests.benchmarks import campaign, crowd, live, memory, pages
 from tests.benchmarks.churn import Churn
 from tests.benchmarks.dashboard import Browser, Site, children, is_live, new_site
 from tests.benchmarks.fleet import MACHINES_PER_CLUSTER
@@ -75,6 +75,8 @@ def measure(report, machines, parts, churn_minutes, earlier):
         for name, part in PARTS.items():
             if name in parts:
                 part(run)
+        if "campaign" in parts:
+            campaign.measure(run)
         assert is_live(browser)
 
 

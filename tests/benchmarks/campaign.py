@@ -1,0 +1,51 @@
+"""A campaign over the whole fleet: its preview, and the pages while the worker starts and follows its steps.
+
+This fleet has no controllers, so the steps that start never finish.
+"""
+
+import time
+from statistics import median
+
+from tests.benchmarks import pages
+from tests.benchmarks.fleet import LARGE
+from tests.benchmarks.report import show
+
+VERSIONS = ["v1.32.19", "v1.33.19", "v1.34.19"]
+AT_A_TIME = 50
+START_SECONDS = 300
+
+
+def measure(run):
+    # A Node that dies in a cluster that the campaign has touched would halt it.
+    run.churn.pools = [LARGE.name]
+    at_a_time = min(AT_A_TIME, run.clusters // 4)
+    wave = {"selector": f"cluster.x-k8s.io/cluster-name!={LARGE.namespace}", "concurrency": at_a_time}
+    intent = {"name": "Patch", "change": {"versions": VERSIONS}, "waves": [wave]}
+    previews = [run.browser.send("/api/v1/campaigns", intent) for _ in range(3)]
+    assert all(each.status == 200 for each in previews), previews[-1].body[:300]
+    plan, slowest = previews[-1].json(), max(pages.seconds(previews))
+    clusters = {step["cluster"] for step in plan["steps"]}
+    assert len(clusters) == run.clusters - 1, plan["skipped"][:3]
+    figure = f"{show(slowest)} at most, for {len(plan['steps'])} steps in {len(clusters)} clusters"
+    run.judge("A campaign's preview", figure, "under 10 s", slowest < 10)
+    _page(run, "  its page", plan["url"], 'id="campaign-confirm"')
+
+    path = f"/api/v1/campaigns/{plan['id']}"
+    answers = {"reason": "A benchmark", "confirm": plan["confirm"], "acknowledge": plan["to_acknowledge"]}
+    assert run.browser.send(f"{path}/confirm", answers).status == 200
+    began = time.monotonic()
+    while (shown := run.browser.get(path).json())["counts"].get("running", 0) < at_a_time:
+        assert shown["state"] != "halted" and time.monotonic() - began < START_SECONDS, shown["cause"]
+        time.sleep(1)
+    run.report.add(f"Starting {at_a_time} steps", show(time.monotonic() - began))
+
+    _page(run, "The running campaign's page", plan["url"], 'id="progress"')
+    _page(run, "Campaigns page", "/campaigns", plan["id"])
+    for part in (pages.fleet_page, pages.clusters_page, pages.machines_page):
+        part(run)
+    shown = run.browser.get(path).json()
+    run.report.add("The campaign meanwhile", shown["state"], "running", shown["state"] == "running")
+
+
+def _page(run, name, path, holding):
+    run.report.add(name, show(median(run.browser.get(path, holding).seconds for _ in range(9))))
