@@ -13,8 +13,8 @@ from pools.campaigns import controls, schemas
 from pools.campaigns.commits import as_yaml, commit_groups
 from pools.campaigns.intent import parse_intent
 from pools.campaigns.planning.preview import create_campaign
-from pools.campaigns.reading import CampaignPart, load_campaign, visible_campaigns
 from pools.campaigns.states import CampaignState
+from pools.campaigns.visibility import CampaignPart, load_campaign, visible_campaigns
 from pools.web.scope import view_of
 
 router = Router(tags=["Campaigns"])

@@ -18,7 +18,7 @@ from pools.actions.execution.confirm import reason_fault
 from pools.actions.execution.pool_rollout.controls import control_rollout
 from pools.actions.models import ROLLING_STATES, Action, ActionState
 from pools.actions.previews import signature
-from pools.campaigns import journal
+from pools.campaigns import state_changes
 from pools.campaigns.approvals import same_person
 from pools.campaigns.models import Campaign, CampaignStep, PoolHold
 from pools.campaigns.running.signs import FleetSigns
@@ -64,9 +64,11 @@ def confirm_campaign(
             pools = sorted({name for step in steps for name in step.hold_names})
             PoolHold.objects.bulk_create(PoolHold(campaign=campaign, pool=each) for each in pools)
             now = timezone.now()
-            journal.update(campaign, reason=reason.strip(), accepted=accepted, confirmed_at=now, due=now)
-            journal.update(campaign, state=CampaignState.WAITING, code="worker", cause=_FOR_A_WORKER)
-            journal.note(campaign, "confirmed", _with_reason("Confirmed.", reason), campaign.author)
+            state_changes.update(
+                campaign, reason=reason.strip(), accepted=accepted, confirmed_at=now, due=now
+            )
+            state_changes.update(campaign, state=CampaignState.WAITING, code="worker", cause=_FOR_A_WORKER)
+            state_changes.note(campaign, "confirmed", _with_reason("Confirmed.", reason), campaign.author)
     except IntegrityError:
         message = "Another campaign now holds one of these pools. Plan this one again."
         raise Refusal(409, "busy", message) from None
@@ -78,9 +80,9 @@ def pause_campaign(principal: Principal, campaign: Campaign, reason: str = "") -
         raise Refusal(403, "forbidden", "This needs the on-call role for one of the campaign's clusters.")
     _require_reason(reason, optional=True)
     with _changing(campaign, ADVANCING):
-        journal.withdraw_unconfirmed(campaign)
+        state_changes.withdraw_unconfirmed(campaign)
         by = signature(principal)
-        journal.move(
+        state_changes.move(
             campaign, CampaignState.PAUSED, "paused", _with_reason(f"Paused by {by}.", reason), by=by
         )
 
@@ -111,19 +113,19 @@ def skip_step(principal: Principal, campaign: Campaign, reason: str, number: int
         if step.state in OVER and not is_cause:
             raise Refusal(409, "wrong_state", f"Step {step.number} is already {step.state}.")
         by = signature(principal)
-        journal.withdraw_unconfirmed(campaign)
+        state_changes.withdraw_unconfirmed(campaign)
         _cancel_rollouts(principal, Action.objects.filter(pk=step.action_id), reason)
         message = _with_reason(f"Skipped by {by}.", reason)
         if step.state == StepState.SUCCEEDED:
             # It did happen. The campaign only stops waiting to see its pools.
-            journal.update(step, code=BY_HAND)
-            journal.note(campaign, "step-passed", f"{step}: {message}", by, step.number)
+            state_changes.update(step, code=BY_HAND)
+            state_changes.note(campaign, "step-passed", f"{step}: {message}", by, step.number)
         else:
-            journal.move_step(step, StepState.SKIPPED, BY_HAND, message, by)
+            state_changes.move_step(step, StepState.SKIPPED, BY_HAND, message, by)
         if campaign.state != CampaignState.HALTED or not is_cause:
             return
         if other := campaign.steps.filter(state__in=NEEDS_A_PERSON).first():
-            journal.move(
+            state_changes.move(
                 campaign,
                 CampaignState.HALTED,
                 f"step-{other.state}",
@@ -140,15 +142,15 @@ def cancel_campaign(principal: Principal, campaign: Campaign, reason: str) -> No
     _require_reason(reason, optional=True)
     with _changing(campaign, UNFINISHED):
         by = signature(principal)
-        journal.withdraw_unconfirmed(campaign)
+        state_changes.withdraw_unconfirmed(campaign)
         _cancel_rollouts(principal, Action.objects.filter(campaign=str(campaign.id)), reason)
         for step in campaign.steps.filter(state__in=UNDER_WAY):
             message = "The campaign no longer follows it. Whatever was written carries on."
-            journal.move_step(step, StepState.CANCELLED, "", message, by)
+            state_changes.move_step(step, StepState.CANCELLED, "", message, by)
         waiting = campaign.steps.filter(state__in=[StepState.PENDING, StepState.HELD])
         waiting.update(state=StepState.CANCELLED, finished_at=timezone.now())
         cause = _with_reason(f"Cancelled by {by}.", reason)
-        journal.move(campaign, CampaignState.CANCELLED, "cancelled", cause, by=by)
+        state_changes.move(campaign, CampaignState.CANCELLED, "cancelled", cause, by=by)
 
 
 def approve_wave(principal: Principal, campaign: Campaign, reason: str, wave: int | None = None) -> None:
@@ -169,7 +171,7 @@ def approve_wave(principal: Principal, campaign: Campaign, reason: str, wave: in
             raise Refusal(409, "wrong_state", message)
         by = signature(principal)
         gates.filter(pk=gate.pk).update(approved_by=by, approved_at=timezone.now())
-        journal.note(campaign, "approved", _with_reason(f"Wave {gate.wave} is approved.", reason), by)
+        state_changes.note(campaign, "approved", _with_reason(f"Wave {gate.wave} is approved.", reason), by)
 
 
 def may_pause(principal: Principal, steps: Iterable[CampaignStep]) -> bool:
@@ -227,14 +229,14 @@ def _resume(
 ) -> None:
     steps, by = _steps(campaign), signature(principal)
     accepted = _accepted(set() if skipping else to_acknowledge(campaign, steps), acknowledged)
-    journal.update(
+    state_changes.update(
         campaign, accepted=sorted({*campaign.accepted, *accepted}), sponsor=by, sponsor_id=principal.id
     )
     if campaign.state == CampaignState.HALTED:
-        journal.update(campaign, cleared_at=timezone.now(), soak_until=None)
+        state_changes.update(campaign, cleared_at=timezone.now(), soak_until=None)
         for step in steps:
             if fleet and step.started_at:
-                journal.update(step, known_findings=fleet.known_findings(step))
+                state_changes.update(step, known_findings=fleet.known_findings(step))
     stopped = Action.objects.filter(
         campaign=str(campaign.id), state__in=[ActionState.PAUSED, ActionState.HALTED]
     )
@@ -244,11 +246,15 @@ def _resume(
         resumed.add(action.pk)
     for step in steps:
         if step.state in NEEDS_A_PERSON:
-            journal.update(step, attempts=0, not_before=None)
-            journal.move_step(step, StepState.RUNNING if step.action_id in resumed else StepState.PENDING)
-    journal.update(campaign, state=CampaignState.WAITING, code="worker", cause=_FOR_A_WORKER, cause_step=None)
+            state_changes.update(step, attempts=0, not_before=None)
+            state_changes.move_step(
+                step, StepState.RUNNING if step.action_id in resumed else StepState.PENDING
+            )
+    state_changes.update(
+        campaign, state=CampaignState.WAITING, code="worker", cause=_FOR_A_WORKER, cause_step=None
+    )
     also = f" Accepted: {', '.join(accepted)}." if accepted else ""
-    journal.note(campaign, "resumed", _with_reason(f"Resumed.{also}", reason), by)
+    state_changes.note(campaign, "resumed", _with_reason(f"Resumed.{also}", reason), by)
 
 
 def _approved_and_unfinished(campaign: Campaign, *, before: int) -> int | None:

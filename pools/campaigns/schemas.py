@@ -10,8 +10,8 @@ from ninja import Field, Schema
 from pools.actions.schemas import Control, GuardOut, Strict
 from pools.api.schemas import SelectorWindow
 from pools.campaigns.models import CampaignStep
-from pools.campaigns.reading import CampaignPart, WarningGroup, WavePart
 from pools.campaigns.states import CampaignState, StepState
+from pools.campaigns.visibility import CampaignPart, WarningGroup, WavePart
 from pools.wording import counted
 
 _MESSAGES_SHOWN = 20

@@ -16,8 +16,8 @@ from django.views.decorators.http import require_safe
 
 from pools.access.principal import principal_of
 from pools.access.roles import Role
-from pools.campaigns.reading import CampaignPart, visible_campaigns
 from pools.campaigns.states import UNFINISHED, CampaignState
+from pools.campaigns.visibility import CampaignPart, visible_campaigns
 from pools.rollouts.recording.current_status import headline, under_way
 from pools.source.clusters import order_clusters, overviews_of
 from pools.source.fleet import Fleet, not_live, partly_read, stopped_controllers, version_of

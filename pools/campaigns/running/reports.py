@@ -12,7 +12,7 @@ from pools.actions.planning import outcome_checks, outcomes
 from pools.actions.planning.guards.codes import Code
 from pools.actions.planning.plan import Plan
 from pools.actions.planning.situation import Situation
-from pools.campaigns import journal
+from pools.campaigns import state_changes
 from pools.campaigns.models import CampaignStep
 from pools.campaigns.running.next_moves import Sign, StepChange
 from pools.campaigns.states import NO_CHANGE, StepState
@@ -39,7 +39,7 @@ def report_of(step: CampaignStep, signs: Sequence[Sign], now: datetime) -> StepC
 
 def _of_action(step: CampaignStep, action: Action) -> StepChange:
     if action.confirmed_at is None:
-        journal.withdraw_unconfirmed(step.campaign)
+        state_changes.withdraw_unconfirmed(step.campaign)
         action.refresh_from_db()
     if action.state == ActionState.SUCCEEDED:
         return StepChange(StepState.SUCCEEDED, "", action.outcome)
@@ -64,14 +64,14 @@ def _of_commit(step: CampaignStep, signs: Sequence[Sign], now: datetime) -> Step
                 return StepChange(state, sign.code, sign.message)
     if step.not_before and now < step.not_before:
         return unchanged
-    journal.update(step, not_before=now + COMMIT_CHECK_EVERY)
+    state_changes.update(step, not_before=now + COMMIT_CHECK_EVERY)
     plan = msgspec.json.decode(step.commit_plan, type=Plan)
     try:
         client = client_as(step.management, ())
         if step.arrived_at is None:
             if not _has_arrived(client, plan, now):
                 return unchanged
-            journal.update(step, arrived_at=now)
+            state_changes.update(step, arrived_at=now)
         overdue = now - (step.arrived_at or now) > timedelta(seconds=settings.ACTION_DEADLINE)
         outcome = outcomes.verify(client, plan, profiles=profiles(), overdue=overdue)
     except KubeError:

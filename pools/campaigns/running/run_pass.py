@@ -10,7 +10,7 @@ from redis import RedisError
 
 from pools.access.principal import Principal, load_principal
 from pools.actions.authorization import READ_ONLY, missing_role
-from pools.campaigns import journal
+from pools.campaigns import state_changes
 from pools.campaigns.approvals import setting_requires_approval
 from pools.campaigns.models import Campaign, CampaignStep, WaveGate
 from pools.campaigns.running.claims import CampaignClaim
@@ -133,10 +133,12 @@ def _sponsor_fault(
 
 def _save(campaign: Campaign, steps: dict[int, CampaignStep], moves: Moves, now: datetime) -> None:
     for number, change in moves.changes.items():
-        journal.move_step(steps[number], change.state, change.code, change.message)
-    journal.update(campaign, soaked_stage=moves.soaked_stage, soak_until=moves.soak_until, looked_at=now)
+        state_changes.move_step(steps[number], change.state, change.code, change.message)
+    state_changes.update(
+        campaign, soaked_stage=moves.soaked_stage, soak_until=moves.soak_until, looked_at=now
+    )
     if standing := moves.standing:
-        journal.move(campaign, standing.state, standing.code, standing.cause, standing.step)
+        state_changes.move(campaign, standing.state, standing.code, standing.cause, standing.step)
     if campaign.state in STOPPED:
         # One that was still being confirmed when the campaign stopped has begun to roll since.
-        journal.pause_pool_rollouts(campaign)
+        state_changes.pause_pool_rollouts(campaign)

@@ -22,7 +22,7 @@ from pools.actions.planning.plan import BadRequest, Plan, Request, TargetNotFoun
 from pools.actions.planning.request import parse_request
 from pools.actions.planning.situation import Situation
 from pools.actions.previews import create_preview
-from pools.campaigns import journal
+from pools.campaigns import state_changes
 from pools.campaigns.models import CampaignStep
 from pools.campaigns.running.claims import CampaignClaim
 from pools.campaigns.running.next_moves import Sign
@@ -68,8 +68,8 @@ def start_step(claim: CampaignClaim, step: CampaignStep, sponsor: Principal, kno
     except Refusal as refusal:
         sign = Sign("wait" if refusal.code == "unreachable" else "hold", refusal.code, refusal.message)
     with claim.saving():
-        journal.update(step, not_before=timezone.now() + TRY_AGAIN_AFTER)
-        journal.move_step(step, _STATE_FOR[sign.calls_for], str(sign.code), sign.message)
+        state_changes.update(step, not_before=timezone.now() + TRY_AGAIN_AFTER)
+        state_changes.move_step(step, _STATE_FOR[sign.calls_for], str(sign.code), sign.message)
 
 
 class _StepStart:
@@ -115,7 +115,7 @@ class _StepStart:
         situation = look(Reader(client, request.namespace, profiles()), request, base)
         plan, owner = decide(request, situation), gitops_of(situation)
         with self.claim.saving():
-            journal.update(self.step, gitops=msgspec.structs.asdict(owner) if owner else None)
+            state_changes.update(self.step, gitops=msgspec.structs.asdict(owner) if owner else None)
         if owner is None and plan.allowed:
             raise _Stopped(
                 Sign("hold", "changed", "GitOps no longer applies it. Resuming writes it directly.")
@@ -127,7 +127,7 @@ class _StepStart:
             self._begin(
                 to_commit=change, commit_plan=log_writer.encode(plan), arrived_at=None, not_before=None
             )
-            journal.move_step(self.step, ASK_TO_COMMIT.state, ASK_TO_COMMIT.code, ASK_TO_COMMIT.message)
+            state_changes.move_step(self.step, ASK_TO_COMMIT.state, ASK_TO_COMMIT.code, ASK_TO_COMMIT.message)
 
     def _confirm(self, action: Action) -> None:
         campaign, plan = self.campaign, action.plan
@@ -147,11 +147,11 @@ class _StepStart:
             raise _Stopped(Sign("wait", "window", "Its window closed while it was being planned."))
         if step.started_at is None:
             fields |= {"started_at": now, "known_findings": self.known}
-        journal.update(step, **fields)
+        state_changes.update(step, **fields)
 
     def _check(self, plan: Plan) -> None:
         with self.claim.saving():
-            journal.update(self.step, encoded_guards=msgspec.to_builtins(plan.guards))
+            state_changes.update(self.step, encoded_guards=msgspec.to_builtins(plan.guards))
         if sign := _objection(plan, self.step, self.campaign.accepted):
             raise _Stopped(sign)
 

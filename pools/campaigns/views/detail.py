@@ -14,10 +14,10 @@ from redis import RedisError
 
 from pools.actions.authorization import Refusal
 from pools.campaigns import controls
-from pools.campaigns.reading import CampaignPart, load_campaign
 from pools.campaigns.states import ADVANCING, UNFINISHED, CampaignState
 from pools.campaigns.views.forms import fields_of
 from pools.campaigns.views.rows import to_roll_back, wave_cards
+from pools.campaigns.visibility import CampaignPart, load_campaign
 from pools.source.errors import InputError
 from pools.source.fleet import version_of
 from pools.web.live import render_live

@@ -12,8 +12,8 @@ from redis import RedisError
 from pools.actions.authorization import Refusal
 from pools.campaigns.intent import MAX_CHOSEN, MAX_WAVES, parse_intent
 from pools.campaigns.planning.preview import create_campaign
-from pools.campaigns.reading import load_campaign
 from pools.campaigns.views.forms import CampaignForm, WaveForm, fields_of
+from pools.campaigns.visibility import load_campaign
 from pools.rollouts import upgrade_report
 from pools.source.clusters import select_clusters
 from pools.source.errors import InputError, NotFoundError

@@ -8,8 +8,8 @@ from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
 from pools.campaigns.models import CampaignEntry
-from pools.campaigns.reading import CampaignPart, visible_campaigns
 from pools.campaigns.states import UNFINISHED, CampaignState
+from pools.campaigns.visibility import CampaignPart, visible_campaigns
 from pools.web.live import render_live
 from pools.web.scope import view_of
 

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from pools.campaigns.models import CampaignStep
-from pools.campaigns.reading import CampaignPart, WavePart
 from pools.campaigns.states import NEEDS_A_PERSON, UNDER_WAY, CampaignState, StepState
 from pools.campaigns.views.forms import window_fields
+from pools.campaigns.visibility import CampaignPart, WavePart
 from pools.campaigns.windows import StartWindow
 from pools.rollouts.measure.progress import Progress
 from pools.rollouts.recording.current_status import headline
