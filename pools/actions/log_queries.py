@@ -31,6 +31,7 @@ from pools.state.target import REPLACE_BEFORE
 from topology.graph.joined import PoolRecords
 
 STATE_GROUPS = {"open": OPEN_STATES, "trouble": TROUBLE_STATES}
+_NEWEST = 20
 
 
 class LogFilter(forms.Form):
@@ -105,8 +106,12 @@ def plan_for(principal: Principal, action: Action) -> Plan:
 
 def log_version(principal: Principal | None = None) -> object:
     """A value that changes with the log in scope, since every change to an action adds a timeline entry."""
-    if principal and (scope := principal.scope_filter()):
-        return Entry.objects.filter(action__in=Action.objects.filter(scope)).aggregate(Max("id"))
+    if principal and principal.scope_filter():
+        # Only open and new actions change, and reading the rest would grow with the log.
+        actions = visible(principal).values_list("id", flat=True)
+        unfinished = sorted(actions.filter(state__in=OPEN_STATES).order_by())
+        newest = visible(principal).logged().order_by("-at").values_list("id", flat=True)[:_NEWEST]
+        return unfinished, Entry.objects.filter(action__in=[*unfinished, *newest]).aggregate(Max("id"))
     return Entry.objects.aggregate(Max("id"))
 
 
