@@ -8,7 +8,6 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from pools.access.roles import parse_group_role
-from pools.redis_pools import SENTINEL_SCHEMES, sentinel_address
 from pools.source.selector import SelectorError, is_label_key, parse_selector
 from pools.webhooks.events import events_named
 
@@ -79,6 +78,9 @@ def url(*schemes: str) -> Callable[[str], str]:
 
 
 def redis_url(text: str) -> str:
+    # Imported late, so that the terminal commands start without the Redis library.
+    from pools.redis_pools import SENTINEL_SCHEMES, sentinel_address
+
     if text.startswith("sentinel://"):
         raise ValueError("must name Sentinel as redis+sentinel://host:26379,host:26379/NAME")
     if text.startswith(SENTINEL_SCHEMES):

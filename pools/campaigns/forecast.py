@@ -23,7 +23,7 @@ def forecast_stages(
 ) -> dict[int, datetime] | None:
     """When each unfinished stage ends, its soak included. None if a window never opens again.
 
-    It assumes that nobody is waited for. `rollout_ends` has the running steps' own forecasts, by number.
+    It leaves out waits for people. `rollout_ends` has the running steps' own forecasts, by number.
     """
     pace, clock, ends = _pace(steps), now, {}
     for stage, grouped in groupby(steps, key=lambda step: step.stage):

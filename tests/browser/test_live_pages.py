@@ -31,7 +31,7 @@ def mark(dashboard):
 
 def test_an_update_keeps_ticks_typed_text_focus_and_scroll(page, dashboard, mark):
     page.goto(dashboard.url + PATH)
-    boxes = page.locator("#machines input[type=checkbox]")
+    boxes = page.locator("#machines tbody input[type=checkbox]")
     ticked, last = boxes.first.get_attribute("value"), boxes.last.get_attribute("value")
     boxes.first.check()
     field = page.get_by_label("Filter machines")

@@ -12,7 +12,7 @@ from pools.actions.planning.fresh_reads import Reader
 from pools.actions.planning.plan import ActionOutcome, Guard, Param, Plan, Replacement, Write
 from pools.actions.planning.situation import Situation
 from pools.actions.planning.victims.choice import Victims
-from topology.graph.joined import PoolRecords
+from topology.graph.joined import ClusterRecords, PoolRecords
 
 S = TypeVar("S", bound=Situation)
 TargetKind = Literal["machine", "pool", "cluster"]
@@ -91,6 +91,8 @@ class ActionType(Generic[S]):
 
     # For the drain preview and rollout history
     replaces_all: bool = False  # it starts a rollout
+    # Whether its button on a cluster starts a campaign instead.
+    needs_campaign: Callable[[ClusterRecords], bool] = lambda records: False
     why_undrained: Callable[[PoolRecords], str] = lambda records: ""
 
     # Writing

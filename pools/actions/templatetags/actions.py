@@ -55,8 +55,7 @@ def cluster_actions(context: template.Context, management: str, records: Cluster
     shown = _buttons(context, found, management, namespace, "cluster", name)
     for button in shown["buttons"]:
         offer = button["offer"]
-        if offer.action == "upgrade" and records.cluster and records.cluster.topology is None:
-            # It has no version of its own, so a campaign upgrades its control plane and then its pools.
+        if actions_on("cluster")[offer.action].needs_campaign(records):
             offer = replace(offer, blocked=READ_ONLY if settings.READ_ONLY else None)
             query = {"from": "cluster", "cluster": f"{management}/{namespace}/{name}"}
             button["campaign_url"] = reverse("campaign-new", query=query)

@@ -13,6 +13,7 @@ from pools.campaigns.planning.drafts import StepDraft, WaveChooser
 from pools.campaigns.states import NO_CHANGE
 from pools.wording import duration, listed
 from topology.graph.joined import PoolRecords
+from topology.providers.instances import console_name
 from topology.records import Machine, PoolType
 
 
@@ -85,7 +86,8 @@ def find_chosen(
     by_name = defaultdict(list)
     for management, records in pools:
         for machine in records.machines:
-            for name in {machine.name, machine.node, machine.provider_id} - {""}:
+            instance_id = console_name(machine.provider_id)
+            for name in {machine.name, machine.node, machine.provider_id, instance_id} - {""}:
                 by_name[name].append((management, machine))
     uids: dict[str, set[str]] = defaultdict(set)
     missing: list[str] = []

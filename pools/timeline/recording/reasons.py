@@ -34,7 +34,7 @@ def explain(
         life.decided = True
         return
     reason = _on_its_face(life, records)
-    if reason is None and life.gone_because in _BY_THE_OWNER:
+    if reason is None and (life.gone_because in _BY_THE_OWNER or _made_up_for(life, staying)):
         return
     if reason is None and life.witnessed:
         reason = _inferred(life, pool, records, staying, when)
@@ -43,6 +43,12 @@ def explain(
     life.by = ""
     if pool and reason is GoneBecause.SCALE_DOWN:
         pool.to_remove, life.by = pool.to_remove - 1, pool.lowered_by
+
+
+def _made_up_for(life: FollowedMachine, staying: Sequence[FollowedMachine]) -> bool:
+    """Its MachineSet has replaced it, so a later scale-down is not what deleted it."""
+    siblings = (each for each in staying if each.machine_set and each.machine_set == life.machine_set)
+    return life.gone_because == GoneBecause.DELETED and any(not _came_first(each, life) for each in siblings)
 
 
 def _on_its_face(life: FollowedMachine, records: PoolRecords | None) -> GoneBecause | None:

@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.campaigning import NEW, confirm, objects_of, post, preview
 from tests.support.people import signed_in
+from topology.providers.instances import console_name
 from topology.records import keys
 
 
@@ -86,6 +87,12 @@ def test_chosen_machines_are_matched_exactly_and_batched(mirrored, operator):
     mirrored().load(objects)
     plan = preview(operator, {"replace": [*workers, f" {workers[0]}\r", "", "a-web"], "per_pool": 2}, [])
     assert (listed(plan, "machines"), plan["guards"][0]["code"]) == ([(workers,)], "not-found")
+
+    machine = next(
+        each for each in objects if each["kind"] == "Machine" and "-web" in each["metadata"]["name"]
+    )
+    plan = preview(operator, {"replace": [console_name(machine["spec"]["providerID"])]}, [])
+    assert listed(plan, "machines") == [([machine["metadata"]["name"]],)]
 
     mirrored("twin").load(objects)
     assert preview(operator, {"replace": workers})["guards"][1]["code"] == "ambiguous"

@@ -210,4 +210,6 @@ ACTION = ActionType[ClusterSituation](
     detail="to {version}",
     reads_pools=True,
     replaces_all=True,
+    # With no topology it has no version of its own, so its control plane and pools are upgraded in turn.
+    needs_campaign=lambda records: records.cluster is not None and records.cluster.topology is None,
 )
