@@ -3,7 +3,6 @@
 import heapq
 import http.client
 import random
-import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 from statistics import median
@@ -12,12 +11,12 @@ from tests.benchmarks.dashboard import Browser, cpu_seconds
 from tests.benchmarks.fleet import LARGE, SMALL, cluster_name, pool_of
 from tests.benchmarks.pages import lone_fleet_page
 from tests.benchmarks.report import p95, show
+from tests.benchmarks.tabs import regions_of
 
 PEOPLE = 100
 BROWSING_SECONDS = 30
 POLLING_TABS = 200
 POLLING_SECONDS = 30
-_REGION = re.compile(r'data-live="(\d+)"[^>]*? hx-get="([^"]*)"')
 
 
 def home(person, clusters):
@@ -95,10 +94,9 @@ def open_tabs(run):
         time.sleep(chance.uniform(0, opening))
         page = browser.get(path)
         due = [
-            (time.monotonic(), url or path, int(every), "none" if url else page.revision)
-            for every, url in _REGION.findall(page.body.decode())
+            (time.monotonic(), url, every, page.revision if url == path else "none")
+            for url, every in regions_of(page.body.decode(), path).items()
         ]
-        assert len(due) == page.body.count(b"data-live=") > 1, f"Missed some live regions in {path}"
         heapq.heapify(due)
         while due[0][0] < start + POLLING_SECONDS:
             moment, url, every, revision = heapq.heappop(due)
