@@ -53,20 +53,22 @@ class ChangeListener:
     def _listen(self) -> None:
         with redis_client().pubsub() as channel:
             channel.subscribe(CHANGES)
-            tick = last = time.monotonic()
-            while time.monotonic() - last < _DEAF_AFTER_SECONDS:
+            tick = began = time.monotonic()
+            while time.monotonic() - max(began, self._heard) < _DEAF_AFTER_SECONDS:
                 if message := channel.get_message(timeout=max(tick - time.monotonic(), 0)):
                     self._take(message["type"], message["data"])
-                    self._heard = last = time.monotonic()
                 if time.monotonic() >= tick:
-                    channel.ping()
                     self._compare_statuses()
+                    # An empty announcement takes the way of a real one, which a ping would not prove open.
+                    redis_client().publish(CHANGES, "")
                     tick = time.monotonic() + _TICK_SECONDS
 
     def _take(self, kind: str, data: bytes) -> None:
         if kind == "message":
             self._changed.update(dict.fromkeys(data.decode().split(), time.monotonic()))
-            self._on_change()
+            self._heard = time.monotonic()
+            if data:
+                self._on_change()
         elif kind == "subscribe":
             # Anything may have happened while we were away.
             self._change_all()

@@ -43,6 +43,7 @@ class StreamHub:
         self._renderer = ThreadPoolExecutor(1, "regions")
         self._guard = ThreadPoolExecutor(1, "access")
         self._closed = False
+        self._pass_began = time.monotonic()
         self.changes = ChangeListener(lambda: self._closed or loop.call_soon_threadsafe(self._wake.set))
         self.changes.start()
         self._tasks = [loop.create_task(self._follow()), loop.create_task(self._check_access())]
@@ -96,7 +97,7 @@ class StreamHub:
             self._wake.clear()
             if not self.changes.listening:
                 self._drop(*self._streams)
-            began = time.monotonic()
+            began = self._pass_began = time.monotonic()
             due, pause = self._due(began)
             for watch in due:
                 await self._check(watch)
@@ -135,6 +136,8 @@ class StreamHub:
                     watch.streams[stream] = ""
                     stream.tell(watch.url, event("changed", {"url": watch.url}))
         watch.checked_at, watch.due_since = began, None
+        # A tab that joined during the check was vouched for by the state before it.
+        watch.has_newcomers = any(told != watch.state for told in watch.streams.values())
 
     async def _update(self, watch: RegionWatch, streams: list[TabStream], *, redraw: bool) -> None:
         run = asyncio.get_running_loop().run_in_executor
@@ -173,9 +176,14 @@ class StreamHub:
                 refused = readers
             now = time.monotonic()
             self._drop(*(each for each in self._streams if each.reader in refused or each.expires < now))
-            if all(now - (each.due_since or now) < _MOST_BEHIND_SECONDS for each in self._watches.values()):
+            if self._keeps_up(now):
                 for stream in self._streams:
                     stream.beat()
+
+    def _keeps_up(self, now: float) -> bool:
+        """While one view hangs no other is even found to be due, so the pass itself is timed too."""
+        waits = (now - (each.due_since or now) for each in self._watches.values())
+        return now - self._pass_began < BEAT_SECONDS and max(waits, default=0) < _MOST_BEHIND_SECONDS
 
 
 def _confirm(watch: RegionWatch, stream: TabStream, region: FollowedRegion) -> None:

@@ -1,0 +1,101 @@
+"""A hub that cannot keep its tabs current must not vouch for them."""
+
+import asyncio
+import contextlib
+import threading
+from types import SimpleNamespace
+
+import pytest
+import redis
+
+from pools.access.principal import ANONYMOUS
+from pools.web.live import LiveContent, Revision
+from pools.web.streams import changes, hub
+from pools.web.streams.readers import StreamReader
+from pools.web.streams.subscriptions import FollowedRegion, Subscription
+
+
+def revision(state):
+    return Revision(state, "0", "seal")
+
+
+def join(streams, url):
+    return streams.join(Subscription(StreamReader(ANONYMOUS), [FollowedRegion(url, 2, revision("old"))]))
+
+
+async def until(condition):
+    async with asyncio.timeout(20):
+        while not condition():
+            await asyncio.sleep(0.01)
+
+
+@pytest.fixture
+def views(monkeypatch):
+    """Views that wait while `go` is clear, with Redis silent and everyone allowed."""
+    views = SimpleNamespace(state="old", go=threading.Event(), calls=0, checks=0)
+    views.go.set()
+
+    def look_at(url, principal):
+        views.calls += 1
+        views.go.wait(60)
+        return LiveContent(revision(views.state), str, False), frozenset()
+
+    def refused(self, readers):
+        views.checks += 1
+        return set()
+
+    monkeypatch.setattr(hub, "look_at", look_at)
+    monkeypatch.setattr(hub.AccessCheck, "refused", refused)
+    monkeypatch.setattr(changes.ChangeListener, "start", lambda self: None)
+    monkeypatch.setattr(changes.ChangeListener, "listening", True)
+    yield views
+    views.go.set()
+
+
+def test_no_beat_is_sent_while_a_view_hangs_though_its_tab_has_gone(views, monkeypatch):
+    monkeypatch.setattr(hub, "BEAT_SECONDS", 0.3)
+
+    async def beats_during_the_hang():
+        with contextlib.closing(hub.StreamHub()) as streams:
+            stays, beats = join(streams, "/stays"), []
+            await until(lambda: views.calls == 1 and stays._unsent)
+            views.go.clear()
+            goes = join(streams, "/goes")
+            await until(lambda: views.calls == 2)
+            streams.leave(goes)
+            checks = views.checks
+            await until(lambda: views.checks > checks + 2)
+            stays.beat = lambda: beats.append(1)
+            await until(lambda: views.checks > checks + 4)
+            return beats
+
+    assert asyncio.run(beats_during_the_hang()) == []
+
+
+def test_a_tab_that_joins_during_a_check_is_told_what_it_found(views):
+    async def join_late():
+        with contextlib.closing(hub.StreamHub()) as streams:
+            first = join(streams, "/")
+            await until(lambda: first._unsent)
+            views.go.clear()
+            (watch,) = streams._watches.values()
+            views.state, watch.redraw_at = "new", 0
+            await until(lambda: views.calls == 2)
+            late = join(streams, "/")
+            views.go.set()
+            await until(lambda: b"new.0.seal" in late._unsent["/"])
+
+    asyncio.run(join_late())
+
+
+def test_an_account_that_can_subscribe_but_not_publish_is_not_trusted_to_hear(mirrored, redis_url):
+    mirrored()
+    listener = changes.ChangeListener(lambda: None)
+    with redis.from_url(redis_url) as admin:
+        admin.execute_command("ACL", "SETUSER", "default", "-publish")
+        try:
+            with pytest.raises(redis.exceptions.NoPermissionError):
+                listener._listen()
+        finally:
+            admin.execute_command("ACL", "SETUSER", "default", "+publish")
+    assert not listener.listening
