@@ -1,55 +1,77 @@
-"""Caps the threads that may wait on one management cluster, so that a hung one delays nothing else."""
+"""Caps the threads that may wait on management clusters, so that hung ones delay nothing else."""
 
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 
 from django.conf import settings
 
 from topology.kube.errors import Unreachable
 
+# Of the worker's threads for short tasks, those that actions and campaigns share out.
+WORKER_THREADS = 12
+# These are left for other work, however many management clusters hang.
+_SPARED = 2
 # A caller over the cap queues only while some call has begun or ended within this many seconds.
 _PATIENCE = 1.0
 
+_changed = threading.Condition()
+_running: Counter[str] = Counter()
+_moved_at: dict[str, float] = {}
+_thread = threading.local()
+
 
 class Busy(Unreachable):
-    """Nothing was sent, because earlier calls to this management cluster have not been answered."""
-
-
-@dataclass
-class _Calls:
-    running: int = 0
-    moved_at: float = 0.0
-    changed: threading.Condition = field(default_factory=threading.Condition)
-
-    def count(self, change: int) -> None:
-        self.running += change
-        self.moved_at = time.monotonic()
-        self.changed.notify_all()
-
-
-_calls: dict[str, _Calls] = {}
+    """Nothing was sent, because earlier calls have not been answered."""
 
 
 @contextmanager
-def thread_for(management: str, most: int | None = None) -> Iterator[None]:
-    """Raises Busy. By default a management cluster may hold half of this process's web threads."""
-    most = most or max(settings.WEB_THREADS // 2, 1)
-    calls = _calls.setdefault(management, _Calls())
-    with calls.changed:
-        while calls.running >= most:
-            left = calls.moved_at + _PATIENCE - time.monotonic()
-            if left <= 0:
-                raise Busy(
-                    f"The API server of {management} has not answered {calls.running} earlier requests, "
-                    "so this one was not sent. Check the server and the network to it."
-                )
-            calls.changed.wait(left)
-        calls.count(+1)
+def thread_for(management: str, threads: int | None = None) -> Iterator[None]:
+    """Raises Busy. A management cluster may hold half of the `threads` that the others leave.
+
+    By default those are this process's web threads. A thread that is already counted is let through.
+    """
+    if getattr(_thread, "counted", False):
+        yield
+        return
+    with _changed:
+        while not _has_room(management, threads or settings.WEB_THREADS):
+            _wait(management)
+        _count(management, +1)
     try:
         yield
     finally:
-        with calls.changed:
-            calls.count(-1)
+        with _changed:
+            _count(management, -1)
+
+
+def _has_room(management: str, threads: int) -> bool:
+    free = threads - _running.total()
+    return free == threads or free > max(_running[management], _SPARED)
+
+
+def _wait(management: str) -> None:
+    own = _running[management]
+    left = (_moved_at[management] if own else max(_moved_at.values())) + _PATIENCE - time.monotonic()
+    if left > 0:
+        _changed.wait(left)
+    elif own:
+        raise Busy(
+            f"The API server of {management} has not answered {own} earlier requests, "
+            "so this one was not sent. Check the server and the network to it."
+        )
+    else:
+        # They are not named, since they may be beyond the caller's scope.
+        raise Busy(
+            "Other management clusters have not answered earlier requests, "
+            "so this one was not sent. Try again shortly."
+        )
+
+
+def _count(management: str, change: int) -> None:
+    _running[management] += change
+    _moved_at[management] = time.monotonic()
+    _thread.counted = change > 0
+    _changed.notify_all()

@@ -13,13 +13,12 @@ from pools.actions.execution.execute import Execution
 from pools.actions.execution.pool_rollout.run_pass import RolloutPass
 from pools.actions.execution.verify import verify
 from pools.actions.models import Action, ActionState
-from pools.thread_limits import Busy, thread_for
+from pools.thread_limits import WORKER_THREADS, Busy, thread_for
 
 SHORTEST_INTERVAL = 1.5
 LONGEST_INTERVAL = 15.0
 AFTER_A_FAULT = 30.0
 AFTER_A_DATABASE_FAULT = 10.0
-_THREADS_PER_MANAGEMENT = 6
 
 logger = logging.getLogger(__name__)
 _quiet_until = 0.0
@@ -45,7 +44,7 @@ def advance_actions() -> None:
 def advance_action(action_id: str) -> None:
     action = Action.objects.get(pk=action_id)
     # An action that is turned away stays due, and is tried again in a second.
-    with suppress(Busy), thread_for(action.management, _THREADS_PER_MANAGEMENT):
+    with suppress(Busy), thread_for(action.management, WORKER_THREADS):
         _advance(Claim(action))
 
 

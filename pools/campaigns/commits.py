@@ -9,6 +9,7 @@ import msgspec
 from pools.actions.authorization import client_as
 from pools.campaigns.models import CampaignStep
 from pools.campaigns.states import OVER
+from pools.thread_limits import thread_for
 from topology.gitops import GitSource, read_git_source
 from topology.kube.errors import KubeError
 from topology.records import GitOps
@@ -42,7 +43,8 @@ def as_yaml(groups: Iterable[CommitGroup]) -> str:
 
 def _source(management: str, owner: GitOps) -> GitSource:
     try:
-        return read_git_source(client_as(management, ()).with_timeout(_TIMEOUT), owner)
+        with thread_for(management):
+            return read_git_source(client_as(management, ()).with_timeout(_TIMEOUT), owner)
     except KubeError:
         return GitSource()
 

@@ -1,6 +1,7 @@
 """Checks a confirmation before any write is made. Every refusal is logged."""
 
 from collections.abc import Collection
+from contextlib import ExitStack
 from datetime import timedelta
 
 from django.conf import settings
@@ -15,6 +16,7 @@ from pools.actions.execution.execute import Execution
 from pools.actions.log_search import add_words
 from pools.actions.models import Action, ActionState, PoolRollout, Step
 from pools.actions.previews import signature
+from pools.thread_limits import Busy, thread_for
 
 MAX_REASON = 1000
 
@@ -24,16 +26,18 @@ def confirm(
 ) -> None:
     """Make the plan's writes, or raise Refusal. Either way `action` is left up to date."""
     claim = Claim(action)
-    try:
-        _check_plan(principal, action)
-        identity = authorise(principal, action)
-        _check_answers(action, reason, name, acknowledged)
-        _record_intent(claim, reason.strip(), identity)
-    except Refusal as refusal:
-        _log_refusal(principal, action, refusal, reason)
-        raise
-    with claim.held():
-        Execution(claim).run()
+    with ExitStack() as stack:
+        try:
+            _check_plan(principal, action)
+            identity = authorise(principal, action)
+            _check_answers(action, reason, name, acknowledged)
+            _take_a_thread(stack, action.management)
+            _record_intent(claim, reason.strip(), identity)
+        except Refusal as refusal:
+            _log_refusal(principal, action, refusal, reason)
+            raise
+        with claim.held():
+            Execution(claim).run()
     action.refresh_from_db()
     if action.state == ActionState.REFUSED:
         raise Refusal(409, "plan_changed", action.outcome)
@@ -73,6 +77,13 @@ def _check_answers(action: Action, reason: str, name: str, acknowledged: Collect
         raise Refusal(422, "name_mismatch", f"To confirm, type the name {plan.target_name} exactly.")
     if missing := [guard.code for guard in plan.warnings if guard.code not in acknowledged]:
         raise Refusal(422, "unacknowledged", f"Acknowledge the warnings first: {', '.join(missing)}.")
+
+
+def _take_a_thread(stack: ExitStack, management: str) -> None:
+    try:
+        stack.enter_context(thread_for(management))
+    except Busy as error:
+        raise Refusal(502, "unreachable", f"{error.message} Nothing was written.") from None
 
 
 def _record_intent(claim: Claim, reason: str, identity: list[str]) -> None:

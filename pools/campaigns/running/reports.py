@@ -17,6 +17,7 @@ from pools.campaigns.models import CampaignStep
 from pools.campaigns.running.next_moves import Sign, StepChange
 from pools.campaigns.states import NO_CHANGE, StepState
 from pools.connections import profiles
+from pools.thread_limits import WORKER_THREADS, thread_for
 from topology.kube.client import Client
 from topology.kube.errors import KubeError
 from topology.records import fields
@@ -67,13 +68,14 @@ def _of_commit(step: CampaignStep, signs: Sequence[Sign], now: datetime) -> Step
     state_changes.update(step, not_before=now + COMMIT_CHECK_EVERY)
     plan = msgspec.json.decode(step.commit_plan, type=Plan)
     try:
-        client = client_as(step.management, ())
-        if step.arrived_at is None:
-            if not _has_arrived(client, plan, now):
-                return unchanged
-            state_changes.update(step, arrived_at=now)
-        overdue = now - (step.arrived_at or now) > timedelta(seconds=settings.ACTION_DEADLINE)
-        outcome = outcomes.verify(client, plan, profiles=profiles(), overdue=overdue)
+        with thread_for(step.management, WORKER_THREADS):
+            client = client_as(step.management, ())
+            if step.arrived_at is None:
+                if not _has_arrived(client, plan, now):
+                    return unchanged
+                state_changes.update(step, arrived_at=now)
+            overdue = now - (step.arrived_at or now) > timedelta(seconds=settings.ACTION_DEADLINE)
+            outcome = outcomes.verify(client, plan, profiles=profiles(), overdue=overdue)
     except KubeError:
         return unchanged
     if outcome.state == "verifying":

@@ -32,6 +32,7 @@ from pools.campaigns.states import NO_CHANGE, StepState
 from pools.connections import profiles
 from pools.source.errors import NotFoundError
 from pools.source.view import FleetView
+from pools.thread_limits import WORKER_THREADS, thread_for
 from topology.kube.errors import KubeError
 from topology.records.versions import same_release
 
@@ -54,7 +55,8 @@ def start_step(claim: CampaignClaim, step: CampaignStep, sponsor: Principal, kno
             raise ClaimLost
     step.state = StepState.STARTING
     try:
-        _StepStart(claim, step, sponsor, known).run()
+        with thread_for(step.management, WORKER_THREADS):
+            _StepStart(claim, step, sponsor, known).run()
         return
     except _Stopped as stopped:
         sign = stopped.sign
