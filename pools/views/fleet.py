@@ -10,6 +10,7 @@ from django.views.decorators.http import require_safe
 from pools.health.findings import Health
 from pools.source import listing
 from pools.source.fleet import Fleet, PoolRow, version_of
+from pools.timeline.problems.queries import acknowledgements_version
 from pools.views.problem_rows import attention_rows, attention_totals
 from pools.web.exports import csv_response, label_cells, label_headers
 from pools.web.filters import FilterMenu, filter_menu, group_menu, grouped_page, health_chips
@@ -61,7 +62,8 @@ def page(request: HttpRequest) -> HttpResponse:
 
     if request.GET.get("format") == "csv":
         return _export(chosen(view.fleet))
-    version, audience = version_of(view.statuses()), (view.principal.scopes, view.principal.is_fleet_admin)
+    version = version_of(view.statuses()), acknowledgements_version(view)
+    audience = view.principal.scopes, view.principal.is_fleet_admin
     return render_live(request, "fleet/page.html", version, context, audience=audience)
 
 

@@ -24,6 +24,7 @@ from pools.source.fleet import Fleet, not_live, partly_read, stopped_controllers
 from pools.source.listing import DEFAULT_SORT
 from pools.source.selector import SelectorError
 from pools.source.view import FleetView
+from pools.timeline.problems.queries import acknowledgements_version
 from pools.views.fleet import totals_of
 from pools.views.problem_rows import attention_rows
 from pools.web.live import render_live
@@ -85,6 +86,7 @@ def _content(
 
     version = (
         version_of(view.statuses()),
+        acknowledgements_version(view),
         list(visible_campaigns(view).filter(state__in=UNFINISHED).values_list("pk", "state")),
     )
     response = render_live(request, template, version, context, audience=principal.scopes)

@@ -101,6 +101,12 @@ def problems_version(view: FleetView) -> object:
     )
 
 
+def acknowledgements_version(view: FleetView) -> object:
+    """For render_live, on a page that takes its problems from the mirror and only their notes from SQL."""
+    still_open = occurrences(view).filter(closed_at=None)
+    return still_open.aggregate(Count("id"), Count("acknowledged_at"), Max("acknowledged_at"))
+
+
 def _by_problem(rows: QuerySet[Occurrence]) -> dict[int, list[Occurrence]]:
     groups = defaultdict(list)
     for row in rows.order_by("opened_at"):

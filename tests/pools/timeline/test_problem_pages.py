@@ -177,3 +177,12 @@ def test_the_next_step_is_an_action_only_for_those_who_may_take_it(morning):
     replace = "/actions/new?action=replace&management=local&namespace=web&kind=machine&name=gpu-a-0"
     assert replace in links_of(signed_in("on-call").get("/problems"), "open")
     assert "/machines/local/web/gpu-a-0" in links_of(signed_in("viewer").get("/problems"), "open")
+
+
+@pytest.mark.parametrize("path", ["/", "/problems", "/wall/content"])
+def test_an_acknowledgement_changes_the_revision_of_each_page_that_shows_it(morning, path):
+    on_call, states = signed_in("on-call"), []
+    for what in ("acknowledge", "unacknowledge", "acknowledge"):
+        states.append(on_call.get(path).headers["X-Revision"].split(".")[0])
+        assert post(on_call, shared(on_call), what, note="Looking").status_code == 200
+    assert states[0] != states[1] != states[2]
