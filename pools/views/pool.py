@@ -7,6 +7,7 @@ from typing import Any
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.urls import reverse
 from django.views.decorators.http import require_safe
 
 from pools.actions.log_queries import pool_log_version
@@ -81,6 +82,8 @@ def _context(request: HttpRequest, management: str, pool: PoolData[PoolSummary])
         "zones": (records.infra_pool.zones if records.infra_pool else ()) or records.pool.zones,
         "strategy": (records.infra_pool or records.pool).strategy,
         "controllers": replica_owners(records),
+        # The panel's period is in this page's query, and a stream knows a region only by its address.
+        "rollout_url": reverse("pool-rollout", args=[management, *records.key], query=request.GET),
         "rollout_cue": f"{pool.status.state} {progress.state} {progress.id} {request.GET.urlencode()}",
         "graph": draw(request, management, pool_tree(records), looks, MOST_READY_VERTICES),
         **(

@@ -23,7 +23,7 @@
     return url.pathname + url.search;
   }
 
-  const follow = openChangeStream(document.currentScript.dataset.stream, {
+  const { follow, postpone } = openChangeStream(document.currentScript.dataset.stream, {
     onLost: () => (streamed = new WeakMap()),
     onSilent: () => streamed.has(main) && report("unreachable"),
     onNews(name, news) {
@@ -94,6 +94,8 @@
   }
 
   function report(trouble) {
+    // An outage ends for every tab at once, and a long one has used up the wait that spreads them.
+    if (!trouble && isFailing(main)) postpone();
     document.body.classList.toggle("offline", Boolean(trouble));
     for (const note of document.querySelectorAll("#connection [data-when]")) {
       note.hidden = note.dataset.when !== trouble;

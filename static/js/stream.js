@@ -19,9 +19,13 @@ window.openChangeStream = (address, { onNews, onLost, onSilent }) => {
   }
 
   // After a restart every tab is here at once, so each waits a different time. They poll meanwhile.
+  function postpone(spread = 10000) {
+    retryAt = Math.max(retryAt, Date.now() + 1000 + Math.random() * spread);
+  }
+
   function fail() {
     close();
-    retryAt = Date.now() + 1000 + Math.random() * Math.min(10000 * 2 ** failures++, 300000);
+    postpone(Math.min(10000 * 2 ** failures++, 300000));
   }
 
   // A beat says when it was sent. One that is late was held back by a proxy, or by a slow link.
@@ -50,7 +54,7 @@ window.openChangeStream = (address, { onNews, onLost, onSilent }) => {
   addEventListener("pagehide", close);
 
   // Call it often. With an empty list no connection is held, and with no list it follows what it did.
-  return function follow(regions) {
+  function follow(regions) {
     const wanted = regions?.map((each) => `${each.every} ${each.url}`).join() ?? followed;
     // Signing in changes the CSRF cookie, and the stream must not go on as whoever was here before.
     if (wanted !== followed || document.cookie !== cookies) close();
@@ -60,5 +64,7 @@ window.openChangeStream = (address, { onNews, onLost, onSilent }) => {
       fail();
     }
     if (!source && regions?.length && Date.now() >= retryAt) open(regions);
-  };
+  }
+
+  return { follow, postpone };
 };

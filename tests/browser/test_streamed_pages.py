@@ -2,6 +2,7 @@
 
 import os
 import signal
+from urllib.parse import unquote
 
 import pytest
 from playwright.sync_api import expect
@@ -93,3 +94,27 @@ def test_a_silent_stream_does_not_look_live(behind_nginx, web_site, add_pool):  
     expect(page.locator("#pools")).to_contain_text("missed")
     expect(live).to_be_visible()
     page.errors.clear()
+
+
+def test_after_a_long_outage_a_tab_still_waits_its_turn_for_a_stream(behind_nginx):
+    page = behind_nginx
+    page.wait_for_function("() => vouched >= 2")
+    page.evaluate("() => { Math.random = () => 0.99 }")
+    page.context.set_offline(True)
+    expect(page.locator("body.offline")).to_have_count(1)
+    page.clock.set_system_time(page.evaluate("() => Date.now() / 1000 + 60"))
+    before = page.evaluate("() => streams.length")
+    page.context.set_offline(False)
+    expect(page.locator("body.offline")).to_have_count(0)
+    page.evaluate(HIDE, False)
+    assert page.evaluate("() => streams.length") == before
+    page.clock.set_system_time(page.evaluate("() => Date.now() / 1000 + 11"))
+    page.wait_for_function("(before) => streams.length > before", arg=before)
+    page.errors.clear()
+
+
+def test_a_stream_follows_the_period_that_was_chosen(behind_nginx):
+    page = behind_nginx
+    page.goto(f"{page.url}pools/local/default/machinedeployment/web?period=week")
+    page.wait_for_function("() => vouched >= 3")
+    assert "/rollout?period=week" in unquote(page.evaluate("() => streams.at(-1).url"))
