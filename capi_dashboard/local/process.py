@@ -1,6 +1,8 @@
 """A child process that never outlives its parent."""
 
 import contextlib
+import os
+import signal
 import socket
 import subprocess
 import time
@@ -66,7 +68,10 @@ class Process:
                 self._child.wait(grace)
         self._child.kill()
         self._child.wait()
-        if self._child.stdin:
+        if self._child.stdin and not self._child.stdin.closed:
+            # The watcher may be frozen with the rest. Until the pipe closes, it holds the group's ID.
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.pid, signal.SIGKILL)
             self._child.stdin.close()
 
     def _last_output(self) -> str:

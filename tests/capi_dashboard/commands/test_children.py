@@ -6,6 +6,7 @@ import time
 from capi_dashboard.commands import heartbeat
 from capi_dashboard.commands.children import Child
 from capi_dashboard.local.process import Process
+from tests.support.serving import frozen, processes
 from tests.support.waiting import wait_for
 
 
@@ -50,3 +51,11 @@ def test_a_frozen_worker_is_replaced(monkeypatch):
         child.revive(time.monotonic() + 100)
         wait_for(beats)
         child.process.stop()
+
+
+def test_a_frozen_child_is_ended_with_all_that_it_started(tmp_path):
+    process = Process(["sh", "-c", "sleep 600 & echo $!; wait"], log=tmp_path / "log")
+    grandchild = int(wait_for((tmp_path / "log").read_text))
+    with frozen(process.pid, os.killpg):
+        process.stop(grace=0)
+        wait_for(lambda: grandchild not in processes(), timeout=10)
