@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Awaitable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 from wsgiref.types import WSGIApplication, WSGIEnvironment
@@ -28,6 +29,9 @@ _LONGEST_ADDRESS = 4094
 # Sessions expire and pages age with no announcement, so a poll reaches Django at least this often.
 _REPEAT_SECONDS = 8
 _MOST_REPEATED = 5000
+# A tab gives up on a poll after 10 s, so one that has waited this long is not worth a thread.
+_POLL_WAIT_SECONDS = 9
+_READS = ("GET", "HEAD")
 _SAME_POLL = (
     *("REQUEST_METHOD", "PATH_INFO", "QUERY_STRING", "HTTP_X_REVISION", "HTTP_COOKIE", "HTTP_AUTHORIZATION"),
     *("HTTP_HOST", "HTTP_X_FORWARDED_PROTO"),
@@ -54,6 +58,9 @@ class Front:
     def __init__(self, application: WSGIApplication) -> None:
         self._application = application
         self._threads = ThreadPoolExecutor(settings.WEB_THREADS, "request")
+        # Polls wait on Redis, and previews on an API server. Neither may take the threads that pages need.
+        self._poll_turns = asyncio.Semaphore(max(settings.WEB_THREADS // 2, 1))
+        self._write_turns = asyncio.Semaphore(max(settings.WEB_THREADS - 1, 1))
         self._polls: dict[tuple[str | None, ...], _NothingNew] = {}  # oldest first
         self.hub = StreamHub()
 
@@ -78,11 +85,27 @@ class Front:
         recent = known and now - known.asked_at < _REPEAT_SECONDS and changes.listening
         if known and recent and not changes.changed_since(known.asked_at, known.topics):
             return known.reply
-        reply, tables = await asyncio.get_running_loop().run_in_executor(self._threads, self._call, environ)
+        reply, tables = await self._in_turn(environ)
         self._polls.pop(key, None)
         if reply.status == 204 and TOPICS_READ in environ and b"set-cookie" not in dict(reply.headers):
             self._remember(key, _NothingNew(reply, now, frozenset(tables | environ[TOPICS_READ])))
         return reply
+
+    async def _in_turn(self, environ: WSGIEnvironment) -> tuple[Reply, set[str]]:
+        if environ["REQUEST_METHOD"] not in _READS:
+            async with self._write_turns:
+                return await self._on_a_thread(environ)
+        # With no revision, it is a person who has opened or filtered a page.
+        if environ.get("HTTP_X_REVISION", "none") == "none":
+            return await self._on_a_thread(environ)
+        came = time.monotonic()
+        async with self._poll_turns:
+            if time.monotonic() - came > _POLL_WAIT_SECONDS:
+                return Reply(503, _TEXT, b"Too many updates are waiting."), set()
+            return await self._on_a_thread(environ)
+
+    def _on_a_thread(self, environ: WSGIEnvironment) -> Awaitable[tuple[Reply, set[str]]]:
+        return asyncio.get_running_loop().run_in_executor(self._threads, self._call, environ)
 
     def _call(self, environ: WSGIEnvironment) -> tuple[Reply, set[str]]:
         with tables_read() as tables:

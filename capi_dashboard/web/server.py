@@ -7,11 +7,13 @@ import sys
 
 import uvicorn
 from gunicorn.workers.base import Worker
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from capi_dashboard.web.front import Front
 
 # Python's usual 5 ms is what a request would wait, after each query, for a thread that is rendering.
 _SWITCH_SECONDS = 0.001
+_HEADER_SECONDS = 30
 
 
 class WebProcess(Worker):  # type: ignore[misc]
@@ -23,12 +25,36 @@ class WebProcess(Worker):  # type: ignore[misc]
         await _HttpServer(self, Front(self.wsgi)).serve([each.sock for each in self.sockets])
 
 
+class _Connection(H11Protocol):
+    """uvicorn alone waits for a request's headers for ever, and the process would run out of sockets."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._await_headers()
+
+    def on_response_complete(self) -> None:
+        self._header_timer.cancel()
+        self._await_headers()
+        super().on_response_complete()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._header_timer.cancel()
+        super().connection_lost(exc)
+
+    def _await_headers(self) -> None:
+        self._header_timer = self.loop.call_later(_HEADER_SECONDS, self._close_if_still_at, self.cycle)
+
+    def _close_if_still_at(self, last_request: object) -> None:
+        if self.cycle is last_request:
+            self.transport.close()
+
+
 class _HttpServer(uvicorn.Server):
     def __init__(self, process: WebProcess, front: Front) -> None:
         self._process, self._front = process, front
         config = uvicorn.Config(
             front,
-            http="h11",
+            http=_Connection,
             ws="none",
             lifespan="off",
             interface="asgi3",
