@@ -4,7 +4,7 @@ The worker writes it with the pool's summary. What machines have in common is st
 position. A web process unpacks it once, and keeps the result until the pool changes.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import TypeVar
@@ -141,12 +141,7 @@ class MachineRows(Struct, frozen=True, array_like=True, dict=True):
         ]  # fmt: skip
 
 
-def machine_rows(
-    management: str,
-    records: PoolRecords | ClusterRecords,
-    now: datetime,
-    states: Sequence[MachineState] | None = None,
-) -> MachineRows:
+def machine_rows(management: str, records: PoolRecords | ClusterRecords, now: datetime) -> MachineRows:
     labels = records.cluster.meta.labels if records.cluster else {}
     if isinstance(records, ClusterRecords):
         return _pack(MachineHome(management, *records.key), labels, orphan_members(records), Hardware())
@@ -155,7 +150,7 @@ def machine_rows(
     return _pack(
         MachineHome(management, namespace, cluster, kind, name),
         labels | records.pool.meta.labels,
-        members_of(records, now, live=True, states=states) or unverified_members(records, now),
+        members_of(records, now, live=True) or unverified_members(records, now),
         # A MachineDeployment's template describes only its newest machines.
         records.infra_pool.hardware if records.infra_pool else Hardware(),
     )

@@ -1,7 +1,7 @@
 """The stored summary of a pool or a cluster. It holds no ages, so it changes only when the facts do."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import datetime
 
 from msgspec import Struct
@@ -15,7 +15,6 @@ from pools.health.rules import RULES
 from pools.health.rules.versions import kubelet_versions, side_by_side
 from pools.rollouts.measure.progress import Progress, RolloutState
 from pools.state.certificates import first_certificate_end
-from pools.state.machine_state import MachineState
 from pools.state.pauses import freeze_of, pauses
 from topology.graph.joined import ClusterRecords, PoolRecords
 from topology.providers.profile import VersionScheme
@@ -91,11 +90,9 @@ class ClusterSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return bool(self.findings) and self.findings[0].alarming
 
 
-def summarise(
-    records: PoolRecords, now: datetime, progress: Progress, states: Sequence[MachineState] | None = None
-) -> PoolSummary:
+def summarise(records: PoolRecords, now: datetime, progress: Progress) -> PoolSummary:
     pool, hardware = records.pool, records.hardware
-    facts = gather(records, now, rolling=progress.under_way, states=states)
+    facts = gather(records, now, rolling=progress.under_way)
     findings = [finding for rule in RULES for finding in rule(facts)]
     findings += _rollout_findings(facts, progress)
     findings.sort(key=lambda each: (each.code != "cluster-unreachable" and each.level != "failed", each.rank))

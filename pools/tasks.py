@@ -11,13 +11,12 @@ from django.conf import settings
 
 from pools import supervisor
 from pools.connections import client_for, management_names, profiles, redis_client
-from pools.machine_rows import MachineRows, machine_rows
+from pools.machine_rows import machine_rows
 from pools.rollouts.recording.recorder import RolloutRecorder
 from pools.summary import summarise_cluster
 from pools.timeline.problems.recorder import ProblemRecorder
 from pools.timeline.recording.recorder import TimelineRecorder
 from pools.workloads import workload_nodes
-from topology.graph.joined import ClusterRecords, PoolRecords
 from topology.mirror.leases import Lease
 from topology.mirror.running import Mirror
 from topology.mirror.writer import Writer
@@ -59,10 +58,7 @@ def run_mirror(lease: Lease, stop: threading.Event) -> None:
 
 
 def writer_for(lease: Lease, tracker: RolloutRecorder) -> Writer:
-    def list_machines(records: PoolRecords | ClusterRecords, now: datetime) -> MachineRows:
-        states = tracker.states_of(records, now) if isinstance(records, PoolRecords) else None
-        return machine_rows(lease.keys.management, records, now, states)
-
+    list_machines = functools.partial(machine_rows, lease.keys.management)
     writer = Writer(lease, tracker.summarise, summarise_cluster, tracker.summarise_stale, list_machines)
     writer.listeners.append(tracker.on_commit)
     return writer

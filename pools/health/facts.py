@@ -1,11 +1,9 @@
 """What several rules need to know about a pool, worked out once."""
 
-from collections.abc import Sequence
 from datetime import datetime
 
 from msgspec import Struct
 
-from pools.state.machine_state import MachineState
 from pools.state.pauses import Pause, pauses
 from pools.state.reachability import is_starting, lost_contact, started_at
 from pools.state.readiness import NamedState, readiness
@@ -59,10 +57,8 @@ class Facts(Struct, frozen=True, kw_only=True):
         return not self.halted and lasted(latest(since, started_at(cluster)), seconds, self.now)
 
 
-def gather(
-    records: PoolRecords, now: datetime, rolling: bool = False, states: Sequence[MachineState] | None = None
-) -> Facts:
-    counts = readiness(records, now, states)
+def gather(records: PoolRecords, now: datetime, rolling: bool = False) -> Facts:
+    counts = readiness(records, now)
     return Facts(
         records=records,
         pool=records.pool,

@@ -1,5 +1,6 @@
 """The state of a Machine, with its root cause where known."""
 
+import threading
 from datetime import datetime
 
 from msgspec.structs import replace
@@ -27,15 +28,21 @@ _NODE_UNSEEN = {"ConnectionDown", "InspectionFailed", "InternalError", "NodeInsp
 # These follow from other conditions, or say nothing of readiness.
 _NOT_CAUSES = {"Ready", "Available", "UpToDate", "Paused", "OwnerRemediated", "ExternallyRemediated"}
 
+_last = threading.local()
+
 
 def machine_state(machine: Machine, records: PoolRecords, now: datetime) -> MachineState:
     return _state(machine, records, now, lost_contact(records, now))
 
 
 def machine_states(records: PoolRecords, now: datetime) -> list[MachineState]:
-    """In the order of `records.machines`."""
-    lost = lost_contact(records, now)
-    return [_state(machine, records, now, lost) for machine in records.machines]
+    """In the order of `records.machines`. Each thread keeps its last answer, since many ask in a row."""
+    asked = now, thresholds()
+    if getattr(_last, "records", None) is not records or _last.asked != asked:
+        lost = lost_contact(records, now)
+        states = [_state(machine, records, now, lost) for machine in records.machines]
+        _last.records, _last.asked, _last.states = records, asked, states
+    return list(_last.states)
 
 
 def _state(machine: Machine, records: PoolRecords, now: datetime, lost: Condition | None) -> MachineState:

@@ -1,6 +1,5 @@
 """A pool's machines, or its instances where it has no Machines, each with its whole status."""
 
-from collections.abc import Sequence
 from datetime import datetime
 
 from msgspec import Struct
@@ -82,15 +81,13 @@ class Member(Struct, frozen=True, gc=False):
         return source.meta.created if source else None
 
 
-def members_of(
-    records: PoolRecords, now: datetime, *, live: bool, states: Sequence[MachineState] | None = None
-) -> list[Member]:
+def members_of(records: PoolRecords, now: datetime, *, live: bool) -> list[Member]:
     """Empty for a pool without Machines, unless its Nodes are visible."""
     fresh = freshness(records, now)
     members = []
     if records.has_machines:
         marks_delete = behaviour_of(records).mark == "deletes"
-        for machine, state in zip(records.machines, states or machine_states(records, now), strict=True):
+        for machine, state in zip(records.machines, machine_states(records, now), strict=True):
             name = machine.name
             infra, marked = records.infra_machines.get(name), records.is_marked(machine)
             refreshed = live and is_refreshed(machine, records)

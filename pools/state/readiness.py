@@ -35,10 +35,9 @@ class Readiness(Struct, frozen=True, kw_only=True):
     paused: int = 0  # Machines that were ready when they were paused. They are not in `ready`.
 
 
-def readiness(records: PoolRecords, now: datetime, states: Sequence[MachineState] | None = None) -> Readiness:
-    """`states` is the result of `machine_states`, if the caller has it already."""
+def readiness(records: PoolRecords, now: datetime) -> Readiness:
     if records.has_machines:
-        found = _of_machines(records, states or machine_states(records, now))
+        found = _of_machines(records, machine_states(records, now))
     else:
         found = _of_instances(records, now)
     unlisted = records.has_machines and any(each.unseen_kind == "Machine" for each in records.unseen)

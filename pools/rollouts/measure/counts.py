@@ -41,12 +41,10 @@ class MachineCounts(Struct, frozen=True):
     states: dict[str, MachineState] = {}  # of the Machines in `moving`
 
 
-def count_machines(
-    records: PoolRecords, now: datetime, memory: Memory | None, states: Sequence[MachineState] | None = None
-) -> MachineCounts:
+def count_machines(records: PoolRecords, now: datetime, memory: Memory | None) -> MachineCounts:
     pool = records.pool
     if records.has_machines:
-        return _of_machines(records, now, memory, states or machine_states(records, now))
+        return _of_machines(records, now, memory, machine_states(records, now))
     wanted, managed = wanted_kubelet(records), is_managed(records)
     if pool.hosted:
         if not (wanted and pool.observed_version):

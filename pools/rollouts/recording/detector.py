@@ -1,7 +1,6 @@
 """Follows one pool, and decides where each of its rollouts begins and ends. It touches no database."""
 
 import hashlib
-from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from msgspec import Struct
@@ -18,7 +17,6 @@ from pools.rollouts.measure.progress import (
 )
 from pools.rollouts.recording.attribution import started_by
 from pools.rollouts.recording.rollout_record import Outcome, Pace, RolloutRecord
-from pools.state.machine_state import MachineState
 from pools.state.recipe import SETTLING, Recipe, RecipeHistory, compared, earlier_set, followed
 from pools.state.target import Memory, PoolTarget, describe_change, target_of
 from pools.state.thresholds import thresholds
@@ -101,15 +99,13 @@ class RolloutDetector:
         found = judge(records, now, memory, count_machines(records, now, memory))
         return replace(found, id=self.story.id) if self.story else found
 
-    def observe(
-        self, records: PoolRecords, now: datetime, states: Sequence[MachineState] | None = None
-    ) -> Progress:
+    def observe(self, records: PoolRecords, now: datetime) -> Progress:
         if unseen_evidence(records):
             return self.peek(records, now)
         before, earlier_ids = self.known.target, self.known.ids
         self._notice_change(records, now)
         self._follow_recipe(records, now)
-        counts = count_machines(records, now, self.memory(), states)
+        counts = count_machines(records, now, self.memory())
         if self.story:
             self.story.note_movement(counts, records.pool.desired, now)
         found = judge(records, now, self.memory(), counts)

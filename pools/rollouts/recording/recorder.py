@@ -14,8 +14,6 @@ from pools.rollouts.recording.rollout_record import GAP, Outcome
 from pools.rollouts.recording.sampler import Sampler
 from pools.rollouts.recording.sql_writer import SqlWriter
 from pools.rollouts.recording.store import UnsavedRows, known_row, rollout_row
-from pools.state.machine_state import MachineState
-from pools.state.machines import machine_states
 from pools.summary import PoolSummary, summarise
 from topology.graph.joined import PoolRecords
 from topology.mirror.commit import Commit
@@ -38,7 +36,6 @@ class RolloutRecorder:
         self._backlog: dict[PoolKey, list[tuple[PoolRecords, datetime, Progress]]] = {}
         self._touched: set[PoolKey] = set()
         self._missing: set[PoolKey] = set()  # in history, and not yet seen by this process
-        self._last_states: tuple[PoolRecords, datetime, list[MachineState]] | None = None
         self._live = True
         self._watch: tuple[datetime, datetime] | None = None
         self._now: datetime | None = None
@@ -62,15 +59,7 @@ class RolloutRecorder:
         else:
             trial = detector.copy()
             trial.unwatched_since = trial.unwatched_since or self._gap_start(now)
-        states = self.states_of(records, now)
-        return summarise(records, now, trial.observe(records, now, states), states)
-
-    def states_of(self, records: PoolRecords, now: datetime) -> list[MachineState]:
-        """Keeps its last answer, since a pool's summary and its machines' rows both need it."""
-        last = self._last_states
-        if last is None or last[0] is not records or last[1] != now:
-            last = self._last_states = (records, now, machine_states(records, now))
-        return last[2]
+        return summarise(records, now, trial.observe(records, now))
 
     def summarise_stale(self, records: PoolRecords, now: datetime) -> PoolSummary:
         return summarise(records, now, self._last_progress(records, now))
