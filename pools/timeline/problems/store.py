@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime, timedelta
+from functools import cached_property
 
 from django.db import connection
 from django.db.models import Max, Q
@@ -70,17 +71,27 @@ class _Ledger:
         self.transitions: list[ProblemTransition] = []
         self.entries: list[NewEntry] = []
         self._by_key: dict[int, list[Occurrence]] = defaultdict(list)
-        self._by_cause: dict[int, list[Occurrence]] = defaultdict(list)
-        keys = {each.key for each in observations}
-        causes = {stable_id(each.sighting.cause) for each in observations if not each.ending}
-        start = min(each.at for each in observations) - FLICKER
-        earlier = Occurrence.objects.filter(key__in=keys, closed_at__lt=start)
-        self._last_ends = dict(earlier.values_list("key").annotate(Max("closed_at")))
-        recent = Q(closed_at=None) | Q(closed_at__gte=start)
-        rows = Occurrence.objects.filter(recent, Q(key__in=keys) | Q(cause__in=causes))
-        for row in rows.order_by("noticed_at"):
+        self._by_cause: dict[int, list[Occurrence]] = {}
+        self._keys = {each.key for each in observations}
+        self._start = min(each.at for each in observations) - FLICKER
+        self._recent = Occurrence.objects.filter(Q(closed_at=None) | Q(closed_at__gte=self._start))
+        self._loaded = list(self._recent.filter(key__in=self._keys).order_by("noticed_at"))
+        for row in self._loaded:
             self._by_key[row.key].append(row)
-            self._by_cause[row.cause].append(row)
+
+    @cached_property
+    def _last_ends(self) -> dict[int, datetime]:
+        earlier = Occurrence.objects.filter(key__in=self._keys, closed_at__lt=self._start)
+        return dict(earlier.values_list("key").annotate(Max("closed_at")))
+
+    def _sharing(self, cause: int) -> list[Occurrence]:
+        """Read only when an occurrence needs a problem to join, since hundreds can share a cause."""
+        if cause not in self._by_cause:
+            elsewhere = self._recent.filter(cause=cause).exclude(key__in=self._keys)
+            rows = [*elsewhere.only("cause", "problem_id", "noticed_at", "closed_at")]
+            rows += (each for each in self._loaded if each.cause == cause)
+            self._by_cause[cause] = sorted(rows, key=lambda each: each.noticed_at)
+        return self._by_cause[cause]
 
     def apply(self, seen: Observation, *, ends: bool) -> None:
         """`ends` says that whoever saw this also saw it end."""
@@ -122,10 +133,10 @@ class _Ledger:
 
     def _join(self, row: Occurrence, seen: Observation) -> None:
         cause = stable_id(seen.sighting.cause)
-        others = (each for each in self._by_cause[cause] if each.cause == cause)
+        others = (each for each in self._sharing(cause) if each.cause == cause)
         other = next((e for e in others if e.closed_at is None or seen.at - e.closed_at <= FLICKER), None)
         row.cause, row.problem_id = cause, other.problem_id if other else stable_id(cause, row.id)
-        self._by_cause[cause].append(row)
+        self._sharing(cause).append(row)
 
     def _update(self, row: Occurrence, seen: Observation) -> None:
         finding, was_closed = seen.sighting.finding, row.closed_at is not None
