@@ -55,7 +55,7 @@ class _Lookup(Variable):
 def _step(value: Any, step: str) -> Any:
     if type(value) is dict:
         return value.get(step, _NOT_PLAIN)
-    if isinstance(value, (tuple, list)):
+    if isinstance(value, (tuple, list, str)):
         if step.isdecimal():
             if int(step) >= len(value):
                 raise VariableDoesNotExist(step)
@@ -63,9 +63,13 @@ def _step(value: Any, step: str) -> Any:
     elif hasattr(value, "__getitem__"):
         return _NOT_PLAIN
     try:
-        return getattr(value, step, _NOT_PLAIN)
+        return getattr(value, step)
     except ObjectDoesNotExist:
         return _NOT_PLAIN
+    except AttributeError:
+        if hasattr(type(value), step):
+            return _NOT_PLAIN
+        raise VariableDoesNotExist(step) from None
 
 
 class _Value(VariableNode):
@@ -114,12 +118,19 @@ class _Url(URLNode):
         return escape(route_url(self.view_name.var))
 
 
+def _shortened(value: Any) -> Any:
+    plain = isinstance(value, Variable) and value.lookups and not value.translate
+    return _Lookup(str(value)) if plain else value
+
+
 class _Parser(Parser):
     def compile_filter(self, token: str) -> FilterExpression:
         expression = super().compile_filter(token)
-        variable = expression.var
-        if isinstance(variable, Variable) and variable.lookups and not variable.translate:
-            expression.var = _Lookup(str(variable))
+        expression.var = _shortened(expression.var)
+        expression.filters = [
+            (function, [(is_variable, _shortened(each)) for is_variable, each in arguments])
+            for function, arguments in expression.filters
+        ]
         return expression
 
     def extend_nodelist(self, nodelist: NodeList, node: Node, token: Token) -> None:

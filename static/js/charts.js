@@ -4,6 +4,8 @@
   const dark = matchMedia("(prefers-color-scheme: dark)");
   const UTC_TIME = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|\+00:00)$/;
   const CONFIG = { displayModeBar: false, displaylogo: false, showSendToCloud: false, responsive: true };
+  // A figure this large takes the page a second to draw, so it waits until it is nearly in view.
+  const LARGE_FIGURE = 30000;
   const drawn = new WeakMap();
   let loading;
 
@@ -40,7 +42,7 @@
     if (drawn.get(element) === version) return;
     drawn.set(element, version);
     try {
-      await loadPlotly();
+      if (!window.Plotly) await loadPlotly();
     } catch {
       return drawn.delete(element);
     }
@@ -63,7 +65,19 @@
     return false;
   }
 
-  const drawAll = () => document.querySelectorAll("[data-figure]").forEach(draw);
+  const nearView = new IntersectionObserver(
+    (entries) => entries.filter((each) => each.isIntersecting).forEach((each) => draw(each.target)),
+    { rootMargin: "100px" },
+  );
+  const charts = () => document.querySelectorAll("[data-figure]");
+
+  function drawAll() {
+    // Observing afresh reports at once on those that are in view already.
+    nearView.disconnect();
+    for (const each of charts()) each.dataset.figure.length > LARGE_FIGURE ? nearView.observe(each) : draw(each);
+  }
+
+  addEventListener("beforeprint", () => charts().forEach(draw));
   addEventListener("load", drawAll);
   document.addEventListener("htmx:afterSwap", drawAll);
   dark.addEventListener("change", () => {

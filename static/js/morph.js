@@ -18,6 +18,7 @@
       if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
       return;
     }
+    if (old.isEqualNode(fresh)) return;
     if (old.hasAttribute("data-figure")) {
       old.dataset.figure = fresh.dataset.figure;
       old.setAttribute("aria-label", fresh.getAttribute("aria-label"));

@@ -17,6 +17,8 @@ from topology.records import InfraMachine, Machine, Node, PoolKey, Record
 MAX_QUERY = 512
 INSTANCE = "Instance"
 """The kind of a hit in a pool that has no Machines."""
+# Up to this many, looking for each term is quicker than splitting the text.
+_FEW_TERMS = 4
 
 _SURROUNDINGS = " \"'`\u2018\u2019\u201c\u201d\u00ab\u00bb<>()[],;.\u200b\ufeff"
 # What a Machine's entry is made from, and what joins it to its InfraMachine and its pool.
@@ -168,6 +170,8 @@ def find_exactly(terms: frozenset[str], rows: Iterable[tuple[str, Holder, Row]])
     """For each of the terms, which are in lower case, all that has it whole."""
     found: dict[str, list[Hit]] = {}
     for management, holder, row in rows:
+        if len(terms) <= _FEW_TERMS and not any(term in row.text for term in terms):
+            continue
         # Splitting afresh is cheap, and keeps a set of every term out of each web process's memory.
         if terms.isdisjoint(row.text.split("\t")):
             continue
