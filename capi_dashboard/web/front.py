@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Awaitable
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
 from wsgiref.types import WSGIApplication, WSGIEnvironment
 
 from django.conf import settings
@@ -19,37 +18,22 @@ from capi_dashboard.web.bridge import (
     read_body,
     send_reply,
 )
-from pools.web.live import TOPICS_READ
+from capi_dashboard.web.polls import PollMemory
 from pools.web.streams.hub import StreamHub
 from pools.web.streams.stream import TabStream
 from pools.web.streams.subscriptions import SUBSCRIPTION
 from pools.web.streams.tables import tables_read
 
 _LONGEST_ADDRESS = 4094
-# Sessions expire and pages age with no announcement, so a poll reaches Django at least this often.
-_REPEAT_SECONDS = 8
-_MOST_REPEATED = 5000
 # A tab gives up on a poll after 10 s, so one that has waited this long is not worth a thread.
 _POLL_WAIT_SECONDS = 9
 _READS = ("GET", "HEAD")
-_SAME_POLL = (
-    *("REQUEST_METHOD", "PATH_INFO", "QUERY_STRING", "HTTP_X_REVISION", "HTTP_COOKIE", "HTTP_AUTHORIZATION"),
-    *("HTTP_HOST", "HTTP_X_FORWARDED_PROTO"),
-)
 _STREAM_HEADERS = {
     b"content-type": b"text/event-stream",
     b"cache-control": b"no-store, no-transform",
     b"x-accel-buffering": b"no",
 }
 _TEXT = [(b"content-type", b"text/plain"), (b"connection", b"close")]
-
-
-class _NothingNew(NamedTuple):
-    """Django's answer to a poll. The topics include the tables that say who is asking."""
-
-    reply: Reply
-    asked_at: float
-    topics: frozenset[str]
 
 
 class Front:
@@ -61,8 +45,8 @@ class Front:
         # Polls wait on Redis, and previews on an API server. Neither may take the threads that pages need.
         self._poll_turns = asyncio.Semaphore(max(settings.WEB_THREADS // 2, 1))
         self._write_turns = asyncio.Semaphore(max(settings.WEB_THREADS - 1, 1))
-        self._polls: dict[tuple[str | None, ...], _NothingNew] = {}  # oldest first
         self.hub = StreamHub()
+        self._polls = PollMemory(self.hub.changes, self._in_turn)
 
     async def __call__(self, scope: AsgiMessage, receive: Receive, send: Send) -> None:
         environ = environ_of(scope)
@@ -72,24 +56,12 @@ class Front:
         elif not await read_body(environ, receive):
             reply = Reply(408, _TEXT, b"The request's body did not arrive.")
         else:
-            reply = await self._answer(environ)
+            reply = await self._polls.answer(environ)
         subscription = environ.get(SUBSCRIPTION)
         if subscription and (stream := self.hub.join(subscription)):
             await self._hold(stream, reply, receive, send)
         else:
             await send_reply(reply, send, self._threads)
-
-    async def _answer(self, environ: WSGIEnvironment) -> Reply:
-        now, changes, key = time.monotonic(), self.hub.changes, tuple(map(environ.get, _SAME_POLL))
-        known = self._polls.get(key)
-        recent = known and now - known.asked_at < _REPEAT_SECONDS and changes.listening
-        if known and recent and not changes.changed_since(known.asked_at, known.topics):
-            return known.reply
-        reply, tables = await self._in_turn(environ)
-        self._polls.pop(key, None)
-        if reply.status == 204 and TOPICS_READ in environ and b"set-cookie" not in dict(reply.headers):
-            self._remember(key, _NothingNew(reply, now, frozenset(tables | environ[TOPICS_READ])))
-        return reply
 
     async def _in_turn(self, environ: WSGIEnvironment) -> tuple[Reply, set[str]]:
         if environ["REQUEST_METHOD"] not in _READS:
@@ -110,14 +82,6 @@ class Front:
     def _call(self, environ: WSGIEnvironment) -> tuple[Reply, set[str]]:
         with tables_read() as tables:
             return call(self._application, environ), tables
-
-    def _remember(self, key: tuple[str | None, ...], answer: _NothingNew) -> None:
-        while self._polls:
-            oldest, known = next(iter(self._polls.items()))
-            if answer.asked_at - known.asked_at < _REPEAT_SECONDS and len(self._polls) < _MOST_REPEATED:
-                break
-            del self._polls[oldest]
-        self._polls[key] = answer
 
     async def _hold(self, stream: TabStream, reply: Reply, receive: Receive, send: Send) -> None:
         async def end_when_closed() -> None:

@@ -19,6 +19,7 @@ REDRAW_SECONDS = 30
 # Keys in a request's environment, which no header can set.
 ASKED_BY_STREAM = "capi_dashboard.asked_by_stream"
 TOPICS_READ = "capi_dashboard.topics_read"
+SHARED_WITH = "capi_dashboard.shared_with"
 
 _renderings = Renderings()
 
@@ -73,6 +74,7 @@ def render_live(
     revision = Revision(state, str(period), seal_of(path))
     shown = request.headers.get("X-Revision")
     request.META[TOPICS_READ] = frozenset(view.topics)
+    request.META[SHARED_WITH] = view.principal.permits if audience else ()
 
     def draw() -> str:
         return render_to_string(

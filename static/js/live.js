@@ -5,6 +5,7 @@
   const main = document.getElementById("main");
   const dueAt = new WeakMap();
   const lastCue = new WeakMap();
+  const byTimer = new WeakSet();
   const isLive = (element) => element.hasAttribute?.("data-live");
   const liveRegions = () => [...document.querySelectorAll("[data-live]")];
 
@@ -59,7 +60,8 @@
     htmx.swap(region, html, { swapStyle: "morph" }, { contextElement: region });
   }
 
-  function refresh(region) {
+  function refresh(region, { timed = false } = {}) {
+    timed ? byTimer.add(region) : byTimer.delete(region);
     dueAt.set(region, Infinity);
     lastCue.set(region, region.dataset.cue);
     htmx.process(region);
@@ -74,7 +76,7 @@
       const due = (dueAt.get(region) ?? 0) <= Date.now() && (isFailing(region) || !isStreamed(region));
       // After a cue the region is drawn afresh: the server may not yet have heard of the change behind it.
       if (cued) delete region.dataset.revision;
-      if (cued || due) refresh(region);
+      if (cued || due) refresh(region, { timed: !cued && Boolean(region.dataset.revision) });
     }
     // The stream is opened once the regions have loaded, and not again for each letter that is typed.
     if (liveRegions().some((region) => isAsking(region) && !region.dataset.revision)) return follow();
@@ -108,6 +110,8 @@
 
   onLive("htmx:configRequest", (region, event) => {
     event.detail.headers["X-Revision"] = region.dataset.revision ?? "none";
+    // The server may give these an update that it has just made for another tab.
+    if (byTimer.delete(region)) event.detail.headers["X-Timed-Poll"] = "true";
   });
   onLive("htmx:beforeOnLoad", (region, event) => {
     const { xhr } = event.detail;

@@ -103,7 +103,8 @@ def open_tabs(run):
             time.sleep(max(moment - time.monotonic(), 0))
             counts = time.monotonic() >= start
             try:
-                answer = browser.send(url, headers={"X-Revision": revision, "HX-Request": "true"})
+                timed = {} if revision == "none" else {"X-Timed-Poll": "true"}
+                answer = browser.send(url, headers={"X-Revision": revision, "HX-Request": "true"} | timed)
             except (OSError, http.client.HTTPException):
                 answer = None
             if answer is None or answer.status not in (200, 204):

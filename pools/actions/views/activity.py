@@ -103,7 +103,7 @@ def pool_activity(
         }
 
     version = pool_log_version(management, namespace, kind, name)
-    return render_live(request, "actions/_pool_activity.html", version, context)
+    return render_live(request, "actions/_pool_activity.html", version, context, audience="all in scope")
 
 
 def _page(actions: ActionQuerySet, asked: str) -> dict[str, "Page[Action] | bool"]:

@@ -12,6 +12,7 @@ from redis import RedisError
 
 from pools.access.roles import Permit
 from pools.source.errors import DomainError
+from pools.web.live import REDRAW_SECONDS
 from pools.web.streams.changes import ChangeListener
 from pools.web.streams.readers import AccessCheck
 from pools.web.streams.regions import look_at, pack
@@ -25,11 +26,13 @@ MOST_STREAMS = 5000
 MOST_STREAMS_EACH = 100
 # Access is checked, and then a beat is sent, this often. static/js/stream.js gives up after 10 s without one.
 BEAT_SECONDS = 3.0
-# Tabs hear no beat while the hub is further behind than this, and so go back to polling.
-_MOST_BEHIND_SECONDS = 20.0
 _PASS_SECONDS = 0.2
 # The hub rests for this share of the time that it worked, so that clicks are served meanwhile.
 _REST = 0.5
+# Redrawing for the clock's sake alone takes at most this share of the time, however many tabs are open.
+_REDRAW_SHARE = 0.005
+# What it costs when a tab has to ask for its own content.
+_REQUEST_SECONDS = 0.01
 
 
 class StreamHub:
@@ -43,7 +46,7 @@ class StreamHub:
         self._renderer = ThreadPoolExecutor(1, "regions")
         self._guard = ThreadPoolExecutor(1, "access")
         self._closed = False
-        self._pass_began = time.monotonic()
+        self._pass_began = self._next_redraw = time.monotonic()
         self.changes = ChangeListener(lambda: self._closed or loop.call_soon_threadsafe(self._wake.set))
         self.changes.start()
         self._tasks = [loop.create_task(self._follow()), loop.create_task(self._check_access())]
@@ -105,6 +108,7 @@ class StreamHub:
                     break
             await asyncio.sleep(min((time.monotonic() - began) * _REST, _PASS_SECONDS))
             if not due:
+                await self._redraw_one()
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(self._wake.wait(), pause)
 
@@ -112,7 +116,7 @@ class StreamHub:
         """The watches to check now, in order, and how long it is until there may be another."""
         due, pause = [], 1.0
         for watch in self._watches.values():
-            if watch.has_newcomers or watch.redraw_at <= now or self._has_changed(watch):
+            if watch.has_newcomers or self._has_changed(watch):
                 if (wait := watch.checked_at + watch.gap - now) > 0:
                     pause = min(pause, wait)
                 else:
@@ -120,11 +124,21 @@ class StreamHub:
                     due.append(watch)
         return sorted(due, key=lambda each: each.turn), pause
 
-    async def _check(self, watch: RegionWatch) -> None:
+    async def _redraw_one(self) -> None:
+        began = time.monotonic()
+        if began < self._next_redraw:
+            return
+        if aged := [each for each in self._watches.values() if each.redraw_at <= began]:
+            watch = min(aged, key=lambda each: each.redraw_turn)
+            await self._check(watch, redraw=True)
+            took = time.monotonic() - began + (0 if watch.shared else _REQUEST_SECONDS * len(watch.streams))
+            self._next_redraw = began + min(took / _REDRAW_SHARE, REDRAW_SECONDS)
+
+    async def _check(self, watch: RegionWatch, *, redraw: bool = False) -> None:
         began, streams, watch.has_newcomers = time.monotonic(), list(watch.streams), False
         try:
             if streams:
-                await self._update(watch, streams, redraw=watch.redraw_at <= began)
+                await self._update(watch, streams, redraw=redraw)
         except Exception as error:
             if not isinstance(error, DomainError | RedisError | DatabaseError):
                 logger.exception("A live region failed")
@@ -142,7 +156,7 @@ class StreamHub:
     async def _update(self, watch: RegionWatch, streams: list[TabStream], *, redraw: bool) -> None:
         run = asyncio.get_running_loop().run_in_executor
         content, watch.topics = await run(self._renderer, look_at, watch.url, watch.principal)
-        watch.state = content.revision.state
+        watch.state, watch.shared = content.revision.state, content.shared
         behind = []
         for stream in streams:
             region = next(each for each in stream.regions if each.url == watch.url)
@@ -176,14 +190,16 @@ class StreamHub:
                 refused = readers
             now = time.monotonic()
             self._drop(*(each for each in self._streams if each.reader in refused or each.expires < now))
-            if self._keeps_up(now):
-                for stream in self._streams:
-                    stream.beat()
+            for stream in self._kept_current(now):
+                stream.beat()
 
-    def _keeps_up(self, now: float) -> bool:
+    def _kept_current(self, now: float) -> set[TabStream]:
         """While one view hangs no other is even found to be due, so the pass itself is timed too."""
-        waits = (now - (each.due_since or now) for each in self._watches.values())
-        return now - self._pass_began < BEAT_SECONDS and max(waits, default=0) < _MOST_BEHIND_SECONDS
+        if now - self._pass_began >= BEAT_SECONDS:
+            return set()
+        return self._streams.difference(
+            *(each.streams for each in self._watches.values() if each.is_behind(now))
+        )
 
 
 def _confirm(watch: RegionWatch, stream: TabStream, region: FollowedRegion) -> None:

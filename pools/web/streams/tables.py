@@ -25,6 +25,10 @@ _GATHER_SECONDS = 0.05
 _thread = threading.local()
 
 
+def table_topic(table: str) -> str:
+    return f"sql:{table}"
+
+
 def follow_sql() -> None:
     """Call it once, before the process connects to the database."""
     connection_created.connect(_wrap)
@@ -50,9 +54,9 @@ def _execute(execute: Callable[..., Any], sql: str, params: Any, many: bool, con
     if written := _WRITTEN.match(sql):
         # SQLite counts the rows of a statement with RETURNING only once they are fetched.
         if context["cursor"].rowcount or "RETURNING" in sql:
-            context["connection"].on_commit(lambda: _outbox(os.getpid()).put(f"sql:{written[1]}"))
+            context["connection"].on_commit(lambda: _outbox(os.getpid()).put(table_topic(written[1])))
     elif (read := getattr(_thread, "read", None)) is not None:
-        read.update(f"sql:{table}" for table in _READ.findall(sql))
+        read.update(map(table_topic, _READ.findall(sql)))
     return result
 
 

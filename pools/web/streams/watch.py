@@ -12,6 +12,10 @@ _LEAST_GAP_SECONDS = 0.4
 # A region that many follow is sent less often, so that the work of sending it has a ceiling.
 _GAP_FOR_EACH_STREAM = 0.004
 _LONGEST_REDRAW_SECONDS = 300
+# While the hub is busy, a slow region lets quick ones go first for this long.
+_PATIENCE_SECONDS = 60
+# Its tabs hear no beat once it has waited this much longer, and so go back to polling.
+_MOST_BEHIND_SECONDS = 20
 
 
 @dataclass(eq=False)
@@ -23,6 +27,7 @@ class RegionWatch:
     """The state that each was last told. None for one that has just come."""
     has_newcomers: bool = False
     state: str = ""
+    shared: bool = False
     topics: frozenset[str] = frozenset()
     checked_at: float = float("-inf")
     due_since: float | None = None
@@ -34,16 +39,28 @@ class RegionWatch:
         self.drawn(None)
 
     @property
+    def _is_slow(self) -> bool:
+        return self.every > _QUICK_REGION_SECONDS and not self.has_newcomers
+
+    @property
     def gap(self) -> float:
         """The least time between two checks."""
-        if self.every > _QUICK_REGION_SECONDS and not self.has_newcomers:
+        if self._is_slow:
             return self.every
         return _LEAST_GAP_SECONDS + _GAP_FOR_EACH_STREAM * len(self.streams)
 
     @property
     def turn(self) -> float:
         """The lowest goes first: quick regions that many follow, but none waits for ever."""
-        return (self.due_since or 0) + min(self.every, 5) / max(len(self.streams), 1)
+        patience = _PATIENCE_SECONDS if self._is_slow else _QUICK_REGION_SECONDS
+        return (self.due_since or 0) + patience / max(len(self.streams), 1)
+
+    @property
+    def redraw_turn(self) -> float:
+        return self.redraw_at + _LONGEST_REDRAW_SECONDS / max(len(self.streams), 1)
+
+    def is_behind(self, now: float) -> bool:
+        return self.due_since is not None and now - self.turn > _MOST_BEHIND_SECONDS
 
     def drawn(self, digest: int | None) -> None:
         """Sets the next redraw for the clock's sake. While time alone changes nothing, they grow rarer."""

@@ -98,6 +98,25 @@ def test_data_that_goes_stale_is_sent_though_no_commit_says_so(site, people, fol
     assert "Out of date" in html_of(tab.news()[1])
 
 
+def test_timed_polls_are_shared_only_within_the_same_permits_and_end_with_a_sign_out(site, people):
+    (leaver,) = site.people(("viewer", None))
+    timed = {"X-Revision": "old", "X-Timed-Poll": "true", "HX-Request": "true"}
+    for _ in range(3):
+        pages = [site.get("/", each | timed).data for each in (people["viewer"], people["narrow"], leaver)]
+        assert [(b"notebooks" in each, b"/default/" in each) for each in pages] == [
+            (True, True),
+            (True, False),
+            (True, True),
+        ]
+    Caller(site.url + PREFIX, leaver).request("/accounts/logout/", {})
+
+    def refused():
+        site.get("/", people["viewer"] | timed)
+        return site.get("/", leaver | timed).status == 401
+
+    wait_for(refused)
+
+
 def test_streams_end_with_their_readers_access(site, people, follow):
     token = {
         "Authorization": "Bearer " + output("token", "screen", "--role", "viewer", **site.settings).strip()

@@ -88,6 +88,33 @@ def test_a_tab_that_joins_during_a_check_is_told_what_it_found(views):
     asyncio.run(join_late())
 
 
+def test_the_clock_redraws_the_most_followed_region_first_and_then_rests(views):
+    async def drawn_again():
+        with contextlib.closing(hub.StreamHub()) as streams:
+            tabs = [join(streams, url) for url in ("/lonely", "/crowded", "/crowded")]
+            await until(lambda: all(each._unsent for each in tabs))
+            for watch in streams._watches.values():
+                watch.redraw_at = 0
+            for _ in range(3):
+                await streams._redraw_one()
+            return [each.url for each in streams._watches.values() if each.redraw_at]
+
+    assert asyncio.run(drawn_again()) == ["/crowded"]
+
+
+def test_only_the_tabs_of_a_region_that_is_behind_lose_their_beat(views):
+    async def check():
+        with contextlib.closing(hub.StreamHub()) as streams:
+            current, behind = join(streams, "/current"), join(streams, "/behind")
+            await until(lambda: current._unsent and behind._unsent)
+            now = streams._pass_began
+            assert streams._kept_current(now) == {current, behind}
+            next(each for each in streams._watches.values() if each.url == "/behind").due_since = now - 30
+            assert streams._kept_current(now) == {current}
+
+    asyncio.run(check())
+
+
 def test_an_account_that_can_subscribe_but_not_publish_is_not_trusted_to_hear(mirrored, redis_url):
     mirrored()
     listener = changes.ChangeListener(lambda: None)

@@ -1,0 +1,113 @@
+"""Answers polls from what Django said a moment ago, so that a crowd of tabs costs little more than a few."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Hashable
+from typing import Generic, NamedTuple, TypeVar
+from wsgiref.types import WSGIEnvironment
+
+from capi_dashboard.web.bridge import Reply
+from pools.web.live import SHARED_WITH, TOPICS_READ
+from pools.web.streams.changes import ChangeListener
+from pools.web.streams.readers import ACCESS_TOPICS
+
+# Sessions expire and pages age with no announcement, so a caller reaches Django at least this often.
+_REPEAT_SECONDS = 8
+# Less than a tab rests between two timed polls, so it is never given older content than it has.
+_SHARE_SECONDS = 1.5
+_MOST_KEPT = 5000
+_CALLER = ("HTTP_COOKIE", "HTTP_AUTHORIZATION", "HTTP_HOST", "HTTP_X_FORWARDED_PROTO")
+_REGION = ("REQUEST_METHOD", "PATH_INFO", "QUERY_STRING", "HTTP_ACCEPT_ENCODING")
+
+# Gives Django's reply, and the topics of the tables that it read.
+_Ask = Callable[[WSGIEnvironment], Awaitable[tuple[Reply, set[str]]]]
+_Value = TypeVar("_Value")
+
+
+class _Heard(NamedTuple, Generic[_Value]):
+    value: _Value
+    asked_at: float
+    topics: frozenset[str]
+
+
+class _Recent(Generic[_Value]):
+    """Values that hold for some seconds, or until one of their topics changes."""
+
+    def __init__(self, changes: ChangeListener, seconds: float) -> None:
+        self._changes, self._seconds = changes, seconds
+        self._kept: dict[Hashable, _Heard[_Value]] = {}  # oldest first
+
+    def get(self, key: Hashable, now: float) -> _Value | None:
+        heard = self._kept.get(key)
+        if not (heard and now - heard.asked_at < self._seconds and self._changes.listening):
+            return None
+        return None if self._changes.changed_since(heard.asked_at, heard.topics) else heard.value
+
+    def put(self, key: Hashable, heard: _Heard[_Value]) -> None:
+        self._kept.pop(key, None)
+        while self._kept:
+            oldest, known = next(iter(self._kept.items()))
+            if heard.asked_at - known.asked_at < self._seconds and len(self._kept) < _MOST_KEPT:
+                break
+            del self._kept[oldest]
+        self._kept[key] = heard
+
+
+class PollMemory:
+    """Use it only on the event loop."""
+
+    def __init__(self, changes: ChangeListener, ask: _Ask) -> None:
+        self._ask = ask
+        self._nothing_new = _Recent[Reply](changes, _REPEAT_SECONDS)
+        self._permits = _Recent[Hashable](changes, _REPEAT_SECONDS)
+        self._updates = _Recent[Reply](changes, _SHARE_SECONDS)
+        self._asking: dict[Hashable, asyncio.Event] = {}
+
+    async def answer(self, environ: WSGIEnvironment) -> Reply:
+        came, caller, region = time.monotonic(), _facts(environ, _CALLER), _facts(environ, _REGION)
+        shown = environ.get("HTTP_X_REVISION", "").encode("latin-1")
+        if reply := self._nothing_new.get((caller, region, shown), came):
+            return reply
+        # Whatever a person has just done or asked for gets an answer of its own.
+        permits = self._permits.get(caller, came) if "HTTP_X_TIMED_POLL" in environ else None
+        if permits is None:
+            return await self._from_django(environ)
+        key = region, permits
+        if key in self._asking and not self._updates.get(key, came):
+            await self._asking[key].wait()
+        if update := self._updates.get(key, came):
+            return _without_content(update) if _revision_of(update) == shown else update
+        if key in self._asking:
+            return await self._from_django(environ)
+        self._asking[key] = asyncio.Event()
+        try:
+            return await self._from_django(environ)
+        finally:
+            self._asking.pop(key).set()
+
+    async def _from_django(self, environ: WSGIEnvironment) -> Reply:
+        now, caller, region = time.monotonic(), _facts(environ, _CALLER), _facts(environ, _REGION)
+        reply, tables = await self._ask(environ)
+        is_update = "HTTP_X_REVISION" in environ and TOPICS_READ in environ and reply.status in (200, 204)
+        if is_update and b"set-cookie" not in dict(reply.headers):
+            topics = frozenset(tables | environ[TOPICS_READ])
+            key = caller, region, _revision_of(reply)
+            self._nothing_new.put(key, _Heard(_without_content(reply), now, topics))
+            if permits := environ.get(SHARED_WITH):
+                self._permits.put(caller, _Heard(permits, now, ACCESS_TOPICS))
+                if reply.status == 200:
+                    self._updates.put((region, permits), _Heard(reply, now, frozenset()))
+        return reply
+
+
+def _facts(environ: WSGIEnvironment, names: tuple[str, ...]) -> Hashable:
+    return tuple(map(environ.get, names))
+
+
+def _revision_of(reply: Reply) -> bytes:
+    return dict(reply.headers).get(b"x-revision", b"")
+
+
+def _without_content(reply: Reply) -> Reply:
+    about_content = b"content-length", b"content-encoding"
+    return Reply(204, [each for each in reply.headers if each[0] not in about_content])
