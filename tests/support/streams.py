@@ -20,6 +20,8 @@ PREFIX = "/capi"
 class WebSite:
     """Feed it with the `mirrored` fixture. `proxy_port` is where people would reach it."""
 
+    prefix = PREFIX
+
     def __init__(self, folder, redis_url):
         self.folder, self.port, self.proxy_port = folder, free_port(), free_port()
         self.url = f"http://127.0.0.1:{self.port}"
@@ -76,10 +78,11 @@ def html_of(news):
 
 class StreamClient:
     def __init__(self, site, headers, path, revision=None):
+        self.headers = headers
         self.revision = revision or site.get(path, headers).headers["X-Revision"]
         self._connection = http.client.HTTPConnection("127.0.0.1", site.port, timeout=30)
-        query = stream_query([(2, self.revision, PREFIX + path)])
-        self._connection.request("GET", f"{PREFIX}/live?{query}", headers=headers)
+        query = stream_query([(2, self.revision, site.prefix + path)])
+        self._connection.request("GET", f"{site.prefix}/live?{query}", headers=headers)
         self.response = self._connection.getresponse()
 
     def events(self):
