@@ -2,18 +2,29 @@ import contextlib
 import sqlite3
 import uuid
 
+import msgspec
 import psycopg
 import pytest
 from django.apps import apps
 from django.core.management import call_command
 
 from capi_dashboard.local.process import free_port
+from pools.timeline.problems.models import public_id
+from pools.timeline.problems.telling import Told
+from pools.timeline.recording.changes import FollowedPool
+from pools.timeline.recording.lives import FollowedMachine
 from tests.support import snapshot_on_postgres
 from tests.support.commands import Caller, started
 from tests.support.postgres import private_postgres
-from tests.support.snapshot import SNAPSHOTS, TOKEN
+from tests.support.snapshot import REASON, SNAPSHOTS, TOKEN
 
 MODELS = [model for model in apps.get_models() if model.__module__.startswith("pools.")]
+# What the next worker carries on from. No page reads these.
+WORKING_STATE = {
+    "SELECT working FROM timeline_machinelife WHERE working IS NOT NULL": FollowedMachine,
+    "SELECT working FROM timeline_lastseen": FollowedPool,
+    "SELECT told FROM webhooks_followedproblem": dict[str, Told],
+}
 
 
 def test_every_change_to_a_model_has_a_migration(db):
@@ -22,6 +33,15 @@ def test_every_change_to_a_model_has_a_migration(db):
 
 def rows(database, query):
     return database.execute(query).fetchall()
+
+
+def tables(snapshot):
+    return {name for (name,) in rows(snapshot, "SELECT name FROM sqlite_master")}
+
+
+def action_states(snapshot):
+    """Newest first. Where there are campaigns, one has finished a step."""
+    return ["rolling", "succeeded", *(["succeeded"] if "campaigns_campaign" in tables(snapshot) else [])]
 
 
 @pytest.fixture(params=sorted(SNAPSHOTS.glob("*.sql")), ids=lambda path: path.stem)
@@ -51,9 +71,20 @@ def test_the_first_releases_database_is_kept():
 
 def test_a_snapshot_holds_work_in_progress(snapshot):
     assert rows(snapshot, "SELECT id FROM rollouts_rollout WHERE ended_at IS NULL")
-    assert rows(snapshot, "SELECT state FROM actions_action ORDER BY state") == [("rolling",), ("succeeded",)]
+    states = rows(snapshot, "SELECT state FROM actions_action ORDER BY state")
+    assert [state for (state,) in states] == action_states(snapshot)
     for table in ("auth_user", "access_grant", "access_token", "actions_entry", "actions_poolrollout"):
         assert rows(snapshot, f"SELECT * FROM {table}"), table
+
+
+def test_a_snapshot_refers_to_no_missing_row_and_signs_nobody_in(snapshot):
+    assert rows(snapshot, "PRAGMA foreign_key_check") == rows(snapshot, "SELECT * FROM django_session") == []
+    # These are no constraints, so SQLite does not check them.
+    for model in (each for each in MODELS if each._meta.db_table in tables(snapshot)):
+        for key in (each for each in model._meta.fields if each.is_relation and not each.db_constraint):
+            known = f"SELECT id FROM {key.related_model._meta.db_table}"
+            missing = f"SELECT * FROM {model._meta.db_table} WHERE {key.column} NOT IN ({known})"
+            assert rows(snapshot, missing) == [], key
 
 
 def test_an_earlier_releases_database_opens_with_nothing_lost(
@@ -65,7 +96,7 @@ def test_an_earlier_releases_database_opens_with_nothing_lost(
         caller = Caller(f"http://127.0.0.1:{port}", {"Authorization": f"Bearer {TOKEN}"})
         web.wait_until(lambda: caller.status("/readyz") == 200)
 
-        released = {name for (name,) in rows(snapshot, "SELECT name FROM sqlite_master")}
+        released = tables(snapshot)
         for model in MODELS:
             table = model._meta.db_table
             columns = {each[0] for each in database.execute(f"SELECT * FROM {table} LIMIT 0").description}
@@ -79,5 +110,53 @@ def test_an_earlier_releases_database_opens_with_nothing_lost(
         rollouts = [f"rollouts/{id}" for (id,) in rows(snapshot, "SELECT id FROM rollouts_rollout")]
         for path in [*actions, *rollouts, "rollouts", "timeline"]:
             assert caller.status(f"/{path}") == caller.status(f"/api/v1/{path}") == 200, path
-        assert [each["state"] for each in caller.api("actions")["items"]] == ["rolling", "succeeded"]
-        assert b"A row to migrate" in caller.request("/activity?q=staging-pool").data
+        assert [each["state"] for each in caller.api("actions")["items"]] == action_states(snapshot)
+        assert REASON.encode() in caller.request("/activity?q=staging-pool").data
+        if "campaigns_campaign" in released:
+            check_the_campaign(snapshot, caller)
+        if "timeline_machinelife" in released:
+            check_problems(snapshot, caller)
+            check_history(snapshot, caller)
+            for query, type in WORKING_STATE.items():
+                assert [msgspec.json.decode(value, type=type) for (value,) in rows(database, query)], query
+
+
+def check_the_campaign(snapshot, caller):
+    [(id,)] = rows(snapshot, "SELECT id FROM campaigns_campaign")
+    path = f"campaigns/{uuid.UUID(id)}"
+    campaign = caller.api(path)
+    assert (campaign["state"], campaign["code"]) == ("waiting", "approval")
+    assert [each["state"] for each in campaign["steps"]] == ["succeeded", "pending"]
+    assert [each["id"] for each in caller.api("campaigns")["items"]] == [campaign["id"]]
+    for page in ("campaigns", path):
+        assert campaign["name"].encode() in caller.request(f"/{page}").data, page
+
+
+def check_problems(snapshot, caller):
+    notes = dict(rows(snapshot, "SELECT problem_id, max(note) FROM timeline_occurrence GROUP BY problem_id"))
+    assert REASON in notes.values()
+    for id, note in notes.items():
+        for path in (f"/problems/{public_id(id)}", f"/api/v1/problems/{public_id(id)}"):
+            reply = caller.request(path)
+            assert reply.status == 200 and note.encode() in reply.data, path
+    assert REASON.encode() in caller.request("/problems").data
+    notifications = rows(snapshot, "SELECT event FROM webhooks_delivery ORDER BY event")
+    assert sorted((each["event"],) for each in caller.api("notifications")["items"]) == notifications
+
+
+def check_history(snapshot, caller):
+    departed = rows(
+        snapshot,
+        "SELECT life.id, namespace, name, pool_kind, pool_name FROM timeline_machinelife AS life "
+        "JOIN timeline_place AS place ON place.id = place_id WHERE gone_at IS NOT NULL",
+    )
+    assert caller.api("machines?gone=true")["count"] == len(departed) > 0
+    for id, namespace, name, *_ in departed:
+        reply = caller.request(f"/machines/demo/{namespace}/{name}?life={id}")
+        assert reply.status == 200 and name.encode() in reply.data, name
+    for namespace, name, kind, pool in {each[3:]: each[1:] for each in departed}.values():
+        assert name in [each["name"] for each in caller.api(f"search?q={name}")["gone"]]
+        for subject in (f"machine/{name}", f"{kind}/{pool}"):
+            assert caller.status(f"/timeline/demo/{namespace}/{subject}") == 200, subject
+    [(entries,)] = rows(snapshot, "SELECT count(*) FROM timeline_historyentry")
+    assert len(caller.api(f"timeline?limit={entries}")["items"]) == entries
