@@ -106,6 +106,15 @@ def test_a_scale_down_long_after_a_deletion_did_not_cause_it():
     assert reasons() == ["deleted"]
 
 
+def test_a_scale_down_just_after_a_machine_was_replaced_did_not_cause_its_deletion():
+    scene = Watched()
+    start_deleting(scene.old[0], scene.now)
+    scene.see().add()
+    scene.see().scale(2).see().delete()
+
+    assert reasons() == ["deleted"]
+
+
 def test_an_old_set_that_shrinks_after_the_deletion_proves_no_rollout():
     scene = Watched().upgrade()
     old_set = scene.owner
