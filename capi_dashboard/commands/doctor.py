@@ -43,10 +43,11 @@ def run(arguments: Namespace) -> None:
 
 
 def _sections(send_test: str | None) -> Iterator[tuple[str, list[Result]]]:
-    from capi_dashboard.doctor import notifications  # It needs the models, so Django must be set up.
+    from capi_dashboard.doctor import access, notifications  # They need the models, so Django must be set up.
 
     files = list(site.files())
-    checks = SITE_CHECKS if _failed(files) else [*SITE_CHECKS, site.workers, notifications.routes]
+    further = [] if _failed(files) else [site.workers, access.group_roles, notifications.routes]
+    checks = [*SITE_CHECKS, *further]
     yield "Dashboard", [*files, *(result for check in checks for result in check())]
     if not _failed(files):
         if send_test is not None:

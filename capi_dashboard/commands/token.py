@@ -12,20 +12,15 @@ def run(arguments: Namespace) -> None:
         raise Failure("--scope was given an empty value. Leave it out for a token that sees everything.")
     instance.adopt()
     startup.django()
-    from pools.access.principal import Principal
-    from pools.access.roles import Permit, Role
     from pools.access.tokens import create_token
-    from pools.source.scopes import read_scope, scope_warnings
-    from pools.source.view import FleetView
+    from pools.source.scopes import read_scope, warnings_for_the_owner
 
     try:
         scope = read_scope(arguments.scope)
         print(create_token(arguments.name, arguments.role, scope, expires_at=expires_at))
     except ValueError as error:
         raise Failure(str(error)) from None
-    # Whoever runs this command can read the kubeconfig, so any scope may be suggested.
-    everything = FleetView(Principal(id="", name="", source="local", permits=(Permit(Role.VIEWER),)))
-    for warning in scope_warnings(everything, {scope}).values():
+    for warning in warnings_for_the_owner({scope}).values():
         print(f"Warning: {warning}", file=sys.stderr)
 
 

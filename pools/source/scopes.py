@@ -5,7 +5,8 @@ from contextlib import suppress
 
 from redis import RedisError
 
-from pools.access.roles import EVERYTHING, Scope
+from pools.access.principal import Principal
+from pools.access.roles import EVERYTHING, Permit, Role, Scope
 from pools.connections import management_names
 from pools.source.view import FleetView
 from topology.kube.config import ConfigError
@@ -50,6 +51,12 @@ def scope_warnings(view: FleetView, scopes: "frozenset[Scope] | set[Scope]") -> 
     return warnings
 
 
+def warnings_for_the_owner(scopes: set[Scope]) -> dict[Scope, str]:
+    """For commands. Whoever runs one can read the kubeconfig, so any scope may be suggested."""
+    owner = Principal(id="", name="", source="local", permits=(Permit(Role.VIEWER),))
+    return scope_warnings(FleetView(owner), scopes)
+
+
 def _managements() -> list[str] | None:
     """None where the kubeconfig cannot be read, as when a token is made before the first start."""
     try:
@@ -67,6 +74,8 @@ def _fully_read(view: FleetView) -> set[str]:
 
 def _suggestion(scope: Scope, known: list[Scope]) -> str:
     typed = str(scope).lower()
+    if typed == str(EVERYTHING):  # Only the forms and the token command take the word for the whole fleet.
+        return " For the whole fleet, give no scope."
     names = {str(each).lower(): str(each) for each in known}
     close = [str(each) for each in known if each.namespace == typed]
     close = close or [names[each] for each in difflib.get_close_matches(typed, names, 1)]

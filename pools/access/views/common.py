@@ -1,6 +1,7 @@
 """What the admin pages share."""
 
 import logging
+from collections.abc import Iterable
 from typing import Any
 
 from django.contrib import messages
@@ -43,8 +44,8 @@ def suggested_scopes(admin: Principal) -> list[str]:
     return [str(each) for each in sorted(choices) if admin.administers(each)]
 
 
-def empty_scopes(admin: Principal, rows: Page[Any]) -> dict[Scope, str]:
-    """The scopes of these grants or tokens that match nothing."""
+def empty_scopes(admin: Principal, rows: Iterable[Any]) -> dict[Scope, str]:
+    """The scopes of these grants, tokens or permits that match nothing."""
     return scope_warnings(FleetView(admin), {row.scope for row in rows})
 
 

@@ -41,12 +41,13 @@ def grants(request: HttpRequest) -> HttpResponse:
         return redirect("access")
     rows = Grant.objects.filter(admin.scope_filter(Role.ADMIN)).select_related("user")
     page = page_of(request, rows.order_by("management", "namespace", "group", "user__username", "pk"))
+    configured = [entry for entry in configured_group_roles() if admin.administers(entry[1].scope)]
     context = {
         "tab": "grants",
         "form": form,
         "page": page,
-        "empty_scopes": empty_scopes(admin, page),
-        "configured": [entry for entry in configured_group_roles() if admin.administers(entry[1].scope)],
+        "empty_scopes": empty_scopes(admin, [*page, *(permit for _, permit in configured)]),
+        "configured": configured,
         "scopes": suggested_scopes(admin),
     }
     return render(request, "access/grants.html", context, status=400 if form.errors else 200)

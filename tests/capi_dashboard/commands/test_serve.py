@@ -61,6 +61,10 @@ def test_it_serves_restarts_what_dies_and_leaves_nothing(api_server, namespace, 
         expected = {"prod": "live", "bad": "unreachable"}
         wait_for(lambda: caller.states() == expected)
         wait_for(lambda: re.search(f"Cannot use bad: .*127.0.0.1:{closed_port}", log.read_text()))
+        mistyped = run("token", "typo", "--role", "viewer", "--scope", "prdo", "--data-dir", data)
+        assert (mistyped.returncode, len(mistyped.stdout.split())) == (0, 1)
+        assert "Warning: The scope prdo matches nothing" in mistyped.stderr
+        assert "Did you mean prod?" in mistyped.stderr
         assert "already running" in run("serve", "--port", "0", "--data-dir", data).stderr
 
         seen = descendants(serve.pid)

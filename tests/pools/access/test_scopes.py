@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import pytest
 from django.test import Client
 
+from capi_dashboard.doctor.access import group_roles
 from pools.access.models import Grant
 from pools.access.roles import EVERYTHING, Scope
 from pools.access.tokens import create_token
@@ -77,3 +78,14 @@ def test_the_real_choices_are_offered():
 def test_the_api_says_why_a_token_reads_an_empty_fleet_and_names_nothing_out_of_scope(scope, warnings):
     script = Client(headers={"Authorization": f"Bearer {create_token('ci', 'viewer', scope)}"})
     assert script.get("/api/v1/pools").json().get("scope_warnings") == warnings
+
+
+def test_scopes_in_the_settings_are_checked_on_the_page_and_by_doctor(settings):
+    settings.OIDC_GROUP_ROLES = ["a=viewer", "b=viewer@prod", "c=admin@everything", "d=viewer@prod/taem-a"]
+    page = signed_in("admin").get("/access").text
+    warnings = [each.message for each in group_roles()]
+    assert [each.rpartition(". ")[2] for each in warnings] == [
+        "For the whole fleet, give no scope.",
+        "Did you mean prod/team-a?",
+    ]
+    assert page.count("Matches nothing") == 2 and all(each in page for each in warnings)
