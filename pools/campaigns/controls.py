@@ -101,7 +101,10 @@ def resume_campaign(
 
 
 def skip_step(principal: Principal, campaign: Campaign, reason: str, number: int | None = None) -> None:
-    """Without a number, the step that the campaign's cause names. Skipping that one ends a halt."""
+    """Without a number, the step that the campaign's cause names. Skipping that one ends a halt.
+
+    A skip can move the cause to another step, which a repeated request must not skip too.
+    """
     _require_role(principal, campaign.role, _steps(campaign))
     _require_reason(reason)
     fleet = _fleet_if_halted(campaign)
@@ -109,6 +112,9 @@ def skip_step(principal: Principal, campaign: Campaign, reason: str, number: int
         step = campaign.steps.filter(number=number or campaign.cause_step or 0, left_out=False).first()
         if step is None:
             raise Refusal(422, "invalid", "Give the number of the step to skip.")
+        if not number and _last_act(campaign) in ("step-skipped", "step-passed"):
+            message = f"A step has just been skipped. To skip step {step.number} too, give its number."
+            raise Refusal(409, "wrong_state", message)
         is_cause = step.number == campaign.cause_step
         if step.state in OVER and not is_cause:
             raise Refusal(409, "wrong_state", f"Step {step.number} is already {step.state}.")
@@ -255,6 +261,11 @@ def _resume(
     )
     also = f" Accepted: {', '.join(accepted)}." if accepted else ""
     state_changes.note(campaign, "resumed", _with_reason(f"Resumed.{also}", reason), by)
+
+
+def _last_act(campaign: Campaign) -> str | None:
+    """The code of the last entry that a person made."""
+    return campaign.timeline.exclude(by="").values_list("code", flat=True).last()
 
 
 def _approved_and_unfinished(campaign: Campaign, *, before: int) -> int | None:

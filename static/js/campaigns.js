@@ -32,8 +32,12 @@
   addEventListener("pageshow", ({ persisted }) => persisted && release());
   window.navigation?.addEventListener("navigateerror", release);
 
-  document.addEventListener("click", ({ target }) => {
-    if (target.name === "control") target.form.elements.reason.required = "needsReason" in target.dataset;
+  document.addEventListener("click", (event) => {
+    const { target } = event;
+    if (target.name !== "control") return;
+    // The page can come back between the two halves of a double click, with the next wave's button in that place.
+    if (event.detail > 1) return event.preventDefault();
+    target.form.elements.reason.required = "needsReason" in target.dataset;
   });
 
   // Enter in the reason would press the first button, whichever that is by now.

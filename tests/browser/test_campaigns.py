@@ -1,9 +1,13 @@
 """A campaign of one wave, on the real demo. tests/soak has one of three waves, with a halt."""
 
+import re
+from urllib.parse import parse_qs
+
 from playwright.sync_api import expect
 
 from tests.browser.test_actions import Objects
 from tests.support.campaign_story import confirm_preview, expect_campaign
+from tests.support.tour import waiting_campaign
 
 
 def test_a_machine_from_a_pasted_list_is_replaced_once(page, dashboard):
@@ -27,3 +31,17 @@ def test_a_machine_from_a_pasted_list_is_replaced_once(page, dashboard):
     expect(page.locator("#history li", has_text="Confirmed.")).to_have_count(1)
     after = machines()
     assert (before - after, len(after)) == ({chosen}, len(before))
+
+
+def test_the_second_half_of_a_double_click_presses_nothing_on_the_page_that_comes_back(page, dashboard):
+    dashboard.sign_in(page)
+    page.goto(f"{dashboard.url}/campaigns/{waiting_campaign(dashboard)}")
+    sent = []
+    page.on("request", lambda request: request.method == "POST" and sent.append(request.post_data))
+    page.get_by_role("button", name=re.compile("Approve wave")).first.hover()
+    page.mouse.down(click_count=2)
+    page.mouse.up(click_count=2)
+    page.get_by_role("button", name="Pause").dblclick()
+    page.get_by_role("button", name="Resume").click()
+    expect_campaign(page, "Waiting")
+    assert [parse_qs(each)["control"] for each in sent] == [["pause"], ["resume"]]

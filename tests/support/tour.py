@@ -35,7 +35,7 @@ def _plan_campaign(dashboard, **more):
     return dashboard.api("campaigns", intent | more)
 
 
-def _waiting_campaign(dashboard):
+def waiting_campaign(dashboard):
     """Nobody approves it, so it changes nothing. It holds its pools, so every walk shares the one."""
     if waiting := dashboard.api("campaigns?state=waiting")["items"]:
         return waiting[0]["id"]
@@ -73,7 +73,7 @@ def _stops(dashboard):
         "report": Stop("/rollouts/upgrade"),
         "campaign-form": Stop("/campaigns/new?from=report&version=v1.34.9"),
         "campaign-preview": Stop(f"/campaigns/{_plan_campaign(dashboard)['id']}"),
-        "campaign": Stop(f"/campaigns/{_waiting_campaign(dashboard)}"),
+        "campaign": Stop(f"/campaigns/{waiting_campaign(dashboard)}"),
         "campaigns": Stop("/campaigns"),
         "scale": Stop("/pools/demo/payments/machinepool/payments-prod-workers", "Scale"),
         "replace": Stop(guarded, "Replace"),

@@ -14,7 +14,8 @@ from redis import RedisError
 
 from pools.actions.authorization import Refusal
 from pools.campaigns import controls
-from pools.campaigns.states import ADVANCING, UNFINISHED, CampaignState
+from pools.campaigns.models import Campaign
+from pools.campaigns.states import ADVANCING, BY_HAND, UNFINISHED, CampaignState
 from pools.campaigns.views.forms import fields_of
 from pools.campaigns.views.rows import to_roll_back, wave_cards
 from pools.campaigns.visibility import CampaignPart, load_campaign
@@ -26,6 +27,11 @@ from pools.web.scope import view_of
 _NEGLECTED_AFTER = timedelta(seconds=30)
 _LATEST_ENTRIES = 15
 _REFUSED_REASON = "campaign-reason"
+_STATES_AFTER = {
+    "pause": (CampaignState.PAUSED,),
+    "resume": (*ADVANCING, CampaignState.SUCCEEDED),
+    "cancel": (CampaignState.CANCELLED,),
+}
 # A preview reads no Pods, so it cannot raise these.
 _DRAIN_WARNINGS = {
     "budget-blocks-drain": "A disruption budget makes a drain wait",
@@ -112,8 +118,9 @@ def _confirm(request: HttpRequest, part: CampaignPart) -> HttpResponse:
 def _control(request: HttpRequest, part: CampaignPart) -> HttpResponse:
     """A button names its step or wave, so that a second click can never reach the next one."""
     principal, campaign, reason = part.view.principal, part.campaign, request.POST.get("reason", "")
+    control = request.POST.get("control", "").split()
     try:
-        match request.POST.get("control", "").split():
+        match control:
             case ["pause"]:
                 controls.pause_campaign(principal, campaign, reason)
             case ["resume"]:
@@ -122,6 +129,9 @@ def _control(request: HttpRequest, part: CampaignPart) -> HttpResponse:
             case ["cancel"]:
                 controls.cancel_campaign(principal, campaign, reason)
             case ["skip", number]:
+                # A later halt can name a step that was skipped before, and skipping that resumes.
+                if _is_done(campaign, control):
+                    _require_as_shown(request, part)
                 controls.skip_step(principal, campaign, reason, _number(number))
             case ["approve", number]:
                 controls.approve_wave(principal, campaign, reason, _number(number))
@@ -130,9 +140,21 @@ def _control(request: HttpRequest, part: CampaignPart) -> HttpResponse:
     except Refusal as refusal:
         if refusal.code == "forbidden":
             raise
+        if refusal.code in ("wrong_state", "changed") and _is_done(campaign, control):
+            return redirect(campaign)
         messages.error(request, f"Not done. {refusal.message}")
         request.session[_REFUSED_REASON] = reason
     return redirect(campaign)
+
+
+def _is_done(campaign: Campaign, control: list[str]) -> bool:
+    """Whether it is already as asked, as after a double click."""
+    match control:
+        case ["skip", number]:
+            return campaign.steps.filter(number=_number(number), code=BY_HAND).exists()
+        case ["approve", number]:
+            return campaign.gates.filter(wave=_number(number)).exclude(approved_at=None).exists()
+    return campaign.state in _STATES_AFTER[control[0]]
 
 
 def _require_as_shown(request: HttpRequest, part: CampaignPart) -> None:

@@ -4,7 +4,8 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from pools.campaigns.models import Campaign
+from pools.campaigns.models import Campaign, CampaignStep
+from tests.pools.campaigns.test_running import WORKERS, only_workers
 from tests.support.campaigning import NEW
 from tests.support.people import signed_in
 
@@ -124,3 +125,30 @@ def test_it_is_confirmed_once_and_controlled_by_role(estate):
     client.post(url, {"control": "skip 2", "reason": "Later"})
     assert (estate.shown()["state"], estate.shown()["steps"][1]["state"]) == ("waiting", "skipped")
     assert "0 of 4 steps succeeded,\n1 skipped" in client.get("/campaigns").text
+
+
+def test_a_second_click_neither_fails_nor_does_anything_more(estate):
+    client, second = estate.make(a={}, b={}, c={}).operator, signed_in("operator", name="lee")
+    only_workers(estate, "a", "b", "c")
+    estate.start(waves=[WORKERS[0] | {"approval": True}])
+    url = f"/campaigns/{estate.id}"
+
+    def click_twice(who, control):
+        form = {"control": control, "shown": Campaign.objects.get().revision, "reason": "Because"}
+        assert "Not done" not in who.post(url, form, follow=True).text
+        once = estate.shown()
+        assert "Not done" not in who.post(url, form, follow=True).text
+        assert all(estate.shown()[each] == once[each] for each in ("state", "timeline"))
+        return once
+
+    assert click_twice(second, "approve 1")["waves"][0]["approved_by"] == "lee"
+    assert click_twice(client, "pause")["state"] == "paused"
+    assert click_twice(client, "resume")["state"] == "waiting"
+    changed = {"spec": {"template": {"spec": {"version": "v1.33.5"}}}}
+    estate.server.patch("MachineDeployment", estate.namespace, "a-web", changed)
+    assert estate.work()["state"] == "halted"
+    CampaignStep.objects.filter(left_out=False).update(state="held")  # As if all three had started at once.
+    assert [estate.control("skip").status_code for _ in range(2)] == [200, 409]
+    assert [step["state"] for step in click_twice(client, "skip 2")["steps"]] == ["skipped"] * 2 + ["held"]
+    assert click_twice(client, "cancel")["state"] == "cancelled"
+    assert "Not done" in client.post(url, {"control": "pause"}, follow=True).text
