@@ -109,6 +109,21 @@ class FleetView:
         return [each for each in overviews_of(self.whole_fleet) if self.selector.matches(each.labels)]
 
     @cached_property
+    def _freezes(self) -> dict[tuple[str, PoolKey | ClusterKey], str]:
+        """The sentence for each frozen pool and cluster, by management cluster and key."""
+        found: dict[tuple[str, PoolKey | ClusterKey], str] = {}
+        for each in self._reader.summaries(PoolSummary, ClusterSummary):
+            name = each.status.name
+            for summaries in (each.pools, each.clusters):
+                for key, summary in summaries.items():
+                    if summary.freeze and self.can_see(name, key.namespace):
+                        found[name, key] = summary.freeze
+        return found
+
+    def freeze_on(self, management: str, namespace: str, cluster: str, pool: PoolKey | None) -> str:
+        return self._freezes.get((management, pool or ClusterKey(namespace, cluster)), "")
+
+    @cached_property
     def _machine_tables(self) -> list[tuple[ManagementStatus, dict[PoolKey | ClusterKey, MachineRows]]]:
         found = self._reader.machines(MachineRows)
         return [(status, rows) for status, rows in found if self.principal.can_see_management(status.name)]

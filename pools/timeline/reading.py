@@ -111,6 +111,14 @@ def subject_named(view: FleetView, management: str, namespace: str, kind: str, n
     raise NotFoundError(f"There is no timeline for {name}: nothing was recorded, or it is not yours to see.")
 
 
+def gone_since(view: FleetView, management: str, within: PoolKey | ClusterKey) -> datetime | None:
+    """When a pool or a cluster was deleted, unless one with its name has been made since."""
+    noun = "pool" if isinstance(within, PoolKey) else "cluster"
+    rows = queries.entries(FleetView(view.principal), management, within)
+    last = rows.filter(machine=None, kind__in=[f"{noun}-created", f"{noun}-gone"]).first()
+    return last.at if last and last.kind == f"{noun}-gone" else None
+
+
 def matching(view: FleetView, subject: TimelineSubject, chosen: TimelineFilter) -> QuerySet[HistoryEntry]:
     """Newest first, from the filter's `before` on."""
     if subject.life is None:

@@ -1,16 +1,21 @@
 """The page that looks up a pasted list."""
 
 from typing import Any
+from urllib.parse import urlencode
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
+from django.urls import reverse
 from django.views.decorators.http import require_http_methods
+from redis import RedisError
 
 from pools.source.errors import InputError
-from pools.source.fleet import not_live, partly_read
+from pools.source.fleet import not_live, partly_read, version_of
 from pools.timeline.lookup import LookupResult, look_up
 from pools.views.machine_table import TITLES, MachineColumn, lines_of
+from pools.web.live import render_live
 from pools.web.scope import view_of
+from topology.mirror.reader import ManagementStatus
 
 _COLUMNS = [MachineColumn(name, TITLES[name]) for name in ("namespace", "cluster", "pool", "zone", "age")]
 
@@ -18,6 +23,8 @@ _COLUMNS = [MachineColumn(name, TITLES[name]) for name in ("namespace", "cluster
 @require_http_methods(["GET", "HEAD", "POST"])
 def page(request: HttpRequest) -> HttpResponse:
     """A list comes by POST, since it can be longer than an address may be. Nothing is changed."""
+    if request.method != "POST" and "X-Revision" in request.headers:
+        return _recovery(request)
     if request.method != "POST":
         return render(request, "machine/lookup.html")
     text = request.POST.get("text", "")
@@ -25,19 +32,40 @@ def page(request: HttpRequest) -> HttpResponse:
         return lookup_response(request, text, look_up(view_of(request), text))
     except InputError as error:
         return render(request, "machine/lookup.html", {"text": text, "error": error.message}, status=400)
+    except RedisError:
+        # The usual error page tries again by reloading, which would lose the list.
+        context = {"text": text, "unreadable": True, "recovery_url": _recovery_url([])}
+        return render(request, "machine/lookup.html", context, status=503)
 
 
 def lookup_response(request: HttpRequest, text: str, found: LookupResult) -> HttpResponse:
     view = view_of(request)
-    lines = lines_of((match.machine for match in found.matches), _COLUMNS)
+    lines = lines_of(view, (match.machine for match in found.matches), _COLUMNS)
     context: dict[str, Any] = {
         "text": text,
         "found": found,
         "now": view.now,
         "statuses": view.machine_statuses,
         "incomplete": not_live(view.machine_statuses) or partly_read(view.machine_statuses),
+        "recovery_url": not_live(view.machine_statuses) and _recovery_url(view.machine_statuses),
         "columns": _COLUMNS,
         "lines": [line._replace(match=match) for line, match in zip(lines, found.matches, strict=True)],
-        "ambiguous": [(each, lines_of(each.candidates[:10], [])) for each in found.ambiguous],
+        "ambiguous": [(each, lines_of(view, each.candidates[:10], [])) for each in found.ambiguous],
     }
     return render(request, "machine/lookup.html", context)
+
+
+def _recovery_url(statuses: list[ManagementStatus]) -> str:
+    return f"{reverse('machines-lookup')}?{urlencode({'live': _live(statuses)}, doseq=True)}"
+
+
+def _recovery(request: HttpRequest) -> HttpResponse:
+    """The one live part of a result made in an outage. `live` names those that were live for it."""
+    statuses = view_of(request).statuses()
+    back = [name for name in _live(statuses) if name not in request.GET.getlist("live")]
+    version = version_of(statuses, with_data=False)
+    return render_live(request, "machine/_recovery.html", version, lambda: {"back": back})
+
+
+def _live(statuses: list[ManagementStatus]) -> list[str]:
+    return [each.name for each in statuses if each.state == "live"]

@@ -9,6 +9,7 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.html import format_html
 
 from pools.machine_rows import FleetMachine
+from pools.source.view import FleetView
 from pools.templatetags.dashboard import age, short
 from pools.web.exports import csv_response, label_cells, label_headers
 from pools.web.links import cluster_url, fleet_machine_url, pool_url
@@ -51,6 +52,7 @@ class MachineLine(NamedTuple):
     machine: FleetMachine
     url: str
     cells: list[str]
+    freeze: str
     match: object = None  # in a pasted list, how it was found
 
 
@@ -67,9 +69,15 @@ def chosen_columns(request: HttpRequest) -> list[MachineColumn]:
     return [column for column in all_columns() if column.name.lower() in wanted]
 
 
-def lines_of(machines: Iterable[FleetMachine], columns: list[MachineColumn]) -> list[MachineLine]:
-    cells = [_cell_maker(column.name) for column in columns]
-    return [MachineLine(each, fleet_machine_url(each), [cell(each) for cell in cells]) for each in machines]
+def lines_of(
+    view: FleetView, machines: Iterable[FleetMachine], columns: list[MachineColumn]
+) -> list[MachineLine]:
+    cells, lines = [_cell_maker(column.name) for column in columns], []
+    for each in machines:
+        home = each.home
+        freeze = view.freeze_on(home.management, home.namespace, home.cluster, home.pool_key)
+        lines.append(MachineLine(each, fleet_machine_url(each), [cell(each) for cell in cells], freeze))
+    return lines
 
 
 def _link(url: str, text: str) -> str:

@@ -91,5 +91,5 @@ def _context(request: HttpRequest, listing: MachineListing, sort: str) -> dict[s
         "sortable": MACHINE_SORTS,
         "sort": sort,
         "page": shown,
-        "lines": lines_of(shown, columns),
+        "lines": lines_of(view, shown, columns),
     }

@@ -61,7 +61,13 @@ def _context(view: FleetView, text: str, found: Found, departed: list[DepartedHi
         "found": found,
         "statuses": view.statuses(),
         "hits": [
-            (hit, hit_url(hit), living_since(hit) if dated and hit.exact else None) for hit in found.hits
+            (
+                hit,
+                hit_url(hit),
+                living_since(hit) if dated and hit.exact else None,
+                view.freeze_on(hit.management, hit.namespace, hit.cluster, hit.pool),
+            )
+            for hit in found.hits
         ],
         "departed": departed[:MOST_HITS],
         "more_departed": len(departed) > MOST_HITS,

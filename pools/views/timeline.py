@@ -13,7 +13,15 @@ from pools.source.periods import period_choices
 from pools.source.view import FleetView
 from pools.timeline import queries
 from pools.timeline.models import HistoryEntry, Place
-from pools.timeline.reading import TOPICS, TimelineFilter, TimelineSubject, matching, read_page, subject_named
+from pools.timeline.reading import (
+    TOPICS,
+    TimelineFilter,
+    TimelineSubject,
+    gone_since,
+    matching,
+    read_page,
+    subject_named,
+)
 from pools.views import departed, lanes
 from pools.web.exports import csv_response
 from pools.web.live import render_live
@@ -87,11 +95,7 @@ def _context(
     last = queries.entries(*whole).first() or queries.lives(*whole).first()
     place: Place | None = last.place if last else None
     noun = "machine" if subject.life else "pool" if pool else "cluster"
-    ends = queries.entries(*whole).filter(machine=None, kind__in=[f"{noun}-created", f"{noun}-gone"])
-    if subject.life:
-        gone_at = subject.life.gone_at
-    else:
-        gone_at = ending.at if (ending := ends.first()) and ending.kind.endswith("gone") else None
+    gone_at = subject.life.gone_at if subject.life else gone_since(*whole)
     context |= {"place": place, "noun": noun, "gone_at": gone_at}
     if pool:
         at, start = chosen.time("at"), chosen.start(view.now)

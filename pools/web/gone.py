@@ -1,19 +1,26 @@
-"""Tells someone who is watching a page that its object has been deleted."""
+"""What the page of a pool or a cluster does once that has been deleted."""
 
 import functools
 from collections.abc import Callable
 
 from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
 
 from pools.source.errors import NotFoundError
+from pools.timeline.reading import gone_since
 from pools.web.live import render_live
 from pools.web.scope import view_of
+from pools.web.timeline_rows import timeline_url
+from topology.records import ClusterKey, PoolKey
 
 _Page = Callable[..., HttpResponse]
 
 
 def says_when_gone(noun: str) -> Callable[[_Page], _Page]:
-    """An error would leave the last state on the screen, such as "Healthy". So an update says "Gone"."""
+    """An error would leave the last state on the screen, such as "Healthy". So an update says "Gone".
+
+    Actions, campaigns and departed machines keep their links to it, so opening one leads to its timeline.
+    """
 
     def decorate(page: _Page) -> _Page:
         @functools.wraps(page)
@@ -21,15 +28,26 @@ def says_when_gone(noun: str) -> Callable[[_Page], _Page]:
             try:
                 return page(request, *args, **route)
             except NotFoundError:
-                if "X-Revision" not in request.headers:
-                    raise
                 view, management = view_of(request), route["management"]
                 known = any(each.name == management for each in view.statuses())
                 if not (known and view.can_see(management, route["namespace"])):
                     raise
-            context = {"noun": noun, "name": route["name"]}
-            return render_live(request, "parts/_gone.html", None, lambda: context)
+                timeline = _timeline_if_deleted(request, **route)
+                if "X-Revision" not in request.headers:
+                    if timeline and "format" not in request.GET:
+                        return redirect(timeline)
+                    raise
+            context = {"noun": noun, "name": route["name"], "timeline": timeline}
+            return render_live(request, "parts/_gone.html", timeline, lambda: context)
 
         return watched
 
     return decorate
+
+
+def _timeline_if_deleted(
+    request: HttpRequest, management: str, namespace: str, name: str, kind: str = ""
+) -> str:
+    key = PoolKey(namespace, kind.lower(), name) if kind else ClusterKey(namespace, name)
+    deleted = gone_since(view_of(request), management, key)
+    return timeline_url(management, namespace, kind.lower() or "cluster", name) if deleted else ""

@@ -32,7 +32,7 @@ def page(request: HttpRequest, id: str) -> HttpResponse:
         shown = figures.most_telling(rows)
         return {
             "rollout": rollout,
-            "pool_gone": _pool_is_gone(view, rollout),
+            **_pool_today(view, rollout),
             "current": current,
             "progress": current.progress,
             "headline": headline(current.progress, now)
@@ -54,9 +54,8 @@ def page(request: HttpRequest, id: str) -> HttpResponse:
     )
 
 
-def _pool_is_gone(view: FleetView, rollout: Rollout) -> bool:
+def _pool_today(view: FleetView, rollout: Rollout) -> dict[str, object]:
     try:
-        view.pool_summary(rollout.management, rollout.key)
+        return {"pool": view.pool_summary(rollout.management, rollout.key)[1]}
     except (DomainError, RedisError) as error:
-        return isinstance(error, NotFoundError)
-    return False
+        return {"pool_gone": isinstance(error, NotFoundError)}

@@ -14,10 +14,11 @@ from pools.actions.models import Action
 from pools.rollouts.figures import broken_at
 from pools.rollouts.models import Rollout
 from pools.rollouts.recording.queries import Gap
-from tests.support.objects import VERSION, put
+from tests.support.objects import VERSION, annotate, put
 from tests.support.pages import figures_of, links_of, text_of
 from tests.support.people import bearer, signed_in
 from tests.support.rolling import NEW, Scene
+from topology.records import keys
 
 PANEL = "/pools/local/shop/machinepool/workers/rollout"
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -101,6 +102,15 @@ def test_one_rollout_has_its_charts_and_their_tables(world, viewer):
     assert max(counts["Likely finish"]["y"]) == 20
     assert set(traces(response, "timeline")) == {"Joining", "Draining"}
     assert "new-3 Joining" in text_of(response)
+
+
+def test_a_rollout_shows_its_pools_freeze_and_leads_to_its_cluster(world, viewer):
+    annotate(world.shop.pool, keys.FREEZE, "Sale")
+    world.show(1)
+
+    frozen, other = viewer.get(url_of("shop")), viewer.get(url_of("ml"))
+    assert (">Frozen<" in frozen.text, ">Frozen<" in other.text) == (True, False)
+    assert "/clusters/local/shop/shop" in links_of(frozen)
 
 
 def test_a_finished_rollout_outlives_its_pool(world, viewer):

@@ -1,11 +1,14 @@
 """A page leads on to what its reader needs next, and never keeps showing what is over."""
 
+import re
+
 import pytest
 from django.template.loader import render_to_string
 
 from tests.support.objects import Fleet, annotate, put
 from tests.support.pages import links_of, text_of
 from tests.support.people import signed_in
+from tests.support.timeline import Worker
 from topology.records import keys
 
 POLL = {"X-Revision": "none"}
@@ -82,3 +85,51 @@ def test_a_search_made_in_an_outage_is_made_again_after_it(viewer, shop, mirrore
 
 def test_the_page_for_an_outage_has_a_way_back():
     assert 'href="/"' in render_to_string("error.html", {"status": 503, "retrying": True})
+
+
+def test_links_to_a_deleted_pool_or_cluster_lead_to_its_timeline(viewer, local, shop):
+    lab = Fleet("lab", "research").objects
+    Worker().see(shop.objects).wait(60).see(lab).wait(60)
+    local.load(lab)
+    for path in (POOL, CLUSTER):
+        assert path in links_of(viewer.get(MACHINE))
+        page = viewer.get(path, follow=True)
+        assert "which has been gone since" in text_of(page)
+        assert "/?management=local&namespace=default" in links_of(page)
+        assert page.request["PATH_INFO"] in links_of(viewer.get(path, headers=POLL))
+        assert signed_in("viewer", "local/research").get(path).status_code == 404
+    assert viewer.get(POOL, {"format": "csv"}).status_code == 404
+
+
+def test_a_list_looked_up_in_an_outage_is_kept_and_told_of_its_end(
+    viewer, shop, mirrored, settings, tmp_path
+):
+    def look_up():
+        reply = viewer.post("/lookup", {"text": "workers-1 workers-2"})
+        assert ">workers-1 workers-2</textarea>" in reply.text
+        return reply.status_code, reply.context["recovery_url"]
+
+    local = mirrored()
+    local.fail()
+    status, recovery = look_up()
+    assert (status, text_of(viewer.get(recovery, headers=POLL))) == (200, "")
+    local.load(shop.objects)
+    assert "local is live again" in text_of(viewer.get(recovery, headers=POLL))
+    assert not look_up()[1]
+    assert not text_of(viewer.get("/lookup?live=local", headers=POLL))
+    settings.REDIS_URL = f"unix://{tmp_path}/gone.sock"
+    assert look_up() == (503, recovery)
+
+
+@pytest.mark.parametrize(("kind", "name", "others"), [("MachinePool", "workers", 0), ("Cluster", "shop", 1)])
+def test_a_freeze_shows_where_machines_are_chosen(viewer, mirrored, shop, kind, name, others):
+    annotate(shop.find(kind, name), keys.FREEZE, "<b>Sale")
+    mirrored().load(shop.objects)
+
+    def badges(reply):
+        return len(re.findall(r'title="[^"]*“&lt;b&gt;Sale”[^"]*">Frozen<', reply.text))
+
+    assert badges(viewer.get("/machines?pool=workers")) == 4
+    assert badges(viewer.get("/machines?q=web-a-0")) == others
+    assert badges(viewer.get("/search?q=orkers-1")) == 1
+    assert badges(viewer.post("/lookup", {"text": "workers-1 web-a-0"})) == 1 + others
