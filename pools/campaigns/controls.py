@@ -113,7 +113,7 @@ def skip_step(principal: Principal, campaign: Campaign, reason: str, number: int
         if step is None:
             raise Refusal(422, "invalid", "Give the number of the step to skip.")
         if not number and _last_act(campaign) in ("step-skipped", "step-passed"):
-            message = f"A step has just been skipped. To skip step {step.number} too, give its number."
+            message = f"A step was skipped before this. To skip step {step.number} too, give its number."
             raise Refusal(409, "wrong_state", message)
         is_cause = step.number == campaign.cause_step
         if step.state in OVER and not is_cause:
@@ -264,8 +264,8 @@ def _resume(
 
 
 def _last_act(campaign: Campaign) -> str | None:
-    """The code of the last entry that a person made."""
-    return campaign.timeline.exclude(by="").values_list("code", flat=True).last()
+    """The code of the last entry that a person made. Resuming is left out, since a skip can do that too."""
+    return campaign.timeline.exclude(by="").exclude(code="resumed").values_list("code", flat=True).last()
 
 
 def _approved_and_unfinished(campaign: Campaign, *, before: int) -> int | None:

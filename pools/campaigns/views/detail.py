@@ -140,7 +140,11 @@ def _control(request: HttpRequest, part: CampaignPart) -> HttpResponse:
     except Refusal as refusal:
         if refusal.code == "forbidden":
             raise
-        if refusal.code in ("wrong_state", "changed") and _is_done(campaign, control):
+        halted_on_it = campaign.state == CampaignState.HALTED and control == [
+            "skip",
+            str(campaign.cause_step),
+        ]
+        if refusal.code in ("wrong_state", "changed") and _is_done(campaign, control) and not halted_on_it:
             return redirect(campaign)
         messages.error(request, f"Not done. {refusal.message}")
         request.session[_REFUSED_REASON] = reason

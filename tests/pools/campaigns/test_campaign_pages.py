@@ -152,3 +152,18 @@ def test_a_second_click_neither_fails_nor_does_anything_more(estate):
     assert [step["state"] for step in click_twice(client, "skip 2")["steps"]] == ["skipped"] * 2 + ["held"]
     assert click_twice(client, "cancel")["state"] == "cancelled"
     assert "Not done" in client.post(url, {"control": "pause"}, follow=True).text
+
+
+def test_a_repeated_skip_does_not_reach_the_next_halt_and_a_refused_one_says_so(estate):
+    estate.make(a={}, b={}, c={})
+    only_workers(estate, "a", "b", "c")
+    estate.start(waves=[WORKERS[0]])
+    changed = {"spec": {"template": {"spec": {"version": "v1.33.5"}}}}
+    for name in ("a-web", "b-web"):
+        estate.server.patch("MachineDeployment", estate.namespace, name, changed)
+    assert (estate.work()["cause_step"], estate.control("skip").status_code) == (1, 200)
+    assert (estate.work()["cause_step"], estate.control("skip").status_code) == (2, 409)
+
+    Campaign.objects.update(cause_step=1)  # As when a problem opens in the cluster of a skipped step.
+    form = {"control": "skip 1", "shown": Campaign.objects.get().revision - 1, "reason": "Because"}
+    assert "Not done" in estate.operator.post(f"/campaigns/{estate.id}", form, follow=True).text
