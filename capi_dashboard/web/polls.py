@@ -1,6 +1,7 @@
 """Answers polls from what Django said a moment ago, so that a crowd of tabs costs little more than a few."""
 
 import asyncio
+import contextlib
 import time
 from collections.abc import Awaitable, Callable, Hashable
 from typing import Generic, NamedTuple, TypeVar
@@ -74,7 +75,8 @@ class PollMemory:
             return await self._from_django(environ)
         key = region, permits
         if key in self._asking and not self._updates.get(key, came):
-            await self._asking[key].wait()
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._asking[key].wait(), _SHARE_SECONDS)
         if update := self._updates.get(key, came):
             return _without_content(update) if _revision_of(update) == shown else update
         if key in self._asking:

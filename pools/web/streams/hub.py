@@ -106,9 +106,9 @@ class StreamHub:
                 await self._check(watch)
                 if time.monotonic() - began > _PASS_SECONDS:
                     break
+            await self._redraw_one()
             await asyncio.sleep(min((time.monotonic() - began) * _REST, _PASS_SECONDS))
             if not due:
-                await self._redraw_one()
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(self._wake.wait(), pause)
 

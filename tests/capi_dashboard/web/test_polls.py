@@ -14,7 +14,7 @@ from pools.web.streams.changes import ChangeListener
 @pytest.fixture
 def site(monkeypatch):
     """A page that has changed again whenever Django is asked. A cookie is a name and its permits."""
-    site = SimpleNamespace(now=100.0, calls=0, shared=True)
+    site = SimpleNamespace(now=100.0, calls=0, shared=True, hangs_until=0)
     monkeypatch.setattr(polls, "time", SimpleNamespace(monotonic=lambda: site.now))
     monkeypatch.setattr(ChangeListener, "listening", True)
     site.changes = ChangeListener(lambda: None)
@@ -24,6 +24,8 @@ def site(monkeypatch):
         site.calls += 1
         permits, revision = environ["HTTP_COOKIE"].split()[1], b"%d" % site.calls
         await asyncio.sleep(0)
+        while site.calls < site.hangs_until:
+            await asyncio.sleep(0.01)
         environ |= {TOPICS_READ: frozenset({"fleet"}), SHARED_WITH: permits if site.shared else ()}
         return Reply(200, [(b"x-revision", revision)], permits.encode()), set()
 
@@ -33,7 +35,8 @@ def site(monkeypatch):
         asked = {"PATH_INFO": "/", "HTTP_X_REVISION": revision} | ({"HTTP_X_TIMED_POLL": ""} if timed else {})
 
         async def together():
-            return await asyncio.gather(*(memory.answer(asked | {"HTTP_COOKIE": each}) for each in cookies))
+            replies = [memory.answer(asked | {"HTTP_COOKIE": each}) for each in cookies]
+            return await asyncio.wait_for(asyncio.gather(*replies), 20)
 
         return [(each.status, each.body) for each in asyncio.run(together())]
 
@@ -64,6 +67,13 @@ def test_django_is_asked_again(site, why, monkeypatch):
     monkeypatch.setattr(ChangeListener, "listening", why != "deaf")
     site.poll("ana all", timed=why != "a person asked")
     assert site.calls == 2
+
+
+def test_a_poll_does_not_wait_for_ever_on_another_that_hangs(site, monkeypatch):
+    site.poll("ana all", "ben all")
+    monkeypatch.setattr(polls, "_SHARE_SECONDS", 0.01)
+    site.now, site.hangs_until = site.now + 2, 4
+    assert site.poll("ana all", "ben all") == [(200, b"all")] * 2
 
 
 def test_nothing_is_new_only_until_a_topic_changes(site):

@@ -102,6 +102,19 @@ def test_the_clock_redraws_the_most_followed_region_first_and_then_rests(views):
     assert asyncio.run(drawn_again()) == ["/crowded"]
 
 
+def test_the_clock_redraws_though_something_is_always_due(views):
+    async def redraw():
+        with contextlib.closing(hub.StreamHub()) as streams:
+            tabs = [join(streams, url) for url in ("/quiet", "/busy")]
+            await until(lambda: all(each._unsent for each in tabs))
+            quiet, busy = streams._watches.values()
+            streams._due = lambda now: ([busy], 0)
+            quiet.redraw_at = 0
+            await until(lambda: quiet.redraw_at)
+
+    asyncio.run(redraw())
+
+
 def test_only_the_tabs_of_a_region_that_is_behind_lose_their_beat(views):
     async def check():
         with contextlib.closing(hub.StreamHub()) as streams:
