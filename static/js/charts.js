@@ -74,6 +74,8 @@
   function drawAll() {
     // Observing afresh reports at once on those that are in view already.
     nearView.disconnect();
+    // Printing cannot wait for it.
+    if (charts().length) loadPlotly().catch(() => {});
     for (const each of charts()) each.dataset.figure.length > LARGE_FIGURE ? nearView.observe(each) : draw(each);
   }
 
