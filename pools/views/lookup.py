@@ -34,7 +34,9 @@ def page(request: HttpRequest) -> HttpResponse:
         return render(request, "machine/lookup.html", {"text": text, "error": error.message}, status=400)
     except RedisError:
         # The usual error page tries again by reloading, which would lose the list.
-        context = {"text": text, "unreadable": True, "recovery_url": _recovery_url([])}
+        # A second failure is left to the reader, or the page would ask a struggling Redis without pause.
+        recovery_url = "again" not in request.POST and _recovery_url([])
+        context = {"text": text, "unreadable": True, "recovery_url": recovery_url}
         return render(request, "machine/lookup.html", context, status=503)
 
 

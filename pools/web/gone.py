@@ -32,7 +32,7 @@ def says_when_gone(noun: str) -> Callable[[_Page], _Page]:
                 known = any(each.name == management for each in view.statuses())
                 if not (known and view.can_see(management, route["namespace"])):
                     raise
-                timeline = _timeline_if_deleted(request, **route)
+                timeline = "" if noun == "class" else _timeline_if_deleted(request, **route)
                 if "X-Revision" not in request.headers:
                     if timeline and "format" not in request.GET:
                         return redirect(timeline)

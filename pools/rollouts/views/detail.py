@@ -22,6 +22,7 @@ from pools.web.scope import view_of
 def page(request: HttpRequest, id: str) -> HttpResponse:
     view = view_of(request)
     rollout = load_rollout(view, id)
+    today = _pool_today(view, rollout)
 
     def context() -> dict[str, Any]:
         current, rollout_record, now = status_of(view, rollout), rollout.story, view.now
@@ -32,7 +33,7 @@ def page(request: HttpRequest, id: str) -> HttpResponse:
         shown = figures.most_telling(rows)
         return {
             "rollout": rollout,
-            **_pool_today(view, rollout),
+            **today,
             "current": current,
             "progress": current.progress,
             "headline": headline(current.progress, now)
@@ -49,13 +50,12 @@ def page(request: HttpRequest, id: str) -> HttpResponse:
         }
 
     statuses = None if rollout.ended_at else version_of(view.statuses(), with_data=False)
-    return render_live(
-        request, "rollouts/rollout.html", (rollout.observed_at, rollout.state, statuses), context
-    )
+    version = rollout.observed_at, rollout.state, statuses, *today.items()
+    return render_live(request, "rollouts/rollout.html", version, context)
 
 
 def _pool_today(view: FleetView, rollout: Rollout) -> dict[str, object]:
     try:
-        return {"pool": view.pool_summary(rollout.management, rollout.key)[1]}
+        return {"freeze": view.pool_summary(rollout.management, rollout.key)[1].freeze}
     except (DomainError, RedisError) as error:
         return {"pool_gone": isinstance(error, NotFoundError)}

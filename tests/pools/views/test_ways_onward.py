@@ -99,13 +99,14 @@ def test_links_to_a_deleted_pool_or_cluster_lead_to_its_timeline(viewer, local, 
         assert page.request["PATH_INFO"] in links_of(viewer.get(path, headers=POLL))
         assert signed_in("viewer", "local/research").get(path).status_code == 404
     assert viewer.get(POOL, {"format": "csv"}).status_code == 404
+    assert viewer.get("/classes/local/default/shop").status_code == 404
 
 
 def test_a_list_looked_up_in_an_outage_is_kept_and_told_of_its_end(
     viewer, shop, mirrored, settings, tmp_path
 ):
-    def look_up():
-        reply = viewer.post("/lookup", {"text": "workers-1 workers-2"})
+    def look_up(**more):
+        reply = viewer.post("/lookup", {"text": "workers-1 workers-2", **more})
         assert ">workers-1 workers-2</textarea>" in reply.text
         return reply.status_code, reply.context["recovery_url"]
 
@@ -119,6 +120,7 @@ def test_a_list_looked_up_in_an_outage_is_kept_and_told_of_its_end(
     assert not text_of(viewer.get("/lookup?live=local", headers=POLL))
     settings.REDIS_URL = f"unix://{tmp_path}/gone.sock"
     assert look_up() == (503, recovery)
+    assert look_up(again="true") == (503, False)
 
 
 @pytest.mark.parametrize(("kind", "name", "others"), [("MachinePool", "workers", 0), ("Cluster", "shop", 1)])
