@@ -10,6 +10,7 @@ from typing import Any
 
 from django.core.exceptions import ImproperlyConfigured
 
+from capi_dashboard.config import parsers
 from capi_dashboard.config.options import OPTIONS, PREFIX, TABLE, Option
 
 # Hosting platforms set these two without our prefix.
@@ -47,8 +48,15 @@ def assign_default(name: str, value: object) -> None:
 
 
 def texts() -> dict[str, str]:
-    """The settings that are given, as text."""
-    return {option.name: text for option in TABLE if (text := _given(option, os.environ)[1])}
+    """The settings that are given, as text that means the same in any working directory."""
+    given = [(option, _given(option, os.environ)[1]) for option in TABLE]
+    return {option.name: _with_whole_paths(option, text) for option, text in given if text}
+
+
+def _with_whole_paths(option: Option, text: str) -> str:
+    if option.name == "KUBECONFIG":
+        return os.pathsep.join(str(parsers.path(each.strip())) for each in text.split(os.pathsep) if each)
+    return str(parsers.path(text)) if option.parse in (parsers.path, parsers.existing_file) else text
 
 
 def read(option: Option) -> Any:

@@ -150,3 +150,12 @@ def test_a_broken_sentinel_address_is_refused_without_quoting_it(url):
     with pytest.raises(SettingsError, match=r"redis\+sentinel") as raised:
         load(REDIS_URL=url)
     assert "planted" not in str(raised.value)
+
+
+def test_a_servers_settings_mean_the_same_to_a_command_in_another_folder(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    for name, text in {"KUBECONFIG": "one:/etc/two", "LINKS": "links.yaml", "CONTEXTS": "prod"}.items():
+        monkeypatch.setenv(f"CAPI_DASHBOARD_{name}", text)
+    texts = environment.texts()
+    assert (texts["KUBECONFIG"], texts["LINKS"]) == (f"{tmp_path}/one:/etc/two", f"{tmp_path}/links.yaml")
+    assert texts["CONTEXTS"] == "prod"
