@@ -21,7 +21,7 @@ POOL = "/pools/local/default/machinedeployment/web"
 
 @pytest.fixture(scope="module")
 def people(web_site):  # noqa: F811
-    names = ["viewer", "narrow", "leaver", "demoted", "disabled", "reset"]
+    names = ["viewer", "narrow", "leaver", "demoted", "disabled", "reset", "poller"]
     grants = [("viewer", "local/research" if name == "narrow" else None) for name in names]
     return dict(zip(names, web_site.people(*grants), strict=True))
 
@@ -99,7 +99,7 @@ def test_data_that_goes_stale_is_sent_though_no_commit_says_so(site, people, fol
 
 
 def test_timed_polls_are_shared_only_within_the_same_permits_and_end_with_a_sign_out(site, people):
-    (leaver,) = site.people(("viewer", None))
+    leaver = people["poller"]
     timed = {"X-Revision": "old", "X-Timed-Poll": "true", "HX-Request": "true"}
     for _ in range(3):
         pages = [site.get("/", each | timed).data for each in (people["viewer"], people["narrow"], leaver)]
