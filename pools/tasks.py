@@ -32,14 +32,15 @@ def mirror_management(management: str) -> None:
     with supervisor.slots.claim(management) as stop:
         if stop and (lease := Lease(redis_client(), management)).acquire():
             log.info("Mirroring %s", management)
-            run_mirror(lease, stop)
+            run_mirror(lease, stop, sharing_with=len(management_names()) - 1)
 
 
-def run_mirror(lease: Lease, stop: threading.Event) -> None:
+def run_mirror(lease: Lease, stop: threading.Event, *, sharing_with: int = 0) -> None:
     management = lease.keys.management
     with contextlib.ExitStack() as cleanup:
         rollouts, timeline = RolloutRecorder(management), TimelineRecorder(management)
         writer = writer_for(lease, rollouts)
+        writer.sharing_with = sharing_with
         problems = ProblemRecorder(management, writer.apply)
         for recorder in (rollouts, timeline, problems):
             recorder.start()

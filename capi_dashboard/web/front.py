@@ -18,15 +18,13 @@ from capi_dashboard.web.bridge import (
     read_body,
     send_reply,
 )
-from capi_dashboard.web.polls import PollMemory
+from capi_dashboard.web.polls import POLL_WAIT_SECONDS, DjangoAnswer, PollMemory
 from pools.web.streams.hub import StreamHub
 from pools.web.streams.stream import TabStream
 from pools.web.streams.subscriptions import SUBSCRIPTION
 from pools.web.streams.tables import tables_read
 
 _LONGEST_ADDRESS = 4094
-# A tab gives up on a poll after 10 s, so one that has waited this long is not worth a thread.
-_POLL_WAIT_SECONDS = 9
 _READS = ("GET", "HEAD")
 _STREAM_HEADERS = {
     b"content-type": b"text/event-stream",
@@ -63,7 +61,7 @@ class Front:
         else:
             await send_reply(reply, send, self._threads)
 
-    async def _in_turn(self, environ: WSGIEnvironment) -> tuple[Reply, set[str]]:
+    async def _in_turn(self, environ: WSGIEnvironment) -> DjangoAnswer:
         if environ["REQUEST_METHOD"] not in _READS:
             async with self._write_turns:
                 return await self._on_a_thread(environ)
@@ -72,16 +70,17 @@ class Front:
             return await self._on_a_thread(environ)
         came = time.monotonic()
         async with self._poll_turns:
-            if time.monotonic() - came > _POLL_WAIT_SECONDS:
-                return Reply(503, _TEXT, b"Too many updates are waiting."), set()
+            if time.monotonic() - came > POLL_WAIT_SECONDS:
+                return DjangoAnswer(Reply(503, _TEXT, b"Too many updates are waiting."), set(), came)
             return await self._on_a_thread(environ)
 
-    def _on_a_thread(self, environ: WSGIEnvironment) -> Awaitable[tuple[Reply, set[str]]]:
+    def _on_a_thread(self, environ: WSGIEnvironment) -> Awaitable[DjangoAnswer]:
         return asyncio.get_running_loop().run_in_executor(self._threads, self._call, environ)
 
-    def _call(self, environ: WSGIEnvironment) -> tuple[Reply, set[str]]:
+    def _call(self, environ: WSGIEnvironment) -> DjangoAnswer:
+        began = time.monotonic()
         with tables_read() as tables:
-            return call(self._application, environ), tables
+            return DjangoAnswer(call(self._application, environ), tables, began)
 
     async def _hold(self, stream: TabStream, reply: Reply, receive: Receive, send: Send) -> None:
         async def end_when_closed() -> None:

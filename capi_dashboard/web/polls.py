@@ -12,17 +12,30 @@ from pools.web.live import SHARED_WITH, TOPICS_READ
 from pools.web.streams.changes import ChangeListener
 from pools.web.streams.readers import ACCESS_TOPICS
 
+# A tab gives up on a poll after 10 s, so one that has waited this long is not worth a thread.
+POLL_WAIT_SECONDS = 9
 # Sessions expire and pages age with no announcement, so a caller reaches Django at least this often.
 _REPEAT_SECONDS = 8
 # Less than a tab rests between two timed polls, so it is never given older content than it has.
 _SHARE_SECONDS = 1.5
+# Whether an address is shared follows from its view, so it can be remembered for long.
+_SHARED_SECONDS = 300
 _MOST_KEPT = 5000
 _CALLER = ("HTTP_COOKIE", "HTTP_AUTHORIZATION", "HTTP_HOST", "HTTP_X_FORWARDED_PROTO")
 _REGION = ("REQUEST_METHOD", "PATH_INFO", "QUERY_STRING", "HTTP_ACCEPT_ENCODING")
 
-# Gives Django's reply, and the topics of the tables that it read.
-_Ask = Callable[[WSGIEnvironment], Awaitable[tuple[Reply, set[str]]]]
 _Value = TypeVar("_Value")
+
+
+class DjangoAnswer(NamedTuple):
+    reply: Reply
+    tables: set[str]
+    """The topics of the tables that it read."""
+    began: float
+    """When a thread took the request up, which can be seconds after it came."""
+
+
+_Ask = Callable[[WSGIEnvironment], Awaitable[DjangoAnswer]]
 
 
 class _Heard(NamedTuple, Generic[_Value]):
@@ -62,6 +75,7 @@ class PollMemory:
         self._nothing_new = _Recent[Reply](changes, _REPEAT_SECONDS)
         self._permits = _Recent[Hashable](changes, _REPEAT_SECONDS)
         self._updates = _Recent[Reply](changes, _SHARE_SECONDS)
+        self._shared = _Recent[bool](changes, _SHARED_SECONDS)
         self._asking: dict[Hashable, asyncio.Event] = {}
 
     async def answer(self, environ: WSGIEnvironment) -> Reply:
@@ -71,12 +85,12 @@ class PollMemory:
             return reply
         # Whatever a person has just done or asked for gets an answer of its own.
         permits = self._permits.get(caller, came) if "HTTP_X_TIMED_POLL" in environ else None
-        if permits is None:
-            return await self._from_django(environ)
         key = region, permits
+        if not self._shared.get(key, came):
+            return await self._from_django(environ)
         if key in self._asking and not self._updates.get(key, came):
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._asking[key].wait(), _SHARE_SECONDS)
+                await asyncio.wait_for(self._asking[key].wait(), POLL_WAIT_SECONDS)
         if update := self._updates.get(key, came):
             return _without_content(update) if _revision_of(update) == shown else update
         if key in self._asking:
@@ -88,8 +102,8 @@ class PollMemory:
             self._asking.pop(key).set()
 
     async def _from_django(self, environ: WSGIEnvironment) -> Reply:
-        now, caller, region = time.monotonic(), _facts(environ, _CALLER), _facts(environ, _REGION)
-        reply, tables = await self._ask(environ)
+        caller, region = _facts(environ, _CALLER), _facts(environ, _REGION)
+        reply, tables, now = await self._ask(environ)
         is_update = "HTTP_X_REVISION" in environ and TOPICS_READ in environ and reply.status in (200, 204)
         if is_update and b"set-cookie" not in dict(reply.headers):
             topics = frozenset(tables | environ[TOPICS_READ])
@@ -97,6 +111,7 @@ class PollMemory:
             self._nothing_new.put(key, _Heard(_without_content(reply), now, topics))
             if permits := environ.get(SHARED_WITH):
                 self._permits.put(caller, _Heard(permits, now, ACCESS_TOPICS))
+                self._shared.put((region, permits), _Heard(True, now, frozenset()))
                 if reply.status == 200:
                     self._updates.put((region, permits), _Heard(reply, now, frozenset()))
         return reply

@@ -44,7 +44,8 @@ def measure(run):
     for part in (pages.fleet_page, pages.clusters_page, pages.machines_page):
         part(run)
     shown = run.browser.get(path).json()
-    run.report.add("The campaign meanwhile", shown["state"], "running", shown["state"] == "running")
+    figure = f"{shown['state']} {shown['cause']}"
+    run.report.add("The campaign meanwhile", figure, "running", shown["state"] == "running")
 
 
 def _page(run, name, path, holding):

@@ -21,7 +21,7 @@ CHANGEABLE = 200
 
 
 def feed(name, machines, rate, loading):
-    from pools.connections import redis_client
+    from pools.connections import management_names, redis_client
     from pools.rollouts.recording.recorder import RolloutRecorder
     from pools.tasks import writer_for
     from pools.timeline.problems.recorder import ProblemRecorder
@@ -31,6 +31,7 @@ def feed(name, machines, rate, loading):
     chance, changeable = random.Random(name), []
     lease, rollouts = Lease(redis_client(), name), RolloutRecorder(name)
     writer = writer_for(lease, rollouts)
+    writer.sharing_with = len(management_names()) - 1
     timeline, problems = TimelineRecorder(name), ProblemRecorder(name, writer.apply)
     writer.listeners += (timeline.on_commit, problems.on_commit)
 

@@ -58,6 +58,8 @@ class Writer:
         self.index = Index()
         self.listeners: list[Listener] = [self._call_after_commit]
         self.after_commit: list[Callable[[Changes], None]] = []
+        self.sharing_with = 0
+        """How many other writers the process may run. They divide one writer's budget between them."""
         self._summarise = summarise
         self._summarise_stale = summarise_stale or summarise
         self._summarise_cluster = summarise_cluster
@@ -186,8 +188,10 @@ class Writer:
 
     def _resummarise(self, store: Store, now: datetime, everything: bool) -> None:
         deadline = time.monotonic() + RESUMMARISE_BUDGET
+        share = time.thread_time() + RESUMMARISE_BUDGET / (1 + self.sharing_with)
         for holder, (when, joined) in list(self._summarised.items()):
-            if not everything and (abs(now - when) < RESUMMARISE_AFTER or time.monotonic() > deadline):
+            spent = time.monotonic() > deadline or time.thread_time() > share
+            if not everything and (abs(now - when) < RESUMMARISE_AFTER or spent):
                 return
             if when != now:
                 self._save(store, holder, joined, now, records_changed=False)

@@ -14,7 +14,7 @@ from pools.web.streams.changes import ChangeListener
 @pytest.fixture
 def site(monkeypatch):
     """A page that has changed again whenever Django is asked. A cookie is a name and its permits."""
-    site = SimpleNamespace(now=100.0, calls=0, shared=True, hangs_until=0)
+    site = SimpleNamespace(now=100.0, calls=0, shared=True, hangs_until=0, queued_for=0)
     monkeypatch.setattr(polls, "time", SimpleNamespace(monotonic=lambda: site.now))
     monkeypatch.setattr(ChangeListener, "listening", True)
     site.changes = ChangeListener(lambda: None)
@@ -27,12 +27,14 @@ def site(monkeypatch):
         while site.calls < site.hangs_until:
             await asyncio.sleep(0.01)
         environ |= {TOPICS_READ: frozenset({"fleet"}), SHARED_WITH: permits if site.shared else ()}
-        return Reply(200, [(b"x-revision", revision)], permits.encode()), set()
+        site.now += site.queued_for
+        return polls.DjangoAnswer(Reply(200, [(b"x-revision", revision)], permits.encode()), set(), site.now)
 
     memory = polls.PollMemory(site.changes, django)
 
-    def poll(*cookies, revision="old", timed=True):
-        asked = {"PATH_INFO": "/", "HTTP_X_REVISION": revision} | ({"HTTP_X_TIMED_POLL": ""} if timed else {})
+    def poll(*cookies, revision="old", timed=True, path="/"):
+        asked = {"PATH_INFO": path, "HTTP_X_REVISION": revision}
+        asked |= {"HTTP_X_TIMED_POLL": ""} if timed else {}
 
         async def together():
             replies = [memory.answer(asked | {"HTTP_COOKIE": each}) for each in cookies]
@@ -71,9 +73,23 @@ def test_django_is_asked_again(site, why, monkeypatch):
 
 def test_a_poll_does_not_wait_for_ever_on_another_that_hangs(site, monkeypatch):
     site.poll("ana all", "ben all")
-    monkeypatch.setattr(polls, "_SHARE_SECONDS", 0.01)
+    monkeypatch.setattr(polls, "POLL_WAIT_SECONDS", 0.01)
     site.now, site.hangs_until = site.now + 2, 4
     assert site.poll("ana all", "ben all") == [(200, b"all")] * 2
+
+
+def test_an_update_is_shared_though_it_queued_for_long(site):
+    site.poll("ana all", "ben all")
+    site.now, site.queued_for = site.now + 2, 3
+    site.poll("ana all")
+    assert (site.poll("ben all"), site.calls) == ([(200, b"all")], 3)
+
+
+def test_a_poll_of_a_personal_region_waits_for_no_other(site, monkeypatch):
+    monkeypatch.setattr(polls, "POLL_WAIT_SECONDS", None)
+    site.poll("ana all", "ben all")
+    site.shared, site.hangs_until = False, 4
+    assert site.poll("ana all", "ben all", path="/campaigns/1") == [(200, b"all")] * 2
 
 
 def test_nothing_is_new_only_until_a_topic_changes(site):

@@ -84,6 +84,21 @@ def test_summaries_are_redone_as_time_passes_but_not_on_stale_data(reader, writi
     assert set(counts(reader).values()) == {10}
 
 
+def test_writers_that_share_a_process_divide_the_time_for_that(reader, writing, fleet, monkeypatch):
+    spent = [0.0]
+
+    def summarise(records, now):
+        spent[0] += 0.01
+        return (now - NOW).seconds
+
+    writer = writing(fleet, summarise=summarise)
+    writer.sharing_with = 19
+    monkeypatch.setattr("time.thread_time", lambda: spent[0])
+    for redone in (1, 2, 3):
+        writer.commit(NOW + timedelta(seconds=10))
+        assert list(counts(reader).values()).count(10) == redone
+
+
 def test_listeners_get_each_commits_changes_after_it_is_in_redis(redis, reader, writing, fleet):
     writer, heard = writing(fleet), []
     writer.listeners += [lambda commit: 1 / 0, lambda commit: heard.append((commit, counts(reader)))]
