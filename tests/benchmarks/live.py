@@ -66,10 +66,10 @@ def _in_chromium(run):
     origin = f"http://127.0.0.1:{run.site.port}"
     pairs = [each.split("=") for each in run.browser.headers["Cookie"].split("; ")]
     with sync_playwright() as playwright, contextlib.closing(launch(playwright)) as chromium:
-        context = chromium.new_context()
-        context.add_cookies([{"name": name, "value": value, "url": origin} for name, value in pairs])
-        pages = [context.new_page(), context.new_page()]
+        # Each has a window of its own, since a tab behind another draws only one frame a second.
+        pages = [chromium.new_page(), chromium.new_page()]
         for page, path in zip(pages, (FLEET, FIRST.path()), strict=True):
+            page.context.add_cookies([{"name": name, "value": text, "url": origin} for name, text in pairs])
             with page.expect_response("**/live?*", timeout=120_000):
                 page.goto(origin + path)
             page.evaluate(NOTE_MARKS)
