@@ -20,7 +20,7 @@ from topology.records import read
 CHANGEABLE = 200
 
 
-def feed(name, machines, rate, loading):
+def feed(name, machines, rate, loading, unloaded):
     from pools.connections import management_names, redis_client
     from pools.rollouts.recording.recorder import RolloutRecorder
     from pools.tasks import writer_for
@@ -49,11 +49,13 @@ def feed(name, machines, rate, loading):
         for recorder in (rollouts, timeline, problems):
             recorder.start()
         commit()
+        unloaded.remove(name)
 
     broken, owed, last = collections.deque(), 0.0, time.monotonic()
     while True:
         started = time.monotonic()
-        owed, last = owed + (started - last) * rate, started
+        # Changes begin once all are loaded, since they would leave little time for loading.
+        owed, last = 0 if unloaded else owed + (started - last) * rate, started
         while owed >= 1:
             owed -= 1
             if len(broken) >= BROKEN_AT_ONCE:
@@ -69,9 +71,9 @@ def main(machines):
     startup.django()
     from pools.connections import management_names
 
-    names, loading = management_names(), threading.Lock()
+    names, loading, unloaded = management_names(), threading.Lock(), management_names()
     for name in names:
-        threading.Thread(target=feed, args=(name, machines, RATE / len(names), loading)).start()
+        threading.Thread(target=feed, args=(name, machines, RATE / len(names), loading, unloaded)).start()
 
 
 if __name__ == "__main__":
