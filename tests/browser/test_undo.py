@@ -61,5 +61,13 @@ def test_a_changed_template_is_shown_and_rolled_back(operator, dashboard):  # no
     expect(dialog(page)).to_contain_text(
         f"Return staging-apps to {present} and machine template {old['name']}"
     )
-    confirm(page, "The image is bad", "staging-apps")
+    # The rollout goes on meanwhile, and a confirmation is refused if that has brought a new warning.
+    for _ in range(5):
+        with page.expect_response(lambda reply: reply.request.method == "POST") as answer:
+            confirm(page, "The image is bad", "staging-apps")
+        if answer.value.status != 409:
+            break
+        expect(dialog(page).get_by_role("checkbox")).not_to_be_checked()
+        expect(dialog(page)).to_contain_text("The cluster changed after the preview")
+        page.errors[:] = [error for error in page.errors if "409" not in error]
     expect_state(page, "Succeeded")
