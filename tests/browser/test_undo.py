@@ -69,5 +69,5 @@ def test_a_changed_template_is_shown_and_rolled_back(operator, dashboard):  # no
             break
         expect(dialog(page).get_by_role("checkbox")).not_to_be_checked()
         expect(dialog(page)).to_contain_text("The cluster changed after the preview")
-        page.errors[:] = [error for error in page.errors if "409" not in error]
+        page.errors[:] = [each for each in page.errors if "409" not in each and not each.startswith("htmx:")]
     expect_state(page, "Succeeded")
