@@ -21,6 +21,11 @@ HIDE = """(hidden) => {
   Object.defineProperty(document, "hidden", { value: hidden, configurable: true });
   document.dispatchEvent(new Event("visibilitychange"));
 }"""
+DAY = 24 * 3600
+
+
+def move_clock(page, seconds):
+    page.clock.set_system_time(page.evaluate("() => Date.now() / 1000") + seconds)
 
 
 @pytest.fixture(scope="module")
@@ -85,7 +90,7 @@ def test_a_silent_stream_does_not_look_live(behind_nginx, web_site, add_pool):  
     expect(live).to_be_visible()
     os.killpg(web_site.process.pid, signal.SIGSTOP)
     try:
-        page.clock.set_system_time(page.evaluate("() => Date.now() / 1000 + 11"))
+        move_clock(page, 11)
         expect(page.get_by_text("The dashboard is not answering")).to_be_visible()
         expect(live).to_be_hidden()
         add_pool("missed")
@@ -99,16 +104,18 @@ def test_a_silent_stream_does_not_look_live(behind_nginx, web_site, add_pool):  
 def test_after_a_long_outage_a_tab_still_waits_its_turn_for_a_stream(behind_nginx):
     page = behind_nginx
     page.wait_for_function("() => vouched >= 2")
-    page.evaluate("() => { Math.random = () => 0.99 }")
-    page.context.set_offline(True)
+    # This stretches the wait to an hour, so only a move of the page's clock can end it.
+    page.evaluate("() => { Math.random = () => 360 }")
+    with page.expect_event("requestfailed", lambda request: request.url == page.url):
+        page.context.set_offline(True)
     expect(page.locator("body.offline")).to_have_count(1)
-    page.clock.set_system_time(page.evaluate("() => Date.now() / 1000 + 60"))
+    move_clock(page, DAY)
     before = page.evaluate("() => streams.length")
     page.context.set_offline(False)
     expect(page.locator("body.offline")).to_have_count(0)
     page.evaluate(HIDE, False)
     assert page.evaluate("() => streams.length") == before
-    page.clock.set_system_time(page.evaluate("() => Date.now() / 1000 + 11"))
+    move_clock(page, DAY)
     page.wait_for_function("(before) => streams.length > before", arg=before)
     page.errors.clear()
 
