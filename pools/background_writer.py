@@ -81,9 +81,9 @@ class BackgroundWriter(ABC, Generic[Loaded, Rows]):
 
     def _run(self) -> None:
         while not self._stopping.is_set():
-            self._wake.clear()
             if self._try():
                 self._wake.wait()
+                self._wake.clear()
             else:
                 self._stopping.wait(RETRY_SECONDS)
         give_up = time.monotonic() + LINGER_SECONDS
