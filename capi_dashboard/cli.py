@@ -1,6 +1,7 @@
 """`capi-dashboard` and `manage.py`. Flags become environment variables, so children inherit them."""
 
 import argparse
+import gc
 import os
 import sys
 from difflib import get_close_matches
@@ -42,6 +43,8 @@ METAVARS = {
 
 
 def main() -> None:
+    # Imports and mirrored records make many objects that stay, so frequent collections would find nothing.
+    gc.set_threshold(10_000)
     os.environ["DJANGO_SETTINGS_MODULE"] = "capi_dashboard.settings"
     arguments = _parse(sys.argv[1:])
     _export(arguments)
