@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import os
 from pathlib import Path
 
@@ -12,13 +13,17 @@ from capi_dashboard.local.redis import private_redis
 from tests.support.browser import launch, strict_page
 from tests.support.cluster import running_cluster
 from tests.support.dashboard import running_dashboard
-from tests.support.mirroring import mirror_of, mirrored  # noqa: F401
+from tests.support.mirroring import mirror_of, mirrored, patient_mirror  # noqa: F401
 from tests.support.workload import running_workload_cluster
 
-COSTLY_FIXTURES = ("dashboard", "any_api_server")
+# Each with the servers that it has started.
+COSTLY_FIXTURES = {"dashboard": contextlib.ExitStack(), "shared_cluster": contextlib.ExitStack()}
 # `namespace` asks for its API server only when it runs, so it is named too.
-HEAVY_SERVER_FIXTURES = {"shared_cluster", "namespace", "workload", "dashboard", "browser"}
+HEAVY_SERVER_FIXTURES = {"api_server", "shared_cluster", "namespace", "workload", "dashboard", "browser"}
 DATABASE_FIXTURES = {"db", "transactional_db"}
+
+# The API servers and etcd then take more memory, and much less processor time.
+os.environ.setdefault("GOGC", "300")
 
 
 def markers_for(item):
@@ -35,13 +40,13 @@ def markers_for(item):
     return [name for name, value in applies.items() if value]
 
 
+def costly(item):
+    return next((name for name in COSTLY_FIXTURES if name in item.fixturenames), None)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(items):
     """Marks each test. Tests that share a costly server run first and on one worker, so it starts once."""
-
-    def costly(item):
-        return next((name for name in COSTLY_FIXTURES if name in item.fixturenames), None)
-
     for item in items:
         for name in markers_for(item):
             item.add_marker(name)
@@ -49,6 +54,22 @@ def pytest_collection_modifyitems(items):
     result = yield
     items.sort(key=lambda item: (*COSTLY_FIXTURES, None).index(costly(item)))
     return result
+
+
+def pytest_collection_finish():
+    """Spares Python's collector from going through every module and test, again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown(item, nextitem):
+    """A costly server stops after its last test, since even an idle one takes from the others."""
+    try:
+        return (yield)
+    finally:
+        if (name := costly(item)) and not (nextitem and costly(nextitem) == name):
+            COSTLY_FIXTURES[name].close()
 
 
 @pytest.fixture(scope="session")
@@ -74,17 +95,20 @@ def redis_url(redis_server):
 @pytest.fixture(scope="session")
 def shared_cluster():
     """Returns the one server with the given API version and CRDs."""
-    with contextlib.ExitStack() as stack:
+    with COSTLY_FIXTURES["shared_cluster"] as stack:
         yield functools.cache(lambda version, crds: stack.enter_context(running_cluster(version, crds)))
 
 
 @pytest.fixture(scope="session")
-def api_server(shared_cluster):
-    return shared_cluster("v1beta2", None)
+def api_server():
+    with running_cluster() as cluster:
+        yield cluster
 
 
 @pytest.fixture(params=["own-v1beta2", "own-v1beta1", "upstream-v1beta2", "upstream-v1beta1"])
 def any_api_server(request, shared_cluster):
+    if request.param == "own-v1beta2":
+        return request.getfixturevalue("api_server")
     source, version = request.param.split("-")
     crds = request.getfixturevalue("testdata") / "crds" if source == "upstream" else None
     return shared_cluster(version, crds)
@@ -105,8 +129,8 @@ def namespace(request):
 
 @pytest.fixture(scope="session")
 def dashboard(tmp_path_factory):
-    with running_dashboard(tmp_path_factory.mktemp("demo")) as running:
-        yield running
+    with COSTLY_FIXTURES["dashboard"] as stack:
+        yield stack.enter_context(running_dashboard(tmp_path_factory.mktemp("demo")))
 
 
 @pytest.fixture(scope="module")

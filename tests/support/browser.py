@@ -9,9 +9,19 @@ from pathlib import Path
 
 import pytest
 
-NAMES = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
+# The headless shell is the same engine without a window's parts, and takes far less processor time.
+NAMES = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
 REPORT_CSP_VIOLATIONS = """document.addEventListener("securitypolicyviolation",
     (event) => console.error(`CSP violation: ${event.violatedDirective} ${event.blockedURI}`))"""
+# A script clicks sooner than a person, and could do so before the page's own scripts have run.
+HOLD_EARLY_CLICKS = """{
+  const sheet = new CSSStyleSheet();
+  sheet.replaceSync("* { pointer-events: none !important }");
+  document.adoptedStyleSheets = [sheet];
+  addEventListener("DOMContentLoaded", () => (document.adoptedStyleSheets = []));
+}"""
+# What htmx logs of a poll that was slow, or cut short by a download. The page asks again.
+INTERRUPTED = ("htmx:timeout", "htmx:sendAbort")
 
 
 def launch(playwright):
@@ -30,15 +40,23 @@ def launch(playwright):
         )
 
 
+def _note(errors, text):
+    if text in INTERRUPTED and errors[-1:] == ["htmx:afterRequest"]:
+        errors.pop()
+    else:
+        errors.append(text)
+
+
 @contextlib.contextmanager
 def strict_page(browser, **options):
     """A test that expects an error, such as a 404, clears `page.errors`."""
     with browser.new_context(**{"viewport": {"width": 1440, "height": 900}, **options}) as context:
         context.set_default_timeout(60_000)
         context.add_init_script(REPORT_CSP_VIOLATIONS)
+        context.add_init_script(HOLD_EARLY_CLICKS)
         page = context.new_page()
         page.errors = []
         page.on("pageerror", lambda error: page.errors.append(str(error)))
-        page.on("console", lambda message: message.type == "error" and page.errors.append(message.text))
+        page.on("console", lambda message: message.type == "error" and _note(page.errors, message.text))
         yield page
     assert page.errors == []

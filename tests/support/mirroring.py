@@ -24,6 +24,7 @@ from tests.support.recordings import is_mirrored
 from tests.support.waiting import wait_for
 from topology.graph.index import Index
 from topology.kube.errors import NotFound
+from topology.mirror import leases, status
 from topology.mirror.kinds import discover, referred_to
 from topology.mirror.leases import Lease
 from topology.mirror.packing import unpack
@@ -197,7 +198,14 @@ def _add_management(settings, folder, name, kubeconfig=None):
 
 
 @pytest.fixture
-def mirrored(settings, redis_url, tmp_path):
+def patient_mirror(monkeypatch):
+    """A busy test machine costs no writer its lease, and makes no data stale."""
+    monkeypatch.setattr(leases, "LEASE_MS", 600_000)
+    monkeypatch.setattr(status, "WORKER_SILENT_AFTER", 600)
+
+
+@pytest.fixture
+def mirrored(settings, redis_url, tmp_path, patient_mirror):
     """`mirrored(name="local")` adds a management cluster that you feed. It is `syncing` until you do.
 
     With `server=`, plans and YAML reach that API server. History is kept only with `history=True`,
@@ -237,7 +245,7 @@ def mirrored(settings, redis_url, tmp_path):
 
 
 @pytest.fixture
-def mirror_of(settings, redis_url, tmp_path, transactional_db):
+def mirror_of(settings, redis_url, tmp_path, transactional_db, patient_mirror):
     """`mirror_of(server, namespace, name="local")` runs a real mirror of one namespace, or of all."""
     settings.REDIS_URL = redis_url
     with contextlib.ExitStack() as cleanup:
