@@ -27,6 +27,11 @@ class Objects:
     def patch(self, kind, name, changes):
         self.client.patch(self._resource(kind), self.namespace, name, changes)
 
+    def hold_deletion(self, machine, held=True):
+        """Keeps a rollout at one step for as long as the test needs to look at it."""
+        hook = {f"{keys.PRE_DRAIN_HOOK}/test": "held" if held else None}
+        self.patch("Machine", machine, {"metadata": {"annotations": hook}})
+
     def machines(self, label, pool):
         found = self.client.list(self._resource("Machine"), self.namespace, label_selector=f"{label}={pool}")
         return {machine["metadata"]["name"]: machine for machine in found}
@@ -116,9 +121,11 @@ def test_a_pool_is_scaled_by_keyboard_alone_on_a_phone_through_a_failure_and_a_c
     page, pool, objects = operator, "payments-prod-workers", Objects(dashboard, "payments")
     size = objects.get("MachinePool", pool)["spec"]["replicas"]
     page.set_viewport_size({"width": 390, "height": 800})
+    page.goto(dashboard.url)
     page.keyboard.press("/")
     page.keyboard.type(f"{pool}\n")
     scale, reason = page.get_by_role("button", name="Scale"), page.get_by_label("Reason", exact=True)
+    page.wait_for_url(f"**/{pool}")
     tab_to(page, scale)
     page.keyboard.press("Enter")
     expect(dialog(page).get_by_role("spinbutton")).to_be_focused()
@@ -194,7 +201,7 @@ def test_a_reason_stays_with_its_action_and_nothing_cancels_a_sent_confirmation(
     for _ in range(3):
         page.keyboard.press("Escape")
     expect(dialog(page)).to_be_visible()
-    held[0].continue_()
+    wait_for(lambda: page.title() and held)[0].continue_()
     expect_state(page, "Succeeded")
     dialog(page).get_by_role("button", name="Done").click()
     expect(ticked).to_have_count(0)
@@ -212,6 +219,8 @@ def test_the_worker_rolls_a_machine_pool_until_it_is_paused_and_cancelled(operat
         each["name"] for each in pools if (each["namespace"], each["kind"].lower()) == ("ci", "machinepool")
     )
     before = objects.machines(keys.POOL_NAME, pool)
+    second = sorted(before, key=lambda name: (before[name]["metadata"]["creationTimestamp"], name))[1]
+    objects.hold_deletion(second)
     page.goto(f"{dashboard.url}/pools/demo/ci/machinepool/{pool}")
     page.get_by_role("button", name="Roll out").click()
     confirm(page, "New base image", pool)
@@ -222,6 +231,7 @@ def test_the_worker_rolls_a_machine_pool_until_it_is_paused_and_cancelled(operat
     page.get_by_role("link", name="Pause or cancel the rollout").click()
     page.get_by_role("button", name="Pause rollout").dblclick()
     expect_state(page, "Paused")
+    objects.hold_deletion(second, held=False)
     expect(page.locator("#rollout-count")).to_contain_text(re.compile(r"[1-9] of \d old machines gone"))
     page.get_by_role("link", name="Go to the pool").click()
     expect(page.locator("#counts")).to_contain_text("Paused")
@@ -241,11 +251,15 @@ def test_from_the_fleet_to_a_live_pool_then_scale_mark_and_roll_out(operator, da
     expect(counts).to_contain_text("2 of 2")
     page.evaluate("window.neverReloaded = true")
 
+    for name in old:
+        objects.hold_deletion(name)
     objects.patch("MachinePool", pool, {"spec": {"template": {"spec": {"version": "v1.34.2"}}}})
     expect(counts).to_contain_text(re.compile(r"[01] of \d updated"))
     new = wait_for(lambda: objects.machines(keys.POOL_NAME, pool).keys() - old.keys())
     expect(graph).to_contain_text(min(new))
     expect(page.locator("#pool-rollout-chart .main-svg").first).to_be_visible()
+    for name in old:
+        objects.hold_deletion(name, held=False)
     expect(counts).to_contain_text("2 on v1.34.2")
     expect(counts).not_to_contain_text("updated")
     for name in old:
@@ -286,4 +300,7 @@ def test_from_the_fleet_to_a_live_pool_then_scale_mark_and_roll_out(operator, da
         name for name, each in machines.items() if keys.MARK in each["metadata"].get("annotations", {})
     ] == [chosen]
     assert objects.get("MachineDeployment", "staging-apps")["spec"]["rollout"]["after"]
-    assert apps.keys() - objects.machines(keys.DEPLOYMENT_NAME, "staging-apps").keys()
+    # Later tests use this pool, so its rollout must be over.
+    wait_for(lambda: not apps.keys() & objects.machines(keys.DEPLOYMENT_NAME, "staging-apps").keys())
+    path = "pools/demo/staging/machinedeployment/staging-apps"
+    wait_for(lambda: dashboard.api(path)["health"] == "healthy")

@@ -1,25 +1,26 @@
 """Every page and dialog of the demo, in both themes and on a phone. `strict_page` catches console errors."""
 
 import pytest
-from axe_playwright_python.sync_playwright import Axe
+from axe_playwright_python.base import AXE_SCRIPT
 from playwright.sync_api import expect
 
 from tests.support.browser import strict_page
 from tests.support.tour import LOOKS, walk
+
+# Only these leave the page, because copying a whole report out of it is slow.
+SERIOUS_VIOLATIONS = """async () => (await axe.run({ resultTypes: ["violations"] })).violations
+    .filter((each) => ["serious", "critical"].includes(each.impact))
+    .map((each) => [each.id, each.nodes.slice(0, 2).map((node) => node.html.slice(0, 200))])"""
 
 
 @pytest.mark.parametrize("look", LOOKS)
 def test_no_page_scrolls_sideways_or_fails_an_accessibility_check(browser, dashboard, look):
     faults = {}
     with strict_page(browser, **LOOKS[look]) as page:
+        page.add_init_script(AXE_SCRIPT)
         for name in walk(page, dashboard):
             expect(page.get_by_text("Simulated fleet")).to_be_attached()
             if page.evaluate("document.documentElement.scrollWidth > innerWidth"):
                 faults[name] = "scrolls sideways"
-            found = Axe().run(page, options={"resultTypes": ["violations"]}).response["violations"]
-            for violation in found:
-                if violation["impact"] in ("serious", "critical"):
-                    faults[f"{name}: {violation['id']}"] = [
-                        node["html"][:200] for node in violation["nodes"][:2]
-                    ]
+            faults |= {f"{name}: {rule}": nodes for rule, nodes in page.evaluate(SERIOUS_VIOLATIONS)}
     assert faults == {}

@@ -49,7 +49,7 @@ def test_ticks_outlast_a_filter_and_all_that_match_does_not(page, dashboard):
 def test_lines_pasted_into_the_search_box_are_looked_up(page, dashboard):
     kafka = names(dashboard, "pool=analytics-eks-kafka")
     dashboard.sign_in(page)
-    page.wait_for_load_state()
+    page.goto(dashboard.url)
     page.evaluate(PASTE, "\n".join(["Name", *kafka, "i-0fff"]))
     expect(page.locator("#not-found")).to_contain_text("i-0fff")
     page.wait_for_load_state()
@@ -61,6 +61,7 @@ def test_a_list_is_looked_up_again_after_an_outage_unless_its_ticks_were_changed
     def as_in_an_outage(route):
         """The first answer is given the part that the server adds while `demo` is not live."""
         region = render_to_string("parts/_live.html", {"url": "/lookup?live="})
+        region = region.replace('"timeout": 10000', '"timeout": 0')  # The test holds its poll.
         reply = route.fetch()
         route.fulfill(
             response=reply, body=reply.text().replace("</main>", f'<div id="recovery" {region}></div></main>')

@@ -14,6 +14,7 @@ def test_on_call_silences_a_problem_until_a_time_on_their_own_clock(dashboard, b
     until = (datetime.now(UTC) + timedelta(hours=2)).replace(second=0, microsecond=0)
     with strict_page(browser, timezone_id=ZONE) as page:
         dashboard.sign_in(page)
+        page.goto(dashboard.url)
         page.get_by_role("navigation").get_by_role("link", name="Problems").click()
         row_id = page.locator("#open li").first.get_attribute("id")
         row = page.locator(f"#{row_id}")

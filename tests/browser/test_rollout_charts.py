@@ -7,6 +7,11 @@ from tests.support.browser import strict_page
 
 ZONE = "Asia/Kolkata"
 CHART = "document.getElementById('counts')"
+REDRAW = """() => {
+  const main = document.getElementById("main");
+  delete main.dataset.revision;
+  main.dispatchEvent(new Event("refresh"));
+}"""
 
 
 def test_a_chart_is_in_the_readers_zone_keeps_its_zoom_and_follows_the_theme(dashboard, browser):
@@ -33,7 +38,9 @@ def test_a_chart_is_in_the_readers_zone_keeps_its_zoom_and_follows_the_theme(das
         page.mouse.up()
         until_it_changes("layout.xaxis.range[0]", whole)
         zoomed = read("layout.xaxis.range")
-        until_it_changes("data.at(-1).x.at(-1)", read("data.at(-1).x.at(-1)"))
+        end = read("data.at(-1).x.at(-1)")
+        page.evaluate(REDRAW)
+        until_it_changes("data.at(-1).x.at(-1)", end)
         assert read("layout.xaxis.range") == zoomed
 
         light = read("data.at(-1).line.color")

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from urllib.parse import unquote
 
 import pytest
@@ -59,6 +60,10 @@ def behind_nginx(request, web_site, cookies, add_pool, tmp_path, page):  # noqa:
 
 def test_a_change_arrives_with_no_poll_and_a_hidden_tab_holds_nothing(behind_nginx, add_pool):
     page = behind_nginx
+    # With the clock stopped no beat is late, and a stream that is dropped opens again at once.
+    page.clock.set_fixed_time(time.time())
+    page.add_init_script("Math.random = () => -1")
+    page.reload()
     page.wait_for_function("() => vouched >= 2")
     polls = f"**{PREFIX}/"
     page.route(polls, lambda route: None)  # A poll would never be answered.

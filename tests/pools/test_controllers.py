@@ -22,6 +22,7 @@ from tests.support.pages import links_of, text_of
 from tests.support.people import signed_in
 from tests.support.planning import guard, levels, request_for
 from tests.support.waiting import wait_for
+from topology.controllers import liveness
 from topology.mirror import freshness, stream
 from topology.providers import BUILT_IN
 
@@ -65,8 +66,11 @@ def healths(viewer):
 
 
 def test_a_controller_that_hangs_is_seen_everywhere_and_so_is_its_return(
-    api_server, namespace, shop, mirror_of, viewer
+    api_server, namespace, shop, mirror_of, viewer, monkeypatch
 ):
+    # The patience is short only while the leader hangs, so that a slow renewal is not taken for that.
+    short = liveness.START_SECONDS
+    monkeypatch.setattr(liveness, "START_SECONDS", 600)
     with running_controller(api_server, namespace) as leader:
         worker = mirror_of(api_server, namespace).catch_up()
         assert (states(viewer), healths(viewer)) == (["running"], {"web": "healthy"})
@@ -78,7 +82,7 @@ def test_a_controller_that_hangs_is_seen_everywhere_and_so_is_its_return(
         assert (after.revision, after.controllers) == (before.revision, before.controllers)
 
         replacing = plan(api_server, "replace", shop.machines(shop.web)[0])
-        leader.hung = True
+        leader.hung, liveness.START_SECONDS = True, short
         wait_for(lambda: healths(viewer) == {"web": "unknown"})
         wait_for(
             lambda: (
@@ -104,7 +108,7 @@ def test_a_controller_that_hangs_is_seen_everywhere_and_so_is_its_return(
         mirror_of(api_server, namespace)
         assert healths(viewer) == {"web": "unknown"}
 
-        leader.hung = False
+        leader.hung, liveness.START_SECONDS = False, 600
         wait_for(lambda: healths(viewer) == {"web": "healthy"})
         assert "Controller down" not in text_of(viewer.get("/"))
         assert "controller-down" not in levels(plan(api_server, "scale", shop.web, replicas=4))

@@ -107,7 +107,7 @@ def test_real_workers_survive_a_freeze_a_kill_and_the_loss_of_redis(api_server, 
         first = workers.start("first")
         recovers_without("")
 
-        os.kill(first.pid, signal.SIGSTOP)
+        workers.freeze(first)
         api_server.delete("MachineDeployment", namespace, "a")
         wait_for(lambda: workers.state("good") == "stale")
         assert workers.pools("good") == list("abcd")

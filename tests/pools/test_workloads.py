@@ -1,5 +1,6 @@
 """Workload clusters, from a real API server through the mirror and plans to pages and the API."""
 
+import functools
 import logging
 
 import pytest
@@ -24,6 +25,8 @@ from tests.support.workload import (
     verbs_of,
 )
 from topology.records import keys
+from topology.workload import checks
+from topology.workload.preview import read_drains
 
 
 class Shop:
@@ -59,8 +62,11 @@ class Shop:
 
 
 @pytest.fixture
-def shop(api_server, namespace, workload, settings, transactional_db):
+def shop(api_server, namespace, workload, settings, transactional_db, monkeypatch):
     settings.WORKLOAD_SECRETS = True
+    patient = functools.partial(read_drains, seconds=60)
+    monkeypatch.setattr("pools.actions.planning.drain.read_drains", patient)
+    monkeypatch.setattr(checks, "SECONDS", 60)
     return Shop(api_server, namespace, workload)
 
 

@@ -33,6 +33,7 @@ def _story(dashboard, page, viewer):
     template = staging.get("MachineDeployment", "staging-apps")["spec"]["template"]
     staging.patch("MachineDeployment", "staging-apps", QUOTA)
     dashboard.sign_in(page)
+    page.goto(dashboard.url)
     clicks = count_clicks(page)
 
     page.get_by_role("navigation", name="Main").get_by_role("link", name="Rollouts").click()

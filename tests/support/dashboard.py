@@ -54,7 +54,6 @@ class Dashboard:
         """As an admin: through a real link the first time, and with that session's cookies after."""
         if self._cookies:
             page.context.add_cookies(self._cookies)
-            page.goto(self.url)
             return
         page.goto(self.login_link())
         page.get_by_role("button", name="Sign in").click()
@@ -68,7 +67,7 @@ class Dashboard:
         with _open(urllib.request.Request(f"{self.url}/api/v1/{path}", data, headers)) as response:
             return json.load(response)
 
-    def _live(self):
+    def is_live(self):
         try:
             _open(f"{self.url}/readyz").close()
         except OSError:
@@ -85,7 +84,7 @@ def _open(request):
 def running_dashboard(folder, *flags):
     dashboard = Dashboard(folder, flags)
     try:
-        dashboard.process.wait_until(dashboard._live, timeout=300)
+        dashboard.process.wait_until(dashboard.is_live, timeout=300)
         yield dashboard
     finally:
         dashboard.process.stop(grace=30)

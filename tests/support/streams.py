@@ -6,6 +6,7 @@ import gzip
 import http.client
 import json
 import sys
+import time
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -15,6 +16,7 @@ from capi_dashboard.local.process import free_port
 from tests.support.commands import Caller, output, started
 
 PREFIX = "/capi"
+PATIENT = [sys.executable, "-P", str(Path(__file__).with_name("patient.py"))]
 
 
 class WebSite:
@@ -48,7 +50,8 @@ class WebSite:
         return json.loads(output(json.dumps(grants), program=program, cwd=root, **self.settings))
 
     def start(self):
-        self.process = self._stack.enter_context(started("web", log=self.folder / "web.log", **self.settings))
+        web = started("web", log=self.folder / "web.log", program=PATIENT, **self.settings)
+        self.process = self._stack.enter_context(web)
         self.process.wait_until(lambda: Caller(self.url).status("/readyz") == 200)
 
     def stop(self):
@@ -84,6 +87,7 @@ class StreamClient:
         query = stream_query([(2, self.revision, site.prefix + path)])
         self._connection.request("GET", f"{site.prefix}/live?{query}", headers=headers)
         self.response = self._connection.getresponse()
+        self._opened = time.monotonic()
 
     def events(self):
         """(name, data), until the stream ends."""
@@ -92,11 +96,15 @@ class StreamClient:
             yield name.removeprefix(b"event: ").strip().decode(), json.loads(data.removeprefix(b"data: "))
 
     def news(self, beats=10):
-        """The next event that is not a beat. None if the stream ends, or that many beats come first."""
+        """The next event that is not a beat. None if the stream ends, or that many beats come first.
+
+        A beat says when it was sent, so those that have been waiting unread do not count.
+        """
+        now = (time.monotonic() - self._opened) * 1000
         for name, data in self.events():
             if name != "beat":
                 return name, data
-            if not (beats := beats - 1):
+            if data >= now and not (beats := beats - 1):
                 break
         return None
 

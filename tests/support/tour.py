@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from tests.support.waiting import wait_for
+
 LOOKS = {
     "light": {"color_scheme": "light"},
     "dark": {"color_scheme": "dark"},
@@ -32,6 +34,7 @@ def pause_and_resume(dashboard):
 def _plan_campaign(dashboard, **more):
     waves = [{"selector": f"environment={each}", "approval": True} for each in ("dev", "staging", "prod")]
     intent = {"name": "October patches", "change": {"versions": ["v1.33.9", "v1.34.9"]}, "waves": waves}
+    wait_for(dashboard.is_live)  # A preview skips a management cluster that is not.
     return dashboard.api("campaigns", intent | more)
 
 

@@ -2,6 +2,9 @@
 
 import contextlib
 import json
+import os
+import signal
+import sqlite3
 from pathlib import Path
 
 from redis import Redis, RedisError
@@ -41,6 +44,14 @@ class Workers:
             **settings,
         )
         return self._cleanup.enter_context(worker)
+
+    def freeze(self, worker):
+        """Outside any transaction, or it would keep the other workers from their shared SQLite file."""
+        database = sqlite3.connect(self._folder / "data" / "dashboard.sqlite3", timeout=60)
+        with contextlib.closing(database):
+            database.execute("BEGIN IMMEDIATE")
+            os.kill(worker.pid, signal.SIGSTOP)
+            os.waitid(os.P_PID, worker.pid, os.WSTOPPED)
 
     def state(self, management):
         try:

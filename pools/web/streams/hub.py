@@ -26,6 +26,7 @@ MOST_STREAMS = 5000
 MOST_STREAMS_EACH = 100
 # Access is checked, and then a beat is sent, this often. static/js/stream.js gives up after 10 s without one.
 BEAT_SECONDS = 3.0
+_ACCESS_CHECK_SECONDS = 3.0
 _PASS_SECONDS = 0.2
 # The hub rests for this share of the time that it worked, so that clicks are served meanwhile.
 _REST = 0.5
@@ -184,7 +185,8 @@ class StreamHub:
             if not (readers := {stream.reader for stream in self._streams}):
                 continue
             try:
-                refused = await asyncio.wait_for(run(self._guard, access.refused, readers), BEAT_SECONDS)
+                async with asyncio.timeout(_ACCESS_CHECK_SECONDS):
+                    refused = await run(self._guard, access.refused, readers)
             except Exception as error:
                 logger.warning("Ending the streams, since their readers cannot be checked: %r", error)
                 refused = readers

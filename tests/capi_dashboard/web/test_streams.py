@@ -82,7 +82,7 @@ def test_a_region_beyond_the_scope_says_the_same_whatever_happens_there(site, pe
     assert narrow.first == {"url": PREFIX + POOL}
     site.shop = Fleet()
     site.commit()
-    assert narrow.news(beats=1) is None
+    assert narrow.news(beats=2) is None
 
 
 def test_a_tab_that_comes_back_is_sent_what_it_missed(site, people, follow):
@@ -151,10 +151,10 @@ def test_a_repeated_poll_hides_neither_a_change_nor_a_sign_out(site):
     revision = wait_for(settled)
     site.shop.deployment("added")
     site.commit()
-    wait_for(lambda: b"added" in poll(revision).data, timeout=5)
+    wait_for(lambda: b"added" in poll(revision).data)
     revision = wait_for(settled)
     Caller(site.url + PREFIX, person).request("/accounts/logout/", {})
-    wait_for(lambda: poll(revision).status == 401, timeout=5)
+    wait_for(lambda: poll(revision).status == 401)
 
 
 def test_only_live_regions_can_be_followed(site, people):

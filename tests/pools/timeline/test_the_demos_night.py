@@ -10,6 +10,7 @@ def test_an_old_instance_id_leads_to_the_whole_story_in_two_clicks(dashboard, pa
     departed = dashboard.api("machines?gone=true&pool=storefront-prod-web")["items"]
     (dead,) = (each for each in departed if each["gone_because"] == "remediation")
     dashboard.sign_in(page)
+    page.goto(dashboard.url)
 
     page.get_by_role("searchbox", name="Search").click()
     page.keyboard.type(dead["instance_id"])

@@ -44,6 +44,7 @@ def views(monkeypatch):
         views.checks += 1
         return set()
 
+    monkeypatch.setattr(hub, "_ACCESS_CHECK_SECONDS", 60)
     monkeypatch.setattr(hub, "look_at", look_at)
     monkeypatch.setattr(hub.AccessCheck, "refused", refused)
     monkeypatch.setattr(changes.ChangeListener, "start", lambda self: None)

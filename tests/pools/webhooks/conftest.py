@@ -1,6 +1,30 @@
-import pytest
+from datetime import timedelta
 
+import pytest
+from django.utils import timezone
+
+from pools.webhooks import delivery, sending
 from tests.support.receiver import receiving, routes_file
+
+
+@pytest.fixture(autouse=True)
+def unhurried(monkeypatch):
+    """No pass or request runs out of time, and a route rests until the test moves its clock."""
+    monkeypatch.setattr(delivery, "RUN_SECONDS", 60)
+    monkeypatch.setattr(sending, "TIMEOUT_SECONDS", 60)
+    monkeypatch.setattr(delivery, "PACE", timedelta(hours=1))
+
+
+@pytest.fixture
+def stop_the_clock(monkeypatch):
+    """Call it so that no retry falls due during a pass. It returns the time."""
+
+    def stop():
+        now = timezone.now()
+        monkeypatch.setattr(timezone, "now", lambda: now)
+        return now
+
+    return stop
 
 
 @pytest.fixture

@@ -88,10 +88,11 @@ def test_the_same_news_is_sent_once(receiver):
     assert keys(receiver) == ["one"]
 
 
-def test_failures_are_retried_later_and_in_order(receiver, caplog):
+def test_failures_are_retried_later_and_in_order(receiver, stop_the_clock, caplog):
     receiver.answers = [503, None, 429]
     tell("one")
     tell("two")
+    stop_the_clock()
 
     deliver_webhooks()
     assert keys(receiver) == ["one"]

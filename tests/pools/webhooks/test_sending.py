@@ -2,6 +2,7 @@ import base64
 import json
 import socketserver
 import threading
+import time
 from datetime import timedelta
 from email import message_from_bytes
 from email.utils import format_datetime
@@ -10,7 +11,8 @@ import pytest
 from django.db.models import F
 from django.utils import timezone
 
-from pools.webhooks.delivery import PACE, deliver_due
+from pools.webhooks import delivery
+from pools.webhooks.delivery import deliver_due
 from pools.webhooks.models import Delivery
 from pools.webhooks.outbox import announce
 
@@ -22,7 +24,7 @@ def tell(key="one", event="rollout.started", namespace="shop", management="prod"
 
 def deliver_later():
     Delivery.objects.exclude(due=None).update(due=timezone.now())
-    Delivery.objects.update(delivered_at=F("delivered_at") - PACE)
+    Delivery.objects.update(delivered_at=F("delivered_at") - delivery.PACE)
     deliver_due()
 
 
@@ -86,15 +88,18 @@ def test_each_filter_holds_inside_a_group(hooks, route):
 
 
 @pytest.mark.parametrize(("header", "seconds"), [("120", 120), ("date", 120), ("soon", 2), ("9" * 30, 3600)])
-def test_retry_after_holds_the_whole_route(hooks, route, header, seconds):
+def test_retry_after_holds_the_whole_route(hooks, route, stop_the_clock, header, seconds):
     route("team")
-    date = format_datetime(timezone.now() + timedelta(seconds=120), usegmt=True)
+    tell("a"), tell("b")
+    now = stop_the_clock()
+    date = format_datetime(now + timedelta(seconds=120), usegmt=True)
     hooks.answers = [(429, {"Retry-After": date if header == "date" else header})]
-    tell("a"), tell("b"), deliver_due()
+    deliver_due()
 
     assert len(hooks.received) == 1
-    waited = Delivery.objects.get(key="a")
-    assert seconds - 1 <= (waited.due - waited.created_at).total_seconds() < seconds + 30
+    # The header's date is measured from the real clock, and the wait then from the stopped one.
+    slack = 1 + time.time() - now.timestamp() if header == "date" else 0
+    assert seconds - slack <= (Delivery.objects.get(key="a").due - now).total_seconds() <= seconds
 
 
 def test_credentials_reach_the_proxy_and_the_receiver(hooks, settings, monkeypatch):

@@ -37,7 +37,7 @@ def reader(redis):
 
 
 @pytest.fixture
-def writing(redis):
+def writing(redis, patient_mirror):
     """A writer that has taken the lease and committed these fleets. A summary is a count of machines."""
 
     def start(*fleets, name="east", summarise=count_machines):
