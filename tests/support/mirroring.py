@@ -205,7 +205,7 @@ def patient_mirror(monkeypatch):
 
 
 @pytest.fixture
-def mirrored(settings, redis_url, tmp_path, patient_mirror):
+def mirrored(request, settings, redis_url, tmp_path, patient_mirror):
     """`mirrored(name="local")` adds a management cluster that you feed. It is `syncing` until you do.
 
     With `server=`, plans and YAML reach that API server. History is kept only with `history=True`,
@@ -214,6 +214,9 @@ def mirrored(settings, redis_url, tmp_path, patient_mirror):
     from pools.rollouts.recording.recorder import RolloutRecorder
     from pools.timeline.recording.recorder import TimelineRecorder
 
+    # The database must outlast the recorders, or they would go on trying, and write into a later test.
+    if "transactional_db" in request.fixturenames:
+        request.getfixturevalue("transactional_db")
     settings.REDIS_URL = redis_url
     fed, stop = {}, threading.Event()
 
