@@ -66,7 +66,8 @@ class ServedSite:
         return child(self.process.pid, "redis-server" if name == "redis" else f" {name}$")
 
     def web_processes(self):
-        return children(self.child("web"), "python.* web$")
+        # Anchored, since the shell that watches `web` is its child too, and ends with the same words.
+        return children(self.child("web"), f"^{re.escape(sys.executable)} ")
 
     def wait_until_live(self):
         wait_for(lambda: set(self.operator.states().values()) == {"live"}, 120)
