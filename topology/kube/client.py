@@ -38,6 +38,7 @@ class Client:
     ) -> None:
         self._transport = Transport(connection, renew)
         self._timeout = timeout
+        self._retry = True
         self._reads_as: Sequence[tuple[str, str]] = ()
         self._writes_as: Sequence[tuple[str, str]] = ()
         self._discovery = Discovery(
@@ -61,6 +62,12 @@ class Client:
     def with_timeout(self, seconds: float) -> "Client":
         other = copy.copy(self)
         other._timeout = seconds
+        return other
+
+    def without_retries(self) -> "Client":
+        """For a caller that will ask again by itself."""
+        other = copy.copy(self)
+        other._retry = False
         return other
 
     def close(self) -> None:
@@ -113,12 +120,11 @@ class Client:
         label_selector: str = "",
         field_selector: str = "",
         size: int = PAGE_SIZE,
-        retry: bool = True,
     ) -> Iterator[Page]:
-        """One consistent list, a page at a time. A caller that backs off by itself turns `retry` off."""
+        """One consistent list, a page at a time."""
         query: Object = {"limit": size, "labelSelector": label_selector, "fieldSelector": field_selector}
         while True:
-            reply = self._call("GET", resource.path(namespace), query=query, retry=retry)
+            reply = self._call("GET", resource.path(namespace), query=query)
             # Taking some other reply for an empty list would show an empty fleet.
             if "items" not in reply or "metadata" not in reply:
                 raise KubeError(f"{self.connection.server} did not answer with a list of {resource.plural}.")
@@ -247,11 +253,10 @@ class Client:
         body: Any = None,
         headers: Sequence[tuple[str, str]] = (),
         changes_things: bool = False,
-        retry: bool = True,
     ) -> Object:
         headers = [*headers, *(self._reads_as if method == "GET" else self._writes_as)]
         request = ApiRequest(
-            method, path, self._timeout, query or {}, body, headers, changes_things, retry=retry
+            method, path, self._timeout, query or {}, body, headers, changes_things, retry=self._retry
         )
         try:
             return msgspec.json.decode(self._transport.send(request).data, type=Object)

@@ -57,7 +57,9 @@ class ControllerPoller:
 
     def _poll(self) -> None:
         try:
-            report = self._check.run(self._client().with_timeout(TIMEOUT))
+            client = self._client().with_timeout(TIMEOUT)
+            # Retries would multiply the requests to a server that is already failing.
+            report = self._check.run(client.without_retries() if self._failure else client)
         except Exception as error:
             self._check.liveness.interrupted()
             if not (isinstance(error, KubeError) or self._failure):

@@ -106,7 +106,8 @@ class Stream(Generic[T]):
         resource = client.resource(*self._kind, fresh=True)
         items: list[T] = []
         version = ""
-        for page in client.pages(resource, self._namespace, field_selector=self._field_selector, retry=False):
+        pages = client.without_retries().pages(resource, self._namespace, field_selector=self._field_selector)
+        for page in pages:
             if self._stopped:
                 return None
             items.extend(map(self._convert, page.items))

@@ -10,11 +10,12 @@ from redis import Redis, RedisError
 
 from capi_dashboard.local.apiserver import write_kubeconfig
 from capi_dashboard.local.redis import private_redis
+from tests.support.cluster import client_from
 from tests.support.gateway import gateway_to
 from tests.support.objects import Fleet
 from tests.support.waiting import wait_for
 from topology.kube import client
-from topology.mirror import feed, stream
+from topology.mirror import controllers, feed, stream
 from topology.records import PoolKey
 
 RBAC = "/apis/rbac.authorization.k8s.io/v1"
@@ -90,6 +91,24 @@ def test_a_failing_server_is_retried_ever_more_slowly(start, gateway, change, fa
     change()
     gateway.heal()
     live(mirror, AFTER)
+
+
+@pytest.mark.parametrize("fault", [429, "drop"])
+def test_once_a_check_of_controllers_has_failed_each_sends_one_request(gateway, fault, monkeypatch):
+    monkeypatch.setattr(controllers, "CHECK_EVERY", 0.01)
+    gateway.fail(fault)
+    kube, sent_before = client_from(gateway.kubeconfig), []
+
+    def at_each_check():
+        sent_before.append(len(gateway.requests))
+        return kube
+
+    poller = controllers.ControllerPoller(at_each_check, ())
+    poller.start()
+    wait_for(lambda: len(sent_before) > 3)
+    poller.stop()
+    first, *later = [after - before for before, after in itertools.pairwise(sent_before[:4])]
+    assert first > 1 and later == [1, 1]
 
 
 def test_an_expired_resource_version_leads_to_a_new_list(start, gateway, change):
