@@ -7,6 +7,7 @@ import socket
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPResponse
 
 import pytest
 from playwright.sync_api import expect
@@ -168,15 +169,15 @@ def test_a_write_to_sql_in_another_process_reaches_a_stream(site, api_server, na
         print(f"\nAn acknowledgement took {took:.2f} s")
         assert named.news(beats=4)[0] == "changed"
 
-        def hears_the_worker(start, state):
+        def hears_the_worker(start, field, text):
             with frozen(site.child("worker")):
                 path = start()
                 tab = follow(stack, site, viewer, f"/{path}")
-            wait_for(lambda: site.operator.api(path)["state"] == state)
+            wait_for(lambda: text in site.operator.api(path)[field])
             began, latest = time.monotonic(), site.get(f"/{path}", viewer).headers["X-Revision"]
             while tab.news(beats=4)[1]["revision"].split(".")[0] != latest.split(".")[0]:
                 pass
-            print(f"{path.split('/')[0]}: {state} took {time.monotonic() - began:.2f} s more than the API")
+            print(f"{path.split('/')[0]}: {text} took {time.monotonic() - began:.2f} s more than the API")
 
         def start_campaign():
             waves = [{"selector": "", "approval": True}]
@@ -190,8 +191,9 @@ def test_a_write_to_sql_in_another_process_reaches_a_stream(site, api_server, na
         def start_action():
             return f"actions/{confirm(site, preview(site, 'local', namespace, 'calm').json()).json()['id']}"
 
-        hears_the_worker(start_campaign, "waiting")
-        hears_the_worker(start_action, "succeeded")
+        # A campaign is `waiting` from the start, for a worker. Only its cause shows that one has come.
+        hears_the_worker(start_campaign, "cause", "approval")
+        hears_the_worker(start_action, "state", "succeeded")
 
 
 @pytest.mark.parametrize("asked", ["previews", "confirms"])
@@ -298,9 +300,9 @@ def test_clients_that_never_finish_their_headers_are_cut_off_and_a_stream_is_not
             clients.append(stack.enter_context(socket.create_connection(("127.0.0.1", site.port), 45)))
             if number % 3 == 2:
                 clients[-1].sendall(whole)
-                answer = b""
-                while not answer.endswith(b"}"):
-                    answer += clients[-1].recv(4096)
+                with HTTPResponse(clients[-1]) as answer:
+                    answer.begin()
+                    assert answer.read()
             clients[-1].sendall(whole[:-2] if number % 3 else b"")
         status, took = timed(site.operator.status, "/healthz")
         ends, lasted = timed(lambda: {each.recv(1) for each in clients})

@@ -140,10 +140,8 @@ def _control(request: HttpRequest, part: CampaignPart) -> HttpResponse:
     except Refusal as refusal:
         if refusal.code == "forbidden":
             raise
-        halted_on_it = campaign.state == CampaignState.HALTED and control == [
-            "skip",
-            str(campaign.cause_step),
-        ]
+        skips_the_cause = control == ["skip", str(campaign.cause_step)]
+        halted_on_it = campaign.state == CampaignState.HALTED and skips_the_cause
         if refusal.code in ("wrong_state", "changed") and _is_done(campaign, control) and not halted_on_it:
             return redirect(campaign)
         messages.error(request, f"Not done. {refusal.message}")
