@@ -143,7 +143,7 @@ class FleetFollower:
         names = {each.uid: each.name for each in records.machines}
         arrivals = [
             self._meet(each, names.get(each, ""), records, instances.get(each), when)
-            for each in sorted(present - self._living.keys())
+            for each in sorted(present.difference(self._living))
         ]
         findings = snapshot.summary.findings if snapshot.summary else ()
         for identity, member in self._members_to_examine(records, instances, relabelled, when):
