@@ -3,7 +3,6 @@
 import asyncio
 import os
 import socket
-import sys
 
 import uvicorn
 from gunicorn.workers.base import Worker
@@ -11,14 +10,11 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from capi_dashboard.web.front import Front
 
-# Python's usual 5 ms is what a request would wait, after each query, for a thread that is rendering.
-_SWITCH_SECONDS = 0.001
 _HEADER_SECONDS = 30
 
 
 class WebProcess(Worker):  # type: ignore[misc]
     def run(self) -> None:
-        sys.setswitchinterval(_SWITCH_SECONDS)
         asyncio.run(self._serve())
 
     async def _serve(self) -> None:
