@@ -17,6 +17,8 @@ from pools.thread_limits import WORKER_THREADS, Busy, thread_for
 
 SHORTEST_INTERVAL = 1.5
 LONGEST_INTERVAL = 15.0
+# The steps of one campaign take turns, so that a wide wave leaves time for starting more, and for others.
+_TURN_SECONDS = 0.3
 AFTER_A_FAULT = 30.0
 AFTER_A_DATABASE_FAULT = 10.0
 
@@ -66,4 +68,7 @@ def _advance(claim: Claim) -> None:
 def _interval(action: Action, took: float) -> float:
     """Time to the next check. Each reads the pool afresh, so older actions and slow reads wait longer."""
     age = (timezone.now() - action.at).total_seconds()
-    return max(SHORTEST_INTERVAL, min(LONGEST_INTERVAL, max(age / 60, took * 3)))
+    in_line = (
+        Action.objects.filter(campaign=action.campaign).exclude(due=None).count() if action.campaign else 0
+    )
+    return max(SHORTEST_INTERVAL, min(LONGEST_INTERVAL, max(age / 60, took * 3, in_line * _TURN_SECONDS)))

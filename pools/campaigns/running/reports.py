@@ -31,8 +31,8 @@ ASK_TO_COMMIT = StepChange(
 
 def report_of(step: CampaignStep, signs: Sequence[Sign], now: datetime) -> StepChange | None:
     """Call it while holding the campaign's claim, so that a step that is starting has no live starter."""
-    if step.action_id:
-        return _of_action(step, Action.objects.defer("preview").get(pk=step.action_id))
+    if step.action:
+        return _of_action(step, step.action)
     if step.state == StepState.STARTING:
         return StepChange(StepState.PENDING)
     return _of_commit(step, signs, now)

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from django.conf import settings
+from django.db.models import Prefetch, prefetch_related_objects
 from django.utils import timezone
 from redis import RedisError
 
 from pools.access.principal import Principal, load_principal
 from pools.actions.authorization import READ_ONLY, missing_role
+from pools.actions.models import Action
 from pools.campaigns import state_changes
 from pools.campaigns.approvals import setting_requires_approval
 from pools.campaigns.models import Campaign, CampaignStep, WaveGate
@@ -79,6 +81,8 @@ def _facts(
     of_cluster = defaultdict(list)
     for step in steps:
         of_cluster[step.cluster_id].append(step)
+    under_way = [step for step in steps if step.state in UNDER_WAY]
+    prefetch_related_objects(under_way, Prefetch("action", Action.objects.defer("preview")))
     fault, fault_step = _sponsor_fault(campaign, steps, sponsor)
     return CampaignFacts(
         state=CampaignState(campaign.state),

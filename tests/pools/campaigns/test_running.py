@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from capi_dashboard.demo.keys import OUT_OF_QUOTA
 from pools.access.tokens import create_token
+from pools.actions import tasks
 from pools.actions.models import Action
 from pools.campaigns.models import Campaign, CampaignStep, PoolHold
 from pools.webhooks.models import Delivery
@@ -28,6 +29,21 @@ def states(shown):
 def only_workers(estate, *names):
     for name in names:
         estate.change("MachineDeployment", f"{name}-web", {"metadata": {"labels": {"tier": "web"}}})
+
+
+def test_the_steps_of_a_wide_wave_take_turns_to_be_verified(estate, monkeypatch):
+    monkeypatch.setattr(tasks, "_TURN_SECONDS", 300)
+    monkeypatch.setattr(tasks, "LONGEST_INTERVAL", 3600)
+    estate.make(shop={}, bank={})
+    estate.start(waves=[{"selector": "", "concurrency": 2}])
+    assert states(estate.work()).count("running") == 2
+    before = timezone.now()
+    estate.work_on_actions()
+    assert [each.due >= before + timedelta(seconds=600) for each in Action.objects.all()] == [True, True]
+
+    Action.objects.update(campaign="")
+    estate.work_on_actions()
+    assert not Action.objects.filter(due__gt=timezone.now() + timedelta(seconds=299)).exists()
 
 
 def test_waves_go_in_order_and_a_second_operator_approves(estate, settings):
