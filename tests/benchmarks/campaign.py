@@ -1,6 +1,7 @@
 """A campaign over the whole fleet: its preview, and the pages while the worker starts and follows its steps.
 
-This fleet has no controllers, so the steps that start never finish.
+This fleet has no controllers, so the steps that start never finish. One thing is simulated: each changed
+control plane's status says that the change was seen, since a campaign rightly stops where it was not.
 """
 
 import time
@@ -33,10 +34,15 @@ def measure(run):
     path = f"/api/v1/campaigns/{plan['id']}"
     answers = {"reason": "A benchmark", "confirm": plan["confirm"], "acknowledge": plan["to_acknowledge"]}
     assert run.browser.send(f"{path}/confirm", answers).status == 200
-    began = time.monotonic()
-    while (shown := run.browser.get(path).json())["counts"].get("running", 0) < at_a_time:
-        assert shown["state"] != "halted" and time.monotonic() - began < START_SECONDS, shown["cause"]
+    began, started = time.monotonic(), set()
+    while len(started) < at_a_time:
         time.sleep(1)
+        shown = run.browser.get(path).json()
+        assert shown["state"] != "halted" and time.monotonic() - began < START_SECONDS, shown["cause"]
+        running = {(step["namespace"], step["name"]) for step in shown["steps"] if step["state"] == "running"}
+        for namespace, name in running - started:
+            _observe(run.server.cluster, "KubeadmControlPlane", namespace, name)
+        started |= running
     run.report.add(f"Starting {at_a_time} steps", show(time.monotonic() - began))
 
     _page(run, "The running campaign's page", plan["url"], 'id="progress"')
@@ -46,6 +52,11 @@ def measure(run):
     shown = run.browser.get(path).json()
     figure = f"{shown['state']} {shown['cause']}"
     run.report.add("The campaign meanwhile", figure, "running", shown["state"] == "running")
+
+
+def _observe(cluster, *control_plane):
+    generation = cluster.get(*control_plane)["metadata"]["generation"]
+    cluster.patch(*control_plane, {"status": {"observedGeneration": generation}}, status=True)
 
 
 def _page(run, name, path, holding):

@@ -40,7 +40,7 @@ class Churn:
         self._server = server
         self._random = random.Random(0)
         self._broken = collections.deque()
-        self._jobs = queue.Queue(SENDERS)
+        self._jobs = queue.Queue(RATE // 2)  # so that a brief stall does not lower the rate
         self._stop = threading.Event()
         self._paused = False
         self._local = threading.local()

@@ -94,6 +94,8 @@ def on_screen(run):
             time.sleep(random.uniform(0.3, 0.9))
         delays = _wait_for_last(lambda: [each for page in seen() for each in marks.delays(FIRST, page)])
     run.judge("A change on screen, in Chromium", _spread(delays), "under 1 s", p95(delays) < 1)
+    later = [each for number, each in enumerate(delays) if number % SAMPLES >= SAMPLES // 3]
+    run.report.add("  without the first third, when charts load", _spread(later))
 
 
 def _tabs(run):
