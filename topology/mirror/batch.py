@@ -13,9 +13,6 @@ local token, revision, heartbeat, contact_age = ARGV[1], ARGV[2], ARGV[3], ARGV[
 if redis.call('GET', lease) ~= token then return 0 end
 if revision ~= '' and (redis.call('HGET', meta, 'revision') or '0') ~= revision then return 0 end
 
--- A whole fleet's commit leaves megabytes of garbage, which Redis would collect only over minutes.
-pcall(function() if #ARGV < 1000 and collectgarbage('count') > 8192 then collectgarbage() end end)
-
 local at = 5
 while at <= #ARGV do
     local length = tonumber(ARGV[at])
@@ -29,6 +26,13 @@ local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 redis.call('HSET', meta, 'heartbeat', string.format('%d', heartbeat == '1' and now or 0))
 if contact_age ~= '' then redis.call('HSET', meta, 'contact', string.format('%d', now - contact_age)) end
+
+-- A whole fleet's arguments take megabytes, which Redis would collect only over minutes.
+pcall(function()
+    if collectgarbage('count') < 8192 then return end
+    for index = #ARGV, 1, -1 do ARGV[index] = nil end
+    collectgarbage()
+end)
 return 1
 """
 
