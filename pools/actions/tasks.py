@@ -17,7 +17,7 @@ from pools.thread_limits import WORKER_THREADS, Busy, thread_for
 
 SHORTEST_INTERVAL = 1.5
 LONGEST_INTERVAL = 15.0
-# The steps of one campaign take turns, so that a wide wave leaves time for starting more, and for others.
+# A campaign's steps are verified in turn, so that a wide wave leaves the worker time for other work.
 _TURN_SECONDS = 0.3
 AFTER_A_FAULT = 30.0
 AFTER_A_DATABASE_FAULT = 10.0
@@ -62,13 +62,14 @@ def _advance(claim: Claim) -> None:
             verify(claim)
         elif claim.action.plan.replacement:
             RolloutPass(claim).run()
-        claim.look_again_in = _interval(claim.action, took=time.monotonic() - started)
+        if claim.look_again_in:  # A pass sets it to 0 to be run again at once.
+            claim.look_again_in = _interval(claim.action, took=time.monotonic() - started)
 
 
 def _interval(action: Action, took: float) -> float:
     """Time to the next check. Each reads the pool afresh, so older actions and slow reads wait longer."""
     age = (timezone.now() - action.at).total_seconds()
-    in_line = (
-        Action.objects.filter(campaign=action.campaign).exclude(due=None).count() if action.campaign else 0
-    )
-    return max(SHORTEST_INTERVAL, min(LONGEST_INTERVAL, max(age / 60, took * 3, in_line * _TURN_SECONDS)))
+    turns = 0
+    if action.campaign and action.state == ActionState.VERIFYING:
+        turns = Action.objects.filter(campaign=action.campaign, state=ActionState.VERIFYING).count()
+    return max(SHORTEST_INTERVAL, min(LONGEST_INTERVAL, max(age / 60, took * 3, turns * _TURN_SECONDS)))

@@ -2,9 +2,11 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from django.db import connection
+from django.db import IntegrityError, connection
+from django.utils import timezone
 
 from capi_dashboard.demo import keys
+from pools.actions.execution import verify
 from pools.actions.models import Newcomer
 from pools.actions.planning import outcomes
 
@@ -25,6 +27,17 @@ def test_a_change_that_the_provider_never_acts_on_has_no_effect(scene):
     action = scene.work(plan)
     assert (action.state, action.due) == ("no_effect", None)
     assert "quota exceeded" in action.outcome
+
+
+def test_a_check_that_loses_a_race_for_a_newcomer_is_due_again_at_once(scene, monkeypatch):
+    def lose(*arguments):
+        raise IntegrityError
+
+    scene.deployment()
+    plan = scene.do("scale", replicas=5)
+    monkeypatch.setattr(verify, "_record", lose)
+    action = scene.work(plan)
+    assert action.state == "verifying" and action.due <= timezone.now()
 
 
 def test_another_machine_going_in_its_place_is_a_divergence(scene):

@@ -41,9 +41,14 @@ def test_the_steps_of_a_wide_wave_take_turns_to_be_verified(estate, monkeypatch)
     estate.work_on_actions()
     assert [each.due >= before + timedelta(seconds=600) for each in Action.objects.all()] == [True, True]
 
+    ended, left = Action.objects.values_list("pk", flat=True)
+    Action.objects.filter(pk=ended).update(state="succeeded", due=None)
+    estate.work_on_actions()
+    assert Action.objects.get(pk=left).due <= timezone.now() + timedelta(seconds=300)
+
     Action.objects.update(campaign="")
     estate.work_on_actions()
-    assert not Action.objects.filter(due__gt=timezone.now() + timedelta(seconds=299)).exists()
+    assert Action.objects.get(pk=left).due < before + timedelta(seconds=300)
 
 
 def test_waves_go_in_order_and_a_second_operator_approves(estate, settings):
