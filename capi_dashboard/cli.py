@@ -45,7 +45,7 @@ METAVARS = {
 def main() -> None:
     # Imports and mirrored records make many objects that stay, so frequent collections would find nothing.
     gc.set_threshold(10_000)
-    # After each query or read, a thread waits this long for one that is busy. Python's usual is 5 ms.
+    # After each query or read, a thread waits for a busy one to release the GIL: 1 ms, not the usual 5.
     sys.setswitchinterval(0.001)
     os.environ["DJANGO_SETTINGS_MODULE"] = "capi_dashboard.settings"
     arguments = _parse(sys.argv[1:])

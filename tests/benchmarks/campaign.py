@@ -29,6 +29,7 @@ def measure(run):
     assert len(clusters) == run.clusters - 1, plan["skipped"][:3]
     figure = f"{show(slowest)} at most, for {len(plan['steps'])} steps in {len(clusters)} clusters"
     run.judge("A campaign's preview", figure, "under 10 s", slowest < 10)
+    run.report.add("  each in turn", ", ".join(map(show, pages.seconds(previews))))
     _page(run, "  its page", plan["url"], 'id="campaign-confirm"')
 
     path = f"/api/v1/campaigns/{plan['id']}"

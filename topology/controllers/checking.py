@@ -44,8 +44,9 @@ class ControllerCheck:
         self._namespaces = namespaces
         self._crds: dict[str, tuple[str, ...]] = {}
 
-    def run(self, client: Client) -> ControllerReport:
-        deployments = self._deployments(client)
+    def run(self, client: Client, *, failing: bool = False) -> ControllerReport:
+        """A server that is `failing` is not sent the first request twice, which would add to its load."""
+        deployments = self._deployments(client.without_retries() if failing else client)
         if not deployments:
             self.liveness.interrupted()
             return ControllerReport(unchecked=NOT_PERMITTED if deployments is None else NONE_FOUND)

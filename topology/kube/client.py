@@ -238,7 +238,7 @@ class Client:
 
     def server_time(self) -> datetime:
         """The API server's clock, to the second. Also the cheapest check that the server is reachable."""
-        response = self._transport.send(ApiRequest("GET", "/version", self._timeout))
+        response = self._transport.send(ApiRequest("GET", "/version", self._timeout, retry=self._retry))
         try:
             return parsedate_to_datetime(response.headers.get("Date", "")).astimezone(UTC)
         except ValueError:

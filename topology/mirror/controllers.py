@@ -57,9 +57,7 @@ class ControllerPoller:
 
     def _poll(self) -> None:
         try:
-            client = self._client().with_timeout(TIMEOUT)
-            # Retries would multiply the requests to a server that is already failing.
-            report = self._check.run(client.without_retries() if self._failure else client)
+            report = self._check.run(self._client().with_timeout(TIMEOUT), failing=bool(self._failure))
         except Exception as error:
             self._check.liveness.interrupted()
             if not (isinstance(error, KubeError) or self._failure):
