@@ -1,15 +1,18 @@
 """History's size, and the cost of the timeline and of Activity as they grow, on SQLite."""
 
+import itertools
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 
 from tests.benchmarks.report import show, timed
 
-FEW, MANY, RUNS = 10_000, 1_000_000, 51
+FEW, MANY, RUNS, TURNS = 10_000, 1_000_000, 50, 10
 CHURN_ROUNDS = 4
 
 
@@ -42,17 +45,32 @@ def _in_a_new_database(part, few, many):
         return json.loads(subprocess.check_output(command, env=environment))
 
 
-def _times(lookups):
-    return {name: statistics.median(timed(job) for _ in range(RUNS)) for name, job in lookups.items()}
+def _times(grow_to, few, many):
+    """A copy of the short database and the long one take turns, since a machine's speed drifts."""
+    from django.db import connection
+
+    file, short = connection.settings_dict["NAME"], grow_to(few)
+    connection.close()
+    databases = {shutil.copy(file, f"{file}.short"): short, file: grow_to(many)}
+    times = {path: defaultdict(list) for path in databases}
+    for name, _, path in itertools.product(short, range(TURNS), databases):
+        connection.close()
+        connection.settings_dict["NAME"] = path
+        databases[path][name]()  # fills the new connection's cache
+        times[path][name] += [timed(databases[path][name]) for _ in range(RUNS // TURNS)]
+    return [{name: statistics.median(runs) for name, runs in each.items()} for each in times.values()]
 
 
 def _timeline(few, many):
     from tests.support.long_history import LOOKUPS, LongHistory, database_bytes
 
-    history, empty, times = LongHistory(), database_bytes(), []
-    for entries in (few, many):
+    history, empty = LongHistory(), database_bytes()
+
+    def grow_to(entries):
         history.grow_to(entries)
-        times.append(_times(LOOKUPS))
+        return LOOKUPS
+
+    times = _times(grow_to, few, many)
     return [(database_bytes() - empty) / history.departed, *times]
 
 
@@ -76,7 +94,7 @@ def _activity(few, many):
     from tests.support.long_log import LongLog
 
     log = LongLog()
-    return [_times(log.grow_to(actions).lookups) for actions in (few, many)]
+    return _times(lambda actions: log.grow_to(actions).lookups, few, many)
 
 
 def main(part, few, many):

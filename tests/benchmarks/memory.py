@@ -43,8 +43,8 @@ def _judge(run, worker, redis, long_enough):
     peak, each = resident_bytes(run.worker, "VmHWM"), max(redis) / run.machines
     run.judge("Worker memory, peak", megabytes(peak), "under 400 MB", peak < 400e6)
     run.judge("Redis memory per machine, highest sample", f"{each / 1000:.2f} kB", "under 4 kB", each < 4000)
-    moment = run.site.redis.info("memory")["used_memory_peak"] / run.machines
-    run.report.add("  by Redis's count, commits included", f"{moment / 1000:.2f} kB")
+    most = run.site.redis.info("memory")["used_memory_peak"] / run.machines
+    run.judge("  its own peak, commits included", f"{most / 1000:.2f} kB", "under 4 kB", most < 4000)
     for name, sizes in (("Worker", worker), ("Redis", redis)):
         fifth = max(len(sizes) // 5, 1)
         early, late = median(sizes[fifth : 2 * fifth]), median(sizes[-fifth:])
