@@ -220,3 +220,10 @@ def test_a_pool_joins_again_from_its_own_records_alone(seed):
         for key in index.pool_keys():
             records = index.pool(key)
             assert Index(records.records()).pool(key) == records
+
+
+@pytest.mark.parametrize(("spec", "leaked"), [({}, False), ({"providerID": "cloud:///1"}, True)])
+def test_a_machine_that_nothing_ever_used_is_no_leak(fleet, spec, leaked):
+    fleet.add(INFRA, "SpareMachine", "spare", spec)["metadata"]["labels"] = {}
+    index = fleet.index()
+    assert any(each.orphans for each in map(index.cluster, index.cluster_keys()) if each) is leaked
