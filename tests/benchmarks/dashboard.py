@@ -104,12 +104,12 @@ def is_live(browser):
 
 
 def children(pid, command):
-    """The processes under `pid` that run one of our commands."""
-    found = []
+    """The processes under `pid` that run one of our commands, without the shell that watches `pid`."""
+    found, wanted = [], f"{re.escape(sys.executable)}\0.*manage\\.py\0{command}\0"
     for file in Path("/proc").glob("[0-9]*/stat"):
         with contextlib.suppress(OSError):
             parent = int(_stat(file.parent.name)[1])
-            if parent == pid and (file.parent / "cmdline").read_text().endswith(f"manage.py\0{command}\0"):
+            if parent == pid and re.fullmatch(wanted, (file.parent / "cmdline").read_text()):
                 found.append(int(file.parent.name))
     return found
 

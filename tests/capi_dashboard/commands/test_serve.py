@@ -3,30 +3,16 @@ import os
 import re
 import signal
 import socket
-import subprocess
 
 import pytest
 import redis
 
 from capi_dashboard.local.apiserver import write_kubeconfig
 from tests.support.commands import Caller, output, run, started
+from tests.support.serving import child, processes
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.server
-
-
-def processes():
-    """Process ID -> its parent's and its command line, for those that have not ended."""
-    table = subprocess.check_output(["ps", "-Aww", "-o", "pid=,ppid=,stat=,args="], text=True)
-    rows = (line.split(maxsplit=3) for line in table.splitlines())
-    return {int(row[0]): (int(row[1]), row[-1]) for row in rows if not row[2].startswith("Z")}
-
-
-def child(parent, pattern):
-    found = (
-        pid for pid, (ppid, command) in processes().items() if ppid == parent and re.search(pattern, command)
-    )
-    return next(found, None)
 
 
 def descendants(parent):
