@@ -27,9 +27,10 @@ def with_cause(finding: Finding, *names: str) -> Finding:
 def cause_key(words: str, *names: str) -> str:
     # A Machine's Ready condition repeats the health check's words, with that condition's name in front.
     general = without_particulars(words.removeprefix("HealthCheckSucceeded: "))
-    if left := [re.escape(name) for name in names if name in general]:
+    # A pattern for each machine's name would be slow to compile, and few names are still in the text.
+    if remaining := [re.escape(name) for name in names if name in general]:
         # A name can be an ordinary word too, so it goes only where it is used as a name.
-        general = re.sub(rf"{_BEFORE_A_NAME}(?:{'|'.join(left)})(?![\w.])", r"\1*", general)
+        general = re.sub(rf"{_BEFORE_A_NAME}(?:{'|'.join(remaining)})(?![\w.])", r"\1*", general)
     # Wrapped errors put their cause last.
     kept = general.split()
     return " ".join(kept if len(kept) <= _MOST_WORDS else ["…", *kept[-_MOST_WORDS:]])

@@ -143,6 +143,7 @@ class FleetFollower:
         names = {each.uid: each.name for each in records.machines}
         arrivals = [
             self._meet(each, names.get(each, ""), records, instances.get(each), when)
+            # Subtracting `keys()` would walk every machine of the fleet.
             for each in sorted(present.difference(self._living))
         ]
         findings = snapshot.summary.findings if snapshot.summary else ()
