@@ -262,7 +262,7 @@ class FleetFollower:
         staying = [each for each in members if each and each.noticed_at is None]
         for life in leaving:
             if not life.decided:
-                reasons.explain(life, known, snapshot.records if snapshot else None, staying, when)
+                reasons.explain(life, known, snapshot.records if snapshot else None, staying, when, leaving)
         if known and snapshot:
             for life in staying:
                 if life.spare:

@@ -27,6 +27,7 @@ def explain(
     records: PoolRecords | None,
     staying: Sequence[FollowedMachine],
     when: ObservedTime,
+    leaving: Sequence[FollowedMachine] = (),
 ) -> None:
     """Gives a leaving machine its best reason so far. After `SKEW` that is final."""
     assert life.noticed_at
@@ -34,7 +35,7 @@ def explain(
         life.decided = True
         return
     reason = _on_its_face(life, records)
-    if reason is None and (life.gone_because in _BY_THE_OWNER or _made_up_for(life, staying)):
+    if reason is None and (life.gone_because in _BY_THE_OWNER or _made_up_for(life, [*staying, *leaving])):
         return
     if reason is None and life.witnessed:
         reason = _inferred(life, pool, records, staying, when)
@@ -45,9 +46,10 @@ def explain(
         pool.to_remove, life.by = pool.to_remove - 1, pool.lowered_by
 
 
-def _made_up_for(life: FollowedMachine, staying: Sequence[FollowedMachine]) -> bool:
-    """Its MachineSet has replaced it, so a later scale-down is not what deleted it."""
-    siblings = (each for each in staying if each.machine_set and each.machine_set == life.machine_set)
+def _made_up_for(life: FollowedMachine, machines: Sequence[FollowedMachine]) -> bool:
+    """Its MachineSet has replaced it, so a later scale-down, even of the replacement, did not delete it."""
+    others = (each for each in machines if each is not life)
+    siblings = (each for each in others if each.machine_set and each.machine_set == life.machine_set)
     return life.gone_because == GoneBecause.DELETED and any(not _came_first(each, life) for each in siblings)
 
 

@@ -115,6 +115,22 @@ def test_a_scale_down_just_after_a_machine_was_replaced_did_not_cause_its_deleti
     assert reasons() == ["deleted"]
 
 
+def test_nor_did_one_that_took_the_replacement():
+    scene = Watched()
+    first = scene.old[0]
+    start_deleting(first, scene.now)
+    before = scene.fleet.machines(scene.pool)
+    scene.see(0.5).add()
+    (replacement,) = [each for each in scene.fleet.machines(scene.pool) if each not in before]
+    scene.see(0.5).drop(first)
+    scene.see(0.5).scale(2).see(0.5)
+    start_deleting(replacement, scene.now)
+    scene.see(0.5).see(5).drop(replacement)
+    scene.settle()
+
+    assert reasons() == ["deleted", "scale-down"]
+
+
 def test_an_old_set_that_shrinks_after_the_deletion_proves_no_rollout():
     scene = Watched().upgrade()
     old_set = scene.owner
