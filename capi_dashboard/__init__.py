@@ -1,1 +1,1 @@
-import topology._moved  # noqa: F401 (keeps released import paths working)
+"""Settings, commands, servers and the demo."""

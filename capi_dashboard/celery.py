@@ -11,7 +11,12 @@ from celery.exceptions import SecurityWarning
 from django.conf import settings
 from kombu.transport import redis as kombu_redis
 
-from pools.redis_pools import SENTINEL_SCHEMES, FollowingConnection, FollowingTlsConnection, sentinel_address
+from pools.fleet.redis_pools import (
+    SENTINEL_SCHEMES,
+    FollowingConnection,
+    FollowingTlsConnection,
+    sentinel_address,
+)
 from topology.mirror import keys
 
 QUEUES = ["default", "mirror"]
@@ -70,7 +75,7 @@ def _configuration() -> dict[str, Any]:
         "broker_connection_max_retries": None,
         "task_publish_retry": False,
         "task_default_queue": "default",
-        "task_routes": {"pools.tasks.mirror_management": {"queue": "mirror"}},
+        "task_routes": {"pools.worker.mirroring.mirror_management": {"queue": "mirror"}},
         # Messages only trigger work, and leases and SQL hold the state. So there is no redelivery or result.
         "task_ignore_result": True,
         "task_acks_late": False,
@@ -93,13 +98,11 @@ def run_worker() -> None:
     """Blocks until SIGTERM or Ctrl-C. Django must be set up."""
     import celery.apps.worker
 
-    from pools import supervisor
-    from pools.connections import management_names
+    from pools.fleet.connections import management_names
+    from pools.worker import supervisor
 
     watcher = supervisor.Supervisor(app)
-    app.conf.imports = [
-        task.rpartition(".")[0] for task in (supervisor.MIRROR_TASK, *dict(supervisor.PERIODIC))
-    ]
+    app.conf.imports = supervisor.TASK_MODULES
     # With a receiver here, Celery leaves Django's logging as it is.
     signals.setup_logging.connect(lambda **_: None, weak=False)
     signals.worker_shutting_down.connect(lambda **_: watcher.stop(), weak=False)

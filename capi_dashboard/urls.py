@@ -8,11 +8,7 @@ urlpatterns = [
     path("api/v1/", api.urls),
     path("metrics", metrics, name="metrics"),
     path("", include("capi_dashboard.signin.urls")),
-    path("", include("pools.access.urls")),
-    path("", include("pools.actions.urls")),
-    path("", include("pools.rollouts.urls")),
-    path("", include("pools.campaigns.urls")),
-    path("", include("pools.urls")),
+    path("", include("pools.web.urls")),
 ]
 
 handler400 = errors.bad_request

@@ -1,1 +1,1 @@
-import topology._moved  # noqa: F401 (keeps released import paths working)
+"""The product. Each folder is one layer, and docs/architecture.md gives their order."""

@@ -1,1 +1,1 @@
-import topology._moved  # noqa: F401 (keeps released import paths working)
+"""Reads Cluster API's objects into records, joins them, and mirrors them in Redis."""

@@ -10,7 +10,7 @@ import django
 from capi_dashboard.commands import instance
 from capi_dashboard.doctor import clusters, controllers, permissions, site
 from capi_dashboard.doctor.results import Result
-from pools.connections import management_names
+from pools.fleet.connections import management_names
 from topology.kube.config import ConfigError
 from topology.kube.errors import KubeError
 

@@ -122,7 +122,7 @@ def _report_faults() -> None:
     """Reports unreachable clusters in the background. Not fatal, so that one cannot delay the others."""
     from capi_dashboard.doctor import clusters, site
     from capi_dashboard.doctor.results import Check
-    from pools.connections import management_names
+    from pools.fleet.connections import management_names
 
     def report(check: Check) -> None:
         for result in check():

@@ -16,8 +16,8 @@ from django.db.migrations.executor import MigrationExecutor
 from capi_dashboard.commands import Failure, instance
 from capi_dashboard.config import environment
 from capi_dashboard.web.outages import why_unwritable
+from pools.notifications.routes import load_routes
 from pools.web.link_templates import load_links
-from pools.webhooks.routes import load_routes
 from topology.documents import DocumentError
 from topology.kube.config import ConfigError, name_contexts
 from topology.providers import ProfileError, load_profiles

@@ -13,7 +13,7 @@ def run(arguments: Namespace) -> None:
     instance.adopt()
     startup.django()
     from pools.access.tokens import create_token
-    from pools.source.scopes import read_scope, warnings_for_the_owner
+    from pools.fleet.scopes import read_scope, warnings_for_the_owner
 
     try:
         scope = read_scope(arguments.scope)

@@ -4,7 +4,7 @@ from capi_dashboard.terminal import targets
 from capi_dashboard.terminal.client import DashboardClient
 from capi_dashboard.terminal.exits import ExitCode, TerminalError, exit_codes
 from capi_dashboard.terminal.waiting import wait_until_done
-from pools.source.versions import typed_version
+from pools.fleet.versions import typed_version
 
 
 @exit_codes()

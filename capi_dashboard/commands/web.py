@@ -10,7 +10,7 @@ from gunicorn.app.base import BaseApplication
 from gunicorn.glogging import Logger
 
 from capi_dashboard.commands import startup
-from pools.web.streams.tables import follow_sql
+from pools.web.live.tables import follow_sql
 
 logger = logging.getLogger(__name__)
 

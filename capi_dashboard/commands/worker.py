@@ -9,7 +9,7 @@ from django.http import JsonResponse
 
 from capi_dashboard.commands import heartbeat, startup
 from capi_dashboard.web import probes
-from pools.web.streams.tables import follow_sql
+from pools.web.live.tables import follow_sql
 
 # The supervisor runs every second, even while Redis is down, so this long without a pass means a hang.
 STUCK_SECONDS = 60
@@ -30,7 +30,7 @@ def run(arguments: Namespace) -> None:
 
 
 def _is_working() -> bool:
-    from pools.supervisor import seconds_since_tick
+    from pools.worker.supervisor import seconds_since_tick
 
     return seconds_since_tick() <= STUCK_SECONDS
 

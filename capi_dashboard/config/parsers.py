@@ -8,8 +8,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from pools.access.roles import parse_group_role
-from pools.source.selector import SelectorError, is_label_key, parse_selector
-from pools.webhooks.events import events_named
+from pools.fleet.selector import SelectorError, is_label_key, parse_selector
+from pools.notifications.events import events_named
 
 DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 WORKLOAD = re.compile(r"[^/=]+/[^/=]+/[^/=]+=.+")
@@ -79,7 +79,7 @@ def url(*schemes: str) -> Callable[[str], str]:
 
 def redis_url(text: str) -> str:
     # Imported late, so that the terminal commands start without the Redis library.
-    from pools.redis_pools import SENTINEL_SCHEMES, sentinel_address
+    from pools.fleet.redis_pools import SENTINEL_SCHEMES, sentinel_address
 
     if text.startswith("sentinel://"):
         raise ValueError("must name Sentinel as redis+sentinel://host:26379,host:26379/NAME")
@@ -156,7 +156,7 @@ def workloads(text: str) -> list[str]:
 
 
 def thresholds(text: str) -> dict[str, int]:
-    from pools.state.thresholds import Thresholds
+    from pools.status.state.thresholds import Thresholds
 
     known = Thresholds.__struct_fields__
     seconds = {}

@@ -6,7 +6,7 @@ from datetime import datetime
 from capi_dashboard.demo import cloud, keys
 from capi_dashboard.demo.conditions import Conditions
 from capi_dashboard.demo.objects import adopt, name, new, stamp
-from capi_dashboard.demo.story import Story
+from capi_dashboard.demo.scenario import Scenario
 from capi_dashboard.demo.world import BRISK, INSTANT, World
 
 OLD, CURRENT, NEW = "v1.32.9", "v1.33.5", "v1.34.1"
@@ -21,32 +21,32 @@ QUOTA_ERROR = (
 )
 
 
-def payments(story: Story) -> None:
+def payments(scenario: Scenario) -> None:
     """An Azure pool in the middle of an upgrade, and a drain that a disruption budget blocks."""
-    cluster = story.begin("payments-prod", "azure", CURRENT, days=94)
-    story.label(cluster, "payments", "prod", "westeurope")
+    cluster = scenario.begin("payments-prod", "azure", CURRENT, days=94)
+    scenario.label(cluster, "payments", "prod", "westeurope")
     plane = cluster.control_plane()
     api = cluster.machine_pool("api", 16, size="Standard_D8s_v5")
     workers = cluster.machine_pool("workers", 6)
     ledger = cluster.deployment("ledger", 4, size="Standard_E8s_v5", order="Oldest")
     cluster.health_check(plane, max_unhealthy=1)
-    story.skip_to(days=3, hours=2)
-    story.upgrade(plane, NEW)
-    story.skip_to(days=1, hours=4)
-    story.upgrade(workers, NEW)
-    story.skip_to(hours=2, minutes=14)
-    story.annotate(story.machines(ledger)[0], keys.BLOCKED_DRAIN, "payments/ledger-db-0/ledger-db")
-    story.set(ledger, "spec.replicas", 3)
-    story.skip_to(minutes=4)
-    story.world.pace = BRISK
-    story.annotate(api, keys.SLOW_ROLLOUT, "")
-    story.upgrade(api, NEW)
+    scenario.skip_to(days=3, hours=2)
+    scenario.upgrade(plane, NEW)
+    scenario.skip_to(days=1, hours=4)
+    scenario.upgrade(workers, NEW)
+    scenario.skip_to(hours=2, minutes=14)
+    scenario.annotate(scenario.machines(ledger)[0], keys.BLOCKED_DRAIN, "payments/ledger-db-0/ledger-db")
+    scenario.set(ledger, "spec.replicas", 3)
+    scenario.skip_to(minutes=4)
+    scenario.world.pace = BRISK
+    scenario.annotate(api, keys.SLOW_ROLLOUT, "")
+    scenario.upgrade(api, NEW)
 
 
-def storefront(story: Story) -> None:
+def storefront(scenario: Scenario) -> None:
     """AWS pools with and without Machines, one that Flux owns, and an autoscaled one with a dead Node."""
-    cluster = story.begin("storefront-prod", "aws", OLD, days=212)
-    story.label(cluster, "storefront", "prod", "eu-west-1")
+    cluster = scenario.begin("storefront-prod", "aws", OLD, days=212)
+    scenario.label(cluster, "storefront", "prod", "eu-west-1")
     plane = cluster.control_plane()
     web = cluster.deployment("web", 6, size="c6i.2xlarge")
     search = cluster.deployment("search", 5, size="r6i.xlarge")
@@ -54,94 +54,94 @@ def storefront(story: Story) -> None:
     spot = {"instanceType": "m6a.2xlarge", "spotMarketOptions": {"maxPrice": "0.25"}}
     batch = cluster.machine_pool("spot", 8, machines=False, awsLaunchTemplate=spot)
     cluster.health_check(web)
-    story.hand_to_flux(web)
-    story.annotate(search, keys.AUTOSCALER_MIN, "3")
-    story.annotate(search, keys.AUTOSCALER_MAX, "12")
+    scenario.hand_to_flux(web)
+    scenario.annotate(search, keys.AUTOSCALER_MIN, "3")
+    scenario.annotate(search, keys.AUTOSCALER_MAX, "12")
     for days, pool in [(13.2, plane), (12.1, web), (11.9, search), (9.1, checkout), (8.2, batch)]:
-        story.skip_to(days=days)
-        story.upgrade(pool, CURRENT)
-    story.skip_to(days=2, hours=6)
-    story.set(web, "spec.rollout.after", stamp(story.world.now))
+        scenario.skip_to(days=days)
+        scenario.upgrade(pool, CURRENT)
+    scenario.skip_to(days=2, hours=6)
+    scenario.set(web, "spec.rollout.after", stamp(scenario.world.now))
     # A Node dies in the night, and the health check has its machine replaced.
-    story.skip_to_last_night()
-    story.annotate(story.machines(web)[1], keys.DEAD_NODE, "")
-    story.watch(minutes=15)
-    story.skip_to(minutes=23)
-    story.annotate(story.machines(search)[2], keys.DEAD_NODE, "")
+    scenario.skip_to_last_night()
+    scenario.annotate(scenario.machines(web)[1], keys.DEAD_NODE, "")
+    scenario.watch(minutes=15)
+    scenario.skip_to(minutes=23)
+    scenario.annotate(scenario.machines(search)[2], keys.DEAD_NODE, "")
 
 
-def analytics(story: Story) -> None:
+def analytics(scenario: Scenario) -> None:
     """EKS: a dead Node in a managed pool that says all is well, and budgets that would block a drain."""
-    cluster = story.begin(WORKLOAD_CLUSTER, "eks", CURRENT, days=61)
-    story.label(cluster, "data", "prod", "eu-west-1")
+    cluster = scenario.begin(WORKLOAD_CLUSTER, "eks", CURRENT, days=61)
+    scenario.label(cluster, "data", "prod", "eu-west-1")
     cluster.control_plane()
     cluster.machine_pool("system", 2, size="t3.large")
     spark = cluster.machine_pool("spark", 5, size="r6i.4xlarge")
     kafka = cluster.deployment("kafka", 3, size="i4i.xlarge")
-    story.skip_to(minutes=WORKLOAD_NODE_DEAD_MINUTES)
-    for number, machine in enumerate(story.machines(kafka)):
-        story.annotate(machine, keys.BLOCKED_DRAIN, f"streaming/kafka-{number}/kafka")
-    victim = cloud.instances(story.world.find("AWSManagedMachinePool", name(spark)))[1]
-    story.annotate(spark, keys.DEAD_NODE, victim.node)
+    scenario.skip_to(minutes=WORKLOAD_NODE_DEAD_MINUTES)
+    for number, machine in enumerate(scenario.machines(kafka)):
+        scenario.annotate(machine, keys.BLOCKED_DRAIN, f"streaming/kafka-{number}/kafka")
+    victim = cloud.instances(scenario.world.find("AWSManagedMachinePool", name(spark)))[1]
+    scenario.annotate(spark, keys.DEAD_NODE, victim.node)
 
 
-def training(story: Story) -> None:
+def training(scenario: Scenario) -> None:
     """An upgrade that has stalled, because its first new machine is over quota."""
-    cluster = story.begin("ml-training", "azure", CURRENT, days=38)
-    story.label(cluster, "data", "dev", "westeurope")
+    cluster = scenario.begin("ml-training", "azure", CURRENT, days=38)
+    scenario.label(cluster, "data", "dev", "westeurope")
     plane = cluster.control_plane()
     gpu = cluster.deployment("gpu", 3, size="Standard_NC24ads_A100_v4")
-    story.skip_to(hours=5)
-    story.upgrade(plane, NEW)
-    story.skip_to(minutes=52)
-    story.annotate(gpu, keys.OUT_OF_QUOTA, QUOTA_ERROR)
-    story.upgrade(gpu, NEW)
+    scenario.skip_to(hours=5)
+    scenario.upgrade(plane, NEW)
+    scenario.skip_to(minutes=52)
+    scenario.annotate(gpu, keys.OUT_OF_QUOTA, QUOTA_ERROR)
+    scenario.upgrade(gpu, NEW)
 
 
-def builds(story: Story) -> None:
+def builds(scenario: Scenario) -> None:
     """A cluster made from a ClusterClass."""
-    cluster = story.begin("ci-runners", "docker", OLD, days=27)
-    story.label(cluster, "platform", "dev", "on-prem")
+    cluster = scenario.begin("ci-runners", "docker", OLD, days=27)
+    scenario.label(cluster, "platform", "dev", "on-prem")
     jobs = {"class": "general", "name": "jobs", "replicas": 4}
     cluster.topology(3, [jobs], [{"class": "pool", "name": "burst", "replicas": 4}])
-    story.skip_to(days=6, hours=3)
-    story.set(cluster.cluster, "spec.topology.version", CURRENT)
-    story.skip_to(days=4)
+    scenario.skip_to(days=6, hours=3)
+    scenario.set(cluster.cluster, "spec.topology.version", CURRENT)
+    scenario.skip_to(days=4)
     cache = {"class": "stateful", "name": "cache", "replicas": 2}
-    story.set(cluster.cluster, "spec.topology.workers.machineDeployments", [jobs, cache])
+    scenario.set(cluster.cluster, "spec.topology.workers.machineDeployments", [jobs, cache])
 
 
-def staging(story: Story) -> None:
+def staging(scenario: Scenario) -> None:
     """Healthy pools to try actions on, and add-ons that are only partly applied."""
-    cluster = story.begin("staging", "docker", CURRENT, days=19)
-    story.label(cluster, "platform", "staging", "on-prem")
+    cluster = scenario.begin("staging", "docker", CURRENT, days=19)
+    scenario.label(cluster, "platform", "staging", "on-prem")
     plane = cluster.control_plane(1)
     pool = cluster.machine_pool("pool", 5)
     apps = cluster.deployment("apps", 3)
     cluster.health_check(apps, max_unhealthy=1, timeout=30)
     for days, upgraded in [(7.3, plane), (7.2, pool)]:
-        story.skip_to(days=days)
-        story.upgrade(upgraded, NEW)
-    story.skip_to(hours=26)
-    _add_ons(story.world, cluster.name)
+        scenario.skip_to(days=days)
+        scenario.upgrade(upgraded, NEW)
+    scenario.skip_to(hours=26)
+    _add_ons(scenario.world, cluster.name)
 
 
-def edge(story: Story) -> None:
+def edge(scenario: Scenario) -> None:
     """A cluster that kubeadm does not run."""
-    cluster = story.begin("edge-rke2", "aws", f"{CURRENT}+rke2r1", days=45)
-    story.label(cluster, "edge", "staging", "eu-west-1")
+    cluster = scenario.begin("edge-rke2", "aws", f"{CURRENT}+rke2r1", days=45)
+    scenario.label(cluster, "edge", "staging", "eu-west-1")
     cluster.control_plane()
     cluster.deployment("gateways", 2, size="c6i.large")
-    story.skip_to(days=44)
+    scenario.skip_to(days=44)
 
 
-def tools(story: Story) -> None:
+def tools(scenario: Scenario) -> None:
     """A cluster that nobody has upgraded for nearly a year, so its certificates are about to expire."""
-    cluster = story.begin("internal-tools", "docker", CURRENT, days=347)
-    story.label(cluster, "it", "dev", "on-prem")
+    cluster = scenario.begin("internal-tools", "docker", CURRENT, days=347)
+    scenario.label(cluster, "it", "dev", "on-prem")
     cluster.control_plane(1)
     cluster.deployment("apps", 2)
-    story.skip_to(days=346)
+    scenario.skip_to(days=346)
 
 
 def _add_ons(world: World, cluster: str) -> None:
@@ -179,26 +179,26 @@ STORIES = {
 }
 
 
-def sample_fleet(now: datetime) -> list[Story]:
-    stories = [Story(namespace, now) for namespace in STORIES]
-    for story in stories:
-        STORIES[story.world.namespace](story)
-        story.finish()
-    return stories
+def sample_fleet(now: datetime) -> list[Scenario]:
+    scenarios = [Scenario(namespace, now) for namespace in STORIES]
+    for scenario in scenarios:
+        STORIES[scenario.world.namespace](scenario)
+        scenario.finish()
+    return scenarios
 
 
 def extra_clusters(now: datetime, machines: int) -> Iterator[World]:
     """Healthy clusters with that many Machines between them, each in a namespace of its own."""
     for number, start in enumerate(range(0, machines, MACHINES_PER_EXTRA_CLUSTER), 1):
         size = min(machines - start, MACHINES_PER_EXTRA_CLUSTER)
-        story = Story(f"tenant-{number:03}", now, INSTANT)
+        scenario = Scenario(f"tenant-{number:03}", now, INSTANT)
         provider, region = (("azure", "westeurope"), ("aws", "eu-west-1"), ("docker", "on-prem"))[number % 3]
         version = (CURRENT, NEW, CURRENT, OLD)[number % 4]
-        cluster = story.begin(f"tenant-{number:03}", provider, version, days=10 + number % 80)
-        story.label(cluster, TEAMS[number % len(TEAMS)], "staging" if number % 5 == 0 else "prod", region)
+        cluster = scenario.begin(f"tenant-{number:03}", provider, version, days=10 + number % 80)
+        scenario.label(cluster, TEAMS[number % len(TEAMS)], "staging" if number % 5 == 0 else "prod", region)
         workers = size - cluster.control_plane(3 if size >= 3 else 1)["spec"]["replicas"]
         cluster.machine_pool("general", workers - workers // 2)
         cluster.machine_pool("batch", workers // 2 - workers // 5)
         cluster.deployment("services", workers // 5)
-        story.skip_to(seconds=0)
-        yield story.world
+        scenario.skip_to(seconds=0)
+        yield scenario.world

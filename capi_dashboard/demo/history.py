@@ -4,15 +4,15 @@ from collections import defaultdict
 from datetime import datetime, timedelta
 
 from capi_dashboard.demo.objects import Object
-from capi_dashboard.demo.story import Frame
+from capi_dashboard.demo.scenario import Frame
 from capi_dashboard.demo.versions import for_server
-from pools.rollouts.models import Watch
-from pools.rollouts.recording.recorder import RolloutRecorder
-from pools.rollouts.recording.rollout_record import GAP
-from pools.summary import summarise_cluster
-from pools.timeline.problems.recorder import ProblemRecorder
-from pools.timeline.recording.recorder import TimelineRecorder
-from pools.webhooks.models import Delivery, FollowedProblem
+from pools.history.machines.recorder import TimelineRecorder
+from pools.history.problems.recorder import ProblemRecorder
+from pools.history.rollouts.models import Watch
+from pools.history.rollouts.recorder import RolloutRecorder
+from pools.history.rollouts.rollout_record import GAP
+from pools.notifications.models import Delivery, FollowedProblem
+from pools.status.summary import summarise_cluster
 from topology.graph.index import Index
 from topology.mirror.commit import Commit, Snapshot, Transition
 from topology.records import CORE_KINDS, Ref, guess_role, read

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from capi_dashboard.demo import crds, fleet, loading
 from capi_dashboard.demo.kinds import API_VERSIONS, KINDS
-from capi_dashboard.demo.story import Frame
+from capi_dashboard.demo.scenario import Frame
 from capi_dashboard.demo.versions import for_server
 from capi_dashboard.demo.workload import existing_nodes
 from capi_dashboard.local.apiserver import private_api_server, write_kubeconfig
@@ -60,11 +60,11 @@ def running_demo(data_dir: Path, machines: int | None = None, api_version: str =
         with ThreadPoolExecutor() as threads:
             starting = [threads.submit(stack.enter_context, private_api_server()) for _ in range(2)]
             now = datetime.now(UTC)
-            stories = fleet.sample_fleet(now)
+            scenarios = fleet.sample_fleet(now)
             management, workload = (server.result() for server in starting)
 
         loading.install(management, (crds.definition(kind, api_version) for kind in KINDS.values()))
-        worlds = [story.world for story in stories]
+        worlds = [scenario.world for scenario in scenarios]
         missing = (machines or 0) - sum(len(world.all("Machine")) for world in worlds)
         if missing > 1000:
             print(f"Making {machines:,} machines...", file=sys.stderr)
@@ -80,7 +80,7 @@ def running_demo(data_dir: Path, machines: int | None = None, api_version: str =
         contexts = {MANAGEMENT: management.access(), fleet.WORKLOAD_CLUSTER: workload.access()}
         kubeconfig = write_kubeconfig(data_dir.absolute() / "kubeconfig", contexts)
         stack.callback(kubeconfig.unlink, missing_ok=True)
-        demo = Demo(kubeconfig, [frame for story in stories for frame in story.frames], api_version)
+        demo = Demo(kubeconfig, [frame for scenario in scenarios for frame in scenario.frames], api_version)
         stack.callback(lambda: demo.simulator.stop(grace=0))
         # It watches before it writes, so from its first write on it misses no change.
         demo.simulator.wait_until(lambda: workload.request("GET", "/api/v1/pods?limit=1")["items"])

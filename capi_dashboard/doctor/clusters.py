@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from django.conf import settings
 
 from capi_dashboard.doctor.results import Result
-from pools.connections import client_for
+from pools.fleet.connections import client_for
 from topology.kube.client import Client
 from topology.kube.config import ConfigError
 from topology.kube.discovery import CONTRACTS
@@ -46,7 +46,7 @@ def clock(management: str) -> Iterator[Result]:
 def workloads(management: str) -> Iterator[Result]:
     if not (settings.WORKLOADS or settings.WORKLOAD_SECRETS):
         return
-    from pools.workloads import check_workloads
+    from pools.fleet.workloads import check_workloads
 
     for check in check_workloads(management):
         if check.problem:

@@ -6,7 +6,7 @@ from django.conf import settings
 
 from capi_dashboard.doctor.clusters import client_of
 from capi_dashboard.doctor.results import Result
-from pools.state.controllers import how_to_revive, is_down
+from pools.status.state.controllers import how_to_revive, is_down
 from topology.controllers.checking import CRDS, DEPLOYMENTS, LEASES, NOT_PERMITTED, check_controllers
 from topology.controllers.dependence import stopped
 

@@ -7,10 +7,10 @@ from django.conf import settings
 from django.utils import timezone
 
 from capi_dashboard.doctor.results import Result
-from pools.connections import management_names
-from pools.webhooks.messages import Notification, delivery_of, send_together
-from pools.webhooks.routes import NotificationRoute, all_routes
-from pools.wording import counted, listed
+from pools.fleet.connections import management_names
+from pools.notifications.messages import Notification, delivery_of, send_together
+from pools.notifications.routes import NotificationRoute, all_routes
+from pools.status.wording import counted, listed
 
 
 def routes() -> Iterator[Result]:

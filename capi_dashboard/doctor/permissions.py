@@ -12,12 +12,12 @@ from django.conf import settings
 
 from capi_dashboard.doctor.clusters import client_of
 from capi_dashboard.doctor.results import Result
-from pools.connections import profiles
+from pools.fleet.connections import profiles
 from topology.gitops import APPLICATION, GIT_REPOSITORY, KUSTOMIZATION
 from topology.kube.client import Client, Resource
 from topology.kube.discovery import CLUSTER_API
 from topology.kube.errors import Forbidden, NotInstalled
-from topology.mirror.clue_feeds import ADDRESS_CLAIMS
+from topology.mirror.optional_feeds import ADDRESS_CLAIMS
 from topology.providers.loading import catalog_of
 from topology.records import CORE_KINDS, KindRole, Pool, guess_role, read, wanted_kinds
 

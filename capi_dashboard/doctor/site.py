@@ -10,7 +10,7 @@ from capi_dashboard.commands import Failure, startup
 from capi_dashboard.doctor.results import Result
 from capi_dashboard.web.outages import try_database_write
 from capi_dashboard.web.probes import redis_fault
-from pools.connections import mirror, redis_client
+from pools.fleet.connections import mirror, redis_client
 from topology.mirror.refusals import write_refusal
 
 LOOPBACK = ("127.0.0.1", "::1", "localhost")

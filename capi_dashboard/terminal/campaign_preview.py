@@ -2,7 +2,7 @@
 
 from capi_dashboard.terminal.client import Json
 from capi_dashboard.terminal.text import plain, print_table
-from pools.wording import counted, duration
+from pools.status.wording import counted, duration
 
 
 def print_preview(plan: Json) -> None:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from capi_dashboard.terminal.client import DashboardClient, Json, MissingError
 from capi_dashboard.terminal.exits import ExitCode, TerminalError
 from capi_dashboard.terminal.listings import cluster_readiness, pool_readiness
-from pools.source.versions import matches_version
-from pools.wording import words
+from pools.fleet.versions import matches_version
+from pools.status.wording import words
 
 _NAMINGS = {
     1: ("name",),

@@ -13,19 +13,20 @@ from ninja import NinjaAPI
 from ninja.errors import HttpError, ValidationError
 from ninja.openapi.docs import DocsBase
 from ninja.openapi.schema import OpenAPISchema
+from ninja.operation import Operation
 
 from capi_dashboard.web.errors import error_response, message_of, refusal_response
-from pools.actions.api import router as actions_router
-from pools.api import router as pools_router
-from pools.api.clusters import router as clusters_router
-from pools.api.lookup import router as lookup_router
-from pools.api.machines import router as machines_router
-from pools.api.problems import router as problems_router
-from pools.api.timeline import router as timeline_router
-from pools.campaigns.api import router as campaigns_router
-from pools.rollouts.api import router as rollouts_router
-from pools.source.errors import DomainError
-from pools.source.scopes import scope_warnings
+from pools.fleet.errors import DomainError
+from pools.fleet.scopes import scope_warnings
+from pools.web.api.actions import router as actions_router
+from pools.web.api.campaigns import router as campaigns_router
+from pools.web.api.clusters import router as clusters_router
+from pools.web.api.lookup import router as lookup_router
+from pools.web.api.machines import router as machines_router
+from pools.web.api.pools import router as pools_router
+from pools.web.api.problems import router as problems_router
+from pools.web.api.rollouts import router as rollouts_router
+from pools.web.api.timeline import router as timeline_router
 from pools.web.scope import view_of
 
 DESCRIPTION = """Send `Authorization: Bearer TOKEN`; `capi-dashboard token` makes one. On this page your
@@ -43,6 +44,12 @@ _RELEASED_NAMES = {
     "GuardOut": "Guard",
     "Rollouts": "Items_RolloutOut_",
     "WriteOut": "Write",
+}
+_OPERATION_PREFIXES = {
+    "pools": "pools_api_routes",
+    "actions": "pools_actions_api",
+    "campaigns": "pools_campaigns_api",
+    "rollouts": "pools_rollouts_api",
 }
 
 
@@ -95,6 +102,11 @@ class API(NinjaAPI):
             for path, operations in self.get_openapi_schema(path_prefix="/api/v1/")["paths"].items()
             for method, operation in operations.items()
         }
+
+    def get_openapi_operation_id(self, operation: Operation) -> str:
+        """Generated clients name their methods after these, so moving a module must not change them."""
+        module = operation.view_func.__module__.rpartition(".")[2]
+        return f"{_OPERATION_PREFIXES.get(module, f'pools_api_{module}')}_{operation.view_func.__name__}"
 
     def get_openapi_schema(self, **kwargs: Any) -> OpenAPISchema:
         """Adds what Ninja cannot know, since middleware does it: the token, and the errors."""

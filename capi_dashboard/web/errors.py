@@ -17,8 +17,8 @@ from redis import RedisError
 from capi_dashboard.logs import route_of
 from capi_dashboard.web.outages import why_unwritable
 from pools.actions.authorization import Refusal
-from pools.source.errors import DomainError, ForbiddenError, NotFoundError, UnavailableError
-from pools.source.selector import SelectorError
+from pools.fleet.errors import DomainError, ForbiddenError, NotFoundError, UnavailableError
+from pools.fleet.selector import SelectorError
 from topology.mirror.refusals import explain_refusal
 
 logger = logging.getLogger(__name__)

@@ -18,11 +18,11 @@ from capi_dashboard.web.bridge import (
     read_body,
     send_reply,
 )
-from capi_dashboard.web.polls import POLL_WAIT_SECONDS, DjangoAnswer, PollMemory
-from pools.web.streams.hub import StreamHub
-from pools.web.streams.stream import TabStream
-from pools.web.streams.subscriptions import SUBSCRIPTION
-from pools.web.streams.tables import tables_read
+from capi_dashboard.web.polls import POLL_WAIT_SECONDS, DjangoAnswer, PollCache
+from pools.web.live.hub import StreamHub
+from pools.web.live.stream import TabStream
+from pools.web.live.subscriptions import SUBSCRIPTION
+from pools.web.live.tables import tables_read
 
 _LONGEST_ADDRESS = 4094
 _READS = ("GET", "HEAD")
@@ -44,7 +44,7 @@ class Front:
         self._poll_turns = asyncio.Semaphore(max(settings.WEB_THREADS // 2, 1))
         self._write_turns = asyncio.Semaphore(max(settings.WEB_THREADS - 1, 1))
         self.hub = StreamHub()
-        self._polls = PollMemory(self.hub.changes, self._in_turn)
+        self._polls = PollCache(self.hub.changes, self._in_turn)
 
     async def __call__(self, scope: AsgiMessage, receive: Receive, send: Send) -> None:
         environ = environ_of(scope)

@@ -8,7 +8,7 @@ from redis import RedisError
 
 from capi_dashboard.web.errors import error_response, is_api
 from pools.access.principal import principal_of
-from pools.connections import redis_client
+from pools.fleet.connections import redis_client
 
 WINDOW_SECONDS = 60
 # These are sent by POST only because a list of machines is long. They change nothing.

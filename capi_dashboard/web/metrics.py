@@ -17,11 +17,11 @@ from prometheus_client.registry import Collector
 from capi_dashboard.config.parsers import metric_label
 from pools.access.principal import Principal
 from pools.actions.models import OPEN_STATES, PREVIEWS, Action, ActionState
-from pools.source.clusters import ClusterOverview
-from pools.source.fleet import is_partial
-from pools.source.view import FleetView
-from pools.summary import PoolSummary
-from pools.timeline.problems.queries import open_problems
+from pools.fleet.clusters import ClusterOverview
+from pools.fleet.contents import is_partial
+from pools.fleet.view import FleetView
+from pools.history.problems.queries import open_problems
+from pools.status.summary import PoolSummary
 from pools.web.exports import label_cells
 from pools.web.scope import view_of
 from topology.mirror import status as mirror_status

@@ -8,9 +8,9 @@ from typing import Generic, NamedTuple, TypeVar
 from wsgiref.types import WSGIEnvironment
 
 from capi_dashboard.web.bridge import Reply
-from pools.web.live import SHARED_WITH, TOPICS_READ
-from pools.web.streams.changes import ChangeListener
-from pools.web.streams.readers import ACCESS_TOPICS
+from pools.web.live.changes import ChangeListener
+from pools.web.live.readers import ACCESS_TOPICS
+from pools.web.live.rendering import SHARED_WITH, TOPICS_READ
 
 # A tab gives up on a poll after 10 s, so one that has waited this long is not worth a thread.
 POLL_WAIT_SECONDS = 9
@@ -67,13 +67,13 @@ class _Recent(Generic[_Value]):
         self._kept[key] = heard
 
 
-class PollMemory:
+class PollCache:
     """Use it only on the event loop."""
 
     def __init__(self, changes: ChangeListener, ask: _Ask) -> None:
         self._ask = ask
         self._nothing_new = _Recent[Reply](changes, _REPEAT_SECONDS)
-        self._permits = _Recent[Hashable](changes, _REPEAT_SECONDS)
+        self._scoped_roles = _Recent[Hashable](changes, _REPEAT_SECONDS)
         self._updates = _Recent[Reply](changes, _SHARE_SECONDS)
         self._shared = _Recent[bool](changes, _SHARED_SECONDS)
         self._asking: dict[Hashable, asyncio.Event] = {}
@@ -84,8 +84,8 @@ class PollMemory:
         if reply := self._nothing_new.get((caller, region, shown), came):
             return reply
         # Whatever a person has just done or asked for gets an answer of its own.
-        permits = self._permits.get(caller, came) if "HTTP_X_TIMED_POLL" in environ else None
-        key = region, permits
+        scoped_roles = self._scoped_roles.get(caller, came) if "HTTP_X_TIMED_POLL" in environ else None
+        key = region, scoped_roles
         if not self._shared.get(key, came):
             return await self._from_django(environ)
         if key in self._asking and not self._updates.get(key, came):
@@ -109,11 +109,11 @@ class PollMemory:
             topics = frozenset(tables | environ[TOPICS_READ])
             key = caller, region, _revision_of(reply)
             self._nothing_new.put(key, _Heard(_without_content(reply), now, topics))
-            if permits := environ.get(SHARED_WITH):
-                self._permits.put(caller, _Heard(permits, now, ACCESS_TOPICS))
-                self._shared.put((region, permits), _Heard(True, now, frozenset()))
+            if scoped_roles := environ.get(SHARED_WITH):
+                self._scoped_roles.put(caller, _Heard(scoped_roles, now, ACCESS_TOPICS))
+                self._shared.put((region, scoped_roles), _Heard(True, now, frozenset()))
                 if reply.status == 200:
-                    self._updates.put((region, permits), _Heard(reply, now, frozenset()))
+                    self._updates.put((region, scoped_roles), _Heard(reply, now, frozenset()))
         return reply
 
 

@@ -8,7 +8,7 @@ from django.db import connection
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from redis import Redis, RedisError
 
-from pools.redis_pools import open_pool
+from pools.fleet.redis_pools import open_pool
 from topology.mirror.refusals import REPLICA, write_refusal
 
 

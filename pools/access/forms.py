@@ -17,7 +17,7 @@ ROLES = {
 }
 
 
-class PermitForm(forms.Form):
+class ScopedRoleForm(forms.Form):
     """A role and a scope, which may be no wider than what the admin administers."""
 
     role = forms.ChoiceField(choices=[(role.label, f"{role}: {may}") for role, may in ROLES.items()])
@@ -31,7 +31,7 @@ class PermitForm(forms.Form):
     def __init__(
         self, admin: Principal, data: Any = None, read_scope: Callable[[str], Scope] = Scope.parse
     ) -> None:
-        own = min(permit.scope for permit in admin.permits if permit.role is Role.ADMIN)
+        own = min(scoped_role.scope for scoped_role in admin.scoped_roles if scoped_role.role is Role.ADMIN)
         super().__init__(data, initial={"scope": str(own) if own.management else ""}, label_suffix="")
         self.admin = admin
         self._read_scope = read_scope
@@ -46,7 +46,7 @@ class PermitForm(forms.Form):
         return scope
 
 
-class GrantForm(PermitForm):
+class GrantForm(ScopedRoleForm):
     holder = forms.ChoiceField(label="Grant to", choices=[("user", "Account"), ("group", "Group")])
     name = forms.CharField(
         max_length=255, help_text="Of the account, or of the group at your identity provider."
@@ -64,7 +64,7 @@ class GrantForm(PermitForm):
         return data
 
 
-class TokenForm(PermitForm):
+class TokenForm(ScopedRoleForm):
     name = forms.CharField(max_length=100, help_text="Shown in the activity log.")
     days = forms.IntegerField(
         label="Expires in days",

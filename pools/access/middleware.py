@@ -49,11 +49,11 @@ def _identify(request: HttpRequest) -> Principal:
 
 
 def _refusal(request: HttpRequest, principal: Principal) -> HttpResponse | None:
-    if not principal.permits and _page_name(request) in _WALL_FRAMES:
+    if not principal.scoped_roles and _page_name(request) in _WALL_FRAMES:
         return None
     if principal is ANONYMOUS:
         return None if _page_name(request) in SIGN_IN_PAGES else _ask_to_sign_in(request)
-    if not principal.permits and _page_name(request) not in SIGN_IN_PAGES | OWN_ACCOUNT_PAGES:
+    if not principal.scoped_roles and _page_name(request) not in SIGN_IN_PAGES | OWN_ACCOUNT_PAGES:
         return _say_whom_to_ask(request)
     if request.method in READS:
         return None

@@ -5,10 +5,10 @@ from django.contrib.auth.models import User
 from django.db import models
 from django.utils import timezone
 
-from pools.access.roles import Permit, Role, Scope
+from pools.access.roles import Role, Scope, ScopedRole
 
 
-class Permitting(models.Model):
+class RoleInScope(models.Model):
     """A row that gives a role in a scope."""
 
     role: "models.CharField[str, str]" = models.CharField(max_length=16)
@@ -25,11 +25,11 @@ class Permitting(models.Model):
         return Scope(self.management, self.namespace)
 
     @property
-    def permit(self) -> Permit:
-        return Permit(Role.parse(self.role), self.scope)
+    def scoped_role(self) -> ScopedRole:
+        return ScopedRole(Role.parse(self.role), self.scope)
 
 
-class Grant(Permitting):
+class Grant(RoleInScope):
     """A role for one account, or for everyone in one of the identity provider's groups."""
 
     user: "models.ForeignKey[User | None, User | None]" = models.ForeignKey(
@@ -52,7 +52,7 @@ class Grant(Permitting):
         return f"{self.role} on {self.scope} for {holder}"
 
 
-class Token(Permitting):
+class Token(RoleInScope):
     """A bearer token. Only its digest is kept."""
 
     name: "models.CharField[str, str]" = models.CharField(max_length=100)

@@ -10,30 +10,30 @@ from django.db.models import Q
 from django.http import HttpRequest
 
 from pools.access.models import Grant, Token
-from pools.access.roles import EVERYTHING, Permit, Role, Scope, parse_group_role
+from pools.access.roles import EVERYTHING, Role, Scope, ScopedRole, parse_group_role
 
 
 class Principal(msgspec.Struct, frozen=True):
     id: str
     name: str
     source: Literal["local", "sso", "token", "anonymous"]
-    permits: tuple[Permit, ...] = ()
+    scoped_roles: tuple[ScopedRole, ...] = ()
     groups: tuple[str, ...] = ()
 
     @property
     def fingerprint(self) -> str:
         """Changes when the permits do, so that live pages are rendered again."""
-        return hashlib.sha256(msgspec.json.encode(self.permits)).hexdigest()[:12]
+        return hashlib.sha256(msgspec.json.encode(self.scoped_roles)).hexdigest()[:12]
 
     @property
     def scopes(self) -> frozenset[Scope]:
         """What may be seen, whatever the role."""
-        return frozenset(permit.scope for permit in self.permits)
+        return frozenset(scoped_role.scope for scoped_role in self.scoped_roles)
 
     @property
     def is_admin(self) -> bool:
         """An admin of any scope, however small."""
-        return any(permit.role is Role.ADMIN for permit in self.permits)
+        return any(scoped_role.role is Role.ADMIN for scoped_role in self.scoped_roles)
 
     @property
     def is_fleet_admin(self) -> bool:
@@ -44,20 +44,24 @@ class Principal(msgspec.Struct, frozen=True):
 
     def role_in(self, management: str, namespace: str) -> Role | None:
         """The highest role that applies. An empty namespace asks about the whole management cluster."""
-        roles = (permit.role for permit in self.permits if permit.scope.contains(management, namespace))
+        roles = (
+            scoped_role.role
+            for scoped_role in self.scoped_roles
+            if scoped_role.scope.contains(management, namespace)
+        )
         return max(roles, default=None)
 
     def can_see(self, management: str, namespace: str) -> bool:
-        return any(permit.scope.contains(management, namespace) for permit in self.permits)
+        return any(scoped_role.scope.contains(management, namespace) for scoped_role in self.scoped_roles)
 
     def can_see_management(self, management: str) -> bool:
         """Whether any part of it is in scope."""
-        return any(permit.scope.management in ("", management) for permit in self.permits)
+        return any(scoped_role.scope.management in ("", management) for scoped_role in self.scoped_roles)
 
     def scope_filter(self, at_least: Role = Role.VIEWER) -> Q:
         """Selects the rows in scope, for models with `management` and `namespace` fields."""
         rows = Q(pk__in=[])
-        for scope in {permit.scope for permit in self.permits if permit.role >= at_least}:
+        for scope in {scoped_role.scope for scoped_role in self.scoped_roles if scoped_role.role >= at_least}:
             if scope == EVERYTHING:
                 return Q()
             if scope.namespace:
@@ -88,23 +92,25 @@ def load_principal(principal_id: str) -> Principal | None:
 
 
 def principal_of_token(token: Token) -> Principal:
-    return Principal(id=f"token:{token.pk}", name=token.name, source="token", permits=(token.permit,))
+    return Principal(
+        id=f"token:{token.pk}", name=token.name, source="token", scoped_roles=(token.scoped_role,)
+    )
 
 
 def principal_of_user(user: User) -> Principal:
     membership = getattr(user, "membership", None)
     groups = tuple(membership.groups) if membership else ()
     held = Q(user_id=user.pk) | Q(group__in=groups) if groups else Q(user_id=user.pk)
-    permits = {grant.permit for grant in Grant.objects.filter(held)}
-    permits.update(permit for group, permit in configured_group_roles() if group in groups)
+    scoped_roles = {grant.scoped_role for grant in Grant.objects.filter(held)}
+    scoped_roles.update(scoped_role for group, scoped_role in configured_group_roles() if group in groups)
     return Principal(
         id=f"user:{user.pk}",
         name=user.username,
         source="sso" if membership else "local",
-        permits=tuple(sorted(permits)),
+        scoped_roles=tuple(sorted(scoped_roles)),
         groups=groups,
     )
 
 
-def configured_group_roles() -> list[tuple[str, Permit]]:
+def configured_group_roles() -> list[tuple[str, ScopedRole]]:
     return [parse_group_role(entry) for entry in settings.OIDC_GROUP_ROLES]

@@ -63,17 +63,17 @@ class Scope(msgspec.Struct, frozen=True, order=True):
 EVERYTHING = Scope()
 
 
-class Permit(msgspec.Struct, frozen=True, order=True):
+class ScopedRole(msgspec.Struct, frozen=True, order=True):
     """A role in a scope, from any source."""
 
     role: Role
     scope: Scope = EVERYTHING
 
 
-def parse_group_role(entry: str) -> tuple[str, Permit]:
+def parse_group_role(entry: str) -> tuple[str, ScopedRole]:
     """Read `GROUP=ROLE[@SCOPE]`. The group may itself hold `=` and `@`, as LDAP names and addresses do."""
-    group, _, permit = entry.rpartition("=")
-    role, at, scope = permit.partition("@")
+    group, _, scoped_role = entry.rpartition("=")
+    role, at, scope = scoped_role.partition("@")
     if not group or (at and not scope):
         raise ValueError(f"{entry!r} must be GROUP=ROLE or GROUP=ROLE@MANAGEMENT[/NAMESPACE].")
-    return group, Permit(Role.parse(role), Scope.parse(scope))
+    return group, ScopedRole(Role.parse(role), Scope.parse(scope))

@@ -1,0 +1,1 @@
+"""Every write to a cluster: planned, previewed, confirmed, verified and logged."""

@@ -8,8 +8,5 @@ class ActionsConfig(AppConfig):
 
     def ready(self) -> None:
         from pools.actions.log_search import index_saved_action
-        from pools.actions.rollout_starter import starter_of
-        from pools.rollouts.recording import starters
 
-        starters.LOOKUPS.append(starter_of)
         post_save.connect(index_saved_action, "actions.Action")

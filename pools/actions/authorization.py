@@ -9,8 +9,8 @@ from pools.access.principal import Principal, load_principal
 from pools.access.roles import Role
 from pools.actions.models import Action
 from pools.actions.planning.plan import Offer
-from pools.connections import client_for
-from pools.source.errors import DomainError
+from pools.fleet.connections import client_for
+from pools.fleet.errors import DomainError
 from topology.kube.client import Client
 
 REQUEST_TIMEOUT = 15.0

@@ -23,11 +23,11 @@ from pools.actions.models import (
     Entry,
 )
 from pools.actions.planning.plan import Plan
-from pools.source.errors import NotFoundError
-from pools.source.narrowing import narrowed
-from pools.source.periods import MOST_HOURS, MomentField
-from pools.source.view import FleetView
-from pools.state.target import REPLACE_BEFORE
+from pools.fleet.errors import NotFoundError
+from pools.fleet.narrowing import narrowed
+from pools.fleet.periods import MOST_HOURS, MomentField
+from pools.fleet.view import FleetView
+from pools.status.state.target import REPLACE_BEFORE
 from topology.graph.joined import PoolRecords
 
 STATE_GROUPS = {"open": OPEN_STATES, "trouble": TROUBLE_STATES}

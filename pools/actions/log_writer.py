@@ -6,7 +6,7 @@ import msgspec
 from django.utils import timezone
 
 from pools.actions.models import OPEN_STATES, TROUBLE_STATES, Action, ActionState, Entry, PoolRollout
-from pools.webhooks.outbox import announce
+from pools.notifications.outbox import announce
 from topology.records import ClusterKey, PoolKey
 
 logger = logging.getLogger(__name__)

@@ -15,10 +15,10 @@ from pools.actions.planning.plan import Guard, Plan, Request, TargetNotFound
 from pools.actions.planning.planner import make_plan
 from pools.actions.planning.request import least_role
 from pools.actions.suggestions import unknown_version
-from pools.connections import profiles
-from pools.source.errors import NotFoundError
-from pools.source.view import FleetView
-from pools.thread_limits import thread_for
+from pools.fleet.connections import profiles
+from pools.fleet.errors import NotFoundError
+from pools.fleet.thread_limits import thread_for
+from pools.fleet.view import FleetView
 from topology.kube.errors import KubeError
 from topology.records import PoolKey
 

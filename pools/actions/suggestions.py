@@ -9,10 +9,10 @@ from pools.actions.authorization import Refusal, client_as, identity_for
 from pools.actions.planning.guards.codes import Code, warn
 from pools.actions.planning.plan import Guard, Param, Request
 from pools.actions.planning.request import action_for
-from pools.source.errors import DomainError
-from pools.source.listing import version_order
-from pools.source.view import FleetView
-from pools.thread_limits import thread_for
+from pools.fleet.errors import DomainError
+from pools.fleet.listing import version_order
+from pools.fleet.thread_limits import thread_for
+from pools.fleet.view import FleetView
 from topology.graph.joined import ClusterRecords, PoolRecords
 from topology.kube.errors import KubeError
 from topology.records import ClusterKey, PoolKey, wanted_kinds

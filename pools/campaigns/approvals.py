@@ -4,7 +4,7 @@ from django.conf import settings
 from django.contrib.auth.models import User
 
 from pools.access.models import Token
-from pools.source.selector import parse_selector
+from pools.fleet.selector import parse_selector
 
 
 def setting_requires_approval(*labels: dict[str, str]) -> bool:

@@ -9,7 +9,7 @@ import msgspec
 from pools.actions.authorization import client_as
 from pools.campaigns.models import CampaignStep
 from pools.campaigns.states import OVER
-from pools.thread_limits import thread_for
+from pools.fleet.thread_limits import thread_for
 from topology.gitops import GitSource, read_git_source
 from topology.kube.errors import KubeError
 from topology.records import GitOps

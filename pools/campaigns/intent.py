@@ -12,8 +12,8 @@ from pools.access.roles import Role
 from pools.actions.planning.plan import BadRequest
 from pools.actions.planning.request import MAX_MACHINES, parse_request
 from pools.campaigns.windows import StartWindow, checked_window
-from pools.source.errors import InputError
-from pools.source.selector import parse_selector
+from pools.fleet.errors import InputError
+from pools.fleet.selector import parse_selector
 from topology.records.versions import parse_version
 
 MAX_WAVES = 20

@@ -10,7 +10,7 @@ from pools.actions import log_writer
 from pools.actions.models import Action, ActionState
 from pools.campaigns.models import Campaign, CampaignEntry, CampaignStep
 from pools.campaigns.states import OVER, UNFINISHED, CampaignState, StepState
-from pools.webhooks.outbox import announce
+from pools.notifications.outbox import announce
 from topology.records import ClusterKey
 
 logger = logging.getLogger(__name__)

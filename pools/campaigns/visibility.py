@@ -17,11 +17,11 @@ from pools.campaigns.forecast import forecast_stages
 from pools.campaigns.intent import Wave
 from pools.campaigns.models import Campaign, CampaignEntry, CampaignStep, WaveGate
 from pools.campaigns.states import ADVANCING, OVER, STOPPED, UNFINISHED, CampaignState, StepState
-from pools.rollouts.measure.progress import Progress
-from pools.source.errors import NotFoundError
-from pools.source.narrowing import narrowed
-from pools.source.view import FleetView
-from pools.wording import counted, duration, listed
+from pools.fleet.errors import NotFoundError
+from pools.fleet.narrowing import narrowed
+from pools.fleet.view import FleetView
+from pools.status.progress.progress import Progress
+from pools.status.wording import counted, duration, listed
 from topology.records import PoolKey
 
 _ELSEWHERE = "The cause is in a part of the campaign that is not yours to see."

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from cronsim import CronSim, CronSimError
 from msgspec import Struct
 
-from pools.source.errors import InputError
+from pools.fleet.errors import InputError
 
 # The schedule counts in local time, which repeats when clocks go back. So each search starts this far off.
 _LARGEST_CLOCK_CHANGE = timedelta(hours=2)

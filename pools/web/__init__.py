@@ -1,1 +1,1 @@
-"""What pages share: live updates, charts, exports and links."""
+"""The way in for browsers and scripts: pages, the API, live updates and template tags."""

@@ -22,17 +22,9 @@ def site(request: HttpRequest) -> dict[str, Any]:
 
 def _navigation(request: HttpRequest) -> list[dict[str, object]]:
     module = request.resolver_match.func.__module__ if request.resolver_match else ""
-    sections = (
-        ("Fleet", "fleet", "pools.views"),
-        ("Problems", "problems", "pools.views.problems"),
-        ("Rollouts", "rollouts", "pools.rollouts"),
-        ("Activity", "activity", "pools.actions"),
-    )
-    module = "pools.actions" if module == "pools.views.timeline" else module  # it is part of Activity
-    module = "pools.rollouts" if module.startswith("pools.campaigns") else module
-    # The longest match wins, since one section's views can lie inside another's package.
-    current = max((package for _, _, package in sections if module.startswith(package)), key=len, default="")
+    folder = module.removeprefix("pools.web.pages.").partition(".")[0]
+    current = "rollouts" if folder == "campaigns" else folder
     return [
-        {"label": label, "url": with_selector(request, reverse(name)), "current": package == current}
-        for label, name, package in sections
+        {"label": name.title(), "url": with_selector(request, reverse(name)), "current": name == current}
+        for name in ("fleet", "problems", "rollouts", "activity")
     ]

@@ -8,11 +8,11 @@ from django.conf import settings
 from django.core.paginator import Page, Paginator
 from django.http import HttpRequest
 
-from pools.health.findings import Health
-from pools.source.listing import version_order
-from pools.source.selector import is_label_key
-from pools.source.versions import typed_version
-from pools.wording import words
+from pools.fleet.listing import version_order
+from pools.fleet.selector import is_label_key
+from pools.fleet.versions import typed_version
+from pools.status.health.findings import Health
+from pools.status.wording import words
 
 
 class FilterMenu(NamedTuple):

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
-from pools.source.errors import NotFoundError
-from pools.timeline.reading import gone_since
-from pools.web.live import render_live
+from pools.fleet.errors import NotFoundError
+from pools.history.reading import gone_since
+from pools.web.live.rendering import render_live
 from pools.web.scope import view_of
 from pools.web.timeline_rows import timeline_url
 from topology.records import ClusterKey, PoolKey

@@ -10,7 +10,7 @@ from urllib.parse import quote, urlsplit
 import msgspec
 from django.conf import settings
 
-from pools.source.selector import LabelSelector, SelectorError, is_label_key, parse_selector
+from pools.fleet.selector import LabelSelector, SelectorError, is_label_key, parse_selector
 from topology.documents import read_list
 
 LinkSubject = Literal["cluster", "pool", "machine", "finding"]

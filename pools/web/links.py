@@ -6,8 +6,8 @@ from urllib.parse import quote, urlencode
 from django.urls import get_script_prefix, reverse
 from django.utils.http import RFC3986_SUBDELIMS
 
-from pools.machine_rows import FleetMachine
-from pools.source.problems import Sighting
+from pools.fleet.problems import Sighting
+from pools.status.machine_rows import FleetMachine
 from topology.mirror.search import INSTANCE, Hit
 from topology.records import ClusterKey, PoolKey, Ref, keys
 

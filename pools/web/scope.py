@@ -5,8 +5,8 @@ from urllib.parse import urlencode, urlsplit
 from django.http import HttpRequest
 
 from pools.access.principal import principal_of
-from pools.source.selector import SelectorError, parse_selector
-from pools.source.view import FleetView
+from pools.fleet.selector import SelectorError, parse_selector
+from pools.fleet.view import FleetView
 
 
 def view_of(request: HttpRequest) -> FleetView:

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from django.http import QueryDict
 
-from pools.machine_rows import FleetMachine
-from pools.source.errors import InputError
-from pools.source.machines import DEFAULT_MACHINE_SORT, MachineListing
-from pools.source.view import FleetView
+from pools.fleet.errors import InputError
+from pools.fleet.machines import DEFAULT_MACHINE_SORT, MachineListing
+from pools.fleet.view import FleetView
+from pools.status.machine_rows import FleetMachine
 
 MOST_TICKS = 1000
 

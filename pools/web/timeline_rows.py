@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from django.urls import reverse
 
-from pools.timeline.models import HistoryEntry
-from pools.timeline.reading import UnwatchedTime
+from pools.history.models import HistoryEntry
+from pools.history.reading import UnwatchedTime
 from pools.web.links import segment
 
 UNWATCHED = "unwatched"

@@ -21,11 +21,11 @@ CHANGEABLE = 200
 
 
 def feed(name, machines, rate, loading, unloaded):
-    from pools.connections import management_names, redis_client
-    from pools.rollouts.recording.recorder import RolloutRecorder
-    from pools.tasks import writer_for
-    from pools.timeline.problems.recorder import ProblemRecorder
-    from pools.timeline.recording.recorder import TimelineRecorder
+    from pools.fleet.connections import management_names, redis_client
+    from pools.history.machines.recorder import TimelineRecorder
+    from pools.history.problems.recorder import ProblemRecorder
+    from pools.history.rollouts.recorder import RolloutRecorder
+    from pools.worker.mirroring import writer_for
     from tests.support.recordings import is_mirrored
 
     chance, changeable = random.Random(name), []
@@ -69,7 +69,7 @@ def feed(name, machines, rate, loading, unloaded):
 
 def main(machines):
     startup.django()
-    from pools.connections import management_names
+    from pools.fleet.connections import management_names
 
     names, loading, unloaded = management_names(), threading.Lock(), management_names()
     for name in names:

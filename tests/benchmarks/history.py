@@ -76,7 +76,7 @@ def _timeline(few, many):
 
 def _churn(few, many):
     """With each pool's limit lowered, so that `few` entries reach it."""
-    from pools.timeline import retention
+    from pools.history import retention
     from tests.support.long_history import PLACES, LongHistory, database_bytes
     from tests.support.objects import NOW
 

@@ -13,7 +13,7 @@ from capi_dashboard.commands import startup
 from capi_dashboard.doctor import site
 from capi_dashboard.local.process import free_port
 from capi_dashboard.web import probes
-from pools.connections import redis_client
+from pools.fleet.connections import redis_client
 from tests.support.people import signed_in
 from tests.support.redis_nodes import Node
 

@@ -12,7 +12,7 @@ from django.utils.functional import SimpleLazyObject
 from django.utils.safestring import mark_safe
 
 from capi_dashboard.web.warming import warm_up
-from pools.health.findings import Health
+from pools.status.health.findings import Health
 from pools.web.links import machine_url
 
 
@@ -65,7 +65,7 @@ PARTS = {
 
 def rendered(loader, source, value):
     loaders = [(loader, [("django.template.loaders.locmem.Loader", PARTS | {"page": source})])]
-    engine = Engine(loaders=loaders, libraries={"dashboard": "pools.templatetags.dashboard"})
+    engine = Engine(loaders=loaders, libraries={"dashboard": "pools.web.templatetags.dashboard"})
     return engine.get_template("page").render(Context({"v": value, "name": "part"}))
 
 

@@ -9,10 +9,10 @@ from django.apps import apps
 from django.core.management import call_command
 
 from capi_dashboard.local.process import free_port
-from pools.timeline.problems.models import public_id
-from pools.timeline.problems.telling import Told
-from pools.timeline.recording.changes import FollowedPool
-from pools.timeline.recording.lives import FollowedMachine
+from pools.history.machines.changes import FollowedPool
+from pools.history.machines.lives import FollowedMachine
+from pools.history.problems.models import public_id
+from pools.history.problems.news import Told
 from tests.support import snapshot_on_postgres
 from tests.support.commands import Caller, started
 from tests.support.postgres import private_postgres

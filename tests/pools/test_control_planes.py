@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from pools.actions.planning.actions import upgrade
-from pools.rollouts.measure.progress import RolloutState, progress
+from pools.status.progress.progress import RolloutState, progress
 from tests.support.control_planes import SHAPES, add_template, cluster_with
 from tests.support.health import codes, finding, stop_kubelet, summary_of
 from tests.support.objects import NOW, Fleet, ago, annotate, put, set_condition

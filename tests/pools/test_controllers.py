@@ -7,7 +7,7 @@ from capi_dashboard.demo.kinds import INFRASTRUCTURE, Kind
 from capi_dashboard.doctor.controllers import controllers as doctor
 from pools.actions.planning.outcomes import verify
 from pools.actions.planning.planner import make_plan
-from pools.connections import mirror, redis_client
+from pools.fleet.connections import mirror, redis_client
 from tests.support.cluster import running_cluster
 from tests.support.controllers import (
     SECRET,

@@ -11,7 +11,7 @@ from django.core import serializers
 
 from capi_dashboard.demo import crds
 from capi_dashboard.demo.kinds import Kind
-from pools.connections import redis_client
+from pools.fleet.connections import redis_client
 from tests.support.cluster import running_cluster
 from tests.support.mirroring import everything_in
 from tests.support.objects import CORE, Fleet, put, ref_to

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from pools.actions.execution.apply_writes import recheck
 from pools.actions.planning.build_plan import decide
 from pools.actions.planning.plan import PlanChanged
-from pools.rollouts.measure.progress import RolloutState, progress
-from pools.state.behaviour import behaviour_of
-from pools.state.members import members_of
-from pools.state.target import Memory
+from pools.status.progress.progress import RolloutState, progress
+from pools.status.state.behaviour import behaviour_of
+from pools.status.state.members import members_of
+from pools.status.state.target import RolloutMemory
 from tests.support.control_planes import SHAPES, add_member, cluster_with
 from tests.support.controllers import controller
 from tests.support.health import codes, finding, start_over, summary_at, summary_of
@@ -101,9 +101,9 @@ def test_a_replacement_that_never_joins_etcd_is_no_success():
 
 def test_a_rollout_is_not_over_while_etcd_is_unhealthy():
     fleet, plane = cluster_with(TALOS)
-    assert progress(fleet.records(plane), NOW, Memory(goal=3)).state is RolloutState.IDLE
+    assert progress(fleet.records(plane), NOW, RolloutMemory(goal=3)).state is RolloutState.IDLE
     break_etcd(plane, minutes=1)
-    found = progress(fleet.records(plane), NOW, Memory(goal=3))
+    found = progress(fleet.records(plane), NOW, RolloutMemory(goal=3))
     assert found.state is RolloutState.WAITING
     assert "expected to have 3 members" in found.cause
     assert progress(fleet.records(plane), NOW).state is RolloutState.IDLE

@@ -17,7 +17,7 @@ import pytest
 from capi_dashboard.demo.kinds import KINDS
 from capi_dashboard.local.apiserver import write_kubeconfig
 from capi_dashboard.local.errors import Refused
-from pools.summary import PoolSummary
+from pools.status.summary import PoolSummary
 from tests.support.cluster import RBAC, running_cluster
 from tests.support.gateway import gateway_to
 from tests.support.objects import Fleet

@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from capi_dashboard.demo import keys
 from pools.actions.models import Action
-from pools.actions.tasks import advance_action
+from pools.worker.actions import advance_action
 from tests.support.people import bearer
 from tests.support.simulation import ClusterBuilder, new_world, simulate
 

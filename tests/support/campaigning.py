@@ -4,10 +4,10 @@ from django.utils import timezone
 
 from capi_dashboard.demo.world import World
 from pools.actions.models import Action
-from pools.actions.tasks import advance_action
 from pools.campaigns.models import Campaign, CampaignStep
-from pools.campaigns.tasks import advance_campaign
-from pools.timeline.problems.recorder import ProblemRecorder
+from pools.history.problems.recorder import ProblemRecorder
+from pools.worker.actions import advance_action
+from pools.worker.campaigns import advance_campaign
 from tests.support.people import signed_in
 from tests.support.simulation import ClusterBuilder, new_world, settle, simulate
 

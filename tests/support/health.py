@@ -2,8 +2,8 @@
 
 from datetime import timedelta
 
-from pools.rollouts.measure.progress import progress
-from pools.summary import summarise, summarise_cluster
+from pools.status.progress.progress import progress
+from pools.status.summary import summarise, summarise_cluster
 from tests.support.objects import NOW, ago, put, set_condition
 from topology.records import Unseen
 

@@ -3,7 +3,7 @@
 import contextlib
 from concurrent.futures import ThreadPoolExecutor
 
-from pools.thread_limits import thread_for
+from pools.fleet.thread_limits import thread_for
 
 
 @contextlib.contextmanager

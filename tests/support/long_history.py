@@ -8,16 +8,16 @@ from datetime import timedelta
 from django.db import connection, transaction
 
 from pools.access.principal import Principal
-from pools.access.roles import EVERYTHING, Permit, Role, Scope
-from pools.source.selector import parse_selector
-from pools.source.view import FleetView
-from pools.timeline import queries
-from pools.timeline.aliases import terms_of
-from pools.timeline.entries import save_places
-from pools.timeline.models import HistoryEntry, MachineAlias, MachineLife
-from pools.timeline.reading import TimelineFilter, TimelineSubject, read_page
-from pools.timeline.search import search_departed
-from pools.timeline.where import Where, ids_of, stable_id
+from pools.access.roles import EVERYTHING, Role, Scope, ScopedRole
+from pools.fleet.selector import parse_selector
+from pools.fleet.view import FleetView
+from pools.history import queries
+from pools.history.aliases import terms_of
+from pools.history.entries import save_places
+from pools.history.location import Location, ids_of, stable_id
+from pools.history.models import HistoryEntry, MachineAlias, MachineLife
+from pools.history.reading import TimelineFilter, TimelineSubject, read_page
+from pools.history.search import search_departed
 from tests.support.objects import NOW, set_condition
 from tests.support.rolling import Scene, stamp
 from tests.support.timeline import Worker, gone, kill_node, remediate
@@ -25,7 +25,7 @@ from topology.records import ClusterKey
 
 PAGE = 20
 PLACES = [
-    Where(
+    Location(
         "local",
         f"team-{n % 2}",
         f"storefront-{n % 4}",
@@ -122,7 +122,7 @@ class LongHistory:
 
 def _view(scope=EVERYTHING, selector=""):
     return FleetView(
-        Principal("", "", "token", (Permit(role=Role.VIEWER, scope=scope),)), parse_selector(selector)
+        Principal("", "", "token", (ScopedRole(role=Role.VIEWER, scope=scope),)), parse_selector(selector)
     )
 
 

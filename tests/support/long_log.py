@@ -9,10 +9,10 @@ from django.test import RequestFactory
 from django.utils import timezone
 
 from pools.access.principal import Principal
-from pools.access.roles import EVERYTHING, Permit, Role, Scope
+from pools.access.roles import EVERYTHING, Role, Scope, ScopedRole
 from pools.actions.log_search import SEARCHED, folded_words, fragments_of
 from pools.actions.models import Action, SearchedText
-from pools.actions.views.activity import activity
+from pools.web.pages.activity.activity import activity
 from tests.support.long_history import instance_id
 
 _STATES = ["succeeded"] * 16 + ["refused", "refused", "failed", "cancelled"]
@@ -70,7 +70,7 @@ class LongLog:
 
 def _open(scope=EVERYTHING, found=True, **query):
     request = RequestFactory().get("/activity", query, headers={"X-Revision": "none"})
-    request.principal = Principal("", "", "token", (Permit(role=Role.VIEWER, scope=scope),))
+    request.principal = Principal("", "", "token", (ScopedRole(role=Role.VIEWER, scope=scope),))
     response = activity(request)
     assert (b'class="log"' in response.content) == found
     return response

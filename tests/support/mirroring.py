@@ -19,7 +19,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from pools import connections
+from pools.fleet import connections
 from tests.support.recordings import is_mirrored
 from tests.support.waiting import wait_for
 from topology.graph.index import Index
@@ -37,7 +37,7 @@ class FedMirror:
     """Replaces the watches. A thread sends heartbeats, so the mirror stays live."""
 
     def __init__(self, name, tracker):
-        from pools.tasks import writer_for
+        from pools.worker.mirroring import writer_for
 
         self.name = name
         self.tracker = tracker
@@ -93,7 +93,7 @@ class RunningMirror:
     """What the worker's task runs, in a thread."""
 
     def __init__(self, name, namespaces):
-        from pools.tasks import run_mirror
+        from pools.worker.mirroring import run_mirror
 
         self.name, self._namespaces = name, namespaces
         self._lease, self._stop = _lease(name), threading.Event()
@@ -140,8 +140,8 @@ def differences(redis, name, client, namespaces=()):
 
 def _is_listed(record):
     """Clues come from watches of their own, and a standalone pool is no object."""
-    clue = isinstance(record, AddressClaim | BootstrapConfig | LatestWarning)
-    return not (clue or getattr(record, "standalone", False))
+    record = isinstance(record, AddressClaim | BootstrapConfig | LatestWarning)
+    return not (record or getattr(record, "standalone", False))
 
 
 def everything_in(redis):
@@ -211,8 +211,8 @@ def mirrored(request, settings, redis_url, tmp_path, patient_mirror):
     With `server=`, plans and YAML reach that API server. History is kept only with `history=True`,
     which needs a transactional database.
     """
-    from pools.rollouts.recording.recorder import RolloutRecorder
-    from pools.timeline.recording.recorder import TimelineRecorder
+    from pools.history.machines.recorder import TimelineRecorder
+    from pools.history.rollouts.recorder import RolloutRecorder
 
     # The database must outlast the recorders, or they would go on trying, and write into a later test.
     if "transactional_db" in request.fixturenames:

@@ -5,7 +5,7 @@ import random
 from dataclasses import dataclass
 from statistics import fmean, median
 
-from pools.rollouts.measure.forecast import forecast, wave_length
+from pools.status.progress.forecast import forecast, wave_length
 
 SHAPES = {
     "lognormal": lambda rng: rng.lognormvariate(0, 0.4),

@@ -11,8 +11,8 @@ _setup = django.setup
 def _setup_patiently(*arguments, **options):
     _setup(*arguments, **options)
     from capi_dashboard.web import polls
-    from pools import connections
-    from pools.web.streams import changes, hub
+    from pools.fleet import connections
+    from pools.web.live import changes, hub
 
     connections.REDIS_TIMEOUT = changes._DEAF_AFTER_SECONDS = hub._ACCESS_CHECK_SECONDS = SECONDS
     # An answer that is kept this long can end only by an announcement, so its expiry hides no fault.

@@ -1,6 +1,6 @@
 """Fleets with something wrong in them."""
 
-from pools.timeline.problems.models import Occurrence
+from pools.history.problems.models import Occurrence
 from tests.support.objects import Fleet, set_condition
 from tests.support.rolling import stamp
 

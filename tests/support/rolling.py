@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from pools.rollouts.recording.detector import RolloutDetector
+from pools.history.rollouts.detector import RolloutDetector
 from tests.support.objects import NOW, Fleet, put, set_condition
 from topology.records import keys
 

@@ -4,17 +4,17 @@ from contextlib import contextmanager
 from datetime import timedelta
 from unittest import mock
 
-from pools.rollouts.recording.recorder import RolloutRecorder
-from pools.tasks import writer_for
-from pools.timeline.models import HistoryEntry, MachineLife
-from pools.timeline.problems.recorder import ProblemRecorder
-from pools.timeline.recording.recorder import TimelineRecorder
+from pools.history.machines.recorder import TimelineRecorder
+from pools.history.models import HistoryEntry, MachineLife
+from pools.history.problems.recorder import ProblemRecorder
+from pools.history.rollouts.recorder import RolloutRecorder
+from pools.worker.mirroring import writer_for
 from tests.support.objects import NOW, set_condition
 from tests.support.recordings import is_mirrored
 from tests.support.rolling import Scene, stamp
 from topology.mirror.status import Report
 from topology.records import BaseRecord, read
-from topology.records.memory import PoolMemory
+from topology.records.repeats import PoolRepeats
 
 
 class _NoStore:
@@ -62,7 +62,7 @@ class Worker:
         kept = [each for each in objects if isinstance(each, BaseRecord) or is_mirrored(each)]
         records = [each if isinstance(each, BaseRecord) else read(each) for each in kept]
         self.writer.apply(
-            records, [each.ref for each in self.writer.records() if not isinstance(each, PoolMemory)]
+            records, [each.ref for each in self.writer.records() if not isinstance(each, PoolRepeats)]
         )
         return self.commit(self.now + timedelta(seconds=seconds), Report(**report))
 

@@ -11,7 +11,7 @@ from redis import Redis, RedisError
 
 from capi_dashboard.local.apiserver import write_kubeconfig
 from capi_dashboard.local.redis import private_redis
-from pools.summary import PoolSummary
+from pools.status.summary import PoolSummary
 from tests.support.commands import started
 from tests.support.mirroring import differences
 from tests.support.waiting import wait_for

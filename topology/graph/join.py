@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from typing import TypeVar
 
 from topology.controllers.dependence import serves
-from topology.graph.clues import join_clues
 from topology.graph.joined import ClusterRecords, PoolRecords
 from topology.graph.lookup import POOL_LABELS, Lookup, label_value
+from topology.graph.related import join_related
 from topology.graph.standalone import standalone_members, standalone_pools_of
 from topology.providers.instances import comparable
 from topology.records import (
@@ -97,7 +97,7 @@ def join_pool(lookup: Lookup, pool: Pool) -> PoolRecords:
         stopped_controllers=stopped,
         unreadable=tuple(_by_name(unreadable)),
         unseen=_unseen(lookup, pool.namespace, kinds),
-        clues=join_clues(
+        related=join_related(
             lookup, pool, cluster, [*sets, *filter(None, [infra_pool])], machines, infra_machines
         ),
     )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from topology.graph.clues import Clues
+from topology.graph.related import RelatedObjects
 from topology.providers import Profile
 from topology.providers.machines import provider_of
 from topology.providers.profile import VersionScheme
@@ -55,7 +55,7 @@ class PoolRecords(Struct, frozen=True, kw_only=True):
     nodes: dict[str, Node] = {}  # by the pool's provider ID; empty unless the workload is live
     unreadable: tuple[Unreadable, ...] = ()
     unseen: tuple[Unseen, ...] = ()  # kinds that this pool needs and that we cannot read
-    clues: Clues = Clues()
+    related: RelatedObjects = RelatedObjects()
     last_nodes: dict[str, Node] = {}  # as `nodes`, but as last seen, while the workload is not live
     stopped_controllers: tuple[Controller, ...] = ()  # those that this pool depends on; the core one first
 
@@ -167,7 +167,7 @@ class PoolRecords(Struct, frozen=True, kw_only=True):
         yield from self.nodes.values()
         yield from self.last_nodes.values()
         yield from self.stopped_controllers
-        yield from self.clues.records()
+        yield from self.related.records()
         yield from self.unreadable
         yield from self.unseen
 

@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable, Sequence
 from topology.kube.client import Client, Object
 from topology.kube.errors import KubeError, Throttled, TimedOut
 from topology.mirror import kinds
-from topology.mirror.clue_feeds import ClueFeeds
 from topology.mirror.feed import Feed, FeedKey, FeedStatus
 from topology.mirror.freshness import Freshness, assess
 from topology.mirror.kinds import Kind
+from topology.mirror.optional_feeds import OptionalFeeds
 from topology.mirror.stream import Stream
 from topology.mirror.writer import Writer
 from topology.providers import Profiles
@@ -39,7 +39,7 @@ class Feeds:
         self._profiles = profiles
         self._namespaces = tuple(dict.fromkeys(namespaces)) or ("",)
         self._feeds: dict[FeedKey, tuple[Feed, Stream[Record]]] = {}
-        self._clues = ClueFeeds(client, writer, self._namespaces)
+        self._related = OptionalFeeds(client, writer, self._namespaces)
         self._roles: dict[Kind, KindRole | None] = {}
         self._lock = threading.Lock()
         self._referred: dict[Kind, KindRole] = {}
@@ -54,7 +54,7 @@ class Feeds:
 
     def stop(self) -> None:
         self._stopped.set()
-        self._clues.stop()
+        self._related.stop()
         for _, stream in self._feeds.values():
             stream.stop()
 
@@ -64,7 +64,7 @@ class Feeds:
             feed.forget_if_long_denied()
         # Read the statuses first: by then every kind that a listed record refers to has been noted.
         conditions = {key: feed.condition() for key, (feed, _) in self._feeds.items()}
-        self._clues.review()
+        self._related.review()
         self._nudge(conditions)
         self._forget_unused_kinds(conditions)
         discovered = self._discovered
@@ -92,8 +92,8 @@ class Feeds:
     def adopt(self, stored: Iterable[Record]) -> None:
         """For kinds that could not be listed, use the records that an earlier writer stored."""
         failed = {key: feed for key, (feed, _) in self._feeds.items() if not feed.condition().listed}
-        stored = list(stored) if failed or self._clues.needs_stored_records else []
-        self._clues.start(stored)
+        stored = list(stored) if failed or self._related.needs_stored_records else []
+        self._related.start(stored)
         # A standalone pool shares its MachineSet's reference, and is worked out again from it.
         read_ones = (each for each in stored if not (isinstance(each, Pool) and each.standalone))
         records = [record for record in read_ones if any(key.covers(record.ref) for key in failed)]
@@ -125,7 +125,7 @@ class Feeds:
 
     def _notice(self, record: Record) -> Record:
         """Runs on a stream's thread, so that InfraMachines are listed in parallel with Machines."""
-        self._clues.notice(record)
+        self._related.notice(record)
         for group, kind, role in wanted_kinds(record):
             with self._lock:
                 kinds.note(self._referred, (group, kind), role)

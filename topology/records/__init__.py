@@ -16,11 +16,11 @@ from topology.records.base import (
     Strategy,
     Value,
 )
-from topology.records.clues import AddressClaim, BootstrapConfig, CertificateEnd, LatestWarning
 from topology.records.control_plane_facts import Component, ControlPlane, Versioning
 from topology.records.controllers import Controller, ControllerState
 from topology.records.machines import node_ref, read_node
 from topology.records.reading import CORE_KINDS, KindRole, guess_role, read, wanted_kinds
+from topology.records.related import AddressClaim, BootstrapConfig, CertificateEnd, LatestWarning
 from topology.records.types import (
     AppliedResource,
     Cluster,

@@ -19,10 +19,10 @@ from topology.records.base import (
     Strategy,
     Value,
 )
-from topology.records.clues import AddressClaim, BootstrapConfig, CertificateEnd, LatestWarning
 from topology.records.control_plane_facts import Component, ControlPlane, Versioning
 from topology.records.controllers import Controller
-from topology.records.memory import PoolMemory
+from topology.records.related import AddressClaim, BootstrapConfig, CertificateEnd, LatestWarning
+from topology.records.repeats import PoolRepeats
 from topology.records.selectors import Selector as Selector
 from topology.records.settings import Settings
 
@@ -382,7 +382,7 @@ Record = (
     | LatestWarning
     | Machine
     | MachineSet
-    | PoolMemory
+    | PoolRepeats
     | Node
     | Pool
     | ResourceSet

@@ -22,7 +22,7 @@ from pools.actions.planning.plan import (
 from pools.actions.planning.request import action_for
 from pools.actions.planning.sending import send
 from pools.actions.planning.situation import AnySituation, Situation
-from pools.wording import listed
+from pools.status.wording import listed
 from topology.kube.client import Client
 from topology.kube.errors import Conflict, NotFound
 from topology.providers import Profiles

@@ -16,7 +16,7 @@ from pools.actions.execution.execute import Execution
 from pools.actions.log_search import add_words
 from pools.actions.models import Action, ActionState, PoolRollout, Step
 from pools.actions.previews import signature
-from pools.thread_limits import Busy, thread_for
+from pools.fleet.thread_limits import Busy, thread_for
 
 MAX_REASON = 1000
 

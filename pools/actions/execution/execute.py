@@ -16,7 +16,7 @@ from pools.actions.planning.plan import PlanChanged, Write
 from pools.actions.planning.request import action_for
 from pools.actions.planning.sending import send
 from pools.actions.previews import is_rolling
-from pools.connections import profiles
+from pools.fleet.connections import profiles
 from topology.kube.client import Client
 from topology.kube.errors import Conflict, Forbidden, Invalid, KubeError, NotFound, ReplyLost, Throttled
 

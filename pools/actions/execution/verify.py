@@ -15,7 +15,7 @@ from pools.actions.models import Action, ActionState, Newcomer, Step
 from pools.actions.planning import outcomes
 from pools.actions.planning.plan import ActionOutcome, Plan
 from pools.actions.planning.request import action_for
-from pools.connections import profiles
+from pools.fleet.connections import profiles
 from topology.kube.errors import KubeError
 from topology.records import Ref
 

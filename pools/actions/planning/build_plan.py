@@ -22,7 +22,7 @@ from pools.actions.planning.situation import (
     PoolSituation,
     Situation,
 )
-from pools.wording import counted
+from pools.status.wording import counted
 
 NOTHING_CHANGES = "This cannot be done now, and nothing will be changed."
 READ_ONLY = block(

@@ -8,8 +8,8 @@ from pools.actions.planning.drain_preview import DRAIN_SKIPPED, DrainPreview, Ma
 from pools.actions.planning.guards.drains import never_drained
 from pools.actions.planning.plan import Guard, Plan
 from pools.actions.planning.request import action_for
-from pools.wording import counted, duration
-from pools.workloads import sources_for
+from pools.fleet.workloads import sources_for
+from pools.status.wording import counted, duration
 from topology.graph.joined import PoolRecords
 from topology.records import Machine, keys
 from topology.workload.client import WorkloadUnreadable

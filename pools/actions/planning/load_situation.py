@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from pools.actions.planning.fresh_clues import read_clues
 from pools.actions.planning.fresh_reads import Reader, core_ref, find_pool
+from pools.actions.planning.fresh_related import read_related
 from pools.actions.planning.guards.codes import Code, block
 from pools.actions.planning.guards.standalone import nothing_manages
 from pools.actions.planning.guards.table import blocking
@@ -83,13 +83,13 @@ def look_at_pool(
     reader: Reader, pool: Pool, base: Situation, machine_names: tuple[str, ...] = ()
 ) -> PoolSituation:
     reader.pool(pool, machine_names)
-    _add_clues(reader, pool, base)
+    _add_related(reader, pool, base)
     return PoolSituation(**_shared(reader, base), records=reader.joined(pool))
 
 
-def _add_clues(reader: Reader, pool: Pool, base: Situation) -> None:
-    for clue in read_clues(reader.client, reader.joined(pool), base.now):
-        reader.index.put(clue)
+def _add_related(reader: Reader, pool: Pool, base: Situation) -> None:
+    for record in read_related(reader.client, reader.joined(pool), base.now):
+        reader.index.put(record)
 
 
 def look_at_machine(reader: Reader, name: str, base: Situation) -> MachineSituation:
@@ -109,7 +109,7 @@ def look_at_cluster(reader: Reader, name: str, base: Situation, *, with_pools: b
     cluster: Cluster = _understood(reader.one(ref), Cluster, ref)
     pools = reader.pools_of(cluster, members=True) if with_pools else []
     for pool in pools:
-        _add_clues(reader, pool, base)
+        _add_related(reader, pool, base)
     records = reader.index.cluster(cluster.cluster_key)
     return ClusterSituation(
         **shared,

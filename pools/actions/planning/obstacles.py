@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from pools.actions.planning.plan import Plan
 from pools.actions.planning.situation import PoolSituation
-from pools.rollouts.measure.progress import RolloutState
-from pools.state.conditions import complaint_of, error_of, words_of
-from pools.state.etcd import unlocated_etcd_fault
-from pools.state.pauses import pauses
+from pools.status.progress.progress import RolloutState
+from pools.status.state.conditions import complaint_of, error_of, words_of
+from pools.status.state.etcd import unlocated_etcd_fault
+from pools.status.state.pauses import pauses
 from topology.records import PoolType
 
 

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 from pools.actions.planning.obstacles import obstacle
 from pools.actions.planning.plan import ActionOutcome, Change, Plan, PlannedMachine
 from pools.actions.planning.situation import PoolSituation, Situation
-from pools.rollouts.measure.progress import RolloutState
-from pools.state.thresholds import lasted, latest, thresholds
-from pools.wording import counted, listed
+from pools.status.progress.progress import RolloutState
+from pools.status.state.thresholds import lasted, latest, thresholds
+from pools.status.wording import counted, listed
 from topology.records import Machine, PoolType, fields
 from topology.records.raw import get
 from topology.records.versions import same_version

@@ -26,8 +26,8 @@ from pools.actions.planning.situation import (
     PoolSituation,
     Situation,
 )
-from pools.state.etcd import unlocated_etcd_fault
-from pools.wording import are
+from pools.status.state.etcd import unlocated_etcd_fault
+from pools.status.wording import are
 from topology.kube.client import Client
 from topology.providers import Profiles
 

@@ -15,7 +15,7 @@ from pools.actions.planning.load_situation import Rolling, Undecidable, look
 from pools.actions.planning.plan import Guard, Plan, Request, Write
 from pools.actions.planning.sending import send
 from pools.actions.planning.situation import PoolSituation, Situation
-from pools.state.controllers import REPAIR_WEBHOOK
+from pools.status.state.controllers import REPAIR_WEBHOOK
 from topology.gitops import GitSource, read_git_source
 from topology.kube.client import Client
 from topology.kube.errors import Conflict, Forbidden, Invalid, KubeError, Unauthorized

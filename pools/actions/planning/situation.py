@@ -8,13 +8,13 @@ from typing import Any
 
 from pools.actions.planning import writes
 from pools.actions.planning.plan import PlannedMachine, Write
-from pools.health.findings import Finding
-from pools.health.new_machines import why_none_can_come
-from pools.rollouts.measure.progress import Progress, progress
-from pools.state.behaviour import PoolBehaviour, behaviour_of
-from pools.state.machines import MachineState, machine_states
-from pools.state.recipe import Recipe
-from pools.summary import summarise
+from pools.status.health.findings import Finding
+from pools.status.health.new_machines import why_none_can_come
+from pools.status.progress.progress import Progress, progress
+from pools.status.state.behaviour import PoolBehaviour, behaviour_of
+from pools.status.state.machines import MachineState, machine_states
+from pools.status.state.recipe import Recipe
+from pools.status.summary import summarise
 from topology.graph.joined import PoolRecords
 from topology.records import (
     BaseRecord,

@@ -13,7 +13,7 @@ from pools.actions.planning.guards.table import blocking
 from pools.actions.planning.plan import Guard
 from pools.actions.planning.situation import ClusterSituation, PoolSituation
 from pools.campaigns.intent import Wave
-from pools.source.selector import parse_selector
+from pools.fleet.selector import parse_selector
 from topology.graph.joined import PoolRecords
 from topology.records import Cluster, GitOps, Machine, Pool, PoolType
 

@@ -7,7 +7,7 @@ import msgspec
 
 from pools.actions.planning.victims.pool import count_of
 from pools.campaigns.planning.drafts import StepDraft
-from pools.rollouts.models import KnownPool
+from pools.history.rollouts.models import KnownPool
 from topology.graph.joined import PoolRecords
 from topology.records import PoolKey, PoolType
 

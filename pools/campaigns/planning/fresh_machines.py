@@ -11,7 +11,7 @@ from pools.actions.planning.situation import PoolSituation
 from pools.campaigns.intent import ChosenMachine, FleetChange
 from pools.campaigns.planning.drafts import StepDraft, WaveChooser
 from pools.campaigns.states import NO_CHANGE
-from pools.wording import duration, listed
+from pools.status.wording import duration, listed
 from topology.graph.joined import PoolRecords
 from topology.providers.instances import console_name
 from topology.records import Machine, PoolType

@@ -2,8 +2,8 @@
 
 from pools.actions.planning.plan import Guard
 from pools.campaigns.states import UNHEALTHY, UNVERIFIED
-from pools.health.findings import Health
-from pools.summary import PoolSummary
+from pools.status.health.findings import Health
+from pools.status.summary import PoolSummary
 
 
 def health_warning(pool: PoolSummary) -> Guard | None:

@@ -21,11 +21,11 @@ from pools.campaigns.planning.fresh_machines import find_chosen, replace_steps, 
 from pools.campaigns.planning.health_warning import health_warning
 from pools.campaigns.planning.versions import target_for, version_steps
 from pools.campaigns.states import CONTROL_PLANE_SKIPPED, NO_CHANGE, CampaignState, StepState
-from pools.source.errors import DomainError
-from pools.source.fleet import not_live, partly_read
-from pools.source.view import FleetView
-from pools.summary import ClusterSummary, PoolSummary
-from pools.wording import are, listed
+from pools.fleet.contents import not_live, partly_read
+from pools.fleet.errors import DomainError
+from pools.fleet.view import FleetView
+from pools.status.summary import ClusterSummary, PoolSummary
+from pools.status.wording import are, listed
 from topology.mirror.reader import ClusterData
 from topology.records import ClusterKey
 
@@ -35,7 +35,7 @@ _Cluster = ClusterData[PoolSummary, ClusterSummary]
 def create_campaign(view: FleetView, intent: Intent) -> Campaign:
     """Raises Refusal if the caller has the role nowhere. Other obstacles skip a step, or block the plan."""
     principal, role = view.principal, intent.change.role
-    if not any(permit.role >= role for permit in principal.permits):
+    if not any(scoped_role.role >= role for scoped_role in principal.scoped_roles):
         raise Refusal(403, "forbidden", f"This campaign needs the {role} role.")
     campaign = Campaign(
         name=intent.name,

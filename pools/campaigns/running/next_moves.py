@@ -20,7 +20,7 @@ from pools.campaigns.states import (
     CampaignState,
     StepState,
 )
-from pools.wording import moment
+from pools.status.wording import moment
 
 # A pool looks stalled between a new version and its new image, and just after its fault was repaired.
 STALL_GRACE = timedelta(seconds=15)

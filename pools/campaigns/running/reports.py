@@ -16,8 +16,8 @@ from pools.campaigns import state_changes
 from pools.campaigns.models import CampaignStep
 from pools.campaigns.running.next_moves import Sign, StepChange
 from pools.campaigns.states import NO_CHANGE, StepState
-from pools.connections import profiles
-from pools.thread_limits import WORKER_THREADS, thread_for
+from pools.fleet.connections import profiles
+from pools.fleet.thread_limits import WORKER_THREADS, thread_for
 from topology.kube.client import Client
 from topology.kube.errors import KubeError
 from topology.records import fields

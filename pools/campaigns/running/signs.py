@@ -5,24 +5,24 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from pools.access.principal import Principal
-from pools.access.roles import Permit, Role
+from pools.access.roles import Role, ScopedRole
 from pools.campaigns.models import Campaign, CampaignStep
 from pools.campaigns.planning.health_warning import health_warning
 from pools.campaigns.running.next_moves import Sign
 from pools.campaigns.states import NO_CHANGE, UNHEALTHY, StepState
-from pools.health.findings import Finding, Health
-from pools.rollouts.measure.progress import RolloutState
-from pools.source.errors import DomainError, NotFoundError
-from pools.source.view import FleetView
-from pools.state.thresholds import lasted, thresholds
-from pools.summary import ClusterSummary, PoolSummary
-from pools.timeline.problems.models import Occurrence
-from pools.timeline.problems.queries import opened_since
+from pools.fleet.errors import DomainError, NotFoundError
+from pools.fleet.view import FleetView
+from pools.history.problems.models import Occurrence
+from pools.history.problems.queries import opened_since
+from pools.status.health.findings import Finding, Health
+from pools.status.progress.progress import RolloutState
+from pools.status.state.thresholds import lasted, thresholds
+from pools.status.summary import ClusterSummary, PoolSummary
 from topology.records import Cluster, ClusterKey, PoolType
 from topology.records.versions import same_release
 
 # The checks must not go blind when the sponsor loses a role, so they read as nobody in particular.
-_OBSERVER = Principal(id="", name="", source="anonymous", permits=(Permit(Role.VIEWER),))
+_OBSERVER = Principal(id="", name="", source="anonymous", scoped_roles=(ScopedRole(Role.VIEWER),))
 _UNDONE = "undone"
 _ClusterId = tuple[str, str, str]
 

@@ -29,10 +29,10 @@ from pools.campaigns.running.next_moves import Sign
 from pools.campaigns.running.reports import ASK_TO_COMMIT
 from pools.campaigns.running.signs import RECREATED, changed
 from pools.campaigns.states import NO_CHANGE, StepState
-from pools.connections import profiles
-from pools.source.errors import NotFoundError
-from pools.source.view import FleetView
-from pools.thread_limits import WORKER_THREADS, thread_for
+from pools.fleet.connections import profiles
+from pools.fleet.errors import NotFoundError
+from pools.fleet.thread_limits import WORKER_THREADS, thread_for
+from pools.fleet.view import FleetView
 from topology.kube.errors import KubeError
 from topology.records.versions import same_release
 

@@ -6,8 +6,8 @@ import pytest
 from capi_dashboard.demo import fleet, history
 from capi_dashboard.demo.run import running_demo
 from capi_dashboard.local.errors import LocalError
-from pools.rollouts.models import Rollout
-from pools.timeline.models import HistoryEntry, MachineLife
+from pools.history.models import HistoryEntry, MachineLife
+from pools.history.rollouts.models import Rollout
 
 pytestmark = pytest.mark.slow
 
@@ -15,7 +15,7 @@ pytestmark = pytest.mark.slow
 @pytest.mark.django_db
 @pytest.mark.parametrize("api_version", ["v1beta2", "v1beta1"])
 def test_each_rollout_of_the_past_is_recorded_once(sample_fleet, api_version):
-    history.record("demo", [frame for story in sample_fleet for frame in story.frames], api_version)
+    history.record("demo", [frame for scenario in sample_fleet for frame in scenario.frames], api_version)
 
     under_way = dict(Rollout.objects.filter(ended_at=None).values_list("name", "state"))
     assert under_way == {"payments-prod-api": "rolling", "ml-training-gpu": "stalled"}

@@ -20,7 +20,7 @@ def shape(value):
 
 @pytest.fixture(scope="module")
 def fleet_objects(sample_fleet):
-    objects = [obj for story in sample_fleet for obj in story.world.everything()]
+    objects = [obj for scenario in sample_fleet for obj in scenario.world.everything()]
     return list({(obj["kind"], shape(obj)): obj for obj in objects}.values())
 
 

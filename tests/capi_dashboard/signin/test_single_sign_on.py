@@ -128,7 +128,7 @@ def test_an_identity_is_never_attached_to_the_account_that_is_signed_in(visit_pr
     client = signed_in("admin")
     client.get(visit_provider(client, query="?process=connect"))
     assert caller(client).name == "sre@example.com"
-    assert caller(client).permits == ()
+    assert caller(client).scoped_roles == ()
 
 
 def test_a_reply_meant_for_another_browser_is_refused(client, visit_provider):

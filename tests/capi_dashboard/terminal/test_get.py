@@ -7,7 +7,7 @@ import pytest
 
 from capi_dashboard.terminal import client
 from capi_dashboard.terminal.text import print_table
-from pools.timeline.problems.recorder import ProblemRecorder
+from pools.history.problems.recorder import ProblemRecorder
 from tests.support.objects import put, set_condition
 from tests.support.waiting import wait_for
 

@@ -2,8 +2,8 @@ import pytest
 from django.utils import timezone
 from redis import RedisError
 
-from pools.api import routes
-from pools.rollouts.models import Rollout
+from pools.history.rollouts.models import Rollout
+from pools.web.api import pools
 from pools.web.scope import view_of
 from tests.support.objects import Fleet, put, set_condition
 from tests.support.waiting import wait_for
@@ -76,10 +76,10 @@ def test_a_name_must_be_exact_and_unique(command, local, shop, mirrored, clock):
 
 def test_it_rides_out_an_outage_but_not_for_ever(command, local, clock, proxy, monkeypatch):
     def fail_once(request):
-        monkeypatch.setattr(routes, "view_of", view_of)
+        monkeypatch.setattr(pools, "view_of", view_of)
         raise RedisError("away")
 
-    monkeypatch.setattr(routes, "view_of", fail_once)
+    monkeypatch.setattr(pools, "view_of", fail_once)
     result = command("wait", "pool", "web")
     assert (result.code, "[0:00] The dashboard cannot reach Redis" in result.err) == (0, True)
 

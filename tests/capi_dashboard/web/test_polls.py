@@ -7,8 +7,8 @@ import pytest
 
 from capi_dashboard.web import polls
 from capi_dashboard.web.bridge import Reply
-from pools.web.live import SHARED_WITH, TOPICS_READ
-from pools.web.streams.changes import ChangeListener
+from pools.web.live.changes import ChangeListener
+from pools.web.live.rendering import SHARED_WITH, TOPICS_READ
 
 
 @pytest.fixture
@@ -22,15 +22,17 @@ def site(monkeypatch):
 
     async def django(environ):
         site.calls += 1
-        permits, revision = environ["HTTP_COOKIE"].split()[1], b"%d" % site.calls
+        scoped_roles, revision = environ["HTTP_COOKIE"].split()[1], b"%d" % site.calls
         await asyncio.sleep(0)
         while site.calls < site.hangs_until:
             await asyncio.sleep(0.01)
-        environ |= {TOPICS_READ: frozenset({"fleet"}), SHARED_WITH: permits if site.shared else ()}
+        environ |= {TOPICS_READ: frozenset({"fleet"}), SHARED_WITH: scoped_roles if site.shared else ()}
         site.now += site.queued_for
-        return polls.DjangoAnswer(Reply(200, [(b"x-revision", revision)], permits.encode()), set(), site.now)
+        return polls.DjangoAnswer(
+            Reply(200, [(b"x-revision", revision)], scoped_roles.encode()), set(), site.now
+        )
 
-    memory = polls.PollMemory(site.changes, django)
+    memory = polls.PollCache(site.changes, django)
 
     def poll(*cookies, revision="old", timed=True, path="/"):
         asked = {"PATH_INFO": path, "HTTP_X_REVISION": revision}

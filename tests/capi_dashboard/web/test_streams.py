@@ -8,9 +8,9 @@ import sqlite3
 import pytest
 
 from pools.access.principal import ANONYMOUS
-from pools.web.streams.readers import StreamReader
-from pools.web.streams.stream import TabStream
-from pools.web.streams.subscriptions import Subscription
+from pools.web.live.readers import StreamReader
+from pools.web.live.stream import TabStream
+from pools.web.live.subscriptions import Subscription
 from tests.support.commands import Caller, output
 from tests.support.objects import Fleet
 from tests.support.streams import PREFIX, StreamClient, html_of, stream_query, web_site  # noqa: F401

@@ -39,7 +39,7 @@ def test_an_admin_grants_and_removes_a_role():
     admin.post("/access", form)
     assert principal_of_user(user).role_in("prod", "shop") is Role.ON_CALL
     admin.post(f"/access/grants/{user.grants.get().pk}/remove")
-    assert principal_of_user(user).permits == ()
+    assert principal_of_user(user).scoped_roles == ()
 
 
 def test_a_group_is_granted_before_its_members_arrive_and_its_name_stays_text():

@@ -13,9 +13,9 @@ from pools.access.models import Token
 from pools.access.roles import Role
 from pools.actions.models import Action
 from pools.campaigns.models import Campaign
-from pools.rollouts.models import Rollout
-from pools.timeline.problems.models import Occurrence
-from pools.webhooks.models import Delivery
+from pools.history.problems.models import Occurrence
+from pools.history.rollouts.models import Rollout
+from pools.notifications.models import Delivery
 from tests.support.objects import CORE, Fleet, put, set_condition
 from tests.support.people import account, bearer, signed_in
 from tests.support.problems import kubelet_says

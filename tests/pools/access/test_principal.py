@@ -3,7 +3,7 @@ from django.contrib.auth.models import User
 
 from pools.access.models import Grant, Membership, Token
 from pools.access.principal import ANONYMOUS, load_principal, principal_of_user
-from pools.access.roles import Permit, Role, Scope, parse_group_role
+from pools.access.roles import Role, Scope, ScopedRole, parse_group_role
 from pools.access.tokens import create_token
 from tests.support.people import account, grant, principal
 
@@ -34,9 +34,9 @@ def test_groups_bring_granted_and_configured_roles(settings):
     Membership.objects.create(user=user, groups=["sre", "staff"])
     Grant.objects.create(group="staff", role="viewer")
     Grant.objects.create(group="Staff", role="admin")
-    assert load_principal(f"user:{user.pk}").permits == (
-        Permit(Role.VIEWER),
-        Permit(Role.ON_CALL, Scope("prod")),
+    assert load_principal(f"user:{user.pk}").scoped_roles == (
+        ScopedRole(Role.VIEWER),
+        ScopedRole(Role.ON_CALL, Scope("prod")),
     )
 
 
@@ -75,7 +75,7 @@ def test_a_malformed_scope_is_refused_rather_than_widened(text):
 def test_a_group_name_may_hold_the_separators():
     assert parse_group_role("ou=sre@example.com=viewer@prod") == (
         "ou=sre@example.com",
-        Permit(Role.VIEWER, Scope("prod")),
+        ScopedRole(Role.VIEWER, Scope("prod")),
     )
 
 

@@ -10,7 +10,7 @@ from capi_dashboard.doctor.access import group_roles
 from pools.access.models import Grant
 from pools.access.roles import EVERYTHING, Scope
 from pools.access.tokens import create_token
-from pools.source.scopes import read_scope
+from pools.fleet.scopes import read_scope
 from tests.support.objects import Fleet
 from tests.support.people import signed_in
 

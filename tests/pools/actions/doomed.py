@@ -10,7 +10,7 @@ django.setup()
 from pools.access.principal import load_principal  # noqa: E402
 from pools.actions.execution.confirm import confirm  # noqa: E402
 from pools.actions.models import Action  # noqa: E402
-from pools.actions.tasks import advance_action  # noqa: E402
+from pools.worker.actions import advance_action  # noqa: E402
 
 action = Action.objects.get(pk=sys.argv[1])
 if not action.confirmed_at:

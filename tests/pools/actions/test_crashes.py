@@ -9,7 +9,7 @@ import pytest
 from django.db import connection
 
 from capi_dashboard.local.process import Process
-from pools.actions.tasks import advance_action
+from pools.worker.actions import advance_action
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.postgres

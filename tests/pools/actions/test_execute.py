@@ -4,7 +4,7 @@ import pytest
 from django.db import connection
 
 from capi_dashboard.demo import keys
-from pools.webhooks.models import Delivery
+from pools.notifications.models import Delivery
 from tests.support.proxy import THROTTLED, denying_webhook
 from topology.records.keys import ACTION
 

@@ -2,12 +2,12 @@
 
 import pytest
 
-from pools import thread_limits
 from pools.access.principal import load_principal
 from pools.actions.authorization import Refusal
 from pools.actions.planning.request import parse_request
 from pools.actions.previews import create_preview
-from pools.source.view import FleetView
+from pools.fleet import thread_limits
+from pools.fleet.view import FleetView
 from tests.support.hung import waiting_on
 
 

@@ -7,7 +7,7 @@ from django.test import Client
 from django.utils import timezone
 
 from pools.actions.models import Action
-from pools.actions.views.activity import PAGE_SIZE
+from pools.web.pages.activity.activity import PAGE_SIZE
 from tests.support.people import bearer, signed_in
 
 pytestmark = pytest.mark.django_db

@@ -6,11 +6,11 @@ from django.apps import apps
 from django.test import Client
 
 from pools.access.principal import Principal
-from pools.access.roles import EVERYTHING, Permit, Role
+from pools.access.roles import EVERYTHING, Role, ScopedRole
 from pools.actions import log_search, log_writer
 from pools.actions.execution.pool_rollout.controls import control_rollout
 from pools.actions.models import Action, SearchedText, SearchFragment, Step
-from pools.actions.views import activity
+from pools.web.pages.activity import activity
 from tests.pools.actions.test_log import exported, listed, logged
 from tests.support.people import bearer, signed_in
 
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.django_db
 
 
 def person(name):
-    return Principal(f"user:{name}", name, "local", (Permit(role=Role.OPERATOR, scope=EVERYTHING),))
+    return Principal(f"user:{name}", name, "local", (ScopedRole(role=Role.OPERATOR, scope=EVERYTHING),))
 
 
 @pytest.mark.parametrize("typed", ["stÖrung", "STO\u0308RUNG", "netzstörung", "STRASSE", "örun straße"])

@@ -6,9 +6,9 @@ from capi_dashboard.demo import keys
 from pools.access.models import Token
 from pools.actions.models import PoolRollout
 from pools.actions.planning.fresh_reads import read_pool
-from pools.connections import client_for, profiles
-from pools.rollouts.measure.progress import progress
-from pools.state.target import REPLACE_BEFORE
+from pools.fleet.connections import client_for, profiles
+from pools.status.progress.progress import progress
+from pools.status.state.target import REPLACE_BEFORE
 from tests.support.acting import LONG_AGO
 from tests.support.people import bearer
 from topology.records import PoolKey

@@ -4,9 +4,9 @@ import pytest
 from django.utils import timezone
 
 from pools.actions.planning.fresh_reads import read_pool
-from pools.connections import client_for, profiles
-from pools.rollouts.recording.detector import RolloutDetector
-from pools.rollouts.recording.store import known_row
+from pools.fleet.connections import client_for, profiles
+from pools.history.rollouts.detector import RolloutDetector
+from pools.history.rollouts.store import known_row
 from tests.pools.actions.test_every_action import OLD, scene, succeed  # noqa: F401
 from tests.support.simulation import ClusterBuilder, new_world, simulate
 from topology.records import PoolKey

@@ -1,6 +1,7 @@
 """A new action is one file: the engine knows actions only through the hooks of ActionType."""
 
 import ast
+import os
 import re
 from pathlib import Path
 
@@ -12,9 +13,10 @@ from pools.actions.planning.guards.concern import Suggestion
 ROOT = Path(__file__).parents[3]
 APP = ROOT / "pools/actions"
 NAMES = {action.name for action in ACTIONS}
+WAYS_IN = ("web/pages/activity/*.py", "web/api/action*.py", "web/templatetags/actions.py", "worker/*.py")
 ENGINE = [
     path
-    for path in APP.rglob("*.py")
+    for path in (*APP.rglob("*.py"), *(path for each in WAYS_IN for path in (ROOT / "pools").glob(each)))
     if not path.is_relative_to(APP / "planning/actions") and "migrations" not in path.parts
 ]
 ALLOWED = {
@@ -60,7 +62,7 @@ def test_what_counts_as_naming_an_action(source, named):
 
 
 def test_the_engine_names_no_action():
-    named = {str(path.relative_to(APP)): actions_named_in(path.read_text()) for path in ENGINE}
+    named = {os.path.relpath(path, APP): actions_named_in(path.read_text()) for path in ENGINE}
     assert "execution/execute.py" in named
     assert {path: extra for path in named if (extra := named[path] - ALLOWED.get(path, set()))} == {}
 

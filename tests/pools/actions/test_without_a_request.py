@@ -4,7 +4,7 @@ from pools.access.principal import load_principal
 from pools.actions.execution.confirm import confirm
 from pools.actions.planning.request import parse_request
 from pools.actions.previews import create_preview
-from pools.source.view import FleetView
+from pools.fleet.view import FleetView
 
 
 def test_an_action_needs_only_its_sponsors_id(scene):

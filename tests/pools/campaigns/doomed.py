@@ -9,7 +9,7 @@ import django
 django.setup()
 
 from pools.campaigns.running import start_step  # noqa: E402
-from pools.campaigns.tasks import advance_campaign  # noqa: E402
+from pools.worker.campaigns import advance_campaign  # noqa: E402
 
 campaign_id, *point = sys.argv[1:]
 if point:

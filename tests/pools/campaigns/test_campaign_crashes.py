@@ -13,8 +13,8 @@ from django.utils import timezone
 from capi_dashboard.local.process import Process
 from pools.actions.models import Action
 from pools.campaigns.models import Campaign, CampaignStep
+from tests.support import ROOT
 from tests.support.campaigning import NEW
-from tests.support.released import ROOT
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.postgres

@@ -1,6 +1,6 @@
 """A campaign shares the worker's threads for a management cluster with its actions."""
 
-from pools import thread_limits
+from pools.fleet import thread_limits
 from tests.support.hung import waiting_on
 
 

@@ -9,10 +9,10 @@ from django.utils import timezone
 
 from capi_dashboard.demo.keys import OUT_OF_QUOTA
 from pools.access.tokens import create_token
-from pools.actions import tasks
 from pools.actions.models import Action
 from pools.campaigns.models import Campaign, CampaignStep, PoolHold
-from pools.webhooks.models import Delivery
+from pools.notifications.models import Delivery
+from pools.worker import actions
 from tests.support.campaigning import NEW, OLD, confirm, preview
 from tests.support.people import grant, signed_in
 from topology.records import keys
@@ -32,8 +32,8 @@ def only_workers(estate, *names):
 
 
 def test_the_steps_of_a_wide_wave_take_turns_to_be_verified(estate, monkeypatch):
-    monkeypatch.setattr(tasks, "_TURN_SECONDS", 300)
-    monkeypatch.setattr(tasks, "LONGEST_INTERVAL", 3600)
+    monkeypatch.setattr(actions, "_TURN_SECONDS", 300)
+    monkeypatch.setattr(actions, "LONGEST_INTERVAL", 3600)
     estate.make(shop={}, bank={})
     estate.start(waves=[{"selector": "", "concurrency": 2}])
     assert states(estate.work()).count("running") == 2

@@ -19,7 +19,7 @@ from pools.campaigns.models import Campaign, CampaignStep, PoolHold
 from pools.campaigns.running import start_step
 from pools.campaigns.running.next_moves import CampaignFacts, Sign, StepChange, StepFacts, next_moves
 from pools.campaigns.states import CampaignState, StepState
-from pools.campaigns.tasks import advance_campaign
+from pools.worker.campaigns import advance_campaign
 from tests.pools.campaigns.test_running import FLUX, LONG_AGO, WORKERS, only_workers, states
 from tests.support.campaigning import NEW, OLD, confirm, preview
 from tests.support.people import signed_in

@@ -9,10 +9,10 @@ import pytest
 import redis
 
 from pools.access.principal import ANONYMOUS
-from pools.web.live import LiveContent, Revision
-from pools.web.streams import changes, hub
-from pools.web.streams.readers import StreamReader
-from pools.web.streams.subscriptions import FollowedRegion, Subscription
+from pools.web.live import changes, hub
+from pools.web.live.readers import StreamReader
+from pools.web.live.rendering import LiveContent, Revision
+from pools.web.live.subscriptions import FollowedRegion, Subscription
 
 
 def revision(state):

@@ -4,8 +4,8 @@ from datetime import datetime
 
 import pytest
 
-from pools.rollouts.recording.recorder import RolloutRecorder
-from pools.summary import PoolSummary, summarise_cluster
+from pools.history.rollouts.recorder import RolloutRecorder
+from pools.status.summary import PoolSummary, summarise_cluster
 from tests.support.mirroring import everything_in
 from tests.support.recordings import PLANTED_SECRETS, RECORDINGS, recorded_lines
 from topology.mirror import kinds

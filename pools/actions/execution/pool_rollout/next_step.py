@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from pools.actions.planning.guards.table import holds
 from pools.actions.planning.situation import PoolSituation
-from pools.state.members import members_of
+from pools.status.state.members import members_of
 from topology.graph.joined import PoolRecords
 from topology.records import Machine
 

@@ -8,7 +8,7 @@ from django.utils import timezone
 from pools.actions import log_writer
 from pools.actions.authorization import client_as
 from pools.actions.models import Action, ActionState
-from pools.state.target import REPLACE_BEFORE, REPLACE_PAUSED
+from pools.status.state.target import REPLACE_BEFORE, REPLACE_PAUSED
 from topology.kube.errors import Forbidden, Invalid, KubeError, NotFound
 
 KEEP_TRYING = timedelta(days=1)

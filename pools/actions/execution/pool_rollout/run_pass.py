@@ -19,7 +19,7 @@ from pools.actions.models import ActionState, PoolRollout, Step
 from pools.actions.planning import writes
 from pools.actions.planning.fresh_reads import read_pool
 from pools.actions.planning.sending import send
-from pools.connections import profiles
+from pools.fleet.connections import profiles
 from topology.kube.client import Client
 from topology.kube.errors import Forbidden, Invalid, KubeError, NotFound, ReplyLost
 from topology.records import Machine, PoolKey

@@ -12,7 +12,7 @@ from pools.actions.planning.guards.codes import Code, block, warn
 from pools.actions.planning.guards.table import blocking
 from pools.actions.planning.plan import Guard, Param
 from pools.actions.planning.situation import ClusterSituation, PoolSituation
-from pools.state.pauses import freeze_note, freeze_of, in_words
+from pools.status.state.pauses import freeze_note, freeze_of, in_words
 from topology.records import Cluster, Pool, fields, keys
 
 ANNOTATION = fields.annotation(keys.FREEZE)

@@ -10,7 +10,7 @@ from pools.actions.planning.plan import ActionOutcome, Guard, Plan, Write
 from pools.actions.planning.situation import PoolSituation
 from pools.actions.planning.victims.choice import Victims
 from pools.actions.planning.writes import timestamp
-from pools.wording import are, listed
+from pools.status.wording import are, listed
 from topology.records import Machine, fields, keys
 
 MARK = fields.annotation(keys.MARK)

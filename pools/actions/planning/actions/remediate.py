@@ -14,7 +14,7 @@ from pools.actions.planning.guards.table import blocking
 from pools.actions.planning.plan import ActionOutcome, Guard, Plan
 from pools.actions.planning.situation import PoolSituation
 from pools.actions.planning.writes import timestamp
-from pools.state.conditions import words_of
+from pools.status.state.conditions import words_of
 from topology.records import HealthCheck, Machine, PoolType, fields, keys
 
 _INSTEAD = "Replace the machine instead."

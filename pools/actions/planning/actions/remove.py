@@ -21,7 +21,7 @@ from pools.actions.planning.victims.pool import (
     scale_down_victims,
     scale_set_candidates,
 )
-from pools.wording import are, listed
+from pools.status.wording import are, listed
 from topology.records import PoolType, keys
 
 # Warnings that another writer may restore replicas, which would turn the removal into a replacement.

@@ -10,7 +10,7 @@ from pools.actions.planning.guards.drains import drain_and
 from pools.actions.planning.plan import Guard
 from pools.actions.planning.situation import PoolSituation
 from pools.actions.planning.victims.choice import Victims
-from pools.wording import counted, duration, listed
+from pools.status.wording import counted, duration, listed
 from topology.records import PoolType, keys
 
 

@@ -11,8 +11,8 @@ from pools.actions.planning.guards import state
 from pools.actions.planning.guards.codes import Code, block, warn
 from pools.actions.planning.plan import ActionOutcome, Guard, Plan, Write
 from pools.actions.planning.situation import ClusterSituation, PoolSituation, Situation
-from pools.state.moves import is_unchecked_copy, may_be_moving_in
-from pools.wording import listed
+from pools.status.state.moves import is_unchecked_copy, may_be_moving_in
+from pools.status.wording import listed
 from topology.records import BaseRecord, Cluster, Pool, fields
 
 

@@ -20,9 +20,9 @@ from pools.actions.planning.guards.replacement import cannot_join
 from pools.actions.planning.guards.table import warning
 from pools.actions.planning.plan import ActionOutcome, Guard, Plan, Write
 from pools.actions.planning.situation import PoolSituation, WayBack
-from pools.rollouts.recording.previous_recipe import recipe_history
-from pools.state.pauses import paused_sets, pauses
-from pools.state.recipe import (
+from pools.history.rollouts.previous_recipe import recipe_history
+from pools.status.state.pauses import paused_sets, pauses
+from pools.status.state.recipe import (
     Recipe,
     RecipeHistory,
     changed_paths,
@@ -31,8 +31,8 @@ from pools.state.recipe import (
     is_another,
     recipe_of,
 )
-from pools.state.up_to_date import freshness, is_managed
-from pools.wording import listed
+from pools.status.state.up_to_date import freshness, is_managed
+from pools.status.wording import listed
 from topology.graph.joined import PoolRecords
 from topology.kube.errors import Forbidden, NotFound, NotInstalled
 from topology.records import InfraTemplate, KindRole, PoolType, Ref, fields, wanted_kinds

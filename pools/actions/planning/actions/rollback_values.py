@@ -3,8 +3,8 @@
 from typing import Any, NamedTuple
 
 from pools.actions.planning.situation import PoolSituation
-from pools.state.recipe import Recipe, changed_in_place, changed_paths, recipe_of
-from pools.wording import listed
+from pools.status.state.recipe import Recipe, changed_in_place, changed_paths, recipe_of
+from pools.status.wording import listed
 from topology.records import Ref, fields
 from topology.records.settings import Settings, differ, is_sealed, is_within, sealed
 

@@ -13,7 +13,7 @@ from pools.actions.planning.plan import ActionOutcome, Guard, Plan, Write
 from pools.actions.planning.situation import PoolSituation
 from pools.actions.planning.victims.pool import count_of
 from pools.actions.planning.writes import timestamp
-from pools.wording import counted
+from pools.status.wording import counted
 from topology.records import PoolType, fields
 
 # Up to Cluster API v1.12, a MachineSet made in the very second of the trigger stays outdated permanently.

@@ -10,9 +10,9 @@ from pools.actions.planning.guards.drains import drain_and
 from pools.actions.planning.plan import Guard, Param, Replacement
 from pools.actions.planning.situation import PoolSituation
 from pools.actions.planning.writes import timestamp
-from pools.state.pauses import is_paused
-from pools.state.target import REPLACE_BEFORE
-from pools.wording import are, counted, duration
+from pools.status.state.pauses import is_paused
+from pools.status.state.target import REPLACE_BEFORE
+from pools.status.wording import are, counted, duration
 from topology.records import PoolType, fields, keys
 from topology.records.raw import parse_time
 

@@ -12,8 +12,8 @@ from pools.actions.planning.plan import ActionOutcome, Guard, Param, Plan
 from pools.actions.planning.situation import PoolSituation
 from pools.actions.planning.victims.choice import Victims
 from pools.actions.planning.victims.pool import is_predictable, scale_down_victims
-from pools.state.behaviour import behaviour_of
-from pools.wording import are, counted, listed
+from pools.status.state.behaviour import behaviour_of
+from pools.status.wording import are, counted, listed
 from topology.graph.joined import PoolRecords
 from topology.records import PoolType
 

@@ -21,9 +21,9 @@ from pools.actions.planning.guards.table import blocking, warning
 from pools.actions.planning.plan import ActionOutcome, Guard, Param, Plan
 from pools.actions.planning.situation import PoolSituation
 from pools.actions.planning.victims.pool import count_of
-from pools.state.pauses import Work, pause_stopping
-from pools.state.target import pending_version
-from pools.wording import listed
+from pools.status.state.pauses import Work, pause_stopping
+from pools.status.state.target import pending_version
+from pools.status.wording import listed
 from topology.records import Cluster, Strategy
 
 # Each is named as the field of `Strategy` that holds it.

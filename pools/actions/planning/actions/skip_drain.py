@@ -11,9 +11,9 @@ from pools.actions.planning.guards.codes import Code, block, warn
 from pools.actions.planning.guards.table import blocking
 from pools.actions.planning.plan import ActionOutcome, Guard, Plan
 from pools.actions.planning.situation import MachineSituation, PoolSituation
-from pools.state.deletion import deletion_state
-from pools.state.machine_state import MachineState
-from pools.state.pauses import cluster_pauses
+from pools.status.state.deletion import deletion_state
+from pools.status.state.machine_state import MachineState
+from pools.status.state.pauses import cluster_pauses
 from topology.records import Machine, fields, keys
 
 Either = PoolSituation | MachineSituation

@@ -10,7 +10,7 @@ from pools.actions.planning.actions.freeze import ANNOTATION, holder
 from pools.actions.planning.guards.codes import Code, block, warn
 from pools.actions.planning.plan import Guard
 from pools.actions.planning.situation import ClusterSituation, PoolSituation
-from pools.state.pauses import freeze_of
+from pools.status.state.pauses import freeze_of
 
 
 def check(situation: PoolSituation | ClusterSituation, _: Effect) -> Iterator[Guard]:

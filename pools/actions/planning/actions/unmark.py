@@ -12,7 +12,7 @@ from pools.actions.planning.guards.table import blocking
 from pools.actions.planning.plan import ActionOutcome, Guard, Plan
 from pools.actions.planning.situation import PoolSituation
 from pools.actions.planning.writes import kubectl
-from pools.wording import are, listed
+from pools.status.wording import are, listed
 from topology.records import keys
 
 

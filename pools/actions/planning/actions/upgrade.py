@@ -16,7 +16,7 @@ from pools.actions.planning.guards.codes import Code, block, warn
 from pools.actions.planning.guards.drains import upgraded_undrained
 from pools.actions.planning.plan import ActionOutcome, Guard, Param, Plan
 from pools.actions.planning.situation import PoolSituation
-from pools.rollouts.measure.progress import freshness
+from pools.status.progress.progress import freshness
 from topology.graph.joined import PoolRecords
 from topology.records import InfraTemplate, KindRole, Pool, PoolType, fields
 from topology.records.versions import plain_version, same_release

@@ -14,10 +14,10 @@ from pools.actions.planning.guards.codes import Code, block, warn
 from pools.actions.planning.guards.table import blocking, shared_guards, warning
 from pools.actions.planning.plan import ActionOutcome, Guard, Param, Plan
 from pools.actions.planning.situation import ClusterSituation, PoolSituation
-from pools.rollouts.measure.progress import RolloutState
-from pools.state.etcd import unlocated_etcd_fault
-from pools.state.pauses import cluster_pauses
-from pools.wording import are, listed
+from pools.status.progress.progress import RolloutState
+from pools.status.state.etcd import unlocated_etcd_fault
+from pools.status.state.pauses import cluster_pauses
+from pools.status.wording import are, listed
 from topology.records import PoolType, Topology, fields
 from topology.records.versions import parse_version, same_version
 

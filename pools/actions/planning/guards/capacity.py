@@ -7,9 +7,9 @@ from pools.actions.planning.guards.codes import Code
 from pools.actions.planning.guards.concern import Concern, Suggestion
 from pools.actions.planning.plan import Capacity
 from pools.actions.planning.situation import PoolSituation
-from pools.state.etcd import is_etcd_unwatched, unlocated_etcd_fault
-from pools.state.quoting import named
-from pools.wording import are, counted, listed
+from pools.status.state.etcd import is_etcd_unwatched, unlocated_etcd_fault
+from pools.status.state.quoting import named
+from pools.status.wording import are, counted, listed
 from topology.records import Machine, PoolType, keys
 
 

@@ -6,7 +6,7 @@ from pools.actions.planning.action import Effect
 from pools.actions.planning.guards.codes import Code
 from pools.actions.planning.guards.concern import Concern
 from pools.actions.planning.situation import ClusterSituation, PoolSituation, Situation
-from pools.state.controllers import REPAIR_WEBHOOK, how_to_revive, is_down
+from pools.status.state.controllers import REPAIR_WEBHOOK, how_to_revive, is_down
 from topology.records import Controller
 
 

@@ -4,7 +4,7 @@ from pools.actions.planning.action import Effect, GuardColumn
 from pools.actions.planning.guards.codes import Code
 from pools.actions.planning.guards.concern import Concern
 from pools.actions.planning.situation import PoolSituation
-from pools.state.behaviour import behaviour_of
+from pools.status.state.behaviour import behaviour_of
 from topology.graph.joined import PoolRecords
 
 

@@ -10,7 +10,7 @@ from pools.actions.planning.guards.codes import Code
 from pools.actions.planning.guards.concern import Concern, Suggestion
 from pools.actions.planning.plan import Write
 from pools.actions.planning.situation import ClusterSituation, PoolSituation, Situation
-from pools.state.replica_owners import ReplicaOwner, replica_owners
+from pools.status.state.replica_owners import ReplicaOwner, replica_owners
 from topology.records import Cluster, GitOps, InfraPool, Pool, PoolType, fields, keys
 
 

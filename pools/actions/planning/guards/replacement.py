@@ -4,9 +4,9 @@ from pools.actions.planning.action import Effect, GuardColumn
 from pools.actions.planning.guards.codes import Code
 from pools.actions.planning.guards.concern import Concern
 from pools.actions.planning.situation import PoolSituation
-from pools.health.rules.references import is_absent
-from pools.state.target import pending_version
-from pools.wording import are, counted
+from pools.status.health.rules.references import is_absent
+from pools.status.state.target import pending_version
+from pools.status.wording import are, counted
 from topology.records import PoolType
 from topology.records.versions import parse_version
 

@@ -8,11 +8,11 @@ from pools.actions.planning.guards.concern import Concern, Suggestion
 from pools.actions.planning.situation import PoolSituation
 from pools.actions.planning.victims.pool import active_sets
 from pools.actions.planning.writes import kubectl
-from pools.rollouts.measure.progress import progress
-from pools.state.controllers import REPAIR_WEBHOOK
-from pools.state.pauses import Pause, Work, freeze_of, is_stopped_by, paused_by, paused_sets, pauses
-from pools.state.target import as_controllers_see, pending_version
-from pools.wording import are, listed
+from pools.status.progress.progress import progress
+from pools.status.state.controllers import REPAIR_WEBHOOK
+from pools.status.state.pauses import Pause, Work, freeze_of, is_stopped_by, paused_by, paused_sets, pauses
+from pools.status.state.target import as_controllers_see, pending_version
+from pools.status.wording import are, listed
 from topology.providers import BUILT_IN
 from topology.records import BaseRecord, keys
 

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from pools.actions.planning.victims import control_plane, machine_pool, machine_set
 from pools.actions.planning.victims.choice import Candidate, Victims, in_any_of, settle
-from pools.rollouts.measure.progress import freshness
-from pools.state.target import as_controllers_see
+from pools.status.progress.progress import freshness
+from pools.status.state.target import as_controllers_see
 from topology.graph.joined import PoolRecords
 from topology.records import BaseRecord, InfraMachine, Machine, MachineSet, PoolType
 

@@ -3,8 +3,8 @@ from datetime import timedelta
 import pytest
 
 from pools.actions.planning.plan import BadRequest
-from pools.rollouts.measure.progress import progress
-from pools.summary import summarise, summarise_cluster
+from pools.status.progress.progress import progress
+from pools.status.summary import summarise, summarise_cluster
 from tests.support.objects import NOW, Fleet, annotate
 from tests.support.planning import changes, guard, levels, plan_for, request_for, set_value, verdict_on
 from topology.records import keys

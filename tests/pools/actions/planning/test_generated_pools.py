@@ -2,7 +2,7 @@
 
 import pytest
 
-from pools.state.replica_owners import replica_owners
+from pools.status.state.replica_owners import replica_owners
 from tests.support.objects import Fleet, annotate
 from tests.support.planning import guard, levels, plan_for, set_value, verdict_on
 

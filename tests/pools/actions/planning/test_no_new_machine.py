@@ -12,10 +12,10 @@ from pools.actions.planning.load_situation import look
 from pools.actions.planning.situation import Situation
 from pools.actions.planning.writes import timestamp
 from tests.pools.actions.planning.test_machine_actions import health_check
-from tests.support.clues import address_claim, bootstrap_config, warning_event
 from tests.support.health import scale, start_over, stop_kubelet
 from tests.support.objects import CORE, NOW, Fleet, ago, put, set_condition
 from tests.support.planning import guard, levels, plan_for, request_for
+from tests.support.related import address_claim, bootstrap_config, warning_event
 from topology.providers import BUILT_IN
 
 
@@ -119,25 +119,25 @@ def test_a_pool_rollout_that_waits_for_a_new_machine_gives_the_cause():
     assert "no cores left" in decide(fleet.records(pool), [], 1, NOW).message
 
 
-@pytest.mark.parametrize("clue", ["claim", "config", "event"])
-def test_a_plan_reads_the_cause_from_the_objects_around_the_machine(api_server, namespace, clue):
+@pytest.mark.parametrize("record", ["claim", "config", "event"])
+def test_a_plan_reads_the_cause_from_the_objects_around_the_machine(api_server, namespace, record):
     api_server.install(Kind("IPAddressClaim", f"ipam.{CORE}", "v1beta2"))
     fleet = Fleet(namespace=namespace)
     pool = fleet.machine_pool()
     machine = fleet.machines(pool)[0]
-    start_over(fleet, machine, provisioned=clue == "event", hours=1)
-    if clue == "claim":
+    start_over(fleet, machine, provisioned=record == "event", hours=1)
+    if record == "claim":
         extra, cause = address_claim(fleet, fleet.infra(machine), "PoolExhausted"), "hall-2 is empty"
-    elif clue == "config":
+    elif record == "config":
         extra, cause = bootstrap_config(fleet, machine), "no such Secret"
         set_condition(extra, "Ready", "False", "DataSecretGenerationFailed", cause)
         set_condition(machine, "BootstrapConfigReady", "False", "NotReady")
-    api_server.load([*fleet.objects, *([] if clue == "event" else [extra])])
+    api_server.load([*fleet.objects, *([] if record == "event" else [extra])])
     later = datetime.now(UTC) + timedelta(minutes=20)
-    if clue == "event":
+    if record == "event":
         cause, stored = "the image has no kubelet", api_server.get("Machine", namespace, "workers-0")
         api_server.create(warning_event(stored, cause, timestamp(later)))
     request = request_for("scale", pool, replicas=4)
-    base = Situation(now=later if clue == "event" else datetime.now(UTC), params=request.params)
+    base = Situation(now=later if record == "event" else datetime.now(UTC), params=request.params)
     situation = look(Reader(api_server.client, namespace, BUILT_IN), request, base)
     assert cause in guard(build_plan.decide(request, situation), "no-replacement").message

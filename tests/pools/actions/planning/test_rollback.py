@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from pools.actions.planning.actions import rollback
 from pools.actions.planning.build_plan import decide
-from pools.rollouts.recording.detector import RolloutDetector
-from pools.rollouts.recording.previous_recipe import recipe_history
-from pools.rollouts.recording.store import known_row, rollout_row
-from pools.state.recipe import Recipe, followed
+from pools.history.rollouts.detector import RolloutDetector
+from pools.history.rollouts.previous_recipe import recipe_history
+from pools.history.rollouts.store import known_row, rollout_row
+from pools.status.state.recipe import Recipe, followed
 from tests.support.objects import NOW, VERSION, Fleet, put
 from tests.support.planning import add_topology, changes, guard, levels, request_for, situation_of, verdict_on
 
@@ -166,7 +166,7 @@ def test_a_rollout_that_was_stored_without_recipes_still_gives_the_way_back(flee
     new_template(fleet, web, "web-2")
     detector.observe(fleet.records(web), NOW + timedelta(minutes=1))
     known_row("test", replace(detector.known, recipes=None), NOW).save()
-    rollout_row("test", replace(detector.story, before=None, diff=None)).save()
+    rollout_row("test", replace(detector.record, before=None, diff=None)).save()
     fleet.objects.remove(fleet.find("MachineSet", "web-a"))
 
     assert recipe_history("test", fleet.records(web)).previous == Recipe(VERSION, "web")

@@ -1,0 +1,140 @@
+"""The fleet as one caller sees it, and how far its data can be trusted."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from pools.access.principal import Principal
+from pools.status.health.findings import Finding, Health
+from pools.status.progress.progress import RolloutState
+from pools.status.summary import ClusterSummary, PoolSummary
+from topology.controllers.dependence import stopped
+from topology.mirror.reader import ManagementStatus
+from topology.records import Controller, Unreadable
+
+STALE = "data-stale"
+_LISTED = ("Cluster", "MachinePool", "MachineDeployment")
+
+
+class PoolRow(Struct, frozen=True, gc=False):
+    management: str
+    summary: PoolSummary
+    live: bool
+
+    @property
+    def cluster_id(self) -> tuple[str, str, str]:
+        return self.management, self.summary.namespace, self.summary.cluster
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return self.summary.labels
+
+    @property
+    def needs_attention(self) -> bool:
+        return self.summary.needs_attention
+
+
+class ClusterRow(Struct, frozen=True, gc=False):
+    management: str
+    summary: ClusterSummary
+    live: bool
+
+    @property
+    def cluster_id(self) -> tuple[str, str, str]:
+        return self.management, self.summary.namespace, self.summary.name
+
+
+class Fleet(Struct, frozen=True):
+    statuses: list[ManagementStatus]
+    pools: list[PoolRow]
+    clusters: list[ClusterRow]
+
+    @property
+    def complete(self) -> bool:
+        """Whether all data is live and readable, so that a page may say "nothing is wrong" or "no pools"."""
+        down = any(map(stopped_controllers, self.statuses))
+        return not (down or not_live(self.statuses) or partly_read(self.statuses))
+
+
+def not_live(statuses: list[ManagementStatus]) -> list[str]:
+    return [status.name for status in statuses if status.state != "live"]
+
+
+def partly_read(statuses: list[ManagementStatus]) -> list[str]:
+    return [status.name for status in statuses if is_partial(status)]
+
+
+def is_partial(status: ManagementStatus) -> bool:
+    return bool(blind_spots(status) or left_out(status))
+
+
+def left_out(status: ManagementStatus) -> list[Unreadable]:
+    """The pools and Clusters that exist but could not be parsed."""
+    return [each for each in status.unreadable if each.kind in _LISTED or each.kind.endswith("ControlPlane")]
+
+
+def blind_spots(status: ManagementStatus) -> list[str]:
+    """The kinds that exist, or may, and that we cannot read."""
+    return sorted({each.unseen_kind for each in status.unseen if each.reason in ("forbidden", "error")})
+
+
+def hidden_kinds(status: ManagementStatus) -> list[str]:
+    """The unreadable kinds, other than those with a failing webhook."""
+    failing = failing_webhooks(status)
+    return [kind for kind in blind_spots(status) if kind not in failing]
+
+
+def failing_webhooks(status: ManagementStatus) -> list[str]:
+    """The kinds whose conversion webhook fails."""
+    return sorted({each.unseen_kind for each in status.unseen if each.webhook})
+
+
+def stopped_controllers(status: ManagementStatus) -> tuple[Controller, ...]:
+    return stopped(status.controllers)
+
+
+def version_of(statuses: Iterable[ManagementStatus], *, with_data: bool = True) -> object:
+    """For render_live: changes with the states, and unless told otherwise with any data."""
+    return [
+        (
+            (each.name, each.state, each.message, each.unseen, each.unreadable),
+            (each.controllers, each.controllers_unchecked, with_data and each.revision),
+        )
+        for each in statuses
+    ]
+
+
+def as_shown(summary: PoolSummary, status: ManagementStatus) -> PoolSummary:
+    """On data that is not live, health and progress are unknown."""
+    if status.state == "live":
+        return summary
+    reason = f"Out of date; was {summary.health}"
+    finding = Finding(STALE, "unknown", f"This data is out of date. {status.message}", status.last_contact)
+    return replace(
+        summary,
+        health=Health.UNKNOWN,
+        reason=reason,
+        ready_verified=False,
+        # The earlier problems have not been seen to recover, so they stay first.
+        findings=tuple(sorted((*summary.findings, finding), key=lambda each: each.rank)),
+        progress=replace(summary.progress, state=RolloutState.UNKNOWN, cause=finding.message, forecast=None),
+    )
+
+
+def scoped(status: ManagementStatus, principal: Principal) -> ManagementStatus:
+    if principal.can_see(status.name, ""):
+        return status
+
+    def visible(namespace: str) -> bool:
+        return principal.can_see(status.name, namespace)
+
+    return replace(
+        status,
+        namespaces=tuple(filter(visible, status.namespaces)),
+        unseen=tuple(each for each in status.unseen if not each.namespace or visible(each.namespace)),
+        unreadable=tuple(each for each in status.unreadable if visible(each.namespace)),
+        controllers=tuple(
+            each for each in status.controllers if not each.watch_namespace or visible(each.watch_namespace)
+        ),
+    )

@@ -1,0 +1,239 @@
+"""One caller's view of the fleet. It applies their scope, and never lets old data look live."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from pools.access.principal import Principal
+from pools.fleet.clusters import ClusterOverview, overviews_of
+from pools.fleet.connections import management_names, mirror
+from pools.fleet.contents import ClusterRow, Fleet, PoolRow, as_shown, left_out, scoped, version_of
+from pools.fleet.errors import DomainError, NotFoundError, UnavailableError
+from pools.fleet.naming import ExactHits, found_in
+from pools.fleet.selector import LabelSelector
+from pools.status.machine_rows import MachineRows
+from pools.status.state.members import Member, members_of
+from pools.status.summary import ClusterSummary, PoolSummary
+from topology.mirror.keys import topic
+from topology.mirror.mentions import mentions_in
+from topology.mirror.reader import ClusterData, Found, ManagementStatus, MirrorReader, PoolData
+from topology.mirror.search import MAX_QUERY
+from topology.records import ClusterClass, ClusterKey, PoolKey
+
+
+@dataclass(frozen=True)
+class FleetView:
+    """Make one for each request or task: its time is fixed, and it reads the whole fleet only once.
+
+    A lookup raises NotFoundError or UnavailableError. Any read raises RedisError if Redis is down.
+    """
+
+    principal: Principal
+    selector: LabelSelector = field(default_factory=LabelSelector)
+    now: datetime = field(default_factory=lambda: datetime.now(UTC))
+    topics: set[str] = field(default_factory=set, compare=False, repr=False)
+    """The parts of the mirror that have been read, so that a live page knows which changes concern it."""
+
+    @property
+    def _reader(self) -> MirrorReader:
+        """Not connected until it is needed, because the action log must work without Redis."""
+        self.topics.update(topic(each.management, each.namespace) for each in self.principal.scopes)
+        return mirror()
+
+    def _reader_of(self, management: str, namespace: str) -> MirrorReader:
+        self.topics.add(topic(management, namespace))
+        return mirror()
+
+    def can_see(self, management: str, namespace: str) -> bool:
+        return self.principal.can_see(management, namespace)
+
+    def require_scope(self, management: str, namespace: str) -> None:
+        if not self.can_see(management, namespace) or management not in management_names():
+            raise NotFoundError
+
+    def statuses(self) -> list[ManagementStatus]:
+        found = (each for each in self._reader.statuses() if self.principal.can_see_management(each.name))
+        return [scoped(self._with_own_revision(each), self.principal) for each in found]
+
+    def _with_own_revision(self, status: ManagementStatus) -> ManagementStatus:
+        """So that a page does not show even when something changed beyond the caller's scope."""
+        if self.can_see(status.name, ""):
+            return status
+        namespaces = [each.namespace for each in self.principal.scopes if each.management == status.name]
+        return replace(status, revision=self._reader.revision_in(status.name, namespaces))
+
+    def status(self, management: str) -> ManagementStatus | None:
+        found = self._reader.status(management) if self.principal.can_see_management(management) else None
+        return scoped(found, self.principal) if found else None
+
+    @cached_property
+    def whole_fleet(self) -> Fleet:
+        """Everything in scope, whatever the selector."""
+        fleet = Fleet([], [], [])
+        for found in self._reader.summaries(PoolSummary, ClusterSummary):
+            status, name, live = found.status, found.status.name, found.status.state == "live"
+            if not self.principal.can_see_management(name):
+                continue
+            namespaces = {key.namespace for keys in (found.pools, found.clusters) for key in keys}
+            visible = {namespace for namespace in namespaces if self.can_see(name, namespace)}
+            fleet.statuses.append(scoped(status, self.principal))
+            fleet.pools.extend(
+                PoolRow(name, as_shown(summary, status), live)
+                for key, summary in found.pools.items()
+                if key.namespace in visible
+            )
+            fleet.clusters.extend(
+                ClusterRow(name, summary, live)
+                for key, summary in found.clusters.items()
+                if key.namespace in visible
+            )
+        return fleet
+
+    @cached_property
+    def fleet(self) -> Fleet:
+        """The pools that the selector matches, with their clusters and any other cluster that it matches."""
+        whole, matches = self.whole_fleet, self.selector.matches
+        if not self.selector:
+            return whole
+        pools = [row for row in whole.pools if matches(row.summary.labels)]
+        holders = {row.cluster_id for row in pools}
+        clusters = [row for row in whole.clusters if row.cluster_id in holders or matches(row.summary.labels)]
+        return Fleet(whole.statuses, pools, clusters)
+
+    @cached_property
+    def clusters(self) -> list[ClusterOverview]:
+        """The Clusters whose own labels the selector matches, each with all its pools."""
+        return [each for each in overviews_of(self.whole_fleet) if self.selector.matches(each.labels)]
+
+    @cached_property
+    def _freezes(self) -> dict[tuple[str, PoolKey | ClusterKey], str]:
+        """The sentence for each frozen pool and cluster, by management cluster and key."""
+        found: dict[tuple[str, PoolKey | ClusterKey], str] = {}
+        for each in self._reader.summaries(PoolSummary, ClusterSummary):
+            name = each.status.name
+            for summaries in (each.pools, each.clusters):
+                for key, summary in summaries.items():
+                    if summary.freeze and self.can_see(name, key.namespace):
+                        found[name, key] = summary.freeze
+        return found
+
+    def freeze_on(self, management: str, namespace: str, cluster: str, pool: PoolKey | None) -> str:
+        return self._freezes.get((management, pool or ClusterKey(namespace, cluster)), "")
+
+    @cached_property
+    def _machine_tables(self) -> list[tuple[ManagementStatus, dict[PoolKey | ClusterKey, MachineRows]]]:
+        found = self._reader.machines(MachineRows)
+        return [(status, rows) for status, rows in found if self.principal.can_see_management(status.name)]
+
+    @cached_property
+    def machine_statuses(self) -> list[ManagementStatus]:
+        """As they were at the moment when `machine_rows` was read."""
+        return [scoped(status, self.principal) for status, _ in self._machine_tables]
+
+    @cached_property
+    def machine_rows(self) -> list[tuple[MachineRows, bool]]:
+        """Each pool's machines and whether they are live, whatever the selector."""
+        found = []
+        for status, table in self._machine_tables:
+            visible = {each for each in {key.namespace for key in table} if self.can_see(status.name, each)}
+            live = status.state == "live"
+            found += [(rows, live) for key, rows in table.items() if rows.packed and key.namespace in visible]
+        return found
+
+    def pool(self, management: str, key: PoolKey) -> PoolData[PoolSummary]:
+        visible = self.can_see(management, key.namespace)
+        if found := visible and self._reader_of(management, key.namespace).pool(management, key, PoolSummary):
+            return self._shown(found)
+        raise self._no_pool(management, key)
+
+    def pool_summary(self, management: str, key: PoolKey) -> tuple[ManagementStatus, PoolSummary]:
+        """As `pool`, without the cost of its records."""
+        visible = self.can_see(management, key.namespace)
+        if found := visible and self._reader_of(management, key.namespace).pool_summary(
+            management, key, PoolSummary
+        ):
+            status, summary = found
+            return scoped(status, self.principal), as_shown(summary, status)
+        raise self._no_pool(management, key)
+
+    def pool_version(self, management: str, key: PoolKey) -> object:
+        """For render_live: cheaper than `pool`, and changes whenever its answer does."""
+        if found := self.can_see(management, key.namespace) and self._reader_of(
+            management, key.namespace
+        ).pool_revision(management, key):
+            return version_of([scoped(found[0], self.principal)], with_data=False), found[1]
+        raise self._no_pool(management, key)
+
+    def members(self, pool: PoolData[PoolSummary]) -> list[Member]:
+        return members_of(pool.records, self.now, live=pool.status.state == "live")
+
+    def cluster(self, management: str, key: ClusterKey) -> ClusterData[PoolSummary, ClusterSummary]:
+        visible = self.can_see(management, key.namespace)
+        if found := visible and self._reader_of(management, key.namespace).cluster(
+            management, key, PoolSummary, ClusterSummary
+        ):
+            pools = tuple(map(self._shown, found.pools))
+            return replace(found, status=scoped(found.status, self.principal), pools=pools)
+        raise self.absence(management, key.namespace, f"cluster {key.name}", "cluster")
+
+    def cluster_class(self, management: str, namespace: str, name: str) -> ClusterClass:
+        for each in self._reader.classes(management) if self.can_see(management, namespace) else []:
+            if (each.namespace, each.name) == (namespace, name):
+                return each
+        raise self.absence(management, namespace, f"class {name}", "clusterclass")
+
+    def locate(self, management: str, namespace: str, kind: str, name: str) -> PoolKey | ClusterKey | None:
+        """The pool or cluster that holds an object."""
+        visible = self.can_see(management, namespace)
+        return (
+            self._reader_of(management, namespace).locate(management, namespace, kind, name)
+            if visible
+            else None
+        )
+
+    def search(self, text: str, limit: int) -> Found:
+        """If nothing holds the text as a whole, the names, addresses and IDs in it are tried."""
+        found = self._reader.search(text, self.can_see, limit)
+        mentions = mentions_in(text) if len(text) <= MAX_QUERY and not found.exact else []
+        # A cloud's own resource ID is part of the provider ID, and yet names one machine.
+        if not mentions or (found.count and not mentions[0].is_cloud_id):
+            return found
+        named = found_in(mentions, self.exact_hits(each.term for each in mentions), limit)
+        return named if named.count else found
+
+    def exact_hits(self, terms: Iterable[str]) -> ExactHits:
+        return self._reader.exact_hits(terms, self.can_see)
+
+    def absence(self, management: str, namespace: str, what: str, kind: str = "") -> DomainError:
+        """The error for a failed lookup. Only live data on its `kind` (in lower case) proves it absent."""
+        status = self._reader.status(management) if self.can_see(management, namespace) else None
+        if status and status.state != "live":
+            cause = f"{management} is {status.state}. {status.message}"
+            return UnavailableError(f"The {what} cannot be shown: {cause}")
+        if status and (cause := _why_unread(status, namespace, kind)):
+            return UnavailableError(f"The {what} cannot be shown: {cause}.")
+        return NotFoundError(
+            f"There is no {what} in the namespace {namespace} of {management}, or it is not yours to see."
+        )
+
+    def _no_pool(self, management: str, key: PoolKey) -> DomainError:
+        return self.absence(management, key.namespace, f"pool {key.name}", key.kind)
+
+    def _shown(self, pool: PoolData[PoolSummary]) -> PoolData[PoolSummary]:
+        summary = as_shown(pool.summary, pool.status)
+        return replace(pool, status=scoped(pool.status, self.principal), summary=summary)
+
+
+def _why_unread(status: ManagementStatus, namespace: str, kind: str) -> str:
+    for each in status.unseen:
+        here = each.namespace in ("", namespace) and each.unseen_kind.lower() == kind
+        if here and each.reason != "not installed":
+            return f"the dashboard cannot read {each.unseen_kind} objects ({each.reason})"
+    for lost in left_out(status):
+        # A pool that is left out takes its Machines with it.
+        if lost.namespace == namespace and kind in ("machine", lost.kind.lower()):
+            return f"{lost.kind} {lost.name} is left out, because {lost.reason}"
+    return ""

@@ -1,0 +1,67 @@
+"""The workload clusters that the settings let us read."""
+
+import functools
+from concurrent.futures import ThreadPoolExecutor
+
+import msgspec
+from django.conf import settings
+
+from pools.fleet.connections import client_for, redis_client
+from topology.kube.discovery import CLUSTER_API
+from topology.mirror.store import stored_records
+from topology.workload.checks import problem_with
+from topology.workload.nodes import WorkloadNodes
+from topology.workload.sources import Sources, parse_workloads
+
+CHECKS_AT_ONCE = 32
+
+
+class WorkloadCheck(msgspec.Struct, frozen=True):
+    cluster: str  # namespace/name
+    problem: str = ""
+    fix: str = ""
+
+
+def sources_for(management: str) -> Sources | None:
+    """None while no workload cluster of this management cluster may be read."""
+    contexts = parse_workloads(settings.WORKLOADS).get(management, {})
+    if not contexts and not settings.WORKLOAD_SECRETS:
+        return None
+    client = functools.partial(client_for, management)
+    return Sources(client, contexts, str(settings.KUBECONFIG or ""), settings.WORKLOAD_SECRETS)
+
+
+def workload_nodes(management: str) -> WorkloadNodes | None:
+    sources = sources_for(management)
+    return WorkloadNodes(sources, stored_records(redis_client(), management)) if sources else None
+
+
+def check_workloads(management: str) -> list[WorkloadCheck]:
+    """Try each one as the worker and a plan would. Raises KubeError if Clusters cannot be listed."""
+    sources = sources_for(management)
+    if sources is None:
+        return []
+    client = sources.management()
+    clusters = client.resource(CLUSTER_API, "Cluster")
+    existing = {
+        (cluster["metadata"]["namespace"], cluster["metadata"]["name"])
+        for namespace in settings.NAMESPACES or [None]
+        for cluster in client.list(clusters, namespace)
+    }
+
+    def check(key: tuple[str, str]) -> WorkloadCheck:
+        name = "/".join(key)
+        if key not in existing:
+            return WorkloadCheck(
+                name, "The dashboard sees no such Cluster.", "Correct the name given to --workload."
+            )
+        if problem := problem_with(sources, *key):
+            source = "context" if key in sources.contexts else "Secret"
+            return WorkloadCheck(
+                name, problem, f"Check its {source}, as docs/workload-clusters.md describes."
+            )
+        return WorkloadCheck(name)
+
+    with ThreadPoolExecutor(CHECKS_AT_ONCE) as threads:
+        keys = sorted(key for key in {*existing, *sources.contexts} if sources.covers(*key))
+        return list(threads.map(check, keys))

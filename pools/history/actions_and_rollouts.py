@@ -1,0 +1,104 @@
+"""Copies the milestones of actions and rollouts to the timeline, in the transaction that saves each."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.conf import settings
+from msgspec.structs import replace
+
+from pools.actions.models import TROUBLE_STATES, ActionState, Entry
+from pools.history.entries import NewEntry, save_entries, storable
+from pools.history.last_labels import last_labels
+from pools.history.location import Location, stable_id
+from pools.history.machines.action_machines import index_targets
+from pools.history.machines.rows import holder_of
+from pools.history.models import HistoryEntry
+from pools.history.rollouts.models import Rollout
+from pools.history.rollouts.rollout_record import Outcome
+from pools.status.wording import duration, words
+from topology.records import ClusterKey
+
+_ENDINGS = (*TROUBLE_STATES, ActionState.SUCCEEDED, ActionState.CANCELLED)
+
+
+def on_action_entry(instance: Entry, created: bool, **_: Any) -> None:
+    if created and instance.code in ("confirmed", ActionState.REFUSED):
+        index_targets(instance.action)
+    if created:
+        save_entries(_of_action(instance))
+
+
+def on_rollout(instance: Rollout, **_: Any) -> None:
+    if not instance.detail:
+        return
+    # A rollout is saved every second while it moves, and seldom has anything new for the timeline.
+    entries = list(_of_rollout(instance))
+    stored = HistoryEntry.objects.filter(key__in=[each.key for each in entries])
+    known = set(stored.values_list("key", "text", "by"))
+    if news := [each for each in entries if (each.key, storable(each.text), storable(each.by)) not in known]:
+        save_entries(map(_labelled, news), correct=True)
+
+
+def copy_earlier(management: str, now: datetime) -> None:
+    """For a new timeline: adds the actions and rollouts that were stored before it began."""
+    since = now - timedelta(days=settings.HISTORY_DAYS)
+    logged = Entry.objects.filter(action__management=management, at__gte=since).exclude(code="progress")
+    for entry in logged.select_related("action").defer("action__preview").iterator():
+        save_entries(_of_action(entry), correct=True)
+    for rollout in Rollout.objects.filter(management=management).iterator():
+        save_entries(map(_labelled, _of_rollout(rollout)), correct=True)
+
+
+def _of_action(entry: Entry) -> Iterator[NewEntry]:
+    action = entry.action
+    title = f"{words(action.action)} {action.target} {action.detail}".strip()
+    if entry.code == "confirmed":
+        kind, text = "confirmed", f"{title}. Reason: {action.reason}"
+    elif entry.control:
+        kind, text = entry.control.lower(), f"{title}: {entry.control.lower()}. {entry.message}"
+    # A refusal that names its caller came before the action began, or left it running.
+    elif entry.code in _ENDINGS or (entry.code == ActionState.REFUSED and not entry.by):
+        kind, text = entry.code.replace("_", "-"), f"{title}: {words(entry.code).lower()}. {entry.message}"
+    else:
+        return
+    location = Location(
+        action.management, action.namespace, action.cluster, action.pool_kind, action.pool_name
+    )
+    data: dict[str, object] = {"action": str(action.pk)}
+    if action.kind == "machine":
+        data["machines"] = action.names
+    key = stable_id(action.pk, entry.pk)
+    yield _labelled(NewEntry(key, entry.at, f"action-{kind}", text, location, by=entry.by, data=data))
+
+
+def _of_rollout(rollout: Rollout) -> Iterator[NewEntry]:
+    location = Location(rollout.management, rollout.namespace, rollout.cluster, rollout.kind, rollout.name)
+
+    def entry(kind: str, at: datetime, text: str, by: str = "", *occasion: object) -> NewEntry:
+        key = stable_id(rollout.id, kind, *occasion)
+        return NewEntry(key, at, f"rollout-{kind}", text, location, by=by, data={"rollout": rollout.id})
+
+    began = "started" if rollout.witnessed else "was found under way"
+    yield entry("started", rollout.started_at, f"A rollout {began}: {rollout.change}.", rollout.started_by)
+    for each in rollout.record.milestones:
+        if each.kind == "stalled":
+            yield entry("stalled", each.at, f"The rollout stalled. {each.text}", "", each.at)
+    if rollout.ended_at:
+        if rollout.state == Outcome.FINISHED:
+            text = f"The rollout finished after {duration(rollout.seconds or 0)}: {rollout.change}."
+        else:
+            text = f"The rollout ended ({rollout.state_label.lower()}): {rollout.change}."
+        yield entry("ended", rollout.ended_at, text)
+
+
+def _labelled(entry: NewEntry) -> NewEntry:
+    """With the labels that its pool last had, or else its cluster's."""
+    location = entry.location
+    cluster = ClusterKey(location.namespace, location.cluster)
+    labels = (
+        last_labels(location.management, holder_of(location))
+        or last_labels(location.management, cluster)
+        or {}
+    )
+    return replace(entry, location=location._replace(labels=tuple(sorted(labels.items()))))

@@ -1,0 +1,316 @@
+"""Follows every pool and machine of one management cluster from commit to commit. It touches no database."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from copy import copy
+
+from msgspec.structs import replace
+
+from pools.history.entries import NewEntry, storable
+from pools.history.gaps import GapDetector, ObservedTime
+from pools.history.hidden_objects import HiddenObjects
+from pools.history.location import location_of, stable_id
+from pools.history.machines import changes, reasons, replacements
+from pools.history.machines.changes import FollowedPool
+from pools.history.machines.lives import FollowedMachine, follow
+from pools.history.machines.rows import Remembered, TimelineRows, holder_of
+from pools.status.state.members import Member, members_of
+from topology.graph.joined import ClusterRecords, PoolRecords
+from topology.mirror.commit import Commit, Snapshot
+from topology.mirror.keys import Holder
+from topology.providers.instances import comparable, console_name, parse_provider_id
+from topology.records import Cluster, Pool, PoolKey, PoolType, keys
+
+logger = logging.getLogger(__name__)
+
+MAX_DEPARTED_INSTANCES = 100_000
+
+
+class MachineDetector:
+    def __init__(self, management: str, remembered: Remembered) -> None:
+        self.management = management
+        self.gaps = GapDetector(remembered.until)
+        self._known = {holder_of(each.location): each for each in remembered.pools}
+        self._living = {each.identity: each for each in remembered.machines if not each.gone_at}
+        self._leaving: dict[PoolKey, dict[int, FollowedMachine]] = defaultdict(dict)
+        self._departed_instances = dict.fromkeys(remembered.departed_instances)
+        self._members: dict[PoolKey, set[str]] = {}  # by identity
+        self._snapshots: dict[PoolKey, Snapshot[PoolRecords]] = {}
+        self._unsettled: set[str] = set()  # machines whose state can change with time alone
+        self._hidden = HiddenObjects()
+        # Known objects that are now absent, each with the observation that first missed it.
+        self._missing: dict[str, ObservedTime | None] = dict.fromkeys(self._living)
+        self._missing_holders: dict[Holder, ObservedTime | None] = dict.fromkeys(self._known)
+        self._rows = TimelineRows()
+        self._before: dict[int, tuple[FollowedMachine, FollowedMachine | None]] = {}
+        for life in remembered.machines:
+            self._track_leaving(life)
+
+    def follow(self, commit: Commit) -> TimelineRows:
+        when, self._rows, self._before = self.gaps.time_of(commit), TimelineRows(), {}
+        touched: list[Holder] = [*commit.clusters, *commit.pools]
+        touched += (key for key in commit.rechecked if key in self._leaving)
+        known_before = {holder: copy(self._known.get(holder)) for holder in touched}
+        self._hidden.note(commit)
+        for cluster_key, cluster in commit.clusters.items():
+            self._see_cluster(cluster_key, cluster.after.records if cluster.after else None, when)
+        present = [self._see_pool(key, change.after, when) for key, change in commit.pools.items()]
+        for identity in (each for members in present for each in members) if self._missing else ():
+            self._missing.pop(identity, None)
+        affected = self._record_deletions(when) if commit.live or touched else []
+        orphaned = self._leaving.keys() - self._snapshots.keys() if commit.live else ()
+        for key in {*(each for each in touched if isinstance(each, PoolKey)), *affected, *orphaned}:
+            self._explain(key, when)
+
+        for life, before in self._before.values():
+            if life != before:
+                self._rows.machines.setdefault(life.id, (when.at, copy(life)))
+        for holder, was in known_before.items():
+            if (known := self._known.get(holder)) and known != was:
+                self._rows.pools[holder] = (when.at, copy(known))
+        return self._rows
+
+    def _edit(self, life: FollowedMachine) -> FollowedMachine:
+        """Call before changing a machine, so that the change is stored."""
+        if life.id not in self._before:
+            self._before[life.id] = (life, copy(life))
+        return life
+
+    def _see_cluster(self, key: Holder, records: ClusterRecords | None, when: ObservedTime) -> None:
+        if records and records.cluster:
+            known = self._recognise(records, records.cluster, when)
+            self._rows.add(changes.common_changes(known, records.cluster, when))
+        elif key in self._known:
+            self._missing_holders[key] = self._missing_holders.get(key) or when
+
+    def _recognise(
+        self, records: PoolRecords | ClusterRecords, subject: Pool | Cluster, when: ObservedTime
+    ) -> FollowedPool:
+        key, location = records.key, location_of(self.management, records)
+        self._missing_holders.pop(key, None)
+        if key in self._known and self._known[key].uid != subject.uid:
+            self._forget(key, when)
+        if key not in self._known:
+            self._known[key], entries = changes.meet(location, subject, when)
+            self._rows.add(entries)
+        self._known[key].location = location
+        return self._known[key]
+
+    def _see_pool(self, key: PoolKey, snapshot: Snapshot[PoolRecords] | None, when: ObservedTime) -> set[str]:
+        """Returns the identities of the machines that it has now."""
+        present: set[str] = set()
+        if snapshot:
+            instances = _instances(snapshot.records)
+            present = {each.uid for each in snapshot.records.machines} | instances.keys()
+            try:
+                self._see_members(snapshot, present, instances, when)
+            except Exception:
+                # Other pools are not affected, and this one's machines are not taken to be gone.
+                if snapshot.summary:  # otherwise the mirror has logged the cause already
+                    logger.exception("Could not follow the machines of %s", key.name)
+        elif key in self._known:
+            self._missing_holders[key] = self._missing_holders.get(key) or when
+        for identity in self._members.pop(key, set()) - present:
+            if identity in self._living:
+                self._missing[identity] = when
+        self._snapshots.pop(key, None)
+        if snapshot:
+            self._members[key], self._snapshots[key] = present, snapshot
+        return present
+
+    def _see_members(
+        self,
+        snapshot: Snapshot[PoolRecords],
+        present: set[str],
+        instances: dict[str, str],
+        when: ObservedTime,
+    ) -> None:
+        records, earlier = snapshot.records, self._known.get(snapshot.records.key)
+        relabelled = earlier is None or earlier.location != location_of(self.management, records)
+        known = self._recognise(records, records.pool, when)
+        if (
+            known.staying <= (known.replicas or 0)
+            and known.lowered_at
+            and when.at - known.lowered_at > reasons.SKEW
+        ):
+            # The decrease was covered by machines that were already deleting or not yet created.
+            known.to_remove = 0
+        self._rows.add(changes.pool_changes(known, records, when))
+
+        if records.has_machines:
+            self._drop_instances_that_have_machines(records)
+        names = {each.uid: each.name for each in records.machines}
+        arrivals = [
+            self._meet(each, names.get(each, ""), records, instances.get(each), when)
+            # Subtracting `keys()` would walk every machine of the fleet.
+            for each in sorted(present.difference(self._living))
+        ]
+        findings = snapshot.summary.findings if snapshot.summary else ()
+        for identity, member in self._members_to_examine(records, instances, relabelled, when):
+            life = self._edit(self._living[identity])
+            if not (life.noticed_at or life.pool_deleted_at):
+                _place(life, self.management, records, member)
+            self._rows.add(follow(life, member, findings, when))
+            self._track_leaving(life)
+            (self._unsettled.discard if member.quiet else self._unsettled.add)(identity)
+        if known is earlier:
+            replacements.welcome(known, arrivals)
+        else:
+            known.to_add = max(0, (known.replicas or 0) - len(present))
+        if known is earlier or not when.since:
+            self._rows.add(_appeared(life, when) for life in arrivals if not life.uid)
+
+    def _members_to_examine(
+        self, records: PoolRecords, instances: dict[str, str], everything: bool, when: ObservedTime
+    ) -> Iterator[tuple[str, Member]]:
+        """Picks the machines to examine, so that a change to one of a thousand does not examine them all."""
+        if last := None if everything else self._snapshots.get(records.key):
+            seen, infra = set(map(id, last.records.machines)), last.records.infra_machines
+            changed = tuple(
+                each
+                for each in records.machines
+                if id(each) not in seen
+                or each.meta.uid in self._unsettled
+                or records.infra_machines.get(each.meta.ref.name) is not infra.get(each.meta.ref.name)
+            )
+            if not changed and not instances:
+                return
+            records = replace(records, machines=changed)
+        for member in members_of(records, when.at, live=True):
+            identity = member.machine.uid if member.machine else _identity(records, member.provider_id)
+            if member.machine or identity in instances:
+                yield identity, member
+
+    def _meet(
+        self, identity: str, name: str, records: PoolRecords, provider_id: str | None, when: ObservedTime
+    ) -> FollowedMachine:
+        # Some clouds give a new instance the ID of one that has gone.
+        id = stable_id(self.management, identity)
+        while id in self._departed_instances:
+            id = stable_id(id)
+        life = FollowedMachine(
+            id=id, identity=identity, location=location_of(self.management, records), first_seen=when.at
+        )
+        if provider_id is None:
+            life.uid, life.name = identity, name
+        else:
+            life.provider_id, life.name = storable(provider_id), storable(console_name(provider_id))
+            life.zone = storable(parse_provider_id(provider_id).zone)
+        self._living[identity], self._before[id] = life, (life, None)
+        return life
+
+    def _drop_instances_that_have_machines(self, records: PoolRecords) -> None:
+        """A pool can list its first instances before its provider says that it makes Machines."""
+        last = self._snapshots.get(records.key)
+        for provider_id in () if last and last.records.has_machines else records.pool.provider_ids:
+            identity = _identity(records, provider_id)
+            if life := self._living.pop(identity, None):
+                self._members.get(records.key, set()).discard(identity)
+                self._missing.pop(identity, None)
+                self._rows.mistaken.add(life.id)
+                self._known[records.key].to_add += 1
+
+    def _record_deletions(self, when: ObservedTime) -> list[PoolKey]:
+        """Records missing objects as deleted, unless they are unreadable.
+
+        Returns the pools that lost a machine.
+        """
+        affected = []
+        for holder, missed in list(self._missing_holders.items()):
+            self._missing_holders[holder] = missed = missed or when
+            if not self._hidden.hides_holder(self._known[holder].location):
+                self._forget(holder, _since(missed, when))
+        for identity, missed in list(self._missing.items()):
+            self._missing[identity] = missed = missed or when
+            life = self._living[identity]
+            if not self._hidden.hides_machine(life):
+                self._depart(self._edit(life), _since(missed, when))
+                affected.append(life.location.pool)
+        return affected
+
+    def _forget(self, holder: Holder, when: ObservedTime) -> None:
+        known = self._known.pop(holder)
+        self._missing_holders.pop(holder, None)
+        self._rows.pools[holder] = (when.at, None)
+        if known.location.pool_kind == keys.NO_OWNER_KIND.lower():
+            return
+        self._rows.add([known.entry(f"{known.noun}-gone", f"The {known.noun} is gone.", when)])
+        for life in self._living.values() if isinstance(holder, PoolKey) else ():
+            if life.location.pool == holder and life.first_seen < when.at:
+                self._edit(life).pool_deleted_at = known.deleted_at or (None if when.since else when.at)
+
+    def _depart(self, life: FollowedMachine, when: ObservedTime) -> None:
+        del self._living[life.identity], self._missing[life.identity]
+        self._unsettled.discard(life.identity)
+        life.gone_at, life.gone_after = when.at, when.since
+        life.start_leaving(None, when)
+        self._track_leaving(life)
+        if not life.uid:
+            self._departed_instances[life.id] = None
+            if len(self._departed_instances) > MAX_DEPARTED_INSTANCES:
+                del self._departed_instances[next(iter(self._departed_instances))]
+
+    def _track_leaving(self, life: FollowedMachine) -> None:
+        if life.noticed_at:
+            self._leaving[life.location.pool][life.id] = life
+
+    def _explain(self, key: PoolKey, when: ObservedTime) -> None:
+        known, snapshot = self._known.get(key), self._snapshots.get(key)
+        leaving = [self._edit(each) for each in self._leaving.pop(key, {}).values()]
+        members = (self._living.get(each) for each in self._members.get(key, ()))
+        staying = [each for each in members if each and each.noticed_at is None]
+        for life in leaving:
+            if not life.decided:
+                reasons.explain(life, known, snapshot.records if snapshot else None, staying, when, leaving)
+        if known and snapshot:
+            for life in staying:
+                if life.spare:
+                    self._edit(life)
+            replacements.name_successors(known, leaving, staying, when)
+            replacements.time_shortage(known, snapshot.summary, leaving, when)
+            # Last, because deleting the last old machine is what ends a rollout.
+            rolling = snapshot.summary is not None and snapshot.summary.progress.under_way
+            known.rolling_since = (known.rolling_since or when.since or when.at) if rolling else None
+            known.staying = len(staying)
+            known.to_add = min(known.to_add, max(0, (known.replicas or 0) - len(staying)))
+        for life in leaving:
+            if known is None and life.short_from:
+                life.short_until = life.short_until or when.at
+            life.vacancy_closed |= known is None
+            life.finished = replacements.is_over(life, when)
+            if not life.finished:
+                self._track_leaving(life)
+
+
+def _identity(records: PoolRecords, provider_id: str) -> str:
+    return f"{records.pool.uid} {comparable(provider_id)}"
+
+
+def _instances(records: PoolRecords) -> dict[str, str]:
+    """The provider IDs of a pool without Machines, by identity."""
+    if records.has_machines or records.pool.type is not PoolType.MACHINE_POOL:
+        return {}
+    listed: Iterable[str] = records.pool.provider_ids or (
+        records.infra_pool.provider_ids if records.infra_pool else ()
+    )
+    return {_identity(records, each): each for each in listed}
+
+
+def _place(life: FollowedMachine, management: str, records: PoolRecords, member: Member) -> None:
+    life.location = location_of(management, records, member.machine)
+    if member.machine:
+        machine_set = records.sets_of_machines.get(member.name)
+        life.machine_set = machine_set.name if machine_set else ""
+        life.unowned = records.pool.kind == keys.NO_OWNER_KIND
+
+
+def _appeared(life: FollowedMachine, when: ObservedTime) -> NewEntry:
+    if when.since is None:
+        life.created_at = life.created_at or when.at
+    return life.entry("created", "The instance appeared in the pool.", life.created_at, when)
+
+
+def _since(missed: ObservedTime, when: ObservedTime) -> ObservedTime:
+    """If it was unreadable for a while, it was deleted at some time since it was first missed."""
+    return when if missed is when else ObservedTime(when.at, missed.since or missed.at)

@@ -1,0 +1,134 @@
+"""Puts news of problems in the outbox. What each route has heard is saved with it, so nothing repeats."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from itertools import chain
+from typing import Any
+
+import msgspec
+from django.db import transaction
+from django.db.models import Q
+from django.urls import get_script_prefix
+
+from pools.history.entries import CHUNK
+from pools.history.problems.models import Occurrence, public_id
+from pools.history.problems.news import OPEN_WAIT, ProblemNews, Told, what_to_tell
+from pools.history.problems.store import lock_problems
+from pools.history.problems.transitions import ProblemTransition
+from pools.notifications.messages import Notification, delivery_of
+from pools.notifications.models import Delivery, FollowedProblem
+from pools.notifications.routes import NotificationRoute, all_routes
+from pools.status.health.findings import LEVELS
+
+# No transition marks the end of a silence, a changed label or a new route.
+_RECHECK = timedelta(minutes=1)
+_TICK = timedelta(microseconds=1)
+
+
+def note_transitions(transitions: Sequence[ProblemTransition], **_: Any) -> None:
+    """Receives `problems_changed`, and sets the time at which to look at each of these problems."""
+    if not _routes():
+        return
+    due: dict[int, datetime] = {}
+    for each in transitions:
+        due.setdefault(int.from_bytes(bytes.fromhex(each.problem), signed=True), each.at)
+    stored = FollowedProblem.objects.in_bulk(due)
+    rows = []
+    for problem, at in due.items():
+        row = stored.get(problem) or FollowedProblem(problem_id=problem, due=at + OPEN_WAIT, closed_since=at)
+        row.due, row.closed_since = min(row.due, at + OPEN_WAIT), min(row.closed_since, at)
+        rows.append(row)
+    _save(rows)
+
+
+def announce_problems(now: datetime) -> None:
+    """Any number of workers may run this at the same time."""
+    if not (routes := _routes()):
+        return
+    followed = FollowedProblem.objects.values("problem_id")
+    unfollowed = Occurrence.objects.filter(closed_at=None).exclude(problem_id__in=followed)
+    due = FollowedProblem.objects.filter(due__lte=now)
+    if not due.exists() and not unfollowed.exists():
+        return
+    with transaction.atomic():
+        lock_problems()
+        new = set(unfollowed.values_list("problem_id", flat=True))
+        _save([FollowedProblem(problem_id=each, due=now, closed_since=now) for each in new])
+        _look_at(list(due.order_by("due")[:CHUNK]), routes, now)
+
+
+def _routes() -> list[NotificationRoute]:
+    return [route for route in all_routes() if any(each.startswith("problem.") for each in route.events)]
+
+
+def _look_at(problems: list[FollowedProblem], routes: list[NotificationRoute], now: datetime) -> None:
+    heard = {each.pk: msgspec.json.decode(each.told, type=dict[str, Told]) for each in problems}
+    by_id = _occurrences(problems, heard, now)
+    by_problem = defaultdict(list)
+    for row in by_id.values():
+        by_problem[row.problem_id].append(row)
+    news, kept, over = [], [], []
+    for problem in problems:
+        since = problem.closed_since
+        rows = [row for row in by_problem[problem.pk] if not row.closed_at or row.closed_at >= since]
+        told, problem.due = {}, now + _RECHECK
+        for route in routes:
+            telling = what_to_tell(route, heard[problem.pk].get(route.name), rows, by_id, now)
+            problem.due = min(problem.due, telling.look_again or problem.due)
+            news += [(route, problem.pk, each) for each in telling.news]
+            if telling.told:
+                told[route.name] = telling.told
+        # While workers restart with a new file, one may not know a route that another has.
+        names = {route.name for route in routes}
+        others = {name: each for name, each in heard[problem.pk].items() if name not in names}
+        problem.told = msgspec.json.encode(told | others).decode()
+        problem.closed_since = max([since, *(row.closed_at + _TICK for row in rows if row.closed_at)])
+        if told or any(row.closed_at is None for row in rows):
+            kept.append(problem)
+        else:
+            over.append(problem.pk)
+    _save(kept)
+    FollowedProblem.objects.filter(pk__in=over).delete()
+    # The worst go first, where a message has no room for all.
+    news.sort(key=lambda each: LEVELS.index(each[2].told.level))
+    Delivery.objects.bulk_create(
+        delivery_of(_notification(problem, each), route)
+        for route, problem, each in news
+        if f"problem.{each.kind}" in route.events
+    )
+
+
+def _occurrences(
+    problems: list[FollowedProblem], heard: dict[int, dict[str, Told]], now: datetime
+) -> dict[int, Occurrence]:
+    rows = Occurrence.objects.select_related("place")
+    since = min((each.closed_since for each in problems), default=now)
+    recent = rows.filter(Q(closed_at=None) | Q(closed_at__gte=since), problem_id__in=list(heard))
+    found = {row.id: row for row in recent}
+    told_of = chain.from_iterable(told.occurrences for each in heard.values() for told in each.values())
+    return found | rows.in_bulk(set(told_of) - found.keys())
+
+
+def _notification(problem_id: int, news: ProblemNews) -> Notification:
+    problem, told = public_id(problem_id), news.told
+    return Notification(
+        key=f"problem:{problem}:{news.kind}:{told.at.timestamp():.6f}",
+        event=f"problem.{news.kind}",
+        level=told.level,
+        management=told.management,
+        namespace=told.namespace,
+        text=news.text,
+        path=f"{get_script_prefix()}problems/{problem}",
+        data=told.data,
+        at=news.at,
+    )
+
+
+def _save(rows: list[FollowedProblem]) -> None:
+    FollowedProblem.objects.bulk_create(
+        rows,
+        update_conflicts=True,
+        unique_fields=["problem_id"],
+        update_fields=["due", "closed_since", "told"],
+    )

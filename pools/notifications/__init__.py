@@ -1,0 +1,1 @@
+"""Routes, the outbox, and delivery."""

@@ -1,0 +1,46 @@
+"""Reduces a controller's message to a key that is equal for all occurrences of the same error."""
+
+import re
+
+from msgspec.structs import replace
+
+from pools.status.health.findings import Finding
+
+_QUOTE = re.compile("“(.*?)”")
+_WORD = re.compile(r"[\w/@%+~-]+(?:[.:]+[\w/@%+~-]+)*")
+# Names, addresses, amounts and request IDs all have one of these in them.
+_PARTICULAR = re.compile(r"[\d/-]")
+_GENERAL = re.compile(r"[45]\d\d|x509|ec2|s3|ipv[46]|i/o|[a-z.-]+k8s\.io", re.IGNORECASE)
+_BEFORE_A_NAME = r"""(["']|\b(?:[A-Z][a-z]+[A-Z]\w+|[Cc]luster|[Nn]amespace|[Mm]achine|[Nn]ode|[Gg]roup) )"""
+_MOST_WORDS = 24
+
+
+def with_cause(finding: Finding, *names: str) -> Finding:
+    """The key comes from the first words that the finding quotes, which are those nearest the root."""
+    quote = _QUOTE.search(finding.message)
+    if finding.cause or not quote:
+        return finding
+    subject = [finding.subject.name] if finding.subject else []
+    return replace(finding, cause=cause_key(quote[1], *names, *subject))
+
+
+def cause_key(words: str, *names: str) -> str:
+    # A Machine's Ready condition repeats the health check's words, with that condition's name in front.
+    general = without_particulars(words.removeprefix("HealthCheckSucceeded: "))
+    # A pattern for each machine's name would be slow to compile, and few names are still in the text.
+    if remaining := [re.escape(name) for name in names if name in general]:
+        # A name can be an ordinary word too, so it goes only where it is used as a name.
+        general = re.sub(rf"{_BEFORE_A_NAME}(?:{'|'.join(remaining)})(?![\w.])", r"\1*", general)
+    # Wrapped errors put their cause last.
+    kept = general.split()
+    return " ".join(kept if len(kept) <= _MOST_WORDS else ["…", *kept[-_MOST_WORDS:]])
+
+
+def without_particulars(text: str) -> str:
+    """Puts a star for each run of names, numbers and IDs."""
+    starred = _WORD.sub(lambda word: "*" if _is_particular(word[0]) else word[0], text)
+    return re.sub(r"\*(?:[ ,]+\*)+", "*", starred)
+
+
+def _is_particular(word: str) -> bool:
+    return bool(_PARTICULAR.search(word)) and not _GENERAL.fullmatch(word)

@@ -1,0 +1,185 @@
+"""Findings about a cluster that belong to none of its pools."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from pools.status.health.findings import Finding
+from pools.status.health.rules.pauses_and_deletions import held_by, pause_finding
+from pools.status.health.rules.references import is_absent, missing, move_unfinished, orphaned
+from pools.status.health.rules.visibility import unreadable, unseen
+from pools.status.state.conditions import complaint_of, error_of, is_error, words_of
+from pools.status.state.moves import may_be_moving_in
+from pools.status.state.pauses import cluster_pauses
+from pools.status.state.quoting import bounded, capital, gist, lines, named, says
+from pools.status.state.reachability import is_starting
+from pools.status.state.thresholds import lasted, thresholds
+from pools.status.wording import listed
+from topology.graph.joined import ClusterRecords
+from topology.records import BaseRecord, Cluster, InfraMachine, InfraPool, Machine, MachineSet
+
+_DEPTH = {MachineSet: 0, InfraPool: 0, Machine: 1, InfraMachine: 2}
+
+
+def cluster_findings(records: ClusterRecords, now: datetime) -> list[Finding]:
+    found = [*_strays(records, now), *unreadable(records.unreadable)]
+    if cluster := records.cluster:
+        found = [finding for rule in _RULES for finding in rule(cluster, records, now)] + found
+    return sorted(found, key=lambda finding: finding.rank)
+
+
+def _infrastructure(cluster: Cluster, records: ClusterRecords, now: datetime) -> Iterator[Finding]:
+    infra = records.infra_cluster
+    source = infra if infra and (infra.failure or not cluster.failure) else cluster
+    error = error_of(infra)
+    late = not (cluster.provisioned or cluster.paused or cluster.deleting) and lasted(
+        cluster.meta.created, thresholds().cluster_start, now
+    )
+    if source.failure or error or (late and infra and not infra.ready):
+        complaint = error or complaint_of(infra)
+        words = source.failure or (words_of(complaint) if complaint else "not ready")
+        yield Finding(
+            "cluster-infrastructure",
+            "failed" if source.failure else "degraded",
+            f"{says(named(source), words)} The cluster's network or load balancer may be affected.",
+            complaint.since if complaint else None,
+            source.ref,
+            "Fix what the provider reports, and read its controller's log.",
+            headline=capital(gist(words)),
+        )
+
+
+def _topology(cluster: Cluster, records: ClusterRecords, now: datetime) -> Iterator[Finding]:
+    condition = cluster.condition("TopologyReconciled")
+    if condition is None or condition.status == "True" or cluster.deleting or cluster_pauses(cluster):
+        return
+    broken = is_error(condition) or condition.reason == "ClusterClassNotReconciled"
+    if not broken:
+        first, *rest = lines(words_of(condition)) or [""]
+        yield Finding(
+            "topology-pending",
+            "notice",
+            f"{says('Cluster API', first)} Until a pool is upgraded, other changes to it wait too.",
+            condition.since,
+            cluster.ref,
+            "If it stops moving, look for a deferred pool, or one whose old machines must be deleted.",
+            bounded(rest),
+            "Topology change under way",
+        )
+        return
+    # It fails for a moment whenever a Node goes in an upgrade, and the condition's time is the upgrade's.
+    limits = thresholds()
+    patience = limits.rollout if "failed to get Node" in condition.message else limits.settle
+    lasting = lasted(condition.since, patience, now)
+    yield Finding(
+        "topology-not-reconciled",
+        "degraded" if lasting else "notice",
+        f"{says('Cluster API', words_of(condition))} Changes to the topology are not reaching the pools.",
+        condition.since,
+        cluster.ref,
+        "Correct the Cluster's topology or its ClusterClass. It retries by itself.",
+        headline="Topology not applied",
+    )
+
+
+def _resource_sets(cluster: Cluster, records: ClusterRecords, now: datetime) -> Iterator[Finding]:
+    bound = records.binding.resources if records.binding else ()
+    for resource_set in records.resource_sets:
+        results = {(each.kind, each.name): each for each in bound if each.resource_set == resource_set.name}
+        # The set's condition covers every cluster that it selects. Only the binding is specific to this one.
+        waiting = [key for key in resource_set.resources if not (key in results and results[key].applied)]
+        condition = resource_set.condition("ResourcesApplied")
+        failure = condition if condition and condition.status == "False" else None
+        tried = any(key in results for key in waiting)
+        if not (waiting and (failure or tried)) or is_starting(cluster) or cluster.deleting:
+            continue
+        cause = says("Cluster API", words_of(failure)) if failure else ""
+        names = listed([f"{kind} {name}" for kind, name in waiting])
+        yield Finding(
+            "resource-set-failed",
+            "degraded",
+            f"An add-on is missing: {named(resource_set)} could not apply {names}. {cause}".strip(),
+            failure.since if failure else None,
+            resource_set.ref,
+            "Correct the manifests in it, or install what they need in the workload cluster. It retries.",
+            headline=f"Add-on {resource_set.name} not applied",
+        )
+
+
+def _deletion(cluster: Cluster, records: ClusterRecords, now: datetime) -> Iterator[Finding]:
+    if not cluster.deleting:
+        return
+    # Cluster API deletes the workers, then the control plane, then the infrastructure.
+    waits: list[BaseRecord] = [*reversed(records.pools), *records.orphans]
+    waits += filter(None, [records.infra_cluster])
+    cause = f"It waits for {listed([named(each) for each in waits], 2)}." if waits else held_by(cluster)
+    stuck = not cluster.paused and lasted(cluster.meta.deleted, thresholds().pool_deletion, now)
+    chain = [held_by(cluster), *(f"It waits for {named(each)}. {held_by(each)}".strip() for each in waits)]
+    yield Finding(
+        "cluster-deletion-stuck" if stuck else "cluster-deleting",
+        "degraded" if stuck else "notice",
+        f"The cluster {'has not finished deleting' if stuck else 'is being deleted'}. {cause}".strip(),
+        cluster.meta.deleted,
+        waits[0].ref if waits else cluster.ref,
+        "Open what it waits for. Removing a finalizer by hand can leak cloud resources."
+        if stuck
+        else "Nothing, unless it stops making progress.",
+        bounded(filter(None, chain)),
+        "Deletion is stuck" if stuck else "Being deleted",
+    )
+
+
+def _references(cluster: Cluster, records: ClusterRecords, now: datetime) -> Iterator[Finding]:
+    yield from move_unfinished(cluster, now)
+    if (
+        cluster.deleting
+        or may_be_moving_in(cluster)
+        or not lasted(cluster.meta.created, thresholds().settle, now)
+    ):
+        return
+    cluster_class = cluster.topology.cluster_class if cluster.topology else None
+    for ref, found, effect in (
+        (cluster.infra, records.infra_cluster, "No machine can be made."),
+        (cluster.control_plane, records.control_plane, "Nothing manages the control plane."),
+        # The class may be in a namespace that we do not watch.
+        (cluster_class, records.cluster_class, "The topology cannot be applied."),
+    ):
+        near = ref is not None and ref.namespace == cluster.namespace
+        if ref and near and found is None and is_absent(ref, records.unseen, records.unreadable):
+            yield missing(ref, cluster, effect)
+
+
+def _unseen_kinds(cluster: Cluster, records: ClusterRecords, now: datetime) -> Iterator[Finding]:
+    """Findings for unreadable kinds. One that is not installed matters only if this cluster refers to it."""
+    wanted = {ref.kind for ref in (cluster.control_plane, cluster.infra) if ref}
+    for kind in {each.unseen_kind: each for each in records.unseen}.values():
+        if kind.unseen_kind in wanted or kind.reason in ("forbidden", "error"):
+            hides_pools = kind.unseen_kind in ("MachinePool", "MachineDeployment")
+            is_control_plane = cluster.control_plane and cluster.control_plane.kind == kind.unseen_kind
+            yield unseen(kind, matters=bool(hides_pools or is_control_plane))
+
+
+def _pauses(cluster: Cluster, records: ClusterRecords, now: datetime) -> Iterator[Finding]:
+    return map(pause_finding, cluster_pauses(cluster))
+
+
+def _strays(records: ClusterRecords, now: datetime) -> Iterator[Finding]:
+    owners_hidden = any(
+        each.unseen_kind.endswith(("Machine", "MachineSet", "MachinePool", "Deployment", "ControlPlane"))
+        and each.reason != "not installed"
+        for each in records.unseen
+    )
+    if owners_hidden or records.unreadable or may_be_moving_in(records.cluster):
+        return
+    # Report an orphan together with the objects that it owns.
+    depth = {each.uid: _DEPTH[type(each)] for each in records.orphans}
+    strays = [
+        each
+        for each in records.orphans
+        if not any(depth.get(owner.uid, 9) < depth[each.uid] for owner in each.meta.owners)
+        # A Machine or MachineSet may belong straight to its Cluster, which is a supported way to run one.
+        and not (records.cluster and isinstance(each, Machine | MachineSet) and each.owner("Cluster"))
+    ]
+    yield from orphaned(strays, "no pool", "Nothing scales, repairs or deletes it.", now)
+
+
+_RULES = (_infrastructure, _topology, _resource_sets, _references, _deletion, _unseen_kinds, _pauses)

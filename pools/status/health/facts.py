@@ -1,0 +1,76 @@
+"""What several rules need to know about a pool, worked out once."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from pools.status.state.pauses import Pause, pauses
+from pools.status.state.reachability import is_starting, lost_contact, started_at
+from pools.status.state.readiness import NamedState, readiness
+from pools.status.state.thresholds import Thresholds, lasted, latest, thresholds
+from topology.graph.joined import PoolRecords
+from topology.records import Condition, Pool, PoolType
+
+
+class Facts(Struct, frozen=True, kw_only=True):
+    records: PoolRecords
+    pool: Pool
+    now: datetime
+    limits: Thresholds
+    exceptions: list[NamedState]  # every member that is not simply ready
+    total: int
+    ready: int | None
+    counted: bool  # `ready` is our own count of Machines or Nodes
+    lost: Condition | None
+    pauses: tuple[Pause, ...]
+    rolling: bool
+    verified: bool = False
+    paused_machines: int = 0  # last seen ready, and in neither `ready` nor `exceptions`
+
+    @property
+    def presumed_ready(self) -> int | None:
+        """The ready count plus paused machines, which still count towards the pool's size."""
+        return None if self.ready is None else self.ready + self.paused_machines
+
+    @property
+    def halted(self) -> bool:
+        """Whether a pause explains the lack of progress."""
+        return any(pause.kind in ("cluster", "pool", "infrastructure") for pause in self.pauses)
+
+    @property
+    def hosted(self) -> bool:
+        return self.pool.type is PoolType.CONTROL_PLANE and not self.records.has_machines
+
+    @property
+    def unready(self) -> list[NamedState]:
+        return [member for member in self.exceptions if not member.state.ready]
+
+    @property
+    def troubled(self) -> list[NamedState]:
+        return [member for member in self.exceptions if member.state.problem]
+
+    def overdue(self, since: datetime | None, seconds: int) -> bool:
+        """Whether work is late, allowing for a cluster that is starting or paused."""
+        cluster = self.records.cluster
+        if is_starting(cluster):
+            seconds = max(seconds, self.limits.cluster_start)
+        return not self.halted and lasted(latest(since, started_at(cluster)), seconds, self.now)
+
+
+def gather(records: PoolRecords, now: datetime, rolling: bool = False) -> Facts:
+    counts = readiness(records, now)
+    return Facts(
+        records=records,
+        pool=records.pool,
+        now=now,
+        limits=thresholds(),
+        exceptions=counts.exceptions,
+        total=counts.total,
+        ready=counts.ready,
+        counted=counts.counted,
+        lost=lost_contact(records, now),
+        pauses=pauses(records),
+        rolling=rolling,
+        verified=counts.verified,
+        paused_machines=counts.paused,
+    )

@@ -1,0 +1,266 @@
+"""Findings about numbers: too few, too many, and layers that disagree."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from pools.status.health.facts import Facts
+from pools.status.health.findings import Finding
+from pools.status.health.rules.arrivals import refusal
+from pools.status.health.rules.repeats import replicas_fight
+from pools.status.state.causes import recent_warning
+from pools.status.state.conditions import complaint_of, words_of
+from pools.status.state.machine_state import DOWN
+from pools.status.state.quoting import bounded, named, says
+from pools.status.state.reachability import is_starting
+from pools.status.state.thresholds import earliest, lasted, latest
+from pools.status.wording import counted
+from topology.providers.instances import comparable
+from topology.records import Machine, PoolType
+
+_ECHO = 5
+"""Seconds that one controller normally takes to copy a value that another has written."""
+
+
+def _down_since(facts: Facts) -> datetime | None:
+    return latest(*(member.state.since for member in facts.troubled))
+
+
+def _all_known(facts: Facts) -> bool:
+    return not facts.pool.deleting and all(member.state.ready is not None for member in facts.exceptions)
+
+
+def _has_lost_its_vote(machine: Machine, expects_node: bool) -> bool:
+    dead = machine.condition("NodeReady") is not None and not machine.is_true("NodeReady")
+    if not machine.node:
+        return machine.provisioned and machine.is_false("InfrastructureReady") and not expects_node
+    return dead or machine.etcd_down
+
+
+def quorum(facts: Facts) -> Iterator[Finding]:
+    pool = facts.pool
+    if pool.type is not PoolType.CONTROL_PLANE or pool.external_etcd or not facts.presumed_ready:
+        return
+    has_nodes = facts.records.expects_nodes
+    members = sum(bool(each.node) if has_nodes else each.provisioned for each in facts.records.machines)
+    voteless = {machine.name for machine in facts.records.machines if _has_lost_its_vote(machine, has_nodes)}
+    down = [member for member in facts.troubled if member.state.code in DOWN or member.name in voteless]
+    if _all_known(facts) and down and members - len(down) <= members // 2:
+        yield Finding(
+            "quorum-lost",
+            "failed",
+            f"{len(down)} of {members} machines are down, so etcd has probably lost its quorum.",
+            _down_since(facts),
+            pool.ref,
+            "Bring one of them back. Delete none: that can make the loss permanent.",
+            bounded(f"{member.name}: {member.state.cause}" for member in down),
+            "etcd quorum lost",
+        )
+
+
+def none_ready(facts: Facts) -> Iterator[Finding]:
+    # One terminated instance may be routine, unless it leaves the pool with none.
+    broken = [member for member in facts.troubled if member.state.state != "deleting"] or [
+        member for member in facts.exceptions if member.state.code == "instance-gone"
+    ]
+    if facts.presumed_ready == 0 and facts.pool.desired and broken and _all_known(facts):
+        first = broken[0].state
+        yield Finding(
+            "none-ready",
+            "failed",
+            f"{first.cause} None of the {counted(facts.pool.desired, 'machine')} wanted is ready."
+            if facts.pool.desired > 1
+            else f"{first.cause} The only machine wanted is not ready.",
+            _down_since(facts),
+            first.subject or broken[0].ref,
+            "Look for a shared cause, such as the network, the image or a quota, before you replace any.",
+            headline=f"None ready: {first.quote}" if first.quote else "No machine is ready",
+        )
+
+
+def _sources(facts: Facts) -> tuple[str, ...]:
+    pool, records, infra = facts.pool, facts.records, facts.records.infra_pool
+    counts = [
+        (f"Wanted by {named(pool)}", pool.desired),
+        (f"Reported by {named(pool)}", pool.reported_replicas),
+        (f"Reported ready by {named(pool)}", pool.reported_ready),
+    ]
+    if infra:
+        counts += [
+            (f"Provider IDs on {named(pool)}", len(pool.provider_ids)),
+            (f"Provider IDs on {named(infra)}", len(infra.provider_ids)),
+            (f"Reported by {named(infra)}", infra.reported_replicas),
+        ]
+    if facts.counted:
+        what = "Machines" if records.has_machines else "Nodes"
+        counts += [(f"{what} found", len(records.machines or records.nodes)), (f"{what} ready", facts.ready)]
+    return tuple(f"{source}: {number}" for source, number in counts if number is not None)
+
+
+def _changed(facts: Facts, *conditions: tuple[str, str]) -> datetime | None:
+    """When the counts last changed: from one of these conditions, or else from the last write."""
+    pool, infra = facts.pool, facts.records.infra_pool
+    dated = [each.since for each in pool.conditions if (each.type, each.status) in conditions and each.since]
+    written = latest(*dated) or latest(pool.written, infra.written if infra else None)
+    scaled = [writer.time for writer in pool.writers if "replicas" in writer.fields]
+    born = [machine.meta.created for machine in facts.records.machines]
+    return latest(written, *scaled, *born, pool.meta.created)
+
+
+def too_few(facts: Facts) -> Iterator[Finding]:
+    pool, records = facts.pool, facts.records
+    if pool.deleting or facts.ready is None or not pool.desired:
+        return
+    # Count every machine that exists: a slow one is reported through its own state.
+    present = facts.total if records.has_machines else facts.ready
+    if not records.has_machines:
+        present += sum(bool(member.state.since) and not member.state.ready for member in facts.exceptions)
+    explained = records.unreadable or (pool.type is PoolType.CONTROL_PLANE and facts.unready)
+    if present >= pool.desired or explained or refusal(facts):
+        return
+    since = _changed(facts, ("ScalingUp", "True"), ("ReplicasReady", "False"))
+    # A Machine or Node may have just been deleted, before any controller has recorded it.
+    noticed = not facts.counted or (pool.reported_replicas or 0) < pool.desired
+    # A cloud may keep a pool below its desired size throughout a rollout.
+    limits = facts.limits
+    if not facts.overdue(since, max(limits.scaling, limits.rollout) if facts.rolling else limits.scaling):
+        return
+    unjoined = [
+        member.name for member in facts.exceptions if not member.state.since and not member.state.ready
+    ]
+    cause = _reported_cause(facts, since)
+    yield Finding(
+        "too-few",
+        "degraded" if noticed or unjoined else "notice",
+        f"{cause or _shortage_cause(facts, unjoined)} The pool has {present} of the {pool.desired} wanted.",
+        since,
+        records.infra_pool.ref if records.infra_pool else pool.ref,
+        "Fix what it reports."
+        if cause
+        else "Read its conditions and Events. Check the cloud for quota and for instances that never joined.",
+        _sources(facts) + bounded(f"No Node: {name}" for name in unjoined),
+        f"{pool.desired - present:,} missing",
+    )
+
+
+def _reported_cause(facts: Facts, since: datetime | None) -> str:
+    pool, records = facts.pool, facts.records
+    if is_starting(records.cluster):
+        return ""
+    if complaint := complaint_of(records.infra_pool):
+        return says("The provider", words_of(complaint))
+    for record in (*reversed(records.machine_sets), pool):
+        scaling = record.condition("ScalingUp")
+        if scaling and scaling.status == "True" and "blocked" in scaling.message:
+            return says("Cluster API", scaling.message)
+    config = records.related.bootstrap_config(pool.template.bootstrap)
+    suspects = (*reversed(records.machine_sets), records.infra_pool, config, pool)
+    warning = recent_warning(records, suspects, since, facts.now)
+    return says(*warning) if warning else ""
+
+
+def _shortage_cause(facts: Facts, unjoined: list[str]) -> str:
+    pool, records = facts.pool, facts.records
+    if is_starting(records.cluster):
+        return "The cluster has not come up."
+    if pool.control and pool.control.replicas == "pods":
+        return "Some of its Pods are not ready."
+    if not records.has_machines and (unjoined or facts.total > (facts.ready or 0)):
+        return "Some instances are running without a ready Node."
+    return "No machine is being created."
+
+
+def too_many(facts: Facts) -> Iterator[Finding]:
+    pool = facts.pool
+    if pool.desired is None or facts.ready is None or pool.deleting or facts.rolling or facts.halted:
+        return
+    reported = 0 if facts.exceptions else pool.reported_ready or 0
+    if max(facts.ready, reported) <= pool.desired or any(not each.state.ready for each in facts.exceptions):
+        return
+    since = _changed(facts, ("ScalingDown", "True"))
+    real, late = facts.ready > pool.desired, facts.overdue(since, facts.limits.scaling)
+    if not (late or lasted(since, _ECHO, facts.now)):
+        return
+    yield Finding(
+        "counts-disagree",
+        "degraded" if real and late else "notice",
+        f"The pool has {facts.ready} ready and wants {pool.desired}, and none is seen to be leaving."
+        if real
+        else f"The pool reports {reported} ready, but has {facts.ready} and wants {pool.desired}.",
+        since,
+        pool.ref,
+        "If this lasts, compare with the cloud's own count: something else may be sizing the group.",
+        _sources(facts),
+        f"{max(facts.ready, reported) - pool.desired:,} too many",
+    )
+
+
+def provider_ids_differ(facts: Facts) -> Iterator[Finding]:
+    pool, infra = facts.pool, facts.records.infra_pool
+    if infra is None or pool.deleting or facts.halted or pool.provider_ids == infra.provider_ids:
+        return
+    ours, theirs = ({comparable(each): each for each in record.provider_ids} for record in (pool, infra))
+    differences = [f"Only on {pool.kind}: {ours[key]}" for key in sorted(ours.keys() - theirs.keys())]
+    differences += [f"Only on {infra.kind}: {theirs[key]}" for key in sorted(theirs.keys() - ours.keys())]
+    since = latest(pool.written, infra.written, pool.meta.created)
+    late = facts.overdue(since, facts.limits.settle)
+    # The pool copies the list shortly after each change, so a difference is normal while machines change.
+    moving = facts.rolling or facts.exceptions or not lasted(since, _ECHO, facts.now)
+    if differences and (late or not moving):
+        yield Finding(
+            "provider-ids-differ",
+            "degraded" if late else "notice",
+            f"{named(pool)} lists {counted(len(ours), 'instance')} and {named(infra)} lists {len(theirs)}, "
+            f"with {len(differences)} on one list only.",
+            since,
+            infra.ref,
+            "Check those instances in the cloud. The list is copied only while the provider is ready.",
+            bounded(differences) + _sources(facts),
+            "Instance lists differ",
+        )
+
+
+def replicas_conflict(facts: Facts) -> Iterator[Finding]:
+    """One that the objects declare says more of its cure than one that we have only seen happen."""
+    return iter(list(_declared_conflict(facts)) or replicas_fight(facts))
+
+
+def _declared_conflict(facts: Facts) -> Iterator[Finding]:
+    records, entry = facts.records, facts.records.entry
+    if entry is None or entry.replicas is None or records.cluster is None:
+        return
+    worker_class, infra = records.worker_class, records.infra_pool
+    bounds = facts.pool.autoscaler or entry.autoscaler or (worker_class.autoscaler if worker_class else None)
+    if bounds:
+        rival = f"the cluster autoscaler sizes it between {bounds.min} and {bounds.max}"
+    elif facts.pool.replicas_managed_by is not None or (infra and infra.cloud_autoscales):
+        rival = "the cloud autoscales it"
+    else:
+        return
+    yield Finding(
+        "replicas-conflict",
+        "degraded",
+        f"The Cluster's topology fixes this pool at {entry.replicas}, while {rival}. Each undoes the other.",
+        None,
+        records.cluster.ref,
+        f"Remove replicas from the topology entry {entry.name}, or turn autoscaling off.",
+        headline="Two writers of replicas",
+    )
+
+
+def outside_bounds(facts: Facts) -> Iterator[Finding]:
+    pool, infra = facts.pool, facts.records.infra_pool
+    for whose, bounds in (("autoscaler's", pool.autoscaler), ("provider's", infra.bounds if infra else None)):
+        if bounds is None or pool.desired is None or pool.deleting:
+            continue
+        below = pool.desired < (bounds.min or 0)
+        if below or (bounds.max is not None and pool.desired > bounds.max):
+            limit = f"minimum of {bounds.min}" if below else f"maximum of {bounds.max}"
+            yield Finding(
+                "outside-bounds",
+                "notice",
+                f"The pool wants {pool.desired}, {'below' if below else 'above'} the {whose} {limit}.",
+                earliest(*(writer.time for writer in pool.writers if "replicas" in writer.fields)),
+                pool.ref,
+                "Scale the pool into its bounds, or change them.",
+                headline="Outside its bounds",
+            )

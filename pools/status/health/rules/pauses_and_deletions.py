@@ -1,0 +1,162 @@
+"""Findings about pauses, deletion marks and deletions."""
+
+from collections.abc import Iterator
+
+from pools.status.health.facts import Facts
+from pools.status.health.findings import Finding
+from pools.status.state.behaviour import MarkEffect, behaviour_of
+from pools.status.state.causes import recent_warning
+from pools.status.state.conditions import error_of, words_of
+from pools.status.state.pauses import Pause, paused_by, paused_sets
+from pools.status.state.quoting import bounded, named, says
+from pools.status.state.thresholds import earliest, lasted
+from pools.status.wording import counted, listed
+from topology.records import BaseRecord, Machine, keys
+
+PAUSE_WORDS = {
+    "cluster": ("cluster-paused", "{} is paused.", "Cluster paused"),
+    "topology": ("topology-paused", "{} has the paused annotation.", "Topology paused"),
+    "pool": ("pool-paused", "{} is paused.", "Pool paused"),
+    "infrastructure": ("provider-paused", "{} is paused.", "Provider paused"),
+    "rollout": ("rollout-paused", "Rollouts of {} are paused.", "Rollouts paused"),
+}
+_MARK_EFFECTS: dict[MarkEffect, str] = {
+    "first": "A marked machine goes first at the next scale-down.",
+    "deletes": "The provider deletes a marked machine at once, without a scale-down.",
+    "dormant": "The provider will delete it as soon as outside autoscaling is turned off.",
+    "after-outdated": "A marked machine goes at the next scale-down, after any outdated ones.",
+    "ignored": "This provider ignores marks.",
+    "unknown": "It is not known whether this provider reads marks.",
+}
+
+
+def pause_finding(pause: Pause) -> Finding:
+    code, opening, headline = PAUSE_WORDS[pause.kind]
+    message = f"{opening.format(named(pause.subject))} {pause.stops} {pause.carries_on}"
+    next_step = "Find out who paused it and why, then resume it."
+    return Finding(code, "notice", message, pause.since, pause.subject, next_step, headline=headline)
+
+
+def paused(facts: Facts) -> Iterator[Finding]:
+    yield from map(pause_finding, facts.pauses)
+    records = facts.records
+    holders = {
+        each.name: holder
+        for each in records.machines
+        if (holder := paused_by(each, records.infra_machines.get(each.name)))
+    }
+    if holders:
+        machines = [each for each in records.machines if each.name in holders]
+        first = holders[machines[0].name]
+        yield Finding(
+            "machine-paused",
+            "notice",
+            f"{_subject(machines)} paused. A paused machine is not checked, repaired or deleted.",
+            earliest(*(each.meta.annotated.get(keys.PAUSED) for each in holders.values())),
+            first.ref,
+            f"Remove the paused annotation from its {first.kind} when the work on it is done.",
+            headline=f"{counted(len(machines), 'machine')} paused",
+        )
+    for held in paused_sets(records):
+        yield Finding(
+            "set-paused",
+            "notice",
+            f"{named(held)} is paused. It neither scales nor replaces a machine that is deleted.",
+            held.meta.annotated.get(keys.PAUSED),
+            held.ref,
+            "Remove the paused annotation when the work on it is done.",
+            headline="MachineSet paused",
+        )
+
+
+def _subject(machines: list[Machine]) -> str:
+    names = [each.name for each in machines]
+    return (
+        f"Machine {names[0]} is" if len(names) == 1 else f"{len(names):,} machines ({listed(names, 2)}) are"
+    )
+
+
+def marks(facts: Facts) -> Iterator[Finding]:
+    records = facts.records
+    if facts.pool.template_marked:
+        yield Finding(
+            "template-marked",
+            "notice",
+            "The pool's template marks every machine for deletion, so marks have no effect on the order.",
+            None,
+            facts.pool.ref,
+            "Remove the delete-machine annotation from the template.",
+            headline="Every machine is marked",
+        )
+        return
+    marked = [each for each in records.machines if records.is_marked(each) and not each.deleting]
+    if marked and not facts.pool.deleting:
+        since = earliest(*(each.meta.annotated.get(keys.MARK) for each in marked))
+        forgotten = since is not None and lasted(since, facts.limits.forgotten_mark, facts.now)
+        effect = _MARK_EFFECTS[behaviour_of(records).mark]
+        yield Finding(
+            "forgotten-mark" if forgotten else "machine-marked",
+            "notice",
+            f"{_subject(marked)} {'still ' if forgotten else ''}marked for deletion. {effect}",
+            since,
+            marked[0].ref,
+            "Unmark it if it should stay, or remove it.",
+            bounded(each.name for each in marked) if len(marked) > 2 else (),
+            f"{counted(len(marked), 'machine')} marked",
+        )
+
+
+def held_by(record: BaseRecord) -> str:
+    finalizers = record.meta.finalizers
+    return f"{named(record)} is held by the finalizer {listed(finalizers)}." if finalizers else ""
+
+
+def pool_deletion(facts: Facts) -> Iterator[Finding]:
+    pool, records, infra = facts.pool, facts.records, facts.records.infra_pool
+    if not pool.deleting:
+        return
+    chain = []
+    if records.cluster and records.cluster.deleting:
+        chain.append(f"{named(records.cluster)} waits for {named(pool)}.")
+    chain.append(held_by(pool))
+    waits: list[BaseRecord] = [*records.machines, *records.orphans, *filter(None, [infra])]
+    waits = waits or [each for each in records.machine_sets if each.ref != pool.ref]
+    if waits:
+        deepest = waits[0]
+        cause = f"It waits for {named(deepest)}" + (f" and {len(waits) - 1:,} more." if waits[1:] else ".")
+        chain += [f"{named(pool)} waits for {named(each)}. {held_by(each)}".strip() for each in waits[:8]]
+        if error := error_of(infra):
+            cause = f"{cause} {says('The provider', words_of(error))}"
+    else:
+        deepest = pool
+        gone = "" if records.unseen else "Its machines and infrastructure are gone. "
+        cause = f"{gone}{held_by(pool)}".strip()
+    stuck = facts.overdue(pool.meta.deleted, facts.limits.pool_deletion)
+    if stuck and (warning := recent_warning(records, (infra, deepest, pool), pool.meta.deleted, facts.now)):
+        cause = f"{cause} {says(*warning)}"
+    yield Finding(
+        "pool-deletion-stuck" if stuck else "pool-deleting",
+        "degraded" if stuck else "notice",
+        f"The pool {'has not finished deleting' if stuck else 'is being deleted'}. {cause}".strip(),
+        pool.meta.deleted,
+        deepest.ref,
+        "Read the log of the finalizer's controller. Removing one by hand can leak cloud resources."
+        if stuck
+        else "Nothing, unless it stops making progress.",
+        bounded(filter(None, chain)),
+        "Deletion is stuck" if stuck else "Being deleted",
+    )
+
+
+def infrastructure_deletion(facts: Facts) -> Iterator[Finding]:
+    infra, cluster = facts.records.infra_pool, facts.records.cluster
+    if infra and infra.deleting and not (facts.pool.deleting or (cluster and cluster.deleting)):
+        yield Finding(
+            "infrastructure-deleting",
+            "degraded",
+            f"{named(infra)} is being deleted, though the pool is not. All of its instances go with it.",
+            infra.meta.deleted,
+            infra.ref,
+            "Add capacity elsewhere, and restore it from your manifests once it has gone.",
+            headline="Its infrastructure is being deleted",
+        )

@@ -1,0 +1,139 @@
+"""Findings about missing owners and broken references."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+from pools.status.health.facts import Facts
+from pools.status.health.findings import Finding
+from pools.status.state.moves import may_be_moving_in
+from pools.status.state.quoting import bounded, named
+from pools.status.state.thresholds import earliest, lasted, thresholds
+from pools.status.wording import counted, listed
+from topology.graph.join import cluster_ref
+from topology.records import NO_CLUSTER, BaseRecord, Cluster, PoolType, Ref, Unreadable, Unseen, keys
+
+
+def is_absent(ref: Ref, unseen: Sequence[Unseen], unreadable: Sequence[Unreadable]) -> bool:
+    """Whether not having an object proves that it does not exist."""
+    return all((each.group, each.unseen_kind) != (ref.group, ref.kind) for each in unseen) and all(
+        each.ref != ref for each in unreadable
+    )
+
+
+def _absent(facts: Facts, ref: Ref) -> bool:
+    return is_absent(ref, facts.records.unseen, facts.records.unreadable)
+
+
+def missing(ref: Ref, referrer: BaseRecord, effect: str, urgent: bool = True) -> Finding:
+    return Finding(
+        "missing-reference",
+        "degraded" if urgent else "notice",
+        f"{named(ref)} does not exist, though {named(referrer)} refers to it. {effect}",
+        None,
+        ref,
+        "Restore it from your manifests, or correct the reference.",
+        headline=f"{ref.kind} is missing",
+    )
+
+
+def move_unfinished(cluster: Cluster | None, now: datetime) -> Iterator[Finding]:
+    """Replaces the findings about missing objects, which may not have been copied yet."""
+    if cluster and may_be_moving_in(cluster):
+        yield Finding(
+            "move-unfinished",
+            "unknown" if lasted(cluster.meta.created, thresholds().settle, now) else "notice",
+            f"{named(cluster)} has been paused since it was created here, and has no status. "
+            "It may be the target of a move or a restore that has not finished.",
+            cluster.meta.created,
+            cluster.ref,
+            "Check that all of it is here and that no other management cluster runs it, then resume it.",
+            headline="A move may be unfinished",
+        )
+
+
+def missing_objects(facts: Facts) -> Iterator[Finding]:
+    pool, records, infra = facts.pool, facts.records, facts.pool.template.infra
+    # Manifests are applied in any order, so a new pool may exist before the objects that it refers to.
+    if pool.deleting or not lasted(pool.meta.created, facts.limits.settle, facts.now):
+        return
+    if may_be_moving_in(records.cluster):
+        return
+    cluster = cluster_ref(pool.cluster_key)
+    if records.cluster is None and cluster.name != NO_CLUSTER and _absent(facts, cluster):
+        yield missing(cluster, pool, "Nothing manages this pool.")
+    if infra is None or not _absent(facts, infra):
+        return
+    if pool.type is PoolType.MACHINE_POOL:
+        if records.infra_pool is None:
+            yield missing(infra, pool, "The pool cannot scale or replace instances.")
+    elif infra not in records.templates and records.has_machines:
+        short = facts.total < (pool.desired or 0)
+        yield missing(infra, pool, "No new machine can be made.", urgent=short)
+
+
+def missing_infra_machines(facts: Facts) -> Iterator[Finding]:
+    records = facts.records
+    if len(records.infra_machines) == len(records.machines) or may_be_moving_in(records.cluster):
+        return
+    leaving = {member.name for member in facts.exceptions if member.state.state == "deleting"}
+    dangling = [
+        (machine, machine.infra)
+        for machine in records.machines
+        if machine.name not in records.infra_machines
+        and machine.name not in leaving
+        and machine.infra
+        and lasted(machine.meta.created, facts.limits.settle, facts.now)
+        and _absent(facts, machine.infra)
+    ]
+    if dangling:
+        (machine, ref), more = dangling[0], len(dangling) - 1
+        others = f" The same goes for {counted(more, 'more machine')}." if more else ""
+        noticed = machine.condition("InfrastructureReady")
+        yield Finding(
+            "missing-reference",
+            "degraded",
+            f"{named(ref)} does not exist, though {named(machine)} refers to it.{others}",
+            noticed.since if noticed and noticed.status != "True" else None,
+            ref,
+            "Check in the cloud whether the instance still runs, then replace the machine.",
+            bounded(each.name for each, _ in dangling) if more else (),
+            f"{ref.kind} is missing",
+        )
+
+
+def orphaned(strays: Sequence[BaseRecord], lack: str, effect: str, now: datetime) -> Iterator[Finding]:
+    """Ignores brief orphans: an InfraMachine can precede its Machine, and owners are deleted first."""
+    settle = thresholds().settle
+    old = [each for each in strays if lasted(each.meta.deleted or each.meta.created, settle, now)]
+    for kind in sorted({each.kind for each in old}):
+        same = [each for each in old if each.kind == kind]
+        names = [each.name for each in same]
+        who = (
+            f"{named(same[0])} has" if len(same) == 1 else f"{len(same):,} {kind}s ({listed(names, 2)}) have"
+        )
+        yield Finding(
+            "orphan",
+            "degraded",
+            f"{who} {lack}. {effect}",
+            earliest(*(each.meta.deleted or each.meta.created for each in same)),
+            same[0].ref,
+            "Check in the cloud whether an instance still runs for it, and read the provider's log.",
+            bounded(
+                each.name + (f", held by {listed(each.meta.finalizers)}" if each.meta.finalizers else "")
+                for each in same
+                if each.meta.finalizers or len(same) > 2
+            ),
+            counted(len(same), "orphan"),
+        )
+
+
+def orphans(facts: Facts) -> Iterator[Finding]:
+    records = facts.records
+    if not records.orphans or facts.halted:
+        return
+    owners = {
+        each.name: Ref(keys.CORE_GROUP, "Machine", each.namespace, each.name) for each in records.orphans
+    }
+    strays = [each for each in records.orphans if _absent(facts, owners[each.name])]
+    effect = "That holds up the pool's deletion." if facts.pool.deleting else "Nothing drains or checks it."
+    yield from orphaned(strays, "no Machine", effect, facts.now)

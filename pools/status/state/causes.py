@@ -1,0 +1,95 @@
+"""Looks for the cause of a machine's trouble on the objects around it."""
+
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+
+from msgspec.structs import replace
+
+from pools.status.state.conditions import complaint_of, is_error, words_of
+from pools.status.state.machine_state import MachineState
+from pools.status.state.quoting import gist, named, one_line, says
+from topology.graph.joined import PoolRecords
+from topology.records import AddressClaim, BaseRecord, BootstrapConfig, Machine
+
+_RECENT = timedelta(hours=1)
+_EVENT_PRECISION = timedelta(minutes=1)
+# These say only what is awaited, so a Warning Event tells more than they do.
+_WAITING = {
+    "machine-not-provisioning",
+    "machine-not-joining",
+    "instance-not-terminating",
+    "deletion-stuck",
+    "finalizer-waiting",
+}
+
+
+def with_root_cause(
+    state: MachineState, machine: Machine, records: PoolRecords, now: datetime
+) -> MachineState:
+    related = records.related
+    config = related.bootstrap_config(machine.bootstrap)
+    if state.state == "provisioning" and (claim := related.waiting_claims.get(machine.name)):
+        state = _without_address(state, claim)
+    if config and state.subject == config.ref:
+        state = _held_by_config(state, config)
+    if not state.problem:
+        return state
+    suspects = (records.infra_machines.get(machine.name), config, machine)
+    found = recent_warning(records, suspects, state.since, now)
+    if found is None or one_line(found[1]) in state.cause:
+        return state
+    if state.code in _WAITING and not state.quote:
+        return replace(state, cause=f"{says(*found)} {state.cause}".strip(), quote=gist(found[1]))
+    return replace(state, details=(*state.details, says(*found)))
+
+
+def recent_warning(
+    records: PoolRecords, suspects: Iterable[BaseRecord | None], since: datetime | None, now: datetime
+) -> tuple[str, str] | None:
+    """Who says it and what, for the first suspect with a Warning Event from after the trouble began."""
+    for suspect in filter(None, suspects):
+        warning = records.related.warnings.get(suspect.uid)
+        if (
+            warning
+            and warning.seen
+            and warning.seen >= max(now - _RECENT, since or warning.seen) - _EVENT_PRECISION
+        ):
+            return f"A Warning Event on {named(suspect)}", warning.message or warning.reason
+    return None
+
+
+def _without_address(state: MachineState, claim: AddressClaim) -> MachineState:
+    complaint = complaint_of(claim)
+    words = words_of(complaint) if complaint else ""
+    empty = complaint is not None and "exhausted" in f"{complaint.reason} {words}".lower()
+    refused = empty or (complaint is not None and is_error(complaint))
+    if not refused and state.code != "machine-not-provisioning":
+        return state
+    source = f"The address pool {named(claim.address_pool)}" if claim.address_pool else "The address pool"
+    sentences = (
+        f"{source} {'is empty' if empty else 'has given no address'}.",
+        says(named(claim), words) if words else "",
+        state.cause,
+    )
+    return replace(
+        state,
+        label="No address",
+        cause=" ".join(filter(None, sentences)),
+        problem=True,
+        code="no-address",
+        subject=claim.ref,
+        quote=f"{claim.address_pool.name} is empty" if empty and claim.address_pool else "",
+    )
+
+
+def _held_by_config(state: MachineState, config: BootstrapConfig) -> MachineState:
+    complaint = complaint_of(config)
+    words = config.failure or (words_of(complaint) if complaint else "")
+    if not words:
+        return state
+    state = replace(state, cause=says(named(config), words))
+    if state.state == "provisioning" and (config.failure or (complaint and is_error(complaint))):
+        return replace(
+            state, label="Cannot be created", problem=True, code="bootstrap-failed", quote=gist(words)
+        )
+    return state

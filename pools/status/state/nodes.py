@@ -1,0 +1,103 @@
+"""The state of an instance of a pool without Machines, from its Node."""
+
+import re
+from datetime import datetime, timedelta
+
+from msgspec.structs import replace
+
+from pools.status.state.conditions import words_of
+from pools.status.state.machine_state import DOWN, READY, MachineState
+from pools.status.state.quoting import says
+from pools.status.state.thresholds import earliest, lasted, thresholds
+from pools.status.wording import listed
+from topology.providers.instances import parse_provider_id
+from topology.records import Condition, Node
+
+_PRESSURES = {
+    "MemoryPressure": "is short of memory",
+    "DiskPressure": "is short of disk space",
+    "PIDPressure": "is short of process IDs",
+    "NetworkUnavailable": "has no network route",
+}
+# What a kubelet says between registering and its network plugin starting.
+_STARTING = re.compile(
+    r"(?i)network (plugin )?(is )?not ready|\bcni\b|not yet initialized|not have completed"
+)
+# Times that one controller writes in one pass are no further apart than this.
+SAME_MOMENT = timedelta(seconds=10)
+_NO_NODE = MachineState("joining", False, "No Node yet", "No Node has registered for this instance.")
+
+
+def instance_name(provider_id: str, node: Node | None) -> str:
+    return node.name if node else parse_provider_id(provider_id).instance
+
+
+def node_state(node: Node | None, now: datetime, spot: bool = False) -> MachineState:
+    """None stands for an instance that has no Node in a workload cluster that we can read."""
+    if node is None:
+        return _NO_NODE
+    ready = node.condition("Ready")
+    if ready is None or ready.status != "True":
+        state = unready_state(ready, node.meta.created, now, _changed_after_joining(ready, node))
+        # Clouds cordon a Node before they take it away.
+        leaving = node.deleting or (
+            node.cordoned and not lasted(node.cordoned_since, thresholds().drain, now)
+        )
+        if leaving and not lasted(node.meta.deleted or state.since, thresholds().settle, now):
+            return MachineState("deleting", False, "Leaving", "It was drained, and has stopped.", state.since)
+        return excuse_spot(state, now) if spot else state
+    if pressures := [each for each in node.conditions if each.type in _PRESSURES and each.status == "True"]:
+        since = earliest(*(each.since for each in pressures))
+        new = not lasted(node.meta.created, thresholds().joining, now)
+        if new and [each.type for each in pressures] == ["NetworkUnavailable"]:
+            return MachineState("joining", False, "Starting", "Its network is being set up.", since)
+        cause = pressure_cause([each.type for each in pressures])
+        problem = lasted(since, thresholds().not_ready, now)
+        return MachineState("ready", True, "Under pressure", cause, since, problem, "node-pressure")
+    if node.cordoned:
+        since = node.cordoned_since
+        code = "node-cordoned" if lasted(since, thresholds().cordon, now) else ""
+        return MachineState("ready", True, "Cordoned", "The Node is cordoned.", since, bool(code), code)
+    return READY
+
+
+def _changed_after_joining(ready: Condition | None, node: Node) -> bool:
+    """A Node registers as not ready, so a later change to not ready means that it had been ready."""
+    created = node.meta.created
+    return bool(ready and ready.since and created and ready.since > created + SAME_MOMENT)
+
+
+def pressure_cause(mentions: list[str] | str) -> str:
+    found = [words for type, words in _PRESSURES.items() if type in mentions]
+    return f"The Node {listed(found, most=4)}." if found else ""
+
+
+def unready_state(
+    ready: Condition | None, created: datetime | None, now: datetime, was_ready: bool = False
+) -> MachineState:
+    """From a Node's Ready condition, or its copy on a Machine."""
+    limits = thresholds()
+    born = earliest(created, ready.since if ready else None)
+    new = not (was_ready or lasted(born, limits.joining, now))
+    if ready is None:
+        return MachineState(
+            "joining", False, "Starting", "The kubelet has not reported yet.", born, not new,
+            "" if new else "machine-not-joining",
+        )  # fmt: skip
+    if ready.status == "Unknown":
+        cause = "The kubelet has stopped reporting."
+    else:
+        cause = says("The kubelet", words_of(ready))
+        if new and _STARTING.search(ready.message):
+            return MachineState("joining", False, "Starting", cause, born)
+    problem = lasted(ready.since, limits.not_ready, now)
+    return MachineState("not-ready", False, "Not ready", cause, ready.since, problem, "node-not-ready")
+
+
+def excuse_spot(state: MachineState, now: datetime) -> MachineState:
+    """Spot instances are expected to vanish, so this is no problem if the machine is soon removed."""
+    if state.code not in DOWN:
+        return state
+    if lasted(state.since, thresholds().spot_replacement, now):
+        return state
+    return replace(state, state="not-ready", label="Probably reclaimed", problem=False, code="spot-reclaimed")

@@ -1,0 +1,166 @@
+"""What a pool's machines are made from, what they were made from before, and the difference."""
+
+import json
+from datetime import datetime, timedelta
+from typing import Any, Literal
+
+from msgspec.structs import replace
+
+from topology.graph.joined import PoolRecords
+from topology.records import PoolType, Template, Value
+from topology.records.settings import Settings, differ, is_sealed, is_within
+
+# One change often arrives as several writes, to several objects, in any order.
+SETTLING = timedelta(seconds=15)
+
+Part = Literal["pool", "machine", "bootstrap"]
+
+
+class TopologyInputs(Value, frozen=True):
+    """What a topology generates a pool's templates from."""
+
+    cluster_class: str = ""
+    worker_class: str = ""
+    variables: dict[str, str] = {}  # a keyed digest of each, with the entry's overrides applied
+
+
+class Recipe(Value, frozen=True):
+    version: str = ""  # with its suffix
+    template_name: str = ""
+    bootstrap_name: str = ""
+    zone: str = ""
+    # None where the object could not be read.
+    machine: Settings | None = None
+    bootstrap: Settings | None = None
+    inputs: TopologyInputs | None = None  # as they were when this recipe appeared
+
+    @property
+    def names(self) -> Settings:
+        named = {
+            "Kubernetes version": self.version,
+            "Machine template": self.template_name,
+            "Bootstrap template": self.bootstrap_name,
+            "Failure domain": self.zone,
+        }
+        return {label: value for label, value in named.items() if value}
+
+
+class FieldChange(Value, frozen=True):
+    part: Part
+    path: str
+    # As text. None means that the field is not set. Both are None where it is redacted.
+    before: str | None = None
+    after: str | None = None
+    redacted: bool = False
+
+
+class RecipeDiff(Value, frozen=True):
+    fields: tuple[FieldChange, ...] = ()
+    unread: tuple[Part, ...] = ()  # another template is named, and the two could not be compared
+
+
+class RecipeHistory(Value, frozen=True):
+    current: Recipe
+    previous: Recipe | None = None
+    changed_at: datetime | None = None
+    earlier: Recipe | None = None  # the one before `previous`
+
+
+def recipe_of(records: PoolRecords, template: Template | None = None) -> Recipe:
+    """Of the pool, or of one of its MachineSets' templates."""
+    inputs = None if template else _inputs(records)
+    template, control = template or records.pool.template, records.pool.control
+    source = records.infra_pool or (records.templates.get(template.infra) if template.infra else None)
+    ref, related = template.bootstrap, records.related
+    config = (related.bootstrap_templates.get(ref) or related.bootstrap_config(ref)) if ref else None
+    return Recipe(
+        version=template.version,
+        template_name=template.infra.name if template.infra else "",
+        bootstrap_name=ref.name if ref else "",
+        zone=template.zone,
+        machine=source.settings if source else None,
+        bootstrap=control.settings if control else config.settings if config else None,
+        inputs=inputs,
+    )
+
+
+def _inputs(records: PoolRecords) -> TopologyInputs | None:
+    entry, topology = records.entry, records.cluster.topology if records.cluster else None
+    if not (entry and topology):
+        return None
+    variables = topology.variables | entry.overrides
+    return TopologyInputs(topology.cluster_class.name, entry.worker_class, variables)
+
+
+def earlier_set(records: PoolRecords) -> Recipe | None:
+    """That of a MachineDeployment's latest MachineSet with another template."""
+    wanted = records.pool.template.fingerprint
+    sets = records.machine_sets if records.pool.type is PoolType.DEPLOYMENT else ()
+    found = next((each for each in reversed(sets) if each.template.fingerprint != wanted), None)
+    return recipe_of(records, found.template) if found else None
+
+
+def changed_paths(before: Settings | None, after: Settings | None) -> list[str]:
+    if before is None or after is None or before == after:
+        return []
+    return sorted(path for path in before.keys() | after.keys() if differ(before.get(path), after.get(path)))
+
+
+def changed_in_place(records: PoolRecords, before: Recipe, after: Recipe) -> list[str]:
+    """The changed fields of a MachinePool's infrastructure that say what its instances are like."""
+    if records.profile is None:
+        return changed_paths(before.machine, after.machine) if records.infra_pool else []
+    fields = records.profile.fields
+    paths = (*fields.instance_type, *fields.image, *fields.pinned_image, *fields.replaced_on)
+    sections = {".".join(path.replace("[]", "").split(".")[:2]) for path in paths}
+    return [path for path in changed_paths(before.machine, after.machine) if is_within(path, sections)]
+
+
+def is_another(records: PoolRecords, before: Recipe, after: Recipe) -> bool:
+    edited = records.pool.type is not PoolType.DEPLOYMENT and changed_paths(before.bootstrap, after.bootstrap)
+    return bool(before.names != after.names or edited or changed_in_place(records, before, after))
+
+
+def followed(history: RecipeHistory | None, records: PoolRecords, now: datetime | None) -> RecipeHistory:
+    """The history after one more look at the pool. `now` is None where the time of a change is not known."""
+    seen = recipe_of(records)
+    if history is None:
+        return RecipeHistory(seen, earlier_set(records))
+    current, previous = history.current, history.previous
+    if seen.machine is None and seen.template_name == current.template_name:
+        seen = replace(seen, machine=current.machine)
+    if seen.bootstrap is None and seen.bootstrap_name == current.bootstrap_name:
+        seen = replace(seen, bootstrap=current.bootstrap)
+    if not is_another(records, current, seen):
+        return replace(history, current=replace(seen, inputs=current.inputs or seen.inputs))
+    settling = now and history.changed_at and now - history.changed_at < SETTLING
+    if settling and previous and is_another(records, previous, seen):
+        return replace(history, current=seen)
+    return RecipeHistory(seen, current, now, previous)
+
+
+def compared(before: Recipe, after: Recipe) -> RecipeDiff:
+    parts: tuple[tuple[Part, Settings | None, Settings | None, bool], ...] = (
+        ("pool", before.names, after.names, False),
+        ("machine", before.machine, after.machine, before.template_name != after.template_name),
+        ("bootstrap", before.bootstrap, after.bootstrap, before.bootstrap_name != after.bootstrap_name),
+    )
+    return RecipeDiff(
+        tuple(
+            _change(part, path, old.get(path), new.get(path))
+            for part, old, new, _ in parts
+            if old is not None and new is not None
+            for path in changed_paths(old, new)
+        ),
+        tuple(part for part, old, new, renamed in parts if renamed and None in (old, new)),
+    )
+
+
+def _change(part: Part, path: str, before: Any, after: Any) -> FieldChange:
+    if is_sealed(before) or is_sealed(after):
+        return FieldChange(part, path, redacted=True)
+    return FieldChange(part, path, _as_text(before), _as_text(after))
+
+
+def _as_text(value: Any) -> str | None:
+    return value if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,208 @@
+"""The stored summary of a pool or a cluster. It holds no ages, so it changes only when the facts do."""
+
+from collections import Counter
+from collections.abc import Iterator
+from datetime import datetime
+
+from msgspec import Struct
+
+from pools.status.health.cause_keys import with_cause
+from pools.status.health.clusters import cluster_findings
+from pools.status.health.facts import Facts, gather
+from pools.status.health.findings import Finding, Health
+from pools.status.health.overall import verdict
+from pools.status.health.rules import RULES
+from pools.status.health.rules.versions import kubelet_versions, side_by_side
+from pools.status.progress.progress import Progress, RolloutState
+from pools.status.state.certificates import first_certificate_end
+from pools.status.state.pauses import freeze_of, pauses
+from topology.graph.joined import ClusterRecords, PoolRecords
+from topology.providers.profile import VersionScheme
+from topology.records import ClusterKey, PoolKey, PoolType
+
+MAX_FINDINGS = 12
+MAX_VERSIONS = 8
+_STALLS = {
+    "pinned-image": "Rollout cannot start: image is pinned",
+    "old-kubelets": "Machines still run the old version",
+}
+
+
+class PoolSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    namespace: str
+    kind: str  # as Kubernetes spells it; `key.kind` is lower case
+    name: str
+    uid: str
+    cluster: str
+    type: PoolType
+    provider: str
+    version: str
+    instance_type: str = ""
+    spot: bool = False
+    desired: int | None  # None on a hosted control plane
+    ready: int | None  # None where it cannot be known
+    total: int
+    ready_verified: bool  # counted from Machines or Nodes that are being kept up to date
+    health: Health
+    reason: str = ""  # a short phrase, for any health but healthy
+    findings: tuple[Finding, ...] = ()  # worst first, and root causes before symptoms
+    progress: Progress
+    versions: dict[str, int] = {}  # machines by the version that they run, newest first
+    troubled: dict[str, int] = {}  # machines that are broken or overdue, by state
+    labels: dict[str, str] = {}  # the Cluster's, overlaid with the pool's own
+    paused: bool = False  # in any way, by itself or with its Cluster
+    frozen: bool = False  # the pool itself
+    version_scheme: VersionScheme = "kubernetes"  # of `version`; `versions` are always Kubernetes'
+    certificates_expire: datetime | None = None  # the earliest among its machines
+    freeze: str = ""  # its own or its Cluster's, as a sentence
+
+    @property
+    def key(self) -> PoolKey:
+        return PoolKey(self.namespace, self.kind.lower(), self.name)
+
+    @property
+    def needs_attention(self) -> bool:
+        """Also true of a pool that is stuck deleting, whose health stays `deleting`."""
+        return bool(self.findings) and self.findings[0].alarming
+
+
+class ClusterSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    namespace: str
+    name: str
+    exists: bool = True  # False where objects name a Cluster that is not there
+    version: str = ""
+    cluster_class: str = ""
+    class_namespace: str = ""
+    paused: bool = False
+    deleting: bool = False
+    findings: tuple[Finding, ...] = ()  # only those that belong to no pool
+    labels: dict[str, str] = {}
+    region: str = ""
+    frozen: bool = False
+    freeze: str = ""  # as a sentence
+
+    @property
+    def key(self) -> ClusterKey:
+        return ClusterKey(self.namespace, self.name)
+
+    @property
+    def needs_attention(self) -> bool:
+        return bool(self.findings) and self.findings[0].alarming
+
+
+def summarise(records: PoolRecords, now: datetime, progress: Progress) -> PoolSummary:
+    pool, hardware = records.pool, records.hardware
+    facts = gather(records, now, rolling=progress.under_way)
+    findings = [finding for rule in RULES for finding in rule(facts)]
+    findings += _rollout_findings(facts, progress)
+    findings.sort(key=lambda each: (each.code != "cluster-unreachable" and each.level != "failed", each.rank))
+    health, reason = verdict(facts, findings, _rollout_phrase(progress))
+    if health is Health.PROGRESSING and progress.state is RolloutState.PAUSED:
+        health = Health.PAUSED
+    freeze = freeze_of(pool, records.cluster, now=now)
+    return PoolSummary(
+        namespace=pool.namespace,
+        kind=pool.kind,
+        name=pool.name,
+        uid=pool.uid,
+        cluster=records.cluster.name if records.cluster else pool.meta.cluster,
+        type=pool.type,
+        provider=records.provider,
+        version=pool.version or pool.observed_version,
+        instance_type=hardware.instance_type,
+        spot=hardware.spot,
+        desired=pool.desired,
+        ready=facts.ready,
+        total=facts.total,
+        ready_verified=facts.verified,
+        health=health,
+        reason=reason,
+        findings=tuple(with_cause(each, *pool.cluster_key, pool.name) for each in findings[:MAX_FINDINGS]),
+        progress=progress,
+        certificates_expire=first_certificate_end(records),
+        version_scheme=records.version_scheme,
+        labels=(records.cluster.meta.labels if records.cluster else {}) | pool.meta.labels,
+        paused=bool(pauses(records)),
+        frozen=freeze is not None and freeze.holder is pool,
+        freeze=freeze.sentence if freeze else "",
+        versions=dict(list(kubelet_versions(records).items())[:MAX_VERSIONS]),
+        troubled=dict(Counter(member.state.state for member in facts.troubled)),
+    )
+
+
+def _rollout_phrase(progress: Progress) -> str:
+    if not progress.under_way or progress.starts_at:
+        return ""
+    if progress.code == "drain-blocked":
+        return "A disruption budget holds the rollout"
+    phrases = {
+        RolloutState.ROLLING: "Rolling out",
+        RolloutState.WAITING: "Rollout is waiting",
+        RolloutState.PAUSED: "Rollout paused",
+    }
+    return phrases.get(progress.state, "Rollout progress unknown")
+
+
+def _rollout_findings(facts: Facts, progress: Progress) -> Iterator[Finding]:
+    records = facts.records
+    subject = progress.blocker or records.pool.ref
+    if progress.state is RolloutState.STALLED:
+        wrong_image = progress.code in ("pinned-image", "old-kubelets")
+        cannot_start = progress.code == "pinned-image"
+        # A machine in trouble has a finding of its own, with the cause.
+        explained = any(member.ref == subject for member in facts.troubled)
+        cause = f"It waits for machine {subject.name}. {progress.sentence}." if explained else progress.cause
+        yield Finding(
+            "image-pinned" if cannot_start else "rollout-stalled",
+            "degraded",
+            f"The rollout is stalled. {cause}",
+            progress.since,
+            subject,
+            "Change the image, or put the version back."
+            if wrong_image
+            else "Fix what holds it up, and replace a stuck machine. To back out, roll the pool back.",
+            side_by_side(records),
+            _STALLS.get(progress.code, "Rollout stalled"),
+        )
+    elif progress.state is RolloutState.WAITING and progress.code in ("on-delete", "not-replaced"):
+        yield Finding(
+            "rollout-needs-you",
+            "notice",
+            f"{progress.cause} Some still run the old settings.",
+            progress.since,
+            subject,
+            "Replace the outdated machines, a few at a time.",
+            side_by_side(records),
+            "Old machines remain",
+        )
+
+
+def summarise_cluster(records: ClusterRecords, now: datetime) -> ClusterSummary:
+    cluster, control = records.cluster, records.control_plane
+    topology = cluster.topology if cluster else None
+    running = (control.observed_version or control.version) if control else ""
+    freeze = freeze_of(cluster, now=now)
+    return ClusterSummary(
+        namespace=records.key.namespace,
+        name=records.key.name,
+        exists=cluster is not None,
+        version=running or (topology.version if topology else ""),
+        cluster_class=topology.cluster_class.name if topology else "",
+        class_namespace=topology.cluster_class.namespace if topology else "",
+        paused=cluster is not None and cluster.paused,
+        deleting=cluster is not None and cluster.deleting,
+        labels=cluster.meta.labels if cluster else {},
+        region=region_of(records),
+        frozen=freeze is not None,
+        freeze=freeze.sentence if freeze else "",
+        findings=tuple(
+            with_cause(each, *records.key) for each in cluster_findings(records, now)[:MAX_FINDINGS]
+        ),
+    )
+
+
+def region_of(records: ClusterRecords | PoolRecords) -> str:
+    """Some providers keep it elsewhere than on the InfraCluster. Then a label may say."""
+    labels = records.cluster.meta.labels if records.cluster else {}
+    stated = records.infra_cluster.region if records.infra_cluster else ""
+    return stated or labels.get("topology.kubernetes.io/region") or labels.get("region", "")

@@ -1,1 +1,0 @@
-"""What happened, when and why: machines that are gone, and changes to pools."""

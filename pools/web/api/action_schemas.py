@@ -1,0 +1,198 @@
+"""The JSON of actions. Scripts depend on these fields: add, but never rename or remove."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any, Literal, Self
+from uuid import UUID
+
+import msgspec
+from ninja import Field, Schema
+from pydantic import ConfigDict, model_validator
+
+from pools.actions.models import Action, ActionState, PoolRollout
+from pools.actions.planning import plan as plans
+from pools.web.api.schemas import SelectorWindow
+
+
+class Strict(Schema):
+    """A misspelt field must not be taken for one left out."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+class Target(Strict):
+    management: str
+    namespace: str
+    kind: str
+    name: str | None = None
+    names: list[str] | None = Field(None, description="Instead of name: several machines of one pool.")
+
+
+class PlanRequest(Strict):
+    action: str
+    target: Target
+    params: dict[str, Any] = {}
+
+
+class _ObjectBody(Schema):
+    """Without this check, a body of any other type would pass for an object with every field left out."""
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _must_be_an_object(cls, value: object, handler: Callable[[object], Self]) -> Self:
+        if not isinstance(value, dict | cls):
+            raise ValueError("send a JSON object")
+        return handler(value)
+
+
+class Confirmation(_ObjectBody):
+    # With defaults, so that a missing one is refused by `confirm`, and logged.
+    reason: str = ""
+    confirm: str = Field("", description="The plan's `confirm`: the target's name.")
+    acknowledge: list[str] = Field([], description="The code of every warning.")
+
+
+class Control(_ObjectBody):
+    reason: str = ""
+
+
+class LogQuery(SelectorWindow):
+    q: str = Field("", description="Words to find in names, Nodes, authors and reasons.")
+    state: str = Field("", description="A state, `open` or `trouble`.")
+    action: str = ""
+    author: str = ""
+    management: str = ""
+    namespace: str = ""
+    cluster: str = ""
+    pool: str = ""
+    hours: int | None = Field(None, description="What began, ended or was open in the last so many hours.")
+    since: datetime | None = None
+    until: datetime | None = None
+
+
+class GuardOut(Schema):
+    code: str
+    level: Literal["block", "warn"]
+    message: str
+    instead: str
+    offer: str
+    snippet: str
+
+
+class ChangeOut(Schema):
+    path: str
+    before: Any
+    after: Any
+
+
+class WriteOut(Schema):
+    verb: Literal["patch", "delete"]
+    api_version: str
+    kind: str
+    namespace: str
+    name: str
+    uid: str
+    summary: str
+    changes: list[ChangeOut]
+    body: Any
+    command: str
+    status: str | None
+
+    @classmethod
+    def of(cls, write: plans.Write, status: str | None) -> Self:
+        target = {"kind": write.ref.kind, "namespace": write.ref.namespace, "name": write.ref.name}
+        copied = {name: getattr(write, name) for name in cls.model_fields.keys() - {*target, "status"}}
+        return cls.model_validate({**copied, **target, "status": status})
+
+
+class CapacityOut(Schema):
+    desired: int | None
+    desired_after: int | None
+    ready: int | None
+    ready_after: int | None
+
+
+class RolloutCount(Schema):
+    replaced: int
+    total: int
+    max_unavailable: int
+
+
+class TimelineEntry(Schema):
+    at: datetime
+    code: str
+    message: str
+    by: str
+
+
+class ActionEntry(Schema):
+    id: UUID
+    action: str
+    target: Target
+    params: dict[str, Any]
+    cluster: str
+    pool_kind: str
+    pool_name: str
+    author: str
+    reason: str
+    sentence: str
+    state: ActionState
+    outcome: str
+    at: datetime
+    confirmed_at: datetime | None
+    finished_at: datetime | None
+    url: str
+    campaign: str = Field("", description="The ID of the campaign that it is a step of, if any")
+
+    @classmethod
+    def of(cls, action: Action, **more: object) -> Self:
+        target = {
+            "management": action.management,
+            "namespace": action.namespace,
+            "kind": action.kind,
+            "name": action.names[0] if len(action.names) == 1 else None,
+            "names": action.names,
+        }
+        worked_out = {"target": target, "url": action.get_absolute_url(), **more}
+        copied = {name: getattr(action, name) for name in cls.model_fields.keys() - worked_out.keys()}
+        return cls.model_validate(copied | worked_out)
+
+
+class ActionDetail(ActionEntry):
+    allowed: bool
+    guards: list[GuardOut]
+    notes: list[str]
+    writes: list[WriteOut]
+    removes: list[str]
+    may_remove: list[str]
+    capacity: CapacityOut | None
+    drain: dict[str, Any] | None
+    confirm: str
+    destructive: bool
+    expires_at: datetime
+    rollout: RolloutCount | None
+    timeline: list[TimelineEntry]
+
+    @classmethod
+    def with_plan(cls, action: Action, plan: plans.Plan) -> Self:
+        """`plan` is the action's plan as the caller may see it."""
+        rollout = PoolRollout.objects.filter(action=action).first()
+        statuses = dict(action.steps.values_list("number", "status"))
+        return cls.of(
+            action,
+            **msgspec.to_builtins({"guards": plan.guards, "capacity": plan.capacity, "drain": plan.drain}),
+            allowed=plan.allowed,
+            notes=plan.notes,
+            writes=[WriteOut.of(write, statuses.get(number)) for number, write in enumerate(plan.writes)],
+            removes=[member.name for member in plan.removes],
+            may_remove=[member.name for member in plan.may_remove],
+            confirm=plan.target_name,
+            destructive=plan.destructive,
+            rollout=rollout
+            and RolloutCount(
+                replaced=rollout.replaced,
+                total=len(rollout.outdated),
+                max_unavailable=rollout.max_unavailable,
+            ),
+            timeline=list(action.timeline.values("at", "code", "message", "by")),
+        )

@@ -1,0 +1,228 @@
+"""The JSON of campaigns. Scripts depend on these fields: add, but never rename or remove."""
+
+from datetime import datetime
+from typing import Any, Self
+from uuid import UUID
+
+import msgspec
+from ninja import Field, Schema
+
+from pools.campaigns.models import CampaignStep
+from pools.campaigns.states import CampaignState, StepState
+from pools.campaigns.visibility import CampaignPart, WarningGroup, WavePart
+from pools.status.wording import counted
+from pools.web.api.action_schemas import Control, GuardOut, Strict
+from pools.web.api.schemas import SelectorWindow
+
+_MESSAGES_SHOWN = 20
+
+
+class CampaignRequest(Strict):
+    """`parse_intent` checks the parts, so that pages, files and the API take the same."""
+
+    name: str
+    change: dict[str, Any] = Field(
+        description="One of `versions` (with `next_minor`, `images`, `templates`), `rollout` (with "
+        "`older_than_days`) and `replace` (with `per_pool`).",
+        examples=[{"versions": ["v1.34.2"]}],
+    )
+    waves: list[dict[str, Any]] = Field(
+        [],
+        description="A `selector` each, and optionally `concurrency`, `soak_seconds`, `approval`, `canary`, "
+        "`window` and `name`.",
+        examples=[[{"selector": "environment=staging", "concurrency": 3}]],
+    )
+    window: dict[str, str] | None = Field(None, description="`opens` and `closes` (cron), and `time_zone`.")
+    clusters: list[str] = Field([], description="Only these, each MANAGEMENT/NAMESPACE/NAME.")
+
+
+class CampaignControl(Control):
+    acknowledge: list[str] = Field([], description="For resume: the codes in `to_acknowledge`.")
+    step: int | None = Field(None, ge=1, le=10**6, description="For skip. Default: the `cause_step`.")
+    wave: int | None = Field(
+        None, ge=1, le=10**6, description="For approve. Default: the first that needs it."
+    )
+
+
+class CampaignQuery(SelectorWindow):
+    state: CampaignState | None = None
+
+
+class CampaignGuard(GuardOut):
+    count: int
+    steps: list[int]
+    messages: list[str] = Field(description=f"The first {_MESSAGES_SHOWN}")
+
+    @classmethod
+    def of(cls, group: WarningGroup) -> Self:
+        more = len(group.messages) - 1
+        message = group.guard.message + (f" And {counted(more, 'more', 'more')} like it." if more else "")
+        fields = {"message": message, "count": more + 1, "steps": group.steps}
+        fields["messages"] = group.messages[:_MESSAGES_SHOWN]
+        return cls.model_validate(msgspec.structs.asdict(group.guard) | fields)
+
+
+class StepRollout(Schema):
+    kind: str
+    name: str
+    id: str = Field(description="In /rollouts; empty if none is under way")
+    state: str
+    updated: int | None
+    total: int | None
+
+
+class CampaignStepOut(Schema):
+    number: int
+    wave: int
+    canary: bool
+    management: str
+    namespace: str
+    cluster: str
+    kind: str
+    name: str
+    uid: str
+    action: str
+    params: dict[str, Any]
+    before: dict[str, str]
+    machines: list[str]
+    machine_count: int
+    estimated_seconds: int
+    warnings: list[str]
+    gitops: dict[str, str] | None
+    state: StepState
+    code: str
+    message: str
+    action_id: UUID | None
+    started_at: datetime | None
+    finished_at: datetime | None
+    rollouts: list[StepRollout]
+
+    @classmethod
+    def of(cls, step: CampaignStep, part: CampaignPart) -> Self:
+        worked_out = {
+            "action": step.verb,
+            "machines": part.machines[step.number],
+            "estimated_seconds": step.seconds,
+            "warnings": [guard.code for guard in step.guards if guard.level == "warn"],
+            "rollouts": [
+                StepRollout(
+                    kind=key.kind,
+                    name=key.name,
+                    id=each.id,
+                    state=each.state,
+                    updated=each.updated,
+                    total=each.total,
+                )
+                for key, each in part.rollouts.get(step.number, {}).items()
+            ],
+        }
+        copied = {name: getattr(step, name) for name in cls.model_fields.keys() - worked_out.keys()}
+        return cls.model_validate(copied | worked_out)
+
+
+class WaveOut(Schema):
+    number: int
+    name: str
+    selector: str
+    concurrency: int
+    soak_seconds: int
+    canary: int
+    window: dict[str, str] | None
+    approval: bool = Field(description="Whether it needs one, by its own wish or by the setting")
+    approved_by: str
+    approved_at: datetime | None
+    steps: int
+    done: int
+    ends_at: datetime | None
+
+    @classmethod
+    def of(cls, part: WavePart) -> Self:
+        gate = part.gate
+        fields = {"number": part.number, "steps": len(part.steps), "done": part.done, "ends_at": part.ends_at}
+        approval = {"approved_by": gate.approved_by if gate else "", "approved_at": gate and gate.approved_at}
+        return cls.model_validate(
+            msgspec.to_builtins(part.wave) | fields | approval | {"approval": bool(gate)}
+        )
+
+
+class CampaignEvent(Schema):
+    at: datetime
+    code: str
+    message: str
+    by: str
+    step: int | None
+
+
+class CampaignOut(Schema):
+    id: UUID
+    name: str
+    kind: str = Field(description="versions, rollout or replace")
+    sentence: str
+    author: str
+    sponsor: str
+    reason: str
+    state: CampaignState
+    code: str = Field(description="Of the cause")
+    cause: str = Field(description="Why it waits, or has stopped")
+    cause_step: int | None
+    whole: bool = Field(description="False if some of its steps are beyond your scope")
+    total: int
+    done: int
+    counts: dict[str, int] = Field(description="Steps by state")
+    machines: int
+    planned_at: datetime
+    confirmed_at: datetime | None
+    finished_at: datetime | None
+    finishes_at: datetime | None = Field(description="The forecast, if nobody has to be waited for")
+    estimated_seconds: int | None = Field(description="From now until then")
+    url: str
+
+    @classmethod
+    def of(cls, part: CampaignPart, **more: object) -> Self:
+        campaign, finish = part.campaign, part.finishes_at
+        worked_out = {
+            "kind": campaign.intent.change.kind,
+            "sentence": part.sentence,
+            "cause": part.cause,
+            "cause_step": part.cause_step and part.cause_step.number,
+            "whole": part.is_whole,
+            "total": len(part.steps),
+            "done": part.done,
+            "counts": dict(part.counts),
+            "machines": part.machine_count,
+            "finishes_at": finish,
+            "estimated_seconds": finish and round((finish - part.view.now).total_seconds()),
+            "url": campaign.get_absolute_url(),
+            **more,
+        }
+        copied = {name: getattr(campaign, name) for name in cls.model_fields.keys() - worked_out.keys()}
+        return cls.model_validate(copied | worked_out)
+
+
+class CampaignDetail(CampaignOut):
+    allowed: bool
+    guards: list[CampaignGuard]
+    confirm: str
+    expires_at: datetime
+    accepted: list[str]
+    to_acknowledge: list[str]
+    controls: list[str] = Field(description="What you may do now")
+    waves: list[WaveOut]
+    steps: list[CampaignStepOut]
+    skipped: list[CampaignStepOut] = Field(description="What the preview left out, and why")
+    timeline: list[CampaignEvent]
+
+    @classmethod
+    def in_full(cls, part: CampaignPart) -> Self:
+        return cls.of(
+            part,
+            allowed=part.allowed,
+            guards=list(map(CampaignGuard.of, part.guards)),
+            confirm=part.campaign.name,
+            to_acknowledge=part.to_acknowledge,
+            controls=part.controls,
+            waves=list(map(WaveOut.of, part.waves)),
+            steps=[CampaignStepOut.of(step, part) for step in part.steps],
+            skipped=[CampaignStepOut.of(step, part) for step in part.skipped],
+            timeline=list(map(CampaignEvent.from_orm, part.timeline)),
+        )

@@ -1,0 +1,85 @@
+"""Listens to Redis for the topics that change, and remembers when each last did."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterable
+
+from redis import RedisError
+
+from pools.fleet.connections import mirror, redis_client
+from pools.fleet.contents import version_of
+from topology.mirror.keys import CHANGES
+
+logger = logging.getLogger(__name__)
+
+_TICK_SECONDS = 1.0
+_DEAF_AFTER_SECONDS = 5.0
+
+
+class ChangeListener:
+    """Times are those of `time.monotonic`."""
+
+    def __init__(self, on_change: Callable[[], object]) -> None:
+        self._on_change = on_change
+        self._changed: dict[str, float] = {}
+        self._all_changed = time.monotonic()
+        self._heard = float("-inf")
+        self._statuses: object = None
+
+    def start(self) -> None:
+        threading.Thread(target=self._run, name="changes", daemon=True).start()
+
+    @property
+    def listening(self) -> bool:
+        """While it is not, no news does not mean no change."""
+        return time.monotonic() - self._heard < _DEAF_AFTER_SECONDS
+
+    def changed_since(self, moment: float, topics: Iterable[str]) -> bool:
+        return self._all_changed >= moment or any(self._changed.get(each, -1) >= moment for each in topics)
+
+    def _run(self) -> None:
+        while True:
+            try:
+                self._listen()
+            except RedisError as error:
+                logger.debug("Cannot listen for changes: %s", error)
+            except Exception:
+                logger.exception("Listening for changes failed")
+            self._heard = float("-inf")
+            self._on_change()
+            time.sleep(_TICK_SECONDS)
+
+    def _listen(self) -> None:
+        with redis_client().pubsub() as channel:
+            channel.subscribe(CHANGES)
+            tick = began = time.monotonic()
+            while time.monotonic() - max(began, self._heard) < _DEAF_AFTER_SECONDS:
+                if message := channel.get_message(timeout=max(tick - time.monotonic(), 0)):
+                    self._take(message["type"], message["data"])
+                if time.monotonic() >= tick:
+                    self._compare_statuses()
+                    # An empty announcement takes the way of a real one, which a ping would not prove open.
+                    redis_client().publish(CHANGES, "")
+                    tick = time.monotonic() + _TICK_SECONDS
+
+    def _take(self, kind: str, data: bytes) -> None:
+        if kind == "message":
+            self._changed.update(dict.fromkeys(data.decode().split(), time.monotonic()))
+            self._heard = time.monotonic()
+            if data:
+                self._on_change()
+        elif kind == "subscribe":
+            # Anything may have happened while we were away.
+            self._change_all()
+
+    def _compare_statuses(self) -> None:
+        """These are asked for, because a worker that dies announces nothing."""
+        statuses = version_of(mirror().statuses(), with_data=False)
+        if statuses != self._statuses:
+            self._statuses = statuses
+            self._change_all()
+
+    def _change_all(self) -> None:
+        self._all_changed = time.monotonic()
+        self._on_change()

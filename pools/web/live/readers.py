@@ -1,0 +1,73 @@
+"""Who holds a stream, and whether they still may."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from django.contrib.auth.models import User
+from django.contrib.sessions.models import Session
+from django.db import close_old_connections
+from django.http import HttpRequest
+from django.utils import timezone
+
+from pools.access.models import Grant, Membership, Token
+from pools.access.principal import Principal, load_principal, principal_of
+from pools.web.live.tables import table_topic
+
+# The tables that say who a caller is, and what they may see.
+ACCESS_TOPICS = frozenset(
+    table_topic(each._meta.db_table) for each in (Session, User, Membership, Grant, Token)
+)
+
+
+class StreamReader(NamedTuple):
+    principal: Principal
+    session: str = ""
+    password: str = ""
+    """Its hash. A new password ends an account's sessions, but leaves their rows."""
+
+
+def reader_of(request: HttpRequest) -> StreamReader:
+    principal = principal_of(request)
+    if isinstance(request.user, User) and principal.source != "token":
+        return StreamReader(principal, request.session.session_key or "", request.user.password)
+    return StreamReader(principal)
+
+
+class AccessCheck:
+    """Asks the database itself, so that a lost announcement cannot keep a stream open."""
+
+    def __init__(self) -> None:
+        self._rules: object = None
+        self._principals: dict[tuple[str, str], Principal | None] = {}
+
+    def refused(self, readers: Collection[StreamReader]) -> set[StreamReader]:
+        """Those who have signed out, or whose permits are not what they were."""
+        close_old_connections()
+        ids = {reader.principal.id for reader in readers}
+        users = User.objects.filter(pk__in=_keys(ids, "user:")).order_by("pk")
+        accounts = list(users.values_list("pk", "password", "is_active", "membership__groups"))
+        tokens = Token.objects.filter(pk__in=_keys(ids, "token:"))
+        rules = list(Grant.objects.order_by("pk").values_list())
+        if rules != self._rules:
+            self._rules, self._principals = rules, {}
+        facts: dict[str, object] = {f"user:{pk}": rest for pk, *rest in accounts}
+        facts |= {f"token:{each.pk}": (each.state, each.scoped_role) for each in tokens}
+        self._principals = {
+            key: self._principals[key] if key in self._principals else load_principal(key[0])
+            for key in ((each, repr(facts.get(each))) for each in ids)
+        }
+        current = {id: principal for (id, _), principal in self._principals.items()}
+        passwords = {f"user:{pk}": password for pk, password, *_ in accounts}
+        sessions = Session.objects.filter(expire_date__gt=timezone.now())
+        alive = set(sessions.filter(pk__in={each.session for each in readers}).values_list("pk", flat=True))
+        return {
+            reader
+            for reader in readers
+            if current[reader.principal.id] != reader.principal
+            or passwords.get(reader.principal.id, "") != reader.password
+            or (reader.principal.source != "token" and reader.session not in alive)
+        }
+
+
+def _keys(ids: set[str], kind: str) -> list[str]:
+    return [each.removeprefix(kind) for each in ids if each.startswith(kind)]

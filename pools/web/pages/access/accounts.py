@@ -1,0 +1,84 @@
+from django.contrib import messages
+from django.contrib.auth.models import User
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_http_methods, require_POST
+
+from pools.access.accounts import LastAdmin, create_account, keeping_an_admin
+from pools.access.forms import AccountForm
+from pools.access.links import link_for
+from pools.access.models import LoginLink
+from pools.web.pages.access.common import announce, fleet_admin_of, page_of
+from pools.web.pages.access.once import is_repeat
+
+
+@never_cache
+@require_http_methods(["GET", "HEAD", "POST"])
+def accounts(request: HttpRequest) -> HttpResponse:
+    fleet_admin_of(request)
+    form = AccountForm(request.POST if request.method == "POST" else None)
+    if form.is_valid():
+        if is_repeat(request):
+            return redirect("access-accounts")
+        try:
+            user = create_account(form.cleaned_data["name"])
+        except ValueError as error:
+            form.add_error("name", str(error))
+        else:
+            announce(request, f"Made the account {user.username}. It sees nothing until you grant it a role.")
+            return _page(request, AccountForm(), invited=user)
+    return _page(request, form)
+
+
+@never_cache
+@require_POST
+def new_link(request: HttpRequest, pk: int) -> HttpResponse:
+    fleet_admin_of(request)
+    # A link for a single sign-on account would be a way around the identity provider.
+    user = get_object_or_404(User, pk=pk, is_active=True, membership=None)
+    if is_repeat(request):
+        return redirect("access-accounts")
+    LoginLink.objects.filter(user=user).delete()
+    announce(request, f"Made a sign-in link for {user.username}. Earlier links no longer work.")
+    return _page(request, AccountForm(), invited=user)
+
+
+@require_POST
+def disable(request: HttpRequest, pk: int) -> HttpResponse:
+    fleet_admin_of(request)
+    user = get_object_or_404(User, pk=pk)
+    try:
+        with keeping_an_admin():
+            user.is_active = False
+            # Sessions are tied to the password, so this ends them for good, even if the account is enabled
+            # again.
+            user.set_unusable_password()
+            user.save()
+            LoginLink.objects.filter(user=user).delete()
+    except LastAdmin as error:
+        messages.error(request, str(error))
+    else:
+        announce(request, f"Disabled {user.username}. Tokens that they made work until they are revoked.")
+    return redirect("access-accounts")
+
+
+@require_POST
+def enable(request: HttpRequest, pk: int) -> HttpResponse:
+    fleet_admin_of(request)
+    user = get_object_or_404(User, pk=pk)
+    User.objects.filter(pk=pk).update(is_active=True)
+    announce(request, f"Enabled {user.username}. A local account needs a new link to set its password.")
+    return redirect("access-accounts")
+
+
+def _page(request: HttpRequest, form: AccountForm, invited: User | None = None) -> HttpResponse:
+    users = User.objects.select_related("membership").prefetch_related("grants")
+    context = {
+        "tab": "accounts",
+        "form": form,
+        "page": page_of(request, users.order_by("-is_active", "username")),
+        "invited": invited,
+        "link": request.build_absolute_uri(link_for(invited, sets_password=True)) if invited else "",
+    }
+    return render(request, "access/accounts.html", context, status=400 if form.errors else 200)

@@ -1,0 +1,60 @@
+"""What the admin pages share."""
+
+import logging
+from collections.abc import Iterable
+from typing import Any
+
+from django.contrib import messages
+from django.core.exceptions import PermissionDenied
+from django.core.paginator import Page, Paginator
+from django.db.models import QuerySet
+from django.http import HttpRequest
+
+from pools.access.principal import Principal, principal_of
+from pools.access.roles import Scope
+from pools.fleet.scopes import known_scopes, scope_warnings
+from pools.fleet.view import FleetView
+
+PAGE_SIZE = 100
+
+logger = logging.getLogger("pools.access")
+
+
+def admin_of(request: HttpRequest) -> Principal:
+    principal = principal_of(request)
+    if not principal.is_admin:
+        raise PermissionDenied("Only admins manage access.")
+    return principal
+
+
+def fleet_admin_of(request: HttpRequest) -> Principal:
+    """Requires a fleet-wide admin, because an account can hold roles in any scope."""
+    principal = principal_of(request)
+    if not principal.is_fleet_admin:
+        raise PermissionDenied("Only an admin of everything manages accounts.")
+    return principal
+
+
+def page_of(request: HttpRequest, rows: QuerySet[Any]) -> Page[Any]:
+    return Paginator(rows, PAGE_SIZE).get_page(request.GET.get("page"))
+
+
+def suggested_scopes(admin: Principal) -> list[str]:
+    choices = admin.scopes.union(known_scopes(FleetView(admin)))
+    return [str(each) for each in sorted(choices) if admin.administers(each)]
+
+
+def empty_scopes(admin: Principal, rows: Iterable[Any]) -> dict[Scope, str]:
+    """The scopes of these grants, tokens or permits that match nothing."""
+    return scope_warnings(FleetView(admin), {row.scope for row in rows})
+
+
+def warn_if_empty(request: HttpRequest, scope: Scope) -> None:
+    for warning in scope_warnings(FleetView(principal_of(request)), {scope}).values():
+        messages.warning(request, warning)
+
+
+def announce(request: HttpRequest, change: str) -> None:
+    """Show the admin a message, and write it to the server's log."""
+    logger.info("Access changed by %r: %r", principal_of(request).name, change)
+    messages.success(request, change)

@@ -1,0 +1,66 @@
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_http_methods, require_POST
+
+from pools.access.accounts import LastAdmin, keeping_an_admin
+from pools.access.forms import GrantForm
+from pools.access.models import Grant
+from pools.access.principal import configured_group_roles
+from pools.access.roles import Role
+from pools.fleet.scopes import read_scope
+from pools.web.pages.access.common import (
+    admin_of,
+    announce,
+    empty_scopes,
+    page_of,
+    suggested_scopes,
+    warn_if_empty,
+)
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def grants(request: HttpRequest) -> HttpResponse:
+    admin = admin_of(request)
+    form = GrantForm(admin, request.POST if request.method == "POST" else None, read_scope)
+    form.initial["name"] = request.GET.get("name")
+    if form.is_valid():
+        data = form.cleaned_data
+        fields = {
+            "user": data.get("user"),
+            "group": data["name"] if data["holder"] == "group" else "",
+            "role": data["role"],
+            "management": data["scope"].management,
+            "namespace": data["scope"].namespace,
+        }
+        grant = Grant.objects.filter(**fields).first() or Grant.objects.create(
+            **fields, created_by=admin.name
+        )
+        announce(request, f"Granted {grant}.")
+        warn_if_empty(request, grant.scope)
+        return redirect("access")
+    rows = Grant.objects.filter(admin.scope_filter(Role.ADMIN)).select_related("user")
+    page = page_of(request, rows.order_by("management", "namespace", "group", "user__username", "pk"))
+    configured = [entry for entry in configured_group_roles() if admin.administers(entry[1].scope)]
+    context = {
+        "tab": "grants",
+        "form": form,
+        "page": page,
+        "empty_scopes": empty_scopes(admin, [*page, *(scoped_role for _, scoped_role in configured)]),
+        "configured": configured,
+        "scopes": suggested_scopes(admin),
+    }
+    return render(request, "access/grants.html", context, status=400 if form.errors else 200)
+
+
+@require_POST
+def remove(request: HttpRequest, pk: int) -> HttpResponse:
+    grant = get_object_or_404(Grant.objects.filter(admin_of(request).scope_filter(Role.ADMIN)), pk=pk)
+    try:
+        with keeping_an_admin():
+            grant.delete()
+    except LastAdmin as error:
+        messages.error(request, str(error))
+    else:
+        announce(request, f"Removed {grant}.")
+    return redirect("access")

@@ -1,0 +1,71 @@
+from datetime import timedelta
+
+from django.db.models import F
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
+from django.utils import timezone
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_http_methods, require_POST
+
+from pools.access.forms import TokenForm
+from pools.access.models import Token
+from pools.access.roles import Role
+from pools.access.tokens import create_token
+from pools.fleet.scopes import read_scope
+from pools.web.pages.access.common import (
+    admin_of,
+    announce,
+    empty_scopes,
+    page_of,
+    suggested_scopes,
+    warn_if_empty,
+)
+from pools.web.pages.access.once import is_repeat
+
+
+@never_cache
+@require_http_methods(["GET", "HEAD", "POST"])
+def tokens(request: HttpRequest) -> HttpResponse:
+    admin = admin_of(request)
+    form = TokenForm(admin, request.POST if request.method == "POST" else None, read_scope)
+    secret = wall_link = ""
+    if form.is_valid():
+        if is_repeat(request):
+            return redirect("access-tokens")
+        data = form.cleaned_data
+        expires_at = timezone.now() + timedelta(days=data["days"]) if data["days"] else None
+        # Shown in this reply and not after a redirect, which would need it stored in the session.
+        secret = create_token(
+            data["name"],
+            data["role"],
+            data["scope"],
+            expires_at=expires_at,
+            created_by=admin.name,
+            maker_id=admin.id,
+        )
+        if Role.parse(data["role"]) is Role.VIEWER:
+            wall_link = f"{request.build_absolute_uri(reverse('wall-fleet'))}#token={secret}"
+        announce(request, f"Made token {data['name']} ({data['role']} on {data['scope']}).")
+        warn_if_empty(request, data["scope"])
+        form = TokenForm(admin)
+    rows = Token.objects.filter(admin.scope_filter(Role.ADMIN))
+    page = page_of(request, rows.order_by(F("revoked_at").desc(nulls_first=True), "-pk"))
+    context = {
+        "tab": "tokens",
+        "form": form,
+        "secret": secret,
+        "wall_link": wall_link,
+        "page": page,
+        "empty_scopes": empty_scopes(admin, page),
+        "scopes": suggested_scopes(admin),
+    }
+    return render(request, "access/tokens.html", context, status=400 if form.errors else 200)
+
+
+@require_POST
+def revoke(request: HttpRequest, pk: int) -> HttpResponse:
+    token = get_object_or_404(Token.objects.filter(admin_of(request).scope_filter(Role.ADMIN)), pk=pk)
+    Token.objects.filter(pk=pk, revoked_at=None).update(revoked_at=timezone.now())
+    announce(request, f"Revoked {token}.")
+    return redirect("access-tokens")

@@ -1,0 +1,1 @@
+"""The action dialog, the action log and the timeline."""

@@ -1,0 +1,184 @@
+"""The dialog: parameters, preview, confirmation, outcome. Without JavaScript it is a page of its own."""
+
+from typing import Any
+from uuid import UUID
+
+from django.http import HttpRequest, HttpResponse, QueryDict
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_http_methods, require_POST
+from msgspec import Struct
+from msgspec.structs import replace
+
+from pools.actions.authorization import Refusal
+from pools.actions.execution.confirm import MAX_REASON, confirm
+from pools.actions.log_queries import load_action, plan_for
+from pools.actions.models import Action, ActionState
+from pools.actions.planning import buttons
+from pools.actions.planning.actions import actions_on, target_of
+from pools.actions.planning.plan import BadRequest, Param
+from pools.actions.planning.request import parse_request
+from pools.actions.previews import create_preview
+from pools.actions.suggestions import target_records, with_suggestions
+from pools.fleet.errors import NotFoundError
+from pools.status.wording import counted, words
+from pools.web.live.rendering import htmx_of
+from pools.web.pages.activity.outcome import describe_outcome
+from pools.web.scope import view_of
+from topology.graph.joined import PoolRecords
+
+PARAM_PREFIX = "param-"
+FIELD_AT_FAULT = {"reason_required": "reason", "name_mismatch": "confirm", "unacknowledged": "acknowledge"}
+NEEDS_A_NEW_PREVIEW = ("plan_changed", "expired")
+
+
+class DialogInput(Struct, frozen=True):
+    """The user's input so far. Every step resends all of it, so an error loses none."""
+
+    action: str
+    management: str
+    namespace: str
+    kind: str
+    names: list[str]
+    params: dict[str, Any]
+    reason: str = ""
+    confirm: str = ""
+    acknowledge: str = ""  # the codes of the warnings, with spaces between
+
+    @property
+    def key(self) -> str:
+        """The browser keeps an unsent reason under this, for the same action on the same target only."""
+        return "/".join((self.action, self.management, self.namespace, self.kind, *sorted(self.names)))
+
+    @property
+    def title(self) -> str:
+        if not self.names:
+            return words(self.action)
+        target = self.names[0] if len(self.names) == 1 else counted(len(self.names), "machine")
+        return f"{words(self.action)}: {target}"
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def new(request: HttpRequest) -> HttpResponse:
+    """Opens the dialog. A GET never plans; a form with no fields submits itself."""
+    data = request.POST if request.method == "POST" else request.GET
+    draft = _draft_from(data)
+    view_of(request).require_scope(draft.management, draft.namespace)
+    if not draft.names:
+        return _render(request, draft, "problem", error="Tick the machines in the table first.")
+    if offer := data.get("offer"):
+        draft = replace(draft, action=offer, params={}, confirm="", acknowledge="")
+    fields = _fields(request, draft)
+    unanswered = any((field.required or field.asked) and field.name not in draft.params for field in fields)
+    if "edit" in data or (unanswered and (request.method != "POST" or offer)):
+        return _render(request, draft, "parameters")
+    return _preview(request, draft) if request.method == "POST" else _render(request, draft, "loading")
+
+
+@require_POST
+def confirm_action(request: HttpRequest, action_id: UUID) -> HttpResponse:
+    view = view_of(request)
+    principal, action = view.principal, load_action(view, action_id)
+    typed = _draft_from(request.POST)
+    draft = replace(
+        typed,
+        action=action.action,
+        management=action.management,
+        namespace=action.namespace,
+        kind=action.kind,
+        names=action.names,
+        params=action.params,
+    )
+    try:
+        confirm(principal, action, draft.reason, draft.confirm, draft.acknowledge.split())
+    except Refusal as refusal:
+        # A second click on a plan that was refused for having changed ends up here too.
+        spent = (
+            action.confirmed_at and action.state == ActionState.REFUSED and action.author_id == principal.id
+        )
+        if refusal.code in NEEDS_A_NEW_PREVIEW or spent:
+            return _preview(request, replace(draft, acknowledge=""), changed=action.outcome)
+        if refusal.code not in ("already_confirmed", "write_failed"):
+            at_fault = FIELD_AT_FAULT.get(refusal.code)
+            context = _plan_context(request, action) | {"error": refusal.message, "at_fault": at_fault}
+            return _render(request, draft, "preview", refusal.status_code, **context)
+    if not htmx_of(request):
+        return redirect(action)
+    return _render(request, draft, "outcome", **describe_outcome(view, action))
+
+
+def _preview(request: HttpRequest, draft: DialogInput, changed: str = "") -> HttpResponse:
+    try:
+        asked = parse_request(
+            draft.action, draft.management, draft.namespace, draft.kind, draft.names, draft.params
+        )
+        action = create_preview(view_of(request), asked, typed=True)
+    except BadRequest as error:
+        return _render(
+            request, draft, "parameters" if _fields(request, draft) else "problem", 422, error=str(error)
+        )
+    except NotFoundError as error:
+        return _render(request, draft, "problem", 404, error=f"{changed} {error}")
+    except Refusal as refusal:
+        return _render(request, draft, "problem", refusal.status_code, error=f"{changed} {refusal.message}")
+    # An action that has a reason of its own is not asked for another.
+    draft = replace(draft, reason=draft.reason or asked.params.get("reason", ""))
+    context = _plan_context(request, action)
+    return _render(request, draft, "preview", 409 if changed else 200, changed=changed, **context)
+
+
+def _plan_context(request: HttpRequest, action: Action) -> dict[str, Any]:
+    plan = plan_for(view_of(request).principal, action)
+    return {
+        "action": action,
+        "plan": plan,
+        "codes": " ".join(guard.code for guard in plan.warnings),
+        "alternatives": sorted({guard.offer for guard in plan.blocks or plan.warnings if guard.offer}),
+    }
+
+
+def _draft_from(data: QueryDict) -> DialogInput:
+    return DialogInput(
+        action=data.get("action", ""),
+        management=data.get("management", ""),
+        namespace=data.get("namespace", ""),
+        kind=data.get("kind", ""),
+        names=data.getlist("name") or data.getlist("machine"),
+        params={key.removeprefix(PARAM_PREFIX): data[key] for key in data if key.startswith(PARAM_PREFIX)},
+        reason=data.get("reason", "").replace("\r\n", "\n"),
+        confirm=data.get("confirm", ""),
+        acknowledge=" ".join(data.getlist("acknowledge")),
+    )
+
+
+def _fields(request: HttpRequest, draft: DialogInput, *, suggest: bool = False) -> tuple[Param, ...]:
+    """The form's fields, with current values from the mirror if it is available."""
+    view = view_of(request)
+    records = target_records(view, draft.management, draft.namespace, draft.kind, draft.names[0])
+    if isinstance(records, PoolRecords):
+        fields = buttons.form(draft.action, records)
+    elif target_of(draft.kind) == "pool":
+        action = actions_on("pool").get(draft.action)
+        fields = action.params if action else ()
+    else:
+        fields = buttons.form(draft.action, None, records.cluster if records else None)
+    if suggest and records:
+        return tuple(with_suggestions(view, draft.management, records, each) for each in fields)
+    return fields
+
+
+def _render(
+    request: HttpRequest, draft: DialogInput, step: str, status: int = 200, **context: Any
+) -> HttpResponse:
+    has_fields = draft.names and step != "outcome"
+    fields = _fields(request, draft, suggest=step == "parameters") if has_fields else ()
+    context |= {
+        "draft": draft,
+        "step": step,
+        "fields": [(field, draft.params.get(field.name, field.initial)) for field in fields],
+        "max_reason": MAX_REASON,
+    }
+    template = "actions/_dialog.html" if htmx_of(request) else "actions/new.html"
+    # The header tells actions.js that a 4xx body is the dialog itself, and is to be shown.
+    response = render(request, template, context, status=status)
+    response["X-Dialog-Step"] = step
+    return response

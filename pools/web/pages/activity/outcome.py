@@ -1,0 +1,157 @@
+"""One action's page, and its live progress."""
+
+import contextlib
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+from uuid import UUID
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST, require_safe
+from redis import RedisError
+
+from pools.actions.authorization import Refusal, missing_role
+from pools.actions.execution.pool_rollout.controls import CONTROLS, control_rollout
+from pools.actions.log_queries import load_action, plan_for
+from pools.actions.models import Action, PoolRollout
+from pools.actions.planning.plan import Plan
+from pools.fleet.errors import DomainError, InputError
+from pools.fleet.view import FleetView
+from pools.history.rollouts.cluster_upgrade import ClusterUpgrade, cluster_upgrade
+from pools.status.state.machines import machine_state
+from pools.web.live.rendering import render_live
+from pools.web.scope import view_of
+from topology.graph.joined import PoolRecords
+from topology.records import ClusterKey
+
+# After this, the state of the pool's machines no longer reflects this action.
+WATCH_AFTER_THE_END = timedelta(minutes=5)
+MOST_WATCHED = 12
+
+
+class Watched(NamedTuple):
+    name: str
+    node: str
+    state: str
+    label: str
+    cause: str = ""
+    new: bool = False
+
+
+@require_safe
+def detail(request: HttpRequest, action_id: UUID) -> HttpResponse:
+    view = view_of(request)
+    action = load_action(view, action_id)
+    upgrade = _cluster_upgrade(view, action)
+
+    def context() -> dict[str, Any]:
+        return {
+            **describe_outcome(view, action),
+            "timeline": action.timeline.all(),
+            "cluster_upgrade": upgrade,
+            "upgrade_headline": upgrade.headline(view.now) if upgrade else "",
+        }
+
+    moved = upgrade and (upgrade.live, [each.progress for each in upgrade.parts])
+    return render_live(request, "actions/action.html", (_version(view, action), moved), context)
+
+
+def _cluster_upgrade(view: FleetView, action: Action) -> ClusterUpgrade | None:
+    version = action.params.get("version")
+    if not (version and action.kind == "cluster" and action.written_at and _is_watched(action, view.now)):
+        return None
+    key = ClusterKey(action.namespace, action.cluster)
+    try:
+        return cluster_upgrade(view, action.management, key, version, action.written_at)
+    except (RedisError, DomainError):
+        return None
+
+
+@require_safe
+def outcome(request: HttpRequest, action_id: UUID) -> HttpResponse:
+    view = view_of(request)
+    action = load_action(view, action_id)
+    return render_live(
+        request, "actions/_outcome.html", _version(view, action), lambda: describe_outcome(view, action)
+    )
+
+
+@require_POST
+def control(request: HttpRequest, action_id: UUID) -> HttpResponse:
+    view = view_of(request)
+    action = load_action(view, action_id)
+    verb = next((each for each in CONTROLS if each == request.POST.get("control")), None)
+    if verb is None:
+        raise InputError(f"control must be one of: {', '.join(CONTROLS)}.")
+    try:
+        control_rollout(view.principal, action, verb, request.POST.get("reason", ""), repeatable=True)
+    except Refusal as refusal:
+        context = {"status": refusal.status_code, "title": f"Could not {verb}", "message": refusal.message}
+        return render(request, "error.html", context, status=refusal.status_code)
+    return redirect(action)
+
+
+def describe_outcome(view: FleetView, action: Action) -> dict[str, Any]:
+    rollout = PoolRollout.objects.filter(action=action).first()
+    records = _live_records(view, action)
+    watched = _watched(action.plan, records, view.now) if records else []
+    if rollout and records:
+        # The worker counts only while rolling, but a machine can finish deleting during a pause.
+        rollout.replaced = len(rollout.outdated.keys() - {machine.uid for machine in records.machines})
+    return {
+        "action": action,
+        "plan": plan_for(view.principal, action),
+        "rollout": rollout if action.written_at else None,
+        "controls": [
+            (verb, missing_role(view.principal, each.role, action.management, action.namespace))
+            for verb, each in CONTROLS.items()
+            if action.state in each.starts_from
+        ],
+        "watched": watched[:MOST_WATCHED],
+        "unwatched": max(0, len(watched) - MOST_WATCHED),
+        # A running worker checks every due action within seconds.
+        "neglected": action.is_open and action.due and view.now > action.due + timedelta(seconds=30),
+    }
+
+
+def _is_watched(action: Action, now: datetime) -> bool:
+    recent = action.finished_at is None or now < action.finished_at + WATCH_AFTER_THE_END
+    return bool(action.written_at) and recent
+
+
+def _version(view: FleetView, action: Action) -> object:
+    pool: object = None
+    # The log, and the button that pauses a rollout, must work without Redis.
+    with contextlib.suppress(RedisError, DomainError):
+        if _is_watched(action, view.now) and action.plan.pool:
+            pool = view.pool_version(action.management, action.plan.pool)
+    return action.state, action.outcome, action.timeline.count(), pool
+
+
+def _live_records(view: FleetView, action: Action) -> PoolRecords | None:
+    if not (_is_watched(action, view.now) and action.plan.pool):
+        return None
+    try:
+        found = view.pool(action.management, action.plan.pool)
+    except (RedisError, DomainError):
+        return None
+    return found.records if found.status.state == "live" and not found.records.unseen else None
+
+
+def _watched(plan: Plan, records: PoolRecords, now: datetime) -> list[Watched]:
+    """The action's target machines and those created since, with the changing ones first."""
+    present = {machine.uid: machine for machine in records.machines}
+    known = {member.uid for member in plan.members}
+    ours = {
+        member.uid for member in (*plan.removes, *(plan.replacement.machines if plan.replacement else ()))
+    }
+    ours.update(plan.uids)
+    rows = [Watched(each.name, each.node, "gone", "Gone") for each in plan.members if each.uid not in present]
+    for machine in records.machines:
+        if machine.uid in ours or machine.uid not in known or machine.deleting:
+            state = machine_state(machine, records, now)
+            new = machine.uid not in known
+            rows.append(Watched(machine.name, machine.node, state.state, state.label, state.cause, new))
+    if len(rows) > MOST_WATCHED:
+        return sorted(rows, key=lambda row: (row.state in ("ready", "gone"), row.new, row.name))
+    return sorted(rows, key=lambda row: (row.new, row.name))

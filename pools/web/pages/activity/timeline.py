@@ -1,0 +1,134 @@
+"""The timeline of the fleet, a cluster, a pool or a machine. It reads only SQL, so it outlives them."""
+
+from datetime import timedelta
+from typing import Any
+
+from django.db.models import Max
+from django.http import HttpRequest, HttpResponse
+from django.utils.http import content_disposition_header
+from django.views.decorators.http import require_safe
+
+from pools.fleet.errors import InputError
+from pools.fleet.periods import period_choices
+from pools.fleet.view import FleetView
+from pools.history import queries
+from pools.history.models import HistoryEntry, Place
+from pools.history.reading import (
+    TOPICS,
+    TimelineFilter,
+    TimelineSubject,
+    gone_since,
+    matching,
+    read_page,
+    subject_named,
+)
+from pools.status.wording import moment
+from pools.web.exports import csv_response
+from pools.web.live.rendering import render_live
+from pools.web.pages.activity import lanes
+from pools.web.pages.fleet import departed
+from pools.web.scope import view_of
+from pools.web.timeline_rows import ShownEntry, as_markdown, shown
+from topology.records import PoolKey
+
+PAGE_SIZE = 50
+MOST_EXPORTED = 20_000
+DRAWN_BY_DEFAULT = timedelta(hours=36)
+AROUND_A_MOMENT = timedelta(hours=1)
+
+
+@require_safe
+def fleet_page(request: HttpRequest) -> HttpResponse:
+    return _respond(request, TimelineSubject())
+
+
+@require_safe
+def page(request: HttpRequest, management: str, namespace: str, kind: str, name: str) -> HttpResponse:
+    view = view_of(request)
+    if kind == "machine" and (life := departed.asked_for(request, view, management, namespace)):
+        return _respond(request, TimelineSubject(management, life.place.pool, life))
+    return _respond(request, subject_named(view, management, namespace, kind, name))
+
+
+def _respond(request: HttpRequest, subject: TimelineSubject) -> HttpResponse:
+    view, chosen = view_of(request), TimelineFilter(request.GET)
+    chosen.check()
+    if (at := chosen.time("at")) and at > view.now:
+        raise InputError(f"at: that is in the future. It is now {moment(view.now)}.")
+    if request.GET.get("format"):
+        return _export(request, view, subject, chosen)
+    latest = matching(view, subject, chosen).values_list("id", flat=True).first()
+    # An entry can be dated before the latest, so the highest ID in scope counts too.
+    entries = HistoryEntry.objects.all()
+    if scope := view.principal.scope_filter():
+        entries = entries.filter(cluster_id__in=Place.objects.filter(scope).values("cluster_id"))
+    version = latest, entries.aggregate(Max("id"))
+    return render_live(
+        request, "timeline/page.html", version, lambda: _context(request, view, subject, chosen)
+    )
+
+
+def _name(subject: TimelineSubject) -> str:
+    return subject.life.name if subject.life else subject.within.name if subject.within else ""
+
+
+def _context(
+    request: HttpRequest, view: FleetView, subject: TimelineSubject, chosen: TimelineFilter
+) -> dict[str, Any]:
+    found = read_page(view, subject, chosen, PAGE_SIZE)
+    pool = subject.within if isinstance(subject.within, PoolKey) and not subject.life else None
+    context: dict[str, Any] = {
+        "subject": subject,
+        "name": _name(subject),
+        "rows": [
+            (row, lanes.moment_url(request, row.at) if pool else "") for row in map(shown, found.merged())
+        ],
+        "next": found.next,
+        "topics": list(TOPICS),
+        "periods": period_choices(chosen.cleaned_data["hours"]),
+        "chosen": chosen.cleaned_data,
+        "pool": pool,
+        "kept_on_picking": [(name, value) for name, value in request.GET.items() if name != "at"],
+    }
+    if subject.within is None:
+        return context
+    whole = FleetView(view.principal), subject.management, subject.within
+    last = queries.entries(*whole).first() or queries.lives(*whole).first()
+    place: Place | None = last.place if last else None
+    noun = "machine" if subject.life else "pool" if pool else "cluster"
+    gone_at = subject.life.gone_at if subject.life else gone_since(*whole)
+    context |= {"place": place, "noun": noun, "gone_at": gone_at}
+    if pool:
+        at, start = chosen.time("at"), chosen.start(view.now)
+        end = min(filter(None, [view.now, chosen.time("until"), gone_at]))
+        if start is None and at and at <= end:
+            start, end = at - AROUND_A_MOMENT, min(end, at + AROUND_A_MOMENT)
+        start = start or end - DRAWN_BY_DEFAULT
+        drawing = lanes.over_time(request, view, subject.management, pool, start, end)
+        context |= drawing
+        if at:
+            lanes.mark_moment(drawing["figure"], at)
+            context["then"] = lanes.at_moment(view, subject.management, pool, at)
+    return context
+
+
+def _export(
+    request: HttpRequest, view: FleetView, subject: TimelineSubject, chosen: TimelineFilter
+) -> HttpResponse:
+    if request.GET["format"] not in ("csv", "md"):
+        raise InputError("format: give csv or md.")
+    if matching(view, subject, chosen)[MOST_EXPORTED:].exists():
+        raise InputError(f"An export holds at most {MOST_EXPORTED:,} entries. Choose a shorter period.")
+    rows = [shown(each) for each in reversed(read_page(view, subject, chosen, MOST_EXPORTED).merged())]
+    name = _name(subject) or "fleet"
+    if request.GET["format"] == "csv":
+        return csv_response(f"{name}-timeline", ShownEntry._fields, rows)
+    start, until, topic = chosen.start(view.now), chosen.time("until"), chosen.cleaned_data["topic"]
+    notes = [f"From {moment(start) if start else 'the first entry'} to {moment(until or view.now)}."]
+    notes += [f"In {subject.management} / {subject.within.namespace}."] if subject.within else []
+    notes += [f"Only {topic}."] if topic else []
+    notes += [f"Only what has the labels {view.selector.text}."] if view.selector else []
+    text = as_markdown(f"Timeline of {_name(subject) or 'the fleet'}", notes, rows)
+    response = HttpResponse(text, content_type="text/markdown; charset=utf-8")
+    response["Content-Disposition"] = content_disposition_header(True, f"{name}-timeline.md") or "attachment"
+    return response

@@ -1,0 +1,175 @@
+"""A campaign's one address: its preview until it is confirmed, and then its progress and controls."""
+
+from collections import defaultdict
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any
+from uuid import UUID
+
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_http_methods
+from redis import RedisError
+
+from pools.actions.authorization import Refusal
+from pools.campaigns import controls
+from pools.campaigns.models import Campaign
+from pools.campaigns.states import ADVANCING, BY_HAND, UNFINISHED, CampaignState
+from pools.campaigns.visibility import CampaignPart, load_campaign
+from pools.fleet.contents import version_of
+from pools.fleet.errors import InputError
+from pools.web.live.rendering import render_live
+from pools.web.pages.campaigns.forms import fields_of
+from pools.web.pages.campaigns.rows import to_roll_back, wave_cards
+from pools.web.scope import view_of
+
+_NEGLECTED_AFTER = timedelta(seconds=30)
+_LATEST_ENTRIES = 15
+_REFUSED_REASON = "campaign-reason"
+_STATES_AFTER = {
+    "pause": (CampaignState.PAUSED,),
+    "resume": (*ADVANCING, CampaignState.SUCCEEDED),
+    "cancel": (CampaignState.CANCELLED,),
+}
+# A preview reads no Pods, so it cannot raise these.
+_DRAIN_WARNINGS = {
+    "budget-blocks-drain": "A disruption budget makes a drain wait",
+    "pods-without-controller": "Pods with no controller are gone for good",
+    "pods-with-local-storage": "Pods lose their local storage",
+}
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def page(request: HttpRequest, campaign_id: UUID) -> HttpResponse:
+    part = load_campaign(view_of(request), campaign_id)
+    if request.method == "POST":
+        return _confirm(request, part) if "confirm" in request.POST else _control(request, part)
+    if part.campaign.state == CampaignState.PLANNED:
+        return _preview(request, part)
+    return _progress(request, part)
+
+
+def _preview(request: HttpRequest, part: CampaignPart, refusal: Refusal | None = None) -> HttpResponse:
+    campaign, now, skipped = part.campaign, part.view.now, defaultdict(list)
+    for step in part.skipped:
+        skipped[step.code].append(step)
+    context = _shared(request, part) | {
+        "skipped": sorted(skipped.items()),
+        "seconds": part.finishes_at and (part.finishes_at - now).total_seconds(),
+        "expired": now >= campaign.expires_at,
+        "may_change": campaign.author_id == part.view.principal.id and fields_of(campaign.intent),
+        "drain_warnings": _DRAIN_WARNINGS.items(),
+        "typed": request.POST,
+        "ticked": request.POST.getlist("acknowledge"),
+        "refusal": refusal,
+    }
+    return render(request, "campaigns/preview.html", context, status=refusal.status_code if refusal else 200)
+
+
+def _progress(request: HttpRequest, part: CampaignPart) -> HttpResponse:
+    campaign, view = part.campaign, part.view
+    statuses = None  # It must still be possible to pause a campaign when Redis is down.
+    with suppress(RedisError):
+        statuses = view.statuses() if campaign.state in UNFINISHED else []
+
+    def context() -> dict[str, Any]:
+        timeline = part.timeline[::-1]
+        entries = timeline if "history" in request.GET else timeline[:_LATEST_ENTRIES]
+        involved = {step.management for step in part.steps}
+        overdue = campaign.due is not None and view.now - campaign.due > _NEGLECTED_AFTER
+        return _shared(request, part) | {
+            "statuses": [each for each in statuses or () if each.name in involved],
+            "unreadable": statuses is None,
+            "neglected": overdue and campaign.state in ADVANCING,
+            "to_roll_back": to_roll_back(part),
+            "entries": entries,
+            "earlier": len(timeline) - len(entries),
+            "reason": request.session.pop(_REFUSED_REASON, "") if _REFUSED_REASON in request.session else "",
+        }
+
+    version = campaign.revision, campaign.cause, campaign.timeline.count(), statuses and version_of(statuses)
+    return render_live(request, "campaigns/page.html", version, context)
+
+
+def _shared(request: HttpRequest, part: CampaignPart) -> dict[str, Any]:
+    return {
+        "part": part,
+        "campaign": part.campaign,
+        "controls": part.controls,
+        "codes": " ".join(part.to_acknowledge),
+        "cards": wave_cards(part, request.GET.get("wave", "")),
+        "has_gitops": any(step.gitops for step in part.steps),
+    }
+
+
+def _confirm(request: HttpRequest, part: CampaignPart) -> HttpResponse:
+    data, campaign = request.POST, part.campaign
+    try:
+        reason, name = data.get("reason", ""), data["confirm"]
+        controls.confirm_campaign(part.view.principal, campaign, reason, str(name), _acknowledged(request))
+    except Refusal as refusal:
+        # After a second click it is running already, which is what was asked for.
+        if campaign.state == CampaignState.PLANNED:
+            return _preview(request, part, refusal)
+    return redirect(campaign)
+
+
+def _control(request: HttpRequest, part: CampaignPart) -> HttpResponse:
+    """A button names its step or wave, so that a second click can never reach the next one."""
+    principal, campaign, reason = part.view.principal, part.campaign, request.POST.get("reason", "")
+    control = request.POST.get("control", "").split()
+    try:
+        match control:
+            case ["pause"]:
+                controls.pause_campaign(principal, campaign, reason)
+            case ["resume"]:
+                _require_as_shown(request, part)
+                controls.resume_campaign(principal, campaign, reason, _acknowledged(request))
+            case ["cancel"]:
+                controls.cancel_campaign(principal, campaign, reason)
+            case ["skip", number]:
+                # A later halt can name a step that was skipped before, and skipping that resumes.
+                if _is_done(campaign, control):
+                    _require_as_shown(request, part)
+                controls.skip_step(principal, campaign, reason, _number(number))
+            case ["approve", number]:
+                controls.approve_wave(principal, campaign, reason, _number(number))
+            case _:
+                raise InputError("control: give pause, resume, cancel, skip STEP or approve WAVE.")
+    except Refusal as refusal:
+        if refusal.code == "forbidden":
+            raise
+        skips_the_cause = control == ["skip", str(campaign.cause_step)]
+        halted_on_it = campaign.state == CampaignState.HALTED and skips_the_cause
+        if refusal.code in ("wrong_state", "changed") and _is_done(campaign, control) and not halted_on_it:
+            return redirect(campaign)
+        messages.error(request, f"Not done. {refusal.message}")
+        request.session[_REFUSED_REASON] = reason
+    return redirect(campaign)
+
+
+def _is_done(campaign: Campaign, control: list[str]) -> bool:
+    """Whether it is already as asked, as after a double click."""
+    match control:
+        case ["skip", number]:
+            return campaign.steps.filter(number=_number(number), code=BY_HAND).exists()
+        case ["approve", number]:
+            return campaign.gates.filter(wave=_number(number)).exclude(approved_at=None).exists()
+    return campaign.state in _STATES_AFTER[control[0]]
+
+
+def _require_as_shown(request: HttpRequest, part: CampaignPart) -> None:
+    """Resuming accepts the present problems, so a page that showed an earlier halt must not do it."""
+    if "resume" in part.controls and request.POST.get("shown") != str(part.campaign.revision):
+        raise Refusal(409, "changed", "Someone has acted on this campaign since. Read it again first.")
+
+
+def _acknowledged(request: HttpRequest) -> list[str]:
+    return " ".join(request.POST.getlist("acknowledge")).split()
+
+
+def _number(text: str) -> int:
+    if not (text.isdecimal() and len(text) < 7 and int(text)):
+        raise InputError("control: give the number of a step or a wave.")
+    return int(text)

@@ -1,0 +1,80 @@
+"""Arranges a campaign's waves and steps for its page."""
+
+from typing import NamedTuple
+
+from pools.campaigns.models import CampaignStep
+from pools.campaigns.states import NEEDS_A_PERSON, UNDER_WAY, CampaignState, StepState
+from pools.campaigns.visibility import CampaignPart, WavePart
+from pools.campaigns.windows import StartWindow
+from pools.history.rollouts.current_status import headline
+from pools.status.progress.progress import Progress
+from pools.web.pages.campaigns.forms import window_fields
+from topology.records import PoolKey
+
+_MOST_QUIET = 10  # of a wave's steps that are neither under way nor stopped
+
+
+class PoolLine(NamedTuple):
+    key: PoolKey
+    progress: Progress
+    headline: str
+
+
+class StepLine(NamedTuple):
+    step: CampaignStep
+    rollouts: list[PoolLine]
+    machines: list[str]  # only in a preview
+
+
+class WaveCard(NamedTuple):
+    part: WavePart
+    lines: list[StepLine]
+    folded: int
+    window: str
+
+
+def wave_cards(part: CampaignPart, unfolded: str) -> list[WaveCard]:
+    """A preview lists every step. Later a long wave shows only what is going on, unless it is `unfolded`."""
+    is_preview, cards = part.campaign.state == CampaignState.PLANNED, []
+    for wave in part.waves:
+        steps = wave.steps
+        if not is_preview and unfolded != str(wave.number):
+            active = [
+                step
+                for step in steps
+                if step.state in (*UNDER_WAY, *NEEDS_A_PERSON) or step.number == part.campaign.cause_step
+            ]
+            steps = steps if len(steps) - len(active) <= _MOST_QUIET else active
+        lines = [
+            StepLine(step, _rollouts(part, step), part.machines[step.number] if is_preview else [])
+            for step in steps
+        ]
+        cards.append(WaveCard(wave, lines, len(wave.steps) - len(steps), _in_words(wave.wave.window)))
+    return cards
+
+
+def to_roll_back(part: CampaignPart) -> list[tuple[str, PoolKey]]:
+    """The pools of a halted campaign's failed upgrades. Each button's own preview finds what blocks it."""
+    if part.campaign.state != CampaignState.HALTED:
+        return []
+    return [
+        (step.management, key)
+        for step in part.steps
+        if step.state == StepState.FAILED or step.number == part.campaign.cause_step
+        if step.verb == "upgrade" and step.state not in (StepState.PENDING, StepState.HELD)
+        for key in step.pool_keys
+    ]
+
+
+def _rollouts(part: CampaignPart, step: CampaignStep) -> list[PoolLine]:
+    pools = part.rollouts.get(step.number, {}).items()
+    return [PoolLine(key, each, headline(each, part.view.now)) for key, each in pools if each.under_way]
+
+
+def _in_words(window: StartWindow | None) -> str:
+    if window is None:
+        return ""
+    if not (fields := window_fields(window.opens, window.closes)):
+        return f"from “{window.opens}” until “{window.closes}”, {window.time_zone}"
+    days = "daily" if len(fields["days"]) == 7 else "on " + ", ".join(fields["days"]).title()
+    return f"{days} from {fields['opens']} until {fields['closes']}, {window.time_zone}"

@@ -1,0 +1,1 @@
+"""The pages of the fleet, and of each cluster, pool and machine."""

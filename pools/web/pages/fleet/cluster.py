@@ -1,0 +1,93 @@
+"""A Cluster's page."""
+
+from typing import Any
+from urllib.parse import urlencode
+
+from django.http import HttpRequest, HttpResponse
+from django.views.decorators.http import require_safe
+
+from pools.fleet.clusters import ClusterOverview
+from pools.fleet.contents import PoolRow, version_of
+from pools.status.health.findings import Health
+from pools.status.state.conditions import complaint_of
+from pools.status.summary import ClusterSummary, PoolSummary
+from pools.web.gone import says_when_gone
+from pools.web.live.rendering import render_live
+from pools.web.pages.fleet.attention import needing_attention
+from pools.web.pages.fleet.graph import draw
+from pools.web.pages.fleet.graph_status import VertexStatuses
+from pools.web.scope import view_of
+from topology.graph.joined import ClusterRecords
+from topology.graph.tree import cluster_tree
+from topology.mirror.reader import ClusterData
+from topology.records import NO_CLUSTER, AppliedResource, ClusterKey, ResourceSet
+
+MOST_ALARMS = 6
+
+
+@require_safe
+@says_when_gone("cluster")
+def page(request: HttpRequest, management: str, namespace: str, name: str) -> HttpResponse:
+    found = view_of(request).cluster(management, ClusterKey(namespace, name))
+    version = (
+        version_of([found.status], with_data=False),
+        found.revision,
+        [pool.revision for pool in found.pools],
+    )
+    return render_live(request, "cluster/page.html", version, lambda: _context(request, management, found))
+
+
+def _context(
+    request: HttpRequest, management: str, found: ClusterData[PoolSummary, ClusterSummary]
+) -> dict[str, Any]:
+    records, live = found.records, found.status.state == "live"
+    rows = [PoolRow(management, pool.summary, live) for pool in found.pools]
+    members = [(pool, view_of(request).members(pool)) for pool in found.pools]
+    tree = cluster_tree(records, (pool.records for pool in found.pools))
+    return {
+        "management": management,
+        "status": found.status,
+        "summary": found.summary,
+        "records": records,
+        "cluster": records.cluster,
+        "key": records.key,
+        "title": "Objects of no cluster" if records.key.name == NO_CLUSTER else records.key.name,
+        "health": _health(management, found),
+        "alarms": needing_attention(rows, [])[:MOST_ALARMS],
+        "pools": found.pools,
+        "csv_query": urlencode(
+            {
+                "format": "csv",
+                "management": management,
+                "namespace": records.key.namespace,
+                "cluster": records.key.name,
+            }
+        ),
+        "graph": draw(
+            request,
+            management,
+            tree,
+            VertexStatuses(members, found.summary.findings, live=live),
+            most_quiet=1,
+        ),
+        "topology_condition": records.cluster and records.cluster.condition("TopologyReconciled"),
+        "resource_sets": [
+            (each, _resources(each, records), complaint_of(each)) for each in records.resource_sets
+        ],
+    }
+
+
+def _health(management: str, found: ClusterData[PoolSummary, ClusterSummary]) -> Health:
+    pools = [pool.summary for pool in found.pools]
+    health = ClusterOverview(management, found.summary, pools, found.status.state == "live").health
+    # The pools are read just after the cluster, so one can be missing for a moment.
+    missing = len(found.pools) < len(found.records.pools)
+    return Health.UNKNOWN if missing and health.rank > Health.UNKNOWN.rank else health
+
+
+def _resources(
+    resource_set: ResourceSet, records: ClusterRecords
+) -> list[tuple[str, str, AppliedResource | None]]:
+    results = records.binding.resources if records.binding else ()
+    by_name = {(each.kind, each.name): each for each in results if each.resource_set == resource_set.name}
+    return [(kind, name, by_name.get((kind, name))) for kind, name in resource_set.resources]

@@ -1,0 +1,87 @@
+"""The Clusters page: a row for each, worst first."""
+
+from collections import Counter
+from typing import Any
+
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse
+from django.views.decorators.http import require_safe
+
+from pools.fleet.clusters import (
+    CLUSTER_FACETS,
+    CLUSTER_SORTS,
+    ClusterOverview,
+    order_clusters,
+    select_clusters,
+)
+from pools.fleet.contents import version_of
+from pools.fleet.listing import DEFAULT_SORT
+from pools.web.exports import csv_response, label_cells, label_headers
+from pools.web.filters import filter_menu, group_menu, grouped_page, health_chips
+from pools.web.live.rendering import render_live
+from pools.web.scope import view_of
+
+PAGE_SIZE = 50
+_MENUS = {
+    "management": "management clusters",
+    "namespace": "namespaces",
+    "provider": "providers",
+    "region": "regions",
+    "version": "versions",
+}
+_EXPORTED = (
+    *("management", "namespace", "name", "health", "reason", "version", "pool_versions"),
+    *("pools", "desired", "ready", "unchecked", "provider", "region", "class"),
+    *("rollouts", "paused", "frozen", "certificates_expire", "labels"),
+)
+
+
+@require_safe
+def page(request: HttpRequest) -> HttpResponse:
+    view, sort = view_of(request), request.GET.get("sort", "")
+    sort = sort if sort.removeprefix("-") in CLUSTER_SORTS else DEFAULT_SORT
+
+    def chosen() -> list[ClusterOverview]:
+        return order_clusters(select_clusters(view.clusters, request.GET), sort)
+
+    def context() -> dict[str, Any]:
+        fleet = view.whole_fleet
+        of_any_health = select_clusters(view.clusters, {**request.GET.dict(), "health": ""})
+        attention = sum(each.needs_attention for each in of_any_health)
+        unasked = {"namespace"} if len(fleet.statuses) > 1 else {"namespace", "management"}
+        shown, groups = grouped_page(request, chosen(), PAGE_SIZE)
+        return {
+            "fleet": fleet,
+            "count": len(view.clusters),
+            "menus": [
+                filter_menu(
+                    request, name, plural, (v for each in view.clusters for v in CLUSTER_FACETS[name](each))
+                )
+                for name, plural in _MENUS.items()
+                if name not in unasked or request.GET.get(name)
+            ],
+            "group_menu": group_menu(request),
+            "chips": health_chips(request, Counter(each.health for each in of_any_health), attention),
+            "label_columns": settings.LABELS,
+            "sort": sort,
+            "page": shown,
+            "groups": groups,
+        }
+
+    if request.GET.get("format") == "csv":
+        return csv_response("clusters", [*_EXPORTED, *label_headers()], map(_cells, chosen()))
+    version = version_of(view.statuses())
+    return render_live(request, "cluster/list.html", version, context, audience=view.principal.scopes)
+
+
+def _cells(cluster: ClusterOverview) -> list[object]:
+    summary = cluster.summary
+    return [
+        *(cluster.management, summary.namespace, summary.name, cluster.health, cluster.cause[0]),
+        *(summary.version, " ".join(cluster.pool_versions)),
+        *(len(cluster.pools), cluster.desired, cluster.ready, cluster.unchecked),
+        *(" ".join(cluster.providers), summary.region, summary.cluster_class),
+        *(len(cluster.rolling), summary.paused, summary.frozen, cluster.certificates_expire),
+        ",".join(f"{key}={value}" for key, value in sorted(summary.labels.items())),
+        *label_cells(summary.labels),
+    ]

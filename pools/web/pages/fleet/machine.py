@@ -1,0 +1,77 @@
+"""A Machine's page."""
+
+from urllib.parse import urlencode
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.views.decorators.http import require_safe
+
+from pools.actions.log_queries import pool_log_version
+from pools.fleet.contents import version_of
+from pools.fleet.errors import NotFoundError
+from pools.history.search import departed_named
+from pools.status.health.rules.certificates import with_own_expiry
+from pools.status.state.behaviour import behaviour_of
+from pools.web.links import object_url, pool_url
+from pools.web.live.rendering import render_live
+from pools.web.pages.fleet import departed
+from pools.web.scope import view_of
+from topology.providers.instances import parse_provider_id
+from topology.records import ClusterKey, PoolKey, Ref, keys
+
+
+@require_safe
+def page(request: HttpRequest, management: str, namespace: str, name: str) -> HttpResponse:
+    view = view_of(request)
+    life = departed.asked_for(request, view, management, namespace)
+    if life and life.gone_at:
+        return departed.page(request, view, life)
+    if life and not life.uid and life.place.pool:
+        return redirect(f"{pool_url(management, life.place.pool)}?{urlencode({'q': life.name})}#machines")
+    holder = view.locate(management, namespace, "Machine", name)
+    pool = view.pool(management, holder) if isinstance(holder, PoolKey) else None
+    machine = pool.records.machine(name) if pool else None
+    polling = "X-Revision" in request.headers
+
+    if pool is None or machine is None:
+        unreadable = pool and any(each.name == name for each in pool.records.unreadable)
+        if (isinstance(holder, ClusterKey) or unreadable) and not polling:
+            return redirect(object_url(management, Ref(keys.CORE_GROUP, "Machine", namespace, name)))
+        error = view.absence(management, namespace, f"machine {name}", "machine")
+        # Without live data, a name in the history may belong to a machine that has come since.
+        if holder is None and isinstance(error, NotFoundError):
+            for life in departed_named(view, management, namespace, name, 1):
+                return departed.page(request, view, life)
+        # Someone who watches a machine drain should see it go, and not an error.
+        gone = view.can_see(management, namespace) and holder is None and isinstance(error, NotFoundError)
+        if not (polling and gone):
+            raise error
+        return render_live(request, "parts/_gone.html", None, lambda: {"noun": "machine", "name": name})
+
+    logged = pool_log_version(management, *pool.records.key)
+
+    def context() -> dict[str, object]:
+        members = view.members(pool)
+        member = next(each for each in members if each.name == name)
+        own = {machine.ref, member.infra.ref if member.infra else machine.infra}
+        findings = [each for each in pool.summary.findings if each.subject and each.subject in own]
+        findings = with_own_expiry(findings, machine, pool.records, view.now)
+        return {
+            "management": management,
+            "status": pool.status,
+            "summary": pool.summary,
+            "records": pool.records,
+            "behaviour": behaviour_of(pool.records),
+            "key": pool.records.key,
+            "machine": machine,
+            "member": member,
+            "instance": parse_provider_id(machine.provider_id),
+            "machine_set": pool.records.sets_of_machines.get(name),
+            "findings": findings,
+            "explained": any(each.code == member.state.code for each in findings),
+            "health_checks": [each for each in pool.records.health_checks if each.selects(machine)],
+            "log_version": logged,
+        }
+
+    version = version_of([pool.status], with_data=False), pool.revision, logged
+    return render_live(request, "machine/page.html", version, context)

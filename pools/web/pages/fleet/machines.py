@@ -1,0 +1,95 @@
+"""The Machines page: every machine of the fleet, worst first."""
+
+from typing import Any
+from urllib.parse import urlencode
+
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.views.decorators.http import require_POST, require_safe
+
+from pools.fleet.contents import not_live, partly_read, version_of
+from pools.fleet.errors import InputError
+from pools.fleet.hotspots import hotspots
+from pools.fleet.machines import DEFAULT_MACHINE_SORT, MACHINE_SORTS, MachineListing
+from pools.fleet.view import FleetView
+from pools.web.live.rendering import render_live
+from pools.web.pages.fleet.machine_breakdown import makeup_of
+from pools.web.pages.fleet.machine_menus import counted_menus, state_chips
+from pools.web.pages.fleet.machine_table import all_columns, chosen_columns, export_machines, lines_of
+from pools.web.scope import view_of
+from pools.web.selection import resolve_selection
+from topology.mirror.search import MAX_QUERY
+
+PAGE_SIZE = 50
+_HOTSPOT_WORDS = {"zone": "in the zone", "os_image": "on the image", "instance_type": "on the instance type"}
+
+
+@require_safe
+def page(request: HttpRequest) -> HttpResponse:
+    if len(request.GET.get("q", "")) > MAX_QUERY:
+        raise InputError(f"A filter can be at most {MAX_QUERY} characters long.")
+    view, sort = view_of(request), request.GET.get("sort", "")
+    sort = sort if sort.removeprefix("-") in MACHINE_SORTS else DEFAULT_MACHINE_SORT
+    listing = MachineListing(view, request.GET)
+    if request.GET.get("format") == "csv":
+        return export_machines(listing.ordered(sort), _gaps(view))
+    return render_live(
+        request,
+        "machine/list.html",
+        version_of(view.statuses()),
+        lambda: _context(request, listing, sort),
+        audience=view.principal.scoped_roles,
+    )
+
+
+@require_POST
+def export_selection(request: HttpRequest) -> HttpResponse:
+    view = view_of(request)
+    selection = resolve_selection(view, request.POST)
+    missing = [f"{name} was selected, but is gone or cannot be seen" for name in selection.missing]
+    return export_machines(selection.machines, [*missing, *_gaps(view)])
+
+
+def _gaps(view: FleetView) -> list[str]:
+    statuses = view.machine_statuses
+    return [
+        *(f"{name} is not live, so machines may be missing" for name in not_live(statuses)),
+        *(f"{name} is only partly read, so machines may be missing" for name in partly_read(statuses)),
+    ]
+
+
+def _context(request: HttpRequest, listing: MachineListing, sort: str) -> dict[str, Any]:
+    view, asked = view_of(request), request.GET.dict() | {"selector": view_of(request).selector.text}
+
+    def link(**changes: str) -> str:
+        query = {name: value for name, value in (asked | {"page": ""} | changes).items() if value}
+        return f"{request.path}?{urlencode(query, safe=',:')}".removesuffix("?")
+
+    shown = Paginator(listing.ordered(sort), PAGE_SIZE).get_page(request.GET.get("page"))
+    columns, (menus, more_menus) = chosen_columns(request), counted_menus(listing)
+    filters = listing.filters | ({"q": text} if (text := asked.get("q", "").strip()) else {})
+    choices = []
+    for column in (everything := all_columns()):
+        toggled = [each.name for each in everything if (each in columns) != (each == column)]
+        choices.append((column, column in columns, link(columns=",".join(toggled) or "name")))
+    return {
+        "statuses": view.machine_statuses,
+        "complete": not _gaps(view),
+        "count": shown.paginator.count,
+        "filters": urlencode(filters),
+        "clear_url": link(**dict.fromkeys(filters, "")),
+        "menus": menus,
+        "more_menus": more_menus,
+        "chips": [(chip, link(**chip.change)) for chip in state_chips(listing)],
+        "hotspots": [
+            (spot, _HOTSPOT_WORDS[spot.facet], link(**{spot.facet: spot.value}, state="", attention="true"))
+            for spot in hotspots(listing.but_for("state", "attention"))
+        ],
+        "makeup": makeup_of(listing, link) if shown else [],
+        "columns": columns,
+        "column_choices": choices,
+        "sortable": MACHINE_SORTS,
+        "sort": sort,
+        "page": shown,
+        "lines": lines_of(view, shown, columns),
+    }

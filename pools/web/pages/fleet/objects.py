@@ -1,0 +1,136 @@
+"""The page of any other object, and any object's Events and YAML, which are fetched only when asked for."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any
+
+import yaml
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
+from msgspec import Struct
+
+from pools.fleet.connections import client_for
+from pools.fleet.contents import version_of
+from pools.fleet.errors import NotFoundError
+from pools.fleet.thread_limits import thread_for
+from pools.fleet.view import FleetView
+from pools.status.state.machine_state import MachineState
+from pools.status.state.nodes import node_state
+from pools.web.links import segment
+from pools.web.live.rendering import render_live
+from pools.web.scope import view_of
+from topology.graph.joined import PoolRecords
+from topology.graph.tree import cluster_tree, pool_tree
+from topology.kube.errors import KubeError, NotFound
+from topology.mirror.reader import ManagementStatus
+from topology.records import ClusterKey, Machine, Node, PoolKey, Record, Ref
+from topology.records.events import read_event
+from topology.records.redact import redact_object
+
+FETCH_TIMEOUT = 10
+MOST_EVENTS = 50
+_NOT_IN_THE_MANAGEMENT_CLUSTER = ("Node", "Instance", "Workload", "Unseen")
+
+
+class Located(Struct, frozen=True):
+    ref: Ref
+    record: Record | None
+    status: ManagementStatus | None = None
+    holder: PoolKey | ClusterKey | None = None
+    pool: PoolRecords | None = None
+
+    @property
+    def has_actions(self) -> bool:
+        """A Machine in no pool has no page of its own, and its deletion can get stuck like any other."""
+        return isinstance(self.record, Machine) and self.record.deleting and self.pool is None
+
+    @property
+    def machine(self) -> Machine | None:
+        """The Machine whose infrastructure or bootstrap config this is."""
+        machines = self.pool.machines if self.pool else ()
+        return next((each for each in machines if self.ref in (each.infra, each.bootstrap)), None)
+
+    def node_state(self, now: datetime) -> MachineState | None:
+        spot = self.pool is not None and self.pool.hardware.spot
+        return node_state(self.record, now, spot) if isinstance(self.record, Node) else None
+
+    @property
+    def fetchable(self) -> bool:
+        """A reference can name anything, a Secret included. Only custom resources are ever fetched."""
+        group = self.ref.group
+        built_in = "." not in group or group.endswith(".k8s.io")
+        return not built_in and self.ref.kind not in _NOT_IN_THE_MANAGEMENT_CLUSTER
+
+
+@require_safe
+def page(request: HttpRequest, management: str, namespace: str, kind: str, name: str) -> HttpResponse:
+    view = view_of(request)
+    found = _locate(view, management, namespace, kind.lower(), name, request.GET.get("in", ""))
+    if show := request.GET.get("show"):
+        if show not in ("yaml", "events") or not found.fetchable:
+            raise NotFoundError("That cannot be shown for this object.")
+        return render(request, "object/_fetched.html", _fetch(management, found.ref, show))
+    version = version_of(filter(None, [found.status]), with_data=False), found.record
+    context = {"management": management, "found": found, "node_state": found.node_state(view.now)}
+    return render_live(request, "object/page.html", version, lambda: context)
+
+
+def _locate(view: FleetView, management: str, namespace: str, kind: str, name: str, hint: str) -> Located:
+    """Only what the mirror holds or refers to can be opened."""
+    if kind == "clusterclass":
+        cluster_class = view.cluster_class(management, namespace, name)
+        return Located(cluster_class.ref, cluster_class, view.status(management))
+    holder: PoolKey | ClusterKey | None = None
+    holder_kind, _, holder_name = hint.partition("/")
+    if holder_kind == "cluster":
+        holder = ClusterKey(namespace, holder_name)
+    elif holder_name:
+        holder = PoolKey(namespace, holder_kind, holder_name)
+    else:
+        holder = view.locate(management, namespace, kind, name)
+    for each in _contents(view, management, holder) if holder else ():
+        if (each.ref.namespace, segment(each.ref.kind.lower()), segment(each.ref.name)) == (
+            namespace,
+            kind,
+            name,
+        ):
+            return each
+    raise view.absence(management, namespace, f"object {name}")
+
+
+def _contents(view: FleetView, management: str, holder: PoolKey | ClusterKey) -> Iterator[Located]:
+    """The records first, and then what is known only by reference."""
+    if isinstance(holder, PoolKey):
+        pool = view.pool(management, holder)
+        status, owner, records = pool.status, pool.records, pool.records.records()
+        refs = [each.ref for each in pool_tree(pool.records).walk()]
+        refs += [machine.bootstrap for machine in pool.records.machines if machine.bootstrap]
+    else:
+        cluster = view.cluster(management, holder)
+        status, owner, records = cluster.status, None, cluster.records.records()
+        refs = [each.ref for each in cluster_tree(cluster.records, []).walk()]
+        if cluster.records.cluster and cluster.records.cluster.control_plane:
+            refs.append(cluster.records.cluster.control_plane)
+    yield from (Located(record.ref, record, status, holder, owner) for record in records)
+    yield from (Located(ref, None, status, holder, owner) for ref in refs)
+
+
+def _fetch(management: str, ref: Ref, show: str) -> dict[str, Any]:
+    try:
+        with thread_for(management):
+            client = client_for(management).with_timeout(FETCH_TIMEOUT)
+            raw = client.get(client.resource(ref.group, ref.kind), ref.namespace, ref.name)
+            if raw["metadata"].get("namespace") != ref.namespace:
+                return {"error": f"{ref.kind} is not a namespaced kind, so it is not shown."}
+            if show == "yaml":
+                return {
+                    "yaml": yaml.safe_dump(redact_object(raw), sort_keys=False, allow_unicode=True, width=200)
+                }
+            about_it = f"involvedObject.uid={raw['metadata']['uid']}"
+            found = client.list(client.resource("", "Event"), ref.namespace, field_selector=about_it)
+    except KubeError as error:
+        return {"error": error.message, "retrying": not isinstance(error, NotFound)}
+    never = datetime.min.replace(tzinfo=UTC)
+    events = sorted(map(read_event, found), key=lambda event: event.last_seen or never, reverse=True)
+    return {"events": events[:MOST_EVENTS], "older": len(events[MOST_EVENTS:])}

@@ -1,0 +1,84 @@
+"""The search page."""
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.views.decorators.http import require_safe
+
+from pools.fleet.contents import version_of
+from pools.fleet.errors import InputError
+from pools.fleet.view import FleetView
+from pools.history.lookup import look_up
+from pools.history.search import DepartedHit, living_since, search_departed
+from pools.web.exports import csv_response
+from pools.web.links import hit_url
+from pools.web.live.rendering import render_live
+from pools.web.pages.fleet.lookup import lookup_response
+from pools.web.scope import view_of, with_selector
+from topology.mirror.mentions import mentions_in
+from topology.mirror.search import MAX_QUERY, Found
+
+MOST_HITS = 50
+MOST_EXPORTED = 10_000
+
+
+@require_safe
+def page(request: HttpRequest) -> HttpResponse:
+    view, text = view_of(request), request.GET.get("q", "")
+    if len(text) > MAX_QUERY:
+        raise InputError(f"A search can be at most {MAX_QUERY} characters long.")
+    if request.GET.get("format") == "csv":
+        return _export(view, text)
+    statuses = view.statuses()
+    version = version_of(statuses, with_data=False)
+    if "X-Revision" in request.headers:
+        return render_live(
+            request, "search.html", version, lambda: _context(view, text, *_search(view, text))
+        )
+    # Opening the one match of a list would hide that its other entries were not found.
+    if len(mentions_in(text)) > 1 and (listed := look_up(view, text)).is_a_list:
+        return lookup_response(request, text, listed)
+    found, departed = _search(view, text)
+    earlier_holders = [each.life for each in departed if each.exact]
+    # Addresses repeat between clusters, so a match is the only one only if every management cluster answered.
+    if found.exact + len(earlier_holders) == 1 and all(status.state == "live" for status in statuses):
+        if found.exact:
+            return redirect(with_selector(request, hit_url(found.hits[0])))
+        if not found.count:
+            return redirect(earlier_holders[0])
+    # It is live so that it is searched again when an outage ends.
+    return render_live(request, "search.html", version, lambda: _context(view, text, found, departed))
+
+
+def _search(view: FleetView, text: str) -> tuple[Found, list[DepartedHit]]:
+    return view.search(text, MOST_HITS), search_departed(view, text, MOST_HITS + 1)
+
+
+def _context(view: FleetView, text: str, found: Found, departed: list[DepartedHit]) -> dict[str, object]:
+    earlier_holders = [each.life for each in departed if each.exact]
+    dated = bool(earlier_holders)
+    return {
+        "search_text": text,
+        "found": found,
+        "statuses": view.statuses(),
+        "hits": [
+            (
+                hit,
+                hit_url(hit),
+                living_since(hit) if dated and hit.exact else None,
+                view.freeze_on(hit.management, hit.namespace, hit.cluster, hit.pool),
+            )
+            for hit in found.hits
+        ],
+        "departed": departed[:MOST_HITS],
+        "more_departed": len(departed) > MOST_HITS,
+        "reused": dated and found.exact + len(earlier_holders) > 1,
+    }
+
+
+def _export(view: FleetView, text: str) -> HttpResponse:
+    fields = ["kind", "management", "namespace", "name", "cluster", "matched", "exact"]
+    rows = [[getattr(hit, field) for field in fields] for hit in view.search(text, MOST_EXPORTED).hits]
+    for life, matched, exact in search_departed(view, text, MOST_EXPORTED - len(rows)):
+        place, kind = life.place, "Gone machine" if life.uid else "Gone instance"
+        rows.append([kind, place.management, place.namespace, life.name, place.cluster, matched, exact])
+    return csv_response("search", fields, rows)

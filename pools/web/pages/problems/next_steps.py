@@ -1,0 +1,50 @@
+"""The action that a finding advises, as a button, on Problems and on the pages that list findings."""
+
+from typing import NamedTuple
+
+from django.conf import settings
+from django.urls import reverse
+
+from pools.actions.planning.actions import actions_on, target_of
+from pools.fleet.view import FleetView
+from pools.status.health.findings import Finding
+from pools.status.state.machine_state import DOWN
+from topology.records import ClusterKey, PoolKey
+
+_REPLACED = (*DOWN, "machine-failed", "machine-not-ready", "node-flapping", "not-remediated")
+# A finding's code -> the action, and the words on its button.
+_OF_A_MACHINE = {
+    **dict.fromkeys(_REPLACED, ("replace", "Replace the machine…")),
+    **dict.fromkeys(("machine-marked", "forgotten-mark"), ("unmark", "Unmark the machine…")),
+    "drain-blocked": ("skip-drain", "Skip the drain…"),
+}
+_OF_A_POOL = {
+    **dict.fromkeys(("certificates-expiring", "certificates-expired"), ("rollout", "Roll out…")),
+    **dict.fromkeys(("pool-paused", "rollout-paused"), ("resume", "Resume the pool…")),
+    "outside-bounds": ("scale", "Scale the pool…"),
+}
+
+
+class NextStep(NamedTuple):
+    label: str
+    url: str
+
+
+def advised_action(
+    view: FleetView, management: str, holder: PoolKey | ClusterKey, finding: Finding
+) -> NextStep | None:
+    """None if no action is the usual remedy, or the reader may not take it."""
+    subject, code = finding.subject, finding.code
+    if subject and subject.kind == "Machine" and finding.machines <= 1 and code in _OF_A_MACHINE:
+        (action, label), kind, name = _OF_A_MACHINE[code], "machine", subject.name
+    elif subject and subject.kind == "Cluster" and code == "cluster-paused":
+        action, label, kind, name = "resume", "Resume the cluster…", "cluster", subject.name
+    elif isinstance(holder, PoolKey) and code in _OF_A_POOL:
+        (action, label), kind, name = _OF_A_POOL[code], holder.kind, holder.name
+    else:
+        return None
+    held = view.principal.role_in(management, holder.namespace)
+    if settings.READ_ONLY or held is None or held < actions_on(target_of(kind))[action].role:
+        return None
+    target = {"management": management, "namespace": holder.namespace, "kind": kind, "name": name}
+    return NextStep(label, reverse("action-new", query={"action": action, **target}))

@@ -1,0 +1,139 @@
+"""The Problems pages: what is open and what closed, one problem, and acknowledging it."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import reverse
+from django.views.decorators.http import require_POST, require_safe
+
+from pools.actions.authorization import Refusal
+from pools.fleet.contents import not_live, partly_read, version_of
+from pools.fleet.errors import InputError
+from pools.fleet.periods import MomentField
+from pools.fleet.problems import place_order
+from pools.history.problems import acknowledging, queries
+from pools.web.live.rendering import render_live
+from pools.web.pages.problems.rows import ProblemRow
+from pools.web.scope import view_of, with_selector
+
+PAGE_SIZE = 50
+_PERIODS = {
+    "8": "8 hours",
+    "12": "12 hours",
+    "24": "24 hours",
+    "72": "3 days",
+    "168": "7 days",
+    "720": "30 days",
+}
+_SILENCES = {
+    "1": "for 1 hour",
+    "4": "for 4 hours",
+    "12": "for 12 hours",
+    "24": "for a day",
+    "168": "for a week",
+}
+_FORM = {"silences": _SILENCES, "max_note": acknowledging.MAX_NOTE}
+
+
+@require_safe
+def page(request: HttpRequest) -> HttpResponse:
+    view, hours = view_of(request), request.GET.get("hours") or "24"
+    statuses, at = view.statuses(), _time(request.GET.get("at", ""))
+    if hours not in _PERIODS:
+        raise InputError(f"hours must be one of {', '.join(_PERIODS)}.")
+    if at and at > view.now:
+        raise InputError("That moment is in the future.")
+
+    def context() -> dict[str, Any]:
+        since = (at or view.now) - timedelta(hours=int(hours))
+        found = queries.open_problems(view, at)
+        closed: Any = queries.ClosedProblems(view, since, at)
+        # The two lists share one pager, which follows the longer.
+        longer = Paginator(max(found, closed, key=len), PAGE_SIZE).get_page(request.GET.get("page"))
+        window = slice((longer.number - 1) * PAGE_SIZE, longer.number * PAGE_SIZE)
+        shown = [ProblemRow(view, each, not_live(statuses)) for each in found[window]]
+        return _FORM | {
+            "statuses": statuses,
+            "complete": not (not_live(statuses) or partly_read(statuses)),
+            "at": at,
+            "hours": hours,
+            "periods": _PERIODS,
+            "period": _PERIODS[hours],
+            "open_count": len(found),
+            "new_count": sum(each.opened_at >= since for each in found),
+            "acknowledged_count": sum(each.acknowledged for each in found),
+            "closed_count": len(closed),
+            "open": shown,
+            "closed": [ProblemRow(view, each) for each in closed[window]],
+            "page": longer,
+        }
+
+    version = version_of(statuses, with_data=False), queries.problems_version(view)
+    return render_live(request, "problems/list.html", version, context)
+
+
+@require_safe
+def detail(request: HttpRequest, id: str) -> HttpResponse:
+    view = view_of(request)
+    version = version_of(view.statuses(), with_data=False), queries.problems_version(view)
+    return render_live(request, "problems/page.html", version, lambda: _detail(request, id))
+
+
+@require_POST
+def acknowledge(request: HttpRequest, id: str) -> HttpResponse:
+    """Answers with a redirect, so that a reload repeats nothing."""
+    view, form = view_of(request), request.POST
+    try:
+        if form.get("do") == "withdraw":
+            acknowledging.withdraw(view, id)
+        else:
+            # Enter in the time field presses the form's first button, which is Acknowledge.
+            until = _end_of_silence(request) if form.get("do") == "silence" or form.get("until") else None
+            acknowledging.acknowledge(view, id, form.get("note", ""), until, _time(form.get("as_of", "")))
+    except (InputError, Refusal) as error:
+        status = error.status_code if isinstance(error, Refusal) else 400
+        if status == 403:
+            raise
+        context = _detail(request, id) | {"error": error.message, "note": form.get("note", "")}
+        return render(request, "problems/page.html", context, status=status)
+    back = reverse("problem", args=[id]) if form.get("back") == "problem" else reverse("problems")
+    return redirect(with_selector(request, back))
+
+
+def _detail(request: HttpRequest, id: str) -> dict[str, Any]:
+    view = view_of(request)
+    problem, statuses = queries.find_problem(view, id), view.statuses()
+    places = sorted(
+        problem.occurrences, key=lambda row: (row.closed_at is not None, place_order(row.sighting))
+    )
+    managements = {row.sighting.management for row in places}
+    return _FORM | {
+        "statuses": [each for each in statuses if each.name in managements],
+        "row": ProblemRow(view, problem, not_live(statuses)),
+        "page": Paginator(places, PAGE_SIZE).get_page(request.GET.get("page")),
+    }
+
+
+def _end_of_silence(request: HttpRequest) -> datetime:
+    if until := _time(request.POST.get("until", "")):
+        return until
+    if (hours := request.POST.get("hours", "")) not in _SILENCES:
+        raise InputError("Say how long the silence is to last.")
+    return view_of(request).now + timedelta(hours=int(hours))
+
+
+def _time(text: str) -> datetime | None:
+    """One with no zone is in UTC."""
+    if not (text := text.strip()):
+        return None
+    try:
+        time = MomentField().to_python(text)
+    except ValidationError:
+        time = None
+    if time is None or time.year < 2000:
+        raise InputError(f"{text[:40]!r} is not a time. Write it as 2026-06-01T03:00Z.")
+    return time

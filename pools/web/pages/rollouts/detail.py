@@ -1,0 +1,61 @@
+"""One rollout, at an address that lasts as long as its history."""
+
+from datetime import timedelta
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.views.decorators.http import require_safe
+from redis import RedisError
+
+from pools.fleet.contents import version_of
+from pools.fleet.errors import DomainError, NotFoundError
+from pools.fleet.view import FleetView
+from pools.history.rollouts.current_status import headline, status_of
+from pools.history.rollouts.models import Rollout
+from pools.history.rollouts.queries import gaps, load_rollout
+from pools.web import rollout_figures
+from pools.web.live.rendering import render_live
+from pools.web.scope import view_of
+
+
+@require_safe
+def page(request: HttpRequest, id: str) -> HttpResponse:
+    view = view_of(request)
+    rollout = load_rollout(view, id)
+    today = _pool_today(view, rollout)
+
+    def context() -> dict[str, Any]:
+        current, rollout_record, now = status_of(view, rollout), rollout.record, view.now
+        end = rollout.ended_at or (now if current.live else rollout.observed_at)
+        unwatched = gaps(rollout.management, rollout.started_at, rollout.ended_at or now)
+        forecast = current.progress.forecast
+        rows = rollout_figures.timeline_rows(rollout_record)
+        shown = rollout_figures.most_telling(rows)
+        return {
+            "rollout": rollout,
+            **today,
+            "current": current,
+            "progress": current.progress,
+            "headline": headline(current.progress, now)
+            if not rollout.ended_at
+            else rollout_record.milestones[-1].text,
+            "record": rollout_record,
+            "charted": any(sample.new is not None for sample in rollout_record.samples),
+            "far_off": forecast is not None and forecast.latest - now > timedelta(hours=12),
+            "gaps": unwatched,
+            "counts": rollout_figures.counts_figure(rollout_record, current.progress, unwatched, end),
+            "rows": shown,
+            "row_count": len(rows),
+            "timeline": rollout_figures.timeline_figure(shown, unwatched, end) if shown else None,
+        }
+
+    statuses = None if rollout.ended_at else version_of(view.statuses(), with_data=False)
+    version = rollout.observed_at, rollout.state, statuses, *today.items()
+    return render_live(request, "rollouts/rollout.html", version, context)
+
+
+def _pool_today(view: FleetView, rollout: Rollout) -> dict[str, object]:
+    try:
+        return {"freeze": view.pool_summary(rollout.management, rollout.key)[1].freeze}
+    except (DomainError, RedisError) as error:
+        return {"pool_gone": isinstance(error, NotFoundError)}

@@ -1,0 +1,146 @@
+"""The fleet upgrade report, as a page and as CSV."""
+
+from typing import Any
+
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.views.decorators.http import require_safe
+
+from pools.fleet.contents import Fleet, is_partial, version_of
+from pools.fleet.listing import FACETS
+from pools.history.rollouts import upgrade_report
+from pools.history.rollouts.queries import wide_gaps
+from pools.history.rollouts.upgrade_target import UpgradeTarget, typed_target
+from pools.web.exports import csv_response, label_cells, label_headers
+from pools.web.filters import filter_menu, group_menu
+from pools.web.live.rendering import render_live
+from pools.web.rollout_figures import trend_figure
+from pools.web.scope import view_of
+from topology.mirror.status import ManagementStatus
+from topology.records.versions import Version
+
+REFRESH_SECONDS = 10  # it reads the whole fleet and its history, so not on every change
+LISTED_POINTS = 12
+_PAGE_SIZE = 50
+_MOST_UNFOLDED = 8  # with more clusters behind, each is one row, without its pools
+_MENUS = {
+    "management": "management clusters",
+    "namespace": "namespaces",
+    "cluster": "clusters",
+    "provider": "providers",
+}
+COLUMNS = (
+    *("management", "namespace", "cluster", "kind", "pool", "target", "status"),
+    *("machines", "machines_on", "machines_behind", "machines_unknown"),
+    *("running", "desired_version", "rollout", "data"),
+)
+
+
+@require_safe
+def page(request: HttpRequest) -> HttpResponse:
+    view = view_of(request)
+
+    version = version_of(view.statuses(), with_data=False), view.now.timestamp() // REFRESH_SECONDS
+    return render_live(request, "rollouts/report.html", version, lambda: _context(request))
+
+
+def _context(request: HttpRequest) -> dict[str, Any]:
+    view, (fleet, target) = view_of(request), _asked_for(request)
+    if target is None:
+        return {"fleet": view.fleet}
+    result, grouping = upgrade_report.report(fleet, target), group_menu(request)
+    groups = upgrade_report.by_label(fleet, target, grouping.chosen) if grouping.chosen else []
+    parts = groups or [upgrade_report.UpgradeGroup("", None, result)]
+    lagging = [
+        (part.title, line) for part in parts for line in part.report.lines if line.pools.verdict != "on"
+    ]
+    points = upgrade_report.selected_trend(view, fleet, target)
+    names = [status.name for status in fleet.statuses]
+    unwatched = wide_gaps(names, points[0].at, view.now) if points else []
+    known = upgrade_report.versions_in(view.whole_fleet)
+    choices = {*known, *(Version(each.major, each.minor, None) for each in known)}
+    typed = typed_target(_typed(request))
+    unasked = {"namespace", "cluster"} | ({"management"} if len(view.fleet.statuses) < 2 else set())
+    return {
+        "fleet": fleet,
+        "now": view.now,
+        "report": result,
+        "target": target,
+        "version": str(target),
+        "choices": [
+            str(each) for each in sorted(choices, key=lambda each: (each.order, str(each)), reverse=True)
+        ],
+        "passed_over": []
+        if typed
+        else [str(each) for each in known if each.order > target.versions[-1].order],
+        "others": [(name, value) for name, value in request.GET.items() if name not in ("version", "page")],
+        "menus": [
+            filter_menu(request, name, plural, map(FACETS[name], view.fleet.pools))
+            for name, plural in _MENUS.items()
+            if name not in unasked or request.GET.get(name)
+        ],
+        "group_menu": grouping,
+        "filters": [(name, request.GET[name]) for name in upgrade_report.FILTERS if request.GET.get(name)],
+        "shares": {"cluster": result.clusters, "pool": result.pools, "machine": result.machines},
+        "groups": groups,
+        "behind": result.clusters.total - result.clusters.on,
+        "page": Paginator(lagging, _PAGE_SIZE).get_page(request.GET.get("page")),
+        "unfolded": len(lagging) <= _MOST_UNFOLDED,
+        "done": [line for line in result.lines if line.pools.verdict == "on"],
+        "trend": trend_figure(points, str(target), unwatched, view.now) if points else None,
+        "points": points and points[:: -max(1, len(points) // LISTED_POINTS)],
+    }
+
+
+@require_safe
+def download(request: HttpRequest) -> HttpResponse:
+    fleet, target = _asked_for(request)
+    data = {each.name: _data(each) for each in fleet.statuses}
+    header = [*COLUMNS, *label_headers()]
+    rows: list[list[object]] = []
+    result = upgrade_report.report(fleet, target) if target else upgrade_report.UpgradeReport()
+    for cluster in result.lines:
+        for row, verdict, machines, runs, needs in cluster.lines:
+            pool, running = row.summary, "; ".join(f"{count} on {each}" for each, count in runs.items())
+            where = row.management, pool.namespace, pool.cluster, pool.kind, pool.name
+            counts = machines.total, machines.on, machines.behind, machines.unknown
+            state = pool.progress.state, data[row.management]
+            rows.append(
+                [
+                    *where,
+                    str(needs),
+                    verdict,
+                    *counts,
+                    running,
+                    pool.version,
+                    *state,
+                    *label_cells(pool.labels),
+                ]
+            )
+    for row in result.apart:
+        pool = row.summary
+        known = {"management": row.management, "namespace": pool.namespace, "cluster": pool.cluster}
+        known |= {"kind": pool.kind, "pool": pool.name, "status": "apart", "desired_version": pool.version}
+        known["data"] = data[row.management]
+        rows.append([known.get(column, "") for column in header])
+    # Pools may be missing for these, and must not be taken for upgraded ones.
+    for status in fleet.statuses:
+        if not status.has_data or is_partial(status):
+            known = {"management": status.name, "status": "unknown", "data": data[status.name]}
+            rows.append([known.get(column, "") for column in header])
+    return csv_response("-".join(["upgrade", *map(str, target.versions if target else ())]), header, rows)
+
+
+def _data(status: ManagementStatus) -> str:
+    return "partial" if status.state == "live" and is_partial(status) else status.state
+
+
+def _typed(request: HttpRequest) -> str:
+    return ",".join(request.GET.getlist("version"))
+
+
+def _asked_for(request: HttpRequest) -> tuple[Fleet, UpgradeTarget | None]:
+    view = view_of(request)
+    return upgrade_report.filtered(view.fleet, request.GET.dict()), upgrade_report.chosen_target(
+        _typed(request), view
+    )

@@ -1,0 +1,144 @@
+"""A thread in every worker that sends the tasks that are due. Celery beat would have no failover."""
+
+import contextlib
+import logging
+import math
+import secrets
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+
+from celery import Celery
+from celery.worker import state
+from kombu.exceptions import OperationalError
+from redis import RedisError
+
+from pools.fleet.connections import management_names, redis_client
+from topology.mirror import leases
+
+log = logging.getLogger(__name__)
+
+TASK_MODULES = [
+    f"pools.worker.{name}" for name in ("mirroring", "actions", "campaigns", "notifications", "history")
+]
+# A task's name is public, and does not follow its module.
+MIRROR_TASK = "pools.worker.mirroring.mirror_management"
+PERIODIC = [
+    ("pools.worker.actions.advance_actions", 1),
+    ("pools.worker.campaigns.advance_campaigns", 1),
+    ("pools.worker.notifications.deliver_webhooks", 2),
+    ("pools.worker.history.prune_history", 3600),
+]
+TICK = 0.5
+PROMPT_EVERY = 1.0
+# The most runs of one periodic task in a worker, so that a slow task cannot take every slot.
+RUNS_AT_ONCE = 3
+SHORT_TASK_SLOTS = RUNS_AT_ONCE * len(PERIODIC) + 4
+# A handover costs a relist, so a new worker gets a share only after it has been up this long.
+REBALANCE_AFTER = 10.0
+# A management cluster that has been unleased for so long goes to any worker, whatever its share.
+TAKE_ANY_AFTER = 4.0
+
+_last_tick = time.monotonic()
+
+
+def seconds_since_tick() -> float:
+    """For the liveness probe. A pass that cannot reach Redis still counts."""
+    return time.monotonic() - _last_tick
+
+
+class Slots:
+    """The mirrors that this worker runs, limited to its fair share."""
+
+    def __init__(self) -> None:
+        self.share = 0
+        self._closed = False
+        self._lock = threading.Lock()
+        self._running: dict[str, threading.Event] = {}
+
+    @contextlib.contextmanager
+    def claim(self, management: str) -> Iterator[threading.Event | None]:
+        """Returns the event that will tell the mirror to stop, or None if another worker should take it."""
+        with self._lock:
+            free = not self._closed and management not in self._running and len(self._running) < self.share
+            stop = self._running.setdefault(management, threading.Event()) if free else None
+        try:
+            yield stop
+        finally:
+            if stop:
+                with self._lock:
+                    del self._running[management]
+
+    def shed_one(self) -> None:
+        with self._lock:
+            if len(self._running) > self.share:
+                self._running[max(self._running)].set()
+
+    def close(self) -> None:
+        """Called from a signal handler, so it takes no lock."""
+        self._closed = True
+        for stop in list(self._running.values()):
+            stop.set()
+
+
+slots = Slots()
+
+
+class Supervisor(threading.Thread):
+    def __init__(self, app: Celery) -> None:
+        super().__init__(name="supervisor", daemon=True)
+        self._app = app
+        self._id = secrets.token_hex(8)
+        self._stopping = threading.Event()
+        self._share_since = time.monotonic()
+        self._unleased_since: dict[str, float] = {}
+
+    def stop(self) -> None:
+        self._stopping.set()
+        slots.close()
+
+    def run(self) -> None:
+        global _last_tick
+        failing = False
+        while not self._stopping.is_set():
+            try:
+                self.share_managements()
+                self.prompt_periodic_tasks()
+                failing = False
+            except Exception as error:
+                if not failing:
+                    expected = isinstance(error, RedisError | OperationalError)
+                    log.warning("Cannot hand out work: %s", error, exc_info=not expected)
+                failing = True
+            _last_tick = time.monotonic()
+            self._stopping.wait(PROMPT_EVERY if failing else TICK)
+        # Again, for a mirror that was claiming its slot at the moment of the signal.
+        time.sleep(0.1)
+        slots.close()
+        with contextlib.suppress(RedisError):
+            leases.check_out(redis_client(), self._id)
+
+    def share_managements(self) -> None:
+        redis, names = redis_client(), management_names()
+        share = math.ceil(len(names) / leases.check_in(redis, self._id))
+        unleased = leases.unleased(redis, names)
+        now = time.monotonic()
+        self._unleased_since = {name: self._unleased_since.get(name, now) for name in unleased}
+        if any(now - since > TAKE_ANY_AFTER for since in self._unleased_since.values()):
+            share = len(names)
+        if share != slots.share or unleased:
+            slots.share, self._share_since = share, now
+        elif now - self._share_since > REBALANCE_AFTER:
+            slots.shed_one()
+        for name in unleased:
+            if leases.take_turn(redis, f"mirror:{name}", PROMPT_EVERY):
+                # No expiry: a late message is harmless, and expiry would depend on the workers' clocks.
+                self._app.send_task(MIRROR_TASK, [name])
+
+    def prompt_periodic_tasks(self) -> None:
+        running = Counter(request.name for request in list(state.reserved_requests))
+        for task, seconds in PERIODIC:
+            # A little short of the period, which is a whole number of ticks.
+            if running[task] < RUNS_AT_ONCE and leases.take_turn(redis_client(), task, seconds - TICK / 5):
+                self._app.send_task(task, expires=max(seconds, 30))

@@ -1,0 +1,196 @@
+"""Problems open, worsen and close once each, whatever happens to the workers."""
+
+from datetime import timedelta
+
+import pytest
+from django.db import connection
+
+from pools.history.models import HistoryEntry, Place
+from pools.history.problems.queries import opened_since
+from pools.history.problems.transitions import problems_changed
+from pools.history.retention import prune
+from tests.support.controllers import controller
+from tests.support.health import unseen
+from tests.support.objects import NOW, Fleet, ago, set_condition
+from tests.support.problems import kubelet_says, occurrences, revive, sick_fleet
+from tests.support.timeline import Worker, kill_node, start_deleting
+
+pytestmark = pytest.mark.django_db
+EARLIER = NOW - timedelta(minutes=7)
+
+
+@pytest.fixture
+def told():
+    found = []
+
+    def receive(sender, transitions, **_):
+        assert connection.in_atomic_block
+        found.extend(transitions)
+
+    problems_changed.connect(receive)
+    yield found
+    problems_changed.disconnect(receive)
+
+
+@pytest.fixture
+def fleet():
+    fleet = Fleet()
+    fleet.web = fleet.machines(fleet.deployment("web", 3))
+    kubelet_says(fleet.web[0], EARLIER)
+    return fleet
+
+
+def kinds(told):
+    return [each.kind for each in told]
+
+
+def entries():
+    return list(HistoryEntry.objects.filter(kind__startswith="problem").order_by("at", "id"))
+
+
+def test_a_problem_opens_when_the_objects_say_and_closes_with_how_it_ended(fleet, told):
+    worker = Worker().see(fleet.objects).wait(60)
+    revive(fleet.web[0], worker.now)
+    worker.see(fleet.objects).wait(60)
+    (row,) = occurrences()
+    assert (row.opened_at, row.ending, row.closed_after) == (EARLIER, "recovered", None)
+    assert row.closed_at == NOW + timedelta(seconds=62)
+    assert kinds(told) == ["opened", "closed"]
+    assert [(each.kind, each.at) for each in entries()] == [
+        ("problem-opened", EARLIER),
+        ("problem-closed", row.closed_at),
+    ]
+
+
+def test_it_says_when_the_machine_or_the_pool_was_removed(fleet):
+    worker = Worker().see(fleet.objects)
+    start_deleting(fleet.web[0], worker.now)
+    assert worker.see(fleet.objects) and occurrences()[0].ending == "machine-removed"
+    kubelet_says(fleet.web[1], worker.now)
+    worker.see(fleet.objects).see([fleet.cluster])
+    assert occurrences()[0].ending == "deleted"
+
+
+def test_more_machines_or_a_worse_level_worsen_it_and_its_effects_are_no_further_problem(fleet, told):
+    worker = Worker().see(fleet.objects)
+    for machine in fleet.web[1:]:
+        kubelet_says(machine, worker.now)
+        worker.see(fleet.objects)
+    (row,) = occurrences()
+    assert kinds(told) == ["opened", "worsened", "worsened"]
+    assert (row.sighting.finding.code, row.sighting.finding.level) == ("node-not-ready", "failed")
+
+
+@pytest.mark.parametrize(("pause", "rows", "last"), [(60, 1, "reopened"), (700, 2, "opened")])
+def test_only_a_brief_flicker_reopens_it(fleet, told, pause, rows, last):
+    worker = Worker().see(fleet.objects)
+    revive(fleet.web[0], worker.now)
+    worker.see(fleet.objects).wait(pause)
+    kubelet_says(fleet.web[0], EARLIER)
+    worker.see(fleet.objects)
+    assert kinds(told) == ["opened", "closed", last]
+    assert len(occurrences()) == len({each.problem for each in told}) == rows
+    assert rows == 1 or occurrences()[1].opened_at == occurrences()[0].closed_at
+
+
+def test_it_stays_open_while_its_pool_cannot_be_seen(fleet):
+    worker = Worker().see(fleet.objects)
+    worker.see([], problem="The API server is down.").see(fleet.objects)
+    hidden = unseen("cluster.x-k8s.io", "MachineDeployment")
+    worker.see([fleet.cluster], unseen=(hidden,))
+    set_condition(fleet.cluster, "RemoteConnectionProbe", "False", "ProbeFailed", since=ago(minutes=9))
+    revive(fleet.web[0], NOW)
+    worker.see(fleet.objects)
+    row = occurrences()[0]
+    assert (row.closed_at, row.out_of_sight, row.reopenings) == (None, True, 0)
+    set_condition(fleet.cluster, "RemoteConnectionProbe", "True")
+    worker.see(fleet.objects)
+    assert all(each.closed_at for each in occurrences()) and occurrences()[0].closed_after
+
+
+def test_one_error_is_one_problem_across_management_clusters(told):
+    Worker().see(sick_fleet(NOW, pools=3).objects)
+    Worker("other").see(sick_fleet(NOW, "blog").objects)
+    assert (len(told), len({each.problem for each in told})) == (5, 1)
+
+
+def test_a_zone_is_blamed_once_most_of_the_silent_pools_are_in_it(told):
+    fleet, worker = Fleet(), Worker()
+    for number, zone in enumerate("baaa"):
+        machine = fleet.machines(fleet.deployment(f"pool-{number}", 2))[0]
+        machine["spec"]["failureDomain"] = zone
+        kill_node(machine, NOW)
+        worker.see(fleet.objects)
+    outside, *inside = (each.problem for each in occurrences())
+    assert len(set(inside)) == 1 and outside not in inside
+    assert [each.former_problem for each in told if each.kind == "regrouped"] == [outside] * 2
+
+
+def test_a_stopped_controller_and_its_pools_are_one_problem_until_it_is_seen_running(told):
+    fleet, down = Fleet(), controller()
+    fleet.deployment("web"), fleet.deployment("batch")
+    worker = Worker().see([*fleet.objects, down], controllers=(down,))
+    assert (len(told), len({each.problem for each in told})) == (3, 1)
+    worker.see(fleet.objects, controllers=(controller(state="unknown"),))
+    assert [each.sighting.kind for each in occurrences() if not each.closed_at] == ["Controller"]
+    worker.see(fleet.objects, controllers=(controller(state="running"),))
+    assert {each.ending for each in occurrences()} == {"recovered"}
+
+
+def test_a_new_worker_repeats_nothing_and_closes_what_ended_in_the_gap(fleet, told):
+    first = Worker().see(fleet.objects)
+    second = Worker(now=first.now + timedelta(hours=1)).see(fleet.objects)
+    assert kinds(told) == ["opened"]
+    revive(fleet.web[0], second.now)
+    Worker(now=second.now + timedelta(hours=1)).see(fleet.objects).wait(60)
+    assert kinds(told) == ["opened", "closed"] and len(entries()) == 2
+    assert occurrences()[0].closed_after == second.now
+
+
+@pytest.mark.parametrize("saw_the_end", [True, False])
+def test_what_an_old_worker_saw_in_a_database_outage_is_kept(fleet, told, saw_the_end):
+    old = Worker(database=False).see(fleet.objects)
+    revive(fleet.web[0], old.now)
+    if saw_the_end:
+        old.see(fleet.objects)
+    new = Worker(now=old.now).see(fleet.objects)
+    old.store()
+    new.wait(60)
+    assert kinds(told) == ["opened", "closed"]
+
+
+def test_two_workers_that_saw_the_same_problem_store_it_once(fleet, told):
+    old = Worker(database=False).see(fleet.objects)
+    Worker(now=old.now).see(fleet.objects)
+    old.store()
+    assert kinds(told) == ["opened"]
+
+
+def test_a_receiver_that_fails_undoes_the_transition_and_gets_it_again(fleet, told):
+    def fail(**_):
+        raise ConnectionError
+
+    worker = Worker(database=False).see(fleet.objects)
+    problems_changed.connect(fail)
+    with pytest.raises(ConnectionError):
+        worker.store()
+    problems_changed.disconnect(fail)
+    assert occurrences() == entries() == []
+    worker.store().store()
+    assert len(occurrences()) == 1 and len({each.key for each in told}) == 1
+
+
+def test_problems_opened_in_some_clusters_since_a_time(fleet):
+    worker = Worker().see(fleet.objects).wait(30)
+    since, shop, blog = worker.now, ("local", "default", "shop"), ("local", "default", "blog")
+    worker.see(fleet.objects + sick_fleet(since, "blog").objects)
+    assert (opened_since([shop], since).count(), opened_since([shop, blog], since).count()) == (0, 2)
+
+
+def test_retention_removes_closed_problems_and_keeps_open_ones(fleet, settings):
+    other = sick_fleet(NOW, "blog", pools=1)
+    worker = Worker().see(fleet.objects + other.objects).see(fleet.objects)
+    later = worker.now + timedelta(days=settings.HISTORY_DAYS + 1)
+    prune(worker.commit(later).now)
+    (row,) = occurrences()
+    assert row.closed_at is None and Place.objects.filter(id=row.place_id).exists()

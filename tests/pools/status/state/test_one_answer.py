@@ -1,0 +1,60 @@
+"""The summary, the machine list, rollout counts and a plan all read one status for each machine."""
+
+from random import Random
+
+import pytest
+
+from pools.status.progress.counts import count_machines
+from pools.status.state.members import members_of
+from tests.support.health import BUDGET_MESSAGE, delete, start_over, stop_kubelet, summary_of
+from tests.support.objects import NOW, Fleet, ago, annotate, put, set_condition
+from tests.support.planning import plan_for
+from topology.records import keys
+
+
+def instance(state):
+    return lambda fleet, machine: fleet.infra(machine)["status"].update(instanceState=state)
+
+
+# Each change, and whether a machine with only that change still counts as ready.
+CHANGES = [
+    (True, lambda fleet, machine: None),
+    (True, lambda fleet, machine: put(machine, "status.nodeInfo.kubeletVersion", "v1.32.0")),
+    (True, instance("running")),
+    (False, instance("stopped")),
+    (False, instance("terminated")),
+    (False, lambda fleet, machine: stop_kubelet(machine, minutes=3)),
+    (False, lambda fleet, machine: start_over(fleet, machine, minutes=2)),
+    (False, lambda fleet, machine: delete(machine, "DrainingNode", BUDGET_MESSAGE, minutes=1)),
+    (False, lambda fleet, machine: set_condition(machine, "NodeHealthy", "False", since=ago(minutes=1))),
+    (False, lambda fleet, machine: fleet.infra(machine)["status"].update(failureMessage="gone")),
+    (False, lambda fleet, machine: annotate(machine, keys.PAUSED)),
+    (False, lambda fleet, machine: annotate(fleet.infra(machine), keys.PAUSED)),
+]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_every_view_of_a_pool_counts_the_same_machines_as_ready(seed):
+    random, planned = Random(seed), 0
+    for _ in range(30):
+        fleet = Fleet()
+        pool = random.choice([fleet.deployment, fleet.machine_pool, fleet.control_plane])(replicas=5)
+        expected = set()
+        for machine in fleet.machines(pool):
+            ready, change = random.choice(CHANGES) if random.random() < 0.4 else CHANGES[0]
+            change(fleet, machine)
+            if ready:
+                expected.add(machine["metadata"]["name"])
+        records, summary = fleet.records(pool), summary_of(fleet, pool)
+        members, counts = members_of(records, NOW, live=True), count_machines(records, NOW, None)
+
+        assert {each.name for each in members if each.ready} == expected
+        assert summary.ready == counts.ready == len(expected)
+        assert summary.ready_verified == all(each.refreshed for each in members)
+        assert counts.old == sum(each.up_to_date is False for each in members)
+        assert counts.updated == sum(bool(each.ready) and each.up_to_date is not False for each in members)
+        assert summary.health != "healthy" or len(expected) == 5
+        if capacity := plan_for(fleet, "scale", pool, replicas=7).capacity:
+            assert capacity.ready == len(expected)
+            planned += 1
+    assert planned > 20

@@ -1,0 +1,139 @@
+import contextlib
+import itertools
+import os
+import signal
+from types import SimpleNamespace
+
+import pytest
+
+from pools.fleet import connections
+from pools.worker import supervisor
+from tests.support.gateway import gateway_to
+from tests.support.objects import Fleet
+from tests.support.waiting import wait_for
+from tests.support.workers import workers_for
+from topology.mirror import keys, leases
+
+
+class Outbox(list):
+    def send_task(self, task, arguments=(), **options):
+        self.append((task, *arguments))
+
+
+@pytest.fixture
+def slots(monkeypatch):
+    monkeypatch.setattr(supervisor, "slots", supervisor.Slots())
+    return supervisor.slots
+
+
+@pytest.fixture
+def three_managements(settings, redis_url, monkeypatch):
+    settings.REDIS_URL = redis_url
+    monkeypatch.setattr(supervisor, "management_names", lambda: ["a", "b", "c"])
+    monkeypatch.setattr(supervisor, "PROMPT_EVERY", 600)
+    monkeypatch.setattr(leases, "LEASE_MS", 600_000)
+    monkeypatch.setattr(leases, "WORKER_GONE_AFTER_MS", 600_000)
+
+
+def test_each_unleased_management_is_prompted_once_among_all_workers(three_managements, slots):
+    assert leases.Lease(connections.redis_client(), "b").acquire()
+    sent = Outbox()
+    for _ in range(2):
+        supervisor.Supervisor(sent).share_managements()
+    assert sent == [(supervisor.MIRROR_TASK, "a"), (supervisor.MIRROR_TASK, "c")]
+
+
+def test_a_worker_hands_over_its_surplus_to_a_newcomer_and_takes_no_more(
+    three_managements, slots, monkeypatch
+):
+    monkeypatch.setattr(supervisor, "REBALANCE_AFTER", -1)
+    first, redis = supervisor.Supervisor(Outbox()), connections.redis_client()
+    first.share_managements()
+    with contextlib.ExitStack() as running:
+        stops = [running.enter_context(slots.claim(name)) for name in "abc"]
+        assert all(leases.Lease(redis, name).acquire() for name in "abc")
+        first.share_managements()
+        assert not any(stop.is_set() for stop in stops)
+
+        leases.check_in(redis, "newcomer")
+        for _ in range(3):
+            first.share_managements()
+        assert [stop.is_set() for stop in stops] == [False, False, True]
+
+    with slots.claim("a") as a, slots.claim("a") as again, slots.claim("b") as b, slots.claim("c") as c:
+        assert [bool(stop) for stop in (a, again, b, c)] == [True, False, True, False]
+
+
+def test_a_management_that_no_other_worker_takes_is_taken_beyond_the_share(
+    three_managements, slots, monkeypatch
+):
+    leases.check_in(connections.redis_client(), "alive but taking nothing")
+    watcher = supervisor.Supervisor(Outbox())
+    watcher.share_managements()
+    assert slots.share == 2
+
+    monkeypatch.setattr(supervisor, "TAKE_ANY_AFTER", -1)
+    watcher.share_managements()
+    assert slots.share == 3
+
+
+def test_a_slow_periodic_task_cannot_take_every_slot(three_managements, monkeypatch):
+    monkeypatch.setattr(supervisor, "PERIODIC", [("slow", 600), ("quick", 600)])
+    running = [SimpleNamespace(name="slow")] * supervisor.RUNS_AT_ONCE
+    monkeypatch.setattr(supervisor.state, "reserved_requests", running)
+    sent = Outbox()
+    for _ in range(2):
+        supervisor.Supervisor(sent).prompt_periodic_tasks()
+    assert sent == [("quick",)]
+
+
+def test_real_workers_survive_a_freeze_a_kill_and_the_loss_of_redis(api_server, namespace, tmp_path):
+    """One test, since each worker takes seconds to start. Throughout, a second management cluster hangs."""
+    fleet = Fleet(namespace=namespace)
+    for name in "abcd":
+        fleet.deployment(name, 1)
+    api_server.load(fleet.objects)
+
+    with contextlib.ExitStack() as stack:
+        hung = stack.enter_context(gateway_to(api_server.kubeconfig, tmp_path))
+        hung.fail("silence")
+        kubeconfigs = {"hung": hung.kubeconfig, "good": api_server.kubeconfig}
+        workers = stack.enter_context(workers_for(tmp_path, kubeconfigs, namespace))
+
+        def recovers_without(pool):
+            workers.match("good", api_server)
+            assert workers.pools("good") == [name for name in "abcd" if name > pool]
+            assert workers.state("hung") in ("syncing", "unreachable")
+
+        first = workers.start("first")
+        recovers_without("")
+
+        workers.freeze(first)
+        api_server.delete("MachineDeployment", namespace, "a")
+        wait_for(lambda: workers.state("good") == "stale")
+        assert workers.pools("good") == list("abcd")
+        second = workers.start("second")
+        recovers_without("a")
+        os.kill(first.pid, signal.SIGCONT)
+        wait_for(lambda: "Another worker has taken over good" in first.log.read_text())
+
+        second.stop(grace=0)
+        api_server.delete("MachineDeployment", namespace, "b")
+        recovers_without("b")
+
+        workers.redis_server.stop()
+        api_server.delete("MachineDeployment", namespace, "c")
+        workers.redis_server.start()
+        recovers_without("c")
+        # Short tasks still run beside the endless ones: a message that we queue is taken.
+        queue = f"{keys.BROKER}default"
+        with workers.redis.monitor() as monitor:
+            commands = itertools.islice(monitor.listen(), 10_000)
+            assert any(each["command"].startswith(f"LPUSH {queue}") for each in commands)
+        wait_for(lambda: workers.redis.llen(queue) == 0)
+
+        os.kill(first.pid, signal.SIGTERM)
+        wait_for(lambda: not first.running)
+        assert workers.state("good") == "stale"
+        assert "good" in leases.unleased(workers.redis, ["good"])
+        assert "Traceback" not in second.log.read_text()

@@ -1,0 +1,102 @@
+from datetime import UTC, datetime
+
+import pytest
+
+from capi_dashboard.demo.kinds import Kind
+from tests.support.health import start_over
+from tests.support.mirroring import everything_in
+from tests.support.objects import CORE, INFRA, Fleet, ago, put, set_condition
+from tests.support.recordings import PLANTED_SECRETS
+from tests.support.related import address_claim, bootstrap_config, warning_event
+from tests.support.waiting import wait_for
+from topology.mirror import optional_feeds
+from topology.records import PoolKey, read
+from topology.records.related_reading import read_bootstrap_config, read_warning
+
+
+@pytest.fixture
+def fleet(namespace):
+    return Fleet(namespace=namespace)
+
+
+def clues_of(mirror, namespace):
+    found = mirror.reader.pool("east", PoolKey(namespace, "machinepool", "workers"), int)
+    return found.records.related if found else None
+
+
+def test_an_edit_is_seen_and_outlasts_a_restart_and_no_secret_is_stored(api_server, fleet, mirroring, redis):
+    config = bootstrap_config(fleet, fleet.machine_pool())
+    api_server.load([*fleet.objects, config])
+    mirror = mirroring(api_server, fleet.namespace)
+
+    def stored():
+        related = clues_of(mirror, fleet.namespace)
+        return next(iter(related.bootstrap_configs.values()), None) if related else None
+
+    def change(label, spec):
+        # With a label, the field manager's time alone does not prove an edit.
+        changes = {"metadata": {"labels": {"step": label}}, "spec": spec}
+        api_server.patch("KubeadmConfig", fleet.namespace, "workers", changes)
+        return wait_for(lambda: (record := stored()).meta.labels.get("step") == label and record)
+
+    wait_for(stored)
+    token = {"discovery": {"bootstrapToken": {"token": "ghijkl.0123456789ghijkl"}}}
+    assert change("renewed", {"joinConfiguration": token}).edited is None
+    edited = change("edited", {"preKubeadmCommands": ["login planted-secret --again"]}).edited
+    assert abs((datetime.now(UTC) - edited).total_seconds()) < 120
+
+    mirror.stop()
+    mirror = mirroring(api_server, fleet.namespace)
+    assert change("restarted", {}).edited == edited
+    assert not any(secret in everything_in(redis) for secret in (*PLANTED_SECRETS, "0123456789ghijkl"))
+
+
+def test_claims_and_warnings_arrive_redacted_and_go(api_server, fleet, mirroring):
+    machine = fleet.machines(fleet.machine_pool())[0]
+    start_over(fleet, machine, hours=1)
+    api_server.install(Kind("IPAddressClaim", f"ipam.{CORE}", "v1beta2"))
+    api_server.load([*fleet.objects, address_claim(fleet, machine, "PoolExhausted")])
+    api_server.create(warning_event(machine, "all is well", type="Normal", when=ago(seconds=1)))
+    event = api_server.create(warning_event(machine, f"bad token {PLANTED_SECRETS[0]}", ago(minutes=5)))
+    mirror = mirroring(api_server, fleet.namespace)
+    related = wait_for(
+        lambda: (c := clues_of(mirror, fleet.namespace)) and c.warnings and c.waiting_claims and c
+    )
+    assert [each.message for each in related.warnings.values()] == ["bad token [redacted]"]
+    assert related.waiting_claims["workers-0"].address_pool.name == "hall-2"
+
+    api_server.delete("Event", fleet.namespace, event["metadata"]["name"])
+    bound = {"status": {"addressRef": {"name": "given"}}}
+    api_server.patch("IPAddressClaim", fleet.namespace, "workers-0-0", bound, status=True)
+    wait_for(lambda: not list(clues_of(mirror, fleet.namespace).records()))
+
+
+def test_without_these_permissions_the_mirror_is_live_and_whole(api_server, fleet, mirroring):
+    config = bootstrap_config(fleet, fleet.machine_pool())
+    api_server.load([*fleet.objects, config])
+    groups = [CORE, INFRA, f"addons.{CORE}", f"controlplane.{CORE}"]
+    rule = {"apiGroups": groups, "resources": ["*"], "verbs": ["get", "list", "watch"]}
+    mirror = mirroring(api_server, fleet.namespace, kubeconfig=api_server.user(fleet.namespace, [rule]))
+    mirror.equals_a_fresh_list()
+    assert list(clues_of(mirror, fleet.namespace).records()) == []
+
+
+def test_defaults_that_the_controller_fills_in_just_after_ready_are_no_edit(writing):
+    fleet, writer = Fleet(), writing()
+    feed, config = optional_feeds._OptionalFeed(writer), bootstrap_config(fleet, fleet.machine_pool())
+    set_condition(config, "Ready", "True", since=datetime.now(UTC).isoformat())
+    feed.put(read_bootstrap_config(config))
+    put(config, "spec.joinConfiguration.nodeRegistration.imagePullPolicy", "IfNotPresent")
+    feed.put(read_bootstrap_config(config))
+    assert [each.edited for each in writer.records()] == [None]
+
+
+def test_only_so_many_warnings_are_kept_and_the_newest_of_each(writing, monkeypatch):
+    monkeypatch.setattr(optional_feeds, "MAX_KEPT", 2)
+    fleet, writer = Fleet(), writing()
+    feed = optional_feeds._OptionalFeed(writer)
+    for machine in fleet.machines(fleet.deployment()):
+        feed.put(read_warning(warning_event(machine, "new")))
+        feed.put(read_warning(warning_event(machine, "old", ago(minutes=9))))
+    kept = {each.name: each.message for each in writer.records()}
+    assert kept == {read(fleet.find("Machine", f"web-a-{n}")).uid: "new" for n in (1, 2)}

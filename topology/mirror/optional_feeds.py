@@ -1,0 +1,204 @@
+"""Watches Warning Events, address claims and bootstrap configs, and keeps only those that explain something.
+
+Each rests on an optional permission, so none of them can make the mirror stale or hold up a commit.
+"""
+
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from datetime import UTC, datetime, timedelta
+
+from msgspec.structs import replace
+
+from topology.kube.client import Client, Object
+from topology.kube.errors import Forbidden, KubeError, NotFound
+from topology.mirror.kinds import Kind
+from topology.mirror.stream import Stream
+from topology.mirror.writer import Writer
+from topology.records import (
+    AddressClaim,
+    BootstrapConfig,
+    LatestWarning,
+    Machine,
+    Pool,
+    PoolType,
+    Record,
+    Ref,
+)
+from topology.records.common import group_of
+from topology.records.raw import text
+from topology.records.related_reading import read_address_claim, read_bootstrap_config, read_warning
+from topology.records.settings import differ
+
+ADDRESS_CLAIMS: Kind = ("ipam.cluster.x-k8s.io", "IPAddressClaim")
+MAX_KEPT = 2000
+"""Of each kind, in each namespace that is watched. The oldest go first."""
+_EVENTS: Kind = ("", "Event")
+_MAX_BOOTSTRAP_KINDS = 20
+_DEFAULTS_WITHIN = timedelta(minutes=1)
+
+_OptionalKind = AddressClaim | BootstrapConfig | LatestWarning
+
+
+class OptionalFeeds:
+    """`notice` may be called on any thread, and the rest on the writer's."""
+
+    def __init__(self, client: Callable[[], Client], writer: Writer, namespaces: Sequence[str]) -> None:
+        self._client = client
+        self._writer = writer
+        self._namespaces = namespaces
+        self._bootstrap_kinds: dict[Kind, None] = {}
+        self._pools_have_configs = False
+        self._inherited: list[BootstrapConfig] | None = None
+        self._streams: dict[Kind, list[Stream[_OptionalKind | Ref]]] = {}
+
+    def notice(self, record: Record) -> None:
+        ref = record.bootstrap if isinstance(record, Machine) else None
+        if isinstance(record, Pool) and record.type is PoolType.MACHINE_POOL and record.template.bootstrap:
+            ref, self._pools_have_configs = record.template.bootstrap, True
+        elif isinstance(record, Pool):
+            ref = record.template.bootstrap
+        # Whoever writes a reference must not be able to point us at Secrets or other kinds.
+        if ref and ref.group.startswith("bootstrap.") and len(self._bootstrap_kinds) < _MAX_BOOTSTRAP_KINDS:
+            self._bootstrap_kinds[ref.group, ref.kind] = None
+
+    @property
+    def needs_stored_records(self) -> bool:
+        return self._pools_have_configs
+
+    def start(self, stored: Iterable[Record]) -> None:
+        """An earlier writer may have seen an edit that the object no longer shows."""
+        self._inherited = [each for each in stored if isinstance(each, BootstrapConfig)]
+        self.review()
+
+    def review(self) -> None:
+        if self._inherited is None:
+            return
+        for kind in (_EVENTS, ADDRESS_CLAIMS, *list(self._bootstrap_kinds)):
+            if kind not in self._streams:
+                self._streams[kind] = [self._watch(kind, each) for each in self._namespaces]
+
+    def stop(self) -> None:
+        for streams in self._streams.values():
+            for stream in streams:
+                stream.stop()
+
+    def _watch(self, kind: Kind, namespace: str) -> Stream[_OptionalKind | Ref]:
+        feed = _OptionalFeed(self._writer)
+        feed.replace(
+            [
+                each
+                for each in self._inherited or ()
+                if (each.ref.group, each.kind) == kind and namespace in ("", each.namespace)
+            ]
+        )
+        read = {_EVENTS: _warning, ADDRESS_CLAIMS: _claim}.get(kind, _config)
+        selector = "type=Warning" if kind == _EVENTS else ""
+        stream = Stream(self._client, *kind, read, feed, namespace or None, field_selector=selector)
+        stream.start()
+        return stream
+
+
+# Each returns only a reference for an object that is not kept, so that a long list takes little memory.
+def _warning(raw: Object) -> _OptionalKind | Ref:
+    warning = read_warning(raw)
+    group = group_of(text(raw, "involvedObject.apiVersion"))
+    return warning if "." in group and not group.endswith(".k8s.io") else warning.ref
+
+
+def _claim(raw: Object) -> _OptionalKind | Ref:
+    claim = read_address_claim(raw)
+    return claim.ref if claim.bound else claim
+
+
+def _config(raw: Object) -> _OptionalKind | Ref:
+    config = read_bootstrap_config(raw)
+    return (
+        config.ref if config.owner("Machine") and config.is_true("Ready") and not config.deleting else config
+    )
+
+
+class _OptionalFeed:
+    """A stream's sink."""
+
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
+        self._lock = threading.Lock()
+        self._kept: dict[Ref, _OptionalKind] = {}  # oldest first
+
+    def replace(self, items: list[_OptionalKind | Ref]) -> None:
+        with self._lock:
+            before, self._kept = self._kept, {}
+            for item in items:
+                if not isinstance(item, Ref):
+                    earlier = (
+                        self._kept.get(item.ref) if isinstance(item, LatestWarning) else before.get(item.ref)
+                    )
+                    self._keep(_following(earlier, item))
+            self._writer.apply(self._kept.values(), before.keys() - self._kept.keys())
+
+    def put(self, item: _OptionalKind | Ref) -> None:
+        if isinstance(item, Ref):
+            self.delete(item)
+            return
+        with self._lock:
+            record = _following(self._kept.get(item.ref), item)
+            dropped = self._keep(record)
+            self._writer.apply([record] if record.ref in self._kept else [], dropped)
+
+    def delete(self, item: _OptionalKind | Ref) -> None:
+        ref = item if isinstance(item, Ref) else item.ref
+        with self._lock:
+            kept = self._kept.get(ref)
+            # An Event that expires may be an older one than that which we keep.
+            if kept and (isinstance(item, Ref) or item.uid == kept.uid):
+                del self._kept[ref]
+                self._writer.remove(ref)
+
+    def watching(self) -> None:
+        pass
+
+    def interrupted(self, error: KubeError | None) -> None:
+        if isinstance(error, Forbidden | NotFound):
+            self.replace([])
+
+    def _keep(self, record: _OptionalKind) -> list[Ref]:
+        """Returns what was evicted.
+
+        A pool's config is kept if possible, since it is the only record of an edit.
+        """
+        self._kept.pop(record.ref, None)
+        self._kept[record.ref] = record
+        if len(self._kept) <= MAX_KEPT:
+            return []
+        spare = next((ref for ref, each in self._kept.items() if not each.owner("MachinePool")), record.ref)
+        del self._kept[spare]
+        return [spare]
+
+
+def _following(earlier: _OptionalKind | None, record: _OptionalKind) -> _OptionalKind:
+    if isinstance(record, LatestWarning) and isinstance(earlier, LatestWarning):
+        return earlier if earlier.seen and record.seen and record.seen < earlier.seen else record
+    if (
+        isinstance(record, BootstrapConfig)
+        and isinstance(earlier, BootstrapConfig)
+        and earlier.uid == record.uid
+    ):
+        # Another API version spells the same settings differently.
+        if (
+            not differ(record.fingerprint, earlier.fingerprint)
+            or record.meta.api_version != earlier.meta.api_version
+        ):
+            return replace(record, edited=earlier.edited)
+        now = datetime.now(UTC).replace(microsecond=0)
+        if _is_settled(earlier, now):
+            dated = record.edited and (earlier.edited is None or record.edited > earlier.edited)
+            return record if dated else replace(record, edited=now)
+        return replace(record, edited=earlier.edited)
+    return record
+
+
+def _is_settled(config: BootstrapConfig, now: datetime) -> bool:
+    """The controller fills in defaults at about the time that it first calls the config ready."""
+    ready = config.condition("Ready")
+    since = ready.since if ready else config.meta.created
+    return (ready is None or ready.status == "True") and (since is None or now - since > _DEFAULTS_WITHIN)
