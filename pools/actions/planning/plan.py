@@ -143,6 +143,11 @@ class Plan(Struct, frozen=True, kw_only=True):
         return tuple(guard for guard in self.guards if guard.level == "warn")
 
     @property
+    def script(self) -> str:
+        """The writes as commands. Each runs only if the last worked, so a failed mark lowers no replicas."""
+        return " &&\n".join(write.command for write in self.writes)
+
+    @property
     def lock(self) -> str:
         """Names the pool, or the Cluster, within its management cluster."""
         return "/".join(self.pool or (self.request.namespace, "cluster", self.cluster))

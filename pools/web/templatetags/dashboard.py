@@ -1,7 +1,7 @@
 """Filters and tags that every page shares."""
 
 import functools
-from datetime import UTC, datetime
+import json
 from typing import Any
 
 from django import template
@@ -10,58 +10,25 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from pools.status import wording
-from pools.web import charts
-from topology.names import shorten
+from pools.web import charts, formatting
 
 register = template.Library()
 register.simple_tag(charts.map_style_id)
 register.filter("words", wording.words)
 register.filter("counted", wording.counted)
 register.filter("duration", wording.duration)
-
-
-def _time(when: datetime, show: str, text: str) -> SafeString:
-    """Nothing here needs escaping: it is all made from the time."""
-    return SafeString(f'<time datetime="{when.isoformat("T", "seconds")}" data-show="{show}">{text}</time>')
-
-
-def _since(when: datetime) -> str:
-    return wording.duration((datetime.now(UTC) - when).total_seconds())
-
-
-@register.filter
-def age(when: datetime | None) -> str:
-    """Such as "14 minutes"."""
-    return _time(when, "age", _since(when)) if when else ""
-
-
-@register.filter
-def ago(when: datetime | None) -> str:
-    """Such as "14 minutes ago"."""
-    return _time(when, "ago", f"{_since(when)} ago") if when else ""
-
-
-@register.filter
-def moment(when: datetime | None) -> str:
-    """The day and time, in the reader's zone."""
-    return _time(when, "moment", f"{when.astimezone(UTC):%d %b %H:%M} UTC") if when else ""
-
-
-@register.filter
-def clock(when: datetime | None) -> str:
-    """The time of day, in the reader's zone."""
-    return _time(when, "clock", f"{when.astimezone(UTC):%H:%M} UTC") if when else ""
-
-
-@register.filter
-def short(name: str, most: int = 44) -> str:
-    """A name that loses its middle if it is long, with the whole of it as a tooltip."""
-    return name if len(name) <= most else format_html('<span title="{}">{}</span>', name, shorten(name, most))
+for each in (formatting.age, formatting.ago, formatting.moment, formatting.clock, formatting.short):
+    register.filter(each.__name__, each)
 
 
 @register.filter
 def thousands(number: int | None) -> str:
     return "?" if number is None else f"{number:,}"
+
+
+@register.filter
+def as_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
 
 
 @register.filter(is_safe=True)

@@ -8,7 +8,7 @@ from pools.fleet.contents import failing_webhooks, hidden_kinds, left_out, stopp
 from pools.status.state.conditions import is_quiet
 from pools.status.wording import duration, words
 from pools.web import links
-from pools.web.pages.fleet.graph_status import tone_of
+from pools.web.formatting import tone_of
 from pools.web.templatetags.dashboard import status
 from pools.web.timeline_rows import timeline_url
 from topology.records import BaseRecord, Controller, HealthRules, Strategy
@@ -18,6 +18,7 @@ register = template.Library()
 for link in (links.pool_url, links.cluster_url, links.machine_url, links.object_url, links.best_url):
     register.simple_tag(link)
 register.simple_tag(timeline_url)
+register.filter("place_url", links.sighting_url)
 register.filter("failing_webhooks", failing_webhooks)
 register.filter("hidden_kinds", hidden_kinds)
 register.filter("stopped_controllers", stopped_controllers)
@@ -41,12 +42,12 @@ def conditions(record: BaseRecord) -> dict[str, Any]:
 
 @register.simple_tag
 def controller_status(controller: Controller) -> str:
-    looks = {
+    statuses = {
         "running": ("healthy", "Running"),
         "down": ("failed", "Down"),
         "unknown": ("unknown", "Not checked"),
     }
-    return status(*looks[controller.state])
+    return status(*statuses[controller.state])
 
 
 @register.filter

@@ -13,7 +13,7 @@ from pools.actions.planning.guards.concern import Suggestion
 ROOT = Path(__file__).parents[3]
 APP = ROOT / "pools/actions"
 NAMES = {action.name for action in ACTIONS}
-WAYS_IN = ("web/pages/activity/*.py", "web/api/action*.py", "web/templatetags/actions.py", "worker/*.py")
+WAYS_IN = ("web/pages/activity/*.py", "web/api/action*.py", "web/pages/action_buttons.py", "worker/*.py")
 ENGINE = [
     path
     for path in (*APP.rglob("*.py"), *(path for each in WAYS_IN for path in (ROOT / "pools").glob(each)))

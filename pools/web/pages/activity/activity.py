@@ -4,6 +4,7 @@ from typing import Any
 
 from django.core.paginator import Page, Paginator
 from django.http import HttpRequest, HttpResponse
+from django.urls import reverse
 from django.views.decorators.http import require_safe
 
 from pools.actions.log_queries import (
@@ -23,6 +24,7 @@ from pools.fleet.view import FleetView
 from pools.web.exports import csv_response
 from pools.web.live.rendering import render_live
 from pools.web.scope import view_of
+from topology.records import PoolKey
 
 PAGE_SIZE = 50
 ON_POOL_PAGE = 5
@@ -134,3 +136,13 @@ def _tabs(chosen: LogFilter, view: FleetView) -> list[tuple[str | None, str, int
             for tab, label in TABS.items()
         ),
     ]
+
+
+def activity_card(management: str, key: PoolKey, version: int) -> dict[str, object]:
+    """For actions/_pool_card.html, which asks for `pool_activity` again when the version changes."""
+    query = {"management": management, "namespace": key.namespace, "pool": key.name}
+    return {
+        "url": reverse("pool-activity", args=[management, *key]),
+        "all_url": reverse("activity", query=query),
+        "cue": version,
+    }

@@ -20,6 +20,7 @@ from pools.campaigns.visibility import CampaignPart, load_campaign
 from pools.fleet.contents import version_of
 from pools.fleet.errors import InputError
 from pools.web.live.rendering import render_live
+from pools.web.pages.action_buttons import one_pool_button
 from pools.web.pages.campaigns.forms import fields_of
 from pools.web.pages.campaigns.rows import to_roll_back, wave_cards
 from pools.web.scope import view_of
@@ -82,7 +83,10 @@ def _progress(request: HttpRequest, part: CampaignPart) -> HttpResponse:
             "statuses": [each for each in statuses or () if each.name in involved],
             "unreadable": statuses is None,
             "neglected": overdue and campaign.state in ADVANCING,
-            "to_roll_back": to_roll_back(part),
+            "to_roll_back": [
+                (key, one_pool_button(view, "rollback", management, key))
+                for management, key in to_roll_back(part)
+            ],
             "entries": entries,
             "earlier": len(timeline) - len(entries),
             "reason": request.session.pop(_REFUSED_REASON, "") if _REFUSED_REASON in request.session else "",

@@ -13,9 +13,11 @@ from pools.status.state.conditions import complaint_of
 from pools.status.summary import ClusterSummary, PoolSummary
 from pools.web.gone import says_when_gone
 from pools.web.live.rendering import render_live
+from pools.web.pages.action_buttons import cluster_buttons
 from pools.web.pages.fleet.attention import needing_attention
 from pools.web.pages.fleet.graph import draw
 from pools.web.pages.fleet.graph_status import VertexStatuses
+from pools.web.pages.problems.next_steps import with_next_steps
 from pools.web.scope import view_of
 from topology.graph.joined import ClusterRecords
 from topology.graph.tree import cluster_tree
@@ -40,9 +42,9 @@ def page(request: HttpRequest, management: str, namespace: str, name: str) -> Ht
 def _context(
     request: HttpRequest, management: str, found: ClusterData[PoolSummary, ClusterSummary]
 ) -> dict[str, Any]:
-    records, live = found.records, found.status.state == "live"
+    view, records, live = view_of(request), found.records, found.status.state == "live"
     rows = [PoolRow(management, pool.summary, live) for pool in found.pools]
-    members = [(pool, view_of(request).members(pool)) for pool in found.pools]
+    members = [(pool, view.members(pool)) for pool in found.pools]
     tree = cluster_tree(records, (pool.records for pool in found.pools))
     return {
         "management": management,
@@ -53,6 +55,8 @@ def _context(
         "key": records.key,
         "title": "Objects of no cluster" if records.key.name == NO_CLUSTER else records.key.name,
         "health": _health(management, found),
+        "actions": cluster_buttons(view, management, records),
+        "findings": with_next_steps(view, management, records.key, found.summary.findings),
         "alarms": needing_attention(rows, [])[:MOST_ALARMS],
         "pools": found.pools,
         "csv_query": urlencode(

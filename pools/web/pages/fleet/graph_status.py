@@ -9,6 +9,7 @@ from pools.status.state.controllers import has_old_status
 from pools.status.state.members import Member
 from pools.status.summary import PoolSummary
 from pools.status.wording import words
+from pools.web.formatting import tone_of
 from topology.graph.fold import VertexStatus
 from topology.graph.tree import Column, Vertex
 from topology.mirror.reader import PoolData
@@ -111,12 +112,6 @@ class VertexStatuses:
         if isinstance(record, InfraPool | InfraCluster) and not record.ready:
             return VertexStatus("provisioning", "Not ready")
         return _PLAIN
-
-
-def tone_of(member: Member) -> str:
-    """The status colour. A stuck drain, or a Node under pressure, must not look healthy."""
-    state = member.state
-    return "warn" if state.problem and state.state not in ("failed", "unknown") else state.state
 
 
 def _of_pool(summary: PoolSummary) -> VertexStatus:

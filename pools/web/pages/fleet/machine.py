@@ -14,7 +14,10 @@ from pools.status.health.rules.certificates import with_own_expiry
 from pools.status.state.behaviour import behaviour_of
 from pools.web.links import object_url, pool_url
 from pools.web.live.rendering import render_live
+from pools.web.pages.action_buttons import machine_buttons
+from pools.web.pages.activity.activity import activity_card
 from pools.web.pages.fleet import departed
+from pools.web.pages.problems.next_steps import with_next_steps
 from pools.web.scope import view_of
 from topology.providers.instances import parse_provider_id
 from topology.records import ClusterKey, PoolKey, Ref, keys
@@ -67,10 +70,11 @@ def page(request: HttpRequest, management: str, namespace: str, name: str) -> Ht
             "member": member,
             "instance": parse_provider_id(machine.provider_id),
             "machine_set": pool.records.sets_of_machines.get(name),
-            "findings": findings,
+            "actions": machine_buttons(view, management, pool.records, machine),
+            "findings": with_next_steps(view, management, pool.records.key, findings),
             "explained": any(each.code == member.state.code for each in findings),
             "health_checks": [each for each in pool.records.health_checks if each.selects(machine)],
-            "log_version": logged,
+            "activity": activity_card(management, pool.records.key, logged),
         }
 
     version = version_of([pool.status], with_data=False), pool.revision, logged

@@ -11,8 +11,8 @@ from django.utils.html import format_html
 from pools.fleet.view import FleetView
 from pools.status.machine_rows import FleetMachine
 from pools.web.exports import csv_response, label_cells, label_headers
+from pools.web.formatting import age, short
 from pools.web.links import cluster_url, fleet_machine_url, pool_url
-from pools.web.templatetags.dashboard import age, short
 
 TITLES = {
     "management": "Management cluster",

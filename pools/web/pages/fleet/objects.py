@@ -10,6 +10,7 @@ from django.shortcuts import render
 from django.views.decorators.http import require_safe
 from msgspec import Struct
 
+from pools.actions.planning.instances import instance_commands
 from pools.fleet.connections import client_for
 from pools.fleet.contents import version_of
 from pools.fleet.errors import NotFoundError
@@ -19,6 +20,7 @@ from pools.status.state.machine_state import MachineState
 from pools.status.state.nodes import node_state
 from pools.web.links import segment
 from pools.web.live.rendering import render_live
+from pools.web.pages.action_buttons import lone_machine_buttons
 from pools.web.scope import view_of
 from topology.graph.joined import PoolRecords
 from topology.graph.tree import cluster_tree, pool_tree
@@ -39,11 +41,6 @@ class Located(Struct, frozen=True):
     status: ManagementStatus | None = None
     holder: PoolKey | ClusterKey | None = None
     pool: PoolRecords | None = None
-
-    @property
-    def has_actions(self) -> bool:
-        """A Machine in no pool has no page of its own, and its deletion can get stuck like any other."""
-        return isinstance(self.record, Machine) and self.record.deleting and self.pool is None
 
     @property
     def machine(self) -> Machine | None:
@@ -72,8 +69,18 @@ def page(request: HttpRequest, management: str, namespace: str, kind: str, name:
             raise NotFoundError("That cannot be shown for this object.")
         return render(request, "object/_fetched.html", _fetch(management, found.ref, show))
     version = version_of(filter(None, [found.status]), with_data=False), found.record
+    return render_live(request, "object/page.html", version, lambda: _context(view, management, found))
+
+
+def _context(view: FleetView, management: str, found: Located) -> dict[str, Any]:
+    record = found.record
     context = {"management": management, "found": found, "node_state": found.node_state(view.now)}
-    return render_live(request, "object/page.html", version, lambda: context)
+    # A Machine in no pool has no page of its own, and its deletion can get stuck like any other.
+    if isinstance(record, Machine) and record.deleting and found.pool is None:
+        return context | {"actions": lone_machine_buttons(view, management, record)}
+    if found.pool and not found.fetchable and (provider_id := getattr(record, "provider_id", "")):
+        return context | {"by_hand": instance_commands(found.pool, provider_id)}
+    return context
 
 
 def _locate(view: FleetView, management: str, namespace: str, kind: str, name: str, hint: str) -> Located:

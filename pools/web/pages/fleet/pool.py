@@ -11,6 +11,7 @@ from django.urls import reverse
 from django.views.decorators.http import require_safe
 
 from pools.actions.log_queries import pool_log_version
+from pools.actions.planning.instances import instance_commands
 from pools.fleet.errors import DomainError
 from pools.fleet.view import FleetView
 from pools.status.state.behaviour import behaviour_of
@@ -21,9 +22,12 @@ from pools.web.exports import csv_response
 from pools.web.gone import says_when_gone
 from pools.web.links import object_url
 from pools.web.live.rendering import render_live
+from pools.web.pages.action_buttons import bulk_buttons, pool_buttons
+from pools.web.pages.activity.activity import activity_card
 from pools.web.pages.fleet.graph import draw
 from pools.web.pages.fleet.graph_status import VertexStatuses
 from pools.web.pages.fleet.tiles import tiles
+from pools.web.pages.problems.next_steps import with_next_steps
 from pools.web.scope import view_of
 from topology.graph.joined import PoolRecords
 from topology.graph.tree import pool_tree
@@ -56,7 +60,7 @@ def page(request: HttpRequest, management: str, namespace: str, kind: str, name:
         request,
         "pool/page.html",
         (version, logged),
-        lambda: _context(request, management, view.pool(management, key)) | {"log_version": logged},
+        lambda: _context(request, management, view.pool(management, key), logged),
         audience=view.principal.scoped_roles,
     )
 
@@ -68,9 +72,12 @@ def _members(view: FleetView, pool: PoolData[PoolSummary]) -> list[Member]:
     )
 
 
-def _context(request: HttpRequest, management: str, pool: PoolData[PoolSummary]) -> dict[str, Any]:
-    records, progress, members = pool.records, pool.summary.progress, _members(view_of(request), pool)
-    looks = VertexStatuses([(pool, members)], live=pool.status.state == "live")
+def _context(
+    request: HttpRequest, management: str, pool: PoolData[PoolSummary], logged: int
+) -> dict[str, Any]:
+    view = view_of(request)
+    records, progress, members = pool.records, pool.summary.progress, _members(view, pool)
+    statuses = VertexStatuses([(pool, members)], live=pool.status.state == "live")
     return {
         "management": management,
         "status": pool.status,
@@ -79,22 +86,26 @@ def _context(request: HttpRequest, management: str, pool: PoolData[PoolSummary])
         "behaviour": behaviour_of(records),
         "pool": records.pool,
         "key": records.key,
+        "actions": pool_buttons(view, management, records),
+        "bulk": bulk_buttons(view, management, records) if records.has_machines else None,
+        "findings": with_next_steps(view, management, records.key, pool.summary.findings),
+        "activity": activity_card(management, records.key, logged),
         "zones": (records.infra_pool.zones if records.infra_pool else ()) or records.pool.zones,
         "strategy": (records.infra_pool or records.pool).strategy,
         "controllers": replica_owners(records),
         # The panel's period is in this page's query, and a stream knows a region only by its address.
         "rollout_url": reverse("pool-rollout", args=[management, *records.key], query=request.GET),
         "rollout_cue": f"{pool.status.state} {progress.state} {progress.id} {request.GET.urlencode()}",
-        "graph": draw(request, management, pool_tree(records), looks, MOST_READY_VERTICES),
+        "graph": draw(request, management, pool_tree(records), statuses, MOST_READY_VERTICES),
         **(
-            _table(request, members)
+            _table(request, records, members)
             if records.has_machines or records.nodes_visible
             else _lists(request, records)
         ),
     }
 
 
-def _table(request: HttpRequest, members: list[Member]) -> dict[str, Any]:
+def _table(request: HttpRequest, records: PoolRecords, members: list[Member]) -> dict[str, Any]:
     rows = _chosen(request, members)
     quiet = sum(member.quiet for member in rows)
     crowded = MOST_READY_ROWS < quiet < len(rows) and len(rows) > PAGE_SIZE
@@ -102,12 +113,15 @@ def _table(request: HttpRequest, members: list[Member]) -> dict[str, Any]:
     if folded:
         rows = [member for member in rows if not member.quiet]
     states = Counter(member.state.state for member in members)
+    page = Paginator(rows, PAGE_SIZE).get_page(request.GET.get("page"))
+    one_instance = len(page) == 1 and not records.has_machines
     return {
         "members": members,
         "states": list(states.items()),
         "tiles": tiles(members) if len(members) > MOST_READY_ROWS else "",
         "folded": folded,
-        "page": Paginator(rows, PAGE_SIZE).get_page(request.GET.get("page")),
+        "page": page,
+        "by_hand": instance_commands(records, page[0].provider_id) if one_instance else None,
     }
 
 
@@ -140,9 +154,11 @@ def _lists(request: HttpRequest, records: PoolRecords) -> dict[str, Any]:
     longer = max(len(provider_ids), len(node_names))
     page = Paginator(range(longer), PAGE_SIZE).get_page(request.GET.get("page"))
     shown = slice(max(page.start_index() - 1, 0), page.end_index())
+    instances = [*map(parse_provider_id, provider_ids[shown])]
     return {
         "page": page,
-        "instances": [*map(parse_provider_id, provider_ids[shown])],
+        "instances": instances,
+        "by_hand": instance_commands(records, instances[0].provider_id) if len(instances) == 1 else None,
         "node_names": node_names[shown],
     }
 

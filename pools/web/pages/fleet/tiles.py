@@ -4,7 +4,7 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString, mark_safe
 
 from pools.status.state.members import Member
-from pools.web.pages.fleet.graph_status import tone_of
+from pools.web.formatting import tone_of
 
 MOST_TILES = 2000
 MOST_NAMED = 100

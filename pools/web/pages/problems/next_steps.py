@@ -1,5 +1,6 @@
 """The action that a finding advises, as a button, on Problems and on the pages that list findings."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from django.conf import settings
@@ -48,3 +49,10 @@ def advised_action(
         return None
     target = {"management": management, "namespace": holder.namespace, "kind": kind, "name": name}
     return NextStep(label, reverse("action-new", query={"action": action, **target}))
+
+
+def with_next_steps(
+    view: FleetView, management: str, holder: PoolKey | ClusterKey, findings: Iterable[Finding]
+) -> list[tuple[Finding, NextStep | None]]:
+    """The rows of parts/_findings.html."""
+    return [(each, advised_action(view, management, holder, each)) for each in findings]

@@ -10,11 +10,12 @@ from redis import RedisError
 from pools.fleet.contents import version_of
 from pools.fleet.errors import DomainError, NotFoundError
 from pools.fleet.view import FleetView
-from pools.history.rollouts.current_status import headline, status_of
+from pools.history.rollouts.current_status import RolloutStatus, headline, status_of
 from pools.history.rollouts.models import Rollout
 from pools.history.rollouts.queries import gaps, load_rollout
 from pools.web import rollout_figures
 from pools.web.live.rendering import render_live
+from pools.web.pages.action_buttons import Buttons, one_pool_button
 from pools.web.scope import view_of
 
 
@@ -36,6 +37,7 @@ def page(request: HttpRequest, id: str) -> HttpResponse:
             **today,
             "current": current,
             "progress": current.progress,
+            "way_back": way_back(view, current),
             "headline": headline(current.progress, now)
             if not rollout.ended_at
             else rollout_record.milestones[-1].text,
@@ -52,6 +54,13 @@ def page(request: HttpRequest, id: str) -> HttpResponse:
     statuses = None if rollout.ended_at else version_of(view.statuses(), with_data=False)
     version = rollout.observed_at, rollout.state, statuses, *today.items()
     return render_live(request, "rollouts/rollout.html", version, context)
+
+
+def way_back(view: FleetView, current: RolloutStatus) -> Buttons | None:
+    """The button that rolls a stalled rollout back."""
+    if not (current.live and current.progress.state == "stalled"):
+        return None
+    return one_pool_button(view, "rollback", current.management, current.key)
 
 
 def _pool_today(view: FleetView, rollout: Rollout) -> dict[str, object]:

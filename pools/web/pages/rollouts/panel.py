@@ -14,6 +14,7 @@ from pools.history.rollouts.models import Rollout, SizeSample
 from pools.history.rollouts.queries import gaps, sizes, visible_rollouts, wide_gaps
 from pools.web import rollout_figures
 from pools.web.live.rendering import htmx_of, render_live
+from pools.web.pages.rollouts.detail import way_back
 from pools.web.scope import view_of
 from topology.records import PoolKey
 
@@ -49,8 +50,10 @@ def fragment(request: HttpRequest, management: str, namespace: str, kind: str, n
         counts = stored and rollout_figures.counts_figure(
             stored.record, progress, gaps(management, stored.started_at, now), end, height=220
         )
+        current = RolloutStatus(management, key, summary.cluster, progress, live, stored)
         return {
-            "current": RolloutStatus(management, key, summary.cluster, progress, live, stored),
+            "current": current,
+            "way_back": way_back(view, current),
             "progress": progress,
             "may_be_rolling": progress.under_way or progress.code == "unseen",
             "lacks_evidence": progress.code == "no-evidence" and not progress.under_way,

@@ -1,0 +1,104 @@
+"""The buttons that open the action dialog, each with the reason why the reader cannot press it, if any."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from django.conf import settings
+from django.urls import reverse
+from msgspec.structs import replace
+
+from pools.actions.authorization import why_disabled
+from pools.actions.log_queries import open_rollout
+from pools.actions.models import Action
+from pools.actions.planning import buttons
+from pools.actions.planning.actions import actions_on
+from pools.actions.planning.build_plan import READ_ONLY
+from pools.actions.planning.plan import Offer
+from pools.fleet.view import FleetView
+from topology.graph.joined import ClusterRecords, PoolRecords
+from topology.records import Machine, PoolKey
+
+
+class Button(NamedTuple):
+    offer: Offer
+    id: str
+    url: str
+    why_not: str
+    starts_campaign: bool = False
+
+
+class Buttons(NamedTuple):
+    target: dict[str, str]
+    buttons: list[Button]
+    rollout: Action | None = None  # the pool's unfinished rollout, which has controls of its own
+
+
+def pool_buttons(view: FleetView, management: str, records: PoolRecords) -> Buttons:
+    rollout = open_rollout(management, records)
+    offers = buttons.offers(records, view.now, read_only=settings.READ_ONLY, rolling=bool(rollout))
+    return _buttons(view, offers, management, *records.key)._replace(rollout=rollout)
+
+
+def machine_buttons(view: FleetView, management: str, records: PoolRecords, machine: Machine) -> Buttons:
+    rolling = bool(open_rollout(management, records))
+    offers = buttons.offers(records, view.now, machine, read_only=settings.READ_ONLY, rolling=rolling)
+    return _buttons(view, offers, management, machine.namespace, "machine", machine.name)
+
+
+def lone_machine_buttons(view: FleetView, management: str, machine: Machine) -> Buttons:
+    """For a Machine that is in no pool."""
+    offers = buttons.lone_offers(machine, view.now, read_only=settings.READ_ONLY)
+    return _buttons(view, offers, management, machine.namespace, "machine", machine.name)
+
+
+def bulk_buttons(view: FleetView, management: str, records: PoolRecords) -> Buttons:
+    """For the machines that are ticked in a pool's table."""
+    offers = buttons.bulk_offers(records, view.now, read_only=settings.READ_ONLY)
+    return _buttons(view, offers, management, records.key.namespace, "machine", "")
+
+
+def cluster_buttons(view: FleetView, management: str, records: ClusterRecords) -> Buttons:
+    offers = buttons.cluster_offers(records, view.now, read_only=settings.READ_ONLY)
+    namespace, name = records.key
+    found = _buttons(view, offers, management, namespace, "cluster", name)
+
+    def as_campaign(button: Button) -> Button:
+        offer = replace(button.offer, blocked=READ_ONLY if settings.READ_ONLY else None)
+        query = {"from": "cluster", "cluster": f"{management}/{namespace}/{name}"}
+        why_not = why_disabled(view.principal, offer, management, namespace)
+        return Button(offer, button.id, reverse("campaign-new", query=query), why_not, starts_campaign=True)
+
+    return found._replace(
+        buttons=[
+            as_campaign(each) if actions_on("cluster")[each.offer.action].needs_campaign(records) else each
+            for each in found.buttons
+        ]
+    )
+
+
+def one_pool_button(view: FleetView, name: str, management: str, key: PoolKey) -> Buttons:
+    """For a page that has none of the pool's records. The preview finds what blocks the action."""
+    action = actions_on("pool")[name]
+    blocked = READ_ONLY if settings.READ_ONLY else None
+    offer = Offer(action.name, action.label, action.description, action.role, action.destructive, blocked)
+    found = _buttons(view, [offer], management, *key)
+    # The pool's page has the same button at its top, and an id must be unique.
+    return found._replace(buttons=[each._replace(id=f"{each.id}-alone") for each in found.buttons])
+
+
+def _buttons(
+    view: FleetView, offers: Iterable[Offer], management: str, namespace: str, kind: str, name: str
+) -> Buttons:
+    target = {"management": management, "namespace": namespace, "kind": kind}
+    return Buttons(
+        target,
+        [
+            Button(
+                offer,
+                f"{offer.action}-{kind}-{name}",
+                reverse("action-new", query={"action": offer.action, **target, "name": name}),
+                why_disabled(view.principal, offer, management, namespace),
+            )
+            for offer in offers
+        ],
+    )
