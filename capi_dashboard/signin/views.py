@@ -7,7 +7,6 @@ from allauth.socialaccount.models import SocialApp
 from django.contrib import auth, messages
 from django.contrib.auth.forms import PasswordChangeForm, SetPasswordForm
 from django.contrib.auth.models import User
-from django.core.exceptions import PermissionDenied
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
@@ -17,6 +16,7 @@ from django.views.decorators.http import require_GET, require_http_methods
 from capi_dashboard.signin.adapters import failure_page
 from pools.access.links import find_link, spend_link
 from pools.access.principal import principal_of
+from pools.fleet.errors import ForbiddenError
 
 CAME_BY_LINK = "came_by_link"
 
@@ -55,7 +55,7 @@ def login_link(request: HttpRequest, secret: str) -> HttpResponse:
 @require_http_methods(["GET", "HEAD", "POST"])
 def password(request: HttpRequest) -> HttpResponse:
     if principal_of(request).source != "local":
-        raise PermissionDenied("Only local accounts have a password here.")
+        raise ForbiddenError("Only local accounts have a password here.")
     form_class = SetPasswordForm if request.session.get(CAME_BY_LINK) else PasswordChangeForm
     form = form_class(cast(User, request.user), request.POST if request.method == "POST" else None)
     if form.is_valid():

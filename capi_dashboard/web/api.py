@@ -5,7 +5,6 @@ import re
 from functools import cached_property
 from typing import Any
 
-from django.core.exceptions import PermissionDenied
 from django.core.serializers.json import DjangoJSONEncoder
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import render
@@ -158,18 +157,12 @@ def _refused(request: HttpRequest, error: DomainError) -> HttpResponse:
 
 @api.exception_handler(HttpError)
 def http_error(request: HttpRequest, error: HttpError) -> HttpResponse:
-    """A subclass of HttpError may give a more exact `code` than its status implies."""
-    return error_response(request, error.status_code, error.message, getattr(error, "code", ""))
+    return error_response(request, error.status_code, error.message)
 
 
 @api.exception_handler(Http404)
 def not_found(request: HttpRequest, error: Http404) -> HttpResponse:
     return error_response(request, 404, message_of(error))
-
-
-@api.exception_handler(PermissionDenied)
-def forbidden(request: HttpRequest, error: PermissionDenied) -> HttpResponse:
-    return error_response(request, 403, message_of(error))
 
 
 @api.exception_handler(ValidationError)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from django import db
 from django.conf import settings
 from django.core.exceptions import DisallowedHost
-from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.template.loader import render_to_string
 from kombu.exceptions import OperationalError as BrokerError
@@ -16,9 +16,9 @@ from redis import RedisError
 
 from capi_dashboard.logs import route_of
 from capi_dashboard.web.outages import why_unwritable
-from pools.actions.authorization import Refusal
-from pools.fleet.errors import DomainError, ForbiddenError, NotFoundError, UnavailableError
+from pools.fleet.errors import DomainError, ForbiddenError
 from pools.fleet.selector import SelectorError
+from pools.web.errors import json_error, status_of
 from topology.mirror.refusals import explain_refusal
 
 logger = logging.getLogger(__name__)
@@ -53,7 +53,7 @@ def error_response(request: HttpRequest, status: int, message: str = "", code: s
     usual_code, title, usual_message = ERRORS.get(status, ERRORS[400 if status < 500 else 500])
     message = message or usual_message
     if is_api(request):
-        return JsonResponse({"error": {"code": code or usual_code, "message": message}}, status=status)
+        return json_error(status, code or usual_code, message)
     # Rendered without the request, so that it needs neither the database nor Redis.
     retrying = status == 503 and request.method == "GET"
     context = {"status": status, "title": title, "message": message, "retrying": retrying}
@@ -62,21 +62,10 @@ def error_response(request: HttpRequest, status: int, message: str = "", code: s
 
 
 def refusal_response(request: HttpRequest, error: DomainError) -> HttpResponse:
-    """The one place where a service's error becomes HTTP."""
+    """The response to a domain error that no view has handled."""
     if isinstance(error, SelectorError) and not is_api(request):
         return render(request, "bad_selector.html", status=400)
-    match error:
-        case Refusal():
-            status = error.status_code
-        case NotFoundError():
-            status = 404
-        case ForbiddenError():
-            status = 403
-        case UnavailableError():
-            status = 503
-        case _:
-            status = 422 if is_api(request) else 400
-    return error_response(request, status, error.message, error.code)
+    return error_response(request, status_of(error, api=is_api(request)), error.message, error.code)
 
 
 def is_api(request: HttpRequest) -> bool:
@@ -118,7 +107,8 @@ def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 
 def forbidden(request: HttpRequest, exception: Exception) -> HttpResponse:
-    return error_response(request, 403, message_of(exception))
+    """For Django and its libraries. Our own code raises ForbiddenError."""
+    return refusal_response(request, ForbiddenError(message_of(exception)))
 
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
@@ -138,7 +128,7 @@ def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
         "Nothing was done, because the form was out of date or came from another site. Go back, reload the "
         "page and try again. Scripts should send a bearer token."
     )
-    return error_response(request, 403, message, code="csrf_failed")
+    return refusal_response(request, ForbiddenError(message, "csrf_failed"))
 
 
 def message_of(exception: Exception) -> str:

@@ -10,19 +10,11 @@ from pools.access.roles import Role
 from pools.actions.models import Action
 from pools.actions.planning.plan import Offer
 from pools.fleet.connections import client_for
-from pools.fleet.errors import DomainError
+from pools.fleet.errors import ForbiddenError
 from topology.kube.client import Client
 
 REQUEST_TIMEOUT = 15.0
 READ_ONLY = "This dashboard is read-only, so it writes nothing."
-
-
-class Refusal(DomainError):
-    """An action is refused. There are many reasons, so each gives its own code and the API's status."""
-
-    def __init__(self, status: int, code: str, message: str) -> None:
-        super().__init__(message, code)
-        self.status_code = status
 
 
 def missing_role(principal: Principal, role: Role, management: str, namespace: str) -> str:
@@ -35,7 +27,7 @@ def missing_role(principal: Principal, role: Role, management: str, namespace: s
 
 def require_role(principal: Principal, role: Role, management: str, namespace: str) -> None:
     if message := missing_role(principal, role, management, namespace):
-        raise Refusal(403, "forbidden", message)
+        raise ForbiddenError(message)
 
 
 def identity_for(principal: Principal) -> list[str]:
@@ -45,16 +37,16 @@ def identity_for(principal: Principal) -> list[str]:
     try:
         name, groups = identity_of(principal)
     except CannotImpersonate as error:
-        raise Refusal(403, "cannot_impersonate", str(error)) from None
+        raise ForbiddenError(str(error), "cannot_impersonate") from None
     return [name, *groups]
 
 
 def authorise(principal: Principal | None, action: Action) -> list[str]:
     """Refuse unless the principal may make this action's writes now. Returns the identity to send them as."""
     if settings.READ_ONLY:
-        raise Refusal(403, "read_only", READ_ONLY)
+        raise ForbiddenError(READ_ONLY, "read_only")
     if principal is None:
-        raise Refusal(403, "forbidden", "The account or token behind this action no longer works.")
+        raise ForbiddenError("The account or token behind this action no longer works.")
     require_role(principal, action.plan.role, action.management, action.namespace)
     return identity_for(principal)
 

@@ -9,14 +9,14 @@ from msgspec.structs import replace
 
 from pools.access.principal import Principal
 from pools.actions import log_writer
-from pools.actions.authorization import Refusal, client_as, identity_for, missing_role, require_role
+from pools.actions.authorization import client_as, identity_for, missing_role, require_role
 from pools.actions.models import PREVIEWS, Action, ActionState, PoolRollout
 from pools.actions.planning.plan import Guard, Plan, Request, TargetNotFound
 from pools.actions.planning.planner import make_plan
 from pools.actions.planning.request import least_role
 from pools.actions.suggestions import unknown_version
 from pools.fleet.connections import profiles
-from pools.fleet.errors import NotFoundError
+from pools.fleet.errors import NotFoundError, UnreachableError
 from pools.fleet.thread_limits import thread_for
 from pools.fleet.view import FleetView
 from topology.kube.errors import KubeError
@@ -26,7 +26,7 @@ KEEP_UNCONFIRMED = timedelta(days=1)
 
 
 def create_preview(view: FleetView, request: Request, *, typed: bool = False) -> Action:
-    """Raises BadRequest, NotFoundError or Refusal. Whatever else stands in the way gives a blocked plan.
+    """Raises BadRequest, NotFoundError or RefusedError. Any other obstacle gives a blocked plan.
 
     A request that a person `typed` is also checked for likely slips.
     """
@@ -47,7 +47,7 @@ def create_preview(view: FleetView, request: Request, *, typed: bool = False) ->
     except TargetNotFound as error:
         raise NotFoundError(str(error)) from None
     except KubeError as error:
-        raise Refusal(502, "unreachable", error.message) from None
+        raise UnreachableError(error.message, "unreachable") from None
     if typed and plan.allowed and (slip := unknown_version(view, request)):
         plan = replace(plan, guards=(*plan.guards, slip))
     if message := missing_role(principal, plan.role, management, namespace):

@@ -5,7 +5,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 from redis import RedisError
 
-from pools.actions.authorization import Refusal, client_as, identity_for
+from pools.actions.authorization import client_as, identity_for
 from pools.actions.planning.guards.codes import Code, warn
 from pools.actions.planning.plan import Guard, Param, Request
 from pools.actions.planning.request import action_for
@@ -27,7 +27,7 @@ def with_suggestions(
     view: FleetView, management: str, records: PoolRecords | ClusterRecords, field: Param
 ) -> Param:
     """Suggestions are a convenience, so a failure to read them leaves the field as it is."""
-    with suppress(RedisError, DomainError, KubeError, Refusal):
+    with suppress(RedisError, DomainError, KubeError):
         if field.type == "version":
             return replace(field, choices=_later_versions(view, records, field.initial))
         if field.names_template and isinstance(records, PoolRecords):

@@ -13,7 +13,7 @@ from redis import RedisError
 
 from pools.access.principal import Principal
 from pools.access.roles import Role
-from pools.actions.authorization import READ_ONLY, Refusal, missing_role
+from pools.actions.authorization import READ_ONLY, missing_role
 from pools.actions.execution.confirm import reason_fault
 from pools.actions.execution.pool_rollout.controls import control_rollout
 from pools.actions.models import ROLLING_STATES, Action, ActionState
@@ -35,6 +35,7 @@ from pools.campaigns.states import (
     CampaignState,
     StepState,
 )
+from pools.fleet.errors import AnswerError, ConflictError, ForbiddenError
 
 _CODE = re.compile(r"[a-z-]{1,40}")
 _FOR_A_WORKER = "It is waiting for a worker."
@@ -44,19 +45,19 @@ def confirm_campaign(
     principal: Principal, campaign: Campaign, reason: str, name: str, acknowledged: Collection[str]
 ) -> None:
     if principal.id != campaign.author_id:
-        raise Refusal(403, "not_author", f"Only {campaign.author}, who made this plan, can confirm it.")
+        raise ForbiddenError(f"Only {campaign.author}, who made this plan, can confirm it.", "not_author")
     if campaign.confirmed_at:
-        raise Refusal(409, "already_confirmed", "This plan has been confirmed already, and runs only once.")
+        raise ConflictError("This plan has been confirmed already, and runs only once.", "already_confirmed")
     _require_writable()
     steps = _steps(campaign)
     if blocks := [guard.message for guard in campaign.guards if guard.level == "block"]:
-        raise Refusal(409, "blocked", " ".join(blocks))
+        raise ConflictError(" ".join(blocks), "blocked")
     if timezone.now() >= campaign.expires_at:
-        raise Refusal(409, "expired", "This preview is over 30 minutes old, so it has expired.")
+        raise ConflictError("This preview is over 30 minutes old, so it has expired.", "expired")
     _require_role(principal, campaign.role, steps)
     _require_reason(reason)
     if " ".join(name.split()) != campaign.name:
-        raise Refusal(422, "name_mismatch", f"To confirm, type the name {campaign.name} exactly.")
+        raise AnswerError(f"To confirm, type the name {campaign.name} exactly.", "name_mismatch")
     warned = {guard.code for guard in chain(campaign.guards, *(step.guards for step in steps))}
     accepted = _accepted(warned, acknowledged)
     try:
@@ -71,13 +72,13 @@ def confirm_campaign(
             state_changes.note(campaign, "confirmed", _with_reason("Confirmed.", reason), campaign.author)
     except IntegrityError:
         message = "Another campaign now holds one of these pools. Plan this one again."
-        raise Refusal(409, "busy", message) from None
+        raise ConflictError(message, "busy") from None
 
 
 def pause_campaign(principal: Principal, campaign: Campaign, reason: str = "") -> None:
     """Whoever is on call for any part of it may, and needs no reason."""
     if not may_pause(principal, _steps(campaign)):
-        raise Refusal(403, "forbidden", "This needs the on-call role for one of the campaign's clusters.")
+        raise ForbiddenError("This needs the on-call role for one of the campaign's clusters.")
     _require_reason(reason, optional=True)
     with _changing(campaign, ADVANCING):
         state_changes.withdraw_unconfirmed(campaign)
@@ -111,13 +112,13 @@ def skip_step(principal: Principal, campaign: Campaign, reason: str, number: int
     with _changing(campaign, UNFINISHED):
         step = campaign.steps.filter(number=number or campaign.cause_step or 0, left_out=False).first()
         if step is None:
-            raise Refusal(422, "invalid", "Give the number of the step to skip.")
+            raise AnswerError("Give the number of the step to skip.", "invalid")
         if not number and _last_act(campaign) in ("step-skipped", "step-passed"):
             message = f"A step was skipped before this. To skip step {step.number} too, give its number."
-            raise Refusal(409, "wrong_state", message)
+            raise ConflictError(message, "wrong_state")
         is_cause = step.number == campaign.cause_step
         if step.state in OVER and not is_cause:
-            raise Refusal(409, "wrong_state", f"Step {step.number} is already {step.state}.")
+            raise ConflictError(f"Step {step.number} is already {step.state}.", "wrong_state")
         by = signature(principal)
         state_changes.withdraw_unconfirmed(campaign)
         _cancel_rollouts(principal, Action.objects.filter(pk=step.action_id), reason)
@@ -169,12 +170,12 @@ def approve_wave(principal: Principal, campaign: Campaign, reason: str, wave: in
         if fault := why_cannot_approve(principal, campaign, steps):
             raise fault
         if gate is None:
-            raise Refusal(409, "wrong_state", "No such wave is waiting for approval.")
+            raise ConflictError("No such wave is waiting for approval.", "wrong_state")
         if not wave and (earlier := _approved_and_unfinished(campaign, before=gate.wave)):
             message = (
                 f"Wave {earlier} is approved already. To approve wave {gate.wave} ahead, give its number."
             )
-            raise Refusal(409, "wrong_state", message)
+            raise ConflictError(message, "wrong_state")
         by = signature(principal)
         gates.filter(pk=gate.pk).update(approved_by=by, approved_at=timezone.now())
         state_changes.note(campaign, "approved", _with_reason(f"Wave {gate.wave} is approved.", reason), by)
@@ -191,12 +192,12 @@ def holds_role(principal: Principal, role: Role, steps: Iterable[CampaignStep]) 
 
 def why_cannot_approve(
     principal: Principal, campaign: Campaign, steps: Iterable[CampaignStep]
-) -> Refusal | None:
+) -> ForbiddenError | None:
     if not holds_role(principal, Role.OPERATOR, steps):
-        return Refusal(403, "forbidden", "This needs the operator role for every cluster of the wave.")
+        return ForbiddenError("This needs the operator role for every cluster of the wave.")
     if any(same_person(principal.id, each) for each in {campaign.author_id, campaign.sponsor_id}):
         message = "A second operator must approve: not its author or sponsor, nor a token that they made."
-        return Refusal(403, "own_campaign", message)
+        return ForbiddenError(message, "own_campaign")
     return None
 
 
@@ -215,8 +216,8 @@ def _changing(campaign: Campaign, starts_from: Collection[CampaignState]) -> Ite
         with transaction.atomic():
             row = Campaign.objects.filter(pk=campaign.pk)
             if not row.filter(state__in=starts_from).update(revision=F("revision") + 1):
-                raise Refusal(
-                    409, "wrong_state", f"That is for a campaign that is {' or '.join(starts_from)}."
+                raise ConflictError(
+                    f"That is for a campaign that is {' or '.join(starts_from)}.", "wrong_state"
                 )
             row.filter(runner="", due__isnull=False).update(due=timezone.now())
             campaign.refresh_from_db()
@@ -294,24 +295,24 @@ def _steps(campaign: Campaign) -> list[CampaignStep]:
 def _accepted(warned: set[str], acknowledged: Collection[str]) -> list[str]:
     """A code that no step has raised yet may be accepted ahead."""
     if missing := sorted(warned - set(acknowledged)):
-        raise Refusal(422, "unacknowledged", f"Acknowledge the warnings first: {', '.join(missing)}.")
+        raise AnswerError(f"Acknowledge the warnings first: {', '.join(missing)}.", "unacknowledged")
     return sorted({code for code in acknowledged if _CODE.fullmatch(code)})
 
 
 def _require_writable() -> None:
     if settings.READ_ONLY:
-        raise Refusal(403, "read_only", READ_ONLY)
+        raise ForbiddenError(READ_ONLY, "read_only")
 
 
 def _require_role(principal: Principal, role: Role, steps: Iterable[CampaignStep]) -> None:
     # The message names no namespace, since the one at fault may be beyond the caller's scope.
     if not holds_role(principal, role, steps):
-        raise Refusal(403, "forbidden", f"This needs the {role} role for every cluster of the campaign.")
+        raise ForbiddenError(f"This needs the {role} role for every cluster of the campaign.")
 
 
 def _require_reason(reason: str, optional: bool = False) -> None:
     if (reason.strip() or not optional) and (fault := reason_fault(reason)):
-        raise Refusal(422, "reason_required", fault)
+        raise AnswerError(fault, "reason_required")
 
 
 def _with_reason(message: str, reason: str) -> str:

@@ -10,12 +10,13 @@ from django.utils import timezone
 
 from pools.access.principal import Principal
 from pools.actions import log_writer
-from pools.actions.authorization import Refusal, authorise
+from pools.actions.authorization import authorise
 from pools.actions.execution.claims import LEASE, Claim
 from pools.actions.execution.execute import Execution
 from pools.actions.log_search import add_words
 from pools.actions.models import Action, ActionState, PoolRollout, Step
 from pools.actions.previews import signature
+from pools.fleet.errors import AnswerError, ConflictError, ForbiddenError, RefusedError, UnreachableError
 from pools.fleet.thread_limits import Busy, thread_for
 
 MAX_REASON = 1000
@@ -24,7 +25,7 @@ MAX_REASON = 1000
 def confirm(
     principal: Principal, action: Action, reason: str, name: str, acknowledged: Collection[str]
 ) -> None:
-    """Make the plan's writes, or raise Refusal. Either way `action` is left up to date."""
+    """Make the plan's writes, or raise RefusedError. Either way `action` is left up to date."""
     claim = Claim(action)
     with ExitStack() as stack:
         try:
@@ -33,16 +34,16 @@ def confirm(
             _check_answers(action, reason, name, acknowledged)
             _take_a_thread(stack, action.management)
             _record_intent(claim, reason.strip(), identity)
-        except Refusal as refusal:
+        except RefusedError as refusal:
             _log_refusal(principal, action, refusal, reason)
             raise
         with claim.held():
             Execution(claim).run()
     action.refresh_from_db()
     if action.state == ActionState.REFUSED:
-        raise Refusal(409, "plan_changed", action.outcome)
+        raise ConflictError(action.outcome, "plan_changed")
     if action.steps.filter(status=Step.Status.FAILED).exists():
-        raise Refusal(409, "write_failed", action.outcome)
+        raise ConflictError(action.outcome, "write_failed")
 
 
 def reason_fault(reason: str) -> str:
@@ -57,33 +58,33 @@ def reason_fault(reason: str) -> str:
 
 def _check_plan(principal: Principal, action: Action) -> None:
     if principal.id != action.author_id:
-        raise Refusal(403, "not_author", f"Only {action.author}, who made this plan, can confirm it.")
+        raise ForbiddenError(f"Only {action.author}, who made this plan, can confirm it.", "not_author")
     if action.confirmed_at:
         raise _already_confirmed()
     if settings.READ_ONLY:
         return  # `authorise` gives a clearer message than the plan's guard would.
     if blocks := action.plan.blocks:
-        raise Refusal(409, "blocked", " ".join(guard.message for guard in blocks))
+        raise ConflictError(" ".join(guard.message for guard in blocks), "blocked")
     if timezone.now() >= action.expires_at:
-        raise Refusal(409, "expired", "This preview is over five minutes old, so it has expired.")
+        raise ConflictError("This preview is over five minutes old, so it has expired.", "expired")
 
 
 def _check_answers(action: Action, reason: str, name: str, acknowledged: Collection[str]) -> None:
     plan = action.plan
     if fault := reason_fault(reason):
-        raise Refusal(422, "reason_required", fault)
+        raise AnswerError(fault, "reason_required")
     # Refuse a wrong name even if none was needed, since the caller may mean a different target.
     if (plan.destructive or name.strip()) and name.strip() != plan.target_name:
-        raise Refusal(422, "name_mismatch", f"To confirm, type the name {plan.target_name} exactly.")
+        raise AnswerError(f"To confirm, type the name {plan.target_name} exactly.", "name_mismatch")
     if missing := [guard.code for guard in plan.warnings if guard.code not in acknowledged]:
-        raise Refusal(422, "unacknowledged", f"Acknowledge the warnings first: {', '.join(missing)}.")
+        raise AnswerError(f"Acknowledge the warnings first: {', '.join(missing)}.", "unacknowledged")
 
 
 def _take_a_thread(stack: ExitStack, management: str) -> None:
     try:
         stack.enter_context(thread_for(management))
     except Busy as error:
-        raise Refusal(502, "unreachable", f"{error.message} Nothing was written.") from None
+        raise UnreachableError(f"{error.message} Nothing was written.", "unreachable") from None
 
 
 def _record_intent(claim: Claim, reason: str, identity: list[str]) -> None:
@@ -128,17 +129,17 @@ def _record_intent(claim: Claim, reason: str, identity: list[str]) -> None:
     action.refresh_from_db()
 
 
-def _already_confirmed() -> Refusal:
-    return Refusal(409, "already_confirmed", "This plan has been confirmed already, and runs only once.")
+def _already_confirmed() -> ConflictError:
+    return ConflictError("This plan has been confirmed already, and runs only once.", "already_confirmed")
 
 
-def _busy(lock: str | None) -> Refusal:
+def _busy(lock: str | None) -> ConflictError:
     holder = Action.objects.filter(lock=lock).first() if lock else None
     other = f"{holder.author}'s {holder}" if holder else "Another action"
-    return Refusal(409, "busy", f"{other} is running on this pool. Nothing was written: try again shortly.")
+    return ConflictError(f"{other} is running on this pool. Nothing was written: try again shortly.", "busy")
 
 
-def _log_refusal(principal: Principal, action: Action, refusal: Refusal, reason: str) -> None:
+def _log_refusal(principal: Principal, action: Action, refusal: RefusedError, reason: str) -> None:
     """Logs a refusal. The plan stays usable, so that its author can correct a typo and confirm again."""
     changes = {"state": ActionState.REFUSED, "outcome": refusal.message, "at": timezone.now()}
     if principal.id == action.author_id and not reason_fault(reason):

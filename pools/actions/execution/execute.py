@@ -7,7 +7,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from pools.actions import log_writer
-from pools.actions.authorization import READ_ONLY, Refusal, client_as, reauthorise
+from pools.actions.authorization import READ_ONLY, client_as, reauthorise
 from pools.actions.execution import apply_writes, unconfirmed_writes
 from pools.actions.execution.claims import Claim, ClaimLost
 from pools.actions.execution.kubernetes_events import leave_event
@@ -17,6 +17,7 @@ from pools.actions.planning.request import action_for
 from pools.actions.planning.sending import send
 from pools.actions.previews import is_rolling
 from pools.fleet.connections import profiles
+from pools.fleet.errors import RefusedError
 from topology.kube.client import Client
 from topology.kube.errors import Conflict, Forbidden, Invalid, KubeError, NotFound, ReplyLost, Throttled
 
@@ -133,7 +134,7 @@ class Execution:
             unconfirmed_writes.witness(self.client, self.action, write)
         except PlanChanged as change:
             raise Stop(f"The cluster changed after the preview. {change}", changed=True) from None
-        except (KubeError, Refusal) as error:
+        except (KubeError, RefusedError) as error:
             raise Stop(error.message) from None
         return write
 

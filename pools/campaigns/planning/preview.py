@@ -8,7 +8,7 @@ from django.conf import settings
 from django.db import transaction
 from msgspec.structs import replace
 
-from pools.actions.authorization import Refusal, missing_role
+from pools.actions.authorization import missing_role
 from pools.actions.planning.build_plan import READ_ONLY
 from pools.actions.planning.plan import Guard
 from pools.actions.previews import KEEP_UNCONFIRMED, signature
@@ -22,7 +22,7 @@ from pools.campaigns.planning.health_warning import health_warning
 from pools.campaigns.planning.versions import target_for, version_steps
 from pools.campaigns.states import CONTROL_PLANE_SKIPPED, NO_CHANGE, CampaignState, StepState
 from pools.fleet.contents import not_live, partly_read
-from pools.fleet.errors import DomainError
+from pools.fleet.errors import DomainError, ForbiddenError
 from pools.fleet.view import FleetView
 from pools.status.summary import ClusterSummary, PoolSummary
 from pools.status.wording import are, listed
@@ -33,10 +33,10 @@ _Cluster = ClusterData[PoolSummary, ClusterSummary]
 
 
 def create_campaign(view: FleetView, intent: Intent) -> Campaign:
-    """Raises Refusal if the caller has the role nowhere. Other obstacles skip a step, or block the plan."""
+    """Raises ForbiddenError if the caller has the role nowhere. Other obstacles skip a step or block it."""
     principal, role = view.principal, intent.change.role
     if not any(scoped_role.role >= role for scoped_role in principal.scoped_roles):
-        raise Refusal(403, "forbidden", f"This campaign needs the {role} role.")
+        raise ForbiddenError(f"This campaign needs the {role} role.")
     campaign = Campaign(
         name=intent.name,
         encoded_intent=msgspec.json.encode(intent).decode(),

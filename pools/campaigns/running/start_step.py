@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from pools.access.principal import Principal
 from pools.actions import log_writer
-from pools.actions.authorization import Refusal, client_as
+from pools.actions.authorization import client_as
 from pools.actions.execution.claims import ClaimLost
 from pools.actions.execution.confirm import confirm
 from pools.actions.models import Action
@@ -30,7 +30,7 @@ from pools.campaigns.running.reports import ASK_TO_COMMIT
 from pools.campaigns.running.signs import RECREATED, changed
 from pools.campaigns.states import NO_CHANGE, StepState
 from pools.fleet.connections import profiles
-from pools.fleet.errors import NotFoundError
+from pools.fleet.errors import NotFoundError, RefusedError
 from pools.fleet.thread_limits import WORKER_THREADS, thread_for
 from pools.fleet.view import FleetView
 from topology.kube.errors import KubeError
@@ -67,7 +67,7 @@ def start_step(claim: CampaignClaim, step: CampaignStep, sponsor: Principal, kno
         sign = Sign("hold", error.guard.code, error.guard.message)
     except BadRequest as error:
         sign = Sign("hold", "changed", str(error))
-    except Refusal as refusal:
+    except RefusedError as refusal:
         sign = Sign("wait" if refusal.code == "unreachable" else "hold", refusal.code, refusal.message)
     with claim.saving():
         state_changes.update(step, not_before=timezone.now() + TRY_AGAIN_AFTER)
@@ -140,7 +140,7 @@ class _StepStart:
             author = f"{action.author[:180]} (campaign “{campaign.name}”)"
             log_writer.update(action, campaign=str(campaign.id), author=author)
             self._begin(action=action, attempts=self.step.attempts + 1)
-        with contextlib.suppress(Refusal):  # It is in the action's log, where the next pass reads it.
+        with contextlib.suppress(RefusedError):  # It is in the action's log, where the next pass reads it.
             confirm(self.sponsor, action, campaign.reason, plan.target_name, campaign.accepted)
 
     def _begin(self, **fields: object) -> None:

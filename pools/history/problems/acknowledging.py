@@ -6,8 +6,8 @@ from django.db import transaction
 
 from pools.access.principal import Principal
 from pools.access.roles import Role
-from pools.actions.authorization import Refusal, require_role
-from pools.fleet.errors import InputError
+from pools.actions.authorization import require_role
+from pools.fleet.errors import ConflictError, InputError
 from pools.fleet.view import FleetView
 from pools.history.entries import CHUNK, NewEntry, save_entries
 from pools.history.location import stable_id
@@ -39,7 +39,7 @@ def acknowledge(
     rows = _own_part(view, id)
     note, by = _checked(note, until, view.now), view.principal.name
     if as_of and any(each.raised_at > as_of for each in rows):
-        raise Refusal(409, "worsened", "The problem has got worse since you read it. Look at it again.")
+        raise ConflictError("The problem has got worse since you read it. Look at it again.", "worsened")
     rows = [each for each in rows if not _repeats(each, by, note, until)]
     for row in rows:
         row.acknowledged_at, row.acknowledged_by, row.note, row.silenced_until = view.now, by, note, until
@@ -69,7 +69,7 @@ def _own_part(view: FleetView, id: str) -> list[Occurrence]:
         lead = problem.reach.lead
         require_role(view.principal, Role.ON_CALL, lead.management, lead.namespace)
     if not problem.is_open:
-        raise Refusal(409, "closed", "The problem has closed.")
+        raise ConflictError("The problem has closed.", "closed")
     return rows
 
 

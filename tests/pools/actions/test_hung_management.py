@@ -3,10 +3,10 @@
 import pytest
 
 from pools.access.principal import load_principal
-from pools.actions.authorization import Refusal
 from pools.actions.planning.request import parse_request
 from pools.actions.previews import create_preview
 from pools.fleet import thread_limits
+from pools.fleet.errors import RefusedError
 from pools.fleet.view import FleetView
 from tests.support.hung import waiting_on
 
@@ -16,7 +16,7 @@ def test_a_preview_is_refused_until_a_thread_is_free(scene, settings, monkeypatc
     monkeypatch.setattr(thread_limits, "_PATIENCE", 0)
     view = FleetView(load_principal(scene.logged(scene.deployment().plan("pause")).author_id))
     request = parse_request("scale", "local", scene.namespace, scene.kind, [scene.name], {"replicas": 5})
-    with waiting_on("local"), pytest.raises(Refusal, match="local has not answered"):
+    with waiting_on("local"), pytest.raises(RefusedError, match="local has not answered"):
         create_preview(view, request)
     assert create_preview(view, request).plan.allowed
 

@@ -8,11 +8,12 @@ from django.utils import timezone
 from pools.access.principal import Principal
 from pools.access.roles import Role
 from pools.actions import log_writer
-from pools.actions.authorization import Refusal, authorise, require_role
+from pools.actions.authorization import authorise, require_role
 from pools.actions.execution.confirm import reason_fault
 from pools.actions.log_search import add_words
 from pools.actions.models import ROLLING_STATES, Action, ActionState, PoolRollout
 from pools.actions.previews import signature
+from pools.fleet.errors import AnswerError, ConflictError, RefusedError
 
 Verb = Literal["pause", "resume", "cancel"]
 
@@ -52,7 +53,7 @@ def control_rollout(
     """
     try:
         _apply(principal, action, verb, reason.strip())
-    except Refusal as refusal:
+    except RefusedError as refusal:
         as_asked = PoolRollout.objects.filter(action=action, action__state=CONTROLS[verb].ends_in)
         if repeatable and refusal.code == "wrong_state" and as_asked.exists():
             return
@@ -66,13 +67,13 @@ def _apply(principal: Principal, action: Action, verb: Verb, reason: str) -> Non
     control = CONTROLS[verb]
     require_role(principal, control.role, action.management, action.namespace)
     if reason and (fault := reason_fault(reason)):
-        raise Refusal(422, "invalid", fault)
+        raise AnswerError(fault, "invalid")
     identity = authorise(principal, action) if verb == "resume" else None
     with transaction.atomic():
         this = Action.objects.filter(pk=action.pk)
         if not this.filter(state__in=control.starts_from).update(state=control.ends_in):
             states = " or ".join(control.starts_from)
-            raise Refusal(409, "wrong_state", f"That is for a pool rollout that is {states}.")
+            raise ConflictError(f"That is for a pool rollout that is {states}.", "wrong_state")
         if identity is not None:
             log_writer.update(action, acts_as=identity)
             PoolRollout.objects.filter(action=action).update(

@@ -8,7 +8,7 @@ from django.db import IntegrityError
 from django.utils import timezone
 
 from pools.actions import log_writer
-from pools.actions.authorization import Refusal, client_as, reauthorise
+from pools.actions.authorization import client_as, reauthorise
 from pools.actions.execution import unconfirmed_writes
 from pools.actions.execution.claims import Claim
 from pools.actions.execution.kubernetes_events import leave_event
@@ -20,6 +20,7 @@ from pools.actions.planning import writes
 from pools.actions.planning.fresh_reads import read_pool
 from pools.actions.planning.sending import send
 from pools.fleet.connections import profiles
+from pools.fleet.errors import RefusedError
 from topology.kube.client import Client
 from topology.kube.errors import Forbidden, Invalid, KubeError, NotFound, ReplyLost
 from topology.records import Machine, PoolKey
@@ -54,7 +55,7 @@ class RolloutPass:
         self.rollout.refresh_from_db(fields=["sponsor_id"])
         try:
             identity = reauthorise(self.rollout.sponsor_id, self.action)
-        except Refusal as refusal:
+        except RefusedError as refusal:
             self._stop(ActionState.HALTED, refusal.message)
             return
         self.client = client_as(self.action.management, identity)

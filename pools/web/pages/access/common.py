@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from django.contrib import messages
-from django.core.exceptions import PermissionDenied
 from django.core.paginator import Page, Paginator
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from pools.access.principal import Principal, principal_of
 from pools.access.roles import Scope
+from pools.fleet.errors import ForbiddenError
 from pools.fleet.scopes import known_scopes, scope_warnings
 from pools.fleet.view import FleetView
 
@@ -23,7 +23,7 @@ logger = logging.getLogger("pools.access")
 def admin_of(request: HttpRequest) -> Principal:
     principal = principal_of(request)
     if not principal.is_admin:
-        raise PermissionDenied("Only admins manage access.")
+        raise ForbiddenError("Only admins manage access.")
     return principal
 
 
@@ -31,7 +31,7 @@ def fleet_admin_of(request: HttpRequest) -> Principal:
     """Requires a fleet-wide admin, because an account can hold roles in any scope."""
     principal = principal_of(request)
     if not principal.is_fleet_admin:
-        raise PermissionDenied("Only an admin of everything manages accounts.")
+        raise ForbiddenError("Only an admin of everything manages accounts.")
     return principal
 
 

@@ -9,7 +9,6 @@ from django.views.decorators.http import require_http_methods, require_POST
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pools.actions.authorization import Refusal
 from pools.actions.execution.confirm import MAX_REASON, confirm
 from pools.actions.log_queries import load_action, plan_for
 from pools.actions.models import Action, ActionState
@@ -19,8 +18,9 @@ from pools.actions.planning.plan import BadRequest, Param
 from pools.actions.planning.request import parse_request
 from pools.actions.previews import create_preview
 from pools.actions.suggestions import target_records, with_suggestions
-from pools.fleet.errors import NotFoundError
+from pools.fleet.errors import NotFoundError, RefusedError
 from pools.status.wording import counted, words
+from pools.web.errors import status_of
 from pools.web.live.rendering import htmx_of
 from pools.web.pages.activity.outcome import describe_outcome
 from pools.web.scope import view_of
@@ -90,7 +90,7 @@ def confirm_action(request: HttpRequest, action_id: UUID) -> HttpResponse:
     )
     try:
         confirm(principal, action, draft.reason, draft.confirm, draft.acknowledge.split())
-    except Refusal as refusal:
+    except RefusedError as refusal:
         # A second click on a plan that was refused for having changed ends up here too.
         spent = (
             action.confirmed_at and action.state == ActionState.REFUSED and action.author_id == principal.id
@@ -100,7 +100,7 @@ def confirm_action(request: HttpRequest, action_id: UUID) -> HttpResponse:
         if refusal.code not in ("already_confirmed", "write_failed"):
             at_fault = FIELD_AT_FAULT.get(refusal.code)
             context = _plan_context(request, action) | {"error": refusal.message, "at_fault": at_fault}
-            return _render(request, draft, "preview", refusal.status_code, **context)
+            return _render(request, draft, "preview", status_of(refusal), **context)
     if not htmx_of(request):
         return redirect(action)
     return _render(request, draft, "outcome", **describe_outcome(view, action))
@@ -118,8 +118,8 @@ def _preview(request: HttpRequest, draft: DialogInput, changed: str = "") -> Htt
         )
     except NotFoundError as error:
         return _render(request, draft, "problem", 404, error=f"{changed} {error}")
-    except Refusal as refusal:
-        return _render(request, draft, "problem", refusal.status_code, error=f"{changed} {refusal.message}")
+    except RefusedError as refusal:
+        return _render(request, draft, "problem", status_of(refusal), error=f"{changed} {refusal.message}")
     # An action that has a reason of its own is not asked for another.
     draft = replace(draft, reason=draft.reason or asked.params.get("reason", ""))
     context = _plan_context(request, action)

@@ -10,15 +10,16 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 from redis import RedisError
 
-from pools.actions.authorization import Refusal, missing_role
+from pools.actions.authorization import missing_role
 from pools.actions.execution.pool_rollout.controls import CONTROLS, control_rollout
 from pools.actions.log_queries import load_action, plan_for
 from pools.actions.models import Action, PoolRollout
 from pools.actions.planning.plan import Plan
-from pools.fleet.errors import DomainError, InputError
+from pools.fleet.errors import DomainError, InputError, RefusedError
 from pools.fleet.view import FleetView
 from pools.history.rollouts.cluster_upgrade import ClusterUpgrade, cluster_upgrade
 from pools.status.state.machines import machine_state
+from pools.web.errors import status_of
 from pools.web.live.rendering import render_live
 from pools.web.scope import view_of
 from topology.graph.joined import PoolRecords
@@ -85,9 +86,9 @@ def control(request: HttpRequest, action_id: UUID) -> HttpResponse:
         raise InputError(f"control must be one of: {', '.join(CONTROLS)}.")
     try:
         control_rollout(view.principal, action, verb, request.POST.get("reason", ""), repeatable=True)
-    except Refusal as refusal:
-        context = {"status": refusal.status_code, "title": f"Could not {verb}", "message": refusal.message}
-        return render(request, "error.html", context, status=refusal.status_code)
+    except RefusedError as refusal:
+        context = {"status": status_of(refusal), "title": f"Could not {verb}", "message": refusal.message}
+        return render(request, "error.html", context, status=status_of(refusal))
     return redirect(action)
 
 

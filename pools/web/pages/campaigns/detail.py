@@ -12,13 +12,13 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
 from redis import RedisError
 
-from pools.actions.authorization import Refusal
 from pools.campaigns import controls
 from pools.campaigns.models import Campaign
 from pools.campaigns.states import ADVANCING, BY_HAND, UNFINISHED, CampaignState
 from pools.campaigns.visibility import CampaignPart, load_campaign
 from pools.fleet.contents import version_of
-from pools.fleet.errors import InputError
+from pools.fleet.errors import ConflictError, InputError, RefusedError
+from pools.web.errors import status_of
 from pools.web.live.rendering import render_live
 from pools.web.pages.action_buttons import one_pool_button
 from pools.web.pages.campaigns.forms import fields_of
@@ -51,7 +51,7 @@ def page(request: HttpRequest, campaign_id: UUID) -> HttpResponse:
     return _progress(request, part)
 
 
-def _preview(request: HttpRequest, part: CampaignPart, refusal: Refusal | None = None) -> HttpResponse:
+def _preview(request: HttpRequest, part: CampaignPart, refusal: RefusedError | None = None) -> HttpResponse:
     campaign, now, skipped = part.campaign, part.view.now, defaultdict(list)
     for step in part.skipped:
         skipped[step.code].append(step)
@@ -65,7 +65,7 @@ def _preview(request: HttpRequest, part: CampaignPart, refusal: Refusal | None =
         "ticked": request.POST.getlist("acknowledge"),
         "refusal": refusal,
     }
-    return render(request, "campaigns/preview.html", context, status=refusal.status_code if refusal else 200)
+    return render(request, "campaigns/preview.html", context, status=status_of(refusal) if refusal else 200)
 
 
 def _progress(request: HttpRequest, part: CampaignPart) -> HttpResponse:
@@ -112,7 +112,7 @@ def _confirm(request: HttpRequest, part: CampaignPart) -> HttpResponse:
     try:
         reason, name = data.get("reason", ""), data["confirm"]
         controls.confirm_campaign(part.view.principal, campaign, reason, str(name), _acknowledged(request))
-    except Refusal as refusal:
+    except RefusedError as refusal:
         # After a second click it is running already, which is what was asked for.
         if campaign.state == CampaignState.PLANNED:
             return _preview(request, part, refusal)
@@ -141,7 +141,7 @@ def _control(request: HttpRequest, part: CampaignPart) -> HttpResponse:
                 controls.approve_wave(principal, campaign, reason, _number(number))
             case _:
                 raise InputError("control: give pause, resume, cancel, skip STEP or approve WAVE.")
-    except Refusal as refusal:
+    except RefusedError as refusal:
         if refusal.code == "forbidden":
             raise
         skips_the_cause = control == ["skip", str(campaign.cause_step)]
@@ -166,7 +166,7 @@ def _is_done(campaign: Campaign, control: list[str]) -> bool:
 def _require_as_shown(request: HttpRequest, part: CampaignPart) -> None:
     """Resuming accepts the present problems, so a page that showed an earlier halt must not do it."""
     if "resume" in part.controls and request.POST.get("shown") != str(part.campaign.revision):
-        raise Refusal(409, "changed", "Someone has acted on this campaign since. Read it again first.")
+        raise ConflictError("Someone has acted on this campaign since. Read it again first.", "changed")
 
 
 def _acknowledged(request: HttpRequest) -> list[str]:

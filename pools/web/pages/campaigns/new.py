@@ -9,15 +9,15 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_POST
 from redis import RedisError
 
-from pools.actions.authorization import Refusal
 from pools.campaigns.intent import MAX_CHOSEN, MAX_WAVES, parse_intent
 from pools.campaigns.planning.preview import create_campaign
 from pools.campaigns.visibility import load_campaign
 from pools.fleet.clusters import select_clusters
-from pools.fleet.errors import InputError, NotFoundError
+from pools.fleet.errors import InputError, NotFoundError, RefusedError
 from pools.fleet.view import FleetView
 from pools.history.rollouts import upgrade_report
 from pools.status.wording import counted, listed
+from pools.web.errors import status_of
 from pools.web.pages.campaigns.forms import CampaignForm, WaveForm, fields_of
 from pools.web.scope import view_of
 from pools.web.selection import resolve_selection
@@ -98,10 +98,8 @@ def _submitted(request: HttpRequest) -> HttpResponse:
     if all(each.is_valid() for each in (form, *waves)):
         try:
             return redirect(create_campaign(view, parse_intent(form.as_document(waves), view.now)))
-        except InputError as fault:
-            error = fault.message
-        except Refusal as fault:
-            error, status = fault.message, fault.status_code
+        except (InputError, RefusedError) as fault:
+            error, status = fault.message, status_of(fault)
         except RedisError:
             error, status = "The fleet cannot be read just now, so nothing was planned. Try again.", 503
     return _form_page(request, form, waves, status, error=error)

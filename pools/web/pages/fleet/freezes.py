@@ -8,7 +8,7 @@ from django.shortcuts import render
 from django.views.decorators.http import require_http_methods
 
 from pools.access.roles import Role
-from pools.actions.authorization import Refusal, missing_role
+from pools.actions.authorization import missing_role
 from pools.actions.execution.confirm import confirm
 from pools.actions.models import Action
 from pools.actions.planning.actions import freeze, unfreeze
@@ -114,8 +114,6 @@ def _apply(view: FleetView, request: HttpRequest, targets: list[_Target], ticked
                 continue
             confirm(view.principal, action, reason, "", [guard.code for guard in action.plan.warnings])
             results.append(_Result(target, action))
-        except Refusal as refusal:
-            results.append(_Result(target, None, refusal.message))
         except DomainError as error:
-            results.append(_Result(target, None, str(error)))
+            results.append(_Result(target, None, error.message))
     return results

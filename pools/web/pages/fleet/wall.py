@@ -20,11 +20,13 @@ from pools.campaigns.states import UNFINISHED, CampaignState
 from pools.campaigns.visibility import CampaignPart, visible_campaigns
 from pools.fleet.clusters import order_clusters, overviews_of
 from pools.fleet.contents import Fleet, not_live, partly_read, stopped_controllers, version_of
+from pools.fleet.errors import DomainError, ForbiddenError
 from pools.fleet.listing import DEFAULT_SORT
 from pools.fleet.selector import SelectorError
 from pools.fleet.view import FleetView
 from pools.history.problems.queries import acknowledgements_version
 from pools.history.rollouts.current_status import headline, under_way
+from pools.web.errors import status_of
 from pools.web.live.rendering import render_live
 from pools.web.pages.fleet.fleet import totals_of
 from pools.web.pages.problems.rows import attention_rows
@@ -72,16 +74,13 @@ def _content(
     request: HttpRequest, template: str, details: Callable[[FleetView], dict[str, Any]]
 ) -> HttpResponse:
     principal = principal_of(request)
-    if principal.source == "token" and any(
-        scoped_role.role > Role.VIEWER for scoped_role in principal.scoped_roles
-    ):
-        return _refuse(
-            request, 403, "This token can make changes. A wall screen takes only a viewer's token."
-        )
+    if principal.source == "token" and any(each.role > Role.VIEWER for each in principal.scoped_roles):
+        message = "This token can make changes. A wall screen takes only a viewer's token."
+        return _refuse(request, ForbiddenError(message))
     try:
         view = view_of(request)
     except SelectorError as error:
-        return _refuse(request, 400, error.message)
+        return _refuse(request, error)
 
     def context() -> dict[str, Any]:
         return {"fleet": view.fleet, "gaps": _gaps(view.fleet), **details(view)}
@@ -96,8 +95,8 @@ def _content(
     return response
 
 
-def _refuse(request: HttpRequest, status: int, message: str) -> HttpResponse:
-    response = render(request, "wall/_refused.html", {"message": message}, status=status)
+def _refuse(request: HttpRequest, error: DomainError) -> HttpResponse:
+    response = render(request, "wall/_refused.html", {"message": error.message}, status=status_of(error))
     response["X-Build"] = _build()
     return response
 

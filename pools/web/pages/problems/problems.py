@@ -10,12 +10,12 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
-from pools.actions.authorization import Refusal
 from pools.fleet.contents import not_live, partly_read, version_of
-from pools.fleet.errors import InputError
+from pools.fleet.errors import ConflictError, InputError
 from pools.fleet.periods import MomentField
 from pools.fleet.problems import place_order
 from pools.history.problems import acknowledging, queries
+from pools.web.errors import status_of
 from pools.web.live.rendering import render_live
 from pools.web.pages.problems.rows import ProblemRow
 from pools.web.scope import view_of, with_selector
@@ -94,12 +94,9 @@ def acknowledge(request: HttpRequest, id: str) -> HttpResponse:
             # Enter in the time field presses the form's first button, which is Acknowledge.
             until = _end_of_silence(request) if form.get("do") == "silence" or form.get("until") else None
             acknowledging.acknowledge(view, id, form.get("note", ""), until, _time(form.get("as_of", "")))
-    except (InputError, Refusal) as error:
-        status = error.status_code if isinstance(error, Refusal) else 400
-        if status == 403:
-            raise
+    except (InputError, ConflictError) as error:
         context = _detail(request, id) | {"error": error.message, "note": form.get("note", "")}
-        return render(request, "problems/page.html", context, status=status)
+        return render(request, "problems/page.html", context, status=status_of(error))
     back = reverse("problem", args=[id]) if form.get("back") == "problem" else reverse("problems")
     return redirect(with_selector(request, back))
 

@@ -6,13 +6,15 @@ from typing import cast
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.contrib.auth.views import redirect_to_login
-from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.http import HttpRequest, HttpResponse
 from django.middleware.csrf import CsrfViewMiddleware
 from django.shortcuts import render
 from django.urls import Resolver404, resolve, reverse
 
 from pools.access.principal import ANONYMOUS, Principal, principal_of_token, principal_of_user
 from pools.access.tokens import use_token
+from pools.fleet.errors import ForbiddenError
+from pools.web.errors import json_error, status_of
 
 SIGN_IN_PAGES = frozenset(
     {"account_login", "account_inactive", "login-link", "openid_connect_login", "openid_connect_callback"}
@@ -58,9 +60,10 @@ def _refusal(request: HttpRequest, principal: Principal) -> HttpResponse | None:
     if request.method in READS:
         return None
     if principal.source == "token" and not _is_api(request):
-        return _error(403, "forbidden", "A token can read pages, but makes changes only through /api/v1.")
+        return _as_json(ForbiddenError("A token can read pages, but makes changes only through /api/v1."))
     if principal.source != "token" and _is_api(request) and _fails_csrf_check(request):
-        return _error(403, "csrf_failed", "Send a bearer token, or the session's CSRF token in X-CSRFToken.")
+        message = "Send a bearer token, or the session's CSRF token in X-CSRFToken."
+        return _as_json(ForbiddenError(message, "csrf_failed"))
     return None
 
 
@@ -95,14 +98,18 @@ def _ask_to_sign_in(request: HttpRequest) -> HttpResponse:
         message = "Sign in, or send a token as Authorization: Bearer."
     else:
         return redirect_to_login(request.get_full_path(), reverse("account_login"))
-    return _reloading(request, _error(401, "unauthorized", message, {"WWW-Authenticate": "Bearer"}))
+    response = json_error(401, "unauthorized", message)
+    response["WWW-Authenticate"] = "Bearer"
+    return _reloading(request, response)
 
 
 def _say_whom_to_ask(request: HttpRequest) -> HttpResponse:
     contact = settings.ACCESS_CONTACT or "an admin of this dashboard"
+    error = ForbiddenError(f"You have no role yet. Ask {contact}.")
     if _is_api(request):
-        return _error(403, "forbidden", f"You have no role yet. Ask {contact}.")
-    return _reloading(request, render(request, "access/no_role.html", {"contact": contact}, status=403))
+        return _as_json(error)
+    page = render(request, "access/no_role.html", {"contact": contact}, status=status_of(error))
+    return _reloading(request, page)
 
 
 def _reloading(request: HttpRequest, response: HttpResponse) -> HttpResponse:
@@ -112,5 +119,5 @@ def _reloading(request: HttpRequest, response: HttpResponse) -> HttpResponse:
     return response
 
 
-def _error(status: int, code: str, message: str, headers: dict[str, str] | None = None) -> HttpResponse:
-    return JsonResponse({"error": {"code": code, "message": message}}, status=status, headers=headers)
+def _as_json(error: ForbiddenError) -> HttpResponse:
+    return json_error(status_of(error), error.code, error.message)
