@@ -2,11 +2,11 @@
 
 from playwright.sync_api import expect
 
-from tests.browser.test_actions import Objects, confirm, dialog, expect_state, operator  # noqa: F401
+from tests.support.browser_actions import Objects, confirm, dialog, expect_state
 from tests.support.waiting import wait_for
 
 
-def test_a_selection_is_frozen_shown_and_unfrozen(operator, dashboard):  # noqa: F811
+def test_a_selection_is_frozen_shown_and_unfrozen(operator, dashboard):
     page = operator
     page.goto(f"{dashboard.url}/freezes?selector=team=platform")
     page.get_by_label("Why").fill("The sale")
@@ -25,7 +25,7 @@ def test_a_selection_is_frozen_shown_and_unfrozen(operator, dashboard):  # noqa:
     wait_for(lambda: not dashboard.api("pools/demo/staging/machinedeployment/staging-apps")["freeze"])
 
 
-def test_a_changed_template_is_shown_and_rolled_back(operator, dashboard):  # noqa: F811
+def test_a_changed_template_is_shown_and_rolled_back(operator, dashboard):
     page, objects = operator, Objects(dashboard, "staging")
     path = "pools/demo/staging/machinedeployment/staging-apps"
     old = objects.get("MachineDeployment", "staging-apps")["spec"]["template"]["spec"]["infrastructureRef"]

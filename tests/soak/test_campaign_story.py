@@ -2,8 +2,8 @@
 
 from playwright.sync_api import expect
 
-from tests.browser.test_actions import Objects, confirm, expect_state
 from tests.support.browser import strict_page
+from tests.support.browser_actions import Objects, confirm, expect_state
 from tests.support.campaign_story import confirm_preview, count_clicks, expect_campaign
 from tests.support.dashboard import running_dashboard
 

@@ -5,7 +5,6 @@ import os
 import signal
 from datetime import UTC, datetime
 
-from tests.soak.test_timeline_faults import database  # noqa: F401 (a fixture)
 from tests.support.objects import Fleet, set_condition
 from tests.support.receiver import receiving, routes_file
 from tests.support.rolling import stamp
@@ -13,7 +12,7 @@ from tests.support.waiting import wait_for
 from tests.support.workers import workers_for
 
 
-def test_no_fault_repeats_or_loses_a_message(database, api_server, namespace, tmp_path):  # noqa: F811
+def test_no_fault_repeats_or_loses_a_message(database, api_server, namespace, tmp_path):
     fleet = Fleet(namespace=namespace)
     machine = fleet.machines(fleet.deployment(replicas=4))[0]
     api_server.load(fleet.objects)

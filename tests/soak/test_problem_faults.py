@@ -5,7 +5,6 @@ import os
 import signal
 from datetime import UTC, datetime
 
-from tests.soak.test_timeline_faults import database  # noqa: F401 (a fixture)
 from tests.support.objects import Fleet, set_condition
 from tests.support.rolling import stamp
 from tests.support.waiting import wait_for
@@ -14,7 +13,7 @@ from tests.support.workers import workers_for
 TOLD = "SELECT kind FROM timeline_historyentry WHERE kind LIKE 'problem%' ORDER BY id"
 
 
-def test_no_fault_repeats_or_loses_a_transition(database, api_server, namespace, tmp_path):  # noqa: F811
+def test_no_fault_repeats_or_loses_a_transition(database, api_server, namespace, tmp_path):
     fleet = Fleet(namespace=namespace)
     machines = fleet.machines(fleet.deployment(replicas=4))
     api_server.load(fleet.objects)

@@ -3,56 +3,14 @@
 import contextlib
 import os
 import signal
-import sqlite3
-
-import psycopg
-import pytest
 
 from tests.support.objects import Fleet
-from tests.support.postgres import private_postgres
 from tests.support.waiting import wait_for
 from tests.support.workers import workers_for
 
 DEPARTURES = """SELECT name, gone_because, gone_after IS NOT NULL FROM timeline_historyentry
 JOIN timeline_machinelife life ON life.id = machine_id WHERE kind = 'gone' ORDER BY name"""
 ENTRIES = "SELECT machine_id, pool_id, text FROM timeline_historyentry"
-
-
-class Sqlite:
-    def __init__(self, folder):
-        self.file, self.settings = folder / "data" / "dashboard.sqlite3", {}
-
-    def connect(self):
-        return sqlite3.connect(self.file, isolation_level=None, timeout=20)
-
-    @contextlib.contextmanager
-    def away(self):
-        with contextlib.closing(self.connect()) as holder:
-            holder.execute("BEGIN IMMEDIATE")
-            yield
-
-
-class Postgresql:
-    def __init__(self, server):
-        self.server, self.settings = server, {"DATABASE_URL": server.url}
-
-    def connect(self):
-        return psycopg.connect(self.server.url)
-
-    @contextlib.contextmanager
-    def away(self):
-        self.server.stop()
-        yield
-        self.server.start()
-
-
-@pytest.fixture(params=["SQLite", "PostgreSQL"])
-def database(request, tmp_path):
-    if request.param == "SQLite":
-        yield Sqlite(tmp_path)
-    else:
-        with private_postgres() as server:
-            yield Postgresql(server)
 
 
 def test_no_fault_repeats_or_loses_an_entry(database, api_server, namespace, tmp_path):

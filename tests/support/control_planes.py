@@ -3,7 +3,7 @@
 import copy
 from dataclasses import dataclass, field
 
-from tests.support.objects import INFRA, Fleet, own, put, ref_to, set_condition
+from tests.support.objects import INFRA, Fleet, ago, own, put, ref_to, set_condition
 from topology.records import keys
 
 GROUP = "controlplane.cluster.x-k8s.io"
@@ -150,3 +150,8 @@ def add_member(fleet, plane, name, shape):
         for type in ("Ready", "Available"):
             set_condition(machine, type, "Unknown", f"{type}Unknown", "* NodeHealthy: Waiting for a Node")
     return machine
+
+
+def break_etcd(plane, **age):
+    message = "control-0: expected to have 3 members, got 2"
+    set_condition(plane, "EtcdClusterHealthyCondition", "False", "EtcdClusterUnhealthy", message, ago(**age))

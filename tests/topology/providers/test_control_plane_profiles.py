@@ -8,7 +8,7 @@ import yaml
 
 from tests.support.control_planes import cluster_with
 from tests.support.objects import INFRA, put, set_condition
-from tests.topology.providers.test_profiles import is_in_schema
+from tests.support.schemas import is_in_schema
 from topology.providers import BUILT_IN, ProfileError, load_profiles
 from topology.providers.control_plane import ConditionNames, ControlPlaneFields, ControlPlaneProfile
 from topology.providers.machines import MACHINE_FIELDS

@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from tests.support.objects import INFRA
+from tests.support.schemas import is_in_schema
 from topology.providers import BUILT_IN, Profile
 from topology.providers import profile as declared
 from topology.providers.instances import parse_provider_id, terminate_command
@@ -28,15 +29,6 @@ def paths_of(profile):
     entries = [entry for field in msgspec.structs.astuple(profile.fields) for entry in field]
     paths = [entry if isinstance(entry, str) else entry.path for entry in entries]
     return paths + list(filter(None, [profile.version_field, profile.refresh_tags]))
-
-
-def is_in_schema(schema, path):
-    for step in path.split("."):
-        if schema.get("x-kubernetes-preserve-unknown-fields"):
-            return True  # an embedded object, which this schema does not describe
-        schema = schema.get("properties", {}).get(step.removesuffix("[]"), {})
-        schema = schema.get("items", {}) if step.endswith("[]") else schema
-    return bool(schema)
 
 
 @pytest.mark.parametrize(

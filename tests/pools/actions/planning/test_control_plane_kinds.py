@@ -1,15 +1,11 @@
-"""Health, guards, previews and outcomes on each kind of control plane."""
-
-import re
-from pathlib import Path
+"""Guards, previews and outcomes on each kind of control plane."""
 
 import pytest
 
 from pools.actions.planning.actions import upgrade
-from pools.status.progress.progress import RolloutState, progress
 from tests.support.control_planes import SHAPES, add_template, cluster_with
 from tests.support.health import codes, finding, stop_kubelet, summary_of
-from tests.support.objects import NOW, Fleet, ago, annotate, put, set_condition
+from tests.support.objects import Fleet, ago, put, set_condition
 from tests.support.planning import (
     changes,
     guard,
@@ -43,29 +39,6 @@ def carry_out(fleet, plan):
 
 def forget(raw, *types):
     raw["status"]["conditions"] = [each for each in raw["status"]["conditions"] if each["type"] not in types]
-
-
-def test_pools_names_no_control_plane_kind_or_condition():
-    names = {kind for _, kind in BUILT_IN.control_planes} | set(BUILT_IN.by_worker_bootstrap)
-    names |= {*BUILT_IN.etcd, *BUILT_IN.checks, *BUILT_IN.up_to_date, *BUILT_IN.activities}
-    names |= {*BUILT_IN.etcd_member, *BUILT_IN.components, *BUILT_IN.member_labels, "is_kubeadm", "KUBEADM"}
-    pattern = re.compile("|".join(map(re.escape, names)))
-    root = Path(__file__).parents[2]
-    files = [*(root / "pools").rglob("*.py"), *(root / "templates").rglob("*.html")]
-    assert len(files) > 100
-    assert {str(file): found for file in files if (found := pattern.findall(file.read_text()))} == {}
-
-
-def test_every_built_in_profile_is_tried_here():
-    assert set(SHAPES) == {kind for _, kind in BUILT_IN.control_planes}
-
-
-@pytest.mark.parametrize("kind", SHAPES)
-def test_a_working_control_plane_is_healthy_and_idle(kind):
-    fleet, plane = cluster_with(kind)
-    summary = summary_of(fleet, plane)
-    assert (summary.health, codes(summary)) == ("healthy", [])
-    assert not progress(fleet.records(plane), NOW).under_way
 
 
 # etcd
@@ -192,23 +165,6 @@ def test_machines_without_nodes_are_judged_by_their_instances():
     assert "quorum-lost" in codes(summary_of(fleet, plane))
 
 
-@pytest.mark.parametrize(
-    ("on", "type", "health"),
-    [("plane", "Available", "degraded"), ("cluster", "RemoteConnectionProbe", "unknown")],
-)
-def test_running_instances_alone_do_not_make_it_healthy(on, type, health):
-    fleet, plane = cluster_with(K0S)
-    set_condition(plane if on == "plane" else fleet.cluster, type, "False")
-    assert summary_of(fleet, plane).health == health
-
-
-def test_a_k0s_controller_that_is_also_a_worker_needs_its_node():
-    fleet, plane = cluster_with(K0S)
-    plane["spec"]["k0sConfigSpec"]["args"] = ["--enable-worker"]
-    del plane["status"]["externalManagedControlPlane"]
-    assert summary_of(fleet, plane).health == "failed"
-
-
 @pytest.mark.parametrize("kind", OF_PODS)
 def test_the_last_pod_cannot_go(kind):
     fleet, plane = cluster_with(kind, 2)
@@ -242,18 +198,6 @@ def test_an_upgrade_without_machines_succeeds_when_the_provider_reports_the_vers
     assert verdict_on(fleet, plan).state == "verifying"
     plane["status"]["version"] = shape.next_version
     assert verdict_on(fleet, plan, overdue=True).state == "succeeded"
-
-
-@pytest.mark.parametrize(
-    ("reason", "age", "health"),
-    [("Failed", 20, "progressing"), ("Failed", 7200, "degraded"), ("Pending", 20, "degraded")],
-)
-def test_kamaji_says_failed_while_it_waits_and_pending_when_it_fails(reason, age, health):
-    fleet, plane = cluster_with("KamajiControlPlane", 2)
-    since = plane["metadata"]["creationTimestamp"] = ago(seconds=age)
-    plane["status"] |= {"ready": False, "readyReplicas": 0, "initialization": {}, "conditions": []}
-    set_condition(plane, "TenantControlPlaneAddressReady", "False", reason, "no address", since=since)
-    assert summary_of(fleet, plane).health == health
 
 
 # Upgrades
@@ -320,20 +264,6 @@ def test_a_new_build_of_the_same_version_is_done_only_when_the_machines_have_it(
         machine["spec"]["version"] = build
         put(machine, "status.nodeInfo.kubeletVersion", build)
     assert verdict_on(fleet, plan).state == "succeeded"
-
-
-@pytest.mark.parametrize("kind", [K3S, TALOS])
-def test_a_rollout_shows_though_no_machine_says_that_it_is_outdated(kind):
-    fleet, plane = cluster_with(kind)
-    message = "Rolling 2 replicas with outdated spec (1 replicas up to date)"
-    set_condition(plane, "MachinesSpecUpToDate", "False", "RollingUpdateInProgress", message)
-    found = progress(fleet.records(plane), NOW)
-    assert (found.under_way, found.updated, found.total) == (True, 1, 3)
-    set_condition(plane, "MachinesSpecUpToDate", "True")
-    assert progress(fleet.records(plane), NOW).state is RolloutState.IDLE
-    for machine, template in zip(fleet.machines(plane), ("old", "old", "older"), strict=True):
-        annotate(fleet.infra(machine), keys.CLONED_FROM, template)
-    assert progress(fleet.records(plane), NOW).updated == 2
 
 
 @pytest.mark.parametrize(

@@ -1,21 +1,17 @@
-"""Faults that coincide. The second must not hide the first, or let an unsafe action through."""
+"""When faults coincide, the second must not let an unsafe action through, or make one look a success."""
 
 import dataclasses
 
 import pytest
-from msgspec.structs import replace
 
 from pools.actions.execution.apply_writes import recheck
 from pools.actions.planning.build_plan import decide
 from pools.actions.planning.plan import PlanChanged
-from pools.status.progress.progress import RolloutState, progress
 from pools.status.state.behaviour import behaviour_of
-from pools.status.state.members import members_of
-from pools.status.state.target import RolloutMemory
-from tests.support.control_planes import SHAPES, add_member, cluster_with
+from tests.support.control_planes import SHAPES, add_member, break_etcd, cluster_with
 from tests.support.controllers import controller
-from tests.support.health import codes, finding, start_over, summary_at, summary_of
-from tests.support.objects import CORE, NOW, Fleet, ago, annotate, put, set_condition
+from tests.support.health import start_over
+from tests.support.objects import CORE, Fleet, ago, annotate, put, set_condition
 from tests.support.planning import (
     add_topology,
     guard,
@@ -25,64 +21,9 @@ from tests.support.planning import (
     situation_of,
     verdict_on,
 )
-from topology.records import Workload, keys, read_node
+from topology.records import keys
 
 TALOS = "TalosControlPlane"
-
-
-def break_etcd(plane, **age):
-    message = "control-0: expected to have 3 members, got 2"
-    set_condition(plane, "EtcdClusterHealthyCondition", "False", "EtcdClusterUnhealthy", message, ago(**age))
-
-
-def with_nodes(fleet, pool, *statuses, live=True):
-    """The pool's records, with a Node for each machine whose status is not None."""
-    nodes = []
-    for machine, status in zip(fleet.records(pool).machines, statuses, strict=True):
-        if status:
-            raw = {"metadata": {"name": machine.node}, "spec": {"providerID": machine.provider_id}}
-            set_condition(raw, "Ready", status, since=ago(minutes=20))
-            nodes.append(read_node(raw, fleet.namespace, fleet.name))
-    meta = Workload.meta_for(fleet.namespace, fleet.name)
-    return fleet.records(pool, Workload(meta=meta, state="live" if live else "unreachable"), *nodes)
-
-
-def pause(fleet, pool, what):
-    if what == "cluster":
-        fleet.cluster["spec"]["paused"] = True
-    else:
-        annotate(fleet.machines(pool)[0], keys.PAUSED)
-
-
-@pytest.mark.parametrize("what", ["cluster", "machine"])
-def test_losing_a_workload_cluster_during_a_pause_is_no_recovery(what):
-    fleet = Fleet()
-    pool = fleet.deployment()
-    pause(fleet, pool, what)
-    for live in (True, False):
-        summary = summary_at(with_nodes(fleet, pool, "Unknown", "True", "True", live=live), NOW)
-        assert (summary.health, summary.ready) == ("degraded", 2)
-    assert finding(summary, "node-not-ready").message.startswith("Last seen")
-
-
-@pytest.mark.parametrize("what", ["cluster", "machine"])
-def test_a_node_that_is_deleted_during_a_pause_is_missed(what):
-    fleet = Fleet()
-    pool = fleet.deployment()
-    pause(fleet, pool, what)
-    records = with_nodes(fleet, pool, None, "True", "True")
-    assert summary_at(records, NOW).health == "degraded"
-    assert members_of(records, NOW, live=True)[0].state.label == "Node gone"
-
-
-def test_a_new_machine_does_not_hide_an_older_etcd_fault():
-    fleet, plane = cluster_with(TALOS)
-    start_over(fleet, add_member(fleet, plane, "control-3", SHAPES[TALOS]), minutes=8)
-    break_etcd(plane, minutes=7)
-    assert summary_of(fleet, plane).health == "progressing"
-    break_etcd(plane, hours=5)
-    summary = summary_of(fleet, plane)
-    assert (summary.health, summary.reason) == ("degraded", "etcd is not healthy")
 
 
 def test_a_replacement_that_never_joins_etcd_is_no_success():
@@ -97,16 +38,6 @@ def test_a_replacement_that_never_joins_etcd_is_no_success():
     assert (waiting.state, len(waiting.newcomers)) == ("verifying", 1)
     assert "expected to have 3 members" in waiting.message
     assert verdict_on(fleet, plan, overdue=True).state == "failed"
-
-
-def test_a_rollout_is_not_over_while_etcd_is_unhealthy():
-    fleet, plane = cluster_with(TALOS)
-    assert progress(fleet.records(plane), NOW, RolloutMemory(goal=3)).state is RolloutState.IDLE
-    break_etcd(plane, minutes=1)
-    found = progress(fleet.records(plane), NOW, RolloutMemory(goal=3))
-    assert found.state is RolloutState.WAITING
-    assert "expected to have 3 members" in found.cause
-    assert progress(fleet.records(plane), NOW).state is RolloutState.IDLE
 
 
 @pytest.mark.parametrize("kind", ["KubeadmControlPlane", "RKE2ControlPlane", "KThreesControlPlane"])
@@ -156,24 +87,6 @@ def test_no_new_machine_can_join_a_cluster_that_cannot_be_reached(action):
     plan = plan_for(fleet, action, target, **({"replicas": 4} if action == "scale" else {}))
     assert levels(plan).get("no-replacement") == "warn"
     assert "cannot reach" in guard(plan, "no-replacement").message
-
-
-def test_a_node_that_recovered_out_of_our_sight_is_no_fault_during_a_later_pause():
-    fleet = Fleet()
-    pool = fleet.deployment()
-    pause(fleet, pool, "cluster")
-    set_condition(fleet.machines(pool)[0], "NodeReady", "True", since=ago(minutes=10))
-    assert summary_at(with_nodes(fleet, pool, "Unknown", "True", "True", live=False), NOW).health == "paused"
-
-
-def test_machines_that_never_have_nodes_do_not_lose_them_when_a_controller_stops():
-    fleet = Fleet()
-    owner = fleet.add("etcdcluster.cluster.x-k8s.io", "EtcdadmCluster", "etcd")
-    fleet.objects.remove(owner)
-    del fleet.machine(owner, "etcd-0", {})["status"]["nodeRef"]
-    records = replace(with_nodes(fleet, owner, None), stopped_controllers=(controller(),))
-    summary = summary_at(records, NOW)
-    assert (summary.health, codes(summary)) == ("unknown", ["controller-down"])
 
 
 def test_a_member_whose_instance_is_being_deleted_does_not_count_towards_quorum():
@@ -230,14 +143,6 @@ def test_a_clusters_upgrade_is_not_over_while_etcd_is_unhealthy():
     set_condition(plane, "EtcdClusterHealthy", "False", "NotHealthy", "etcd has raised the alarm NOSPACE")
     outcome = verdict_on(fleet, plan)
     assert (outcome.state, "NOSPACE" in outcome.message) == ("verifying", True)
-
-
-@pytest.mark.parametrize("what", ["cluster", "machine"])
-def test_a_pause_alone_raises_no_alarm_where_nodes_are_visible(what):
-    fleet = Fleet()
-    pool = fleet.deployment()
-    pause(fleet, pool, what)
-    assert summary_at(with_nodes(fleet, pool, "True", "True", "True"), NOW).health == "paused"
 
 
 def test_of_two_removals_from_a_standalone_set_only_the_first_goes_through():

@@ -2,12 +2,11 @@
 
 from pools.access.principal import principal_of_user
 from pools.web.live.regions import look_at, pack
-from tests.pools.access.test_every_route import add_tenant  # noqa: F401
 from tests.support.people import signed_in
 from tests.support.routes import ROUTES
 
 
-def test_a_stream_sees_each_region_as_a_poll_does_and_no_other_tenant_moves_it(add_tenant):  # noqa: F811
+def test_a_stream_sees_each_region_as_a_poll_does_and_no_other_tenant_moves_it(add_tenant):
     home = add_tenant("home")
     client = signed_in("operator", home.scope)
     reader = principal_of_user(client.user)

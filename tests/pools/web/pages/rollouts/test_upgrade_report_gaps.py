@@ -1,32 +1,15 @@
-"""An outage of the API server must not look like a recovery, and OpenShift is not Kubernetes."""
+"""What the upgrade report cannot count: stale pools, and versions that are not Kubernetes'."""
 
 import re
 from datetime import UTC, datetime
 
 from tests.support.objects import VERSION, Fleet, ref_to, set_condition
-from tests.support.pages import links_of, text_of
+from tests.support.pages import text_of
 from tests.support.people import bearer
 
 
 def api(client, path):
     return client.get(f"/api/v1{path}", headers=bearer("viewer")).json()
-
-
-def test_known_problems_stay_on_top_with_their_true_age(viewer, client, local):
-    path = "/pools/local/default/machinepool/workers"
-    before = api(client, path)["findings"][0]
-    local.fail("The API server does not answer.")
-
-    page, pool = viewer.get("/"), api(client, path)
-
-    assert links_of(page, "attention") == [path]
-    assert next(link for link in links_of(page, "pools") if link.startswith("/pools/")) == path
-    assert "as last seen" in text_of(page)
-    assert (pool["health"], pool["findings"][0], pool["findings"][1]["code"]) == (
-        "unknown",
-        before,
-        "data-stale",
-    )
 
 
 def test_the_upgrade_report_never_says_that_none_is_left(viewer, local):

@@ -7,7 +7,7 @@ import redis
 
 from tests.support.objects import Fleet
 from tests.support.pages import figures_of, links_of, text_of
-from tests.support.people import signed_in
+from tests.support.people import bearer, signed_in
 from topology.records import Unseen
 
 
@@ -137,3 +137,24 @@ def test_round_trips_to_redis_do_not_grow_with_the_fleet(viewer, shop, local, mo
         shop.deployment(f"more-{number}")
     local.load(shop.objects)
     assert 0 < round_trips() <= small <= 4
+
+
+def api(client, path):
+    return client.get(f"/api/v1{path}", headers=bearer("viewer")).json()
+
+
+def test_known_problems_stay_on_top_with_their_true_age(viewer, client, local):
+    path = "/pools/local/default/machinepool/workers"
+    before = api(client, path)["findings"][0]
+    local.fail("The API server does not answer.")
+
+    page, pool = viewer.get("/"), api(client, path)
+
+    assert links_of(page, "attention") == [path]
+    assert next(link for link in links_of(page, "pools") if link.startswith("/pools/")) == path
+    assert "as last seen" in text_of(page)
+    assert (pool["health"], pool["findings"][0], pool["findings"][1]["code"]) == (
+        "unknown",
+        before,
+        "data-stale",
+    )

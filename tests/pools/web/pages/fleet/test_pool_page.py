@@ -1,10 +1,14 @@
 import csv
+import re
+
+import pytest
 
 from tests.support.objects import Fleet, annotate
 from tests.support.pages import links_of, text_of
 from topology.records import keys
 
 WORKERS = "/pools/local/default/machinepool/workers"
+CLUSTER, MACHINE = "/clusters/local/default/shop", "/machines/local/default/workers-2"
 
 
 def machine_names(response):
@@ -92,3 +96,33 @@ def test_an_open_page_sees_its_machine_go(viewer, shop, local):
     local.remove(shop.find("Machine", "workers-2"))
     assert "no longer exists" in text_of(viewer.get(path, headers=polling))
     assert viewer.get(path).status_code == 404
+
+
+@pytest.mark.parametrize(("size", "rows"), [(19, 19), (40, 25)])
+def test_a_healthy_pool_lists_its_machines(viewer, mirrored, size, rows):
+    fleet = Fleet()
+    fleet.machine_pool("workers", replicas=size)
+    mirrored().load(fleet.objects)
+    assert sum(link.startswith("/machines/") for link in links_of(viewer.get(WORKERS), "machines")) == rows
+
+
+def test_an_infra_machine_links_to_its_machine_and_a_breadcrumb_to_its_namespace(viewer, local, shop):
+    infra = shop.find("Machine", "workers-2")["spec"]["infrastructureRef"]
+    page = f"/objects/local/default/{infra['kind'].lower()}/{infra['name']}"
+    assert MACHINE in links_of(viewer.get(page))
+    for path in (page, WORKERS, CLUSTER, MACHINE):
+        assert "/?management=local&namespace=default" in links_of(viewer.get(path, {"q": "w"}))
+
+
+@pytest.mark.parametrize(("kind", "name", "others"), [("MachinePool", "workers", 0), ("Cluster", "shop", 1)])
+def test_a_freeze_shows_where_machines_are_chosen(viewer, mirrored, shop, kind, name, others):
+    annotate(shop.find(kind, name), keys.FREEZE, "<b>Sale")
+    mirrored().load(shop.objects)
+
+    def badges(reply):
+        return len(re.findall(r'title="[^"]*“&lt;b&gt;Sale”[^"]*">Frozen<', reply.text))
+
+    assert badges(viewer.get("/machines?pool=workers")) == 4
+    assert badges(viewer.get("/machines?q=web-a-0")) == others
+    assert badges(viewer.get("/search?q=orkers-1")) == 1
+    assert badges(viewer.post("/lookup", {"text": "workers-1 web-a-0"})) == 1 + others
