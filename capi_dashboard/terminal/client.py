@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import re
 import ssl
 import urllib.error
@@ -12,6 +13,7 @@ from urllib.parse import urlencode, urljoin, urlsplit
 from capi_dashboard.config import environment
 from capi_dashboard.config.options import PREFIX, Option
 from capi_dashboard.terminal.exits import ExitCode, TerminalError
+from topology.proxies import proxy_for, split_login
 
 Json = dict[str, Any]
 
@@ -55,6 +57,23 @@ class _SameOriginOnly(urllib.request.HTTPRedirectHandler):
         return None
 
 
+class _Proxy(urllib.request.ProxyHandler):
+    """In place of urllib's own, which reads NO_PROXY by other rules."""
+
+    def http_open(self, req: urllib.request.Request) -> Any:
+        if req.has_proxy() or not (proxy := proxy_for(req.full_url, os.environ)):
+            return None
+        address, headers = split_login(proxy)
+        for name, value in headers.items():
+            req.add_unredirected_header(name, value)
+        scheme, parts = req.type, urlsplit(address)
+        req.set_proxy(parts.netloc, parts.scheme)
+        # A proxy with another scheme than the dashboard's needs that scheme's handler.
+        return None if req.type == scheme else self.parent.open(req, timeout=req.timeout)
+
+    https_open = http_open
+
+
 class DashboardClient:
     def __init__(self, url: str, token: str) -> None:
         self._root = api_root(url)
@@ -63,7 +82,7 @@ class DashboardClient:
         self._token = re.sub(r"(?i)^bearer +", "", token)
         if not re.fullmatch(r"[!-~]+", self._token):
             raise TerminalError(f"{_TOKEN} holds something other than one token.", ExitCode.USAGE)
-        self._opener = urllib.request.build_opener(_SameOriginOnly)
+        self._opener = urllib.request.build_opener(_Proxy({}), _SameOriginOnly)
 
     @classmethod
     def from_environment(cls) -> Self:

@@ -1,14 +1,16 @@
 """Sends one message. No error or log quotes the URL, which is a secret, or the reply."""
 
 import logging
+import os
 import re
 from http import HTTPStatus
 from typing import Any, NamedTuple
-from urllib.parse import unquote, urlsplit
-from urllib.request import getproxies, proxy_bypass
+from urllib.parse import unquote
 
 import urllib3
 from urllib3.util import parse_url
+
+from topology.proxies import apply_to_requests, proxy_for, split_login
 
 TIMEOUT_SECONDS = 5
 TRY_AGAIN = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
@@ -88,6 +90,7 @@ def notify_by_apprise(url: str, title: str, body: str, level: str, incident: str
     """`level` is "closed" for the end of a problem. Messages about one `incident` update each other."""
     import apprise
 
+    apply_to_requests()
     service = apprise_service(url)
     if keeps_incidents(service):
         service.action, service.dedup = "map", incident
@@ -116,10 +119,7 @@ def _seconds(retry_after: str) -> float:
 
 
 def _connections(url: str) -> urllib3.PoolManager:
-    parts = urlsplit(url)
-    host, proxy = parts.hostname or "", getproxies().get(parts.scheme)
-    if not proxy or host in ("localhost", "127.0.0.1", "::1") or proxy_bypass(host):
+    if not (proxy := proxy_for(url, os.environ)):
         return urllib3.PoolManager()
-    address = parse_url(proxy if "://" in proxy else f"http://{proxy}")
-    headers = urllib3.make_headers(proxy_basic_auth=unquote(address.auth or "", "latin-1") or None)
-    return urllib3.ProxyManager(address._replace(auth=None).url, proxy_headers=headers)
+    address, headers = split_login(proxy)
+    return urllib3.ProxyManager(address, proxy_headers=headers)

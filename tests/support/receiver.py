@@ -26,6 +26,10 @@ class _Handler(BaseHTTPRequestHandler):
                 self.send_header(name, value)
             self.end_headers()
 
+    def do_CONNECT(self):
+        self.server.received.append(Received(self.path, self.headers, {}))
+        self.send_error(502)
+
     def log_message(self, *_):
         pass
 

@@ -2,19 +2,16 @@
 
 import contextlib
 import os
+import re
 import ssl
 import tempfile
 import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
-from urllib.parse import unquote, urlsplit
-
-import urllib3
 
 from topology.kube.credentials import Credentials, authority
 from topology.kube.kubeconfig import ClusterEntry, ConfigError
-from topology.kube.proxies import is_loopback as is_loopback
-from topology.kube.proxies import proxy_for
+from topology.proxies import proxy_for, split_login
 
 if TYPE_CHECKING:
     from kubernetes.client import ApiClient
@@ -59,15 +56,12 @@ def open_api_client(
     return api
 
 
-def _proxy(address: str) -> tuple[str, dict[str, str] | None]:
+def _proxy(address: str) -> tuple[str, dict[str, str]]:
     """The address as urllib3 wants it, and the header for a login that it holds."""
-    url = urlsplit(address if "://" in address else f"http://{address}")
-    if url.scheme.startswith("socks"):
+    if re.match(r"socks\w*://", address, re.IGNORECASE):
         # kubectl lets the proxy resolve names, which PySocks calls socks5h.
-        return address.replace("socks5://", "socks5h://", 1), None
-    login = f"{unquote(url.username or '')}:{unquote(url.password or '')}"
-    headers = urllib3.make_headers(proxy_basic_auth=login) if url.username else None
-    return f"{url.scheme}://{url.netloc.rpartition('@')[2]}", headers
+        return address.replace("socks5://", "socks5h://", 1), {}
+    return split_login(address)
 
 
 def _tls_context(cluster: ClusterEntry, credentials: Credentials) -> ssl.SSLContext:

@@ -16,8 +16,8 @@ from topology.kube.config import ConfigError, Connection
 from topology.kube.credentials import Credentials, obtain
 from topology.kube.errors import KubeError, ReplyLost, TimedOut, Unauthorized, Unreachable, from_status
 from topology.kube.kubeconfig import ClusterEntry, UserEntry
-from topology.kube.proxies import is_loopback
 from topology.kube.sockets import open_api_client
+from topology.proxies import is_loopback
 
 CONNECT_TIMEOUT = 5.0
 # Twenty watches that fail together should run a broken credential plugin once, not twenty times.

@@ -105,6 +105,8 @@ def test_retry_after_holds_the_whole_route(hooks, route, stop_the_clock, header,
 def test_credentials_reach_the_proxy_and_the_receiver(hooks, settings, monkeypatch):
     for name in ("no_proxy", "NO_PROXY"):
         monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr("topology.proxies.is_loopback", lambda server: False)
+    monkeypatch.delenv("HTTP_PROXY", raising=False)
     monkeypatch.setenv("http_proxy", f"http://ann:p%40ss@{hooks.address}")
     settings.WEBHOOK_URL = f"http://bob:word@127.0.0.2:{hooks.server_port}/hook"
     tell(), deliver_due()

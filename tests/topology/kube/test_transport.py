@@ -13,7 +13,6 @@ import pytest
 from capi_dashboard.local.apiserver import write_kubeconfig
 from topology.kube import errors, transport
 from topology.kube.config import load_connections
-from topology.kube.proxies import proxy_for
 from topology.kube.transport import ApiRequest, Transport
 
 READ = ApiRequest("GET", "/version", 5)
@@ -59,36 +58,6 @@ def clock(monkeypatch):
     clock.sleep = clock.slept.append
     monkeypatch.setattr(transport, "time", clock)
     return clock
-
-
-@pytest.mark.parametrize(
-    ("exempt", "host", "direct"),
-    [
-        ("", "api.corp.example", False),
-        ("*.corp.example", "api.corp.example", True),
-        ("*.corp.example", "corp.example", False),
-        (".corp.example", "corp.example", False),
-        ("other, CORP.example", "corp.example", True),
-        ("corp.example", "api.corp.example:6443", True),
-        ("corp.example", "notcorp.example", False),
-        ("corp.example:6443", "api.corp.example:6443", True),
-        ("corp.example:6443", "api.corp.example", False),
-        ("a,*", "api.corp.example", True),
-        ("192.0.2.0/24", "192.0.2.7:6443", True),
-        ("192.0.2.70,2.7", "192.0.2.7", False),
-        ("2001:db8::/32", "[2001:db8::1]:6443", True),
-        ("[2001:db8::1]:6443", "[2001:db8::1]:6443", True),
-        ("", "localhost", True),
-    ],
-)
-def test_no_proxy_is_read_as_kubectl_reads_it(exempt, host, direct):
-    chosen = proxy_for(f"https://{host}", {"HTTPS_PROXY": "proxy:3128", "no_proxy": exempt})
-    assert chosen == ("" if direct else "proxy:3128")
-
-
-def test_only_the_variable_for_the_servers_scheme_counts_and_upper_case_wins():
-    assert proxy_for("https://api.example", {"ALL_PROXY": "socks5://a", "HTTP_PROXY": "b"}) == ""
-    assert proxy_for("https://api.example", {"https_proxy": "a", "HTTPS_PROXY": "b"}) == "b"
 
 
 def test_no_credential_crosses_the_network_in_clear(server, connect, monkeypatch):

@@ -1,9 +1,11 @@
-"""Which proxy the environment names for an API server, by kubectl's rules, which are not Python's."""
+"""Which proxy the environment names for an outgoing connection. The rules are kubectl's, not Python's."""
 
+import base64
 import ipaddress
+import os
 import re
 from collections.abc import Mapping
-from urllib.parse import urlsplit
+from urllib.parse import unquote_to_bytes, urlsplit
 
 _HOST_AND_PORT = re.compile(r"\[(.+)\](?::(\d+))?|([^:]*):(\d+)")
 
@@ -16,6 +18,28 @@ def proxy_for(server: str, environ: Mapping[str, str]) -> str:
     if is_loopback(server) or any(_covers(entry.strip(), host, port) for entry in exempt):
         return ""
     return _variable(environ, f"{url.scheme}_proxy")
+
+
+def split_login(proxy: str) -> tuple[str, dict[str, str]]:
+    """The proxy's URL without its login, and the header that carries the login."""
+    url = urlsplit(proxy if "://" in proxy else f"http://{proxy}")
+    login = base64.b64encode(unquote_to_bytes(f"{url.username}:{url.password or ''}")).decode()
+    headers = {"Proxy-Authorization": f"Basic {login}"} if url.username else {}
+    return f"{url.scheme}://{url.netloc.rpartition('@')[2]}", headers
+
+
+def apply_to_requests() -> None:
+    """Makes `requests` follow `proxy_for`. Apprise and allauth send with it, and take no proxy from us."""
+    from requests import utils
+
+    vars(utils).update(
+        should_bypass_proxies=lambda url, no_proxy: not proxy_for(url, os.environ),
+        getproxies=lambda: {
+            scheme: proxy
+            for scheme in ("http", "https")
+            if (proxy := _variable(os.environ, f"{scheme}_proxy"))
+        },
+    )
 
 
 def is_loopback(server: str) -> bool:
