@@ -1,4 +1,4 @@
-"""Builds the demo's history, by feeding the simulated past to the dashboard's own recorders."""
+"""Builds the demo's history, by feeding the simulated past to the dashboard's own recorder."""
 
 from collections import defaultdict
 from datetime import datetime, timedelta
@@ -6,13 +6,10 @@ from datetime import datetime, timedelta
 from capi_dashboard.demo.objects import Object
 from capi_dashboard.demo.scenario import Frame
 from capi_dashboard.demo.versions import for_server
-from pools.history.machines.recorder import TimelineRecorder
-from pools.history.problems.recorder import ProblemRecorder
-from pools.history.rollouts.models import Watch
-from pools.history.rollouts.recorder import RolloutRecorder
-from pools.history.rollouts.rollout_record import GAP
+from pools.history.gaps import GAP
+from pools.history.recorder import Recorder
 from pools.notifications.models import Delivery, FollowedProblem
-from pools.status.summary import summarise_cluster
+from pools.status.summary import summarise, summarise_cluster
 from topology.graph.index import Index
 from topology.mirror.commit import Commit, Snapshot, Transition
 from topology.records import CORE_KINDS, Ref, guess_role, read
@@ -26,25 +23,18 @@ def record(management: str, frames: list[Frame], api_version: str) -> None:
     frames = sorted(frames, key=lambda frame: frame.at)
     opening = {frame.namespace: frame._replace(at=start) for frame in frames if frame.at <= start}
 
-    rollouts = RolloutRecorder(management)
-    # There is no mirror yet to take the patterns that history recalls.
-    timeline, problems = TimelineRecorder(management), ProblemRecorder(management, lambda *patterns: None)
-    writers = timeline.writer, problems.writer, rollouts.historian
-    for writer in writers:
-        writer.work()
+    # There is no mirror yet to take the repeats that history recalls, or to judge pools again.
+    recorder = Recorder(management, lambda *repeats: None, lambda: None)
+    recorder.save()
     namespaces: dict[str, _Namespace] = defaultdict(lambda: _Namespace(api_version))
     now = start
     for frame in [*opening.values(), *(frame for frame in frames if frame.at > start)]:
         # Empty commits say that nothing happened in between, where silence would be a gap.
-        commits = [Commit(at=now + GAP * n, live=True) for n in range(1, (frame.at - now) // GAP + 1)]
-        commits.append(namespaces[frame.namespace].show(rollouts, frame.objects, now := frame.at))
-        rollouts.flush(watch=False)
-        for commit in commits:
-            timeline.on_commit(commit)
-            problems.on_commit(commit)
-    for writer in writers:
-        writer.work()
-    Watch.objects.create(management=management, start=start, end=end)
+        for step in range(1, (frame.at - now) // GAP + 1):
+            recorder.on_commit(Commit(at=now + GAP * step, live=True))
+        recorder.on_commit(namespaces[frame.namespace].show(recorder, frame.objects, now := frame.at))
+        recorder.flush()
+    recorder.save()
     Delivery.objects.filter(management=management).delete()  # Send no notifications about the simulated past.
     FollowedProblem.objects.all().delete()
 
@@ -55,7 +45,7 @@ class _Namespace:
         self._index = Index()
         self._known: dict[str, tuple[Object, Ref]] = {}
 
-    def show(self, recorder: RolloutRecorder, objects: list[Object], now: datetime) -> Commit:
+    def show(self, recorder: Recorder, objects: list[Object], now: datetime) -> Commit:
         current = {obj["metadata"]["uid"]: obj for obj in objects if _is_mirrored(obj)}
         for uid in self._known.keys() - current.keys():
             self._index.remove(self._known.pop(uid)[1])
@@ -68,8 +58,7 @@ class _Namespace:
         # If nothing changed then time has passed, which can stall a rollout.
         for key in pools or self._index.pool_keys():
             if records := self._index.pool(key):
-                summary = recorder.summarise(records, now)
-                recorder.note(records, summary, now)
+                summary = summarise(records, now, recorder.progress(records, now, live=True))
                 commit.pools[key] = Transition(None, Snapshot(records, summary))
         for cluster_key in clusters:
             if cluster := self._index.cluster(cluster_key):

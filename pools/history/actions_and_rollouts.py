@@ -12,7 +12,6 @@ from pools.history.entries import NewEntry, save_entries, storable
 from pools.history.last_labels import last_labels
 from pools.history.location import Location, stable_id
 from pools.history.machines.action_machines import index_targets
-from pools.history.machines.rows import holder_of
 from pools.history.models import HistoryEntry
 from pools.history.rollouts.models import Rollout
 from pools.history.rollouts.rollout_record import Outcome
@@ -29,11 +28,9 @@ def on_action_entry(instance: Entry, created: bool, **_: Any) -> None:
         save_entries(_of_action(instance))
 
 
-def on_rollout(instance: Rollout, **_: Any) -> None:
-    if not instance.detail:
-        return
+def copy_rollout(rollout: Rollout) -> None:
     # A rollout is saved every second while it moves, and seldom has anything new for the timeline.
-    entries = list(_of_rollout(instance))
+    entries = list(_of_rollout(rollout))
     stored = HistoryEntry.objects.filter(key__in=[each.key for each in entries])
     known = set(stored.values_list("key", "text", "by"))
     if news := [each for each in entries if (each.key, storable(each.text), storable(each.by)) not in known]:
@@ -97,8 +94,6 @@ def _labelled(entry: NewEntry) -> NewEntry:
     location = entry.location
     cluster = ClusterKey(location.namespace, location.cluster)
     labels = (
-        last_labels(location.management, holder_of(location))
-        or last_labels(location.management, cluster)
-        or {}
+        last_labels(location.management, location.holder) or last_labels(location.management, cluster) or {}
     )
     return replace(entry, location=location._replace(labels=tuple(sorted(labels.items()))))

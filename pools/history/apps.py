@@ -14,13 +14,9 @@ class HistoryConfig(AppConfig):
         import_module("pools.history.problems.models")
 
     def ready(self) -> None:
-        from pools.history.actions_and_rollouts import on_action_entry, on_rollout
+        from pools.history.actions_and_rollouts import on_action_entry
         from pools.history.last_labels import last_labels
-        from pools.history.problems.notifications import note_transitions
-        from pools.history.problems.transitions import problems_changed
         from pools.notifications.outbox import LABEL_LOOKUPS
 
-        problems_changed.connect(note_transitions)
         LABEL_LOOKUPS.append(last_labels)
         post_save.connect(on_action_entry, "actions.Entry")
-        post_save.connect(on_rollout, "rollouts.Rollout")

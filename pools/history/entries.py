@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from datetime import datetime
 from itertools import islice
 
+from django.db import connection
 from django.utils import timezone
 from msgspec import Struct
 
-from pools.history.location import Location, ids_of
+from pools.history.location import Location, ids_of, stable_id
 from pools.history.models import HistoryEntry, Place
 
 MAX_TEXT = 300
@@ -30,6 +31,13 @@ def storable(text: str) -> str:
     """PostgreSQL refuses NUL, and one refused row would hold up all that follow."""
     text = text.replace("\0", "")
     return text if len(text) <= MAX_TEXT else f"{text[: MAX_TEXT - 1]}…"
+
+
+def lock_until_commit(*name: str) -> None:
+    """One transaction at a time holds a name. SQLite has one writer at a time anyway."""
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_xact_lock(%s)", [stable_id(*name)])
 
 
 def save_entries(entries: Iterable[NewEntry], *, correct: bool = False) -> None:

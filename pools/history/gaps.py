@@ -1,10 +1,12 @@
-"""One observation of the fleet: its time, and whether it follows a gap in our data."""
+"""The one clock that says when the dashboard had live data. Any time without it is a gap."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from pools.history.rollouts.rollout_record import GAP
 from topology.mirror.commit import Commit
+
+# Commits come several times a second, so this long without one means that the worker stood still.
+GAP = timedelta(seconds=45)
 
 
 class ObservedTime(NamedTuple):
@@ -13,17 +15,22 @@ class ObservedTime(NamedTuple):
     since: datetime | None = None
 
 
-class GapDetector:
-    """Tells, from the commits in order, which of them follow a time without live data."""
-
-    def __init__(self, live_until: datetime | None = None) -> None:
+class GapClock:
+    def __init__(self, live_until: datetime | None) -> None:
         self.live_until = live_until
-        self._watching = False
+        self.live_since: datetime | None = None  # None during a gap
 
-    def time_of(self, commit: Commit) -> ObservedTime:
-        last = self.live_until or commit.at
-        watched = self._watching and commit.live and commit.at - last <= GAP
-        self._watching = commit.live
-        if commit.live:
-            self.live_until = commit.at
-        return ObservedTime(commit.at, None if watched else min(last, commit.at))
+    def peek(self, at: datetime) -> ObservedTime:
+        """What `advance` would return for a live commit at this time."""
+        last = self.live_until or at
+        return ObservedTime(at, None if self.live_since and at - last <= GAP else min(last, at))
+
+    def advance(self, commit: Commit) -> ObservedTime:
+        if not commit.live:
+            self.live_since = None
+            return self.peek(commit.at)
+        when = self.peek(commit.at)
+        if when.since:
+            self.live_since = commit.at
+        self.live_until = commit.at
+        return when

@@ -18,8 +18,9 @@ class HiddenObjects:
         # Objects that exist, and are unreadable or in no pool.
         self._strays: dict[Holder, set[_Name]] = {}
 
-    def note(self, commit: Commit) -> None:
-        self._report = commit.report
+    def note(self, commit: Commit) -> bool:
+        """Returns whether the kinds or namespaces that can be read have changed."""
+        before, self._report = self._report, commit.report
         changes: list[tuple[Holder, Transition[Any]]] = [*commit.pools.items(), *commit.clusters.items()]
         for holder, change in changes:
             self._strays.pop(holder, None)
@@ -29,6 +30,7 @@ class HiddenObjects:
             strays = (*records.unreadable, *(records.orphans if isinstance(records, ClusterRecords) else ()))
             if strays:
                 self._strays[holder] = {(each.namespace, each.kind.lower(), each.name) for each in strays}
+        return (before.namespaces, before.unseen) != (commit.report.namespaces, commit.report.unseen)
 
     def hides_holder(self, location: Location) -> bool:
         return self._hides(

@@ -7,7 +7,9 @@ from typing import NamedTuple
 import msgspec
 
 from topology.graph.joined import ClusterRecords, PoolRecords
-from topology.records import BaseRecord, PoolKey
+from topology.records import BaseRecord, ClusterKey, PoolKey
+
+Labels = tuple[tuple[str, str], ...]  # sorted
 
 
 def stable_id(*parts: object) -> int:
@@ -29,11 +31,15 @@ class Location(NamedTuple):
     cluster: str = ""
     pool_kind: str = ""  # lower case
     pool_name: str = ""
-    labels: tuple[tuple[str, str], ...] = ()
+    labels: Labels = ()
 
     @property
     def pool(self) -> PoolKey:
         return PoolKey(self.namespace, self.pool_kind, self.pool_name)
+
+    @property
+    def holder(self) -> PoolKey | ClusterKey:
+        return self.pool if self.pool_name else ClusterKey(self.namespace, self.cluster)
 
 
 class LocationIds(NamedTuple):
@@ -68,6 +74,6 @@ def location_of(
     return shared(Location(management, namespace, cluster, kind, name, labels))
 
 
-def _labels(*records: BaseRecord | None) -> tuple[tuple[str, str], ...]:
+def _labels(*records: BaseRecord | None) -> Labels:
     merged = {key: value for each in records if each for key, value in each.meta.labels.items()}
     return tuple(sorted(merged.items()))

@@ -11,12 +11,11 @@ from django.conf import settings
 
 from pools.fleet.connections import client_for, management_names, profiles, redis_client
 from pools.fleet.workloads import workload_nodes
-from pools.history.machines.recorder import TimelineRecorder
-from pools.history.problems.recorder import ProblemRecorder
-from pools.history.rollouts.recorder import RolloutRecorder
+from pools.history.recorder import Recorder
 from pools.status.machine_rows import machine_rows
-from pools.status.summary import summarise_cluster
+from pools.status.summary import PoolSummary, summarise, summarise_cluster
 from pools.worker import supervisor
+from topology.graph.joined import PoolRecords
 from topology.mirror.leases import Lease
 from topology.mirror.running import Mirror
 from topology.mirror.writer import Writer
@@ -38,14 +37,10 @@ def mirror_management(management: str) -> None:
 def run_mirror(lease: Lease, stop: threading.Event, *, sharing_with: int = 0) -> None:
     management = lease.keys.management
     with contextlib.ExitStack() as cleanup:
-        rollouts, timeline = RolloutRecorder(management), TimelineRecorder(management)
-        writer = writer_for(lease, rollouts)
+        writer, recorder = writer_and_recorder(lease)
         writer.sharing_with = sharing_with
-        problems = ProblemRecorder(management, writer.apply)
-        for recorder in (rollouts, timeline, problems):
-            recorder.start()
-            cleanup.callback(recorder.stop)
-        writer.listeners += (timeline.on_commit, problems.on_commit)
+        recorder.start(lease.redis)
+        cleanup.callback(recorder.stop)
         if workloads := workload_nodes(management):
             cleanup.callback(workloads.stop)
 
@@ -58,8 +53,18 @@ def run_mirror(lease: Lease, stop: threading.Event, *, sharing_with: int = 0) ->
         Mirror(client, writer, profiles=profiles(), namespaces=namespaces, each_tick=add_nodes).run(stop)
 
 
-def writer_for(lease: Lease, tracker: RolloutRecorder) -> Writer:
-    list_machines = functools.partial(machine_rows, lease.keys.management)
-    writer = Writer(lease, tracker.summarise, summarise_cluster, tracker.summarise_stale, list_machines)
-    writer.listeners.append(tracker.on_commit)
-    return writer
+def writer_and_recorder(lease: Lease) -> tuple[Writer, Recorder]:
+    def judge(records: PoolRecords, now: datetime, live: bool) -> PoolSummary:
+        return summarise(records, now, recorder.progress(records, now, live))
+
+    management = lease.keys.management
+    writer = Writer(
+        lease,
+        functools.partial(judge, live=True),
+        summarise_cluster,
+        functools.partial(judge, live=False),
+        functools.partial(machine_rows, management),
+    )
+    recorder = Recorder(management, writer.apply, writer.judge_again)
+    writer.listeners.append(recorder.on_commit)
+    return writer, recorder

@@ -22,18 +22,13 @@ CHANGEABLE = 200
 
 def feed(name, machines, rate, loading, unloaded):
     from pools.fleet.connections import management_names, redis_client
-    from pools.history.machines.recorder import TimelineRecorder
-    from pools.history.problems.recorder import ProblemRecorder
-    from pools.history.rollouts.recorder import RolloutRecorder
-    from pools.worker.mirroring import writer_for
+    from pools.worker.mirroring import writer_and_recorder
     from tests.support.recordings import is_mirrored
 
     chance, changeable = random.Random(name), []
-    lease, rollouts = Lease(redis_client(), name), RolloutRecorder(name)
-    writer = writer_for(lease, rollouts)
+    lease = Lease(redis_client(), name)
+    writer, recorder = writer_and_recorder(lease)
     writer.sharing_with = len(management_names()) - 1
-    timeline, problems = TimelineRecorder(name), ProblemRecorder(name, writer.apply)
-    writer.listeners += (timeline.on_commit, problems.on_commit)
 
     def commit():
         writer.commit(datetime.now(UTC))
@@ -46,8 +41,7 @@ def feed(name, machines, rate, loading, unloaded):
                 msgspec.json.encode(obj) for obj in found if chance.random() < CHANGEABLE / machines
             ]
         assert lease.acquire()
-        for recorder in (rollouts, timeline, problems):
-            recorder.start()
+        recorder.start(lease.redis)
         commit()
         unloaded.remove(name)
 

@@ -5,7 +5,6 @@ from django.utils import timezone
 from capi_dashboard.demo.world import World
 from pools.actions.models import Action
 from pools.campaigns.models import Campaign, CampaignStep
-from pools.history.problems.recorder import ProblemRecorder
 from pools.worker.actions import advance_action
 from pools.worker.campaigns import advance_campaign
 from tests.support.people import signed_in
@@ -59,9 +58,7 @@ class Estate:
         self.operator = signed_in("operator", name="dana")
         self.id = self.controllers = None
         self.kinds = set()
-        self.problems = ProblemRecorder("local", mirror.writer.apply)
-        self.problems.writer.work()
-        mirror.writer.listeners.append(self.problems.on_commit)
+        mirror.store()
 
     def make(self, **clusters):
         world = new_world(self.namespace)
@@ -73,7 +70,7 @@ class Estate:
 
     def refresh(self):
         self.mirror.load([each for kind in self.kinds for each in self.server.list(kind, self.namespace)])
-        self.problems.writer.work()
+        self.mirror.store()
         return self
 
     def change(self, kind, name, patch):

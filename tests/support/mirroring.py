@@ -36,12 +36,11 @@ from topology.records import CORE_KINDS, AddressClaim, BaseRecord, BootstrapConf
 class FedMirror:
     """Replaces the watches. A thread sends heartbeats, so the mirror stays live."""
 
-    def __init__(self, name, tracker):
-        from pools.worker.mirroring import writer_for
+    def __init__(self, name):
+        from pools.worker.mirroring import writer_and_recorder
 
         self.name = name
-        self.tracker = tracker
-        self.writer = writer_for(_lease(name), tracker)
+        self.writer, self.recorder = writer_and_recorder(_lease(name))
         self._report = Report(syncing=True)
         self._now = None
         self._lock = threading.Lock()
@@ -79,6 +78,18 @@ class FedMirror:
         self._report = Report(problem, syncing=True)
         self.beat()
         return self
+
+    def flush(self):
+        """Has the recorder queue what it would hold back for a moment."""
+        with self._lock:
+            self.recorder.flush()
+
+    def store(self):
+        """Saves history in this thread, for a mirror without `history=True`."""
+        from tests.support.timeline import store
+
+        with self._lock:
+            store(self.recorder)
 
     def beat(self):
         with self._lock:
@@ -211,10 +222,7 @@ def mirrored(request, settings, redis_url, tmp_path, patient_mirror):
     With `server=`, plans and YAML reach that API server. History is kept only with `history=True`,
     which needs a transactional database.
     """
-    from pools.history.machines.recorder import TimelineRecorder
-    from pools.history.rollouts.recorder import RolloutRecorder
-
-    # The database must outlast the recorders, or they would go on trying, and write into a later test.
+    # The database must outlast the recorder, or it would go on trying, and write into a later test.
     if "transactional_db" in request.fixturenames:
         request.getfixturevalue("transactional_db")
     settings.REDIS_URL = redis_url
@@ -223,14 +231,10 @@ def mirrored(request, settings, redis_url, tmp_path, patient_mirror):
     def add(name="local", server=None, history=False):
         if name not in fed:
             _add_management(settings, tmp_path, name, server and server.kubeconfig)
-            recorder = RolloutRecorder(name)
-            mirror = FedMirror(name, recorder)
+            mirror = FedMirror(name)
             if history:
-                timeline = TimelineRecorder(name)
-                mirror.writer.listeners.append(timeline.on_commit)
-                for each in (recorder, timeline):
-                    each.start()
-                    cleanup.callback(each.stop)
+                mirror.recorder.start(connections.redis_client())
+                cleanup.callback(mirror.recorder.stop)
             fed[name] = mirror
         return fed[name]
 

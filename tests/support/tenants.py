@@ -62,13 +62,12 @@ class Tenant:
     def _problem(self, management, fleet, now):
         """With a cause of its own, since a shared one has one ID for all who have a part in it."""
         kubelet_says(fleet.machines(fleet.find("MachinePool", self.names["pool"]))[0], now, self.words)
-        worker = Worker(management, now, database=False).see(fleet.objects, 0)
-        worker.problems.writer.work()
+        Worker(management, now).see(fleet.objects, 0)
         return Occurrence.objects.get(place__cluster=self.names["cluster"]).problem
 
     def _upgrade(self, mirror, pool, version):
         put(pool, "spec.template.spec.version", version)
-        mirror.put(pool).tracker.flush()
+        mirror.put(pool).flush()
         rollout = Rollout.objects.filter(name=self.names["pool"]).first()
         self.names["rollout"] = rollout and rollout.id
         return rollout

@@ -1,17 +1,16 @@
-"""Shows a fleet to the timeline's recorder through the real writer, with no Redis and no threads."""
+"""Shows a fleet to the recorder through the real writer, with no Redis and no threads."""
 
+import sys
 from contextlib import contextmanager
 from datetime import timedelta
 from unittest import mock
 
-from pools.history.machines.recorder import TimelineRecorder
 from pools.history.models import HistoryEntry, MachineLife
-from pools.history.problems.recorder import ProblemRecorder
-from pools.history.rollouts.recorder import RolloutRecorder
-from pools.worker.mirroring import writer_for
+from pools.worker.mirroring import writer_and_recorder
 from tests.support.objects import NOW, set_condition
 from tests.support.recordings import is_mirrored
 from tests.support.rolling import Scene, stamp
+from topology.mirror.keys import Keys
 from topology.mirror.status import Report
 from topology.records import BaseRecord, read
 from topology.records.repeats import PoolRepeats
@@ -37,25 +36,9 @@ class Worker:
 
     def __init__(self, management="local", now=NOW, database=True):
         self.now, self.database = now, database
-        rollouts, self.recorder = RolloutRecorder(management), TimelineRecorder(management)
-        rollouts.historian.work()
-        self.rollouts = rollouts
-        self.writer = writer_for(mock.Mock(), rollouts)
-        self.writer.listeners.append(self._raising(self.recorder.on_commit))
-        self.problems = ProblemRecorder(management, self.writer.apply)
-        self.writer.listeners.append(self._raising(self.problems.on_commit))
-        self._errors = []
+        self.writer, self.recorder = writer_and_recorder(mock.Mock(keys=Keys(management)))
         if database:
             self.store()
-
-    def _raising(self, listener):
-        def listen(commit):
-            try:
-                listener(commit)
-            except Exception as error:  # the writer would only log it
-                self._errors.append(error)
-
-        return listen
 
     def see(self, objects, seconds=1, **report):
         """Commits exactly these raw objects or records, `seconds` after the last commit."""
@@ -74,16 +57,35 @@ class Worker:
 
     def commit(self, now, report=Report()):  # noqa: B008 (frozen)
         self.now = now
-        with _without_redis():
+        with _without_redis(), _raising():
             self.writer.commit(now, report)
-        if self._errors:
-            raise self._errors.pop()
         return self.store() if self.database else self
 
     def store(self):
-        self.recorder.writer.work()
-        self.problems.writer.work()
+        store(self.recorder)
         return self
+
+
+def store(recorder):
+    """Does in this thread what the recorder's own would: loads history, and saves all that was seen."""
+    recorder.save()
+    with _raising():
+        recorder.flush()
+    recorder.save()
+
+
+@contextmanager
+def _raising():
+    """The recorder only logs a detector's error."""
+    errors = []
+
+    def note(*_):
+        errors.append(sys.exception())
+
+    with mock.patch("pools.history.recorder.logger.exception", note):
+        yield
+    if errors:
+        raise errors[0]
 
 
 @contextmanager

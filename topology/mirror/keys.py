@@ -54,6 +54,11 @@ class Keys(NamedTuple):
         """Hash: `place` -> ClusterClass record."""
         return self._key("classes")
 
+    @property
+    def unsaved(self) -> str:
+        """Hash: history that is waiting for the database, as pools/history/spool.py has it."""
+        return self._key("unsaved")
+
     def records(self, holder: str) -> str:
         """Hash: object -> record, as `packing` has it."""
         return self._key(f"records:{holder}")

@@ -5,7 +5,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterable
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import msgspec
@@ -135,6 +135,11 @@ class Writer:
             self._last_said = (encoded, time.monotonic())
         self._store = store
         self._tell(self._take_commit(now, report))
+
+    def judge_again(self) -> None:
+        """Has the next commits summarise everything again."""
+        long_ago = datetime.min.replace(tzinfo=UTC)
+        self._summarised = {holder: (long_ago, joined) for holder, (_, joined) in self._summarised.items()}
 
     def skip(self, now: datetime) -> None:
         """Notify the listeners of a tick with no commit: Redis is down, or the first list is incomplete."""

@@ -4,17 +4,18 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from copy import copy
+from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
+from pools.history.batch import HistoryBatch, Remembered
 from pools.history.entries import NewEntry, storable
-from pools.history.gaps import GapDetector, ObservedTime
+from pools.history.gaps import ObservedTime
 from pools.history.hidden_objects import HiddenObjects
 from pools.history.location import location_of, stable_id
 from pools.history.machines import changes, reasons, replacements
 from pools.history.machines.changes import FollowedPool
 from pools.history.machines.lives import FollowedMachine, follow
-from pools.history.machines.rows import Remembered, TimelineRows, holder_of
 from pools.status.state.members import Member, members_of
 from topology.graph.joined import ClusterRecords, PoolRecords
 from topology.mirror.commit import Commit, Snapshot
@@ -25,13 +26,14 @@ from topology.records import Cluster, Pool, PoolKey, PoolType, keys
 logger = logging.getLogger(__name__)
 
 MAX_DEPARTED_INSTANCES = 100_000
+# A machine that is leaving a pool in which nothing changes is looked at this often.
+LEAVING_EVERY = timedelta(seconds=10)
 
 
 class MachineDetector:
     def __init__(self, management: str, remembered: Remembered) -> None:
         self.management = management
-        self.gaps = GapDetector(remembered.until)
-        self._known = {holder_of(each.location): each for each in remembered.pools}
+        self._known = {each.location.holder: each for each in remembered.pools}
         self._living = {each.identity: each for each in remembered.machines if not each.gone_at}
         self._leaving: dict[PoolKey, dict[int, FollowedMachine]] = defaultdict(dict)
         self._departed_instances = dict.fromkeys(remembered.departed_instances)
@@ -42,25 +44,31 @@ class MachineDetector:
         # Known objects that are now absent, each with the observation that first missed it.
         self._missing: dict[str, ObservedTime | None] = dict.fromkeys(self._living)
         self._missing_holders: dict[Holder, ObservedTime | None] = dict.fromkeys(self._known)
-        self._rows = TimelineRows()
+        self._explained_at: dict[PoolKey, datetime] = {}  # of the pools that machines are leaving
+        self._rows = HistoryBatch()
         self._before: dict[int, tuple[FollowedMachine, FollowedMachine | None]] = {}
         for life in remembered.machines:
             self._track_leaving(life)
 
-    def follow(self, commit: Commit) -> TimelineRows:
-        when, self._rows, self._before = self.gaps.time_of(commit), TimelineRows(), {}
+    def remember(self, into: Remembered) -> None:
+        into.pools, into.departed_instances = [*self._known.values()], [*self._departed_instances]
+        gone = (each for lives in self._leaving.values() for each in lives.values() if each.gone_at)
+        into.machines = [*self._living.values(), *gone]
+
+    def follow(self, commit: Commit, when: ObservedTime, batch: HistoryBatch) -> None:
+        self._rows, self._before = batch, {}
         touched: list[Holder] = [*commit.clusters, *commit.pools]
-        touched += (key for key in commit.rechecked if key in self._leaving)
+        touched += (key for key in self._leaving if commit.live and self._is_due(key, when))
         known_before = {holder: copy(self._known.get(holder)) for holder in touched}
-        self._hidden.note(commit)
+        visibility_changed = self._hidden.note(commit)
         for cluster_key, cluster in commit.clusters.items():
             self._see_cluster(cluster_key, cluster.after.records if cluster.after else None, when)
         present = [self._see_pool(key, change.after, when) for key, change in commit.pools.items()]
         for identity in (each for members in present for each in members) if self._missing else ():
             self._missing.pop(identity, None)
-        affected = self._record_deletions(when) if commit.live or touched else []
-        orphaned = self._leaving.keys() - self._snapshots.keys() if commit.live else ()
-        for key in {*(each for each in touched if isinstance(each, PoolKey)), *affected, *orphaned}:
+        may_be_gone = touched or (commit.live and (when.since or visibility_changed))
+        affected = self._record_deletions(when) if may_be_gone else []
+        for key in {*(each for each in touched if isinstance(each, PoolKey)), *affected}:
             self._explain(key, when)
 
         for life, before in self._before.values():
@@ -69,7 +77,10 @@ class MachineDetector:
         for holder, was in known_before.items():
             if (known := self._known.get(holder)) and known != was:
                 self._rows.pools[holder] = (when.at, copy(known))
-        return self._rows
+
+    def _is_due(self, key: PoolKey, when: ObservedTime) -> bool:
+        last = self._explained_at.get(key)
+        return bool(when.since or last is None or abs(when.at - last) >= LEAVING_EVERY)
 
     def _edit(self, life: FollowedMachine) -> FollowedMachine:
         """Call before changing a machine, so that the change is stored."""
@@ -208,7 +219,7 @@ class MachineDetector:
             if life := self._living.pop(identity, None):
                 self._members.get(records.key, set()).discard(identity)
                 self._missing.pop(identity, None)
-                self._rows.mistaken.add(life.id)
+                self._rows.mistaken[life.id] = None
                 self._known[records.key].to_add += 1
 
     def _record_deletions(self, when: ObservedTime) -> list[PoolKey]:
@@ -281,6 +292,9 @@ class MachineDetector:
             life.finished = replacements.is_over(life, when)
             if not life.finished:
                 self._track_leaving(life)
+        self._explained_at.pop(key, None)
+        if key in self._leaving:
+            self._explained_at[key] = when.at
 
 
 def _identity(records: PoolRecords, provider_id: str) -> str:

@@ -1,4 +1,4 @@
-"""Reads and writes the timeline's state. A batch goes in whole or not at all, and may be written twice."""
+"""Loads and saves machines, pools and their entries."""
 
 import logging
 from collections.abc import Iterable, Iterator
@@ -6,10 +6,9 @@ from datetime import datetime
 from typing import TypeVar
 
 import msgspec
-from django.db import transaction
 
-from pools.history.actions_and_rollouts import copy_earlier
 from pools.history.aliases import names_of, terms_of
+from pools.history.batch import HistoryBatch, Remembered
 from pools.history.entries import CHUNK, NewEntry, save_entries, save_places
 from pools.history.location import ids_of, shared, stable_id
 from pools.history.machines.action_causes import ActionCause, action_behind
@@ -17,8 +16,7 @@ from pools.history.machines.action_machines import index_machines
 from pools.history.machines.changes import FollowedPool
 from pools.history.machines.detector import MAX_DEPARTED_INSTANCES
 from pools.history.machines.lives import FollowedMachine
-from pools.history.machines.rows import Remembered, TimelineRows
-from pools.history.models import HistoryEntry, LastSeen, MachineAlias, MachineLife, RecordedUntil
+from pools.history.models import HistoryEntry, LastSeen, MachineAlias, MachineLife
 
 logger = logging.getLogger(__name__)
 
@@ -27,17 +25,13 @@ _COLUMNS = [each.name for each in MachineLife._meta.fields if not each.primary_k
 _COPIED = [name for name in _COLUMNS if name in FollowedMachine.__struct_fields__]
 
 
-@transaction.atomic
-def load(management: str) -> Remembered:
+def load(management: str, into: Remembered) -> None:
     lives = MachineLife.objects.filter(place__management=management)
     instances = lives.filter(uid="", gone_at__isnull=False).order_by("-gone_at").values_list("id", flat=True)
     pools = LastSeen.objects.filter(management=management)
-    return Remembered(
-        RecordedUntil.objects.filter(management=management).values_list("at", flat=True).first(),
-        list(_decoded(pools.values_list("working", flat=True), FollowedPool)),
-        list(_decoded(lives.exclude(working=None).values_list("working", flat=True), FollowedMachine)),
-        list(instances[:MAX_DEPARTED_INSTANCES])[::-1],
-    )
+    into.pools += _decoded(pools.values_list("working", flat=True), FollowedPool)
+    into.machines += _decoded(lives.exclude(working=None).values_list("working", flat=True), FollowedMachine)
+    into.departed_instances += reversed(list(instances[:MAX_DEPARTED_INSTANCES]))
 
 
 def _decoded(values: Iterable[bytes], type: type[_Followed]) -> Iterator[_Followed]:
@@ -51,8 +45,7 @@ def _decoded(values: Iterable[bytes], type: type[_Followed]) -> Iterator[_Follow
             yield followed
 
 
-@transaction.atomic
-def save(management: str, batch: TimelineRows) -> None:
+def save(management: str, batch: HistoryBatch) -> None:
     save_entries(batch.entries.values())
     machines = list(batch.machines.values())
     for start in range(0, len(machines), CHUNK):
@@ -61,10 +54,6 @@ def save(management: str, batch: TimelineRows) -> None:
         HistoryEntry.objects.filter(machine_id=id).delete()
         MachineLife.objects.filter(id=id).delete()
     _save_pools(management, batch)
-    if batch.until and not RecordedUntil.objects.filter(management=management, at__gte=batch.until).exists():
-        _, first = RecordedUntil.objects.update_or_create(management=management, defaults={"at": batch.until})
-        if first:
-            copy_earlier(management, batch.until)
 
 
 def _save_machines(management: str, machines: list[tuple[datetime, FollowedMachine]]) -> None:
@@ -137,7 +126,7 @@ def _update_aliases(row: MachineLife, earlier: MachineLife | None) -> None:
         HistoryEntry.objects.filter(key=stable_id(row.id, "gone")).delete()
 
 
-def _save_pools(management: str, batch: TimelineRows) -> None:
+def _save_pools(management: str, batch: HistoryBatch) -> None:
     pools = {stable_id(management, *holder): each for holder, each in batch.pools.items()}
     stored = LastSeen.objects.only("observed_at").in_bulk(pools)
     rows = []

@@ -12,10 +12,10 @@ from pools.fleet.view import FleetView
 from pools.history.entries import CHUNK, NewEntry, save_entries
 from pools.history.location import stable_id
 from pools.history.models import Place
-from pools.history.problems.models import Occurrence
+from pools.history.problems.models import Occurrence, lock_problems
 from pools.history.problems.problem import Problem
 from pools.history.problems.queries import find_problem
-from pools.history.problems.store import location_at, lock_problems
+from pools.history.problems.store import location_at
 from pools.status.wording import moment
 from topology.records.redact import redact_text
 

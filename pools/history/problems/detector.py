@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 from pools.fleet.problems import Sighting, blame_zones, controller_sightings, is_silent, sightings_of
-from pools.history.gaps import GapDetector
+from pools.history.batch import HistoryBatch, Observation
+from pools.history.gaps import ObservedTime
 from pools.history.hidden_objects import HiddenObjects
 from pools.history.location import Location, location_of, stable_id
 from pools.history.problems.models import Ending
@@ -16,18 +17,6 @@ from topology.mirror.keys import Holder
 from topology.mirror.status import Report
 
 
-class Observation(NamedTuple):
-    """How one thing that is or was wrong looked at one time."""
-
-    key: int
-    location: Location
-    sighting: Sighting  # as last seen
-    at: datetime
-    ending: str = ""  # an Ending, if it is over
-    out_of_sight: bool = False
-    after_gap: bool = False
-
-
 def key_of(sighting: Sighting) -> int:
     return stable_id(sighting.management, sighting.holder, sighting.what)
 
@@ -35,13 +24,14 @@ def key_of(sighting: Sighting) -> int:
 class ProblemDetector:
     def __init__(self, management: str) -> None:
         self.management = management
-        self._gaps, self._hidden = GapDetector(), HiddenObjects()
+        self._hidden = HiddenObjects()
         self._report = Report()
         self._snapshots: dict[Holder, Snapshot[Any]] = {}
         # The holder None stands for the controllers.
         self._found: dict[Holder | None, list[Sighting]] = {}
         self._open: dict[Holder | None, dict[int, Observation]] = {}
         self._changed: set[Holder | None] = set()
+        self._absent: set[Holder] = set()  # those with open problems and no records, which may be hidden
 
     def in_sight(self) -> set[int]:
         """The keys of what was wrong at the last live commit."""
@@ -55,21 +45,19 @@ class ProblemDetector:
                 held[each.key] = each._replace(after_gap=True)
                 self._changed.add(each.sighting.holder)
 
-    def follow(self, commit: Commit) -> list[Observation]:
-        after_gap = self._gaps.time_of(commit).since is not None
+    def follow(self, commit: Commit, when: ObservedTime, batch: HistoryBatch) -> None:
         self._note(commit)
         if not commit.live:
-            return []
+            return
         if commit.report != self._report:
             self._report = commit.report
             self._changed.update([None, *self._open])
         if commit.pools or commit.clusters:
-            self._changed.update(self._open.keys() - self._snapshots.keys())
+            self._changed |= self._absent
         changed, self._changed = self._changed, set()
-        observations: list[Observation] = []
         for holder, sightings in self._look_again(changed).items():
-            observations += self._compare(holder, sightings, commit.at)
-        return [each._replace(after_gap=True) for each in observations] if after_gap else observations
+            for each in self._compare(holder, sightings, commit.at):
+                batch.observations[each.key, each.at] = each._replace(after_gap=True) if when.since else each
 
     def _note(self, commit: Commit) -> None:
         self._hidden.note(commit)
@@ -118,8 +106,11 @@ class ProblemDetector:
             now[key] = last._replace(at=at, out_of_sight=True)
             if not last.out_of_sight:
                 yield now[key]
+        self._absent.discard(holder)
         if now:
             self._open[holder] = now
+            if holder and holder not in self._snapshots:
+                self._absent.add(holder)
 
     def _where(self, sighting: Sighting) -> Location:
         if sighting.holder is None:

@@ -1,13 +1,17 @@
 """A problem is the occurrences that share a `problem_id`, so each reader sees one made of their own part."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 
 import msgspec
 from django.db import models
 
 from pools.fleet.problems import Sighting
+from pools.history.entries import lock_until_commit
 from pools.history.models import Bytes, Id, MaybeTime, Placed, Text, Time
+
+# A problem that comes back within this time is the same problem.
+FLICKER = timedelta(minutes=10)
 
 
 class Ending(models.TextChoices):
@@ -79,6 +83,11 @@ class Occurrence(Placed):
 
     def forget_acknowledgement(self) -> None:
         self.acknowledged_at, self.acknowledged_by, self.note, self.silenced_until = None, "", "", None
+
+
+def lock_problems() -> None:
+    """Until this transaction ends, no other changes a problem."""
+    lock_until_commit("problems")
 
 
 def public_id(problem_id: int) -> str:

@@ -8,8 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pools.fleet.problems import Reach, reach_of
-from pools.history.problems.models import Ending, Occurrence
-from pools.history.problems.store import FLICKER
+from pools.history.problems.models import FLICKER, Ending, Occurrence
 from pools.notifications.routes import NotificationRoute
 from pools.status.health.findings import LEVELS, Level
 from pools.status.wording import duration, listed

@@ -1,10 +1,8 @@
 """Puts news of problems in the outbox. What each route has heard is saved with it, so nothing repeats."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from datetime import datetime, timedelta
 from itertools import chain
-from typing import Any
 
 import msgspec
 from django.db import transaction
@@ -12,27 +10,22 @@ from django.db.models import Q
 from django.urls import get_script_prefix
 
 from pools.history.entries import CHUNK
-from pools.history.problems.models import Occurrence, public_id
+from pools.history.problems.models import Occurrence, lock_problems, public_id
 from pools.history.problems.news import OPEN_WAIT, ProblemNews, Told, what_to_tell
-from pools.history.problems.store import lock_problems
-from pools.history.problems.transitions import ProblemTransition
 from pools.notifications.messages import Notification, delivery_of
 from pools.notifications.models import Delivery, FollowedProblem
 from pools.notifications.routes import NotificationRoute, all_routes
 from pools.status.health.findings import LEVELS
 
-# No transition marks the end of a silence, a changed label or a new route.
+# No change to a problem marks the end of a silence, a changed label or a new route.
 _RECHECK = timedelta(minutes=1)
 _TICK = timedelta(microseconds=1)
 
 
-def note_transitions(transitions: Sequence[ProblemTransition], **_: Any) -> None:
-    """Receives `problems_changed`, and sets the time at which to look at each of these problems."""
-    if not _routes():
+def note_changes(due: dict[int, datetime]) -> None:
+    """Sets when to look at each problem that has changed, given the time of its first change."""
+    if not (due and _routes()):
         return
-    due: dict[int, datetime] = {}
-    for each in transitions:
-        due.setdefault(int.from_bytes(bytes.fromhex(each.problem), signed=True), each.at)
     stored = FollowedProblem.objects.in_bulk(due)
     rows = []
     for problem, at in due.items():

@@ -1,31 +1,24 @@
 """Applies observations to the stored problems. One that is already known changes nothing."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
-from datetime import datetime, timedelta
+from collections.abc import Sequence
+from datetime import datetime
 from functools import cached_property
+from typing import Literal
 
-from django.db import connection
 from django.db.models import Max, Q
 
+from pools.history.batch import HistoryBatch, Observation
 from pools.history.entries import CHUNK, NewEntry, save_entries, save_places
 from pools.history.location import Location, ids_of, stable_id
 from pools.history.models import Place
-from pools.history.problems.detector import Observation
-from pools.history.problems.models import Ending, Occurrence
-from pools.history.problems.transitions import ProblemTransition, TransitionKind, problems_changed
+from pools.history.problems.models import FLICKER, Ending, Occurrence, lock_problems
+from pools.history.problems.notifications import note_changes
 
-# A problem that comes back within this time is the same problem.
-FLICKER = timedelta(minutes=10)
 MAX_LEVELS = 20
 _COLUMNS = [each.name for each in Occurrence._meta.fields if not each.primary_key]
 
-
-def lock_problems() -> None:
-    """Until this transaction ends, no other changes a problem. SQLite has one writer at a time anyway."""
-    if connection.vendor == "postgresql":
-        with connection.cursor() as cursor:
-            cursor.execute("SELECT pg_advisory_xact_lock(%s)", [stable_id("problems")])
+_Change = Literal["opened", "reopened", "worsened", "regrouped", "closed"]
 
 
 def location_at(place: Place) -> Location:
@@ -43,34 +36,38 @@ def left_open(management: str) -> list[Observation]:
     ]
 
 
-def still_seen(keys: Collection[int], at: datetime) -> None:
-    ordered = list(keys)
-    for start in range(0, len(ordered), CHUNK):
-        rows = Occurrence.objects.filter(key__in=ordered[start : start + CHUNK], closed_at=None)
-        rows.filter(observed_at__lt=at).update(observed_at=at)
+def save(batch: HistoryBatch) -> None:
+    if batch.observations or batch.still_wrong:
+        lock_problems()
+    _save_observations(list(batch.observations.values()))
+    keys_by_time = defaultdict(list)
+    for key, at in batch.still_wrong.items():
+        keys_by_time[at].append(key)
+    for at, keys in keys_by_time.items():
+        for start in range(0, len(keys), CHUNK):
+            rows = Occurrence.objects.filter(key__in=keys[start : start + CHUNK], closed_at=None)
+            rows.filter(observed_at__lt=at).update(observed_at=at)
 
 
-def save_observations(observations: Sequence[Observation]) -> None:
-    """Call inside a transaction that holds `lock_problems`."""
-    last_words = {each.key: each for each in observations}
+def _save_observations(observations: Sequence[Observation]) -> None:
+    latest = {each.key: each for each in observations}
     for start in range(0, len(observations), CHUNK):
         chunk = observations[start : start + CHUNK]
         ledger = _Ledger(chunk)
         for each in chunk:
-            ledger.apply(each, ends=bool(last_words[each.key].ending))
+            ledger.apply(each, ends=bool(latest[each.key].ending))
         save_places(each.location for each in chunk)
         Occurrence.objects.bulk_create(
             ledger.changed.values(), update_conflicts=True, unique_fields=["id"], update_fields=_COLUMNS
         )
         save_entries(ledger.entries)
-        if ledger.transitions:
-            problems_changed.send(Occurrence, transitions=ledger.transitions)
+        note_changes(ledger.first_changes)
 
 
 class _Ledger:
     def __init__(self, observations: Sequence[Observation]) -> None:
         self.changed: dict[int, Occurrence] = {}
-        self.transitions: list[ProblemTransition] = []
+        self.first_changes: dict[int, datetime] = {}  # by problem
         self.entries: list[NewEntry] = []
         self._by_key: dict[int, list[Occurrence]] = defaultdict(list)
         self._by_cause: dict[int, list[Occurrence]] = {}
@@ -131,7 +128,7 @@ class _Ledger:
         self._join(row, seen)
         self._by_key[row.key].append(row)
         self._take(row, seen)
-        self._tell("opened", row, seen)
+        self._record("opened", row, seen)
 
     def _join(self, row: Occurrence, seen: Observation) -> None:
         cause = stable_id(seen.sighting.cause)
@@ -149,18 +146,17 @@ class _Ledger:
         row.reopenings += was_closed
         if worse:
             row.forget_acknowledgement()
-        former = row.problem
         # It stays with its zone while the other pools there recover.
         regrouped = bool(seen.sighting.zone) and row.cause != stable_id(seen.sighting.cause)
         if regrouped:
             self._join(row, seen)
         self._take(row, seen)
         if regrouped:
-            self._tell("regrouped", row, seen, former)
+            self._record("regrouped", row, seen)
         if was_closed:
-            self._tell("reopened", row, seen)
+            self._record("reopened", row, seen)
         if worse:
-            self._tell("worsened", row, seen)
+            self._record("worsened", row, seen)
 
     def _take(self, row: Occurrence, seen: Observation) -> None:
         row.set_sighting(seen.sighting)
@@ -178,26 +174,14 @@ class _Ledger:
         row.closed_at = row.observed_at = seen.at
         row.ending, row.out_of_sight = seen.ending, False
         _note_level(row, seen.at, "")
-        self._tell("closed", row, seen)
+        self._record("closed", row, seen)
 
-    def _tell(self, kind: TransitionKind, row: Occurrence, seen: Observation, former: str = "") -> None:
+    def _record(self, kind: _Change, row: Occurrence, seen: Observation) -> None:
         if kind in ("opened", "reopened", "worsened"):
             row.raised_at = seen.at
-        transition = ProblemTransition(
-            key=stable_id(row.id, kind, seen.at),
-            kind=kind,
-            at=seen.at,
-            problem=row.problem,
-            occurrence_id=row.id,
-            location=seen.location,
-            sighting=row.sighting,
-            opened_at=row.opened_at,
-            ending=row.ending,
-            quiet=row.is_quiet(seen.at),
-            former_problem=former,
-        )
-        self.transitions.append(transition)
-        self.entries += _entries(transition, row)
+        self.first_changes.setdefault(row.problem_id, seen.at)
+        if kind != "regrouped":
+            self.entries.append(_entry(kind, row, seen))
 
 
 def _note_level(row: Occurrence, at: datetime, level: str) -> None:
@@ -205,19 +189,16 @@ def _note_level(row: Occurrence, at: datetime, level: str) -> None:
         row.levels = [*row.levels, [at.isoformat(), level]][-MAX_LEVELS:]
 
 
-def _entries(transition: ProblemTransition, row: Occurrence) -> Iterable[NewEntry]:
-    kind, finding = transition.kind, row.sighting.finding
-    if kind == "regrouped":
-        return []
+def _entry(kind: _Change, row: Occurrence, seen: Observation) -> NewEntry:
+    finding = row.sighting.finding
     if kind == "closed":
         text = f"Problem closed: {finding.headline or finding.code}. {Ending(row.ending).label}."
     else:
         text = " ".join(
             [f"Problem {kind}: {finding.message}", *(f"{each}." for each in row.sighting.effects)]
         )
-    at = row.opened_at if kind == "opened" else transition.at
+    at = row.opened_at if kind == "opened" else seen.at
     data: dict[str, object] = {"problem": row.problem, "code": finding.code, "level": finding.level}
     after = row.closed_after if kind == "closed" else None
-    return [
-        NewEntry(transition.key, at, f"problem-{kind}", text, transition.location, after=after, data=data)
-    ]
+    key = stable_id(row.id, kind, seen.at)
+    return NewEntry(key, at, f"problem-{kind}", text, seen.location, after=after, data=data)

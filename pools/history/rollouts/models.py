@@ -1,4 +1,4 @@
-"""Rollout history. Only the SQL writer's thread writes it."""
+"""Rollout history. Only the recorder's thread writes it."""
 
 from datetime import datetime
 from functools import cached_property

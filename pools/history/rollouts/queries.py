@@ -1,6 +1,6 @@
 """Reads history for pages and the API, within the caller's scope."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import NamedTuple
 
 from django.db.models import QuerySet
@@ -8,11 +8,10 @@ from django.db.models import QuerySet
 from pools.access.principal import Principal
 from pools.fleet.errors import NotFoundError
 from pools.fleet.view import FleetView
+from pools.history.gaps import GAP
 from pools.history.rollouts.models import Rollout, SizeSample, Watch
-from pools.history.rollouts.rollout_record import GAP
 from topology.records import PoolKey
 
-SHORTEST_GAP = timedelta(seconds=10)
 CHART_PIXELS = 1000
 
 
@@ -44,7 +43,7 @@ def gaps(management: str, start: datetime, end: datetime) -> list[Gap]:
     for watch in Watch.objects.filter(management=management, end__gte=start - GAP, start__lte=end).order_by(
         "start"
     ):
-        if watch.start - reached > SHORTEST_GAP:
+        if watch.start > reached:
             found.append(Gap(reached, watch.start))
         reached = max(reached, watch.end)
     # The latest watch is extended only every few seconds.

@@ -7,6 +7,7 @@ from itertools import pairwise
 from msgspec import Struct
 from msgspec.structs import replace
 
+from pools.history.gaps import GAP
 from pools.status.progress.counts import MachineCounts
 from pools.status.progress.forecast import forecast, wave_length
 from pools.status.progress.progress import Forecast, Progress, RolloutState
@@ -19,7 +20,6 @@ MAX_SAMPLES = 400
 MAX_MILESTONES = 60
 MAX_LIVES = 2400
 MAX_MARKS = 600
-GAP = timedelta(seconds=45)  # every pool is observed far more often than this
 
 
 class Outcome(StrEnum):

@@ -1,10 +1,10 @@
 """Samples each pool's size and each namespace's versions, when they change."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from datetime import UTC, datetime
 
-from pools.history.rollouts.models import SizeSample, VersionSample
-from pools.history.rollouts.store import UnsavedRows
+from pools.history.batch import HistoryBatch, Size
+from pools.status.summary import PoolSummary
 from topology.records import PoolKey
 from topology.records.versions import parse_version
 
@@ -14,46 +14,39 @@ VERSION_STEP = 10
 
 
 class Sampler:
-    def __init__(self, management: str) -> None:
-        self.management = management
-        self.stale_namespaces: set[str] = set()  # those whose versions need counting again
-        self._sizes: dict[PoolKey, tuple[int | None, int | None]] = {}
-        self._versions: dict[str, dict[PoolKey, dict[str, int]]] = {}
+    def __init__(self, namespaces: set[str]) -> None:
+        self._changed = set(namespaces)  # those whose versions need a new sample
+        self._sizes: dict[PoolKey, Size] = {}
+        self._versions: dict[PoolKey, dict[str, int]] = {}
+        self._totals: dict[str, Counter[str]] = defaultdict(Counter)
 
-    def note(
-        self,
-        batch: UnsavedRows,
-        key: PoolKey,
-        size: tuple[int | None, int | None],
-        versions: dict[str, int],
-        now: datetime,
-    ) -> None:
+    @property
+    def namespaces(self) -> set[str]:
+        return {*self._changed, *self._totals}
+
+    def note(self, batch: HistoryBatch, summary: PoolSummary, now: datetime) -> None:
+        key, size = summary.key, Size(summary.desired, summary.ready)
         if self._sizes.get(key) != size:
-            self._sizes[key] = size
-            self._add(batch, key, now, desired=size[0], ready=size[1])
-        versions = {version: count for version, count in versions.items() if parse_version(version)}
-        pools = self._versions.setdefault(key.namespace, {})
-        if pools.get(key) != versions:
-            pools[key] = versions
-            self.stale_namespaces.add(key.namespace)
+            self._sizes[key] = batch.sizes[key, _step(now, SIZE_STEP)] = size
+        versions = {version: count for version, count in summary.versions.items() if parse_version(version)}
+        if self._versions.get(key) != versions:
+            self._uncount(key)
+            self._versions[key] = versions
+            self._totals[key.namespace].update(versions)
 
-    def forget(self, batch: UnsavedRows, key: PoolKey, now: datetime) -> None:
+    def forget(self, batch: HistoryBatch, key: PoolKey, now: datetime) -> None:
         self._sizes.pop(key, None)
-        self._versions.get(key.namespace, {}).pop(key, None)
-        self.stale_namespaces.add(key.namespace)
-        self._add(batch, key, now, gone=True)
+        self._uncount(key)
+        batch.sizes[key, _step(now, SIZE_STEP)] = Size(gone=True)
 
-    def count_versions(self, batch: UnsavedRows, now: datetime) -> None:
-        at = _step(now, VERSION_STEP)
-        while self.stale_namespaces:
-            namespace = self.stale_namespaces.pop()
-            machines = dict(sum(map(Counter, self._versions.get(namespace, {}).values()), Counter[str]()))
-            row = VersionSample(management=self.management, namespace=namespace, at=at, machines=machines)
-            batch.versions[namespace, at] = row
+    def count_versions(self, batch: HistoryBatch, now: datetime) -> None:
+        while self._changed:
+            namespace = self._changed.pop()
+            batch.versions[namespace, _step(now, VERSION_STEP)] = dict(+self._totals[namespace])
 
-    def _add(self, batch: UnsavedRows, key: PoolKey, now: datetime, **values: int | None) -> None:
-        at = _step(now, SIZE_STEP)
-        batch.sizes[key, at] = SizeSample(management=self.management, **key._asdict(), at=at, **values)
+    def _uncount(self, key: PoolKey) -> None:
+        self._totals[key.namespace].subtract(self._versions.pop(key, {}))
+        self._changed.add(key.namespace)
 
 
 def _step(now: datetime, seconds: int) -> datetime:

@@ -1,56 +1,24 @@
-"""Reads and writes the recorder's state. Saving a batch is atomic and idempotent."""
+"""Loads and saves rollouts, the pools' targets, and the samples of sizes and versions."""
 
 import logging
-from dataclasses import dataclass, field, fields
-from datetime import datetime
 
 import msgspec
-from django.db import transaction
-from django.db.models import Max
 
-from pools.history.rollouts.detector import Known, RolloutDetector
-from pools.history.rollouts.models import POOL, KnownPool, Rollout, SizeSample, VersionSample, Watch
-from pools.history.rollouts.notifications import Notice, send_notice
+from pools.history.actions_and_rollouts import copy_rollout
+from pools.history.batch import HistoryBatch, Remembered
+from pools.history.rollouts.detector import Known
+from pools.history.rollouts.models import POOL, KnownPool, Rollout, SizeSample, VersionSample
+from pools.history.rollouts.notifications import send_notice
 from pools.history.rollouts.rollout_record import RolloutRecord
 from pools.history.rollouts.starting_action import NOTICED_WITHIN, starter_of
 from topology.records import PoolKey
 
 logger = logging.getLogger(__name__)
 
-# While the database is down, the oldest size samples are dropped first. Rollouts and notices never are.
-MAX_WAITING_SAMPLES = 100_000
 
-
-@dataclass
-class UnsavedRows:
-    """Unsaved rows. A later version of a row takes the place of an earlier one."""
-
-    rollouts: dict[str, Rollout] = field(default_factory=dict)
-    pools: dict[PoolKey, KnownPool | None] = field(default_factory=dict)  # None forgets the pool
-    sizes: dict[tuple[PoolKey, datetime], SizeSample] = field(default_factory=dict)
-    versions: dict[tuple[str, datetime], VersionSample] = field(default_factory=dict)
-    watches: dict[datetime, Watch] = field(default_factory=dict)
-    notices: dict[tuple[str, str], Notice] = field(default_factory=dict)
-
-    def __bool__(self) -> bool:
-        return any(getattr(self, each.name) for each in fields(self))
-
-    def absorb(self, later: "UnsavedRows") -> None:
-        for each in fields(self):
-            getattr(self, each.name).update(getattr(later, each.name))
-        for key in list(self.sizes)[:-MAX_WAITING_SAMPLES] if len(self.sizes) > MAX_WAITING_SAMPLES else ():
-            del self.sizes[key]
-
-
-@dataclass
-class Stored:
-    followers: dict[PoolKey, RolloutDetector]
-    namespaces: set[str]  # those with version samples
-
-
-def rollout_row(management: str, record: RolloutRecord) -> Rollout:
+def _row(management: str, record: RolloutRecord) -> Rollout:
     progress = record.progress
-    return Rollout(
+    row = Rollout(
         id=record.id,
         management=management,
         **record.key._asdict(),
@@ -66,6 +34,8 @@ def rollout_row(management: str, record: RolloutRecord) -> Rollout:
         started_by=_storable(record.started_by),
         detail=msgspec.json.encode(record),
     )
+    row.record = record
+    return row
 
 
 def _storable(text: str) -> str:
@@ -73,59 +43,52 @@ def _storable(text: str) -> str:
     return text.replace("\0", "")
 
 
-def known_row(management: str, known: Known, now: datetime) -> KnownPool:
-    detail = msgspec.json.encode(known)
-    return KnownPool(management=management, **known.key._asdict(), observed_at=now, detail=detail)
-
-
-def load(management: str) -> Stored:
-    with transaction.atomic():
-        pools = list(KnownPool.objects.filter(management=management))
-        rows = Rollout.objects.filter(management=management, ended_at=None).order_by("started_at")
-        open_rollouts = {row.key: row for row in rows}
-        watched_until = Watch.objects.filter(management=management).aggregate(end=Max("end"))["end"]
-        samples = VersionSample.objects.filter(management=management)
-        namespaces = set(samples.values_list("namespace", flat=True).distinct())
-    detectors = {}
-    for pool in pools:
+def load(management: str, into: Remembered) -> None:
+    rows = Rollout.objects.filter(management=management, ended_at=None).order_by("started_at")
+    open_rollouts = {row.key: row for row in rows}
+    for pool in KnownPool.objects.filter(management=management):
         try:
             known = msgspec.json.decode(bytes(pool.detail), type=Known)
-            row = open_rollouts.get(known.key)
-            detector = detectors[known.key] = RolloutDetector(management, known, row.record if row else None)
-            detector.unwatched_since = max(watched_until or pool.observed_at, pool.observed_at)
+            if row := open_rollouts.get(known.key):
+                into.rollouts.append(row.record)
+            into.known[known.key] = (pool.observed_at, known)
         except msgspec.DecodeError as error:
             logger.warning("What was stored about the pool %s cannot be read: %s", pool.name, error)
-    return Stored(detectors, namespaces)
+    samples = VersionSample.objects.filter(management=management)
+    into.namespaces.update(samples.values_list("namespace", flat=True).distinct())
 
 
-@transaction.atomic
-def save(management: str, batch: UnsavedRows) -> None:
-    _save_rollouts(batch)
+def save(management: str, batch: HistoryBatch) -> None:
+    _save_rollouts(management, batch)
     _save_pools(management, batch)
     SizeSample.objects.bulk_create(
-        batch.sizes.values(),
+        (
+            SizeSample(management=management, **key._asdict(), at=at, **size._asdict())
+            for (key, at), size in batch.sizes.items()
+        ),
         batch_size=500,
         update_conflicts=True,
         unique_fields=[*POOL, "at"],
         update_fields=["desired", "ready", "gone"],
     )
     VersionSample.objects.bulk_create(
-        batch.versions.values(),
+        (
+            VersionSample(management=management, namespace=namespace, at=at, machines=machines)
+            for (namespace, at), machines in batch.versions.items()
+        ),
         batch_size=500,
         update_conflicts=True,
         unique_fields=["management", "namespace", "at"],
         update_fields=["machines"],
     )
-    for watch in batch.watches.values():
-        Watch.objects.update_or_create(management=management, start=watch.start, defaults={"end": watch.end})
     for notice in batch.notices.values():
         send_notice(notice, Rollout.objects.defer("detail").get(id=notice.rollout))
 
 
-def _save_rollouts(batch: UnsavedRows) -> None:
+def _save_rollouts(management: str, batch: HistoryBatch) -> None:
     stored = Rollout.objects.defer("detail").in_bulk(batch.rollouts)
-    for row in batch.rollouts.values():
-        earlier = stored.get(row.id)
+    for record, _ in batch.rollouts.values():
+        row, earlier = _row(management, record), stored.get(record.id)
         if earlier and earlier.observed_at > row.observed_at:
             continue  # a worker that has since taken over has newer data
         if earlier and earlier.action_id:
@@ -133,6 +96,7 @@ def _save_rollouts(batch: UnsavedRows) -> None:
         elif _may_yet_be_explained(row, earlier) and (starter := starter_of(row)):
             row.action_id, row.started_by = starter
         row.save()
+        copy_rollout(row)
         if earlier is None:
             _close_strays(row)
 
@@ -148,23 +112,23 @@ def _may_yet_be_explained(row: Rollout, earlier: Rollout | None) -> bool:
     return earlier is None or earlier.observed_at - row.started_at < NOTICED_WITHIN
 
 
-def _save_pools(management: str, batch: UnsavedRows) -> None:
+def _save_pools(management: str, batch: HistoryBatch) -> None:
     stored = KnownPool.objects.filter(management=management)
-    rows = [row for row in batch.pools.values() if row]
+    rows = [
+        KnownPool(management=management, **key._asdict(), observed_at=at, detail=msgspec.json.encode(known))
+        for key, (at, known) in batch.known.items()
+        if known
+    ]
     if rows:
         newer = stored.filter(observed_at__gt=min(row.observed_at for row in rows))
         times = {PoolKey(*each[:3]): each[3] for each in newer.values_list(*POOL[1:], "observed_at")}
         KnownPool.objects.bulk_create(
-            [
-                row
-                for key, row in batch.pools.items()
-                if row and times.get(key, row.observed_at) <= row.observed_at
-            ],
+            [row for row in rows if times.get(row.key, row.observed_at) <= row.observed_at],
             batch_size=200,
             update_conflicts=True,
             unique_fields=POOL,
             update_fields=["observed_at", "detail"],
         )
-    for key, row in batch.pools.items():
-        if row is None:
-            stored.filter(**key._asdict()).delete()
+    for key, (at, known) in batch.known.items():
+        if known is None:
+            stored.filter(**key._asdict(), observed_at__lte=at).delete()

@@ -7,16 +7,11 @@ import pytest
 
 from capi_dashboard.terminal import client
 from capi_dashboard.terminal.text import print_table
-from pools.history.problems.recorder import ProblemRecorder
 from tests.support.objects import put, set_condition
 from tests.support.waiting import wait_for
 
 
-def test_each_list_is_a_table(command, local, shop, request):
-    problems = ProblemRecorder("local", local.writer.apply)
-    problems.start()
-    request.addfinalizer(problems.stop)
-    local.writer.listeners.append(problems.on_commit)
+def test_each_list_is_a_table(command, local, shop):
     pool, machine = (
         shop.find("MachineDeployment", "web"),
         shop.machines(shop.find("MachineDeployment", "web"))[0],
@@ -26,7 +21,7 @@ def test_each_list_is_a_table(command, local, shop, request):
     local.put(pool, machine)
 
     def table(kind):
-        local.commit().tracker.flush()
+        local.commit().flush()
         return command("get", kind).out
 
     for kind, cells in {

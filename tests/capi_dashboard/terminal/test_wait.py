@@ -92,8 +92,8 @@ def test_it_rides_out_an_outage_but_not_for_ever(command, local, clock, proxy, m
 def test_a_rollout_succeeds_only_by_finishing(command, local, shop, clock, ending, code):
     pool = shop.find("MachineDeployment", "web")
     put(pool, "spec.template.spec.version", "v1.35.1")
-    rollout = wait_for(lambda: local.put(pool).tracker.flush() or Rollout.objects.first())
-    local.tracker.stop()
+    rollout = wait_for(lambda: local.put(pool).flush() or Rollout.objects.first())
+    local.recorder.stop()
     clock.events = [lambda: Rollout.objects.update(state=ending, ended_at=timezone.now())]
 
     result = command("wait", "rollout", "default/web")

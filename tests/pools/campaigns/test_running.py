@@ -97,7 +97,7 @@ def test_a_new_problem_in_the_soak_halts_and_notifies(estate, settings):
             condition |= {"status": "False", "message": "The disk has gone", "lastTransitionTime": LONG_AGO}
     estate.mirror.put(raw)
     assert estate.work()["code"] == "new-finding"  # The mirror shows it before history has stored it.
-    estate.problems.writer.work()
+    estate.mirror.store()
     shown = estate.work()
     assert (shown["state"], shown["code"], states(shown)) == (
         "halted",

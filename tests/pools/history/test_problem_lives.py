@@ -1,13 +1,12 @@
 """Problems open, worsen and close once each, whatever happens to the workers."""
 
 from datetime import timedelta
+from unittest import mock
 
 import pytest
-from django.db import connection
 
 from pools.history.models import HistoryEntry, Place
 from pools.history.problems.queries import opened_since
-from pools.history.problems.transitions import problems_changed
 from pools.history.retention import prune
 from tests.support.controllers import controller
 from tests.support.health import unseen
@@ -20,19 +19,6 @@ EARLIER = NOW - timedelta(minutes=7)
 
 
 @pytest.fixture
-def told():
-    found = []
-
-    def receive(sender, transitions, **_):
-        assert connection.in_atomic_block
-        found.extend(transitions)
-
-    problems_changed.connect(receive)
-    yield found
-    problems_changed.disconnect(receive)
-
-
-@pytest.fixture
 def fleet():
     fleet = Fleet()
     fleet.web = fleet.machines(fleet.deployment("web", 3))
@@ -40,22 +26,30 @@ def fleet():
     return fleet
 
 
-def kinds(told):
-    return [each.kind for each in told]
+def recorded():
+    return list(HistoryEntry.objects.filter(kind__startswith="problem").order_by("id"))
+
+
+def kinds():
+    return [each.kind.removeprefix("problem-") for each in recorded()]
+
+
+def problems():
+    return {each.data["problem"] for each in recorded()}
 
 
 def entries():
     return list(HistoryEntry.objects.filter(kind__startswith="problem").order_by("at", "id"))
 
 
-def test_a_problem_opens_when_the_objects_say_and_closes_with_how_it_ended(fleet, told):
+def test_a_problem_opens_when_the_objects_say_and_closes_with_how_it_ended(fleet):
     worker = Worker().see(fleet.objects).wait(60)
     revive(fleet.web[0], worker.now)
     worker.see(fleet.objects).wait(60)
     (row,) = occurrences()
     assert (row.opened_at, row.ending, row.closed_after) == (EARLIER, "recovered", None)
     assert row.closed_at == NOW + timedelta(seconds=62)
-    assert kinds(told) == ["opened", "closed"]
+    assert kinds() == ["opened", "closed"]
     assert [(each.kind, each.at) for each in entries()] == [
         ("problem-opened", EARLIER),
         ("problem-closed", row.closed_at),
@@ -71,25 +65,25 @@ def test_it_says_when_the_machine_or_the_pool_was_removed(fleet):
     assert occurrences()[0].ending == "deleted"
 
 
-def test_more_machines_or_a_worse_level_worsen_it_and_its_effects_are_no_further_problem(fleet, told):
+def test_more_machines_or_a_worse_level_worsen_it_and_its_effects_are_no_further_problem(fleet):
     worker = Worker().see(fleet.objects)
     for machine in fleet.web[1:]:
         kubelet_says(machine, worker.now)
         worker.see(fleet.objects)
     (row,) = occurrences()
-    assert kinds(told) == ["opened", "worsened", "worsened"]
+    assert kinds() == ["opened", "worsened", "worsened"]
     assert (row.sighting.finding.code, row.sighting.finding.level) == ("node-not-ready", "failed")
 
 
 @pytest.mark.parametrize(("pause", "rows", "last"), [(60, 1, "reopened"), (700, 2, "opened")])
-def test_only_a_brief_flicker_reopens_it(fleet, told, pause, rows, last):
+def test_only_a_brief_flicker_reopens_it(fleet, pause, rows, last):
     worker = Worker().see(fleet.objects)
     revive(fleet.web[0], worker.now)
     worker.see(fleet.objects).wait(pause)
     kubelet_says(fleet.web[0], EARLIER)
     worker.see(fleet.objects)
-    assert kinds(told) == ["opened", "closed", last]
-    assert len(occurrences()) == len({each.problem for each in told}) == rows
+    assert kinds() == ["opened", "closed", last]
+    assert len(occurrences()) == len(problems()) == rows
     assert rows == 1 or occurrences()[1].opened_at == occurrences()[0].closed_at
 
 
@@ -108,13 +102,13 @@ def test_it_stays_open_while_its_pool_cannot_be_seen(fleet):
     assert all(each.closed_at for each in occurrences()) and occurrences()[0].closed_after
 
 
-def test_one_error_is_one_problem_across_management_clusters(told):
+def test_one_error_is_one_problem_across_management_clusters():
     Worker().see(sick_fleet(NOW, pools=3).objects)
     Worker("other").see(sick_fleet(NOW, "blog").objects)
-    assert (len(told), len({each.problem for each in told})) == (5, 1)
+    assert (len(recorded()), len(problems())) == (5, 1)
 
 
-def test_a_zone_is_blamed_once_most_of_the_silent_pools_are_in_it(told):
+def test_a_zone_is_blamed_once_most_of_the_silent_pools_are_in_it():
     fleet, worker = Fleet(), Worker()
     for number, zone in enumerate("baaa"):
         machine = fleet.machines(fleet.deployment(f"pool-{number}", 2))[0]
@@ -123,32 +117,32 @@ def test_a_zone_is_blamed_once_most_of_the_silent_pools_are_in_it(told):
         worker.see(fleet.objects)
     outside, *inside = (each.problem for each in occurrences())
     assert len(set(inside)) == 1 and outside not in inside
-    assert [each.former_problem for each in told if each.kind == "regrouped"] == [outside] * 2
+    assert [each.data["problem"] for each in recorded()] == [outside] * 3 + inside[-1:]
 
 
-def test_a_stopped_controller_and_its_pools_are_one_problem_until_it_is_seen_running(told):
+def test_a_stopped_controller_and_its_pools_are_one_problem_until_it_is_seen_running():
     fleet, down = Fleet(), controller()
     fleet.deployment("web"), fleet.deployment("batch")
     worker = Worker().see([*fleet.objects, down], controllers=(down,))
-    assert (len(told), len({each.problem for each in told})) == (3, 1)
+    assert (len(recorded()), len(problems())) == (3, 1)
     worker.see(fleet.objects, controllers=(controller(state="unknown"),))
     assert [each.sighting.kind for each in occurrences() if not each.closed_at] == ["Controller"]
     worker.see(fleet.objects, controllers=(controller(state="running"),))
     assert {each.ending for each in occurrences()} == {"recovered"}
 
 
-def test_a_new_worker_repeats_nothing_and_closes_what_ended_in_the_gap(fleet, told):
+def test_a_new_worker_repeats_nothing_and_closes_what_ended_in_the_gap(fleet):
     first = Worker().see(fleet.objects)
     second = Worker(now=first.now + timedelta(hours=1)).see(fleet.objects)
-    assert kinds(told) == ["opened"]
+    assert kinds() == ["opened"]
     revive(fleet.web[0], second.now)
     Worker(now=second.now + timedelta(hours=1)).see(fleet.objects).wait(60)
-    assert kinds(told) == ["opened", "closed"] and len(entries()) == 2
+    assert kinds() == ["opened", "closed"] and len(entries()) == 2
     assert occurrences()[0].closed_after == second.now
 
 
 @pytest.mark.parametrize("saw_the_end", [True, False])
-def test_what_an_old_worker_saw_in_a_database_outage_is_kept(fleet, told, saw_the_end):
+def test_what_an_old_worker_saw_in_a_database_outage_is_kept(fleet, saw_the_end):
     old = Worker(database=False).see(fleet.objects)
     revive(fleet.web[0], old.now)
     if saw_the_end:
@@ -156,28 +150,24 @@ def test_what_an_old_worker_saw_in_a_database_outage_is_kept(fleet, told, saw_th
     new = Worker(now=old.now).see(fleet.objects)
     old.store()
     new.wait(60)
-    assert kinds(told) == ["opened", "closed"]
+    assert kinds() == ["opened", "closed"]
 
 
-def test_two_workers_that_saw_the_same_problem_store_it_once(fleet, told):
+def test_two_workers_that_saw_the_same_problem_store_it_once(fleet):
     old = Worker(database=False).see(fleet.objects)
     Worker(now=old.now).see(fleet.objects)
     old.store()
-    assert kinds(told) == ["opened"]
+    assert kinds() == ["opened"]
 
 
-def test_a_receiver_that_fails_undoes_the_transition_and_gets_it_again(fleet, told):
-    def fail(**_):
-        raise ConnectionError
-
+def test_a_failure_to_queue_its_notification_undoes_the_change_until_the_next_try(fleet):
     worker = Worker(database=False).see(fleet.objects)
-    problems_changed.connect(fail)
-    with pytest.raises(ConnectionError):
+    failing = mock.patch("pools.history.problems.store.note_changes", side_effect=ConnectionError)
+    with failing, pytest.raises(ConnectionError):
         worker.store()
-    problems_changed.disconnect(fail)
     assert occurrences() == entries() == []
     worker.store().store()
-    assert len(occurrences()) == 1 and len({each.key for each in told}) == 1
+    assert len(occurrences()) == 1 and kinds() == ["opened"]
 
 
 def test_problems_opened_in_some_clusters_since_a_time(fleet):

@@ -10,12 +10,12 @@ from django.test import Client
 from pools.actions import log_writer
 from pools.actions.models import Action
 from pools.actions.planning.plan import Capacity, Plan, Request
+from pools.history.batch import HistoryBatch
 from pools.history.entries import NewEntry, save_entries
 from pools.history.location import Location
-from pools.history.machines.rows import TimelineRows
-from pools.history.machines.store import save
 from pools.history.models import HistoryEntry, MachineLife, RecordedUntil
 from pools.history.rollouts.models import Watch
+from pools.history.store import save
 from pools.web.pages.activity import timeline
 from tests.support.objects import put
 from tests.support.people import bearer, signed_in
@@ -37,6 +37,7 @@ def kinds(query=""):
 
 
 def watched(start=START, end=None):
+    Watch.objects.filter(start__gte=start).delete()
     Watch.objects.create(management="local", start=start, end=end or datetime.now(UTC))
 
 
@@ -144,7 +145,6 @@ def test_actions_and_rollouts_are_on_it_with_their_pools_labels():
     worker = Worker(now=START).see(scene.fleet.objects)
     put(scene.pool, "spec.template.spec.version", "v1.35.0")
     worker.see(scene.fleet.objects).wait(20)
-    worker.rollouts.historian.work()
     action = action_on(MachineLife.objects.get(), capacity=Capacity(1, 4, 1, 1))
     log_writer.note(action, "confirmed", "Confirmed.", by="ana")
     log_writer.note(action, "progress", "Waiting.")
@@ -160,7 +160,7 @@ def test_actions_and_rollouts_are_on_it_with_their_pools_labels():
         assert kinds("selector=team%3Dweb") == []
         HistoryEntry.objects.filter(kind__regex="^(action|rollout)-").delete()
         RecordedUntil.objects.all().delete()
-        save("local", TimelineRows(until=datetime.now(UTC)))
+        save("local", HistoryBatch(watches={START: datetime.now(UTC)}))
 
 
 def test_an_action_is_found_by_the_instance_ids_of_machines_that_it_brought_or_named():

@@ -4,13 +4,12 @@ from datetime import datetime
 
 import pytest
 
-from pools.history.rollouts.recorder import RolloutRecorder
-from pools.status.summary import PoolSummary, summarise_cluster
+from pools.status.summary import PoolSummary
+from pools.worker.mirroring import writer_and_recorder
 from tests.support.mirroring import everything_in
 from tests.support.recordings import PLANTED_SECRETS, RECORDINGS, recorded_lines
 from topology.mirror import kinds
 from topology.mirror.leases import Lease
-from topology.mirror.writer import Writer
 from topology.records import CORE_KINDS, read
 
 
@@ -19,7 +18,7 @@ def test_a_recording_replays_with_nothing_unreadable_and_no_secret_stored(redis,
     lines = recorded_lines(name)
     referred = kinds.referred_to(read(line["object"]) for line in lines if "object" in line)
     roles = dict.fromkeys(CORE_KINDS) | referred
-    writer = Writer(Lease(redis, "east"), RolloutRecorder("east").summarise, summarise_cluster)
+    writer, _ = writer_and_recorder(Lease(redis, "east"))
     listed, pools_seen = False, 0
 
     for number, line in enumerate(lines):

@@ -34,7 +34,7 @@ class World:
             name: Scene(replicas=size, now=self.now, namespace=name) for name, size in sizes.items()
         }
         self.shop, self.ml, self.ci = self.scenes.values()
-        mirror.tracker.historian.work()
+        mirror.store()
         self.show(0)
         for scene in self.scenes.values():
             scene.upgrade()
@@ -50,8 +50,7 @@ class World:
         for scene in self.scenes.values():
             scene.now = self.now
         self.mirror.load([raw for scene in self.scenes.values() for raw in scene.fleet.objects], now=self.now)
-        self.mirror.tracker.flush()
-        self.mirror.tracker.historian.work()
+        self.mirror.store()
 
 
 @pytest.fixture

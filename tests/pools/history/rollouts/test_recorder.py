@@ -6,12 +6,15 @@ from datetime import timedelta
 
 import pytest
 from django.db import OperationalError, connection
+from redis import Redis
 
 from pools.actions.models import Action
-from pools.history.rollouts import queries, retention, store
+from pools.history import store
+from pools.history.recorder import Recorder
+from pools.history.rollouts import queries, retention
 from pools.history.rollouts.models import KnownPool, Rollout, SizeSample, VersionSample, Watch
-from pools.history.rollouts.recorder import RolloutRecorder
 from pools.notifications.models import Delivery
+from pools.status.summary import summarise
 from tests.support.objects import NOW, VERSION
 from tests.support.rolling import NEW, Scene
 from tests.support.waiting import wait_for
@@ -25,20 +28,24 @@ def _webhook(settings, db):
 
 def worker():
     """A recorder whose SQL runs in the test's thread, on each `tick`."""
-    recorder = RolloutRecorder("local")
-    recorder.historian.work()
+    recorder = unstarted()
+    recorder.save()
     return recorder
+
+
+def unstarted():
+    return Recorder("local", lambda *repeats: None, lambda: None)
 
 
 def tick(recorder, scene, seconds=10, live=True, write=True):
     scene.wait(seconds=seconds)
     records = scene.records
-    summary = (recorder.summarise if live else recorder.summarise_stale)(records, scene.now)
+    summary = summarise(records, scene.now, recorder.progress(records, scene.now, live))
     change = Transition(None, Snapshot(records, summary))
     recorder.on_commit(Commit(at=scene.now, live=live, pools={records.key: change}))
     recorder.flush()
     if write:
-        recorder.historian.work()
+        recorder.save()
     return summary.progress
 
 
@@ -82,8 +89,8 @@ def test_a_summary_that_is_never_committed_leaves_no_trace():
     stored = bytes(Rollout.objects.get().detail)
     finished = copy.deepcopy(scene).replace(4)
 
-    assert recorder.summarise(finished.records, scene.now).progress.state == "idle"
-    assert recorder.summarise(finished.upgrade("v1.34.2").records, scene.now).progress.state == "rolling"
+    assert recorder.progress(finished.records, scene.now, live=True).state == "idle"
+    assert recorder.progress(finished.upgrade("v1.34.2").records, scene.now, live=True).state == "rolling"
 
     tick(recorder, scene, seconds=0)
     assert bytes(Rollout.objects.get().detail) == stored
@@ -153,7 +160,7 @@ def test_two_workers_in_a_takeover_record_one_rollout():
     new = worker()
     tick(new, scene.replace(), seconds=20)
 
-    old.historian.work()
+    old.save()
 
     assert Rollout.objects.get().updated == 1
     assert events() == ["rollout.started"]
@@ -185,8 +192,8 @@ def test_a_pool_deleted_unwatched_ends_its_rollout():
     _, scene = begun()
     restarted = worker()
     for _ in range(6):
-        restarted.seen(scene.wait(seconds=10).now, True)
-    restarted.historian.work()
+        restarted.on_commit(Commit(at=scene.wait(seconds=10).now, live=True))
+    restarted.save()
 
     assert Rollout.objects.get().record.milestones[-1].text == "The pool was deleted."
     assert not KnownPool.objects.exists()
@@ -236,7 +243,7 @@ def test_sizes_and_versions_are_sampled_only_when_they_change():
 
 
 @pytest.mark.parametrize("fault", ["load", "save"])
-def test_nothing_is_lost_while_the_database_is_down(transactional_db, monkeypatch, fault):
+def test_nothing_is_lost_while_the_database_is_down(transactional_db, redis_url, monkeypatch, fault):
     back, asked, real = threading.Event(), threading.Event(), getattr(store, fault)
 
     def away(*arguments):
@@ -246,11 +253,11 @@ def test_nothing_is_lost_while_the_database_is_down(transactional_db, monkeypatc
         return real(*arguments)
 
     monkeypatch.setattr(store, fault, away)
-    recorder, scene = RolloutRecorder("local"), Scene()
-    recorder.start()
+    recorder, scene = unstarted(), Scene()
+    recorder.start(Redis.from_url(redis_url))
     try:
         tick(recorder, scene, write=False)
-        wait_for(asked.is_set)
+        wait_for(lambda: tick(recorder, scene, seconds=0, write=False) and asked.is_set())
         with connection.execute_wrapper(lambda *_: pytest.fail("The mirror's thread ran SQL")):
             assert tick(recorder, scene.upgrade(), write=False).state == "rolling"
             for _ in range(4):

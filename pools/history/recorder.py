@@ -1,0 +1,266 @@
+"""Turns one management cluster's commits into history.
+
+The mirror's thread runs the detectors, and never waits for SQL. The recorder's own thread loads what earlier
+workers stored, and then saves the detectors' rows.
+"""
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
+from datetime import datetime, timedelta
+
+from django.db import connection
+from msgspec.structs import replace
+from redis import Redis
+
+from pools.history import store
+from pools.history.batch import HistoryBatch, Observation, Remembered
+from pools.history.gaps import GapClock
+from pools.history.machines.detector import MachineDetector
+from pools.history.problems.detector import ProblemDetector
+from pools.history.problems.repeats import recall
+from pools.history.problems.store import left_open
+from pools.history.rollouts.fleet_detector import FleetRolloutDetector
+from pools.history.spool import Spool
+from pools.history.unsaved import SPOOL_AFTER_SECONDS, UnsavedRows
+from pools.status.progress.progress import Progress, progress
+from topology.graph.joined import PoolRecords
+from topology.mirror.commit import Commit
+from topology.records import Record, Ref
+
+logger = logging.getLogger(__name__)
+
+# This often, store that the data is still live and what is still wrong, and look for other workers' rows.
+CHECK_IN_EVERY = timedelta(seconds=10)
+# Commits kept until history has loaded. Past this, the earliest changes merge into a gap.
+MAX_BACKLOG = 5000
+RETRY_SECONDS = 1.0
+STOP_SECONDS = 5.0
+# A worker that has handed over its management cluster keeps trying this long, in case Redis loses the spool.
+LINGER_SECONDS = 3600
+
+
+class _Detectors:
+    """The three detectors, on one clock."""
+
+    def __init__(self, management: str, remembered: Remembered) -> None:
+        self.clock = GapClock(remembered.until)
+        self.machines = MachineDetector(management, remembered)
+        self.rollouts = FleetRolloutDetector(management, remembered)
+        self.problems = ProblemDetector(management)
+
+    def remember(self) -> Remembered:
+        """Open problems are left out: they are adopted from the database once it answers."""
+        remembered = Remembered(self.clock.live_until)
+        self.machines.remember(remembered)
+        self.rollouts.remember(remembered)
+        return remembered
+
+
+class Recorder:
+    """`apply` gives the mirror records and takes others away. `judge_again` has it judge every pool again."""
+
+    def __init__(
+        self,
+        management: str,
+        apply: Callable[[Iterable[Record], Iterable[Ref]], None],
+        judge_again: Callable[[], None],
+    ) -> None:
+        self.management, self._apply, self._judge_again = management, apply, judge_again
+        self._unsaved = UnsavedRows(management)
+        self._detectors: _Detectors | None = None  # None until history has loaded
+        self._backlog: deque[Commit] = deque()
+        self._following = False
+        self._last_live: datetime | None = None
+        self._checked_in: datetime | None = None
+        self._recalled_at: datetime | None = None
+        self._recalled: set[Ref] = set()
+        self._left_open: deque[list[Observation]] = deque(maxlen=1)
+        self._to_adopt: list[Observation] = []
+        self._loading = threading.Lock()
+        self._wake, self._stopping, self._stopped = threading.Event(), threading.Event(), threading.Event()
+        self._thread = threading.Thread(target=self._run, name=f"history-{management}", daemon=True)
+
+    def start(self, redis: Redis) -> None:
+        self._unsaved.spool = Spool(redis, self.management)
+        self._thread.start()
+
+    def stop(self) -> None:
+        """Call it after the last commit. What the database does not take at once is left in the spool."""
+        try:
+            self._load_from_spool()
+            self.flush()
+            self._stopping.set()
+            self._wake.set()
+            deadline = time.monotonic() + SPOOL_AFTER_SECONDS
+            while self._unsaved and not self._unsaved.is_late() and time.monotonic() < deadline:
+                time.sleep(0.01)
+            self._write_spool(stopping=True)
+        finally:
+            for event in (self._stopping, self._stopped, self._wake):
+                event.set()
+        if self._thread.is_alive():
+            self._thread.join(STOP_SECONDS)
+
+    # The mirror's thread.
+
+    def progress(self, records: PoolRecords, now: datetime, live: bool) -> Progress:
+        """The progress that history will hold once these records are committed. It changes nothing."""
+        # Stale data is judged at the last live time, so that an outage is not reported as a stall.
+        at = now if live else self._last_live or now
+        detectors = self._detectors
+        if detectors is None or self._backlog:
+            return progress(records, at)
+        if live:
+            return detectors.rollouts.trial(records, detectors.clock.peek(at))
+        return detectors.rollouts.peek(records, at)
+
+    def on_commit(self, commit: Commit) -> None:
+        if commit.live:
+            self._last_live = commit.at
+        self._backlog.append(commit)
+        if detectors := self._detectors:
+            # One commit late, so that the repeats that were read with these problems have reached the pools.
+            adopt, self._to_adopt = self._to_adopt, self._left_open.pop() if self._left_open else []
+            detectors.problems.adopt(adopt)
+            self._catch_up(detectors)
+        else:
+            self._shorten_backlog()
+        if self._unsaved.spool_is_due():
+            self._write_spool(stopping=False)
+
+    def flush(self) -> None:
+        """Queues all that the detectors have seen, including what they would hold back for a moment."""
+        if detectors := self._detectors:
+            self._catch_up(detectors)
+            batch = HistoryBatch()
+            detectors.rollouts.collect(batch)
+            self._queue(batch, detectors.clock)
+
+    def _catch_up(self, detectors: _Detectors) -> None:
+        if not self._following:
+            self._following = True
+            self._judge_again()
+        while self._backlog:
+            self._follow(detectors, self._backlog.popleft())
+
+    def _follow(self, detectors: _Detectors, commit: Commit) -> None:
+        batch, clock = HistoryBatch(), detectors.clock
+        live_since, live_until = clock.live_since, clock.live_until
+        when = clock.advance(commit)
+        if when.since and live_since and live_until:
+            batch.watches[live_since] = live_until
+        if gap_ended := bool(when.since and commit.live):
+            self._judge_again()
+        for follow in (detectors.machines.follow, detectors.rollouts.follow, detectors.problems.follow):
+            try:
+                follow(commit, when, batch)
+            except Exception:
+                logger.exception("Part of the history of %s could not be worked out", self.management)
+        due = self._checked_in is None or abs(commit.at - self._checked_in) >= CHECK_IN_EVERY
+        if check_in := due and commit.live:
+            batch.still_wrong = dict.fromkeys(detectors.problems.in_sight(), commit.at)
+        if batch or check_in or gap_ended:
+            self._queue(batch, clock)
+        if check_in:
+            self._checked_in = commit.at
+            self._wake.set()
+
+    def _queue(self, batch: HistoryBatch, clock: GapClock) -> None:
+        if clock.live_since and clock.live_until:
+            batch.watches[clock.live_since] = clock.live_until
+        if batch:
+            self._unsaved.add(batch)
+            self._wake.set()
+
+    def _shorten_backlog(self) -> None:
+        backlog = self._backlog
+        if len(backlog) >= 3:
+            earlier, idle, latest = backlog[-3], backlog[-2], backlog[-1]
+            unchanged = not (idle.pools or idle.clusters) and earlier.live == idle.live == latest.live
+            if unchanged and latest.at - earlier.at < CHECK_IN_EVERY:
+                backlog.pop()
+                rechecked = {key: each for key, each in idle.rechecked.items() if key not in latest.pools}
+                backlog[-1] = replace(latest, rechecked=rechecked | latest.rechecked)
+        if len(backlog) > MAX_BACKLOG:
+            first, second = backlog.popleft(), backlog[0]
+            backlog[0] = replace(
+                second, pools=first.pools | second.pools, clusters=first.clusters | second.clusters
+            )
+
+    def _write_spool(self, *, stopping: bool) -> None:
+        detectors = self._detectors
+        # The detectors' memory must not be ahead of the rows that are spooled with it.
+        if detectors and detectors.rollouts.holds_back:
+            self.flush()
+        self._unsaved.write_spool(detectors.remember if detectors else None, stopping=stopping)
+
+    # The recorder's thread.
+
+    def save(self) -> None:
+        """Saves what is queued, and loads history the first time. If this raises, the rows go on waiting."""
+        checked_in = self._checked_in
+        self._unsaved.save()
+        if self._detectors is None:
+            remembered = store.load(self.management)
+            self._recall(remembered.until)
+            self._carry_on_from(remembered)
+        elif checked_in != self._recalled_at:
+            self._recall(checked_in)
+            self._recalled_at = checked_in
+
+    def _recall(self, now: datetime | None) -> None:
+        """Reads what keeps happening in each pool, and the problems that are open in the database."""
+        repeats = recall(self.management, now) if now else []
+        self._apply(repeats, self._recalled)
+        self._recalled = {each.ref for each in repeats}
+        self._left_open.append(left_open(self.management))
+
+    def _carry_on_from(self, remembered: Remembered) -> None:
+        with self._loading:
+            self._detectors = self._detectors or _Detectors(self.management, remembered)
+
+    def _load_from_spool(self) -> None:
+        spool = self._unsaved.spool
+        if self._detectors is None and spool and (remembered := spool.remembered()):
+            self._carry_on_from(remembered)
+
+    def _run(self) -> None:
+        adopt_at = 0.0
+        while not self._stopping.is_set():
+            if self._detectors is None or time.monotonic() >= adopt_at:
+                self._unsaved.adopt()
+                adopt_at = time.monotonic() + CHECK_IN_EVERY.total_seconds()
+            if self._try_to_save():
+                self._wake.wait(CHECK_IN_EVERY.total_seconds())
+                self._wake.clear()
+            else:
+                self._load_from_spool()
+                self._stopping.wait(RETRY_SECONDS)
+        self._try_to_save()
+        # From here on the mirror's thread has left the detectors to this one.
+        self._stopped.wait()
+        give_up = time.monotonic() + LINGER_SECONDS
+        while (self._unsaved or self._backlog) and time.monotonic() < give_up:
+            if self._backlog:
+                self.flush()
+            if not self._try_to_save():
+                time.sleep(RETRY_SECONDS)
+        connection.close()
+
+    def _try_to_save(self) -> bool:
+        unsaved = self._unsaved
+        try:
+            self.save()
+        except Exception:
+            if not unsaved.failing:
+                logger.exception("The history of %s cannot be stored, and waits", self.management)
+            unsaved.failing = True
+            connection.close()
+            return False
+        if unsaved.failing:
+            logger.info("The history of %s is being stored again", self.management)
+        unsaved.failing = False
+        return True

@@ -1,0 +1,146 @@
+"""Follows the rollouts, sizes and versions of every pool of one management cluster. It uses no database."""
+
+from datetime import datetime, timedelta
+
+from msgspec.structs import replace
+
+from pools.history.batch import HistoryBatch, Remembered
+from pools.history.gaps import ObservedTime
+from pools.history.location import Labels, location_of
+from pools.history.rollouts.detector import RolloutDetector
+from pools.history.rollouts.notifications import take_notices
+from pools.history.rollouts.rollout_record import Outcome
+from pools.history.rollouts.sampler import Sampler
+from pools.status.progress.progress import Progress, progress
+from topology.graph.joined import PoolRecords
+from topology.mirror.commit import Commit, Snapshot
+from topology.records import PoolKey
+
+# A rollout's row holds all its machines, so it is stored at most this often.
+STORE_EVERY = timedelta(seconds=1)
+# A change that has started no rollout is looked at this often, until it does or is let go.
+PENDING_EVERY = timedelta(seconds=10)
+# After this long with live data, a stored pool that has not appeared is taken to be deleted.
+MISSING_FOR = timedelta(seconds=30)
+
+
+class FleetRolloutDetector:
+    def __init__(self, management: str, remembered: Remembered) -> None:
+        self.management = management
+        self._sampler = Sampler(remembered.namespaces)
+        self._detectors: dict[PoolKey, RolloutDetector] = {}
+        rollouts = {each.key: each for each in remembered.rollouts}
+        for key, (observed_at, known) in remembered.known.items():
+            detector = self._detectors[key] = RolloutDetector(management, known, rollouts.get(key))
+            detector.unwatched_since = max(remembered.until or observed_at, observed_at)
+        self._missing = set(self._detectors)  # in history, and not yet seen by this worker
+        self._labels: dict[PoolKey, Labels] = {}
+        self._pending: dict[PoolKey, tuple[datetime, Snapshot[PoolRecords]]] = {}
+        self._changed: dict[PoolKey, datetime] = {}  # those whose latest state is in no batch yet
+        self._live_since: datetime | None = None
+        self._live_at: datetime | None = None  # None while the data is stale
+        self._collected_at: datetime | None = None
+
+    @property
+    def holds_back(self) -> bool:
+        return bool(self._changed)
+
+    def trial(self, records: PoolRecords, when: ObservedTime) -> Progress:
+        """Observes the pool with a copy of its detector."""
+        detector = self._detectors.get(records.key)
+        if detector is None or detector.known.uid != records.pool.uid:
+            return RolloutDetector.meet(self.management, records).observe(records, when.at)
+        trial = detector.copy()
+        trial.unwatched_since = trial.unwatched_since or when.since
+        return trial.observe(records, when.at)
+
+    def peek(self, records: PoolRecords, at: datetime) -> Progress:
+        """For records that may be stale."""
+        detector = self._detectors.get(records.key)
+        return detector.peek(records, at) if detector else progress(records, at)
+
+    def follow(self, commit: Commit, when: ObservedTime, batch: HistoryBatch) -> None:
+        now, self._live_at = when.at, when.at if commit.live else None
+        for key, change in commit.pools.items():
+            self._pending.pop(key, None)
+            if change.after is None:
+                self._forget(key, now, batch)
+        if commit.live:
+            self._follow_live(commit, when, batch)
+        if self._collected_at is None or abs(now - self._collected_at) >= STORE_EVERY:
+            self._collected_at = now
+            self.collect(batch)
+
+    def collect(self, batch: HistoryBatch) -> None:
+        """Adds the rows that were held back."""
+        for key, at in list(self._changed.items()):
+            self._collect(self._detectors[key], at, batch)
+        if self._live_at and not self._missing:
+            self._sampler.count_versions(batch, self._live_at)
+
+    def remember(self, into: Remembered) -> None:
+        for key, detector in self._detectors.items():
+            if at := detector.unwatched_since or into.until:
+                into.known[key] = (at, detector.known)
+                into.rollouts += filter(None, [detector.record])
+        into.namespaces = self._sampler.namespaces
+
+    def _follow_live(self, commit: Commit, when: ObservedTime, batch: HistoryBatch) -> None:
+        now = when.at
+        if when.since:
+            self._live_since = now
+            for detector in self._detectors.values():
+                detector.unwatched_since = detector.unwatched_since or when.since
+        due = {key: each for key, (at, each) in self._pending.items() if abs(now - at) >= PENDING_EVERY}
+        changed = {key: change.after for key, change in commit.pools.items()}
+        for snapshot in (due | commit.rechecked | changed).values():
+            if snapshot and snapshot.summary:
+                self._observe(snapshot, now, batch)
+        if self._live_since and now - self._live_since > MISSING_FOR:
+            while self._missing:
+                self._forget(self._missing.pop(), now, batch)
+
+    def _observe(self, snapshot: Snapshot[PoolRecords], now: datetime, batch: HistoryBatch) -> None:
+        records, summary, key = snapshot.records, snapshot.summary, snapshot.records.key
+        if key in self._detectors and self._detectors[key].known.uid != records.pool.uid:
+            self._forget(key, now, batch)
+        if key not in self._detectors:
+            self._detectors[key] = RolloutDetector.meet(self.management, records)
+        detector = self._detectors[key]
+        self._missing.discard(key)
+        self._labels[key] = location_of(self.management, records).labels
+        if summary.progress.under_way or not detector.has_nothing_to_learn(records):
+            detector.observe(records, now)
+        if detector.changed:
+            self._changed[key] = now
+            # A notification does not wait, and is saved together with its rollout.
+            if self._take_notices(detector, batch):
+                self._collect(detector, now, batch)
+        self._pending.pop(key, None)
+        if not detector.record and (detector.known.origin or detector.known.unrolled):
+            self._pending[key] = (now, snapshot)
+        self._sampler.note(batch, summary, now)
+
+    def _forget(self, key: PoolKey, now: datetime, batch: HistoryBatch) -> None:
+        self._missing.discard(key)
+        self._sampler.forget(batch, key, now)
+        if detector := self._detectors.pop(key, None):
+            detector.close(Outcome.CANCELLED, now, "The pool was deleted.")
+            self._take_notices(detector, batch)
+            self._collect(detector, now, batch)
+            batch.known[key] = (now, None)
+        self._labels.pop(key, None)
+
+    def _collect(self, detector: RolloutDetector, at: datetime, batch: HistoryBatch) -> None:
+        key = detector.known.key
+        for rollout in filter(None, (*detector.ended, detector.record)):
+            batch.rollouts[rollout.id] = (rollout.copy(), self._labels.get(key))
+        batch.known[key] = (at, replace(detector.known))
+        detector.ended, detector.changed = [], False
+        self._changed.pop(key, None)
+
+    def _take_notices(self, detector: RolloutDetector, batch: HistoryBatch) -> bool:
+        rollouts = filter(None, (*detector.ended, detector.record))
+        notices = {(each.rollout, each.key): each for rollout in rollouts for each in take_notices(rollout)}
+        batch.notices |= notices
+        return bool(notices)

@@ -1,0 +1,52 @@
+"""Loads and saves one management cluster's history, each in one transaction."""
+
+from datetime import datetime
+
+from django.db import DataError, Error, IntegrityError, transaction
+
+from pools.history import actions_and_rollouts
+from pools.history.batch import HistoryBatch, Remembered
+from pools.history.entries import lock_until_commit
+from pools.history.machines import store as machines
+from pools.history.models import RecordedUntil
+from pools.history.problems import store as problems
+from pools.history.rollouts import store as rollouts
+from pools.history.rollouts.models import Watch
+
+_PROGRAM_LIMIT_EXCEEDED = "54"  # PostgreSQL's class of errors for a value that is too large
+
+
+@transaction.atomic
+def load(management: str) -> Remembered:
+    until = RecordedUntil.objects.filter(management=management).values_list("at", flat=True).first()
+    remembered = Remembered(until)
+    machines.load(management, remembered)
+    rollouts.load(management, remembered)
+    return remembered
+
+
+@transaction.atomic
+def save(management: str, batch: HistoryBatch) -> None:
+    """Saving a batch again does no harm, even from another worker at the same time."""
+    lock_until_commit("history", management)
+    machines.save(management, batch)
+    rollouts.save(management, batch)
+    problems.save(batch)
+    for start, end in batch.watches.items():
+        _save_watch(management, start, end)
+
+
+def is_refusal(error: Exception) -> bool:
+    """Whether the rows are at fault. Any other error is the database's, and waiting may cure it."""
+    if isinstance(error, DataError | IntegrityError) or not isinstance(error, Error | OSError | MemoryError):
+        return True
+    return str(getattr(error.__cause__, "sqlstate", "")).startswith(_PROGRAM_LIMIT_EXCEEDED)
+
+
+def _save_watch(management: str, start: datetime, end: datetime) -> None:
+    if not Watch.objects.filter(management=management, start=start, end__lt=end).update(end=end):
+        Watch.objects.get_or_create(management=management, start=start, defaults={"end": end})
+    if not RecordedUntil.objects.filter(management=management, at__lt=end).update(at=end):
+        _, first = RecordedUntil.objects.get_or_create(management=management, defaults={"at": end})
+        if first:
+            actions_and_rollouts.copy_earlier(management, end)
