@@ -1,3 +1,5 @@
+"""The WSGI application. This module's name is the one Python name that every release keeps."""
+
 import os
 from collections.abc import Iterable
 from wsgiref.types import StartResponse, WSGIEnvironment
@@ -9,12 +11,12 @@ from django.core.handlers.wsgi import WSGIHandler
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "capi_dashboard.settings")
 django.setup(set_prefix=False)
 
-from capi_dashboard.web import assets, warming  # noqa: E402
+from capi_dashboard.web import assets, templates  # noqa: E402
 
 # WhiteNoise lists the files as the handler is made, so they must be there first.
 assets.collect()
 handler = WSGIHandler()
-warming.warm_up()
+templates.warm_up()
 
 
 def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:

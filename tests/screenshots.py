@@ -8,7 +8,7 @@ from playwright.sync_api import sync_playwright
 
 from tests.support.browser import launch, strict_page
 from tests.support.dashboard import running_dashboard
-from tests.support.tour import LOOKS, walk
+from tests.support.tour import DISPLAYS, walk
 
 DOCS = Path(__file__).parents[1] / "docs" / "images"
 FOR_THE_DOCS = ("fleet", "pool", "replace", "rollout")
@@ -22,10 +22,10 @@ def main(folder=None, *demo_flags):
         sync_playwright() as playwright,
     ):
         browser = launch(playwright)
-        for look in LOOKS if folder else ["light"]:
-            with strict_page(browser, **LOOKS[look]) as page:
+        for display in DISPLAYS if folder else ["light"]:
+            with strict_page(browser, **DISPLAYS[display]) as page:
                 for name in walk(page, dashboard, None if folder else FOR_THE_DOCS):
-                    path = target / (f"{name}-{look}.png" if folder else f"{name}.png")
+                    path = target / (f"{name}-{display}.png" if folder else f"{name}.png")
                     page.screenshot(
                         path=path, full_page=bool(folder) and not page.locator("dialog[open]").count()
                     )

@@ -11,8 +11,8 @@ from capi_dashboard.commands import instance
 from capi_dashboard.doctor import clusters, controllers, permissions, site
 from capi_dashboard.doctor.results import Result
 from pools.fleet.connections import management_names
-from topology.kube.config import ConfigError
 from topology.kube.errors import KubeError
+from topology.kube.kubeconfig import ConfigError
 
 SITE_CHECKS = [site.exposure, site.database, site.redis]
 # Run for each management cluster that answers.
@@ -43,10 +43,10 @@ def run(arguments: Namespace) -> None:
 
 
 def _sections(send_test: str | None) -> Iterator[tuple[str, list[Result]]]:
-    from capi_dashboard.doctor import access, notifications  # They need the models, so Django must be set up.
+    from capi_dashboard.doctor import notifications  # It needs the models, so Django must be set up.
 
     files = list(site.files())
-    further = [] if _failed(files) else [site.workers, access.group_roles, notifications.routes]
+    further = [] if _failed(files) else [site.workers, site.group_roles, notifications.routes]
     checks = [*SITE_CHECKS, *further]
     yield "Dashboard", [*files, *(result for check in checks for result in check())]
     if not _failed(files):

@@ -19,7 +19,8 @@ from capi_dashboard.web.outages import why_unwritable
 from pools.notifications.routes import load_routes
 from pools.web.link_templates import load_links
 from topology.documents import DocumentError
-from topology.kube.config import ConfigError, name_contexts
+from topology.kube.config import name_contexts
+from topology.kube.kubeconfig import ConfigError
 from topology.providers import ProfileError, load_profiles
 from topology.workload.sources import parse_workloads
 

@@ -1,16 +1,27 @@
+"""`wait`: checks a target until it is done, has failed, or time is up."""
+
+import time
 from argparse import Namespace
 
 from capi_dashboard.terminal import targets
-from capi_dashboard.terminal.client import DashboardClient
+from capi_dashboard.terminal.client import DashboardClient, OutageError
 from capi_dashboard.terminal.exits import ExitCode, TerminalError, exit_codes
-from capi_dashboard.terminal.waiting import wait_until_done
+from capi_dashboard.terminal.targets import WaitStage, WaitTarget
+from capi_dashboard.terminal.text import plain, say
 from pools.fleet.versions import typed_version
+
+_POLL_SECONDS = 2
+_REQUEST_SECONDS = 20
+_LAST_REQUEST_SECONDS = 5
+_OUTAGE_SECONDS = 300
+_ABSENT_SECONDS = 30  # what a pipeline has just made takes a moment to appear
+_REPEAT_SECONDS = 60  # some CI systems end a job that prints nothing
 
 
 @exit_codes()
 def run(arguments: Namespace) -> None:
     target = _target(arguments.kind, arguments.name, arguments.version)
-    wait_until_done(DashboardClient.from_environment(), target, arguments.timeout)
+    _wait_until_done(DashboardClient.from_environment(), target, arguments.timeout)
 
 
 def _target(kind: str, name: str, version: str | None) -> targets.WaitTarget:
@@ -23,3 +34,39 @@ def _target(kind: str, name: str, version: str | None) -> targets.WaitTarget:
     if version:
         raise TerminalError("--version goes with a pool or a cluster.", ExitCode.USAGE)
     return targets.RolloutTarget(name) if kind == "rollout" else targets.CampaignTarget(name)
+
+
+def _wait_until_done(client: DashboardClient, target: WaitTarget, timeout: float) -> None:
+    """Returns only on success. A timeout of 0 checks once."""
+    start = answered_at = present_at = said_at = time.monotonic()
+    said, good = "", 0
+    while True:
+        left = start + timeout - time.monotonic()
+        client.timeout = (
+            min(max(left, _LAST_REQUEST_SECONDS), _REQUEST_SECONDS) if timeout else _REQUEST_SECONDS
+        )
+        try:
+            stage, text = target.check(client)
+            answered_at = time.monotonic()
+        except OutageError as error:
+            stage, text = None, str(error)
+        now = time.monotonic()
+        late = now - start >= timeout
+        good = good + 1 if stage is WaitStage.DONE else 0
+        present_at = present_at if stage is WaitStage.ABSENT else now
+        if good and (good >= target.confirmations or late):
+            print(plain(text))
+            return
+        if stage is WaitStage.FAILED:
+            raise TerminalError(text, ExitCode.FAILED)
+        if stage is None and (late or now - answered_at >= _OUTAGE_SECONDS):
+            raise TerminalError(text, ExitCode.NO_ANSWER)
+        if stage is WaitStage.ABSENT and (late or now - present_at >= _ABSENT_SECONDS):
+            raise TerminalError(text, ExitCode.NO_ANSWER)
+        if late:
+            raise TerminalError(f"Timed out. {text}", ExitCode.TIMEOUT)
+        if not good and (text != said or now - said_at >= _REPEAT_SECONDS):
+            minutes, seconds = divmod(int(now - start), 60)
+            say(f"[{minutes}:{seconds:02}] {text}")
+            said, said_at = text, now
+        time.sleep(min(_POLL_SECONDS, start + timeout - now))

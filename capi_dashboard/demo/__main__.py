@@ -3,7 +3,7 @@
 import sys
 import threading
 
-from capi_dashboard.demo.fleet import STORIES, WORKLOAD_CLUSTER, WORKLOAD_NAMESPACE
+from capi_dashboard.demo.fleet import SCENARIOS, WORKLOAD_CLUSTER, WORKLOAD_NAMESPACE
 from capi_dashboard.demo.leaders import Leaders
 from capi_dashboard.demo.run import MANAGEMENT
 from capi_dashboard.demo.simulator import Simulator
@@ -25,7 +25,7 @@ def main(kubeconfig: str, api_version: str) -> None:
     leaders.install(api_version)
     simulator.set_stopped(leaders.step())
     threading.Thread(target=leaders.run, args=[simulator.set_stopped], daemon=True).start()
-    simulator.run([WORKLOAD_NAMESPACE, *STORIES])
+    simulator.run([WORKLOAD_NAMESPACE, *SCENARIOS])
 
 
 if __name__ == "__main__":

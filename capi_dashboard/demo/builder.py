@@ -81,9 +81,7 @@ class ClusterBuilder:
             put(cluster, "spec.controlPlaneRef", reference(plane["kind"], plane_name))
         return self.world.create(plane)
 
-    def deployment(
-        self, role: str, replicas: int, *, size: str = "", order: str | None = None, on_delete: bool = False
-    ) -> Object:
+    def deployment(self, role: str, replicas: int, *, size: str = "", order: str | None = None) -> Object:
         pool_name = f"{self.name}-{role}"
         config = "RKE2ConfigTemplate" if self._rke2 else "KubeadmConfigTemplate"
         settings: Object = {"agentConfig": {"format": "cloud-config"}} if self._rke2 else manifests.KUBEADM
@@ -93,8 +91,6 @@ class ClusterBuilder:
         )
         pool = manifests.deployment(self.cluster, pool_name, replicas, spec)
         put(pool, "spec.deletion.order", order)
-        if on_delete:
-            put(pool, "spec.rollout.strategy", {"type": "OnDelete"})
         return self.world.create(pool)
 
     def machine_pool(

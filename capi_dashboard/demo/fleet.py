@@ -167,7 +167,7 @@ def _add_ons(world: World, cluster: str) -> None:
     world.create(binding)
 
 
-STORIES = {
+SCENARIOS = {
     "payments": payments,
     "storefront": storefront,
     WORKLOAD_NAMESPACE: analytics,
@@ -180,9 +180,9 @@ STORIES = {
 
 
 def sample_fleet(now: datetime) -> list[Scenario]:
-    scenarios = [Scenario(namespace, now) for namespace in STORIES]
+    scenarios = [Scenario(namespace, now) for namespace in SCENARIOS]
     for scenario in scenarios:
-        STORIES[scenario.world.namespace](scenario)
+        SCENARIOS[scenario.world.namespace](scenario)
         scenario.finish()
     return scenarios
 

@@ -10,7 +10,8 @@ from capi_dashboard.demo import keys
 from capi_dashboard.demo.kinds import KINDS
 from capi_dashboard.demo.live import FIELD_MANAGER
 from capi_dashboard.demo.objects import Object, annotations, get, labels, name
-from topology.kube.client import Client, Resource
+from topology.kube.client import Client
+from topology.kube.discovery import Resource
 from topology.kube.errors import Conflict, KubeError, NotFound
 
 NAMESPACES = Resource("", "v1", "Namespace", "namespaces", namespaced=False)

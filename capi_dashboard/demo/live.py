@@ -7,7 +7,8 @@ from capi_dashboard.demo.kinds import KINDS
 from capi_dashboard.demo.objects import Object, deleting, name
 from capi_dashboard.demo.versions import for_server, from_server
 from capi_dashboard.demo.world import BRISK, StepTimes, World
-from topology.kube.client import Client, Resource
+from topology.kube.client import Client
+from topology.kube.discovery import Resource
 from topology.kube.errors import Conflict, NotFound
 
 FIELD_MANAGER = "simulated-controllers"

@@ -10,7 +10,8 @@ from capi_dashboard.demo.kinds import KINDS
 from capi_dashboard.demo.live import LiveWorld, resource
 from capi_dashboard.demo.objects import Object, name
 from capi_dashboard.demo.world import World
-from topology.kube.client import Client, Resource
+from topology.kube.client import Client
+from topology.kube.discovery import Resource
 from topology.kube.errors import Gone, KubeError
 
 log = logging.getLogger(__name__)

@@ -14,7 +14,8 @@ from capi_dashboard.demo.controllers.machine_deletion import pods_under_budget
 from capi_dashboard.demo.live import FIELD_MANAGER
 from capi_dashboard.demo.objects import Object, annotations, get, labels, name, stamp
 from capi_dashboard.demo.world import World
-from topology.kube.client import Client, Resource
+from topology.kube.client import Client
+from topology.kube.discovery import Resource
 from topology.kube.errors import Conflict, NotFound
 
 RESOURCES = {

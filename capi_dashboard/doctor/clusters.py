@@ -8,9 +8,9 @@ from django.conf import settings
 from capi_dashboard.doctor.results import Result
 from pools.fleet.connections import client_for
 from topology.kube.client import Client
-from topology.kube.config import ConfigError
 from topology.kube.discovery import CONTRACTS
 from topology.kube.errors import KubeError
+from topology.kube.kubeconfig import ConfigError
 
 TIMEOUT = 15
 CLOCK_TOLERANCE = 30

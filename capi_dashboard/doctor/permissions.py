@@ -14,8 +14,8 @@ from capi_dashboard.doctor.clusters import client_of
 from capi_dashboard.doctor.results import Result
 from pools.fleet.connections import profiles
 from topology.gitops import APPLICATION, GIT_REPOSITORY, KUSTOMIZATION
-from topology.kube.client import Client, Resource
-from topology.kube.discovery import CLUSTER_API
+from topology.kube.client import Client
+from topology.kube.discovery import CLUSTER_API, Resource
 from topology.kube.errors import Forbidden, NotInstalled
 from topology.mirror.optional_feeds import ADDRESS_CLAIMS
 from topology.providers.loading import catalog_of

@@ -80,3 +80,13 @@ def workers() -> Iterator[Result]:
         else:
             fix = "If the cluster's own checks pass, see that a worker runs with the same Redis and contexts."
             yield Result("warn", f"{status.name} is {status.state}. {status.message}", fix)
+
+
+def group_roles() -> Iterator[Result]:
+    # These need the models, and this module is imported before Django is set up.
+    from pools.access.principal import configured_group_roles
+    from pools.fleet.scopes import warnings_for_the_owner
+
+    scopes = {scoped_role.scope for _, scoped_role in configured_group_roles()}
+    for warning in warnings_for_the_owner(scopes).values():
+        yield Result("warn", warning, "Correct it in CAPI_DASHBOARD_OIDC_GROUP_ROLES.")

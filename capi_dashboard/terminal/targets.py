@@ -72,14 +72,14 @@ def _sentence(*parts: str) -> str:
 class _HealthTarget:
     """Healthy, with no rollout under way."""
 
-    # A change that was just applied may not have reached the dashboard at the first look.
+    # A change that was just applied may not have reached the dashboard at the first check.
     confirmations = 2
     noun = ""
 
     def __init__(self, name: str, version: str = "") -> None:
         self._name, self._naming, self._version = name, _naming(name), version
 
-    def look(self, client: DashboardClient) -> WaitStatus:
+    def check(self, client: DashboardClient) -> WaitStatus:
         found, doubt = _find(client, f"{self.noun}s", self._naming)
         if doubt:
             return _waiting(doubt)
@@ -131,7 +131,7 @@ class RolloutTarget:
     def __init__(self, name: str) -> None:
         self._name, self._naming, self._id = name, _naming(name), ""
 
-    def look(self, client: DashboardClient) -> WaitStatus:
+    def check(self, client: DashboardClient) -> WaitStatus:
         if not self._id and (missing := self._identify(client)):
             return missing
         rollout = client.get(f"rollouts/{self._id}")
@@ -169,7 +169,7 @@ class CampaignTarget:
     def __init__(self, name: str) -> None:
         self._name, self._id = " ".join(name.split()), ""
 
-    def look(self, client: DashboardClient) -> WaitStatus:
+    def check(self, client: DashboardClient) -> WaitStatus:
         self._id = self._id or self._identify(client)
         if not self._id:
             return WaitStatus(

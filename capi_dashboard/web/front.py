@@ -65,7 +65,7 @@ class Front:
         if environ["REQUEST_METHOD"] not in _READS:
             async with self._write_turns:
                 return await self._on_a_thread(environ)
-        # With no revision, it is a person who has opened or filtered a page.
+        # A request with no revision comes from a person who has opened or filtered a page.
         if environ.get("HTTP_X_REVISION", "none") == "none":
             return await self._on_a_thread(environ)
         came = time.monotonic()

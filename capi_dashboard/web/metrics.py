@@ -46,12 +46,11 @@ POOL_GAUGES = {
 
 
 class Scrape(Collector):
-    def __init__(self, principal: Principal, view: FleetView | None = None) -> None:
-        self.principal = principal
+    def __init__(self, view: FleetView) -> None:
         self._view = view
 
     def collect(self) -> Iterable[Metric]:
-        view = self._view or FleetView(self.principal)
+        view = self._view
         fleet = view.fleet
         yield from _mirror_metrics(fleet.statuses, view.now)
         # Stale data is left out, because a series cannot show its age and would keep reporting healthy.
@@ -63,8 +62,7 @@ class Scrape(Collector):
 
 @require_safe
 def metrics(request: HttpRequest) -> HttpResponse:
-    view = view_of(request)
-    return HttpResponse(generate_latest(Scrape(view.principal, view)), content_type=CONTENT_TYPE)
+    return HttpResponse(generate_latest(Scrape(view_of(request))), content_type=CONTENT_TYPE)
 
 
 def _gauge(name: str, labels: list[str], meaning: str) -> GaugeMetricFamily:
@@ -137,7 +135,7 @@ def _samples(pool: PoolSummary) -> Iterator[tuple[str, list[str], int | None]]:
 
 
 def _problem_metrics(view: FleetView) -> list[Metric]:
-    """They stay while a management cluster is not live, as the problems do."""
+    """Problems stay open while a management cluster is not live, so these series stay too."""
     totals = _gauge("problems_open", ["level", "acknowledged"], "Open problems, one for each cause.")
     labels = ["problem", "management", "namespace", "cluster", "kind", "name", "code", "cause", "level"]
     meaning = "When a problem opened, in each pool, cluster or controller that has it now."

@@ -16,7 +16,7 @@ from pools.web.live.rendering import SHARED_WITH, TOPICS_READ
 POLL_WAIT_SECONDS = 9
 # Sessions expire and pages age with no announcement, so a caller reaches Django at least this often.
 _REPEAT_SECONDS = 8
-# Less than a tab rests between two timed polls, so it is never given older content than it has.
+# Shorter than the time between a tab's timed polls, so no tab gets older content than it shows.
 _SHARE_SECONDS = 1.5
 # Whether an address is shared follows from its view, so it can be remembered for long.
 _SHARED_SECONDS = 300

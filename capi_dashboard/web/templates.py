@@ -5,8 +5,10 @@ Each shortcut handles the plain case and hands any other to Django, so the outpu
 
 from functools import cached_property
 from html import escape
+from pathlib import Path
 from typing import Any
 
+from django.conf import settings
 from django.core.exceptions import ObjectDoesNotExist
 from django.template import Context, Origin, Template, TemplateDoesNotExist
 from django.template.base import (
@@ -22,8 +24,10 @@ from django.template.base import (
     render_value_in_context,
 )
 from django.template.defaulttags import CycleNode, IfChangedNode, URLNode
+from django.template.loader import get_template
 from django.template.loader_tags import BlockNode, ExtendsNode, IncludeNode
 from django.template.loaders import base, cached
+from django.urls import reverse
 from django.utils.safestring import SafeString
 
 from pools.web.links import route_url
@@ -167,3 +171,11 @@ class _Compiler(base.Loader):
 
 class Loader(cached.Loader, _Compiler):
     """Compiles each template once, with the shortcuts."""
+
+
+def warm_up() -> None:
+    """Compiles before the web processes fork, so that nobody's first pages wait for it."""
+    reverse("fleet")  # Compiles every route.
+    for folder in map(Path, settings.TEMPLATES[0]["DIRS"]):
+        for file in folder.rglob("*.html"):
+            get_template(file.relative_to(folder).as_posix())

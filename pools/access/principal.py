@@ -22,7 +22,7 @@ class Principal(msgspec.Struct, frozen=True):
 
     @property
     def fingerprint(self) -> str:
-        """Changes when the permits do, so that live pages are rendered again."""
+        """Changes when the caller's roles or scopes do, so that live pages are rendered again."""
         return hashlib.sha256(msgspec.json.encode(self.scoped_roles)).hexdigest()[:12]
 
     @property
@@ -80,7 +80,7 @@ def principal_of(request: HttpRequest) -> Principal:
 
 
 def load_principal(principal_id: str) -> Principal | None:
-    """A caller's current permits, or None if the account is disabled or the token is no longer valid."""
+    """A caller with their current roles. None if the account is disabled or the token is no longer valid."""
     kind, _, key = principal_id.partition(":")
     if kind == "user":
         user = User.objects.select_related("membership").filter(pk=key, is_active=True).first()

@@ -9,8 +9,9 @@ from redis.retry import Retry
 
 from pools.fleet.redis_pools import open_pool
 from topology.kube.client import Client
-from topology.kube.config import ConfigError, load_connections, name_contexts
+from topology.kube.config import load_connections, name_contexts
 from topology.kube.errors import Unreachable
+from topology.kube.kubeconfig import ConfigError
 from topology.mirror.reader import MirrorReader
 from topology.providers import Profiles, load_profiles
 

@@ -9,7 +9,7 @@ from pools.access.principal import Principal
 from pools.access.roles import EVERYTHING, Role, Scope, ScopedRole
 from pools.fleet.connections import management_names
 from pools.fleet.view import FleetView
-from topology.kube.config import ConfigError
+from topology.kube.kubeconfig import ConfigError
 
 
 def read_scope(text: "str | Scope | None") -> Scope:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, NoReturn
 from msgspec import Struct
 
 from pools.fleet.errors import InputError
-from topology.records.types import Selector
+from topology.records.base import Selector
 
 MAX_SELECTOR = 1000
 

@@ -9,9 +9,8 @@ from django.conf import settings
 from pools.fleet.connections import client_for, redis_client
 from topology.kube.discovery import CLUSTER_API
 from topology.mirror.store import stored_records
-from topology.workload.checks import problem_with
 from topology.workload.nodes import WorkloadNodes
-from topology.workload.sources import Sources, parse_workloads
+from topology.workload.sources import Sources, parse_workloads, problem_with
 
 CHECKS_AT_ONCE = 32
 

@@ -109,8 +109,8 @@ def timeline_rows(record: RolloutRecord) -> list[TimelineRow]:
     return sorted(rows, key=lambda row: (row.stages[0].start, row.name))
 
 
-def most_telling(rows: list[TimelineRow]) -> list[TimelineRow]:
-    """The rows that fit the chart: machines still in progress, then the latest."""
+def rows_that_fit(rows: list[TimelineRow]) -> list[TimelineRow]:
+    """The chart has room for only some: machines still in progress, then the latest."""
     ranked = sorted(range(len(rows)), key=lambda index: (rows[index].stages[-1].end is None, index))
     return [rows[index] for index in sorted(ranked[-TIMELINE_ROWS:])]
 

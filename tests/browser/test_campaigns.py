@@ -6,7 +6,7 @@ from urllib.parse import parse_qs
 from playwright.sync_api import expect
 
 from tests.support.browser_actions import Objects
-from tests.support.campaign_story import confirm_preview, expect_campaign
+from tests.support.browser_campaigns import confirm_preview, expect_campaign
 from tests.support.tour import waiting_campaign
 
 

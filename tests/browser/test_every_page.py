@@ -5,7 +5,7 @@ from axe_playwright_python.base import AXE_SCRIPT
 from playwright.sync_api import expect
 
 from tests.support.browser import strict_page
-from tests.support.tour import LOOKS, walk
+from tests.support.tour import DISPLAYS, walk
 
 # Only these leave the page, because copying a whole report out of it is slow.
 SERIOUS_VIOLATIONS = """async () => (await axe.run({ resultTypes: ["violations"] })).violations
@@ -13,10 +13,10 @@ SERIOUS_VIOLATIONS = """async () => (await axe.run({ resultTypes: ["violations"]
     .map((each) => [each.id, each.nodes.slice(0, 2).map((node) => node.html.slice(0, 200))])"""
 
 
-@pytest.mark.parametrize("look", LOOKS)
-def test_no_page_scrolls_sideways_or_fails_an_accessibility_check(browser, dashboard, look):
+@pytest.mark.parametrize("display", DISPLAYS)
+def test_no_page_scrolls_sideways_or_fails_an_accessibility_check(browser, dashboard, display):
     faults = {}
-    with strict_page(browser, **LOOKS[look]) as page:
+    with strict_page(browser, **DISPLAYS[display]) as page:
         page.add_init_script(AXE_SCRIPT)
         for name in walk(page, dashboard):
             expect(page.get_by_text("Simulated fleet")).to_be_attached()

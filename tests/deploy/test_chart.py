@@ -6,9 +6,9 @@ import yaml
 from capi_dashboard.cli import build_parser
 from capi_dashboard.config import environment
 from tests.support.chart import CHART, apply, render, service_account
-from tests.support.cluster import client_from
+from tests.support.cluster import allowed_on, client_from
 from tests.support.waiting import wait_for
-from topology.kube.client import Resource
+from topology.kube.discovery import Resource
 from topology.providers import BUILT_IN
 
 pytestmark = pytest.mark.server
@@ -160,14 +160,14 @@ def test_each_opt_in_grants_only_what_is_named(api_server, namespace):
         workloadSecrets={"enabled": True, "names": ["shop-kubeconfig"]},
         impersonation={"enabled": True, "users": ["on-call"]},
     )
-    wait_for(lambda: client.allowed("impersonate", USERS, name="on-call"))
-    assert not client.allowed("impersonate", USERS, name="admin")
-    assert not client.allowed("impersonate", GROUPS, name="system:masters")
+    wait_for(lambda: allowed_on(client, "impersonate", USERS, "on-call"))
+    assert not allowed_on(client, "impersonate", USERS, "admin")
+    assert not allowed_on(client, "impersonate", GROUPS, "system:masters")
     assert not client.allowed("patch", MACHINES, namespace)
     assert not client.allowed("list", MACHINES, "default")
-    assert client.allowed("get", SECRETS, namespace, name="shop-kubeconfig")
-    assert not client.allowed("get", SECRETS, namespace, name="shop-ca")
-    assert not client.allowed("get", SECRETS, "default", name="shop-kubeconfig")
+    assert allowed_on(client, "get", SECRETS, "shop-kubeconfig", namespace)
+    assert not allowed_on(client, "get", SECRETS, "shop-ca", namespace)
+    assert not allowed_on(client, "get", SECRETS, "shop-kubeconfig", "default")
     assert not client.allowed("list", SECRETS, namespace)
 
 

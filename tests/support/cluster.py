@@ -149,3 +149,12 @@ def running_cluster(api_version="v1beta2", upstream_crds=None, bare=False, audit
         elif not bare:
             cluster.install(*KINDS.values(), *KINDS_BEYOND_THE_DEMO)
         yield cluster
+
+
+def allowed_on(client, verb, resource, name, namespace=""):
+    """As `client.allowed`, for one named object."""
+    asked = {"verb": verb, "group": resource.group, "resource": resource.plural}
+    spec = {"resourceAttributes": asked | {"namespace": namespace, "name": name}}
+    reviews = client.resource("authorization.k8s.io", "SelfSubjectAccessReview")
+    review = {"apiVersion": reviews.api_version, "kind": reviews.kind, "spec": spec}
+    return client.create(reviews, None, review)["status"]["allowed"]

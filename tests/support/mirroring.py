@@ -150,7 +150,7 @@ def differences(redis, name, client, namespaces=()):
 
 
 def _is_listed(record):
-    """Clues come from watches of their own, and a standalone pool is no object."""
+    """Related objects come from watches of their own, and a standalone pool is no object."""
     record = isinstance(record, AddressClaim | BootstrapConfig | LatestWarning)
     return not (record or getattr(record, "standalone", False))
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from tests.support.waiting import wait_for
 
-LOOKS = {
+DISPLAYS = {
     "light": {"color_scheme": "light"},
     "dark": {"color_scheme": "dark"},
     "phone": {"viewport": {"width": 390, "height": 844}},

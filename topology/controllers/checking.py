@@ -18,7 +18,8 @@ from topology.controllers.objects import (
     read_deployment,
     read_lease,
 )
-from topology.kube.client import Client, Resource
+from topology.kube.client import Client
+from topology.kube.discovery import Resource
 from topology.kube.errors import Forbidden
 from topology.records import Controller, keys
 
@@ -33,7 +34,7 @@ NONE_FOUND = f"No Deployment has the label {keys.PROVIDER_LABEL}. The controller
 class ControllerReport(Struct, frozen=True, omit_defaults=True):
     controllers: tuple[Controller, ...] = ()
     unchecked: str = ""
-    """Why there are none."""
+    """Why no controller could be checked."""
 
 
 class ControllerCheck:
@@ -54,8 +55,8 @@ class ControllerCheck:
         namespaces = sorted({each.ref.namespace for each in deployments})
         with ThreadPoolExecutor(4) as threads:
             leases = dict(zip(namespaces, threads.map(lambda n: _leases(client, n), namespaces), strict=True))
-        look = ControllerObservation(client.server_time(), deployments, leases, datetime.now(UTC))
-        controllers = self.liveness.judge(look, time.monotonic())
+        observed = ControllerObservation(client.server_time(), deployments, leases, datetime.now(UTC))
+        controllers = self.liveness.judge(observed, time.monotonic())
         down = {each.provider for each in controllers if each.state == "down"}
         self._crds = {name: self._crds[name] if name in self._crds else _crds(client, name) for name in down}
         return ControllerReport(

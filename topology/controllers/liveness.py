@@ -34,8 +34,8 @@ class ControllerObservation(Struct, frozen=True):
 
 
 @dataclass
-class _Memory:
-    """Times are monotonic."""
+class _TrackedLease:
+    """What we have seen of one controller's Lease so far. Times are monotonic."""
 
     lease: LeaderLease | None
     silent_since: float
@@ -46,8 +46,8 @@ class _Memory:
 
 class Liveness:
     def __init__(self) -> None:
-        self._memory: dict[Ref, _Memory] = {}
-        self._looked: float | None = None
+        self._tracked: dict[Ref, _TrackedLease] = {}
+        self._observed_at: float | None = None
         self._interrupted = False
 
     def interrupted(self) -> None:
@@ -56,70 +56,72 @@ class Liveness:
 
     def undecided_until(self) -> float | None:
         """When to check again, to decide what the first observation could not."""
-        waiting = (each for each in self._memory.values() if each.state == "unknown")
+        waiting = (each for each in self._tracked.values() if each.state == "unknown")
         return max((each.spared_until for each in waiting), default=None)
 
-    def judge(self, look: ControllerObservation, now: float) -> tuple[Controller, ...]:
+    def judge(self, observed: ControllerObservation, now: float) -> tuple[Controller, ...]:
         """`now` is monotonic. The result holds no age, so a renewal does not change it."""
-        after_outage = self._interrupted or (self._looked is not None and now - self._looked > BLIND_AFTER)
-        before, self._memory = self._memory, {}
-        self._looked, self._interrupted = now, False
-        ordered = sorted(
-            look.deployments, key=lambda each: (each.provider != keys.CORE_PROVIDER, each.provider)
+        after_outage = self._interrupted or (
+            self._observed_at is not None and now - self._observed_at > BLIND_AFTER
         )
-        return tuple(self._judge(each, look, before.get(each.ref), now, after_outage) for each in ordered)
+        before, self._tracked = self._tracked, {}
+        self._observed_at, self._interrupted = now, False
+        ordered = sorted(
+            observed.deployments, key=lambda each: (each.provider != keys.CORE_PROVIDER, each.provider)
+        )
+        return tuple(self._judge(each, observed, before.get(each.ref), now, after_outage) for each in ordered)
 
     def _judge(
         self,
         deployment: ControllerDeployment,
-        look: ControllerObservation,
-        memory: _Memory | None,
+        observed: ControllerObservation,
+        tracked: _TrackedLease | None,
         now: float,
         after_outage: bool,
     ) -> Controller:
-        lease = _lease_of(deployment, look, memory.lease if memory else None)
-        since = (lease.stamped or lease.renewed) if lease else _absent_since(deployment, look)
+        lease = _lease_of(deployment, observed, tracked.lease if tracked else None)
+        since = (lease.stamped or lease.renewed) if lease else _absent_since(deployment, observed)
         if since is None:
-            return _record(deployment, "unknown", _why_unchecked(deployment, look))
+            return _record(deployment, "unknown", _why_unchecked(deployment, observed))
         patience = _patience(deployment, lease, since)
-        if memory is None or (memory.lease is None) != (lease is None):
-            memory = _first_sight(lease, since, look, now, patience, memory)
-        elif lease and memory.lease and lease.renewed != memory.lease.renewed:
+        if tracked is None or (tracked.lease is None) != (lease is None):
+            tracked = _first_sight(lease, since, observed, now, patience, tracked)
+        elif lease and tracked.lease and lease.renewed != tracked.lease.renewed:
             # After an outage, the renewal that we see may be as old as the outage.
-            fresh = _Memory(lease, now, now, "running")
-            memory = _first_sight(lease, since, look, now, patience, memory) if after_outage else fresh
+            fresh = _TrackedLease(lease, now, now, "running")
+            tracked = _first_sight(lease, since, observed, now, patience, tracked) if after_outage else fresh
         if after_outage:
-            memory.spared_until = max(memory.spared_until, now + patience)
-        if now - memory.silent_since > patience and memory.state != "down":
-            memory.state = "down" if now >= memory.spared_until else "unknown"
-        memory.lease = lease
-        self._memory[deployment.ref] = memory
-        if memory.state == "down":
+            tracked.spared_until = max(tracked.spared_until, now + patience)
+        if now - tracked.silent_since > patience and tracked.state != "down":
+            tracked.state = "down" if now >= tracked.spared_until else "unknown"
+        tracked.lease = lease
+        self._tracked[deployment.ref] = tracked
+        if tracked.state == "down":
             return _record(deployment, "down", _why_down(deployment), since)
         waiting = "Waiting to see its leader Lease renewed." if lease else "It has no ready Pod yet."
-        return _record(deployment, memory.state, "" if memory.state == "running" else waiting)
+        return _record(deployment, tracked.state, "" if tracked.state == "running" else waiting)
 
 
 def _first_sight(
     lease: LeaderLease | None,
     since: datetime,
-    look: ControllerObservation,
+    observed: ControllerObservation,
     now: float,
     patience: float,
-    earlier: _Memory | None,
-) -> _Memory:
-    age = max((look.server_time - since).total_seconds(), 0)
+    earlier: _TrackedLease | None,
+) -> _TrackedLease:
+    age = max((observed.server_time - since).total_seconds(), 0)
     limit = timedelta(seconds=patience)
     times = [each for each in (lease.stamped, lease.renewed) if each] if lease else []
-    memory = _Memory(lease, now - age, now)
-    if lease and not (len(times) == 2 and look.own_time and look.own_time - max(times) > limit):
+    tracked = _TrackedLease(lease, now - age, now)
+    if lease and not (len(times) == 2 and observed.own_time and observed.own_time - max(times) > limit):
         # The clocks do not all agree that it is old. A leader renews several times in each lease.
-        memory.spared_until += min(lease.seconds / 5, 6)
-    if times and all(-_SLACK <= look.server_time - each <= limit for each in times):
-        memory.state = "running"
+        tracked.spared_until += min(lease.seconds / 5, 6)
+    if times and all(-_SLACK <= observed.server_time - each <= limit for each in times):
+        tracked.state = "running"
     elif earlier and earlier.state == "down":
-        memory.state = "down"
-    return memory
+        tracked.state = "down"
+    return tracked
 
 
 def _patience(deployment: ControllerDeployment, lease: LeaderLease | None, renewed: datetime) -> float:
@@ -135,12 +137,12 @@ def _patience(deployment: ControllerDeployment, lease: LeaderLease | None, renew
 
 
 def _lease_of(
-    deployment: ControllerDeployment, look: ControllerObservation, known: LeaderLease | None
+    deployment: ControllerDeployment, observed: ControllerObservation, known: LeaderLease | None
 ) -> LeaderLease | None:
     if deployment.elects is False:
         return None
     namespace = deployment.ref.namespace
-    leases = [each for each in look.leases.get(namespace) or () if each.renewed]
+    leases = [each for each in observed.leases.get(namespace) or () if each.renewed]
     found = [each for each in leases if deployment.holds(each)]
     if deployment.elects is None:
         # It may have been told to stop electing since, and left its Lease behind.
@@ -150,24 +152,24 @@ def _lease_of(
         found = [
             each for each in leases if each.name == known.name and (deployment.elects or not each.holder)
         ]
-    alone = sum(each.ref.namespace == namespace for each in look.deployments) == 1
+    alone = sum(each.ref.namespace == namespace for each in observed.deployments) == 1
     if not found and deployment.elects and alone and len(leases) == 1:
         found = leases
-    return max(found, key=lambda each: each.stamped or each.renewed or look.server_time, default=None)
+    return max(found, key=lambda each: each.stamped or each.renewed or observed.server_time, default=None)
 
 
-def _absent_since(deployment: ControllerDeployment, look: ControllerObservation) -> datetime | None:
+def _absent_since(deployment: ControllerDeployment, observed: ControllerObservation) -> datetime | None:
     """Without a Lease, a Deployment can show that a controller is down, but not that it works."""
     if deployment.replicas:
         return None if deployment.ready else deployment.unavailable_since
-    replaced = any(each.provider == deployment.provider and each.replicas for each in look.deployments)
-    # Had it been moved out of the cluster, it would hold a Lease from there.
-    no_lease = deployment.elects and look.leases.get(deployment.ref.namespace) is not None
+    replaced = any(each.provider == deployment.provider and each.replicas for each in observed.deployments)
+    # A controller that now runs outside the cluster would still hold a Lease.
+    no_lease = deployment.elects and observed.leases.get(deployment.ref.namespace) is not None
     return deployment.written if no_lease and not replaced else None
 
 
-def _why_unchecked(deployment: ControllerDeployment, look: ControllerObservation) -> str:
-    if look.leases.get(deployment.ref.namespace) is None:
+def _why_unchecked(deployment: ControllerDeployment, observed: ControllerObservation) -> str:
+    if observed.leases.get(deployment.ref.namespace) is None:
         return f"The dashboard may not list Leases in {deployment.ref.namespace}."
     if not deployment.replicas:
         return "It is scaled to zero and holds no leader Lease, so it may run elsewhere."

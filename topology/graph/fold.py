@@ -24,21 +24,23 @@ class VertexStatus(Struct, frozen=True, gc=False):
     cause: str = ""
 
 
-LookOf = Callable[[Vertex], VertexStatus]
+StatusOf = Callable[[Vertex], VertexStatus]
 
 
-def only_problems(vertex: Vertex, look: LookOf) -> Vertex:
+def only_problems(vertex: Vertex, status_of: StatusOf) -> Vertex:
     """Keeps the paths to problems, and the whole chain of a machine that has one."""
     if vertex.column >= Column.MACHINE:
         return vertex
     return replace(
         vertex,
-        children=tuple(only_problems(each, look) for each in vertex.children if _has_problem(each, look)),
-        attached=tuple(each for each in vertex.attached if look(each).problem),
+        children=tuple(
+            only_problems(each, status_of) for each in vertex.children if _has_problem(each, status_of)
+        ),
+        attached=tuple(each for each in vertex.attached if status_of(each).problem),
     )
 
 
-def fold(vertex: Vertex, look: LookOf, opened: Container[str], most_quiet: int) -> Vertex:
+def fold(vertex: Vertex, status_of: StatusOf, opened: Container[str], most_quiet: int) -> Vertex:
     """Groups similar siblings.
 
     Up to `most_quiet` healthy ones stay separate; `opened` groups are expanded.
@@ -47,8 +49,8 @@ def fold(vertex: Vertex, look: LookOf, opened: Container[str], most_quiet: int) 
         return vertex
     groups: dict[tuple[bool, bool, Column, str], list[Vertex]] = {}
     for child in vertex.children:
-        own = look(child)
-        problem = own.problem or _has_problem_below(child, look)
+        own = status_of(child)
+        problem = own.problem or _has_problem_below(child, status_of)
         spent_set = child.column is Column.SET and not child.children
         # Never group non-empty MachineSets.
         word = child.id if child.column is Column.SET and not spent_set else own.word
@@ -66,13 +68,13 @@ def fold(vertex: Vertex, look: LookOf, opened: Container[str], most_quiet: int) 
             shown = 2 * MOST_EXCEPTIONS if column is Column.POOL else MOST_EXCEPTIONS
         if len(members) == shown + 1:
             shown += 1  # a group of one saves nothing
-        children += [fold(each, look, opened, most_quiet) for each in members[:shown]]
+        children += [fold(each, status_of, opened, most_quiet) for each in members[:shown]]
         if members[shown:]:
-            children.append(_group(members[shown:], name, look))
+            children.append(_group(members[shown:], name, status_of))
     return replace(vertex, children=tuple(children))
 
 
-def _group(members: list[Vertex], name: str, look: LookOf, *, may_differ: bool = False) -> Vertex:
+def _group(members: list[Vertex], name: str, status_of: StatusOf, *, may_differ: bool = False) -> Vertex:
     """A vertex for a group, drawn like its first member.
 
     Machine groups keep their InfraMachines and Nodes.
@@ -80,18 +82,18 @@ def _group(members: list[Vertex], name: str, look: LookOf, *, may_differ: bool =
     first = members[0]
     below = [child for each in members for child in each.children] if first.column >= Column.MACHINE else []
     alike = [each for each in below if each.column is below[0].column]
-    children = (_group(alike, name, look, may_differ=True),) if alike else ()
+    children = (_group(alike, name, status_of, may_differ=True),) if alike else ()
     # A group's members share a status by construction. Only their descendants can differ.
-    mixed = may_differ and len({look(each).word for each in members}) > 1
+    mixed = may_differ and len({status_of(each).word for each in members}) > 1
     return replace(first, children=children, attached=(), folds=len(members), group=name, mixed=mixed)
 
 
-def _has_problem(vertex: Vertex, look: LookOf) -> bool:
-    return look(vertex).problem or _has_problem_below(vertex, look)
+def _has_problem(vertex: Vertex, status_of: StatusOf) -> bool:
+    return status_of(vertex).problem or _has_problem_below(vertex, status_of)
 
 
-def _has_problem_below(vertex: Vertex, look: LookOf) -> bool:
+def _has_problem_below(vertex: Vertex, status_of: StatusOf) -> bool:
     # A machine's status already includes that of its InfraMachine and its Node.
     return vertex.column < Column.MACHINE and any(
-        _has_problem(each, look) for each in vertex.children + vertex.attached
+        _has_problem(each, status_of) for each in vertex.children + vertex.attached
     )

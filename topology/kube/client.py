@@ -2,7 +2,7 @@
 
 import builtins
 import copy
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
@@ -15,10 +15,9 @@ from topology.kube.errors import Invalid, KubeError, ReplyLost
 from topology.kube.transport import ApiRequest, Transport, impersonation
 from topology.kube.watch import WatchResponse
 
-__all__ = ["FIELD_MANAGER", "Client", "Object", "Page", "Resource"]
-
 FIELD_MANAGER = "capi-dashboard"
 PAGE_SIZE = 500
+TIMEOUT = 30.0
 # The server ends a watch on time, so one that outlasts this margin is on a dead connection.
 WATCH_GRACE = 10.0
 
@@ -31,13 +30,9 @@ class Page(msgspec.Struct, frozen=True):
 
 
 class Client:
-    """`renew` gives a new connection after a 401. By default the kubeconfig's files are read again."""
-
-    def __init__(
-        self, connection: Connection, *, timeout: float = 30.0, renew: Callable[[], Connection] | None = None
-    ) -> None:
-        self._transport = Transport(connection, renew)
-        self._timeout = timeout
+    def __init__(self, connection: Connection) -> None:
+        self._transport = Transport(connection)
+        self._timeout = TIMEOUT
         self._retry = True
         self._reads_as: Sequence[tuple[str, str]] = ()
         self._writes_as: Sequence[tuple[str, str]] = ()
@@ -166,10 +161,9 @@ class Client:
         body: Object,
         *,
         dry_run: bool = False,
-        strict: bool = True,
         field_manager: str = FIELD_MANAGER,
     ) -> Object:
-        query = _write_options(dry_run, strict, field_manager)
+        query = _write_options(dry_run, field_manager)
         return self._call(
             "POST", resource.path(namespace), query=query, body=body, changes_things=not dry_run
         )
@@ -183,7 +177,6 @@ class Client:
         *,
         subresource: str = "",
         dry_run: bool = False,
-        strict: bool = True,
         field_manager: str = FIELD_MANAGER,
     ) -> Object:
         """A dict is a merge patch, and a list is a JSON Patch."""
@@ -191,7 +184,7 @@ class Client:
         return self._call(
             "PATCH",
             resource.path(namespace, name, subresource),
-            query=_write_options(dry_run, strict, field_manager),
+            query=_write_options(dry_run, field_manager),
             body=msgspec.to_builtins(body if isinstance(body, Mapping) else [*body]),
             headers=[("Content-Type", f"application/{style}-patch+json")],
             changes_things=not dry_run,
@@ -219,14 +212,13 @@ class Client:
         }
         return self._call("DELETE", resource.path(namespace, name), body=options, changes_things=not dry_run)
 
-    def allowed(self, verb: str, resource: Resource, namespace: str | None = None, *, name: str = "") -> bool:
+    def allowed(self, verb: str, resource: Resource, namespace: str | None = None) -> bool:
         """Whether RBAC lets us, or whoever we impersonate, do this. No namespace means all of them."""
         attributes = {
             "verb": verb,
             "group": resource.group,
             "resource": resource.plural,
             "namespace": namespace or "",
-            "name": name,
         }
         review = {
             "apiVersion": "authorization.k8s.io/v1",
@@ -267,9 +259,9 @@ class Client:
             ) from None
 
 
-def _write_options(dry_run: bool, strict: bool, field_manager: str) -> dict[str, str]:
+def _write_options(dry_run: bool, field_manager: str) -> dict[str, str]:
     return {
         "fieldManager": field_manager,
-        "fieldValidation": "Strict" if strict else "",
+        "fieldValidation": "Strict",
         "dryRun": "All" if dry_run else "",
     }

@@ -11,15 +11,6 @@ import msgspec
 
 from topology.kube.kubeconfig import ClusterEntry, ConfigError, Kubeconfig, UserEntry
 
-__all__ = [
-    "IN_CLUSTER",
-    "ConfigError",
-    "Connection",
-    "connection_from_dict",
-    "load_connections",
-    "name_contexts",
-]
-
 IN_CLUSTER = "in-cluster"
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 # Names go into URLs and Redis keys.
@@ -98,7 +89,7 @@ def name_contexts(
     return choices
 
 
-def connection_from_dict(name: str, kubeconfig: Mapping[str, Any], context: str = "") -> Connection:
+def connection_from_dict(name: str, kubeconfig: Mapping[str, Any]) -> Connection:
     """A connection from a kubeconfig held in memory, whose author we do not trust.
 
     It cannot make us run a program, read a file, use a proxy or send credentials in clear.
@@ -106,7 +97,7 @@ def connection_from_dict(name: str, kubeconfig: Mapping[str, Any], context: str 
     origin = f"The kubeconfig of {name}"
     config = Kubeconfig(origin)
     config.add(kubeconfig, Path("/"), origin)
-    connection = _connect(config, name, context, files=())
+    connection = _connect(config, name, "", files=())
     cluster, user = connection.cluster, connection.user
     refused = {
         "an exec plugin": user.exec,

@@ -61,8 +61,8 @@ class Invalid(KubeError):
 
 
 class Throttled(KubeError):
-    def __init__(self, message: str, status: int = 429, retry_after: float = 0) -> None:
-        super().__init__(message, status)
+    def __init__(self, message: str, retry_after: float = 0) -> None:
+        super().__init__(message, 429)
         self.retry_after = retry_after
 
 

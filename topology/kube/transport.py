@@ -12,10 +12,10 @@ import msgspec
 import urllib3
 from urllib3 import exceptions
 
-from topology.kube.config import ConfigError, Connection
+from topology.kube.config import Connection
 from topology.kube.credentials import Credentials, obtain
 from topology.kube.errors import KubeError, ReplyLost, TimedOut, Unauthorized, Unreachable, from_status
-from topology.kube.kubeconfig import ClusterEntry, UserEntry
+from topology.kube.kubeconfig import ClusterEntry, ConfigError, UserEntry
 from topology.kube.sockets import open_api_client
 from topology.proxies import is_loopback
 

@@ -7,7 +7,8 @@ import time
 from collections.abc import Callable
 from typing import Generic, Protocol, TypeVar
 
-from topology.kube.client import Client, Object, Resource
+from topology.kube.client import Client, Object
+from topology.kube.discovery import Resource
 from topology.kube.errors import Forbidden, Gone, KubeError, NotFound, Throttled
 from topology.kube.watch import WatchResponse
 

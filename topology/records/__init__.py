@@ -9,14 +9,11 @@ from topology.records.base import (
     FieldManager,
     GitOps,
     Meta,
-    Owner,
     PoolKey,
     Ref,
-    Sizer,
     Strategy,
     Value,
 )
-from topology.records.control_plane_facts import Component, ControlPlane, Versioning
 from topology.records.controllers import Controller, ControllerState
 from topology.records.machines import node_ref, read_node
 from topology.records.reading import CORE_KINDS, KindRole, guess_role, read, wanted_kinds
@@ -40,7 +37,6 @@ from topology.records.types import (
     Record,
     ResourceSet,
     ResourceSetBinding,
-    Selector,
     Template,
     Topology,
     TopologyEntry,
@@ -62,9 +58,7 @@ __all__ = [
     "Cluster",
     "ClusterClass",
     "ClusterKey",
-    "Component",
     "Condition",
-    "ControlPlane",
     "Controller",
     "ControllerState",
     "FieldManager",
@@ -82,7 +76,6 @@ __all__ = [
     "MachineSet",
     "Meta",
     "Node",
-    "Owner",
     "Pool",
     "PoolKey",
     "PoolType",
@@ -90,8 +83,6 @@ __all__ = [
     "Ref",
     "ResourceSet",
     "ResourceSetBinding",
-    "Selector",
-    "Sizer",
     "Strategy",
     "Template",
     "Topology",
@@ -99,7 +90,6 @@ __all__ = [
     "Unreadable",
     "Unseen",
     "Value",
-    "Versioning",
     "WorkerClass",
     "Workload",
     "guess_role",

@@ -5,7 +5,7 @@ from sys import intern
 from typing import Any, Literal, TypedDict
 
 from topology.records import keys
-from topology.records.base import NO_CLUSTER, Bounds, Condition, Meta, Owner, Ref, Strategy
+from topology.records.base import NO_CLUSTER, Bounds, Condition, Meta, Owner, Ref, Selector, Strategy
 from topology.records.raw import (
     Raw,
     flag,
@@ -23,7 +23,6 @@ from topology.records.raw import (
     time,
 )
 from topology.records.redact import is_safe_annotation, redact_text
-from topology.records.types import Selector
 
 _TIMED_ANNOTATIONS = (keys.MARK, keys.PAUSED, keys.FREEZE, keys.REMEDIATE)
 _STATUSES: dict[str, Literal["True", "False"]] = {"True": "True", "False": "False"}

@@ -15,13 +15,8 @@ Path = tuple[str, ...]
 REPLICAS: Path = ("spec", "replicas")
 PAUSED: Path = ("spec", "paused")
 TOPOLOGY_VERSION: Path = ("spec", "topology", "version")
-KUBEADM = ("controlplane.cluster.x-k8s.io", "KubeadmControlPlane")
 
 _ENTRY_LISTS = {PoolType.DEPLOYMENT: "machineDeployments", PoolType.MACHINE_POOL: "machinePools"}
-
-
-def is_kubeadm(pool: Pool) -> bool:
-    return (pool.ref.group, pool.kind) == KUBEADM
 
 
 def dotted(path: str) -> Path:

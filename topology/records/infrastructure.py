@@ -1,6 +1,6 @@
 """Reads providers' objects, through the Cluster API contract and the provider's profile."""
 
-from topology.providers import BUILT_IN, Profile
+from topology.providers import Profile
 from topology.providers.catalog import Catalog
 from topology.providers.machines import MACHINE_FIELDS
 from topology.providers.profile import Fields
@@ -64,7 +64,7 @@ def read_infra_cluster(raw: Raw) -> InfraCluster:
     )
 
 
-def read_infra_pool(raw: Raw, profile: Profile | None, catalog: Catalog = BUILT_IN) -> InfraPool:
+def read_infra_pool(raw: Raw, profile: Profile | None, catalog: Catalog) -> InfraPool:
     common = read_common(raw)
     common["conditions"] = explained(common["conditions"], catalog)
     fields = profile.fields if profile else Fields()

@@ -1,5 +1,8 @@
 """Reads Machines, and the Nodes of workload clusters."""
 
+import re
+from difflib import SequenceMatcher
+from functools import lru_cache
 from sys import intern
 from typing import Any
 
@@ -11,7 +14,6 @@ from topology.records import keys
 from topology.records.base import Condition, Meta, Ref
 from topology.records.common import read_addresses, read_common, read_conditions, read_ref
 from topology.records.control_planes import components_of, runs_control_plane
-from topology.records.marks import read_false_marks
 from topology.records.raw import Raw, flag, items, mapping, parse_time, seconds, text, text_map, time
 from topology.records.types import Machine, Node
 
@@ -22,6 +24,8 @@ _OLD_DELETION_STAGES = {
     "VolumeDetachSucceeded": "WaitingForVolumeDetach",
     "PreTerminateDeleteHookSucceeded": "WaitingForPreTerminateHook",
 }
+_MEANT_AS_A_MARK = re.compile(r"(delete|remove)(machine|node|me|first)s?|(machine|node)delete")
+_MOST_FALSE_MARKS = 3
 
 
 def read_machine(raw: Raw, catalog: Catalog = BUILT_IN) -> Machine:
@@ -55,7 +59,7 @@ def read_machine(raw: Raw, catalog: Catalog = BUILT_IN) -> Machine:
         runs_control_plane=runs_control_plane(common["meta"].labels, catalog),
         certificates_expire=time(status, "certificatesExpiryDate")
         or parse_time(text_map(raw, "metadata.annotations").get(keys.CERTIFICATES_EXPIRY, "")),
-        false_marks=read_false_marks(raw),
+        false_marks=_read_false_marks(raw),
     )
 
 
@@ -113,3 +117,23 @@ def read_node(raw: Raw, namespace: str, cluster: str) -> Node:
         cordoned=cordoned,
         cordoned_since=next(filter(None, since), None) if cordoned else None,
     )
+
+
+def _read_false_marks(raw: Raw) -> tuple[str, ...]:
+    """Labels and annotations that look like the mark for deletion, and that Cluster API does not read.
+
+    Such as "annotation example.com/delete-me". Keys only: a value can hold anything.
+    """
+    annotations = mapping(raw, "metadata.annotations")
+    if keys.MARK in annotations:
+        return ()
+    places = (("annotation", annotations), ("label", mapping(raw, "metadata.labels")))
+    return tuple(f"{place} {key}" for place, found in places for key in found if _resembles_the_mark(key))[
+        :_MOST_FALSE_MARKS
+    ]
+
+
+@lru_cache(maxsize=1024)
+def _resembles_the_mark(key: str) -> bool:
+    name = re.sub("[^a-z]", "", key.rpartition("/")[2].lower())
+    return bool(_MEANT_AS_A_MARK.fullmatch(name)) or SequenceMatcher(a=name, b="deletemachine").ratio() > 0.87

@@ -5,7 +5,7 @@ from topology.providers.catalog import Catalog
 from topology.records import keys
 from topology.records.common import read_autoscaler, read_common, read_ref, read_replicas, read_strategy
 from topology.records.control_planes import as_control_plane, worker_versioning
-from topology.records.managers import read_gitops, read_writers, read_written
+from topology.records.managers import read_gitops, read_sizer, read_writers, read_written
 from topology.records.raw import (
     Raw,
     fingerprint,
@@ -18,7 +18,6 @@ from topology.records.raw import (
     texts,
     time,
 )
-from topology.records.sizers import read_sizer
 from topology.records.types import MachineSet, Pool, PoolType, Template
 
 

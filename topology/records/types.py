@@ -15,6 +15,7 @@ from topology.records.base import (
     Meta,
     PoolKey,
     Ref,
+    Selector,
     Sizer,
     Strategy,
     Value,
@@ -23,7 +24,6 @@ from topology.records.control_plane_facts import Component, ControlPlane, Versio
 from topology.records.controllers import Controller
 from topology.records.related import AddressClaim, BootstrapConfig, CertificateEnd, LatestWarning
 from topology.records.repeats import PoolRepeats
-from topology.records.selectors import Selector as Selector
 from topology.records.settings import Settings
 
 

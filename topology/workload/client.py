@@ -7,8 +7,9 @@ from collections.abc import Callable
 import msgspec
 import urllib3
 
-from topology.kube.client import Client, Resource
+from topology.kube.client import Client
 from topology.kube.config import Connection
+from topology.kube.discovery import Resource
 from topology.kube.errors import Forbidden, KubeError, Unauthorized, Unreachable
 from topology.kube.transport import NETWORK_ERRORS, ApiRequest, Transport
 
@@ -27,10 +28,10 @@ class WorkloadUnreadable(KubeError):
 
 
 class WorkloadClient(Client):
-    def __init__(
-        self, connection: Connection, *, timeout: float = 30.0, renew: Callable[[], Connection] | None = None
-    ) -> None:
-        super().__init__(connection, timeout=timeout)
+    """`renew` gives a new connection after a 401. Without it, the kubeconfig's files are read again."""
+
+    def __init__(self, connection: Connection, *, renew: Callable[[], Connection] | None = None) -> None:
+        super().__init__(connection)
         self._transport = _ReadOnlyTransport(connection, renew)
 
 

@@ -7,8 +7,8 @@ from typing import TypeVar
 
 import msgspec
 
-from topology.kube.client import Client, Resource
-from topology.kube.discovery import CLUSTER_API
+from topology.kube.client import Client
+from topology.kube.discovery import CLUSTER_API, Resource
 from topology.kube.errors import KubeError, NotInstalled
 from topology.workload.client import (
     BUDGETS,

@@ -3,9 +3,11 @@
 import base64
 
 from topology.kube import kubeconfig
-from topology.kube.client import Client, Resource
-from topology.kube.config import ConfigError, Connection, connection_from_dict
+from topology.kube.client import Client
+from topology.kube.config import Connection, connection_from_dict
+from topology.kube.discovery import Resource
 from topology.kube.errors import Forbidden, KubeError, NotFound
+from topology.kube.kubeconfig import ConfigError
 
 SECRETS = Resource("", "v1", "Secret", "secrets")
 # Real ones are about 6 kB.

@@ -1,3 +1,5 @@
+"""The API's clusters."""
+
 from datetime import datetime
 from typing import Any, Self
 

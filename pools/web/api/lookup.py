@@ -1,3 +1,5 @@
+"""The API that looks up a pasted list of machines."""
+
 from typing import Any
 
 from django.http import HttpRequest

@@ -1,3 +1,5 @@
+"""The API's problems, and acknowledging them."""
+
 from datetime import datetime
 from typing import Any, Literal, Self
 

@@ -1,3 +1,5 @@
+"""The API's rollouts, pool sizes, upgrade report and notifications."""
+
 from datetime import datetime, timedelta
 from typing import Any
 

@@ -32,7 +32,7 @@ class ChangeListener:
 
     @property
     def listening(self) -> bool:
-        """While it is not, no news does not mean no change."""
+        """While this is false, a change may go unannounced."""
         return time.monotonic() - self._heard < _DEAF_AFTER_SECONDS
 
     def changed_since(self, moment: float, topics: Iterable[str]) -> bool:
@@ -59,7 +59,7 @@ class ChangeListener:
                     self._take(message["type"], message["data"])
                 if time.monotonic() >= tick:
                     self._compare_statuses()
-                    # An empty announcement takes the way of a real one, which a ping would not prove open.
+                    # Publish an empty announcement: a ping would not show that real ones get through.
                     redis_client().publish(CHANGES, "")
                     tick = time.monotonic() + _TICK_SECONDS
 
@@ -74,7 +74,7 @@ class ChangeListener:
             self._change_all()
 
     def _compare_statuses(self) -> None:
-        """These are asked for, because a worker that dies announces nothing."""
+        """Management clusters' states are polled, because a worker that dies announces nothing."""
         statuses = version_of(mirror().statuses(), with_data=False)
         if statuses != self._statuses:
             self._statuses = statuses

@@ -14,7 +14,7 @@ from pools.access.roles import ScopedRole
 from pools.fleet.errors import DomainError
 from pools.web.live.changes import ChangeListener
 from pools.web.live.readers import AccessCheck
-from pools.web.live.regions import look_at, pack
+from pools.web.live.regions import check_region, pack
 from pools.web.live.rendering import REDRAW_SECONDS
 from pools.web.live.stream import TabStream, event
 from pools.web.live.subscriptions import FollowedRegion, Subscription
@@ -30,7 +30,7 @@ _ACCESS_CHECK_SECONDS = 3.0
 _PASS_SECONDS = 0.2
 # The hub rests for this share of the time that it worked, so that clicks are served meanwhile.
 _REST = 0.5
-# Redrawing for the clock's sake alone takes at most this share of the time, however many tabs are open.
+# Redrawing text that ages takes at most this share of the time, however many tabs are open.
 _REDRAW_SHARE = 0.005
 # What it costs when a tab has to ask for its own content.
 _REQUEST_SECONDS = 0.01
@@ -38,7 +38,7 @@ _REQUEST_SECONDS = 0.01
 
 class StreamHub:
     def __init__(self) -> None:
-        """Make it on the running loop."""
+        """Create a Hub on the running event loop."""
         loop = asyncio.get_running_loop()
         self._wake = asyncio.Event()
         self._streams: set[TabStream] = set()
@@ -72,7 +72,7 @@ class StreamHub:
         return stream
 
     def leave(self, stream: TabStream) -> None:
-        """Its connection has closed. Until then it counts against its holder, even if it has been ended."""
+        """Call when the connection closes. Until then even an ended stream counts against its holder."""
         self._drop(stream)
         self._held[stream.reader.principal.id] -= 1
 
@@ -143,7 +143,7 @@ class StreamHub:
         except Exception as error:
             if not isinstance(error, DomainError | RedisError | DatabaseError):
                 logger.exception("A live region failed")
-            # The tabs poll it meanwhile, and so learn the cause.
+            # The tabs poll the region meanwhile, and so learn the cause.
             watch.state, watch.topics = "", frozenset()
             watch.drawn(None)
             for stream in streams:
@@ -151,12 +151,12 @@ class StreamHub:
                     watch.streams[stream] = ""
                     stream.tell(watch.url, event("changed", {"url": watch.url}))
         watch.checked_at, watch.due_since = began, None
-        # A tab that joined during the check was vouched for by the state before it.
+        # A tab that joined during the check may show an older state, so check again.
         watch.has_newcomers = any(told != watch.state for told in watch.streams.values())
 
     async def _update(self, watch: RegionWatch, streams: list[TabStream], *, redraw: bool) -> None:
         run = asyncio.get_running_loop().run_in_executor
-        content, watch.topics = await run(self._renderer, look_at, watch.url, watch.principal)
+        content, watch.topics = await run(self._renderer, check_region, watch.url, watch.principal)
         watch.state, watch.shared = content.revision.state, content.shared
         behind = []
         for stream in streams:
@@ -196,7 +196,7 @@ class StreamHub:
                 stream.beat()
 
     def _kept_current(self, now: float) -> set[TabStream]:
-        """While one view hangs no other is even found to be due, so the pass itself is timed too."""
+        """A view that hangs keeps other regions from coming due, so the whole pass is timed too."""
         if now - self._pass_began >= BEAT_SECONDS:
             return set()
         return self._streams.difference(

@@ -1,4 +1,4 @@
-"""Who holds a stream, and whether they still may."""
+"""The account or token that holds each stream, and whether it still has access."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -23,7 +23,7 @@ class StreamReader(NamedTuple):
     principal: Principal
     session: str = ""
     password: str = ""
-    """Its hash. A new password ends an account's sessions, but leaves their rows."""
+    """The password's hash. A new password ends an account's sessions, but leaves their rows."""
 
 
 def reader_of(request: HttpRequest) -> StreamReader:
@@ -41,7 +41,7 @@ class AccessCheck:
         self._principals: dict[tuple[str, str], Principal | None] = {}
 
     def refused(self, readers: Collection[StreamReader]) -> set[StreamReader]:
-        """Those who have signed out, or whose permits are not what they were."""
+        """The readers who have signed out, or whose roles have changed."""
         close_old_connections()
         ids = {reader.principal.id for reader in readers}
         users = User.objects.filter(pk__in=_keys(ids, "user:")).order_by("pk")

@@ -49,7 +49,7 @@ def request_for(url: str) -> WSGIRequest:
     return request
 
 
-def look_at(url: str, principal: Principal) -> tuple[LiveContent, frozenset[str]]:
+def check_region(url: str, principal: Principal) -> tuple[LiveContent, frozenset[str]]:
     """The region's content, not yet rendered, and the topics that it depends on. Raises as its view does."""
     close_old_connections()
     set_script_prefix(settings.FORCE_SCRIPT_NAME or "/")

@@ -19,7 +19,7 @@ KEEP_SECONDS = 2.0
 MOST_KEPT = 100
 # A process waits this long for another's rendering, and then makes its own.
 _WAIT_SECONDS = 0.5
-_LOOK_EVERY_SECONDS = 0.01
+_CHECK_EVERY_SECONDS = 0.01
 
 
 @dataclass
@@ -63,7 +63,7 @@ def shared_between_processes(key: Hashable, render: Callable[[], str]) -> str:
             found: Any = redis.get(name)
             if found:
                 return str(found.decode())
-            time.sleep(_LOOK_EVERY_SECONDS)
+            time.sleep(_CHECK_EVERY_SECONDS)
     except RedisError:
         return render()
     text = render()

@@ -26,7 +26,7 @@ _renderings = Renderings()
 
 class Revision(NamedTuple):
     state: str
-    """Changes with the data and the reader's permits."""
+    """Changes with the data and the reader's roles."""
     period: str
     """Changes with the clock."""
     seal: str
@@ -61,7 +61,7 @@ def render_live(
 ) -> HttpResponse:
     """`version` is anything whose repr changes when the page should; `context` runs only if it has.
 
-    The version must follow from the address and the caller's permits, and ignore what they may not see.
+    The version must follow from the address and the caller's roles, and ignore what they may not see.
 
     Callers with the same `audience` may get the same rendering of an update. It must be all that the content
     takes from the caller, which rules out a name or a CSRF token. A whole page is never shared.

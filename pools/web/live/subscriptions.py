@@ -20,7 +20,7 @@ _REGION = re.compile(r"([0-9]{1,3}) (\w+)\.(\w+)\.(\w+) (/(?!/)[!-~]*)", re.ASCI
 class FollowedRegion(NamedTuple):
     url: str
     every: int
-    """The seconds between its polls, where there is no stream."""
+    """The seconds between the region's polls, where there is no stream."""
     revision: Revision
 
 

@@ -1,4 +1,4 @@
-"""One region as one set of permits sees it, with the streams that follow it."""
+"""One region as callers with the same roles and scopes see it, with the streams that follow it."""
 
 import time
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ _GAP_FOR_EACH_STREAM = 0.004
 _LONGEST_REDRAW_SECONDS = 300
 # While the hub is busy, a slow region lets quick ones go first for this long.
 _PATIENCE_SECONDS = 60
-# Its tabs hear no beat once it has waited this much longer, and so go back to polling.
+# Once a region has waited this much longer, its tabs get no beat, and so go back to polling.
 _MOST_BEHIND_SECONDS = 20
 
 
@@ -24,7 +24,7 @@ class RegionWatch:
     every: int
     principal: Principal
     streams: dict[TabStream, str | None] = field(default_factory=dict)
-    """The state that each was last told. None for one that has just come."""
+    """The state that each stream was last sent. None for a stream that has just joined."""
     has_newcomers: bool = False
     state: str = ""
     shared: bool = False
@@ -63,7 +63,7 @@ class RegionWatch:
         return self.due_since is not None and now - self.turn > _MOST_BEHIND_SECONDS
 
     def drawn(self, digest: int | None) -> None:
-        """Sets the next redraw for the clock's sake. While time alone changes nothing, they grow rarer."""
+        """Sets when ageing text is next redrawn. Such redraws grow rarer while they change nothing."""
         same = digest is not None and digest == self._digest
         longer = min(2 * self._redraw_after, _LONGEST_REDRAW_SECONDS)
         self._digest, self._redraw_after = digest, longer if same else rendering.REDRAW_SECONDS

@@ -26,11 +26,11 @@ def faults(api_server, namespace, settings):
     simulate(api_server, world)
     settings.NAMESPACES = [namespace]
 
-    def look(kubeconfig):
+    def run_doctor(kubeconfig):
         settings.KUBECONFIG = str(kubeconfig)
         return [result for result in examine("local") if result.level != "ok"]
 
-    return look
+    return run_doctor
 
 
 def test_it_lists_each_missing_permission_and_its_rules_put_them_right(api_server, namespace, faults):

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from capi_dashboard import cli
-from capi_dashboard.terminal import waiting
+from capi_dashboard.commands import wait
 from pools.access.tokens import create_token
 from tests.support.objects import Fleet
 
@@ -31,7 +31,7 @@ class Clock:
 
 @pytest.fixture
 def clock(monkeypatch):
-    monkeypatch.setattr(waiting, "time", fake := Clock())
+    monkeypatch.setattr(wait, "time", fake := Clock())
     return fake
 
 

@@ -30,7 +30,7 @@ def test_it_shows_progress_until_the_target_is_healthy(command, local, shop, clo
     assert "is healthy" in result.out
 
 
-def test_a_change_that_arrives_just_after_the_first_look_is_not_missed(command, local, shop, clock):
+def test_a_change_that_arrives_just_after_the_first_check_is_not_missed(command, local, shop, clock):
     clock.events = [lambda: set_node(local, shop, "False")]
 
     assert command("wait", "pool", "web", "--timeout", "5s").code == 3
@@ -38,16 +38,16 @@ def test_a_change_that_arrives_just_after_the_first_look_is_not_missed(command, 
 
 @pytest.mark.parametrize("target", ["pool web", "cluster shop"])
 def test_stale_or_partial_data_and_another_version_are_not_success(command, local, shop, target):
-    def look(*flags):
+    def check(*flags):
         return command("wait", *target.split(), "--timeout", "0", *flags)
 
     version = shop.find("MachineDeployment", "web")["spec"]["template"]["spec"]["version"]
-    assert [look("--version", each).code for each in (version[1:], "1.99", "")] == [0, 3, 2]
+    assert [check("--version", each).code for each in (version[1:], "1.99", "")] == [0, 3, 2]
     local.fail()
-    assert (look().code, "out of date" in look().err) == (3, True)
+    assert (check().code, "out of date" in check().err) == (3, True)
     meta = Unseen.meta_for("example.com", "Thing", "default")
     local.put(Unseen(meta=meta, group="example.com", unseen_kind="Thing", reason="forbidden", message=""))
-    assert (look().code, "incomplete" in look().err) == (3, True)
+    assert (check().code, "incomplete" in check().err) == (3, True)
 
 
 def test_unverified_is_not_success(command, local, shop):

@@ -13,7 +13,7 @@ from pools.web.live.rendering import SHARED_WITH, TOPICS_READ
 
 @pytest.fixture
 def site(monkeypatch):
-    """A page that has changed again whenever Django is asked. A cookie is a name and its permits."""
+    """A page that has changed again whenever Django is asked. A cookie is a name and its roles."""
     site = SimpleNamespace(now=100.0, calls=0, shared=True, hangs_until=0, queued_for=0)
     monkeypatch.setattr(polls, "time", SimpleNamespace(monotonic=lambda: site.now))
     monkeypatch.setattr(ChangeListener, "listening", True)
@@ -32,14 +32,14 @@ def site(monkeypatch):
             Reply(200, [(b"x-revision", revision)], scoped_roles.encode()), set(), site.now
         )
 
-    memory = polls.PollCache(site.changes, django)
+    cache = polls.PollCache(site.changes, django)
 
     def poll(*cookies, revision="old", timed=True, path="/"):
         asked = {"PATH_INFO": path, "HTTP_X_REVISION": revision}
         asked |= {"HTTP_X_TIMED_POLL": ""} if timed else {}
 
         async def together():
-            replies = [memory.answer(asked | {"HTTP_COOKIE": each}) for each in cookies]
+            replies = [cache.answer(asked | {"HTTP_COOKIE": each}) for each in cookies]
             return await asyncio.wait_for(asyncio.gather(*replies), 20)
 
         return [(each.status, each.body) for each in asyncio.run(together())]
@@ -48,7 +48,7 @@ def site(monkeypatch):
     return site
 
 
-def test_tabs_that_poll_together_cost_one_request_for_each_set_of_permits(site):
+def test_tabs_that_poll_together_cost_one_request_for_each_set_of_roles(site):
     cookies = "ana all", "ben all", "cy lab", "di lab"
     expected = [(200, b"all"), (200, b"all"), (200, b"lab"), (200, b"lab")]
     assert (site.poll(*cookies), site.calls) == (expected, 4)

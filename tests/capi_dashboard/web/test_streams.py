@@ -98,7 +98,7 @@ def test_data_that_goes_stale_is_sent_though_no_commit_says_so(site, people, fol
     assert "Out of date" in html_of(tab.news()[1])
 
 
-def test_timed_polls_are_shared_only_within_the_same_permits_and_end_with_a_sign_out(site, people):
+def test_timed_polls_are_shared_only_within_the_same_roles_and_end_with_a_sign_out(site, people):
     leaver = people["poller"]
     timed = {"X-Revision": "old", "X-Timed-Poll": "true", "HX-Request": "true"}
     for _ in range(3):

@@ -11,7 +11,7 @@ from django.urls import reverse
 from django.utils.functional import SimpleLazyObject
 from django.utils.safestring import mark_safe
 
-from capi_dashboard.web.warming import warm_up
+from capi_dashboard.web.templates import warm_up
 from pools.status.health.findings import Health
 from pools.web.links import machine_url
 

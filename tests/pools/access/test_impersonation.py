@@ -4,7 +4,7 @@ from pools.access.impersonation import CannotImpersonate, identity_of
 from pools.access.principal import ANONYMOUS, Principal
 from tests.support.cluster import RBAC, client_from
 from tests.support.waiting import wait_for
-from topology.kube.client import Resource
+from topology.kube.discovery import Resource
 from topology.kube.errors import Forbidden
 
 CONFIG_MAPS = Resource("", "v1", "ConfigMap", "configmaps")

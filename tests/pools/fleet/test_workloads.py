@@ -25,7 +25,7 @@ from tests.support.workload import (
     verbs_of,
 )
 from topology.records import keys
-from topology.workload import checks
+from topology.workload import sources
 from topology.workload.preview import read_drains
 
 
@@ -66,7 +66,7 @@ def shop(api_server, namespace, workload, settings, transactional_db, monkeypatc
     settings.WORKLOAD_SECRETS = True
     patient = functools.partial(read_drains, seconds=60)
     monkeypatch.setattr("pools.actions.planning.drain.read_drains", patient)
-    monkeypatch.setattr(checks, "SECONDS", 60)
+    monkeypatch.setattr(sources, "SECONDS", 60)
     return Shop(api_server, namespace, workload)
 
 

@@ -36,11 +36,11 @@ class Scene:
             raw["metadata"]["managedFields"] = [renewal, labelling]
         self.leases = [read_lease(raw)]
 
-    def look(self):
-        look = ControllerObservation(
+    def observe(self):
+        observed = ControllerObservation(
             at(self.now), (read_deployment(self.deployment),), {"capi-system": self.leases}
         )
-        (self.found,) = self.liveness.judge(look, self.now)
+        (self.found,) = self.liveness.judge(observed, self.now)
         return self.found.state
 
     def states(self, seconds, renewing=False):
@@ -50,7 +50,7 @@ class Scene:
             self.now += CHECK_EVERY
             if renewing:
                 self.renew()
-            seen.append(self.look())
+            seen.append(self.observe())
         return list(dict.fromkeys(seen))
 
     def outage(self, seconds):
@@ -65,7 +65,7 @@ class Scene:
 
 def test_a_record_holds_the_version_and_no_secret_and_does_not_change_with_renewals():
     scene = Scene()
-    scene.look()
+    scene.observe()
     first = scene.found
     scene.states(60, renewing=True)
     assert (scene.found, first.state, first.version) == (first, "running", "v1.14.0")
@@ -109,7 +109,7 @@ def test_a_leader_that_steps_down_raises_nothing_until_none_follows():
 def test_a_new_worker_knows_at_once_how_long_it_has_been_down():
     scene = Scene(skew=2 * HOUR)
     scene.renew(ago=HOUR)
-    assert [scene.look(), *scene.states(4)] == ["unknown", "down"]
+    assert [scene.observe(), *scene.states(4)] == ["unknown", "down"]
     assert scene.found.since == at(-HOUR)
 
 

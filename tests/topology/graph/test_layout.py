@@ -11,7 +11,7 @@ from topology.graph.tree import Column, cluster_tree, edges, pool_tree
 from topology.names import shorten
 
 
-def looks(broken=()):
+def statuses(broken=()):
     return lambda vertex: (
         VertexStatus("warn", "Broken", problem=True)
         if vertex.ref.name in broken
@@ -40,26 +40,26 @@ def test_edges_run_from_owner_to_owned():
 
 
 def test_healthy_siblings_are_grouped_and_exceptions_come_first_on_their_own():
-    assert machines(fold(pool_of(48), looks({"workers-7"}), [], most_quiet=6)) == ["workers-7", 47]
+    assert machines(fold(pool_of(48), statuses({"workers-7"}), [], most_quiet=6)) == ["workers-7", 47]
 
 
 def test_a_few_siblings_do_not_fold():
-    assert machines(fold(pool_of(2), looks(), [], most_quiet=6)) == ["workers-0", "workers-1"]
+    assert machines(fold(pool_of(2), statuses(), [], most_quiet=6)) == ["workers-0", "workers-1"]
 
 
 def test_many_similar_exceptions_are_grouped_too():
-    folded = machines(fold(pool_of(100), looks({f"workers-{n}" for n in range(100)}), [], most_quiet=6))
+    folded = machines(fold(pool_of(100), statuses({f"workers-{n}" for n in range(100)}), [], most_quiet=6))
     assert folded[MOST_EXCEPTIONS:] == [100 - MOST_EXCEPTIONS]
 
 
 def test_a_group_opens_by_its_name():
     tree = pool_of(20)
-    group = next(each.group for each in fold(tree, looks(), [], most_quiet=6).walk() if each.folds)
-    assert len(machines(fold(tree, looks(), [group], most_quiet=6))) == 20
+    group = next(each.group for each in fold(tree, statuses(), [], most_quiet=6).walk() if each.folds)
+    assert len(machines(fold(tree, statuses(), [group], most_quiet=6))) == 20
 
 
 def test_the_problem_filter_keeps_the_whole_chain():
-    kept = only_problems(pool_of(9), looks({"workers-3"}))
+    kept = only_problems(pool_of(9), statuses({"workers-3"}))
     assert [each.ref.kind for each in kept.walk()] == [
         "Cluster",
         "MachinePool",
@@ -95,7 +95,7 @@ def test_no_box_overlaps_another_and_no_edge_crosses_a_box(seed):
     index = fleet.index()
     tree = cluster_tree(fleet.cluster_records(), map(index.pool, index.pool_keys()))
     broken = {each.ref.name for each in tree.walk() if chance.random() < 0.2}
-    drawing = lay_out(fold(tree, looks(broken), [], most_quiet=2), lambda _: chance.randint(80, 240))
+    drawing = lay_out(fold(tree, statuses(broken), [], most_quiet=2), lambda _: chance.randint(80, 240))
 
     def boxes_in(left, top, right, bottom):
         return [

@@ -7,7 +7,7 @@ from tests.support.cluster import client_from
 from tests.support.gateway import gateway_to
 from tests.support.waiting import wait_for
 from topology.kube import errors
-from topology.kube.client import Resource
+from topology.kube.discovery import Resource
 
 CONFIG_MAPS = Resource("", "v1", "ConfigMap", "configmaps")
 CORE, INFRA = "cluster.x-k8s.io", "infrastructure.cluster.x-k8s.io"

@@ -5,7 +5,8 @@ import pytest
 import yaml
 
 from topology.kube import config
-from topology.kube.config import ConfigError, connection_from_dict, load_connections, name_contexts
+from topology.kube.config import connection_from_dict, load_connections, name_contexts
+from topology.kube.kubeconfig import ConfigError
 
 ARN = "arn:aws:eks:eu-west-1:123456789012:cluster/Prod"
 

@@ -9,7 +9,9 @@ from capi_dashboard.local.apiserver import write_kubeconfig
 from capi_dashboard.local.certificates import Authority
 from tests.support.cluster import client_from
 from topology.kube import config, credentials, errors, transport
-from topology.kube.client import Client, Resource
+from topology.kube.client import Client
+from topology.kube.discovery import Resource
+from topology.kube.transport import Transport
 
 REVIEWS = Resource("authentication.k8s.io", "v1", "SelfSubjectReview", "selfsubjectreviews", namespaced=False)
 
@@ -70,7 +72,10 @@ def test_a_kubeconfig_in_memory_connects_and_is_fetched_again_after_a_401(kubeco
         config.connection_from_dict("shop", json.loads(kubeconfig({"token": token}).read_text()))
         for token in ("expired", token_of("renewed"))
     )
-    assert who(Client(expired, renew=lambda: fresh)) == "renewed"
+    client = Client(expired)
+    # As WorkloadClient does, which could not make the POST that asks who it is.
+    client._transport = Transport(expired, renew=lambda: fresh)
+    assert who(client) == "renewed"
 
 
 def test_credentials_rotated_in_the_kubeconfig_are_picked_up(kubeconfig, token_of):

@@ -57,7 +57,7 @@ class Running:
     def __init__(self, redis, server, kubeconfig, namespaces, name, timeout):
         self.reader = MirrorReader(redis, [name])
         self._compare = lambda: differences(redis, name, server.client, namespaces)
-        lease, client = Lease(redis, name), Client(load_connections(kubeconfig)[0], timeout=timeout)
+        lease, client = Lease(redis, name), Client(load_connections(kubeconfig)[0]).with_timeout(timeout)
         assert lease.acquire()
         mirror = Mirror(lambda: client, Writer(lease, count_machines, count_pools), namespaces=namespaces)
         self._stop = threading.Event()

@@ -19,7 +19,7 @@ def fleet(namespace):
     return Fleet(namespace=namespace)
 
 
-def clues_of(mirror, namespace):
+def related_of(mirror, namespace):
     found = mirror.reader.pool("east", PoolKey(namespace, "machinepool", "workers"), int)
     return found.records.related if found else None
 
@@ -30,7 +30,7 @@ def test_an_edit_is_seen_and_outlasts_a_restart_and_no_secret_is_stored(api_serv
     mirror = mirroring(api_server, fleet.namespace)
 
     def stored():
-        related = clues_of(mirror, fleet.namespace)
+        related = related_of(mirror, fleet.namespace)
         return next(iter(related.bootstrap_configs.values()), None) if related else None
 
     def change(label, spec):
@@ -60,7 +60,7 @@ def test_claims_and_warnings_arrive_redacted_and_go(api_server, fleet, mirroring
     event = api_server.create(warning_event(machine, f"bad token {PLANTED_SECRETS[0]}", ago(minutes=5)))
     mirror = mirroring(api_server, fleet.namespace)
     related = wait_for(
-        lambda: (c := clues_of(mirror, fleet.namespace)) and c.warnings and c.waiting_claims and c
+        lambda: (c := related_of(mirror, fleet.namespace)) and c.warnings and c.waiting_claims and c
     )
     assert [each.message for each in related.warnings.values()] == ["bad token [redacted]"]
     assert related.waiting_claims["workers-0"].address_pool.name == "hall-2"
@@ -68,7 +68,7 @@ def test_claims_and_warnings_arrive_redacted_and_go(api_server, fleet, mirroring
     api_server.delete("Event", fleet.namespace, event["metadata"]["name"])
     bound = {"status": {"addressRef": {"name": "given"}}}
     api_server.patch("IPAddressClaim", fleet.namespace, "workers-0-0", bound, status=True)
-    wait_for(lambda: not list(clues_of(mirror, fleet.namespace).records()))
+    wait_for(lambda: not list(related_of(mirror, fleet.namespace).records()))
 
 
 def test_without_these_permissions_the_mirror_is_live_and_whole(api_server, fleet, mirroring):
@@ -78,7 +78,7 @@ def test_without_these_permissions_the_mirror_is_live_and_whole(api_server, flee
     rule = {"apiGroups": groups, "resources": ["*"], "verbs": ["get", "list", "watch"]}
     mirror = mirroring(api_server, fleet.namespace, kubeconfig=api_server.user(fleet.namespace, [rule]))
     mirror.equals_a_fresh_list()
-    assert list(clues_of(mirror, fleet.namespace).records()) == []
+    assert list(related_of(mirror, fleet.namespace).records()) == []
 
 
 def test_defaults_that_the_controller_fills_in_just_after_ready_are_no_edit(writing):

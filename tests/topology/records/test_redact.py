@@ -35,9 +35,9 @@ def test_a_planted_secret_is_in_no_record_and_no_shown_object(kind, path, value)
 @pytest.mark.parametrize("release", ["v1.10", "v1.14"])
 def test_the_secrets_that_real_controllers_copy_about_are_kept_nowhere(release):
     objects = [line["object"] for line in recorded_lines(f"{release}/topology-scale") if "object" in line]
-    telling = [raw for raw in objects if any(secret in str(raw) for secret in PLANTED_SECRETS)]
-    assert "KubeadmConfig" in {raw["kind"] for raw in telling}
-    for raw in telling:
+    with_secrets = [raw for raw in objects if any(secret in str(raw) for secret in PLANTED_SECRETS)]
+    assert "KubeadmConfig" in {raw["kind"] for raw in with_secrets}
+    for raw in with_secrets:
         assert not any(secret in everything_kept(raw) for secret in PLANTED_SECRETS)
 
 

@@ -5,11 +5,11 @@ import threading
 
 import pytest
 
-from tests.support.cluster import client_from
+from tests.support.cluster import allowed_on, client_from
 from tests.support.waiting import wait_for
 from tests.support.workload import kubeconfig_of, put_secret, reader_access, verbs_of
-from topology.kube.config import ConfigError
 from topology.kube.errors import KubeError
+from topology.kube.kubeconfig import ConfigError
 from topology.workload import client as workload_client
 from topology.workload.client import NAMESPACES, NODES, WorkloadClient, WorkloadUnreadable, explain
 from topology.workload.secret import SECRETS, vet
@@ -98,7 +98,7 @@ def test_an_expired_token_is_fetched_again_by_name(api_server, namespace, worklo
         lambda: client_from(api_server.user("dashboard", [only_by_name], namespace)), secrets=True
     )
     put_secret(api_server, namespace, "shop", workload.server.access() | {"user": {"token": "expired"}})
-    wait_for(lambda: sources.management().allowed("get", SECRETS, namespace, name="shop-kubeconfig"))
+    wait_for(lambda: allowed_on(sources.management(), "get", SECRETS, "shop-kubeconfig", namespace))
     client = sources.connect(namespace, "shop")
     put_secret(api_server, namespace, "shop", reader_access(workload))
     assert client.list(NAMESPACES)

@@ -1,3 +1,5 @@
+"""The page of accounts: inviting, resetting and disabling."""
+
 from django.contrib import messages
 from django.contrib.auth.models import User
 from django.http import HttpRequest, HttpResponse

@@ -45,7 +45,7 @@ def suggested_scopes(admin: Principal) -> list[str]:
 
 
 def empty_scopes(admin: Principal, rows: Iterable[Any]) -> dict[Scope, str]:
-    """The scopes of these grants, tokens or permits that match nothing."""
+    """The scopes of these grants, tokens or configured roles that match nothing."""
     return scope_warnings(FleetView(admin), {row.scope for row in rows})
 
 

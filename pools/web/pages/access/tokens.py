@@ -1,3 +1,5 @@
+"""The page that makes and revokes tokens."""
+
 from datetime import timedelta
 
 from django.db.models import F

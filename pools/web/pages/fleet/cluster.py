@@ -1,20 +1,20 @@
 """A Cluster's page."""
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
 from pools.fleet.clusters import ClusterOverview
-from pools.fleet.contents import PoolRow, version_of
-from pools.status.health.findings import Health
+from pools.fleet.contents import STALE, version_of
+from pools.status.health.findings import Finding, Health
 from pools.status.state.conditions import complaint_of
 from pools.status.summary import ClusterSummary, PoolSummary
 from pools.web.gone import says_when_gone
 from pools.web.live.rendering import render_live
 from pools.web.pages.action_buttons import cluster_buttons
-from pools.web.pages.fleet.attention import needing_attention
 from pools.web.pages.fleet.graph import draw
 from pools.web.pages.fleet.graph_status import VertexStatuses
 from pools.web.pages.problems.next_steps import with_next_steps
@@ -25,6 +25,14 @@ from topology.mirror.reader import ClusterData
 from topology.records import NO_CLUSTER, AppliedResource, ClusterKey, ResourceSet
 
 MOST_ALARMS = 6
+# Findings that are shown once in a banner, rather than for each pool.
+_IN_A_BANNER = (STALE, "controller-down")
+
+
+class Alarm(NamedTuple):
+    pool: PoolSummary
+    finding: Finding
+    others: int  # the pool's further alarming findings
 
 
 @require_safe
@@ -43,7 +51,6 @@ def _context(
     request: HttpRequest, management: str, found: ClusterData[PoolSummary, ClusterSummary]
 ) -> dict[str, Any]:
     view, records, live = view_of(request), found.records, found.status.state == "live"
-    rows = [PoolRow(management, pool.summary, live) for pool in found.pools]
     members = [(pool, view.members(pool)) for pool in found.pools]
     tree = cluster_tree(records, (pool.records for pool in found.pools))
     return {
@@ -57,7 +64,7 @@ def _context(
         "health": _health(management, found),
         "actions": cluster_buttons(view, management, records),
         "findings": with_next_steps(view, management, records.key, found.summary.findings),
-        "alarms": needing_attention(rows, [])[:MOST_ALARMS],
+        "alarms": _alarms([pool.summary for pool in found.pools])[:MOST_ALARMS],
         "pools": found.pools,
         "csv_query": urlencode(
             {
@@ -79,6 +86,20 @@ def _context(
             (each, _resources(each, records), complaint_of(each)) for each in records.resource_sets
         ],
     }
+
+
+def _alarms(pools: list[PoolSummary]) -> list[Alarm]:
+    """One for each pool that needs attention: the worst first, then the most findings, then the oldest."""
+    alarms = []
+    for pool in pools:
+        if found := [each for each in pool.findings if each.alarming and each.code not in _IN_A_BANNER]:
+            alarms.append(Alarm(pool, found[0], len(found) - 1))
+
+    def urgency(alarm: Alarm) -> tuple[int, int, float]:
+        since = alarm.finding.since
+        return alarm.finding.rank, -alarm.others, since.timestamp() if since else math.inf
+
+    return sorted(alarms, key=urgency)
 
 
 def _health(management: str, found: ClusterData[PoolSummary, ClusterSummary]) -> Health:

@@ -108,7 +108,7 @@ def _apply(view: FleetView, request: HttpRequest, targets: list[_Target], ticked
     for target, each in zip(targets, asked, strict=True):
         try:
             action = create_preview(view, each)
-            # Taking the place of someone else's freeze is for the target's own dialog.
+            # Someone else's freeze can be replaced only in the target's own dialog.
             if not lifting and action.plan.warnings and action.plan.allowed:
                 results.append(_Result(target, None, "It is already frozen, and stays as it is."))
                 continue

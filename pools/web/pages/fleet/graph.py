@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from pools.status.wording import counted, duration
 from pools.web.links import best_url, machine_url, object_url, pool_url
-from topology.graph.fold import LookOf, VertexStatus, fold, only_problems
+from topology.graph.fold import StatusOf, VertexStatus, fold, only_problems
 from topology.graph.layout import BOX_HEIGHT, lay_out
 from topology.graph.tree import Column, Vertex
 from topology.names import shorten
@@ -26,7 +26,7 @@ class Label(Struct, frozen=True):
     name: str
     caption: str
     title: str
-    look: VertexStatus
+    status: VertexStatus
 
     @property
     def width(self) -> int:
@@ -34,11 +34,11 @@ class Label(Struct, frozen=True):
 
 
 def draw(
-    request: HttpRequest, management: str, root: Vertex, look: LookOf, most_quiet: int
+    request: HttpRequest, management: str, root: Vertex, status_of: StatusOf, most_quiet: int
 ) -> dict[str, Any]:
     problems_only, opened = request.GET.get("graph") == "problems", request.GET.getlist("open")
-    root = fold(only_problems(root, look) if problems_only else root, look, opened, most_quiet)
-    labels = {id(vertex): _label(vertex, look(vertex)) for vertex in root.walk()}
+    root = fold(only_problems(root, status_of) if problems_only else root, status_of, opened, most_quiet)
+    labels = {id(vertex): _label(vertex, status_of(vertex)) for vertex in root.walk()}
     drawing = lay_out(root, lambda vertex: labels[id(vertex)].width)
     cluster = ClusterKey(root.ref.namespace, root.ref.name)
     return {
@@ -54,16 +54,16 @@ def draw(
     }
 
 
-def _label(vertex: Vertex, look: VertexStatus) -> Label:
-    kind, word = vertex.ref.kind, look.word
+def _label(vertex: Vertex, status: VertexStatus) -> Label:
+    kind, word = vertex.ref.kind, status.word
     if vertex.folds:
         noun = "pool" if vertex.column is Column.POOL else kind
-        look = VertexStatus("plain", "in all") if vertex.mixed else look
-        name = shorten(f"{vertex.folds:,} {look.word.lower()}", MOST_NAME)
-        return Label(name, shorten(f"{noun}s", MOST_CAPTION), f"Unfold {counted(vertex.folds, noun)}", look)
-    if look.problem and look.since:
-        word = f"{word}, {duration((now() - look.since).total_seconds())}"
-    title = f"{kind} {vertex.ref.name}" + (f": {word}. {look.cause}" if word else "")
+        status = VertexStatus("plain", "in all") if vertex.mixed else status
+        name = shorten(f"{vertex.folds:,} {status.word.lower()}", MOST_NAME)
+        return Label(name, shorten(f"{noun}s", MOST_CAPTION), f"Unfold {counted(vertex.folds, noun)}", status)
+    if status.problem and status.since:
+        word = f"{word}, {duration((now() - status.since).total_seconds())}"
+    title = f"{kind} {vertex.ref.name}" + (f": {word}. {status.cause}" if word else "")
     # The column says what a Machine is, so its state gets the room.
     caption = " · ".join(filter(None, [kind, word]))
     caption = caption if len(caption) <= MOST_CAPTION else word or kind
@@ -71,7 +71,7 @@ def _label(vertex: Vertex, look: VertexStatus) -> Label:
     name = vertex.ref.name
     if vertex.column is Column.NODE and len(name) > MOST_NAME:
         name = name.partition(".")[0]
-    return Label(shorten(name, MOST_NAME), shorten(caption, MOST_CAPTION), title, look)
+    return Label(shorten(name, MOST_NAME), shorten(caption, MOST_CAPTION), title, status)
 
 
 def _link(request: HttpRequest, management: str, vertex: Vertex, cluster: ClusterKey) -> str:

@@ -49,20 +49,20 @@ class VertexStatuses:
             return self._of_member(vertex, self._members[vertex.pool])
         if vertex.pool and isinstance(vertex.record, Pool):
             return _of_pool(self._pools[vertex.pool].summary)
-        look = self._of_other(vertex)
+        status = self._of_other(vertex)
         if (finding := self._blamed.get(vertex.ref)) and not (
-            look.problem or vertex.column is Column.CLUSTER
+            status.problem or vertex.column is Column.CLUSTER
         ):
-            word = look.word if look.state == "unknown" else "At fault"
+            word = status.word if status.state == "unknown" else "At fault"
             return VertexStatus(finding.level, word, True, since=finding.since, cause=finding.message)
-        return look
+        return status
 
     def _of_member(self, vertex: Vertex, members: dict[str, Member]) -> VertexStatus:
         record = vertex.record
         if isinstance(record, InfraMachine):
-            look = self._of_infra_machine(record)
+            status = self._of_infra_machine(record)
             old = vertex.pool and has_old_status(record, self._pools[vertex.pool].records)
-            return _UNKNOWN if old and look is _READY else look
+            return _UNKNOWN if old and status is _READY else status
         if vertex.column is Column.INFRA:
             return VertexStatus("unknown", "Not seen")
         member = members.get(record.meta.ref.name if record else vertex.ref.name)

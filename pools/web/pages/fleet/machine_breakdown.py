@@ -1,4 +1,4 @@
-"""The make-up of the listed machines by zone, age and OS image. Each bar is a link that filters."""
+"""The listed machines, counted by zone, age and OS image. Each bar is a link that filters."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -13,18 +13,18 @@ MOST_BARS = 6
 _CHARTS = {"zone": "By zone", "age": "By age", "os_image": "By OS image"}
 
 
-class MakeupBar(NamedTuple):
+class Bar(NamedTuple):
     text: str
     machines: int
     troubled: int
     url: str  # empty on the bar that sums up the rest
 
 
-class Makeup(NamedTuple):
+class Breakdown(NamedTuple):
     id: str
     title: str
     figure: Figure
-    bars: list[MakeupBar]
+    bars: list[Bar]
 
     @property
     def description(self) -> str:
@@ -33,20 +33,18 @@ class Makeup(NamedTuple):
         )
 
 
-def makeup_of(listing: MachineListing, link: Callable[..., str]) -> list[Makeup]:
+def breakdowns_of(listing: MachineListing, link: Callable[..., str]) -> list[Breakdown]:
     """`link(zone="a")` gives the page's address with that filter."""
     troubled = list(filter(attrgetter("standing.state.problem"), listing.machines))
     charts = []
     for name, title in _CHARTS.items():
         counts = listing.tally(name, listing.machines) if name in listing.filters else listing.choices(name)
         bars = _bars(name, counts, listing.tally(name, troubled), link)
-        charts.append(Makeup(f"by-{name}", title, _figure(bars), bars))
+        charts.append(Breakdown(f"by-{name}", title, _figure(bars), bars))
     return charts
 
 
-def _bars(
-    name: str, counts: Counter[str], troubled: Counter[str], link: Callable[..., str]
-) -> list[MakeupBar]:
+def _bars(name: str, counts: Counter[str], troubled: Counter[str], link: Callable[..., str]) -> list[Bar]:
     texts = {**(AGES if name == "age" else {}), NOT_REPORTED: "Not reported"}
     if name == "age":
         values = [value for value in texts if counts[value]]
@@ -57,16 +55,16 @@ def _bars(
         # Trouble earns a bar of its own, but the bars go by size.
         values = sorted(values[: len(values) - len(rest)], key=lambda value: -counts[value])
     bars = [
-        MakeupBar(texts.get(value, value), counts[value], troubled[value], link(**{name: value}))
+        Bar(texts.get(value, value), counts[value], troubled[value], link(**{name: value}))
         for value in values
     ]
     if rest:
         sums = (sum(each[value] for value in rest) for each in (counts, troubled))
-        bars.append(MakeupBar(f"{len(rest):,} others", next(sums), next(sums), ""))
+        bars.append(Bar(f"{len(rest):,} others", next(sums), next(sums), ""))
     return bars
 
 
-def _figure(bars: list[MakeupBar]) -> Figure:
+def _figure(bars: list[Bar]) -> Figure:
     # Bars are placed by number, because two long names can be shortened to the same text.
     positions = list(range(len(bars)))
     common = {"y": positions, "orientation": "h", "customdata": [bar.url for bar in bars]}

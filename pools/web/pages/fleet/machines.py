@@ -13,7 +13,7 @@ from pools.fleet.hotspots import hotspots
 from pools.fleet.machines import DEFAULT_MACHINE_SORT, MACHINE_SORTS, MachineListing
 from pools.fleet.view import FleetView
 from pools.web.live.rendering import render_live
-from pools.web.pages.fleet.machine_breakdown import makeup_of
+from pools.web.pages.fleet.machine_breakdown import breakdowns_of
 from pools.web.pages.fleet.machine_menus import counted_menus, state_chips
 from pools.web.pages.fleet.machine_table import all_columns, chosen_columns, export_machines, lines_of
 from pools.web.scope import view_of
@@ -85,7 +85,7 @@ def _context(request: HttpRequest, listing: MachineListing, sort: str) -> dict[s
             (spot, _HOTSPOT_WORDS[spot.facet], link(**{spot.facet: spot.value}, state="", attention="true"))
             for spot in hotspots(listing.but_for("state", "attention"))
         ],
-        "makeup": makeup_of(listing, link) if shown else [],
+        "breakdowns": breakdowns_of(listing, link) if shown else [],
         "columns": columns,
         "column_choices": choices,
         "sortable": MACHINE_SORTS,

@@ -124,7 +124,7 @@ def _end_of_silence(request: HttpRequest) -> datetime:
 
 
 def _time(text: str) -> datetime | None:
-    """One with no zone is in UTC."""
+    """A time with no zone is in UTC."""
     if not (text := text.strip()):
         return None
     try:

@@ -31,7 +31,7 @@ def page(request: HttpRequest, id: str) -> HttpResponse:
         unwatched = gaps(rollout.management, rollout.started_at, rollout.ended_at or now)
         forecast = current.progress.forecast
         rows = rollout_figures.timeline_rows(rollout_record)
-        shown = rollout_figures.most_telling(rows)
+        shown = rollout_figures.rows_that_fit(rows)
         return {
             "rollout": rollout,
             **today,

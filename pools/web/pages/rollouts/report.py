@@ -123,7 +123,7 @@ def download(request: HttpRequest) -> HttpResponse:
         known |= {"kind": pool.kind, "pool": pool.name, "status": "apart", "desired_version": pool.version}
         known["data"] = data[row.management]
         rows.append([known.get(column, "") for column in header])
-    # Pools may be missing for these, and must not be taken for upgraded ones.
+    # These management clusters may have unseen pools, which must not pass for upgraded.
     for status in fleet.statuses:
         if not status.has_data or is_partial(status):
             known = {"management": status.name, "status": "unknown", "data": data[status.name]}

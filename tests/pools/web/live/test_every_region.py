@@ -1,7 +1,7 @@
 """Every live route can be followed by a stream, and tells its reader nothing of other tenants."""
 
 from pools.access.principal import principal_of_user
-from pools.web.live.regions import look_at, pack
+from pools.web.live.regions import check_region, pack
 from tests.support.people import signed_in
 from tests.support.routes import ROUTES
 
@@ -21,6 +21,6 @@ def test_a_stream_sees_each_region_as_a_poll_does_and_no_other_tenant_moves_it(a
     add_tenant("neighbour")
     add_tenant("namesake")
 
-    seen = {path: look_at(path, reader)[0] for path in states}
+    seen = {path: check_region(path, reader)[0] for path in states}
     assert {path: content.revision.state for path, content in seen.items()} == states
     assert all(pack(content).html for content in seen.values() if content.shared)

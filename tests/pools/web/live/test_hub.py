@@ -35,7 +35,7 @@ def views(monkeypatch):
     views = SimpleNamespace(state="old", go=threading.Event(), calls=0, checks=0)
     views.go.set()
 
-    def look_at(url, principal):
+    def check_region(url, principal):
         views.calls += 1
         views.go.wait(60)
         return LiveContent(revision(views.state), str, False), frozenset()
@@ -45,7 +45,7 @@ def views(monkeypatch):
         return set()
 
     monkeypatch.setattr(hub, "_ACCESS_CHECK_SECONDS", 60)
-    monkeypatch.setattr(hub, "look_at", look_at)
+    monkeypatch.setattr(hub, "check_region", check_region)
     monkeypatch.setattr(hub.AccessCheck, "refused", refused)
     monkeypatch.setattr(changes.ChangeListener, "start", lambda self: None)
     monkeypatch.setattr(changes.ChangeListener, "listening", True)

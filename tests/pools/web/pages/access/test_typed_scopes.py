@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 from django.test import Client
 
-from capi_dashboard.doctor.access import group_roles
+from capi_dashboard.doctor.site import group_roles
 from pools.access.models import Grant
 from pools.access.roles import EVERYTHING, Scope
 from pools.access.tokens import create_token

@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 
 from tests.support.browser import strict_page
 from tests.support.browser_actions import Objects, confirm, expect_state
-from tests.support.campaign_story import confirm_preview, count_clicks, expect_campaign
+from tests.support.browser_campaigns import confirm_preview, count_clicks, expect_campaign
 from tests.support.dashboard import running_dashboard
 
 QUOTA = {"metadata": {"annotations": {"simulator.capi-dashboard.io/out-of-quota": "No vCPUs left"}}}
@@ -18,7 +18,7 @@ def test_a_quota_error_halts_the_second_wave_and_a_rollback_restores_the_pool(br
         token = dashboard.run("token", "manager", "--role", "viewer", "--scope", "demo/staging")
         scoped = {"extra_http_headers": {"Authorization": f"Bearer {token}"}}
         with strict_page(browser) as page, strict_page(browser, **scoped) as viewer:
-            _story(dashboard, page, viewer)
+            _run_campaign(dashboard, page, viewer)
 
 
 def _machines(dashboard):
@@ -27,7 +27,7 @@ def _machines(dashboard):
     }
 
 
-def _story(dashboard, page, viewer):
+def _run_campaign(dashboard, page, viewer):
     staging = Objects(dashboard, "staging")
     before = _machines(dashboard)
     template = staging.get("MachineDeployment", "staging-apps")["spec"]["template"]
