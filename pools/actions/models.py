@@ -101,7 +101,7 @@ class Action(models.Model):
 
     # The pool, while writes are outstanding. Unique, so two actions cannot both hold it.
     lock: MaybeText = models.CharField(max_length=700, null=True, blank=True, unique=True)
-    # The process that holds the claim, and when the claim expires and a worker should check the action.
+    # The process that holds the lease, and when the lease expires and a worker should check the action.
     runner: Text = models.CharField(max_length=32, blank=True)
     due: MaybeTime = models.DateTimeField(null=True, db_index=True)
 

@@ -11,8 +11,8 @@ from django.utils import timezone
 from pools.access.principal import Principal
 from pools.actions import log_writer
 from pools.actions.authorization import authorise
-from pools.actions.execution.claims import LEASE, Claim
 from pools.actions.execution.execute import Execution
+from pools.actions.execution.lease import LEASE_TIME, ActionLease
 from pools.actions.log_search import add_words
 from pools.actions.models import Action, ActionState, PoolRollout, Step
 from pools.actions.previews import signature
@@ -20,25 +20,27 @@ from pools.fleet.errors import AnswerError, ConflictError, ForbiddenError, Refus
 from pools.fleet.thread_limits import Busy, thread_for
 
 MAX_REASON = 1000
+_WORKER_FOLLOWS_IN = 2.0
 
 
 def confirm(
     principal: Principal, action: Action, reason: str, name: str, acknowledged: Collection[str]
 ) -> None:
     """Make the plan's writes, or raise RefusedError. Either way `action` is left up to date."""
-    claim = Claim(action)
+    lease = ActionLease(action)
     with ExitStack() as stack:
         try:
             _check_plan(principal, action)
             identity = authorise(principal, action)
             _check_answers(action, reason, name, acknowledged)
             _take_a_thread(stack, action.management)
-            _record_intent(claim, reason.strip(), identity)
+            _record_intent(lease, reason.strip(), identity)
         except RefusedError as refusal:
             _log_refusal(principal, action, refusal, reason)
             raise
-        with claim.held():
-            Execution(claim).run()
+        with lease.held():
+            lease.next_pass_in = _WORKER_FOLLOWS_IN
+            Execution(lease).run()
     action.refresh_from_db()
     if action.state == ActionState.REFUSED:
         raise ConflictError(action.outcome, "plan_changed")
@@ -87,8 +89,8 @@ def _take_a_thread(stack: ExitStack, management: str) -> None:
         raise UnreachableError(f"{error.message} Nothing was written.", "unreachable") from None
 
 
-def _record_intent(claim: Claim, reason: str, identity: list[str]) -> None:
-    action, plan, now = claim.action, claim.action.plan, timezone.now()
+def _record_intent(lease: ActionLease, reason: str, identity: list[str]) -> None:
+    action, plan, now = lease.action, lease.action.plan, timezone.now()
     lock = None if plan.exempt else f"{action.management}/{plan.lock}"
     try:
         with transaction.atomic():
@@ -102,8 +104,8 @@ def _record_intent(claim: Claim, reason: str, identity: list[str]) -> None:
                 confirmed_at=now,
                 deadline=now + timedelta(seconds=settings.ACTION_DEADLINE),
                 lock=lock,
-                runner=claim.token,
-                due=now + LEASE,
+                runner=lease.token,
+                due=now + LEASE_TIME,
             )
             if not taken:
                 raise _already_confirmed()

@@ -9,8 +9,8 @@ from django.utils import timezone
 from pools.actions import log_writer
 from pools.actions.authorization import READ_ONLY, client_as, reauthorise
 from pools.actions.execution import apply_writes, unconfirmed_writes
-from pools.actions.execution.claims import Claim, ClaimLost
 from pools.actions.execution.kubernetes_events import leave_event
+from pools.actions.execution.lease import ActionLease, LeaseLost
 from pools.actions.models import PLAN_LIFETIME, ActionState, Step
 from pools.actions.planning.plan import PlanChanged, Write
 from pools.actions.planning.request import action_for
@@ -36,10 +36,10 @@ class Stop(Exception):
 
 
 class Execution:
-    def __init__(self, claim: Claim) -> None:
-        self.claim = claim
-        self.action = claim.action
-        self.plan = claim.action.plan
+    def __init__(self, lease: ActionLease) -> None:
+        self.lease = lease
+        self.action = lease.action
+        self.plan = lease.action.plan
         self.steps = list(self.action.steps.all())
 
     @cached_property
@@ -67,7 +67,7 @@ class Execution:
         if len(self._steps_in(Status.PENDING)) < len(self.steps):
             self.run()
             return
-        with self.claim.saving():
+        with self.lease.saving():
             self.action.steps.update(status=Status.SKIPPED)
             self._end(
                 ActionState.FAILED, "The dashboard was interrupted before it began. Nothing was written."
@@ -81,7 +81,7 @@ class Execution:
                 if not self._landed_after_all(step):
                     self._abandon(step, stop)
                     return
-            with self.claim.saving():
+            with self.lease.saving():
                 self._set(step, Status.DONE)
                 log_writer.update(self.action, written_at=self.action.written_at or timezone.now())
                 log_writer.note(self.action, "wrote", f"{step.write.summary}.")
@@ -94,7 +94,7 @@ class Execution:
             if in_doubt and unconfirmed_writes.has_landed(self.client, self.action, step):
                 return
             write = self._recheck(step)
-            with self.claim.saving():
+            with self.lease.saving():
                 self._set(step, Status.SENDING, encoded_write=log_writer.encode(write), at=timezone.now())
             try:
                 send(self.client, write)
@@ -103,7 +103,7 @@ class Execution:
                 log_writer.note(self.action, "reply_lost", f"{error.message} Reading the object to find out.")
             except KubeError as error:
                 if not in_doubt:
-                    with self.claim.saving():
+                    with self.lease.saving():
                         self._set(step, Status.PENDING)
                 failure = self._retry_or_stop(write, error)
             else:
@@ -146,7 +146,7 @@ class Execution:
 
     def _abandon(self, step: Step, stop: Stop) -> None:
         refused = stop.changed and not self._steps_in(Status.DONE)
-        with self.claim.saving():
+        with self.lease.saving():
             self._set(step, Status.SKIPPED if refused else Status.FAILED)
             self.action.steps.filter(status=Status.PENDING).update(status=Status.SKIPPED)
             if refused:
@@ -157,12 +157,12 @@ class Execution:
     def _go_back(self) -> None:
         for step in reversed(self._steps_in(Status.DONE)):
             if step.write.reversible and self._undo(step):
-                with self.claim.saving():
+                with self.lease.saving():
                     self._set(step, Status.UNDONE)
                     log_writer.note(self.action, "undone", f"Undone: {step.write.summary}.")
         self._leave_events()
         cause = self.action.timeline.filter(code="stopped").latest("id").message.rstrip(".")
-        with self.claim.saving():
+        with self.lease.saving():
             if left := self._summaries(Status.DONE):
                 done = [step.write for step in self._steps_in(Status.DONE)]
                 result = action_for(self.plan.request).half_done(done)
@@ -184,17 +184,17 @@ class Execution:
 
     def _hand_over(self) -> None:
         self._leave_events()
-        with self.claim.saving():
+        with self.lease.saving():
             log_writer.update(self.action, written_at=self.action.written_at or timezone.now())
             if self.plan.replacement:
                 self._end(ActionState.ROLLING, "The worker will now replace the machines.")
             else:
                 self._end(ActionState.VERIFYING, "Written. Watching for the result.")
-        self.claim.look_again_in = 0
+        self.lease.next_pass_in = 0
 
     def _leave_unsettled(self, error: KubeError) -> None:
         """The pool stays locked, and the worker tries again until the deadline."""
-        with self.claim.saving():
+        with self.lease.saving():
             if self.action.is_overdue:
                 unsure = self._summaries(Status.DONE, Status.SENDING)
                 self._end(
@@ -218,7 +218,7 @@ class Execution:
         # The UPDATE matches nothing if another action has meanwhile confirmed that this write was applied.
         as_we_knew_it = Step.objects.filter(pk=step.pk, status=step.status)
         if not as_we_knew_it.update(status=status, **fields) and status != Status.DONE:
-            raise ClaimLost
+            raise LeaseLost
         step.refresh_from_db()
 
     def _steps_in(self, *statuses: Step.Status) -> list[Step]:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from pools.actions import log_writer
 from pools.actions.authorization import client_as
-from pools.actions.execution.claims import Claim
+from pools.actions.execution.lease import ActionLease
 from pools.actions.models import Action, ActionState, Newcomer, Step
 from pools.actions.planning import outcomes
 from pools.actions.planning.plan import ActionOutcome, Plan
@@ -23,16 +23,16 @@ from topology.records import Ref
 EXTENSION = timedelta(minutes=5)
 
 
-def verify(claim: Claim) -> None:
-    action = claim.action
+def verify(lease: ActionLease) -> None:
+    action = lease.action
     overdue = action.is_overdue
     outcome = _judge(action, overdue)
     try:
-        with claim.saving():
+        with lease.saving():
             _record(action, outcome, overdue)
     except IntegrityError:
         # Another worker has just counted one of these machines for its action, so check again at once.
-        claim.look_again_in = 0
+        lease.next_pass_in = 0
 
 
 def _record(action: Action, outcome: ActionOutcome, overdue: bool) -> None:

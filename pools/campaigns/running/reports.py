@@ -30,7 +30,7 @@ ASK_TO_COMMIT = StepChange(
 
 
 def report_of(step: CampaignStep, signs: Sequence[Sign], now: datetime) -> StepChange | None:
-    """Call it while holding the campaign's claim, so that a step that is starting has no live starter."""
+    """Call it while holding the campaign's lease, so that a step that is starting has no live starter."""
     if step.action:
         return _of_action(step, step.action)
     if step.state == StepState.STARTING:

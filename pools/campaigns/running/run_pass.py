@@ -15,7 +15,7 @@ from pools.actions.models import Action
 from pools.campaigns import state_changes
 from pools.campaigns.approvals import setting_requires_approval
 from pools.campaigns.models import Campaign, CampaignStep, WaveGate
-from pools.campaigns.running.claims import CampaignClaim
+from pools.campaigns.running.lease import CampaignLease
 from pools.campaigns.running.next_moves import CampaignFacts, Moves, Sign, StepFacts, next_moves
 from pools.campaigns.running.reports import report_of
 from pools.campaigns.running.signs import FleetSigns
@@ -28,21 +28,21 @@ _UNATTENDED_AFTER = timedelta(minutes=2)
 _NO_MIRROR = Sign("doubt", "not-live", "Redis cannot be reached, so nothing is known.")
 
 
-def run_pass(claim: CampaignClaim) -> None:
-    campaign = claim.campaign
+def run_pass(lease: CampaignLease) -> None:
+    campaign = lease.campaign
     for _ in range(STARTS_PER_PASS):
         now, sponsor = timezone.now(), load_principal(campaign.sponsor_id)
         rows = campaign.steps.filter(left_out=False).defer("machines", "to_commit", "encoded_guards")
         steps = {step.number: step for step in rows}
         fleet, signs = _look(campaign, list(steps.values()), now)
         moves = next_moves(_facts(campaign, list(steps.values()), signs, sponsor, now), now)
-        with claim.saving():
+        with lease.saving():
             _save(campaign, steps, moves, now)
         if not (moves.start and sponsor and fleet):
             break
         step = steps[moves.start[0]]
-        start_step(claim, step, sponsor, fleet.known_findings(step))
-    claim.look_again_in = 5.0 if campaign.state in STOPPED else 1.0
+        start_step(lease, step, sponsor, fleet.known_findings(step))
+    lease.next_pass_in = 5.0 if campaign.state in STOPPED else 1.0
 
 
 def _look(

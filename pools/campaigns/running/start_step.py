@@ -10,8 +10,8 @@ from django.utils import timezone
 from pools.access.principal import Principal
 from pools.actions import log_writer
 from pools.actions.authorization import client_as
-from pools.actions.execution.claims import ClaimLost
 from pools.actions.execution.confirm import confirm
+from pools.actions.execution.lease import LeaseLost
 from pools.actions.models import Action
 from pools.actions.planning.build_plan import decide
 from pools.actions.planning.fresh_reads import Reader, read_pool
@@ -24,7 +24,7 @@ from pools.actions.planning.situation import Situation
 from pools.actions.previews import create_preview
 from pools.campaigns import state_changes
 from pools.campaigns.models import CampaignStep
-from pools.campaigns.running.claims import CampaignClaim
+from pools.campaigns.running.lease import CampaignLease
 from pools.campaigns.running.next_moves import Sign
 from pools.campaigns.running.reports import ASK_TO_COMMIT
 from pools.campaigns.running.signs import RECREATED, changed
@@ -47,16 +47,16 @@ class _Stopped(Exception):
         self.sign = sign
 
 
-def start_step(claim: CampaignClaim, step: CampaignStep, sponsor: Principal, known: list[list[str]]) -> None:
+def start_step(lease: CampaignLease, step: CampaignStep, sponsor: Principal, known: list[list[str]]) -> None:
     """`known` are the findings that its cluster has now. The next pass reads the outcome from the action."""
-    with claim.saving():
+    with lease.saving():
         pending = CampaignStep.objects.filter(pk=step.pk, state=StepState.PENDING)
         if not pending.update(state=StepState.STARTING, action=None):
-            raise ClaimLost
+            raise LeaseLost
     step.state = StepState.STARTING
     try:
         with thread_for(step.management, WORKER_THREADS):
-            _StepStart(claim, step, sponsor, known).run()
+            _StepStart(lease, step, sponsor, known).run()
         return
     except _Stopped as stopped:
         sign = stopped.sign
@@ -69,18 +69,18 @@ def start_step(claim: CampaignClaim, step: CampaignStep, sponsor: Principal, kno
         sign = Sign("hold", "changed", str(error))
     except RefusedError as refusal:
         sign = Sign("wait" if refusal.code == "unreachable" else "hold", refusal.code, refusal.message)
-    with claim.saving():
+    with lease.saving():
         state_changes.update(step, not_before=timezone.now() + TRY_AGAIN_AFTER)
         state_changes.move_step(step, _STATE_FOR[sign.calls_for], str(sign.code), sign.message)
 
 
 class _StepStart:
     def __init__(
-        self, claim: CampaignClaim, step: CampaignStep, sponsor: Principal, known: list[list[str]]
+        self, lease: CampaignLease, step: CampaignStep, sponsor: Principal, known: list[list[str]]
     ) -> None:
-        self.claim, self.campaign, self.step, self.sponsor, self.known = (
-            claim,
-            claim.campaign,
+        self.lease, self.campaign, self.step, self.sponsor, self.known = (
+            lease,
+            lease.campaign,
             step,
             sponsor,
             known,
@@ -116,7 +116,7 @@ class _StepStart:
         base = Situation(now=client.server_time(), params=request.params)
         situation = look(Reader(client, request.namespace, profiles()), request, base)
         plan, owner = decide(request, situation), gitops_of(situation)
-        with self.claim.saving():
+        with self.lease.saving():
             state_changes.update(self.step, gitops=msgspec.structs.asdict(owner) if owner else None)
         if owner is None and plan.allowed:
             raise _Stopped(
@@ -125,7 +125,7 @@ class _StepStart:
         self._check(plan)
         if not (change := change_to_commit(plan.writes)):
             raise _Stopped(Sign("hold", Code.GITOPS, "GitOps applies it, and there is no change to commit."))
-        with self.claim.saving():
+        with self.lease.saving():
             self._begin(
                 to_commit=change, commit_plan=log_writer.encode(plan), arrived_at=None, not_before=None
             )
@@ -136,7 +136,7 @@ class _StepStart:
         self._check(plan)
         if not plan.exempt and Action.objects.filter(lock=f"{action.management}/{plan.lock}").exists():
             raise _Stopped(Sign("wait", "busy", "Another action is writing to it."))
-        with self.claim.saving():
+        with self.lease.saving():
             author = f"{action.author[:180]} (campaign “{campaign.name}”)"
             log_writer.update(action, campaign=str(campaign.id), author=author)
             self._begin(action=action, attempts=self.step.attempts + 1)
@@ -152,7 +152,7 @@ class _StepStart:
         state_changes.update(step, **fields)
 
     def _check(self, plan: Plan) -> None:
-        with self.claim.saving():
+        with self.lease.saving():
             state_changes.update(self.step, encoded_guards=msgspec.to_builtins(plan.guards))
         if sign := _objection(plan, self.step, self.campaign.accepted):
             raise _Stopped(sign)

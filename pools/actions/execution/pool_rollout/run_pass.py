@@ -10,8 +10,8 @@ from django.utils import timezone
 from pools.actions import log_writer
 from pools.actions.authorization import client_as, reauthorise
 from pools.actions.execution import unconfirmed_writes
-from pools.actions.execution.claims import Claim
 from pools.actions.execution.kubernetes_events import leave_event
+from pools.actions.execution.lease import ActionLease
 from pools.actions.execution.pool_rollout.next_step import Decision, decide
 from pools.actions.execution.pool_rollout.pool_annotations import publish
 from pools.actions.log_search import add_words
@@ -29,10 +29,10 @@ Status = Step.Status
 
 
 class RolloutPass:
-    def __init__(self, claim: Claim) -> None:
-        self.claim = claim
-        self.action = claim.action
-        self.rollout = PoolRollout.objects.get(action=claim.action)
+    def __init__(self, lease: ActionLease) -> None:
+        self.lease = lease
+        self.action = lease.action
+        self.rollout = PoolRollout.objects.get(action=lease.action)
 
     @cached_property
     def client(self) -> Client:
@@ -85,7 +85,7 @@ class RolloutPass:
 
     def _wait(self, decision: Decision) -> None:
         deadline = timedelta(seconds=settings.ACTION_DEADLINE)
-        with self.claim.saving():
+        with self.lease.saving():
             if self.action.state != ActionState.ROLLING:
                 return
             self.rollout.refresh_from_db(fields=["waiting_since"])
@@ -100,20 +100,20 @@ class RolloutPass:
 
     def _lock(self) -> bool:
         try:
-            with self.claim.saving():
+            with self.lease.saving():
                 log_writer.update(self.action, lock=f"{self.action.management}/{self.action.plan.lock}")
         except IntegrityError:
             return False
         return True
 
     def _unlock(self) -> None:
-        with self.claim.saving():
+        with self.lease.saving():
             if self.action.lock and not self.action.steps.filter(status=Status.SENDING).exists():
                 log_writer.update(self.action, lock=None)
 
     def _delete(self, machine: Machine) -> bool:
         write = writes.delete(machine)
-        with self.claim.saving():
+        with self.lease.saving():
             # This sees any pause that was acknowledged to its caller, so no deletion starts after a pause.
             if self.action.state != ActionState.ROLLING:
                 return False
@@ -147,7 +147,7 @@ class RolloutPass:
         return landed
 
     def _record(self, step: Step, *, landed: bool) -> None:
-        with self.claim.saving():
+        with self.lease.saving():
             if not landed:
                 step.delete()
                 return
@@ -159,7 +159,7 @@ class RolloutPass:
         leave_event(self.client, self.action, step)
 
     def _stop(self, state: ActionState, message: str) -> None:
-        with self.claim.saving():
+        with self.lease.saving():
             if self.action.state == ActionState.ROLLING:
                 log_writer.move(self.action, state, message)
 
