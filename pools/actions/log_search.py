@@ -6,7 +6,6 @@ of each word, so a range of it finds the candidates for any text.
 
 import unicodedata
 from collections.abc import Iterable
-from typing import Any
 from uuid import UUID
 
 from django.db.models import Exists, OuterRef
@@ -42,8 +41,8 @@ def add_words(action_id: UUID, texts: Iterable[str]) -> None:
         )
 
 
-def index_saved_action(instance: Action, **_: Any) -> None:
-    add_words(instance.pk, (getattr(instance, name) for name in SEARCHED))
+def index_action(action: Action) -> None:
+    add_words(action.pk, (getattr(action, name) for name in SEARCHED))
 
 
 def containing(actions: ActionQuerySet, text: str) -> ActionQuerySet:

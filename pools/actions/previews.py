@@ -10,10 +10,12 @@ from msgspec.structs import replace
 from pools.access.principal import Principal
 from pools.actions import log_writer
 from pools.actions.authorization import client_as, identity_for, missing_role, require_role
+from pools.actions.log_search import index_action
 from pools.actions.models import PREVIEWS, Action, ActionState, PoolRollout
 from pools.actions.planning.plan import Guard, Plan, Request, TargetNotFound
 from pools.actions.planning.planner import make_plan
 from pools.actions.planning.request import least_role
+from pools.actions.planning.situation import RecipeLookup
 from pools.actions.suggestions import unknown_version
 from pools.fleet.connections import profiles
 from pools.fleet.errors import NotFoundError, UnreachableError
@@ -25,7 +27,9 @@ from topology.records import PoolKey
 KEEP_UNCONFIRMED = timedelta(days=1)
 
 
-def create_preview(view: FleetView, request: Request, *, typed: bool = False) -> Action:
+def create_preview(
+    view: FleetView, request: Request, recipes: RecipeLookup, *, typed: bool = False
+) -> Action:
     """Raises BadRequest, NotFoundError or RefusedError. Any other obstacle gives a blocked plan.
 
     A request that a person `typed` is also checked for likely slips.
@@ -43,6 +47,7 @@ def create_preview(view: FleetView, request: Request, *, typed: bool = False) ->
                 profiles=profiles(),
                 read_only=settings.READ_ONLY,
                 rolling=is_rolling(management),
+                recipes=recipes,
             )
     except TargetNotFound as error:
         raise NotFoundError(str(error)) from None
@@ -55,7 +60,7 @@ def create_preview(view: FleetView, request: Request, *, typed: bool = False) ->
         plan = replace(plan, guards=(guard, *plan.guards), writes=())
 
     Action.objects.filter(state__in=PREVIEWS, planned_at__lt=view.now - KEEP_UNCONFIRMED).delete()
-    return Action.objects.create(
+    action = Action.objects.create(
         id=action_id,
         action=request.action,
         management=management,
@@ -73,6 +78,8 @@ def create_preview(view: FleetView, request: Request, *, typed: bool = False) ->
         keywords=_keywords(plan),
         state=ActionState.PLANNED if plan.allowed else ActionState.BLOCKED,
     )
+    index_action(action)
+    return action
 
 
 def signature(principal: Principal) -> str:

@@ -12,6 +12,7 @@ from pools.actions.execution.pool_rollout.run_pass import RolloutPass
 from pools.actions.execution.verify import verify
 from pools.actions.models import Action, ActionState
 from pools.fleet.thread_limits import WORKER_THREADS, Busy, thread_for
+from pools.history.rollouts.previous_recipe import recipe_history
 from pools.worker.due import start_due
 
 SHORTEST_INTERVAL = 1.5
@@ -39,7 +40,7 @@ def _advance(lease: ActionLease) -> None:
     with lease.held():
         started = time.monotonic()
         if lease.action.state == ActionState.EXECUTING:
-            Execution(lease).recover()
+            Execution(lease, recipe_history).recover()
         elif lease.action.state == ActionState.VERIFYING:
             verify(lease)
         elif lease.action.plan.replacement:

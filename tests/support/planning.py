@@ -1,13 +1,24 @@
-"""Plans made from raw objects with no server, and their writes applied to a simulated World."""
+"""Plans made from raw objects or on an API server, and their writes applied to a simulated World."""
 
+from pools.actions.execution.recheck import next_write
 from pools.actions.planning.build_plan import decide
 from pools.actions.planning.outcomes import judge
+from pools.actions.planning.planner import make_plan
 from pools.actions.planning.request import parse_request
+from pools.actions.planning.sending import send
 from pools.actions.planning.situation import ClusterSituation, PoolSituation
+from pools.status.state.recipe import followed
 from tests.support.objects import NOW
 from tests.support.recordings import is_mirrored
 from topology.graph.index import Index
+from topology.providers import BUILT_IN
 from topology.records import ClusterKey, PoolType, fields, read
+
+_NO_PAST = {
+    "profiles": BUILT_IN,
+    "rolling": lambda pool: False,
+    "recipes": lambda management, records: followed(None, records, None),
+}
 
 
 def request_for(action, *targets, **params):
@@ -49,6 +60,21 @@ def plan_for(source, action, *targets, now=None, **params):
     """`source` is a Fleet, a World or a list of raw objects."""
     request = request_for(action, *targets, **params)
     return decide(request, situation_of(objects_of(source), request, now or getattr(source, "now", NOW)))
+
+
+def plan_on(client, action, *targets, read_only=False, **params):
+    request = request_for(action, *targets, **params)
+    return make_plan(client, request, action_id="action-1", read_only=read_only, **_NO_PAST)
+
+
+def next_write_on(client, plan, index):
+    return next_write(client, plan, index, **_NO_PAST)
+
+
+def make_write(client, write, **options):
+    """Raises if the write is not applied."""
+    if failure := send(client, write, **options):
+        raise failure.error
 
 
 def objects_of(source):

@@ -15,6 +15,7 @@ from pools.actions.execution.execute import Execution
 from pools.actions.execution.lease import LEASE_TIME, ActionLease
 from pools.actions.log_search import add_words
 from pools.actions.models import Action, ActionState, PoolRollout, Step
+from pools.actions.planning.situation import RecipeLookup
 from pools.actions.previews import signature
 from pools.fleet.errors import AnswerError, ConflictError, ForbiddenError, RefusedError, UnreachableError
 from pools.fleet.thread_limits import Busy, thread_for
@@ -24,7 +25,12 @@ _WORKER_FOLLOWS_IN = 2.0
 
 
 def confirm(
-    principal: Principal, action: Action, reason: str, name: str, acknowledged: Collection[str]
+    principal: Principal,
+    action: Action,
+    reason: str,
+    name: str,
+    acknowledged: Collection[str],
+    recipes: RecipeLookup,
 ) -> None:
     """Make the plan's writes, or raise RefusedError. Either way `action` is left up to date."""
     lease = ActionLease(action)
@@ -40,7 +46,7 @@ def confirm(
             raise
         with lease.held():
             lease.next_pass_in = _WORKER_FOLLOWS_IN
-            Execution(lease).run()
+            Execution(lease, recipes).run()
     action.refresh_from_db()
     if action.state == ActionState.REFUSED:
         raise ConflictError(action.outcome, "plan_changed")

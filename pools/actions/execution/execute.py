@@ -8,21 +8,26 @@ from django.utils import timezone
 
 from pools.actions import log_writer
 from pools.actions.authorization import READ_ONLY, client_as, reauthorise
-from pools.actions.execution import apply_writes, unconfirmed_writes
+from pools.actions.execution import recheck, settling
 from pools.actions.execution.kubernetes_events import leave_event
 from pools.actions.execution.lease import ActionLease, LeaseLost
 from pools.actions.models import PLAN_LIFETIME, ActionState, Step
-from pools.actions.planning.plan import PlanChanged, Write
+from pools.actions.planning import writes
+from pools.actions.planning.plan import Plan, PlanChanged, Write
 from pools.actions.planning.request import action_for
-from pools.actions.planning.sending import send
+from pools.actions.planning.sending import Failure, Result, send
+from pools.actions.planning.situation import RecipeLookup
 from pools.actions.previews import is_rolling
 from pools.fleet.connections import profiles
 from pools.fleet.errors import RefusedError
 from topology.kube.client import Client
-from topology.kube.errors import Conflict, Forbidden, Invalid, KubeError, NotFound, ReplyLost, Throttled
+from topology.kube.errors import Conflict, Forbidden, KubeError, Throttled
+from topology.records import BaseRecord, fields, keys, read
+from topology.records.raw import get
 
 Status = Step.Status
 RETRIES = 5
+UNDO_ATTEMPTS = 5
 LONGEST_PAUSE = 2.0
 
 
@@ -36,8 +41,9 @@ class Stop(Exception):
 
 
 class Execution:
-    def __init__(self, lease: ActionLease) -> None:
+    def __init__(self, lease: ActionLease, recipes: RecipeLookup) -> None:
         self.lease = lease
+        self.recipes = recipes
         self.action = lease.action
         self.plan = lease.action.plan
         self.steps = list(self.action.steps.all())
@@ -78,7 +84,7 @@ class Execution:
             try:
                 self._make(step)
             except Stop as stop:
-                if not self._landed_after_all(step):
+                if step.status != Status.SENDING or not settling.settle(self.client, self.action, step):
                     self._abandon(step, stop)
                     return
             with self.lease.saving():
@@ -88,34 +94,34 @@ class Execution:
 
     def _make(self, step: Step) -> None:
         """Returns once the write is applied. The step stays `sending` only while its result is unknown."""
-        failure = ""
+        cause = ""
         for _ in range(1 + RETRIES):
             in_doubt = step.status == Status.SENDING
-            if in_doubt and unconfirmed_writes.has_landed(self.client, self.action, step):
+            if in_doubt and settling.has_landed(self.client, self.action, step):
                 return
             write = self._recheck(step)
             with self.lease.saving():
                 self._set(step, Status.SENDING, encoded_write=log_writer.encode(write), at=timezone.now())
-            try:
-                send(self.client, write)
-            except ReplyLost as error:
-                failure = error.message
-                log_writer.note(self.action, "reply_lost", f"{error.message} Reading the object to find out.")
-            except KubeError as error:
-                if not in_doubt:
-                    with self.lease.saving():
-                        self._set(step, Status.PENDING)
-                failure = self._retry_or_stop(write, error)
-            else:
+            failure = send(self.client, write)
+            if failure is None:
                 return
-        raise Stop(f"Gave up after {1 + RETRIES} tries. {failure}")
+            cause = failure.error.message
+            if failure.result is Result.REPLY_LOST:
+                log_writer.note(self.action, "reply_lost", f"{cause} Reading the object to find out.")
+                continue
+            if not in_doubt:
+                with self.lease.saving():
+                    self._set(step, Status.PENDING)
+            cause = self._retry_or_stop(write, failure)
+        raise Stop(f"Gave up after {1 + RETRIES} tries. {cause}")
 
-    def _retry_or_stop(self, write: Write, error: KubeError) -> str:
+    def _retry_or_stop(self, write: Write, failure: Failure) -> str:
+        error = failure.error
         if isinstance(error, Throttled):
             time.sleep(min(error.retry_after, LONGEST_PAUSE))
             return error.message
         # If the object was deleted, the next recheck reports it.
-        if isinstance(error, Conflict | NotFound):
+        if failure.result in (Result.CONFLICT, Result.GONE):
             return f"{write.ref.kind} {write.ref.name} kept changing."
         # A JSON Patch whose test fails, because a list was reordered, is answered with 422 and not 409.
         if isinstance(write.body, list) and error.status == 422:
@@ -128,21 +134,20 @@ class Execution:
         try:
             reauthorise(self.action.author_id, self.action)
             rolling = is_rolling(self.action.management, besides=self.action)
-            write = apply_writes.next_write(
-                self.client, self.plan, step.number, profiles=profiles(), rolling=rolling
+            write = recheck.next_write(
+                self.client,
+                self.plan,
+                step.number,
+                profiles=profiles(),
+                rolling=rolling,
+                recipes=self.recipes,
             )
-            unconfirmed_writes.witness(self.client, self.action, write)
+            settling.settle_others(self.client, self.action, write)
         except PlanChanged as change:
             raise Stop(f"The cluster changed after the preview. {change}", changed=True) from None
         except (KubeError, RefusedError) as error:
             raise Stop(error.message) from None
         return write
-
-    def _landed_after_all(self, step: Step) -> bool:
-        if step.status != Status.SENDING:
-            return False
-        unconfirmed_writes.fence(self.client, step)
-        return unconfirmed_writes.has_landed(self.client, self.action, step)
 
     def _abandon(self, step: Step, stop: Stop) -> None:
         refused = stop.changed and not self._steps_in(Status.DONE)
@@ -177,8 +182,10 @@ class Execution:
         try:
             if settings.READ_ONLY:
                 raise Forbidden(READ_ONLY)
-            return apply_writes.undo(self.client, self.plan, step.number)
-        except (Forbidden, Invalid) as error:
+            return undo(self.client, self.plan, step.number)
+        except KubeError as error:
+            if Failure(error).result is not Result.REFUSED:
+                raise
             log_writer.note(self.action, "not_undone", f"Could not undo it: {error.message}")
             return False
 
@@ -226,3 +233,33 @@ class Execution:
 
     def _summaries(self, *statuses: Step.Status) -> str:
         return "; ".join(step.write.summary for step in self._steps_in(*statuses))
+
+
+def undo(client: Client, plan: Plan, index: int) -> bool:
+    """Reverts a write, and returns whether it is no longer in effect.
+
+    A value that someone else has since changed is left alone.
+    """
+    write = plan.writes[index]
+    if not write.reversible:
+        return False
+    for _ in range(UNDO_ATTEMPTS):
+        raw = settling.current_object(client, write)
+        if raw is None or get(raw, "metadata.deletionTimestamp"):
+            # Our mark may have caused the Machine's deletion, which cannot be undone.
+            return write.ref.kind != "Machine"
+        values = {
+            each.steps: each.before
+            for each in write.changes
+            if fields.value_at(raw, each.steps) == each.after
+        }
+        if not values:
+            return True
+        record: BaseRecord = read(raw)
+        values[fields.annotation(keys.ACTION)] = None
+        failure = send(client, writes.patch(record, raw, values, action_id=plan.action_id, summary="Undo"))
+        if failure is None:
+            return True
+        if failure.result is not Result.CONFLICT:
+            raise failure.error
+    raise Conflict(f"{write.ref.kind} {write.ref.name} keeps changing, so the write is not undone yet.", 409)

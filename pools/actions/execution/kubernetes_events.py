@@ -4,8 +4,8 @@ from django.conf import settings
 
 from pools.actions import log_writer
 from pools.actions.models import Action, Step
+from pools.actions.planning.sending import Result, attempt
 from topology.kube.client import FIELD_MANAGER, Client
-from topology.kube.errors import Conflict, KubeError
 from topology.records import keys
 
 MAX_MESSAGE = 1000
@@ -42,9 +42,7 @@ def leave_event(client: Client, action: Action, step: Step) -> None:
         "lastTimestamp": time,
         "count": 1,
     }
-    try:
-        client.create(client.resource("", "Event"), ref.namespace, event)
-    except Conflict:
-        pass
-    except KubeError as error:
-        log_writer.note(action, "no_event", f"No Kubernetes Event was left on {ref.name}: {error.message}")
+    failure = attempt(lambda: client.create(client.resource("", "Event"), ref.namespace, event))
+    if failure and failure.result is not Result.CONFLICT:
+        message = f"No Kubernetes Event was left on {ref.name}: {failure.error.message}"
+        log_writer.note(action, "no_event", message)

@@ -54,12 +54,12 @@ def _record(action: Action, outcome: ActionOutcome, overdue: bool) -> None:
 def _judge(action: Action, overdue: bool) -> ActionOutcome:
     try:
         client = client_as(action.management, ())
-        look = partial(
+        check = partial(
             outcomes.verify, client, profiles=profiles(), overdue=overdue, others=_on_its_pool(action)
         )
-        outcome = look(action.plan)
+        outcome = check(action.plan)
         if outcome.state == "diverged" and (excused := _excusing_our_other_actions(action)) != action.plan:
-            return look(excused)
+            return check(excused)
     except KubeError as error:
         return outcomes.unchecked(error.message, overdue=overdue)
     return outcome

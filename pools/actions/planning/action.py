@@ -10,7 +10,7 @@ from msgspec import Struct
 from pools.access.roles import Role
 from pools.actions.planning.fresh_reads import Reader
 from pools.actions.planning.plan import ActionOutcome, Guard, Param, Plan, Replacement, Write
-from pools.actions.planning.situation import Situation
+from pools.actions.planning.situation import RecipesOf, Situation
 from pools.actions.planning.victims.choice import Victims
 from topology.graph.joined import ClusterRecords, PoolRecords
 
@@ -87,7 +87,7 @@ class ActionType(Generic[S]):
     # Reading
     needs_pool: bool = True  # False if it also works on a Machine that is in no pool
     reads_pools: bool = False  # on a Cluster: its pools and their machines are read too
-    read_more: Callable[[Reader, S], S] = lambda reader, situation: situation
+    read_more: Callable[[Reader, S, RecipesOf], S] = lambda reader, situation, recipes: situation
 
     # For the drain preview and rollout history
     replaces_all: bool = False  # it starts a rollout

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from pools.actions.planning.fresh_reads import Reader, core_ref, find_pool
@@ -16,6 +17,7 @@ from pools.actions.planning.situation import (
     ClusterSituation,
     MachineSituation,
     PoolSituation,
+    RecipeLookup,
     Situation,
 )
 from topology.records import (
@@ -29,42 +31,45 @@ from topology.records import (
     Unreadable,
 )
 
-Rolling = bool | Callable[[PoolKey], bool]
+# Whether the worker is replacing a pool's machines.
+IsRolling = Callable[[PoolKey], bool]
 
 
 class Undecidable(Exception):
-    """There is no pool or Cluster for the guards to look at."""
+    """There is no pool or Cluster for the guards to check."""
 
     def __init__(self, guard: Guard) -> None:
         super().__init__(guard.message)
         self.guard = guard
 
 
-def look(reader: Reader, request: Request, base: Situation, rolling: Rolling = False) -> AnySituation:
+def load_situation(
+    reader: Reader, request: Request, base: Situation, rolling: IsRolling, recipes: RecipeLookup
+) -> AnySituation:
     action = action_for(request)
     if action.needs_controllers:
         reader.controllers()
     try:
-        situation = _look(reader, request, base, rolling)
+        situation = _load_target(reader, request, base, rolling)
     except Undecidable as error:
         if action.needs_pool or error.guard.code != Code.NO_POOL:
             raise
-        situation = look_at_machine(reader, request.names[0], base)
-    whole: AnySituation = action.read_more(reader, replace(situation, management=request.management))
+        situation = load_machine(reader, request.names[0], base)
+    whole: AnySituation = action.read_more(reader, situation, partial(recipes, request.management))
     return whole
 
 
-def _look(reader: Reader, request: Request, base: Situation, rolling: Rolling) -> AnySituation:
+def _load_target(reader: Reader, request: Request, base: Situation, rolling: IsRolling) -> AnySituation:
     name = request.names[0]
     if request.kind == "cluster":
-        return look_at_cluster(reader, name, base, with_pools=action_for(request).reads_pools)
+        return load_cluster(reader, name, base, with_pools=action_for(request).reads_pools)
     pool = _pool_of(reader, name) if request.kind == "machine" else pool_named(reader, request.kind, name)
     machine_names = request.names if request.kind == "machine" else ()
-    situation = look_at_pool(reader, pool, base, machine_names)
+    situation = load_pool(reader, pool, base, machine_names)
     return replace(
         situation,
         targets=tuple(_member(reader, situation, each) for each in machine_names),
-        rolling=rolling(pool.key) if callable(rolling) else rolling,
+        rolling=rolling(pool.key),
     )
 
 
@@ -79,7 +84,7 @@ def pool_named(reader: Reader, kind: str, name: str) -> Pool:
     return pool
 
 
-def look_at_pool(
+def load_pool(
     reader: Reader, pool: Pool, base: Situation, machine_names: tuple[str, ...] = ()
 ) -> PoolSituation:
     reader.pool(pool, machine_names)
@@ -92,7 +97,7 @@ def _add_related(reader: Reader, pool: Pool, base: Situation) -> None:
         reader.index.put(record)
 
 
-def look_at_machine(reader: Reader, name: str, base: Situation) -> MachineSituation:
+def load_machine(reader: Reader, name: str, base: Situation) -> MachineSituation:
     machine = _machine(reader, name)
     cluster = reader.one(core_ref("Cluster", *machine.cluster_key))
     infra = reader.infra_machine(machine)
@@ -104,7 +109,7 @@ def look_at_machine(reader: Reader, name: str, base: Situation) -> MachineSituat
     )
 
 
-def look_at_cluster(reader: Reader, name: str, base: Situation, *, with_pools: bool) -> ClusterSituation:
+def load_cluster(reader: Reader, name: str, base: Situation, *, with_pools: bool) -> ClusterSituation:
     ref, shared = core_ref("Cluster", reader.namespace, name), _shared(reader, base)
     cluster: Cluster = _understood(reader.one(ref), Cluster, ref)
     pools = reader.pools_of(cluster, members=True) if with_pools else []

@@ -11,9 +11,9 @@ from pools.actions.planning.guards.controllers import any_down
 from pools.actions.planning.guards.state import incomplete_read
 from pools.actions.planning.load_situation import (
     Undecidable,
-    look_at_cluster,
-    look_at_machine,
-    look_at_pool,
+    load_cluster,
+    load_machine,
+    load_pool,
     pool_named,
 )
 from pools.actions.planning.outcome_checks import newcomers, waiting
@@ -54,12 +54,12 @@ def verify(
     try:
         if not action.needs_pool:
             # A Machine can outlast its pool.
-            return judge(plan, look_at_machine(reader, request.names[0], base), overdue=overdue)
+            return judge(plan, load_machine(reader, request.names[0], base), overdue=overdue)
         if plan.pool is None:
-            situation = look_at_cluster(reader, plan.cluster, base, with_pools=action.reads_pools)
+            situation = load_cluster(reader, plan.cluster, base, with_pools=action.reads_pools)
             return judge(plan, situation, overdue=overdue)
         pool = pool_named(reader, plan.pool.kind, plan.pool.name)
-        outcome = judge(plan, look_at_pool(reader, pool, base), overdue=overdue, others=others)
+        outcome = judge(plan, load_pool(reader, pool, base), overdue=overdue, others=others)
     except TargetNotFound:
         return action.when_gone(plan)
     except Undecidable as error:

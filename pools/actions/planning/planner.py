@@ -11,14 +11,14 @@ from pools.actions.planning.drain import with_drain
 from pools.actions.planning.fresh_reads import Reader
 from pools.actions.planning.guards.codes import Code, block
 from pools.actions.planning.guards.other_writers import gitops_of
-from pools.actions.planning.load_situation import Rolling, Undecidable, look
+from pools.actions.planning.load_situation import IsRolling, Undecidable, load_situation
 from pools.actions.planning.plan import Guard, Plan, Request, Write
-from pools.actions.planning.sending import send
-from pools.actions.planning.situation import PoolSituation, Situation
+from pools.actions.planning.sending import Result, send
+from pools.actions.planning.situation import PoolSituation, RecipeLookup, Situation
 from pools.status.state.controllers import REPAIR_WEBHOOK
 from topology.gitops import GitSource, read_git_source
 from topology.kube.client import Client
-from topology.kube.errors import Conflict, Forbidden, Invalid, KubeError, Unauthorized
+from topology.kube.errors import Forbidden, Invalid, KubeError, Unauthorized
 from topology.providers import Profiles
 
 # Someone is waiting, and a plan made from slow reads is stale before it is shown.
@@ -32,15 +32,18 @@ def make_plan(
     *,
     action_id: str,
     profiles: Profiles,
-    read_only: bool = False,
-    rolling: Rolling = False,
+    read_only: bool,
+    rolling: IsRolling,
+    recipes: RecipeLookup,
 ) -> Plan:
     """Raises TargetNotFound or BadRequest. Any other error gives a blocked plan that explains it."""
     client = client.with_timeout(TIMEOUT)
     base = Situation(now=datetime.now(UTC), params=request.params, action_id=action_id)
     try:
         base = Situation(now=client.server_time(), params=request.params, action_id=action_id)
-        situation = look(Reader(client, request.namespace, profiles), request, base, rolling)
+        situation = load_situation(
+            Reader(client, request.namespace, profiles), request, base, rolling, recipes
+        )
         plan = decide(request, situation, read_only=read_only)
         # In a Pod there is no context, so guess that the user's has the management cluster's name.
         plan = _aimed(plan, client.connection.context or request.management)
@@ -79,29 +82,26 @@ def _to_try(plan: Plan, situation: Situation) -> list[Write]:
 
 
 def _dry_run(client: Client, write: Write) -> Guard | None:
-    try:
-        # Status changes all the time, and a conflict with that would say nothing about the write itself.
-        send(client, writes.at_any_version(write), dry_run=True)
-    except KubeError as error:
-        what = f"“{write.summary}”"
-        if error.webhook:
-            return _webhook_failing(f"{what} cannot be done, because {_webhook_cause(error)}")
-        # A webhook's denial is a 403 as well, by default.
-        if (
-            isinstance(error, Invalid)
-            or "denied the request" in error.message
-            or "denied request" in error.message
-        ):
-            message = f"The API server refuses {what}: {error.message}"
-            return block(Code.WRITE_REFUSED, message, "Deal with the reason that it gives.")
-        if isinstance(error, Forbidden | Unauthorized):
-            return _no_permission(f"There is no permission for {what}: {error.message}")
-        if isinstance(error, Conflict):
-            return block(
-                Code.NO_FRESH_READ, f"{write.ref.kind} {write.ref.name} has just changed.", "Try again."
-            )
-        return block(Code.NO_FRESH_READ, f"{what} could not be tried out: {error.message}", "Try again.")
-    return None
+    # Status changes all the time, and a conflict with that would say nothing about the write itself.
+    failure = send(client, writes.at_any_version(write), dry_run=True)
+    if failure is None:
+        return None
+    error, what = failure.error, f"“{write.summary}”"
+    if error.webhook:
+        return _webhook_failing(f"{what} cannot be done, because {_webhook_cause(error)}")
+    # A webhook's denial is a 403 as well, by default.
+    if (
+        isinstance(error, Invalid)
+        or "denied the request" in error.message
+        or "denied request" in error.message
+    ):
+        message = f"The API server refuses {what}: {error.message}"
+        return block(Code.WRITE_REFUSED, message, "Deal with the reason that it gives.")
+    if isinstance(error, Forbidden | Unauthorized):
+        return _no_permission(f"There is no permission for {what}: {error.message}")
+    if failure.result is Result.CONFLICT:
+        return block(Code.NO_FRESH_READ, f"{write.ref.kind} {write.ref.name} has just changed.", "Try again.")
+    return block(Code.NO_FRESH_READ, f"{what} could not be tried out: {error.message}", "Try again.")
 
 
 def _unread(error: KubeError | Undecidable) -> Guard:

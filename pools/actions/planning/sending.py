@@ -1,10 +1,56 @@
-"""Sends one write to the API server: as a dry run for a plan, and for real once that is confirmed."""
+"""Sends a write to the API server, and says what became of it. Dry runs go the same way."""
+
+from collections.abc import Callable
+from enum import Enum, auto
+from typing import NamedTuple
 
 from pools.actions.planning.plan import Write
 from topology.kube.client import Client
+from topology.kube.errors import Conflict, Forbidden, Invalid, KubeError, NotFound, ReplyLost
 
 
-def send(client: Client, write: Write, *, dry_run: bool = False) -> None:
+class Result(Enum):
+    """What became of a write that was not seen to be applied. Only after REPLY_LOST may it have been."""
+
+    REPLY_LOST = auto()
+    CONFLICT = auto()  # the object has changed since it was read, or already exists
+    GONE = auto()
+    REFUSED = auto()  # sending it again would get the same answer
+    NOT_NOW = auto()  # it was never sent, or the server could not take it
+
+
+class Failure(NamedTuple):
+    error: KubeError
+
+    @property
+    def result(self) -> Result:
+        match self.error:
+            case ReplyLost():
+                return Result.REPLY_LOST
+            case Conflict():
+                return Result.CONFLICT
+            case NotFound():
+                return Result.GONE
+            case Forbidden() | Invalid():
+                return Result.REFUSED
+        return Result.NOT_NOW
+
+
+def attempt(request: Callable[[], object]) -> Failure | None:
+    """Runs a function that sends one write. Returns None if it succeeded."""
+    try:
+        request()
+    except KubeError as error:
+        return Failure(error)
+    return None
+
+
+def send(client: Client, write: Write, *, dry_run: bool = False) -> Failure | None:
+    """Returns None if the write was applied."""
+    return attempt(lambda: _request(client, write, dry_run))
+
+
+def _request(client: Client, write: Write, dry_run: bool) -> None:
     ref = write.ref
     resource = client.resource(ref.group, ref.kind)
     if write.body is not None:

@@ -13,7 +13,7 @@ from pools.status.health.new_machines import why_none_can_come
 from pools.status.progress.progress import Progress, progress
 from pools.status.state.behaviour import PoolBehaviour, behaviour_of
 from pools.status.state.machines import MachineState, machine_states
-from pools.status.state.recipe import Recipe
+from pools.status.state.recipe import Recipe, RecipeHistory
 from pools.status.summary import summarise
 from topology.graph.joined import PoolRecords
 from topology.records import (
@@ -30,13 +30,18 @@ from topology.records import (
 from topology.records.fields import Path
 from topology.records.raw import Raw
 
+# A pool's earlier settings, given its management cluster. History has them, so callers pass this in.
+RecipeLookup = Callable[[str, PoolRecords], RecipeHistory]
+# The same, within one management cluster.
+RecipesOf = Callable[[PoolRecords], RecipeHistory]
+
 
 @dataclass(frozen=True)
-class WayBack:
+class RollbackTarget:
     """What was read in order to undo a pool's latest change."""
 
     previous: Recipe | None
-    # Whether each earlier template exists. None where we may not look.
+    # Whether each earlier template exists. None where we may not read it.
     templates: Mapping[Ref, bool | None] = field(default_factory=dict)
     earlier: Recipe | None = None  # the recipe before `previous`
     # Fields in which the machine template of the earlier name is no longer what it was.
@@ -52,7 +57,6 @@ class Situation:
     action_id: str = ""
     raw: Mapping[Ref, Raw] = field(default_factory=dict)
     has_field: Callable[[Ref, Path], bool] = lambda ref, path: True
-    management: str = ""  # set while a plan is made
 
     def patch(
         self, record: BaseRecord, values: Mapping[Path, Any], summary: str, *, reversible: bool = False
@@ -93,7 +97,7 @@ class PoolSituation(Situation):
     # While judging, by UID: the new machines that count for our other actions, and the ones they replace.
     counted_elsewhere: frozenset[str] = frozenset()
     replaced_elsewhere: frozenset[str] = frozenset()
-    way_back: WayBack | None = None
+    rollback_target: RollbackTarget | None = None
 
     @property
     def pool(self) -> Pool:

@@ -17,7 +17,7 @@ from pools.actions.planning.build_plan import decide
 from pools.actions.planning.fresh_reads import Reader, read_pool
 from pools.actions.planning.guards.codes import Code
 from pools.actions.planning.guards.other_writers import change_to_commit, gitops_of
-from pools.actions.planning.load_situation import Undecidable, look
+from pools.actions.planning.load_situation import Undecidable, load_situation
 from pools.actions.planning.plan import BadRequest, Plan, Request, TargetNotFound
 from pools.actions.planning.request import parse_request
 from pools.actions.planning.situation import Situation
@@ -33,6 +33,7 @@ from pools.fleet.connections import profiles
 from pools.fleet.errors import NotFoundError, RefusedError
 from pools.fleet.thread_limits import WORKER_THREADS, thread_for
 from pools.fleet.view import FleetView
+from pools.history.rollouts.previous_recipe import recipe_history
 from topology.kube.errors import KubeError
 from topology.records.versions import same_release
 
@@ -89,7 +90,7 @@ class _StepStart:
     def run(self) -> None:
         request = self._request()
         if not self.step.gitops:
-            action = create_preview(FleetView(self.sponsor), request)
+            action = create_preview(FleetView(self.sponsor), request, recipe_history)
             if not _is_for_git(action.plan):
                 self._confirm(action)
                 return
@@ -114,7 +115,9 @@ class _StepStart:
         """Makes no dry run: where Git makes every change, the dashboard may not be allowed even that."""
         client = client_as(request.management, ())
         base = Situation(now=client.server_time(), params=request.params)
-        situation = look(Reader(client, request.namespace, profiles()), request, base)
+        situation = load_situation(
+            Reader(client, request.namespace, profiles()), request, base, lambda pool: False, recipe_history
+        )
         plan, owner = decide(request, situation), gitops_of(situation)
         with self.lease.saving():
             state_changes.update(self.step, gitops=msgspec.structs.asdict(owner) if owner else None)
@@ -141,7 +144,9 @@ class _StepStart:
             log_writer.update(action, campaign=str(campaign.id), author=author)
             self._begin(action=action, attempts=self.step.attempts + 1)
         with contextlib.suppress(RefusedError):  # It is in the action's log, where the next pass reads it.
-            confirm(self.sponsor, action, campaign.reason, plan.target_name, campaign.accepted)
+            confirm(
+                self.sponsor, action, campaign.reason, plan.target_name, campaign.accepted, recipe_history
+            )
 
     def _begin(self, **fields: object) -> None:
         step, now = self.step, timezone.now()

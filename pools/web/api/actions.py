@@ -15,6 +15,7 @@ from pools.actions.planning.request import parse_request
 from pools.actions.previews import create_preview
 from pools.fleet.errors import InputError
 from pools.fleet.view import FleetView
+from pools.history.rollouts.previous_recipe import recipe_history
 from pools.web.api import action_schemas
 from pools.web.api.schemas import Items
 from pools.web.scope import view_of
@@ -34,7 +35,7 @@ def plan_action(request: HttpRequest, body: action_schemas.PlanRequest) -> actio
         asked = parse_request(
             body.action, target.management, target.namespace, target.kind, names, body.params
         )
-        return _detail(view, create_preview(view, asked))
+        return _detail(view, create_preview(view, asked, recipe_history))
     except BadRequest as error:
         raise InputError(str(error)) from None
 
@@ -70,7 +71,7 @@ def confirm_action(
     """
     view = view_of(request)
     action = load_action(view, action_id)
-    confirm(view.principal, action, body.reason, body.confirm, body.acknowledge)
+    confirm(view.principal, action, body.reason, body.confirm, body.acknowledge, recipe_history)
     return Status(202 if action.state == ActionState.EXECUTING else 200, _detail(view, action))
 
 

@@ -8,6 +8,7 @@ from pools.actions.previews import create_preview
 from pools.fleet import thread_limits
 from pools.fleet.errors import RefusedError
 from pools.fleet.view import FleetView
+from pools.history.rollouts.previous_recipe import recipe_history
 from tests.support.hung import waiting_on
 
 
@@ -17,8 +18,8 @@ def test_a_preview_is_refused_until_a_thread_is_free(scene, settings, monkeypatc
     view = FleetView(load_principal(scene.logged(scene.deployment().plan("pause")).author_id))
     request = parse_request("scale", "local", scene.namespace, scene.kind, [scene.name], {"replicas": 5})
     with waiting_on("local"), pytest.raises(RefusedError, match="local has not answered"):
-        create_preview(view, request)
-    assert create_preview(view, request).plan.allowed
+        create_preview(view, request, recipe_history)
+    assert create_preview(view, request, recipe_history).plan.allowed
 
 
 def test_a_confirmation_is_refused_with_nothing_written_and_can_be_sent_again(scene, settings, monkeypatch):

@@ -6,6 +6,7 @@ import pytest
 from django.test import Client
 from django.utils import timezone
 
+from pools.actions.log_search import index_action
 from pools.actions.models import Action
 from pools.web.pages.activity.activity import PAGE_SIZE
 from tests.support.people import bearer, signed_in
@@ -26,7 +27,9 @@ def logged(name="web", hours_ago=0, **fields):
         "state": "succeeded",
         "at": timezone.now() - timedelta(hours=hours_ago),
     }
-    return Action.objects.create(**usual | fields)
+    action = Action.objects.create(**usual | fields)
+    index_action(action)
+    return action
 
 
 def listed(query="", scope=None):

@@ -6,8 +6,8 @@ from capi_dashboard.demo import crds
 from capi_dashboard.demo.kinds import INFRASTRUCTURE, Kind
 from capi_dashboard.doctor.controllers import controllers as doctor
 from pools.actions.planning.outcomes import verify
-from pools.actions.planning.planner import make_plan
 from pools.fleet.connections import mirror, redis_client
+from tests.support import planning
 from tests.support.cluster import running_cluster
 from tests.support.controllers import (
     SECRET,
@@ -20,7 +20,7 @@ from tests.support.mirroring import everything_in
 from tests.support.objects import Fleet
 from tests.support.pages import links_of, text_of
 from tests.support.people import signed_in
-from tests.support.planning import guard, levels, request_for
+from tests.support.planning import guard, levels
 from tests.support.waiting import wait_for
 from topology.controllers import liveness
 from topology.mirror import freshness, stream
@@ -50,7 +50,7 @@ def shop(api_server, namespace):
 
 
 def plan(server, action, target, **params):
-    return make_plan(server.client, request_for(action, target, **params), action_id="a-1", profiles=BUILT_IN)
+    return planning.plan_on(server.client, action, target, **params)
 
 
 def management(viewer):

@@ -1,4 +1,4 @@
-"""One pass of a pool rollout: resolve unconfirmed writes, read the pool, and perhaps delete a batch."""
+"""One pass of a pool rollout: settle unanswered writes, read the pool, and perhaps delete a batch."""
 
 from datetime import timedelta
 from functools import cached_property
@@ -9,23 +9,24 @@ from django.utils import timezone
 
 from pools.actions import log_writer
 from pools.actions.authorization import client_as, reauthorise
-from pools.actions.execution import unconfirmed_writes
+from pools.actions.execution import settling
 from pools.actions.execution.kubernetes_events import leave_event
 from pools.actions.execution.lease import ActionLease
 from pools.actions.execution.pool_rollout.next_step import Decision, decide
-from pools.actions.execution.pool_rollout.pool_annotations import publish
 from pools.actions.log_search import add_words
-from pools.actions.models import ActionState, PoolRollout, Step
+from pools.actions.models import Action, ActionState, PoolRollout, Step
 from pools.actions.planning import writes
 from pools.actions.planning.fresh_reads import read_pool
-from pools.actions.planning.sending import send
+from pools.actions.planning.sending import Result, attempt, send
 from pools.fleet.connections import profiles
 from pools.fleet.errors import RefusedError
+from pools.status.state.target import REPLACE_BEFORE, REPLACE_PAUSED
 from topology.kube.client import Client
-from topology.kube.errors import Forbidden, Invalid, KubeError, NotFound, ReplyLost
+from topology.kube.errors import KubeError
 from topology.records import Machine, PoolKey
 
 Status = Step.Status
+KEEP_TRYING = timedelta(days=1)
 
 
 class RolloutPass:
@@ -48,7 +49,7 @@ class RolloutPass:
         except KubeError as error:
             self._wait(Decision("hold", f"Waiting for the management cluster. {error.message}"))
         self._unlock()
-        if self.rollout.published != self.action.state and publish(self.action):
+        if self.rollout.published != self.action.state and _publish(self.action):
             self._save(published=self.action.state)
 
     def _advance(self) -> None:
@@ -123,26 +124,16 @@ class RolloutPass:
                 encoded_write=log_writer.encode(write),
                 status=Status.SENDING,
             )
-        try:
-            send(self.client, write)
-        except ReplyLost:
+        failure = send(self.client, write)
+        if failure and failure.result is Result.REPLY_LOST:
             return self._settle(step)
-        except KubeError as error:
-            self._record(step, landed=False)
-            if isinstance(error, Forbidden | Invalid) or error.webhook:
-                self._stop(ActionState.HALTED, f"Could not delete {machine.name}: {error.message}")
-            return False
-        self._record(step, landed=True)
-        return True
+        self._record(step, landed=failure is None)
+        if failure and (failure.result is Result.REFUSED or failure.error.webhook):
+            self._stop(ActionState.HALTED, f"Could not delete {machine.name}: {failure.error.message}")
+        return failure is None
 
     def _settle(self, step: Step) -> bool:
-        unconfirmed_writes.fence(self.client, step)
-        ref = step.write.ref
-        try:
-            found = self.client.get(self.client.resource(ref.group, ref.kind), ref.namespace, ref.name)
-            landed = found["metadata"]["uid"] != step.write.uid or "deletionTimestamp" in found["metadata"]
-        except NotFound:
-            landed = True
+        landed = settling.settle(self.client, self.action, step)
         self._record(step, landed=landed)
         return landed
 
@@ -165,3 +156,34 @@ class RolloutPass:
 
     def _save(self, **fields: object) -> None:
         PoolRollout.objects.filter(pk=self.rollout.pk).update(**fields)
+
+
+def _publish(action: Action) -> bool:
+    """Writes the rollout's state to the pool's annotations, for the mirror. False means try again."""
+    if settings.READ_ONLY or not action.written_at:
+        return True
+    failure = attempt(lambda: _annotate(action))
+    if failure is None or failure.result is Result.GONE:
+        return True
+    if failure.result is Result.REFUSED:
+        message = f"The pool's {REPLACE_BEFORE} annotations are out of date, and it may seem to be rolling."
+        log_writer.note(action, "not_published", f"{message} {failure.error.message}")
+        return True
+    return action.finished_at is not None and timezone.now() > action.finished_at + KEEP_TRYING
+
+
+def _annotate(action: Action) -> None:
+    trigger = action.plan.writes[0]
+    ours = next(change.after for change in trigger.changes if change.steps[-1] == REPLACE_BEFORE)
+    client, ref = client_as(action.management, action.acts_as), trigger.ref
+    resource = client.resource(ref.group, ref.kind)
+    metadata = client.get(resource, ref.namespace, ref.name)["metadata"]
+    # After a cancel, the annotations may already be those of a newer rollout.
+    if metadata["uid"] != trigger.uid or metadata.get("annotations", {}).get(REPLACE_BEFORE) != ours:
+        return
+    annotations = {
+        REPLACE_BEFORE: ours if action.is_open else None,
+        REPLACE_PAUSED: action.state if action.state in (ActionState.PAUSED, ActionState.HALTED) else None,
+    }
+    patch = {"metadata": {"resourceVersion": metadata["resourceVersion"], "annotations": annotations}}
+    client.patch(resource, ref.namespace, ref.name, patch)

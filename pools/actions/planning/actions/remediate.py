@@ -12,7 +12,7 @@ from pools.actions.planning.guards import state
 from pools.actions.planning.guards.codes import Code, block
 from pools.actions.planning.guards.table import blocking
 from pools.actions.planning.plan import ActionOutcome, Guard, Plan
-from pools.actions.planning.situation import PoolSituation
+from pools.actions.planning.situation import PoolSituation, RecipesOf
 from pools.actions.planning.writes import timestamp
 from pools.status.state.conditions import words_of
 from topology.records import HealthCheck, Machine, PoolType, fields, keys
@@ -22,7 +22,7 @@ _INSTEAD = "Replace the machine instead."
 _NOT_HANDED_OVER = ("RemediationTemplateNotFound", "RemediationRequestCreationFailed")
 
 
-def _read_health_checks(reader: Reader, situation: PoolSituation) -> PoolSituation:
+def _read_health_checks(reader: Reader, situation: PoolSituation, _: RecipesOf) -> PoolSituation:
     reader.health_checks()
     return dataclasses.replace(situation, records=reader.joined(situation.pool))
 

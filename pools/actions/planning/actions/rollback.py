@@ -19,8 +19,7 @@ from pools.actions.planning.guards.drains import upgraded_undrained
 from pools.actions.planning.guards.replacement import cannot_join
 from pools.actions.planning.guards.table import warning
 from pools.actions.planning.plan import ActionOutcome, Guard, Plan, Write
-from pools.actions.planning.situation import PoolSituation, WayBack
-from pools.history.rollouts.previous_recipe import recipe_history
+from pools.actions.planning.situation import PoolSituation, RecipesOf, RollbackTarget
 from pools.status.state.pauses import paused_sets, pauses
 from pools.status.state.recipe import (
     Recipe,
@@ -41,10 +40,12 @@ from topology.records.versions import parse_version
 _BY_HAND = "Set the earlier values where this pool is defined."
 
 
-def way_back(records: PoolRecords, history: RecipeHistory, exists: Callable[[Ref], bool | None]) -> WayBack:
+def rollback_target(
+    records: PoolRecords, history: RecipeHistory, exists: Callable[[Ref], bool | None]
+) -> RollbackTarget:
     previous = history.previous or earlier_set(records) or _of_old_machines(records)
     found = {ref: exists(ref) for ref in _renamed(records, previous)} if previous else {}
-    return WayBack(previous, found, history.earlier)
+    return RollbackTarget(previous, found, history.earlier)
 
 
 def _of_old_machines(records: PoolRecords) -> Recipe | None:
@@ -70,18 +71,18 @@ def _renamed(records: PoolRecords, previous: Recipe) -> Iterator[Ref]:
             yield replace(ref, name=name)
 
 
-def _read_more(reader: Reader, situation: PoolSituation) -> PoolSituation:
+def _read_more(reader: Reader, situation: PoolSituation, recipes: RecipesOf) -> PoolSituation:
     records, situation = situation.records, upgrade.with_workers(reader, situation)
     for each in records.machine_sets:
         if each.template.infra and any(wanted_kinds(each)):
             reader.optional(each.template.infra, KindRole.INFRA_TEMPLATE)
     records = reader.joined(records.pool)
-    found = way_back(records, recipe_history(situation.management, records), partial(_exists, reader))
+    found = rollback_target(records, recipes(records), partial(_exists, reader))
     found = dataclasses.replace(found, edited=_edited_since(reader, records, found))
-    return dataclasses.replace(situation, records=records, way_back=found)
+    return dataclasses.replace(situation, records=records, rollback_target=found)
 
 
-def _edited_since(reader: Reader, records: PoolRecords, found: WayBack) -> tuple[str, ...]:
+def _edited_since(reader: Reader, records: PoolRecords, found: RollbackTarget) -> tuple[str, ...]:
     """Templates are often deleted and made again under one name, and a rollback restores only the name."""
     infra, previous = records.pool.template.infra, found.previous
     if not (infra and previous) or records.infra_pool:
@@ -100,9 +101,9 @@ def _edited_since(reader: Reader, records: PoolRecords, found: WayBack) -> tuple
 
 def _between_writes(situation: PoolSituation, done: Sequence[Write]) -> PoolSituation:
     """History counts the first write as a change, so the recipe that we want is one step further back."""
-    found = situation.way_back
+    found = situation.rollback_target
     if found and found.previous and found.previous.names != recipe_of(situation.records).names:
-        return dataclasses.replace(situation, way_back=WayBack(found.earlier))
+        return dataclasses.replace(situation, rollback_target=RollbackTarget(found.earlier))
     return situation
 
 
@@ -119,9 +120,9 @@ def _exists(reader: Reader, ref: Ref) -> bool | None:
 
 
 def check(situation: PoolSituation, effect: Effect) -> Iterator[Guard]:
-    if situation.way_back is None:
+    if situation.rollback_target is None:
         return  # A button has no history to go by.
-    records, previous = situation.records, situation.way_back.previous
+    records, previous = situation.records, situation.rollback_target.previous
     if previous is None:
         message = (
             f"What {situation.pool.name} was made from before is not known: "
@@ -131,19 +132,19 @@ def check(situation: PoolSituation, effect: Effect) -> Iterator[Guard]:
         return
     if previous.version != situation.pool.version:
         yield from _check_version(situation, previous.version, effect)
-    for ref, exists in situation.way_back.templates.items():
+    for ref, exists in situation.rollback_target.templates.items():
         if exists is False:
             message = f"The previous template, {ref.kind} {ref.name}, has been deleted."
             yield block(Code.TEMPLATE_GONE, message, "Create it again under that name, and then roll back.")
         elif exists is None:
             yield warn(Code.TEMPLATE_GONE, f"The dashboard may not check that {ref.kind} {ref.name} exists.")
-    if edited := situation.way_back.edited:
+    if edited := situation.rollback_target.edited:
         message = (
             f"The template {previous.template_name} is not what it was when this pool used it: "
             f"{listed(edited, 5)} changed since. New machines get it as it is now."
         )
         yield warn(Code.TEMPLATE_CHANGED, message)
-    earlier = situation.way_back.earlier
+    earlier = situation.rollback_target.earlier
     if earlier and not is_another(records, earlier, recipe_of(records)):
         yield warn(
             Code.REDOES_CHANGE, "The latest change was itself a rollback. This applies again what it undid."
@@ -220,8 +221,8 @@ def _overlooks(situation: PoolSituation) -> set[str]:
 
 
 def draft(situation: PoolSituation, effect: Effect) -> Draft:
-    assert situation.way_back and situation.way_back.previous
-    records, pool, previous = situation.records, situation.pool, situation.way_back.previous
+    assert situation.rollback_target and situation.rollback_target.previous
+    records, pool, previous = situation.records, situation.pool, situation.rollback_target.previous
     edits = values.restoring(situation, previous).values
     if _lifts_pause(situation):
         edits.setdefault(pool.ref, {})[fields.PAUSED] = None

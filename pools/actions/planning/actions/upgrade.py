@@ -15,7 +15,7 @@ from pools.actions.planning.fresh_reads import Reader
 from pools.actions.planning.guards.codes import Code, block, warn
 from pools.actions.planning.guards.drains import upgraded_undrained
 from pools.actions.planning.plan import ActionOutcome, Guard, Param, Plan
-from pools.actions.planning.situation import PoolSituation
+from pools.actions.planning.situation import PoolSituation, RecipesOf
 from pools.status.progress.progress import freshness
 from topology.graph.joined import PoolRecords
 from topology.records import InfraTemplate, KindRole, Pool, PoolType, fields
@@ -56,7 +56,7 @@ def with_workers(reader: Reader, situation: PoolSituation) -> PoolSituation:
     return situation
 
 
-def _read_more(reader: Reader, situation: PoolSituation) -> PoolSituation:
+def _read_more(reader: Reader, situation: PoolSituation, _: RecipesOf) -> PoolSituation:
     pool, situation = situation.pool, with_workers(reader, situation)
     name, present = situation.params.get("template", "/"), pool.template.infra
     if "/" not in name and present in situation.records.templates:

@@ -20,8 +20,3 @@ class Concern(Struct, frozen=True):
     instead: str = ""  # what to do instead, shown only where it blocks
     offer: str = ""
     snippet: str = ""  # commands to copy
-
-    @property
-    def level(self) -> str:
-        """Only for programs written against 0.1.0, where every guard called on its own gave a block."""
-        return "block"

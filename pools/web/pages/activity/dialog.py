@@ -19,6 +19,7 @@ from pools.actions.planning.request import parse_request
 from pools.actions.previews import create_preview
 from pools.actions.suggestions import target_records, with_suggestions
 from pools.fleet.errors import NotFoundError, RefusedError
+from pools.history.rollouts.previous_recipe import recipe_history
 from pools.status.wording import counted, words
 from pools.web.errors import status_of
 from pools.web.live.rendering import htmx_of
@@ -89,7 +90,7 @@ def confirm_action(request: HttpRequest, action_id: UUID) -> HttpResponse:
         params=action.params,
     )
     try:
-        confirm(principal, action, draft.reason, draft.confirm, draft.acknowledge.split())
+        confirm(principal, action, draft.reason, draft.confirm, draft.acknowledge.split(), recipe_history)
     except RefusedError as refusal:
         # A second click on a plan that was refused for having changed ends up here too.
         spent = (
@@ -111,7 +112,7 @@ def _preview(request: HttpRequest, draft: DialogInput, changed: str = "") -> Htt
         asked = parse_request(
             draft.action, draft.management, draft.namespace, draft.kind, draft.names, draft.params
         )
-        action = create_preview(view_of(request), asked, typed=True)
+        action = create_preview(view_of(request), asked, recipe_history, typed=True)
     except BadRequest as error:
         return _render(
             request, draft, "parameters" if _fields(request, draft) else "problem", 422, error=str(error)

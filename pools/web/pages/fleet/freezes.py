@@ -17,6 +17,7 @@ from pools.actions.planning.request import parse_request
 from pools.actions.previews import create_preview
 from pools.fleet.errors import DomainError, ForbiddenError
 from pools.fleet.view import FleetView
+from pools.history.rollouts.previous_recipe import recipe_history
 from pools.status.summary import ClusterSummary, PoolSummary
 from pools.web.scope import view_of
 from topology.records import PoolType
@@ -107,12 +108,13 @@ def _apply(view: FleetView, request: HttpRequest, targets: list[_Target], ticked
     results = []
     for target, each in zip(targets, asked, strict=True):
         try:
-            action = create_preview(view, each)
+            action = create_preview(view, each, recipe_history)
             # Someone else's freeze can be replaced only in the target's own dialog.
             if not lifting and action.plan.warnings and action.plan.allowed:
                 results.append(_Result(target, None, "It is already frozen, and stays as it is."))
                 continue
-            confirm(view.principal, action, reason, "", [guard.code for guard in action.plan.warnings])
+            codes = [guard.code for guard in action.plan.warnings]
+            confirm(view.principal, action, reason, "", codes, recipe_history)
             results.append(_Result(target, action))
         except DomainError as error:
             results.append(_Result(target, None, error.message))

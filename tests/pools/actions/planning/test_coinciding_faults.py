@@ -4,7 +4,7 @@ import dataclasses
 
 import pytest
 
-from pools.actions.execution.apply_writes import recheck
+from pools.actions.execution.recheck import recheck
 from pools.actions.planning.build_plan import decide
 from pools.actions.planning.plan import PlanChanged
 from pools.status.state.behaviour import behaviour_of

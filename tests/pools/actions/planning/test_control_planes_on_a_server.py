@@ -3,13 +3,11 @@
 import pytest
 import yaml
 
-from pools.actions.planning.planner import make_plan
 from tests.support.cluster import client_from
 from tests.support.control_planes import SHAPES, add_template, cluster_with
 from tests.support.objects import INFRA
-from tests.support.planning import levels, request_for
+from tests.support.planning import levels, plan_on
 from topology.mirror.kinds import discover
-from topology.providers import BUILT_IN
 from topology.records import fields
 
 KINDS = [kind for kind in SHAPES if kind not in ("RKEControlPlane", "ROSAControlPlane")]
@@ -38,8 +36,7 @@ def test_the_schema_accepts_the_fixture_and_every_write(any_api_server, namespac
     any_api_server.validate(plane)
 
     def plan(action, **params):
-        request = request_for(action, plane, **params)
-        return make_plan(client, request, action_id="action-1", profiles=BUILT_IN, read_only=False)
+        return plan_on(client, action, plane, **params)
 
     rollout = plan("rollout")
     rolls = kind in ("KubeadmControlPlane", "KThreesControlPlane")

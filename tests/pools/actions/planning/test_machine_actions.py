@@ -1,7 +1,7 @@
 import pytest
 
 from pools.access.roles import Role
-from pools.actions.execution.apply_writes import recheck
+from pools.actions.execution.recheck import recheck
 from pools.actions.planning.plan import PlanChanged
 from tests.support.objects import CORE, Fleet, ago, annotate, put, set_condition
 from tests.support.planning import changes, guard, levels, names, plan_for, set_value, situation_of

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pools.actions.execution.apply_writes import PlanChanged, recheck
+from pools.actions.execution.recheck import PlanChanged, recheck
 from tests.pools.actions.planning.test_machine_actions import health_check
 from tests.support.objects import VERSION, Fleet, annotate, put, set_condition
 from tests.support.planning import plan_for, set_value, situation_of, verdict_on

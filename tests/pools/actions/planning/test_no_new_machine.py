@@ -8,9 +8,10 @@ from capi_dashboard.demo.kinds import Kind
 from pools.actions.execution.pool_rollout.next_step import decide
 from pools.actions.planning import build_plan
 from pools.actions.planning.fresh_reads import Reader
-from pools.actions.planning.load_situation import look
+from pools.actions.planning.load_situation import load_situation
 from pools.actions.planning.situation import Situation
 from pools.actions.planning.writes import timestamp
+from pools.history.rollouts.previous_recipe import recipe_history
 from tests.pools.actions.planning.test_machine_actions import health_check
 from tests.support.health import scale, start_over, stop_kubelet
 from tests.support.objects import CORE, NOW, Fleet, ago, put, set_condition
@@ -139,5 +140,7 @@ def test_a_plan_reads_the_cause_from_the_objects_around_the_machine(api_server, 
         api_server.create(warning_event(stored, cause, timestamp(later)))
     request = request_for("scale", pool, replicas=4)
     base = Situation(now=later if record == "event" else datetime.now(UTC), params=request.params)
-    situation = look(Reader(api_server.client, namespace, BUILT_IN), request, base)
+    situation = load_situation(
+        Reader(api_server.client, namespace, BUILT_IN), request, base, lambda pool: False, recipe_history
+    )
     assert cause in guard(build_plan.decide(request, situation), "no-replacement").message

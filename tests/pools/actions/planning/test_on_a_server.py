@@ -8,14 +8,13 @@ import pytest
 
 from capi_dashboard.demo import keys as faults
 from capi_dashboard.demo.objects import annotate, name
-from pools.actions.execution import apply_writes
+from pools.actions.execution.execute import undo
+from pools.actions.execution.settling import was_applied
 from pools.actions.planning.actions import ACTIONS, target_of
 from pools.actions.planning.outcomes import verify
 from pools.actions.planning.plan import BadRequest, Plan, PlanChanged, TargetNotFound
-from pools.actions.planning.planner import make_plan
-from pools.actions.planning.sending import send
 from tests.support.cluster import client_from
-from tests.support.planning import changes, levels, names, request_for
+from tests.support.planning import changes, levels, make_write, names, next_write_on, plan_on
 from tests.support.simulation import ClusterBuilder, new_world, settle, simulate
 from tests.support.waiting import wait_for
 from topology.kube.errors import Conflict, Invalid
@@ -29,11 +28,6 @@ ENTRIES = [
 READ = {"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list"]}
 
 
-def plan_on(client, action, *targets, read_only=False, **params):
-    request = request_for(action, *targets, **params)
-    return make_plan(client, request, action_id="action-1", profiles=BUILT_IN, read_only=read_only)
-
-
 def machines_of(world, pool):
     return sorted(
         (each for each in world.all("Machine") if name(world.pool_of(each)) == name(pool)), key=name
@@ -42,9 +36,9 @@ def machines_of(world, pool):
 
 def carry_out(client, plan):
     for index in range(len(plan.writes)):
-        assert not apply_writes.was_applied(client, plan, index)
-        send(client, apply_writes.next_write(client, plan, index, profiles=BUILT_IN))
-        assert apply_writes.was_applied(client, plan, index)
+        assert not was_applied(client, plan, plan.writes[index])
+        make_write(client, next_write_on(client, plan, index))
+        assert was_applied(client, plan, plan.writes[index])
 
 
 @pytest.fixture
@@ -166,20 +160,20 @@ def test_several_machines_are_replaced_one_write_at_a_time(api_server, shop):
 
 def test_replicas_stay_when_the_marked_machine_has_gone(api_server, shop):
     plan = plan_on(api_server.client, "remove", shop.machines[0])
-    send(api_server.client, plan.writes[0])
+    make_write(api_server.client, plan.writes[0])
     api_server.delete("Machine", shop.namespace, name(shop.machines[0]))
     shop.controllers.settle()
     with pytest.raises(PlanChanged, match="no Machine named"):
-        apply_writes.next_write(api_server.client, plan, 1, profiles=BUILT_IN)
+        next_write_on(api_server.client, plan, 1)
 
 
 def test_a_mark_is_undone_completely(api_server, shop):
     target = "Machine", shop.namespace, name(shop.machines[0])
     before = api_server.get(*target)["metadata"].get("annotations")
     plan = plan_on(api_server.client, "remove", shop.machines[0])
-    send(api_server.client, plan.writes[0])
-    assert apply_writes.undo(api_server.client, plan, 0)
-    assert apply_writes.undo(api_server.client, plan, 0)
+    make_write(api_server.client, plan.writes[0])
+    assert undo(api_server.client, plan, 0)
+    assert undo(api_server.client, plan, 0)
     assert api_server.get(*target)["metadata"].get("annotations") == before
 
 
@@ -188,11 +182,11 @@ def test_status_churn_is_a_conflict_and_someone_elses_scale_is_a_changed_plan(ap
     plan = plan_on(client, "scale", shop.web, replicas=3)
     api_server.patch(*pool, {"status": {"phase": "Unknown"}}, status=True)
     with pytest.raises(Conflict):
-        send(client, plan.writes[0])
-    send(client, apply_writes.next_write(client, plan, 0, profiles=BUILT_IN), dry_run=True)
+        make_write(client, plan.writes[0])
+    make_write(client, next_write_on(client, plan, 0), dry_run=True)
     api_server.patch(*pool, {"spec": {"replicas": 5}})
     with pytest.raises(PlanChanged, match="from 5 to 3"):
-        apply_writes.next_write(client, plan, 0, profiles=BUILT_IN)
+        next_write_on(client, plan, 0)
 
 
 def test_a_new_victim_is_a_changed_plan(api_server, shop):
@@ -200,7 +194,7 @@ def test_a_new_victim_is_a_changed_plan(api_server, shop):
     mark = {"metadata": {"annotations": {keys.MARK: ""}}}
     api_server.patch("Machine", shop.namespace, name(shop.machines[3]), mark)
     with pytest.raises(PlanChanged, match=f"now {name(shop.machines[3])}"):
-        apply_writes.next_write(api_server.client, plan, 0, profiles=BUILT_IN)
+        next_write_on(api_server.client, plan, 0)
 
 
 def test_a_reordered_topology_still_changes_only_its_entry(api_server, namespace):
@@ -212,7 +206,7 @@ def test_a_reordered_topology_still_changes_only_its_entry(api_server, namespace
     reordered = {"spec": {"topology": {"workers": {"machineDeployments": ENTRIES[::-1]}}}}
     api_server.patch("Cluster", namespace, "batch", reordered)
     with pytest.raises((Conflict, Invalid)):
-        send(api_server.client, plan.writes[0])
+        make_write(api_server.client, plan.writes[0])
     carry_out(api_server.client, plan)
     entries = api_server.get("Cluster", namespace, "batch")["spec"]["topology"]["workers"][
         "machineDeployments"

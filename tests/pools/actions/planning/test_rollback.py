@@ -35,8 +35,10 @@ class Watched:
         request = request_for("rollback", self.pool)
         situation = situation_of(self.fleet.objects, request)
         names = {(raw["kind"], raw["metadata"]["name"]) for raw in self.fleet.objects}
-        found = rollback.way_back(situation.records, self.history, lambda ref: (ref.kind, ref.name) in names)
-        return decide(request, dataclasses.replace(situation, way_back=found))
+        found = rollback.rollback_target(
+            situation.records, self.history, lambda ref: (ref.kind, ref.name) in names
+        )
+        return decide(request, dataclasses.replace(situation, rollback_target=found))
 
 
 def new_template(fleet, pool, name, **spec):

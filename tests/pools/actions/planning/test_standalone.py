@@ -2,14 +2,11 @@
 
 import pytest
 
-from pools.actions.execution import apply_writes
 from pools.actions.planning.buttons import bulk_offers, offers
 from pools.actions.planning.outcomes import verify
-from pools.actions.planning.planner import make_plan
-from pools.actions.planning.sending import send
 from tests.support.health import delete
 from tests.support.objects import NOW, Fleet, annotate
-from tests.support.planning import changes, levels, names, plan_for, request_for
+from tests.support.planning import changes, levels, make_write, names, next_write_on, plan_for, plan_on
 from tests.support.standalone import etcd_cluster, lone_machines, lone_set
 from topology.providers import BUILT_IN
 from topology.records import keys
@@ -56,19 +53,14 @@ def test_machines_that_nothing_is_known_to_replace_offer_no_deletion(make):
     assert list(offered(fleet.index().pool(key), "lone-0")) == ["skip-drain"]
 
 
-def plan_on(server, action, target, **params):
-    request = request_for(action, target, **params)
-    return make_plan(server.client, request, action_id="action-1", profiles=BUILT_IN)
-
-
 def test_on_a_server_one_machine_is_removed_from_a_set(api_server, namespace):
     fleet = Fleet(namespace=namespace)
     lone_set(fleet)
     api_server.load(fleet.objects)
-    client, plan = api_server.client, plan_on(api_server, "remove", fleet.find("Machine", "lone-1"))
+    client, plan = api_server.client, plan_on(api_server.client, "remove", fleet.find("Machine", "lone-1"))
     assert plan.allowed and names(plan.removes) == ["lone-1"]
     for index in range(len(plan.writes)):
-        send(client, apply_writes.next_write(client, plan, index, profiles=BUILT_IN))
+        make_write(client, next_write_on(client, plan, index))
     assert api_server.get("MachineSet", namespace, "lone")["spec"]["replicas"] == 2
     assert keys.MARK in api_server.get("Machine", namespace, "lone-1")["metadata"]["annotations"]
     assert verify(client, plan, profiles=BUILT_IN, overdue=False).state != "succeeded"
@@ -82,6 +74,8 @@ def test_on_a_server_nothing_deletes_or_scales_the_others(api_server, namespace,
     key = make(fleet)
     api_server.load(fleet.objects)
     machine, pool = fleet.find("Machine", "lone-0"), {"kind": key.kind, "metadata": key._asdict()}
-    plans = [plan_on(api_server, action, machine) for action in ("replace", "remove", "mark", "remediate")]
-    plans.append(plan_on(api_server, "scale", pool, replicas=1))
+    plans = [
+        plan_on(api_server.client, action, machine) for action in ("replace", "remove", "mark", "remediate")
+    ]
+    plans.append(plan_on(api_server.client, "scale", pool, replicas=1))
     assert [(levels(each), each.writes) for each in plans] == [({"no-pool": "block"}, ())] * 5

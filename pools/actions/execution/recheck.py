@@ -1,15 +1,14 @@
-"""Rechecks a plan's writes, finds out whether they were applied, and undoes them."""
+"""Plans each write again just before it is sent, and refuses it if it differs from the preview."""
 
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from pools.actions.planning import writes
 from pools.actions.planning.build_plan import decide
 from pools.actions.planning.drain import DRAIN_GUARDS
 from pools.actions.planning.fresh_reads import Reader
 from pools.actions.planning.guards.codes import Code
-from pools.actions.planning.load_situation import Rolling, Undecidable, look
+from pools.actions.planning.load_situation import IsRolling, Undecidable, load_situation
 from pools.actions.planning.plan import (
     BadRequest,
     Plan,
@@ -20,16 +19,10 @@ from pools.actions.planning.plan import (
     Write,
 )
 from pools.actions.planning.request import action_for
-from pools.actions.planning.sending import send
-from pools.actions.planning.situation import AnySituation, Situation
+from pools.actions.planning.situation import AnySituation, RecipeLookup, Situation
 from pools.status.wording import listed
 from topology.kube.client import Client
-from topology.kube.errors import Conflict, NotFound
 from topology.providers import Profiles
-from topology.records import BaseRecord, fields, keys, read
-from topology.records.raw import Raw, get
-
-UNDO_ATTEMPTS = 5
 
 
 def next_write(
@@ -38,24 +31,26 @@ def next_write(
     index: int,
     *,
     profiles: Profiles,
-    read_only: bool = False,
-    rolling: Rolling = False,
+    rolling: IsRolling,
+    recipes: RecipeLookup,
 ) -> Write:
     """Rebuilds the write at `index` from a fresh read. Raises PlanChanged if it differs from the preview."""
     request = _still_to_do(plan, index)
     base = Situation(now=plan.at, params=request.params, action_id=plan.action_id)
     try:
-        situation = look(Reader(client, request.namespace, profiles), request, base, rolling)
+        situation = load_situation(
+            Reader(client, request.namespace, profiles), request, base, rolling, recipes
+        )
     except (TargetNotFound, BadRequest, Undecidable) as error:
         raise PlanChanged(str(error)) from error
-    return recheck(plan, index, situation, read_only=read_only)
+    return recheck(plan, index, situation)
 
 
-def recheck(plan: Plan, index: int, situation: AnySituation, *, read_only: bool = False) -> Write:
+def recheck(plan: Plan, index: int, situation: AnySituation) -> Write:
     action = action_for(plan.request)
     if index:
         situation = action.between_writes(situation, plan.writes[:index])
-    fresh = decide(_still_to_do(plan, index), situation, read_only=read_only)
+    fresh = decide(_still_to_do(plan, index), situation)
     if not set(plan.uids).issuperset(fresh.uids):
         raise PlanChanged("The target was deleted, and another of the same name has taken its place.")
     if fresh.blocks:
@@ -103,55 +98,3 @@ def _uids(members: tuple[PlannedMachine, ...]) -> set[str]:
 
 def _would_now(fresh: Plan) -> str:
     return f"It would now be: {listed([write.summary for write in fresh.writes])}."
-
-
-def was_applied(client: Client, plan: Plan, index: int) -> bool:
-    """Whether a write whose reply was lost was applied. The action's ID on the object identifies ours."""
-    write = plan.writes[index]
-    raw = _current(client, write)
-    if write.verb == "delete":
-        return raw is None or get(raw, "metadata.deletionTimestamp") is not None
-    if raw is None:
-        # A missing object means success only if this write starts a deletion.
-        return write.ref.kind == "Machine" and not write.reversible and plan.destructive
-    return bool(fields.value_at(raw, writes.ACTION_ID) == plan.action_id)
-
-
-def undo(client: Client, plan: Plan, index: int) -> bool:
-    """Reverts a write, and returns whether it is no longer in effect.
-
-    A value that someone else has since changed is left alone.
-    """
-    write = plan.writes[index]
-    if not write.reversible:
-        return False
-    for _ in range(UNDO_ATTEMPTS):
-        raw = _current(client, write)
-        if raw is None or get(raw, "metadata.deletionTimestamp"):
-            # Our mark may have caused the Machine's deletion, which cannot be undone.
-            return write.ref.kind != "Machine"
-        values = {
-            each.steps: each.before
-            for each in write.changes
-            if fields.value_at(raw, each.steps) == each.after
-        }
-        if not values:
-            return True
-        record: BaseRecord = read(raw)
-        values[fields.annotation(keys.ACTION)] = None
-        try:
-            send(client, writes.patch(record, raw, values, action_id=plan.action_id, summary="Undo"))
-        except Conflict:
-            continue
-        return True
-    raise Conflict(f"{write.ref.kind} {write.ref.name} keeps changing, so the write is not undone yet.", 409)
-
-
-def _current(client: Client, write: Write) -> Raw | None:
-    """The object now, or None if it was deleted, even if another has taken its name."""
-    resource = client.resource(write.ref.group, write.ref.kind)
-    try:
-        raw = client.get(resource, write.ref.namespace, write.ref.name)
-    except NotFound:
-        return None
-    return raw if get(raw, "metadata.uid") == write.uid else None
