@@ -5,8 +5,9 @@ from django.utils import timezone
 
 from pools.actions.planning.fresh_reads import read_pool
 from pools.fleet.connections import client_for, profiles
+from pools.history.batch import HistoryBatch
 from pools.history.rollouts.detector import RolloutDetector
-from pools.history.rollouts.store import known_row
+from pools.history.rollouts.store import save
 from tests.pools.actions.test_every_action import OLD, scene, succeed  # noqa: F401
 from tests.support.simulation import ClusterBuilder, new_world, simulate
 from topology.records import PoolKey
@@ -18,7 +19,7 @@ def remember(scene):  # noqa: F811
     records, now = read_pool(client_for("local"), key, profiles()), timezone.now()
     detector = RolloutDetector.meet("local", records)
     detector.observe(records, now)
-    known_row("local", detector.known, now).save()
+    save("local", HistoryBatch(known={key: (now, detector.known)}))
 
 
 @pytest.mark.parametrize("pinned", [False, True], ids=["deployment", "machine pool, in two writes"])

@@ -8,9 +8,10 @@ from msgspec.structs import replace
 
 from pools.actions.planning.actions import rollback
 from pools.actions.planning.build_plan import decide
+from pools.history.batch import HistoryBatch
 from pools.history.rollouts.detector import RolloutDetector
 from pools.history.rollouts.previous_recipe import recipe_history
-from pools.history.rollouts.store import known_row, rollout_row
+from pools.history.rollouts.store import save
 from pools.status.state.recipe import Recipe, followed
 from tests.support.objects import NOW, VERSION, Fleet, put
 from tests.support.planning import add_topology, changes, guard, levels, request_for, situation_of, verdict_on
@@ -161,14 +162,14 @@ def test_a_topology_gets_an_override_back_only_if_the_template_showed_its_value(
     assert b"hunter" not in msgspec.json.encode([plan, watched.history])
 
 
-def test_a_rollout_that_was_stored_without_recipes_still_gives_the_way_back(fleet, db):
+def test_a_rollout_that_was_stored_without_recipes_still_gives_the_earlier_settings(fleet, db):
     web = fleet.deployment()
     detector = RolloutDetector.meet("test", fleet.records(web))
     detector.observe(fleet.records(web), NOW)
     new_template(fleet, web, "web-2")
     detector.observe(fleet.records(web), NOW + timedelta(minutes=1))
-    known_row("test", replace(detector.known, recipes=None), NOW).save()
-    rollout_row("test", replace(detector.record, before=None, diff=None)).save()
+    known, record = replace(detector.known, recipes=None), replace(detector.record, before=None, diff=None)
+    save("test", HistoryBatch(known={record.key: (NOW, known)}, rollouts={record.id: (record, None)}))
     fleet.objects.remove(fleet.find("MachineSet", "web-a"))
 
     assert recipe_history("test", fleet.records(web)).previous == Recipe(VERSION, "web")
