@@ -1,4 +1,4 @@
-// Keeps each [data-live] region current, and says so when it cannot. Pairs with pools/web/live.py.
+// Keeps each [data-live] region current, and says so when it cannot. Pairs with pools/web/live/rendering.py.
 // It polls a region unless the stream vouches for it, so whatever goes wrong with the stream, polls take over.
 // A region that seldom changes polls slowly, and at once when the page around it changes its data-cue.
 (() => {

@@ -1,4 +1,4 @@
-// Holds the tab's one stream of changes, for live.js. Pairs with pools/web/streams/.
+// Holds the tab's one stream of changes, for live.js. Pairs with pools/web/live/.
 window.openChangeStream = (address, { onNews, onLost, onSilent }) => {
   const SILENT_MS = 10000;
   const LATE_MS = 4000;

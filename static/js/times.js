@@ -12,7 +12,7 @@
     full: new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "long", hourCycle: "h23" }),
   };
 
-  // The same wording as pools/wording.py.
+  // The same wording as pools/status/wording.py.
   function duration(seconds) {
     const [unit, size] = UNITS.find(([, length, least]) => seconds >= length * least);
     const count = Math.floor(seconds / size);

@@ -1,4 +1,5 @@
-// Fills a wall screen, and keeps it current for weeks with nobody there. Pairs with pools/views/wall.py.
+// Fills a wall screen, and keeps it current for weeks with nobody there.
+// Pairs with pools/web/pages/fleet/wall.py.
 (() => {
   const POLL_MS = 2000;
   const SILENT_MS = 10000;

@@ -1,5 +1,6 @@
 import re
 from collections import Counter
+from itertools import groupby
 from pathlib import Path
 
 from pools.actions.planning.actions import ACTIONS
@@ -16,7 +17,9 @@ def rows(heading):
 
 
 def test_the_manual_lists_exactly_the_guard_codes_that_exist():
-    assert Counter(code for code, _ in rows("Guards")) == Counter({*Code, *DRAIN_GUARDS})
+    # A code with several situations has a row for each, one after another.
+    listed = (code for code, _ in groupby(code for code, _ in rows("Guards")))
+    assert Counter(listed) == Counter({*Code, *DRAIN_GUARDS})
 
 
 def test_the_manual_has_a_row_for_each_shared_guard_with_its_levels():
