@@ -6,7 +6,6 @@ from uuid import UUID
 from django import forms
 from django.db import connection
 from django.db.models import Max, Prefetch, Q
-from django.utils import timezone
 from msgspec.structs import replace
 
 from pools.access.principal import Principal
@@ -53,7 +52,7 @@ class LogFilter(forms.Form):
     def fault(self) -> str:
         return " ".join(f"{name}: {errors[0]}" for name, errors in self.errors.items())
 
-    def in_any_state(self, principal: Principal, now: datetime | None = None) -> ActionQuerySet:
+    def in_any_state(self, principal: Principal, now: datetime) -> ActionQuerySet:
         """Applies the filters other than state. An invalid filter matches nothing."""
         if not self.is_valid():
             return visible(principal).none()
@@ -64,14 +63,14 @@ class LogFilter(forms.Form):
         if given["hours"]:
             # For a shift handover, include actions that ended in the period or are still open, whenever they
             # began.
-            start = (now or timezone.now()) - timedelta(hours=given["hours"])
+            start = now - timedelta(hours=given["hours"])
             lasting = Q(finished_at__gte=start) | Q(state__in=OPEN_STATES)
             # This bound changes no result, and spares the database the older part of the log.
             earliest = min([start, *Action.objects.filter(lasting).order_by().values_list("at", flat=True)])
             found = found.filter(Q(at__gte=start) | lasting, at__gte=earliest)
         return containing(found, given["q"])
 
-    def actions(self, principal: Principal, now: datetime | None = None) -> ActionQuerySet:
+    def actions(self, principal: Principal, now: datetime) -> ActionQuerySet:
         found = self.in_any_state(principal, now).defer("preview", "keywords")
         state = self.cleaned_data.get("state")
         return found.filter(state__in=STATE_GROUPS.get(state, [state])) if state else found.logged()
@@ -104,9 +103,9 @@ def plan_for(principal: Principal, action: Action) -> Plan:
     return replace(plan, drain=plan.drain.without_names()) if plan.drain and role < Role.ON_CALL else plan
 
 
-def log_version(principal: Principal | None = None) -> object:
+def log_version(principal: Principal) -> object:
     """A value that changes with the log in scope, since every change to an action adds a timeline entry."""
-    if principal and principal.scope_filter():
+    if principal.scope_filter():
         # Only open and new actions change, and reading the rest would grow with the log.
         actions = visible(principal).values_list("id", flat=True)
         unfinished = sorted(actions.filter(state__in=OPEN_STATES).order_by())

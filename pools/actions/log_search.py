@@ -31,7 +31,7 @@ def fragments_of(words: Iterable[str]) -> set[bytes]:
 
 
 def add_words(action_id: UUID, texts: Iterable[str]) -> None:
-    """Makes an action findable by these too. It only inserts, so it never waits for the action's row."""
+    """Makes an action findable by these texts. It only inserts, so it never waits for the action's row."""
     known = set(folded_words(SearchedText.objects.filter(action_id=action_id).values_list("text", flat=True)))
     if words := [word for word in folded_words(texts) if word not in known]:
         SearchedText.objects.create(action_id=action_id, text=" ".join(words))
@@ -46,7 +46,7 @@ def index_action(action: Action) -> None:
 
 
 def containing(actions: ActionQuerySet, text: str) -> ActionQuerySet:
-    """Those that have every word of the text, whole or as part of a longer one."""
+    """The actions that have every word of the text, whole or as part of a longer one."""
     words = folded_words([text])
     candidates = next((found for word in words if (found := _candidates(word)) is not None), None)
     if candidates is not None:

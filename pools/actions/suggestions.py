@@ -40,7 +40,7 @@ def _class_versions(records: PoolRecords | ClusterRecords) -> tuple[str, ...]:
 
 
 def _fleet_versions(view: FleetView) -> set[str]:
-    """Those that are asked for, and those that machines run, within the caller's scope."""
+    """The versions that pools ask for and that machines run, within the caller's scope."""
     pools = [row.summary for row in view.whole_fleet.pools]
     return {version for pool in pools for version in (pool.version, *map(plain_version, pool.versions))}
 
@@ -64,7 +64,7 @@ def _has_suffix(version: str) -> bool:
 
 
 def _other_templates(view: FleetView, management: str, records: PoolRecords) -> tuple[str, ...]:
-    """Newest first. The mirror holds only those that are in use, so the API server is asked."""
+    """Newest first. The mirror holds only the templates in use, so the API server is asked."""
     present = records.pool.template.infra
     if present is None or not any(wanted_kinds(records.pool)):
         return ()

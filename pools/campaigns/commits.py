@@ -25,7 +25,7 @@ class CommitGroup(msgspec.Struct, frozen=True):
     steps: list[CampaignStep]
 
 
-def commit_groups(steps: Iterable[CampaignStep], *, only_due: bool = False) -> list[CommitGroup]:
+def commit_groups(steps: Iterable[CampaignStep], *, only_due: bool) -> list[CommitGroup]:
     """Reads each group's repository and path from its management cluster."""
     grouped: dict[tuple[str, GitOps], list[CampaignStep]] = defaultdict(list)
     for step in steps:

@@ -21,7 +21,7 @@ from pools.actions.previews import signature
 from pools.campaigns import state_changes
 from pools.campaigns.approvals import same_person
 from pools.campaigns.models import Campaign, CampaignStep, PoolHold
-from pools.campaigns.running.signs import FleetSigns
+from pools.campaigns.running.fleet_checks import FleetChecks
 from pools.campaigns.states import (
     ADVANCING,
     BY_HAND,
@@ -75,8 +75,8 @@ def confirm_campaign(
         raise ConflictError(message, "busy") from None
 
 
-def pause_campaign(principal: Principal, campaign: Campaign, reason: str = "") -> None:
-    """Whoever is on call for any part of it may, and needs no reason."""
+def pause_campaign(principal: Principal, campaign: Campaign, reason: str) -> None:
+    """Whoever is on call for any of its clusters may pause it, and needs no reason."""
     if not may_pause(principal, _steps(campaign)):
         raise ForbiddenError("This needs the on-call role for one of the campaign's clusters.")
     _require_reason(reason, optional=True)
@@ -89,19 +89,19 @@ def pause_campaign(principal: Principal, campaign: Campaign, reason: str = "") -
 
 
 def resume_campaign(
-    principal: Principal, campaign: Campaign, reason: str, acknowledged: Collection[str] = ()
+    principal: Principal, campaign: Campaign, reason: str, acknowledged: Collection[str]
 ) -> None:
     """Failed and held steps are tried again. The caller becomes the sponsor."""
     _require_writable()
     _require_role(principal, campaign.role, _steps(campaign))
     _require_reason(reason, optional=True)
     fleet = _fleet_if_halted(campaign)
-    # Resuming a pause must not clear a halt that came after the caller looked.
+    # Resuming a pause must not clear a halt that came after the caller read the campaign.
     with _changing(campaign, [each for each in STOPPED if each == campaign.state] or STOPPED):
         _resume(principal, campaign, reason, acknowledged, fleet)
 
 
-def skip_step(principal: Principal, campaign: Campaign, reason: str, number: int | None = None) -> None:
+def skip_step(principal: Principal, campaign: Campaign, reason: str, number: int | None) -> None:
     """Without a number, the step that the campaign's cause names. Skipping that one ends a halt.
 
     A skip can move the cause to another step, which a repeated request must not skip too.
@@ -124,7 +124,7 @@ def skip_step(principal: Principal, campaign: Campaign, reason: str, number: int
         _cancel_rollouts(principal, Action.objects.filter(pk=step.action_id), reason)
         message = _with_reason(f"Skipped by {by}.", reason)
         if step.state == StepState.SUCCEEDED:
-            # It did happen. The campaign only stops waiting to see its pools.
+            # The step was carried out, so the campaign only stops watching its pools.
             state_changes.update(step, code=BY_HAND)
             state_changes.note(campaign, "step-passed", f"{step}: {message}", by, step.number)
         else:
@@ -160,7 +160,7 @@ def cancel_campaign(principal: Principal, campaign: Campaign, reason: str) -> No
         state_changes.move(campaign, CampaignState.CANCELLED, "cancelled", cause, by=by)
 
 
-def approve_wave(principal: Principal, campaign: Campaign, reason: str, wave: int | None = None) -> None:
+def approve_wave(principal: Principal, campaign: Campaign, reason: str, wave: int | None) -> None:
     """Without a number, the next wave that needs it, so that a repeated request approves no further one."""
     _require_reason(reason, optional=True)
     with _changing(campaign, UNFINISHED):
@@ -231,7 +231,7 @@ def _resume(
     campaign: Campaign,
     reason: str,
     acknowledged: Collection[str],
-    fleet: FleetSigns | None,
+    fleet: FleetChecks | None,
     skipping: bool = False,
 ) -> None:
     steps, by = _steps(campaign), signature(principal)
@@ -275,10 +275,10 @@ def _approved_and_unfinished(campaign: Campaign, *, before: int) -> int | None:
     return step.wave if step else None
 
 
-def _fleet_if_halted(campaign: Campaign) -> FleetSigns | None:
-    """To record which findings the person resumes with. Without Redis, the earlier record stays."""
+def _fleet_if_halted(campaign: Campaign) -> FleetChecks | None:
+    """Resuming a halt accepts the present findings. Without Redis, only the earlier ones stay accepted."""
     with contextlib.suppress(RedisError):
-        return FleetSigns(timezone.now()) if campaign.state == CampaignState.HALTED else None
+        return FleetChecks(timezone.now()) if campaign.state == CampaignState.HALTED else None
     return None
 
 

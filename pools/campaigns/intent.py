@@ -32,7 +32,7 @@ class ChosenMachine(Struct, frozen=True, forbid_unknown_fields=True):
 class FleetChange(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     versions: Annotated[tuple[str, ...], Meta(max_length=50)] = ()
     next_minor: bool | None = None  # None: only if no selected cluster is on a listed minor
-    # The new one, by the pool's name or by the one that it has now.
+    # The pool's new image or template, found by the pool's name or by its present one.
     images: dict[str, str] = {}
     templates: dict[str, str] = {}
 

@@ -55,7 +55,7 @@ class Campaign(models.Model):
     soaked_stage: Number = models.IntegerField(default=-1)  # the last one that has finished its soak
     soak_until: MaybeTime = models.DateTimeField(null=True)
 
-    # Raised by whatever a person does, so that a pass that began earlier changes nothing.
+    # Each control raises it, so that a pass that began before the control saves nothing.
     revision: Number = models.IntegerField(default=0)
     runner: Text = models.CharField(max_length=32, blank=True)
     due: MaybeTime = models.DateTimeField(null=True, db_index=True)
@@ -96,7 +96,7 @@ class Campaign(models.Model):
 
 
 class CampaignStep(models.Model):
-    """One action to be: on a pool, on some of its machines, or on a Cluster's topology."""
+    """One future action: on a pool, on some of its machines, or on a Cluster's topology."""
 
     campaign: Parent = models.ForeignKey(Campaign, models.CASCADE, related_name="steps")
     number: Number = models.IntegerField()  # from 1, in the order in which they start
@@ -135,7 +135,9 @@ class CampaignStep(models.Model):
     attempts: Number = models.IntegerField(default=0)
     # [pool, code] of each alarming finding that its cluster had when it started, or at the last resume.
     known_findings: Json = models.JSONField(default=list)
-    not_before: MaybeTime = models.DateTimeField(null=True)  # of its next try, or its next look at Git's work
+    not_before: MaybeTime = models.DateTimeField(
+        null=True
+    )  # of its next try, or its next check for the commit
     started_at: MaybeTime = models.DateTimeField(null=True)
     arrived_at: MaybeTime = models.DateTimeField(null=True)  # of its commit
     finished_at: MaybeTime = models.DateTimeField(null=True)

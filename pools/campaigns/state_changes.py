@@ -1,4 +1,4 @@
-"""Changes a campaign's state, and tells of it. Call these inside the transaction that makes the change."""
+"""Changes and announces a campaign's state. Call these inside the transaction that makes the change."""
 
 import logging
 from typing import Any

@@ -49,7 +49,7 @@ class WavePart(Struct, frozen=True):
 
 
 def visible_campaigns(view: FleetView) -> QuerySet[Campaign]:
-    """Those with a step in the caller's scope and selector. Previews are included."""
+    """The campaigns with a step in the caller's scope and selector. Previews are included."""
     steps = narrowed(view, CampaignStep.objects.filter(view.principal.scope_filter(), left_out=False))
     chosen = Q(Exists(steps.filter(campaign=OuterRef("pk"))))
     if not view.selector:
@@ -96,7 +96,7 @@ class CampaignPart:
 
     @cached_property
     def machines(self) -> dict[int, list[str]]:
-        """The names of those that each step replaces, by its number."""
+        """The names of the machines that each step replaces, by its number."""
         rows = self.campaign.steps.filter(self.view.principal.scope_filter())
         return {number: sorted(found.values()) for number, found in rows.values_list("number", "machines")}
 
@@ -139,7 +139,7 @@ class CampaignPart:
     @cached_property
     def guards(self) -> list[WarningGroup]:
         """Blocks first. Confirming needs every warning's code."""
-        # The campaign's own guards speak of all that its author can see.
+        # The campaign's own guards may name anything in its author's scope.
         own = self.campaign.guards if self.view.principal.id == self.campaign.author_id else []
         groups: dict[str, WarningGroup] = {}
         for number, guard in [(0, each) for each in own] + [
@@ -192,7 +192,7 @@ class CampaignPart:
 
     @property
     def finishes_at(self) -> datetime | None:
-        """Of the caller's part. None once it is over, and while it is paused or halted."""
+        """The forecast for the caller's part. None once it is over, and while it is paused or halted."""
         return self._stage_ends.get(self.steps[-1].stage) if self.steps else None
 
     @cached_property

@@ -1,1 +1,1 @@
-"""Carries out confirmed plans: claims, writes and verification."""
+"""Carries out confirmed plans: leases, writes and verification."""

@@ -1,12 +1,13 @@
 """Reads the objects needed to plan a request."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from datetime import datetime
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from pools.actions.planning.fresh_reads import Reader, core_ref, find_pool
-from pools.actions.planning.fresh_related import read_related
 from pools.actions.planning.guards.codes import Code, block
 from pools.actions.planning.guards.standalone import nothing_manages
 from pools.actions.planning.guards.table import blocking
@@ -20,6 +21,11 @@ from pools.actions.planning.situation import (
     RecipeLookup,
     Situation,
 )
+from pools.status.state.machines import machine_state
+from topology.graph.joined import PoolRecords
+from topology.kube.client import Client, Object
+from topology.kube.errors import KubeError
+from topology.mirror.optional_feeds import ADDRESS_CLAIMS
 from topology.records import (
     Cluster,
     InfraMachine,
@@ -30,6 +36,11 @@ from topology.records import (
     Ref,
     Unreadable,
 )
+from topology.records.related_reading import read_address_claim, read_bootstrap_config, read_warning
+
+# Machines that fail together mostly share a cause, and each costs up to three requests.
+_MOST_MACHINES = 2
+_R = TypeVar("_R", bound=Record)
 
 # Whether the worker is replacing a pool's machines.
 IsRolling = Callable[[PoolKey], bool]
@@ -93,7 +104,7 @@ def load_pool(
 
 
 def _add_related(reader: Reader, pool: Pool, base: Situation) -> None:
-    for record in read_related(reader.client, reader.joined(pool), base.now):
+    for record in _read_related(reader.client, reader.joined(pool), base.now):
         reader.index.put(record)
 
 
@@ -164,3 +175,29 @@ def _member(reader: Reader, situation: PoolSituation, name: str) -> Machine:
 
 def _no_pool(name: str) -> Undecidable:
     return Undecidable(blocking(nothing_manages(name))[0])
+
+
+def _read_related(client: Client, records: PoolRecords, now: datetime) -> Iterator[Record]:
+    """Reads what may explain why new machines do not come. Sends nothing while each has its Node."""
+    waiting = [each for each in records.machines if not (each.node or each.deleting)]
+    if not waiting:
+        return
+    namespace = records.pool.namespace
+
+    def optional(group: str, kind: str, read: Callable[[Object], _R], selector: str = "") -> Iterator[_R]:
+        # The kind may not be installed, and the permission is optional.
+        with contextlib.suppress(KubeError):
+            yield from map(
+                read, client.list(client.resource(group, kind), namespace, field_selector=selector)
+            )
+
+    yield from optional(*ADDRESS_CLAIMS, read_address_claim)
+    for machine in sorted(waiting, key=lambda each: each.meta.created or now)[:_MOST_MACHINES]:
+        if (ref := machine.bootstrap) and ref.group.startswith("bootstrap."):
+            yield from optional(ref.group, ref.kind, read_bootstrap_config, f"metadata.name={ref.name}")
+        if machine_state(machine, records, now).problem:
+            for suspect in filter(None, (machine, records.infra_machines.get(machine.name))):
+                warnings = optional(
+                    "", "Event", read_warning, f"type=Warning,involvedObject.uid={suspect.uid}"
+                )
+                yield from sorted(warnings, key=lambda each: each.seen or now)[-1:]

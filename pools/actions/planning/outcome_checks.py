@@ -4,10 +4,12 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from pools.actions.planning.obstacles import obstacle
 from pools.actions.planning.plan import ActionOutcome, Change, Plan, PlannedMachine
 from pools.actions.planning.situation import PoolSituation, Situation
 from pools.status.progress.progress import RolloutState
+from pools.status.state.conditions import complaint_of, error_of, words_of
+from pools.status.state.etcd import unlocated_etcd_fault
+from pools.status.state.pauses import pauses
 from pools.status.state.thresholds import lasted, latest, thresholds
 from pools.status.wording import counted, listed
 from topology.records import Machine, PoolType, fields
@@ -77,7 +79,7 @@ def unfinished(
     whole_pool: bool = False,
     needs_new: bool = False,
 ) -> ActionOutcome:
-    why = obstacle(plan, situation, whole_pool=whole_pool, needs_new=needs_new)
+    why = _cause_of_wait(plan, situation, whole_pool=whole_pool, needs_new=needs_new)
     return waiting(awaited, why, overdue=overdue, started=started)
 
 
@@ -246,3 +248,56 @@ def judge_rolled(
     if not (situation.records.has_machines or plan.instances):
         awaited = f"its provider to update {situation.pool.name}"
     return unfinished_rollout(plan, awaited, situation, overdue=overdue and not moving, started=started)
+
+
+def _cause_of_wait(plan: Plan, situation: PoolSituation, *, whole_pool: bool, needs_new: bool) -> str:
+    """The root cause of the wait, if known.
+
+    Machines that were already unhealthy and unrelated are ignored.
+    """
+    named = {*plan.request.names, *(each.name for each in (*plan.removes, *plan.may_remove))}
+    # A control plane changes nothing while any of its machines is unhealthy.
+    everyone = whole_pool or situation.pool.type is PoolType.CONTROL_PLANE
+    bystanders = set() if everyone else {each.uid for each in plan.members if each.name not in named}
+    involved = [
+        each.name
+        for each in situation.records.machines
+        # A Machine that is being deleted still counts towards replicas, which delays a new one.
+        if each.uid not in bystanders or (needs_new and each.deleting)
+    ]
+    states, progress = situation.states, situation.progress
+    finding = situation.stops_new_machines if needs_new else None
+    return (
+        _first_cause(situation, (name for name in involved if states[name].problem))
+        or _first_cause(situation, (name for name in involved if states[name].code))
+        or (progress.cause if whole_pool and progress.state is RolloutState.STALLED else "")
+        or unlocated_etcd_fault(situation.records)
+        or _reported(situation)
+        or (finding.message if finding else "")
+        or progress.cause
+        or _pause(situation)
+        or _first_cause(situation, involved)
+    )
+
+
+def _first_cause(situation: PoolSituation, names: Iterable[str]) -> str:
+    return next((f"{name}: {cause}" for name in names if (cause := situation.states[name].cause)), "")
+
+
+def _reported(situation: PoolSituation) -> str:
+    infra = situation.records.infra_pool
+    if infra and infra.failure:
+        return f"{infra.kind} {infra.name} says: {infra.failure}"
+    if infra and (condition := complaint_of(infra)):
+        return (
+            f"{infra.kind} {infra.name} says: {condition.type} is {condition.status}: {words_of(condition)}"
+        )
+    for record in (situation.pool, *reversed(situation.records.machine_sets)):
+        if condition := error_of(record):
+            return f"{record.kind} {record.name} says: {words_of(condition)}"
+    return ""
+
+
+def _pause(situation: PoolSituation) -> str:
+    pause = next(iter(pauses(situation.records)), None)
+    return pause.sentence if pause else ""

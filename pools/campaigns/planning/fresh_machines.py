@@ -69,7 +69,7 @@ def replace_steps(
 
 
 def _batches(machines: Sequence[Machine], size: int) -> Iterator[tuple[Machine, ...]]:
-    """One that is already deleting goes alone, since it would block the others of its batch."""
+    """A machine that is already deleting gets its own step, since it would block its batch."""
     yield from ((each,) for each in machines if each.deleting)
     staying = [each for each in machines if not each.deleting]
     yield from (tuple(staying[start : start + size]) for start in range(0, len(staying), size))

@@ -1,7 +1,9 @@
 """Makes a campaign's preview from the mirror, and stores it so that its author can confirm it."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
+from statistics import median
 
 import msgspec
 from django.conf import settings
@@ -11,12 +13,12 @@ from msgspec.structs import replace
 from pools.actions.authorization import missing_role
 from pools.actions.planning.build_plan import READ_ONLY
 from pools.actions.planning.plan import Guard
+from pools.actions.planning.victims.pool import count_of
 from pools.actions.previews import KEEP_UNCONFIRMED, signature
 from pools.campaigns.approvals import setting_requires_approval
 from pools.campaigns.intent import ChosenMachine, Intent
 from pools.campaigns.models import Campaign, CampaignStep, PoolHold, WaveGate
 from pools.campaigns.planning.drafts import StepDraft, WaveChooser
-from pools.campaigns.planning.estimates import machines_in, paces_in, seconds_for
 from pools.campaigns.planning.fresh_machines import find_chosen, replace_steps, rollout_steps
 from pools.campaigns.planning.health_warning import health_warning
 from pools.campaigns.planning.versions import target_for, version_steps
@@ -24,10 +26,16 @@ from pools.campaigns.states import CONTROL_PLANE_SKIPPED, NO_CHANGE, CampaignSta
 from pools.fleet.contents import not_live, partly_read
 from pools.fleet.errors import DomainError, ForbiddenError
 from pools.fleet.view import FleetView
+from pools.history.rollouts.models import KnownPool
 from pools.status.summary import ClusterSummary, PoolSummary
 from pools.status.wording import are, listed
+from topology.graph.joined import PoolRecords
 from topology.mirror.reader import ClusterData
-from topology.records import ClusterKey
+from topology.records import ClusterKey, PoolKey, PoolType
+
+# Assumed for a pool that has never been seen to roll.
+SECONDS_PER_MACHINE = 300
+SECONDS_PER_HOSTED_CONTROL_PLANE = 1200
 
 _Cluster = ClusterData[PoolSummary, ClusterSummary]
 
@@ -66,7 +74,7 @@ class _Preview:
         self._unread: list[str] = []
         self._list_faults: list[Guard] = []
         self._held = dict(PoolHold.objects.values_list("pool", "campaign__name"))
-        self._paces = {each.name: paces_in(each.name) for each in view.whole_fleet.statuses}
+        self._paces = {each.name: _paces_in(each.name) for each in view.whole_fleet.statuses}
 
     def steps(self, campaign: Campaign) -> list[CampaignStep]:
         steps = []
@@ -98,7 +106,7 @@ class _Preview:
             yield Guard("incomplete", "warn", f"{are(unseen)} not fully in view, so targets may be missing.")
 
     def _clusters(self) -> list[_Cluster]:
-        """Those that may have a step, with all their records."""
+        """The clusters that may have a step, with all their records."""
         fleet, only = self.view.whole_fleet, set(self.intent.clusters)
         chosen = [each for each in self.intent.change.replace if isinstance(each, ChosenMachine)]
         if chosen:
@@ -144,7 +152,7 @@ class _Preview:
                 yield data, replace_steps(pools, uids[data.status.name], change.per_pool, self.waves, now)
 
     def _check(self, data: _Cluster, draft: StepDraft, siblings: list[StepDraft]) -> None:
-        """What no single action's guards cover."""
+        """The warnings that no single action's guards cover."""
         status, keys = data.status, [each.key for each in draft.pools]
         holders = (self._held.get("/".join((status.name, *key))) for key in keys)
         lead = next((each.skipped for each in siblings if each.leads and each is not draft), None)
@@ -201,8 +209,8 @@ class _Preview:
             params=draft.params,
             before=draft.before,
             machines={each.uid: each.name for each in (draft.chosen or () if skipped else machines)},
-            machine_count=len(draft.chosen) if draft.chosen else sum(map(machines_in, draft.pools)),
-            seconds=seconds_for(draft, self._paces[data.status.name]),
+            machine_count=len(draft.chosen) if draft.chosen else sum(map(_machines_in, draft.pools)),
+            seconds=_seconds_for(draft, self._paces[data.status.name]),
             encoded_guards=msgspec.to_builtins([skipped] if skipped else draft.guards),
             gitops=msgspec.structs.asdict(draft.gitops) if draft.gitops else None,
             to_commit=draft.to_commit,
@@ -210,3 +218,33 @@ class _Preview:
             code=skipped.code if skipped else "",
             message=f"{skipped.message} {skipped.instead}".strip() if skipped else "",
         )
+
+
+class _KnownPaces(msgspec.Struct):
+    paces: list[float] = []
+
+
+def _paces_in(management: str) -> dict[PoolKey, float]:
+    """Seconds for one round of replacements, for each pool that has a history."""
+    rows = KnownPool.objects.filter(management=management)
+    known = ((row.key, msgspec.json.decode(bytes(row.detail), type=_KnownPaces).paces) for row in rows)
+    return {key: median(paces) for key, paces in known if paces}
+
+
+def _machines_in(records: PoolRecords) -> int:
+    return len(records.machines) or len(records.pool.provider_ids)
+
+
+def _seconds_for(step: StepDraft, paces: dict[PoolKey, float]) -> int:
+    if step.chosen is not None:
+        return round(paces.get(step.pools[0].key, SECONDS_PER_MACHINE))
+    return round(sum(_seconds_to_roll(each, paces.get(each.key, SECONDS_PER_MACHINE)) for each in step.pools))
+
+
+def _seconds_to_roll(records: PoolRecords, pace: float) -> float:
+    pool, machines = records.pool, _machines_in(records)
+    if pool.type is PoolType.CONTROL_PLANE:
+        return machines * pace if records.has_machines else SECONDS_PER_HOSTED_CONTROL_PLANE
+    strategy = (records.infra_pool or pool).strategy
+    at_once = count_of(strategy.max_surge, machines) + count_of(strategy.max_unavailable, machines)
+    return math.ceil(machines / max(at_once, 1)) * pace

@@ -26,8 +26,8 @@ from pools.status.wording import moment
 STALL_GRACE = timedelta(seconds=15)
 
 
-class Sign(Struct, frozen=True):
-    """Something seen of a step's target, and what it calls for."""
+class Objection(Struct, frozen=True):
+    """A reason not to go on with a step, and what the campaign should do about it."""
 
     calls_for: Literal["wait", "skip", "hold", "doubt", "settle", "stall", "halt"]
     code: str
@@ -51,14 +51,14 @@ class StepFacts(Struct, frozen=True, kw_only=True):
     started_at: datetime | None = None
     not_before: datetime | None = None
     report: StepChange | None = None  # of its action or its commit, while it is under way
-    signs: tuple[Sign, ...] = ()
+    objections: tuple[Objection, ...] = ()
 
     @property
     def wave(self) -> int:
         return self.stage // 2 + 1
 
-    def sign(self, *calls_for: str) -> Sign | None:
-        return next((each for each in self.signs if each.calls_for in calls_for), None)
+    def objection(self, *calls_for: str) -> Objection | None:
+        return next((each for each in self.objections if each.calls_for in calls_for), None)
 
 
 class CampaignFacts(Struct, frozen=True, kw_only=True):
@@ -72,11 +72,11 @@ class CampaignFacts(Struct, frozen=True, kw_only=True):
     soaked_stage: int = -1
     soak_until: datetime | None = None
     looked_at: datetime | None = None
-    unattended: bool = False  # no worker has looked since then, for much longer than is usual
+    unattended: bool = False  # no worker has made a pass for much longer than usual
     cleared_at: datetime | None = None
 
 
-class Standing(Struct, frozen=True):
+class CampaignChange(Struct, frozen=True):
     state: CampaignState
     code: str = ""
     cause: str = ""
@@ -85,7 +85,7 @@ class Standing(Struct, frozen=True):
 
 class Moves(Struct, frozen=True, kw_only=True):
     changes: dict[int, StepChange]
-    standing: Standing | None  # None leaves a pause or a halt as it is
+    campaign_change: CampaignChange | None  # None leaves a pause or a halt as it is
     start: tuple[int, ...] = ()
     soaked_stage: int
     soak_until: datetime | None
@@ -95,18 +95,18 @@ def next_moves(facts: CampaignFacts, now: datetime) -> Moves:
     changes = {step.number: step.report for step in facts.steps if step.report and step.state in UNDER_WAY}
     steps = [_changed(step, changes.get(step.number)) for step in facts.steps]
     moves = Moves(
-        changes=changes, standing=None, soaked_stage=facts.soaked_stage, soak_until=facts.soak_until
+        changes=changes, campaign_change=None, soaked_stage=facts.soaked_stage, soak_until=facts.soak_until
     )
     if facts.state not in (*ADVANCING, CampaignState.PAUSED):
         return moves
     if halt := _halt(facts, steps, now):
-        return replace(moves, standing=halt)
+        return replace(moves, campaign_change=halt)
     doubt = _doubt(steps)
     if facts.soak_until and (doubt or facts.unattended):
-        # Time in which nothing could be seen is no soak.
+        # Time without live data does not count towards the soak.
         moves = replace(moves, soak_until=facts.soak_until + (now - (facts.looked_at or now)))
     if doubt:
-        return replace(moves, standing=doubt if facts.state in ADVANCING else None)
+        return replace(moves, campaign_change=doubt if facts.state in ADVANCING else None)
     if facts.state not in ADVANCING:
         return moves
     for stage in sorted({step.stage for step in steps if step.stage > facts.soaked_stage}):
@@ -117,52 +117,54 @@ def next_moves(facts: CampaignFacts, now: datetime) -> Moves:
         until = moves.soak_until or now + timedelta(seconds=soak)
         if now < until:
             what = f"Wave {members[0].wave} soaks" if stage % 2 else f"Wave {members[0].wave}'s canaries soak"
-            waiting = Standing(CampaignState.WAITING, "soak", f"{what} until {moment(until)}.")
-            return replace(moves, standing=waiting, soak_until=until)
+            waiting = CampaignChange(CampaignState.WAITING, "soak", f"{what} until {moment(until)}.")
+            return replace(moves, campaign_change=waiting, soak_until=until)
         moves = replace(moves, soaked_stage=stage, soak_until=None)
     if any(step.state == StepState.SKIPPED and step.code != NO_CHANGE for step in steps):
         cause = "It has ended, but the targets of its skipped steps may not have the change."
-        return replace(moves, standing=Standing(CampaignState.SUCCEEDED, "some-skipped", cause))
-    return replace(moves, standing=Standing(CampaignState.SUCCEEDED))
+        return replace(moves, campaign_change=CampaignChange(CampaignState.SUCCEEDED, "some-skipped", cause))
+    return replace(moves, campaign_change=CampaignChange(CampaignState.SUCCEEDED))
 
 
 def _changed(step: StepFacts, change: StepChange | None) -> StepFacts:
     return replace(step, state=change.state, code=change.code, message=change.message) if change else step
 
 
-def _about(state: CampaignState, step: StepFacts, code: str, message: str) -> Standing:
-    return Standing(state, code, f"{step.label}: {message}", step.number)
+def _about(state: CampaignState, step: StepFacts, code: str, message: str) -> CampaignChange:
+    return CampaignChange(state, code, f"{step.label}: {message}", step.number)
 
 
 def _watched(steps: Iterable[StepFacts]) -> list[StepFacts]:
-    """Those whose pools must be seen to be well before the campaign goes on."""
+    """The steps whose pools must be healthy before the campaign goes on."""
     return [step for step in steps if step.started_at and step.code != BY_HAND]
 
 
-def _halt(facts: CampaignFacts, steps: list[StepFacts], now: datetime) -> Standing | None:
+def _halt(facts: CampaignFacts, steps: list[StepFacts], now: datetime) -> CampaignChange | None:
     halted = CampaignState.HALTED
     if facts.sponsor_fault:
-        return Standing(halted, "sponsor", facts.sponsor_fault, facts.sponsor_fault_step)
+        return CampaignChange(halted, "sponsor", facts.sponsor_fault, facts.sponsor_fault_step)
     for step in steps:
         if step.state in NEEDS_A_PERSON:
             return _about(halted, step, f"step-{step.state}", step.message)
     for step in _watched(steps):
         since = max(filter(None, (step.started_at, facts.cleared_at)))
-        if step.state not in OVER and (stall := step.sign("stall")) and now - since >= STALL_GRACE:
+        if step.state not in OVER and (stall := step.objection("stall")) and now - since >= STALL_GRACE:
             return _about(halted, step, stall.code, stall.message)
     for step in steps:
-        for sign in step.signs if step.started_at else ():
-            excused = sign.code == UNVERIFIED and step.code == BY_HAND
-            if sign.calls_for == "halt" and not excused:
-                return _about(halted, step, sign.code, sign.message)
+        for objection in step.objections if step.started_at else ():
+            excused = objection.code == UNVERIFIED and step.code == BY_HAND
+            if objection.calls_for == "halt" and not excused:
+                return _about(halted, step, objection.code, objection.message)
     return None
 
 
-def _doubt(steps: list[StepFacts]) -> Standing | None:
+def _doubt(steps: list[StepFacts]) -> CampaignChange | None:
     for step in _watched(steps):
-        # Signs are gathered before a step's report, so only here is it known whether the step is over.
-        if sign := step.sign("doubt") or step.sign("settle" if step.state in OVER else "stall"):
-            return _about(CampaignState.WAITING, step, sign.code, sign.message)
+        # Objections are gathered before a step's report, so only here do we know if the step is over.
+        if objection := step.objection("doubt") or step.objection(
+            "settle" if step.state in OVER else "stall"
+        ):
+            return _about(CampaignState.WAITING, step, objection.code, objection.message)
     return None
 
 
@@ -186,7 +188,7 @@ def _work_on(
             changes[step.number] = change
             if change.state == StepState.HELD:
                 halt = _about(CampaignState.HALTED, step, "step-held", change.message)
-                return replace(moves, changes=changes, standing=halt)
+                return replace(moves, changes=changes, campaign_change=halt)
             if change.state == StepState.PENDING:
                 waits.append(_about(CampaignState.WAITING, step, change.code, change.message))
             continue
@@ -197,26 +199,26 @@ def _work_on(
             room -= not step.started_at
     commits = [step for step in busy if step.state == StepState.AWAITING_COMMIT]
     if start or any(step.state in (StepState.STARTING, StepState.RUNNING) for step in busy):
-        standing = Standing(CampaignState.RUNNING)
+        campaign_change = CampaignChange(CampaignState.RUNNING)
     elif commits:
         first = min(commits, key=lambda step: step.code != "commit")
-        standing = closed or _about(CampaignState.WAITING, first, first.code, first.message)
+        campaign_change = closed or _about(CampaignState.WAITING, first, first.code, first.message)
     else:
-        standing = closed or next(iter(waits), Standing(CampaignState.RUNNING))
-    return replace(moves, changes=changes, standing=standing, start=tuple(start))
+        campaign_change = closed or next(iter(waits), CampaignChange(CampaignState.RUNNING))
+    return replace(moves, changes=changes, campaign_change=campaign_change, start=tuple(start))
 
 
-def _closed(facts: CampaignFacts, number: int, now: datetime) -> Standing | None:
+def _closed(facts: CampaignFacts, number: int, now: datetime) -> CampaignChange | None:
     """Why no step of this wave may start now."""
     if number in facts.unapproved:
-        return Standing(
+        return CampaignChange(
             CampaignState.WAITING, "approval", f"Wave {number} needs a second operator's approval."
         )
     window = facts.waves[number - 1].window
     if window and not window.is_open(now):
         opens = window.next_open(now)
         when = f"opens on {moment(opens)}" if opens else "does not open again"
-        return Standing(CampaignState.WAITING, "window", f"The window of wave {number} {when}.")
+        return CampaignChange(CampaignState.WAITING, "window", f"The window of wave {number} {when}.")
     return None
 
 
@@ -232,8 +234,8 @@ def _obstacle(
         ("hold", StepState.HELD),
         ("wait", StepState.PENDING),
     ):
-        if sign := step.sign(calls_for):
-            return StepChange(state, sign.code, sign.message)
+        if objection := step.objection(calls_for):
+            return StepChange(state, objection.code, objection.message)
     if step.not_before and now < step.not_before:
         return StepChange(StepState.PENDING, step.code, step.message)
     return None

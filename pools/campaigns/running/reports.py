@@ -14,7 +14,7 @@ from pools.actions.planning.plan import Plan
 from pools.actions.planning.situation import Situation
 from pools.campaigns import state_changes
 from pools.campaigns.models import CampaignStep
-from pools.campaigns.running.next_moves import Sign, StepChange
+from pools.campaigns.running.next_moves import Objection, StepChange
 from pools.campaigns.states import NO_CHANGE, StepState
 from pools.fleet.connections import profiles
 from pools.fleet.thread_limits import WORKER_THREADS, thread_for
@@ -29,13 +29,13 @@ ASK_TO_COMMIT = StepChange(
 )
 
 
-def report_of(step: CampaignStep, signs: Sequence[Sign], now: datetime) -> StepChange | None:
-    """Call it while holding the campaign's lease, so that a step that is starting has no live starter."""
+def report_of(step: CampaignStep, objections: Sequence[Objection], now: datetime) -> StepChange | None:
+    """Needs the campaign's lease. A step that is still `starting` was then left by a worker that died."""
     if step.action:
         return _of_action(step, step.action)
     if step.state == StepState.STARTING:
         return StepChange(StepState.PENDING)
-    return _of_commit(step, signs, now)
+    return _of_commit(step, objections, now)
 
 
 def _of_action(step: CampaignStep, action: Action) -> StepChange:
@@ -52,17 +52,17 @@ def _of_action(step: CampaignStep, action: Action) -> StepChange:
     return StepChange(StepState.FAILED, action.state, action.outcome)
 
 
-def _of_commit(step: CampaignStep, signs: Sequence[Sign], now: datetime) -> StepChange | None:
+def _of_commit(step: CampaignStep, objections: Sequence[Objection], now: datetime) -> StepChange | None:
     unchanged = None
     if step.state == StepState.AWAITING_COMMIT:
-        frozen = next((sign for sign in signs if sign.code == Code.FROZEN), None)
+        frozen = next((objection for objection in objections if objection.code == Code.FROZEN), None)
         unchanged = (
             StepChange(StepState.AWAITING_COMMIT, frozen.code, frozen.message) if frozen else ASK_TO_COMMIT
         )
-        for sign in signs:
-            if sign.code == "changed" or (sign.calls_for == "skip" and sign.code != NO_CHANGE):
-                state = StepState.HELD if sign.calls_for == "hold" else StepState.SKIPPED
-                return StepChange(state, sign.code, sign.message)
+        for objection in objections:
+            if objection.code == "changed" or (objection.calls_for == "skip" and objection.code != NO_CHANGE):
+                state = StepState.HELD if objection.calls_for == "hold" else StepState.SKIPPED
+                return StepChange(state, objection.code, objection.message)
     if step.not_before and now < step.not_before:
         return unchanged
     state_changes.update(step, not_before=now + COMMIT_CHECK_EVERY)

@@ -15,17 +15,17 @@ from pools.actions.models import Action
 from pools.campaigns import state_changes
 from pools.campaigns.approvals import setting_requires_approval
 from pools.campaigns.models import Campaign, CampaignStep, WaveGate
+from pools.campaigns.running.fleet_checks import FleetChecks
 from pools.campaigns.running.lease import CampaignLease
-from pools.campaigns.running.next_moves import CampaignFacts, Moves, Sign, StepFacts, next_moves
+from pools.campaigns.running.next_moves import CampaignFacts, Moves, Objection, StepFacts, next_moves
 from pools.campaigns.running.reports import report_of
-from pools.campaigns.running.signs import FleetSigns
 from pools.campaigns.running.start_step import start_step
 from pools.campaigns.states import STOPPED, UNDER_WAY, CampaignState, StepState
 
-# Each start has its own look at the fleet, so that none is made on what was true before a slow plan.
+# The fleet is read again before each start, because planning the last one may have been slow.
 STARTS_PER_PASS = 10
 _UNATTENDED_AFTER = timedelta(minutes=2)
-_NO_MIRROR = Sign("doubt", "not-live", "Redis cannot be reached, so nothing is known.")
+_NO_MIRROR = Objection("doubt", "not-live", "Redis cannot be reached, so nothing is known.")
 
 
 def run_pass(lease: CampaignLease) -> None:
@@ -34,8 +34,8 @@ def run_pass(lease: CampaignLease) -> None:
         now, sponsor = timezone.now(), load_principal(campaign.sponsor_id)
         rows = campaign.steps.filter(left_out=False).defer("machines", "to_commit", "encoded_guards")
         steps = {step.number: step for step in rows}
-        fleet, signs = _look(campaign, list(steps.values()), now)
-        moves = next_moves(_facts(campaign, list(steps.values()), signs, sponsor, now), now)
+        fleet, objections = _check_fleet(campaign, list(steps.values()), now)
+        moves = next_moves(_facts(campaign, list(steps.values()), objections, sponsor, now), now)
         with lease.saving():
             _save(campaign, steps, moves, now)
         if not (moves.start and sponsor and fleet):
@@ -45,17 +45,17 @@ def run_pass(lease: CampaignLease) -> None:
     lease.next_pass_in = 5.0 if campaign.state in STOPPED else 1.0
 
 
-def _look(
+def _check_fleet(
     campaign: Campaign, steps: list[CampaignStep], now: datetime
-) -> tuple[FleetSigns | None, dict[int, list[Sign]]]:
-    # The last step of a stage may end in this pass, so look at the next stage that has a pending step.
+) -> tuple[FleetChecks | None, dict[int, list[Objection]]]:
+    # The last step of a stage may end in this pass, so check the next stage that has a pending step.
     stage = min((step.stage for step in steps if step.state == StepState.PENDING), default=None)
     relevant = [step for step in steps if step.started_at or step.stage == stage]
     try:
-        fleet = FleetSigns(now)
+        fleet = FleetChecks(now)
         problems = fleet.new_problems(campaign, steps)
         touched = {step.cluster_id for step in steps if step.started_at}
-        signs = {
+        objections = {
             step.number: [
                 *fleet.of_target(step, campaign.accepted, touched=step.cluster_id in touched),
                 *problems[step.number],
@@ -68,13 +68,13 @@ def _look(
     due = [step for step in steps if step.state == StepState.PENDING and step.stage == stage]
     if any(setting_requires_approval(*fleet.labels(step)) for step in due):
         WaveGate.objects.get_or_create(campaign=campaign, wave=due[0].wave)
-    return fleet, signs
+    return fleet, objections
 
 
 def _facts(
     campaign: Campaign,
     steps: list[CampaignStep],
-    signs: dict[int, list[Sign]],
+    objections: dict[int, list[Objection]],
     sponsor: Principal | None,
     now: datetime,
 ) -> CampaignFacts:
@@ -87,7 +87,9 @@ def _facts(
     return CampaignFacts(
         state=CampaignState(campaign.state),
         waves=campaign.waves,
-        steps=[_step_facts(step, of_cluster[step.cluster_id], signs.get(step.number), now) for step in steps],
+        steps=[
+            _step_facts(step, of_cluster[step.cluster_id], objections.get(step.number), now) for step in steps
+        ],
         upgrades=campaign.intent.change.kind == "versions",
         unapproved=frozenset(campaign.gates.filter(approved_at=None).values_list("wave", flat=True)),
         sponsor_fault=fault,
@@ -101,11 +103,11 @@ def _facts(
 
 
 def _step_facts(
-    step: CampaignStep, siblings: Sequence[CampaignStep], signs: list[Sign] | None, now: datetime
+    step: CampaignStep, siblings: Sequence[CampaignStep], objections: list[Objection] | None, now: datetime
 ) -> StepFacts:
-    if signs is None:
-        # No step starts before it has been looked at.
-        signs = [Sign("wait", "next", "Its turn is next.")]
+    if objections is None:
+        # No step starts before its target has been checked.
+        objections = [Objection("wait", "next", "Its turn is next.")]
     return StepFacts(
         number=step.number,
         stage=step.stage,
@@ -116,8 +118,8 @@ def _step_facts(
         message=step.message,
         started_at=step.started_at,
         not_before=step.not_before,
-        report=report_of(step, signs, now) if step.state in UNDER_WAY else None,
-        signs=tuple(signs),
+        report=report_of(step, objections, now) if step.state in UNDER_WAY else None,
+        objections=tuple(objections),
     )
 
 
@@ -141,8 +143,10 @@ def _save(campaign: Campaign, steps: dict[int, CampaignStep], moves: Moves, now:
     state_changes.update(
         campaign, soaked_stage=moves.soaked_stage, soak_until=moves.soak_until, looked_at=now
     )
-    if standing := moves.standing:
-        state_changes.move(campaign, standing.state, standing.code, standing.cause, standing.step)
+    if campaign_change := moves.campaign_change:
+        state_changes.move(
+            campaign, campaign_change.state, campaign_change.code, campaign_change.cause, campaign_change.step
+        )
     if campaign.state in STOPPED:
-        # One that was still being confirmed when the campaign stopped has begun to roll since.
+        # A rollout that was being confirmed when the campaign stopped may have started since.
         state_changes.pause_pool_rollouts(campaign)

@@ -1,4 +1,4 @@
-"""Starts one step: claims it, plans its action afresh as the sponsor, and confirms that action."""
+"""Starts one step: plans its action afresh as the sponsor, and confirms that action."""
 
 import contextlib
 import operator
@@ -24,10 +24,10 @@ from pools.actions.planning.situation import Situation
 from pools.actions.previews import create_preview
 from pools.campaigns import state_changes
 from pools.campaigns.models import CampaignStep
+from pools.campaigns.running.fleet_checks import RECREATED, changed
 from pools.campaigns.running.lease import CampaignLease
-from pools.campaigns.running.next_moves import Sign
+from pools.campaigns.running.next_moves import Objection
 from pools.campaigns.running.reports import ASK_TO_COMMIT
-from pools.campaigns.running.signs import RECREATED, changed
 from pools.campaigns.states import NO_CHANGE, StepState
 from pools.fleet.connections import profiles
 from pools.fleet.errors import NotFoundError, RefusedError
@@ -40,12 +40,12 @@ from topology.records.versions import same_release
 TRY_AGAIN_AFTER = timedelta(seconds=10)
 _WAITED_FOR = (Code.FROZEN, Code.NO_FRESH_READ)
 _STATE_FOR = {"skip": StepState.SKIPPED, "hold": StepState.HELD, "wait": StepState.PENDING}
-_MACHINES_GONE = Sign("skip", NO_CHANGE, "The machines that the preview listed have all gone.")
+_MACHINES_GONE = Objection("skip", NO_CHANGE, "The machines that the preview listed have all gone.")
 
 
 class _Stopped(Exception):
-    def __init__(self, sign: Sign) -> None:
-        self.sign = sign
+    def __init__(self, objection: Objection) -> None:
+        self.objection = objection
 
 
 def start_step(lease: CampaignLease, step: CampaignStep, sponsor: Principal, known: list[list[str]]) -> None:
@@ -60,32 +60,29 @@ def start_step(lease: CampaignLease, step: CampaignStep, sponsor: Principal, kno
             _StepStart(lease, step, sponsor, known).run()
         return
     except _Stopped as stopped:
-        sign = stopped.sign
+        objection = stopped.objection
     except (KubeError, TargetNotFound, NotFoundError) as error:
-        # Whether it is gone for good is for the mirror to say.
-        sign = Sign("wait", Code.NO_FRESH_READ, str(error))
+        # If the target was deleted, a later pass sees that in the mirror and skips the step.
+        objection = Objection("wait", Code.NO_FRESH_READ, str(error))
     except Undecidable as error:
-        sign = Sign("hold", error.guard.code, error.guard.message)
+        objection = Objection("hold", error.guard.code, error.guard.message)
     except BadRequest as error:
-        sign = Sign("hold", "changed", str(error))
+        objection = Objection("hold", "changed", str(error))
     except RefusedError as refusal:
-        sign = Sign("wait" if refusal.code == "unreachable" else "hold", refusal.code, refusal.message)
+        objection = Objection(
+            "wait" if refusal.code == "unreachable" else "hold", refusal.code, refusal.message
+        )
     with lease.saving():
         state_changes.update(step, not_before=timezone.now() + TRY_AGAIN_AFTER)
-        state_changes.move_step(step, _STATE_FOR[sign.calls_for], str(sign.code), sign.message)
+        state_changes.move_step(step, _STATE_FOR[objection.calls_for], str(objection.code), objection.message)
 
 
 class _StepStart:
     def __init__(
         self, lease: CampaignLease, step: CampaignStep, sponsor: Principal, known: list[list[str]]
     ) -> None:
-        self.lease, self.campaign, self.step, self.sponsor, self.known = (
-            lease,
-            lease.campaign,
-            step,
-            sponsor,
-            known,
-        )
+        self.lease, self.campaign = lease, lease.campaign
+        self.step, self.sponsor, self.known = step, sponsor, known
 
     def run(self) -> None:
         request = self._request()
@@ -107,7 +104,9 @@ class _StepStart:
             if not left:
                 raise _Stopped(_MACHINES_GONE)
             if going := next((each for each in left if each.deleting), None):
-                raise _Stopped(Sign("wait", Code.TARGET_DELETING, f"{going.name} is already being deleted."))
+                raise _Stopped(
+                    Objection("wait", Code.TARGET_DELETING, f"{going.name} is already being deleted.")
+                )
             kind, names = "machine", [each.name for each in left]
         return parse_request(step.verb, step.management, step.namespace, kind, names, step.params)
 
@@ -123,11 +122,13 @@ class _StepStart:
             state_changes.update(self.step, gitops=msgspec.structs.asdict(owner) if owner else None)
         if owner is None and plan.allowed:
             raise _Stopped(
-                Sign("hold", "changed", "GitOps no longer applies it. Resuming writes it directly.")
+                Objection("hold", "changed", "GitOps no longer applies it. Resuming writes it directly.")
             )
         self._check(plan)
         if not (change := change_to_commit(plan.writes)):
-            raise _Stopped(Sign("hold", Code.GITOPS, "GitOps applies it, and there is no change to commit."))
+            raise _Stopped(
+                Objection("hold", Code.GITOPS, "GitOps applies it, and there is no change to commit.")
+            )
         with self.lease.saving():
             self._begin(
                 to_commit=change, commit_plan=log_writer.encode(plan), arrived_at=None, not_before=None
@@ -138,12 +139,12 @@ class _StepStart:
         campaign, plan = self.campaign, action.plan
         self._check(plan)
         if not plan.exempt and Action.objects.filter(lock=f"{action.management}/{plan.lock}").exists():
-            raise _Stopped(Sign("wait", "busy", "Another action is writing to it."))
+            raise _Stopped(Objection("wait", "busy", "Another action is writing to it."))
         with self.lease.saving():
             author = f"{action.author[:180]} (campaign “{campaign.name}”)"
             log_writer.update(action, campaign=str(campaign.id), author=author)
             self._begin(action=action, attempts=self.step.attempts + 1)
-        with contextlib.suppress(RefusedError):  # It is in the action's log, where the next pass reads it.
+        with contextlib.suppress(RefusedError):  # The next pass reads the refusal from the action's log.
             confirm(
                 self.sponsor, action, campaign.reason, plan.target_name, campaign.accepted, recipe_history
             )
@@ -151,7 +152,7 @@ class _StepStart:
     def _begin(self, **fields: object) -> None:
         step, now = self.step, timezone.now()
         if not step.is_in_window(now):
-            raise _Stopped(Sign("wait", "window", "Its window closed while it was being planned."))
+            raise _Stopped(Objection("wait", "window", "Its window closed while it was being planned."))
         if step.started_at is None:
             fields |= {"started_at": now, "known_findings": self.known}
         state_changes.update(step, **fields)
@@ -159,25 +160,25 @@ class _StepStart:
     def _check(self, plan: Plan) -> None:
         with self.lease.saving():
             state_changes.update(self.step, encoded_guards=msgspec.to_builtins(plan.guards))
-        if sign := _objection(plan, self.step, self.campaign.accepted):
-            raise _Stopped(sign)
+        if objection := _objection(plan, self.step, self.campaign.accepted):
+            raise _Stopped(objection)
 
 
 def _is_for_git(plan: Plan) -> bool:
     return any(guard.code == Code.GITOPS for guard in plan.guards)
 
 
-def _objection(plan: Plan, step: CampaignStep, accepted: list[str]) -> Sign | None:
+def _objection(plan: Plan, step: CampaignStep, accepted: list[str]) -> Objection | None:
     """Why this fresh plan is not the step that was confirmed, or cannot be carried out now."""
     if plan.uids and (plan.uids[0] != step.uid or not set(plan.uids[1:]) <= set(step.machines)):
         return RECREATED
     if waited := next((guard for guard in plan.guards if guard.code in _WAITED_FOR), None):
-        return Sign("wait", waited.code, waited.message)
+        return Objection("wait", waited.code, waited.message)
     if blocks := plan.blocks:
         first = blocks[0]
         if first.code == Code.NO_CHANGE:
-            return Sign("skip", first.code, first.message)
-        return Sign("hold", first.code, f"{first.message} {first.instead}")
+            return Objection("skip", first.code, first.message)
+        return Objection("hold", first.code, f"{first.message} {first.instead}")
     if (
         step.verb == "rollout"
         and step.machines
@@ -190,7 +191,7 @@ def _objection(plan: Plan, step: CampaignStep, accepted: list[str]) -> Sign | No
             if same(str(change.after), step.params[param]) and not same(str(change.before), before):
                 return changed(param, before, change.before)
     if new := [guard for guard in plan.warnings if guard.code not in accepted]:
-        return Sign(
+        return Objection(
             "hold", new[0].code, f"A warning was not accepted. {' '.join(each.message for each in new)}"
         )
     return None

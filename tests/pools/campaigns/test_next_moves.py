@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from pools.campaigns.intent import Wave
 from pools.campaigns.models import CampaignStep
-from pools.campaigns.running.next_moves import CampaignFacts, Sign, StepChange, StepFacts, next_moves
+from pools.campaigns.running.next_moves import CampaignFacts, Objection, StepChange, StepFacts, next_moves
 from pools.campaigns.states import BY_HAND, CampaignState, StepState
 from pools.campaigns.windows import StartWindow
 
@@ -18,12 +18,12 @@ TICK = timedelta(minutes=50)
 WINDOW = StartWindow("0 20 * * *", "0 8 * * *", "Europe/Berlin")
 ENDED = ("succeeded", "skipped")
 FAULTS = {
-    "stale": Sign("doubt", "not-live", ""),
-    "frozen": Sign("wait", "frozen", ""),
-    "deleted": Sign("skip", "deleted", ""),
-    "changed": Sign("hold", "changed", ""),
-    "stalled": Sign("stall", "step-stalled", ""),
-    "problem": Sign("halt", "new-problem", ""),
+    "stale": Objection("doubt", "not-live", ""),
+    "frozen": Objection("wait", "frozen", ""),
+    "deleted": Objection("skip", "deleted", ""),
+    "changed": Objection("hold", "changed", ""),
+    "stalled": Objection("stall", "step-stalled", ""),
+    "problem": Objection("halt", "new-problem", ""),
 }
 
 
@@ -75,8 +75,8 @@ class Play:
         moves = next_moves(facts, self.now)
         for number, change in moves.changes.items():
             self.set(number, change.state, change.code)
-        state = moves.standing.state if moves.standing else facts.state
-        self.seen[moves.standing and moves.standing.code] += 1
+        state = moves.campaign_change.state if moves.campaign_change else facts.state
+        self.seen[moves.campaign_change and moves.campaign_change.code] += 1
         self.seen.update(change.code for change in moves.changes.values())
         self.check_halts(facts, state)
         for number in moves.start:
@@ -112,15 +112,15 @@ class Play:
         self.facts = facts
 
     def with_faults(self, step):
-        signs = (self.random.choice(list(FAULTS.values())),) if self.chance(0.04) else ()
+        objections = (self.random.choice(list(FAULTS.values())),) if self.chance(0.04) else ()
         report = None
         if step.state == "running" and self.chance(0.6):
             report = StepChange(StepState.FAILED if self.chance(0.1) else StepState.SUCCEEDED)
-        return replace(step, signs=signs, report=report)
+        return replace(step, objections=objections, report=report)
 
     def check_halts(self, facts, state):
         failed = any(step.state in ("failed", "held") for step in self.steps.values())
-        problem = any(step.started_at and FAULTS["problem"] in step.signs for step in facts.steps)
+        problem = any(step.started_at and FAULTS["problem"] in step.objections for step in facts.steps)
         if failed or problem or facts.sponsor_fault or facts.state == "halted":
             assert state == "halted"
 
@@ -132,7 +132,7 @@ class Play:
         assert row.wave not in facts.unapproved
         assert len(self.in_flight | {number}) <= wave.concurrency
         assert not wave.window or not 8 <= self.now.astimezone(ZoneInfo("Europe/Berlin")).hour < 20
-        assert not {sign.code for sign in facts.steps[number - 1].signs} & {
+        assert not {objection.code for objection in facts.steps[number - 1].objections} & {
             "not-live",
             "frozen",
             "deleted",
@@ -154,8 +154,8 @@ class Play:
             assert not step.started_at or (self.now - self.ended_at[each.number]).total_seconds() >= soak
         for step in facts.steps:
             if step.started_at and self.steps[step.number].code != BY_HAND:
-                assert FAULTS["stale"] not in step.signs
-                assert FAULTS["stalled"] not in step.signs or self.steps[step.number].state in ENDED
+                assert FAULTS["stale"] not in step.objections
+                assert FAULTS["stalled"] not in step.objections or self.steps[step.number].state in ENDED
 
 
 def test_no_step_starts_out_of_turn_and_every_campaign_ends():
@@ -173,7 +173,9 @@ def test_no_step_starts_out_of_turn_and_every_campaign_ends():
 
 def test_time_without_live_data_does_not_count_as_soak():
     now = datetime(2026, 1, 1, tzinfo=UTC)
-    step = StepFacts(number=1, stage=1, state=StepState.SUCCEEDED, started_at=now, signs=(FAULTS["stale"],))
+    step = StepFacts(
+        number=1, stage=1, state=StepState.SUCCEEDED, started_at=now, objections=(FAULTS["stale"],)
+    )
     facts = CampaignFacts(
         state=CampaignState.WAITING,
         waves=[Wave("", soak_seconds=60)],

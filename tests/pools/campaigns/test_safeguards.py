@@ -17,7 +17,7 @@ from pools.campaigns.approvals import same_person
 from pools.campaigns.intent import Wave
 from pools.campaigns.models import Campaign, CampaignStep, PoolHold
 from pools.campaigns.running import start_step
-from pools.campaigns.running.next_moves import CampaignFacts, Sign, StepChange, StepFacts, next_moves
+from pools.campaigns.running.next_moves import CampaignFacts, Objection, StepChange, StepFacts, next_moves
 from pools.campaigns.states import CampaignState, StepState
 from pools.worker.campaigns import advance_campaign
 from tests.pools.campaigns.test_running import FLUX, LONG_AGO, WORKERS, only_workers, states
@@ -80,13 +80,13 @@ def test_a_step_that_has_just_ended_waits_for_its_pool_to_settle():
         state=StepState.RUNNING,
         started_at=timezone.now(),
         report=StepChange(StepState.SUCCEEDED),
-        signs=(Sign("settle", "unsettled", ""),),
+        objections=(Objection("settle", "unsettled", ""),),
     )
     steps = [ended, StepFacts(number=2, stage=1)]
     moves = next_moves(
         CampaignFacts(state=CampaignState.RUNNING, waves=[Wave("")], steps=steps), timezone.now()
     )
-    assert (moves.start, moves.standing.code) == ((), "unsettled")
+    assert (moves.start, moves.campaign_change.code) == ((), "unsettled")
 
 
 def test_a_canary_that_was_rolled_back_halts_the_rest(estate):

@@ -121,7 +121,7 @@ def _exists(reader: Reader, ref: Ref) -> bool | None:
 
 def check(situation: PoolSituation, effect: Effect) -> Iterator[Guard]:
     if situation.rollback_target is None:
-        return  # A button has no history to go by.
+        return  # Buttons are decided without the pool's history.
     records, previous = situation.records, situation.rollback_target.previous
     if previous is None:
         message = (
@@ -255,7 +255,7 @@ def draft(situation: PoolSituation, effect: Effect) -> Draft:
 
 
 def _outdated_by_it(situation: PoolSituation) -> tuple[str, ...]:
-    """Those made from the present settings. They look up to date until a controller has seen the write."""
+    """The machines made from the present settings. They seem up to date until the write is reconciled."""
     records, control = situation.records, situation.pool.control
     if control and control.updates == "in-place":
         return ()

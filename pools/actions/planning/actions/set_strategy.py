@@ -1,20 +1,13 @@
 """Sets how a pool rolls: how many machines it adds and gives up at a time, and which it deletes first."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from pools.access.roles import Role
 from pools.actions.planning import outcome_checks
 from pools.actions.planning.action import ActionType, Draft, Effect
-from pools.actions.planning.actions.strategy_places import (
-    Places,
-    inherits,
-    places_of,
-    set_by_topology,
-    values_for,
-)
 from pools.actions.planning.guards import other_writers, state
 from pools.actions.planning.guards.codes import Code, block, warn
 from pools.actions.planning.guards.table import blocking, warning
@@ -24,7 +17,14 @@ from pools.actions.planning.victims.pool import count_of
 from pools.status.state.pauses import Work, pause_stopping
 from pools.status.state.target import pending_version
 from pools.status.wording import listed
-from topology.records import Cluster, Strategy
+from topology.records import Cluster, InfraPool, Pool, PoolType, Strategy, fields
+from topology.records.raw import Raw, items, mapping, text
+
+Values = dict[fields.Path, Any]
+
+_TOPOLOGY_MANAGER = "capi-topology"
+_ROLLING = {"max_surge": "maxSurge", "max_unavailable": "maxUnavailable"}
+_ORDER = ("deletion", "order")
 
 # Each is named as the field of `Strategy` that holds it.
 PARAMS = (
@@ -45,6 +45,86 @@ _PACE = {"max_surge", "max_unavailable"}
 _ZERO = (0, "0", "0%")
 
 
+class Places(NamedTuple):
+    """Where a pool keeps its surge, its unavailable count and its deletion order."""
+
+    holder: Pool | InfraPool | Cluster
+    paths: dict[str, fields.Path]  # by the name of the parameter
+    strategy: fields.Path = ()  # the section that has the strategy's type
+    percent: fields.Path = ()  # where a percentage of unavailable machines has a field of its own
+
+
+def _places_of(situation: PoolSituation) -> Places:
+    records, pool = situation.records, situation.pool
+    if pool.type is PoolType.DEPLOYMENT:
+        return _of_deployment(situation)
+    if records.infra_pool and records.profile:
+        found = records.profile.fields
+        lists = {
+            "max_surge": found.max_surge,
+            "max_unavailable": found.max_unavailable,
+            "delete_order": found.delete_order,
+        }
+        paths = {name: fields.dotted(each[0]) for name, each in lists.items() if each and "[]" not in each[0]}
+        percent = next(map(fields.dotted, found.max_unavailable_percent), ())
+        return Places(records.infra_pool, paths, percent=percent)
+    if pool.control and pool.control.known and pool.control.updates == "replaces":
+        for section in map(fields.dotted, ("spec.rollout.strategy", "spec.rolloutStrategy")):
+            if situation.has_field(pool.ref, surge := (*section, "rollingUpdate", "maxSurge")):
+                return Places(pool, {"max_surge": surge}, section)
+    return Places(pool, {})
+
+
+def _of_deployment(situation: PoolSituation) -> Places:
+    entry, cluster = situation.records.entry, situation.records.cluster
+    holder, root = (cluster, fields.entry(entry)) if entry and cluster else (situation.pool, ("spec",))
+    old = fields.is_old(holder)
+    section = (*root, "strategy") if old else (*root, "rollout", "strategy")
+    paths = {name: (*section, "rollingUpdate", field) for name, field in _ROLLING.items()}
+    order = (*section, "rollingUpdate", "deletePolicy") if old else (*root, *_ORDER)
+    return Places(holder, paths | {"delete_order": order}, section)
+
+
+def _values_for(situation: PoolSituation, places: Places, wanted: Mapping[str, Any]) -> Values:
+    values: Values = {places.paths[name]: value for name, value in wanted.items()}
+    if places.percent and (amount := wanted.get("max_unavailable")) is not None:
+        count, share = (None, int(amount[:-1])) if isinstance(amount, str) else (amount, None)
+        values |= {places.paths["max_unavailable"]: count, places.percent: share}
+    section = places.strategy
+    if section and any(path[: len(section)] == section for path in values):
+        kind = situation.pool.strategy.type or "RollingUpdate"
+        values = {(*section, "type"): kind} | dict(_inherited(situation, places)) | values
+    return {path: value for path, value in values.items() if situation.value(places.holder, path) != value}
+
+
+def _inherits(situation: PoolSituation, places: Places) -> bool:
+    """Any rollout setting on an entry replaces its class's whole strategy."""
+    entry = situation.records.entry if isinstance(places.holder, Cluster) else None
+    return entry is not None and not (entry.own_strategy or entry.rollout_after)
+
+
+def _inherited(situation: PoolSituation, places: Places) -> Iterator[tuple[fields.Path, Any]]:
+    worker_class = situation.records.worker_class
+    if worker_class and _inherits(situation, places):
+        yield from _leaves(worker_class.raw_strategy, places.strategy)
+
+
+def _leaves(section: Raw, path: fields.Path) -> Iterator[tuple[fields.Path, Any]]:
+    for key, value in section.items():
+        yield from _leaves(value, (*path, key)) if isinstance(value, dict) else [((*path, key), value)]
+
+
+def _set_by_topology(situation: PoolSituation, places: Places, name: str) -> bool:
+    """Whether a class's template sets this field of a generated object. The topology would put it back."""
+    paths = [places.paths[name], *([places.percent] if places.percent else [])]
+    return any(
+        fields.value_at(mapping(each, "fieldsV1"), tuple(f"f:{step}" for step in path)) is not None
+        for each in items(situation.raw.get(places.holder.ref), "metadata.managedFields")
+        if text(each, "manager") == _TOPOLOGY_MANAGER and not isinstance(places.holder, Cluster)
+        for path in paths
+    )
+
+
 def _present(situation: PoolSituation) -> Strategy:
     return (situation.records.infra_pool or situation.pool).strategy
 
@@ -54,7 +134,7 @@ def _differing(situation: PoolSituation, params: dict[str, Any]) -> dict[str, An
 
 
 def form(situation: PoolSituation) -> Iterator[Param]:
-    paths = places_of(situation).paths
+    paths = _places_of(situation).paths
     for param in PARAMS:
         if param.name in paths:
             value = getattr(_present(situation), param.name)
@@ -65,7 +145,7 @@ def form(situation: PoolSituation) -> Iterator[Param]:
 
 
 def check(situation: PoolSituation, effect: Effect) -> Iterator[Guard]:
-    records, pool, places = situation.records, situation.pool, places_of(situation)
+    records, pool, places = situation.records, situation.pool, _places_of(situation)
     yield from blocking(
         state.incomplete_read(situation, effect),
         state.pool_deleting(situation, effect),
@@ -84,7 +164,7 @@ def check(situation: PoolSituation, effect: Effect) -> Iterator[Guard]:
         wanted = _differing(situation, dict(situation.params))
         yield from _check_values(situation, wanted)
         yield from _check_topology(situation, places, wanted)
-        if not values_for(situation, places, wanted):
+        if not _values_for(situation, places, wanted):
             yield block(Code.NO_CHANGE, "The pool already has these values.", "Change one of them.")
 
 
@@ -118,14 +198,14 @@ def _check_values(situation: PoolSituation, wanted: dict[str, Any]) -> Iterator[
 
 def _check_topology(situation: PoolSituation, places: Places, wanted: dict[str, Any]) -> Iterator[Guard]:
     records = situation.records
-    if owned := [_LABELS[name] for name in wanted if set_by_topology(situation, places, name)]:
+    if owned := [_LABELS[name] for name in wanted if _set_by_topology(situation, places, name)]:
         message = (
             f"The class's template sets this pool's {listed(owned)}, and the topology would undo an edit."
         )
         yield block(
             Code.TOPOLOGY_OWNED, message, "Change it in the ClusterClass: a Cluster has no field for it."
         )
-    if inherits(situation, places) and records.worker_class is None:
+    if _inherits(situation, places) and records.worker_class is None:
         message = "The class cannot be read, so the rest of its strategy cannot be kept."
         yield block(Code.NO_FRESH_READ, message, "Put that right first.")
     if isinstance(places.holder, Cluster):
@@ -138,13 +218,13 @@ def _check_topology(situation: PoolSituation, places: Places, wanted: dict[str, 
 
 
 def draft(situation: PoolSituation, _: Effect) -> Draft:
-    places, wanted = places_of(situation), _differing(situation, dict(situation.params))
-    values = values_for(situation, places, wanted)
+    places, wanted = _places_of(situation), _differing(situation, dict(situation.params))
+    values = _values_for(situation, places, wanted)
     settings = listed([f"{_LABELS[name]} to {value}" for name, value in wanted.items()])
     where = " in the topology's entry" if isinstance(places.holder, Cluster) else ""
     write = situation.patch(places.holder, values, f"Set {settings}{where}")
     notes = ["This starts no rollout."]
-    if inherits(situation, places) and (*places.strategy, "type") in values:
+    if _inherits(situation, places) and (*places.strategy, "type") in values:
         notes.append("The rest of the class's strategy is copied into the entry, which stops following it.")
     return Draft(f"On {situation.pool.name}, set {settings}.", (write,), tuple(notes))
 
@@ -169,5 +249,5 @@ ACTION = ActionType[PoolSituation](
     draft=draft,
     judge=judge,
     form=form,
-    shown=lambda situation: bool(places_of(situation).paths),
+    shown=lambda situation: bool(_places_of(situation).paths),
 )

@@ -57,7 +57,7 @@ def judge(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome:
 
 
 def _any_marked(situation: PoolSituation) -> bool:
-    """With no targets, it is the button for the ticked machines."""
+    """The button for ticked machines has no targets yet."""
     return any(map(situation.records.is_marked, situation.targets or situation.records.machines))
 
 

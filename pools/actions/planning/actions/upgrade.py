@@ -48,7 +48,7 @@ def _new_image(situation: PoolSituation) -> str | None:
 
 
 def with_workers(reader: Reader, situation: PoolSituation) -> PoolSituation:
-    """A control plane's version skew check needs them."""
+    """Adds the cluster's worker pools, which a control plane's version skew check needs."""
     pool, cluster = situation.pool, situation.records.cluster
     if cluster and pool.type is PoolType.CONTROL_PLANE:
         workers = [each for each in reader.pools_of(cluster, members=False) if each.ref != pool.ref]

@@ -1,4 +1,4 @@
-"""What the mirror and the record of problems show of each step's target."""
+"""Checks each step's target against the mirror and the record of problems."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -8,7 +8,7 @@ from pools.access.principal import Principal
 from pools.access.roles import Role, ScopedRole
 from pools.campaigns.models import Campaign, CampaignStep
 from pools.campaigns.planning.health_warning import health_warning
-from pools.campaigns.running.next_moves import Sign
+from pools.campaigns.running.next_moves import Objection
 from pools.campaigns.states import NO_CHANGE, UNHEALTHY, StepState
 from pools.fleet.errors import DomainError, NotFoundError
 from pools.fleet.view import FleetView
@@ -21,14 +21,14 @@ from pools.status.summary import ClusterSummary, PoolSummary
 from topology.records import Cluster, ClusterKey, PoolType
 from topology.records.versions import same_release
 
-# The checks must not go blind when the sponsor loses a role, so they read as nobody in particular.
+# The checks must still work if the sponsor loses a role, so they read as a viewer of everything.
 _OBSERVER = Principal(id="", name="", source="anonymous", scoped_roles=(ScopedRole(Role.VIEWER),))
 _UNDONE = "undone"
 _ClusterId = tuple[str, str, str]
 
 
-class FleetSigns:
-    """One look at the fleet. Raises RedisError if the mirror cannot be read."""
+class FleetChecks:
+    """One reading of the fleet. Raises RedisError if the mirror cannot be read."""
 
     def __init__(self, now: datetime) -> None:
         self._view = FleetView(_OBSERVER, now=now)
@@ -47,29 +47,29 @@ class FleetSigns:
         owners = filter(None, (self._clusters.get(step.cluster_id), *self._own_pools(step)))
         return [each.labels for each in owners]
 
-    def of_target(self, step: CampaignStep, accepted: Sequence[str], *, touched: bool) -> list[Sign]:
+    def of_target(self, step: CampaignStep, accepted: Sequence[str], *, touched: bool) -> list[Objection]:
         """Once a step has `touched` its cluster, `new_problems` reports what breaks there."""
         status = self._statuses.get(step.management)
         if status is None or status.state != "live":
             state = status.state if status else "no longer one of this dashboard's"
-            return [Sign("doubt", "not-live", f"{step.management} is {state}, so nothing is known.")]
+            return [Objection("doubt", "not-live", f"{step.management} is {state}, so nothing is known.")]
         pools = self._own_pools(step)
-        signs = [*self._missing(step, pools), *self._doubts(step, pools), *self._undone(step)]
+        objections = [*self._missing(step, pools), *self._doubts(step, pools), *self._undone(step)]
         for pool in pools:
             warning = health_warning(pool)
             if warning and warning.code not in accepted and not (touched and warning.code == UNHEALTHY):
                 message = f"A warning was not accepted. {warning.message}"
-                signs.append(Sign("halt" if step.started_at else "hold", warning.code, message))
+                objections.append(Objection("halt" if step.started_at else "hold", warning.code, message))
             rolls = step.verb != "replace" and step.state != StepState.AWAITING_COMMIT
             if rolls and pool.progress.state is RolloutState.STALLED:
                 message = f"The rollout of {pool.name} is stalled. {pool.progress.cause}"
-                signs.append(Sign("stall", "step-stalled", message))
+                objections.append(Objection("stall", "step-stalled", message))
         if step.state in (StepState.PENDING, StepState.AWAITING_COMMIT) and pools:
-            signs += self._obstacles(step, pools)
-        return signs
+            objections += self._obstacles(step, pools)
+        return objections
 
-    def new_problems(self, campaign: Campaign, steps: Sequence[CampaignStep]) -> dict[int, list[Sign]]:
-        """Those in each cluster that a step has touched, by the number of the nearest step."""
+    def new_problems(self, campaign: Campaign, steps: Sequence[CampaignStep]) -> dict[int, list[Objection]]:
+        """The new problems in each cluster that a step has touched, by the number of the nearest step."""
         touched: dict[_ClusterId, list[CampaignStep]] = defaultdict(list)
         since: dict[_ClusterId, datetime] = {}
         for began, _, step in sorted(
@@ -77,7 +77,7 @@ class FleetSigns:
         ):
             touched[step.cluster_id].append(step)
             since.setdefault(step.cluster_id, max(began, campaign.cleared_at or began))
-        signs: dict[int, list[Sign]] = defaultdict(list)
+        objections: dict[int, list[Objection]] = defaultdict(list)
         for occurrence in opened_since(since, min(since.values())) if since else ():
             seen = occurrence.sighting
             where = seen.management, seen.namespace, seen.cluster
@@ -86,12 +86,16 @@ class FleetSigns:
             known = old and [seen.name, seen.finding.code] in touched[where][0].known_findings
             if occurrence.raised_at >= since[where] and not (known or self._is_catching_up(occurrence)):
                 message = f"A new problem has opened in {seen.name}. {seen.finding.message}"
-                signs[_nearest(touched[where], seen.name)].append(Sign("halt", "new-problem", message))
+                objections[_nearest(touched[where], seen.name)].append(
+                    Objection("halt", "new-problem", message)
+                )
         for where, begun in touched.items():
             for name, finding in self._alarms(where):
                 if [name, finding.code] not in begun[0].known_findings:
-                    signs[_nearest(begun, name)].append(Sign("doubt", "new-finding", finding.message))
-        return signs
+                    objections[_nearest(begun, name)].append(
+                        Objection("doubt", "new-finding", finding.message)
+                    )
+        return objections
 
     def _is_catching_up(self, occurrence: Occurrence) -> bool:
         """If an object has no record of when it was written, any write makes its controller look behind."""
@@ -111,46 +115,46 @@ class FleetSigns:
     def _control_planes(self, step: CampaignStep) -> list[PoolSummary]:
         return [each for each in self._pools[step.cluster_id] if each.type is PoolType.CONTROL_PLANE]
 
-    def _missing(self, step: CampaignStep, pools: list[PoolSummary]) -> Iterator[Sign]:
+    def _missing(self, step: CampaignStep, pools: list[PoolSummary]) -> Iterator[Objection]:
         found = {pool.key for pool in pools}
         for key in (each for each in step.pool_keys if each not in found):
             error = self._view.absence(step.management, step.namespace, f"pool {key.name}", key.kind)
             if not isinstance(error, NotFoundError):
-                yield Sign("doubt", "partial", error.message)
+                yield Objection("doubt", "partial", error.message)
         if not pools:
-            yield Sign("skip", "deleted", "It has been deleted.")
+            yield Objection("skip", "deleted", "It has been deleted.")
         elif step.kind != "cluster" and pools[0].uid != step.uid:
             yield RECREATED
 
-    def _doubts(self, step: CampaignStep, pools: list[PoolSummary]) -> Iterator[Sign]:
+    def _doubts(self, step: CampaignStep, pools: list[PoolSummary]) -> Iterator[Objection]:
         for pool in (*pools, *self._control_planes(step)):
             unknown = next((each.message for each in pool.findings if each.level == "unknown"), "")
             if unknown or pool.health is Health.UNKNOWN:
-                yield Sign(
+                yield Objection(
                     "doubt", "unknown", f"The health of {pool.name} is unknown. {unknown or pool.reason}"
                 )
         for pool in pools:
-            # Once it settles it will be either healthy or unverified, and that decides.
+            # A pool that settles becomes healthy or unverified, so wait to see which.
             if pool.health is Health.PROGRESSING and not pool.ready_verified:
-                yield Sign("settle", "unsettled", f"{pool.name} has not settled. {pool.reason}.")
+                yield Objection("settle", "unsettled", f"{pool.name} has not settled. {pool.reason}.")
 
-    def _undone(self, step: CampaignStep) -> Iterator[Sign]:
+    def _undone(self, step: CampaignStep) -> Iterator[Objection]:
         """Someone who rolls a finished step back has found a fault, which the next steps would repeat."""
         for pool in self._back_at_old_version(step):
             if [pool.name, _UNDONE] not in step.known_findings:
                 # Just after the step, the mirror may only be behind.
                 is_sure = lasted(step.finished_at, thresholds().settle, self._view.now)
                 message = f"{pool.name} is back at {pool.version}, so its upgrade has been undone."
-                yield Sign("halt" if is_sure else "doubt", _UNDONE, message)
+                yield Objection("halt" if is_sure else "doubt", _UNDONE, message)
 
     def _back_at_old_version(self, step: CampaignStep) -> list[PoolSummary]:
         upgraded = step.verb == "upgrade" and step.state == StepState.SUCCEEDED
         pools = self._own_pools(step) if upgraded else []
         return [each for each in pools if each.uid == step.uid and each.version == step.before["version"]]
 
-    def _obstacles(self, step: CampaignStep, pools: list[PoolSummary]) -> Iterator[Sign]:
+    def _obstacles(self, step: CampaignStep, pools: list[PoolSummary]) -> Iterator[Objection]:
         if freeze := next((each.freeze for each in pools if each.freeze), ""):
-            yield Sign("wait", "frozen", freeze)
+            yield Objection("wait", "frozen", freeze)
         rolling = next((each for each in pools if each.progress.under_way), None)
         if step.verb == "rollout" and rolling and rolling.progress.code != "not-replaced":
             yield _behind(rolling)
@@ -174,7 +178,9 @@ class FleetSigns:
             late = None if same_release(pools[0].version, version) else pools[0]
             unfinished = rolling or late
             yield (
-                _behind(unfinished) if unfinished else Sign("skip", NO_CHANGE, f"It is already at {version}.")
+                _behind(unfinished)
+                if unfinished
+                else Objection("skip", NO_CHANGE, f"It is already at {version}.")
             )
         elif version != step.before["version"]:
             yield changed("version", step.before["version"], version)
@@ -186,11 +192,15 @@ class FleetSigns:
             return None
 
 
-RECREATED = Sign("skip", "recreated", "It was deleted and made again, so it is not what the preview showed.")
+RECREATED = Objection(
+    "skip", "recreated", "It was deleted and made again, so it is not what the preview showed."
+)
 
 
-def changed(what: str, before: object, now: object) -> Sign:
-    return Sign("hold", "changed", f"Someone changed its {what} from {before} to {now} after the preview.")
+def changed(what: str, before: object, now: object) -> Objection:
+    return Objection(
+        "hold", "changed", f"Someone changed its {what} from {before} to {now} after the preview."
+    )
 
 
 def _nearest(started: list[CampaignStep], pool: str) -> int:
@@ -199,9 +209,9 @@ def _nearest(started: list[CampaignStep], pool: str) -> int:
     return (on_pool or started)[-1].number
 
 
-def _behind(pool: PoolSummary) -> Sign:
+def _behind(pool: PoolSummary) -> Objection:
     if pool.progress.state is RolloutState.STALLED:
-        return Sign(
+        return Objection(
             "hold", "rollout-under-way", f"A rollout of {pool.name} is stalled. {pool.progress.cause}"
         )
-    return Sign("wait", "rollout-under-way", f"A rollout of {pool.name} must finish first.")
+    return Objection("wait", "rollout-under-way", f"A rollout of {pool.name} must finish first.")
