@@ -1,7 +1,9 @@
 """A small cluster on a real API server, and an operator who acts on it through the JSON API."""
 
+import contextlib
 from datetime import timedelta
 
+import pytest
 from django.test import Client
 from django.utils import timezone
 
@@ -9,6 +11,7 @@ from capi_dashboard.demo import keys
 from pools.actions.models import Action
 from pools.worker.actions import advance_action
 from tests.support.people import bearer
+from tests.support.proxy import proxy_before
 from tests.support.simulation import ClusterBuilder, new_world, simulate
 
 LONG_AGO = timedelta(days=30)
@@ -122,7 +125,7 @@ class Scene:
         Action.objects.filter(pk=plan["id"]).update(**dict.fromkeys(fields, timezone.now() - LONG_AGO))
 
     def work(self, plan):
-        """One pass by a worker, as if the action were due or its claim had expired."""
+        """One pass by a worker, as if the action were due or its lease had expired."""
         Action.objects.filter(pk=plan["id"], due__isnull=False).update(due=timezone.now())
         advance_action(plan["id"])
         return self.logged(plan)
@@ -136,3 +139,28 @@ class Scene:
 
     def timeline(self, plan):
         return [entry.code for entry in self.logged(plan).timeline.all()]
+
+
+@contextlib.contextmanager
+def _scene_on(server, namespace, settings, tmp_path):
+    with proxy_before(server, tmp_path) as proxy:
+        settings.KUBECONFIG, settings.CONTEXTS = str(proxy.kubeconfig), ["local"]
+        yield Scene(server, namespace, proxy)
+
+
+@pytest.fixture
+def scene(api_server, namespace, settings, tmp_path, transactional_db):
+    with _scene_on(api_server, namespace, settings, tmp_path) as made:
+        yield made
+
+
+@pytest.fixture
+def any_scene(any_api_server, namespace, settings, tmp_path, transactional_db):
+    """The scene on each API version and each set of CRDs."""
+    with _scene_on(any_api_server, namespace, settings, tmp_path) as made:
+        yield made
+
+
+def succeed(scene, *arguments, **options):
+    action = scene.finish(scene.do(*arguments, **options))
+    assert action.state == "succeeded", action.outcome

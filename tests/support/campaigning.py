@@ -1,5 +1,6 @@
 """Simulated clusters on a real API server, and an operator who runs campaigns over them through the API."""
 
+import pytest
 from django.utils import timezone
 
 from capi_dashboard.demo.world import World
@@ -8,9 +9,13 @@ from pools.campaigns.models import Campaign, CampaignStep
 from pools.worker.actions import advance_action
 from pools.worker.campaigns import advance_campaign
 from tests.support.people import signed_in
+from tests.support.proxy import proxy_before
 from tests.support.simulation import ClusterBuilder, new_world, settle, simulate
 
 OLD, NEW = "v1.33.4", "v1.33.9"
+WORKERS = [{"selector": "!cluster.x-k8s.io/control-plane,tier=web"}]
+LONG_AGO = "2020-01-01T00:00:00Z"
+FLUX = {"kustomize.toolkit.fluxcd.io/name": "shop", "kustomize.toolkit.fluxcd.io/namespace": "flux-system"}
 
 
 def build(world: World, name, *, version=OLD, provider="docker", topology=False, pool=None, **labels):
@@ -119,3 +124,19 @@ class Estate:
             if shown["state"] != "running" and shown["code"] != "next":
                 return shown
         raise AssertionError(shown)
+
+
+def states(shown):
+    return [step["state"] for step in shown["steps"]]
+
+
+def only_workers(estate, *names):
+    for name in names:
+        estate.change("MachineDeployment", f"{name}-web", {"metadata": {"labels": {"tier": "web"}}})
+
+
+@pytest.fixture
+def estate(transactional_db, api_server, namespace, mirrored, tmp_path):
+    with proxy_before(api_server, tmp_path) as proxy:
+        mirror = mirrored("local", proxy)
+        yield Estate(api_server, namespace, proxy, mirror)

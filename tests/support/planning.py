@@ -8,7 +8,7 @@ from pools.actions.planning.request import parse_request
 from pools.actions.planning.sending import send
 from pools.actions.planning.situation import ClusterSituation, PoolSituation
 from pools.status.state.recipe import followed
-from tests.support.objects import NOW
+from tests.support.objects import CORE, NOW, ago, set_condition
 from tests.support.recordings import is_mirrored
 from topology.graph.index import Index
 from topology.providers import BUILT_IN
@@ -141,3 +141,25 @@ def add_topology(fleet, pool, **entry):
     labels[f"topology.cluster.x-k8s.io/{label}"] = entry["name"]
     topology.setdefault("workers", {}).setdefault(listed, []).append(entry)
     return entry
+
+
+def start_deleting(machine, stage="DrainingNode", message=""):
+    machine["metadata"]["deletionTimestamp"] = ago(minutes=30)
+    set_condition(machine, "Deleting", "True", stage, message)
+
+
+def health_check(fleet, **status):
+    check = fleet.add(CORE, "MachineHealthCheck", "all", {"clusterName": fleet.name, "selector": {}})
+    check["status"] |= {"expectedMachines": 3, "remediationsAllowed": 1} | status
+
+
+def write_to(fleet, *writes):
+    assert writes
+    for write in writes:
+        for change in write.changes:
+            set_value(fleet.find(write.ref.kind, write.ref.name), change)
+
+
+def add_class(fleet, strategy=None, **spec):
+    worker = {"class": "general"} | ({"rollout": {"strategy": strategy}} if strategy else {})
+    return fleet.add(CORE, "ClusterClass", "standard", {"workers": {"machineDeployments": [worker]}, **spec})

@@ -11,7 +11,7 @@ from pools.actions import log_search, log_writer
 from pools.actions.execution.pool_rollout.controls import control_rollout
 from pools.actions.models import Action, SearchedText, SearchFragment, Step
 from pools.web.pages.activity import activity
-from tests.pools.actions.test_log import exported, listed, logged
+from tests.support.action_log import exported, listed, logged
 from tests.support.people import bearer, signed_in
 
 pytestmark = pytest.mark.django_db

@@ -1,10 +1,8 @@
 import pytest
 
 from pools.access.roles import Role
-from pools.actions.execution.recheck import recheck
-from pools.actions.planning.plan import PlanChanged
-from tests.support.objects import CORE, Fleet, ago, annotate, put, set_condition
-from tests.support.planning import changes, guard, levels, names, plan_for, set_value, situation_of
+from tests.support.objects import Fleet, ago, annotate, put, set_condition
+from tests.support.planning import changes, guard, health_check, levels, names, plan_for, start_deleting
 from topology.records import keys
 
 BUDGET = "* Pod default/pay-0: cannot evict pod. The disruption budget payments needs 1 healthy pods"
@@ -13,11 +11,6 @@ BUDGET = "* Pod default/pay-0: cannot evict pod. The disruption budget payments 
 @pytest.fixture
 def fleet():
     return Fleet()
-
-
-def start_deleting(machine, stage="DrainingNode", message=""):
-    machine["metadata"]["deletionTimestamp"] = ago(minutes=30)
-    set_condition(machine, "Deleting", "True", stage, message)
 
 
 def test_a_mark_on_a_deployment_deletes_nothing(fleet):
@@ -154,11 +147,6 @@ def test_nothing_else_is_ever_skipped(fleet, stage):
     assert levels(plan_for(fleet, "skip-drain", machine)) == {"not-draining": "block"}
 
 
-def health_check(fleet, **status):
-    check = fleet.add(CORE, "MachineHealthCheck", "all", {"clusterName": fleet.name, "selector": {}})
-    check["status"] |= {"expectedMachines": 3, "remediationsAllowed": 1} | status
-
-
 def test_remediation_needs_a_health_check_that_selects_the_machine(fleet):
     machine = fleet.machines(fleet.deployment())[0]
     assert levels(plan_for(fleet, "remediate", machine)) == {"no-health-check": "block"}
@@ -178,48 +166,3 @@ def test_remediation_is_blocked_where_nothing_would_act(fleet, why):
     if why == "old revision":
         fleet.machine_set(pool, "web-b", 1, revision=2)
     assert levels(plan_for(fleet, "remediate", machine))["not-remediated"] == "block"
-
-
-def after_the_mark(fleet, pool):
-    machine = fleet.machines(pool)[1]
-    plan = plan_for(fleet, "remove", machine)
-    set_value(machine, plan.writes[0].changes[0])
-    return machine, lambda: recheck(plan, 1, situation_of(fleet.objects, plan.request))
-
-
-def test_the_deletion_that_our_own_mark_began_does_not_stop_the_decrement(fleet):
-    machine, decrement = after_the_mark(fleet, fleet.machine_pool(kind="AzureMachinePool"))
-    annotate(fleet.infra(machine), keys.MARK)
-    start_deleting(machine)
-    assert decrement().summary == "Lower replicas from 3 to 2"
-
-
-def test_a_replacement_that_has_already_appeared_stops_the_decrement(fleet):
-    pool = fleet.machine_pool(kind="AzureMachinePool")
-    machine, decrement = after_the_mark(fleet, pool)
-    start_deleting(machine)
-    fleet.infra(fleet.machine(pool, "workers-new", {}, "AzureMachinePoolMachine"))["status"] = {}
-    with pytest.raises(PlanChanged, match="could take"):
-        decrement()
-
-
-@pytest.mark.parametrize(
-    ("meanwhile", "reason"),
-    [
-        (
-            lambda fleet, pool, target: annotate(fleet.machines(pool)[0], keys.MARK),
-            "web-a-0 is already marked",
-        ),
-        (lambda fleet, pool, target: start_deleting(fleet.machines(pool)[0]), "web-a-0 is being deleted"),
-        (lambda fleet, pool, target: start_deleting(target), "already being deleted"),
-        (lambda fleet, pool, target: target["metadata"]["annotations"].clear(), "unmarked"),
-        (lambda fleet, pool, target: target["metadata"].update(uid="namesake"), "same name"),
-        (lambda fleet, pool, target: put(pool, "spec.replicas", 2), "earlier change"),
-    ],
-)
-def test_a_change_between_the_two_writes_stops_the_decrement(fleet, meanwhile, reason):
-    pool = fleet.deployment()
-    target, decrement = after_the_mark(fleet, pool)
-    meanwhile(fleet, pool, target)
-    with pytest.raises(PlanChanged, match=reason):
-        decrement()

@@ -61,7 +61,7 @@ def worker(estate, tmp_path):
         finally:
             process.stop(grace=0)
         assert "Traceback" not in log.read_text()
-        # Only a process that was killed leaves its claim behind.
+        # Only a process that was killed leaves its lease behind.
         assert bool(Campaign.objects.get().runner) == bool(what)
 
     return run

@@ -14,7 +14,7 @@ from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.postgres
 
-ROOT = Path(__file__).parents[3]
+ROOT = Path(__file__).parents[4]
 
 
 def database_url():
@@ -109,7 +109,7 @@ def test_a_pool_rollout_killed_at_every_write_deletes_each_machine_once(scene, c
     assert scene.ask("rollout").json()["allowed"]
 
 
-def test_a_live_claim_is_left_alone_and_a_lost_one_writes_no_more(scene):
+def test_a_live_lease_is_left_alone_and_a_lost_one_writes_no_more(scene):
     before = scene.deployment().machines()
     plan = scene.plan("remove", before[-1])
     attempts = []
@@ -117,7 +117,7 @@ def test_a_live_claim_is_left_alone_and_a_lost_one_writes_no_more(scene):
     def stall():
         advance_action(plan["id"])
         attempts.append(scene.proxy.attempts)
-        scene.work(plan)  # The claim has now run out, though its process is alive.
+        scene.work(plan)  # The lease has now run out, though its process is alive.
         connection.close()
 
     scene.proxy.after(1, stall)

@@ -3,24 +3,15 @@
 import pytest
 
 from capi_dashboard.demo import keys
-from tests.support.proxy import proxy_before
+from tests.support.acting import succeed
 from tests.support.simulation import ClusterBuilder, new_world, simulate
 
 OLD, NEW = "v1.33.5", "v1.34.1"
 
 
 @pytest.fixture
-def scene(any_api_server, namespace, settings, tmp_path, transactional_db):
-    from tests.support.acting import Scene
-
-    with proxy_before(any_api_server, tmp_path) as proxy:
-        settings.KUBECONFIG, settings.CONTEXTS = str(proxy.kubeconfig), ["local"]
-        yield Scene(any_api_server, namespace, proxy)
-
-
-def succeed(scene, *arguments, **options):
-    action = scene.finish(scene.do(*arguments, **options))
-    assert action.state == "succeeded", action.outcome
+def scene(any_scene):
+    return any_scene
 
 
 def versions(scene):

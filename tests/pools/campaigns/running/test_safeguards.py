@@ -20,8 +20,17 @@ from pools.campaigns.running import start_step
 from pools.campaigns.running.next_moves import CampaignFacts, Objection, StepChange, StepFacts, next_moves
 from pools.campaigns.states import CampaignState, StepState
 from pools.worker.campaigns import advance_campaign
-from tests.pools.campaigns.test_running import FLUX, LONG_AGO, WORKERS, only_workers, states
-from tests.support.campaigning import NEW, OLD, confirm, preview
+from tests.support.campaigning import (
+    FLUX,
+    LONG_AGO,
+    NEW,
+    OLD,
+    WORKERS,
+    confirm,
+    only_workers,
+    preview,
+    states,
+)
 from tests.support.people import signed_in
 from topology.records import keys
 

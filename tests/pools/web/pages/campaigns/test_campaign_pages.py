@@ -5,8 +5,7 @@ from datetime import timedelta
 from django.utils import timezone
 
 from pools.campaigns.models import Campaign, CampaignStep
-from tests.pools.campaigns.test_running import WORKERS, only_workers
-from tests.support.campaigning import NEW
+from tests.support.campaigning import NEW, WORKERS, only_workers
 from tests.support.people import signed_in
 
 FORM = {"name": "Patch", "kind": "versions", "versions": NEW, "wave": [""], "wave1-soak_unit": "minutes"}

@@ -12,10 +12,9 @@ from pools.actions.planning.load_situation import load_situation
 from pools.actions.planning.situation import Situation
 from pools.actions.planning.writes import timestamp
 from pools.history.rollouts.previous_recipe import recipe_history
-from tests.pools.actions.planning.test_machine_actions import health_check
 from tests.support.health import scale, start_over, stop_kubelet
 from tests.support.objects import CORE, NOW, Fleet, ago, put, set_condition
-from tests.support.planning import guard, levels, plan_for, request_for
+from tests.support.planning import guard, health_check, levels, plan_for, request_for
 from tests.support.related import address_claim, bootstrap_config, warning_event
 from topology.providers import BUILT_IN
 

@@ -7,7 +7,16 @@ import pytest
 from pools.actions.planning.outcomes import OtherActions, judge
 from tests.support.health import delete, start_over, stop_kubelet
 from tests.support.objects import NOW, VERSION, Fleet, ago, put, ref_to, set_condition
-from tests.support.planning import add_topology, guard, levels, plan_for, set_value, situation_of, verdict_on
+from tests.support.planning import (
+    add_topology,
+    guard,
+    health_check,
+    levels,
+    plan_for,
+    situation_of,
+    verdict_on,
+    write_to,
+)
 from topology.records import keys
 
 QUOTA = "VcpuLimitExceeded: no cores left"
@@ -26,9 +35,7 @@ def fleet():
 
 def write(fleet, plan):
     assert plan.writes, plan.guards
-    for each in plan.writes:
-        for change in each.changes:
-            set_value(fleet.find(each.ref.kind, each.ref.name), change)
+    write_to(fleet, *plan.writes)
     return plan
 
 
@@ -291,3 +298,58 @@ def test_a_cluster_whose_control_plane_cannot_be_read_has_not_been_upgraded(flee
     plan = write(fleet, plan_for(fleet, "upgrade", fleet.cluster, version=NEWER))
     fleet.objects.remove(plane)
     assert verdict_on(fleet, plan).state == "verifying"
+
+
+@pytest.mark.parametrize(
+    ("kind", "spec", "params"),
+    [
+        (
+            "AWSMachinePool",
+            {"awsLaunchTemplate": {"ami": {"id": "old"}}},
+            {"version": VERSION, "image": "new"},
+        ),
+        ("AzureMachinePool", {"template": {"image": {"id": "old"}}}, {"version": VERSION, "image": "new"}),
+        ("AWSManagedMachinePool", {}, {"version": "v1.32.1"}),
+    ],
+)
+def test_an_upgrade_that_kubelet_versions_cannot_show_waits_for_new_machines(fleet, kind, spec, params):
+    pool = fleet.machine_pool(kind=kind, spec=spec)
+    put(pool, "status.versions", [{"version": VERSION, "replicas": 3}])
+    plan = plan_for(fleet, "upgrade", pool, **params)
+    write(fleet, plan)
+    assert verdict_on(fleet, plan).state == "verifying"
+    assert verdict_on(fleet, plan, overdue=True).state == "no_effect"
+
+
+@pytest.mark.parametrize(
+    ("reason", "state"), [("WaitingForRemediation", "succeeded"), ("RemediationTemplateNotFound", "failed")]
+)
+def test_an_external_remediation_is_handed_over_or_fails(fleet, reason, state):
+    machine = fleet.machines(fleet.deployment())[0]
+    health_check(fleet)
+    check = next(each for each in fleet.objects if each["kind"] == "MachineHealthCheck")
+    put(check, "spec.remediation.templateRef", {"apiVersion": "x.io/v1", "kind": "XTemplate", "name": "x"})
+    plan = plan_for(fleet, "remediate", machine)
+    write(fleet, plan)
+    set_condition(machine, "ExternallyRemediated", "False", reason)
+    assert verdict_on(fleet, plan).state == state
+
+
+def test_one_of_these_does_not_cover_several(fleet):
+    pool = fleet.machine_pool(kind="AzureMachinePool", replicas=5)
+    plan = plan_for(fleet, "scale", pool, replicas=4)
+    write(fleet, plan)
+    for machine, state in zip(fleet.machines(pool), ("succeeded", "diverged"), strict=False):
+        fleet.objects.remove(fleet.infra(machine))
+        fleet.objects.remove(machine)
+        assert verdict_on(fleet, plan).state == state
+
+
+def test_a_machine_of_unknown_health_is_not_excused_for_going_too(fleet):
+    target, other, *_ = fleet.machines(fleet.deployment(replicas=5))
+    set_condition(fleet.cluster, "RemoteConnectionProbe", "False")
+    plan = plan_for(fleet, "remove", target)
+    write(fleet, plan)
+    fleet.objects.remove(target)
+    fleet.objects.remove(other)
+    assert verdict_on(fleet, plan).state == "diverged"

@@ -1,10 +1,19 @@
 """Strategies and freezes, written with strict validation in both API versions."""
 
-from tests.pools.actions.test_every_action import OLD, scene, succeed  # noqa: F401
+import pytest
+
+from tests.support.acting import succeed
 from tests.support.simulation import ClusterBuilder, new_world, simulate
 
+OLD = "v1.33.5"
 
-def test_each_kind_of_pool_takes_a_strategy_and_a_freeze(scene):  # noqa: F811
+
+@pytest.fixture
+def scene(any_scene):
+    return any_scene
+
+
+def test_each_kind_of_pool_takes_a_strategy_and_a_freeze(scene):
     world = new_world(scene.namespace)
     cluster = ClusterBuilder(world, "shop", "azure", OLD)
     everything = {"max_surge": "50%", "max_unavailable": 2, "delete_order": "Newest"}
@@ -27,7 +36,7 @@ def test_each_kind_of_pool_takes_a_strategy_and_a_freeze(scene):  # noqa: F811
     assert scene.ask("rollout").json()["allowed"]
 
 
-def test_a_topology_takes_a_strategy_in_its_entry(scene):  # noqa: F811
+def test_a_topology_takes_a_strategy_in_its_entry(scene):
     scene.topology(web=1, api=1)
     plan = scene.do("set-strategy", max_surge=3, delete_order="Newest")
     assert [write["kind"] for write in plan["writes"]] == ["Cluster"]

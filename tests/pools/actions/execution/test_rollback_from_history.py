@@ -8,12 +8,19 @@ from pools.fleet.connections import client_for, profiles
 from pools.history.batch import HistoryBatch
 from pools.history.rollouts.detector import RolloutDetector
 from pools.history.rollouts.store import save
-from tests.pools.actions.test_every_action import OLD, scene, succeed  # noqa: F401
+from tests.support.acting import succeed
 from tests.support.simulation import ClusterBuilder, new_world, simulate
 from topology.records import PoolKey
 
+OLD = "v1.33.5"
 
-def remember(scene):  # noqa: F811
+
+@pytest.fixture
+def scene(any_scene):
+    return any_scene
+
+
+def remember(scene):
     """Stores the pool as the worker would on first seeing it."""
     key = PoolKey(scene.namespace, scene.kind.lower(), scene.name)
     records, now = read_pool(client_for("local"), key, profiles()), timezone.now()
@@ -23,7 +30,7 @@ def remember(scene):  # noqa: F811
 
 
 @pytest.mark.parametrize("pinned", [False, True], ids=["deployment", "machine pool, in two writes"])
-def test_a_finished_upgrade_is_rolled_back(scene, pinned):  # noqa: F811
+def test_a_finished_upgrade_is_rolled_back(scene, pinned):
     world = new_world(scene.namespace)
     cluster = ClusterBuilder(world, "shop", "docker", OLD)
     cluster.control_plane(1)
@@ -50,7 +57,7 @@ def test_a_finished_upgrade_is_rolled_back(scene, pinned):  # noqa: F811
     assert not set(upgraded) & set(scene.machines())
 
 
-def test_a_template_that_was_made_again_with_other_values_is_a_warning(scene):  # noqa: F811
+def test_a_template_that_was_made_again_with_other_values_is_a_warning(scene):
     world = new_world(scene.namespace)
     cluster = ClusterBuilder(world, "shop", "docker", OLD)
     cluster.control_plane(1)

@@ -1,44 +1,10 @@
-import csv
-import io
-from datetime import timedelta
-
 import pytest
-from django.test import Client
-from django.utils import timezone
 
-from pools.actions.log_search import index_action
-from pools.actions.models import Action
 from pools.web.pages.activity.activity import PAGE_SIZE
-from tests.support.people import bearer, signed_in
+from tests.support.action_log import exported, listed, logged
+from tests.support.people import signed_in
 
 pytestmark = pytest.mark.django_db
-
-
-def logged(name="web", hours_ago=0, **fields):
-    usual = {
-        "action": "scale",
-        "management": "prod",
-        "namespace": "shop",
-        "kind": "machinepool",
-        "names": [name],
-        "pool_kind": "machinepool",
-        "pool_name": name,
-        "author": "on-call",
-        "state": "succeeded",
-        "at": timezone.now() - timedelta(hours=hours_ago),
-    }
-    action = Action.objects.create(**usual | fields)
-    index_action(action)
-    return action
-
-
-def listed(query="", scope=None):
-    answer = Client(headers=bearer("viewer", scope)).get(f"/api/v1/actions?{query}").json()
-    return [item["target"]["name"] for item in answer["items"]]
-
-
-def exported(client, query=""):
-    return list(csv.DictReader(io.StringIO(client.get(f"/activity.csv?{query}").text, newline="")))
 
 
 def test_scope_holds_on_every_way_into_the_log():

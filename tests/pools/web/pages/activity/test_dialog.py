@@ -110,25 +110,3 @@ def test_several_machines_are_unmarked_at_once(scene, operator):
     confirm(operator, preview, reason="Wrong pool", acknowledge=preview.context["codes"])
     after = operator.post("/actions/new", target(scene, "unmark", *marked))
     assert f"{marked[0]}, {marked[1]} and {marked[2]} are not marked" in after.text
-
-
-@pytest.mark.parametrize(
-    ("change", "status"),
-    [
-        ({"action": "explode"}, 422),
-        ({"params": {"replicas": 2.5}}, 422),
-        ({"parms": {}}, 422),
-        ({"target": {"name": None}}, 422),
-        ({"target": {"name": "../secrets"}}, 422),
-        ({"target": {"name": "missing"}}, 404),
-        ({"target": {"management": "missing"}}, 404),
-    ],
-)
-def test_the_api_refuses_a_bad_request(scene, change, status):
-    where = {"management": "local", "namespace": scene.namespace, "kind": "machinepool", "name": "api"}
-    body = (
-        {"action": "scale", "params": {"replicas": 2}} | change | {"target": where | change.get("target", {})}
-    )
-    response = scene.post("", body)
-    assert (response.status_code, Action.objects.count()) == (status, 0)
-    assert response.json()["error"]["message"]

@@ -13,22 +13,19 @@ from pools.actions.models import Action
 from pools.campaigns.models import Campaign, CampaignStep, PoolHold
 from pools.notifications.models import Delivery
 from pools.worker import actions
-from tests.support.campaigning import NEW, OLD, confirm, preview
+from tests.support.campaigning import (
+    FLUX,
+    LONG_AGO,
+    NEW,
+    OLD,
+    WORKERS,
+    confirm,
+    only_workers,
+    preview,
+    states,
+)
 from tests.support.people import grant, signed_in
 from topology.records import keys
-
-WORKERS = [{"selector": "!cluster.x-k8s.io/control-plane,tier=web"}]
-LONG_AGO = "2020-01-01T00:00:00Z"
-FLUX = {"kustomize.toolkit.fluxcd.io/name": "shop", "kustomize.toolkit.fluxcd.io/namespace": "flux-system"}
-
-
-def states(shown):
-    return [step["state"] for step in shown["steps"]]
-
-
-def only_workers(estate, *names):
-    for name in names:
-        estate.change("MachineDeployment", f"{name}-web", {"metadata": {"labels": {"tier": "web"}}})
 
 
 def test_the_steps_of_a_wide_wave_take_turns_to_be_verified(estate, monkeypatch):

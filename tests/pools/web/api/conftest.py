@@ -1,0 +1,1 @@
+from tests.support.acting import scene  # noqa: F401

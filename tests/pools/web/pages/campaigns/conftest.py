@@ -1,0 +1,1 @@
+from tests.support.campaigning import estate  # noqa: F401
