@@ -2,7 +2,7 @@
 
 import json
 import re
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from django.test import Client
@@ -16,7 +16,6 @@ from tests.support.objects import CORE, Fleet, put, set_condition
 from tests.support.people import account, bearer
 from tests.support.problems import kubelet_says
 from tests.support.routes import scale
-from tests.support.timeline import Worker
 from tests.support.waiting import wait_for
 from topology.records import Unseen
 
@@ -39,10 +38,13 @@ class Tenant:
         put(fleet.cluster, "spec.topology.classRef", {"name": "standard", "namespace": class_namespace})
         meta = Unseen.meta_for("example.com", name, namespace)
         blind = Unseen(meta=meta, group="example.com", unseen_kind=name, reason="forbidden", message=name)
+        # A cause of its own, since a shared problem has one ID for all who have a part in it.
+        # It is hours old, so that its age reads the same from one minute to the next.
+        kubelet_says(fleet.machines(raw)[0], now - timedelta(hours=3), self.words)
         mirror.put(*fleet.objects, blind, now=now)
         wait_for(lambda: self._upgrade(mirror, raw, version))
         Delivery.objects.create(key=name, management=mirror.name, namespace=namespace, event=name, due=None)
-        self.names["problem"] = self._problem(mirror.name, fleet, now)
+        self.names["problem"] = wait_for(Occurrence.objects.filter(place__cluster=name).first).problem
         self._campaign(name)
         self.renew_access()
 
@@ -58,12 +60,6 @@ class Tenant:
             number=1, wave=1, kind="machinepool", name=pool, verb="rollout", gitops=flux, **where
         )
         self.names["campaign"] = campaign.id
-
-    def _problem(self, management, fleet, now):
-        """With a cause of its own, since a shared one has one ID for all who have a part in it."""
-        kubelet_says(fleet.machines(fleet.find("MachinePool", self.names["pool"]))[0], now, self.words)
-        Worker(management, now).see(fleet.objects, 0)
-        return Occurrence.objects.get(place__cluster=self.names["cluster"]).problem
 
     def _upgrade(self, mirror, pool, version):
         put(pool, "spec.template.spec.version", version)
