@@ -22,3 +22,10 @@ def test_pools_names_no_control_plane_kind_or_condition():
     files = [*(ROOT / "pools").rglob("*.py"), *(ROOT / "templates").rglob("*.html")]
     assert len(files) > 100
     assert {str(file): found for file in files if (found := pattern.findall(file.read_text()))} == {}
+
+
+def test_no_test_imports_another():
+    imports_a_test = re.compile(r"^\s*(?:from|import) tests\.\S*\btest_", re.MULTILINE)
+    paths = list((ROOT / "tests").rglob("*.py"))
+    assert paths
+    assert [path.name for path in paths if imports_a_test.search(path.read_text())] == []
