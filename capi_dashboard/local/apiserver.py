@@ -26,7 +26,7 @@ AUDIT_POLICY = {
 class ApiServer:
     """`stop()` and `start()` keep the port, the credentials and the objects."""
 
-    def __init__(self, folder: Path, *, audit: bool = False, flags: Sequence[str] = ()) -> None:
+    def __init__(self, folder: Path, *, audit: bool, flags: Sequence[str]) -> None:
         self.folder = folder
         self.etcd = Etcd(folder)
         self.authority = Authority()

@@ -49,7 +49,7 @@ def foresee(
     rules: Sequence[DrainRule],
     around: Surroundings,
     *,
-    drained: bool = True,
+    drained: bool,
 ) -> list[PodFate]:
     """In the order of eviction. `rules` are those that cover the Node's Machine."""
     rules = sorted(rules, key=lambda rule: rule.metadata.name)

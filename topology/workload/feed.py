@@ -33,7 +33,7 @@ NodeFeedState = Literal["syncing", "live", "unreachable"]
 class NodeFeed:
     """`apply` and `withdraw` run on the writer's thread; the rest is the stream's Sink."""
 
-    def __init__(self, sources: Sources, key: ClusterKey, earlier: Sequence[Node | Workload] = ()) -> None:
+    def __init__(self, sources: Sources, key: ClusterKey, earlier: Sequence[Node | Workload]) -> None:
         self._sources = sources
         self._key = key
         self._client: Client | None = None
