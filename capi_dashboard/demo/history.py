@@ -9,9 +9,9 @@ from capi_dashboard.demo.versions import for_server
 from pools.history.gaps import GAP
 from pools.history.recorder import Recorder
 from pools.notifications.models import Delivery, FollowedProblem
-from pools.status.summary import summarise, summarise_cluster
+from pools.worker.judging import judge
 from topology.graph.index import Index
-from topology.mirror.commit import Commit, Snapshot, Transition
+from topology.mirror.commit import Commit, Transition
 from topology.records import CORE_KINDS, Ref, guess_role, read
 
 SPAN = timedelta(days=14)
@@ -24,7 +24,7 @@ def record(management: str, frames: list[Frame], api_version: str) -> None:
     opening = {frame.namespace: frame._replace(at=start) for frame in frames if frame.at <= start}
 
     # There is no mirror yet to take the repeats that history recalls, or to judge pools again.
-    recorder = Recorder(management, lambda *repeats: None, lambda: None)
+    recorder = Recorder(management, lambda *repeats: None, lambda pools: None)
     recorder.save()
     namespaces: dict[str, _Namespace] = defaultdict(lambda: _Namespace(api_version))
     now = start
@@ -58,13 +58,10 @@ class _Namespace:
         # If nothing changed then time has passed, which can stall a rollout.
         for key in pools or self._index.pool_keys():
             if records := self._index.pool(key):
-                summary = summarise(records, now, recorder.progress(records, now, live=True))
-                commit.pools[key] = Transition(None, Snapshot(records, summary))
+                commit.pools[key] = Transition(None, judge(recorder, records, now, True, None))
         for cluster_key in clusters:
             if cluster := self._index.cluster(cluster_key):
-                commit.clusters[cluster_key] = Transition(
-                    None, Snapshot(cluster, summarise_cluster(cluster, now))
-                )
+                commit.clusters[cluster_key] = Transition(None, judge(recorder, cluster, now, True, None))
         return commit
 
 

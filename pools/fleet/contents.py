@@ -10,7 +10,7 @@ from pools.status.health.findings import Finding, Health
 from pools.status.progress.progress import RolloutState
 from pools.status.summary import ClusterSummary, PoolSummary
 from topology.controllers.dependence import stopped
-from topology.mirror.reader import ManagementStatus
+from topology.mirror.status import ManagementStatus
 from topology.records import Controller, Unreadable
 
 STALE = "data-stale"

@@ -7,7 +7,7 @@ from itertools import compress
 from operator import attrgetter
 from typing import NamedTuple
 
-from pools.status.machine_rows import FleetMachine
+from pools.status.machine_rows import MachineRow
 
 _FACETS = ("zone", "os_image", "instance_type")
 _FEWEST = 3
@@ -28,12 +28,12 @@ class Hotspot(NamedTuple):
     strength: float
 
 
-def hotspots(machines: list[FleetMachine]) -> list[Hotspot]:
+def hotspots(machines: list[MachineRow]) -> list[Hotspot]:
     """The clearest first. Machines whose state is not known count on neither side."""
-    troubled = [each for each in filter(attrgetter("standing.state.problem"), machines) if _is_judged(each)]
+    troubled = [each for each in filter(attrgetter("status.state.problem"), machines) if _is_judged(each)]
     if len(troubled) < _FEWEST:
         return []
-    states = map(attrgetter("standing.state.state"), machines)
+    states = map(attrgetter("status.state.state"), machines)
     judged = list(compress(machines, map(_JUDGED.__contains__, states)))
     found = [each for facet in _FACETS for each in _in_facet(facet, judged, troubled)]
     told: set[int] = set()
@@ -46,12 +46,12 @@ def hotspots(machines: list[FleetMachine]) -> list[Hotspot]:
     return kept
 
 
-def _is_judged(machine: FleetMachine) -> bool:
+def _is_judged(machine: MachineRow) -> bool:
     return machine.state.state in _JUDGED
 
 
 def _in_facet(
-    facet: str, judged: list[FleetMachine], troubled: list[FleetMachine]
+    facet: str, judged: list[MachineRow], troubled: list[MachineRow]
 ) -> Iterator[tuple[Hotspot, set[int]]]:
     value_of = attrgetter(f"build.{facet}")
     for value, count in Counter(filter(None, map(value_of, troubled))).most_common(2):
@@ -60,7 +60,7 @@ def _in_facet(
         here = [each for each in troubled if value_of(each) == value]
         within, peers = _peers(here, judged)
         totals = Counter(filter(None, map(value_of, peers)))
-        bad = Counter(filter(None, map(value_of, filter(attrgetter("standing.state.problem"), peers))))
+        bad = Counter(filter(None, map(value_of, filter(attrgetter("status.state.problem"), peers))))
         inside = bad[value], totals[value]
         outside = bad.total() - bad[value], totals.total() - totals[value]
         if inside[0] < _FEWEST or not outside[1]:
@@ -70,7 +70,7 @@ def _in_facet(
             yield Hotspot(facet, value, *inside, *outside, within, strength), set(map(id, here))
 
 
-def _peers(troubled: list[FleetMachine], judged: list[FleetMachine]) -> tuple[str, list[FleetMachine]]:
+def _peers(troubled: list[MachineRow], judged: list[MachineRow]) -> tuple[str, list[MachineRow]]:
     """A broken pool or cluster says nothing about its image, unless its machines on other images are well."""
     where = "home.management", "home.namespace", "home.cluster"
     for noun, key in (("pool", attrgetter(*where, "home.pool")), ("cluster", attrgetter(*where))):

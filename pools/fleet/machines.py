@@ -7,15 +7,15 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, partial
-from itertools import chain, compress, repeat
-from operator import attrgetter, contains
+from itertools import chain, compress
+from operator import attrgetter
 from typing import Any
 
 from pools.fleet.errors import InputError
 from pools.fleet.listing import version_order
 from pools.fleet.versions import matches_version
 from pools.fleet.view import FleetView
-from pools.status.machine_rows import STATE_ORDER, FleetMachine, MachineRows
+from pools.status.machine_rows import STATE_ORDER, MachineRow
 
 NOT_REPORTED = "none"
 AGES = {
@@ -29,14 +29,14 @@ AGE_SPANS = {"over-7d": ("7-30d", "30-90d", "over-90d"), "over-30d": ("30-90d", 
 _AGE_EDGES = (90, 30, 7, 1)
 
 _PATHS = {
-    "attention": "standing.state.problem",
-    "state": "standing.state.state",
+    "attention": "status.state.problem",
+    "state": "status.state.state",
     **{name: f"home.{name}" for name in ("management", "namespace", "cluster", "pool")},
     "age": "created",
     **{name: f"build.{name}" for name in ("zone", "version", "os_image", "kernel", "runtime")},
     "instance_type": "build.instance_type",
     "spot": "build.spot",
-    "marked": "standing.marked",
+    "marked": "status.marked",
 }
 MACHINE_FACETS = tuple(_PATHS)
 YES_OR_NO = ("attention", "spot", "marked")
@@ -78,18 +78,18 @@ class MachineListing:
     def __init__(self, view: FleetView, asked: Mapping[str, Any]) -> None:
         self.filters = chosen_filters(asked)
         self._view = view
-        self._words = (asked.get("q") or "").lower().split()
+        self._q = asked.get("q") or ""
         now = view.now.timestamp()
         self._age_position = partial(bisect_right, [1, *(now - days * 86400 for days in _AGE_EDGES)])
         self._ages = ("", *reversed(AGES))
         self._tallies: dict[str, Counter[str]] = {}
-        self._passing: dict[tuple[str, ...], list[FleetMachine]] = {}
+        self._passing: dict[tuple[str, ...], list[MachineRow]] = {}
 
     @property
-    def machines(self) -> list[FleetMachine]:
+    def machines(self) -> list[MachineRow]:
         return self.but_for()
 
-    def but_for(self, *names: str) -> list[FleetMachine]:
+    def but_for(self, *names: str) -> list[MachineRow]:
         """What would match without the filters on these facets."""
         return self._matching(tuple(name for name in self.filters if name not in names))
 
@@ -99,16 +99,16 @@ class MachineListing:
             self._tallies[name] = self.tally(name, self.but_for(name))
         return self._tallies[name]
 
-    def tally(self, name: str, machines: Iterable[FleetMachine]) -> Counter[str]:
+    def tally(self, name: str, machines: Iterable[MachineRow]) -> Counter[str]:
         counts: Counter[str] = Counter()
         for value, count in Counter(self._column(name, machines)).items():
             counts[_as_text(value)] += count
         return counts
 
-    def ordered(self, sort: str) -> list[FleetMachine]:
+    def ordered(self, sort: str) -> list[MachineRow]:
         """Ties stay in the order of namespace, pool and name, so that pages do not overlap."""
         name, backwards = sort.removeprefix("-"), sort.startswith("-")
-        key: Callable[[FleetMachine], Any] = attrgetter(
+        key: Callable[[MachineRow], Any] = attrgetter(
             {"state": "rank", "name": "name"}.get(name) or _PATHS[name]
         )
         if name == "version":
@@ -119,11 +119,11 @@ class MachineListing:
             return dated + [each for each in self.machines if not each.created]
         return sorted(self.machines, key=key, reverse=backwards)
 
-    def _column(self, name: str, machines: Iterable[FleetMachine]) -> Iterator[Any]:
+    def _column(self, name: str, machines: Iterable[MachineRow]) -> Iterator[Any]:
         values = map(attrgetter(_PATHS[name]), machines)
         return map(self._ages.__getitem__, map(self._age_position, values)) if name == "age" else values
 
-    def _matching(self, names: tuple[str, ...]) -> list[FleetMachine]:
+    def _matching(self, names: tuple[str, ...]) -> list[MachineRow]:
         if not names:
             return self._candidates
         if names not in self._passing:
@@ -134,16 +134,9 @@ class MachineListing:
         return self._passing[names]
 
     @cached_property
-    def _candidates(self) -> list[FleetMachine]:
-        return list(chain.from_iterable(self._of_pool(*each) for each in self._view.machine_rows))
-
-    def _of_pool(self, rows: MachineRows, live: bool) -> Iterable[FleetMachine]:
-        machines = rows.machines if live else rows.last_seen
-        masks = [map(contains, rows.texts, repeat(word)) for word in self._words]
-        if selector := self._view.selector:
-            taken = {id(labels) for labels in rows.label_sets if selector.matches(labels)}
-            if not taken:
-                return ()
-            if len(taken) < len(rows.label_sets):
-                masks.append(map(taken.__contains__, map(id, map(attrgetter("labels"), machines))))
-        return compress(machines, map(all, zip(*masks, strict=True))) if masks else machines
+    def _candidates(self) -> list[MachineRow]:
+        return list(
+            chain.from_iterable(
+                each.matching(self._q, self._view.selector) for each in self._view.machine_rows
+            )
+        )

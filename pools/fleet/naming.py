@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from pools.fleet.mentions import Mention
+from pools.fleet.search import Found, Hit
+from pools.status.machine_rows import INSTANCE
 from pools.status.wording import listed
-from topology.mirror.mentions import Mention
-from topology.mirror.search import INSTANCE, Found, Hit
 
 ExactHits = Mapping[str, Sequence[Hit]]
 

@@ -4,8 +4,8 @@ import re
 from typing import NamedTuple
 
 from pools.fleet.errors import InputError
+from pools.fleet.mentions import Mention, mentions_in, plain_text
 from pools.fleet.naming import ExactHits, is_machine
-from topology.mirror.mentions import Mention, mentions_in, plain_text
 
 MOST_ENTRIES = 1000
 _MOST_WORDS = 40 * MOST_ENTRIES

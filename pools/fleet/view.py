@@ -12,15 +12,16 @@ from pools.fleet.clusters import ClusterOverview, overviews_of
 from pools.fleet.connections import management_names, mirror
 from pools.fleet.contents import ClusterRow, Fleet, PoolRow, as_shown, left_out, scoped, version_of
 from pools.fleet.errors import DomainError, NotFoundError, UnavailableError
+from pools.fleet.mentions import mentions_in
 from pools.fleet.naming import ExactHits, found_in
+from pools.fleet.pool_rows import PoolRows, decode_bucket
+from pools.fleet.search import MAX_QUERY, Found, find, find_exactly, needle
 from pools.fleet.selector import LabelSelector
-from pools.status.machine_rows import MachineRows
-from pools.status.state.members import Member, members_of
+from pools.status.machine_rows import MachineRow, RowBucket
 from pools.status.summary import ClusterSummary, PoolSummary
 from topology.mirror.keys import topic
-from topology.mirror.mentions import mentions_in
-from topology.mirror.reader import ClusterData, Found, ManagementStatus, MirrorReader, PoolData
-from topology.mirror.search import MAX_QUERY
+from topology.mirror.reader import ClusterData, MirrorReader, PoolData
+from topology.mirror.status import ManagementStatus
 from topology.records import ClusterClass, ClusterKey, PoolKey
 
 
@@ -124,8 +125,10 @@ class FleetView:
         return self._freezes.get((management, pool or ClusterKey(namespace, cluster)), "")
 
     @cached_property
-    def _machine_tables(self) -> list[tuple[ManagementStatus, dict[PoolKey | ClusterKey, MachineRows]]]:
-        found = self._reader.machines(MachineRows)
+    def _machine_tables(
+        self,
+    ) -> list[tuple[ManagementStatus, dict[PoolKey | ClusterKey, tuple[RowBucket, ...]]]]:
+        found = self._reader.machines(RowBucket)
         return [(status, rows) for status, rows in found if self.principal.can_see_management(status.name)]
 
     @cached_property
@@ -134,13 +137,13 @@ class FleetView:
         return [scoped(status, self.principal) for status, _ in self._machine_tables]
 
     @cached_property
-    def machine_rows(self) -> list[tuple[MachineRows, bool]]:
-        """Each pool's machines and whether they are live, whatever the selector."""
+    def machine_rows(self) -> list[PoolRows]:
+        """Of each pool and cluster in scope, whatever the selector."""
         found = []
         for status, table in self._machine_tables:
             visible = {each for each in {key.namespace for key in table} if self.can_see(status.name, each)}
             live = status.state == "live"
-            found += [(rows, live) for key, rows in table.items() if rows.packed and key.namespace in visible]
+            found += [PoolRows(buckets, live) for key, buckets in table.items() if key.namespace in visible]
         return found
 
     def pool(self, management: str, key: PoolKey) -> PoolData[PoolSummary]:
@@ -167,8 +170,14 @@ class FleetView:
             return version_of([scoped(found[0], self.principal)], with_data=False), found[1]
         raise self._no_pool(management, key)
 
-    def members(self, pool: PoolData[PoolSummary]) -> list[Member]:
-        return members_of(pool.records, self.now, live=pool.status.state == "live")
+    def rows(self, pool: PoolData[PoolSummary], q: str = "") -> list[MachineRow]:
+        """Empty for a pool without Machines, unless its Nodes are visible."""
+        records = pool.records
+        rows = PoolRows([*map(decode_bucket, pool.buckets)], pool.status.state == "live").matching(q)
+        if records.has_machines:
+            return rows
+        listed = {each: position for position, each in enumerate(records.provider_ids)}
+        return sorted(rows, key=lambda each: listed[each.provider_id]) if records.nodes_visible else []
 
     def cluster(self, management: str, key: ClusterKey) -> ClusterData[PoolSummary, ClusterSummary]:
         visible = self.can_see(management, key.namespace)
@@ -196,7 +205,7 @@ class FleetView:
 
     def search(self, text: str, limit: int) -> Found:
         """If nothing holds the text as a whole, the names, addresses and IDs in it are tried."""
-        found = self._reader.search(text, self.can_see, limit)
+        found = find(needle(text), self._buckets(), limit)
         mentions = mentions_in(text) if len(text) <= MAX_QUERY and not found.exact else []
         # A cloud's own resource ID is part of the provider ID, and yet names one machine.
         if not mentions or (found.count and not mentions[0].is_cloud_id):
@@ -205,7 +214,11 @@ class FleetView:
         return named if named.count else found
 
     def exact_hits(self, terms: Iterable[str]) -> ExactHits:
-        return self._reader.exact_hits(terms, self.can_see)
+        """As `search`, for many terms in lower case at once, and only for whole matches."""
+        return find_exactly(frozenset(terms) - {""}, self._buckets())
+
+    def _buckets(self) -> Iterable[RowBucket]:
+        return (bucket for each in self.machine_rows for bucket in each.buckets)
 
     def absence(self, management: str, namespace: str, what: str, kind: str = "") -> DomainError:
         """The error for a failed lookup. Only live data on its `kind` (in lower case) proves it absent."""

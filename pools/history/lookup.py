@@ -4,14 +4,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pools.fleet.errors import InputError
+from pools.fleet.mentions import mentions_in
 from pools.fleet.naming import ExactHits, Naming, machines_named
 from pools.fleet.pasted import PastedEntry, PastedList
+from pools.fleet.search import Hit
 from pools.fleet.view import FleetView
 from pools.history.models import MachineLife
 from pools.history.search import departed_exactly, held
-from pools.status.machine_rows import FleetMachine
-from topology.mirror.mentions import mentions_in
-from topology.mirror.search import Hit
+from pools.status.machine_rows import MachineRow
 
 _UNPAIRED = (
     "This is a Node of a pool whose Nodes are not read, so its instance is not known. Use its instance ID."
@@ -21,14 +21,14 @@ _REUSED = "A machine that is gone had this too. Check the dates."
 
 class ExactMatch(NamedTuple):
     entry: str
-    machine: FleetMachine
+    machine: MachineRow
     caution: str = ""
 
 
 class AmbiguousEntry(NamedTuple):
     entry: str
     reason: str
-    candidates: list[FleetMachine]
+    candidates: list[MachineRow]
 
 
 class GoneEntry(NamedTuple):
@@ -85,20 +85,16 @@ class _Living:
     """Finds the row of a search hit."""
 
     def __init__(self, view: FleetView) -> None:
+        homes = ((rows.buckets[0].home, rows) for rows in view.machine_rows)
         self._pools = {
-            (rows.home.management, rows.home.pool_key or (rows.home.namespace, rows.home.cluster)): (
-                rows,
-                live,
-            )
-            for rows, live in view.machine_rows
+            (home.management, home.pool_key or (home.namespace, home.cluster)): rows for home, rows in homes
         }
-        self._named: dict[object, dict[str, FleetMachine]] = {}
+        self._named: dict[object, dict[str, MachineRow]] = {}
 
-    def of(self, hit: Hit) -> FleetMachine | None:
+    def of(self, hit: Hit) -> MachineRow | None:
         key = hit.management, hit.pool or (hit.namespace, hit.cluster)
         if key not in self._named and key in self._pools:
-            rows, live = self._pools[key]
-            machines = rows.machines if live else rows.last_seen
+            machines = self._pools[key].matching()
             # Search calls an instance with no Node what its cloud's console does.
             self._named[key] = {each.instance_id: each for each in machines if not each.uid}
             self._named[key] |= {each.name: each for each in machines}
@@ -121,7 +117,7 @@ def _judge(
     return ExactMatch(entry.text, machines[0], _REUSED if reused else "")
 
 
-def _ambiguity(naming: Naming, machines: list[FleetMachine], gone: list[str]) -> str:
+def _ambiguity(naming: Naming, machines: list[MachineRow], gone: list[str]) -> str:
     if len(naming.hits) > 1:
         if len(naming.by) > 1:
             return "It names more than one machine."

@@ -25,10 +25,10 @@ from pools.history.problems.store import left_open
 from pools.history.rollouts.fleet_detector import FleetRolloutDetector
 from pools.history.spool import Spool
 from pools.history.unsaved import SPOOL_AFTER_SECONDS, UnsavedRows
-from pools.status.progress.progress import Progress, progress
-from topology.graph.joined import PoolRecords
+from pools.status.pool_status import PoolStatus
+from pools.status.state.target import NO_MEMORY, RolloutMemory
 from topology.mirror.commit import Commit
-from topology.records import Record, Ref
+from topology.records import PoolKey, Record, Ref
 
 logger = logging.getLogger(__name__)
 
@@ -60,20 +60,19 @@ class _Detectors:
 
 
 class Recorder:
-    """`apply` gives the mirror records and takes others away. `judge_again` has it judge every pool again."""
+    """`apply` gives the mirror records and takes others away. `judge_again` takes pools, or None for all."""
 
     def __init__(
         self,
         management: str,
         apply: Callable[[Iterable[Record], Iterable[Ref]], None],
-        judge_again: Callable[[], None],
+        judge_again: Callable[[Iterable[PoolKey] | None], None],
     ) -> None:
         self.management, self._apply, self._judge_again = management, apply, judge_again
         self._unsaved = UnsavedRows(management)
         self._detectors: _Detectors | None = None  # None until history has loaded
         self._backlog: deque[Commit] = deque()
         self._following = False
-        self._last_live: datetime | None = None
         self._checked_in: datetime | None = None
         self._recalled_at: datetime | None = None
         self._recalled: set[Ref] = set()
@@ -106,26 +105,23 @@ class Recorder:
 
     # The mirror's thread.
 
-    def progress(self, records: PoolRecords, now: datetime, live: bool) -> Progress:
-        """The progress that history will hold once these records are committed. It changes nothing."""
-        # Stale data is judged at the last live time, so that an outage is not reported as a stall.
-        at = now if live else self._last_live or now
+    def memory_after(self, status: PoolStatus, live: bool) -> RolloutMemory:
+        """What the pool's rollout will remember once this status is committed. History does not change."""
         detectors = self._detectors
         if detectors is None or self._backlog:
-            return progress(records, at)
+            return NO_MEMORY
         if live:
-            return detectors.rollouts.trial(records, detectors.clock.peek(at))
-        return detectors.rollouts.peek(records, at)
+            return detectors.rollouts.memory_after(status, detectors.clock.peek(status.at))
+        return detectors.rollouts.memory(status)
 
     def on_commit(self, commit: Commit) -> None:
-        if commit.live:
-            self._last_live = commit.at
         self._backlog.append(commit)
         if detectors := self._detectors:
             # One commit late, so that the repeats that were read with these problems have reached the pools.
             adopt, self._to_adopt = self._to_adopt, self._left_open.pop() if self._left_open else []
             detectors.problems.adopt(adopt)
             self._catch_up(detectors)
+            self._judge_again(detectors.rollouts.due(commit.at))
         else:
             self._shorten_backlog()
         if self._unsaved.spool_is_due():
@@ -142,7 +138,7 @@ class Recorder:
     def _catch_up(self, detectors: _Detectors) -> None:
         if not self._following:
             self._following = True
-            self._judge_again()
+            self._judge_again(None)
         while self._backlog:
             self._follow(detectors, self._backlog.popleft())
 
@@ -153,7 +149,7 @@ class Recorder:
         if when.since and live_since and live_until:
             batch.watches[live_since] = live_until
         if gap_ended := bool(when.since and commit.live):
-            self._judge_again()
+            self._judge_again(None)
         for follow in (detectors.machines.follow, detectors.rollouts.follow, detectors.problems.follow):
             try:
                 follow(commit, when, batch)

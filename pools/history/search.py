@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from django.db.models import Exists, Max, OuterRef, QuerySet
 
+from pools.fleet.mentions import Mention, mentions_in
+from pools.fleet.search import Hit, needle
 from pools.fleet.view import FleetView
 from pools.history.aliases import names_of, term_for
 from pools.history.location import pool_id
 from pools.history.models import MachineAlias, MachineLife, Place
-from topology.mirror.mentions import Mention, mentions_in
-from topology.mirror.search import Hit, needle
 
 # A machine has several terms that begin alike, such as its Node's short and long names.
 _TERMS_ALIKE = 3

@@ -6,15 +6,17 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from pools.status.clock import Clock
 from pools.status.health.cause_keys import with_cause
 from pools.status.health.clusters import cluster_findings
 from pools.status.health.facts import Facts, gather
 from pools.status.health.findings import Finding, Health
 from pools.status.health.overall import verdict
 from pools.status.health.rules import RULES
+from pools.status.health.rules.certificates import certificate_ends
 from pools.status.health.rules.versions import kubelet_versions, side_by_side
 from pools.status.progress.progress import Progress, RolloutState
-from pools.status.state.certificates import first_certificate_end
+from pools.status.state.members import Members
 from pools.status.state.pauses import freeze_of, pauses
 from topology.graph.joined import ClusterRecords, PoolRecords
 from topology.providers.profile import VersionScheme
@@ -90,16 +92,17 @@ class ClusterSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return bool(self.findings) and self.findings[0].alarming
 
 
-def summarise(records: PoolRecords, now: datetime, progress: Progress) -> PoolSummary:
+def summarise(members: Members, progress: Progress, clock: Clock) -> PoolSummary:
+    records = members.records
     pool, hardware = records.pool, records.hardware
-    facts = gather(records, now, rolling=progress.under_way)
+    facts = gather(members, clock, rolling=progress.under_way)
     findings = [finding for rule in RULES for finding in rule(facts)]
     findings += _rollout_findings(facts, progress)
     findings.sort(key=lambda each: (each.code != "cluster-unreachable" and each.level != "failed", each.rank))
     health, reason = verdict(facts, findings, _rollout_phrase(progress))
     if health is Health.PROGRESSING and progress.state is RolloutState.PAUSED:
         health = Health.PAUSED
-    freeze = freeze_of(pool, records.cluster, now=now)
+    freeze = freeze_of(pool, records.cluster, clock=clock)
     return PoolSummary(
         namespace=pool.namespace,
         kind=pool.kind,
@@ -119,13 +122,13 @@ def summarise(records: PoolRecords, now: datetime, progress: Progress) -> PoolSu
         reason=reason,
         findings=tuple(with_cause(each, *pool.cluster_key, pool.name) for each in findings[:MAX_FINDINGS]),
         progress=progress,
-        certificates_expire=first_certificate_end(records),
+        certificates_expire=next((end for end, _ in certificate_ends(members.notable_machines)), None),
         version_scheme=records.version_scheme,
         labels=(records.cluster.meta.labels if records.cluster else {}) | pool.meta.labels,
         paused=bool(pauses(records)),
         frozen=freeze is not None and freeze.holder is pool,
         freeze=freeze.sentence if freeze else "",
-        versions=dict(list(kubelet_versions(records).items())[:MAX_VERSIONS]),
+        versions=dict(list(kubelet_versions(members).items())[:MAX_VERSIONS]),
         troubled=dict(Counter(member.state.state for member in facts.troubled)),
     )
 
@@ -161,7 +164,7 @@ def _rollout_findings(facts: Facts, progress: Progress) -> Iterator[Finding]:
             "Change the image, or put the version back."
             if wrong_image
             else "Fix what holds it up, and replace a stuck machine. To back out, roll the pool back.",
-            side_by_side(records),
+            side_by_side(facts.members),
             _STALLS.get(progress.code, "Rollout stalled"),
         )
     elif progress.state is RolloutState.WAITING and progress.code in ("on-delete", "not-replaced"):
@@ -172,16 +175,16 @@ def _rollout_findings(facts: Facts, progress: Progress) -> Iterator[Finding]:
             progress.since,
             subject,
             "Replace the outdated machines, a few at a time.",
-            side_by_side(records),
+            side_by_side(facts.members),
             "Old machines remain",
         )
 
 
-def summarise_cluster(records: ClusterRecords, now: datetime) -> ClusterSummary:
+def summarise_cluster(records: ClusterRecords, clock: Clock) -> ClusterSummary:
     cluster, control = records.cluster, records.control_plane
     topology = cluster.topology if cluster else None
     running = (control.observed_version or control.version) if control else ""
-    freeze = freeze_of(cluster, now=now)
+    freeze = freeze_of(cluster, clock=clock)
     return ClusterSummary(
         namespace=records.key.namespace,
         name=records.key.name,
@@ -196,7 +199,7 @@ def summarise_cluster(records: ClusterRecords, now: datetime) -> ClusterSummary:
         frozen=freeze is not None,
         freeze=freeze.sentence if freeze else "",
         findings=tuple(
-            with_cause(each, *records.key) for each in cluster_findings(records, now)[:MAX_FINDINGS]
+            with_cause(each, *records.key) for each in cluster_findings(records, clock)[:MAX_FINDINGS]
         ),
     )
 

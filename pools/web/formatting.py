@@ -6,7 +6,7 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from pools.status import wording
-from pools.status.state.members import Member
+from pools.status.machine_rows import MachineRow
 from topology.names import shorten
 
 
@@ -44,7 +44,7 @@ def short(name: str, most: int = 44) -> str:
     return name if len(name) <= most else format_html('<span title="{}">{}</span>', name, shorten(name, most))
 
 
-def tone_of(member: Member) -> str:
+def tone_of(member: MachineRow) -> str:
     """The status colour. A stuck drain, or a Node under pressure, must not look healthy."""
     state = member.state
     return "warn" if state.problem and state.state not in ("failed", "unknown") else state.state

@@ -7,8 +7,8 @@ from django.urls import get_script_prefix, reverse
 from django.utils.http import RFC3986_SUBDELIMS
 
 from pools.fleet.problems import Sighting
-from pools.status.machine_rows import FleetMachine
-from topology.mirror.search import INSTANCE, Hit
+from pools.fleet.search import Hit
+from pools.status.machine_rows import INSTANCE, MachineRow
 from topology.records import ClusterKey, PoolKey, Ref, keys
 
 
@@ -50,7 +50,7 @@ def machine_url(management: str, namespace: str, name: str) -> str:
     return _url("machine", management, namespace, name)
 
 
-def fleet_machine_url(machine: FleetMachine) -> str:
+def fleet_machine_url(machine: MachineRow) -> str:
     home = machine.home
     if home.pool_key and not machine.uid:
         return f"{pool_url(home.management, home.pool_key)}?{urlencode({'q': machine.provider_id})}#machines"

@@ -7,13 +7,13 @@ from django.http import QueryDict
 from pools.fleet.errors import InputError
 from pools.fleet.machines import DEFAULT_MACHINE_SORT, MachineListing
 from pools.fleet.view import FleetView
-from pools.status.machine_rows import FleetMachine
+from pools.status.machine_rows import MachineRow
 
 MOST_TICKS = 1000
 
 
 class MachineSelection(NamedTuple):
-    machines: list[FleetMachine]  # check `live` before acting on one; an instance has no `uid`
+    machines: list[MachineRow]  # check `live` before acting on one; an instance has no `uid`
     missing: list[str]  # the names of ticked machines that are gone, unread or beyond the caller's scope
     shown: int | None = None  # for "all that match": how many did when the page was last drawn
 
@@ -36,8 +36,8 @@ def resolve_selection(view: FleetView, form: QueryDict) -> MachineSelection:
     names = set(ticks.values())
     found = {
         machine.id: machine
-        for rows, live in view.machine_rows
-        for machine in (rows.machines if live else rows.last_seen)
+        for rows in view.machine_rows
+        for machine in rows.matching()
         if machine.name in names
     }
     missing = [name or tick for tick, name in ticks.items() if tick not in found]

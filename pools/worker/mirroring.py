@@ -4,7 +4,6 @@ import contextlib
 import functools
 import logging
 import threading
-from datetime import datetime
 
 from celery import shared_task
 from django.conf import settings
@@ -12,10 +11,8 @@ from django.conf import settings
 from pools.fleet.connections import client_for, management_names, profiles, redis_client
 from pools.fleet.workloads import workload_nodes
 from pools.history.recorder import Recorder
-from pools.status.machine_rows import machine_rows
-from pools.status.summary import PoolSummary, summarise, summarise_cluster
 from pools.worker import supervisor
-from topology.graph.joined import PoolRecords
+from pools.worker.judging import judge
 from topology.mirror.leases import Lease
 from topology.mirror.running import Mirror
 from topology.mirror.writer import Writer
@@ -34,7 +31,7 @@ def mirror_management(management: str) -> None:
             run_mirror(lease, stop, sharing_with=len(management_names()) - 1)
 
 
-def run_mirror(lease: Lease, stop: threading.Event, *, sharing_with: int = 0) -> None:
+def run_mirror(lease: Lease, stop: threading.Event, *, sharing_with: int) -> None:
     management = lease.keys.management
     with contextlib.ExitStack() as cleanup:
         writer, recorder = writer_and_recorder(lease)
@@ -44,27 +41,17 @@ def run_mirror(lease: Lease, stop: threading.Event, *, sharing_with: int = 0) ->
         if workloads := workload_nodes(management):
             cleanup.callback(workloads.stop)
 
-        def add_nodes(now: datetime, live: bool) -> None:
+        def add_nodes() -> None:
             if workloads:
                 workloads.sync(writer.index)
 
         client = functools.partial(client_for, management)
         namespaces = settings.NAMESPACES
-        Mirror(client, writer, profiles=profiles(), namespaces=namespaces, each_tick=add_nodes).run(stop)
+        Mirror(client, writer, profiles=profiles(), namespaces=namespaces, before_commit=add_nodes).run(stop)
 
 
 def writer_and_recorder(lease: Lease) -> tuple[Writer, Recorder]:
-    def judge(records: PoolRecords, now: datetime, live: bool) -> PoolSummary:
-        return summarise(records, now, recorder.progress(records, now, live))
-
-    management = lease.keys.management
-    writer = Writer(
-        lease,
-        functools.partial(judge, live=True),
-        summarise_cluster,
-        functools.partial(judge, live=False),
-        functools.partial(machine_rows, management),
-    )
-    recorder = Recorder(management, writer.apply, writer.judge_again)
+    writer = Writer(lease, lambda *arguments: judge(recorder, *arguments))
+    recorder = Recorder(lease.keys.management, writer.apply, writer.judge_again)
     writer.listeners.append(recorder.on_commit)
     return writer, recorder

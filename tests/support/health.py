@@ -2,9 +2,8 @@
 
 from datetime import timedelta
 
-from pools.status.progress.progress import progress
-from pools.status.summary import summarise, summarise_cluster
 from tests.support.objects import NOW, ago, put, set_condition
+from tests.support.status import cluster_summary_at, status_at
 from topology.records import Unseen
 
 BUDGET_MESSAGE = (
@@ -16,7 +15,7 @@ BUDGET_MESSAGE = (
 
 
 def summary_at(records, now):
-    return summarise(records, now, progress(records, now))
+    return status_at(records, now).summary
 
 
 def summary_of(fleet, pool, *extra_records, **later):
@@ -24,7 +23,7 @@ def summary_of(fleet, pool, *extra_records, **later):
 
 
 def cluster_summary_of(fleet, *extra_records, **later):
-    return summarise_cluster(fleet.cluster_records(*extra_records), NOW + timedelta(**later))
+    return cluster_summary_at(fleet.cluster_records(*extra_records), NOW + timedelta(**later))
 
 
 def codes(summary):

@@ -24,7 +24,7 @@ from tests.support.recordings import is_mirrored
 from tests.support.waiting import wait_for
 from topology.graph.index import Index
 from topology.kube.errors import NotFound
-from topology.mirror import leases, status
+from topology.mirror import leases, status, writer
 from topology.mirror.kinds import discover, referred_to
 from topology.mirror.leases import Lease
 from topology.mirror.packing import unpack
@@ -61,13 +61,13 @@ class FedMirror:
         return self.commit(now)
 
     def commit(self, now=None, problem=""):
-        """Summarise everything at `now`: by default the last one given, else the real time."""
+        """Commits at `now`: by default the last one given, else the real time."""
         with self._lock:
             self._now = now or self._now
             now = self._now or datetime.now(UTC)
             unseen = tuple(record for record in self.writer.records() if record.kind == "Unseen")
             self._report = Report(problem, unseen=unseen)
-            self.writer.commit(now, self._report, contact_age=None if problem else 0, resummarise_all=True)
+            self.writer.commit(now, self._report, contact_age=None if problem else 0)
             self._committed_at = now
         return self
 
@@ -108,7 +108,9 @@ class RunningMirror:
 
         self.name, self._namespaces = name, namespaces
         self._lease, self._stop = _lease(name), threading.Event()
-        self._thread = threading.Thread(target=run_mirror, args=(self._lease, self._stop), daemon=True)
+        self._thread = threading.Thread(
+            target=run_mirror, args=(self._lease, self._stop), kwargs={"sharing_with": 0}, daemon=True
+        )
         self._thread.start()
 
     def catch_up(self):
@@ -212,6 +214,7 @@ def _add_management(settings, folder, name, kubeconfig=None):
 def patient_mirror(monkeypatch):
     """A busy test machine costs no writer its lease, and makes no data stale."""
     monkeypatch.setattr(leases, "LEASE_MS", 600_000)
+    monkeypatch.setattr(writer, "JUDGE_AGAIN_BUDGET", 600)
     monkeypatch.setattr(status, "WORKER_SILENT_AFTER", 600)
 
 

@@ -4,6 +4,7 @@ from datetime import timedelta
 
 from pools.history.rollouts.detector import RolloutDetector
 from tests.support.objects import NOW, Fleet, put, set_condition
+from tests.support.status import observed
 from topology.records import keys
 
 NEW = "v1.34.1"
@@ -42,7 +43,7 @@ class Scene:
         """The progress that the detector reports, after `delta` more time."""
         self.wait(**delta)
         self.follower = self.follower or RolloutDetector.meet("local", self.records)
-        return self.follower.observe(self.records, self.now)
+        return observed(self.follower, self.records, self.now).progress
 
     def upgrade(self, version=NEW):
         put(self.pool, "spec.template.spec.version", version)

@@ -58,7 +58,7 @@ class Worker:
     def commit(self, now, report=Report()):  # noqa: B008 (frozen)
         self.now = now
         with _without_redis(), _raising():
-            self.writer.commit(now, report)
+            self.writer.commit(now, report, contact_age=0)
         return self.store() if self.database else self
 
     def store(self):
@@ -92,7 +92,7 @@ def _raising():
 def _without_redis():
     with (
         mock.patch("topology.mirror.writer.Store", _NoStore),
-        mock.patch("topology.mirror.writer.RESUMMARISE_BUDGET", 60),
+        mock.patch("topology.mirror.writer.JUDGE_AGAIN_BUDGET", 60),
     ):
         yield
 

@@ -5,8 +5,7 @@ from typing import TypeVar
 
 from topology.controllers.dependence import serves
 from topology.graph.joined import ClusterRecords, PoolRecords
-from topology.graph.lookup import POOL_LABELS, Lookup, label_value
-from topology.graph.related import join_related
+from topology.graph.lookup import POOL_LABELS, Lookup, label_value, standalone_key
 from topology.graph.standalone import standalone_members, standalone_pools_of
 from topology.providers.instances import comparable
 from topology.records import (
@@ -27,6 +26,7 @@ from topology.records import (
     Node,
     Pool,
     PoolType,
+    Record,
     Ref,
     ResourceSet,
     ResourceSetBinding,
@@ -43,7 +43,37 @@ def cluster_ref(key: ClusterKey) -> Ref:
     return Ref(keys.CORE_GROUP, "Cluster", *key)
 
 
+def joins_alike(old: Record, new: Record) -> bool:
+    """Whether two versions of an object agree in every field that the joins here read."""
+    read = _fields_read(old)
+    return read is not None and read == _fields_read(new)
+
+
+def _fields_read(record: Record) -> tuple[object, ...] | None:
+    """Add a field here when a join starts to read it. None for kinds whose changes are rare."""
+    meta = record.meta
+    common = type(record), meta.uid, meta.created, meta.cluster, meta.labels, meta.owners
+    match record:
+        case Machine():
+            alone = (record.deleting, record.version) if standalone_key(record) else None
+            return common, record.infra, record.bootstrap, record.provider_id, record.pause_annotated, alone
+        case InfraMachine() | Node():
+            return common, record.provider_id
+        case MachineSet():
+            return common, record.template, record.revision, record.as_pool
+        case Pool():
+            return common, record.type, record.template, record.provider_ids
+        case InfraPool():
+            return common, record.machine_kind, record.provider_ids
+        case Cluster():
+            return common, record.paused, record.infra, record.control_plane, record.topology
+        case HealthCheck():
+            return common, record.selector
+    return None
+
+
 def join_pool(lookup: Lookup, pool: Pool) -> PoolRecords:
+    """Without its related objects, which `join_related` finds."""
     cluster = lookup.one(Cluster, cluster_ref(pool.cluster_key))
     if cluster is None and pool.type is PoolType.CONTROL_PLANE:
         cluster = next(iter(_by_name(lookup.all(Cluster, "refers", pool.ref))), None)
@@ -71,7 +101,7 @@ def join_pool(lookup: Lookup, pool: Pool) -> PoolRecords:
     # Machines report their own Nodes' health, unless a controller has stopped or they are paused.
     halted = stopped or (cluster and cluster.paused)
     unrefreshed = [each for each in machines if halted or each.pause_annotated] if workload else []
-    nodes = _nodes(lookup, pool, unrefreshed) if workload else {}
+    nodes = _nodes(lookup, PoolRecords(pool=pool, infra_pool=infra_pool), unrefreshed) if workload else {}
 
     return PoolRecords(
         pool=pool,
@@ -97,9 +127,6 @@ def join_pool(lookup: Lookup, pool: Pool) -> PoolRecords:
         stopped_controllers=stopped,
         unreadable=tuple(_by_name(unreadable)),
         unseen=_unseen(lookup, pool.namespace, kinds),
-        related=join_related(
-            lookup, pool, cluster, [*sets, *filter(None, [infra_pool])], machines, infra_machines
-        ),
     )
 
 
@@ -205,10 +232,11 @@ def _stopped_controllers(lookup: Lookup, pool: Pool, machines: list[Machine]) ->
     return tuple(sorted(found, key=lambda each: (not each.is_core, each.ref)))
 
 
-def _nodes(lookup: Lookup, pool: Pool, machines: list[Machine]) -> dict[str, Node]:
+def _nodes(lookup: Lookup, records: PoolRecords, machines: list[Machine]) -> dict[str, Node]:
+    pool, of_machines = records.pool, (each.provider_id for each in machines if each.provider_id)
     return {
         provider_id: node
-        for provider_id in (*pool.provider_ids, *(each.provider_id for each in machines if each.provider_id))
+        for provider_id in (*records.provider_ids, *of_machines)
         for node in _by_name(lookup.all(Node, "node", *pool.cluster_key, comparable(provider_id)))
     }
 

@@ -1,6 +1,7 @@
 """Everything that belongs to one pool or one cluster. Every decision is a function of these."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from itertools import chain
 
 from msgspec import Struct
 
@@ -86,6 +87,11 @@ class PoolRecords(Struct, frozen=True, kw_only=True):
         return self.infra_pool is not None and bool(self.infra_pool.machine_kind)
 
     @property
+    def provider_ids(self) -> tuple[str, ...]:
+        """Of its instances. A MachinePool copies them from its provider only once that is ready."""
+        return self.pool.provider_ids or (self.infra_pool.provider_ids if self.infra_pool else ())
+
+    @property
     def expects_nodes(self) -> bool:
         """False on a control plane whose machines run no kubelet."""
         return self.pool.control is None or self.pool.control.has_nodes
@@ -151,25 +157,24 @@ class PoolRecords(Struct, frozen=True, kw_only=True):
 
     def records(self) -> Iterator[Record]:
         """Each record once. `Index(these).pool(key)` joins them again."""
-        if not self.pool.standalone:
-            yield self.pool
+        return chain.from_iterable(self.groups())
+
+    def groups(self) -> list[Collection[Record]]:
+        """The records, with those that a pool can have by the thousand in groups of their own."""
+        few: list[Record] = [] if self.pool.standalone else [self.pool]
         if self.control_plane and self.control_plane.ref != self.pool.ref:
-            yield self.control_plane
-        yield from filter(None, (self.cluster, self.cluster_class, self.infra_cluster, self.infra_pool))
-        if self.workload:
-            yield self.workload
-        yield from self.templates.values()
-        yield from self.machine_sets
-        yield from self.machines
-        yield from self.infra_machines.values()
-        yield from self.orphans
-        yield from self.health_checks
-        yield from self.nodes.values()
-        yield from self.last_nodes.values()
-        yield from self.stopped_controllers
-        yield from self.related.records()
-        yield from self.unreadable
-        yield from self.unseen
+            few.append(self.control_plane)
+        for each in (self.cluster, self.cluster_class, self.infra_cluster, self.infra_pool, self.workload):
+            few += [each] if each else []
+        few += [*self.templates.values(), *self.machine_sets, *self.orphans, *self.health_checks]
+        few += [*self.stopped_controllers, *self.related.records(), *self.unreadable, *self.unseen]
+        return [
+            few,
+            self.machines,
+            self.infra_machines.values(),
+            self.nodes.values(),
+            self.last_nodes.values(),
+        ]
 
 
 class ClusterRecords(Struct, frozen=True, kw_only=True):
@@ -200,3 +205,6 @@ class ClusterRecords(Struct, frozen=True, kw_only=True):
         yield from self.orphans
         yield from self.unreadable
         yield from self.unseen
+
+    def groups(self) -> list[Collection[Record]]:
+        return [list(self.records())]

@@ -89,6 +89,7 @@ def keys_of(record: Record) -> Iterator[Hashable]:
                 yield "claims", namespace, owner.name
         case Pool():
             yield "pool", record.key
+            yield "type", record.type
             yield "pools", namespace, meta.cluster
             yield "refers", record.template.infra
             if record.type in POOL_LABELS:

@@ -1,6 +1,6 @@
 """Attaches to a pool the related objects that may explain its problems."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
@@ -48,16 +48,19 @@ class RelatedObjects(Struct, frozen=True):
             yield self.memory
 
 
+def unwell_among(machines: Iterable[Machine]) -> list[Machine]:
+    """Only these get related objects. The index tracks every lookup, and most machines are healthy."""
+    return [each for each in machines if each.meta.deleted or not (each.node and each.is_true("Ready"))]
+
+
 def join_related(
     lookup: Lookup,
     pool: Pool,
     cluster: Cluster | None,
     parts: Sequence[BaseRecord],
-    machines: Sequence[Machine],
+    unwell: Sequence[Machine],
     infra_machines: dict[str, InfraMachine],
 ) -> RelatedObjects:
-    # The index tracks every lookup, so skip healthy machines, which are the large majority.
-    unwell = [each for each in machines if each.meta.deleted or not (each.node and each.is_true("Ready"))]
     own = pool.template.bootstrap if pool.type is PoolType.MACHINE_POOL else None
     refs = [own, *(each.bootstrap for each in unwell)]
     templates = (

@@ -1,5 +1,6 @@
-"""The event that the mirror publishes after each commit to Redis, listing what changed."""
+"""What the writer makes of each pool and cluster, and the event that lists what a commit changed."""
 
+import math
 from collections.abc import Callable
 from datetime import datetime
 from typing import Any, Generic, TypeVar
@@ -14,8 +15,18 @@ Records = TypeVar("Records", PoolRecords, ClusterRecords)
 
 
 class Snapshot(Struct, Generic[Records], frozen=True):
+    """A pool or a cluster, judged. Redis gets its records, its summary and its buckets."""
+
     records: Records
-    summary: Any  # the result of the writer's summary function, or None if that raised
+    summary: Any  # None if judging it raised
+    buckets: tuple[Any, ...] = ()  # of rows; one that is unchanged must be the same object as before
+    status: Any = None  # for listeners, and for the next judgement
+    changes_at: float = math.inf  # when to judge it again though no record has changed
+
+
+# Takes the records, the time, whether the data is live, and the last snapshot. It must change nothing,
+# since a commit may fail and be tried again.
+Judge = Callable[[Any, datetime, bool, Snapshot[Any] | None], Snapshot[Any]]
 
 
 class Transition(Struct, Generic[Records], frozen=True):
@@ -28,9 +39,9 @@ class Commit(Struct, frozen=True, kw_only=True):
 
     at: datetime
     live: bool  # False while the records may be out of date, or Redis is unreachable
-    pools: dict[PoolKey, Transition[PoolRecords]] = {}  # those whose records or summary changed
+    pools: dict[PoolKey, Transition[PoolRecords]] = {}  # those whose records, summary or rows changed
     clusters: dict[ClusterKey, Transition[ClusterRecords]] = {}
-    rechecked: dict[PoolKey, Snapshot[PoolRecords]] = {}  # summarised again as time passed, with no change
+    rechecked: dict[PoolKey, Snapshot[PoolRecords]] = {}  # judged again, with no change
     report: Report = Report()  # says which kinds and namespaces cannot be read
 
 

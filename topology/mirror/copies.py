@@ -14,7 +14,16 @@ from redis.client import Pipeline
 
 from topology.graph.index import Index
 from topology.graph.joined import ClusterRecords, PoolRecords
-from topology.mirror.keys import Holder, Keys, Table, holder_named, name_of, summary_table
+from topology.mirror.keys import (
+    MAX_REMOVALS,
+    Digests,
+    Holder,
+    Keys,
+    Table,
+    holder_named,
+    name_of,
+    summary_table,
+)
 from topology.mirror.packing import unpack
 from topology.records import PoolKey, Ref
 
@@ -23,27 +32,37 @@ MAX_RECORDS_KEPT = 8_000
 
 # Values are joined in Redis because one long reply is parsed far faster than a thousand short ones.
 _TABLE = """
-local meta, rows, journal, have = KEYS[1], KEYS[2], KEYS[3], ARGV[1]
+local meta, rows, journal, removals = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
+local have, most_removals = ARGV[1], tonumber(ARGV[2])
 local revision, floor = unpack(redis.call('HMGET', meta, 'revision', 'floor'))
-if not revision then return {'0', 1, '', ''} end
-if revision == have then return {revision, 0, '', ''} end
+if not revision then return {'0', 1, '', '', {}} end
+if revision == have then return {revision, 0, '', '', {}} end
 local whole = tonumber(have) < tonumber(floor) or tonumber(have) > tonumber(revision)
+local removed = whole and {} or redis.call('ZRANGEBYSCORE', removals, '(' .. have, '+inf')
+-- Earlier removals that this reader has not seen may have been forgotten.
+if #removed >= most_removals then whole, removed = true, {} end
 local names, values = redis.call('ZRANGEBYSCORE', journal, whole and '-inf' or '(' .. have, '+inf'), {}
 for at, name in ipairs(names) do values[at] = redis.call('HGET', rows, name) end
-return {revision, whole and 1 or 0, table.concat(names, '\\n'), table.concat(values, ',')}
+return {revision, whole and 1 or 0, table.concat(names, '\\n'), table.concat(values, ','), removed}
 """
 _HOLDER = """
-local digests, summaries, records, name, have = KEYS[1], KEYS[2], KEYS[3], ARGV[1], ARGV[2]
+local digests, summaries, records, machines = unpack(KEYS)
+local name, have = ARGV[1], ARGV[2]
 local digest = redis.call('HGET', digests, name)
 if not digest then return {} end
 if digest == have then return {digest} end
-return {digest, redis.call('HGET', summaries, name), redis.call('HVALS', records)}
+local buckets = {}
+repeat
+    local bucket = redis.call('HGET', machines, name .. '#' .. #buckets)
+    buckets[#buckets + 1] = bucket or nil
+until not bucket
+return {digest, redis.call('HGET', summaries, name), redis.call('HVALS', records), buckets}
 """
 
 
 class Rows(msgspec.Struct, frozen=True):
     revision: bytes = b"0"
-    by_holder: dict[Holder, Any] = {}
+    by_holder: dict[Holder, Any] = {}  # its summary, or a tuple of its buckets
 
 
 class Tables:
@@ -53,26 +72,48 @@ class Tables:
     def read(self, pipeline: Pipeline, keys: Keys, table: Table, shape: type) -> Callable[[Any], Rows]:
         slot = (keys, table, shape)
         have = self._copies.get(slot, Rows())
-        pipeline.eval(_TABLE, 3, keys.meta, keys.table(table), keys.journal(table), have.revision)
+        names = keys.meta, keys.table(table), keys.journal(table), keys.removals(table)
+        pipeline.eval(_TABLE, len(names), *names, have.revision, MAX_REMOVALS)
 
         def finish(reply: Any) -> Rows:
-            revision, whole, names, values = reply
+            revision, whole, fields, values, removed = reply
             rows = {} if whole else have.by_holder
-            if names:
+            if fields or removed:
                 decoded = msgspec.json.decode(b"[%s]" % values, type=list[shape])  # type: ignore[valid-type]
-                # A new dict, because other threads may be iterating over the old one.
-                rows = rows | dict(zip(map(holder_named, names.decode().split("\n")), decoded, strict=True))
-                if whole or len(rows) != len(have.by_holder):
-                    rows = {holder: rows[holder] for holder in sorted(rows)}
+                # A field that was removed and is also here was written again afterwards.
+                changes = dict.fromkeys(each.decode() for each in removed)
+                changes |= zip(fields.decode().split("\n"), decoded, strict=False)
+                rows = _updated(rows, changes, bucketed=table == "machines")
             fresh = self._copies[slot] = Rows(revision, rows)
             return fresh
 
         return finish
 
 
+def _updated(rows: dict[Holder, Any], changes: dict[str, Any], *, bucketed: bool) -> dict[Holder, Any]:
+    """A new dict in key order, since other threads may be iterating over the old one. None removes."""
+    changed: dict[Holder, Any] = {}
+    if bucketed:
+        for field, bucket in changes.items():
+            name, _, number = field.rpartition("#")
+            holder = holder_named(name)
+            if holder not in changed:
+                changed[holder] = dict(enumerate(rows.get(holder, ())))
+            changed[holder][int(number)] = bucket
+        for holder, buckets in changed.items():
+            changed[holder] = tuple(each for _, each in sorted(buckets.items()) if each is not None) or None
+    else:
+        changed = {holder_named(name): value for name, value in changes.items()}
+    updated = rows | changed
+    if len(updated) > len(rows) or any(each is None for each in changed.values()):
+        return {holder: updated[holder] for holder in sorted(updated) if updated[holder] is not None}
+    return updated
+
+
 class Joined(msgspec.Struct, frozen=True):
-    digest: str
+    digests: Digests
     summary: bytes
+    buckets: list[bytes]
     records: PoolRecords | ClusterRecords
 
 
@@ -86,19 +127,22 @@ class _Copy:
         self._index = Index()
         self._refs: dict[bytes, Ref] = {}
 
-    def update(self, digest: bytes, summary: bytes, values: list[bytes]) -> Joined | None:
+    def update(
+        self, digests: Digests, summary: bytes, values: list[bytes], buckets: list[bytes]
+    ) -> Joined | None:
         # Many requests arrive together after a change. The first decodes, and the rest reuse its result.
         with self._lock:
-            if not self.joined or self.joined.digest != digest.decode():
+            if not self.joined or self.joined.digests != digests:
                 added = {value: unpack(value) for value in values if value not in self._refs}
-                for value in self._refs.keys() - values:
-                    self._index.remove(self._refs.pop(value))
+                gone = {self._refs.pop(value) for value in self._refs.keys() - values}
+                for ref in gone - {record.ref for record in added.values()}:
+                    self._index.remove(ref)
                 for value, record in added.items():
                     self._refs[value] = record.ref
                     self._index.put(record)
                 key = self._holder
                 records = self._index.pool(key) if isinstance(key, PoolKey) else self._index.cluster(key)
-                self.joined = Joined(digest.decode(), summary, records) if records else None
+                self.joined = Joined(digests, summary, buckets, records) if records else None
             return self.joined
 
 
@@ -115,15 +159,14 @@ class Holders:
         copy, size = self._copies.get((keys, holder)) or (_Copy(holder), 0)
         have = copy.joined
         summaries = keys.table(summary_table(holder))
-        pipeline.eval(
-            _HOLDER, 3, keys.digests, summaries, keys.records(name), name, have.digest if have else ""
-        )
+        names = keys.digests, summaries, keys.records(name), keys.table("machines")
+        pipeline.eval(_HOLDER, len(names), *names, name, str(have.digests) if have else "")
 
         def finish(reply: Any) -> Joined | None:
             match reply:
-                case [digest, summary, values]:
+                case [digests, summary, values, buckets]:
                     self._keep((keys, holder), copy, len(values))
-                    return copy.update(digest, summary, values)
+                    return copy.update(Digests.parse(digests), summary, values, buckets)
                 case [_unchanged]:
                     self._keep((keys, holder), copy, size)
                     return have

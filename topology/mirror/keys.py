@@ -4,14 +4,16 @@ from typing import Literal, NamedTuple
 
 from topology.records import ClusterKey, PoolKey
 
-PREFIX = "capi:v2:"
+PREFIX = "capi:v3:"
 WORKERS = f"{PREFIX}workers"
 """Sorted set: worker ID -> when it last checked in."""
 BROKER = f"{PREFIX}celery:"
 CHANGES = f"{PREFIX}changes"
 """Channel: the topics that have changed, with spaces between."""
 
-Table = Literal["pools", "clusters", "search", "machines"]
+MAX_REMOVALS = 5_000
+
+Table = Literal["pools", "clusters", "machines"]
 Holder = PoolKey | ClusterKey
 """Records are stored with the pool or the cluster that they belong to."""
 
@@ -36,7 +38,7 @@ class Keys(NamedTuple):
 
     @property
     def digests(self) -> str:
-        """Hash: holder -> a digest of all that is stored for it."""
+        """Hash: holder -> its Digests."""
         return self._key("digests")
 
     @property
@@ -64,12 +66,41 @@ class Keys(NamedTuple):
         return self._key(f"records:{holder}")
 
     def table(self, table: Table) -> str:
-        """Hash: holder -> its summary, its search entries or its machines."""
+        """Hash: holder -> its summary; or for machines, `bucket_name` -> some of its rows."""
         return self._key(table)
 
     def journal(self, table: Table) -> str:
-        """Sorted set: holder -> the revision that last wrote its row, so readers fetch only changes."""
+        """Sorted set: field -> the revision that last wrote it, so that readers fetch only changes."""
         return self._key(f"{table}:journal")
+
+    def removals(self, table: Table) -> str:
+        """Sorted set: field -> the revision that deleted it. Only the latest MAX_REMOVALS are kept."""
+        return self._key(f"{table}:removed")
+
+
+class Digests(NamedTuple):
+    """Of content alone, so that all writers agree on them and they can be cache keys."""
+
+    summary: str
+    rows: str
+    details: str  # the records, apart from their resource versions
+    stored: str  # every byte of the records
+
+    @classmethod
+    def parse(cls, text: bytes) -> "Digests":
+        return cls(*text.decode().split())
+
+    def __str__(self) -> str:
+        return " ".join(self)
+
+    @property
+    def shown(self) -> str:
+        return f"{self.summary} {self.rows} {self.details}"
+
+
+def bucket_name(holder: str, number: int) -> str:
+    """A holder's buckets are numbered from 0, with none left out."""
+    return f"{holder}#{number}"
 
 
 def name_of(holder: Holder) -> str:

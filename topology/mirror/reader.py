@@ -4,7 +4,7 @@ If Redis cannot be reached, RedisError is raised: an error is safer than showing
 """
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -13,14 +13,11 @@ from redis.client import Pipeline
 
 from topology.graph.joined import ClusterRecords, PoolRecords
 from topology.mirror.copies import Holders, Joined, Rows, Tables
-from topology.mirror.keys import Holder, Keys, Table, holder_named, name_of, place
+from topology.mirror.keys import Digests, Holder, Keys, Table, holder_named, name_of, place
 from topology.mirror.packing import unpack
 from topology.mirror.refusals import write_refusal
-from topology.mirror.search import Found, Hit, Row, find, find_exactly, needle
 from topology.mirror.status import ManagementStatus, judge
 from topology.records import ClusterClass, ClusterKey, PoolKey
-
-__all__ = ["ClusterData", "Found", "Hit", "ManagementStatus", "MirrorReader", "PoolData", "Summaries"]
 
 # For this long, a management cluster that is missing from Redis is assumed to be starting.
 WAIT_FOR_WORKER = 15.0
@@ -41,8 +38,10 @@ class PoolData(msgspec.Struct, Generic[P], frozen=True):
     status: ManagementStatus
     summary: P
     revision: str
-    """Changes when the records or the summary do, and not with the status."""
+    """Changes when what is shown of the pool does, and not with the status."""
     records: PoolRecords
+    buckets: list[bytes]
+    """As JSON."""
 
 
 class ClusterData(msgspec.Struct, Generic[P, C], frozen=True):
@@ -88,8 +87,8 @@ class MirrorReader:
             Summaries(status, rows["pools"], rows.get("clusters", {})) for status, rows in self._read(tables)
         ]
 
-    def machines(self, rows_type: type[P]) -> list[tuple[ManagementStatus, dict[Holder, P]]]:
-        """For each management cluster, what the writer listed for each pool and cluster. Do not change it."""
+    def machines(self, rows_type: type[P]) -> list[tuple[ManagementStatus, dict[Holder, tuple[P, ...]]]]:
+        """For each management cluster, the buckets of each pool and cluster. Do not change them."""
         return [(status, tables["machines"]) for status, tables in self._read({"machines": rows_type})]
 
     def pool(self, management: str, key: PoolKey, summary_type: type[P]) -> PoolData[P] | None:
@@ -114,7 +113,7 @@ class MirrorReader:
         pipeline = self._redis.pipeline()
         pipeline.hget(Keys(management).digests, name_of(key))
         (status,), (digest,) = self._execute(pipeline, [management])
-        return (status, digest.decode()) if digest else None
+        return (status, Digests.parse(digest).shown) if digest else None
 
     def cluster(
         self, management: str, key: ClusterKey, pool_type: type[P], cluster_type: type[C]
@@ -126,7 +125,7 @@ class MirrorReader:
         return ClusterData(
             status,
             msgspec.json.decode(found.summary, type=cluster_type),
-            found.digest,
+            found.digests.shown,
             found.records,
             tuple(_pool_data(status, pool, pool_type) for pool in pools if pool),
         )
@@ -145,32 +144,6 @@ class MirrorReader:
         values: Any = self._redis.hvals(Keys(management).classes) if management in self.managements else []
         classes = [record for record in map(unpack, values) if isinstance(record, ClusterClass)]
         return sorted(classes, key=lambda record: record.ref)
-
-    def search(self, text: str, can_see: Callable[[str, str], bool], limit: int = 50) -> Found:
-        """`can_see(management, namespace)` is applied before counting and before the limit."""
-        if not (text := needle(text)):
-            return Found()
-        rows = [
-            (status.name, holder, row)
-            for status, tables in self._read({"search": Row})
-            for holder, row in tables["search"].items()
-            if text in row.text and can_see(status.name, holder.namespace)
-        ]
-        return find(text, rows, limit)
-
-    def exact_hits(self, terms: Iterable[str], can_see: Callable[[str, str], bool]) -> dict[str, list[Hit]]:
-        """As `search`, for many terms in lower case at once, and only for whole matches."""
-        rows = [
-            (status.name, holder, row)
-            for status, tables in self._read({"search": Row})
-            for holder, row in tables["search"].items()
-        ]
-        found = find_exactly(frozenset(terms) - {""}, rows)
-        visible = {
-            term: [hit for hit in hits if can_see(hit.management, hit.namespace)]
-            for term, hits in found.items()
-        }
-        return {term: hits for term, hits in visible.items() if hits}
 
     def _read(self, shapes: dict[Table, type]) -> list[tuple[ManagementStatus, dict[Table, dict[Any, Any]]]]:
         pipeline = self._redis.pipeline()
@@ -226,5 +199,9 @@ class MirrorReader:
 def _pool_data(status: ManagementStatus, found: Joined, summary_type: type[P]) -> PoolData[P]:
     assert isinstance(found.records, PoolRecords)
     return PoolData(
-        status, msgspec.json.decode(found.summary, type=summary_type), found.digest, found.records
+        status,
+        msgspec.json.decode(found.summary, type=summary_type),
+        found.digests.shown,
+        found.records,
+        found.buckets,
     )

@@ -17,7 +17,7 @@ from topology.mirror.leases import LeaseLost
 from topology.mirror.status import Report
 from topology.mirror.store import stored_records
 from topology.mirror.writer import Writer
-from topology.providers import BUILT_IN, Profiles
+from topology.providers import Profiles
 from topology.records import Controller, Unseen
 
 log = logging.getLogger(__name__)
@@ -29,22 +29,22 @@ WAIT_FOR_CONTROLLERS = 15.0
 
 
 class Mirror:
-    """`each_tick(now, live)` may add records before each commit, on the same thread. It must not block."""
+    """`before_commit` may add records, on the same thread. It must not block."""
 
     def __init__(
         self,
         client: Callable[[], Client],
         writer: Writer,
         *,
-        profiles: Profiles = BUILT_IN,
-        namespaces: Sequence[str] = (),
-        each_tick: Callable[[datetime, bool], None] = lambda now, live: None,
+        profiles: Profiles,
+        namespaces: Sequence[str],
+        before_commit: Callable[[], None],
     ) -> None:
         self._writer = writer
         self._feeds = Feeds(client, writer, profiles, namespaces)
         self._controllers = ControllerPoller(client, namespaces)
         self._namespaces = tuple(namespaces)
-        self._each_tick = each_tick
+        self._before_commit = before_commit
         self._name = writer.lease.keys.management
         self._adopted = self._synced = False
         self._listed_at = 0.0
@@ -75,7 +75,7 @@ class Mirror:
         except RedisError as error:
             # The streams keep running, so no change is missed. Readers detect the stale data themselves.
             self._log(f"Redis is unavailable: {error}")
-            self._each_tick(now, False)
+            self._before_commit()
             self._writer.skip(now)
             return RETRY_REDIS_AFTER
         return max(TICK - (time.monotonic() - started), 0.0)
@@ -97,7 +97,7 @@ class Mirror:
             controllers=checked.controllers,
             controllers_unchecked=checked.unchecked,
         )
-        self._each_tick(now, self._synced and not freshness.problem)
+        self._before_commit()
         if not self._synced:
             self._writer.announce(report)
             self._writer.skip(now)

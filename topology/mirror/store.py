@@ -1,20 +1,27 @@
 """Remembers what Redis holds for a management cluster, and writes only the difference."""
 
 import hashlib
-from collections.abc import Iterator
-from typing import Any
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from itertools import zip_longest
+from typing import Any, NamedTuple, get_args
 
 import msgspec
+from msgspec.structs import replace
 from redis import Redis
 
-from topology.graph.joined import ClusterRecords, PoolRecords
-from topology.mirror import packing, search
+from topology.graph.differences import changed_items
+from topology.mirror import packing
 from topology.mirror.batch import Batch
+from topology.mirror.commit import Snapshot
 from topology.mirror.keys import (
     CHANGES,
+    MAX_REMOVALS,
+    Digests,
     Holder,
     Keys,
     Table,
+    bucket_name,
     holder_named,
     name_of,
     place,
@@ -27,19 +34,27 @@ from topology.records import ClusterClass, ClusterKey, Controller, Record, Ref, 
 _encode = msgspec.json.Encoder().encode
 
 
+class _HeldRecord(NamedTuple):
+    record: Record
+    stored: int
+    details: int
+
+
 class _Held(msgspec.Struct):
-    records: dict[Ref, tuple[Record, int]] = {}
-    """Each with the digest of its encoding."""
-    records_digest: int = 0
+    """The digests of several things are combined by XOR, so that one can be taken out again."""
+
+    groups: list[Collection[Record]] = []
+    records: dict[Ref, _HeldRecord] = {}
+    buckets: list[tuple[object, int]] = []  # each with its digest
     summary: bytes = b""
-    search_digest: int = 0
-    machines_digest: int = 0
+    rows_digest: int = 0
+    details_digest: int = 0
+    stored_digest: int = 0
 
     @property
-    def digest(self) -> str:
-        """A digest of the content only, so that all writers agree on it and it can be a cache key."""
-        tables = self.search_digest ^ self.machines_digest ^ _digest(self.summary)
-        return f"{self.records_digest ^ tables:016x}"
+    def digests(self) -> Digests:
+        parts = _digest(self.summary), self.rows_digest, self.details_digest, self.stored_digest
+        return Digests(*(f"{each:016x}" for each in parts))
 
 
 class Store:
@@ -51,9 +66,11 @@ class Store:
         pipeline = lease.redis.pipeline()
         pipeline.hgetall(keys.digests)
         pipeline.hget(keys.meta, "revision")
+        pipeline.hkeys(keys.table("machines"))
         pipeline.time()
-        digests, revision, (seconds, microseconds) = pipeline.execute()
+        digests, revision, buckets, (seconds, microseconds) = pipeline.execute()
         self._inherited = {holder_named(name.decode()): digest.decode() for name, digest in digests.items()}
+        self._inherited_buckets = Counter(name.decode().rpartition("#")[0] for name in buckets)
         self._committed = int(revision or 0)
         # Revisions start from the clock, so that none is reused even if Redis loses the last one.
         self._next = max(seconds * 1_000_000 + microseconds, self._committed + 1)
@@ -62,8 +79,9 @@ class Store:
         self._moved: set[str] = set()
         self._changed_namespaces: set[str] = set()
         self._batch = Batch()
-        self._batch.command("DEL", keys.places, keys.classes)
-        self._reset_readers()
+        self._batch.command("DEL", keys.places, keys.classes, *map(keys.removals, get_args(Table)))
+        # Redis may have been flushed or rolled back, so readers must not build on their earlier copies.
+        self._batch.command("HSET", keys.meta, "floor", self._next)
 
     @property
     def pending(self) -> bool:
@@ -73,61 +91,42 @@ class Store:
         """What an earlier writer left, and we have not yet saved or dropped."""
         return list(self._inherited)
 
-    def save(
-        self,
-        joined: PoolRecords | ClusterRecords,
-        summary: object,
-        *,
-        records_changed: bool,
-        machines: object = None,
-    ) -> None:
-        holder, name = joined.key, name_of(joined.key)
-        new = holder not in self._held
+    def save(self, snapshot: Snapshot[Any]) -> None:
+        holder, keys = snapshot.records.key, self._keys
+        name, new = name_of(holder), holder not in self._held
         held = self._held.setdefault(holder, _Held())
-        written: dict[str, bytes] = {}
-        deleted: list[str] = []
-        rows: dict[Table, bytes] = {}
-        before = held.records
-        if new or records_changed:
-            written, deleted = self._compare(holder, held, joined.records())
-        if deleted or (written and not _found_alike(before, held.records)):
-            row = _encode(
-                search.pool_row(joined) if isinstance(joined, PoolRecords) else search.cluster_row(joined)
-            )
-            if held.search_digest != _digest(row):
-                held.search_digest, rows["search"] = _digest(row), row
-        if machines is not None and held.machines_digest != (digest := _digest(row := _encode(machines))):
-            held.machines_digest, rows["machines"] = digest, row
-        if held.summary != (encoded := _encode(summary)):
-            held.summary = rows[summary_table(holder)] = encoded
-        if not (written or deleted or rows) or self._inherited.pop(holder, None) == held.digest:
+        had_buckets = self._inherited_buckets.pop(name, len(held.buckets))
+        before = held.digests
+        written, deleted = self._compare(holder, held, snapshot.records.groups())
+        buckets = _compare_buckets(name, held, snapshot.buckets)
+        held.summary = _encode(snapshot.summary)
+        digests = held.digests
+        if digests == before or self._inherited.pop(holder, None) == str(digests):
             return
 
         self._changed_namespaces.add(holder.namespace)
         if new:
-            self._batch.command("DEL", self._keys.records(name))
-        self._batch.set_fields(self._keys.records(name), {f: packing.compress(v) for f, v in written.items()})
-        self._batch.delete_fields(self._keys.records(name), deleted)
-        self._batch.command("HSET", self._keys.digests, name, held.digest)
-        for table, value in rows.items():
-            self._batch.command("HSET", self._keys.table(table), name, value)
-            self._batch.command("ZADD", self._keys.journal(table), self._next, name)
+            self._batch.command("DEL", keys.records(name))
+        self._batch.set_fields(keys.records(name), {f: packing.compress(v) for f, v in written.items()})
+        self._batch.delete_fields(keys.records(name), deleted)
+        self._batch.command("HSET", keys.digests, name, str(digests))
+        if digests.summary != before.summary:
+            self._write(summary_table(holder), name, held.summary)
+        for field, value in buckets.items():
+            self._write("machines", field, value)
+        self._delete_buckets(name, range(len(held.buckets), had_buckets))
 
     def drop(self, holder: Holder) -> None:
-        held = self._held.pop(holder, None)
+        held, name = self._held.pop(holder, None), name_of(holder)
         if held:
-            self._compare(holder, held, iter(()))
+            self._compare(holder, held, [() for _ in held.groups])
         elif not self._inherited.pop(holder, None):
             return
-        name = name_of(holder)
         self._changed_namespaces.add(holder.namespace)
         self._batch.command("DEL", self._keys.records(name))
         self._batch.command("HDEL", self._keys.digests, name)
-        tables: tuple[Table, ...] = (summary_table(holder), "search", "machines")
-        for table in tables:
-            self._batch.command("HDEL", self._keys.table(table), name)
-            self._batch.command("ZREM", self._keys.journal(table), name)
-        self._reset_readers()
+        self._delete(summary_table(holder), name)
+        self._delete_buckets(name, range(len(held.buckets) if held else self._inherited_buckets.pop(name, 0)))
 
     def save_class(self, ref: Ref, record: ClusterClass | None) -> None:
         field = place(ref.namespace, ref.kind, ref.name)
@@ -158,30 +157,48 @@ class Store:
         topics = [topic(self._keys.management, each) for each in ("", *namespaces)]
         batch.command("PUBLISH", CHANGES, " ".join([topic(), *topics]))
 
+    def _write(self, table: Table, field: str, value: bytes) -> None:
+        self._batch.command("HSET", self._keys.table(table), field, value)
+        self._batch.command("ZADD", self._keys.journal(table), self._next, field)
+
+    def _delete(self, table: Table, field: str) -> None:
+        self._batch.command("HDEL", self._keys.table(table), field)
+        self._batch.command("ZREM", self._keys.journal(table), field)
+        self._batch.command("ZADD", self._keys.removals(table), self._next, field)
+        self._batch.command("ZREMRANGEBYRANK", self._keys.removals(table), 0, -MAX_REMOVALS - 1)
+
+    def _delete_buckets(self, holder: str, numbers: range) -> None:
+        for number in numbers:
+            self._delete("machines", bucket_name(holder, number))
+
     def _compare(
-        self, holder: Holder, held: _Held, records: Iterator[Record]
+        self, holder: Holder, held: _Held, groups: list[Collection[Record]]
     ) -> tuple[dict[str, bytes], list[str]]:
         """Brings `held` up to date. Returns the fields to write, and those to delete."""
-        before, held.records = dict(held.records), {}
-        written = {}
-        for record in records:
-            ref = record.meta.ref
-            old = before.pop(ref, None)
-            if old and old[0] is record:
-                held.records[ref] = old
-            elif ref not in held.records:
-                encoded = packing.encode(record)
-                digest = _digest(encoded)
-                held.records[ref] = (record, digest)
-                if not old:
-                    self._place(record, holder, present=True)
-                if not old or old[1] != digest:
-                    held.records_digest ^= digest ^ (old[1] if old else 0)
-                    written[_field(ref)] = encoded
-        for record, digest in before.values():
-            held.records_digest ^= digest
-            self._place(record, holder, present=False)
-        return written, [_field(ref) for ref in before]
+        changes = [changed_items(*pair) for pair in zip_longest(held.groups, groups, fillvalue=())]
+        come = {record.meta.ref: record for _, records in changes for record in records}
+        gone = {record.meta.ref for records, _ in changes for record in records} - come.keys()
+        if gone:  # Two Machines can name one InfraMachine, so it may still be there.
+            gone -= {record.meta.ref for group in groups for record in group}
+        held.groups, written = groups, {}
+        for ref in gone:
+            old = held.records.pop(ref)
+            held.stored_digest ^= old.stored
+            held.details_digest ^= old.details
+            self._place(old.record, holder, present=False)
+        for ref, record in come.items():
+            encoded, earlier = packing.encode(record), held.records.get(ref)
+            unversioned = replace(record, meta=replace(record.meta, resource_version=""))
+            new = held.records[ref] = _HeldRecord(
+                record, _digest(encoded), _digest(packing.encode(unversioned))
+            )
+            held.stored_digest ^= new.stored ^ (earlier.stored if earlier else 0)
+            held.details_digest ^= new.details ^ (earlier.details if earlier else 0)
+            if not earlier:
+                self._place(record, holder, present=True)
+            if not earlier or earlier.stored != new.stored:
+                written[_field(ref)] = encoded
+        return written, list(map(_field, gone))
 
     def _place(self, record: Record, holder: Holder, present: bool) -> None:
         if isinstance(record, Controller | Unseen | Workload):
@@ -200,10 +217,6 @@ class Store:
         self._batch.set_fields(self._keys.places, found)
         self._batch.delete_fields(self._keys.places, moved - found.keys())
 
-    def _reset_readers(self) -> None:
-        """The journals record no removals, so a reader whose copy is older than this must fetch it all."""
-        self._batch.command("HSET", self._keys.meta, "floor", self._next)
-
 
 def stored_records(redis: Redis, management: str) -> Iterator[Record]:
     """Every record that Redis holds for a management cluster. Shared ones come more than once."""
@@ -218,12 +231,18 @@ def stored_records(redis: Redis, management: str) -> Iterator[Record]:
                 continue  # Written by another release, and about to be replaced.
 
 
-def _found_alike(before: dict[Ref, tuple[Record, int]], after: dict[Ref, tuple[Record, int]]) -> bool:
-    """Most changes are to a machine's conditions, which leave its pool's search terms as they were."""
-    return len(before) == len(after) and all(
-        (old := before.get(ref)) is each or (old and search.same_terms(old[0], each[0]))
-        for ref, each in after.items()
-    )
+def _compare_buckets(holder: str, held: _Held, buckets: Sequence[object]) -> dict[str, bytes]:
+    """Brings `held` up to date, and returns the fields to write."""
+    before, held.buckets, held.rows_digest, written = held.buckets, [], 0, {}
+    for number, bucket in enumerate(buckets):
+        old, digest = before[number] if number < len(before) else (None, 0)
+        if bucket is not old:
+            field, encoded = bucket_name(holder, number), _encode(bucket)
+            if digest != (digest := _digest(field.encode() + encoded)):
+                written[field] = encoded
+        held.buckets.append((bucket, digest))
+        held.rows_digest ^= digest
+    return written
 
 
 def _home(field: str, holders: tuple[Holder, ...]) -> Holder:

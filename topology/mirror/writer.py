@@ -2,10 +2,11 @@
 
 import heapq
 import logging
+import math
 import threading
 import time
-from collections.abc import Callable, Iterable
-from datetime import UTC, datetime, timedelta
+from collections.abc import Iterable
+from datetime import datetime
 from typing import Any
 
 import msgspec
@@ -13,57 +14,35 @@ import msgspec
 from topology.graph.index import Index
 from topology.graph.joined import ClusterRecords, PoolRecords
 from topology.mirror.batch import Batch
-from topology.mirror.commit import Commit, Listener, Snapshot, Transition
+from topology.mirror.commit import Commit, Judge, Listener, Snapshot, Transition
 from topology.mirror.keys import Holder, name_of
 from topology.mirror.leases import Lease, LeaseLost
 from topology.mirror.status import Report
 from topology.mirror.store import Store
-from topology.records import ClusterClass, ClusterKey, Meta, PoolKey, Record, Ref, Unreadable
+from topology.records import ClusterClass, Meta, PoolKey, Record, Ref, Unreadable
 
 log = logging.getLogger(__name__)
 
-RESUMMARISE_AFTER = timedelta(seconds=10)
-# The most time that one commit spends on that, so that a new change never waits for the whole fleet.
-RESUMMARISE_BUDGET = 0.1
+# The most time that one commit spends on `judge_again`, so that a new change never waits for the whole fleet.
+JUDGE_AGAIN_BUDGET = 0.1
+RETRY_JUDGING_AFTER = 10.0
 HEARTBEAT_SECONDS = 1.0
 MAX_UNREADABLE_REPORTED = 100
-
-
-class Changes(msgspec.Struct, frozen=True):
-    """What `Writer.after_commit` is given: the records that a commit joined afresh.
-
-    None stands for a pool or cluster that is gone.
-    """
-
-    pools: dict[PoolKey, PoolRecords | None] = {}
-    clusters: dict[ClusterKey, ClusterRecords | None] = {}
 
 
 class Writer:
     """Any thread may `put`, `remove` and `apply`. The rest, `index` included, is for one thread only.
 
-    The functions that summarise must change nothing, since a commit may fail and be tried again. Whatever
-    needs to remember goes in `listeners`. `summarise_stale` takes over while the records may be out of date.
+    A pool or cluster is judged when its records change, and at the time that its last judgement named.
     """
 
-    def __init__(
-        self,
-        lease: Lease,
-        summarise: Callable[[PoolRecords, datetime], object],
-        summarise_cluster: Callable[[ClusterRecords, datetime], object],
-        summarise_stale: Callable[[PoolRecords, datetime], object] | None = None,
-        list_machines: Callable[[PoolRecords | ClusterRecords, datetime], object] | None = None,
-    ) -> None:
+    def __init__(self, lease: Lease, judge: Judge) -> None:
         self.lease = lease
         self.index = Index()
-        self.listeners: list[Listener] = [self._call_after_commit]
-        self.after_commit: list[Callable[[Changes], None]] = []
+        self.listeners: list[Listener] = []
         self.sharing_with = 0
         """How many other writers the process may run. They divide one writer's budget between them."""
-        self._summarise = summarise
-        self._summarise_stale = summarise_stale or summarise
-        self._summarise_cluster = summarise_cluster
-        self._list_machines = list_machines
+        self._judge = judge
         self._lock = threading.Lock()
         # Keyed by object, so that a busy object costs one entry however long Redis is down.
         self._inbox: dict[Ref, Record | None] = {}
@@ -71,7 +50,10 @@ class Writer:
         self._live = False
         self._told: dict[Holder, Snapshot[Any]] = {}
         self._untold: dict[Holder, Snapshot[Any] | None] = {}
-        self._summarised: dict[Holder, tuple[datetime, PoolRecords | ClusterRecords]] = {}  # oldest first
+        self._judged: dict[Holder, Snapshot[Any]] = {}
+        self._timers: dict[Holder, float] = {}
+        self._to_judge_again: dict[Holder, None] = {}
+        self._live_at: datetime | None = None
         self._changed_classes: set[Ref] = set()
         self._unreadable: dict[Ref | Holder, Unreadable] = {}
         self._last_said = (b"", float("-inf"))
@@ -104,24 +86,25 @@ class Writer:
             if batch.commit(self.lease):
                 self._last_said = (encoded, time.monotonic())
 
-    def commit(
-        self,
-        now: datetime,
-        report: Report = Report(),  # noqa: B008 (frozen)
-        *,
-        contact_age: float | None = 0.0,
-        resummarise_all: bool = False,
-    ) -> None:
+    def judge_again(self, holders: Iterable[Holder] | None) -> None:
+        """For when something that the judge reads has changed. None means all, over several commits."""
+        self._to_judge_again |= dict.fromkeys(self._judged if holders is None else holders)
+
+    def commit(self, now: datetime, report: Report, *, contact_age: float | None) -> None:
         """Make Redis equal to the records so far. Raises LeaseLost, or RedisError (try again)."""
         self.lease.keep()
         self._absorb()
         self._live = not (report.problem or report.syncing)
+        if self._live:
+            if self._live_at and now < self._live_at:
+                self.judge_again(None)  # The clock was set back, and timers only look ahead.
+            self._live_at = now
         # Until this commit lands we cannot say what Redis holds.
         store, self._store = self._store, None
-        store = self._save_changed(store, now)
-        # Stale records are not summarised again: a finding such as "stuck for 20 minutes" could be false.
-        if resummarise_all or not report.problem:
-            self._resummarise(store, now, everything=resummarise_all)
+        # While the data is stale its time stands still, or "stuck for 20 minutes" could be false.
+        store = self._save_changed(store, self._live_at or now)
+        if self._live:
+            self._save_due(store, now)
 
         unreadable = heapq.nsmallest(MAX_UNREADABLE_REPORTED, self._unreadable.values(), key=lambda r: r.ref)
         encoded = msgspec.json.encode(msgspec.structs.replace(report, unreadable=tuple(unreadable)))
@@ -135,11 +118,6 @@ class Writer:
             self._last_said = (encoded, time.monotonic())
         self._store = store
         self._tell(self._take_commit(now, report))
-
-    def judge_again(self) -> None:
-        """Has the next commits summarise everything again."""
-        long_ago = datetime.min.replace(tzinfo=UTC)
-        self._summarised = {holder: (long_ago, joined) for holder, (_, joined) in self._summarised.items()}
 
     def skip(self, now: datetime) -> None:
         """Notify the listeners of a tick with no commit: Redis is down, or the first list is incomplete."""
@@ -170,70 +148,69 @@ class Writer:
                 self.index.remove(ref)
 
     def _save_changed(self, store: Store | None, now: datetime) -> Store:
-        changed: list[Iterable[Holder]] = [*self.index.take_changed()]
+        changed: set[Holder] = {holder for group in self.index.take_changed() for holder in group}
         classes, self._changed_classes = self._changed_classes, set()
+        afresh = store is None
         if store is None:
             store = Store(self.lease)
-            changed += (
-                self.index.pool_keys(),
-                self.index.cluster_keys(),
-                store.inherited(),
-                self._summarised,
-            )
+            changed.update(self.index.pool_keys(), self.index.cluster_keys(), store.inherited(), self._judged)
             classes = {record.ref for record in self.index.records() if isinstance(record, ClusterClass)}
-        for holder in {holder for group in changed for holder in group}:
-            self._save(store, holder, self._join(holder), now, records_changed=True)
+        for holder in changed:
+            joined = self.index.pool(holder) if isinstance(holder, PoolKey) else self.index.cluster(holder)
+            earlier = self._judged.get(holder)
+            if joined is None:
+                self._drop(store, holder)
+            elif afresh or not earlier or earlier.records is not joined:
+                self._save(store, joined, now)
         for ref in classes:
             record = self.index.get(ref)
             store.save_class(ref, record if isinstance(record, ClusterClass) else None)
         return store
 
-    def _join(self, holder: Holder) -> PoolRecords | ClusterRecords | None:
-        return self.index.pool(holder) if isinstance(holder, PoolKey) else self.index.cluster(holder)
-
-    def _resummarise(self, store: Store, now: datetime, everything: bool) -> None:
-        deadline = time.monotonic() + RESUMMARISE_BUDGET
-        share = time.thread_time() + RESUMMARISE_BUDGET / (1 + self.sharing_with)
-        for holder, (when, joined) in list(self._summarised.items()):
-            spent = time.monotonic() > deadline or time.thread_time() > share
-            if not everything and (abs(now - when) < RESUMMARISE_AFTER or spent):
+    def _save_due(self, store: Store, now: datetime) -> None:
+        seconds = now.timestamp()
+        if min(self._timers.values(), default=math.inf) <= seconds:
+            for holder in [holder for holder, due in self._timers.items() if due <= seconds]:
+                self._save(store, self._judged[holder].records, now)
+        deadline = time.monotonic() + JUDGE_AGAIN_BUDGET
+        share = time.thread_time() + JUDGE_AGAIN_BUDGET / (1 + self.sharing_with)
+        for holder in list(self._to_judge_again):
+            if time.monotonic() > deadline or time.thread_time() > share:
                 return
-            if when != now:
-                self._save(store, holder, joined, now, records_changed=False)
+            del self._to_judge_again[holder]
+            if earlier := self._judged.get(holder):
+                self._save(store, earlier.records, now)
 
-    def _save(
-        self,
-        store: Store,
-        holder: Holder,
-        joined: PoolRecords | ClusterRecords | None,
-        now: datetime,
-        records_changed: bool,
-    ) -> None:
+    def _save(self, store: Store, joined: Any, now: datetime) -> None:
         self.lease.keep()
-        self._summarised.pop(holder, None)
+        holder: Holder = joined.key
         failed_before = self._unreadable.pop(holder, None)
-        if joined is None:
-            self._untold[holder] = None
-            store.drop(holder)
-            return
-        self._summarised[holder] = (now, joined)
-        summary = None
         try:
-            if isinstance(joined, PoolRecords):
-                summary = (self._summarise if self._live else self._summarise_stale)(joined, now)
-            else:
-                summary = self._summarise_cluster(joined, now)
-            machines = self._list_machines(joined, now) if self._list_machines else None
+            snapshot = self._judge(joined, now, self._live, self._judged.get(holder))
         except Exception as error:
             # Drop its last summary, which may wrongly say healthy. Other pools are not affected.
             if not failed_before:
                 log.exception("Could not summarise %s", name_of(holder))
             self._unreadable[holder] = _unsummarised(joined, error)
+            snapshot = Snapshot(joined, None, changes_at=now.timestamp() + RETRY_JUDGING_AFTER)
             store.drop(holder)
         else:
-            store.save(joined, summary, records_changed=records_changed, machines=machines)
-        records: Any = joined
-        self._untold[holder] = Snapshot(records, summary)
+            store.save(snapshot)
+        self._judged[holder] = self._untold[holder] = snapshot
+        self._timers.pop(holder, None)
+        if snapshot.changes_at < math.inf:
+            self._timers[holder] = snapshot.changes_at
+        if self._live:
+            self._to_judge_again.pop(holder, None)
+        else:
+            self._to_judge_again[holder] = None
+
+    def _drop(self, store: Store, holder: Holder) -> None:
+        for known in (self._judged, self._timers, self._to_judge_again):
+            known.pop(holder, None)
+        self._unreadable.pop(holder, None)
+        self._untold[holder] = None
+        store.drop(holder)
 
     def _take_commit(self, now: datetime, report: Report) -> Commit:
         commit, untold, self._untold = Commit(at=now, live=self._live, report=report), self._untold, {}
@@ -241,7 +218,7 @@ class Writer:
             before = self._told.pop(holder, None)
             if after:
                 self._told[holder] = after
-            if before and after and before.records is after.records and before.summary == after.summary:
+            if before and after and before.records is after.records and _shows_the_same(before, after):
                 if isinstance(holder, PoolKey):
                     commit.rechecked[holder] = after
             elif isinstance(holder, PoolKey):
@@ -251,29 +228,11 @@ class Writer:
         return commit
 
     def _tell(self, commit: Commit) -> None:
-        _call_each(self.listeners, commit)
-
-    def _call_after_commit(self, commit: Commit) -> None:
-        if self.after_commit:
-            changes = Changes(_joined_afresh(commit.pools), _joined_afresh(commit.clusters))
-            if changes.pools or changes.clusters:
-                _call_each(self.after_commit, changes)
-
-
-def _call_each(listeners: Iterable[Callable[[Any], None]], event: object) -> None:
-    for listener in listeners:
-        try:
-            listener(event)
-        except Exception:
-            log.exception("A listener to the mirror's commits failed")
-
-
-def _joined_afresh(transitions: dict[Any, Transition[Any]]) -> dict[Any, Any]:
-    return {
-        key: each.after and each.after.records
-        for key, each in transitions.items()
-        if not (each.before and each.after and each.before.records is each.after.records)
-    }
+        for listener in self.listeners:
+            try:
+                listener(commit)
+            except Exception:
+                log.exception("A listener to the mirror's commits failed")
 
 
 def _unsummarised(joined: PoolRecords | ClusterRecords, error: Exception) -> Unreadable:
@@ -281,3 +240,7 @@ def _unsummarised(joined: PoolRecords | ClusterRecords, error: Exception) -> Unr
     ref = subject.ref if subject else Ref("", "Cluster", joined.key.namespace, joined.key.name)
     reason = f"working out its health failed with {type(error).__name__}; the worker's log has the details"
     return Unreadable(meta=Meta(ref), reason=reason)
+
+
+def _shows_the_same(before: Snapshot[Any], after: Snapshot[Any]) -> bool:
+    return (before.summary, before.buckets) == (after.summary, after.buckets)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from topology.graph.index import Index
 from topology.graph.joined import PoolRecords
-from topology.records import ClusterKey, Node, PoolType, Record, Workload
+from topology.records import ClusterKey, Node, Record, Workload
 from topology.workload.feed import NodeFeed
 from topology.workload.sources import Sources
 
@@ -38,8 +38,7 @@ class WorkloadNodes:
             feed.stream.stop()
 
     def _review(self, index: Index) -> None:
-        pools = (index.pool(key) for key in index.pool_keys() if key.kind == "machinepool")
-        needed = {records.pool.cluster_key for records in pools if records and needs_nodes(records)}
+        needed = {records.pool.cluster_key for records in index.machine_pools() if needs_nodes(records)}
         wanted = {key for key in needed if self._sources.covers(*key)}
         for key in self._feeds.keys() - wanted:
             self._feeds.pop(key).withdraw(index)
@@ -49,8 +48,8 @@ class WorkloadNodes:
 
 
 def needs_nodes(records: PoolRecords) -> bool:
-    """Whether this pool is known to have no Machines, in a cluster that can have Nodes."""
-    if records.pool.type is not PoolType.MACHINE_POOL or records.has_machines or records.cluster is None:
+    """Whether this MachinePool is known to have no Machines, in a cluster that can have Nodes."""
+    if records.has_machines or records.cluster is None:
         return False
     if any(kind.reason == "syncing" for kind in records.unseen):
         return False

@@ -11,6 +11,7 @@ from pools.actions.planning.guards.codes import Code
 from pools.actions.planning.guards.standalone import out_of_place
 from pools.actions.planning.plan import Offer, Param
 from pools.actions.planning.situation import ClusterSituation, MachineSituation, PoolSituation, Situation
+from pools.status.pool_status import PoolStatus
 from topology.graph.joined import ClusterRecords, PoolRecords
 from topology.records import Cluster, Machine
 
@@ -22,9 +23,10 @@ def offers(
     *,
     read_only: bool = False,
     rolling: bool = False,
+    earlier: PoolStatus | None = None,
 ) -> tuple[Offer, ...]:
     situation = PoolSituation(
-        records=records, now=now, targets=(machine,) if machine else (), rolling=rolling
+        records=records, now=now, targets=(machine,) if machine else (), rolling=rolling, earlier=earlier
     )
     # Scaling can fix an even-sized control plane, so its size must not disable that button.
     overlook = () if machine else (Code.CONTROL_PLANE_SIZE,)
@@ -37,12 +39,15 @@ def lone_offers(machine: Machine, now: datetime, *, read_only: bool = False) -> 
     return _offers(actions, MachineSituation(machine=machine, now=now), read_only, ())
 
 
-def bulk_offers(records: PoolRecords, now: datetime, *, read_only: bool = False) -> tuple[Offer, ...]:
+def bulk_offers(
+    records: PoolRecords, now: datetime, *, read_only: bool = False, earlier: PoolStatus | None = None
+) -> tuple[Offer, ...]:
     if not records.machines:
         return ()
     actions = [action for action in actions_on("machine").values() if action.several]
     # The user may be about to select the marked machines.
-    return _offers(actions, PoolSituation(records=records, now=now), read_only, (Code.SIBLING_MARKED,))
+    situation = PoolSituation(records=records, now=now, earlier=earlier)
+    return _offers(actions, situation, read_only, (Code.SIBLING_MARKED,))
 
 
 def cluster_offers(records: ClusterRecords, now: datetime, *, read_only: bool = False) -> tuple[Offer, ...]:

@@ -21,6 +21,8 @@ from pools.actions.planning.situation import (
     RecipeLookup,
     Situation,
 )
+from pools.status.clock import Clock
+from pools.status.state.inputs import machine_inputs, pool_inputs
 from pools.status.state.machines import machine_state
 from topology.graph.joined import PoolRecords
 from topology.kube.client import Client, Object
@@ -182,7 +184,7 @@ def _read_related(client: Client, records: PoolRecords, now: datetime) -> Iterat
     waiting = [each for each in records.machines if not (each.node or each.deleting)]
     if not waiting:
         return
-    namespace = records.pool.namespace
+    namespace, clock = records.pool.namespace, Clock(now)
 
     def optional(group: str, kind: str, read: Callable[[Object], _R], selector: str = "") -> Iterator[_R]:
         # The kind may not be installed, and the permission is optional.
@@ -195,7 +197,9 @@ def _read_related(client: Client, records: PoolRecords, now: datetime) -> Iterat
     for machine in sorted(waiting, key=lambda each: each.meta.created or now)[:_MOST_MACHINES]:
         if (ref := machine.bootstrap) and ref.group.startswith("bootstrap."):
             yield from optional(ref.group, ref.kind, read_bootstrap_config, f"metadata.name={ref.name}")
-        if machine_state(machine, records, now).problem:
+        if machine_state(
+            machine, machine_inputs(machine, records, pool_inputs(records, clock)), clock
+        ).problem:
             for suspect in filter(None, (machine, records.infra_machines.get(machine.name))):
                 warnings = optional(
                     "", "Event", read_warning, f"type=Warning,involvedObject.uid={suspect.uid}"

@@ -10,7 +10,7 @@ from pools.status.progress.progress import RolloutState
 from pools.status.state.conditions import complaint_of, error_of, words_of
 from pools.status.state.etcd import unlocated_etcd_fault
 from pools.status.state.pauses import pauses
-from pools.status.state.thresholds import lasted, latest, thresholds
+from pools.status.state.thresholds import latest, thresholds
 from pools.status.wording import counted, listed
 from topology.records import Machine, PoolType, fields
 from topology.records.raw import get
@@ -217,7 +217,7 @@ def is_moving(plan: Plan, situation: PoolSituation) -> bool:
         times = [records.pool.written]
     else:
         return False  # A hosted control plane shows no sign of movement.
-    quiet = lasted(latest(plan.at, *times), thresholds().rollout, situation.now)
+    quiet = situation.clock.lasted(latest(plan.at, *times), thresholds().rollout)
     return situation.progress.state is RolloutState.ROLLING and not quiet
 
 

@@ -8,13 +8,15 @@ from typing import Any
 
 from pools.actions.planning import writes
 from pools.actions.planning.plan import PlannedMachine, Write
+from pools.status.clock import Clock
 from pools.status.health.findings import Finding
 from pools.status.health.new_machines import why_none_can_come
-from pools.status.progress.progress import Progress, progress
+from pools.status.pool_status import PoolStatus, pool_status
+from pools.status.progress.progress import Progress
 from pools.status.state.behaviour import PoolBehaviour, behaviour_of
-from pools.status.state.machines import MachineState, machine_states
+from pools.status.state.machine_state import MachineState
 from pools.status.state.recipe import Recipe, RecipeHistory
-from pools.status.summary import summarise
+from pools.status.state.target import NO_MEMORY
 from topology.graph.joined import PoolRecords
 from topology.records import (
     BaseRecord,
@@ -58,6 +60,10 @@ class Situation:
     raw: Mapping[Ref, Raw] = field(default_factory=dict)
     has_field: Callable[[Ref, Path], bool] = lambda ref, path: True
 
+    @property
+    def clock(self) -> Clock:
+        return Clock(self.now)
+
     def patch(
         self, record: BaseRecord, values: Mapping[Path, Any], summary: str, *, reversible: bool = False
     ) -> Write:
@@ -97,6 +103,7 @@ class PoolSituation(Situation):
     # While judging, by UID: the new machines that count for our other actions, and the ones they replace.
     counted_elsewhere: frozenset[str] = frozenset()
     replaced_elsewhere: frozenset[str] = frozenset()
+    earlier: PoolStatus | None = None  # of the same pool, so that its machines are not all judged again
     rollback_target: RollbackTarget | None = None
 
     @property
@@ -113,9 +120,19 @@ class PoolSituation(Situation):
         return [machine for machine in self.records.machines if machine.name not in names]
 
     @cached_property
+    def status(self) -> PoolStatus:
+        """With no rollout memory, which may be older than these records."""
+        return pool_status(self.records, self.now, NO_MEMORY, self.earlier)
+
+    @cached_property
     def states(self) -> dict[str, MachineState]:
-        names = (machine.name for machine in self.records.machines)
-        return dict(zip(names, machine_states(self.records, self.now), strict=True))
+        members = self.status.members.by_key if self.records.has_machines else {}
+        return {name: each.last_known for name, each in members.items()}
+
+    @property
+    def up_to_date(self) -> dict[str, bool | None]:
+        """By Machine name, or by provider ID in a pool without Machines."""
+        return self.status.members.up_to_date
 
     @cached_property
     def ready(self) -> frozenset[str]:
@@ -125,13 +142,13 @@ class PoolSituation(Situation):
     def behaviour(self) -> PoolBehaviour:
         return behaviour_of(self.records)
 
-    @cached_property
+    @property
     def progress(self) -> Progress:
-        return progress(self.records, self.now)
+        return self.status.progress
 
     @cached_property
     def stops_new_machines(self) -> Finding | None:
-        return why_none_can_come(self.records, summarise(self.records, self.now, self.progress).findings)
+        return why_none_can_come(self.records, self.status.summary.findings)
 
     @property
     def scaled_by_topology(self) -> bool:

@@ -55,13 +55,15 @@ def replace_steps(
             if machine.uid in uids:
                 by_wave[waves.of_pool(records, machine)].append(machine)
         size = 1 if records.pool.type is PoolType.CONTROL_PLANE else per_pool
+        status = PoolSituation(now=now, records=records).status if by_wave else None
         for wave, machines in sorted(by_wave.items()):
             for batch in _batches(machines, size):
                 step = StepDraft(
                     wave=max(wave, 1), verb="replace", target=records.pool, pools=[records], chosen=batch
                 )
                 if wave:
-                    step.check(replace.ACTION, PoolSituation(now=now, records=records, targets=batch))
+                    situation = PoolSituation(now=now, records=records, targets=batch, earlier=status)
+                    step.check(replace.ACTION, situation)
                 else:
                     step.skip("no-wave", f"No wave selects {listed([each.name for each in batch])}.")
                 steps.append(step)

@@ -14,9 +14,10 @@ from pools.fleet.errors import DomainError, NotFoundError
 from pools.fleet.view import FleetView
 from pools.history.problems.models import Occurrence
 from pools.history.problems.queries import opened_since
+from pools.status.clock import Clock
 from pools.status.health.findings import Finding, Health
 from pools.status.progress.progress import RolloutState
-from pools.status.state.thresholds import lasted, thresholds
+from pools.status.state.thresholds import thresholds
 from pools.status.summary import ClusterSummary, PoolSummary
 from topology.records import Cluster, ClusterKey, PoolType
 from topology.records.versions import same_release
@@ -100,7 +101,7 @@ class FleetChecks:
     def _is_catching_up(self, occurrence: Occurrence) -> bool:
         """If an object has no record of when it was written, any write makes its controller look behind."""
         ended = occurrence.closed_at or self._view.now
-        is_brief = not lasted(occurrence.raised_at, thresholds().settle, ended)
+        is_brief = not Clock(ended).lasted(occurrence.raised_at, thresholds().settle)
         return is_brief and occurrence.sighting.finding.code == "not-reconciled"
 
     def _alarms(self, where: _ClusterId) -> Iterator[tuple[str, Finding]]:
@@ -143,7 +144,7 @@ class FleetChecks:
         for pool in self._back_at_old_version(step):
             if [pool.name, _UNDONE] not in step.known_findings:
                 # Just after the step, the mirror may only be behind.
-                is_sure = lasted(step.finished_at, thresholds().settle, self._view.now)
+                is_sure = Clock(self._view.now).lasted(step.finished_at, thresholds().settle)
                 message = f"{pool.name} is back at {pool.version}, so its upgrade has been undone."
                 yield Objection("halt" if is_sure else "doubt", _UNDONE, message)
 

@@ -2,11 +2,10 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
 from copy import copy
 from datetime import datetime, timedelta
-
-from msgspec.structs import replace
+from itertools import filterfalse
+from operator import attrgetter
 
 from pools.history.batch import HistoryBatch, Remembered
 from pools.history.entries import NewEntry, storable
@@ -16,7 +15,9 @@ from pools.history.location import location_of, stable_id
 from pools.history.machines import changes, reasons, replacements
 from pools.history.machines.changes import FollowedPool
 from pools.history.machines.lives import FollowedMachine, follow
-from pools.status.state.members import Member, members_of
+from pools.status.pool_status import PoolStatus
+from pools.status.state.members import Member
+from topology.graph.differences import changed_keys
 from topology.graph.joined import ClusterRecords, PoolRecords
 from topology.mirror.commit import Commit, Snapshot
 from topology.mirror.keys import Holder
@@ -39,7 +40,7 @@ class MachineDetector:
         self._departed_instances = dict.fromkeys(remembered.departed_instances)
         self._members: dict[PoolKey, set[str]] = {}  # by identity
         self._snapshots: dict[PoolKey, Snapshot[PoolRecords]] = {}
-        self._unsettled: set[str] = set()  # machines whose state can change with time alone
+        self._instances: dict[PoolKey, dict[str, str]] = {}
         self._hidden = HiddenObjects()
         # Known objects that are now absent, each with the observation that first missed it.
         self._missing: dict[str, ObservedTime | None] = dict.fromkeys(self._living)
@@ -112,8 +113,8 @@ class MachineDetector:
         """Returns the identities of the machines that it has now."""
         present: set[str] = set()
         if snapshot:
-            instances = _instances(snapshot.records)
-            present = {each.uid for each in snapshot.records.machines} | instances.keys()
+            instances = self._instances_of(snapshot.records)
+            present = {*map(attrgetter("meta.uid"), snapshot.records.machines), *instances}
             try:
                 self._see_members(snapshot, present, instances, when)
             except Exception:
@@ -126,8 +127,9 @@ class MachineDetector:
             if identity in self._living:
                 self._missing[identity] = when
         self._snapshots.pop(key, None)
+        self._instances.pop(key, None)
         if snapshot:
-            self._members[key], self._snapshots[key] = present, snapshot
+            self._members[key], self._snapshots[key], self._instances[key] = present, snapshot, instances
         return present
 
     def _see_members(
@@ -138,7 +140,11 @@ class MachineDetector:
         when: ObservedTime,
     ) -> None:
         records, earlier = snapshot.records, self._known.get(snapshot.records.key)
-        relabelled = earlier is None or earlier.location != location_of(self.management, records)
+        relabelled = (
+            earlier is None
+            or earlier.uid != records.pool.uid
+            or earlier.location != location_of(self.management, records)
+        )
         known = self._recognise(records, records.pool, when)
         if (
             known.staying <= (known.replicas or 0)
@@ -151,20 +157,18 @@ class MachineDetector:
 
         if records.has_machines:
             self._drop_instances_that_have_machines(records)
-        names = {each.uid: each.name for each in records.machines}
-        arrivals = [
-            self._meet(each, names.get(each, ""), records, instances.get(each), when)
-            # Subtracting `keys()` would walk every machine of the fleet.
-            for each in sorted(present.difference(self._living))
-        ]
+        # Subtracting `keys()` would walk every machine of the fleet.
+        new = sorted(present.difference(self._living))
+        names = {each.uid: each.name for each in records.machines} if new else {}
+        arrivals = [self._meet(each, names.get(each, ""), records, instances.get(each), when) for each in new]
         findings = snapshot.summary.findings if snapshot.summary else ()
-        for identity, member in self._members_to_examine(records, instances, relabelled, when):
+        for member in self._members_to_examine(snapshot.status, relabelled) if snapshot.status else ():
+            identity = member.machine.uid if member.machine else _identity(records, member.provider_id)
             life = self._edit(self._living[identity])
             if not (life.noticed_at or life.pool_deleted_at):
                 _place(life, self.management, records, member)
             self._rows.add(follow(life, member, findings, when))
             self._track_leaving(life)
-            (self._unsettled.discard if member.quiet else self._unsettled.add)(identity)
         if known is earlier:
             replacements.welcome(known, arrivals)
         else:
@@ -172,26 +176,36 @@ class MachineDetector:
         if known is earlier or not when.since:
             self._rows.add(_appeared(life, when) for life in arrivals if not life.uid)
 
-    def _members_to_examine(
-        self, records: PoolRecords, instances: dict[str, str], everything: bool, when: ObservedTime
-    ) -> Iterator[tuple[str, Member]]:
-        """Picks the machines to examine, so that a change to one of a thousand does not examine them all."""
-        if last := None if everything else self._snapshots.get(records.key):
-            seen, infra = set(map(id, last.records.machines)), last.records.infra_machines
-            changed = tuple(
-                each
-                for each in records.machines
-                if id(each) not in seen
-                or each.meta.uid in self._unsettled
-                or records.infra_machines.get(each.meta.ref.name) is not infra.get(each.meta.ref.name)
-            )
-            if not changed and not instances:
-                return
-            records = replace(records, machines=changed)
-        for member in members_of(records, when.at, live=True):
-            identity = member.machine.uid if member.machine else _identity(records, member.provider_id)
-            if member.machine or identity in instances:
-                yield identity, member
+    def _members_to_examine(self, status: PoolStatus, everything: bool) -> list[Member]:
+        """Those that have changed, and those that a finding is about or was."""
+        members, snapshot = status.members, self._snapshots.get(status.records.key)
+        if not (status.records.has_machines or status.records.nodes_visible):
+            return []
+        if everything or not (snapshot and snapshot.status):
+            return list(members.by_key.values())
+        last: PoolStatus = snapshot.status
+        changed = changed_keys(last.members.by_key, members.by_key) & members.by_key.keys()
+        subjects = {each.subject for each in (*last.summary.findings, *status.summary.findings)}
+        named = [
+            member
+            for member in members.notable
+            if any(each and each.ref in subjects for each in (member.machine, member.infra, member.node))
+        ]
+        chosen = {id(each): each for each in (*(members.by_key[key] for key in sorted(changed)), *named)}
+        return list(chosen.values())
+
+    def _instances_of(self, records: PoolRecords) -> dict[str, str]:
+        """The provider IDs of a pool without Machines, by identity."""
+        if records.has_machines or records.pool.type is not PoolType.MACHINE_POOL:
+            return {}
+        last, known = self._snapshots.get(records.key), self._instances.get(records.key)
+        if (
+            last
+            and known
+            and (last.records.pool.uid, last.records.provider_ids) == (records.pool.uid, records.provider_ids)
+        ):
+            return known
+        return {_identity(records, each): each for each in records.provider_ids}
 
     def _meet(
         self, identity: str, name: str, records: PoolRecords, provider_id: str | None, when: ObservedTime
@@ -214,7 +228,7 @@ class MachineDetector:
     def _drop_instances_that_have_machines(self, records: PoolRecords) -> None:
         """A pool can list its first instances before its provider says that it makes Machines."""
         last = self._snapshots.get(records.key)
-        for provider_id in () if last and last.records.has_machines else records.pool.provider_ids:
+        for provider_id in () if last and last.records.has_machines else records.provider_ids:
             identity = _identity(records, provider_id)
             if life := self._living.pop(identity, None):
                 self._members.get(records.key, set()).discard(identity)
@@ -253,7 +267,6 @@ class MachineDetector:
 
     def _depart(self, life: FollowedMachine, when: ObservedTime) -> None:
         del self._living[life.identity], self._missing[life.identity]
-        self._unsettled.discard(life.identity)
         life.gone_at, life.gone_after = when.at, when.since
         life.start_leaving(None, when)
         self._track_leaving(life)
@@ -269,15 +282,14 @@ class MachineDetector:
     def _explain(self, key: PoolKey, when: ObservedTime) -> None:
         known, snapshot = self._known.get(key), self._snapshots.get(key)
         leaving = [self._edit(each) for each in self._leaving.pop(key, {}).values()]
-        members = (self._living.get(each) for each in self._members.get(key, ()))
-        staying = [each for each in members if each and each.noticed_at is None]
+        members = filter(None, map(self._living.get, self._members.get(key, ())))
+        staying = list(filterfalse(attrgetter("noticed_at"), members))
         for life in leaving:
             if not life.decided:
                 reasons.explain(life, known, snapshot.records if snapshot else None, staying, when, leaving)
         if known and snapshot:
-            for life in staying:
-                if life.spare:
-                    self._edit(life)
+            for life in filter(attrgetter("spare"), staying):
+                self._edit(life)
             replacements.name_successors(known, leaving, staying, when)
             replacements.time_shortage(known, snapshot.summary, leaving, when)
             # Last, because deleting the last old machine is what ends a rollout.
@@ -299,16 +311,6 @@ class MachineDetector:
 
 def _identity(records: PoolRecords, provider_id: str) -> str:
     return f"{records.pool.uid} {comparable(provider_id)}"
-
-
-def _instances(records: PoolRecords) -> dict[str, str]:
-    """The provider IDs of a pool without Machines, by identity."""
-    if records.has_machines or records.pool.type is not PoolType.MACHINE_POOL:
-        return {}
-    listed: Iterable[str] = records.pool.provider_ids or (
-        records.infra_pool.provider_ids if records.infra_pool else ()
-    )
-    return {_identity(records, each): each for each in listed}
 
 
 def _place(life: FollowedMachine, management: str, records: PoolRecords, member: Member) -> None:

@@ -12,8 +12,9 @@ from pools.history.rollouts.models import Rollout
 from pools.history.rollouts.queries import visible_rollouts
 from pools.history.rollouts.rollout_record import Outcome
 from pools.history.rollouts.starting_action import RECORDED_WITHIN
-from pools.status.progress.progress import Forecast, Progress, RolloutState
+from pools.status.progress.progress import Progress, RolloutState
 from pools.status.state.behaviour import behaviour_of
+from pools.status.state.target import Forecast
 from pools.status.summary import PoolSummary
 from pools.status.wording import counted
 from topology.records import ClusterKey, PoolType

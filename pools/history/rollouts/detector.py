@@ -2,17 +2,21 @@
 
 import hashlib
 from datetime import datetime, timedelta
+from operator import attrgetter
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from pools.history.rollouts.attribution import started_by
 from pools.history.rollouts.rollout_record import Outcome, Pace, RolloutRecord
+from pools.status.clock import Clock
+from pools.status.pool_status import PoolStatus, pool_status
 from pools.status.progress.clocks import quiet_since
-from pools.status.progress.counts import MachineCounts, count_machines
-from pools.status.progress.progress import Progress, RolloutState, judge, origin_of, unseen_evidence
+from pools.status.progress.counts import MachineCounts
+from pools.status.progress.progress import Progress, RolloutState, origin_of, unseen_evidence
+from pools.status.state.members import Member
 from pools.status.state.recipe import SETTLING, Recipe, RecipeHistory, compared, earlier_set, followed
-from pools.status.state.target import PoolTarget, RolloutMemory, describe_change, target_of
+from pools.status.state.target import NO_MEMORY, PoolTarget, RolloutMemory, describe_change, target_of
 from pools.status.state.thresholds import thresholds
 from topology.graph.joined import PoolRecords
 from topology.records import PoolKey, PoolType
@@ -55,6 +59,7 @@ class RolloutDetector:
         self.unwatched_since: datetime | None = None  # set by the caller after a time without data
         self.changed = False  # whether there is something to store; for the caller to clear
         self._first_look = False
+        self._followed: dict[str, Member] = {}  # the members as the open rollout last saw them
 
     @classmethod
     def meet(cls, management: str, records: PoolRecords) -> "RolloutDetector":
@@ -70,12 +75,19 @@ class RolloutDetector:
         """A copy that can observe a pool without changing this detector."""
         twin = RolloutDetector(self.management, replace(self.known), self.record and self.record.copy())
         twin.unwatched_since, twin._first_look = self.unwatched_since, self._first_look
+        twin.ended, twin.changed, twin._followed = [*self.ended], self.changed, self._followed
         return twin
 
-    def has_nothing_to_learn(self, records: PoolRecords) -> bool:
-        """Whether observing a pool with no rollout under way would change nothing, and can be skipped."""
-        known = self.known
-        if self.record or known.origin or self.unwatched_since or self._first_look:
+    def has_nothing_to_learn(self, status: PoolStatus) -> bool:
+        """Whether observing this status would change nothing, and can be skipped."""
+        known, records = self.known, status.records
+        if (
+            status.progress.under_way
+            or self.record
+            or known.origin
+            or self.unwatched_since
+            or self._first_look
+        ):
             return False
         if known.unrolled or followed(known.recipes, records, None) != known.recipes:
             return False
@@ -85,37 +97,45 @@ class RolloutDetector:
         known, rollout = self.known, self.record
         if rollout is None:
             return RolloutMemory(known.origin, known.changed_at, known.old_ids)
-        return RolloutMemory(known.origin, rollout.started_at, known.old_ids, rollout.goal, rollout.moved_at)
+        return RolloutMemory(
+            known.origin,
+            rollout.started_at,
+            known.old_ids,
+            rollout.goal,
+            rollout.moved_at,
+            rollout.id,
+            rollout.progress.forecast,
+        )
 
-    def peek(self, records: PoolRecords, now: datetime) -> Progress:
-        """Progress from data that may be stale. It is not recorded in history."""
-        memory = self.memory()
-        found = judge(records, now, memory, count_machines(records, now, memory))
-        return replace(found, id=self.record.id) if self.record else found
-
-    def observe(self, records: PoolRecords, now: datetime) -> Progress:
+    def observe(self, status: PoolStatus) -> None:
+        records, now = status.records, status.at
         if unseen_evidence(records):
-            return self.peek(records, now)
+            return
         before, earlier_ids = self.known.target, self.known.ids
-        self._notice_change(records, now)
+        self._notice_change(status)
         self._follow_recipe(records, now)
-        counts = count_machines(records, now, self.memory())
+        status = self._with_memory(status)
         if self.record:
-            self.record.note_movement(counts, records.pool.desired, now)
-        found = judge(records, now, self.memory(), counts)
-        if self.record is None and found.under_way:
-            self._open(records, found, counts, now)
-            found = judge(records, now, self.memory(), counts)
-        elif self.record is None and self._missed_one(records, counts, before, earlier_ids):
-            self._recover(records, found, counts, before, now)
+            self.record.note_movement(status.counts, records.pool.desired, now)
+            status = self._with_memory(status)
+        elif status.progress.under_way:
+            self._open(status, status.progress)
+            status = self._with_memory(status)
+        elif self._missed_one(records, status.counts, before, earlier_ids):
+            self._recover(status, before)
+
         if self.record:
-            found = self._advance(self.record, records, found, counts, now)
+            self._advance(self.record, status)
         elif self.known.origin:
             self._let_go(now)
         if (ids := _ids(records)) != earlier_ids:
             self.known.ids, self.changed = ids, True
         self.unwatched_since, self._first_look = None, False
-        return found
+
+    def _with_memory(self, status: PoolStatus) -> PoolStatus:
+        """The status as it is with what has just been learnt."""
+        memory = self.memory()
+        return status if memory == status.memory else pool_status(status.records, status.at, memory, status)
 
     def close(self, outcome: Outcome, now: datetime, text: str = "") -> None:
         rollout, known = self.record, self.known
@@ -130,22 +150,22 @@ class RolloutDetector:
             known.paces = [*known.paces, round(length, 1)][-REMEMBERED_PACES:]
         known.origin, known.changed_at, known.old_ids = None, None, frozenset()
         self.ended.append(rollout)
-        self.record, self.changed = None, True
+        self.record, self.changed, self._followed = None, True, {}
 
-    def _notice_change(self, records: PoolRecords, now: datetime) -> None:
-        known, rollout = self.known, self.record
+    def _notice_change(self, status: PoolStatus) -> None:
+        known, rollout, records, now = self.known, self.record, status.records, status.at
         before, target = known.target, target_of(records)
         if not target.template:  # the provider's object cannot be read
             target = replace(target, template=before.template, template_generation=before.template_generation)
         if before.pending and same_version(before.version, target.version):
             # The topology's upgrade reaches the pool. Until now, every instance was an old one.
-            known.old_ids = frozenset(records.pool.provider_ids)
+            known.old_ids = frozenset(records.provider_ids)
         elif _asks_for_new_machines(records, before, target):
             self._begin_change(records, before, target, now)
         elif rollout and target.after != before.after:
             if target.after and target.after <= now and not _settling(rollout, now):
                 self.close(Outcome.SUPERSEDED, now)
-            elif target.after is None and _called_off(records, rollout, now):
+            elif target.after is None and _called_off(status, rollout):
                 self.close(Outcome.CANCELLED, now)
         if replace(target, template_generation=before.template_generation) != before:
             self.changed = True
@@ -195,15 +215,14 @@ class RolloutDetector:
             self.record.origin = known.origin
         known.old_ids = old_ids
 
-    def _open(
-        self, records: PoolRecords, found: Progress, counts: MachineCounts, now: datetime
-    ) -> RolloutRecord:
+    def _open(self, status: PoolStatus, found: Progress) -> RolloutRecord:
+        records, counts, now = status.records, status.counts, status.at
         known, target = self.known, self.known.target
         witnessed = not (self._first_look or self.unwatched_since)
         triggered = target.after if target.after and not found.to_version and not known.origin else None
         start = now if witnessed else min(found.since or triggered or now, now)
         known.rollouts += 1
-        origin = known.origin or origin_of(records, target, counts)
+        origin = known.origin or origin_of(status.members, target, counts)
         # Two workers that overlap in a takeover give the same rollout the same ID.
         seed = f"{self.management} {known.uid} {known.rollouts} {target.version} {target.after}"
         done = 0 if found.updated is None else min(found.updated, max(0, (found.total or 0) - counts.old))
@@ -216,7 +235,7 @@ class RolloutDetector:
             goal=records.pool.desired or 0,
             started_at=start,
             observed_at=now,
-            moved_at=now if witnessed else quiet_since(records, counts, now, None) or now,
+            moved_at=now if witnessed else quiet_since(records, counts, Clock(now), NO_MEMORY) or now,
             witnessed=witnessed,
             started_by=started_by(records, origin, target),
             pace=Pace(marks=[0] if witnessed else [], done=done),
@@ -227,22 +246,17 @@ class RolloutDetector:
             rollout.catch_up(records, counts, timedelta(seconds=thresholds().rollout))
         return rollout
 
-    def _advance(
-        self,
-        rollout: RolloutRecord,
-        records: PoolRecords,
-        found: Progress,
-        machine_counts: MachineCounts,
-        now: datetime,
-    ) -> Progress:
+    def _advance(self, rollout: RolloutRecord, status: PoolStatus) -> None:
+        records, found, now = status.records, status.progress, status.at
         self.changed = True
         self._note_differences(rollout, records)
-        forecast = rollout.advance(found, machine_counts, records, now, self.known.paces)
+        forecast = rollout.advance(status, self._followed, self.known.paces)
+        self._followed = status.members.by_key if status.counts.up_to_date else {}
         if found.under_way:
             rollout.progress = replace(found, id=rollout.id, forecast=forecast)
             if found.code in ("no-turnover", "no-evidence") and now - rollout.moved_at > GIVE_UP:
                 self.close(Outcome.UNKNOWN, now)
-            return rollout.progress
+            return
         if records.pool.deleting or records.pool.desired == 0:
             self.close(Outcome.CANCELLED, now, "The pool was emptied.")
         else:
@@ -251,7 +265,6 @@ class RolloutDetector:
                 rollout.progress, state=RolloutState.IDLE, code="", cause="", blocker=None, **counts
             )
             self.close(Outcome.FINISHED, _finished_at(rollout, self.unwatched_since) or now)
-        return found
 
     def _missed_one(
         self, records: PoolRecords, counts: MachineCounts, before: PoolTarget, ids: tuple[str, ...]
@@ -265,20 +278,18 @@ class RolloutDetector:
         asked = target.new_template(before) or (target.after is not None and target.after != before.after)
         return asked and set(ids).isdisjoint(_ids(records))
 
-    def _recover(
-        self, records: PoolRecords, idle: Progress, counts: MachineCounts, before: PoolTarget, now: datetime
-    ) -> None:
-        target = self.known.target
+    def _recover(self, status: PoolStatus, before: PoolTarget) -> None:
+        records, target = status.records, self.known.target
         upgrade = not same_version(before.version, target.version)
         first = min(filter(None, (each.meta.created for each in records.machines)), default=None)
         found = replace(
-            idle,
+            status.progress,
             change=describe_change(before, target) or "Fresh machines, with the same settings",
             from_version=before.version if upgrade else "",
             to_version=target.version if upgrade else "",
             since=max(filter(None, (first, self.unwatched_since))),
         )
-        self._open(records, found, counts, now).origin = before
+        self._open(status, found).origin = before
 
     def _let_go(self, now: datetime) -> None:
         known = self.known
@@ -290,8 +301,8 @@ class RolloutDetector:
 
 def _ids(records: PoolRecords) -> tuple[str, ...]:
     if records.pool.type is PoolType.MACHINE_POOL:
-        return records.pool.provider_ids
-    return tuple(each.meta.ref.name for each in records.machines)
+        return records.provider_ids
+    return tuple(map(attrgetter("meta.ref.name"), records.machines))
 
 
 def _asks_for_new_machines(records: PoolRecords, before: PoolTarget, target: PoolTarget) -> bool:
@@ -303,13 +314,13 @@ def _settling(rollout: RolloutRecord, now: datetime) -> bool:
     return now - rollout.started_at < SETTLING and not rollout.pace.done
 
 
-def _called_off(records: PoolRecords, rollout: RolloutRecord, now: datetime) -> bool:
+def _called_off(status: PoolStatus, rollout: RolloutRecord) -> bool:
     """Whether dropping the trigger left old machines in place that now count as up to date."""
     if rollout.progress.code == "scheduled":
         return True
-    counts = count_machines(records, now, None)
+    counts = pool_status(status.records, status.at, NO_MEMORY, status).counts
     spared = (name for name, life in rollout.lives.items() if not life.new and not life.leaving)
-    return not counts.old and any(name in counts.fresh for name in spared)
+    return not counts.old and any(name in counts.up_to_date for name in spared)
 
 
 def _finished_at(rollout: RolloutRecord, unwatched_since: datetime | None) -> datetime | None:

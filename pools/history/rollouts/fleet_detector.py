@@ -11,15 +11,15 @@ from pools.history.rollouts.detector import RolloutDetector
 from pools.history.rollouts.notifications import take_notices
 from pools.history.rollouts.rollout_record import Outcome
 from pools.history.rollouts.sampler import Sampler
-from pools.status.progress.progress import Progress, progress
-from topology.graph.joined import PoolRecords
-from topology.mirror.commit import Commit, Snapshot
+from pools.status.pool_status import PoolStatus
+from pools.status.state.target import NO_MEMORY, RolloutMemory
+from topology.mirror.commit import Commit
 from topology.records import PoolKey
 
 # A rollout's row holds all its machines, so it is stored at most this often.
 STORE_EVERY = timedelta(seconds=1)
-# A change that has started no rollout is looked at this often, until it does or is let go.
-PENDING_EVERY = timedelta(seconds=10)
+# A pool whose rollout is open, or may be about to start, is judged again this often.
+OPEN_EVERY = timedelta(seconds=10)
 # After this long with live data, a stored pool that has not appeared is taken to be deleted.
 MISSING_FOR = timedelta(seconds=30)
 
@@ -35,7 +35,8 @@ class FleetRolloutDetector:
             detector.unwatched_since = max(remembered.until or observed_at, observed_at)
         self._missing = set(self._detectors)  # in history, and not yet seen by this worker
         self._labels: dict[PoolKey, Labels] = {}
-        self._pending: dict[PoolKey, tuple[datetime, Snapshot[PoolRecords]]] = {}
+        self._open: dict[PoolKey, datetime] = {}  # when each such pool was last observed
+        self._trials: dict[PoolKey, tuple[PoolStatus, RolloutDetector]] = {}
         self._changed: dict[PoolKey, datetime] = {}  # those whose latest state is in no batch yet
         self._live_since: datetime | None = None
         self._live_at: datetime | None = None  # None while the data is stale
@@ -45,28 +46,41 @@ class FleetRolloutDetector:
     def holds_back(self) -> bool:
         return bool(self._changed)
 
-    def trial(self, records: PoolRecords, when: ObservedTime) -> Progress:
-        """Observes the pool with a copy of its detector."""
-        detector = self._detectors.get(records.key)
-        if detector is None or detector.known.uid != records.pool.uid:
-            return RolloutDetector.meet(self.management, records).observe(records, when.at)
-        trial = detector.copy()
-        trial.unwatched_since = trial.unwatched_since or when.since
-        return trial.observe(records, when.at)
+    def memory_after(self, status: PoolStatus, when: ObservedTime) -> RolloutMemory:
+        """Observes the pool with a copy of its detector, which takes over if the status is committed."""
+        key = status.records.key
+        detector = self._detector_of(status)
+        if detector and not when.since and detector.has_nothing_to_learn(status):
+            return detector.memory()
+        trial = detector.copy() if detector else RolloutDetector.meet(self.management, status.records)
+        if detector:
+            trial.unwatched_since = trial.unwatched_since or when.since
+        trial.observe(status)
+        self._trials[key] = (status, trial)
+        return trial.memory()
 
-    def peek(self, records: PoolRecords, at: datetime) -> Progress:
-        """For records that may be stale."""
-        detector = self._detectors.get(records.key)
-        return detector.peek(records, at) if detector else progress(records, at)
+    def memory(self, status: PoolStatus) -> RolloutMemory:
+        """As it stands, for records that may be stale."""
+        detector = self._detector_of(status)
+        return detector.memory() if detector else NO_MEMORY
+
+    def due(self, now: datetime) -> list[PoolKey]:
+        """The pools whose rollouts need another look, though nothing has changed."""
+        return [key for key, at in self._open.items() if abs(now - at) >= OPEN_EVERY]
+
+    def _detector_of(self, status: PoolStatus) -> RolloutDetector | None:
+        detector = self._detectors.get(status.records.key)
+        return detector if detector and detector.known.uid == status.records.pool.uid else None
 
     def follow(self, commit: Commit, when: ObservedTime, batch: HistoryBatch) -> None:
         now, self._live_at = when.at, when.at if commit.live else None
         for key, change in commit.pools.items():
-            self._pending.pop(key, None)
+            self._open.pop(key, None)
             if change.after is None:
                 self._forget(key, now, batch)
         if commit.live:
             self._follow_live(commit, when, batch)
+        self._trials.clear()
         if self._collected_at is None or abs(now - self._collected_at) >= STORE_EVERY:
             self._collected_at = now
             self.collect(batch)
@@ -91,35 +105,35 @@ class FleetRolloutDetector:
             self._live_since = now
             for detector in self._detectors.values():
                 detector.unwatched_since = detector.unwatched_since or when.since
-        due = {key: each for key, (at, each) in self._pending.items() if abs(now - at) >= PENDING_EVERY}
         changed = {key: change.after for key, change in commit.pools.items()}
-        for snapshot in (due | commit.rechecked | changed).values():
-            if snapshot and snapshot.summary:
-                self._observe(snapshot, now, batch)
+        for snapshot in (commit.rechecked | changed).values():
+            if snapshot and snapshot.status:
+                self._observe(snapshot.status, batch)
         if self._live_since and now - self._live_since > MISSING_FOR:
             while self._missing:
                 self._forget(self._missing.pop(), now, batch)
 
-    def _observe(self, snapshot: Snapshot[PoolRecords], now: datetime, batch: HistoryBatch) -> None:
-        records, summary, key = snapshot.records, snapshot.summary, snapshot.records.key
+    def _observe(self, status: PoolStatus, batch: HistoryBatch) -> None:
+        records, key, now = status.records, status.records.key, status.at
         if key in self._detectors and self._detectors[key].known.uid != records.pool.uid:
             self._forget(key, now, batch)
-        if key not in self._detectors:
-            self._detectors[key] = RolloutDetector.meet(self.management, records)
-        detector = self._detectors[key]
+        tried, detector = self._trials.get(key, (None, None))
+        if not (tried and detector and tried.records is records and tried.at == now):
+            detector = self._detectors.get(key) or RolloutDetector.meet(self.management, records)
+            if not detector.has_nothing_to_learn(status):
+                detector.observe(status)
+        self._detectors[key] = detector
         self._missing.discard(key)
         self._labels[key] = location_of(self.management, records).labels
-        if summary.progress.under_way or not detector.has_nothing_to_learn(records):
-            detector.observe(records, now)
         if detector.changed:
             self._changed[key] = now
             # A notification does not wait, and is saved together with its rollout.
             if self._take_notices(detector, batch):
                 self._collect(detector, now, batch)
-        self._pending.pop(key, None)
-        if not detector.record and (detector.known.origin or detector.known.unrolled):
-            self._pending[key] = (now, snapshot)
-        self._sampler.note(batch, summary, now)
+        self._open.pop(key, None)
+        if status.progress.under_way or detector.record or detector.known.origin or detector.known.unrolled:
+            self._open[key] = now
+        self._sampler.note(batch, status.summary, now)
 
     def _forget(self, key: PoolKey, now: datetime, batch: HistoryBatch) -> None:
         self._missing.discard(key)

@@ -8,11 +8,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pools.history.gaps import GAP
+from pools.status.pool_status import PoolStatus
 from pools.status.progress.counts import MachineCounts
 from pools.status.progress.forecast import forecast, wave_length
-from pools.status.progress.progress import Forecast, Progress, RolloutState
+from pools.status.progress.progress import Progress, RolloutState
+from pools.status.state.members import Member
 from pools.status.state.recipe import Recipe, RecipeDiff
-from pools.status.state.target import PoolTarget
+from pools.status.state.target import Forecast, PoolTarget
+from topology.graph.differences import changed_keys
 from topology.graph.joined import PoolRecords
 from topology.records import BaseRecord, Machine, Node, PoolKey
 
@@ -43,7 +46,7 @@ class Milestone(Struct, frozen=True, array_like=True):
     text: str
 
 
-class Life(Struct, array_like=True):
+class Life(Struct, frozen=True, array_like=True):
     """What one machine did during the rollout."""
 
     new: bool
@@ -93,7 +96,7 @@ class RolloutRecord(Struct, kw_only=True):
             pace=replace(self.pace, marks=[*self.pace.marks]),
             samples=[*self.samples],
             milestones=[*self.milestones],
-            lives={name: replace(life) for name, life in self.lives.items()},
+            lives=self.lives.copy(),
         )
 
     def note(self, at: datetime, kind: str, text: str) -> None:
@@ -103,7 +106,9 @@ class RolloutRecord(Struct, kw_only=True):
 
     def catch_up(self, records: PoolRecords, counts: MachineCounts, stall: timedelta) -> None:
         """Rebuilds the past of a rollout that was first seen in progress, from its new machines."""
-        new = (each for each in records.machines if counts.fresh.get(each.name) is not False and each.node)
+        new = (
+            each for each in records.machines if counts.up_to_date.get(each.name) is not False and each.node
+        )
         ready = (_true_since(each, "Ready", self.observed_at) for each in new)
         times = sorted(at for at in ready if at and self.started_at < at <= self.observed_at)
         if not times:
@@ -134,17 +139,13 @@ class RolloutRecord(Struct, kw_only=True):
             self.best, self.moved_at = score, now
 
     def advance(
-        self,
-        found: Progress,
-        counts: MachineCounts,
-        records: PoolRecords,
-        now: datetime,
-        earlier: list[float],
+        self, status: PoolStatus, followed: dict[str, Member], earlier: list[float]
     ) -> Forecast | None:
-        before = self.progress
+        """`followed` holds the members that it has seen, and `earlier` the paces of earlier rollouts."""
+        before, found, counts, now = self.progress, status.progress, status.counts, status.at
         moved = self._time(found, counts, now)
         self._sample(found, counts, now)
-        self._follow_machines(records, counts, now)
+        self._follow_machines(status, followed)
         self._milestones(before, found, now)
         self.observed_at = now
         if not found.advancing or not found.total or found.updated is None:
@@ -204,43 +205,51 @@ class RolloutRecord(Struct, kw_only=True):
         elif "half" not in reached and 2 * (before.updated or 0) < found.total <= 2 * found.updated:
             self.note(now, "half", f"Half way: {found.updated} of {found.total} machines are new.")
 
-    def _follow_machines(self, records: PoolRecords, counts: MachineCounts, now: datetime) -> None:
-        lives, moving = self.lives, {each.name: each for each in counts.moving}
-        machines: dict[str, Machine] = {}  # filled only when needed, which is rare
-        for name, up_to_date in counts.fresh.items():
-            life = lives.get(name)
-            if life is None:
-                if len(lives) >= MAX_LIVES:
-                    continue
-                life = lives[name] = Life(new=up_to_date is not False)
-            elif not life.new and up_to_date and name not in moving:
-                life.new, life.created, life.ready = True, life.created or now, now  # updated in place
-            if life.new and up_to_date is False and life.ready is None:
-                life.new = False  # it had not shown its version yet
-            if life.new and life.ready is None:
-                if name not in moving and not machines:
-                    machines = {each.name: each for each in records.machines}
-                _note_arrival(life, moving.get(name) or machines.get(name) or records.nodes.get(name), now)
-                if name in moving:
-                    life.ready = None  # the Ready condition alone does not make a machine ready
-            if name in moving:
-                life.leaving = moving[name].meta.deleted
-            elif not life.new and (node := records.nodes.get(name)) and node.cordoned:
-                life.leaving = life.leaving or node.cordoned_since or now
-        if counts.source != "none" and counts.fresh:
-            for name in lives.keys() - counts.fresh.keys():
-                lives[name].gone = lives[name].gone or now
+    def _follow_machines(self, status: PoolStatus, followed: dict[str, Member]) -> None:
+        lives, counts, members = self.lives, status.counts, status.members.by_key
+        if not counts.up_to_date:
+            return
+        changed = changed_keys(followed, members) & members.keys()
+        # The chart keeps the order in which they were first seen.
+        for key in changed if changed <= lives.keys() else filter(changed.__contains__, members):
+            if key in lives or len(lives) < MAX_LIVES:
+                lives[key] = _life_of(members[key], lives.get(key), key in counts.states, status.at)
+        if counts.source != "none":
+            for key in lives.keys() - members.keys():
+                if lives[key].gone is None:
+                    lives[key] = replace(lives[key], gone=status.at)
 
 
-def _note_arrival(life: Life, subject: Machine | Node | None, now: datetime) -> None:
-    life.created = life.created or (subject.meta.created if subject else None) or now
+def _life_of(member: Member, life: Life | None, moving: bool, now: datetime) -> Life:
+    machine, node = member.machine, member.node if member.refreshed else None
+    if life is None:
+        life = Life(new=member.up_to_date is not False)
+    elif not life.new and member.up_to_date and not moving:
+        life = replace(life, new=True, created=life.created or now, ready=now)  # updated in place
+    if life.new and member.up_to_date is False and life.ready is None:
+        life = replace(life, new=False)  # it had not shown its version yet
+    if life.new and life.ready is None:
+        life = _arrived(life, machine or node, now)
+        # The Ready condition alone does not make a machine ready.
+        life = replace(life, ready=None) if moving else life
+    if machine and moving:
+        return replace(life, leaving=machine.meta.deleted)
+    if not life.new and node and node.cordoned:
+        return replace(life, leaving=life.leaving or node.cordoned_since or now)
+    return life
+
+
+def _arrived(life: Life, subject: Machine | Node | None, now: datetime) -> Life:
+    life = replace(life, created=life.created or (subject.meta.created if subject else None) or now)
+    if subject is None:
+        return replace(life, ready=now)  # for an instance with no Machine, we know only when it appeared
     if isinstance(subject, Node):
-        life.provisioned, life.ready = subject.meta.created, _true_since(subject, "Ready", now)
-    elif subject:
-        life.provisioned = life.provisioned or _true_since(subject, "InfrastructureReady", now)
-        life.ready = _true_since(subject, "Ready", now) if subject.node else None
-    else:
-        life.ready = now  # for an instance with no Machine, we know only when it appeared
+        return replace(life, provisioned=subject.meta.created, ready=_true_since(subject, "Ready", now))
+    return replace(
+        life,
+        provisioned=life.provisioned or _true_since(subject, "InfrastructureReady", now),
+        ready=_true_since(subject, "Ready", now) if subject.node else None,
+    )
 
 
 def _true_since(record: BaseRecord, type: str, now: datetime) -> datetime | None:

@@ -1,8 +1,8 @@
 """Findings about a cluster that belong to none of its pools."""
 
 from collections.abc import Iterator
-from datetime import datetime
 
+from pools.status.clock import Clock
 from pools.status.health.findings import Finding
 from pools.status.health.rules.pauses_and_deletions import held_by, pause_finding
 from pools.status.health.rules.references import is_absent, missing, move_unfinished, orphaned
@@ -12,7 +12,7 @@ from pools.status.state.moves import may_be_moving_in
 from pools.status.state.pauses import cluster_pauses
 from pools.status.state.quoting import bounded, capital, gist, lines, named, says
 from pools.status.state.reachability import is_starting
-from pools.status.state.thresholds import lasted, thresholds
+from pools.status.state.thresholds import thresholds
 from pools.status.wording import listed
 from topology.graph.joined import ClusterRecords
 from topology.records import BaseRecord, Cluster, InfraMachine, InfraPool, Machine, MachineSet
@@ -20,19 +20,19 @@ from topology.records import BaseRecord, Cluster, InfraMachine, InfraPool, Machi
 _DEPTH = {MachineSet: 0, InfraPool: 0, Machine: 1, InfraMachine: 2}
 
 
-def cluster_findings(records: ClusterRecords, now: datetime) -> list[Finding]:
-    found = [*_strays(records, now), *unreadable(records.unreadable)]
+def cluster_findings(records: ClusterRecords, clock: Clock) -> list[Finding]:
+    found = [*_strays(records, clock), *unreadable(records.unreadable)]
     if cluster := records.cluster:
-        found = [finding for rule in _RULES for finding in rule(cluster, records, now)] + found
+        found = [finding for rule in _RULES for finding in rule(cluster, records, clock)] + found
     return sorted(found, key=lambda finding: finding.rank)
 
 
-def _infrastructure(cluster: Cluster, records: ClusterRecords, now: datetime) -> Iterator[Finding]:
+def _infrastructure(cluster: Cluster, records: ClusterRecords, clock: Clock) -> Iterator[Finding]:
     infra = records.infra_cluster
     source = infra if infra and (infra.failure or not cluster.failure) else cluster
     error = error_of(infra)
-    late = not (cluster.provisioned or cluster.paused or cluster.deleting) and lasted(
-        cluster.meta.created, thresholds().cluster_start, now
+    late = not (cluster.provisioned or cluster.paused or cluster.deleting) and clock.lasted(
+        cluster.meta.created, thresholds().cluster_start
     )
     if source.failure or error or (late and infra and not infra.ready):
         complaint = error or complaint_of(infra)
@@ -48,7 +48,7 @@ def _infrastructure(cluster: Cluster, records: ClusterRecords, now: datetime) ->
         )
 
 
-def _topology(cluster: Cluster, records: ClusterRecords, now: datetime) -> Iterator[Finding]:
+def _topology(cluster: Cluster, records: ClusterRecords, clock: Clock) -> Iterator[Finding]:
     condition = cluster.condition("TopologyReconciled")
     if condition is None or condition.status == "True" or cluster.deleting or cluster_pauses(cluster):
         return
@@ -69,7 +69,7 @@ def _topology(cluster: Cluster, records: ClusterRecords, now: datetime) -> Itera
     # It fails for a moment whenever a Node goes in an upgrade, and the condition's time is the upgrade's.
     limits = thresholds()
     patience = limits.rollout if "failed to get Node" in condition.message else limits.settle
-    lasting = lasted(condition.since, patience, now)
+    lasting = clock.lasted(condition.since, patience)
     yield Finding(
         "topology-not-reconciled",
         "degraded" if lasting else "notice",
@@ -81,7 +81,7 @@ def _topology(cluster: Cluster, records: ClusterRecords, now: datetime) -> Itera
     )
 
 
-def _resource_sets(cluster: Cluster, records: ClusterRecords, now: datetime) -> Iterator[Finding]:
+def _resource_sets(cluster: Cluster, records: ClusterRecords, clock: Clock) -> Iterator[Finding]:
     bound = records.binding.resources if records.binding else ()
     for resource_set in records.resource_sets:
         results = {(each.kind, each.name): each for each in bound if each.resource_set == resource_set.name}
@@ -105,14 +105,14 @@ def _resource_sets(cluster: Cluster, records: ClusterRecords, now: datetime) -> 
         )
 
 
-def _deletion(cluster: Cluster, records: ClusterRecords, now: datetime) -> Iterator[Finding]:
+def _deletion(cluster: Cluster, records: ClusterRecords, clock: Clock) -> Iterator[Finding]:
     if not cluster.deleting:
         return
     # Cluster API deletes the workers, then the control plane, then the infrastructure.
     waits: list[BaseRecord] = [*reversed(records.pools), *records.orphans]
     waits += filter(None, [records.infra_cluster])
     cause = f"It waits for {listed([named(each) for each in waits], 2)}." if waits else held_by(cluster)
-    stuck = not cluster.paused and lasted(cluster.meta.deleted, thresholds().pool_deletion, now)
+    stuck = not cluster.paused and clock.lasted(cluster.meta.deleted, thresholds().pool_deletion)
     chain = [held_by(cluster), *(f"It waits for {named(each)}. {held_by(each)}".strip() for each in waits)]
     yield Finding(
         "cluster-deletion-stuck" if stuck else "cluster-deleting",
@@ -128,12 +128,12 @@ def _deletion(cluster: Cluster, records: ClusterRecords, now: datetime) -> Itera
     )
 
 
-def _references(cluster: Cluster, records: ClusterRecords, now: datetime) -> Iterator[Finding]:
-    yield from move_unfinished(cluster, now)
+def _references(cluster: Cluster, records: ClusterRecords, clock: Clock) -> Iterator[Finding]:
+    yield from move_unfinished(cluster, clock)
     if (
         cluster.deleting
         or may_be_moving_in(cluster)
-        or not lasted(cluster.meta.created, thresholds().settle, now)
+        or not clock.lasted(cluster.meta.created, thresholds().settle)
     ):
         return
     cluster_class = cluster.topology.cluster_class if cluster.topology else None
@@ -148,7 +148,7 @@ def _references(cluster: Cluster, records: ClusterRecords, now: datetime) -> Ite
             yield missing(ref, cluster, effect)
 
 
-def _unseen_kinds(cluster: Cluster, records: ClusterRecords, now: datetime) -> Iterator[Finding]:
+def _unseen_kinds(cluster: Cluster, records: ClusterRecords, clock: Clock) -> Iterator[Finding]:
     """Findings for unreadable kinds. One that is not installed matters only if this cluster refers to it."""
     wanted = {ref.kind for ref in (cluster.control_plane, cluster.infra) if ref}
     for kind in {each.unseen_kind: each for each in records.unseen}.values():
@@ -158,11 +158,11 @@ def _unseen_kinds(cluster: Cluster, records: ClusterRecords, now: datetime) -> I
             yield unseen(kind, matters=bool(hides_pools or is_control_plane))
 
 
-def _pauses(cluster: Cluster, records: ClusterRecords, now: datetime) -> Iterator[Finding]:
+def _pauses(cluster: Cluster, records: ClusterRecords, clock: Clock) -> Iterator[Finding]:
     return map(pause_finding, cluster_pauses(cluster))
 
 
-def _strays(records: ClusterRecords, now: datetime) -> Iterator[Finding]:
+def _strays(records: ClusterRecords, clock: Clock) -> Iterator[Finding]:
     owners_hidden = any(
         each.unseen_kind.endswith(("Machine", "MachineSet", "MachinePool", "Deployment", "ControlPlane"))
         and each.reason != "not installed"
@@ -179,7 +179,7 @@ def _strays(records: ClusterRecords, now: datetime) -> Iterator[Finding]:
         # A Machine or MachineSet may belong straight to its Cluster, which is a supported way to run one.
         and not (records.cluster and isinstance(each, Machine | MachineSet) and each.owner("Cluster"))
     ]
-    yield from orphaned(strays, "no pool", "Nothing scales, repairs or deletes it.", now)
+    yield from orphaned(strays, "no pool", "Nothing scales, repairs or deletes it.", clock)
 
 
 _RULES = (_infrastructure, _topology, _resource_sets, _references, _deletion, _unseen_kinds, _pauses)

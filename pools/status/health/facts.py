@@ -4,18 +4,21 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from pools.status.clock import Clock
+from pools.status.state.members import Members
 from pools.status.state.pauses import Pause, pauses
-from pools.status.state.reachability import is_starting, lost_contact, started_at
+from pools.status.state.reachability import is_starting, started_at
 from pools.status.state.readiness import NamedState, readiness
-from pools.status.state.thresholds import Thresholds, lasted, latest, thresholds
+from pools.status.state.thresholds import Thresholds, latest
 from topology.graph.joined import PoolRecords
 from topology.records import Condition, Pool, PoolType
 
 
 class Facts(Struct, frozen=True, kw_only=True):
     records: PoolRecords
+    members: Members
     pool: Pool
-    now: datetime
+    clock: Clock
     limits: Thresholds
     exceptions: list[NamedState]  # every member that is not simply ready
     total: int
@@ -24,8 +27,8 @@ class Facts(Struct, frozen=True, kw_only=True):
     lost: Condition | None
     pauses: tuple[Pause, ...]
     rolling: bool
-    verified: bool = False
-    paused_machines: int = 0  # last seen ready, and in neither `ready` nor `exceptions`
+    verified: bool
+    paused_machines: int  # last seen ready, and in neither `ready` nor `exceptions`
 
     @property
     def presumed_ready(self) -> int | None:
@@ -54,21 +57,22 @@ class Facts(Struct, frozen=True, kw_only=True):
         cluster = self.records.cluster
         if is_starting(cluster):
             seconds = max(seconds, self.limits.cluster_start)
-        return not self.halted and lasted(latest(since, started_at(cluster)), seconds, self.now)
+        return not self.halted and self.clock.lasted(latest(since, started_at(cluster)), seconds)
 
 
-def gather(records: PoolRecords, now: datetime, rolling: bool = False) -> Facts:
-    counts = readiness(records, now)
+def gather(members: Members, clock: Clock, *, rolling: bool) -> Facts:
+    records, counts = members.records, readiness(members)
     return Facts(
         records=records,
+        members=members,
         pool=records.pool,
-        now=now,
-        limits=thresholds(),
+        clock=clock,
+        limits=members.inputs.limits,
         exceptions=counts.exceptions,
         total=counts.total,
         ready=counts.ready,
         counted=counts.counted,
-        lost=lost_contact(records, now),
+        lost=members.inputs.lost,
         pauses=pauses(records),
         rolling=rolling,
         verified=counts.verified,

@@ -1,17 +1,17 @@
 """Finds the pause or setting that keeps a pending rollout from progressing."""
 
-from datetime import datetime
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
+from pools.status.clock import Clock
 from pools.status.progress.counts import MachineCounts
 from pools.status.state.behaviour import behaviour_of
-from pools.status.state.bootstrap import edited_bootstrap, predates
 from pools.status.state.etcd import unlocated_etcd_fault
+from pools.status.state.members import Members, members_of
 from pools.status.state.pauses import Work, freeze_of, is_paused, pause_stopping, paused_sets
-from pools.status.state.target import REPLACE_PAUSED, PoolTarget, RolloutMemory, replace_before
-from pools.status.state.up_to_date import freshness, has_old_kubelet
+from pools.status.state.target import NO_MEMORY, REPLACE_PAUSED, PoolTarget, RolloutMemory, replace_before
+from pools.status.state.up_to_date import edited_bootstrap, has_old_kubelet
 from pools.status.wording import are, listed, moment
 from topology.graph.joined import PoolRecords
 from topology.graph.related import RelatedObjects
@@ -27,9 +27,10 @@ class Blocker(NamedTuple):
 
 
 def find_blocker(
-    records: PoolRecords, target: PoolTarget, counts: MachineCounts, memory: RolloutMemory | None
+    members: Members, target: PoolTarget, counts: MachineCounts, memory: RolloutMemory, clock: Clock
 ) -> Blocker | None:
-    if found := _pause(records, target) or _paused_machines(records, counts) or _old_kubelets(records):
+    records = members.records
+    if found := _pause(records, target, clock) or _paused_machines(members, counts) or _old_kubelets(members):
         return found
     if counts.coming or counts.leaving:
         return _topology(records, target) if target.pending and not _begun(records, counts) else None
@@ -39,7 +40,7 @@ def find_blocker(
         fault = unlocated_etcd_fault(records)
         return Blocker("waiting", "etcd", fault, records.pool.ref) if fault else None
     if records.pool.type is PoolType.MACHINE_POOL:
-        return _provider(records, target, counts, memory) or _bootstrap_edit(records, target, counts)
+        return _provider(records, target, counts, memory) or _bootstrap_edit(members, target, clock)
     if records.pool.standalone:
         return Blocker(
             "waiting", "on-delete", "A MachineSet replaces a machine only when someone deletes it."
@@ -50,8 +51,8 @@ def find_blocker(
     return _control_plane(records, "")
 
 
-def is_scheduled(target: PoolTarget, now: datetime) -> bool:
-    return target.after is not None and target.after > now
+def is_scheduled(target: PoolTarget, clock: Clock) -> bool:
+    return target.after is not None and not clock.passed(target.after)
 
 
 def _begun(records: PoolRecords, counts: MachineCounts) -> bool:
@@ -59,7 +60,7 @@ def _begun(records: PoolRecords, counts: MachineCounts) -> bool:
     return bool(counts.old_version) and not same_version(counts.old_version, records.pool.version)
 
 
-def _pause(records: PoolRecords, target: PoolTarget) -> Blocker | None:
+def _pause(records: PoolRecords, target: PoolTarget, clock: Clock) -> Blocker | None:
     pool, cluster, infra = records.pool, records.cluster, records.infra_pool
     if cluster and (cluster.paused or (target.pending and cluster.pause_annotated)):
         return Blocker("paused", "cluster-paused", f"The cluster {cluster.name} is paused.", cluster.ref)
@@ -68,7 +69,7 @@ def _pause(records: PoolRecords, target: PoolTarget) -> Blocker | None:
         return Blocker("stalled", "halted", cause)
     if pool.rollout_paused or REPLACE_PAUSED in pool.meta.annotations:
         return Blocker("paused", "rollout-paused", "Someone paused this rollout.")
-    if replace_before(records) and (hold := _held_replacement(records)):
+    if replace_before(records) and (hold := _held_replacement(records, clock)):
         return hold
     # Pausing a MachinePool does not stop its provider, which is what replaces its instances.
     stopped = infra if pool.type is PoolType.MACHINE_POOL else pool
@@ -79,20 +80,23 @@ def _pause(records: PoolRecords, target: PoolTarget) -> Blocker | None:
     return None
 
 
-def _held_replacement(records: PoolRecords) -> Blocker | None:
+def _held_replacement(records: PoolRecords, clock: Clock) -> Blocker | None:
     """What keeps the dashboard from replacing a MachinePool's machines itself."""
     if pause := pause_stopping(records, Work.ROLLOUT):
         return Blocker("paused", "pool-paused", pause.sentence, pause.subject)
-    if freeze := freeze_of(records.pool, records.cluster):
+    if freeze := freeze_of(records.pool, records.cluster, clock=clock):
         return Blocker("paused", "frozen", freeze.sentence, freeze.holder.ref)
     return None
 
 
-def _paused_machines(records: PoolRecords, counts: MachineCounts) -> Blocker | None:
+def _paused_machines(members: Members, counts: MachineCounts) -> Blocker | None:
     """A blocker for when every machine that the rollout still waits for is paused."""
+    records = members.records
+    if not any(each.paused for each in members.notable):
+        return None
     # Controllers treat a paused machine as ready, and go on to replace the old ones.
     moving = [each for each in counts.moving if counts.states[each.name].state != "paused"]
-    old = [each for each in records.machines if counts.fresh[each.name] is False]
+    old = [each for each in records.machines if counts.up_to_date[each.name] is False]
     awaited = moving or old or counts.moving
     if not awaited or not all(is_paused(each, records) for each in awaited):
         return None
@@ -100,18 +104,19 @@ def _paused_machines(records: PoolRecords, counts: MachineCounts) -> Blocker | N
     return Blocker("paused", "machine-paused", cause, awaited[0].ref)
 
 
-def with_old_kubelets(records: PoolRecords) -> list[Machine]:
+def with_old_kubelets(members: Members) -> list[Machine]:
     """The machines that were made for the pool's version, and run an older one."""
-    wanted = records.pool.version
+    wanted = members.records.pool.version
     return [
         each
-        for each in records.machines
+        for each in members.notable_machines
         if has_old_kubelet(each) and same_version(each.version, wanted) and not each.deleting
     ]
 
 
-def _old_kubelets(records: PoolRecords) -> Blocker | None:
-    machines = with_old_kubelets(records) if records.pool.type is not PoolType.MACHINE_POOL else []
+def _old_kubelets(members: Members) -> Blocker | None:
+    records = members.records
+    machines = with_old_kubelets(members) if records.pool.type is not PoolType.MACHINE_POOL else []
     template = records.pool.template.infra
     if not machines:
         return None
@@ -153,7 +158,7 @@ def _control_plane(records: PoolRecords, version: str) -> Blocker | None:
 
 
 def _provider(
-    records: PoolRecords, target: PoolTarget, counts: MachineCounts, memory: RolloutMemory | None
+    records: PoolRecords, target: PoolTarget, counts: MachineCounts, memory: RolloutMemory
 ) -> Blocker | None:
     infra, profile = records.infra_pool, records.profile
     if infra is None or profile is None or target.after:
@@ -170,14 +175,19 @@ def _provider(
     return None
 
 
-def _bootstrap_edit(records: PoolRecords, target: PoolTarget, counts: MachineCounts) -> Blocker | None:
+def _bootstrap_edit(members: Members, target: PoolTarget, clock: Clock) -> Blocker | None:
     """Unless the provider has a reason of its own to replace them."""
+    records = members.records
     config = edited_bootstrap(records)
     if not (config and config.edited) or target.after:
         return None
-    outdated = [each for each in records.machines if counts.fresh[each.name] is False]
-    otherwise = freshness(replace(records, related=RelatedObjects()))
-    if not outdated or any(otherwise[each.name] is False or not predates(each, config) for each in outdated):
+    outdated = [each for each in members.by_key.values() if each.machine and each.up_to_date is False]
+    unedited = replace(records, related=RelatedObjects())
+    otherwise = members_of(unedited, clock, NO_MEMORY).up_to_date
+    if not outdated or any(
+        otherwise[each.name] is False or not (each.created and each.created < config.edited)
+        for each in outdated
+    ):
         return None
     cause = (
         f"{config.kind} {config.name} was edited on {moment(config.edited)}. That replaces no machine, "
@@ -187,12 +197,12 @@ def _bootstrap_edit(records: PoolRecords, target: PoolTarget, counts: MachineCou
 
 
 def _only_version_changed(
-    records: PoolRecords, target: PoolTarget, counts: MachineCounts, memory: RolloutMemory | None
+    records: PoolRecords, target: PoolTarget, counts: MachineCounts, memory: RolloutMemory
 ) -> bool:
-    if counts.updated or (memory and memory.origin and target.new_template(memory.origin)):
+    if counts.updated or (memory.origin and target.new_template(memory.origin)):
         return False
     for each in records.infra_machines.values():
         if each.latest_model is False or (each.hardware.pinned_field and each.hardware.image != target.image):
             return False
-    before = counts.old_version or (memory.origin.version if memory and memory.origin else "")
+    before = counts.old_version or (memory.origin.version if memory.origin else "")
     return bool(before) and not same_version(before, target.version)

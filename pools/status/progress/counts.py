@@ -1,24 +1,15 @@
 """Counts a pool's old and new machines, from the best evidence that it offers."""
 
 from collections import Counter
-from collections.abc import Sequence
-from datetime import datetime
+from collections.abc import Callable
 from typing import Literal
 
 from msgspec import Struct
 
 from pools.status.state.machine_state import MachineState
-from pools.status.state.machines import machine_states
-from pools.status.state.nodes import node_state
+from pools.status.state.members import Members, Traits
 from pools.status.state.target import RolloutMemory, pending_version, replace_before
-from pools.status.state.up_to_date import (
-    freshness,
-    is_managed,
-    reports_model,
-    runs,
-    turnover_applies,
-    wanted_kubelet,
-)
+from pools.status.state.up_to_date import is_managed, reports_model, runs, turnover_applies, wanted_kubelet
 from topology.graph.joined import PoolRecords
 from topology.records import Machine, PoolType
 from topology.records.versions import plain_version
@@ -36,15 +27,15 @@ class MachineCounts(Struct, frozen=True):
     leaving: int = 0
     old_version: str = ""  # the commonest among the old
     moving: tuple[Machine, ...] = ()  # the Machines that are starting or being deleted
-    fresh: dict[str, bool | None] = {}
+    up_to_date: dict[str, bool | None] = {}  # empty where the count is not of single members
     ready: int | None = None  # old and new; None where nothing shows it
     states: dict[str, MachineState] = {}  # of the Machines in `moving`
 
 
-def count_machines(records: PoolRecords, now: datetime, memory: RolloutMemory | None) -> MachineCounts:
-    pool = records.pool
+def count_machines(members: Members, memory: RolloutMemory) -> MachineCounts:
+    records, pool = members.records, members.records.pool
     if records.has_machines:
-        return _of_machines(records, now, memory, machine_states(records, now))
+        return _of_machines(members, memory)
     wanted, managed = wanted_kubelet(records), is_managed(records)
     if pool.hosted:
         if not (wanted and pool.observed_version):
@@ -54,50 +45,45 @@ def count_machines(records: PoolRecords, now: datetime, memory: RolloutMemory | 
             "service", int(done), old=int(not done), old_version=plain_version(pool.observed_version)
         )
     if turnover_applies(records, memory, bool(records.nodes or pool.versions)):
-        return _of_instances(records, "turnover", freshness(records, now, memory), now)
+        return _of_instances(members, "turnover")
     if wanted and records.nodes:
-        return _of_instances(records, "nodes", freshness(records, now, memory), now)
+        return _of_instances(members, "nodes")
     if wanted and pool.versions:
         old = Counter(
             {each: count for each, count in pool.versions.items() if not runs(each, wanted, managed)}
         )
         joined = sum(pool.versions.values())
-        coming = max(0, len(pool.provider_ids) - joined)
+        coming = max(0, len(members.by_key) - joined)
         return MachineCounts(
             "versions", joined - old.total(), coming, old.total(), old_version=_commonest(old)
         )
     if pending_version(records):
-        return MachineCounts("turnover", old=len(pool.provider_ids), old_version=plain_version(pool.version))
+        return MachineCounts("turnover", old=len(members.by_key), old_version=plain_version(pool.version))
     return MachineCounts("none")
 
 
-def _of_machines(
-    records: PoolRecords, now: datetime, memory: RolloutMemory | None, every_state: Sequence[MachineState]
-) -> MachineCounts:
-    fresh = freshness(records, now, memory)
-    updated = coming = leaving = ready = 0
-    versions: list[str] = []
-    moving = []
-    states = {}
-    for machine, state in zip(records.machines, every_state, strict=True):
-        up_to_date = fresh[machine.name]
-        if up_to_date is False:
-            versions.append(machine.kubelet_version or machine.version)
-        if state.ready:
-            ready += 1
-            updated += up_to_date is not False
-        elif state.state == "deleting" or up_to_date is not False:
-            leaving += up_to_date is False
-            coming += state.state != "deleting"
-            moving.append(machine)
-            states[machine.name] = state
-    source, version = _machine_source(records, memory), _commonest(Counter(versions))
+def _of_machines(members: Members, memory: RolloutMemory) -> MachineCounts:
+    moving = [
+        each
+        for each in members.notable
+        if not each.last_known.ready and (each.last_known.state == "deleting" or each.up_to_date is not False)
+    ]
+    old = members.versions(_is_old)
     return MachineCounts(
-        source, updated, coming, len(versions), leaving, version, tuple(moving), fresh, ready, states
+        _machine_source(members.records, memory),
+        updated=_count(members, lambda each: each.ready and not _is_old(each)),
+        coming=sum(each.last_known.state != "deleting" for each in moving),
+        old=old.total(),
+        leaving=sum(each.up_to_date is False for each in moving),
+        old_version=_commonest(old),
+        moving=tuple(each.machine for each in moving if each.machine),
+        up_to_date=members.up_to_date,
+        ready=_count(members, lambda each: each.ready),
+        states={each.name: each.last_known for each in moving},
     )
 
 
-def _machine_source(records: PoolRecords, memory: RolloutMemory | None) -> Source:
+def _machine_source(records: PoolRecords, memory: RolloutMemory) -> Source:
     if records.pool.type is PoolType.DEPLOYMENT:
         return "sets"
     if records.pool.type is PoolType.CONTROL_PLANE or replace_before(records):
@@ -109,22 +95,31 @@ def _machine_source(records: PoolRecords, memory: RolloutMemory | None) -> Sourc
     return "kubelets" if wanted_kubelet(records) else "none"
 
 
-def _of_instances(
-    records: PoolRecords, source: Source, fresh: dict[str, bool | None], now: datetime
-) -> MachineCounts:
-    old = [records.nodes.get(each) for each, up_to_date in fresh.items() if up_to_date is False]
-    new = [records.nodes.get(each) for each, up_to_date in fresh.items() if up_to_date is not False]
+def _of_instances(members: Members, source: Source) -> MachineCounts:
+    records, total, old = members.records, len(members.by_key), _count(members, _is_old)
     if records.nodes:
-        updated = sum(bool(node_state(node, now).ready) for node in new)
+        updated = _count(members, lambda each: each.ready and not _is_old(each))
     else:
         # Only a count of Nodes is known. New instances are the likeliest to lack one.
-        updated = max(0, len(new) - max(0, len(fresh) - len(records.pool.node_names)))
-    leaving = sum(node is not None and node.cordoned for node in old)
-    version = _commonest(Counter(node.kubelet_version for node in old if node))
-    ready = (
-        sum(bool(node_state(node, now).ready) for node in records.nodes.values()) if records.nodes else None
+        updated = max(0, total - old - max(0, total - len(records.pool.node_names)))
+    return MachineCounts(
+        source,
+        updated=updated,
+        coming=total - old - updated,
+        old=old,
+        leaving=_count(members, lambda each: each.cordoned and _is_old(each)),
+        old_version=_commonest(members.versions(lambda each: each.joined and _is_old(each))),
+        up_to_date=members.up_to_date,
+        ready=_count(members, lambda each: each.ready) if records.nodes else None,
     )
-    return MachineCounts(source, updated, len(new) - updated, len(old), leaving, version, (), fresh, ready)
+
+
+def _is_old(traits: Traits) -> bool:
+    return traits.up_to_date is False
+
+
+def _count(members: Members, wanted: Callable[[Traits], bool]) -> int:
+    return sum(count for traits, count in members.tally.items() if wanted(traits))
 
 
 def _commonest(versions: Counter[str]) -> str:

@@ -1,28 +1,35 @@
 """How far a pool's rollout has come, worked out from evidence."""
 
 from collections import Counter
-from datetime import datetime, timedelta
+from datetime import datetime
 from enum import StrEnum
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from pools.status.clock import Clock
 from pools.status.progress.blockers import Blocker, find_blocker, is_scheduled, with_old_kubelets
-from pools.status.progress.clocks import changed_at, last_movement, quiet_since
-from pools.status.progress.counts import MachineCounts, Source, count_machines
+from pools.status.progress.clocks import changed_at, quiet_since
+from pools.status.progress.counts import MachineCounts, Source
 from pools.status.state.causes import recent_warning
 from pools.status.state.conditions import complaint_of, words_of
 from pools.status.state.controllers import is_down
 from pools.status.state.etcd import unlocated_etcd_fault
+from pools.status.state.members import Members
 from pools.status.state.quoting import says
-from pools.status.state.target import PoolTarget, RolloutMemory, describe_change, replace_before, target_of
+from pools.status.state.target import (
+    Forecast,
+    PoolTarget,
+    RolloutMemory,
+    describe_change,
+    replace_before,
+    target_of,
+)
 from pools.status.state.thresholds import latest, thresholds
-from pools.status.state.up_to_date import current_set, freshness
+from pools.status.state.up_to_date import current_set
 from topology.graph.joined import PoolRecords
 from topology.records import PoolType, Ref, Value, keys
 from topology.records.versions import plain_version, same_version
-
-__all__ = ["Forecast", "Progress", "RolloutState", "freshness", "last_movement", "progress"]
 
 LISTED_SETS = 8
 _HOSTED_PATIENCE = 4
@@ -35,12 +42,6 @@ class RolloutState(StrEnum):
     STALLED = "stalled"
     PAUSED = "paused"
     UNKNOWN = "unknown"
-
-
-class Forecast(Value, frozen=True):
-    earliest: datetime
-    likely: datetime
-    latest: datetime
 
 
 class SetCount(Value, frozen=True):
@@ -70,7 +71,7 @@ class Progress(Struct, frozen=True, omit_defaults=True):
     cause: str = ""
     blocker: Ref | None = None
     sets: tuple[SetCount, ...] = ()
-    # The recorder adds these.
+    # These come from the rollout's memory.
     id: str = ""
     forecast: Forecast | None = None
 
@@ -100,32 +101,33 @@ class Progress(Struct, frozen=True, omit_defaults=True):
         return 100 * (self.updated or 0) // self.total if self.total else 0
 
 
-def progress(records: PoolRecords, now: datetime, memory: RolloutMemory | None = None) -> Progress:
-    return judge(records, now, memory, count_machines(records, now, memory))
+def progress_of(members: Members, counts: MachineCounts, memory: RolloutMemory, clock: Clock) -> Progress:
+    found = _progress(members, counts, memory, clock)
+    forecast = memory.forecast if found.advancing else None
+    return replace(found, id=memory.id, forecast=forecast) if memory.id else found
 
 
-def judge(
-    records: PoolRecords, now: datetime, memory: RolloutMemory | None, counts: MachineCounts
-) -> Progress:
+def _progress(members: Members, counts: MachineCounts, memory: RolloutMemory, clock: Clock) -> Progress:
+    records = members.records
     pool, target = records.pool, target_of(records)
     if unseen := unseen_evidence(records):
         return _unknown(Progress(RolloutState.UNKNOWN, total=pool.desired), "unseen", unseen)
-    due = _is_due(records, target, counts, now, memory)
+    due = _is_due(records, target, counts, clock, memory)
     counted = _counts(records, counts, RolloutState.ROLLING if due else RolloutState.IDLE)
     if not due and counts.source == "none" and pool.desired and not records.has_machines:
         return _unknown(counted, "no-evidence", "This pool does not report which version its machines run.")
     if not due:
         return replace(counted, sentence="No rollout is under way.")
-    base = _described(counted, records, target, counts, now, memory)
-    hold = find_blocker(records, target, counts, memory)
-    if hold is None and not counts.old and not counts.coming and is_scheduled(target, now):
+    base = _described(counted, members, target, counts, clock, memory)
+    hold = find_blocker(members, target, counts, memory, clock)
+    if hold is None and not counts.old and not counts.coming and is_scheduled(target, clock):
         hold = Blocker("waiting", "scheduled", "It is scheduled to start later.")
         base = replace(base, updated=0, in_flight=0, waiting=base.total or 0, starts_at=target.after)
     if hold:
         held = replace(
             base, state=RolloutState(hold.state), code=hold.code, cause=hold.cause, blocker=hold.blocker
         )
-        return _worded(replace(held, since=memory.moved_at) if memory and hold.code == "halted" else held)
+        return _worded(replace(held, since=memory.moved_at) if hold.code == "halted" else held)
     if records.stopped_controllers:
         return _unknown(base, "controller-down", is_down(records.stopped_controllers[0]))
     seen_by_us = records.nodes_visible and not records.has_machines
@@ -133,7 +135,7 @@ def judge(
         return _unknown(base, "unreachable", "Cluster API cannot reach this cluster to see its machines.")
     if counts.source == "none" and not records.has_machines:
         return _unknown(base, "no-evidence", "This pool no longer reports which version its machines run.")
-    return _worded(_behind_budget(_stalled(base, records, counts, now, memory) or base, counts))
+    return _worded(_behind_budget(_stalled(base, records, counts, clock, memory) or base, counts))
 
 
 def unseen_evidence(records: PoolRecords) -> str:
@@ -149,21 +151,21 @@ def _is_due(
     records: PoolRecords,
     target: PoolTarget,
     counts: MachineCounts,
-    now: datetime,
-    memory: RolloutMemory | None,
+    clock: Clock,
+    memory: RolloutMemory,
 ) -> bool:
     if records.pool.deleting or records.pool.desired == 0:
         return False
-    goal = memory.goal if memory else None
+    goal = memory.goal
     if goal is None and replace_before(records):
         goal = records.pool.desired
     if goal is None:
         # A machine that is only being deleted can look outdated, and is no sign of a rollout.
-        return counts.old > counts.leaving or _last_is_leaving(records, counts) or is_scheduled(target, now)
+        return counts.old > counts.leaving or _last_is_leaving(records, counts) or is_scheduled(target, clock)
     if counts.source == "none" and not records.has_machines:
         return True
     unfinished = counts.updated < min(goal, records.pool.desired or 0)
-    return counts.old > 0 or unfinished or is_scheduled(target, now) or bool(unlocated_etcd_fault(records))
+    return counts.old > 0 or unfinished or is_scheduled(target, clock) or bool(unlocated_etcd_fault(records))
 
 
 def _last_is_leaving(records: PoolRecords, counts: MachineCounts) -> bool:
@@ -187,13 +189,14 @@ def _counts(records: PoolRecords, counts: MachineCounts, state: RolloutState) ->
 
 def _described(
     counts: Progress,
-    records: PoolRecords,
+    members: Members,
     target: PoolTarget,
     machine_counts: MachineCounts,
-    now: datetime,
-    memory: RolloutMemory | None,
+    clock: Clock,
+    memory: RolloutMemory,
 ) -> Progress:
-    origin = (memory.origin if memory else None) or origin_of(records, target, machine_counts)
+    records = members.records
+    origin = memory.origin or origin_of(members, target, machine_counts)
     upgrade = bool(origin.version and target.version) and not same_version(origin.version, target.version)
     change = describe_change(origin, target) or (
         "Fresh machines, with the same settings" if target.after else "New machine settings"
@@ -203,20 +206,20 @@ def _described(
         change=change,
         from_version=origin.version if upgrade else "",
         to_version=target.version if upgrade else "",
-        since=memory.changed_at if memory and memory.changed_at else changed_at(records, machine_counts, now),
-        sets=_sets(records, now),
+        since=memory.changed_at or changed_at(records, machine_counts, clock),
+        sets=_sets(members, clock),
     )
 
 
-def origin_of(records: PoolRecords, target: PoolTarget, counts: MachineCounts) -> PoolTarget:
+def origin_of(members: Members, target: PoolTarget, counts: MachineCounts) -> PoolTarget:
     """What the old machines were made from, as far as they show it."""
-    origin = replace(target, version=counts.old_version or target.version)
-    old = next((name for name, up_to_date in counts.fresh.items() if up_to_date is False), "")
+    records, origin = members.records, replace(target, version=counts.old_version or target.version)
+    old = next((name for name, up_to_date in counts.up_to_date.items() if up_to_date is False), "")
     if machine_set := records.sets_of_machines.get(old):
         template = machine_set.template
         origin = replace(
             origin,
-            version=origin.version if with_old_kubelets(records) else plain_version(template.version),
+            version=origin.version if with_old_kubelets(members) else plain_version(template.version),
             template=template.fingerprint,
             template_name=template.infra.name if template.infra else "",
             bootstrap=template.bootstrap.name if template.bootstrap else "",
@@ -226,24 +229,26 @@ def origin_of(records: PoolRecords, target: PoolTarget, counts: MachineCounts) -
     return origin
 
 
-def _sets(records: PoolRecords, now: datetime) -> tuple[SetCount, ...]:
-    current = current_set(records, now)
-    sizes = Counter(each.meta.ref.name for each in records.sets_of_machines.values())
+def _sets(members: Members, clock: Clock) -> tuple[SetCount, ...]:
+    records, sizes = members.records, Counter[str]()
+    current = current_set(records, clock)
+    for traits, count in members.tally.items():
+        sizes[traits.machine_set] += count
     listed = [each for each in records.machine_sets if sizes[each.name] or each is current]
     return tuple(SetCount(each.name, sizes[each.name], each is current) for each in listed[-LISTED_SETS:])
 
 
 def _stalled(
-    base: Progress, records: PoolRecords, counts: MachineCounts, now: datetime, memory: RolloutMemory | None
+    base: Progress, records: PoolRecords, counts: MachineCounts, clock: Clock, memory: RolloutMemory
 ) -> Progress | None:
-    moved_at = quiet_since(records, counts, now, memory)
-    quiet = moved_at is not None and now - moved_at > _patience(records)
+    moved_at = quiet_since(records, counts, clock, memory)
+    quiet = moved_at is not None and clock.outlasted(moved_at, _patience(records))
     if counts.moving:
         # One unhealthy machine is not a stall while the others make progress.
         if not quiet and not all(state.problem for state in counts.states.values()):
             return None
         states = [(counts.states[each.name], each) for each in counts.moving]
-        state, machine = min(states, key=lambda pair: (not pair[0].problem, pair[0].since or now))
+        state, machine = min(states, key=lambda pair: (not pair[0].problem, pair[0].since or clock.now))
         since = moved_at if quiet else state.since or machine.meta.deleted or machine.meta.created
         # A machine may have been in trouble for longer than the rollout has existed.
         since = since and latest(since, base.since)
@@ -262,20 +267,20 @@ def _stalled(
         if complaint := complaint_of(records.pool):
             cause = f"{cause} {says('It', words_of(complaint))}"
     suspects = (records.pool, records.infra_pool, *reversed(records.machine_sets))
-    if warning := recent_warning(records, suspects, moved_at, now):
+    if warning := recent_warning(records.related, suspects, moved_at, clock):
         cause = f"{cause} {says(*warning)}"
     return replace(
         base, state=RolloutState.STALLED, since=latest(moved_at, base.since), code="no-movement", cause=cause
     )
 
 
-def _patience(records: PoolRecords) -> timedelta:
+def _patience(records: PoolRecords) -> int:
     """A hosted control plane's upgrade is one long step, so it gets longer while its provider is at work."""
     pool = records.pool
     working = pool.hosted and any(
         each.meaning == "activity" and each.status == "True" for each in pool.conditions
     )
-    return timedelta(seconds=thresholds().rollout * (_HOSTED_PATIENCE if working else 1))
+    return thresholds().rollout * (_HOSTED_PATIENCE if working else 1)
 
 
 def _behind_budget(found: Progress, counts: MachineCounts) -> Progress:

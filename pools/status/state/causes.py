@@ -5,10 +5,12 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
+from pools.status.clock import Clock
 from pools.status.state.conditions import complaint_of, is_error, words_of
+from pools.status.state.inputs import MachineInputs
 from pools.status.state.machine_state import MachineState
 from pools.status.state.quoting import gist, named, one_line, says
-from topology.graph.joined import PoolRecords
+from topology.graph.related import RelatedObjects
 from topology.records import AddressClaim, BaseRecord, BootstrapConfig, Machine
 
 _RECENT = timedelta(hours=1)
@@ -24,9 +26,9 @@ _WAITING = {
 
 
 def with_root_cause(
-    state: MachineState, machine: Machine, records: PoolRecords, now: datetime
+    state: MachineState, machine: Machine, inputs: MachineInputs, clock: Clock
 ) -> MachineState:
-    related = records.related
+    related = inputs.related
     config = related.bootstrap_config(machine.bootstrap)
     if state.state == "provisioning" and (claim := related.waiting_claims.get(machine.name)):
         state = _without_address(state, claim)
@@ -34,8 +36,8 @@ def with_root_cause(
         state = _held_by_config(state, config)
     if not state.problem:
         return state
-    suspects = (records.infra_machines.get(machine.name), config, machine)
-    found = recent_warning(records, suspects, state.since, now)
+    suspects = (inputs.infra, config, machine)
+    found = recent_warning(related, suspects, state.since, clock)
     if found is None or one_line(found[1]) in state.cause:
         return state
     if state.code in _WAITING and not state.quote:
@@ -44,16 +46,14 @@ def with_root_cause(
 
 
 def recent_warning(
-    records: PoolRecords, suspects: Iterable[BaseRecord | None], since: datetime | None, now: datetime
+    related: RelatedObjects, suspects: Iterable[BaseRecord | None], since: datetime | None, clock: Clock
 ) -> tuple[str, str] | None:
     """Who says it and what, for the first suspect with a Warning Event from after the trouble began."""
     for suspect in filter(None, suspects):
-        warning = records.related.warnings.get(suspect.uid)
-        if (
-            warning
-            and warning.seen
-            and warning.seen >= max(now - _RECENT, since or warning.seen) - _EVENT_PRECISION
-        ):
+        warning = related.warnings.get(suspect.uid)
+        if not (warning and warning.seen) or (since and since - warning.seen > _EVENT_PRECISION):
+            continue
+        if not clock.outlasted(warning.seen, (_RECENT + _EVENT_PRECISION).total_seconds()):
             return f"A Warning Event on {named(suspect)}", warning.message or warning.reason
     return None
 

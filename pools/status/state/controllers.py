@@ -1,14 +1,8 @@
 """What a stopped controller means for a pool: the status that it wrote can no longer be trusted."""
 
-from datetime import datetime
-
-from msgspec.structs import replace
-
-from pools.status.state.machine_state import MachineState
-from pools.status.state.nodes import unready_state
 from topology.controllers.dependence import serves
 from topology.graph.joined import PoolRecords
-from topology.records import Controller, InfraMachine, Machine, PoolType
+from topology.records import Controller, InfraMachine, PoolType
 
 REPAIR_WEBHOOK = "Check that the Pod that serves the webhook is running, and that its certificate is trusted."
 
@@ -34,32 +28,6 @@ def has_old_status(infra: InfraMachine, records: PoolRecords) -> bool:
     """Whether its provider has stopped writing its status, or we can no longer read it."""
     providers = (each for each in records.stopped_controllers if not each.is_core)
     return records.is_unseen(infra.ref) or any(serves(each, infra, [infra.ref]) for each in providers)
-
-
-def unrefreshed_state(machine: Machine, records: PoolRecords, now: datetime) -> MachineState | None:
-    """For a Machine that still says Ready, though Cluster API may be down or paused. None if that stands."""
-    core = stopped_core(records)
-    paused = machine.pause_annotated or (records.cluster is not None and records.cluster.paused)
-    if not (core or paused) or machine.provider_id in records.nodes:
-        return None
-    if fault := _unnoticed_fault(machine, records, now):
-        return fault
-    cause = "Cluster API's controller is down, so its status is not refreshed. It was last seen ready."
-    return MachineState("unknown", None, "Unknown", cause, core.since) if core else None
-
-
-def _unnoticed_fault(machine: Machine, records: PoolRecords, now: datetime) -> MachineState | None:
-    if nodes_vouch(records) and machine.node and machine.provider_id:
-        cause = "The Node was removed from the workload cluster."
-        return MachineState("not-ready", False, "Node gone", cause, None, True, "node-gone")
-    last = records.last_nodes.get(machine.provider_id)
-    if last is None or last.is_true("Ready"):
-        return None
-    state = unready_state(last.condition("Ready"), last.meta.created, now, was_ready=True)
-    reported = machine.condition("NodeReady")
-    if reported and reported.since and state.since and reported.since > state.since:
-        return None  # Cluster API saw it recover after we lost sight of it.
-    return replace(state, cause=f"Last seen: {state.cause}")
 
 
 def is_down(controller: Controller) -> str:

@@ -5,26 +5,27 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
+from pools.status.clock import Clock
 from pools.status.state.conditions import complaint_of, is_error, words_of
 from pools.status.state.machine_state import BUDGET_LABEL, MachineState
 from pools.status.state.pauses import paused_by
 from pools.status.state.quoting import bounded, lines, named, says
-from pools.status.state.thresholds import lasted, thresholds
+from pools.status.state.thresholds import thresholds
 from pools.status.wording import listed
-from topology.records import Cluster, InfraMachine, Machine, keys
+from topology.records import InfraMachine, Machine, keys
 
 _PODS = re.compile(r"Pods? ((?:[\w.-]+/[\w.-]+(?:, )?)+)")
 _BUDGET = re.compile(r"[Tt]he disruption budget ([\w.-]+) ")
 
 
 def deletion_state(
-    machine: Machine, infra: InfraMachine | None, cluster: Cluster | None, now: datetime
+    machine: Machine, infra: InfraMachine | None, cluster_paused: bool, clock: Clock
 ) -> MachineState:
     holder = paused_by(machine, infra)
     # A paused InfraMachine holds up only its own deletion, which comes after the drain.
     if holder is infra and not (infra and infra.deleting):
         holder = None
-    if holder or (cluster and cluster.paused):
+    if holder or cluster_paused:
         paused = "machine" if holder else "cluster"
         cause = f"The {paused} is paused."
         return MachineState(
@@ -32,7 +33,7 @@ def deletion_state(
         )
     step = _step(machine, infra)
     limits = thresholds()
-    if lasted(step.since, limits.drain if step.code == "drain-blocked" else limits.deletion, now):
+    if clock.lasted(step.since, limits.drain if step.code == "drain-blocked" else limits.deletion):
         return replace(step, problem=True)
     # Report a blocking disruption budget at once, though it often clears by itself.
     return step if step.held_by_budget else replace(step, code="")

@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from topology.records import Ref
 
@@ -32,4 +33,9 @@ class MachineState(Struct, frozen=True, gc=False):
 
 BUDGET_LABEL = "Drain blocked"
 READY = MachineState("ready", True, "Ready")
+UNVERIFIED = MachineState("unverified", None, "Unverified")
 DOWN = ("node-not-ready", "node-gone", "instance-gone")
+
+
+def in_the_past(state: MachineState) -> MachineState:
+    return replace(state, state="unknown", ready=None, label=f"Last seen: {state.label.lower()}")

@@ -1,26 +1,22 @@
 """The state of a Machine, with its root cause where known."""
 
-import threading
 from datetime import datetime
 
 from msgspec.structs import replace
 
+from pools.status.clock import Clock
 from pools.status.state.causes import with_root_cause
 from pools.status.state.conditions import complaint_of, error_of, is_error, is_quiet, words_of
-from pools.status.state.controllers import unrefreshed_state
 from pools.status.state.deletion import deletion_state
+from pools.status.state.inputs import MachineInputs, runs_without_a_node
 from pools.status.state.machine_state import DOWN, READY, MachineState
 from pools.status.state.moves import is_unchecked_copy
-from pools.status.state.nodes import SAME_MOMENT, excuse_spot, node_state, pressure_cause, unready_state
+from pools.status.state.nodes import SAME_MOMENT, excuse_spot, pressure_cause, unready_state
 from pools.status.state.pauses import paused_by
 from pools.status.state.quoting import gist, named, one_line, says
-from pools.status.state.reachability import is_starting, lost_contact, started_at
-from pools.status.state.thresholds import earliest, lasted, latest, thresholds
+from pools.status.state.thresholds import earliest, latest, thresholds
 from pools.status.wording import words as spaced
-from topology.graph.joined import PoolRecords
 from topology.records import Condition, InfraMachine, Machine, PoolType, keys
-
-__all__ = ["MachineState", "machine_state", "machine_states", "node_state"]
 
 _VITAL = {"Ready", "NodeReady", "NodeHealthy", "InfrastructureReady", "HealthCheckSucceeded"}
 _NODE_GONE = {"NodeDeleted", "NodeNotFound", "NodeDoesNotExist"}
@@ -28,56 +24,69 @@ _NODE_UNSEEN = {"ConnectionDown", "InspectionFailed", "InternalError", "NodeInsp
 # These follow from other conditions, or say nothing of readiness.
 _NOT_CAUSES = {"Ready", "Available", "UpToDate", "Paused", "OwnerRemediated", "ExternallyRemediated"}
 
-_last = threading.local()
 
-
-def machine_state(machine: Machine, records: PoolRecords, now: datetime) -> MachineState:
-    return _state(machine, records, now, lost_contact(records, now))
-
-
-def machine_states(records: PoolRecords, now: datetime) -> list[MachineState]:
-    """In the order of `records.machines`. Each thread keeps its last answer, since many ask in a row."""
-    asked = now, thresholds()
-    if getattr(_last, "records", None) is not records or _last.asked != asked:
-        lost = lost_contact(records, now)
-        states = [_state(machine, records, now, lost) for machine in records.machines]
-        _last.records, _last.asked, _last.states = records, asked, states
-    return list(_last.states)
-
-
-def _state(machine: Machine, records: PoolRecords, now: datetime, lost: Condition | None) -> MachineState:
-    infra = records.infra_machines.get(machine.meta.ref.name)
+def machine_state(machine: Machine, inputs: MachineInputs, clock: Clock) -> MachineState:
+    infra, pool, lost = inputs.infra, inputs.pool, inputs.pool.lost
     if machine.meta.deleted is not None:
-        return with_root_cause(deletion_state(machine, infra, records.cluster, now), machine, records, now)
+        return with_root_cause(
+            deletion_state(machine, infra, pool.cluster_paused, clock), machine, inputs, clock
+        )
     failed = machine.failure or machine.phase == "Failed" or (infra and infra.failed)
-    without_node = not (machine.node or records.expects_nodes) and machine.provisioned
+    without_node = not (machine.node or pool.expects_nodes) and machine.provisioned
     if lost and (machine.node or without_node) and not failed:
         cause = "Cluster API cannot reach the workload cluster."
         return MachineState("unknown", None, "Unknown", cause, lost.since)
     if failed:
-        state = with_root_cause(_failed(machine, infra), machine, records, now)
-        if not lost and _is_ready(machine) and _second_opinion(machine, infra, records, now) is READY:
-            unrefreshed = unrefreshed_state(machine, records, now)
+        state = with_root_cause(_failed(machine, infra), machine, inputs, clock)
+        if not lost and _is_ready(machine) and _second_opinion(machine, infra, inputs, clock) is READY:
+            unrefreshed = _unrefreshed_state(machine, inputs, clock)
             return _failed_but_working(infra, state, current=not (unrefreshed or paused_by(machine, infra)))
-    elif without_node or _is_ready(machine) or _runs_without_a_node(machine, records):
-        state = _second_opinion(machine, infra, records, now)
+    elif (
+        without_node or _is_ready(machine) or (pool.some_run_without_a_node and runs_without_a_node(machine))
+    ):
+        state = _second_opinion(machine, infra, inputs, clock)
         if state is READY and without_node:
-            state = _by_infrastructure(machine, infra, now)
+            state = _by_infrastructure(machine, infra, clock)
         if state is READY:
-            state = unrefreshed_state(machine, records, now) or READY
+            state = _unrefreshed_state(machine, inputs, clock) or READY
         if state is READY:
             holder = paused_by(machine, infra)
             return _paused(holder) if holder else READY
     elif machine.node:
-        state = _unwell(machine, infra, now)
-    elif _is_copy(machine, records, now):
-        return _no_status(machine, now)
+        state = _unwell(machine, infra, clock)
+    elif _is_copy(machine, inputs, clock):
+        return _no_status(machine, clock)
     else:
-        return with_root_cause(_arriving(machine, infra, records, now), machine, records, now)
-    if _is_leaving(machine, state, records, now):
+        return with_root_cause(_arriving(machine, infra, inputs, clock), machine, inputs, clock)
+    if _is_leaving(machine, state, inputs, clock):
         return MachineState("deleting", False, "Leaving", "The provider is removing it.", state.since)
-    spot = records.hardware.spot or (infra is not None and infra.hardware.spot)
-    return excuse_spot(state, now) if spot else state
+    spot = pool.spot or (infra is not None and infra.hardware.spot)
+    return excuse_spot(state, clock) if spot else state
+
+
+def _unrefreshed_state(machine: Machine, inputs: MachineInputs, clock: Clock) -> MachineState | None:
+    """For a Machine that still says Ready, though Cluster API may be down or paused. None if that stands."""
+    core = inputs.pool.stopped_core
+    if not (core or machine.pause_annotated or inputs.pool.cluster_paused) or inputs.node:
+        return None
+    if fault := _unnoticed_fault(machine, inputs, clock):
+        return fault
+    cause = "Cluster API's controller is down, so its status is not refreshed. It was last seen ready."
+    return MachineState("unknown", None, "Unknown", cause, core.since) if core else None
+
+
+def _unnoticed_fault(machine: Machine, inputs: MachineInputs, clock: Clock) -> MachineState | None:
+    if inputs.pool.nodes_vouch and machine.node and machine.provider_id:
+        cause = "The Node was removed from the workload cluster."
+        return MachineState("not-ready", False, "Node gone", cause, None, True, "node-gone")
+    last = inputs.last_node
+    if last is None or last.is_true("Ready"):
+        return None
+    state = unready_state(last.condition("Ready"), last.meta.created, clock, was_ready=True)
+    reported = machine.condition("NodeReady")
+    if reported and reported.since and state.since and reported.since > state.since:
+        return None  # Cluster API saw it recover after we lost sight of it.
+    return replace(state, cause=f"Last seen: {state.cause}")
 
 
 def _paused(holder: Machine | InfraMachine) -> MachineState:
@@ -99,40 +108,30 @@ def _is_ready(machine: Machine) -> bool:
     return vouched and bool(machine.node)
 
 
-def _runs_without_a_node(machine: Machine, records: PoolRecords) -> bool:
-    """As the members of an external etcd do. Only the Machine's phase tells that one has started."""
-    return (
-        records.pool.type is PoolType.MACHINES
-        and not machine.node
-        and machine.phase == "Running"
-        and not any(map(machine.is_false, ("Ready", "InfrastructureReady")))
-    )
-
-
-def _by_infrastructure(machine: Machine, infra: InfraMachine | None, now: datetime) -> MachineState:
+def _by_infrastructure(machine: Machine, infra: InfraMachine | None, clock: Clock) -> MachineState:
     """For a machine that runs no kubelet. Cluster API never calls it Ready, since it waits for a Node."""
     check = machine.condition("InfrastructureReady")
     if check is None or check.status == "True":
         return READY
     cause = says(named(infra) if infra else "The provider", words_of(complaint_of(infra) or check))
-    problem = lasted(check.since, thresholds().settle, now)
+    problem = clock.lasted(check.since, thresholds().settle)
     return MachineState(
         "not-ready", False, "Not ready", cause, check.since, problem, "machine-not-ready", machine.infra
     )
 
 
 def _second_opinion(
-    machine: Machine, infra: InfraMachine | None, records: PoolRecords, now: datetime
+    machine: Machine, infra: InfraMachine | None, inputs: MachineInputs, clock: Clock
 ) -> MachineState:
     """Checks the Node and InfraMachine, since a Machine's Ready lags, or freezes with its controller."""
-    node = records.nodes.get(machine.provider_id)
+    node = inputs.node
     if node and not node.is_true("Ready"):
-        return unready_state(node.condition("Ready"), node.meta.created, now, was_ready=True)
+        return unready_state(node.condition("Ready"), node.meta.created, clock, was_ready=True)
     if infra and infra.down:
         complaint = complaint_of(infra)
         since = infra.meta.deleted or (complaint.since if complaint else None) or infra.written
         # Routine work terminates an instance shortly before its Machine is deleted, but never only stops one.
-        late = since is not None and lasted(since, thresholds().settle, now)
+        late = since is not None and clock.lasted(since, thresholds().settle)
         return _instance_down(infra, since, problem=late or infra.lifecycle == "stopped")
     return READY
 
@@ -154,13 +153,13 @@ def _was_ready(machine: Machine) -> bool:
     return available.status == "False" and available.since > first_status + SAME_MOMENT
 
 
-def _is_leaving(machine: Machine, state: MachineState, records: PoolRecords, now: datetime) -> bool:
+def _is_leaving(machine: Machine, state: MachineState, inputs: MachineInputs, clock: Clock) -> bool:
     """A cloud that shrinks a pool terminates the instance first. The Machine is updated minutes later."""
     return (
-        records.pool.type is PoolType.MACHINE_POOL
+        inputs.pool.type is PoolType.MACHINE_POOL
         and state.code in DOWN
-        and not lasted(state.since, thresholds().settle, now)
-        and (state.code == "node-gone" or machine.provider_id not in records.pool.provider_ids)
+        and not clock.lasted(state.since, thresholds().settle)
+        and (state.code == "node-gone" or machine.provider_id not in inputs.pool_provider_ids)
     )
 
 
@@ -190,21 +189,20 @@ def _failed_but_working(infra: InfraMachine | None, failed: MachineState, *, cur
     return MachineState("ready", True, "Ready, with an old failure", cause, code="failure-outlived")
 
 
-def _is_copy(machine: Machine, records: PoolRecords, now: datetime) -> bool:
+def _is_copy(machine: Machine, inputs: MachineInputs, clock: Clock) -> bool:
     # A MachinePool's Machine can be made with its provider ID, and get its status a moment later.
-    paused = records.cluster is not None and records.cluster.paused
-    settled = paused or lasted(machine.meta.created, thresholds().settle, now)
-    return settled and is_unchecked_copy(machine, records.cluster)
+    settled = inputs.pool.cluster_paused or clock.lasted(machine.meta.created, thresholds().settle)
+    return settled and is_unchecked_copy(machine, inputs.pool.moving_in)
 
 
-def _no_status(machine: Machine, now: datetime) -> MachineState:
+def _no_status(machine: Machine, clock: Clock) -> MachineState:
     cause = "No controller here has written a status, as happens after a move or a restore."
-    code = "no-status" if lasted(machine.meta.created, thresholds().settle, now) else ""
+    code = "no-status" if clock.lasted(machine.meta.created, thresholds().settle) else ""
     return MachineState("unknown", None, "No status", cause, machine.meta.created, code=code)
 
 
 def _arriving(
-    machine: Machine, infra: InfraMachine | None, records: PoolRecords, now: datetime
+    machine: Machine, infra: InfraMachine | None, inputs: MachineInputs, clock: Clock
 ) -> MachineState:
     limits, subject = thresholds(), infra.ref if infra else None
     infra_ready, bootstrap = (
@@ -212,7 +210,7 @@ def _arriving(
         machine.condition("BootstrapConfigReady"),
     )
     provisioned = machine.provisioned or (infra is not None and infra.ready)
-    born = latest(machine.meta.created, started_at(records.cluster))
+    born = latest(machine.meta.created, inputs.pool.cluster_started)
 
     error = (None if provisioned else error_of(infra)) or (
         infra_ready if infra_ready and is_error(infra_ready) else None
@@ -232,14 +230,14 @@ def _arriving(
     if provisioned:
         since = latest(born, infra_ready.since if infra_ready and infra_ready.status == "True" else None)
         cause = "The instance is running, but its Node has not registered."
-        if any(_runs_without_a_node(each, records) for each in records.machines):
+        if inputs.pool.some_run_without_a_node:
             cause = f"The instance is running, but its phase is still {machine.phase or 'unset'}."
-        late = lasted(since, limits.joining, now)
+        late = clock.lasted(since, limits.joining)
         label, code = ("Not joining", "machine-not-joining") if late else ("Joining", "")
         return MachineState("joining", False, label, cause, since, late, code)
 
     limit = limits.provisioning
-    if is_starting(records.cluster):
+    if inputs.pool.cluster_starting:
         cause, subject, limit = "The cluster is still starting.", None, limits.cluster_start
     elif bootstrap and bootstrap.status != "True":
         cause, subject = "Its bootstrap data is not ready.", machine.bootstrap
@@ -250,23 +248,23 @@ def _arriving(
         cause = says("The provider", infra_ready.message)
     else:
         cause = "The provider has not reported an instance."
-    late = lasted(born, limit, now)
+    late = clock.lasted(born, limit)
     label, code = ("Stuck provisioning", "machine-not-provisioning") if late else ("Provisioning", "")
     return MachineState("provisioning", False, label, cause, born, late, code, subject)
 
 
-def _unwell(machine: Machine, infra: InfraMachine | None, now: datetime) -> MachineState:
+def _unwell(machine: Machine, infra: InfraMachine | None, clock: Clock) -> MachineState:
     """The state of a Machine that has had a Node and is not ready."""
     node, infra_ready = machine.condition("NodeReady"), machine.condition("InfrastructureReady")
     if machine.updating_in_place:
         updating = machine.condition("Updating")
-        if updating and not lasted(updating.since, thresholds().provisioning, now):
+        if updating and not clock.lasted(updating.since, thresholds().provisioning):
             return MachineState("provisioning", False, "Updating in place", since=updating.since)
     if infra and infra.down:
         since = earliest(*(each.since for each in (node, infra_ready) if each and each.status != "True"))
         return _instance_down(infra, since, problem=True)
     if node is None or node.status == "True":
-        return _failing_check(machine, infra, now)
+        return _failing_check(machine, infra, clock)
     if node.reason in _NODE_GONE:
         cause = "The Node was removed from the workload cluster."
         return _quoting(
@@ -274,11 +272,11 @@ def _unwell(machine: Machine, infra: InfraMachine | None, now: datetime) -> Mach
         )
     if node.reason in _NODE_UNSEEN:
         # The first control plane Node registers before Cluster API has connected to the cluster.
-        new = not lasted(earliest(machine.meta.created, node.since), thresholds().settle, now)
+        new = not clock.lasted(earliest(machine.meta.created, node.since), thresholds().settle)
         if new and not _was_ready(machine):
             return MachineState("joining", False, "Starting", since=machine.meta.created)
         return _quoting(_not_reported(node.since), node)
-    return _quoting(unready_state(node, machine.meta.created, now, _was_ready(machine)), node)
+    return _quoting(unready_state(node, machine.meta.created, clock, _was_ready(machine)), node)
 
 
 def _quoting(state: MachineState, condition: Condition) -> MachineState:
@@ -294,7 +292,7 @@ def _not_reported(since: datetime | None) -> MachineState:
     return MachineState("unknown", None, "Unknown", cause, since, code="node-unknown")
 
 
-def _failing_check(machine: Machine, infra: InfraMachine | None, now: datetime) -> MachineState:
+def _failing_check(machine: Machine, infra: InfraMachine | None, clock: Clock) -> MachineState:
     """The Node is not known to be down, yet something keeps the Machine from being ready."""
     loud = [each for each in machine.conditions if not is_quiet(each, machine)]
     causes = [each for each in loud if each.type not in _NOT_CAUSES] or [
@@ -320,8 +318,8 @@ def _failing_check(machine: Machine, infra: InfraMachine | None, now: datetime) 
     # Node checks count at once. Other checks lag a new Node, and flicker as other machines change.
     direct = check.status == "False" and (check.type in _VITAL - {"InfrastructureReady"} or is_error(check))
     born = earliest(machine.meta.created, check.since)
-    new = not lasted(born, limits.provisioning + limits.joining, now) and not _was_ready(machine)
-    if new and not direct and not lasted(check.since or born, limits.joining, now):
+    new = not clock.lasted(born, limits.provisioning + limits.joining) and not _was_ready(machine)
+    if new and not direct and not clock.lasted(check.since or born, limits.joining):
         return MachineState("joining", False, "Starting", cause, born)
-    problem = lasted(check.since, limits.not_ready if direct else limits.settle, now)
+    problem = clock.lasted(check.since, limits.not_ready if direct else limits.settle)
     return MachineState("not-ready", False, label, cause, check.since, problem, code, subject)

@@ -1,43 +1,70 @@
 """A pool's machines, or its instances where it has no Machines, each with its whole status."""
 
+import math
+from collections import Counter
+from collections.abc import Callable
 from datetime import datetime
+from operator import attrgetter
+from typing import NamedTuple
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from pools.status.state.behaviour import behaviour_of
-from pools.status.state.machine_state import MachineState
-from pools.status.state.machines import machine_states
-from pools.status.state.nodes import instance_name, node_state
-from pools.status.state.pauses import is_refreshed, paused_by
-from pools.status.state.up_to_date import freshness
+from pools.status.clock import Clock
+from pools.status.state.inputs import PoolInputs, machine_inputs, pool_inputs
+from pools.status.state.machine_state import READY, UNVERIFIED, MachineState, in_the_past
+from pools.status.state.machines import machine_state
+from pools.status.state.nodes import instance_name, last_seen_state, node_state
+from pools.status.state.pauses import paused_by
+from pools.status.state.target import RolloutMemory
+from pools.status.state.up_to_date import InstanceRule, MachineRule, has_old_kubelet, up_to_date_rule
+from topology.graph.differences import changed_items, changed_keys
 from topology.graph.joined import PoolRecords
 from topology.providers.instances import parse_provider_id
 from topology.records import InfraMachine, Machine, Node
 
+_ORPHAN = MachineState("unknown", None, "In no pool", "What should own it is missing, so it is not judged.")
 
-class Member(Struct, frozen=True, gc=False):
+
+class Traits(NamedTuple):
+    """What a pool counts its members by."""
+
+    ready: bool
+    up_to_date: bool | None
+    joined: bool  # it has a Node
+    version: str
+    machine_set: str = ""
+    cordoned: bool = False
+
+
+class Member(Struct, frozen=True, kw_only=True, gc=False):
     name: str
     provider_id: str
     state: MachineState
-    up_to_date: bool | None
-    marked: bool
-    quiet: bool  # ready, with nothing to report
-    machine: Machine | None
-    infra: InfraMachine | None
-    node: Node | None
+    # As `state`, except in a paused Cluster. There it is what was last seen, which the pool still counts.
+    last_known: MachineState
+    traits: Traits
+    machine: Machine | None = None
+    infra: InfraMachine | None = None
+    node: Node | None = None  # of an instance
+    marked: bool = False
     paused: bool = False  # by an annotation on the Machine or its InfraMachine
-    refreshed: bool = True  # False where `state` is only what was last seen
+    refreshed: bool = False  # False where `state` is only what was last seen
     leaving: bool = False  # being deleted, or certain to be
+    notable: bool = False  # a finding could be about it, so rules need look at no other
+    changes_at: float = math.inf  # as a Clock's
 
     @property
     def ready(self) -> bool | None:
         return self.state.ready
 
     @property
+    def up_to_date(self) -> bool | None:
+        return self.traits.up_to_date
+
+    @property
     def node_ready(self) -> bool | None:
         """Of the Node alone: a machine can fail other checks while its Node works."""
-        if self.state.state in ("unknown", "paused"):
+        if self.state.state in ("unknown", "paused", "unverified"):
             return None
         if self.node:
             return self.node.is_true("Ready")
@@ -72,69 +99,199 @@ class Member(Struct, frozen=True, gc=False):
         )
 
     @property
-    def address(self) -> str:
-        return next((address for type, address in self.addresses if type.endswith("IP")), "")
-
-    @property
     def created(self) -> datetime | None:
         source = self.machine or self.node
         return source.meta.created if source else None
 
 
-def members_of(records: PoolRecords, now: datetime, *, live: bool) -> list[Member]:
-    """Empty for a pool without Machines, unless its Nodes are visible."""
-    fresh = freshness(records, now)
-    members = []
+class Members(Struct, frozen=True, kw_only=True):
+    # By Machine name, or by provider ID in a pool without Machines; in the order of the pool's records.
+    by_key: dict[str, Member]
+    up_to_date: dict[str, bool | None]
+    notable: list[Member]
+    tally: Counter[Traits]
+    # What they were judged from.
+    records: PoolRecords
+    at: datetime
+    inputs: PoolInputs
+    rule: MachineRule | InstanceRule
+
+    @property
+    def notable_machines(self) -> list[Machine]:
+        return [each.machine for each in self.notable if each.machine]
+
+    def versions(self, wanted: Callable[[Traits], bool]) -> Counter[str]:
+        """How many of the wanted members have each version."""
+        found: Counter[str] = Counter()
+        for traits, count in self.tally.items():
+            if wanted(traits):
+                found[traits.version] += count
+        return found
+
+
+def members_of(
+    records: PoolRecords, clock: Clock, memory: RolloutMemory, earlier: Members | None = None
+) -> Members:
+    """Keeps each member of `earlier` until its inputs change or its time comes."""
+    inputs, rule = pool_inputs(records, clock), up_to_date_rule(records, clock, memory)
+    if earlier and (earlier.inputs, earlier.rule) == (inputs, rule) and earlier.at <= clock.now:
+        by_key, up_to_date, tally = earlier.by_key, earlier.up_to_date, earlier.tally
+        changed = _to_judge_again(earlier, records, clock.now)
+    else:
+        by_key, up_to_date, tally = {}, {}, Counter()
+        changed = _all_of(records)
+
+    if changed:
+        before, by_key, up_to_date, tally = by_key, by_key.copy(), up_to_date.copy(), tally.copy()
+        for key, subject in changed.items():
+            if key in before:
+                tally[before[key].traits] -= 1
+            if subject is None:
+                del by_key[key], up_to_date[key]
+                continue
+            member = by_key[key] = _judge(subject, records, inputs, rule, Clock(clock.now))
+            up_to_date[key] = member.up_to_date
+            tally[member.traits] += 1
+        tally = +tally
+    if earlier and _order_changed(earlier, records, changed):
+        order = _all_of(records)
+        by_key, up_to_date = {key: by_key[key] for key in order}, {key: up_to_date[key] for key in order}
+
+    notable = list(filter(attrgetter("notable"), by_key.values()))
+    clock.reached(min(map(attrgetter("changes_at"), notable), default=math.inf))
+    return Members(
+        by_key=by_key,
+        up_to_date=up_to_date,
+        notable=notable,
+        tally=tally,
+        records=records,
+        at=clock.now,
+        inputs=inputs,
+        rule=rule,
+    )
+
+
+def orphan_member(machine: Machine, infra: InfraMachine | None) -> Member:
+    return Member(
+        name=machine.name,
+        provider_id=machine.provider_id,
+        state=_ORPHAN,
+        last_known=_ORPHAN,
+        traits=Traits(False, None, bool(machine.node), machine.kubelet_version),
+        machine=machine,
+        infra=infra,
+        marked=machine.marked,
+    )
+
+
+# Each key with its Machine, or with the provider ID of its instance. None stands for one that is gone.
+_Subjects = dict[str, Machine | str | None]
+
+
+def _all_of(records: PoolRecords) -> _Subjects:
     if records.has_machines:
-        marks_delete = behaviour_of(records).mark == "deletes"
-        for machine, state in zip(records.machines, machine_states(records, now), strict=True):
-            name = machine.name
-            infra, marked = records.infra_machines.get(name), records.is_marked(machine)
-            refreshed = live and is_refreshed(machine, records)
-            leaving = state.state == "deleting" or bool(infra and infra.deleting) or (marked and marks_delete)
-            shown = in_the_past(state) if not live or (state.ready and not refreshed) else state
-            members.append(
-                Member(
-                    name=name,
-                    provider_id=machine.provider_id,
-                    state=shown,
-                    up_to_date=fresh[name],
-                    marked=marked,
-                    quiet=_is_plain(shown) and not marked,
-                    machine=machine,
-                    infra=infra,
-                    node=None,
-                    paused=paused_by(machine, infra) is not None,
-                    refreshed=refreshed,
-                    leaving=leaving,
-                )
-            )
-    elif records.nodes_visible:
-        for provider_id in dict.fromkeys(records.pool.provider_ids):
-            node = records.nodes.get(provider_id)
-            state = node_state(node, now, records.hardware.spot)
-            shown = state if live else in_the_past(state)
-            members.append(
-                Member(
-                    name=instance_name(provider_id, node),
-                    provider_id=provider_id,
-                    state=shown,
-                    up_to_date=fresh.get(provider_id),
-                    marked=False,
-                    quiet=_is_plain(shown),
-                    machine=None,
-                    infra=None,
-                    node=node,
-                    refreshed=live,
-                    leaving=state.state == "deleting",
-                )
-            )
-    return members
+        return {each.meta.ref.name: each for each in records.machines}
+    return {each: each for each in records.provider_ids}
 
 
-def _is_plain(state: MachineState) -> bool:
-    return state.state == "ready" and not state.cause
+def _order_changed(earlier: Members, records: PoolRecords, changed: _Subjects) -> bool:
+    if records.has_machines:
+        return not all(key in earlier.by_key for key in changed)
+    return records.provider_ids != earlier.records.provider_ids
 
 
-def in_the_past(state: MachineState) -> MachineState:
-    return replace(state, state="unknown", ready=None, label=f"Last seen: {state.label.lower()}")
+def _to_judge_again(earlier: Members, records: PoolRecords, now: datetime) -> _Subjects:
+    before, known, seconds = earlier.records, earlier.by_key, now.timestamp()
+    nodes = changed_keys(before.nodes, records.nodes) | changed_keys(before.last_nodes, records.last_nodes)
+    relisted = before.pool.provider_ids != records.pool.provider_ids
+    all_notable = relisted or before.related != records.related
+    due = [each for each in earlier.notable if all_notable or each.changes_at <= seconds]
+
+    if not records.has_machines:
+        changed: _Subjects = {key: key for key in (nodes & known.keys()).union(m.provider_id for m in due)}
+        if before.provider_ids != records.provider_ids:
+            listed = set(records.provider_ids)
+            changed |= {key: key if key in listed else None for key in listed ^ known.keys()}
+        return changed
+
+    due += (
+        known[name] for name in changed_keys(before.infra_machines, records.infra_machines) & known.keys()
+    )
+    due += (each for each in known.values() if each.provider_id in nodes) if nodes else ()
+    gone, come = changed_items(before.machines, records.machines)
+    changed = {each.name: each.machine for each in due}
+    return changed | {each.name: None for each in gone} | {each.name: each for each in come}
+
+
+def _judge(
+    subject: Machine | str,
+    records: PoolRecords,
+    pool: PoolInputs,
+    rule: MachineRule | InstanceRule,
+    clock: Clock,
+) -> Member:
+    if isinstance(rule, InstanceRule):
+        assert isinstance(subject, str)
+        return _instance(subject, records, pool, rule, clock)
+    assert isinstance(subject, Machine)
+    return _machine(subject, records, pool, rule, clock)
+
+
+def _machine(
+    machine: Machine, records: PoolRecords, pool: PoolInputs, rule: MachineRule, clock: Clock
+) -> Member:
+    inputs, name = machine_inputs(machine, records, pool), machine.name
+    infra, owner = inputs.infra, records.sets_of_machines.get(name)
+    state = machine_state(machine, inputs, clock)
+    marked, paused = records.is_marked(machine), paused_by(machine, infra) is not None
+    refreshed = not (paused or pool.cluster_paused)
+    odd = infra is None or machine.false_marks or machine.certificates_expire or has_old_kubelet(machine)
+    return Member(
+        name=name,
+        provider_id=machine.provider_id,
+        state=in_the_past(state) if state.ready and not refreshed else state,
+        last_known=state,
+        traits=Traits(
+            bool(state.ready),
+            rule.judge(machine, infra, owner),
+            bool(machine.node),
+            machine.kubelet_version or machine.version,
+            owner.name if owner else "",
+        ),
+        machine=machine,
+        infra=infra,
+        marked=marked,
+        paused=paused,
+        refreshed=refreshed,
+        leaving=state.state == "deleting" or bool(infra and infra.deleting) or (marked and pool.marks_delete),
+        notable=state is not READY or marked or paused or bool(odd) or clock.changes_at < math.inf,
+        changes_at=clock.changes_at,
+    )
+
+
+def _instance(
+    provider_id: str, records: PoolRecords, pool: PoolInputs, rule: InstanceRule, clock: Clock
+) -> Member:
+    current, last = records.nodes.get(provider_id), records.last_nodes.get(provider_id)
+    if pool.nodes_visible:
+        state = node_state(current, clock, pool.spot)
+    else:
+        state = last_seen_state(last, Clock(pool.nodes_lost_at) if pool.nodes_lost_at else clock, pool.spot)
+    return Member(
+        name=instance_name(provider_id, current or last),
+        provider_id=provider_id,
+        state=state,
+        last_known=state,
+        traits=Traits(
+            bool(state.ready),
+            rule.judge(provider_id, current),
+            current is not None,
+            current.kubelet_version if current else "",
+            cordoned=current is not None and current.cordoned,
+        ),
+        node=current or last,
+        refreshed=pool.nodes_visible,
+        leaving=state.state == "deleting",
+        notable=(state is not READY and state is not UNVERIFIED) or clock.changes_at < math.inf,
+        changes_at=clock.changes_at,
+    )

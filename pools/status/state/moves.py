@@ -14,6 +14,6 @@ def may_be_moving_in(cluster: Cluster | None) -> bool:
     return cluster is not None and cluster.paused and not cluster.provisioned and has_no_status(cluster)
 
 
-def is_unchecked_copy(machine: Machine, cluster: Cluster | None) -> bool:
+def is_unchecked_copy(machine: Machine, moving_in: bool) -> bool:
     """Its instance may be running well, or not at all. A Machine made here has no provider ID at first."""
-    return has_no_status(machine) and (bool(machine.provider_id) or may_be_moving_in(cluster))
+    return has_no_status(machine) and (bool(machine.provider_id) or moving_in)

@@ -5,10 +5,11 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
+from pools.status.clock import Clock
 from pools.status.state.conditions import words_of
-from pools.status.state.machine_state import DOWN, READY, MachineState
+from pools.status.state.machine_state import DOWN, READY, UNVERIFIED, MachineState
 from pools.status.state.quoting import says
-from pools.status.state.thresholds import earliest, lasted, thresholds
+from pools.status.state.thresholds import earliest, thresholds
 from pools.status.wording import listed
 from topology.providers.instances import parse_provider_id
 from topology.records import Condition, Node
@@ -32,33 +33,39 @@ def instance_name(provider_id: str, node: Node | None) -> str:
     return node.name if node else parse_provider_id(provider_id).instance
 
 
-def node_state(node: Node | None, now: datetime, spot: bool = False) -> MachineState:
+def node_state(node: Node | None, clock: Clock, spot: bool = False) -> MachineState:
     """None stands for an instance that has no Node in a workload cluster that we can read."""
     if node is None:
         return _NO_NODE
     ready = node.condition("Ready")
     if ready is None or ready.status != "True":
-        state = unready_state(ready, node.meta.created, now, _changed_after_joining(ready, node))
+        state = unready_state(ready, node.meta.created, clock, _changed_after_joining(ready, node))
         # Clouds cordon a Node before they take it away.
         leaving = node.deleting or (
-            node.cordoned and not lasted(node.cordoned_since, thresholds().drain, now)
+            node.cordoned and not clock.lasted(node.cordoned_since, thresholds().drain)
         )
-        if leaving and not lasted(node.meta.deleted or state.since, thresholds().settle, now):
+        if leaving and not clock.lasted(node.meta.deleted or state.since, thresholds().settle):
             return MachineState("deleting", False, "Leaving", "It was drained, and has stopped.", state.since)
-        return excuse_spot(state, now) if spot else state
+        return excuse_spot(state, clock) if spot else state
     if pressures := [each for each in node.conditions if each.type in _PRESSURES and each.status == "True"]:
         since = earliest(*(each.since for each in pressures))
-        new = not lasted(node.meta.created, thresholds().joining, now)
+        new = not clock.lasted(node.meta.created, thresholds().joining)
         if new and [each.type for each in pressures] == ["NetworkUnavailable"]:
             return MachineState("joining", False, "Starting", "Its network is being set up.", since)
         cause = pressure_cause([each.type for each in pressures])
-        problem = lasted(since, thresholds().not_ready, now)
+        problem = clock.lasted(since, thresholds().not_ready)
         return MachineState("ready", True, "Under pressure", cause, since, problem, "node-pressure")
     if node.cordoned:
         since = node.cordoned_since
-        code = "node-cordoned" if lasted(since, thresholds().cordon, now) else ""
+        code = "node-cordoned" if clock.lasted(since, thresholds().cordon) else ""
         return MachineState("ready", True, "Cordoned", "The Node is cordoned.", since, bool(code), code)
     return READY
+
+
+def last_seen_state(node: Node | None, clock: Clock, spot: bool) -> MachineState:
+    """For an instance whose Node cannot be read. A fault lasts while the instance is in the pool."""
+    state = node_state(node, clock, spot)
+    return replace(state, cause=f"Last seen: {state.cause}") if state.problem else UNVERIFIED
 
 
 def _changed_after_joining(ready: Condition | None, node: Node) -> bool:
@@ -73,12 +80,12 @@ def pressure_cause(mentions: list[str] | str) -> str:
 
 
 def unready_state(
-    ready: Condition | None, created: datetime | None, now: datetime, was_ready: bool = False
+    ready: Condition | None, created: datetime | None, clock: Clock, was_ready: bool = False
 ) -> MachineState:
     """From a Node's Ready condition, or its copy on a Machine."""
     limits = thresholds()
     born = earliest(created, ready.since if ready else None)
-    new = not (was_ready or lasted(born, limits.joining, now))
+    new = not (was_ready or clock.lasted(born, limits.joining))
     if ready is None:
         return MachineState(
             "joining", False, "Starting", "The kubelet has not reported yet.", born, not new,
@@ -90,14 +97,14 @@ def unready_state(
         cause = says("The kubelet", words_of(ready))
         if new and _STARTING.search(ready.message):
             return MachineState("joining", False, "Starting", cause, born)
-    problem = lasted(ready.since, limits.not_ready, now)
+    problem = clock.lasted(ready.since, limits.not_ready)
     return MachineState("not-ready", False, "Not ready", cause, ready.since, problem, "node-not-ready")
 
 
-def excuse_spot(state: MachineState, now: datetime) -> MachineState:
+def excuse_spot(state: MachineState, clock: Clock) -> MachineState:
     """Spot instances are expected to vanish, so this is no problem if the machine is soon removed."""
     if state.code not in DOWN:
         return state
-    if lasted(state.since, thresholds().spot_replacement, now):
+    if clock.lasted(state.since, thresholds().spot_replacement):
         return state
     return replace(state, state="not-ready", label="Probably reclaimed", problem=False, code="spot-reclaimed")

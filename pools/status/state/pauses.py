@@ -1,12 +1,13 @@
 """Each kind of pause, what it stops, and what it does not."""
 
 import re
-from datetime import UTC, datetime
+from datetime import datetime
 from enum import Enum, auto
 from typing import Literal
 
 from msgspec import Struct
 
+from pools.status.clock import Clock
 from topology.graph.joined import PoolRecords
 from topology.records import (
     BaseRecord,
@@ -104,11 +105,6 @@ def is_paused(machine: Machine, records: PoolRecords) -> bool:
     return paused_by(machine, records.infra_machines.get(machine.name)) is not None
 
 
-def is_refreshed(machine: Machine, records: PoolRecords) -> bool:
-    """Whether controllers keep its status current. If not, it may say Ready and have died since."""
-    return not (is_paused(machine, records) or (records.cluster is not None and records.cluster.paused))
-
-
 def paused_sets(records: PoolRecords) -> list[MachineSet]:
     """Those that should have machines. A paused set neither scales nor replaces any."""
     return [
@@ -118,13 +114,13 @@ def paused_sets(records: PoolRecords) -> list[MachineSet]:
     ]
 
 
-def freeze_of(*records: BaseRecord | None, now: datetime | None = None) -> Freeze | None:
+def freeze_of(*records: BaseRecord | None, clock: Clock) -> Freeze | None:
     """A freeze holds back the dashboard's own actions until it ends. No controller reads it."""
     for holder in (each for each in records if each and each.frozen):
         why = holder.meta.annotations[keys.FREEZE]
         found = _ENDING.search(why)
         until = parse_time(found[1]) if found else None
-        if until and until <= (now or datetime.now(UTC)):
+        if until and clock.passed(until):
             continue
         why = why[: found.start()] if found and until else why
         ending = "." if why in ("", "true") else f": “{why}”."

@@ -2,7 +2,8 @@
 
 from datetime import datetime
 
-from pools.status.state.thresholds import lasted, thresholds
+from pools.status.clock import Clock
+from pools.status.state.thresholds import thresholds
 from topology.graph.joined import PoolRecords
 from topology.records import Cluster, Condition
 
@@ -19,14 +20,14 @@ def is_starting(cluster: Cluster | None) -> bool:
     )
 
 
-def lost_contact(records: PoolRecords, now: datetime) -> Condition | None:
+def lost_contact(records: PoolRecords, clock: Clock) -> Condition | None:
     """The failed probe, unless the cluster is too new to have passed one."""
     cluster = records.cluster
     probe = cluster.condition("RemoteConnectionProbe") if cluster else None
     if probe is None or probe.status != "False":
         return None
     started = started_at(cluster)
-    just_started = started is not None and not lasted(started, thresholds().settle, now)
+    just_started = started is not None and not clock.lasted(started, thresholds().settle)
     if just_started and started and probe.since and probe.since < started:
         return None
     has_nodes = records.pool.node_names or any(machine.node for machine in records.machines)

@@ -1,21 +1,17 @@
 """How many of a pool's machines are ready, and how far that count can be trusted."""
 
-from collections.abc import Sequence
-from datetime import datetime
 from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from pools.status.clock import Clock
 from pools.status.state.controllers import is_unrefreshed
-from pools.status.state.machine_state import READY, MachineState
-from pools.status.state.machines import machine_states
-from pools.status.state.moves import may_be_moving_in
-from pools.status.state.nodes import instance_name, node_state
-from pools.status.state.pauses import is_refreshed
-from pools.status.state.reachability import lost_contact
+from pools.status.state.machine_state import READY, UNVERIFIED, MachineState
+from pools.status.state.members import Members, members_of
+from pools.status.state.target import NO_MEMORY
 from topology.graph.joined import PoolRecords
-from topology.records import Condition, Node, Pool, PoolType, Ref
+from topology.records import Condition, Pool, PoolType, Ref
 
 
 class NamedState(NamedTuple):
@@ -24,6 +20,7 @@ class NamedState(NamedTuple):
     name: str
     ref: Ref
     state: MachineState
+    zone: str
 
 
 class Readiness(Struct, frozen=True, kw_only=True):
@@ -35,80 +32,56 @@ class Readiness(Struct, frozen=True, kw_only=True):
     paused: int = 0  # Machines that were ready when they were paused. They are not in `ready`.
 
 
-def readiness(records: PoolRecords, now: datetime) -> Readiness:
-    if records.has_machines:
-        found = _of_machines(records, machine_states(records, now))
-    else:
-        found = _of_instances(records, now)
+def readiness(members: Members) -> Readiness:
+    records, inputs = members.records, members.inputs
+    found = _of_machines(members) if records.has_machines else _of_instances(members)
     unlisted = records.has_machines and any(each.unseen_kind == "Machine" for each in records.unseen)
-    unwritten = may_be_moving_in(records.cluster) and not found.ready
-    if unlisted or unwritten or is_unrefreshed(records) or lost_contact(records, now):
+    if unlisted or (inputs.moving_in and not found.ready) or is_unrefreshed(records) or inputs.lost:
         return replace(found, ready=None, verified=False)
     return found
 
 
-def last_seen(records: PoolRecords, lost: Condition, now: datetime) -> list[NamedState]:
+def last_seen(records: PoolRecords, lost: Condition, clock: Clock) -> list[NamedState]:
     """The members that were not plainly ready when Cluster API lost contact with their cluster."""
     assert records.cluster
     conditions = tuple(each for each in records.cluster.conditions if each != lost)
     before = replace(records, cluster=replace(records.cluster, conditions=conditions))
-    return readiness(before, lost.since or now).exceptions
+    return readiness(members_of(before, Clock(lost.since) if lost.since else clock, NO_MEMORY)).exceptions
 
 
-def _of_machines(records: PoolRecords, states: Sequence[MachineState]) -> Readiness:
-    machines = records.machines
-    others = [
-        NamedState(machine.name, machine.ref, state)
-        for machine, state in zip(machines, states, strict=True)
-        if state is not READY
+def _unusual(members: Members) -> list[NamedState]:
+    pool = members.records.pool
+    return [
+        NamedState(each.name, (each.machine or each.node or pool).ref, each.last_known, each.zone)
+        for each in members.notable
+        if each.last_known is not READY and each.last_known is not UNVERIFIED
     ]
+
+
+def _of_machines(members: Members) -> Readiness:
+    total, others = len(members.by_key), _unusual(members)
     exceptions = [each for each in others if each.state.state != "paused"]
     return Readiness(
-        total=len(machines),
-        ready=len(machines) - sum(not each.state.ready for each in others),
+        total=total,
+        ready=total - sum(not each.state.ready for each in others),
         counted=True,
-        verified=all(is_refreshed(machine, records) for machine in machines),
+        verified=not (total and members.inputs.cluster_paused) and not any(m.paused for m in members.notable),
         exceptions=exceptions,
         paused=len(others) - len(exceptions),
     )
 
 
-def _of_instances(records: PoolRecords, now: datetime) -> Readiness:
-    pool = records.pool
-    if records.nodes_visible and pool.type is PoolType.MACHINE_POOL:
-        total, exceptions = len(pool.provider_ids), _exceptions(records, records.nodes, now)
-        ready = total - sum(not each.state.ready for each in exceptions)
-        return Readiness(total=total, ready=ready, counted=True, verified=True, exceptions=exceptions)
-    total, reported = len(pool.provider_ids) or pool.reported_replicas or 0, _reported_ready(pool)
-    faults = _last_seen_faults(records, now)
-    if faults and reported is not None:
-        reported = min(reported, total - sum(not each.state.ready for each in faults))
-    return Readiness(total=total, ready=reported, counted=False, verified=False, exceptions=faults)
-
-
-def _exceptions(records: PoolRecords, nodes: dict[str, Node], now: datetime) -> list[NamedState]:
-    spot, found = records.hardware.spot, []
-    for provider_id in records.pool.provider_ids:
-        node = nodes.get(provider_id)
-        if (state := node_state(node, now, spot)) is not READY:
-            ref = node.ref if node else records.pool.ref
-            found.append(NamedState(instance_name(provider_id, node), ref, state))
-    return found
-
-
-def _last_seen_faults(records: PoolRecords, now: datetime) -> list[NamedState]:
-    """The faults last seen on Nodes that we can no longer read.
-
-    Each lasts while its instance is in the pool.
-    """
-    if not (records.workload and records.last_nodes):
-        return []
-    lost_at = records.workload.meta.created or now
-    return [
-        each._replace(state=replace(each.state, cause=f"Last seen: {each.state.cause}"))
-        for each in _exceptions(records, records.last_nodes, lost_at)
-        if each.state.problem
-    ]
+def _of_instances(members: Members) -> Readiness:
+    pool, total, exceptions = members.records.pool, len(members.by_key), _unusual(members)
+    unready = sum(not each.state.ready for each in exceptions)
+    if members.inputs.nodes_visible and pool.type is PoolType.MACHINE_POOL:
+        return Readiness(
+            total=total, ready=total - unready, counted=True, verified=True, exceptions=exceptions
+        )
+    total, reported = total or pool.reported_replicas or 0, _reported_ready(pool)
+    if exceptions and reported is not None:
+        reported = min(reported, total - unready)
+    return Readiness(total=total, ready=reported, counted=False, verified=False, exceptions=exceptions)
 
 
 def _reported_ready(pool: Pool) -> int | None:

@@ -36,6 +36,12 @@ class PoolTarget(Value, frozen=True):
         return edited and "" not in (self.template, earlier.template) and self.template != earlier.template
 
 
+class Forecast(Value, frozen=True):
+    earliest: datetime
+    likely: datetime
+    latest: datetime
+
+
 class RolloutMemory(Value, frozen=True):
     """Facts from earlier observations that a pool's current records do not show."""
 
@@ -44,6 +50,11 @@ class RolloutMemory(Value, frozen=True):
     old_ids: frozenset[str] = frozenset()  # the provider IDs at that moment
     goal: int | None = None  # set while a rollout is open: how many machines it set out to replace
     moved_at: datetime | None = None  # when its counts last changed, or it was last unblocked
+    id: str = ""  # of the open rollout
+    forecast: Forecast | None = None
+
+
+NO_MEMORY = RolloutMemory()
 
 
 def target_of(records: PoolRecords) -> PoolTarget:

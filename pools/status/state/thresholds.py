@@ -29,14 +29,6 @@ def thresholds() -> Thresholds:
     return Thresholds(**settings.THRESHOLDS)
 
 
-def lasted(since: datetime | None, seconds: int, now: datetime) -> bool:
-    """Whether a state has lasted this long.
-
-    True if its start is unknown. A start in the future, from clock skew, counts as now.
-    """
-    return since is None or max((now - since).total_seconds(), 0) >= seconds
-
-
 def latest(*times: datetime | None) -> datetime | None:
     return max(filter(None, times), default=None)
 

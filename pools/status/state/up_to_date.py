@@ -1,38 +1,127 @@
 """Which of a pool's machines are up to date. A MachinePool's own counters are never consulted."""
 
-from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import lru_cache
+from operator import attrgetter
 
+from msgspec import Struct
+
+from pools.status.clock import Clock
 from pools.status.state.behaviour import behaviour_of
-from pools.status.state.bootstrap import edited_bootstrap, predates
 from pools.status.state.target import RolloutMemory, pending_version, replace_before
 from topology.graph.joined import PoolRecords
-from topology.records import Machine, MachineSet, PoolType
+from topology.records import BootstrapConfig, InfraMachine, Machine, MachineSet, Node, PoolType
 from topology.records.versions import builds_ahead, parse_version, plain_version, same_release, same_version
 
-Judge = Callable[[Machine], bool | None]
+
+class MachineRule(Struct, frozen=True, kw_only=True):
+    """Says whether a Machine is up to date. Equal rules give equal answers."""
+
+    pending: str  # the version that the topology wants, and has not yet told the pool
+
+    def judge(self, machine: Machine, infra: InfraMachine | None, owner: MachineSet | None) -> bool | None:
+        if self.pending and not runs(machine.kubelet_version or machine.version, self.pending):
+            return False
+        return self._judge(machine, infra, owner)
+
+    def _judge(self, machine: Machine, infra: InfraMachine | None, owner: MachineSet | None) -> bool | None:
+        raise NotImplementedError
 
 
-def freshness(
-    records: PoolRecords, now: datetime | None = None, memory: RolloutMemory | None = None
-) -> dict[str, bool | None]:
-    """Up to date, outdated or unknown, by Machine name; by provider ID in a pool without Machines."""
+class _ByMachineSet(MachineRule, frozen=True, kw_only=True):
+    current_uid: str | None
+    revision: int | None
+
+    def _judge(self, machine: Machine, infra: InfraMachine | None, owner: MachineSet | None) -> bool | None:
+        if owner and owner.meta.uid == self.current_uid:
+            return not (_changing_in_place(machine) or has_old_kubelet(machine))
+        # A MachineSet's update can arrive before that of its MachineDeployment.
+        return None if owner is None or (self.revision and (owner.revision or 0) > self.revision) else False
+
+
+class _ByControlPlane(MachineRule, frozen=True, kw_only=True):
+    wanted: str
+    cutoff: datetime | None
+    outdated: set[str]
+
+    def _judge(self, machine: Machine, infra: InfraMachine | None, owner: MachineSet | None) -> bool | None:
+        if machine.name in self.outdated or _before(machine.meta.created, self.cutoff):
+            return False
+        if _changing_in_place(machine) or has_old_kubelet(machine):
+            return False
+        if self.wanted and machine.version and not same_release(machine.version, self.wanted):
+            return False
+        # Only the controller can compare a Machine's bootstrap settings with the control plane's.
+        condition = machine.condition("UpToDate")
+        return not (condition and condition.status == "False" and "Deleting" not in condition.reason)
+
+
+class _ByProvider(MachineRule, frozen=True, kw_only=True):
+    wanted: str
+    cutoff: datetime | None
+    bootstrap_edited: datetime | None
+    pinned_image: str
+    old_ids: frozenset[str]
+
+    def _judge(self, machine: Machine, infra: InfraMachine | None, owner: MachineSet | None) -> bool | None:
+        created, wanted, image = machine.meta.created, self.wanted, self.pinned_image
+        if _before(created, self.cutoff) or _before(created, self.bootstrap_edited):
+            return False
+        kubelet = machine.kubelet_version or machine.version or (infra.kubelet_version if infra else "")
+        if machine.provider_id in self.old_ids or (wanted and kubelet and not runs(kubelet, wanted)):
+            return False
+        if infra and infra.latest_model is not None:
+            # The field is also unset on an instance that the provider has not looked at yet.
+            return infra.latest_model or (False if infra.ready or machine.node else None)
+        if image and infra and infra.hardware.pinned_field and infra.hardware.image != image:
+            return False
+        return True if (wanted and kubelet) or self.old_ids or self.cutoff else None
+
+
+class InstanceRule(Struct, frozen=True, kw_only=True):
+    """Says whether an instance of a pool without Machines is up to date."""
+
+    old_ids: frozenset[str] = frozenset()  # set where they are the best evidence
+    wanted: str = ""
+    managed: bool = False
+    of_all: bool | None = None  # the answer for an instance with no Node
+
+    def judge(self, provider_id: str, node: Node | None) -> bool | None:
+        if self.old_ids:
+            return provider_id not in self.old_ids
+        if self.wanted and node and node.kubelet_version:
+            return runs(node.kubelet_version, self.wanted, self.managed)
+        return self.of_all
+
+
+def up_to_date_rule(records: PoolRecords, clock: Clock, memory: RolloutMemory) -> MachineRule | InstanceRule:
     if not records.has_machines:
-        return _instances(records, memory)
-    now = now or datetime.now(UTC)
-    if records.pool.type is PoolType.DEPLOYMENT:
-        judge = _by_machine_set(records, now)
-    elif records.pool.type is PoolType.CONTROL_PLANE:
-        judge = _by_control_plane(records, now)
-    else:
-        judge = _by_provider(records, memory)
-    if wanted := pending_version(records):
-        return {
-            each.name: judge(each) if runs(each.kubelet_version or each.version, wanted) else False
-            for each in records.machines
-        }
-    return {each.name: judge(each) for each in records.machines}
+        return _for_instances(records, memory)
+    pool, pending = records.pool, pending_version(records)
+    if pool.type is PoolType.DEPLOYMENT:
+        current = current_set(records, clock)
+        return _ByMachineSet(
+            pending=pending, current_uid=current.uid if current else None, revision=pool.revision
+        )
+    if pool.type is PoolType.CONTROL_PLANE:
+        cutoff, outdated = _cutoff(pool.rollout_after, clock), _outdated_without_saying(records)
+        return _ByControlPlane(pending=pending, wanted=pool.version, cutoff=cutoff, outdated=outdated)
+    hardware, config = records.hardware, edited_bootstrap(records)
+    estimating = turnover_applies(records, memory, has_versions=True) and not reports_model(records)
+    return _ByProvider(
+        pending=pending,
+        wanted=wanted_kubelet(records),
+        cutoff=_cutoff(replace_before(records), clock),
+        bootstrap_edited=config.edited if config else None,
+        pinned_image=hardware.image if hardware.pinned_field else "",
+        old_ids=memory.old_ids if estimating else frozenset(),
+    )
+
+
+def edited_bootstrap(records: PoolRecords) -> BootstrapConfig | None:
+    """A MachinePool's, if it was edited. Other pools give each Machine a config that is read only once."""
+    config = records.related.bootstrap_config(records.pool.template.bootstrap)
+    return config if config and config.edited and records.pool.type is PoolType.MACHINE_POOL else None
 
 
 @lru_cache(maxsize=1024)
@@ -74,58 +163,26 @@ def wanted_kubelet(records: PoolRecords) -> str:
     return pending_version(records) or records.pool.version
 
 
-def current_set(records: PoolRecords, now: datetime) -> MachineSet | None:
+def current_set(records: PoolRecords, clock: Clock) -> MachineSet | None:
     """The set that a MachineDeployment is moving to. None until its controller has made one."""
     pool, sets = records.pool, records.machine_sets
-    cutoff = _cutoff(pool.rollout_after, now)
+    cutoff = _cutoff(pool.rollout_after, clock)
     for each in reversed(sets):
         if each.template.fingerprint == pool.template.fingerprint and not _before(each.meta.created, cutoff):
             return each
     return None
 
 
-def turnover_applies(records: PoolRecords, memory: RolloutMemory | None, has_versions: bool) -> bool:
+def turnover_applies(records: PoolRecords, memory: RolloutMemory, has_versions: bool) -> bool:
     """Whether the provider IDs that have gone since a change are the best evidence that there is."""
-    if not (memory and memory.origin and memory.old_ids):
+    if not (memory.origin and memory.old_ids):
         return False
     wanted = wanted_kubelet(records)
     return not (has_versions and wanted and not same_version(memory.origin.version, wanted))
 
 
 def reports_model(records: PoolRecords) -> bool:
-    return any(each.latest_model is not None for each in records.infra_machines.values())
-
-
-def _by_machine_set(records: PoolRecords, now: datetime) -> Judge:
-    current, sets = current_set(records, now), records.sets_of_machines
-    current_uid, revision = current.uid if current else None, records.pool.revision
-
-    def judge(machine: Machine) -> bool | None:
-        owner = sets.get(machine.name)
-        if owner and owner.meta.uid == current_uid:
-            return not (_changing_in_place(machine) or has_old_kubelet(machine))
-        # A MachineSet's update can arrive before that of its MachineDeployment.
-        return None if owner is None or (revision and (owner.revision or 0) > revision) else False
-
-    return judge
-
-
-def _by_control_plane(records: PoolRecords, now: datetime) -> Judge:
-    wanted, cutoff = records.pool.version, _cutoff(records.pool.rollout_after, now)
-    outdated = _outdated_without_saying(records)
-
-    def judge(machine: Machine) -> bool | None:
-        if machine.name in outdated:
-            return False
-        if _before(machine.meta.created, cutoff) or _changing_in_place(machine) or has_old_kubelet(machine):
-            return False
-        if wanted and machine.version and not same_release(machine.version, wanted):
-            return False
-        # Only the controller can compare a Machine's bootstrap settings with the control plane's.
-        condition = machine.condition("UpToDate")
-        return not (condition and condition.status == "False" and "Deleting" not in condition.reason)
-
-    return judge
+    return not {None}.issuperset(map(attrgetter("latest_model"), records.infra_machines.values()))
 
 
 def _outdated_without_saying(records: PoolRecords) -> set[str]:
@@ -146,56 +203,24 @@ def _outdated_without_saying(records: PoolRecords) -> set[str]:
     return {name for _, name in dated[: pool.control.outdated]}
 
 
-def _by_provider(records: PoolRecords, memory: RolloutMemory | None) -> Judge:
-    wanted, cutoff, hardware = wanted_kubelet(records), replace_before(records), records.hardware
-    image = hardware.image if hardware.pinned_field else ""
-    estimating = turnover_applies(records, memory, has_versions=True) and not reports_model(records)
-    old_ids = memory.old_ids if memory and estimating else frozenset()
-    config = edited_bootstrap(records)
-
-    def judge(machine: Machine) -> bool | None:
-        if (
-            _before(machine.meta.created, cutoff)
-            or machine.provider_id in old_ids
-            or predates(machine, config)
-        ):
-            return False
-        infra = records.infra_machines.get(machine.name)
-        kubelet = machine.kubelet_version or machine.version or (infra.kubelet_version if infra else "")
-        if wanted and kubelet and not runs(kubelet, wanted):
-            return False
-        if infra and infra.latest_model is not None:
-            # The field is also unset on an instance that the provider has not looked at yet.
-            return infra.latest_model or (False if infra.ready or machine.node else None)
-        if image and infra and infra.hardware.pinned_field and infra.hardware.image != image:
-            return False
-        return True if (wanted and kubelet) or old_ids or cutoff else None
-
-    return judge
-
-
-def _instances(records: PoolRecords, memory: RolloutMemory | None) -> dict[str, bool | None]:
+def _for_instances(records: PoolRecords, memory: RolloutMemory) -> InstanceRule:
     wanted, pool, managed = wanted_kubelet(records), records.pool, is_managed(records)
-    if memory and turnover_applies(records, memory, bool(records.nodes or pool.versions)):
-        return {each: each not in memory.old_ids for each in pool.provider_ids}
+    if turnover_applies(records, memory, bool(records.nodes or pool.versions)):
+        return InstanceRule(old_ids=memory.old_ids)
     # Counts by version do not say which instance is which, unless all agree and none is missing.
     verdicts = {runs(version, wanted, managed) for version in pool.versions}
-    complete = len(verdicts) == 1 and sum(pool.versions.values()) == len(pool.provider_ids)
-    shared = verdicts.pop() if wanted and complete else None
-    return {
-        each: runs(node.kubelet_version, wanted, managed)
-        if wanted and (node := records.nodes.get(each)) and node.kubelet_version
-        else shared
-        for each in pool.provider_ids
-    }
+    complete = len(verdicts) == 1 and sum(pool.versions.values()) == len(records.provider_ids)
+    return InstanceRule(
+        wanted=wanted, managed=managed, of_all=verdicts.pop() if wanted and complete else None
+    )
 
 
 def _changing_in_place(machine: Machine) -> bool:
     return bool(machine.meta.annotations) and machine.updating_in_place
 
 
-def _cutoff(after: datetime | None, now: datetime) -> datetime | None:
-    return after if after and after <= now else None
+def _cutoff(after: datetime | None, clock: Clock) -> datetime | None:
+    return after if after and clock.passed(after) else None
 
 
 def _before(created: datetime | None, cutoff: datetime | None) -> bool:

@@ -9,11 +9,11 @@ from ninja import Field, Query, Router, Schema
 from pools.fleet.clusters import CLUSTER_SORTS, ClusterOverview, order_clusters, select_clusters
 from pools.fleet.contents import not_live, partly_read
 from pools.fleet.listing import DEFAULT_SORT
+from pools.fleet.search import MAX_QUERY
 from pools.status.health.findings import Health
 from pools.web.api.schemas import FindingOut, Items, SelectorWindow
 from pools.web.links import cluster_url
 from pools.web.scope import view_of
-from topology.mirror.search import MAX_QUERY
 
 router = Router(tags=["Fleet"])
 

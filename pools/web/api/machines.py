@@ -6,14 +6,14 @@ from ninja import Field, Query, Router, Schema
 
 from pools.fleet.contents import not_live, partly_read
 from pools.fleet.machines import AGE_SPANS, AGES, DEFAULT_MACHINE_SORT, MACHINE_SORTS, MachineListing
+from pools.fleet.search import MAX_QUERY
 from pools.fleet.view import FleetView
 from pools.history.departed_filters import departed_matching
-from pools.status.machine_rows import STATE_ORDER, FleetMachine
+from pools.status.machine_rows import STATE_ORDER, MachineRow
 from pools.web.api.departed import DepartedMachineOut, departed_items
 from pools.web.api.schemas import MachineOut, SelectorWindow
 from pools.web.links import fleet_machine_url
 from pools.web.scope import view_of
-from topology.mirror.search import MAX_QUERY
 
 router = Router(tags=["Fleet"])
 
@@ -60,13 +60,13 @@ class FleetMachineOut(MachineOut):
     url: str
 
     @classmethod
-    def of_fleet(cls, machine: FleetMachine, **more: object) -> Self:
-        home, build, standing, state = machine.home, machine.build, machine.standing, machine.state
+    def of_fleet(cls, machine: MachineRow, **more: object) -> Self:
+        home, build, status, state = machine.home, machine.build, machine.status, machine.state
         return cls.model_validate(
             {name: getattr(build, name) for name in build.__struct_fields__}
             | {name: getattr(home, name) for name in ("management", "namespace", "cluster")}
             | {name: getattr(home, name) or None for name in ("pool", "pool_kind")}
-            | {name: getattr(standing, name) for name in ("marked", "paused", "up_to_date")}
+            | {name: getattr(status, name) for name in ("marked", "paused", "up_to_date")}
             | {name: getattr(state, name) for name in ("state", "ready", "cause")}
             | {name: getattr(machine, name) or None for name in ("uid", "node", "provider_id")}
             | {name: getattr(machine, name) for name in ("name", "instance_id", "created_at", "labels")}

@@ -6,6 +6,7 @@ from ninja import Field, Query, Router
 from pools.fleet import listing
 from pools.fleet.contents import blind_spots, not_live, partly_read
 from pools.fleet.errors import InputError
+from pools.fleet.search import MAX_QUERY
 from pools.history.search import search_departed
 from pools.status.health.findings import Health
 from pools.web.api.departed import DepartedSearchHit
@@ -23,7 +24,6 @@ from pools.web.api.schemas import (
 from pools.web.links import hit_url
 from pools.web.scope import view_of
 from topology.graph.tree import edges, pool_tree
-from topology.mirror.search import MAX_QUERY
 from topology.records import PoolKey
 
 router = Router(tags=["Fleet"])
@@ -99,7 +99,7 @@ def list_machines(
     request: HttpRequest, management: str, namespace: str, kind: str, name: str, window: Query[Window]
 ) -> dict[str, Any]:
     view = view_of(request)
-    members = view.members(view.pool(management, PoolKey(namespace, kind.lower(), name)))
+    members = view.rows(view.pool(management, PoolKey(namespace, kind.lower(), name)))
     return {"items": [MachineOut.of(each) for each in members[window.slice]], "count": len(members)}
 
 

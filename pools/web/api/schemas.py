@@ -6,7 +6,7 @@ from typing import Generic, Self, TypeVar
 from ninja import Field, Schema
 
 from pools.status.health.findings import Finding, Health
-from pools.status.state.members import Member
+from pools.status.machine_rows import MachineRow
 from pools.status.summary import PoolSummary
 
 MOST_ITEMS = 1000
@@ -129,21 +129,21 @@ class MachineOut(Schema):
     paused: bool = Field(False, description="The Machine or its InfraMachine has the paused annotation")
 
     @classmethod
-    def of(cls, member: Member) -> Self:
+    def of(cls, member: MachineRow) -> Self:
         return cls(
             name=member.name,
-            kind="machine" if member.machine else "instance",
-            node=member.node_name or None,
+            kind="machine" if member.uid else "instance",
+            node=member.node or None,
             provider_id=member.provider_id or None,
             ready=member.state.ready,
-            marked=member.marked,
-            up_to_date=member.up_to_date,
+            marked=member.status.marked,
+            up_to_date=member.status.up_to_date,
             state=member.state.state,
             cause=member.state.cause,
-            version=member.version,
-            zone=member.zone,
-            addresses=[address for _, address in member.addresses],
-            paused=member.paused,
+            version=member.build.version,
+            zone=member.build.zone,
+            addresses=list(member.addresses),
+            paused=member.status.paused,
         )
 
 

@@ -15,6 +15,8 @@ from pools.actions.planning.actions import actions_on
 from pools.actions.planning.build_plan import READ_ONLY
 from pools.actions.planning.plan import Offer
 from pools.fleet.view import FleetView
+from pools.status.pool_status import pool_status
+from pools.status.state.target import NO_MEMORY
 from topology.graph.joined import ClusterRecords, PoolRecords
 from topology.records import Machine, PoolKey
 
@@ -33,10 +35,16 @@ class Buttons(NamedTuple):
     rollout: Action | None = None  # the pool's unfinished rollout, which has controls of its own
 
 
-def pool_buttons(view: FleetView, management: str, records: PoolRecords) -> Buttons:
-    rollout = open_rollout(management, records)
-    offers = buttons.offers(records, view.now, read_only=settings.READ_ONLY, rolling=bool(rollout))
-    return _buttons(view, offers, management, *records.key)._replace(rollout=rollout)
+def pool_buttons(view: FleetView, management: str, records: PoolRecords) -> tuple[Buttons, Buttons]:
+    """For the pool, and for the machines that are ticked in its table."""
+    rollout, read_only = open_rollout(management, records), settings.READ_ONLY
+    status = pool_status(records, view.now, NO_MEMORY)
+    offers = buttons.offers(records, view.now, read_only=read_only, rolling=bool(rollout), earlier=status)
+    bulk = buttons.bulk_offers(records, view.now, read_only=read_only, earlier=status)
+    return (
+        _buttons(view, offers, management, *records.key)._replace(rollout=rollout),
+        _buttons(view, bulk, management, records.key.namespace, "machine", ""),
+    )
 
 
 def machine_buttons(view: FleetView, management: str, records: PoolRecords, machine: Machine) -> Buttons:
@@ -49,12 +57,6 @@ def lone_machine_buttons(view: FleetView, management: str, machine: Machine) -> 
     """For a Machine that is in no pool."""
     offers = buttons.lone_offers(machine, view.now, read_only=settings.READ_ONLY)
     return _buttons(view, offers, management, machine.namespace, "machine", machine.name)
-
-
-def bulk_buttons(view: FleetView, management: str, records: PoolRecords) -> Buttons:
-    """For the machines that are ticked in a pool's table."""
-    offers = buttons.bulk_offers(records, view.now, read_only=settings.READ_ONLY)
-    return _buttons(view, offers, management, records.key.namespace, "machine", "")
 
 
 def cluster_buttons(view: FleetView, management: str, records: ClusterRecords) -> Buttons:

@@ -7,7 +7,7 @@ from django import template
 from pools.fleet.problems import Sighting
 from pools.history.models import MachineLife, Place
 from pools.status.health.findings import Finding
-from pools.status.state.members import Member
+from pools.status.machine_rows import MachineRow
 from pools.status.summary import ClusterSummary, PoolSummary, region_of
 from pools.web.link_templates import LinkSubject, links_for
 from topology.graph.joined import ClusterRecords, PoolRecords
@@ -30,10 +30,10 @@ def finding_links(context: template.Context, finding: Finding) -> dict[str, Any]
 
 
 @register.inclusion_tag(_PART, takes_context=True)
-def machine_links(context: template.Context, member: Member) -> dict[str, Any]:
-    values = _of_instance(member.provider_id, member.zone)
-    values |= {"machine": member.name, "node": member.node_name, "address": member.address}
-    return _on_page(context, "machine", values, member.machine.meta.labels if member.machine else {})
+def machine_links(context: template.Context, member: MachineRow) -> dict[str, Any]:
+    values = _of_instance(member.provider_id, member.build.zone)
+    values |= {"machine": member.name, "node": member.node, "address": member.address}
+    return _on_page(context, "machine", values, member.labels)
 
 
 @register.inclusion_tag(_PART, takes_context=True)

@@ -1,7 +1,7 @@
 import random
 
 from pools.fleet.hotspots import hotspots
-from pools.status.machine_rows import FleetMachine, MachineBuild, MachineHome, MachineStanding
+from pools.status.machine_rows import MachineBuild, MachineHome, MachineRow, MachineStatus
 from pools.status.state.machine_state import READY, MachineState
 
 DOWN = MachineState("not-ready", False, "Not ready", problem=True)
@@ -11,11 +11,11 @@ UNREACHABLE = MachineState("unknown", None, "Unknown", problem=True)
 def fleet(is_down, image=lambda cluster, number: "jammy", state=DOWN):
     """Ten clusters with a pool of 30 across three zones. Each pool has an instance type of its own."""
     return [
-        FleetMachine(
+        MachineRow(
             *(f"m{number}", "uid", "", "", (), 0),
             MachineHome("local", "default", f"c{cluster}", "machinepool", "workers"),
             MachineBuild("abc"[number % 3], "v1.33.4", image(cluster, number), "", "", f"t{cluster}", False),
-            MachineStanding(state if is_down(cluster, number) else READY, True, False, False),
+            MachineStatus(state if is_down(cluster, number) else READY, True, False, False, None),
             *({}, 0, True),
         )
         for cluster in range(10)

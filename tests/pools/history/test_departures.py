@@ -286,11 +286,11 @@ def test_a_pool_that_cannot_be_followed_loses_no_machine_and_spares_the_others(m
     scene = Watched()
     scene.fleet.deployment("odd", 2)
     scene.see()
-    real = detector.members_of
+    real = detector.follow
     monkeypatch.setattr(
         detector,
-        "members_of",
-        lambda records, *rest, **more: 1 / 0 if records.pool.name == "odd" else real(records, *rest, **more),
+        "follow",
+        lambda life, *rest: 1 / 0 if life.location.pool_name == "odd" else real(life, *rest),
     )
 
     scene.restart(minutes=1).see().delete()

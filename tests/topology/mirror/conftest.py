@@ -1,4 +1,5 @@
 import contextlib
+import math
 import threading
 
 import pytest
@@ -7,13 +8,17 @@ import redis as redis_py
 from tests.support.mirroring import differences
 from tests.support.objects import NOW
 from tests.support.waiting import wait_for
+from topology.graph.joined import ClusterRecords
 from topology.kube.client import Client
 from topology.kube.config import load_connections
 from topology.mirror import feed, freshness, running, stream
+from topology.mirror.commit import Snapshot
 from topology.mirror.leases import Lease
 from topology.mirror.reader import MirrorReader
 from topology.mirror.running import Mirror
+from topology.mirror.status import Report
 from topology.mirror.writer import Writer
+from topology.providers import BUILT_IN
 from topology.records import read
 
 
@@ -21,8 +26,21 @@ def count_machines(records, now):
     return len(records.machines)
 
 
-def count_pools(records, now):
-    return len(records.pools)
+def judge_with(summarise, every=math.inf):
+    """A cluster's summary is its number of pools. A pool has a bucket for each Machine, with its name."""
+
+    def judge(records, now, live, earlier):
+        if isinstance(records, ClusterRecords):
+            return Snapshot(records, len(records.pools))
+        names = tuple(each.name for each in records.machines)
+        return Snapshot(records, summarise(records, now), names, changes_at=now.timestamp() + every)
+
+    return judge
+
+
+class DefaultingWriter(Writer):
+    def commit(self, now, report=Report(), *, contact_age=0):  # noqa: B008 (frozen)
+        super().commit(now, report, contact_age=contact_age)
 
 
 @pytest.fixture
@@ -40,11 +58,11 @@ def reader(redis):
 def writing(redis, patient_mirror):
     """A writer that has taken the lease and committed these fleets. A summary is a count of machines."""
 
-    def start(*fleets, name="east", summarise=count_machines):
+    def start(*fleets, name="east", summarise=count_machines, every=math.inf):
         lease = Lease(redis, name)
         redis.delete(lease.keys.lease)
         assert lease.acquire()
-        writer = Writer(lease, summarise, count_pools)
+        writer = DefaultingWriter(lease, judge_with(summarise, every))
         if fleets:
             writer.apply(read(raw) for fleet in fleets for raw in fleet.objects)
             writer.commit(NOW)
@@ -59,7 +77,13 @@ class Running:
         self._compare = lambda: differences(redis, name, server.client, namespaces)
         lease, client = Lease(redis, name), Client(load_connections(kubeconfig)[0]).with_timeout(timeout)
         assert lease.acquire()
-        mirror = Mirror(lambda: client, Writer(lease, count_machines, count_pools), namespaces=namespaces)
+        mirror = Mirror(
+            lambda: client,
+            Writer(lease, judge_with(count_machines)),
+            profiles=BUILT_IN,
+            namespaces=namespaces,
+            before_commit=lambda: None,
+        )
         self._stop = threading.Event()
         self._thread = threading.Thread(target=mirror.run, args=[self._stop])
         self._thread.start()

@@ -154,7 +154,7 @@ def test_round_trips_do_not_grow_with_the_fleet(redis, writing, fleet, monkeypat
 
     assert trips(reader.statuses) == 1
     assert trips(reader.summaries, int, int) == 1
-    assert trips(reader.search, "web", lambda *_: True) == 1
+    assert trips(reader.machines, str) == 1
     assert trips(reader.pool, "m3", WEB, int) == 1
     assert trips(reader.pool_revision, "m3", WEB) == 1
     assert trips(reader.cluster, "m3", SHOP, int, int) == 2

@@ -10,6 +10,7 @@ from tests.support.mirroring import everything_in
 from tests.support.recordings import PLANTED_SECRETS, RECORDINGS, recorded_lines
 from topology.mirror import kinds
 from topology.mirror.leases import Lease
+from topology.mirror.status import Report
 from topology.records import CORE_KINDS, read
 
 
@@ -30,7 +31,7 @@ def test_a_recording_replays_with_nothing_unreadable_and_no_secret_stored(redis,
         listed = listed or "checkpoint" in line
         if not listed or ("checkpoint" not in line and number % 25):
             continue
-        writer.commit(datetime.fromisoformat(line["at"]))
+        writer.commit(datetime.fromisoformat(line["at"]), Report(), contact_age=0)
         assert reader.status("east").unreadable == ()
         if "checkpoint" in line:
             for key in writer.index.pool_keys():

@@ -47,7 +47,7 @@ def contents(redis, name):
         if b"journal" in key
         else redis.hgetall(key)
         for key in redis.keys(prefix + b"*")
-        if not key.endswith((b":meta", b":lease", b":revisions"))
+        if not key.endswith((b":meta", b":lease", b":revisions", b":removed"))
     }
 
 
@@ -72,19 +72,20 @@ def test_with_no_change_the_revision_stays_the_same(reader, writing, fleet):
     assert reader.status("east").revision == before
 
 
-def test_summaries_are_redone_as_time_passes_but_not_on_stale_data(reader, writing, fleet):
-    writer = writing(fleet, summarise=lambda records, now: (now - NOW).seconds)
+def test_summaries_are_redone_when_their_time_comes_but_not_on_stale_data(reader, writing, fleet):
+    writer = writing(fleet, summarise=lambda records, now: (now - NOW).seconds, every=10)
 
     writer.commit(NOW + timedelta(seconds=9))
     assert set(counts(reader).values()) == {0}
-    for _ in range(3):
-        writer.commit(NOW + timedelta(seconds=10))
+    writer.commit(NOW + timedelta(seconds=10))
     assert set(counts(reader).values()) == {10}
     writer.commit(NOW + timedelta(seconds=30), Report(problem="No answer."))
     assert set(counts(reader).values()) == {10}
 
 
-def test_writers_that_share_a_process_divide_the_time_for_that(reader, writing, fleet, monkeypatch):
+def test_writers_that_share_a_process_divide_the_time_for_judging_all_again(
+    reader, writing, fleet, monkeypatch
+):
     spent = [0.0]
 
     def summarise(records, now):
@@ -93,6 +94,8 @@ def test_writers_that_share_a_process_divide_the_time_for_that(reader, writing, 
 
     writer = writing(fleet, summarise=summarise)
     writer.sharing_with = 19
+    monkeypatch.setattr("topology.mirror.writer.JUDGE_AGAIN_BUDGET", 0.1)
+    writer.judge_again(list(reader.summaries(int)[0].pools))
     monkeypatch.setattr("time.thread_time", lambda: spent[0])
     for redone in (1, 2, 3):
         writer.commit(NOW + timedelta(seconds=10))
@@ -108,7 +111,8 @@ def test_listeners_get_each_commits_changes_after_it_is_in_redis(redis, reader, 
     writer.commit(NOW)
     assert heard == []
     writer.commit(NOW + timedelta(seconds=1))
-    writer.commit(NOW + timedelta(seconds=2), resummarise_all=True)
+    writer.judge_again(None)
+    writer.commit(NOW + timedelta(seconds=2))
     writer.commit(NOW + timedelta(seconds=3), Report(problem="No answer."))
 
     (changed, in_redis), (quiet, _), (stale, _) = heard
@@ -125,14 +129,14 @@ def test_a_successor_commits_the_difference(redis, reader, writing, fleet):
     gone = fleet.find("MachinePool", "workers")
     fleet.objects = [raw for raw in fleet.objects if not raw["metadata"]["name"].startswith("workers")]
     successor, changes = writing(), []
-    successor.after_commit.append(changes.append)
+    successor.listeners.append(changes.append)
     successor.apply(map(read, fleet.objects))
 
     commands = written_by(redis, lambda: successor.commit(NOW))
 
     assert not [command for command in commands if "machinedeployment" in command.split()[1]]
     assert counts(reader) == {"control": 3, "web": 3}
-    assert changes[0].pools[read(gone).key] is None
+    assert changes[0].pools[read(gone).key].after is None
     writing(fleet, name="west")
     assert contents(redis, "east") == contents(redis, "west")
 
@@ -233,8 +237,62 @@ def test_any_history_of_changes_ends_as_a_fresh_start_would(redis, reader, writi
         fresh.commit(NOW)
         assert contents(redis, "east") == contents(redis, "west")
         kept, uncached = reader.summaries(int, int)[0], MirrorReader(redis, ["east"]).summaries(int, int)[0]
+        assert reader.machines(str)[0][1] == MirrorReader(redis, ["east"]).machines(str)[0][1]
         assert (list(kept.pools.items()), kept.clusters) == (list(uncached.pools.items()), uncached.clusters)
         index = Index(present.values())
         for key in (WEB, WORKERS):
             assert getattr(reader.pool("east", key, int), "records", None) == index.pool(key)
         assert getattr(reader.cluster("east", SHOP, int, int), "records", None) == index.cluster(SHOP)
+
+
+def test_a_change_while_stale_is_judged_at_the_last_live_time_and_again_afterwards(reader, writing, fleet):
+    writer = writing(fleet, summarise=lambda records, now: (now - NOW).seconds + 1)
+    writer.remove(read(fleet.find("Machine", "web-a-0")).ref)
+    writer.commit(NOW + timedelta(seconds=30), Report(problem="No answer."))
+    assert counts(reader) == {"control": 1, "web": 1, "workers": 1}
+    writer.commit(NOW + timedelta(seconds=40))
+    assert counts(reader) == {"control": 1, "web": 41, "workers": 1}
+
+
+def test_a_clock_that_is_set_back_has_everything_judged_again(reader, writing, fleet):
+    writer = writing(fleet, summarise=lambda records, now: now.hour)
+    writer.commit(NOW - timedelta(hours=1))
+    assert set(counts(reader).values()) == {NOW.hour - 1}
+
+
+def test_a_new_resource_version_alone_is_stored_and_changes_nothing_shown(reader, writing, fleet):
+    writer, machine = writing(fleet), fleet.find("Machine", "web-a-1")
+    before = reader.pool("east", WEB, int).revision
+    machine["metadata"]["resourceVersion"] = "2"
+    writer.put(read(machine))
+    writer.commit(NOW)
+    found = reader.pool("east", WEB, int)
+    assert (found.revision, found.records.machine("web-a-1").meta.resource_version) == (before, "2")
+    set_condition(machine, "NodeReady", "False")
+    writer.put(read(machine))
+    writer.commit(NOW)
+    assert reader.pool("east", WEB, int).revision != before
+
+
+def delete_pool(writer, fleet, name):
+    writer.apply(removed=[read(raw).ref for raw in fleet.objects if raw["metadata"]["name"].startswith(name)])
+    writer.commit(NOW)
+
+
+def test_after_a_pool_is_deleted_a_reader_keeps_what_it_has_of_the_others(reader, writing, fleet):
+    writer = writing(fleet, summarise=lambda records, now: [len(records.machines)])
+    summary, rows = reader.summaries(list)[0].pools[WEB], reader.machines(str)[0][1][WEB]
+    delete_pool(writer, fleet, "workers")
+    summaries, machines = reader.summaries(list)[0].pools, reader.machines(str)[0][1]
+    assert WORKERS not in summaries and WORKERS not in machines
+    assert summaries[WEB] is summary and machines[WEB] is rows
+
+
+def test_a_reader_that_missed_more_deletions_than_are_kept_misses_none(reader, writing, fleet, monkeypatch):
+    for module in ("store", "copies"):
+        monkeypatch.setattr(f"topology.mirror.{module}.MAX_REMOVALS", 1)
+    writer = writing(fleet)
+    assert len(counts(reader)) == 3
+    delete_pool(writer, fleet, "workers")
+    delete_pool(writer, fleet, "web")
+    assert counts(reader) == {"control": 3}

@@ -8,7 +8,6 @@ from msgspec import Struct
 
 from pools.actions.planning.guards.table import holds
 from pools.actions.planning.situation import PoolSituation
-from pools.status.state.members import members_of
 from topology.graph.joined import PoolRecords
 from topology.records import Machine
 
@@ -26,7 +25,8 @@ def decide(records: PoolRecords, outdated: Collection[str], max_unavailable: int
     if blocks := holds(records, now):
         return Decision("hold", f"Waiting. {blocks[0].message}")
 
-    members = {each.machine.uid: each for each in members_of(records, now, live=True) if each.machine}
+    situation = PoolSituation(records=records, now=now)
+    members = {each.machine.uid: each for each in situation.status.members.by_key.values() if each.machine}
     states = {uid: member.state for uid, member in members.items()}
 
     def waiting(what: str, machine: Machine) -> Decision:
@@ -47,7 +47,7 @@ def decide(records: PoolRecords, outdated: Collection[str], max_unavailable: int
     if records.entry and records.entry.replicas not in (None, desired):
         return Decision("wait", f"Waiting for the topology to resize the pool to {records.entry.replicas}.")
     if desired is not None and present < desired:
-        finding = PoolSituation(records=records, now=now).stops_new_machines
+        finding = situation.stops_new_machines
         cause = f" {finding.message}" if finding else ""
         return Decision("wait", f"Waiting for a new machine: the pool has {present} of {desired}.{cause}")
     if not old:

@@ -36,7 +36,7 @@ def check(situation: PoolSituation | ClusterSituation, _: Effect) -> Iterator[Gu
     yield from blocking(state.being_deleted(target))
     if end and end <= situation.now:
         yield block(Code.NO_CHANGE, f"{in_words(end)} has passed.", "Choose a later day.")
-    if freeze := freeze_of(target, now=situation.now):
+    if freeze := freeze_of(target, clock=situation.clock):
         yield warn(Code.FROZEN, f"{freeze.sentence} This takes the place of that freeze.")
 
 
@@ -64,7 +64,7 @@ def _on(target: TargetKind) -> ActionType[Any]:
         check=check,
         draft=draft,
         judge=lambda plan, situation, overdue: outcome_checks.written("It is frozen.", plan, situation),
-        shown=lambda situation: freeze_of(holder(situation), now=situation.now) is None,
+        shown=lambda situation: freeze_of(holder(situation), clock=situation.clock) is None,
         needs_controllers=False,
         exempt=lambda situation, effect: True,
     )

@@ -1,6 +1,7 @@
 """Lifts every pause that is on a pool itself, or on a Cluster itself."""
 
 from collections.abc import Iterator
+from datetime import datetime
 from typing import Any
 
 from pools.access.roles import Role
@@ -42,16 +43,20 @@ def _has_work_waiting(situation: PoolSituation) -> bool:
     return situation.progress.under_way or present > (situation.replicas or 0) or marked or doomed
 
 
-def _warnings(pools: list[PoolSituation], *holders: BaseRecord | None) -> Iterator[Guard]:
+def _warnings(now: datetime, pools: list[PoolSituation], *holders: BaseRecord | None) -> Iterator[Guard]:
     if names := [each.pool.name for each in pools if _has_work_waiting(each)]:
         message = f"Changes have been waiting in {listed(names)}, and machines will be deleted on resuming."
         yield warn(Code.RESUME_STARTS_WORK, message)
-    if frozen := state.freeze_on(*holders):
+    if frozen := state.freeze_on(*holders, now=now):
         yield warn(Code.FROZEN, frozen.message)
 
 
 def _check_move(pools: list[PoolSituation], cluster: Cluster | None) -> Iterator[Guard]:
-    copied = any(is_unchecked_copy(machine, cluster) for each in pools for machine in each.records.machines)
+    copied = any(
+        is_unchecked_copy(machine, may_be_moving_in(cluster))
+        for each in pools
+        for machine in each.records.machines
+    )
     if not (copied or may_be_moving_in(cluster)):
         return
     message = (
@@ -75,7 +80,7 @@ def check(situation: PoolSituation, _: Effect) -> Iterator[Guard]:
     elif held:
         yield warn(Code.PAUSED, f"{held} Nothing moves until that is resumed too.")
     yield from _check_move([situation], cluster)
-    yield from _warnings([situation], pool, cluster)
+    yield from _warnings(situation.now, [situation], pool, cluster)
 
 
 def draft(situation: PoolSituation, _: Effect) -> Draft:
@@ -93,7 +98,7 @@ def check_cluster(situation: ClusterSituation, _: Effect) -> Iterator[Guard]:
     if not _pauses_on(cluster):
         yield block(Code.NO_CHANGE, f"{cluster.name} is not paused.", "There is nothing to do.")
     yield from _check_move(list(situation.pools), cluster)
-    yield from _warnings(list(situation.pools), cluster)
+    yield from _warnings(situation.now, list(situation.pools), cluster)
 
 
 def draft_cluster(situation: ClusterSituation, _: Effect) -> Draft:

@@ -30,7 +30,7 @@ from pools.status.state.recipe import (
     is_another,
     recipe_of,
 )
-from pools.status.state.up_to_date import freshness, is_managed
+from pools.status.state.up_to_date import is_managed
 from pools.status.wording import listed
 from topology.graph.joined import PoolRecords
 from topology.kube.errors import Forbidden, NotFound, NotInstalled
@@ -199,7 +199,7 @@ def _check_version(situation: PoolSituation, version: str, effect: Effect) -> It
 
 
 def _needs_new_machines(situation: PoolSituation) -> bool:
-    kept = [each for each, fresh in freshness(situation.records, situation.now).items() if fresh is False]
+    kept = [each for each, fresh in situation.up_to_date.items() if fresh is False]
     return len(situation.ready.intersection(kept)) < (situation.replicas or 0)
 
 
@@ -259,7 +259,7 @@ def _outdated_by_it(situation: PoolSituation) -> tuple[str, ...]:
     records, control = situation.records, situation.pool.control
     if control and control.updates == "in-place":
         return ()
-    fresh = freshness(records, situation.now)
+    fresh = situation.up_to_date
     current = {name for name, up_to_date in fresh.items() if up_to_date is not False}
     if not records.has_machines:
         return tuple(sorted(current))
@@ -267,7 +267,7 @@ def _outdated_by_it(situation: PoolSituation) -> tuple[str, ...]:
 
 
 def judge(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome:
-    records, fresh = situation.records, freshness(situation.records, situation.now)
+    records, fresh = situation.records, situation.up_to_date
     present = {each.name: each.uid for each in records.machines} or {each: each for each in fresh}
     # A MachineDeployment can take a machine back into its earlier MachineSet, by updating it in place.
     by_set = situation.pool.type is PoolType.DEPLOYMENT and not situation.pool.topology_owned

@@ -37,7 +37,8 @@ def _narrowed(situation: Either) -> MachineSituation:
 
 
 def _step(situation: MachineSituation) -> MachineState:
-    return deletion_state(situation.machine, situation.infra, situation.cluster, situation.now)
+    paused = situation.cluster is not None and situation.cluster.paused
+    return deletion_state(situation.machine, situation.infra, paused, situation.clock)
 
 
 def check(either: Either, _: Effect) -> Iterator[Guard]:
@@ -66,7 +67,7 @@ def check(either: Either, _: Effect) -> Iterator[Guard]:
         yield block(Code.NO_CHANGE, message, "Give Cluster API 20 seconds to notice.")
     else:
         yield warn(Code.OVERRIDES_PROTECTION, f"{at.cause} {_RISKS[skip]}")
-    if frozen := state.freeze_on(situation.pool, situation.cluster):
+    if frozen := state.freeze_on(situation.pool, situation.cluster, now=situation.now):
         yield warn(Code.FROZEN, frozen.message)
 
 

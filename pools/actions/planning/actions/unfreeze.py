@@ -16,7 +16,7 @@ from pools.status.state.pauses import freeze_of
 def check(situation: PoolSituation | ClusterSituation, _: Effect) -> Iterator[Guard]:
     target = holder(situation)
     cluster = situation.records.cluster if isinstance(situation, PoolSituation) else None
-    wider = freeze_of(cluster, now=situation.now)
+    wider = freeze_of(cluster, clock=situation.clock)
     # The annotation of a freeze that has ended can still be cleared away.
     if not target.frozen:
         instead = "Unfreeze its Cluster." if wider else "There is nothing to do."
@@ -27,7 +27,7 @@ def check(situation: PoolSituation | ClusterSituation, _: Effect) -> Iterator[Gu
 
 def draft(situation: PoolSituation | ClusterSituation, _: Effect) -> Draft:
     target = holder(situation)
-    freeze = freeze_of(target, now=situation.now)
+    freeze = freeze_of(target, clock=situation.clock)
     write = situation.patch(target, {ANNOTATION: None}, f"Unfreeze {target.kind} {target.name}")
     notes = (freeze.sentence, "Campaigns and rollouts that wait for it carry on.") if freeze else ()
     return Draft(f"Lift the freeze of {target.name}.", (write,), notes)
@@ -45,7 +45,7 @@ def _on(target: TargetKind) -> ActionType[Any]:
         judge=lambda plan, situation, overdue: outcome_checks.written(
             "The freeze is lifted.", plan, situation
         ),
-        shown=lambda situation: freeze_of(holder(situation), now=situation.now) is not None,
+        shown=lambda situation: freeze_of(holder(situation), clock=situation.clock) is not None,
         needs_controllers=False,
         exempt=lambda situation, effect: True,
     )

@@ -16,7 +16,6 @@ from pools.actions.planning.guards.codes import Code, block, warn
 from pools.actions.planning.guards.drains import upgraded_undrained
 from pools.actions.planning.plan import ActionOutcome, Guard, Param, Plan
 from pools.actions.planning.situation import PoolSituation, RecipesOf
-from pools.status.progress.progress import freshness
 from topology.graph.joined import PoolRecords
 from topology.records import InfraTemplate, KindRole, Pool, PoolType, fields
 from topology.records.versions import plain_version, same_release
@@ -208,7 +207,7 @@ def outdated(situation: PoolSituation, version: str) -> int:
         return int(
             not (same_release(pool.version, version) and same_release(pool.observed_version, pool.version))
         )
-    return sum(not fresh for fresh in freshness(situation.records, situation.now).values())
+    return sum(not each for each in situation.up_to_date.values())
 
 
 def judge(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome:

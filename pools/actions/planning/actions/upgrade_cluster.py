@@ -53,7 +53,7 @@ def check(situation: ClusterSituation, _: Effect) -> Iterator[Guard]:
         message = "This Cluster has no topology, and so no version of its own."
         yield block(Code.UNSUPPORTED, message, "Upgrade its control plane, and then each pool.")
         return
-    yield from blocking(state.being_deleted(cluster), state.freeze_on(cluster))
+    yield from blocking(state.being_deleted(cluster), state.freeze_on(cluster, now=situation.now))
     for pause in cluster_pauses(cluster):
         yield block(Code.PAUSED, state.describe_pause(pause), f"Resume {cluster.name} first.", offer="resume")
     yield from warning(other_writers.applied_from_git(cluster))

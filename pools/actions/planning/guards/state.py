@@ -8,10 +8,11 @@ from pools.actions.planning.guards.concern import Concern, Suggestion
 from pools.actions.planning.situation import PoolSituation
 from pools.actions.planning.victims.pool import active_sets
 from pools.actions.planning.writes import kubectl
-from pools.status.progress.progress import progress
+from pools.status.clock import Clock
+from pools.status.pool_status import pool_status
 from pools.status.state.controllers import REPAIR_WEBHOOK
 from pools.status.state.pauses import Pause, Work, freeze_of, is_stopped_by, paused_by, paused_sets, pauses
-from pools.status.state.target import as_controllers_see, pending_version
+from pools.status.state.target import NO_MEMORY, as_controllers_see, pending_version
 from pools.status.wording import are, listed
 from topology.providers import BUILT_IN
 from topology.records import BaseRecord, keys
@@ -159,7 +160,7 @@ def rollout_under_way(situation: PoolSituation, effect: Effect) -> Concern | Non
     records, sets = situation.records, active_sets(situation.records)
     # Waiting for an upgrade, or for a new image, is no rollout, but must not hide one that is already going.
     going = (
-        progress(as_controllers_see(records), situation.now)
+        pool_status(as_controllers_see(records), situation.now, NO_MEMORY).progress
         if pending_version(records) or situation.progress.code == "old-kubelets"
         else situation.progress
     )
@@ -189,8 +190,8 @@ def frozen_and_ready(situation: PoolSituation, effect: Effect) -> Concern | None
     return frozen(situation, effect) if working else None
 
 
-def freeze_on(*records: BaseRecord | None, now: datetime | None = None) -> Concern | None:
-    freeze = freeze_of(*records, now=now)
+def freeze_on(*records: BaseRecord | None, now: datetime) -> Concern | None:
+    freeze = freeze_of(*records, clock=Clock(now))
     if freeze is None:
         return None
     lift = kubectl("annotate", freeze.holder, f"{keys.FREEZE}-")

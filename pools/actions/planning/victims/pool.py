@@ -9,8 +9,9 @@ from msgspec.structs import replace
 
 from pools.actions.planning.victims import control_plane, machine_pool, machine_set
 from pools.actions.planning.victims.choice import Candidate, Victims, in_any_of, settle
-from pools.status.progress.progress import freshness
-from pools.status.state.target import as_controllers_see
+from pools.status.clock import Clock
+from pools.status.state.members import members_of
+from pools.status.state.target import NO_MEMORY, as_controllers_see
 from topology.graph.joined import PoolRecords
 from topology.records import BaseRecord, InfraMachine, Machine, MachineSet, PoolType
 
@@ -91,7 +92,7 @@ def set_candidates(
 def control_plane_candidates(
     records: PoolRecords, now: datetime, marking: Collection[str] = ()
 ) -> list[Candidate]:
-    fresh = freshness(as_controllers_see(records), now)
+    fresh = _up_to_date(records, now)
     return [
         Candidate(
             machine.name,
@@ -151,7 +152,7 @@ def scale_set_candidates(
 
 
 def _plain_candidates(records: PoolRecords, now: datetime, marking: Collection[str]) -> list[Candidate]:
-    fresh = freshness(as_controllers_see(records), now)
+    fresh = _up_to_date(records, now)
     return [
         Candidate(
             name,
@@ -174,3 +175,7 @@ def _instances(records: PoolRecords) -> Iterator[tuple[str, Machine | None, Infr
 
 def _age(record: BaseRecord, now: datetime) -> float:
     return (now - record.meta.created).total_seconds() if record.meta.created else 0
+
+
+def _up_to_date(records: PoolRecords, now: datetime) -> dict[str, bool | None]:
+    return members_of(as_controllers_see(records), Clock(now), NO_MEMORY).up_to_date

@@ -9,7 +9,7 @@ from pools.status.health.rules.repeats import failed_generations
 from pools.status.state.conditions import is_error, words_of
 from pools.status.state.quoting import bounded, gist, named, says
 from pools.status.state.reachability import is_starting, started_at
-from pools.status.state.thresholds import earliest, lasted, latest
+from pools.status.state.thresholds import earliest, latest
 from pools.status.wording import counted, moment
 from topology.records import BaseRecord, Condition, HealthCheck, Machine, PoolType
 from topology.records.repeats import LostMachine
@@ -64,7 +64,7 @@ def never_settles(facts: Facts) -> Iterator[Finding]:
 
 def _seen_loop(facts: Facts, lost: list[LostMachine]) -> Finding:
     joined = any(each.joined for each in lost[1:])
-    newest = max(facts.records.machines, key=lambda each: each.meta.created or facts.now, default=None)
+    newest = max(facts.records.machines, key=lambda each: each.meta.created or facts.clock.now, default=None)
     return Finding(
         "replacement-loop",
         "failed" if facts.presumed_ready == 0 else "degraded",
@@ -90,7 +90,7 @@ def _suspected_loop(facts: Facts) -> Iterator[Finding]:
     ):
         return
     born, newest = max(
-        ((each.meta.created or facts.now, each) for each in newcomers), key=lambda pair: pair[0]
+        ((each.meta.created or facts.clock.now, each) for each in newcomers), key=lambda pair: pair[0]
     )
     check = _replacing_check(facts, newest)
     since = _waiting_since(facts, repaired=check is not None)
@@ -98,7 +98,7 @@ def _suspected_loop(facts: Facts) -> Iterator[Finding]:
     if since is None or born - since < timedelta(seconds=max(facts.limits.rollout, 2 * timeout)):
         return
     waited = f"No new machine has become ready since {moment(since)}"
-    if check and not lasted(born, timeout + facts.limits.settle, facts.now):
+    if check and not facts.clock.lasted(born, timeout + facts.limits.settle):
         yield Finding(
             "replacement-loop",
             "degraded" if facts.presumed_ready else "failed",
@@ -126,7 +126,7 @@ def _newcomers(facts: Facts) -> list[Machine]:
     states = {each.name: each.state.state for each in facts.exceptions}
     return [
         each
-        for each in (facts.records.machines if states else ())
+        for each in facts.members.notable_machines
         if each.name in states and (states[each.name] == "joining" or not each.node)
     ]
 
@@ -141,7 +141,7 @@ def _waiting_since(facts: Facts, repaired: bool) -> datetime | None:
     """Since when the pool has wanted a machine and got none, with nothing done to explain it."""
     pool, records = facts.pool, facts.records
     unwell = {each.name for each in facts.exceptions}
-    arrived = latest(*(each.meta.created for each in records.machines if each.name not in unwell))
+    arrived = latest(*(each.meta.created for each in records.machines if each.meta.ref.name not in unwell))
     short = (facts.presumed_ready or 0) < (pool.desired or 0)
     began = [_since(pool, type, "False") for type in ("Available", "ReplicasReady") if short]
     if repaired:

@@ -12,7 +12,7 @@ from pools.status.state.conditions import complaint_of, words_of
 from pools.status.state.machine_state import DOWN
 from pools.status.state.quoting import bounded, named, says
 from pools.status.state.reachability import is_starting
-from pools.status.state.thresholds import earliest, lasted, latest
+from pools.status.state.thresholds import earliest, latest
 from pools.status.wording import counted
 from topology.providers.instances import comparable
 from topology.records import Machine, PoolType
@@ -154,7 +154,7 @@ def _reported_cause(facts: Facts, since: datetime | None) -> str:
             return says("Cluster API", scaling.message)
     config = records.related.bootstrap_config(pool.template.bootstrap)
     suspects = (*reversed(records.machine_sets), records.infra_pool, config, pool)
-    warning = recent_warning(records, suspects, since, facts.now)
+    warning = recent_warning(records.related, suspects, since, facts.clock)
     return says(*warning) if warning else ""
 
 
@@ -178,7 +178,7 @@ def too_many(facts: Facts) -> Iterator[Finding]:
         return
     since = _changed(facts, ("ScalingDown", "True"))
     real, late = facts.ready > pool.desired, facts.overdue(since, facts.limits.scaling)
-    if not (late or lasted(since, _ECHO, facts.now)):
+    if not (late or facts.clock.lasted(since, _ECHO)):
         return
     yield Finding(
         "counts-disagree",
@@ -204,7 +204,7 @@ def provider_ids_differ(facts: Facts) -> Iterator[Finding]:
     since = latest(pool.written, infra.written, pool.meta.created)
     late = facts.overdue(since, facts.limits.settle)
     # The pool copies the list shortly after each change, so a difference is normal while machines change.
-    moving = facts.rolling or facts.exceptions or not lasted(since, _ECHO, facts.now)
+    moving = facts.rolling or facts.exceptions or not facts.clock.lasted(since, _ECHO)
     if differences and (late or not moving):
         yield Finding(
             "provider-ids-differ",

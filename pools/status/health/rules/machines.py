@@ -12,8 +12,6 @@ from pools.status.state.readiness import NamedState
 from pools.status.state.thresholds import earliest
 from pools.status.wording import counted, listed
 from topology.graph.joined import PoolRecords
-from topology.providers.instances import parse_provider_id
-from topology.records import Machine, Node
 
 MAX_CAUSES = 3
 """Per code. The machines with any further cause share the last finding."""
@@ -41,9 +39,7 @@ def machine_faults(facts: Facts) -> Iterator[Finding]:
 
 
 def _shared_zone(records: PoolRecords, members: list[NamedState]) -> str:
-    refs = {member.ref for member in members}
-    sources: list[Machine | Node] = [*records.machines, *records.nodes.values(), *records.last_nodes.values()]
-    zones = {each.zone or parse_provider_id(each.provider_id).zone for each in sources if each.ref in refs}
+    zones = {member.zone for member in members}
     zone = zones.pop() if len(zones) == 1 else ""
     # Some clouds number their zones within each region.
     region = records.infra_cluster.region if records.infra_cluster else ""

@@ -5,8 +5,8 @@ from datetime import timedelta
 
 from pools.status.health.facts import Facts
 from pools.status.health.findings import Finding
-from pools.status.state.bootstrap import edited_bootstrap
 from pools.status.state.quoting import bounded, named
+from pools.status.state.up_to_date import edited_bootstrap
 from pools.status.wording import counted, moment
 from topology.records import keys
 
@@ -15,7 +15,7 @@ _UNCHECKED_NOTICE = timedelta(days=7)
 
 
 def false_marks(facts: Facts) -> Iterator[Finding]:
-    machines = [each for each in facts.records.machines if each.false_marks and not each.deleting]
+    machines = [each for each in facts.members.notable_machines if each.false_marks and not each.deleting]
     if machines:
         first, more = machines[0], len(machines) - 1
         others = f" The same goes for {counted(more, 'more machine')}." if more else ""
@@ -38,12 +38,11 @@ def bootstrap_edit(facts: Facts) -> Iterator[Finding]:
     if records.has_machines or not (config and config.edited and facts.total) or facts.pool.deleting:
         return
     if records.nodes_visible:
-        old = sum((node.meta.created or facts.now) < config.edited for node in records.nodes.values())
+        old = sum((node.meta.created or config.edited) < config.edited for node in records.nodes.values())
         who = f"{old:,} of {counted(facts.total, 'instance')} started before then, with" if old else ""
     else:
-        who = (
-            "Instances that started before then have" if facts.now - config.edited < _UNCHECKED_NOTICE else ""
-        )
+        recent = not facts.clock.lasted(config.edited, _UNCHECKED_NOTICE.total_seconds())
+        who = "Instances that started before then have" if recent else ""
     if who:
         yield Finding(
             "bootstrap-edited",

@@ -9,7 +9,7 @@ from pools.status.state.causes import recent_warning
 from pools.status.state.conditions import error_of, words_of
 from pools.status.state.pauses import Pause, paused_by, paused_sets
 from pools.status.state.quoting import bounded, named, says
-from pools.status.state.thresholds import earliest, lasted
+from pools.status.state.thresholds import earliest
 from pools.status.wording import counted, listed
 from topology.records import BaseRecord, Machine, keys
 
@@ -39,14 +39,14 @@ def pause_finding(pause: Pause) -> Finding:
 
 def paused(facts: Facts) -> Iterator[Finding]:
     yield from map(pause_finding, facts.pauses)
-    records = facts.records
+    records, notable = facts.records, facts.members.notable_machines
     holders = {
         each.name: holder
-        for each in records.machines
+        for each in notable
         if (holder := paused_by(each, records.infra_machines.get(each.name)))
     }
     if holders:
-        machines = [each for each in records.machines if each.name in holders]
+        machines = [each for each in notable if each.name in holders]
         first = holders[machines[0].name]
         yield Finding(
             "machine-paused",
@@ -89,10 +89,12 @@ def marks(facts: Facts) -> Iterator[Finding]:
             headline="Every machine is marked",
         )
         return
-    marked = [each for each in records.machines if records.is_marked(each) and not each.deleting]
+    marked = [
+        each for each in facts.members.notable_machines if records.is_marked(each) and not each.deleting
+    ]
     if marked and not facts.pool.deleting:
         since = earliest(*(each.meta.annotated.get(keys.MARK) for each in marked))
-        forgotten = since is not None and lasted(since, facts.limits.forgotten_mark, facts.now)
+        forgotten = since is not None and facts.clock.lasted(since, facts.limits.forgotten_mark)
         effect = _MARK_EFFECTS[behaviour_of(records).mark]
         yield Finding(
             "forgotten-mark" if forgotten else "machine-marked",
@@ -132,7 +134,9 @@ def pool_deletion(facts: Facts) -> Iterator[Finding]:
         gone = "" if records.unseen else "Its machines and infrastructure are gone. "
         cause = f"{gone}{held_by(pool)}".strip()
     stuck = facts.overdue(pool.meta.deleted, facts.limits.pool_deletion)
-    if stuck and (warning := recent_warning(records, (infra, deepest, pool), pool.meta.deleted, facts.now)):
+    if stuck and (
+        warning := recent_warning(records.related, (infra, deepest, pool), pool.meta.deleted, facts.clock)
+    ):
         cause = f"{cause} {says(*warning)}"
     yield Finding(
         "pool-deletion-stuck" if stuck else "pool-deleting",

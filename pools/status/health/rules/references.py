@@ -1,13 +1,13 @@
 """Findings about missing owners and broken references."""
 
 from collections.abc import Iterator, Sequence
-from datetime import datetime
 
+from pools.status.clock import Clock
 from pools.status.health.facts import Facts
 from pools.status.health.findings import Finding
 from pools.status.state.moves import may_be_moving_in
 from pools.status.state.quoting import bounded, named
-from pools.status.state.thresholds import earliest, lasted, thresholds
+from pools.status.state.thresholds import earliest, thresholds
 from pools.status.wording import counted, listed
 from topology.graph.join import cluster_ref
 from topology.records import NO_CLUSTER, BaseRecord, Cluster, PoolType, Ref, Unreadable, Unseen, keys
@@ -36,12 +36,12 @@ def missing(ref: Ref, referrer: BaseRecord, effect: str, urgent: bool = True) ->
     )
 
 
-def move_unfinished(cluster: Cluster | None, now: datetime) -> Iterator[Finding]:
+def move_unfinished(cluster: Cluster | None, clock: Clock) -> Iterator[Finding]:
     """Replaces the findings about missing objects, which may not have been copied yet."""
     if cluster and may_be_moving_in(cluster):
         yield Finding(
             "move-unfinished",
-            "unknown" if lasted(cluster.meta.created, thresholds().settle, now) else "notice",
+            "unknown" if clock.lasted(cluster.meta.created, thresholds().settle) else "notice",
             f"{named(cluster)} has been paused since it was created here, and has no status. "
             "It may be the target of a move or a restore that has not finished.",
             cluster.meta.created,
@@ -54,7 +54,7 @@ def move_unfinished(cluster: Cluster | None, now: datetime) -> Iterator[Finding]
 def missing_objects(facts: Facts) -> Iterator[Finding]:
     pool, records, infra = facts.pool, facts.records, facts.pool.template.infra
     # Manifests are applied in any order, so a new pool may exist before the objects that it refers to.
-    if pool.deleting or not lasted(pool.meta.created, facts.limits.settle, facts.now):
+    if pool.deleting or not facts.clock.lasted(pool.meta.created, facts.limits.settle):
         return
     if may_be_moving_in(records.cluster):
         return
@@ -78,11 +78,11 @@ def missing_infra_machines(facts: Facts) -> Iterator[Finding]:
     leaving = {member.name for member in facts.exceptions if member.state.state == "deleting"}
     dangling = [
         (machine, machine.infra)
-        for machine in records.machines
+        for machine in facts.members.notable_machines
         if machine.name not in records.infra_machines
         and machine.name not in leaving
         and machine.infra
-        and lasted(machine.meta.created, facts.limits.settle, facts.now)
+        and facts.clock.lasted(machine.meta.created, facts.limits.settle)
         and _absent(facts, machine.infra)
     ]
     if dangling:
@@ -101,10 +101,10 @@ def missing_infra_machines(facts: Facts) -> Iterator[Finding]:
         )
 
 
-def orphaned(strays: Sequence[BaseRecord], lack: str, effect: str, now: datetime) -> Iterator[Finding]:
+def orphaned(strays: Sequence[BaseRecord], lack: str, effect: str, clock: Clock) -> Iterator[Finding]:
     """Ignores brief orphans: an InfraMachine can precede its Machine, and owners are deleted first."""
     settle = thresholds().settle
-    old = [each for each in strays if lasted(each.meta.deleted or each.meta.created, settle, now)]
+    old = [each for each in strays if clock.lasted(each.meta.deleted or each.meta.created, settle)]
     for kind in sorted({each.kind for each in old}):
         same = [each for each in old if each.kind == kind]
         names = [each.name for each in same]
@@ -136,4 +136,4 @@ def orphans(facts: Facts) -> Iterator[Finding]:
     }
     strays = [each for each in records.orphans if _absent(facts, owners[each.name])]
     effect = "That holds up the pool's deletion." if facts.pool.deleting else "Nothing drains or checks it."
-    yield from orphaned(strays, "no Machine", effect, facts.now)
+    yield from orphaned(strays, "no Machine", effect, facts.clock)

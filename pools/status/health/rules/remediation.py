@@ -15,7 +15,7 @@ def _flagged(facts: Facts) -> list[Machine]:
     names = {member.name for member in facts.exceptions if member.state.state != "deleting"}
     if facts.lost or not names:
         return []
-    machines = facts.records.machines
+    machines = facts.members.notable_machines
     return [each for each in machines if each.name in names and each.is_false("HealthCheckSucceeded")]
 
 

@@ -8,7 +8,6 @@ from itertools import pairwise
 from pools.status.health.facts import Facts
 from pools.status.health.findings import Finding
 from pools.status.state.quoting import bounded
-from pools.status.state.thresholds import lasted
 from pools.status.wording import counted, listed, moment
 from topology.records.repeats import LostMachine, ReplicaChange
 
@@ -33,7 +32,7 @@ def failed_generations(facts: Facts) -> list[LostMachine]:
         return []
     # It is over once a replacement has lasted well beyond those that failed.
     longest = max((each.left - each.created).total_seconds() for each in chain[1:])
-    return [] if lasted(chain[-1].left, int(2 * longest) + facts.limits.settle, facts.now) else chain
+    return [] if facts.clock.lasted(chain[-1].left, int(2 * longest) + facts.limits.settle) else chain
 
 
 def node_flaps(facts: Facts) -> Iterator[Finding]:
@@ -44,7 +43,8 @@ def node_flaps(facts: Facts) -> Iterator[Finding]:
     flapping = [
         (each, times)
         for each in members
-        if len(times := [at for at in memory.outages.get(each.name, ()) if _is_recent(facts, at)]) >= REPEATS
+        if each.meta.ref.name in memory.outages
+        and len(times := [at for at in memory.outages[each.name] if _is_recent(facts, at)]) >= REPEATS
         and not each.deleting
     ]
     if not flapping:
@@ -94,4 +94,4 @@ def replicas_fight(facts: Facts) -> Iterator[Finding]:
 def _is_recent(facts: Facts, at: datetime, window: timedelta = RECENT) -> bool:
     """An earlier pool of the same name does not count."""
     created = facts.pool.meta.created
-    return facts.now - at <= window and (created is None or at >= created)
+    return not facts.clock.outlasted(at, window.total_seconds()) and (created is None or at >= created)

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
+from pools.status.clock import Clock
 from pools.status.health.facts import Facts
 from pools.status.health.findings import Finding
 from pools.status.state.conditions import complaint_of, error_of, is_error, is_quiet, words_of
 from pools.status.state.etcd import unlocated_etcd_fault
 from pools.status.state.quoting import capital, gist, named, says
 from pools.status.state.reachability import is_starting
-from pools.status.state.thresholds import earliest, lasted, latest
+from pools.status.state.thresholds import earliest, latest
 from topology.records import Condition
 
 
@@ -95,7 +96,7 @@ def control_plane_not_ready(facts: Facts) -> Iterator[Finding]:
         ):
             return
         since, unsure = complaint.since, complaint.status != "False"
-        lasting = lasted(since, facts.limits.settle, facts.now)
+        lasting = facts.clock.lasted(since, facts.limits.settle)
     cause = says(named(pool), words_of(complaint)) if complaint else f"{named(pool)} gives no reason."
     state = "has not come up" if starting else "cannot be checked" if unsure else "is not fully working"
     of_etcd = complaint is not None and complaint == pool.control.etcd and not unsure
@@ -121,7 +122,7 @@ def _machines_explain(facts: Facts, complaint: Condition) -> bool:
         each.meta.deleted or each.meta.created for each in facts.records.machines if each.name in names
     )
     began = earliest(*changing)
-    return began is None or not lasted(complaint.since, facts.limits.settle, began)
+    return began is None or not Clock(began).lasted(complaint.since, facts.limits.settle)
 
 
 def not_reconciled(facts: Facts) -> Iterator[Finding]:
@@ -135,7 +136,7 @@ def not_reconciled(facts: Facts) -> Iterator[Finding]:
         never = seen is None and record.ref.group == "cluster.x-k8s.io" and not record.conditions
         if never or (seen is not None and seen < latest_generation):
             since = latest(record.written, record.meta.created)
-            if lasted(since, facts.limits.settle, facts.now):
+            if facts.clock.lasted(since, facts.limits.settle):
                 yield Finding(
                     "not-reconciled",
                     "degraded",

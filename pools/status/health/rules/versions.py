@@ -6,20 +6,19 @@ from collections.abc import Iterator
 from pools.status.health.facts import Facts
 from pools.status.health.findings import Finding
 from pools.status.state.behaviour import behaviour_of
+from pools.status.state.members import Members
 from pools.status.wording import counted
-from topology.graph.joined import PoolRecords
 from topology.records import PoolType
 from topology.records.versions import Version, parse_version, plain_version
 
 MAX_MINORS_BEHIND = 3
 
 
-def kubelet_versions(records: PoolRecords) -> dict[str, int]:
+def kubelet_versions(members: Members) -> dict[str, int]:
     """Members by the version that they run, newest first. Those without a Node run none."""
-    if records.has_machines:
-        found = Counter(each.kubelet_version or each.version for each in records.machines if each.node)
-    elif records.nodes_visible and records.nodes:
-        found = Counter(each.kubelet_version for each in records.nodes.values())
+    records = members.records
+    if records.has_machines or records.nodes:
+        found = members.versions(lambda each: each.joined)
     else:
         found = Counter(records.pool.versions)
     plain: Counter[str] = Counter()
@@ -30,13 +29,13 @@ def kubelet_versions(records: PoolRecords) -> dict[str, int]:
     return {version: plain[version] for version in reversed(order)}
 
 
-def side_by_side(records: PoolRecords) -> tuple[str, ...]:
-    control = records.control_plane
+def side_by_side(members: Members) -> tuple[str, ...]:
+    records, control = members.records, members.records.control_plane
     rows = [
         ("Control plane", (control.observed_version or control.version) if control else ""),
         ("Wanted for this pool", records.pool.version),
     ]
-    running = list(kubelet_versions(records).items())[:6]
+    running = list(kubelet_versions(members).items())[:6]
     rows += [(f"Running on {counted(number, 'machine')}", version) for version, number in running]
     return tuple(f"{where}: {version}" for where, version in rows if version)
 
@@ -48,7 +47,7 @@ def version_skew(facts: Facts) -> Iterator[Finding]:
     server = parse_version(control.observed_version or control.version)
     if server is None:
         return
-    running = kubelet_versions(records)
+    running = kubelet_versions(facts.members)
     reads_version = behaviour_of(records).reads_version
     texts = [*running, *([facts.pool.version] if reads_version else [])]
     # OpenShift numbers its releases apart from Kubernetes.
@@ -80,6 +79,6 @@ def version_skew(facts: Facts) -> Iterator[Finding]:
         None,
         facts.pool.ref,
         next_step,
-        side_by_side(records),
+        side_by_side(facts.members),
         headline,
     )

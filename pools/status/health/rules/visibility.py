@@ -30,11 +30,11 @@ _UNSEEN = {
 def cluster_unreachable(facts: Facts) -> Iterator[Finding]:
     cluster = facts.records.cluster
     if facts.lost and cluster:
-        faults = [each for each in last_seen(facts.records, facts.lost, facts.now) if each.state.problem]
+        faults = [each for each in last_seen(facts.records, facts.lost, facts.clock) if each.state.problem]
         names = listed([each.name for each in faults])
         earlier = f" When last seen, {names} had a fault." if faults else ""
         end = facts.records.related.certificate_end
-        expired = _expiry(end) if end and end.time <= facts.now else ""
+        expired = _expiry(end) if end and facts.clock.passed(end.time) else ""
         yield Finding(
             "cluster-unreachable",
             "unknown",

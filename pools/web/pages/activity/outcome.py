@@ -18,11 +18,13 @@ from pools.actions.planning.plan import Plan
 from pools.fleet.errors import DomainError, InputError, RefusedError
 from pools.fleet.view import FleetView
 from pools.history.rollouts.cluster_upgrade import ClusterUpgrade, cluster_upgrade
-from pools.status.state.machines import machine_state
+from pools.status.machine_rows import MachineRow
+from pools.status.summary import PoolSummary
 from pools.web.errors import status_of
 from pools.web.live.rendering import render_live
 from pools.web.scope import view_of
 from topology.graph.joined import PoolRecords
+from topology.mirror.reader import PoolData
 from topology.records import ClusterKey
 
 # After this, the state of the pool's machines no longer reflects this action.
@@ -94,8 +96,9 @@ def control(request: HttpRequest, action_id: UUID) -> HttpResponse:
 
 def describe_outcome(view: FleetView, action: Action) -> dict[str, Any]:
     rollout = PoolRollout.objects.filter(action=action).first()
-    records = _live_records(view, action)
-    watched = _watched(action.plan, records, view.now) if records else []
+    pool = _live_pool(view, action)
+    records = pool.records if pool else None
+    watched = _watched(action.plan, pool.records, view.rows(pool)) if pool else []
     if rollout and records:
         # The worker counts only while rolling, but a machine can finish deleting during a pause.
         rollout.replaced = len(rollout.outdated.keys() - {machine.uid for machine in records.machines})
@@ -129,17 +132,17 @@ def _version(view: FleetView, action: Action) -> object:
     return action.state, action.outcome, action.timeline.count(), pool
 
 
-def _live_records(view: FleetView, action: Action) -> PoolRecords | None:
+def _live_pool(view: FleetView, action: Action) -> PoolData[PoolSummary] | None:
     if not (_is_watched(action, view.now) and action.plan.pool):
         return None
     try:
         found = view.pool(action.management, action.plan.pool)
     except (RedisError, DomainError):
         return None
-    return found.records if found.status.state == "live" and not found.records.unseen else None
+    return found if found.status.state == "live" and not found.records.unseen else None
 
 
-def _watched(plan: Plan, records: PoolRecords, now: datetime) -> list[Watched]:
+def _watched(plan: Plan, records: PoolRecords, machines: list[MachineRow]) -> list[Watched]:
     """The action's target machines and those created since, with the changing ones first."""
     present = {machine.uid: machine for machine in records.machines}
     known = {member.uid for member in plan.members}
@@ -148,9 +151,9 @@ def _watched(plan: Plan, records: PoolRecords, now: datetime) -> list[Watched]:
     }
     ours.update(plan.uids)
     rows = [Watched(each.name, each.node, "gone", "Gone") for each in plan.members if each.uid not in present]
-    for machine in records.machines:
-        if machine.uid in ours or machine.uid not in known or machine.deleting:
-            state = machine_state(machine, records, now)
+    for machine in machines if records.has_machines else ():
+        if machine.uid in ours or machine.uid not in known or present[machine.uid].deleting:
+            state = machine.state
             new = machine.uid not in known
             rows.append(Watched(machine.name, machine.node, state.state, state.label, state.cause, new))
     if len(rows) > MOST_WATCHED:

@@ -51,7 +51,7 @@ def _context(
     request: HttpRequest, management: str, found: ClusterData[PoolSummary, ClusterSummary]
 ) -> dict[str, Any]:
     view, records, live = view_of(request), found.records, found.status.state == "live"
-    members = [(pool, view.members(pool)) for pool in found.pools]
+    members = [(pool, view.rows(pool)) for pool in found.pools]
     tree = cluster_tree(records, (pool.records for pool in found.pools))
     return {
         "management": management,

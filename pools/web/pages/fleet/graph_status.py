@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from pools.status.health.findings import Finding, Health
+from pools.status.machine_rows import MachineRow
 from pools.status.state.controllers import has_old_status
-from pools.status.state.members import Member
 from pools.status.summary import PoolSummary
 from pools.status.wording import words
 from pools.web.formatting import tone_of
@@ -24,7 +24,7 @@ _UNKNOWN = VertexStatus("unknown", "Unknown", quiet=True)
 class VertexStatuses:
     def __init__(
         self,
-        pools: Iterable[tuple[PoolData[PoolSummary], list[Member]]],
+        pools: Iterable[tuple[PoolData[PoolSummary], list[MachineRow]]],
         findings: Iterable[Finding] = (),
         *,
         live: bool,
@@ -57,7 +57,7 @@ class VertexStatuses:
             return VertexStatus(finding.level, word, True, since=finding.since, cause=finding.message)
         return status
 
-    def _of_member(self, vertex: Vertex, members: dict[str, Member]) -> VertexStatus:
+    def _of_member(self, vertex: Vertex, members: dict[str, MachineRow]) -> VertexStatus:
         record = vertex.record
         if isinstance(record, InfraMachine):
             status = self._of_infra_machine(record)
@@ -73,9 +73,9 @@ class VertexStatuses:
         if vertex.column is Column.NODE and isinstance(record, Machine):
             return _of_node(record, member)
         if member.quiet:
-            return _OUTDATED if member.up_to_date is False else _READY
+            return _OUTDATED if member.status.up_to_date is False else _READY
         state = member.state
-        word = f"{state.label}, marked" if member.marked else state.label
+        word = f"{state.label}, marked" if member.status.marked else state.label
         return VertexStatus(tone_of(member), word, state.problem, since=state.since, cause=state.cause)
 
     def _of_infra_machine(self, infra: InfraMachine) -> VertexStatus:
@@ -121,12 +121,12 @@ def _of_pool(summary: PoolSummary) -> VertexStatus:
     return VertexStatus(health, words(health), summary.needs_attention, quiet, since, summary.reason)
 
 
-def _of_node(machine: Machine, member: Member) -> VertexStatus:
+def _of_node(machine: Machine, member: MachineRow) -> VertexStatus:
     ready = machine.condition("NodeReady")
-    if member.node_ready is None or ready is None:
+    if member.status.node_ready is None or ready is None:
         return _UNKNOWN
     state, problem = member.state, member.state.problem
-    if not member.node_ready:
+    if not member.status.node_ready:
         since, cause = (state.since, state.cause) if ready.status == "True" else (ready.since, ready.message)
         return VertexStatus("warn" if problem else "plain", "Not ready", problem, since=since, cause=cause)
     # Cluster API stops updating a Node's conditions once its Machine is being deleted.

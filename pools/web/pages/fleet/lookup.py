@@ -15,7 +15,7 @@ from pools.history.lookup import LookupResult, look_up
 from pools.web.live.rendering import render_live
 from pools.web.pages.fleet.machine_table import TITLES, MachineColumn, lines_of
 from pools.web.scope import view_of
-from topology.mirror.reader import ManagementStatus
+from topology.mirror.status import ManagementStatus
 
 _COLUMNS = [MachineColumn(name, TITLES[name]) for name in ("namespace", "cluster", "pool", "zone", "age")]
 

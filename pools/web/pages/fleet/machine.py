@@ -10,6 +10,7 @@ from pools.actions.log_queries import pool_log_version
 from pools.fleet.contents import version_of
 from pools.fleet.errors import NotFoundError
 from pools.history.search import departed_named
+from pools.status.clock import Clock
 from pools.status.health.rules.certificates import with_own_expiry
 from pools.status.state.behaviour import behaviour_of
 from pools.web.links import object_url, pool_url
@@ -54,11 +55,11 @@ def page(request: HttpRequest, management: str, namespace: str, name: str) -> Ht
     logged = pool_log_version(management, *pool.records.key)
 
     def context() -> dict[str, object]:
-        members = view.members(pool)
-        member = next(each for each in members if each.name == name)
-        own = {machine.ref, member.infra.ref if member.infra else machine.infra}
+        row = next(each for each in view.rows(pool) if each.name == name)
+        infra = pool.records.infra_machines.get(name)
+        own = {machine.ref, infra.ref if infra else machine.infra}
         findings = [each for each in pool.summary.findings if each.subject and each.subject in own]
-        findings = with_own_expiry(findings, machine, pool.records, view.now)
+        findings = with_own_expiry(findings, machine, pool.records, Clock(view.now))
         return {
             "management": management,
             "status": pool.status,
@@ -67,12 +68,14 @@ def page(request: HttpRequest, management: str, namespace: str, name: str) -> Ht
             "behaviour": behaviour_of(pool.records),
             "key": pool.records.key,
             "machine": machine,
-            "member": member,
+            "row": row,
+            "infra": infra,
+            "addresses": machine.addresses or (infra.addresses if infra else ()),
             "instance": parse_provider_id(machine.provider_id),
             "machine_set": pool.records.sets_of_machines.get(name),
             "actions": machine_buttons(view, management, pool.records, machine),
             "findings": with_next_steps(view, management, pool.records.key, findings),
-            "explained": any(each.code == member.state.code for each in findings),
+            "explained": any(each.code == row.state.code for each in findings),
             "health_checks": [each for each in pool.records.health_checks if each.selects(machine)],
             "activity": activity_card(management, pool.records.key, logged),
         }

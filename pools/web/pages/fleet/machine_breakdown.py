@@ -35,7 +35,7 @@ class Breakdown(NamedTuple):
 
 def breakdowns_of(listing: MachineListing, link: Callable[..., str]) -> list[Breakdown]:
     """`link(zone="a")` gives the page's address with that filter."""
-    troubled = list(filter(attrgetter("standing.state.problem"), listing.machines))
+    troubled = list(filter(attrgetter("status.state.problem"), listing.machines))
     charts = []
     for name, title in _CHARTS.items():
         counts = listing.tally(name, listing.machines) if name in listing.filters else listing.choices(name)

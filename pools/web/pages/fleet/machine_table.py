@@ -9,7 +9,7 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.html import format_html
 
 from pools.fleet.view import FleetView
-from pools.status.machine_rows import FleetMachine
+from pools.status.machine_rows import MachineRow
 from pools.web.exports import csv_response, label_cells, label_headers
 from pools.web.formatting import age, short
 from pools.web.links import cluster_url, fleet_machine_url, pool_url
@@ -38,7 +38,7 @@ _EXPORTED = {
     **{name: f"state.{name}" for name in ("state", "ready", "cause")},
     **{name: f"build.{name}" for name in ("zone", "version", "os_image", "kernel", "runtime")},
     **{name: f"build.{name}" for name in ("instance_type", "spot")},
-    **{name: f"standing.{name}" for name in ("marked", "up_to_date")},
+    **{name: f"status.{name}" for name in ("marked", "up_to_date")},
     "created_at": "created_at",
 }
 
@@ -49,7 +49,7 @@ class MachineColumn(NamedTuple):
 
 
 class MachineLine(NamedTuple):
-    machine: FleetMachine
+    machine: MachineRow
     url: str
     cells: list[str]
     freeze: str
@@ -70,7 +70,7 @@ def chosen_columns(request: HttpRequest) -> list[MachineColumn]:
 
 
 def lines_of(
-    view: FleetView, machines: Iterable[FleetMachine], columns: list[MachineColumn]
+    view: FleetView, machines: Iterable[MachineRow], columns: list[MachineColumn]
 ) -> list[MachineLine]:
     cells, lines = [_cell_maker(column.name) for column in columns], []
     for each in machines:
@@ -84,33 +84,33 @@ def _link(url: str, text: str) -> str:
     return format_html('<a class="plain" href="{}">{}</a>', url, short(text, 28))
 
 
-def _cluster(machine: FleetMachine) -> str:
+def _cluster(machine: MachineRow) -> str:
     home = machine.home
     return _link(cluster_url(home.management, home.namespace, home.cluster), home.cluster)
 
 
-def _pool(machine: FleetMachine) -> str:
+def _pool(machine: MachineRow) -> str:
     key = machine.home.pool_key
     return _link(pool_url(machine.home.management, key), key.name) if key else ""
 
 
-_CELLS: dict[str, Callable[[FleetMachine], str]] = {
+_CELLS: dict[str, Callable[[MachineRow], str]] = {
     "cluster": _cluster,
     "pool": _pool,
     "age": lambda machine: age(machine.created_at),
     "spot": lambda machine: "Spot" if machine.build.spot else "",
-    "marked": lambda machine: "Marked" if machine.standing.marked else "",
+    "marked": lambda machine: "Marked" if machine.status.marked else "",
     "address": lambda machine: short(next(iter(machine.addresses), ""), 40),
 }
 
 
-def _cell_maker(name: str) -> Callable[[FleetMachine], str]:
+def _cell_maker(name: str) -> Callable[[MachineRow], str]:
     if name.startswith("label:"):
         return lambda machine: short(machine.labels.get(name.removeprefix("label:"), ""), 24)
     return _CELLS.get(name) or (lambda machine: short(attrgetter(_EXPORTED[name])(machine), 24))
 
 
-def export_machines(machines: Iterable[FleetMachine], gaps: Iterable[str]) -> HttpResponse:
+def export_machines(machines: Iterable[MachineRow], gaps: Iterable[str]) -> HttpResponse:
     """Every field, whatever columns are shown. Each of `gaps` says what is missing, in a row of its own."""
     header, fields = [*_EXPORTED, "addresses", *label_headers(), "note"], attrgetter(*_EXPORTED.values())
     rows: list[list[Any]] = [

@@ -11,6 +11,7 @@ from pools.fleet.contents import not_live, partly_read, version_of
 from pools.fleet.errors import InputError
 from pools.fleet.hotspots import hotspots
 from pools.fleet.machines import DEFAULT_MACHINE_SORT, MACHINE_SORTS, MachineListing
+from pools.fleet.search import MAX_QUERY
 from pools.fleet.view import FleetView
 from pools.web.live.rendering import render_live
 from pools.web.pages.fleet.machine_breakdown import breakdowns_of
@@ -18,7 +19,6 @@ from pools.web.pages.fleet.machine_menus import counted_menus, state_chips
 from pools.web.pages.fleet.machine_table import all_columns, chosen_columns, export_machines, lines_of
 from pools.web.scope import view_of
 from pools.web.selection import resolve_selection
-from topology.mirror.search import MAX_QUERY
 
 PAGE_SIZE = 50
 _HOTSPOT_WORDS = {"zone": "in the zone", "os_image": "on the image", "instance_type": "on the instance type"}

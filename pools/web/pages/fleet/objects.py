@@ -16,6 +16,7 @@ from pools.fleet.contents import version_of
 from pools.fleet.errors import NotFoundError
 from pools.fleet.thread_limits import thread_for
 from pools.fleet.view import FleetView
+from pools.status.clock import Clock
 from pools.status.state.machine_state import MachineState
 from pools.status.state.nodes import node_state
 from pools.web.links import segment
@@ -25,7 +26,7 @@ from pools.web.scope import view_of
 from topology.graph.joined import PoolRecords
 from topology.graph.tree import cluster_tree, pool_tree
 from topology.kube.errors import KubeError, NotFound
-from topology.mirror.reader import ManagementStatus
+from topology.mirror.status import ManagementStatus
 from topology.records import ClusterKey, Machine, Node, PoolKey, Record, Ref
 from topology.records.events import read_event
 from topology.records.redact import redact_object
@@ -50,7 +51,7 @@ class Located(Struct, frozen=True):
 
     def node_state(self, now: datetime) -> MachineState | None:
         spot = self.pool is not None and self.pool.hardware.spot
-        return node_state(self.record, now, spot) if isinstance(self.record, Node) else None
+        return node_state(self.record, Clock(now), spot) if isinstance(self.record, Node) else None
 
     @property
     def fetchable(self) -> bool:

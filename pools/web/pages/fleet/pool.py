@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import Any
 
 from django.core.paginator import Paginator
@@ -13,16 +14,15 @@ from django.views.decorators.http import require_safe
 from pools.actions.log_queries import pool_log_version
 from pools.actions.planning.instances import instance_commands
 from pools.fleet.errors import DomainError
-from pools.fleet.view import FleetView
+from pools.status.machine_rows import MachineRow
 from pools.status.state.behaviour import behaviour_of
-from pools.status.state.members import Member
 from pools.status.state.replica_owners import replica_owners
 from pools.status.summary import PoolSummary
 from pools.web.exports import csv_response
 from pools.web.gone import says_when_gone
 from pools.web.links import object_url
 from pools.web.live.rendering import render_live
-from pools.web.pages.action_buttons import bulk_buttons, pool_buttons
+from pools.web.pages.action_buttons import pool_buttons
 from pools.web.pages.activity.activity import activity_card
 from pools.web.pages.fleet.graph import draw
 from pools.web.pages.fleet.graph_status import VertexStatuses
@@ -65,10 +65,9 @@ def page(request: HttpRequest, management: str, namespace: str, kind: str, name:
     )
 
 
-def _members(view: FleetView, pool: PoolData[PoolSummary]) -> list[Member]:
-    members = view.members(pool)
+def _worst_first(rows: list[MachineRow]) -> list[MachineRow]:
     return sorted(
-        members, key=lambda member: (not member.state.problem, member.quiet, member.up_to_date is not False)
+        rows, key=lambda row: (not row.state.problem, row.quiet, row.status.up_to_date is not False)
     )
 
 
@@ -76,7 +75,8 @@ def _context(
     request: HttpRequest, management: str, pool: PoolData[PoolSummary], logged: int
 ) -> dict[str, Any]:
     view = view_of(request)
-    records, progress, members = pool.records, pool.summary.progress, _members(view, pool)
+    records, progress, members = pool.records, pool.summary.progress, _worst_first(view.rows(pool))
+    actions, bulk = pool_buttons(view, management, records)
     statuses = VertexStatuses([(pool, members)], live=pool.status.state == "live")
     return {
         "management": management,
@@ -86,8 +86,8 @@ def _context(
         "behaviour": behaviour_of(records),
         "pool": records.pool,
         "key": records.key,
-        "actions": pool_buttons(view, management, records),
-        "bulk": bulk_buttons(view, management, records) if records.has_machines else None,
+        "actions": actions,
+        "bulk": bulk if records.has_machines else None,
         "findings": with_next_steps(view, management, records.key, pool.summary.findings),
         "activity": activity_card(management, records.key, logged),
         "zones": (records.infra_pool.zones if records.infra_pool else ()) or records.pool.zones,
@@ -98,15 +98,15 @@ def _context(
         "rollout_cue": f"{pool.status.state} {progress.state} {progress.id} {request.GET.urlencode()}",
         "graph": draw(request, management, pool_tree(records), statuses, MOST_READY_VERTICES),
         **(
-            _table(request, records, members)
+            _table(request, pool, members)
             if records.has_machines or records.nodes_visible
             else _lists(request, records)
         ),
     }
 
 
-def _table(request: HttpRequest, records: PoolRecords, members: list[Member]) -> dict[str, Any]:
-    rows = _chosen(request, members)
+def _table(request: HttpRequest, pool: PoolData[PoolSummary], members: list[MachineRow]) -> dict[str, Any]:
+    records, rows = pool.records, _chosen(request, pool) if request.GET else members
     quiet = sum(member.quiet for member in rows)
     crowded = MOST_READY_ROWS < quiet < len(rows) and len(rows) > PAGE_SIZE
     folded = quiet if crowded and not (request.GET.get("state") or request.GET.get("q")) else 0
@@ -121,24 +121,14 @@ def _table(request: HttpRequest, records: PoolRecords, members: list[Member]) ->
         "tiles": tiles(members) if len(members) > MOST_READY_ROWS else "",
         "folded": folded,
         "page": page,
+        "lines": [(row, node.ref if (node := records.nodes.get(row.provider_id)) else None) for row in page],
         "by_hand": instance_commands(records, page[0].provider_id) if one_instance else None,
     }
 
 
-def _chosen(request: HttpRequest, members: list[Member]) -> list[Member]:
-    state, text = request.GET.get("state", ""), request.GET.get("q", "").strip().lower()
-    if state not in ("", "all"):
-        members = [member for member in members if member.state.state == state]
-    if text:
-        members = [each for each in members if text in _text_of(each)]
-        # An instance has no page of its own, so a link to the one that ends in /1 must not also show /10.
-        members = [each for each in members if not each.machine and text in _text_of(each).split()] or members
-    return members
-
-
-def _text_of(member: Member) -> str:
-    names = member.name, member.node_name, member.provider_id, console_name(member.provider_id)
-    return " ".join((*names, member.zone, member.version, *(each for _, each in member.addresses))).lower()
+def _chosen(request: HttpRequest, pool: PoolData[PoolSummary]) -> list[MachineRow]:
+    state, rows = request.GET.get("state", ""), view_of(request).rows(pool, request.GET.get("q", ""))
+    return _worst_first([row for row in rows if state in ("", "all", row.state.state)])
 
 
 def _matching(request: HttpRequest, names: Iterable[str]) -> list[str]:
@@ -149,7 +139,7 @@ def _matching(request: HttpRequest, names: Iterable[str]) -> list[str]:
 
 def _lists(request: HttpRequest, records: PoolRecords) -> dict[str, Any]:
     """The Nodes and provider IDs of a pool without Machines. The two lists cannot be paired."""
-    provider_ids = _matching(request, records.pool.provider_ids)
+    provider_ids = _matching(request, records.provider_ids)
     node_names = _matching(request, records.pool.node_names)
     longer = max(len(provider_ids), len(node_names))
     page = Paginator(range(longer), PAGE_SIZE).get_page(request.GET.get("page"))
@@ -166,16 +156,18 @@ def _lists(request: HttpRequest, records: PoolRecords) -> dict[str, Any]:
 def _export(request: HttpRequest, pool: PoolData[PoolSummary]) -> HttpResponse:
     name, records = f"{pool.summary.name}-machines", pool.records
     if not (records.has_machines or records.nodes_visible):
-        listed = [("provider_id", each) for each in _matching(request, records.pool.provider_ids)]
+        listed = [("provider_id", each) for each in _matching(request, records.provider_ids)]
         listed += [("node", each) for each in _matching(request, records.pool.node_names)]
         return csv_response(name, ["type", "value"], listed)
-    fields = ["name", "node_name", "provider_id", "address", "zone", "instance_type", "version", "up_to_date"]
-    fields += ["marked", "created"]
-    return csv_response(
-        name,
-        [*fields, "state", "cause"],
-        (
-            [*(getattr(member, field) for field in fields), member.state.label, member.state.cause]
-            for member in _chosen(request, _members(view_of(request), pool))
-        ),
-    )
+    columns = {
+        "name": "name",
+        "node_name": "node",
+        "provider_id": "provider_id",
+        "address": "address",
+        **{each: f"build.{each}" for each in ("zone", "instance_type", "version")},
+        **{each: f"status.{each}" for each in ("up_to_date", "marked")},
+        "created": "created_at",
+        "state": "state.label",
+        "cause": "state.cause",
+    }
+    return csv_response(name, [*columns], map(attrgetter(*columns.values()), _chosen(request, pool)))

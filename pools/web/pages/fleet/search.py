@@ -6,6 +6,8 @@ from django.views.decorators.http import require_safe
 
 from pools.fleet.contents import version_of
 from pools.fleet.errors import InputError
+from pools.fleet.mentions import mentions_in
+from pools.fleet.search import MAX_QUERY, Found
 from pools.fleet.view import FleetView
 from pools.history.lookup import look_up
 from pools.history.search import DepartedHit, living_since, search_departed
@@ -14,8 +16,6 @@ from pools.web.links import hit_url
 from pools.web.live.rendering import render_live
 from pools.web.pages.fleet.lookup import lookup_response
 from pools.web.scope import view_of, with_selector
-from topology.mirror.mentions import mentions_in
-from topology.mirror.search import MAX_QUERY, Found
 
 MOST_HITS = 50
 MOST_EXPORTED = 10_000

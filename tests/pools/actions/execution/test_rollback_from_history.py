@@ -10,6 +10,7 @@ from pools.history.rollouts.detector import RolloutDetector
 from pools.history.rollouts.store import save
 from tests.support.acting import succeed
 from tests.support.simulation import ClusterBuilder, new_world, simulate
+from tests.support.status import observed
 from topology.records import PoolKey
 
 OLD = "v1.33.5"
@@ -25,7 +26,7 @@ def remember(scene):
     key = PoolKey(scene.namespace, scene.kind.lower(), scene.name)
     records, now = read_pool(client_for("local"), key, profiles()), timezone.now()
     detector = RolloutDetector.meet("local", records)
-    detector.observe(records, now)
+    observed(detector, records, now)
     save("local", HistoryBatch(known={key: (now, detector.known)}))
 
 

@@ -10,6 +10,7 @@ from pools.history.rollouts.detector import Known, RolloutDetector
 from pools.history.rollouts.rollout_record import RolloutRecord
 from pools.status.state.recipe import FieldChange
 from tests.support.objects import NOW, Fleet, put, ref_to
+from tests.support.status import observed
 from topology.records.related_reading import read_bootstrap_config
 from topology.records.settings import differ, read_settings, sealed, use_key
 
@@ -32,7 +33,7 @@ def rolled(*, bootstrap_readable=True):
     for raw in (pool, fleet.find("MachineSet", "web-a")):
         put(raw, f"{SPEC}.bootstrap", {"configRef": ref_to(configs[0])})
     detector = RolloutDetector.meet("test", fleet.records(pool, *extra))
-    detector.observe(fleet.records(pool, *extra), NOW)
+    observed(detector, fleet.records(pool, *extra), NOW)
 
     new = copy.deepcopy(machine)
     new["metadata"]["name"] = "web-2"
@@ -45,7 +46,7 @@ def rolled(*, bootstrap_readable=True):
     put(pool, f"{SPEC}.infrastructureRef", ref_to(new))
     put(pool, f"{SPEC}.bootstrap", {"configRef": ref_to(configs[1])})
     records = fleet.records(pool, *extra)
-    detector.observe(records, NOW + timedelta(minutes=1))
+    observed(detector, records, NOW + timedelta(minutes=1))
     return detector, records
 
 

@@ -7,12 +7,13 @@ from msgspec.structs import replace
 from pools.actions import log_writer
 from pools.actions.models import Action
 from pools.history.rollouts.cluster_upgrade import overall, part_of
-from pools.status.progress.progress import Forecast, Progress, RolloutState
-from pools.status.summary import summarise
+from pools.status.progress.progress import Progress, RolloutState
+from pools.status.state.target import Forecast
 from tests.support.objects import NOW, VERSION, Fleet, put
 from tests.support.pages import text_of
 from tests.support.people import signed_in
 from tests.support.planning import add_topology, plan_for
+from tests.support.status import summary_with
 
 NEW = "v1.99.0"
 ROLLING = Progress(
@@ -25,7 +26,7 @@ def upgrade(*progresses):
     fleet = Fleet()
     pools = [fleet.control_plane(), fleet.deployment("a"), fleet.deployment("b"), fleet.machine_pool()]
     summaries = (
-        summarise(fleet.records(pool), NOW, each) for pool, each in zip(pools, progresses, strict=True)
+        summary_with(fleet.records(pool), NOW, each) for pool, each in zip(pools, progresses, strict=True)
     )
     return overall([part_of(each, NEW, None) for each in summaries], NEW, NOW)
 

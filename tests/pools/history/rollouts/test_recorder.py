@@ -14,11 +14,11 @@ from pools.history.recorder import Recorder
 from pools.history.rollouts import queries, retention
 from pools.history.rollouts.models import KnownPool, Rollout, SizeSample, VersionSample, Watch
 from pools.notifications.models import Delivery
-from pools.status.summary import summarise
+from pools.worker.judging import judge
 from tests.support.objects import NOW, VERSION
 from tests.support.rolling import NEW, Scene
 from tests.support.waiting import wait_for
-from topology.mirror.commit import Commit, Snapshot, Transition
+from topology.mirror.commit import Commit, Transition
 
 
 @pytest.fixture(autouse=True)
@@ -34,19 +34,19 @@ def worker():
 
 
 def unstarted():
-    return Recorder("local", lambda *repeats: None, lambda: None)
+    return Recorder("local", lambda *repeats: None, lambda pools: None)
 
 
 def tick(recorder, scene, seconds=10, live=True, write=True):
     scene.wait(seconds=seconds)
     records = scene.records
-    summary = summarise(records, scene.now, recorder.progress(records, scene.now, live))
-    change = Transition(None, Snapshot(records, summary))
+    snapshot = judge(recorder, records, scene.now if live else scene.live_at, live, None)
+    scene.live_at, change = scene.now if live else scene.live_at, Transition(None, snapshot)
     recorder.on_commit(Commit(at=scene.now, live=live, pools={records.key: change}))
     recorder.flush()
     if write:
         recorder.save()
-    return summary.progress
+    return snapshot.summary.progress
 
 
 def begun(kind="DockerMachinePool"):
@@ -89,8 +89,11 @@ def test_a_summary_that_is_never_committed_leaves_no_trace():
     stored = bytes(Rollout.objects.get().detail)
     finished = copy.deepcopy(scene).replace(4)
 
-    assert recorder.progress(finished.records, scene.now, live=True).state == "idle"
-    assert recorder.progress(finished.upgrade("v1.34.2").records, scene.now, live=True).state == "rolling"
+    assert judge(recorder, finished.records, scene.now, True, None).summary.progress.state == "idle"
+    assert (
+        judge(recorder, finished.upgrade("v1.34.2").records, scene.now, True, None).summary.progress.state
+        == "rolling"
+    )
 
     tick(recorder, scene, seconds=0)
     assert bytes(Rollout.objects.get().detail) == stored

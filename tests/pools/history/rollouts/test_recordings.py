@@ -6,8 +6,8 @@ from functools import cache
 import pytest
 
 from pools.history.rollouts.detector import RolloutDetector
-from pools.status.progress.progress import progress
 from tests.support.recordings import RECORDINGS, replay
+from tests.support.status import observed, progress
 from topology.records.versions import same_version
 
 pytestmark = pytest.mark.slow
@@ -70,7 +70,10 @@ def followed(recording):
                 detector = detectors.get(key) or detectors.setdefault(
                     key, RolloutDetector.meet("local", records)
                 )
-                found[key.name] = detector.observe(records, moment.now), progress(records, moment.now)
+                found[key.name] = (
+                    observed(detector, records, moment.now).progress,
+                    progress(records, moment.now),
+                )
         if moment.checkpoint:
             checkpoints.append((moment.line, found))
     return detectors, checkpoints

@@ -3,13 +3,13 @@
 import pytest
 from msgspec.structs import replace
 
-from pools.status.progress.progress import RolloutState, progress
-from pools.status.state.members import members_of
+from pools.status.progress.progress import RolloutState
 from pools.status.state.target import RolloutMemory
 from tests.support.control_planes import SHAPES, add_member, break_etcd, cluster_with
 from tests.support.controllers import controller
 from tests.support.health import codes, finding, start_over, summary_at, summary_of
 from tests.support.objects import NOW, Fleet, ago, annotate, set_condition
+from tests.support.status import members_at, progress
 from topology.records import Workload, keys, read_node
 
 TALOS = "TalosControlPlane"
@@ -52,7 +52,7 @@ def test_a_node_that_is_deleted_during_a_pause_is_missed(what):
     pause(fleet, pool, what)
     records = with_nodes(fleet, pool, None, "True", "True")
     assert summary_at(records, NOW).health == "degraded"
-    assert members_of(records, NOW, live=True)[0].state.label == "Node gone"
+    assert members_at(records, NOW)[0].state.label == "Node gone"
 
 
 def test_a_new_machine_does_not_hide_an_older_etcd_fault():

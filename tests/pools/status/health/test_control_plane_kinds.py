@@ -2,10 +2,11 @@
 
 import pytest
 
-from pools.status.progress.progress import RolloutState, progress
+from pools.status.progress.progress import RolloutState
 from tests.support.control_planes import SHAPES, cluster_with
 from tests.support.health import codes, summary_of
 from tests.support.objects import NOW, ago, annotate, set_condition
+from tests.support.status import progress
 from topology.providers import BUILT_IN
 from topology.records import keys
 

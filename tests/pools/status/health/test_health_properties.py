@@ -10,10 +10,11 @@ import pools
 from pools.status.health.faults import FAULTS
 from pools.status.health.rules.pauses_and_deletions import PAUSE_WORDS
 from pools.status.state.thresholds import Thresholds
-from pools.status.summary import ClusterSummary, PoolSummary, summarise_cluster
+from pools.status.summary import ClusterSummary, PoolSummary
 from tests.support.health import BUDGET_MESSAGE, delete, start_over, stop_kubelet, summary_at, summary_of
 from tests.support.objects import NOW, Fleet, annotate, set_condition
 from tests.support.odd import garble
+from tests.support.status import cluster_summary_at
 from topology.records import keys
 
 pytestmark = pytest.mark.slow
@@ -57,7 +58,7 @@ def test_odd_objects_give_a_small_summary_that_survives_storage(seed):
             assert all(each.message and each.next_step and each.headline for each in summary.findings)
             assert len(msgspec.json.encode(summary.findings)) < 60_000
         for records in filter(None, map(index.cluster, index.cluster_keys())):
-            summary = summarise_cluster(records, NOW)
+            summary = cluster_summary_at(records, NOW)
             assert msgspec.json.decode(msgspec.json.encode(summary), type=ClusterSummary) == summary
 
 

@@ -1,8 +1,8 @@
 import pytest
 
-from pools.status.state.machines import machine_state
 from tests.support.health import BUDGET_MESSAGE, codes, delete, finding, start_over, stop_kubelet, summary_of
 from tests.support.objects import NOW, Fleet, ago, annotate, put, set_condition
+from tests.support.status import members_at
 from topology.records import keys
 
 QUOTA = "quota exceeded: 64 of 64 vCPUs are in use"
@@ -245,5 +245,5 @@ def test_an_update_in_place_is_normal_work(fleet, pool, machine):
     set_condition(machine, "Updating", "True", since=ago(minutes=1))
     set_condition(machine, "Ready", "False", since=ago(minutes=1))
     records = fleet.records(pool)
-    state = machine_state(records.machines[0], records, NOW)
+    state = members_at(records, NOW)[0].state
     assert (state.label, state.problem) == ("Updating in place", False)

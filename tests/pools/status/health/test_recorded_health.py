@@ -5,9 +5,9 @@ from functools import cache
 
 import pytest
 
-from pools.status.summary import summarise_cluster
 from tests.support.health import codes, finding, summary_at
 from tests.support.recordings import RECORDINGS, at_checkpoint, replay
+from tests.support.status import cluster_summary_at
 from topology.records import ClusterKey
 
 pytestmark = pytest.mark.slow
@@ -111,13 +111,15 @@ def test_a_settled_cluster_raises_no_alarm_as_time_passes(release):
     next_year = moment.now + timedelta(days=365)
     assert [summary_at(each, next_year).findings for each in moment.pools().values()] == [()] * 4
     (key,) = moment.index.cluster_keys()
-    assert summarise_cluster(moment.index.cluster(key), next_year).findings == ()
+    assert cluster_summary_at(moment.index.cluster(key), next_year).findings == ()
 
 
 @pytest.mark.parametrize("release", ["v1.10", "v1.14"])
 def test_a_partly_applied_resource_set_says_what_failed(release):
     moment = at_checkpoint(f"{release}/resource-set", "partly-applied")
     key = ClusterKey(moment.pools()["shop-web"].pool.namespace, "shop")
-    message = finding(summarise_cluster(moment.index.cluster(key), moment.now), "resource-set-failed").message
+    message = finding(
+        cluster_summary_at(moment.index.cluster(key), moment.now), "resource-set-failed"
+    ).message
     assert 'no matches for kind "Driver"' in message
     assert "could not apply ConfigMap csi." in message

@@ -1,11 +1,12 @@
 import pytest
 
+from pools.status.machine_rows import pool_buckets
 from tests.support.health import cluster_summary_of, codes, finding, start_over, stop_kubelet, summary_at
 from tests.support.objects import NOW, Fleet, annotate, set_condition
 from tests.support.standalone import etcd_cluster, lone_machines, lone_set
+from tests.support.status import status_at
 from topology.graph.index import Index
 from topology.graph.tree import pool_tree
-from topology.mirror.search import pool_row
 from topology.records import ClusterKey, PoolKey, keys, read
 
 MAKERS = [lone_set, lone_machines, etcd_cluster]
@@ -73,7 +74,8 @@ def test_they_join_again_from_their_own_records_and_are_drawn_and_found(fleet, m
     assert Index(cluster.records()).cluster(cluster.key) == cluster
     drawn = [vertex.id for vertex in pool_tree(records).walk()]
     assert len(drawn) == len(set(drawn)) and "Machine/default/lone-2" in drawn
-    assert [entry.name for entry in pool_row(records).entries] == [key.name, "lone-0", "lone-1", "lone-2"]
+    (bucket,) = pool_buckets("local", status_at(records, NOW).members, None, ())
+    assert [each.name for each in (*bucket.others, *bucket.rows)] == [key.name, "lone-0", "lone-1", "lone-2"]
 
 
 def test_machines_stand_alone_once_the_pool_that_their_label_names_has_gone(fleet):

@@ -1,10 +1,10 @@
 import pytest
 
 from pools.actions.execution.pool_rollout.next_step import decide
-from pools.status.state.members import members_of
 from tests.support.controllers import controller
 from tests.support.health import codes, finding, stop_kubelet, summary_of
 from tests.support.objects import INFRA, NOW, Fleet, ago, put, set_condition
+from tests.support.status import members_at
 from topology.graph.index import Index
 from topology.records import Unseen, Workload, read_node
 
@@ -29,7 +29,7 @@ def test_with_cluster_api_down_ready_machines_prove_nothing(kind):
     assert (summary.health, summary.ready, summary.ready_verified) == ("unknown", None, False)
     assert codes(summary) == ["controller-down"]
     assert finding(summary, "controller-down").subject == CORE.ref
-    assert {member.ready for member in members_of(fleet.records(pool, CORE), NOW, live=True)} == {None}
+    assert {member.ready for member in members_at(fleet.records(pool, CORE), NOW)} == {None}
 
 
 @pytest.mark.parametrize("state", ["running", "unknown"])

@@ -4,7 +4,8 @@ import pytest
 
 from pools.history.rollouts.current_status import headline
 from pools.status.progress.forecast import forecast
-from pools.status.progress.progress import Forecast, Progress, RolloutState
+from pools.status.progress.progress import Progress, RolloutState
+from pools.status.state.target import Forecast
 from tests.support.objects import NOW
 from tests.support.paces import HELD_OUT, score
 

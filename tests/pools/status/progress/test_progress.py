@@ -2,11 +2,10 @@ from datetime import timedelta
 
 import pytest
 
-from pools.status.progress.progress import freshness, progress
 from pools.status.state.target import REPLACE_BEFORE, REPLACE_PAUSED
-from pools.status.summary import summarise
 from tests.support.objects import NOW, VERSION, Fleet, ago, annotate, put, set_condition
 from tests.support.rolling import NEW, Scene, stamp
+from tests.support.status import progress, status_at, summary_with
 from topology.records import Unseen, Workload, keys, read_node
 
 
@@ -28,7 +27,7 @@ def test_old_kubelets_mean_an_unfinished_rollout_however_green_the_status():
 
     assert (found.state, found.updated, found.waiting) == ("rolling", 0, 4)
     assert found.change == f"{VERSION} → {NEW}"
-    assert set(freshness(scene.records).values()) == {False}
+    assert set(status_at(scene.records, scene.now).members.up_to_date.values()) == {False}
 
 
 def test_progress_is_equal_while_nothing_changes():
@@ -86,7 +85,9 @@ def test_a_new_machine_that_never_joins_stalls_it_and_the_versions_are_set_side_
 
     assert (found.state, found.blocker.name, found.since) == ("stalled", "new-1", NOW)
     [finding] = [
-        each for each in summarise(scene.records, scene.now, found).findings if each.code == "rollout-stalled"
+        each
+        for each in summary_with(scene.records, scene.now, found).findings
+        if each.code == "rollout-stalled"
     ]
     assert finding.details == (
         f"Control plane: {NEW}",
@@ -137,7 +138,7 @@ def test_an_azure_instance_that_is_still_being_made_is_no_rollout():
     scene.fleet.infra(scene.add(ready=False))["status"] = {"provisioningState": "Creating"}
 
     assert at_a_glance(scene).state == "idle"
-    assert freshness(scene.records)["new-1"] is None
+    assert status_at(scene.records, scene.now).members.up_to_date["new-1"] is None
 
 
 @pytest.mark.parametrize(
@@ -190,7 +191,7 @@ def test_a_workload_clusters_nodes_give_exact_progress_on_any_release():
     found = scene.look()
 
     assert (found.updated, found.in_flight, found.waiting, found.estimate) == (1, 1, 2, False)
-    assert list(freshness(scene.records).values()) == [True, True, False, False]
+    assert list(status_at(scene.records, scene.now).members.up_to_date.values()) == [True, True, False, False]
     assert scene.follower.record.samples[-1].ready == 3
 
 

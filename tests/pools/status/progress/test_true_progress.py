@@ -7,14 +7,13 @@ import pytest
 from pools.history.rollouts.current_status import time_left
 from pools.history.rollouts.detector import RolloutDetector
 from pools.history.rollouts.notifications import take_notices
-from pools.status.progress.progress import progress
 from pools.status.state.target import REPLACE_BEFORE
-from pools.status.summary import summarise
 from tests.support.health import BUDGET_MESSAGE, summary_of, written
 from tests.support.objects import NOW, VERSION, Fleet, ago, annotate, put, ref_to, set_condition
 from tests.support.planning import levels, plan_for
 from tests.support.related import warning_event
 from tests.support.rolling import NEW, Scene, stamp
+from tests.support.status import observed, progress, summary_with
 from topology.records import keys
 from topology.records.related_reading import read_warning
 
@@ -24,16 +23,16 @@ def test_a_new_control_plane_machine_whose_etcd_member_is_unhealthy_does_not_fin
     pool = fleet.control_plane()
     detector = RolloutDetector.meet("local", fleet.records(pool))
     pool["spec"]["version"] = NEW
-    detector.observe(fleet.records(pool), NOW)
+    observed(detector, fleet.records(pool), NOW)
     for machine in fleet.machines(pool):
         machine["spec"]["version"] = machine["status"]["nodeInfo"]["kubeletVersion"] = NEW
     set_condition(machine, "EtcdMemberHealthy", "False", "NotHealthy", since=ago(minutes=20))
 
-    found = detector.observe(fleet.records(pool), NOW + timedelta(minutes=1))
+    found = observed(detector, fleet.records(pool), NOW + timedelta(minutes=1)).progress
     assert (found.state, found.updated, found.blocker.name, detector.ended) == ("stalled", 2, "control-2", [])
 
     set_condition(machine, "EtcdMemberHealthy", "True")
-    detector.observe(fleet.records(pool), NOW + timedelta(minutes=2))
+    observed(detector, fleet.records(pool), NOW + timedelta(minutes=2))
     assert [each.outcome for each in detector.ended] == ["finished"]
 
 
@@ -58,7 +57,7 @@ def test_a_freeze_or_a_pause_holds_our_own_rollout_and_is_no_stall(why):
 
     found = scene.look(hours=2)
 
-    summary = summarise(scene.records, scene.now, found)
+    summary = summary_with(scene.records, scene.now, found)
     assert (found.state, summary.health, summary.needs_attention) == ("paused", "paused", False)
     assert why in found.cause
     assert "stalled" not in [each.event for each in take_notices(scene.follower.record)]
@@ -111,7 +110,7 @@ def test_an_upgrade_that_ends_with_the_old_kubelets_is_stalled_and_can_be_put_ri
         assert (found.state, found.sentence) == ("stalled", f"0 of 2 machines on {NEW}")
         assert f"are on {VERSION}, though made for {NEW}" in found.cause
     assert scene.follower.ended == []
-    assert summarise(scene.records, scene.now, found).health == "degraded"
+    assert summary_with(scene.records, scene.now, found).health == "degraded"
     assert "rollout-under-way" not in levels(plan_for(scene.fleet, "rollout", scene.pool))
 
 

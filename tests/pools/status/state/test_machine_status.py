@@ -2,13 +2,13 @@
 
 import pytest
 
+from pools.status.clock import Clock
 from pools.status.state.behaviour import behaviour_of
-from pools.status.state.machines import machine_state
-from pools.status.state.members import members_of
 from pools.status.state.nodes import node_state
 from tests.support.health import codes, stop_kubelet, summary_of, written
 from tests.support.objects import NOW, Fleet, ago, annotate, put, set_condition
 from tests.support.planning import levels, plan_for
+from tests.support.status import members_at
 from topology.records import keys, read_node
 
 NO_NETWORK = "container runtime network not ready: cni plugin not initialized"
@@ -48,7 +48,7 @@ def test_a_paused_machine_is_paused_everywhere(fleet, on_infra):
     machine = fleet.machines(pool)[0]
     annotate(fleet.infra(machine) if on_infra else machine, keys.PAUSED)
 
-    member, summary = members_of(fleet.records(pool), NOW, live=True)[0], summary_of(fleet, pool)
+    member, summary = members_at(fleet.records(pool), NOW)[0], summary_of(fleet, pool)
     rollout = plan_for(fleet, "rollout", pool)
 
     assert (member.state.state, member.ready, member.paused, member.refreshed) == (
@@ -68,7 +68,7 @@ def test_a_pause_does_not_hide_a_fault(fleet):
     machine = fleet.machines(pool)[0]
     stop_kubelet(machine, minutes=9)
     annotate(machine, keys.PAUSED)
-    member = members_of(fleet.records(pool), NOW, live=True)[0]
+    member = members_at(fleet.records(pool), NOW)[0]
     assert (member.state.label, member.paused) == ("Not ready", True)
     assert summary_of(fleet, pool).health == "degraded"
 
@@ -92,7 +92,7 @@ def test_a_young_machine_is_starting_only_if_it_was_never_ready(
     def shown(unavailable_since):
         set_condition(machine, "Available", "False", "NotReady", since=unavailable_since)
         records = fleet.records(pool)
-        return machine_state(records.machines[0], records, NOW).label
+        return members_at(records, NOW)[0].state.label
 
     assert (shown(ago(minutes=4)), shown(ago(seconds=20))) == ("Starting", label)
 
@@ -101,7 +101,7 @@ def test_a_young_machine_is_starting_only_if_it_was_never_ready(
 def test_a_young_node_is_starting_only_if_it_was_never_ready(seconds, label):
     node = {"metadata": {"name": "node", "creationTimestamp": ago(seconds=240)}}
     set_condition(node, "Ready", "False", "KubeletNotReady", NO_NETWORK, since=ago(seconds=seconds))
-    assert node_state(read_node(node, "default", "shop"), NOW).label == label
+    assert node_state(read_node(node, "default", "shop"), Clock(NOW)).label == label
 
 
 @pytest.mark.parametrize(("dead", "at_once", "lowest"), [(0, 1, 4), (1, 1, 4), (1, 2, 3), (2, 1, 3)])

@@ -7,10 +7,10 @@ from pools.access.models import Token
 from pools.actions.models import PoolRollout
 from pools.actions.planning.fresh_reads import read_pool
 from pools.fleet.connections import client_for, profiles
-from pools.status.progress.progress import progress
 from pools.status.state.target import REPLACE_BEFORE
 from tests.support.acting import LONG_AGO
 from tests.support.people import bearer
+from tests.support.status import progress
 from topology.records import PoolKey
 
 pytestmark = pytest.mark.postgres

@@ -3,10 +3,9 @@ from datetime import timedelta
 import pytest
 
 from pools.actions.planning.plan import BadRequest
-from pools.status.progress.progress import progress
-from pools.status.summary import summarise, summarise_cluster
 from tests.support.objects import NOW, Fleet, annotate
 from tests.support.planning import changes, guard, levels, plan_for, request_for, set_value, verdict_on
+from tests.support.status import cluster_summary_at, status_at
 from topology.records import keys
 
 TOMORROW = (NOW + timedelta(days=1)).date()
@@ -29,9 +28,9 @@ def test_a_freeze_holds_through_its_last_day_and_then_ends_by_itself(whole):
 
     for now, frozen in ((end - timedelta(seconds=1), True), (end, False)):
         records = fleet.records(pool)
-        summary = summarise(records, now, progress(records, now))
+        summary = status_at(records, now).summary
         assert ("“The sale”" in summary.freeze, summary.frozen) == (frozen, frozen and not whole)
-        assert summarise_cluster(fleet.cluster_records(), now).frozen == (frozen and whole)
+        assert cluster_summary_at(fleet.cluster_records(), now).frozen == (frozen and whole)
         assert ("frozen" in levels(plan_for(fleet, "rollout", pool, now=now))) == frozen
 
 

@@ -15,6 +15,7 @@ from pools.history.rollouts.store import save
 from pools.status.state.recipe import Recipe, followed
 from tests.support.objects import NOW, VERSION, Fleet, put
 from tests.support.planning import add_topology, changes, guard, levels, request_for, situation_of, verdict_on
+from tests.support.status import observed
 
 NEWER = VERSION.rpartition(".")[0] + ".99"
 TEMPLATE = "spec.template.spec.infrastructureRef.name"
@@ -165,9 +166,9 @@ def test_a_topology_gets_an_override_back_only_if_the_template_showed_its_value(
 def test_a_rollout_that_was_stored_without_recipes_still_gives_the_earlier_settings(fleet, db):
     web = fleet.deployment()
     detector = RolloutDetector.meet("test", fleet.records(web))
-    detector.observe(fleet.records(web), NOW)
+    observed(detector, fleet.records(web), NOW)
     new_template(fleet, web, "web-2")
-    detector.observe(fleet.records(web), NOW + timedelta(minutes=1))
+    observed(detector, fleet.records(web), NOW + timedelta(minutes=1))
     known, record = replace(detector.known, recipes=None), replace(detector.record, before=None, diff=None)
     save("test", HistoryBatch(known={record.key: (NOW, known)}, rollouts={record.id: (record, None)}))
     fleet.objects.remove(fleet.find("MachineSet", "web-a"))

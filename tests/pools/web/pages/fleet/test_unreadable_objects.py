@@ -29,14 +29,14 @@ def test_a_fleet_that_is_read_whole_is_not_partial(viewer, local):
 
 def test_a_pool_whose_health_cannot_be_worked_out_is_missed_aloud(viewer, shop, mirrored, monkeypatch):
     local = mirrored()
-    summarise = local.writer._summarise
+    judge = local.writer._judge
 
-    def failing(pool, now):
+    def failing(pool, *rest):
         if pool.key.name == "workers":
             raise ValueError
-        return summarise(pool, now)
+        return judge(pool, *rest)
 
-    monkeypatch.setattr(local.writer, "_summarise", failing)
+    monkeypatch.setattr(local.writer, "_judge", failing)
     local.load(shop.objects)
     assert "MachinePool default/workers is not shown" in text_of(viewer.get("/"))
     assert "shop Unknown" in text_of(viewer.get("/clusters/local/default/shop"))

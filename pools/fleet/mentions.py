@@ -4,7 +4,7 @@ import re
 import unicodedata
 from typing import NamedTuple
 
-from topology.mirror.search import needle
+from pools.fleet.search import needle
 
 _LONGEST = 512
 _WORD = re.compile(r"[^\s,;|&=\"'`\u2018\u2019\u201c\u201d\u00ab\u00bb(){}<>\[\]\\*\u2022]+")

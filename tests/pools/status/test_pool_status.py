@@ -4,11 +4,12 @@ from random import Random
 
 import pytest
 
-from pools.status.progress.counts import count_machines
-from pools.status.state.members import members_of
-from tests.support.health import BUDGET_MESSAGE, delete, start_over, stop_kubelet, summary_of
+from pools.status.machine_rows import pool_buckets
+from pools.status.state.target import NO_MEMORY, RolloutMemory, target_of
+from tests.support.health import BUDGET_MESSAGE, delete, start_over, stop_kubelet
 from tests.support.objects import NOW, Fleet, ago, annotate, put, set_condition
 from tests.support.planning import plan_for
+from tests.support.status import status_at
 from topology.records import keys
 
 
@@ -35,18 +36,28 @@ CHANGES = [
 
 @pytest.mark.parametrize("seed", range(4))
 def test_every_view_of_a_pool_counts_the_same_machines_as_ready(seed):
-    random, planned = Random(seed), 0
+    random, planned, remembered = Random(seed), 0, 0
     for _ in range(30):
         fleet = Fleet()
         pool = random.choice([fleet.deployment, fleet.machine_pool, fleet.control_plane])(replicas=5)
+        # An edit in place, of which only the memory of its rollout tells.
+        before = fleet.records(pool)
+        old_ids = frozenset(random.sample(before.provider_ids, len(before.provider_ids) // 2))
+        memory = RolloutMemory(target_of(before), NOW, old_ids, goal=5) if old_ids else NO_MEMORY
         expected = set()
         for machine in fleet.machines(pool):
             ready, change = random.choice(CHANGES) if random.random() < 0.4 else CHANGES[0]
             change(fleet, machine)
             if ready:
                 expected.add(machine["metadata"]["name"])
-        records, summary = fleet.records(pool), summary_of(fleet, pool)
-        members, counts = members_of(records, NOW, live=True), count_machines(records, NOW, None)
+        status = status_at(fleet.records(pool), NOW, memory)
+        summary, counts, members = status.summary, status.counts, status.members.by_key.values()
+        rows = [row for bucket in pool_buckets("local", status.members, None, ()) for row in bucket.rows]
+        assert {row.name for row in rows if row.state.ready} == expected
+        assert {row.provider_id for row in rows if row.status.up_to_date is False} >= old_ids
+        assert counts.old == sum(row.status.up_to_date is False for row in rows)
+        assert summary.progress.old == counts.old or not summary.progress.under_way
+        remembered += bool(old_ids)
 
         assert {each.name for each in members if each.ready} == expected
         assert summary.ready == counts.ready == len(expected)
@@ -57,4 +68,4 @@ def test_every_view_of_a_pool_counts_the_same_machines_as_ready(seed):
         if capacity := plan_for(fleet, "scale", pool, replicas=7).capacity:
             assert capacity.ready == len(expected)
             planned += 1
-    assert planned > 20
+    assert planned > 20 and remembered > 3

@@ -1,0 +1,38 @@
+"""A pool's whole status. Pages, the API, history and plans all get theirs from `pool_status`."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from pools.status.clock import Clock
+from pools.status.progress.counts import MachineCounts, count_machines
+from pools.status.progress.progress import Progress, progress_of
+from pools.status.state.members import Members, members_of
+from pools.status.state.target import RolloutMemory
+from pools.status.summary import PoolSummary, summarise
+from topology.graph.joined import PoolRecords
+
+
+class PoolStatus(Struct, frozen=True):
+    records: PoolRecords
+    at: datetime
+    memory: RolloutMemory
+    members: Members
+    counts: MachineCounts
+    summary: PoolSummary
+    changes_at: float  # when time alone could next change it, in seconds since 1970
+
+    @property
+    def progress(self) -> Progress:
+        return self.summary.progress
+
+
+def pool_status(
+    records: PoolRecords, now: datetime, memory: RolloutMemory, earlier: PoolStatus | None = None
+) -> PoolStatus:
+    """An `earlier` status of the pool only saves work: the result is the same without it."""
+    clock = Clock(now)
+    members = members_of(records, clock, memory, earlier.members if earlier else None)
+    counts = count_machines(members, memory)
+    summary = summarise(members, progress_of(members, counts, memory, clock), clock)
+    return PoolStatus(records, now, memory, members, counts, summary, clock.changes_at)
