@@ -21,6 +21,7 @@ from capi_dashboard.commands import heartbeat, instance, startup
 from capi_dashboard.commands.children import Child, keep_running, start_command, stop_all, until_stopped
 from capi_dashboard.commands.login_link import new_link
 from capi_dashboard.config import environment
+from capi_dashboard.local import unsaved_history
 from capi_dashboard.local.process import Process
 from capi_dashboard.local.redis import RedisServer, private_redis
 
@@ -55,6 +56,7 @@ def storage(running: IO[str]) -> Iterator[list[Child]]:
         children = []
         if not environment.is_set("REDIS_URL"):
             redis = stack.enter_context(private_redis())
+            stack.enter_context(unsaved_history.kept_in(environment.load()["DATA_DIR"], redis.url()))
             environment.assign("REDIS_URL", redis.url())
             children.append(Child("Redis", partial(_restart, redis), redis.process, partial(_pings, redis)))
         instance.publish(running)

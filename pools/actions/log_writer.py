@@ -6,8 +6,8 @@ import msgspec
 from django.utils import timezone
 
 from pools.actions.models import OPEN_STATES, TROUBLE_STATES, Action, ActionState, Entry, PoolRollout
+from pools.fleet.narrowing import decode_labels
 from pools.notifications.outbox import announce
-from topology.records import ClusterKey, PoolKey
 
 logger = logging.getLogger(__name__)
 
@@ -58,7 +58,5 @@ def _announce(action: Action) -> None:
         text=f"{action.author}'s {action}: {ActionState(action.state).label.lower()}. {action.outcome}",
         path=action.get_absolute_url(),
         data={"id": str(action.id), "action": action.action, "names": action.names, "state": action.state},
-        about=PoolKey(action.namespace, action.pool_kind, action.pool_name)
-        if action.pool_name
-        else ClusterKey(action.namespace, action.cluster),
+        labels=decode_labels(action.labels),
     )

@@ -75,6 +75,8 @@ class Action(models.Model):
     # Empty for an action on a whole Cluster. Kinds are lower case, as in URLs.
     pool_kind: Text = models.CharField(max_length=63, blank=True)
     pool_name: Text = models.CharField(max_length=253, blank=True)
+    # Those of its pool or Cluster when it was planned, as fleet/narrowing.py encodes them.
+    labels: Text = models.TextField(blank=True, default="", db_default="")
 
     # Text, not a foreign key: the log outlives accounts and tokens.
     author: Text = models.CharField(max_length=300)
@@ -212,9 +214,12 @@ class Entry(models.Model):
     code: Text = models.CharField(max_length=40)
     message: Text = models.TextField()
     by: Text = models.CharField(max_length=300, blank=True)
+    # For the log's reader to set. A highest ID would not do, since IDs can commit out of order.
+    copied: "models.Field[bool, bool]" = models.BooleanField(default=False, db_default=False)
 
     class Meta:
         ordering = ["id"]
+        indexes = [models.Index(fields=["id"], condition=models.Q(copied=False), name="entries_to_copy")]
 
     def __str__(self) -> str:
         return self.message

@@ -19,6 +19,7 @@ from pools.actions.planning.situation import RecipeLookup
 from pools.actions.suggestions import unknown_version
 from pools.fleet.connections import profiles
 from pools.fleet.errors import NotFoundError, UnreachableError
+from pools.fleet.narrowing import encode_labels
 from pools.fleet.thread_limits import thread_for
 from pools.fleet.view import FleetView
 from topology.kube.errors import KubeError
@@ -71,6 +72,7 @@ def create_preview(
         cluster=plan.cluster,
         pool_kind=plan.pool.kind if plan.pool else "",
         pool_name=plan.pool.name if plan.pool else "",
+        labels=encode_labels(plan.labels),
         author=signature(principal),
         author_id=principal.id,
         sentence=plan.sentence,

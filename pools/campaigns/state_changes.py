@@ -10,6 +10,7 @@ from pools.actions import log_writer
 from pools.actions.models import Action, ActionState
 from pools.campaigns.models import Campaign, CampaignEntry, CampaignStep
 from pools.campaigns.states import OVER, UNFINISHED, CampaignState, StepState
+from pools.history.last_labels import last_labels
 from pools.notifications.outbox import announce
 from topology.records import ClusterKey
 
@@ -111,5 +112,5 @@ def _announce(campaign: Campaign) -> None:
         text=f"{campaign.author}'s campaign “{campaign}”: {campaign.state}. {campaign.cause}".strip(),
         path=campaign.get_absolute_url(),
         data={"id": str(campaign.id), "name": campaign.name, "state": campaign.state, "code": campaign.code},
-        about=ClusterKey(about.namespace, about.cluster),
+        labels=last_labels(about.management, ClusterKey(about.namespace, about.cluster)),
     )

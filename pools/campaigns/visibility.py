@@ -50,7 +50,8 @@ class WavePart(Struct, frozen=True):
 
 def visible_campaigns(view: FleetView) -> QuerySet[Campaign]:
     """The campaigns with a step in the caller's scope and selector. Previews are included."""
-    steps = narrowed(view, CampaignStep.objects.filter(view.principal.scope_filter(), left_out=False))
+    in_scope = CampaignStep.objects.filter(view.principal.scope_filter(), left_out=False)
+    steps = narrowed(view, in_scope, labels="action__labels")
     chosen = Q(Exists(steps.filter(campaign=OuterRef("pk"))))
     if not view.selector:
         chosen |= Q(author_id=view.principal.id, confirmed_at=None)

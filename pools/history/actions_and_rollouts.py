@@ -1,14 +1,15 @@
-"""Copies the milestones of actions and rollouts to the timeline, in the transaction that saves each."""
+"""Copies the milestones of actions and rollouts to the timeline."""
 
+import logging
 from collections.abc import Iterator
 from datetime import datetime, timedelta
-from typing import Any
 
 from django.conf import settings
-from msgspec.structs import replace
+from django.db import DatabaseError, transaction
 
-from pools.actions.models import TROUBLE_STATES, ActionState, Entry
-from pools.history.entries import NewEntry, save_entries, storable
+from pools.actions.models import TROUBLE_STATES, Action, ActionState, Entry
+from pools.fleet.narrowing import decode_labels, encode_labels
+from pools.history.entries import CHUNK, NewEntry, save_entries, storable
 from pools.history.last_labels import last_labels
 from pools.history.location import Location, stable_id
 from pools.history.machines.action_machines import index_targets
@@ -18,14 +19,27 @@ from pools.history.rollouts.rollout_record import Outcome
 from pools.status.wording import duration, words
 from topology.records import ClusterKey
 
+logger = logging.getLogger(__name__)
+
 _ENDINGS = (*TROUBLE_STATES, ActionState.SUCCEEDED, ActionState.CANCELLED)
 
 
-def on_action_entry(instance: Entry, created: bool, **_: Any) -> None:
-    if created and instance.code in ("confirmed", ActionState.REFUSED):
-        index_targets(instance.action)
-    if created:
-        save_entries(_of_action(instance))
+def copy_actions() -> None:
+    """Copies what is new in the action log. Readers call it too, since no worker may be running.
+
+    If the database takes no writes, the entries wait for the next call.
+    """
+    waiting = Entry.objects.filter(copied=False).select_related("action").defer("action__preview")
+    try:
+        while entries := list(waiting[:CHUNK]):
+            with transaction.atomic():
+                save_entries((each for entry in entries for each in _of_action(entry)), correct=True)
+                for entry in entries:
+                    if entry.code in ("confirmed", ActionState.REFUSED):
+                        index_targets(entry.action, entry.at)
+                Entry.objects.filter(pk__in=[each.pk for each in entries]).update(copied=True)
+    except DatabaseError as error:
+        logger.warning("The action log cannot be copied to the timeline: %s", error)
 
 
 def copy_rollout(rollout: Rollout) -> None:
@@ -34,17 +48,16 @@ def copy_rollout(rollout: Rollout) -> None:
     stored = HistoryEntry.objects.filter(key__in=[each.key for each in entries])
     known = set(stored.values_list("key", "text", "by"))
     if news := [each for each in entries if (each.key, storable(each.text), storable(each.by)) not in known]:
-        save_entries(map(_labelled, news), correct=True)
+        save_entries(news, correct=True)
 
 
 def copy_earlier(management: str, now: datetime) -> None:
     """For a new timeline: adds the actions and rollouts that were stored before it began."""
     since = now - timedelta(days=settings.HISTORY_DAYS)
-    logged = Entry.objects.filter(action__management=management, at__gte=since).exclude(code="progress")
-    for entry in logged.select_related("action").defer("action__preview").iterator():
-        save_entries(_of_action(entry), correct=True)
+    logged = Entry.objects.filter(action__management=management, at__gte=since)
+    logged.exclude(code="progress").update(copied=False)
     for rollout in Rollout.objects.filter(management=management).iterator():
-        save_entries(map(_labelled, _of_rollout(rollout)), correct=True)
+        save_entries(_of_rollout(rollout), correct=True)
 
 
 def _of_action(entry: Entry) -> Iterator[NewEntry]:
@@ -59,18 +72,16 @@ def _of_action(entry: Entry) -> Iterator[NewEntry]:
         kind, text = entry.code.replace("_", "-"), f"{title}: {words(entry.code).lower()}. {entry.message}"
     else:
         return
-    location = Location(
-        action.management, action.namespace, action.cluster, action.pool_kind, action.pool_name
-    )
+    location = _location(action, action.pool_kind, action.pool_name)
     data: dict[str, object] = {"action": str(action.pk)}
     if action.kind == "machine":
         data["machines"] = action.names
     key = stable_id(action.pk, entry.pk)
-    yield _labelled(NewEntry(key, entry.at, f"action-{kind}", text, location, by=entry.by, data=data))
+    yield NewEntry(key, entry.at, f"action-{kind}", text, location, by=entry.by, data=data)
 
 
 def _of_rollout(rollout: Rollout) -> Iterator[NewEntry]:
-    location = Location(rollout.management, rollout.namespace, rollout.cluster, rollout.kind, rollout.name)
+    location = _location(rollout, rollout.kind, rollout.name)
 
     def entry(kind: str, at: datetime, text: str, by: str = "", *occasion: object) -> NewEntry:
         key = stable_id(rollout.id, kind, *occasion)
@@ -89,11 +100,14 @@ def _of_rollout(rollout: Rollout) -> Iterator[NewEntry]:
         yield entry("ended", rollout.ended_at, text)
 
 
-def _labelled(entry: NewEntry) -> NewEntry:
-    """With the labels that its pool last had, or else its cluster's."""
-    location = entry.location
-    cluster = ClusterKey(location.namespace, location.cluster)
-    labels = (
-        last_labels(location.management, location.holder) or last_labels(location.management, cluster) or {}
-    )
-    return replace(entry, location=location._replace(labels=tuple(sorted(labels.items()))))
+def _location(row: Action | Rollout, kind: str, name: str) -> Location:
+    """A row with no labels is given those that its pool last had, or else its cluster's."""
+    location = Location(row.management, row.namespace, row.cluster, kind, name)
+    labels = decode_labels(row.labels)
+    if labels is None:
+        cluster = ClusterKey(row.namespace, row.cluster)
+        labels = last_labels(row.management, location.holder) or last_labels(row.management, cluster)
+        if labels is not None:
+            row.labels = encode_labels(labels)
+            type(row)._default_manager.filter(pk=row.pk).update(labels=row.labels)
+    return location._replace(labels=tuple(sorted((labels or {}).items())))

@@ -43,6 +43,11 @@ class Size(NamedTuple):
     gone: bool = False
 
 
+class VersionCounts(NamedTuple):
+    machines: dict[str, int]
+    labels: dict[str, str | None]  # None for a label in which the namespace's pools differ
+
+
 class HistoryBatch(Struct, omit_defaults=True, forbid_unknown_fields=True):
     """Unsaved rows, some with the time at which they were observed. None forgets a pool."""
 
@@ -54,7 +59,7 @@ class HistoryBatch(Struct, omit_defaults=True, forbid_unknown_fields=True):
     known: dict[PoolKey, tuple[datetime, Known | None]] = {}
     notices: dict[tuple[str, str], Notice] = {}
     sizes: dict[tuple[PoolKey, datetime], Size] = {}
-    versions: dict[tuple[str, datetime], dict[str, int]] = {}  # by namespace
+    versions: dict[tuple[str, datetime], VersionCounts] = {}  # by namespace
     observations: dict[tuple[int, datetime], Observation] = {}
     still_wrong: dict[int, datetime] = {}  # when each open problem was last seen
     watches: dict[datetime, datetime] = {}  # the start and end of each period of live data

@@ -1,4 +1,4 @@
-"""The labels that a pool or a cluster last had, for the routes of notifications."""
+"""The labels that a pool or a cluster last had. They come from SQL, so a transaction may ask."""
 
 import msgspec
 

@@ -11,6 +11,7 @@ from pools.fleet.errors import InputError, NotFoundError
 from pools.fleet.periods import MOST_HOURS, MomentField
 from pools.fleet.view import FleetView
 from pools.history import queries
+from pools.history.actions_and_rollouts import copy_actions
 from pools.history.models import HistoryEntry, MachineLife, RecordedUntil
 from pools.history.rollouts.queries import gaps
 from pools.history.search import departed_named
@@ -105,6 +106,7 @@ def subject_named(view: FleetView, management: str, namespace: str, kind: str, n
         if life := living.first() or next(iter(departed_named(view, management, namespace, name, 1)), None):
             return TimelineSubject(management, life.place.pool, life)
     else:
+        copy_actions()
         within = ClusterKey(namespace, name) if kind == "cluster" else PoolKey(namespace, kind, name)
         if any(each(whole, management, within).exists() for each in (queries.entries, queries.lives)):
             return TimelineSubject(management, within)
@@ -121,6 +123,7 @@ def gone_since(view: FleetView, management: str, within: PoolKey | ClusterKey) -
 
 def matching(view: FleetView, subject: TimelineSubject, chosen: TimelineFilter) -> QuerySet[HistoryEntry]:
     """Newest first, from the filter's `before` on."""
+    copy_actions()
     if subject.life is None:
         rows = queries.entries(view, subject.management, subject.within)
     elif view.selector.matches(subject.life.place.labels):
@@ -170,15 +173,15 @@ def _mentions(life: MachineLife) -> list[int]:
     ids, named = [], set()
     for id, text, data in during.order_by("at", "id").values_list("id", "text", "data"):
         if life.name in data.get("machines", ()) or name.search(text):
-            named.add(_story(data))
-        if _story(data) in named:
+            named.add(_problem_or_action(data))
+        if _problem_or_action(data) in named:
             ids.append(id)
     if named and life.gone_at:
         # An action or a problem may end some time after its machine has gone.
         later = rows.filter(at__gt=life.gone_at, at__lt=life.gone_at + timedelta(days=1))
-        ids += (id for id, data in later.values_list("id", "data") if _story(data) in named)
+        ids += (id for id, data in later.values_list("id", "data") if _problem_or_action(data) in named)
     return ids
 
 
-def _story(data: dict[str, object]) -> object:
+def _problem_or_action(data: dict[str, object]) -> object:
     return data.get("problem") or data.get("action")

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from redis import Redis
 
 from pools.history import store
+from pools.history.actions_and_rollouts import copy_actions
 from pools.history.batch import HistoryBatch, Observation, Remembered
 from pools.history.gaps import GapClock
 from pools.history.machines.detector import MachineDetector
@@ -198,6 +199,9 @@ class Recorder:
     def save(self) -> None:
         """Saves what is queued, and loads history the first time. If this raises, the rows go on waiting."""
         checked_in = self._checked_in
+        # First, so that within one second an action comes before its effects.
+        if not self._unsaved.failing:
+            copy_actions()
         self._unsaved.save()
         if self._detectors is None:
             remembered = store.load(self.management)

@@ -42,7 +42,8 @@ class Spool:
         self._name, self._count = f"{time.time_ns():020}-{secrets.token_hex(4)}", 0
         self._lock = threading.Lock()
         self._own: dict[str, int] = {}  # the size of each field that this worker wrote
-        self._compacted = 0
+        self._compacted = 0  # the size of its last whole batch
+        self._unusable = ""  # a memory that could not be read, so that it is reported once
         # Other workers' fields. Their values are kept, to be put back if Redis is flushed.
         self._adopted: dict[str, bytes] = {}
 
@@ -69,11 +70,13 @@ class Spool:
         with self._lock:
             fields = dict(sorted(self._adopted.items()))
         latest = max((name for name in fields if name.endswith(MEMORY)), default=None)
-        if latest is None or (remembered := _decode(latest, fields[latest], Remembered)) is None:
+        if latest is None or latest == self._unusable:
             return None
+        remembered = _decode(latest, fields[latest], Remembered)
         later = [name for name in fields if name >= latest.removesuffix(MEMORY) and name != latest]
         batches = [_decode(name, fields[name], HistoryBatch) for name in later]
-        if any(each is None for each in batches):
+        if remembered is None or any(each is None for each in batches):
+            self._unusable = latest
             return None
         remembered.apply(merged(filter(None, batches)))
         return remembered

@@ -18,7 +18,7 @@ class Scene:
     """One MachinePool or MachineDeployment, and a clock."""
 
     def __init__(self, kind="DockerMachinePool", replicas=4, now=NOW, namespace="default", **options):
-        self.fleet, self.now, self.follower, self._made = Fleet(namespace=namespace), now, None, 0
+        self.fleet, self.now, self.detector, self._made = Fleet(namespace=namespace), now, None, 0
         if kind == "MachineDeployment":
             self.pool = self.fleet.deployment("workers", replicas)
             self.owner = self.fleet.find("MachineSet", "workers-a")
@@ -42,8 +42,8 @@ class Scene:
     def look(self, **delta):
         """The progress that the detector reports, after `delta` more time."""
         self.wait(**delta)
-        self.follower = self.follower or RolloutDetector.meet("local", self.records)
-        return observed(self.follower, self.records, self.now).progress
+        self.detector = self.detector or RolloutDetector.meet("local", self.records)
+        return observed(self.detector, self.records, self.now).progress
 
     def upgrade(self, version=NEW):
         put(self.pool, "spec.template.spec.version", version)

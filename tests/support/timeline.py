@@ -1,11 +1,13 @@
 """Shows a fleet to the recorder through the real writer, with no Redis and no threads."""
 
 import sys
+import threading
 from contextlib import contextmanager
 from datetime import timedelta
 from unittest import mock
 
 from pools.history.models import HistoryEntry, MachineLife
+from pools.history.recorder import logger
 from pools.worker.mirroring import writer_and_recorder
 from tests.support.objects import NOW, set_condition
 from tests.support.recordings import is_mirrored
@@ -77,12 +79,12 @@ def store(recorder):
 @contextmanager
 def _raising():
     """The recorder only logs a detector's error."""
-    errors = []
+    errors, thread = [], threading.current_thread()
 
-    def note(*_):
-        errors.append(sys.exception())
+    def note(*arguments, log=logger.exception):
+        errors.append(sys.exception()) if threading.current_thread() is thread else log(*arguments)
 
-    with mock.patch("pools.history.recorder.logger.exception", note):
+    with mock.patch.object(logger, "exception", note):
         yield
     if errors:
         raise errors[0]
@@ -102,7 +104,7 @@ def gone():
     return {each.name: each for each in MachineLife.objects.exclude(gone_at=None).order_by("gone_at")}
 
 
-def story_of(name):
+def kinds_of(name):
     return list(
         HistoryEntry.objects.filter(machine__name=name).order_by("at", "id").values_list("kind", flat=True)
     )

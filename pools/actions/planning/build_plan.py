@@ -122,14 +122,17 @@ def decide(request: Request, situation: AnySituation, *, read_only: bool = False
 
 def _placed(plan: Plan, situation: AnySituation) -> Plan:
     if isinstance(situation, ClusterSituation):
-        return replace(plan, cluster=situation.cluster.name, uids=(situation.cluster.uid,))
+        cluster = situation.cluster
+        return replace(plan, cluster=cluster.name, labels=cluster.meta.labels, uids=(cluster.uid,))
     if isinstance(situation, MachineSituation):
-        return replace(plan, cluster=situation.machine.meta.cluster, uids=(situation.machine.uid,))
-    pool = situation.pool
+        machine, labels = situation.machine, situation.cluster.meta.labels if situation.cluster else {}
+        return replace(plan, cluster=machine.meta.cluster, labels=labels, uids=(machine.uid,))
+    pool, owner = situation.pool, situation.records.cluster
     return replace(
         plan,
         cluster=pool.meta.cluster,
         pool=pool.key,
+        labels=(owner.meta.labels if owner else {}) | pool.meta.labels,
         uids=(pool.uid, *(machine.uid for machine in situation.targets)),
         target_name=plan.target_name if len(plan.request.names) == 1 else pool.name,
         members=situation.members(),

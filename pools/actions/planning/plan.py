@@ -125,6 +125,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     exempt: bool = False  # pausing and scaling up wait for no other action
     cluster: str = ""
     pool: PoolKey | None = None  # None for a Cluster, or when nothing could be read
+    labels: dict[str, str] | None = None  # the Cluster's, overlaid with the pool's
     uids: tuple[str, ...] = ()  # of the pool or Cluster, then of each target machine
     members: tuple[PlannedMachine, ...] = ()  # the pool's Machines, to tell afterwards which were deleted
     instances: tuple[str, ...] = ()  # provider IDs, for a pool without Machines

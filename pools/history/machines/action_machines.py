@@ -31,10 +31,12 @@ class _Work(NamedTuple):
         return at is not None and self.start - CLOCKS <= at and (self.end is None or at <= self.end)
 
 
-def index_targets(action: Action) -> None:
+def index_targets(action: Action, at: datetime) -> None:
+    """For the machines that had the action's names at that time."""
     if action.kind == "machine":
         pool = pool_id(action.management, PoolKey(action.namespace, action.pool_kind, action.pool_name))
-        lives = MachineLife.objects.filter(pool_id=pool, gone_at=None, name__in=action.names).defer("working")
+        there = Q(gone_at=None) | Q(gone_at__gte=at)
+        lives = MachineLife.objects.filter(there, pool_id=pool, name__in=action.names).defer("working")
         add_words(action.pk, (name for life in lives for name in names_of(life)))
 
 

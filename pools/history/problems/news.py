@@ -42,41 +42,41 @@ class ProblemNews(NamedTuple):
     told: Told
 
 
-class Telling(NamedTuple):
+class Decision(NamedTuple):
     news: list[ProblemNews]
     told: Told | None
     look_again: datetime | None = None
 
 
-def what_to_tell(
+def decide_news(
     route: NotificationRoute,
     told: Told | None,
     rows: Sequence[Occurrence],
     by_id: Mapping[int, Occurrence],
     now: datetime,
-) -> Telling:
+) -> Decision:
     """`rows` are the problem's occurrences that are open, or closed since it was last looked at."""
     mine = [row for row in rows if _covers(route, row)]
     still_open = [row for row in mine if row.closed_at is None]
     if told is None:
-        return _first_word(mine, still_open, now)
+        return _opening(mine, still_open, now)
     # What was told of is followed to its end, even if it has eased or become part of another problem.
     known = [by_id[each] for each in told.occurrences if each in by_id]
     followed = {row.id for row in (*known, *still_open) if row.closed_at is None}
     if not followed:
-        return _last_word(told, known, now)
+        return _closing(told, known, now)
     told = replace(told, occurrences=tuple(sorted({*followed, *told.occurrences} & by_id.keys())))
     if all(row.is_quiet(now) for row in still_open):
-        return Telling([], told)
+        return Decision([], told)
     present = _told_of(still_open, now)
     rose = LEVELS.index(present.level) < LEVELS.index(told.level)
     if not rose and present.size <= told.size:
-        return Telling([], told)
+        return Decision([], told)
     if not rose and now < told.at + SPREAD_WAIT:
-        return Telling([], told, told.at + SPREAD_WAIT)
+        return Decision([], told, told.at + SPREAD_WAIT)
     level, size = present.level if rose else told.level, max(present.size, told.size)
     news = _news("worsened", still_open, present)
-    return Telling([news], replace(present, level=level, size=size, occurrences=told.occurrences))
+    return Decision([news], replace(present, level=level, size=size, occurrences=told.occurrences))
 
 
 def _covers(route: NotificationRoute, row: Occurrence) -> bool:
@@ -84,10 +84,10 @@ def _covers(route: NotificationRoute, row: Occurrence) -> bool:
     return route.covers(place.management, place.namespace, place.labels, row.sighting.finding.level)
 
 
-def _first_word(mine: list[Occurrence], still_open: list[Occurrence], now: datetime) -> Telling:
+def _opening(mine: list[Occurrence], still_open: list[Occurrence], now: datetime) -> Decision:
     loud = [row for row in still_open if not row.is_quiet(now)]
     if loud and now < (ready := min(row.noticed_at for row in loud) + OPEN_WAIT):
-        return Telling([], None, ready)
+        return Decision([], None, ready)
     # One that came and went unheard, as while the database was away, is still told of.
     missed = [
         row
@@ -98,24 +98,24 @@ def _first_word(mine: list[Occurrence], still_open: list[Occurrence], now: datet
     ]
     rows = still_open if loud else [] if still_open else missed
     if not rows:
-        return Telling([], None)
+        return Decision([], None)
     told = _told_of(rows, now)
-    return Telling([_news("opened", rows, told)], told, None if loud else now)
+    return Decision([_news("opened", rows, told)], told, None if loud else now)
 
 
-def _last_word(told: Told, rows: list[Occurrence], now: datetime) -> Telling:
+def _closing(told: Told, rows: list[Occurrence], now: datetime) -> Decision:
     ends = [(row.closed_at, row) for row in rows if row.closed_at]
     waits = [at + (FLICKER if row.reopenings else CLOSE_WAIT) for at, row in ends]
     waits += [row.silenced_until for row in rows if row.silenced_until]
     if now < (ready := max(waits, default=now)):
-        return Telling([], told, ready)
+        return Decision([], told, ready)
     if not ends:  # its history has been deleted
-        return Telling([], None)
+        return Decision([], None)
     at, last = max(ends, key=lambda each: each[0])
     lasted = duration((at - min(row.opened_at for row in rows)).total_seconds())
     text = f"Problem closed after {lasted}. {Ending(last.ending).label}. It was: {told.summary}"
     told = replace(told, data=told.data | {"closed_at": at, "ending": last.ending})
-    return Telling([ProblemNews("closed", at, text, told)], None)
+    return Decision([ProblemNews("closed", at, text, told)], None)
 
 
 def _told_of(rows: Sequence[Occurrence], now: datetime) -> Told:

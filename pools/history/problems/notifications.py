@@ -11,7 +11,7 @@ from django.urls import get_script_prefix
 
 from pools.history.entries import CHUNK
 from pools.history.problems.models import Occurrence, lock_problems, public_id
-from pools.history.problems.news import OPEN_WAIT, ProblemNews, Told, what_to_tell
+from pools.history.problems.news import OPEN_WAIT, ProblemNews, Told, decide_news
 from pools.notifications.messages import Notification, delivery_of
 from pools.notifications.models import Delivery, FollowedProblem
 from pools.notifications.routes import NotificationRoute, all_routes
@@ -67,11 +67,11 @@ def _look_at(problems: list[FollowedProblem], routes: list[NotificationRoute], n
         rows = [row for row in by_problem[problem.pk] if not row.closed_at or row.closed_at >= since]
         told, problem.due = {}, now + _RECHECK
         for route in routes:
-            telling = what_to_tell(route, heard[problem.pk].get(route.name), rows, by_id, now)
-            problem.due = min(problem.due, telling.look_again or problem.due)
-            news += [(route, problem.pk, each) for each in telling.news]
-            if telling.told:
-                told[route.name] = telling.told
+            decision = decide_news(route, heard[problem.pk].get(route.name), rows, by_id, now)
+            problem.due = min(problem.due, decision.look_again or problem.due)
+            news += [(route, problem.pk, each) for each in decision.news]
+            if decision.told:
+                told[route.name] = decision.told
         # While workers restart with a new file, one may not know a route that another has.
         names = {route.name for route in routes}
         others = {name: each for name, each in heard[problem.pk].items() if name not in names}

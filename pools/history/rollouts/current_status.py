@@ -81,15 +81,15 @@ def status_of(view: FleetView, rollout: Rollout) -> RolloutStatus:
         with suppress(DomainError):
             status, summary = view.pool_summary(rollout.management, rollout.key)
             current = summary.progress if status.state == "live" else None
-    return _standing(rollout, current)
+    return _status(rollout, current)
 
 
 def statuses_of(rollouts: Iterable[Rollout], fleet: Fleet) -> list[RolloutStatus]:
     live = {(row.management, row.summary.key): row.summary.progress for row in fleet.pools if row.live}
-    return [_standing(each, live.get((each.management, each.key))) for each in rollouts]
+    return [_status(each, live.get((each.management, each.key))) for each in rollouts]
 
 
-def _standing(rollout: Rollout, current: Progress | None) -> RolloutStatus:
+def _status(rollout: Rollout, current: Progress | None) -> RolloutStatus:
     if not rollout.ended_at and (current is None or current.code == "unseen"):
         return _last_known(rollout)
     # History trails the mirror by a second or so, at the end of a rollout too.

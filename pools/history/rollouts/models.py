@@ -14,6 +14,7 @@ from topology.records import PoolKey
 
 POOL = ["management", "namespace", "kind", "name"]
 
+SharedLabels: TypeAlias = dict[str, str | None]
 Text: TypeAlias = "models.Field[str, str]"
 Flag: TypeAlias = "models.Field[bool, bool]"
 Bytes: TypeAlias = "models.Field[bytes, bytes]"
@@ -46,6 +47,8 @@ class OnPool(models.Model):
 class Rollout(OnPool):
     id: Text = models.CharField(primary_key=True, max_length=16)
     cluster: Text = models.CharField(max_length=253)
+    # Its pool's when it ended, or now while it is open, as fleet/narrowing.py encodes them.
+    labels: Text = models.TextField(blank=True, default="", db_default="")
     state: Text = models.CharField(max_length=16)  # the progress state while it is open, then the outcome
     change: Text = models.TextField()
     updated: MaybeNumber = models.IntegerField(null=True)
@@ -114,6 +117,8 @@ class VersionSample(models.Model):
     namespace: Text = models.CharField(max_length=253)
     at: Time = models.DateTimeField(db_index=True)
     machines: "models.JSONField[dict[str, int], dict[str, int]]" = models.JSONField()
+    # The labels of the namespace's pools, with None for one in which they differ. Earlier releases kept none.
+    labels: "models.JSONField[SharedLabels | None, SharedLabels | None]" = models.JSONField(null=True)
 
     class Meta:
         constraints = (

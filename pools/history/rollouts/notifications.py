@@ -3,12 +3,12 @@
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from pools.fleet.narrowing import decode_labels
 from pools.history.rollouts.models import Rollout
 from pools.history.rollouts.rollout_record import Outcome, RolloutRecord
 from pools.notifications.outbox import announce
 from pools.status.progress.progress import RolloutState
 from pools.status.wording import duration
-from topology.records import PoolKey
 
 # A pinned image is often changed a moment after the version.
 PINNED_GRACE = timedelta(seconds=30)
@@ -65,5 +65,5 @@ def send_notice(notice: Notice, rollout: Rollout) -> None:
         path=rollout.get_absolute_url(),
         data={name: getattr(rollout, name) for name in names},
         at=notice.at,
-        about=PoolKey(rollout.namespace, rollout.kind, rollout.name),
+        labels=decode_labels(rollout.labels),
     )

@@ -4,6 +4,7 @@ import logging
 
 import msgspec
 
+from pools.fleet.narrowing import encode_labels
 from pools.history.actions_and_rollouts import copy_rollout
 from pools.history.batch import HistoryBatch, Remembered
 from pools.history.rollouts.detector import Known
@@ -73,13 +74,13 @@ def save(management: str, batch: HistoryBatch) -> None:
     )
     VersionSample.objects.bulk_create(
         (
-            VersionSample(management=management, namespace=namespace, at=at, machines=machines)
-            for (namespace, at), machines in batch.versions.items()
+            VersionSample(management=management, namespace=namespace, at=at, **sample._asdict())
+            for (namespace, at), sample in batch.versions.items()
         ),
         batch_size=500,
         update_conflicts=True,
         unique_fields=["management", "namespace", "at"],
-        update_fields=["machines"],
+        update_fields=["machines", "labels"],
     )
     for notice in batch.notices.values():
         send_notice(notice, Rollout.objects.defer("detail").get(id=notice.rollout))
@@ -87,7 +88,7 @@ def save(management: str, batch: HistoryBatch) -> None:
 
 def _save_rollouts(management: str, batch: HistoryBatch) -> None:
     stored = Rollout.objects.defer("detail").in_bulk(batch.rollouts)
-    for record, _ in batch.rollouts.values():
+    for record, labels in batch.rollouts.values():
         row, earlier = _row(management, record), stored.get(record.id)
         if earlier and earlier.observed_at > row.observed_at:
             continue  # a worker that has since taken over has newer data
@@ -95,6 +96,10 @@ def _save_rollouts(management: str, batch: HistoryBatch) -> None:
             row.action_id, row.started_by = earlier.action_id, earlier.started_by
         elif _may_yet_be_explained(row, earlier) and (starter := starter_of(row)):
             row.action_id, row.started_by = starter
+        if labels is None:  # the pool was deleted before this worker saw it
+            row.labels = earlier.labels if earlier else ""
+        else:
+            row.labels = encode_labels(dict(labels))
         row.save()
         copy_rollout(row)
         if earlier is None:

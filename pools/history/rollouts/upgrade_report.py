@@ -1,18 +1,18 @@
 """How much of the fleet runs a version or a later one. Only versions that machines report count."""
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from django.conf import settings
 
-from pools.access.principal import Principal
 from pools.fleet.contents import Fleet, PoolRow
 from pools.fleet.listing import select, version_order
+from pools.fleet.selector import LabelSelector
 from pools.fleet.view import FleetView
-from pools.history.rollouts.models import VersionSample
+from pools.history.rollouts.models import SharedLabels, VersionSample
 from pools.history.rollouts.upgrade_target import (
     UpgradeStatus,
     UpgradeTarget,
@@ -219,32 +219,50 @@ def _pool_line(row: PoolRow, target: UpgradeTarget, control_plane_version: str) 
     return PoolLine(row, target.judge(control_plane_version) if hosted else asked, machines, runs, needs)
 
 
-def selected_trend(view: FleetView, fleet: Fleet, version: UpgradeTarget) -> list[Point] | None:
-    """None if `fleet` has only some of a namespace's pools, because versions are kept by namespace."""
-    names = [status.name for status in fleet.statuses]
-    if not view.selector and len(fleet.pools) == len(view.whole_fleet.pools):
-        return trend(view.principal, version, names, view.now)
-    chosen, whole = (
+def selected_trend(view: FleetView, filters: Mapping[str, str], version: UpgradeTarget) -> list[Point] | None:
+    """None if only some of a namespace's pools are chosen, because versions are kept by namespace."""
+    fleet = filtered(view.fleet, filters)
+    chosen, unselected, whole = (
         Counter((row.management, row.summary.namespace) for row in each.pools)
-        for each in (fleet, view.whole_fleet)
+        for each in (fleet, filtered(view.whole_fleet, filters), view.whole_fleet)
     )
     if any(count < whole[namespace] for namespace, count in chosen.items()):
         return None
-    return trend(view.principal, version, names, view.now, chosen)
+    names = [status.name for status in fleet.statuses]
+    samples = VersionSample.objects.filter(view.principal.scope_filter(), management__in=names).order_by("at")
+    if not view.selector and unselected == whole:
+        return _trend(
+            list(samples.values_list("at", "management", "namespace", "machines")), version, view.now
+        )
+    rows, counted = [], set()
+    for at, *place, machines, labels in samples.values_list(
+        "at", "management", "namespace", "machines", "labels"
+    ):
+        namespace = tuple(place)
+        passes_filters = unselected == whole or unselected[namespace] == whole[namespace] > 0
+        selected = _selected_then(view.selector, labels)
+        if passes_filters and (namespace in chosen if selected is None else selected):
+            counted.add(namespace)
+            rows.append((at, *place, machines))
+        elif namespace in counted:  # it was relabelled
+            counted.remove(namespace)
+            rows.append((at, *place, {}))
+    return _trend(rows, version, view.now)
 
 
-def trend(
-    principal: Principal,
-    version: Version | UpgradeTarget,
-    managements: list[str],
-    now: datetime,
-    namespaces: Container[tuple[str, str]] | None = None,
-) -> list[Point]:
+def _selected_then(selector: LabelSelector, labels: SharedLabels | None) -> bool | None:
+    """Whether a sample's pools all matched, or none did. None if its labels do not say."""
+    if labels is None:
+        return None
+    shared = {name: value for name, value in labels.items() if value is not None}
+    decided = tuple(test for test in selector.tests if test.key in shared or test.key not in labels)
+    if not LabelSelector(tests=decided).matches(shared):
+        return False
+    return True if decided == selector.tests else None
+
+
+def _trend(rows: list[tuple[Any, ...]], target: UpgradeTarget, now: datetime) -> list[Point]:
     """Machines whose version was known, over all the history that is kept."""
-    target = as_target(version)
-    visible = VersionSample.objects.filter(principal.scope_filter(), management__in=managements)
-    rows = list(visible.order_by("at").values_list("at", "management", "namespace", "machines"))
-    rows = [row for row in rows if namespaces is None or row[1:3] in namespaces]
     if not rows:
         return []
     start = max(rows[0][0], now - timedelta(days=settings.HISTORY_DAYS))

@@ -142,7 +142,7 @@ def get_upgrade_report(request: HttpRequest, query: Query[UpgradeQuery]) -> dict
         "clusters": report.clusters,
         "pools": report.pools,
         "machines": report.machines,
-        "trend": (target and upgrade_report.selected_trend(view, fleet, target)) or [],
+        "trend": (target and upgrade_report.selected_trend(view, request.GET.dict(), target)) or [],
         "not_live": not_live(fleet.statuses),
         "partial": partly_read(fleet.statuses),
         "apart": [rollout_schemas.PoolApart.of(row) for row in report.apart],

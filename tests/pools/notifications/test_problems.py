@@ -10,12 +10,11 @@ from pools.history.problems.models import Occurrence
 from pools.history.problems.notifications import announce_problems
 from pools.notifications.delivery import deliver_due
 from pools.notifications.models import Delivery, FollowedProblem
-from pools.notifications.outbox import announce
 from tests.support.controllers import controller
 from tests.support.objects import NOW, Fleet
 from tests.support.problems import kubelet_says, revive, sick_fleet
+from tests.support.rolling import Scene
 from tests.support.timeline import Worker
-from topology.records import PoolKey
 
 EARLIER = NOW - timedelta(minutes=7)
 
@@ -178,17 +177,19 @@ def test_a_stopped_controller_is_a_problem(hooks, route):
 
 def test_a_selector_routes_a_rollout_by_its_pools_labels_even_once_it_is_gone(hooks, route):
     route("ml", selector="team=ml", events=["rollout"])
-    worker = Worker().see(team_fleet("ml").objects + team_fleet("shop").objects)
-    for key in ("started", "ended"):
-        for team in ("ml", "shop"):
-            where = {"management": "local", "namespace": team, "path": "/", "text": "", "data": {}}
-            about = PoolKey(team, "machinedeployment", f"{team}-0")
-            announce(key=f"{team}-{key}", event=f"rollout.{key}", about=about, **where)
-        worker.see([])
+    scenes = {team: Scene("MachineDeployment", namespace=team) for team in ("ml", "shop")}
+    for team, scene in scenes.items():
+        scene.fleet.cluster["metadata"]["labels"]["team"] = team
+    objects = [each for scene in scenes.values() for each in scene.fleet.objects]
+    worker = Worker().see(objects)
+    for scene in scenes.values():
+        scene.upgrade()
+    worker.see(objects).see([])
 
     deliver_due()
 
-    assert [each["id"] for each in hooks.at("/ml")] == ["ml-started", "ml-ended"]
+    sent = [(each["event"], each["namespace"]) for each in hooks.at("/ml")]
+    assert sent == [("rollout.started", "ml"), ("rollout.ended", "ml")]
 
 
 def test_workers_that_race_tell_once(transactional_db, route, fleet):

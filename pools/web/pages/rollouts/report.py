@@ -54,7 +54,7 @@ def _context(request: HttpRequest) -> dict[str, Any]:
     lagging = [
         (part.title, line) for part in parts for line in part.report.lines if line.pools.verdict != "on"
     ]
-    points = upgrade_report.selected_trend(view, fleet, target)
+    points = upgrade_report.selected_trend(view, request.GET.dict(), target)
     names = [status.name for status in fleet.statuses]
     unwatched = wide_gaps(names, points[0].at, view.now) if points else []
     known = upgrade_report.versions_in(view.whole_fleet)

@@ -19,7 +19,7 @@ def begun(kind="DockerMachinePool", **options):
 
 
 def outcomes(scene):
-    return [(rollout.progress.change, rollout.outcome) for rollout in scene.follower.ended]
+    return [(rollout.progress.change, rollout.outcome) for rollout in scene.detector.ended]
 
 
 def test_it_finishes_when_the_last_new_machine_works_and_not_before():
@@ -128,7 +128,7 @@ def test_the_dashboards_own_rollout_ends_when_its_annotation_goes(replaced, outc
     del scene.pool["metadata"]["annotations"][REPLACE_BEFORE]
 
     assert scene.replace().look(minutes=1).state == "idle"
-    assert [rollout.outcome for rollout in scene.follower.ended] == [outcome]
+    assert [rollout.outcome for rollout in scene.detector.ended] == [outcome]
 
 
 def test_dropping_a_schedule_cancels_it():
@@ -138,7 +138,7 @@ def test_dropping_a_schedule_cancels_it():
     del scene.pool["spec"]["rollout"]
 
     assert scene.look(minutes=1).state == "idle"
-    assert [rollout.outcome for rollout in scene.follower.ended] == ["cancelled"]
+    assert [rollout.outcome for rollout in scene.detector.ended] == ["cancelled"]
 
 
 def test_machines_that_come_and_go_without_joining_are_a_stall():
@@ -186,7 +186,7 @@ def test_a_rollout_first_seen_half_way_gets_its_start_and_pace_from_its_machines
 
     found = scene.look()
 
-    assert (scene.follower.record.started_at, scene.follower.record.witnessed) == (
+    assert (scene.detector.record.started_at, scene.detector.record.witnessed) == (
         NOW + timedelta(minutes=2),
         False,
     )
@@ -217,7 +217,7 @@ def test_it_says_who_changed_the_field(manager, expected):
 
     scene.upgrade().look(seconds=2)
 
-    assert scene.follower.record.started_by == expected
+    assert scene.detector.record.started_by == expected
 
 
 def test_a_rollout_record_stays_bounded_under_churn(monkeypatch):
@@ -231,7 +231,7 @@ def test_a_rollout_record_stays_bounded_under_churn(monkeypatch):
         scene.fleet.cluster["spec"]["paused"] = False
         scene.look(seconds=1)
 
-    rollout = scene.follower.record
+    rollout = scene.detector.record
     assert (len(rollout.samples), len(rollout.milestones), len(rollout.lives)) == (12, 12, 12)
     assert (rollout.milestones[0].kind, rollout.samples[0].at, rollout.samples[-1].at) == (
         "started",

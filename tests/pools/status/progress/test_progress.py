@@ -70,7 +70,7 @@ def test_a_pinned_image_that_changes_with_the_version_rolls():
 
     assert found.state == "rolling"
     assert found.change == f"{VERSION} → {NEW}; Image /images/old → /images/new"
-    assert scene.follower.ended == []
+    assert scene.detector.ended == []
 
 
 def test_a_new_machine_that_never_joins_stalls_it_and_the_versions_are_set_side_by_side():
@@ -105,7 +105,7 @@ def test_one_trigger_that_makes_four_sets_is_one_rollout_with_counts_per_set():
         scene.add()
         found = scene.look(seconds=20)
 
-    assert scene.follower.ended == []
+    assert scene.detector.ended == []
     assert [(each.machines, each.current) for each in found.sets] == [
         (4, False),
         *[(1, False)] * 3,
@@ -192,7 +192,7 @@ def test_a_workload_clusters_nodes_give_exact_progress_on_any_release():
 
     assert (found.updated, found.in_flight, found.waiting, found.estimate) == (1, 1, 2, False)
     assert list(status_at(scene.records, scene.now).members.up_to_date.values()) == [True, True, False, False]
-    assert scene.follower.record.samples[-1].ready == 3
+    assert scene.detector.record.samples[-1].ready == 3
 
 
 def test_an_estimate_that_sees_no_turnover_becomes_unknown_and_never_finished():
@@ -205,7 +205,7 @@ def test_an_estimate_that_sees_no_turnover_becomes_unknown_and_never_finished():
     assert "in place" in found.cause
 
     scene.look(days=1)
-    assert [rollout.outcome for rollout in scene.follower.ended] == ["unknown"]
+    assert [rollout.outcome for rollout in scene.detector.ended] == ["unknown"]
     assert not scene.look(seconds=10).under_way
 
 
@@ -226,7 +226,7 @@ def test_machines_that_cannot_be_listed_do_not_finish_a_rollout():
     scene.extra = [Unseen(meta=meta, group=keys.CORE_GROUP, unseen_kind="Machine", reason="forbidden")]
 
     assert scene.look(seconds=10).state == "unknown"
-    assert scene.follower.ended == []
+    assert scene.detector.ended == []
 
 
 def test_a_scheduled_rollout_waits_for_its_time():

@@ -60,7 +60,7 @@ def test_a_freeze_or_a_pause_holds_our_own_rollout_and_is_no_stall(why):
     summary = summary_with(scene.records, scene.now, found)
     assert (found.state, summary.health, summary.needs_attention) == ("paused", "paused", False)
     assert why in found.cause
-    assert "stalled" not in [each.event for each in take_notices(scene.follower.record)]
+    assert "stalled" not in [each.event for each in take_notices(scene.detector.record)]
     for raw, key in holds:
         del raw["metadata"]["annotations"][key]
     assert scene.look(seconds=10).state == "rolling"
@@ -109,7 +109,7 @@ def test_an_upgrade_that_ends_with_the_old_kubelets_is_stalled_and_can_be_put_ri
     for found in (scene.look(minutes=5), progress(scene.records, scene.now)):
         assert (found.state, found.sentence) == ("stalled", f"0 of 2 machines on {NEW}")
         assert f"are on {VERSION}, though made for {NEW}" in found.cause
-    assert scene.follower.ended == []
+    assert scene.detector.ended == []
     assert summary_with(scene.records, scene.now, found).health == "degraded"
     assert "rollout-under-way" not in levels(plan_for(scene.fleet, "rollout", scene.pool))
 

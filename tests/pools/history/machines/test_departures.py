@@ -8,7 +8,7 @@ from pools.history.machines import detector
 from pools.history.models import HistoryEntry, MachineLife
 from tests.support.objects import NOW, annotate, put, set_condition
 from tests.support.rolling import Scene, stamp
-from tests.support.timeline import Worker, gone, kill_node, remediate, start_deleting, story_of
+from tests.support.timeline import Worker, gone, kill_node, kinds_of, remediate, start_deleting
 from topology.records import Meta, Unreadable, Unseen, keys, read
 
 pytestmark = pytest.mark.django_db
@@ -74,8 +74,8 @@ def test_a_dead_node_is_remembered_with_its_cause_shortage_and_successor():
     assert (life.node, life.addresses, life.version) == (FIRST, [["InternalIP", address]], "v1.33.4")
     assert life.short_until - life.short_from == timedelta(seconds=359)
     assert "The kubelet has stopped reporting." in life.findings[0]
-    assert story_of(FIRST) == ["created", "not-ready", "deleting", "deletion-stage", "deletion-stage", "gone"]
-    assert story_of("new-1") == ["created", "provisioned", "joined"]
+    assert kinds_of(FIRST) == ["created", "not-ready", "deleting", "deletion-stage", "deletion-stage", "gone"]
+    assert kinds_of("new-1") == ["created", "provisioned", "joined"]
     assert life.working is None
 
 
@@ -310,7 +310,7 @@ def test_two_workers_in_a_takeover_repeat_nothing_and_the_witness_is_believed():
     old.store()
 
     assert (reasons(), gone()[FIRST].gone_after) == (["scale-down"], None)
-    assert story_of(FIRST) == ["created", "marked", "deleting", "gone"]
+    assert kinds_of(FIRST) == ["created", "marked", "deleting", "gone"]
     assert HistoryEntry.objects.filter(kind="replicas").count() == 1
 
 
@@ -340,7 +340,7 @@ def test_a_node_that_flaps_has_an_entry_each_time():
             set_condition(scene.old[0], type, "True", since=stamp(scene.now))
         scene.see(20)
 
-    assert story_of(FIRST) == ["created", *["not-ready", "ready"] * 2]
+    assert kinds_of(FIRST) == ["created", *["not-ready", "ready"] * 2]
 
 
 def written_by(raw, manager, *fields, at=NOW):

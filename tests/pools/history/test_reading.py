@@ -150,13 +150,13 @@ def test_actions_and_rollouts_are_on_it_with_their_pools_labels():
     log_writer.note(action, "progress", "Waiting.")
     log_writer.note(action, "paused", "No further machine is deleted.", by="ben")
 
-    def story(query):
+    def listed(query):
         return [(each["kind"], each["by"]) for each in api(f"selector=team%3Dml&{query}").json()["items"]]
 
     for _ in ("as they happen", "from before the timeline began"):
-        assert story("topic=actions") == [("action-paused", "ben"), ("action-confirmed", "ana")]
-        assert [kind for kind, _ in story("topic=rollouts")] == ["rollout-started"]
-        assert story("topic=changes")[0][0] == "version"
+        assert listed("topic=actions") == [("action-paused", "ben"), ("action-confirmed", "ana")]
+        assert [kind for kind, _ in listed("topic=rollouts")] == ["rollout-started"]
+        assert listed("topic=changes")[0][0] == "version"
         assert kinds("selector=team%3Dweb") == []
         HistoryEntry.objects.filter(kind__regex="^(action|rollout)-").delete()
         RecordedUntil.objects.all().delete()
