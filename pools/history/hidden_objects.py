@@ -1,5 +1,6 @@
 """Tells deleted objects from those that are only unreadable."""
 
+from collections import Counter
 from typing import Any
 
 from pools.history.location import Location
@@ -17,19 +18,22 @@ class HiddenObjects:
         self._report = Report()
         # Objects that exist, and are unreadable or in no pool.
         self._strays: dict[Holder, set[_Name]] = {}
+        self._stray_names = Counter[_Name]()
 
     def note(self, commit: Commit) -> bool:
         """Returns whether the kinds or namespaces that can be read have changed."""
         before, self._report = self._report, commit.report
         changes: list[tuple[Holder, Transition[Any]]] = [*commit.pools.items(), *commit.clusters.items()]
         for holder, change in changes:
-            self._strays.pop(holder, None)
+            if names := self._strays.pop(holder, None):
+                self._stray_names -= Counter(names)
             if change.after is None:
                 continue
             records = change.after.records
             strays = (*records.unreadable, *(records.orphans if isinstance(records, ClusterRecords) else ()))
             if strays:
                 self._strays[holder] = {(each.namespace, each.kind.lower(), each.name) for each in strays}
+                self._stray_names.update(self._strays[holder])
         return (before.namespaces, before.unseen) != (commit.report.namespaces, commit.report.unseen)
 
     def hides_holder(self, location: Location) -> bool:
@@ -51,5 +55,5 @@ class HiddenObjects:
                 each.unseen_kind.lower() == kind and each.namespace in ("", namespace)
                 for each in report.unseen
             )
-            or any(name in names for names in self._strays.values())
+            or name in self._stray_names
         )

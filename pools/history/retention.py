@@ -42,7 +42,7 @@ def prune(now: datetime) -> None:
     for rows in _surplus(closed, "closed_at", MAX_PROBLEMS_PER_POOL, MAX_PROBLEMS):
         _delete(rows)
 
-    # One that was used lately may be about to get a row from a transaction that we cannot see yet.
+    # A place that was used lately may be about to get a row from a transaction that has not committed.
     unused = Place.objects.filter(used_at__lt=now - timedelta(hours=1))
     for model in (MachineLife, HistoryEntry, Occurrence):
         unused = unused.exclude(id__in=model.objects.values("place").distinct())

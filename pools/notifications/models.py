@@ -37,13 +37,13 @@ class Delivery(models.Model):
 
 
 class FollowedProblem(models.Model):
-    """A problem that is open, or whose end some route has yet to hear of."""
+    """A problem that is open, or whose end has not been sent to every route."""
 
     problem_id: "models.Field[int, int]" = models.BigIntegerField(primary_key=True)
     due: "models.Field[datetime, datetime]" = models.DateTimeField(db_index=True)  # when to look at it next
     # The parts of it that closed before this have been dealt with.
     closed_since: "models.Field[datetime, datetime]" = models.DateTimeField()
-    told: "models.Field[str, str]" = models.TextField(default="{}")  # JSON: what each route has heard
+    told: "models.Field[str, str]" = models.TextField(default="{}")  # JSON: what each route was sent
 
     objects: "models.Manager[FollowedProblem]" = models.Manager()
 

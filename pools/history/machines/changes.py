@@ -55,7 +55,7 @@ class FollowedPool(Struct, kw_only=True, omit_defaults=True):
         return NewEntry(key, when.at, kind, text, self.location, by=by, after=when.since, data=data)
 
 
-def meet(
+def start_following(
     location: Location, subject: Pool | Cluster, when: ObservedTime
 ) -> tuple[FollowedPool, list[NewEntry]]:
     known = FollowedPool(

@@ -104,7 +104,7 @@ class MachineDetector:
         if key in self._known and self._known[key].uid != subject.uid:
             self._forget(key, when)
         if key not in self._known:
-            self._known[key], entries = changes.meet(location, subject, when)
+            self._known[key], entries = changes.start_following(location, subject, when)
             self._rows.add(entries)
         self._known[key].location = location
         return self._known[key]
@@ -160,7 +160,10 @@ class MachineDetector:
         # Subtracting `keys()` would walk every machine of the fleet.
         new = sorted(present.difference(self._living))
         names = {each.uid: each.name for each in records.machines} if new else {}
-        arrivals = [self._meet(each, names.get(each, ""), records, instances.get(each), when) for each in new]
+        arrivals = [
+            self._start_following(each, names.get(each, ""), records, instances.get(each), when)
+            for each in new
+        ]
         findings = snapshot.summary.findings if snapshot.summary else ()
         for member in self._members_to_examine(snapshot.status, relabelled) if snapshot.status else ():
             identity = member.machine.uid if member.machine else _identity(records, member.provider_id)
@@ -170,7 +173,7 @@ class MachineDetector:
             self._rows.add(follow(life, member, findings, when))
             self._track_leaving(life)
         if known is earlier:
-            replacements.welcome(known, arrivals)
+            replacements.assign_arrivals(known, arrivals)
         else:
             known.to_add = max(0, (known.replicas or 0) - len(present))
         if known is earlier or not when.since:
@@ -207,7 +210,7 @@ class MachineDetector:
             return known
         return {_identity(records, each): each for each in records.provider_ids}
 
-    def _meet(
+    def _start_following(
         self, identity: str, name: str, records: PoolRecords, provider_id: str | None, when: ObservedTime
     ) -> FollowedMachine:
         # Some clouds give a new instance the ID of one that has gone.
@@ -261,8 +264,12 @@ class MachineDetector:
         if known.location.pool_kind == keys.NO_OWNER_KIND.lower():
             return
         self._rows.add([known.entry(f"{known.noun}-gone", f"The {known.noun} is gone.", when)])
-        for life in self._living.values() if isinstance(holder, PoolKey) else ():
-            if life.location.pool == holder and life.first_seen < when.at:
+        if not isinstance(holder, PoolKey):
+            return
+        leaving = (each.identity for each in self._leaving.get(holder, {}).values())
+        for identity in {*self._members.get(holder, ()), *self._missing, *leaving}:
+            life = self._living.get(identity)
+            if life and life.location.pool == holder and life.first_seen < when.at:
                 self._edit(life).pool_deleted_at = known.deleted_at or (None if when.since else when.at)
 
     def _depart(self, life: FollowedMachine, when: ObservedTime) -> None:

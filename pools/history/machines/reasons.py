@@ -34,8 +34,8 @@ def explain(
     if life.gone_because and (when.since or when.at - life.noticed_at > SKEW):
         life.decided = True
         return
-    reason = _on_its_face(life, records)
-    if reason is None and (life.gone_because in _BY_THE_OWNER or _made_up_for(life, [*staying, *leaving])):
+    reason = _stated_reason(life, records)
+    if reason is None and (life.gone_because in _BY_THE_OWNER or _was_replaced(life, [*staying, *leaving])):
         return
     if reason is None and life.witnessed:
         reason = _inferred(life, pool, records, staying, when)
@@ -46,14 +46,14 @@ def explain(
         pool.to_remove, life.by = pool.to_remove - 1, pool.lowered_by
 
 
-def _made_up_for(life: FollowedMachine, machines: Sequence[FollowedMachine]) -> bool:
+def _was_replaced(life: FollowedMachine, machines: Sequence[FollowedMachine]) -> bool:
     """Its MachineSet has replaced it, so a later scale-down, even of the replacement, did not delete it."""
     others = (each for each in machines if each is not life)
     siblings = (each for each in others if each.machine_set and each.machine_set == life.machine_set)
     return life.gone_because == GoneBecause.DELETED and any(not _came_first(each, life) for each in siblings)
 
 
-def _on_its_face(life: FollowedMachine, records: PoolRecords | None) -> GoneBecause | None:
+def _stated_reason(life: FollowedMachine, records: PoolRecords | None) -> GoneBecause | None:
     """The reason that the objects state themselves, which holds even after a gap in our data."""
     if life.remediated:
         return GoneBecause.REMEDIATION
@@ -96,7 +96,7 @@ def _inferred(
             [each for each in others if each.machine_set == life.machine_set],
         )
     if len(others) >= wanted:
-        return _one_too_many(life, pool, records, staying, when)
+        return _surplus_reason(life, pool, records, staying, when)
     if pool.to_remove:
         return None
     if records.pool.type is PoolType.MACHINE_POOL:
@@ -106,7 +106,7 @@ def _inferred(
     return None if no_surge and life.outdated else _deleted(life)
 
 
-def _one_too_many(
+def _surplus_reason(
     life: FollowedMachine,
     pool: FollowedPool,
     records: PoolRecords,

@@ -16,7 +16,7 @@ FOLLOW_AT_MOST = timedelta(days=1)
 NOT_REPLACED = (GoneBecause.SCALE_DOWN, GoneBecause.POOL_DELETED)
 
 
-def welcome(pool: FollowedPool, arrivals: Sequence[FollowedMachine]) -> None:
+def assign_arrivals(pool: FollowedPool, arrivals: Sequence[FollowedMachine]) -> None:
     """Assigns new machines to added replicas first. The rest are replacements."""
     for life in sorted(arrivals, key=lambda each: each.created_at or each.first_seen, reverse=True):
         life.spare, pool.to_add = not pool.to_add, max(0, pool.to_add - 1)

@@ -61,7 +61,7 @@ def _save_machines(management: str, machines: list[tuple[datetime, FollowedMachi
     rows, departures, news = [], [], []
     for observed_at, life in machines:
         earlier, row = stored.get(life.id), _row(life, observed_at)
-        if earlier and not _knows_better(row, earlier):
+        if earlier and not _supersedes(row, earlier):
             continue
         rows.append(row)
         if life.gone_at:
@@ -73,7 +73,7 @@ def _save_machines(management: str, machines: list[tuple[datetime, FollowedMachi
                 row.action_id, row.gone_because, row.by = cause
             departures.append(_departure(life, row))
         _update_aliases(row, earlier)
-        if earlier is None or _known_of(row) != _known_of(earlier):
+        if earlier is None or _searchable(row) != _searchable(earlier):
             news.append(row)
     save_places(life.location for _, life in machines)
     MachineLife.objects.bulk_create(rows, update_conflicts=True, unique_fields=["id"], update_fields=_COLUMNS)
@@ -81,11 +81,11 @@ def _save_machines(management: str, machines: list[tuple[datetime, FollowedMachi
     index_machines(management, news)
 
 
-def _known_of(life: MachineLife) -> tuple[object, ...]:
+def _searchable(life: MachineLife) -> tuple[object, ...]:
     return names_of(life), life.gone_because, life.action_id
 
 
-def _knows_better(row: MachineLife, earlier: MachineLife) -> bool:
+def _supersedes(row: MachineLife, earlier: MachineLife) -> bool:
     """In a takeover two workers write. One that saw the deletion wins over one that only found it missing."""
     if row.gone_at and earlier.gone_at and (row.gone_after is None) != (earlier.gone_after is None):
         return row.gone_after is None
@@ -132,7 +132,7 @@ def _save_pools(management: str, batch: HistoryBatch) -> None:
     rows = []
     for id, (observed_at, known) in pools.items():
         if id in stored and stored[id].observed_at > observed_at:
-            continue  # a worker that has since taken over knows better
+            continue  # a worker that has since taken over has newer data
         if known:
             working = msgspec.json.encode(known)
             rows.append(LastSeen(id=id, management=management, observed_at=observed_at, working=working))

@@ -1,4 +1,4 @@
-"""Decides what one route should hear of one problem, from how it is now and what the route has heard."""
+"""Decides what to send to one route about one problem, from its state and what was sent before."""
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
@@ -17,13 +17,13 @@ from topology.records import NO_CLUSTER
 # A new problem waits this long, for the other pools with its cause, and in case it is a flicker.
 OPEN_WAIT = timedelta(seconds=10)
 CLOSE_WAIT = timedelta(seconds=30)
-# A problem that spreads is told of again at most this often. One whose level rises is told of at once.
+# A problem that spreads is sent again at most this often. A rise in its level is sent at once.
 SPREAD_WAIT = timedelta(minutes=5)
 _MAX_PLACES = 50
 
 
 class Told(Struct, frozen=True):
-    """What a route has heard of a problem, until it hears that it closed. Stored as JSON."""
+    """What a route was last sent about a problem. It is kept until the end is sent. Stored as JSON."""
 
     at: datetime
     level: Level
@@ -60,7 +60,7 @@ def decide_news(
     still_open = [row for row in mine if row.closed_at is None]
     if told is None:
         return _opening(mine, still_open, now)
-    # What was told of is followed to its end, even if it has eased or become part of another problem.
+    # A reported occurrence is followed to its end, even if it has eased or joined another problem.
     known = [by_id[each] for each in told.occurrences if each in by_id]
     followed = {row.id for row in (*known, *still_open) if row.closed_at is None}
     if not followed:
@@ -88,7 +88,7 @@ def _opening(mine: list[Occurrence], still_open: list[Occurrence], now: datetime
     loud = [row for row in still_open if not row.is_quiet(now)]
     if loud and now < (ready := min(row.noticed_at for row in loud) + OPEN_WAIT):
         return Decision([], None, ready)
-    # One that came and went unheard, as while the database was away, is still told of.
+    # A problem that opened and closed unreported, as while the database was down, is still sent.
     missed = [
         row
         for row in mine

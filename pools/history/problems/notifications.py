@@ -1,4 +1,4 @@
-"""Puts news of problems in the outbox. What each route has heard is saved with it, so nothing repeats."""
+"""Puts news of problems in the outbox. What each route was sent is saved with it, so nothing repeats."""
 
 from collections import defaultdict
 from datetime import datetime, timedelta

@@ -80,9 +80,10 @@ def test_a_machine_that_left_is_followed_to_its_end_by_the_clock_alone():
 
 
 def test_a_change_that_replaces_nothing_is_let_go_by_the_clock_alone():
-    scene = Scene("MachineDeployment")
+    scene = Scene()
     worker = Worker().see(scene.fleet.objects)
-    put(scene.pool, "spec.template.spec.failureDomain", "eu-west-1b")
+    config = {"apiGroup": "bootstrap.cluster.x-k8s.io", "kind": "KubeadmConfig", "name": "another"}
+    put(scene.pool, "spec.template.spec.bootstrap.configRef", config)
     worker.see(scene.fleet.objects)
     assert b'"unrolled":null' not in bytes(KnownPool.objects.get().detail)
 

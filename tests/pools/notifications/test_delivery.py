@@ -39,7 +39,7 @@ def receiver(settings, db):
 
 
 def tell(key="one", text="It started."):
-    where = {"management": "prod", "namespace": "shop", "path": "/rollouts/abc", "labels": {}}
+    where = {"management": "prod", "namespace": "shop", "path": "/rollouts/abc", "labels": None}
     announce(key=key, event="rollout.started", text=text, data={"total": 4}, **where)
 
 

@@ -18,7 +18,7 @@ from pools.notifications.outbox import announce
 
 
 def tell(key="one", event="rollout.started", namespace="shop", management="prod", text=""):
-    where = {"management": management, "namespace": namespace, "path": f"/rollouts/{key}", "labels": {}}
+    where = {"management": management, "namespace": namespace, "path": f"/rollouts/{key}", "labels": None}
     announce(key=key, event=event, text=text or f"About {key}.", data={"id": key}, **where)
 
 
@@ -158,7 +158,7 @@ def test_pagerduty_has_an_incident_for_each_problem_and_resolves_it(hooks, route
     route("pager", apprise="pagerduty://integration@key")
     where = {"management": "prod", "namespace": "shop", "path": "/problems/a", "text": "Down."}
     for problem, kind in (("a", "opened"), ("b", "opened"), ("a", "closed")):
-        announce(key=problem + kind, event=f"problem.{kind}", data={"id": problem}, labels={}, **where)
+        announce(key=problem + kind, event=f"problem.{kind}", data={"id": problem}, labels=None, **where)
 
     while Delivery.objects.filter(attempts=0).exists():
         deliver_due()
