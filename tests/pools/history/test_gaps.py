@@ -46,7 +46,7 @@ def test_pools_are_judged_again_when_history_has_loaded_and_when_a_gap_has_ended
     def asks(seconds, live=True):
         judge_again.reset_mock()
         recorder.on_commit(Commit(at=NOW + timedelta(seconds=seconds), live=live))
-        return judge_again.called
+        return mock.call(None) in judge_again.call_args_list
 
     assert not asks(0)
     recorder.save()
@@ -79,7 +79,7 @@ def test_a_machine_that_left_is_followed_to_its_end_by_the_clock_alone():
     assert (life.gone_because, life.working) == ("scale-down", None)
 
 
-def test_a_change_that_replaces_nothing_is_let_go_by_the_clock_alone():
+def test_a_change_that_replaces_nothing_is_let_go_while_the_pool_is_quiet():
     scene = Scene()
     worker = Worker().see(scene.fleet.objects)
     config = {"apiGroup": "bootstrap.cluster.x-k8s.io", "kind": "KubeadmConfig", "name": "another"}
@@ -87,6 +87,6 @@ def test_a_change_that_replaces_nothing_is_let_go_by_the_clock_alone():
     worker.see(scene.fleet.objects)
     assert b'"unrolled":null' not in bytes(KnownPool.objects.get().detail)
 
-    tick_without_pools(worker, 620)
+    worker.wait(620)
 
     assert b'"unrolled":null' in bytes(KnownPool.objects.get().detail) and not Rollout.objects.exists()

@@ -4,7 +4,9 @@ import contextlib
 
 import pytest
 
+from pools.actions.models import Action
 from pools.fleet import connections
+from pools.fleet.narrowing import decode_labels
 from pools.history.models import HistoryEntry, MachineLife
 from tests.support.timeline import gone
 from tests.support.waiting import wait_for
@@ -33,6 +35,9 @@ def one_departure(scene, mirror, expected):
 
 def test_our_own_actions_are_named_and_a_flushed_redis_repeats_nothing(scene, mirror_of):
     scene.deployment(4)
+    (cluster,) = scene.server.list("Cluster", scene.namespace)
+    labelled = {"metadata": {"labels": {"team": "ml"}}}
+    scene.server.patch("Cluster", scene.namespace, cluster["metadata"]["name"], labelled)
     mirror = mirror_of(scene.server, scene.namespace).catch_up()
     first, second, *_ = scene.machines()
 
@@ -47,11 +52,12 @@ def test_our_own_actions_are_named_and_a_flushed_redis_repeats_nothing(scene, mi
         scaling = scene.do("scale", replicas=2)
     scene.finish(scaling)
     mirror.catch_up().stop()
-    told = sorted(HistoryEntry.objects.values_list("key", flat=True))
+    keys = sorted(HistoryEntry.objects.values_list("key", flat=True))
 
     connections.redis_client().flushdb()
     mirror_of(scene.server, scene.namespace).catch_up().stop()
 
-    assert sorted(HistoryEntry.objects.values_list("key", flat=True)) == told
+    assert sorted(HistoryEntry.objects.values_list("key", flat=True)) == keys
     assert [each.action_id for each in gone().values()] == [removal["id"], replacement["id"], scaling["id"]]
     assert MachineLife.objects.filter(gone_at=None).count() == 3
+    assert [decode_labels(each.labels)["team"] for each in Action.objects.all()] == ["ml"] * 3
