@@ -25,7 +25,7 @@ from topology.records import Hardware, InfraMachine, Machine, PoolKey
 
 _Shared = TypeVar("_Shared", bound=Hashable)
 
-BUCKET_SIZE = 32  # on average, at most
+BUCKET_SIZE = 16  # on average, at most
 INSTANCE = "Instance"
 """What search calls a member of a pool that has no Machines."""
 # Worst first, after the machines that have a problem.

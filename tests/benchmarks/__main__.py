@@ -4,11 +4,11 @@ import argparse
 import os
 import sys
 
-from tests.benchmarks import history, scale, served, workload_clusters
+from tests.benchmarks import changes, history, scale, served, workload_clusters
 from tests.benchmarks.report import Report
 
-SERVED = ["start", *served.PARTS, "memory"]
-USUAL = [*SERVED, "campaign", "scale", "history"]
+SERVED = ["start", "idle", *served.PARTS, "memory"]
+USUAL = [*SERVED, "campaign", "changes", "scale", "history"]
 # What a fleet is measured for when a larger one follows.
 FOR_COMPARISON = {"start", "fleet", "pools", "search", "plan"}
 
@@ -54,6 +54,8 @@ def main():
                 served.measure(report, machines, parts, options.churn_minutes, earlier)
         if "campaign" in options.parts:  # on a fleet of its own, since it changes it
             served.measure(report, max(options.machines), {"campaign"}, 0, {})
+        if "changes" in options.parts:
+            changes.measure(report)
         if "scale" in options.parts:
             scale.measure(report, options.fed_machines)
         if "history" in options.parts:

@@ -24,6 +24,8 @@ from topology.records import read
 MACHINES = 10_000
 ROUNDS, CHANGES_IN_A_ROUND = 7, 20
 AT_MOST = 3
+# History's transaction costs the same for any pool, and would hide a slow mirror. So that is timed alone too.
+COSTS = {"process": "{:.1f} ms".format, "mirror's thread": "{:.1f} ms".format, "to Redis": "{:,.0f} B".format}
 
 
 def measure(report):
@@ -32,21 +34,14 @@ def measure(report):
         program = [sys.executable, "-m", "tests.benchmarks.changes"]
         figures = json.loads(commands.output("", program=program, cwd=ROOT, **site.settings).splitlines()[-1])
     for name, (small, large) in figures["changes"].items():
-        for what, shown, at in (
-            ("processor time", "{:.2f} ms".format, 0),
-            ("bytes to Redis", "{:,.0f}".format, 1),
-        ):
-            figure = (
-                f"{shown(small[at])} of 25, {shown(large[at])} of 1,000; {large[at] / small[at]:.1f} times"
-            )
-            met = None if name == REPLACED else large[at] <= AT_MOST * small[at]
-            report.add(f"{name}: {what}", figure, f"at most {AT_MOST} times", met)
+        for (what, shown), few, many in zip(COSTS.items(), small, large, strict=True):
+            figure = f"{shown(few)} among 25, {shown(many)} among 1,000; {many / few:.1f} times"
+            report.add(f"{name}: {what}", figure, f"at most {AT_MOST} times", many <= AT_MOST * few)
     after, whole = figures["deletion"]
     figure = f"{after:,} bytes; the whole tables are {whole:,}"
     report.add("A reader, after a pool is deleted", figure, "no whole table", after < whole / 100)
 
 
-REPLACED = "A machine comes or goes"
 
 
 class Bench:
@@ -82,22 +77,23 @@ class Bench:
         return [each for each in self.objects[pool] if each["kind"] == kind]
 
     def cost(self, changes):
-        """Milliseconds of the whole process, and bytes that Redis received, for each change."""
+        """The COSTS of each change."""
         changes = [list(each) for each in itertools.islice(changes, CHANGES_IN_A_ROUND)]
         received, spent = self.redis.info("stats")["total_net_input_bytes"], time.process_time()
+        own = time.thread_time()
         for records, removed in changes:
             self.writer.apply(records, removed)
             self.commit()
             time.sleep(0.02)  # for history's thread, whose time counts too
-        spent = time.process_time() - spent
+        spent, own = time.process_time() - spent, time.thread_time() - own
         received = self.redis.info("stats")["total_net_input_bytes"] - received
-        return 1000 * spent / len(changes), received / len(changes)
+        return [each / len(changes) for each in (1000 * spent, 1000 * own, received)]
 
     def compare(self, changes_of):
         """The two pools take turns, so that a slow moment of the machine falls on both."""
         changes = [changes_of(pool) for pool in (SMALL, LARGE)]
         rounds = [[self.cost(each) for each in changes] for _ in range(ROUNDS)]
-        return [[median(each[size][what] for each in rounds) for what in (0, 1)] for size in (0, 1)]
+        return [[median(each[size][what] for each in rounds) for what in range(len(COSTS))] for size in (0, 1)]
 
     def node_dies_or_returns(self, pool):
         for machine in itertools.cycle(self.of(pool, "Machine")[:25]):
@@ -143,10 +139,10 @@ def main():
     startup.django()
     call_command("migrate", verbosity=0)
     bench = Bench()
-    changes = {"A Node dies or returns": bench.compare(bench.node_dies_or_returns)}
-    changes[REPLACED] = bench.compare(bench.comes_or_goes)
+    changes = {"Node dies or returns": bench.compare(bench.node_dies_or_returns)}
+    changes["Machine comes or goes"] = bench.compare(bench.comes_or_goes)
     bench.start_rollouts()
-    changes["The same Nodes, in a rollout"] = bench.compare(bench.node_dies_or_returns)
+    changes["The same in a rollout"] = bench.compare(bench.node_dies_or_returns)
     print(json.dumps({"changes": changes, "deletion": bench.fetched_after_a_deletion()}))
 
 

@@ -4,12 +4,15 @@ import contextlib
 import sys
 import tempfile
 import time
+from datetime import UTC, datetime
 from pathlib import Path
 from statistics import median
 
 from capi_dashboard.local.apiserver import write_kubeconfig
 from capi_dashboard.local.process import Process
+from pools.status.state.thresholds import Thresholds
 from tests.benchmarks.dashboard import ROOT, children, cpu_seconds, is_live, new_site, resident_bytes
+from tests.benchmarks.feeder import TIMED_POOL
 from tests.benchmarks.fleet import MACHINES_PER_CLUSTER, pool_of
 from tests.benchmarks.pages import (
     PAUSE,
@@ -21,6 +24,7 @@ from tests.benchmarks.pages import (
 )
 from tests.benchmarks.report import megabytes, show
 from tests.support import commands
+from tests.support.rolling import stamp
 
 MANAGEMENTS = (2, 20)
 GROWTH = MANAGEMENTS[1] / MANAGEMENTS[0]
@@ -49,7 +53,7 @@ def _figures(report, count, machines):
         (browser,) = site.sign_in([("operator", None)])
         web = stack.enter_context(site.started("web"))
         stack.callback(browser.close)
-        program = [sys.executable, "-m", "tests.benchmarks.feeder", str(machines)]
+        program = [sys.executable, "-m", "tests.benchmarks.feeder", str(machines), str(folder / "deletion")]
         feeder = Process(program, log=folder / "log", cwd=ROOT, env=commands.variables(site.settings))
         stack.callback(feeder.stop)
         feeder.wait_until(lambda: is_live(browser), timeout=1200)
@@ -61,6 +65,9 @@ def _figures(report, count, machines):
         pool = _first_openings(browser, names[0], machines // MACHINES_PER_CLUSTER)
         search = searches(browser, machines // MACHINES_PER_CLUSTER)
         cores = (cpu_seconds(feeder.pid) - cpu) / (time.monotonic() - started)
+        delay = _delay_of_a_timed_finding(browser, names, folder / "deletion")
+        judged = delay < 2 if count == MANAGEMENTS[1] else None
+        report.add(f"A finding after its threshold, worst of {count}", show(delay), "under 2 s", judged)
         assert is_live(browser)
         return {
             "Fleet page": (fleet, show),
@@ -81,3 +88,22 @@ def _first_openings(browser, management, clusters):
         time.sleep(PAUSE)
         answers.append(browser.get(pool_of(number, "general").path(management), 'id="vertex-'))
     return median(seconds(answers))
+
+
+def _delay_of_a_timed_finding(browser, managements, deletion_file):
+    """A deletion becomes overdue in every management cluster at once, with no change to any object."""
+    threshold = int(time.time()) + 10
+    draft = deletion_file.with_suffix(".new")
+    draft.write_text(stamp(datetime.fromtimestamp(threshold - Thresholds().deletion, UTC)))
+    draft.rename(deletion_file)
+
+    def is_degraded(management):
+        return browser.get(f"/api/v1{TIMED_POOL.path(management)}").json()["health"] == "degraded"
+
+    time.sleep(threshold - 3 - time.time())
+    assert not any(map(is_degraded, managements))
+    time.sleep(max(threshold - time.time(), 0))
+    waiting = managements
+    while waiting and time.time() < threshold + 120:
+        waiting = [each for each in waiting if not is_degraded(each)]
+    return time.time() - threshold

@@ -7,12 +7,14 @@ from statistics import median
 
 from tests.benchmarks import campaign, crowd, live, memory, pages
 from tests.benchmarks.churn import Churn
-from tests.benchmarks.dashboard import Browser, Site, children, is_live, new_site
+from tests.benchmarks.dashboard import Browser, Site, children, cpu_seconds, is_live, new_site
 from tests.benchmarks.fleet import MACHINES_PER_CLUSTER
 from tests.benchmarks.report import Report, show, timed
 from tests.benchmarks.server import Server, loaded_server
 
 TARGET_SIZE = 10_000
+# History's first write is over by then. The measure is long enough for every watch to be renewed.
+SETTLE_SECONDS, IDLE_SECONDS = 45, 60
 PARTS = {
     "cold": pages.cold_pool_pages,  # first, before any other page is served
     "fleet": pages.fleet_page,
@@ -67,6 +69,8 @@ def measure(report, machines, parts, churn_minutes, earlier):
         serve = _cold_start(run, stack, compare="start" in parts)
         (run.worker,), (master,) = children(serve.pid, "worker"), children(serve.pid, "web")
         run.web = children(master, "web")
+        if "idle" in parts:
+            _idle(run)
         stack.enter_context(run.churn.running())
         for each in (browser, *people):
             stack.callback(each.close)
@@ -106,3 +110,12 @@ def _cold_start(run, stack, compare):
         figure = f"{show(ours)}; fetching {show(theirs)}; {ours / theirs:.2f} times as long"
         run.judge("Cold start to live", figure, "at most 1.5 times", ours <= 1.5 * theirs)
     return serve
+
+
+def _idle(run):
+    """The whole worker process: its watches, its mirror, its history and its periodic tasks."""
+    time.sleep(SETTLE_SECONDS)
+    started, spent = time.monotonic(), cpu_seconds(run.worker)
+    time.sleep(IDLE_SECONDS)
+    share = (cpu_seconds(run.worker) - spent) / (time.monotonic() - started)
+    run.judge("Worker, while nothing changes", f"{share:.1%} of a core", "under 2%", share < 0.02)

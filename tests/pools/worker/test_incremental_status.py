@@ -31,7 +31,7 @@ class World:
         self.fleet = fleet = Fleet()
         self.pools = [
             fleet.control_plane(),
-            fleet.deployment("web", 33),  # one more than a bucket holds
+            fleet.deployment("web", 17),  # one more than a bucket holds
             fleet.machine_pool("azure", "AzureMachinePool", 4),
             fleet.machine_pool("aws", "AWSMachinePool", 4, machine_kind="AWSMachine"),
             fleet.machine_pool("eks", "AWSManagedMachinePool", 4),
