@@ -1,6 +1,7 @@
 """Joins records into pools and clusters: by owner UID, then by reference, then by label."""
 
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import TypeVar
 
 from topology.controllers.dependence import serves
@@ -86,7 +87,7 @@ def join_pool(lookup: Lookup, pool: Pool) -> PoolRecords:
     workload = lookup.one(Workload, Workload.meta_for(*pool.cluster_key).ref)
 
     needed = [cluster_ref(pool.cluster_key), pool.template.infra]
-    needed += [machine.infra for machine in machines if machine.name not in infra_machines]
+    needed += [machine.infra for machine in machines if machine.meta.ref.name not in infra_machines]
     unreadable = _members(lookup, Unreadable, pool, [pool, *sets])
     unreadable += filter(None, (lookup.one(Unreadable, ref) for ref in needed))
     # A kind whose conversion webhook fails is unseen although we still hold its last records.
@@ -132,7 +133,7 @@ def join_pool(lookup: Lookup, pool: Pool) -> PoolRecords:
 
 def _by_name(records: Iterable[Named]) -> list[Named]:
     unique = {record.meta.ref: record for record in records}
-    return sorted(unique.values(), key=lambda record: (record.meta.ref.name, record.meta.ref.kind))
+    return sorted(unique.values(), key=attrgetter("meta.ref.name", "meta.ref.kind"))
 
 
 def _labelled(lookup: Lookup, type: type[Named], pool: Pool) -> list[Named]:
@@ -188,12 +189,19 @@ def _infra_machines(lookup: Lookup, machines: list[Machine]) -> dict[str, InfraM
     found = {}
     for machine in machines:
         infra = lookup.one(InfraMachine, machine.infra)
-        owner = infra.owner("Machine") if infra else None
-        if infra is None or (owner and owner.uid != machine.uid):
+        if infra is None or not _may_belong_to(infra, machine):
             infra = next(iter(_by_name(_owned(lookup, InfraMachine, machine))), None)
         if infra:
-            found[machine.name] = infra
+            found[machine.meta.ref.name] = infra
     return found
+
+
+def _may_belong_to(infra: InfraMachine, machine: Machine) -> bool:
+    """Not if its owner is an earlier Machine of the same name."""
+    for owner in infra.meta.owners:
+        if owner.kind == "Machine":
+            return owner.uid == machine.meta.uid
+    return True
 
 
 def _orphans(
@@ -215,8 +223,7 @@ def _orphans(
 
 
 def _has_machine(lookup: Lookup, infra: InfraMachine) -> bool:
-    owner = infra.owner("Machine")
-    return any(not owner or owner.uid == each.uid for each in lookup.all(Machine, "refers", infra.ref))
+    return any(_may_belong_to(infra, each) for each in lookup.all(Machine, "refers", infra.ref))
 
 
 def _stopped_controllers(lookup: Lookup, pool: Pool, machines: list[Machine]) -> tuple[Controller, ...]:

@@ -3,7 +3,7 @@
 import base64
 import re
 from collections.abc import Hashable, Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from topology.providers.instances import comparable
 from topology.records import (
@@ -115,7 +115,7 @@ class Lookup:
 
     def __init__(self) -> None:
         self.by_ref: dict[Ref, Record] = {}
-        self._by_key: dict[Hashable, dict[Ref, Record]] = {}
+        self._by_key: dict[Hashable, dict[type, dict[Ref, Any]]] = {}
         self.asked: set[Hashable] = set()
 
     def put(self, record: Record) -> list[Hashable]:
@@ -124,7 +124,7 @@ class Lookup:
         touched: list[Hashable] = self.remove(ref) or [ref]
         self.by_ref[ref] = record
         for key in keys_of(record):
-            self._by_key.setdefault(key, {})[ref] = record
+            self._by_key.setdefault(key, {}).setdefault(type(record), {})[ref] = record
             touched.append(key)
         return touched
 
@@ -134,8 +134,9 @@ class Lookup:
             return []
         touched = list(set(keys_of(record)))
         for key in touched:
-            del self._by_key[key][ref]
-            if not self._by_key[key]:
+            by_type = self._by_key[key]
+            del by_type[type(record)][ref]
+            if not any(by_type.values()):
                 del self._by_key[key]
         return [ref, *touched]
 
@@ -148,5 +149,8 @@ class Lookup:
 
     def all(self, type: type[R], *key: Hashable) -> list[R]:
         self.asked.add(key)
-        found = self._by_key.get(key)
-        return [record for record in found.values() if isinstance(record, type)] if found else []
+        found: list[R] = []
+        for each, records in self._by_key.get(key, {}).items():
+            if issubclass(each, type):
+                found += records.values()
+        return found

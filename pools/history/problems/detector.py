@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
+from itertools import filterfalse
+from operator import attrgetter
 from typing import Any
 
 from pools.fleet.problems import Sighting, blame_zones, controller_sightings, is_silent, sightings_of
@@ -131,8 +133,8 @@ class ProblemDetector:
         if snapshot.summary is None or (finding.level != "unknown" and _is_obscured(snapshot)):
             return None
         if finding.machines and finding.subject and finding.subject.kind.endswith(("Machine", "Node")):
-            staying = (each.ref for each in snapshot.records.records() if not each.deleting)
-            if finding.subject not in staying:
+            staying = filterfalse(attrgetter("meta.deleted"), snapshot.records.records())
+            if finding.subject not in map(attrgetter("meta.ref"), staying):
                 return Ending.MACHINE_REMOVED
         if fresh and finding.level != "unknown":
             return Ending.CHANGED

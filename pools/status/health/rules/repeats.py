@@ -1,7 +1,7 @@
 """Findings about what keeps happening. No object shows that, so they read the pool's memory."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from itertools import pairwise
 
@@ -9,6 +9,7 @@ from pools.status.health.facts import Facts
 from pools.status.health.findings import Finding
 from pools.status.state.quoting import bounded
 from pools.status.wording import counted, listed, moment
+from topology.records import Machine, Node
 from topology.records.repeats import LostMachine, ReplicaChange
 
 # This many times make a pattern.
@@ -39,12 +40,15 @@ def node_flaps(facts: Facts) -> Iterator[Finding]:
     records, memory = facts.records, facts.records.related.memory
     if not (memory and memory.outages) or facts.pool.deleting or facts.lost:
         return
-    members = records.machines if records.has_machines else records.nodes.values()
+    if records.has_machines:
+        named = filter(None, map(facts.members.by_key.get, sorted(memory.outages)))
+        members: Iterable[Machine | Node] = [each.machine for each in named if each.machine]
+    else:
+        members = [each for each in records.nodes.values() if each.meta.ref.name in memory.outages]
     flapping = [
         (each, times)
         for each in members
-        if each.meta.ref.name in memory.outages
-        and len(times := [at for at in memory.outages[each.name] if _is_recent(facts, at)]) >= REPEATS
+        if len(times := [at for at in memory.outages[each.name] if _is_recent(facts, at)]) >= REPEATS
         and not each.deleting
     ]
     if not flapping:
