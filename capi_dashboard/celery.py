@@ -75,7 +75,7 @@ def _configuration() -> dict[str, Any]:
         "broker_connection_max_retries": None,
         "task_publish_retry": False,
         "task_default_queue": "default",
-        "task_routes": {"pools.worker.mirroring.mirror_management": {"queue": "mirror"}},
+        "task_routes": {"pools.tasks.mirror_management": {"queue": "mirror"}},
         # Messages only trigger work, and leases and SQL hold the state. So there is no redelivery or result.
         "task_ignore_result": True,
         "task_acks_late": False,

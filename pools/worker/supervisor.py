@@ -23,12 +23,12 @@ TASK_MODULES = [
     f"pools.worker.{name}" for name in ("mirroring", "actions", "campaigns", "notifications", "history")
 ]
 # A task's name is public, and does not follow its module.
-MIRROR_TASK = "pools.worker.mirroring.mirror_management"
+MIRROR_TASK = "pools.tasks.mirror_management"
 PERIODIC = [
-    ("pools.worker.actions.advance_actions", 1),
-    ("pools.worker.campaigns.advance_campaigns", 1),
-    ("pools.worker.notifications.deliver_webhooks", 2),
-    ("pools.worker.history.prune_history", 3600),
+    ("pools.actions.tasks.advance_actions", 1),
+    ("pools.campaigns.tasks.advance_campaigns", 1),
+    ("pools.webhooks.tasks.deliver_webhooks", 2),
+    ("pools.rollouts.tasks.prune_history", 3600),
 ]
 TICK = 0.5
 PROMPT_EVERY = 1.0

@@ -1,4 +1,5 @@
 import contextlib
+import importlib
 import itertools
 import os
 import signal
@@ -6,6 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from capi_dashboard.celery import app
 from pools.fleet import connections
 from pools.worker import supervisor
 from tests.support.gateway import gateway_to
@@ -137,3 +139,19 @@ def test_real_workers_survive_a_freeze_a_kill_and_the_loss_of_redis(api_server, 
         assert workers.state("good") == "stale"
         assert "good" in leases.unleased(workers.redis, ["good"])
         assert "Traceback" not in second.log.read_text()
+
+
+def test_every_task_keeps_its_public_name_and_is_registered_under_it():
+    for module in supervisor.TASK_MODULES:
+        importlib.import_module(module)
+    sent = {supervisor.MIRROR_TASK, *(task for task, *_ in supervisor.PERIODIC)}
+    assert sent == {
+        "pools.tasks.mirror_management",
+        "pools.actions.tasks.advance_actions",
+        "pools.campaigns.tasks.advance_campaigns",
+        "pools.webhooks.tasks.deliver_webhooks",
+        "pools.rollouts.tasks.prune_history",
+    }
+    started_by_those = {"pools.actions.tasks.advance_action", "pools.campaigns.tasks.advance_campaign"}
+    assert {name for name in app.tasks if name.startswith("pools.")} == sent | started_by_those
+    assert app.conf.task_routes == {supervisor.MIRROR_TASK: {"queue": "mirror"}}
