@@ -99,13 +99,14 @@ def run_worker() -> None:
     import celery.apps.worker
 
     from pools.fleet.connections import management_names
-    from pools.worker import supervisor
+    from pools.worker import periodic, supervisor
 
-    watcher = supervisor.Supervisor(app)
+    watcher, sender = supervisor.Supervisor(app), periodic.PeriodicSender(app)
     app.conf.imports = supervisor.TASK_MODULES
     # With a receiver here, Celery leaves Django's logging as it is.
     signals.setup_logging.connect(lambda **_: None, weak=False)
     signals.worker_shutting_down.connect(lambda **_: watcher.stop(), weak=False)
+    signals.worker_shutting_down.connect(lambda **_: sender.stop(), weak=False)
     # Celery warns root about pickle, which this app does not accept.
     warnings.filterwarnings("ignore", category=SecurityWarning)
     # It writes straight to a file descriptor, in among the structured logs.
@@ -115,17 +116,19 @@ def run_worker() -> None:
         queues=QUEUES,
         pool_cls="threads",
         # Enough threads for one worker to mirror every management cluster and still run short tasks.
-        concurrency=len(management_names()) + supervisor.SHORT_TASK_SLOTS,
+        concurrency=len(management_names()) + periodic.SHORT_TASK_SLOTS,
         quiet=True,
         without_gossip=True,
         without_mingle=True,
         without_heartbeat=True,
     )
     watcher.start()
+    sender.start()
     try:
         worker.start()
     finally:
         watcher.stop()
+        sender.stop()
     watcher.join(timeout=5)
     if worker.exitcode:
         raise SystemExit(worker.exitcode)

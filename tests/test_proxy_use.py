@@ -1,4 +1,4 @@
-"""Every kind of outgoing connection reads the proxy variables alike."""
+"""Every connection that we make ourselves reads the proxy variables alike."""
 
 import base64
 import contextlib
@@ -41,7 +41,7 @@ def terminal(url):
         DashboardClient(url, "token").post("campaigns", {})
 
 
-pytestmark = pytest.mark.parametrize("send", [api_server, webhook, apprise, identity_provider, terminal])
+each_client = pytest.mark.parametrize("send", [api_server, webhook, terminal])
 
 
 @pytest.fixture
@@ -77,6 +77,7 @@ def remote(receiver, monkeypatch):
         ("corp.example,*", True),
     ],
 )
+@each_client
 def test_no_proxy_decides(send, proxy, remote, monkeypatch, exempt, direct):
     monkeypatch.setenv("HTTP_PROXY", proxy.url)
     monkeypatch.setenv("NO_PROXY", exempt.format(port=remote.server_port))
@@ -84,12 +85,14 @@ def test_no_proxy_decides(send, proxy, remote, monkeypatch, exempt, direct):
     assert (len(remote.received), len(proxy.received)) == ((1, 0) if direct else (0, 1))
 
 
+@each_client
 def test_loopback_is_reached_directly(send, proxy, receiver, monkeypatch):
     monkeypatch.setenv("HTTP_PROXY", proxy.url)
     send(receiver.url)
     assert (len(receiver.received), proxy.received) == (1, [])
 
 
+@each_client
 def test_all_proxy_is_ignored(send, proxy, remote, monkeypatch):
     monkeypatch.setenv("ALL_PROXY", proxy.url)
     send(remote.url)
@@ -97,6 +100,7 @@ def test_all_proxy_is_ignored(send, proxy, remote, monkeypatch):
 
 
 @pytest.mark.parametrize("scheme", ["http", "https"])
+@each_client
 def test_upper_case_wins_and_its_login_reaches_the_proxy(send, proxy, remote, monkeypatch, scheme):
     monkeypatch.setenv(f"{scheme}_proxy", remote.url)
     monkeypatch.setenv(f"{scheme.upper()}_PROXY", f"http://ann:p%40ss@{proxy.address}")
@@ -106,3 +110,12 @@ def test_upper_case_wins_and_its_login_reaches_the_proxy(send, proxy, remote, mo
     ((path, headers, _),) = proxy.received
     assert remote.address in path and remote.received == []
     assert base64.b64decode(headers["Proxy-Authorization"].split()[1]) == b"ann:p@ss"
+
+
+@pytest.mark.parametrize("send", [apprise, identity_provider])
+@pytest.mark.parametrize(("exempt", "direct"), [("127.0.0.0/8", True), ("127.1.0.0/16", False)])
+def test_the_libraries_that_connect_for_us_honour_a_range(send, proxy, receiver, monkeypatch, exempt, direct):
+    monkeypatch.setenv("HTTP_PROXY", proxy.url)
+    monkeypatch.setenv("NO_PROXY", exempt)
+    send(receiver.url)
+    assert (len(receiver.received), len(proxy.received)) == ((1, 0) if direct else (0, 1))

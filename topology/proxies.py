@@ -2,7 +2,6 @@
 
 import base64
 import ipaddress
-import os
 import re
 from collections.abc import Mapping
 from urllib.parse import unquote_to_bytes, urlsplit
@@ -26,20 +25,6 @@ def split_login(proxy: str) -> tuple[str, dict[str, str]]:
     login = base64.b64encode(unquote_to_bytes(f"{url.username}:{url.password or ''}")).decode()
     headers = {"Proxy-Authorization": f"Basic {login}"} if url.username else {}
     return f"{url.scheme}://{url.netloc.rpartition('@')[2]}", headers
-
-
-def apply_to_requests() -> None:
-    """Makes `requests` follow `proxy_for`. Apprise and allauth send with it, and take no proxy from us."""
-    from requests import utils
-
-    vars(utils).update(
-        should_bypass_proxies=lambda url, no_proxy: not proxy_for(url, os.environ),
-        getproxies=lambda: {
-            scheme: proxy
-            for scheme in ("http", "https")
-            if (proxy := _variable(os.environ, f"{scheme}_proxy"))
-        },
-    )
 
 
 def is_loopback(server: str) -> bool:

@@ -14,7 +14,6 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from pools.access.models import Membership
-from topology.proxies import apply_to_requests
 
 NAME_LIMIT = 150
 _TOO_MANY_GROUPS = (
@@ -43,10 +42,6 @@ class LocalAccounts(DefaultAccountAdapter):  # type: ignore[misc]
 
 
 class SingleSignOn(DefaultSocialAccountAdapter):  # type: ignore[misc]
-    def get_requests_session(self) -> Any:
-        apply_to_requests()
-        return super().get_requests_session()
-
     def pre_social_login(self, request: HttpRequest, sociallogin: Any) -> None:
         """Make or update the account. It is found by the provider's subject, never by name or address."""
         data = sociallogin.account.extra_data

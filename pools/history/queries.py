@@ -32,11 +32,9 @@ def lives(
     return in_view(_lives(), view, management, within)
 
 
-def departed(
-    view: FleetView, management: str = "", within: PoolKey | ClusterKey | None = None
-) -> QuerySet[MachineLife]:
+def departed(view: FleetView) -> QuerySet[MachineLife]:
     """The latest to go first."""
-    return lives(view, management, within).filter(gone_at__isnull=False).order_by("-gone_at", "-id")
+    return lives(view).filter(gone_at__isnull=False).order_by("-gone_at", "-id")
 
 
 def find_life(view: FleetView, id: int) -> MachineLife:

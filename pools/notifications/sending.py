@@ -10,7 +10,7 @@ from urllib.parse import unquote
 import urllib3
 from urllib3.util import parse_url
 
-from topology.proxies import apply_to_requests, proxy_for, split_login
+from topology.proxies import proxy_for, split_login
 
 TIMEOUT_SECONDS = 5
 TRY_AGAIN = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
@@ -90,7 +90,6 @@ def notify_by_apprise(url: str, title: str, body: str, level: str, incident: str
     """`level` is "closed" for the end of a problem. Messages about one `incident` update each other."""
     import apprise
 
-    apply_to_requests()
     service = apprise_service(url)
     if keeps_incidents(service):
         service.action, service.dedup = "map", incident

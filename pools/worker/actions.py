@@ -13,7 +13,7 @@ from pools.actions.execution.verify import verify
 from pools.actions.models import Action, ActionState
 from pools.fleet.thread_limits import WORKER_THREADS, Busy, thread_for
 from pools.history.rollouts.previous_recipe import recipe_history
-from pools.worker.due import start_due
+from pools.worker.periodic import start_each_due
 
 SHORTEST_INTERVAL = 1.5
 LONGEST_INTERVAL = 15.0
@@ -23,7 +23,7 @@ _TURN_SECONDS = 0.3
 
 @shared_task(name="pools.actions.tasks.advance_actions")  # type: ignore[untyped-decorator]
 def advance_actions() -> None:
-    start_due(Action, advance_action)
+    start_each_due(Action, advance_action)
 
 
 @shared_task(name="pools.actions.tasks.advance_action")  # type: ignore[untyped-decorator]

@@ -5,12 +5,12 @@ from celery import shared_task
 from pools.campaigns.models import Campaign
 from pools.campaigns.running.lease import CampaignLease
 from pools.campaigns.running.run_pass import run_pass
-from pools.worker.due import start_due
+from pools.worker.periodic import start_each_due
 
 
 @shared_task(name="pools.campaigns.tasks.advance_campaigns")  # type: ignore[untyped-decorator]
 def advance_campaigns() -> None:
-    start_due(Campaign, advance_campaign)
+    start_each_due(Campaign, advance_campaign)
 
 
 @shared_task(name="pools.campaigns.tasks.advance_campaign")  # type: ignore[untyped-decorator]

@@ -1,4 +1,4 @@
-"""A thread in every worker that sends the tasks that are due. Celery beat would have no failover."""
+"""A thread in every worker that shares out the management clusters, and has each one mirrored."""
 
 import contextlib
 import logging
@@ -6,11 +6,9 @@ import math
 import secrets
 import threading
 import time
-from collections import Counter
 from collections.abc import Iterator
 
 from celery import Celery
-from celery.worker import state
 from kombu.exceptions import OperationalError
 from redis import RedisError
 
@@ -24,17 +22,8 @@ TASK_MODULES = [
 ]
 # A task's name is public, and does not follow its module.
 MIRROR_TASK = "pools.tasks.mirror_management"
-PERIODIC = [
-    ("pools.actions.tasks.advance_actions", 1),
-    ("pools.campaigns.tasks.advance_campaigns", 1),
-    ("pools.webhooks.tasks.deliver_webhooks", 2),
-    ("pools.rollouts.tasks.prune_history", 3600),
-]
 TICK = 0.5
 PROMPT_EVERY = 1.0
-# The most runs of one periodic task in a worker, so that a slow task cannot take every slot.
-RUNS_AT_ONCE = 3
-SHORT_TASK_SLOTS = RUNS_AT_ONCE * len(PERIODIC) + 4
 # A handover costs a relist, so a new worker gets a share only after it has been up this long.
 REBALANCE_AFTER = 10.0
 # A management cluster that has been unleased for so long goes to any worker, whatever its share.
@@ -104,7 +93,6 @@ class Supervisor(threading.Thread):
         while not self._stopping.is_set():
             try:
                 self.share_managements()
-                self.prompt_periodic_tasks()
                 failing = False
             except Exception as error:
                 if not failing:
@@ -135,10 +123,3 @@ class Supervisor(threading.Thread):
             if leases.take_turn(redis, f"mirror:{name}", PROMPT_EVERY):
                 # No expiry: a late message is harmless, and expiry would depend on the workers' clocks.
                 self._app.send_task(MIRROR_TASK, [name])
-
-    def prompt_periodic_tasks(self) -> None:
-        running = Counter(request.name for request in list(state.reserved_requests))
-        for task, seconds in PERIODIC:
-            # A little short of the period, which is a whole number of ticks.
-            if running[task] < RUNS_AT_ONCE and leases.take_turn(redis_client(), task, seconds - TICK / 5):
-                self._app.send_task(task, expires=max(seconds, 30))

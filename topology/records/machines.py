@@ -49,7 +49,6 @@ def read_machine(raw: Raw, catalog: Catalog = BUILT_IN) -> Machine:
         drain_started=time(status, "deletion.nodeDrainStartTime"),
         volume_wait_started=time(status, "deletion.waitForNodeVolumeDetachStartTime"),
         drain_timeout=seconds(spec, "deletion.nodeDrainTimeoutSeconds", "nodeDrainTimeout"),
-        volume_timeout=seconds(spec, "deletion.nodeVolumeDetachTimeoutSeconds", "nodeVolumeDetachTimeout"),
         negative_gates=tuple(
             text(gate, "conditionType")
             for gate in items(spec, "readinessGates")

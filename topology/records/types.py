@@ -121,7 +121,6 @@ class Machine(BaseRecord, frozen=True, kw_only=True):
     drain_started: datetime | None = None
     volume_wait_started: datetime | None = None
     drain_timeout: int | None = None  # seconds
-    volume_timeout: int | None = None
     negative_gates: tuple[str, ...] = ()  # conditions for which False is the good state
     certificates_expire: datetime | None = None
     false_marks: tuple[str, ...] = ()  # labels and annotations that only look like the mark

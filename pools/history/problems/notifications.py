@@ -6,7 +6,7 @@ from itertools import chain
 
 import msgspec
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.urls import get_script_prefix
 
 from pools.history.entries import CHUNK
@@ -35,20 +35,29 @@ def note_changes(due: dict[int, datetime]) -> None:
     _save(rows)
 
 
+def has_news(now: datetime) -> bool:
+    """Whether `announce_problems` has any problem to look at."""
+    return bool(_routes()) and (_due(now).exists() or _unfollowed().exists())
+
+
+def _due(now: datetime) -> QuerySet[FollowedProblem]:
+    return FollowedProblem.objects.filter(due__lte=now)
+
+
+def _unfollowed() -> QuerySet[Occurrence]:
+    followed = FollowedProblem.objects.values("problem_id")
+    return Occurrence.objects.filter(closed_at=None).exclude(problem_id__in=followed)
+
+
 def announce_problems(now: datetime) -> None:
     """Any number of workers may run this at the same time."""
-    if not (routes := _routes()):
-        return
-    followed = FollowedProblem.objects.values("problem_id")
-    unfollowed = Occurrence.objects.filter(closed_at=None).exclude(problem_id__in=followed)
-    due = FollowedProblem.objects.filter(due__lte=now)
-    if not due.exists() and not unfollowed.exists():
+    if not has_news(now):
         return
     with transaction.atomic():
         lock_problems()
-        new = set(unfollowed.values_list("problem_id", flat=True))
+        new = set(_unfollowed().values_list("problem_id", flat=True))
         _save([FollowedProblem(problem_id=each, due=now, closed_since=now) for each in new])
-        _look_at(list(due.order_by("due")[:CHUNK]), routes, now)
+        _look_at(list(_due(now).order_by("due")[:CHUNK]), _routes(), now)
 
 
 def _routes() -> list[NotificationRoute]:

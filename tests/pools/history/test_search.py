@@ -120,7 +120,7 @@ def view(scope=EVERYTHING, selector=""):
 def test_lists_follow_scope_and_selector(night, seeing, found):
     pool, cluster = PoolKey("default", "machinedeployment", "workers"), ClusterKey("default", "shop")
     for within in ((), ("local",), ("local", pool), ("local", cluster)):
-        assert queries.departed(seeing, *within).count() == found
+        assert queries.lives(seeing, *within).exclude(gone_at=None).count() == found
         assert queries.entries(seeing, *within).filter(kind="gone").count() == found
 
 

@@ -6,10 +6,13 @@ import signal
 from types import SimpleNamespace
 
 import pytest
+from django.utils import timezone
 
 from capi_dashboard.celery import app
 from pools.fleet import connections
-from pools.worker import supervisor
+from pools.notifications.models import Delivery
+from pools.worker import periodic, supervisor
+from pools.worker.periodic import Periodic
 from tests.support.gateway import gateway_to
 from tests.support.objects import Fleet
 from tests.support.waiting import wait_for
@@ -80,13 +83,33 @@ def test_a_management_that_no_other_worker_takes_is_taken_beyond_the_share(
 
 
 def test_a_slow_periodic_task_cannot_take_every_slot(three_managements, monkeypatch):
-    monkeypatch.setattr(supervisor, "PERIODIC", [("slow", 600), ("quick", 600)])
-    running = [SimpleNamespace(name="slow")] * supervisor.RUNS_AT_ONCE
-    monkeypatch.setattr(supervisor.state, "reserved_requests", running)
+    monkeypatch.setattr(
+        periodic, "PERIODIC", [Periodic(name, 600, lambda: True) for name in ("slow", "quick")]
+    )
+    running = [SimpleNamespace(name="slow")] * periodic.RUNS_AT_ONCE
+    monkeypatch.setattr(periodic.state, "reserved_requests", running)
     sent = Outbox()
     for _ in range(2):
-        supervisor.Supervisor(sent).prompt_periodic_tasks()
+        periodic.PeriodicSender(sent).send_due()
     assert sent == [("quick",)]
+
+
+def test_a_periodic_task_is_sent_only_when_it_has_work(three_managements, db):
+    sent = Outbox()
+    periodic.PeriodicSender(sent).send_due()
+    assert sent == [("pools.rollouts.tasks.prune_history",)]
+
+    Delivery.objects.create(key="k", event="e", destination="d", due=timezone.now())
+    periodic.PeriodicSender(sent).send_due()
+    assert sent[1:] == [("pools.webhooks.tasks.deliver_webhooks",)]
+
+
+def test_a_question_that_fails_holds_up_no_other_task(three_managements, monkeypatch):
+    tasks = [Periodic("broken", 1, lambda: 1 / 0), Periodic("sound", 1, lambda: True)]
+    monkeypatch.setattr(periodic, "PERIODIC", tasks)
+    sent = Outbox()
+    periodic.PeriodicSender(sent).send_due()
+    assert sent == [("sound",)]
 
 
 def test_real_workers_survive_a_freeze_a_kill_and_the_loss_of_redis(api_server, namespace, tmp_path):
@@ -144,7 +167,7 @@ def test_real_workers_survive_a_freeze_a_kill_and_the_loss_of_redis(api_server, 
 def test_every_task_keeps_its_public_name_and_is_registered_under_it():
     for module in supervisor.TASK_MODULES:
         importlib.import_module(module)
-    sent = {supervisor.MIRROR_TASK, *(task for task, *_ in supervisor.PERIODIC)}
+    sent = {supervisor.MIRROR_TASK, *(task for task, *_ in periodic.PERIODIC)}
     assert sent == {
         "pools.tasks.mirror_management",
         "pools.actions.tasks.advance_actions",

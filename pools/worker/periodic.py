@@ -1,0 +1,111 @@
+"""A thread in every worker that sends the periodic tasks. Celery beat would have no failover.
+
+It asks the database first, since a task that finds nothing to do costs several times as much as the question.
+"""
+
+import logging
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
+
+from celery import Celery, Task
+from celery.worker import state
+from django.db import InterfaceError, OperationalError, connection
+from django.db.models import QuerySet
+from django.utils import timezone
+from kombu.exceptions import OperationalError as BrokerError
+from redis import RedisError
+
+from pools.actions.models import Action
+from pools.campaigns.models import Campaign
+from pools.fleet.connections import redis_client
+from pools.history.problems.notifications import has_news
+from pools.notifications.models import Delivery
+from topology.mirror import leases
+
+log = logging.getLogger(__name__)
+
+TICK = 1.0
+# The most runs of one periodic task in a worker, so that a slow task cannot take every slot.
+RUNS_AT_ONCE = 3
+
+
+class Periodic(NamedTuple):
+    task: str  # its name is public, and does not follow its module
+    seconds: int
+    has_work: Callable[[], bool]
+
+
+def _due(model: type[Action | Campaign]) -> QuerySet[Action] | QuerySet[Campaign]:
+    return model._default_manager.filter(due__lte=timezone.now())
+
+
+def _any_due(model: type[Action | Campaign]) -> bool:
+    return _due(model).exists()
+
+
+def _anything_to_tell() -> bool:
+    return Delivery.objects.filter(due__isnull=False).exists() or has_news(timezone.now())
+
+
+PERIODIC = [
+    Periodic("pools.actions.tasks.advance_actions", 1, partial(_any_due, Action)),
+    Periodic("pools.campaigns.tasks.advance_campaigns", 1, partial(_any_due, Campaign)),
+    Periodic("pools.webhooks.tasks.deliver_webhooks", 2, _anything_to_tell),
+    Periodic("pools.rollouts.tasks.prune_history", 3600, lambda: True),
+]
+SHORT_TASK_SLOTS = RUNS_AT_ONCE * len(PERIODIC) + 4
+
+
+def start_each_due(model: type[Action | Campaign], task: Task) -> None:
+    """Each has its own task, so that a hung management cluster delays only those that touch it."""
+    for each in list(_due(model).values_list("id", flat=True)):
+        task.apply_async([str(each)], expires=5)
+
+
+class PeriodicSender(threading.Thread):
+    """Apart from the supervisor, so that a hung database holds up no mirror."""
+
+    def __init__(self, app: Celery) -> None:
+        super().__init__(name="periodic", daemon=True)
+        self._app = app
+        self._stopping = threading.Event()
+        self._asked_at: dict[str, float] = {}
+        self._failing: set[str] = set()
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def run(self) -> None:
+        while not self._stopping.is_set():
+            self.send_due()
+            self._stopping.wait(TICK)
+        connection.close()
+
+    def send_due(self) -> None:
+        running = Counter(request.name for request in list(state.reserved_requests))
+        for each in PERIODIC:
+            # The hourly task is asked about each minute, since another worker may have had its turn.
+            rested = time.monotonic() - self._asked_at.get(each.task, float("-inf")) >= min(each.seconds, 60)
+            if rested and running[each.task] < RUNS_AT_ONCE:
+                self._asked_at[each.task] = time.monotonic()
+                self._send_if_needed(each)
+
+    def _send_if_needed(self, each: Periodic) -> None:
+        try:
+            # A little short of the period, so that the next tick finds the turn free.
+            if each.has_work() and leases.take_turn(redis_client(), each.task, each.seconds - TICK / 10):
+                self._app.send_task(each.task, expires=max(each.seconds, 30))
+        except Exception as error:
+            if each.task not in self._failing:
+                expected = isinstance(error, OperationalError | InterfaceError | RedisError | BrokerError)
+                log.warning("%s waits: %s", each.task, error, exc_info=not expected)
+            self._failing.add(each.task)
+            with suppress(OperationalError, InterfaceError):
+                connection.close()
+        else:
+            self._failing.discard(each.task)
