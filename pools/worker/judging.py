@@ -4,8 +4,8 @@ from datetime import datetime
 from typing import Any
 
 from pools.history.recorder import Recorder
+from pools.status.buckets import cluster_buckets, pool_buckets
 from pools.status.clock import Clock
-from pools.status.machine_rows import cluster_buckets, pool_buckets
 from pools.status.pool_status import PoolStatus, pool_status
 from pools.status.state.target import NO_MEMORY
 from pools.status.summary import summarise_cluster

@@ -99,10 +99,10 @@ class ProblemDetector:
             now[key] = Observation(key, self._where(each), each, at)
             if key not in before or before[key]._replace(at=at) != now[key]:
                 yield now[key]
-        fresh = [each.sighting for key, each in now.items() if key not in before]
+        opened = [each.sighting for key, each in now.items() if key not in before]
         for key in before.keys() - now.keys():
             last = before[key]
-            if ending := self._ending(last, fresh):
+            if ending := self._ending(last, opened):
                 yield last._replace(at=at, ending=ending, out_of_sight=False)
                 continue
             now[key] = last._replace(at=at, out_of_sight=True)
@@ -119,7 +119,7 @@ class ProblemDetector:
             return Location(self.management, sighting.namespace)
         return location_of(self.management, self._snapshots[sighting.holder].records)
 
-    def _ending(self, last: Observation, fresh: list[Sighting]) -> Ending | None:
+    def _ending(self, last: Observation, opened: list[Sighting]) -> Ending | None:
         """How something that no longer shows has ended. None if we cannot see whether it has."""
         holder, finding = last.sighting.holder, last.sighting.finding
         if holder is None:
@@ -136,7 +136,7 @@ class ProblemDetector:
             staying = filterfalse(attrgetter("meta.deleted"), snapshot.records.records())
             if finding.subject not in map(attrgetter("meta.ref"), staying):
                 return Ending.MACHINE_REMOVED
-        if fresh and finding.level != "unknown":
+        if opened and finding.level != "unknown":
             return Ending.CHANGED
         # A pause stops the clocks of unfinished work, and hides no broken machine.
         return Ending.PAUSED if snapshot.summary.paused and not finding.machines else Ending.RECOVERED

@@ -11,9 +11,9 @@ from pools.history.rollouts.attribution import started_by
 from pools.history.rollouts.rollout_record import Outcome, Pace, RolloutRecord
 from pools.status.clock import Clock
 from pools.status.pool_status import PoolStatus, pool_status
-from pools.status.progress.clocks import quiet_since
 from pools.status.progress.counts import MachineCounts
 from pools.status.progress.progress import Progress, RolloutState, origin_of, unseen_evidence
+from pools.status.progress.times import quiet_since
 from pools.status.state.members import Member
 from pools.status.state.recipe import SETTLING, Recipe, RecipeHistory, compared, earlier_set, followed
 from pools.status.state.target import NO_MEMORY, PoolTarget, RolloutMemory, describe_change, target_of

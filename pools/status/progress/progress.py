@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from pools.status.clock import Clock
 from pools.status.progress.blockers import Blocker, find_blocker, is_scheduled, with_old_kubelets
-from pools.status.progress.clocks import changed_at, quiet_since
 from pools.status.progress.counts import MachineCounts, Source
+from pools.status.progress.times import changed_at, quiet_since
 from pools.status.state.causes import recent_warning
 from pools.status.state.conditions import complaint_of, words_of
 from pools.status.state.controllers import is_down

@@ -51,19 +51,19 @@ def words_of(condition: Condition) -> str:
 
 
 def error_of(record: BaseRecord | None) -> Condition | None:
-    return _most_telling([each for each in record.conditions if is_error(each)]) if record else None
+    return _most_specific([each for each in record.conditions if is_error(each)]) if record else None
 
 
 def complaint_of(record: BaseRecord | None) -> Condition | None:
     """The condition that best says why the record is not ready, error or not."""
     if record is None:
         return None
-    return error_of(record) or _most_telling(
+    return error_of(record) or _most_specific(
         [each for each in record.conditions if each.status == "False" and not is_quiet(each, record)]
     )
 
 
-def _most_telling(conditions: list[Condition]) -> Condition | None:
+def _most_specific(conditions: list[Condition]) -> Condition | None:
     """The most specific condition. Ready and Available only summarise the others."""
     return min(
         conditions, key=lambda each: (not each.message, each.type in ("Ready", "Available")), default=None

@@ -79,8 +79,8 @@ def _step(machine: Machine, infra: InfraMachine | None) -> MachineState:
 def _provider_cause(infra: InfraMachine | None) -> str:
     """An error if there is one, else whatever the provider has put into words."""
     complaint = complaint_of(infra)
-    telling = complaint is not None and (is_error(complaint) or bool(complaint.message))
-    words = words_of(complaint) if complaint and telling else infra.failure if infra else ""
+    worth_quoting = complaint is not None and (is_error(complaint) or bool(complaint.message))
+    words = words_of(complaint) if complaint and worth_quoting else infra.failure if infra else ""
     return says("The provider", words) if words else ""
 
 

@@ -4,7 +4,7 @@ from random import Random
 
 import pytest
 
-from pools.status.machine_rows import pool_buckets
+from pools.status.buckets import pool_buckets
 from pools.status.state.target import NO_MEMORY, RolloutMemory, target_of
 from tests.support.health import BUDGET_MESSAGE, delete, start_over, stop_kubelet
 from tests.support.objects import NOW, Fleet, ago, annotate, put, set_condition

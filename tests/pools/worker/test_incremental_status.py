@@ -6,8 +6,8 @@ from random import Random
 
 import pytest
 
+from pools.status.buckets import cluster_buckets, pool_buckets
 from pools.status.clock import Clock
-from pools.status.machine_rows import cluster_buckets, pool_buckets
 from pools.status.pool_status import pool_status
 from pools.status.summary import summarise_cluster
 from tests.support.controllers import controller

@@ -199,7 +199,7 @@ def _check_version(situation: PoolSituation, version: str, effect: Effect) -> It
 
 
 def _needs_new_machines(situation: PoolSituation) -> bool:
-    kept = [each for each, fresh in situation.up_to_date.items() if fresh is False]
+    kept = [each for each, up_to_date in situation.up_to_date.items() if up_to_date is False]
     return len(situation.ready.intersection(kept)) < (situation.replicas or 0)
 
 
@@ -259,20 +259,19 @@ def _outdated_by_it(situation: PoolSituation) -> tuple[str, ...]:
     records, control = situation.records, situation.pool.control
     if control and control.updates == "in-place":
         return ()
-    fresh = situation.up_to_date
-    current = {name for name, up_to_date in fresh.items() if up_to_date is not False}
+    current = {name for name, up_to_date in situation.up_to_date.items() if up_to_date is not False}
     if not records.has_machines:
         return tuple(sorted(current))
     return tuple(each.uid for each in records.machines if each.name in current)
 
 
 def judge(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome:
-    records, fresh = situation.records, situation.up_to_date
-    present = {each.name: each.uid for each in records.machines} or {each: each for each in fresh}
+    records, up_to_date = situation.records, situation.up_to_date
+    present = {each.name: each.uid for each in records.machines} or {each: each for each in up_to_date}
     # A MachineDeployment can take a machine back into its earlier MachineSet, by updating it in place.
     by_set = situation.pool.type is PoolType.DEPLOYMENT and not situation.pool.topology_owned
     old = sum(
-        not fresh.get(name) if by_set else fresh.get(name) is False or identity in plan.outdates
+        not up_to_date.get(name) if by_set else up_to_date.get(name) is False or identity in plan.outdates
         for name, identity in present.items()
     )
     if not present:

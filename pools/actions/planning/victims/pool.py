@@ -92,7 +92,7 @@ def set_candidates(
 def control_plane_candidates(
     records: PoolRecords, now: datetime, marking: Collection[str] = ()
 ) -> list[Candidate]:
-    fresh = _up_to_date(records, now)
+    up_to_date = _up_to_date(records, now)
     return [
         Candidate(
             machine.name,
@@ -105,7 +105,7 @@ def control_plane_candidates(
                 for each in machine.components
                 if not (each.etcd and records.pool.external_etcd)
             ),
-            outdated=fresh[machine.name] is False,
+            outdated=up_to_date[machine.name] is False,
         )
         for machine in records.machines
     ]
@@ -152,13 +152,13 @@ def scale_set_candidates(
 
 
 def _plain_candidates(records: PoolRecords, now: datetime, marking: Collection[str]) -> list[Candidate]:
-    fresh = _up_to_date(records, now)
+    up_to_date = _up_to_date(records, now)
     return [
         Candidate(
             name,
             marked=infra.marked or name in marking or (machine is not None and machine.marked),
             deleting=infra.deleting,
-            outdated=fresh.get(name) is False,
+            outdated=up_to_date.get(name) is False,
             ready=infra.ready or infra.is_true("Ready"),
         )
         for name, machine, infra in _instances(records)

@@ -1,6 +1,6 @@
 import pytest
 
-from pools.status.machine_rows import pool_buckets
+from pools.status.buckets import pool_buckets
 from tests.support.health import cluster_summary_of, codes, finding, start_over, stop_kubelet, summary_at
 from tests.support.objects import NOW, Fleet, annotate, set_condition
 from tests.support.standalone import etcd_cluster, lone_machines, lone_set

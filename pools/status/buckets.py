@@ -1,0 +1,157 @@
+"""Packs a pool's rows into small buckets, so that a change to one machine rewrites one bucket."""
+
+import zlib
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from operator import attrgetter
+from typing import NamedTuple, TypeVar
+
+from msgspec.structs import replace
+
+from pools.status.machine_rows import (
+    INSTANCE,
+    MachineBuild,
+    MachineHome,
+    MachineStatus,
+    PackedRow,
+    RowBucket,
+    SearchEntry,
+)
+from pools.status.state.members import Member, Members, orphan_member
+from topology.graph.differences import changed_keys
+from topology.graph.joined import ClusterRecords, PoolRecords
+from topology.providers.instances import console_name
+from topology.records import Hardware, InfraMachine, Machine
+
+_Shared = TypeVar("_Shared", bound=Hashable)
+
+BUCKET_SIZE = 16  # on average, at most
+
+
+def pool_buckets(
+    management: str, members: Members, earlier: Members | None, earlier_buckets: tuple[RowBucket, ...]
+) -> tuple[RowBucket, ...]:
+    """A bucket none of whose rows has changed stays the same object."""
+    records, by_key = members.records, members.by_key
+    context = _context_of(management, records)
+    count = 1 << (max(len(by_key) - 1, 0) // BUCKET_SIZE).bit_length()
+    if earlier and len(earlier_buckets) == count and _context_of(management, earlier.records) == context:
+        buckets, changed = dict(enumerate(earlier_buckets)), changed_keys(earlier.by_key, by_key)
+    else:
+        buckets, changed = {}, set(by_key)
+
+    keys: dict[int, set[str]] = defaultdict(set)
+    for key in changed:
+        keys[zlib.crc32(key.encode(errors="replace")) % count].add(key)
+    for number in keys.keys() | (set(range(count)) - buckets.keys()):
+        kept = buckets[number].packed if number in buckets else []
+        keys[number].update(map(attrgetter("name" if records.has_machines else "provider_id"), kept))
+        buckets[number] = _pack(context, [by_key[key] for key in keys[number] if key in by_key])
+    if (others := _others_in_pool(members)) != buckets[0].others:
+        buckets[0] = replace(buckets[0], others=others)
+    return tuple(buckets[number] for number in range(count))
+
+
+def cluster_buckets(management: str, records: ClusterRecords) -> tuple[RowBucket]:
+    """Its rows are the Machines that are in no pool."""
+    infra = {each.ref: each for each in records.orphans if isinstance(each, InfraMachine)}
+    members = [
+        orphan_member(each, infra.pop(each.infra, None) if each.infra else None)
+        for each in records.orphans
+        if isinstance(each, Machine)
+    ]
+    labels = records.cluster.meta.labels if records.cluster else {}
+    bucket = _pack(_Context(MachineHome(management, *records.key), labels, Hardware(), True), members)
+    itself = [SearchEntry("Cluster", records.cluster.name)] if records.cluster else []
+    return (replace(bucket, others=(*itself, *map(_infra_entry, infra.values()))),)
+
+
+class _Context(NamedTuple):
+    """What the rows of one pool share."""
+
+    home: MachineHome
+    labels: dict[str, str]
+    hardware: Hardware
+    has_machines: bool
+
+
+def _context_of(management: str, records: PoolRecords) -> _Context:
+    namespace, kind, name = records.key
+    cluster = records.cluster.name if records.cluster else records.pool.meta.cluster
+    return _Context(
+        MachineHome(management, namespace, cluster, kind, name),
+        (records.cluster.meta.labels if records.cluster else {}) | records.pool.meta.labels,
+        # A MachineDeployment's template describes only its newest machines.
+        records.infra_pool.hardware if records.infra_pool else Hardware(),
+        records.has_machines,
+    )
+
+
+def _pack(context: _Context, members: Iterable[Member]) -> RowBucket:
+    builds: dict[MachineBuild, int] = {}
+    statuses: dict[MachineStatus, int] = {}
+    own_labels: dict[tuple[tuple[str, str], ...], int] = {}
+    packed = []
+    for member in sorted(members, key=attrgetter("name", "provider_id")):
+        machine, created = member.machine, member.created
+        status = MachineStatus(
+            member.state, member.up_to_date, member.marked, member.paused, member.node_ready
+        )
+        addresses = tuple([address for _, address in member.addresses])
+        packed.append(
+            PackedRow(
+                member.name,
+                machine.meta.uid if machine else "",
+                member.node_name,
+                member.provider_id,
+                addresses,
+                _aliases(member, addresses),
+                int(created.timestamp()) if created else 0,
+                _position(builds, _build_of(member, context.hardware)),
+                _position(statuses, status),
+                _position(own_labels, tuple(machine.meta.labels.items()) if machine else ()),
+            )
+        )
+    labels = context.labels if packed else {}
+    differing = [{key: value for key, value in own if labels.get(key) != value} for own in own_labels]
+    return RowBucket(context.home, labels, [*builds], [*statuses], differing, packed, ())
+
+
+def _position(seen: dict[_Shared, int], value: _Shared) -> int:
+    return seen.setdefault(value, len(seen))
+
+
+def _build_of(member: Member, pool: Hardware) -> MachineBuild:
+    source = member.machine or member.node
+    system = (source.os_image, source.kernel, source.runtime) if source else ("", "", "")
+    spot = pool.spot or (member.infra is not None and member.infra.hardware.spot)
+    # An outdated machine may have been made with another type than the one that its pool has now.
+    instance_type = member.instance_type or ("" if member.up_to_date is False else pool.instance_type)
+    return MachineBuild(member.zone, member.version, *system, instance_type, spot)
+
+
+def _aliases(member: Member, addresses: tuple[str, ...]) -> tuple[str, ...]:
+    if member.infra is None:
+        return ()
+    known = {member.name, member.node_name, member.provider_id, console_name(member.provider_id), *addresses}
+    return tuple(
+        [each for each in (member.infra.name, *_infra_entry(member.infra).terms) if each not in known]
+    )
+
+
+def _infra_entry(infra: InfraMachine) -> SearchEntry:
+    instance = "" if infra.instance_id.isdecimal() and len(infra.instance_id) < 6 else infra.instance_id
+    addresses = (address for _, address in infra.addresses)
+    terms = (infra.node, instance, *addresses, console_name(infra.provider_id), infra.provider_id)
+    return SearchEntry(infra.kind, infra.name, tuple(filter(None, dict.fromkeys(terms))))
+
+
+def _others_in_pool(members: Members) -> tuple[SearchEntry, ...]:
+    records = members.records
+    found = [SearchEntry(records.pool.kind, records.pool.name), *map(_infra_entry, records.orphans)]
+    if not records.has_machines:
+        # Only a Node links a provider ID to a Node name. Without Nodes, the two are separate entries.
+        unpaired = set(records.pool.node_names).difference(map(attrgetter("name"), members.by_key.values()))
+        unpaired -= set(map(console_name, records.provider_ids)) if unpaired else set()
+        found += (SearchEntry(INSTANCE, name) for name in sorted(unpaired))
+    return tuple(found)
