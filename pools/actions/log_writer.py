@@ -6,8 +6,10 @@ import msgspec
 from django.utils import timezone
 
 from pools.actions.models import OPEN_STATES, TROUBLE_STATES, Action, ActionState, Entry, PoolRollout
+from pools.fleet.current_labels import current_labels
 from pools.fleet.narrowing import decode_labels
 from pools.notifications.outbox import announce
+from topology.records import ClusterKey, PoolKey
 
 logger = logging.getLogger(__name__)
 
@@ -58,5 +60,13 @@ def _announce(action: Action) -> None:
         text=f"{action.author}'s {action}: {ActionState(action.state).label.lower()}. {action.outcome}",
         path=action.get_absolute_url(),
         data={"id": str(action.id), "action": action.action, "names": action.names, "state": action.state},
-        labels=decode_labels(action.labels),
+        labels=_labels(action),
     )
+
+
+def _labels(action: Action) -> dict[str, str] | None:
+    """A rollout can outlast a relabelling, and its trouble is for the team that has the pool now."""
+    pool = PoolKey(action.namespace, action.pool_kind, action.pool_name)
+    holder = pool if action.pool_name else ClusterKey(action.namespace, action.cluster)
+    labels = current_labels(action.management, holder)
+    return decode_labels(action.labels) if labels is None else labels

@@ -18,7 +18,7 @@ from redis import Redis
 from pools.history import store
 from pools.history.actions_and_rollouts import copy_actions
 from pools.history.batch import HistoryBatch, Observation, Remembered
-from pools.history.gaps import GapClock
+from pools.history.gaps import GapClock, ObservedTime
 from pools.history.machines.detector import MachineDetector
 from pools.history.problems.detector import ProblemDetector
 from pools.history.problems.repeats import recall
@@ -42,22 +42,29 @@ STOP_SECONDS = 5.0
 # A worker that has handed over its management cluster keeps trying this long, in case Redis loses the spool.
 LINGER_SECONDS = 3600
 
+_Detector = MachineDetector | FleetRolloutDetector | ProblemDetector
+
 
 class _Detectors:
-    """The three detectors, on one clock."""
+    """The detectors that compare the fleet with what earlier workers stored, and their clock."""
 
     def __init__(self, management: str, remembered: Remembered) -> None:
         self.clock = GapClock(remembered.until)
         self.machines = MachineDetector(management, remembered)
         self.rollouts = FleetRolloutDetector(management, remembered)
-        self.problems = ProblemDetector(management)
+        self.recorded_until = remembered.until
 
     def remember(self) -> Remembered:
-        """Open problems are left out: they are adopted from the database once it answers."""
         remembered = Remembered(self.clock.live_until)
         self.machines.remember(remembered)
         self.rollouts.remember(remembered)
         return remembered
+
+
+def _with_watch(batch: HistoryBatch, clock: GapClock) -> HistoryBatch:
+    if clock.live_since and clock.live_until:
+        batch.watches[clock.live_since] = clock.live_until
+    return batch
 
 
 class Recorder:
@@ -73,6 +80,8 @@ class Recorder:
         self._unsaved = UnsavedRows(management)
         self._detectors: _Detectors | None = None  # None until history has loaded
         self._backlog: deque[Commit] = deque()
+        # Problems need no history, so they are followed from the first commit, on a clock that starts there.
+        self._problems, self._clock_before_loading = ProblemDetector(management), GapClock(None)
         self._following = False
         self._checked_in: datetime | None = None
         self._recalled_at: datetime | None = None
@@ -91,7 +100,7 @@ class Recorder:
         """Call it after the last commit. What the database does not take at once is left in the spool."""
         try:
             self._load_from_spool()
-            self.flush()
+            self._flush_after_stopping()
             self._stopping.set()
             self._wake.set()
             deadline = time.monotonic() + SPOOL_AFTER_SECONDS
@@ -116,14 +125,18 @@ class Recorder:
         return detectors.rollouts.memory(status)
 
     def on_commit(self, commit: Commit) -> None:
-        self._backlog.append(commit)
         if detectors := self._detectors:
             # One commit late, so that the repeats that were read with these problems have reached the pools.
             adopt, self._to_adopt = self._to_adopt, self._left_open.pop() if self._left_open else []
-            detectors.problems.adopt(adopt)
+            self._problems.adopt(adopt)
             self._catch_up(detectors)
+            self._follow(detectors, commit, problems=True)
             self._judge_again(detectors.rollouts.due(commit.at))
         else:
+            batch = HistoryBatch()
+            self._run_detectors([self._problems], commit, self._clock_before_loading.advance(commit), batch)
+            self._queue(batch)
+            self._backlog.append(commit)
             self._shorten_backlog()
         if self._unsaved.spool_is_due():
             self._write_spool(stopping=False)
@@ -134,16 +147,23 @@ class Recorder:
             self._catch_up(detectors)
             batch = HistoryBatch()
             detectors.rollouts.collect(batch)
-            self._queue(batch, detectors.clock)
+            self._queue(_with_watch(batch, detectors.clock))
+
+    def _flush_after_stopping(self) -> None:
+        """Commits that are older than what the next worker has stored would read as changes back."""
+        until = self._detectors.recorded_until if self._detectors else None
+        if until and self._backlog and until > self._backlog[0].at:
+            self._backlog.clear()
+        self.flush()
 
     def _catch_up(self, detectors: _Detectors) -> None:
         if not self._following:
             self._following = True
             self._judge_again(None)
         while self._backlog:
-            self._follow(detectors, self._backlog.popleft())
+            self._follow(detectors, self._backlog.popleft(), problems=False)
 
-    def _follow(self, detectors: _Detectors, commit: Commit) -> None:
+    def _follow(self, detectors: _Detectors, commit: Commit, *, problems: bool) -> None:
         batch, clock = HistoryBatch(), detectors.clock
         live_since, live_until = clock.live_since, clock.live_until
         when = clock.advance(commit)
@@ -151,23 +171,28 @@ class Recorder:
             batch.watches[live_since] = live_until
         if gap_ended := bool(when.since and commit.live):
             self._judge_again(None)
-        for follow in (detectors.machines.follow, detectors.rollouts.follow, detectors.problems.follow):
-            try:
-                follow(commit, when, batch)
-            except Exception:
-                logger.exception("Part of the history of %s could not be worked out", self.management)
+        self._run_detectors([detectors.machines, detectors.rollouts], commit, when, batch)
+        if problems:
+            self._run_detectors([self._problems], commit, when, batch)
         due = self._checked_in is None or abs(commit.at - self._checked_in) >= CHECK_IN_EVERY
-        if check_in := due and commit.live:
-            batch.still_wrong = dict.fromkeys(detectors.problems.in_sight(), commit.at)
+        if (check_in := due and commit.live) and problems:
+            batch.still_wrong = dict.fromkeys(self._problems.in_sight(), commit.at)
         if batch or check_in or gap_ended:
-            self._queue(batch, clock)
+            self._queue(_with_watch(batch, clock))
         if check_in:
             self._checked_in = commit.at
             self._wake.set()
 
-    def _queue(self, batch: HistoryBatch, clock: GapClock) -> None:
-        if clock.live_since and clock.live_until:
-            batch.watches[clock.live_since] = clock.live_until
+    def _run_detectors(
+        self, detectors: list[_Detector], commit: Commit, when: ObservedTime, batch: HistoryBatch
+    ) -> None:
+        for each in detectors:
+            try:
+                each.follow(commit, when, batch)
+            except Exception:
+                logger.exception("Part of the history of %s could not be worked out", self.management)
+
+    def _queue(self, batch: HistoryBatch) -> None:
         if batch:
             self._unsaved.add(batch)
             self._wake.set()
@@ -245,7 +270,7 @@ class Recorder:
         give_up = time.monotonic() + LINGER_SECONDS
         while (self._unsaved or self._backlog) and time.monotonic() < give_up:
             if self._backlog:
-                self.flush()
+                self._flush_after_stopping()
             if not self._try_to_save():
                 time.sleep(RETRY_SECONDS)
         connection.close()

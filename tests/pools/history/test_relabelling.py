@@ -2,13 +2,14 @@
 
 from datetime import UTC, datetime, timedelta
 from importlib import import_module
+from unittest import mock
 
 import pytest
 from django.apps import apps
 from django.test import Client
 
 from pools.actions import log_writer
-from pools.actions.models import Action
+from pools.actions.models import Action, ActionState
 from pools.history.rollouts.models import Rollout, VersionSample
 from tests.support.people import bearer
 from tests.support.rolling import NEW, Scene
@@ -55,6 +56,16 @@ def counts(team):
 
 def test_rollouts_the_action_log_and_the_timeline_agree(relabelled):
     assert (counts("ml"), counts("web")) == ([1, 2, 1, 1], [0, 0, 0, 0])
+
+
+@pytest.mark.parametrize(("pool", "team"), [("workers", "web"), ("", "web"), ("gone", "ml")])
+def test_an_actions_trouble_goes_to_the_team_that_has_its_target_now(relabelled, pool, team):
+    Action.objects.update(pool_name=pool, labels='{"team":"ml"}')
+
+    with mock.patch.object(log_writer, "announce") as announce:
+        log_writer.move(Action.objects.get(), ActionState.HALTED, "A machine did not join.")
+
+    assert announce.call_args.kwargs["labels"]["team"] == team
 
 
 def test_rows_of_an_earlier_release_get_their_labels_from_the_timeline(relabelled):

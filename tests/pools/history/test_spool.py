@@ -1,5 +1,6 @@
 """What waits for the database outlasts its worker. Redis and the recorders' threads are real."""
 
+import copy
 import threading
 import zlib
 from datetime import timedelta
@@ -81,6 +82,10 @@ class Site:
         """As `kill`, once the recorder has stopped in good order."""
         self.worker.recorder.stop()
         return self.kill()
+
+    def hand_over_and_settle(self):
+        self.stop().down = False
+        return self.start()
 
     def settle(self):
         self.down = False
@@ -180,6 +185,40 @@ def test_workers_that_start_and_end_within_one_outage_lose_nothing(site):
     assert [seen for _, seen in departures()] == [True] * 3
     assert Rollout.objects.get().witnessed and Delivery.objects.filter(event="rollout.started").count() == 1
     assert len(gaps("local", began, site.scene.now)) == 3
+
+
+def test_a_worker_that_never_loaded_history_adds_nothing_once_the_next_has_moved_on(site):
+    site.start().kill().down = True
+    late = site.start().see().worker.recorder
+    site.stop().down = False
+    site.start().scene.upgrade()
+    site.see().settle()
+    entries = set(HistoryEntry.objects.values_list("text", flat=True))
+
+    site.killed.discard(late._thread)
+    late._thread.join()
+
+    assert set(HistoryEntry.objects.values_list("text", flat=True)) == entries
+    assert Rollout.objects.get().ended_at is None
+    assert list(Delivery.objects.values_list("event", flat=True)) == ["rollout.started"]
+
+
+@pytest.mark.parametrize("then", [Site.settle, Site.hand_over_and_settle])
+def test_a_problem_that_comes_and_goes_before_history_has_loaded_is_kept(site, monkeypatch, then):
+    monkeypatch.setattr(recorder, "MAX_BACKLOG", 6)
+    site.start().kill().down = True
+    machine = site.start().scene.old[-1]
+    healthy = copy.deepcopy(machine)
+    kubelet_says(machine, site.scene.now)
+    for _ in range(40):
+        site.see(10)
+    machine |= healthy
+    for _ in range(12):
+        site.see(10)
+
+    then(site)
+
+    assert [each.ending for each in occurrences() if each.sighting.finding.machines] == ["recovered"]
 
 
 def test_two_workers_that_both_hold_the_rows_save_them_once(site):
