@@ -208,9 +208,8 @@ class Recorder:
                 backlog[-1] = replace(latest, rechecked=rechecked | latest.rechecked)
         if len(backlog) > MAX_BACKLOG:
             first, second = backlog.popleft(), backlog[0]
-            backlog[0] = replace(
-                second, pools=first.pools | second.pools, clusters=first.clusters | second.clusters
-            )
+            pools, clusters = first.pools | second.pools, first.clusters | second.clusters
+            backlog[0] = replace(second, pools=pools, clusters=clusters)
 
     def _write_spool(self, *, stopping: bool) -> None:
         detectors = self._detectors

@@ -33,7 +33,8 @@ class FleetRolloutDetector:
         for key, (observed_at, known) in remembered.known.items():
             detector = self._detectors[key] = RolloutDetector(management, known, rollouts.get(key))
             detector.unwatched_since = max(remembered.until or observed_at, observed_at)
-        self._missing = set(self._detectors)  # in history, and not yet seen by this worker
+        self._missing = set(self._detectors)  # in history, and not yet observed by this worker
+        self._mirrored: set[PoolKey] = set()  # even if only with stale data, or with no status
         self._labels: dict[PoolKey, Labels] = {}
         self._open: dict[PoolKey, datetime] = {}  # when each such pool was last observed
         self._trials: dict[PoolKey, tuple[PoolStatus, RolloutDetector]] = {}
@@ -76,7 +77,10 @@ class FleetRolloutDetector:
         now, self._live_at = when.at, when.at if commit.live else None
         for key, change in commit.pools.items():
             self._open.pop(key, None)
-            if change.after is None:
+            if change.after:
+                self._mirrored.add(key)
+            else:
+                self._mirrored.discard(key)
                 self._forget(key, now, batch)
         if commit.live:
             self._follow_live(commit, when, batch)
@@ -111,7 +115,8 @@ class FleetRolloutDetector:
                 self._observe(snapshot.status, batch)
         if self._live_since and now - self._live_since > MISSING_FOR:
             while self._missing:
-                self._forget(self._missing.pop(), now, batch)
+                if (key := self._missing.pop()) not in self._mirrored:
+                    self._forget(key, now, batch)
 
     def _observe(self, status: PoolStatus, batch: HistoryBatch) -> None:
         records, key, now = status.records, status.records.key, status.at

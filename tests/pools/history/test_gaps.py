@@ -14,6 +14,7 @@ from tests.support.people import bearer
 from tests.support.rolling import Scene
 from tests.support.timeline import Worker, gone, start_deleting
 from topology.mirror.commit import Commit
+from topology.mirror.status import Report
 
 pytestmark = pytest.mark.django_db
 
@@ -90,3 +91,22 @@ def test_a_change_that_replaces_nothing_is_let_go_while_the_pool_is_quiet():
     worker.wait(620)
 
     assert b'"unrolled":null' in bytes(KnownPool.objects.get().detail) and not Rollout.objects.exists()
+
+
+def test_a_quiet_pool_is_not_taken_for_deleted_when_a_long_backlog_begins_with_stale_data(monkeypatch):
+    monkeypatch.setattr("pools.history.recorder.MAX_BACKLOG", 20)
+    scene = Scene("MachineDeployment", 3)
+    worker = Worker().see(scene.fleet.objects)
+    scene.upgrade().new_set(2)
+    worker.see(scene.fleet.objects).see(scene.replace().fleet.objects).wait(10)
+    started_at = Rollout.objects.get().started_at
+
+    worker = Worker(now=worker.now, database=False).see(scene.fleet.objects).wait(50)
+    for _ in range(10):
+        worker.commit(worker.now + timedelta(seconds=10), Report(problem="stale"))
+    worker.wait(150).store()
+    worker.database = True
+    worker.wait(20)
+
+    assert list(Rollout.objects.values_list("started_at", "ended_at")) == [(started_at, None)]
+    assert not HistoryEntry.objects.filter(kind="rollout-ended").exists()
