@@ -23,7 +23,7 @@ from topology.workload.client import (
 from topology.workload.secret import fetch_connection
 
 _CHOICE = re.compile(r"([\w.-]+)/([a-z0-9-]+)/([a-z0-9.-]+)=(\S.*)")
-_CHECK_SECONDS = 5.0
+CHECK_SECONDS = 5.0
 
 
 def parse_workloads(choices: Sequence[str]) -> dict[str, dict[tuple[str, str], str]]:
@@ -79,7 +79,7 @@ def problem_with(sources: Sources, namespace: str, cluster: str) -> str:
     """
     missing = []
     try:
-        client = sources.connect(namespace, cluster).with_timeout(_CHECK_SECONDS)
+        client = sources.connect(namespace, cluster).with_timeout(CHECK_SECONDS)
         for resource in (NODES, PODS, NAMESPACES, DAEMON_SETS, BUDGETS):
             verb = "list"
             try:

@@ -66,7 +66,7 @@ def shop(api_server, namespace, workload, settings, transactional_db, monkeypatc
     settings.WORKLOAD_SECRETS = True
     patient = functools.partial(read_drains, seconds=60)
     monkeypatch.setattr("pools.actions.planning.drain.read_drains", patient)
-    monkeypatch.setattr(sources, "SECONDS", 60)
+    monkeypatch.setattr(sources, "CHECK_SECONDS", 60)
     return Shop(api_server, namespace, workload)
 
 

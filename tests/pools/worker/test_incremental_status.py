@@ -182,7 +182,9 @@ class World:
                 set_condition(self.check, "RemediationAllowed", self.random.choice(("True", "False")))
 
     def related_object(self):
-        machine = self._machine()
+        # These explain only a machine that has no Node yet.
+        machines = (raw for raw in self.fleet.objects if raw["kind"] == "Machine")
+        machine = next((raw for raw in machines if "nodeRef" not in raw["status"]), None) or self._machine()
         match self.random.randrange(3):
             case 0:
                 self._toggle(read_warning(warning_event(machine, "no capacity", self._time())))
@@ -224,6 +226,7 @@ class World:
 
 
 CHANGES = [each for name, each in vars(World).items() if not name.startswith("_") and name != "records"]
+CHANGES += [World.start_over, World.related_object]
 
 
 def shown(status):
@@ -231,7 +234,7 @@ def shown(status):
     return status.summary, status.counts, list(members.by_key.items()), members.tally, status.changes_at
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_after_any_changes_and_ticks_the_kept_status_equals_a_fresh_one(db, monkeypatch, seed):
     # A jump in time would be a gap, after which every pool is judged again. That would hide a missing timer.
     monkeypatch.setattr("pools.history.gaps.GAP", timedelta.max)

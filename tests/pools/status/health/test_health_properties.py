@@ -81,7 +81,7 @@ def test_a_pool_with_a_machine_long_out_of_service_is_never_green(seed):
 
 def codes_in_the_source():
     found = {*FAULTS, *(code for code, _, _ in PAUSE_WORDS.values())}
-    package = Path(pools.__file__).parent
+    package = Path(pools.__file__).parent / "status"
     for path in [package / "summary.py", *package.glob("health/**/*.py")]:
         for call in ast.walk(ast.parse(path.read_text())):
             if isinstance(call, ast.Call) and getattr(call.func, "id", "") == "Finding":
