@@ -17,9 +17,10 @@ from pools.status.machine_rows import (
     RowBucket,
     SearchEntry,
 )
+from pools.status.pool_status import PoolStatus
 from pools.status.state.members import Member, Members, orphan_member
 from topology.graph.differences import changed_keys
-from topology.graph.joined import ClusterRecords, PoolRecords
+from topology.graph.joined import ClusterRecords
 from topology.providers.instances import console_name
 from topology.records import Hardware, InfraMachine, Machine
 
@@ -29,14 +30,14 @@ BUCKET_SIZE = 16  # on average, at most
 
 
 def pool_buckets(
-    management: str, members: Members, earlier: Members | None, earlier_buckets: tuple[RowBucket, ...]
+    management: str, status: PoolStatus, earlier: PoolStatus | None, earlier_buckets: tuple[RowBucket, ...]
 ) -> tuple[RowBucket, ...]:
     """A bucket none of whose rows has changed stays the same object."""
-    records, by_key = members.records, members.by_key
-    context = _context_of(management, records)
+    records, members, by_key = status.records, status.members, status.members.by_key
+    context = _context_of(management, status)
     count = 1 << (max(len(by_key) - 1, 0) // BUCKET_SIZE).bit_length()
-    if earlier and len(earlier_buckets) == count and _context_of(management, earlier.records) == context:
-        buckets, changed = dict(enumerate(earlier_buckets)), changed_keys(earlier.by_key, by_key)
+    if earlier and len(earlier_buckets) == count and _context_of(management, earlier) == context:
+        buckets, changed = dict(enumerate(earlier_buckets)), changed_keys(earlier.members.by_key, by_key)
     else:
         buckets, changed = {}, set(by_key)
 
@@ -73,9 +74,11 @@ class _Context(NamedTuple):
     labels: dict[str, str]
     hardware: Hardware
     has_machines: bool
+    new_instance_type: bool = False  # so an outdated machine may have another than its pool's
 
 
-def _context_of(management: str, records: PoolRecords) -> _Context:
+def _context_of(management: str, status: PoolStatus) -> _Context:
+    records, origin = status.records, status.memory.origin
     namespace, kind, name = records.key
     cluster = records.cluster.name if records.cluster else records.pool.meta.cluster
     return _Context(
@@ -84,6 +87,7 @@ def _context_of(management: str, records: PoolRecords) -> _Context:
         # A MachineDeployment's template describes only its newest machines.
         records.infra_pool.hardware if records.infra_pool else Hardware(),
         records.has_machines,
+        origin is not None and origin.instance_type != records.hardware.instance_type,
     )
 
 
@@ -107,7 +111,7 @@ def _pack(context: _Context, members: Iterable[Member]) -> RowBucket:
                 addresses,
                 _aliases(member, addresses),
                 int(created.timestamp()) if created else 0,
-                _position(builds, _build_of(member, context.hardware)),
+                _position(builds, _build_of(member, context)),
                 _position(statuses, status),
                 _position(own_labels, tuple(machine.meta.labels.items()) if machine else ()),
             )
@@ -121,12 +125,12 @@ def _position(seen: dict[_Shared, int], value: _Shared) -> int:
     return seen.setdefault(value, len(seen))
 
 
-def _build_of(member: Member, pool: Hardware) -> MachineBuild:
-    source = member.machine or member.node
+def _build_of(member: Member, context: _Context) -> MachineBuild:
+    source, pool = member.machine or member.node, context.hardware
     system = (source.os_image, source.kernel, source.runtime) if source else ("", "", "")
     spot = pool.spot or (member.infra is not None and member.infra.hardware.spot)
-    # An outdated machine may have been made with another type than the one that its pool has now.
-    instance_type = member.instance_type or ("" if member.up_to_date is False else pool.instance_type)
+    predates_type = context.new_instance_type and member.up_to_date is False
+    instance_type = member.instance_type or ("" if predates_type else pool.instance_type)
     return MachineBuild(member.zone, member.version, *system, instance_type, spot)
 
 

@@ -32,10 +32,5 @@ def judge(
     # This very change may start, move or end a rollout, and then the status must say so too.
     if (memory := recorder.memory_after(status, live)) != status.memory:
         status = pool_status(records, now, memory, status)
-    buckets = pool_buckets(
-        recorder.management,
-        status.members,
-        before.members if before else None,
-        earlier.buckets if earlier else (),
-    )
+    buckets = pool_buckets(recorder.management, status, before, earlier.buckets if earlier else ())
     return Snapshot(records, status.summary, buckets, status, status.changes_at)

@@ -52,7 +52,7 @@ def test_every_view_of_a_pool_counts_the_same_machines_as_ready(seed):
                 expected.add(machine["metadata"]["name"])
         status = status_at(fleet.records(pool), NOW, memory)
         summary, counts, members = status.summary, status.counts, status.members.by_key.values()
-        rows = [row for bucket in pool_buckets("local", status.members, None, ()) for row in bucket.rows]
+        rows = [row for bucket in pool_buckets("local", status, None, ()) for row in bucket.rows]
         assert {row.name for row in rows if row.state.ready} == expected
         assert {row.provider_id for row in rows if row.status.up_to_date is False} >= old_ids
         assert counts.old == sum(row.status.up_to_date is False for row in rows)

@@ -48,6 +48,18 @@ def test_after_a_new_instance_type_the_machines_agree_with_the_progress(viewer, 
     assert (types["new-1"], types["workers-1"]) == ("m6i.large", "")
 
 
+def test_a_new_version_alone_leaves_outdated_machines_their_instance_type(viewer, mirrored):
+    scene = Scene("AWSMachinePool", now=datetime.now(UTC), machine_kind="AWSMachine")
+    put(scene.fleet.infra(scene.pool), "spec.awsLaunchTemplate.instanceType", "m5.large")
+    local = mirrored()
+    local.store()
+    local.load(scene.fleet.objects, scene.now)
+    local.load(scene.upgrade().fleet.objects, scene.wait(seconds=10).now)
+
+    machines = api(viewer, "machines")["items"]
+    assert {(each["up_to_date"], each["instance_type"]) for each in machines} == {(False, "m5.large")}
+
+
 def test_instances_that_only_the_provider_lists_are_counted_found_and_listed(viewer, mirrored):
     fleet = Fleet()
     fleet.machine_pool(kind="AWSManagedMachinePool")["spec"]["providerIDList"] = []

@@ -263,7 +263,7 @@ def test_after_any_changes_and_ticks_the_kept_status_equals_a_fresh_one(db, monk
                 status = pool_status(fresh.pool(key), worker.now, snapshot.status.memory)
                 assert snapshot.records == status.records, (step, key)
                 assert shown(snapshot.status) == shown(status), (step, key)
-                assert snapshot.buckets == pool_buckets("local", status.members, None, ()), (step, key)
+                assert snapshot.buckets == pool_buckets("local", status, None, ()), (step, key)
             else:
                 records = fresh.cluster(key)
                 assert snapshot.records == records, (step, key)

@@ -74,7 +74,7 @@ def test_they_join_again_from_their_own_records_and_are_drawn_and_found(fleet, m
     assert Index(cluster.records()).cluster(cluster.key) == cluster
     drawn = [vertex.id for vertex in pool_tree(records).walk()]
     assert len(drawn) == len(set(drawn)) and "Machine/default/lone-2" in drawn
-    (bucket,) = pool_buckets("local", status_at(records, NOW).members, None, ())
+    (bucket,) = pool_buckets("local", status_at(records, NOW), None, ())
     assert [each.name for each in (*bucket.others, *bucket.rows)] == [key.name, "lone-0", "lone-1", "lone-2"]
 
 
