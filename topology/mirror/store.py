@@ -235,10 +235,12 @@ def _compare_buckets(holder: str, held: _Held, buckets: Sequence[object]) -> dic
     """Brings `held` up to date, and returns the fields to write."""
     before, held.buckets, held.rows_digest, written = held.buckets, [], 0, {}
     for number, bucket in enumerate(buckets):
-        old, digest = before[number] if number < len(before) else (None, 0)
+        old, old_digest = before[number] if number < len(before) else (None, 0)
+        digest = old_digest
         if bucket is not old:
             field, encoded = bucket_name(holder, number), _encode(bucket)
-            if digest != (digest := _digest(field.encode() + encoded)):
+            digest = _digest(field.encode() + encoded)
+            if digest != old_digest:
                 written[field] = encoded
         held.buckets.append((bucket, digest))
         held.rows_digest ^= digest
