@@ -1,20 +1,17 @@
 """The timeline's tables. They hold transitions, never snapshots. docs/history.md describes them."""
 
-from datetime import datetime
 from typing import Any, TypeAlias
 
 from django.db import models
 from django.urls import reverse
 
+from pools.actions.models import MaybeTime, Text, Time
 from topology.providers.instances import console_name
 from topology.records import PoolKey
 
-Text: TypeAlias = "models.Field[str, str]"
 Bytes: TypeAlias = "models.Field[bytes, bytes]"
 Id: TypeAlias = "models.Field[int, int]"
 MaybeId: TypeAlias = "models.Field[int | None, int | None]"
-Time: TypeAlias = "models.Field[datetime, datetime]"
-MaybeTime: TypeAlias = "models.Field[datetime | None, datetime | None]"
 
 
 class GoneBecause(models.TextChoices):

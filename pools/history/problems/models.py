@@ -6,9 +6,10 @@ from functools import cached_property
 import msgspec
 from django.db import models
 
+from pools.actions.models import MaybeTime, Text, Time
 from pools.fleet.problems import Sighting
 from pools.history.entries import lock_until_commit
-from pools.history.models import Bytes, Id, MaybeTime, Placed, Text, Time
+from pools.history.models import Bytes, Id, Placed
 
 # A problem that comes back within this time is the same problem.
 FLICKER = timedelta(minutes=10)

@@ -1,6 +1,5 @@
 """Rollout history. Only the recorder's thread writes it."""
 
-from datetime import datetime
 from functools import cached_property
 from typing import TypeAlias
 
@@ -8,6 +7,8 @@ import msgspec
 from django.db import models
 from django.urls import reverse
 
+from pools.actions.models import MaybeTime, Text, Time
+from pools.history.models import Bytes
 from pools.history.rollouts.rollout_record import RolloutRecord
 from pools.status.wording import words
 from topology.records import PoolKey
@@ -15,12 +16,8 @@ from topology.records import PoolKey
 POOL = ["management", "namespace", "kind", "name"]
 
 SharedLabels: TypeAlias = dict[str, str | None]
-Text: TypeAlias = "models.Field[str, str]"
 Flag: TypeAlias = "models.Field[bool, bool]"
-Bytes: TypeAlias = "models.Field[bytes, bytes]"
 MaybeNumber: TypeAlias = "models.Field[int | None, int | None]"
-Time: TypeAlias = "models.Field[datetime, datetime]"
-MaybeTime: TypeAlias = "models.Field[datetime | None, datetime | None]"
 
 
 class OnPool(models.Model):
