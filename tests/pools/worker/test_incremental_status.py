@@ -6,6 +6,7 @@ from random import Random
 
 import pytest
 
+from pools.history.gaps import GapClock, ObservedTime
 from pools.status.buckets import cluster_buckets, pool_buckets
 from pools.status.clock import Clock
 from pools.status.pool_status import pool_status
@@ -237,7 +238,9 @@ def shown(status):
 @pytest.mark.parametrize("seed", range(4))
 def test_after_any_changes_and_ticks_the_kept_status_equals_a_fresh_one(db, monkeypatch, seed):
     # A jump in time would be a gap, after which every pool is judged again. That would hide a missing timer.
-    monkeypatch.setattr("pools.history.gaps.GAP", timedelta.max)
+    monkeypatch.setattr(
+        GapClock, "peek", lambda clock, at: ObservedTime(at, None if clock.live_since else at)
+    )
     random, worker, kept, woken = Random(seed), Worker(), {}, 0
     world = World(random)
 
