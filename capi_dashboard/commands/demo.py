@@ -14,7 +14,7 @@ from capi_dashboard.config import environment
 from capi_dashboard.demo.run import running_demo
 
 # These apps' data is specific to one run's fleet, so it is cleared. Accounts and tokens are kept.
-FLEET_APPS = ("actions", "rollouts", "timeline", "webhooks")
+FLEET_APPS = ("actions", "campaigns", "rollouts", "timeline", "webhooks")
 
 
 def run(arguments: Namespace) -> None:
