@@ -7,6 +7,7 @@ from typing import Literal
 EVENT_LEVELS: dict[str, Literal["failed", "degraded", "notice"]] = {
     "problem.opened": "degraded",
     "problem.worsened": "degraded",
+    "problem.eased": "degraded",
     "problem.closed": "degraded",
     "rollout.started": "notice",
     "rollout.stalled": "degraded",
