@@ -1,7 +1,7 @@
 """/metrics: worked out from Redis and SQL at each scrape, so every web process gives the same answer."""
 
 import itertools
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import get_args
@@ -20,6 +20,8 @@ from pools.actions.models import OPEN_STATES, PREVIEWS, Action, ActionState
 from pools.fleet.clusters import ClusterOverview
 from pools.fleet.contents import is_partial
 from pools.fleet.view import FleetView
+from pools.history.problems.current import unrecorded
+from pools.history.problems.problem import Problem
 from pools.history.problems.queries import open_problems
 from pools.status.summary import PoolSummary
 from pools.web.exports import label_cells
@@ -141,14 +143,19 @@ def _problem_metrics(view: FleetView) -> list[Metric]:
     meaning = "When a problem opened, in each pool, cluster or controller that has it now."
     places = _gauge("problem_opened_timestamp_seconds", [*labels, "acknowledged"], meaning)
     problems = open_problems(view)
-    counts = Counter((each.reach.level, each.acknowledged) for each in problems)
+    counts = Counter[tuple[str, bool]]((each.reach.level, each.acknowledged) for each in problems)
+    counts.update((each.level, False) for each in unrecorded(view, problems))
     for level, acknowledged in itertools.product(("failed", "degraded", "unknown"), (False, True)):
         totals.add_metric([level, str(acknowledged).lower()], counts[level, acknowledged])
-    for row in (row for each in problems for row in each.current):
-        seen, finding = row.sighting, row.sighting.finding
-        place = [row.problem, seen.management, seen.namespace, seen.cluster, seen.kind.lower(), seen.name]
-        state = [finding.code, finding.cause, finding.level, str(row.is_quiet(view.now)).lower()]
-        places.add_metric(place + state, int(row.opened_at.timestamp()))
+    series = defaultdict(list)
+    for fault in (fault for each in problems for fault in each.current):
+        seen, finding = fault.sighting, fault.sighting.finding
+        place = fault.row.problem, seen.management, seen.namespace, seen.cluster, seen.kind.lower(), seen.name
+        series[*place, finding.code, finding.cause].append(fault)
+    for identity, faults in series.items():
+        part = Problem(faults, view.now, min(each.row.opened_at for each in faults))
+        state = part.reach.level, str(part.acknowledged).lower()
+        places.add_metric([*identity, *state], int(part.opened_at.timestamp()))
     return [totals, places]
 
 

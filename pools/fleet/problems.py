@@ -1,46 +1,43 @@
-"""Turns alarming findings into problems: one for each cause, however many pools it reaches."""
+"""Places each fault in the fleet, says which faults have one cause, and describes several as one."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
+from functools import cached_property
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pools.fleet.contents import STALE
-from pools.status.health.faults import FAULTS
-from pools.status.health.findings import Finding
+from pools.status.health.cause_keys import is_specific
+from pools.status.health.faults import OF_A_KIND, FaultFinding, likeness_of
+from pools.status.health.findings import Finding, Level
+from pools.status.health.machine_faults import MACHINE_FAULTS
 from pools.status.health.rules.controllers import controller_finding
-from pools.status.state.machine_state import DOWN
 from pools.status.summary import ClusterSummary, PoolSummary
 from pools.status.wording import counted, listed
 from topology.controllers.dependence import stopped
 from topology.records import NO_CLUSTER, ClusterKey, Controller, PoolKey, PoolType
 
-# A zone is the cause when this many pools have lost machines in it, and they are most of those that lost any.
-ZONE_POOLS = 3
-_ZONE = "zone"
 _CONTROLLER = "Controller"
-_OF_A_KIND = ("kind-not-visible", "webhook-failing")
-# Beside a root cause in the same pool, these are its effects and not further problems.
-_EFFECTS = (
-    *("none-ready", "quorum-lost", "too-few", "still-short", "rollout-stalled"),
-    *("control-plane-not-ready", "remediation-stopped", "not-remediated"),
+# These quote a controller's error. Others may quote a kubelet or a health check, as any dead Node would.
+_QUOTE_AN_ERROR = (
+    *("provisioning-failed", "machine-failed", "bootstrap-failed", "machine-not-provisioning"),
+    *("instance-not-terminating", "creation-failed", "provider-error", "pool-failed", "too-few"),
+    *("cluster-infrastructure", "resource-set-failed", "topology-not-reconciled"),
 )
-_ROOTS = (*FAULTS, "creation-failed", "provider-error", "pool-failed", "replacement-loop")
 
 
 class Sighting(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """One cause, as it shows in one pool, cluster or controller. Stored as JSON."""
+    """One fault as it looks at one time, with its pool, cluster or controller. Stored as JSON."""
 
     management: str
     namespace: str  # empty for a controller that serves every namespace
     cluster: str = ""
     kind: str  # the pool's, or Cluster, Namespace or Controller
     name: str
+    uid: str = ""  # of that pool, cluster or controller. Empty in what release 0.2.0 stored.
     control_plane: bool = False
-    what: str  # tells it from the other sightings in the same place
-    cause: str  # equal for all the sightings of one problem
+    what: str  # equal for the same finding, wherever it is
+    cause: str  # equal where the findings themselves show one cause
     finding: Finding  # its level is the worst of it and its effects
     effects: tuple[str, ...] = ()
 
@@ -54,26 +51,34 @@ class Sighting(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return PoolKey(self.namespace, self.kind.lower(), self.name)
 
     @property
+    def place(self) -> tuple[str, str, str, str]:
+        return self.management, self.namespace, self.kind, self.name
+
+    @property
     def is_pool(self) -> bool:
         return isinstance(self.holder, PoolKey)
 
-    @property
-    def zone(self) -> str:
-        """The zone that is taken to be the cause, if one is."""
-        return self.finding.zone if self.cause.startswith(f"{_ZONE} ") else ""
 
+class Reach:
+    """Faults with one cause, described together."""
 
-class Reach(Struct, frozen=True):
-    """The sightings of one problem: the controller at fault, then control planes, then the worst."""
-
-    sightings: tuple[Sighting, ...]
+    def __init__(self, sightings: Iterable[Sighting]) -> None:
+        self.sightings = sorted(sightings, key=place_order)
 
     @property
     def lead(self) -> Sighting:
         return self.sightings[0]
 
-    @property
-    def level(self) -> str:
+    @cached_property
+    def places(self) -> list[Sighting]:
+        """The first fault of each pool, cluster or controller."""
+        first: dict[object, Sighting] = {}
+        for each in self.sightings:
+            first.setdefault(each.place, each)
+        return list(first.values())
+
+    @cached_property
+    def level(self) -> Level:
         return min((each.finding for each in self.sightings), key=lambda each: each.rank).level
 
     @property
@@ -82,100 +87,80 @@ class Reach(Struct, frozen=True):
 
     @property
     def pools(self) -> int:
-        return len({(each.management, each.holder) for each in self.sightings if each.is_pool})
+        return sum(each.is_pool for each in self.places)
 
     @property
     def control_planes(self) -> int:
-        return len({(each.management, each.holder) for each in self.sightings if each.control_plane})
+        return sum(each.control_plane for each in self.places)
 
     @property
     def clusters(self) -> int:
-        return len(
-            {(each.management, each.namespace, each.cluster) for each in self.sightings if each.holder}
-        )
+        return len({(each.management, each.namespace, each.cluster) for each in self.places if each.holder})
+
+    @property
+    def machines(self) -> int:
+        return sum(each.finding.machines for each in self.sightings)
 
     @property
     def headline(self) -> str:
         """The cause in a few words."""
-        lead = self.lead
-        if len(self.sightings) == 1 or not lead.finding.machines:
-            return lead.finding.headline
-        if lead.zone:
-            return f"Machines are down in zone {lead.zone}"
-        fault = FAULTS.get(lead.finding.code)
-        machines = counted(sum(each.finding.machines for each in self.sightings), "machine")
-        return f"{machines} {fault.headline}" if fault else lead.finding.headline
+        fault = MACHINE_FAULTS.get(self.lead.finding.code)
+        several = fault and len(self.sightings) > 1 and self.machines
+        return (
+            f"{counted(self.machines, 'machine')} {fault.headline}"
+            if fault and several
+            else self.lead.finding.headline
+        )
 
     @property
     def message(self) -> str:
         """The cause. Where it has reached several places, the first of them stands for the rest."""
         lead = self.lead
-        zone = f"Machines are down in zone {lead.zone}. " if lead.zone and len(self.sightings) > 1 else ""
-        return zone + lead.finding.message
+        beside = (each.finding for each in self.sightings[1:] if each.place == lead.place)
+        others = [name for each in beside if (name := name_of(each)) and name != name_of(lead.finding)]
+        return lead.finding.message + f" The same goes for {listed(others)}." * bool(others)
 
     @property
     def extent(self) -> str:
         """Such as "2 control planes and 148 other pools in 40 clusters". Empty if it is in one place."""
-        if len(self.sightings) == 1:
+        if len(self.places) == 1:
             return ""
         planes, clusters = self.control_planes, counted(self.clusters, "cluster")
         parts = [(planes, "control plane"), (self.pools - planes, "other pool" if planes else "pool")]
         pools = listed([counted(number, noun) for number, noun in parts if number])
-        return f"{pools} in {clusters}" if pools else clusters
+        zones = {each.finding.zone for each in self.sightings}
+        zone = f", all in zone {self.lead.finding.zone}" if len(zones) == 1 and all(zones) else ""
+        return f"{pools} in {clusters}{zone}" if pools else clusters
 
     @property
     def urgency(self) -> tuple[int, bool, int, float]:
         """Sorts by level, then control planes first, then the widest, then the longest lasting."""
         rank = min(each.finding.rank for each in self.sightings)
         since = self.since.timestamp() if self.since else float("inf")
-        return rank, not self.control_planes, -len(self.sightings), since
+        return rank, not self.control_planes, -len(self.places), since
 
 
-def reach_of(sightings: Iterable[Sighting]) -> Reach:
-    return Reach(tuple(sorted(sightings, key=place_order)))
+def name_of(finding: Finding) -> str:
+    """Of the machine or other object that one fault is about."""
+    return finding.machine or (finding.subject.name if finding.subject else "")
 
 
 def place_order(each: Sighting) -> tuple[object, ...]:
+    """The controller at fault, then control planes, then the worst."""
     first = each.holder is not None, not each.control_plane, each.finding.rank
-    return *first, each.management, each.namespace, each.name, each.what
+    return *first, each.management, each.namespace, each.name, each.what, name_of(each.finding)
 
 
-def group_by_cause(sightings: Iterable[Sighting]) -> list[Reach]:
-    """Worst first."""
-    groups = defaultdict(list)
-    for each in blame_zones(list(sightings)):
-        groups[each.cause].append(each)
-    return sorted(map(reach_of, groups.values()), key=lambda each: each.urgency)
-
-
-def blame_zones(sightings: Sequence[Sighting]) -> list[Sighting]:
-    """The same sightings, in order. Those that a zone's outage explains have it as their cause."""
-    down = {(each.management, each.holder, each.finding.zone) for each in sightings if is_silent(each)}
-    in_all = Counter(management for management, _, _ in down)
-    by_zone = Counter((management, zone) for management, _, zone in down if zone)
-    out = {key for key, pools in by_zone.items() if pools >= ZONE_POOLS and 2 * pools > in_all[key[0]]}
-    return [
-        replace(each, cause=f"{_ZONE} {each.finding.zone}")
-        if is_silent(each) and (each.management, each.finding.zone) in out
-        else each
-        for each in sightings
-    ]
-
-
-def is_silent(sighting: Sighting) -> bool:
-    """Machines are down, and nothing says why."""
-    return sighting.finding.code in DOWN and not sighting.finding.cause
-
-
-def sightings_of(management: str, summary: PoolSummary | ClusterSummary) -> list[Sighting]:
-    if not summary.needs_attention:
-        return []
+def sightings_of(
+    management: str, summary: PoolSummary | ClusterSummary, faults: Iterable[FaultFinding]
+) -> list[Sighting]:
     if isinstance(summary, PoolSummary):
         kind, name, cluster = summary.kind, summary.name, summary.cluster
     elif summary.name == NO_CLUSTER:
         kind, name, cluster = "Namespace", summary.namespace, summary.name
     else:
         kind, name, cluster = "Cluster", summary.name, summary.name
+    place = f"{summary.namespace}/{kind}/{name}"
     return [
         Sighting(
             management=management,
@@ -183,13 +168,14 @@ def sightings_of(management: str, summary: PoolSummary | ClusterSummary) -> list
             cluster=cluster,
             kind=kind,
             name=name,
+            uid=summary.uid or place,
             control_plane=isinstance(summary, PoolSummary) and summary.type is PoolType.CONTROL_PLANE,
-            what=what,
-            cause=_cause(finding, management, f"{summary.namespace}/{kind}/{name}"),
+            what=likeness_of(finding),
+            cause=_cause(finding, management, f"{place} {summary.uid}"),
             finding=finding,
             effects=effects,
         )
-        for what, finding, effects in _distinct(summary.findings)
+        for finding, effects in faults
     ]
 
 
@@ -200,7 +186,8 @@ def controller_sightings(management: str, controllers: Sequence[Controller]) -> 
             namespace=each.watch_namespace,
             kind=_CONTROLLER,
             name=each.name,
-            what=_what(finding),
+            uid=each.uid or each.name,
+            what=likeness_of(finding),
             cause=_cause(finding, management, ""),
             finding=replace(finding, details=()),
         )
@@ -209,42 +196,13 @@ def controller_sightings(management: str, controllers: Sequence[Controller]) -> 
     ]
 
 
-def _distinct(findings: Sequence[Finding]) -> Iterator[tuple[str, Finding, tuple[str, ...]]]:
-    alarming = [each for each in findings if each.alarming and each.code != STALE]
-    root = next((each for each in alarming if each.code in _ROOTS and each.level != "unknown"), None)
-    flapping = next((each for each in alarming if each.code == "node-flapping"), None)
-    alike = defaultdict(list)
-    leads: dict[str, Finding] = {}
-    for each in alarming:
-        lead = root if root and each.code in _EFFECTS else each
-        if flapping and lead.code in DOWN and (lead.subject, lead.machines) == (flapping.subject, 1):
-            lead = flapping
-        leads.setdefault(_what(lead), lead)
-        alike[_what(lead)].append(each)
-    for what, group in alike.items():
-        first = leads[what]
-        merged = replace(
-            first,
-            level=min(group, key=lambda each: each.rank).level,
-            machines=sum(each.machines for each in group if _what(each) == what),
-            details=(),
-        )
-        yield what, merged, tuple(each.headline for each in group if each.code != first.code)
-
-
-def _what(finding: Finding) -> str:
-    if finding.code == "controller-down" and finding.subject:
-        return f"{finding.code} {finding.subject.namespace}/{finding.subject.name}"
-    if finding.code in _OF_A_KIND:
-        return f"{finding.code} {finding.headline}"
-    # A quote of a word or two, such as "not ready", is too common to show a shared cause.
-    return f"says {finding.cause}" if len(finding.cause.split()) > 2 else f"{finding.code} {finding.cause}"
-
-
 def _cause(finding: Finding, management: str, place: str) -> str:
-    what = _what(finding)
+    """It names the place, unless the finding is evidence of a cause that other places can share."""
+    what = likeness_of(finding)
     if finding.code == "cluster-unreachable" and finding.subject:
         return f"{what} {management} {finding.subject.namespace}/{finding.subject.name}"
-    if finding.code in ("controller-down", *_OF_A_KIND):
+    if finding.code in ("controller-down", *OF_A_KIND):
         return f"{what} {management}"
-    return what if finding.cause or finding.code == "node-not-ready" else f"{what} {management} {place}"
+    if finding.code in _QUOTE_AN_ERROR and is_specific(finding.cause):
+        return what
+    return f"{what} {management} {place}"

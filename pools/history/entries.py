@@ -75,6 +75,13 @@ def save_places(places: Iterable[Location]) -> None:
     )
 
 
+def location_at(place: Place) -> Location:
+    labels = tuple(sorted(place.labels.items()))
+    return Location(
+        place.management, place.namespace, place.cluster, place.pool_kind, place.pool_name, labels
+    )
+
+
 def _row(entry: NewEntry) -> HistoryEntry:
     return HistoryEntry(
         key=entry.key,

@@ -37,16 +37,16 @@ class HiddenObjects:
         return (before.namespaces, before.unseen) != (commit.report.namespaces, commit.report.unseen)
 
     def hides_holder(self, location: Location) -> bool:
-        return self._hides(
+        return self.hides(
             location.pool if location.pool_name else (location.namespace, "cluster", location.cluster)
         )
 
     def hides_machine(self, life: FollowedMachine) -> bool:
-        if life.uid and self._hides((life.location.namespace, "machine", life.name)):
+        if life.uid and self.hides((life.location.namespace, "machine", life.name)):
             return True
         return not life.uid and self.hides_holder(life.location)
 
-    def _hides(self, name: _Name) -> bool:
+    def hides(self, name: _Name) -> bool:
         namespace, kind, _ = name
         report = self._report
         return (

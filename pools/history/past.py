@@ -1,4 +1,4 @@
-"""Works out from a pool's entries what its machines and findings were at an earlier time."""
+"""Works out from a pool's entries what its machines were at an earlier time."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,9 +10,7 @@ from django.db.models import Q, QuerySet
 
 from pools.fleet.view import FleetView
 from pools.history import queries
-from pools.history.location import pool_id
 from pools.history.models import HistoryEntry, MachineLife
-from pools.history.problems.models import Occurrence
 from pools.history.reading import UnwatchedTime
 from topology.records import PoolKey
 
@@ -45,13 +43,6 @@ class MachineLane(NamedTuple):
     stretches: list[Stretch]
 
 
-class PastFinding(NamedTuple):
-    problem: str
-    level: str
-    message: str
-    since: datetime
-
-
 def lanes(
     view: FleetView,
     management: str,
@@ -72,30 +63,6 @@ def lanes(
         (lane for lane in found if lane.stretches),
         key=lambda lane: (lane.life.created_at or start, lane.life.name),
     )
-
-
-def findings_at(view: FleetView, management: str, pool: PoolKey, at: datetime) -> list[PastFinding]:
-    """The pool's alarming findings, in the words that they had when they last opened or worsened."""
-    entries = queries.entries(view, management, pool).filter(machine=None, at__lte=at)
-    place = entries.first() or queries.lives(view, management, pool).first()
-    if place is None:
-        return []
-    occurrences = Occurrence.objects.filter(
-        Q(closed_at=None) | Q(closed_at__gt=at),
-        cluster_id=place.cluster_id,
-        pool_id=pool_id(management, pool),
-        opened_at__lte=at,
-    )
-    found = []
-    for each in occurrences.select_related("place").order_by("worst_rank", "opened_at"):
-        earlier = [level for time, level in each.levels if datetime.fromisoformat(time) <= at]
-        level = earlier[-1] if earlier else each.levels[0][1]
-        if level and view.selector.matches(each.place.labels):
-            told = entries.filter(data__problem=each.problem, at__gte=each.opened_at.replace(microsecond=0))
-            entry = told.exclude(kind="problem-closed").first()
-            message = entry.text.partition(": ")[2] if entry else each.sighting.finding.message
-            found.append(PastFinding(each.problem, level, message, each.opened_at))
-    return found
 
 
 def _changes_of_state(

@@ -10,13 +10,13 @@ from django.db.models import Count, QuerySet
 
 from pools.history.entries import CHUNK
 from pools.history.models import HistoryEntry, LastSeen, MachineAlias, MachineLife, Place, RecordedUntil
-from pools.history.problems.models import Occurrence
+from pools.history.problems.models import Fault
 
 # The limits for one pool come first, so that a pool that churns does not push out the history of the others.
 MAX_DEPARTED_PER_POOL = 5_000
 MAX_ENTRIES_PER_POOL = 50_000
-MAX_PROBLEMS_PER_POOL = 2_000
-MAX_PROBLEMS = 100_000
+MAX_FAULTS_PER_POOL = 5_000
+MAX_FAULTS = 250_000
 MAX_DEPARTED = 250_000
 MAX_ENTRIES = 2_500_000
 
@@ -26,7 +26,7 @@ def prune(now: datetime) -> None:
     for management in list(RecordedUntil.objects.filter(at__lt=cutoff).values_list("management", flat=True)):
         # It is no longer mirrored, so its machines will never be seen to go.
         _delete_machines(MachineLife.objects.filter(place__management=management))
-        _delete(Occurrence.objects.filter(place__management=management))
+        _delete(Fault.states.filter(place__management=management))
         LastSeen.objects.filter(management=management).delete()
         RecordedUntil.objects.filter(management=management).delete()
 
@@ -37,15 +37,15 @@ def prune(now: datetime) -> None:
     _delete(HistoryEntry.objects.filter(at__lt=cutoff))
     for rows in _surplus(HistoryEntry.objects.all(), "at", MAX_ENTRIES_PER_POOL, MAX_ENTRIES):
         _delete(rows)
-    closed = Occurrence.objects.filter(closed_at__isnull=False)
-    _delete(closed.filter(closed_at__lt=cutoff))
-    for rows in _surplus(closed, "closed_at", MAX_PROBLEMS_PER_POOL, MAX_PROBLEMS):
-        _delete(rows)
+    for faults, end in ((Fault.objects, "closed_at"), (Fault.states, "valid_until")):
+        _delete(faults.filter(**{f"{end}__lt": cutoff}))
+        for rows in _surplus(faults.exclude(**{end: None}), end, MAX_FAULTS_PER_POOL, MAX_FAULTS):
+            _delete(rows)
 
     # A place that was used lately may be about to get a row from a transaction that has not committed.
     unused = Place.objects.filter(used_at__lt=now - timedelta(hours=1))
-    for model in (MachineLife, HistoryEntry, Occurrence):
-        unused = unused.exclude(id__in=model.objects.values("place").distinct())
+    for model in (MachineLife, HistoryEntry, Fault):
+        unused = unused.exclude(id__in=model._base_manager.values("place").distinct())
     unused.delete()
 
 
@@ -65,7 +65,7 @@ def _chunks(rows: QuerySet[Any]) -> Iterator[list[int]]:
 
 def _delete(rows: QuerySet[Any]) -> None:
     for ids in _chunks(rows):
-        rows.model.objects.filter(id__in=ids).delete()
+        rows.model._base_manager.filter(id__in=ids).delete()
 
 
 def _delete_machines(rows: QuerySet[MachineLife]) -> None:

@@ -5,6 +5,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from pools.status.clock import Clock
+from pools.status.health.faults import Faults
 from pools.status.progress.counts import MachineCounts, count_machines
 from pools.status.progress.progress import Progress, progress_of
 from pools.status.state.members import Members, members_of
@@ -20,6 +21,7 @@ class PoolStatus(Struct, frozen=True):
     members: Members
     counts: MachineCounts
     summary: PoolSummary
+    faults: Faults
     changes_at: float  # when time alone could next change it, in seconds since 1970
 
     @property
@@ -34,5 +36,5 @@ def pool_status(
     clock = Clock(now)
     members = members_of(records, clock, memory, earlier.members if earlier else None)
     counts = count_machines(members, memory)
-    summary = summarise(members, progress_of(members, counts, memory, clock), clock)
-    return PoolStatus(records, now, memory, members, counts, summary, clock.changes_at)
+    summary, faults = summarise(members, progress_of(members, counts, memory, clock), clock)
+    return PoolStatus(records, now, memory, members, counts, summary, faults, clock.changes_at)

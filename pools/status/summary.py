@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pools.status.clock import Clock
 from pools.status.health.cause_keys import with_cause
 from pools.status.health.clusters import cluster_findings
 from pools.status.health.facts import Facts, gather
+from pools.status.health.faults import Faults, digest_of, faults_among
 from pools.status.health.findings import Finding, Health
 from pools.status.health.overall import verdict
 from pools.status.health.rules import RULES
@@ -57,6 +59,7 @@ class PoolSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):
     version_scheme: VersionScheme = "kubernetes"  # of `version`; `versions` are always Kubernetes'
     certificates_expire: datetime | None = None  # the earliest among its machines
     freeze: str = ""  # its own or its Cluster's, as a sentence
+    faults_digest: int = 0  # shows whether history has recorded the faults that it has now
 
     @property
     def key(self) -> PoolKey:
@@ -71,6 +74,7 @@ class PoolSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):
 class ClusterSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):
     namespace: str
     name: str
+    uid: str = ""
     exists: bool = True  # False where objects name a Cluster that is not there
     version: str = ""
     cluster_class: str = ""
@@ -82,6 +86,7 @@ class ClusterSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):
     region: str = ""
     frozen: bool = False
     freeze: str = ""  # as a sentence
+    faults_digest: int = 0  # as a pool's
 
     @property
     def key(self) -> ClusterKey:
@@ -92,7 +97,7 @@ class ClusterSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return bool(self.findings) and self.findings[0].alarming
 
 
-def summarise(members: Members, progress: Progress, clock: Clock) -> PoolSummary:
+def summarise(members: Members, progress: Progress, clock: Clock) -> tuple[PoolSummary, Faults]:
     records = members.records
     pool, hardware = records.pool, records.hardware
     facts = gather(members, clock, rolling=progress.under_way)
@@ -103,7 +108,9 @@ def summarise(members: Members, progress: Progress, clock: Clock) -> PoolSummary
     if health is Health.PROGRESSING and progress.state is RolloutState.PAUSED:
         health = Health.PAUSED
     freeze = freeze_of(pool, records.cluster, clock=clock)
-    return PoolSummary(
+    findings = [with_cause(each, *pool.cluster_key, pool.name) for each in findings]
+    faults = faults_among(findings)
+    summary = PoolSummary(
         namespace=pool.namespace,
         kind=pool.kind,
         name=pool.name,
@@ -120,7 +127,8 @@ def summarise(members: Members, progress: Progress, clock: Clock) -> PoolSummary
         ready_verified=facts.verified,
         health=health,
         reason=reason,
-        findings=tuple(with_cause(each, *pool.cluster_key, pool.name) for each in findings[:MAX_FINDINGS]),
+        findings=_to_store(findings),
+        faults_digest=digest_of(each.finding for each in faults),
         progress=progress,
         certificates_expire=next((end for end, _ in certificate_ends(members.notable_machines)), None),
         version_scheme=records.version_scheme,
@@ -131,6 +139,11 @@ def summarise(members: Members, progress: Progress, clock: Clock) -> PoolSummary
         versions=dict(list(kubelet_versions(members).items())[:MAX_VERSIONS]),
         troubled=dict(Counter(member.state.state for member in facts.troubled)),
     )
+    return summary, faults
+
+
+def _to_store(findings: list[Finding]) -> tuple[Finding, ...]:
+    return tuple(replace(each, parts=()) for each in findings[:MAX_FINDINGS])
 
 
 def _rollout_phrase(progress: Progress) -> str:
@@ -180,14 +193,17 @@ def _rollout_findings(facts: Facts, progress: Progress) -> Iterator[Finding]:
         )
 
 
-def summarise_cluster(records: ClusterRecords, clock: Clock) -> ClusterSummary:
+def summarise_cluster(records: ClusterRecords, clock: Clock) -> tuple[ClusterSummary, Faults]:
     cluster, control = records.cluster, records.control_plane
     topology = cluster.topology if cluster else None
     running = (control.observed_version or control.version) if control else ""
     freeze = freeze_of(cluster, clock=clock)
-    return ClusterSummary(
+    findings = [with_cause(each, *records.key) for each in cluster_findings(records, clock)]
+    faults = faults_among(findings)
+    summary = ClusterSummary(
         namespace=records.key.namespace,
         name=records.key.name,
+        uid=cluster.uid if cluster else "",
         exists=cluster is not None,
         version=running or (topology.version if topology else ""),
         cluster_class=topology.cluster_class.name if topology else "",
@@ -198,10 +214,10 @@ def summarise_cluster(records: ClusterRecords, clock: Clock) -> ClusterSummary:
         region=region_of(records),
         frozen=freeze is not None,
         freeze=freeze.sentence if freeze else "",
-        findings=tuple(
-            with_cause(each, *records.key) for each in cluster_findings(records, clock)[:MAX_FINDINGS]
-        ),
+        findings=_to_store(findings),
+        faults_digest=digest_of(each.finding for each in faults),
     )
+    return summary, faults
 
 
 def region_of(records: ClusterRecords | PoolRecords) -> str:

@@ -76,6 +76,15 @@ def sighting_url(sighting: Sighting) -> str:
     return cluster_url(sighting.management, *holder) if holder else controllers_url(sighting.management)
 
 
+def fault_url(sighting: Sighting) -> str:
+    """Its machine's page, where it has a Machine, and otherwise that of its place."""
+    finding = sighting.finding
+    # An instance has its provider ID for a UID.
+    if finding.machine and "://" not in finding.uid:
+        return machine_url(sighting.management, sighting.namespace, finding.machine)
+    return sighting_url(sighting)
+
+
 def hit_url(hit: Hit) -> str:
     if hit.kind == "Machine":
         return machine_url(hit.management, hit.namespace, hit.name)

@@ -22,10 +22,9 @@ def judge(
 ) -> Snapshot[Any]:
     if isinstance(records, ClusterRecords):
         clock = Clock(now)
-        summary = summarise_cluster(records, clock)
-        return Snapshot(
-            records, summary, cluster_buckets(recorder.management, records), changes_at=clock.changes_at
-        )
+        summary, faults = summarise_cluster(records, clock)
+        rows = cluster_buckets(recorder.management, records)
+        return Snapshot(records, summary, rows, changes_at=clock.changes_at, faults=faults)
 
     before: PoolStatus | None = earlier.status if earlier else None
     status = pool_status(records, now, before.memory if before else NO_MEMORY, before)
@@ -33,4 +32,4 @@ def judge(
     if (memory := recorder.memory_after(status, live)) != status.memory:
         status = pool_status(records, now, memory, status)
     buckets = pool_buckets(recorder.management, status, before, earlier.buckets if earlier else ())
-    return Snapshot(records, status.summary, buckets, status, status.changes_at)
+    return Snapshot(records, status.summary, buckets, status, status.changes_at, status.faults)

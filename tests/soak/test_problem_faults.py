@@ -59,4 +59,7 @@ def test_no_fault_repeats_or_loses_a_transition(database, api_server, namespace,
     assert rows(TOLD) == [
         f"problem-{each}" for each in ("opened", "closed", "reopened", "worsened", "closed")
     ]
-    assert rows("SELECT closed_after IS NOT NULL FROM timeline_occurrence") == [True]
+    assert rows("SELECT closed_after IS NOT NULL FROM timeline_occurrence WHERE valid_until IS NULL") == [
+        True,
+        True,
+    ]

@@ -19,7 +19,7 @@ def members_at(records, now):
 
 
 def cluster_summary_at(records, now):
-    return summarise_cluster(records, Clock(now))
+    return summarise_cluster(records, Clock(now))[0]
 
 
 def observed(detector, records, now):
@@ -29,4 +29,4 @@ def observed(detector, records, now):
 
 
 def summary_with(records, now, progress):
-    return summarise(status_at(records, now).members, progress, Clock(now))
+    return summarise(status_at(records, now).members, progress, Clock(now))[0]

@@ -9,7 +9,7 @@ from django.test import Client
 
 from pools.access.models import Token
 from pools.campaigns.models import Campaign
-from pools.history.problems.models import Occurrence
+from pools.history.problems.models import Fault
 from pools.history.rollouts.models import Rollout
 from pools.notifications.models import Delivery
 from tests.support.objects import CORE, Fleet, put, set_condition
@@ -44,7 +44,7 @@ class Tenant:
         mirror.put(*fleet.objects, blind, now=now)
         wait_for(lambda: self._upgrade(mirror, raw, version))
         Delivery.objects.create(key=name, management=mirror.name, namespace=namespace, event=name, due=None)
-        self.names["problem"] = wait_for(Occurrence.objects.filter(place__cluster=name).first).problem
+        self.names["problem"] = wait_for(Fault.objects.filter(place__cluster=name).first).problem
         self._campaign(name)
         self.renew_access()
 

@@ -22,6 +22,7 @@ class Snapshot(Struct, Generic[Records], frozen=True):
     buckets: tuple[Any, ...] = ()  # of rows; one that is unchanged must be the same object as before
     status: Any = None  # for listeners, and for the next judgement
     changes_at: float = math.inf  # when to judge it again though no record has changed
+    faults: tuple[Any, ...] = ()  # for listeners
 
 
 # Takes the records, the time, whether the data is live, and the last snapshot. It must change nothing,

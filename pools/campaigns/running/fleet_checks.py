@@ -12,7 +12,7 @@ from pools.campaigns.running.next_moves import Objection
 from pools.campaigns.states import NO_CHANGE, UNHEALTHY, StepState
 from pools.fleet.errors import DomainError, NotFoundError
 from pools.fleet.view import FleetView
-from pools.history.problems.models import Occurrence
+from pools.history.problems.models import Fault
 from pools.history.problems.queries import opened_since
 from pools.status.clock import Clock
 from pools.status.health.findings import Finding, Health
@@ -79,13 +79,13 @@ class FleetChecks:
             touched[step.cluster_id].append(step)
             since.setdefault(step.cluster_id, max(began, campaign.cleared_at or began))
         objections: dict[int, list[Objection]] = defaultdict(list)
-        for occurrence in opened_since(since, min(since.values())) if since else ():
-            seen = occurrence.sighting
+        for fault in opened_since(since, min(since.values())) if since else ():
+            seen = fault.sighting
             where = seen.management, seen.namespace, seen.cluster
             # History is written a moment after the mirror, so it may date a known finding a little late.
-            old = occurrence.raised_at == occurrence.noticed_at and occurrence.opened_at <= since[where]
+            old = fault.raised_at == fault.noticed_at and fault.opened_at <= since[where]
             known = old and [seen.name, seen.finding.code] in touched[where][0].known_findings
-            if occurrence.raised_at >= since[where] and not (known or self._is_catching_up(occurrence)):
+            if fault.raised_at >= since[where] and not (known or self._is_catching_up(fault)):
                 message = f"A new problem has opened in {seen.name}. {seen.finding.message}"
                 objections[_nearest(touched[where], seen.name)].append(
                     Objection("halt", "new-problem", message)
@@ -98,11 +98,11 @@ class FleetChecks:
                     )
         return objections
 
-    def _is_catching_up(self, occurrence: Occurrence) -> bool:
+    def _is_catching_up(self, fault: Fault) -> bool:
         """If an object has no record of when it was written, any write makes its controller look behind."""
-        ended = occurrence.closed_at or self._view.now
-        is_brief = not Clock(ended).lasted(occurrence.raised_at, thresholds().settle)
-        return is_brief and occurrence.sighting.finding.code == "not-reconciled"
+        ended = fault.closed_at or self._view.now
+        is_brief = not Clock(ended).lasted(fault.raised_at, thresholds().settle)
+        return is_brief and fault.sighting.finding.code == "not-reconciled"
 
     def _alarms(self, where: _ClusterId) -> Iterator[tuple[str, Finding]]:
         holders: list[PoolSummary | ClusterSummary | None] = [self._clusters.get(where), *self._pools[where]]

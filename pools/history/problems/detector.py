@@ -1,26 +1,24 @@
-"""Follows what is wrong in one management cluster from commit to commit. It touches no database."""
+"""Follows the faults of one management cluster from commit to commit. It touches no database."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from itertools import filterfalse
-from operator import attrgetter
 from typing import Any
 
-from pools.fleet.problems import Sighting, blame_zones, controller_sightings, is_silent, sightings_of
+from pools.fleet.problems import Sighting, controller_sightings, sightings_of
 from pools.history.batch import HistoryBatch, Observation
 from pools.history.gaps import ObservedTime
 from pools.history.hidden_objects import HiddenObjects
 from pools.history.location import Location, location_of, stable_id
-from pools.history.problems.models import Ending
-from pools.status.summary import MAX_FINDINGS
-from topology.graph.joined import PoolRecords
+from pools.history.problems.endings import Evidence
+from pools.status.health.faults import sort_of
 from topology.mirror.commit import Commit, Snapshot
 from topology.mirror.keys import Holder
 from topology.mirror.status import Report
 
 
 def key_of(sighting: Sighting) -> int:
-    return stable_id(sighting.management, sighting.holder, sighting.what)
+    return stable_id(sighting.management, sighting.finding.uid or sighting.uid, sort_of(sighting.finding))
 
 
 class ProblemDetector:
@@ -28,23 +26,22 @@ class ProblemDetector:
         self.management = management
         self._hidden = HiddenObjects()
         self._report = Report()
-        self._snapshots: dict[Holder, Snapshot[Any]] = {}
         # The holder None stands for the controllers.
-        self._found: dict[Holder | None, list[Sighting]] = {}
-        self._open: dict[Holder | None, dict[int, Observation]] = {}
+        self._snapshots: dict[Holder | None, Snapshot[Any]] = {}
+        self._open: dict[int, Observation] = {}
+        self._keys: dict[Holder | None, set[int]] = defaultdict(set)
         self._changed: set[Holder | None] = set()
-        self._absent: set[Holder] = set()  # those with open problems and no records, which may be hidden
+        self._absent: set[Holder | None] = set()  # those with open faults of objects that may be hidden
 
     def in_sight(self) -> set[int]:
         """The keys of what was wrong at the last live commit."""
-        return {key for held in self._open.values() for key, each in held.items() if not each.out_of_sight}
+        return {key for key, each in self._open.items() if not each.out_of_sight}
 
     def adopt(self, stored: Iterable[Observation]) -> None:
         """Takes over what other workers left open, so that it is closed if it is over."""
         for each in stored:
-            held = self._open.setdefault(each.sighting.holder, {})
-            if each.key not in held:
-                held[each.key] = each._replace(after_gap=True)
+            if each.key not in self._open:
+                self._keep(each._replace(after_gap=True))
                 self._changed.add(each.sighting.holder)
 
     def follow(self, commit: Commit, when: ObservedTime, batch: HistoryBatch) -> None:
@@ -53,13 +50,22 @@ class ProblemDetector:
             return
         if commit.report != self._report:
             self._report = commit.report
-            self._changed.update([None, *self._open])
+            self._changed.update([None, *self._keys])
         if commit.pools or commit.clusters:
             self._changed |= self._absent
         changed, self._changed = self._changed, set()
-        for holder, sightings in self._look_again(changed).items():
-            for each in self._compare(holder, sightings, commit.at):
-                batch.observations[each.key, each.at] = each._replace(after_gap=True) if when.since else each
+        self._absent -= changed
+        # All that shows is found first, since a machine can take its fault to another pool.
+        found = {each.key: each for holder in changed for each in self._observe(holder, commit.at)}
+        news = [each for key, each in found.items() if not _repeats(each, self._open.get(key))]
+        begun = {each.sighting.holder for each in news if each.key not in self._open}
+        for each in news:
+            self._keep(each)
+        for holder in changed & self._keys.keys():
+            evidence = Evidence(self._snapshots.get(holder), self._report, self._hidden, holder in begun)
+            news += self._no_longer_shown(holder, found, evidence, commit.at)
+        for each in news:
+            batch.observations[each.key, each.at] = each._replace(after_gap=True) if when.since else each
 
     def _note(self, commit: Commit) -> None:
         self._hidden.note(commit)
@@ -70,86 +76,42 @@ class ProblemDetector:
             if change.after:
                 self._snapshots[holder] = change.after
 
-    def _look_again(self, changed: set[Holder | None]) -> dict[Holder | None, list[Sighting]]:
-        zones_matter = False
-        for holder in changed:
-            before, found = self._found.pop(holder, []), self._sightings(holder)
-            zones_matter |= any(map(is_silent, before + found))
-            if found:
-                self._found[holder] = found
-        current: dict[Holder | None, list[Sighting]] = {holder: [] for holder in changed}
-        # Whether a zone is to blame depends on every pool.
-        holders = self._found.keys() if zones_matter else changed & self._found.keys()
-        for each in blame_zones([each for holder in holders for each in self._found[holder]]):
-            current.setdefault(each.holder, []).append(each)
-        return current
-
-    def _sightings(self, holder: Holder | None) -> list[Sighting]:
+    def _observe(self, holder: Holder | None, at: datetime) -> Iterator[Observation]:
         if holder is None:
-            return controller_sightings(self.management, self._report.controllers)
-        snapshot = self._snapshots.get(holder)
-        return sightings_of(self.management, snapshot.summary) if snapshot and snapshot.summary else []
+            for each in controller_sightings(self.management, self._report.controllers):
+                yield Observation(key_of(each), Location(self.management, each.namespace), each, at)
+        elif (snapshot := self._snapshots.get(holder)) and snapshot.faults:
+            location = location_of(self.management, snapshot.records)
+            for each in sightings_of(self.management, snapshot.summary, snapshot.faults):
+                yield Observation(key_of(each), location, each, at)
 
-    def _compare(
-        self, holder: Holder | None, sightings: list[Sighting], at: datetime
+    def _no_longer_shown(
+        self, holder: Holder | None, found: dict[int, Observation], evidence: Evidence, at: datetime
     ) -> Iterator[Observation]:
-        before, now = self._open.pop(holder, {}), {}
-        for each in sightings:
-            key = key_of(each)
-            now[key] = Observation(key, self._where(each), each, at)
-            if key not in before or before[key]._replace(at=at) != now[key]:
-                yield now[key]
-        opened = [each.sighting for key, each in now.items() if key not in before]
-        for key in before.keys() - now.keys():
-            last = before[key]
-            if ending := self._ending(last, opened):
+        for key in [key for key in self._keys[holder] if key not in found]:
+            last = self._open[key]
+            if ending := evidence.ending_of(last):
+                self._forget(key)
                 yield last._replace(at=at, ending=ending, out_of_sight=False)
                 continue
-            now[key] = last._replace(at=at, out_of_sight=True)
-            if not last.out_of_sight:
-                yield now[key]
-        self._absent.discard(holder)
-        if now:
-            self._open[holder] = now
-            if holder and holder not in self._snapshots:
+            if evidence.is_hidden(last):
                 self._absent.add(holder)
+            if not last.out_of_sight:
+                self._open[key] = last._replace(at=at, out_of_sight=True)
+                yield self._open[key]
 
-    def _where(self, sighting: Sighting) -> Location:
-        if sighting.holder is None:
-            return Location(self.management, sighting.namespace)
-        return location_of(self.management, self._snapshots[sighting.holder].records)
+    def _keep(self, seen: Observation) -> None:
+        self._forget(seen.key)
+        self._open[seen.key] = seen
+        self._keys[seen.sighting.holder].add(seen.key)
 
-    def _ending(self, last: Observation, opened: list[Sighting]) -> Ending | None:
-        """How something that no longer shows has ended. None if we cannot see whether it has."""
-        holder, finding = last.sighting.holder, last.sighting.finding
-        if holder is None:
-            states = [each.state for each in self._report.controllers if each.ref == finding.subject]
-            if self._report.controllers_unchecked or not self._report.controllers or "unknown" in states:
-                return None
-            return Ending.RECOVERED if states else Ending.DELETED
-        snapshot = self._snapshots.get(holder)
-        if snapshot is None:
-            return None if self._hidden.hides_holder(last.location) else Ending.DELETED
-        if snapshot.summary is None or (finding.level != "unknown" and _is_obscured(snapshot)):
-            return None
-        if finding.machines and finding.subject and finding.subject.kind.endswith(("Machine", "Node")):
-            staying = filterfalse(attrgetter("meta.deleted"), snapshot.records.records())
-            if finding.subject not in map(attrgetter("meta.ref"), staying):
-                return Ending.MACHINE_REMOVED
-        if opened and finding.level != "unknown":
-            return Ending.CHANGED
-        # A pause stops the clocks of unfinished work, and hides no broken machine.
-        return Ending.PAUSED if snapshot.summary.paused and not finding.machines else Ending.RECOVERED
+    def _forget(self, key: int) -> None:
+        if last := self._open.pop(key, None):
+            holder = last.sighting.holder
+            self._keys[holder].discard(key)
+            if not self._keys[holder]:
+                del self._keys[holder]
 
 
-def _is_obscured(snapshot: Snapshot[Any]) -> bool:
-    """Whether a fault could be there without a finding."""
-    findings, records = snapshot.summary.findings, snapshot.records
-    if (
-        isinstance(records, PoolRecords)
-        and records.workload
-        and not (records.has_machines or records.nodes_visible)
-    ):
-        return True
-    cut_short = len(findings) == MAX_FINDINGS and findings[-1].alarming
-    return cut_short or any(each.level == "unknown" for each in findings)
+def _repeats(seen: Observation, last: Observation | None) -> bool:
+    return last is not None and last._replace(at=seen.at) == seen

@@ -1,18 +1,23 @@
-"""A problem is the occurrences that share a `problem_id`, so each reader sees one made of their own part."""
+"""A problem is the faults that share a `problem_id`, so each reader sees one made of their own part."""
 
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from functools import cached_property
+from secrets import randbits
+from typing import Any, ClassVar
 
 import msgspec
 from django.db import models
 
 from pools.actions.models import MaybeTime, Text, Time
 from pools.fleet.problems import Sighting
-from pools.history.entries import lock_until_commit
-from pools.history.models import Bytes, Id, Placed
+from pools.history.entries import CHUNK, lock_until_commit
+from pools.history.location import stable_id
+from pools.history.models import Bytes, Id, MaybeId, Placed
 
-# A problem that comes back within this time is the same problem.
+# A fault that comes back within this time is the same fault.
 FLICKER = timedelta(minutes=10)
+_CURRENT = models.Q(valid_until=None)
 
 
 class Ending(models.TextChoices):
@@ -23,21 +28,43 @@ class Ending(models.TextChoices):
     DELETED = "deleted", "What it affected was deleted"
 
 
-class Occurrence(Placed):
-    """One problem's life in one pool, cluster or controller."""
+class _CurrentFaults(models.Manager["Fault"]):
+    def get_queryset(self) -> "models.QuerySet[Fault]":
+        return super().get_queryset().filter(_CURRENT)
+
+
+class Fault(Placed):
+    """One alarming finding about one machine, pool, cluster or controller.
+
+    Before a fault changes in a way that a past moment would show, its state is kept as a further row.
+    """
 
     id: Id = models.BigIntegerField(primary_key=True)
     place_id: int
+    valid_from: Time = models.DateTimeField()
+    valid_until: MaybeTime = models.DateTimeField(null=True)  # set in an earlier state
+
+    key: Id = models.BigIntegerField(
+        db_index=True
+    )  # the same each time that this goes wrong with this subject
+    encoded: Bytes = models.BinaryField()  # the sighting at `valid_from`
+    reworded: "models.Field[Any, Any]" = models.BinaryField(
+        null=True
+    )  # the latest, if its words have changed
+    worst_rank: Id = models.SmallIntegerField()
+
     problem_id: Id = models.BigIntegerField(db_index=True)
-    key: Id = models.BigIntegerField(db_index=True)  # the same each time that this goes wrong in this place
-    cause: Id = models.BigIntegerField()
-    encoded: Bytes = models.BinaryField()  # the latest `sighting`
-    # Its latest changes of level, each as [time, level]. The level is empty while it was briefly closed.
-    levels: "models.JSONField[list[list[str]], list[list[str]]]" = models.JSONField(default=list)
+    moved_from: MaybeId = models.BigIntegerField(null=True)  # its problem before a burst was recognised
+    cause: Id = models.BigIntegerField()  # of the sighting's `cause`
+    likeness: Id = models.BigIntegerField(default=0)  # of its `what`; 0 in a row of release 0.2.0
+    onset: MaybeTime = models.DateTimeField(null=True)  # of its latest opening; None if that is not known
+    in_burst: "models.Field[bool, bool]" = models.BooleanField(default=False)
 
     opened_at: Time = models.DateTimeField()  # from the objects, where they say
     noticed_at: Time = models.DateTimeField()  # when we first saw it
     raised_at: Time = models.DateTimeField()  # when we last saw it open, reopen or worsen
+    # When it last became news in its problem. It is later than for any fault that the problem had before.
+    listed_at: Time = models.DateTimeField()
     observed_at: Time = models.DateTimeField()
     out_of_sight: "models.Field[bool, bool]" = models.BooleanField(default=False)
     closed_at: MaybeTime = models.DateTimeField(null=True)
@@ -46,20 +73,24 @@ class Occurrence(Placed):
     ending: Text = models.CharField(max_length=16, choices=Ending.choices, blank=True)
     reopenings: Id = models.IntegerField(default=0)
 
-    # The worst that it has been since it opened or was acknowledged. Beyond these, it has worsened.
-    worst_rank: Id = models.SmallIntegerField()
-    most_machines: Id = models.IntegerField()
-
     acknowledged_at: MaybeTime = models.DateTimeField(null=True)
     acknowledged_by: Text = models.TextField(blank=True)
+    # The level that was acknowledged. None once it has got worse than that, though the note stays.
+    acknowledged_rank: MaybeId = models.SmallIntegerField(null=True)
     note: Text = models.TextField(blank=True)
     silenced_until: MaybeTime = models.DateTimeField(null=True)
 
+    objects: ClassVar[_CurrentFaults] = _CurrentFaults()
+    states: "ClassVar[models.Manager[Fault]]" = models.Manager()
+
     class Meta:
+        db_table = "timeline_occurrence"
         indexes = (
-            models.Index(fields=("closed_at",)),
+            models.Index(fields=("valid_until", "closed_at"), name="current_faults"),
             models.Index(fields=("cause", "closed_at")),
             models.Index(fields=("cluster_id", "raised_at")),
+            models.Index(fields=("onset",), name="fault_onsets"),
+            models.Index(fields=("moved_from",), condition=~models.Q(moved_from=None), name="moved_faults"),
         )
 
     def __str__(self) -> str:
@@ -67,10 +98,34 @@ class Occurrence(Placed):
 
     @cached_property
     def sighting(self) -> Sighting:
-        return msgspec.json.decode(self.encoded, type=Sighting)
+        """The latest."""
+        return msgspec.json.decode(self.reworded or self.encoded, type=Sighting)
 
-    def set_sighting(self, sighting: Sighting) -> None:
-        self.encoded, self.sighting = msgspec.json.encode(sighting), sighting
+    @property
+    def first_sighting(self) -> Sighting:
+        return msgspec.json.decode(self.encoded, type=Sighting) if self.reworded else self.sighting
+
+    def set_sighting(self, sighting: Sighting, at: datetime) -> None:
+        encoded = msgspec.json.encode(sighting)
+        if at <= self.valid_from:
+            self.encoded = encoded
+        self.reworded, self.sighting = None if encoded == bytes(self.encoded) else encoded, sighting
+
+    def copy(self) -> "Fault":
+        return Fault(**{each.attname: getattr(self, each.attname) for each in self._meta.fields})
+
+    def supersede(self, at: datetime) -> "Fault":
+        """Begins a new state, and returns the earlier one, which the caller must save too."""
+        earlier = self.copy()
+        self.valid_from = max(at, self.valid_from)
+        earlier.id, earlier.valid_until, earlier.reworded = randbits(63), self.valid_from, None
+        self.encoded, self.reworded = self.reworded or self.encoded, None
+        return earlier
+
+    @property
+    def public_id(self) -> str:
+        """Its ID in the API. An earlier state has the same one."""
+        return public_id(stable_id(self.key, self.noticed_at))
 
     @property
     def problem(self) -> str:
@@ -79,11 +134,16 @@ class Occurrence(Placed):
 
     def is_quiet(self, at: datetime) -> bool:
         """Whether it is acknowledged, or silenced, at that time."""
-        given = self.acknowledged_at is not None and self.acknowledged_at <= at
-        return given and (self.silenced_until is None or at < self.silenced_until)
+        return self.acknowledged_rank is not None and (
+            self.silenced_until is None or at < self.silenced_until
+        )
 
-    def forget_acknowledgement(self) -> None:
-        self.acknowledged_at, self.acknowledged_by, self.note, self.silenced_until = None, "", "", None
+
+def save_faults(rows: Iterable[Fault]) -> None:
+    columns = [each.name for each in Fault._meta.fields if not each.primary_key]
+    Fault.states.bulk_create(
+        rows, batch_size=CHUNK, update_conflicts=True, unique_fields=["id"], update_fields=columns
+    )
 
 
 def lock_problems() -> None:
@@ -91,5 +151,5 @@ def lock_problems() -> None:
     lock_until_commit("problems")
 
 
-def public_id(problem_id: int) -> str:
-    return problem_id.to_bytes(8, signed=True).hex()
+def public_id(number: int) -> str:
+    return number.to_bytes(8, signed=True).hex()

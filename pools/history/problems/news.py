@@ -1,161 +1,143 @@
-"""Decides what to send to one route about one problem, from its state and what was sent before."""
+"""Decides what to send to one route about one problem, from its faults and what was sent before."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pools.fleet.problems import Reach, reach_of
-from pools.history.problems.models import FLICKER, Ending, Occurrence
-from pools.notifications.routes import NotificationRoute
+from pools.history.problems.models import FLICKER, Fault
 from pools.status.health.findings import LEVELS, Level
-from pools.status.wording import duration, listed
-from topology.records import NO_CLUSTER
 
-# A new problem waits this long, for the other pools with its cause, and in case it is a flicker.
+# News waits until no more has come for this long, so that one cause is one message and a flicker is none.
 OPEN_WAIT = timedelta(seconds=10)
+# It waits no longer than this, and a problem that spreads is sent at most this often.
+SPREAD_WAIT = timedelta(minutes=1)
 CLOSE_WAIT = timedelta(seconds=30)
-# A problem that spreads is sent again at most this often. A rise in its level is sent at once.
-SPREAD_WAIT = timedelta(minutes=5)
-_MAX_PLACES = 50
+# In a problem that stays open, the faults that end are gathered for this long.
+EASE_WAIT = timedelta(minutes=5)
+# A burst is news each time, until it has come back this often.
+_BURST_RETURNS = 5
 
 
-class Told(Struct, frozen=True):
-    """What a route was last sent about a problem. It is kept until the end is sent. Stored as JSON."""
+class Told(Struct, frozen=True, omit_defaults=True):
+    """What a route knows of a problem. It is kept until the end is sent. Stored as JSON."""
 
-    at: datetime
-    level: Level
-    size: int  # machines, or places where it is not about machines
-    occurrences: tuple[int, ...]
-    summary: str
-    management: str
-    namespace: str
-    data: dict[str, object]
+    at: datetime  # of the last message about a new or worse fault
+    level: Level  # the worst that was told
+    faults: dict[int, Level] = {}  # each that was told, with its level then, until its end is told
+    quiet: frozenset[int] = frozenset()  # those that were acknowledged before they could be told
 
 
 class ProblemNews(NamedTuple):
-    kind: str  # opened, worsened or closed
-    at: datetime
-    text: str
-    told: Told
+    kind: Literal["opened", "worsened", "eased", "closed"]
+    faults: list[Fault]  # those that it is about
+    still_open: list[Fault]
+    level: Level
 
 
 class Decision(NamedTuple):
-    news: list[ProblemNews]
+    news: ProblemNews | None
     told: Told | None
     look_again: datetime | None = None
 
 
 def decide_news(
-    route: NotificationRoute,
     told: Told | None,
-    rows: Sequence[Occurrence],
-    by_id: Mapping[int, Occurrence],
+    known: Sequence[Fault],
+    rows: Sequence[Fault],
+    covers: Callable[[Fault], bool],
     now: datetime,
 ) -> Decision:
-    """`rows` are the problem's occurrences that are open, or closed since it was last looked at."""
-    mine = [row for row in rows if _covers(route, row)]
-    still_open = [row for row in mine if row.closed_at is None]
-    if told is None:
-        return _opening(mine, still_open, now)
-    # A reported occurrence is followed to its end, even if it has eased or joined another problem.
-    known = [by_id[each] for each in told.occurrences if each in by_id]
-    followed = {row.id for row in (*known, *still_open) if row.closed_at is None}
-    if not followed:
-        return _closing(told, known, now)
-    told = replace(told, occurrences=tuple(sorted({*followed, *told.occurrences} & by_id.keys())))
-    if all(row.is_quiet(now) for row in still_open):
-        return Decision([], told)
-    present = _told_of(still_open, now)
-    rose = LEVELS.index(present.level) < LEVELS.index(told.level)
-    if not rose and present.size <= told.size:
-        return Decision([], told)
-    if not rose and now < told.at + SPREAD_WAIT:
-        return Decision([], told, told.at + SPREAD_WAIT)
-    level, size = present.level if rose else told.level, max(present.size, told.size)
-    news = _news("worsened", still_open, present)
-    return Decision([news], replace(present, level=level, size=size, occurrences=told.occurrences))
+    """`known` are the faults in `told`, whichever problem they are in now.
 
-
-def _covers(route: NotificationRoute, row: Occurrence) -> bool:
-    place = row.place
-    return route.covers(place.management, place.namespace, place.labels, row.sighting.finding.level)
-
-
-def _opening(mine: list[Occurrence], still_open: list[Occurrence], now: datetime) -> Decision:
-    loud = [row for row in still_open if not row.is_quiet(now)]
-    if loud and now < (ready := min(row.noticed_at for row in loud) + OPEN_WAIT):
-        return Decision([], None, ready)
-    # A problem that opened and closed unreported, as while the database was down, is still sent.
-    missed = [
+    `rows` are the problem's faults, less those that the route has heard of under another problem. Those that
+    have closed are among them once, in case they came and went unreported.
+    """
+    covered = list(filter(covers, rows))
+    told = told and _brought_up_to_date(told, known, covered, now)
+    heard = told.faults if told else {}
+    faults = {row.id: row for row in (*known, *covered)}.values()
+    still_open = [row for row in faults if row.closed_at is None]
+    new = [row for row in covered if row.id not in heard and not row.is_quiet(row.closed_at or now)]
+    worse = [
         row
-        for row in mine
-        if row.closed_at
-        and row.closed_at - (row.raised_at if row.reopenings else row.noticed_at) > OPEN_WAIT
-        and not row.is_quiet(row.closed_at)
+        for row in still_open
+        if row.id in heard
+        and _rank(row) < LEVELS.index(heard[row.id])
+        and covers(row)
+        and not row.is_quiet(now)
     ]
-    rows = still_open if loud else [] if still_open else missed
-    if not rows:
-        return Decision([], None)
-    told = _told_of(rows, now)
-    return Decision([_news("opened", rows, told)], told, None if loud else now)
+    if news := new + worse:
+        if now < (ready := _ready_at(told, news, still_open)) and not any(row.closed_at for row in news):
+            return Decision(None, told, ready)
+        return _raised(told, news, still_open, now)
+    return _ended(told, known, still_open, now) if told else Decision(None, None)
 
 
-def _closing(told: Told, rows: list[Occurrence], now: datetime) -> Decision:
-    ends = [(row.closed_at, row) for row in rows if row.closed_at]
-    waits = [at + (FLICKER if row.reopenings else CLOSE_WAIT) for at, row in ends]
-    waits += [row.silenced_until for row in rows if row.silenced_until]
-    if now < (ready := max(waits, default=now)):
-        return Decision([], told, ready)
-    if not ends:  # its history has been deleted
-        return Decision([], None)
-    at, last = max(ends, key=lambda each: each[0])
-    lasted = duration((at - min(row.opened_at for row in rows)).total_seconds())
-    text = f"Problem closed after {lasted}. {Ending(last.ending).label}. It was: {told.summary}"
-    told = replace(told, data=told.data | {"closed_at": at, "ending": last.ending})
-    return Decision([ProblemNews("closed", at, text, told)], None)
+def is_worth_telling(row: Fault, closed_at: datetime) -> bool:
+    """Of a fault that is over: whether it lasted, or kept coming back."""
+    return closed_at - (_waiting_since(row) if row.reopenings else row.noticed_at) > OPEN_WAIT
 
 
-def _told_of(rows: Sequence[Occurrence], now: datetime) -> Told:
-    reach = reach_of(row.sighting for row in rows)
-    managements = {each.management for each in reach.sightings}
-    namespaces = {(each.management, each.namespace) for each in reach.sightings}
-    fields = ("management", "namespace", "cluster", "kind", "name")
-    data: dict[str, object] = {
-        "id": rows[0].problem,
-        "code": reach.lead.finding.code,
-        "level": reach.level,
-        "message": reach.message,
-        "opened_at": min(row.opened_at for row in rows),
-        "closed_at": None,
-        "ending": "",
-        "count": len(rows),
-        "places": [{name: getattr(each, name) for name in fields} for each in reach.sightings[:_MAX_PLACES]],
-    }
-    return Told(
-        at=now,
-        level=min((each.finding.level for each in reach.sightings), key=LEVELS.index),
-        size=sum(max(each.finding.machines, 1) for each in reach.sightings),
-        occurrences=tuple(sorted(row.id for row in rows)),
-        summary=f"{_places(reach)}: {reach.message}",
-        management=reach.lead.management if len(managements) == 1 else "",
-        namespace=reach.lead.namespace if len(namespaces) == 1 else "",
-        data=data,
+def _waiting_since(row: Fault) -> datetime:
+    """A fault that keeps coming back is news, however brief each time is."""
+    return row.noticed_at if row.reopenings > 1 and not row.in_burst else row.raised_at
+
+
+def _brought_up_to_date(told: Told, known: Sequence[Fault], covered: Sequence[Fault], now: datetime) -> Told:
+    """Once a fault has been milder for a while, or was acknowledged so, a rise in its level is news again."""
+    faults = {row.id: told.faults[row.id] for row in known if row.id in told.faults}
+    for row in known:
+        settled = row.is_quiet(now) or now - row.valid_from > FLICKER
+        if row.id in faults and settled and not row.closed_at and _rank(row) > LEVELS.index(faults[row.id]):
+            faults[row.id] = row.sighting.finding.level
+    quiet = {row.id for row in covered if not row.closed_at and row.is_quiet(now)} | told.quiet
+    return replace(
+        told, faults=faults, quiet=frozenset(quiet & {row.id for row in (*known, *covered)} - faults.keys())
     )
 
 
-def _places(reach: Reach) -> str:
-    lead = reach.lead
-    if reach.extent:
-        return f"{reach.extent} ({listed(list(dict.fromkeys(each.name for each in reach.sightings)))})"
-    inside = lead.cluster and lead.kind not in ("Cluster", "Namespace") and lead.cluster != NO_CLUSTER
-    return f"{lead.kind} {lead.name}" + f" in the cluster {lead.cluster}" * bool(inside)
+def _ready_at(told: Told | None, news: list[Fault], still_open: list[Fault]) -> datetime:
+    times = list(map(_waiting_since, news))
+    ready = min(max(times) + OPEN_WAIT, min(times) + SPREAD_WAIT)
+    if told is None or min(map(_rank, news)) < LEVELS.index(told.level):
+        return ready
+    planes = {row.id in told.faults for row in still_open if row.sighting.control_plane}
+    return ready if planes == {False} else max(ready, told.at + SPREAD_WAIT)
 
 
-def _news(kind: str, rows: Sequence[Occurrence], told: Told) -> ProblemNews:
-    effects = reach_of(row.sighting for row in rows).lead.effects
-    text = " ".join([f"Problem {kind} ({told.level}). {told.summary}", *(f"{each}." for each in effects)])
-    at = min(row.opened_at for row in rows) if kind == "opened" else max(row.raised_at for row in rows)
-    return ProblemNews(kind, at, text, told)
+def _raised(told: Told | None, news: list[Fault], still_open: list[Fault], now: datetime) -> Decision:
+    faults = (told.faults if told else {}) | {row.id: row.sighting.finding.level for row in news}
+    level = LEVELS[min(map(_rank, (*news, *still_open)))]
+    worst = min(level, told.level, key=LEVELS.index) if told else level
+    after = Told(now, worst, faults, told.quiet.difference(faults) if told else frozenset())
+    return Decision(ProblemNews("worsened" if told else "opened", news, still_open, level), after, now)
+
+
+def _ended(told: Told, known: Sequence[Fault], still_open: list[Fault], now: datetime) -> Decision:
+    ends = {row: _end_is_due(row, row.closed_at, row.id in told.faults) for row in known if row.closed_at}
+    if not (ends or still_open):  # its history has been deleted
+        return Decision(None, None)
+    heard = [row for row in ends if row.id in told.faults]
+    if not still_open and max(ends.values()) <= now:
+        return Decision(ProblemNews("closed", heard or list(ends), [], told.level), None)
+    first = min((ends[row] + EASE_WAIT for row in heard), default=None)
+    if first is None or now < first:
+        last = None if still_open else max(ends.values())
+        return Decision(None, told, min(filter(None, (first, last)), default=None))
+    over = [row for row in heard if ends[row] <= now]
+    faults = {row.id: told.faults[row.id] for row in set(known).difference(over) if row.id in told.faults}
+    return Decision(ProblemNews("eased", over, still_open, told.level), replace(told, faults=faults), now)
+
+
+def _end_is_due(row: Fault, closed_at: datetime, heard: bool) -> datetime:
+    flickers = row.reopenings >= (_BURST_RETURNS if row.in_burst else 1)
+    due = closed_at + (FLICKER if flickers else CLOSE_WAIT)
+    silenced_until = row.silenced_until if heard and row.is_quiet(closed_at) else None
+    return max(due, silenced_until or due)
+
+
+def _rank(row: Fault) -> int:
+    return row.sighting.finding.rank

@@ -1,52 +1,57 @@
 """Puts news of problems in the outbox. What each route was sent is saved with it, so nothing repeats."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
-from itertools import chain
+from functools import partial
 
 import msgspec
 from django.db import transaction
-from django.db.models import Q, QuerySet
-from django.urls import get_script_prefix
+from django.db.models import QuerySet
+from msgspec.structs import replace
 
 from pools.history.entries import CHUNK
-from pools.history.problems.models import Occurrence, lock_problems, public_id
+from pools.history.problems.messages import notification_of
+from pools.history.problems.models import Fault, lock_problems
 from pools.history.problems.news import OPEN_WAIT, ProblemNews, Told, decide_news
-from pools.notifications.messages import Notification, delivery_of
+from pools.notifications.messages import delivery_of
 from pools.notifications.models import Delivery, FollowedProblem
 from pools.notifications.routes import NotificationRoute, all_routes
 from pools.status.health.findings import LEVELS
 
 # No change to a problem marks the end of a silence, a changed label or a new route.
 _RECHECK = timedelta(minutes=1)
-_TICK = timedelta(microseconds=1)
 
 
-def note_changes(due: dict[int, datetime]) -> None:
-    """Sets when to look at each problem that has changed, given the time of its first change."""
-    if not (due and _routes()):
+def note_changes(rows: Sequence[Fault], ended: set[int], at: datetime) -> None:
+    """Sets when to look at these faults' problems. Those in `ended` must be told, though they are over."""
+    if not (rows and _routes()):
         return
-    stored = FollowedProblem.objects.in_bulk(due)
-    rows = []
-    for problem, at in due.items():
-        row = stored.get(problem) or FollowedProblem(problem_id=problem, due=at + OPEN_WAIT, closed_since=at)
-        row.due, row.closed_since = min(row.due, at + OPEN_WAIT), min(row.closed_since, at)
-        rows.append(row)
-    _save(rows)
+    problems = _followed(
+        {id for row in rows for id in (row.problem_id, row.moved_from) if id is not None}, at + OPEN_WAIT
+    )
+    for problem in problems.values():
+        problem.due = min(problem.due, at + OPEN_WAIT)
+    for row in rows:
+        if row.id in ended:
+            problems[row.problem_id].ended.append(row.id)
+    _save(problems.values())
+
+
+def count_as_told(row: Fault, heirs: Sequence[Fault]) -> None:
+    """Each route that has heard of the row has heard of these faults, which take its place."""
+    for problem in FollowedProblem.objects.filter(pk=row.problem_id):
+        heard = _heard(problem)
+        for name, told in heard.items():
+            if level := told.faults.get(row.id):
+                heard[name] = replace(told, faults=told.faults | {each.id: level for each in heirs})
+        problem.told = msgspec.json.encode(heard).decode()
+        problem.save()
 
 
 def has_news(now: datetime) -> bool:
     """Whether `announce_problems` has any problem to look at."""
     return bool(_routes()) and (_due(now).exists() or _unfollowed().exists())
-
-
-def _due(now: datetime) -> QuerySet[FollowedProblem]:
-    return FollowedProblem.objects.filter(due__lte=now)
-
-
-def _unfollowed() -> QuerySet[Occurrence]:
-    followed = FollowedProblem.objects.values("problem_id")
-    return Occurrence.objects.filter(closed_at=None).exclude(problem_id__in=followed)
 
 
 def announce_problems(now: datetime) -> None:
@@ -55,82 +60,100 @@ def announce_problems(now: datetime) -> None:
         return
     with transaction.atomic():
         lock_problems()
-        new = set(_unfollowed().values_list("problem_id", flat=True))
-        _save([FollowedProblem(problem_id=each, due=now, closed_since=now) for each in new])
-        _look_at(list(_due(now).order_by("due")[:CHUNK]), _routes(), now)
+        _save(_followed(set(_unfollowed().values_list("problem_id", flat=True)), now).values())
+        _Pass(list(_due(now).order_by("due")[:CHUNK]), _routes(), now).run()
+
+
+class _Pass:
+    def __init__(self, due: list[FollowedProblem], routes: list[NotificationRoute], now: datetime) -> None:
+        self._problems, self._routes, self._now = due, routes, now
+        self._covered: dict[object, bool] = {}
+        faults = Fault.objects.prefetch_related("place")
+        rows = {
+            row.id: row for row in faults.filter(problem_id__in=[each.pk for each in due], closed_at=None)
+        }
+        rows |= faults.in_bulk({id for each in due for id in each.ended} - rows.keys())
+        self._by_problem = defaultdict(list)
+        for row in rows.values():
+            self._by_problem[row.problem_id].append(row)
+        earlier = FollowedProblem.objects.in_bulk({row.moved_from for row in rows.values() if row.moved_from})
+        self._heard = {each.pk: _heard(each) for each in (*earlier.values(), *due)}
+        told = (each for problem in due for each in self._heard[problem.pk].values())
+        self._rows = rows | faults.in_bulk(
+            {id for each in told for id in (*each.faults, *each.quiet)} - rows.keys()
+        )
+
+    def run(self) -> None:
+        news = [(problem.pk, *each) for problem in self._problems for each in self._look_at(problem)]
+        kept = [each for each in self._problems if self._is_unfinished(each)]
+        _save(kept)
+        FollowedProblem.objects.filter(pk__in=[each.pk for each in set(self._problems) - set(kept)]).delete()
+        # The worst go first, where a message has no room for all.
+        news.sort(key=lambda each: LEVELS.index(each[2].level))
+        Delivery.objects.bulk_create(
+            delivery_of(notification_of(problem, each, self._now), route)
+            for problem, route, each in news
+            if f"problem.{each.kind}" in route.events
+        )
+
+    def _look_at(self, problem: FollowedProblem) -> list[tuple[NotificationRoute, ProblemNews]]:
+        # It keeps routes that this worker does not know, as while workers restart with a new file.
+        heard, news = dict(self._heard[problem.pk]), []
+        problem.due, problem.ended = self._now + _RECHECK, []
+        for route in self._routes:
+            told = heard.pop(route.name, None)
+            ids = (*told.faults, *told.quiet) if told else ()
+            known = [self._rows[id] for id in ids if id in self._rows]
+            rows = [row for row in self._by_problem[problem.pk] if not self._was_told_elsewhere(route, row)]
+            decision = decide_news(told, known, rows, partial(self._covers, route), self._now)
+            problem.due = min(problem.due, decision.look_again or problem.due)
+            if decision.told:
+                heard[route.name] = decision.told
+            if decision.news:
+                news.append((route, decision.news))
+        problem.told = msgspec.json.encode(heard).decode()
+        return news
+
+    def _covers(self, route: NotificationRoute, row: Fault) -> bool:
+        key = route.name, row.place_id, (level := row.sighting.finding.level)
+        if key not in self._covered:
+            place = row.place
+            self._covered[key] = route.covers(place.management, place.namespace, place.labels, level)
+        return self._covered[key]
+
+    def _was_told_elsewhere(self, route: NotificationRoute, row: Fault) -> bool:
+        """A fault that a burst took in stays with its first problem, for each route that had heard of it."""
+        told = self._heard.get(row.moved_from, {}).get(route.name) if row.moved_from else None
+        return told is not None and row.id in told.faults
+
+    def _is_unfinished(self, problem: FollowedProblem) -> bool:
+        waiting = _heard(problem).keys() & {route.name for route in self._routes}
+        return bool(waiting) or any(row.closed_at is None for row in self._by_problem[problem.pk])
 
 
 def _routes() -> list[NotificationRoute]:
     return [route for route in all_routes() if any(each.startswith("problem.") for each in route.events)]
 
 
-def _look_at(problems: list[FollowedProblem], routes: list[NotificationRoute], now: datetime) -> None:
-    heard = {each.pk: msgspec.json.decode(each.told, type=dict[str, Told]) for each in problems}
-    by_id = _occurrences(problems, heard, now)
-    by_problem = defaultdict(list)
-    for row in by_id.values():
-        by_problem[row.problem_id].append(row)
-    news, kept, over = [], [], []
-    for problem in problems:
-        since = problem.closed_since
-        rows = [row for row in by_problem[problem.pk] if not row.closed_at or row.closed_at >= since]
-        told, problem.due = {}, now + _RECHECK
-        for route in routes:
-            decision = decide_news(route, heard[problem.pk].get(route.name), rows, by_id, now)
-            problem.due = min(problem.due, decision.look_again or problem.due)
-            news += [(route, problem.pk, each) for each in decision.news]
-            if decision.told:
-                told[route.name] = decision.told
-        # While workers restart with a new file, one may not know a route that another has.
-        names = {route.name for route in routes}
-        others = {name: each for name, each in heard[problem.pk].items() if name not in names}
-        problem.told = msgspec.json.encode(told | others).decode()
-        problem.closed_since = max([since, *(row.closed_at + _TICK for row in rows if row.closed_at)])
-        if told or any(row.closed_at is None for row in rows):
-            kept.append(problem)
-        else:
-            over.append(problem.pk)
-    _save(kept)
-    FollowedProblem.objects.filter(pk__in=over).delete()
-    # The worst go first, where a message has no room for all.
-    news.sort(key=lambda each: LEVELS.index(each[2].told.level))
-    Delivery.objects.bulk_create(
-        delivery_of(_notification(problem, each), route)
-        for route, problem, each in news
-        if f"problem.{each.kind}" in route.events
-    )
+def _due(now: datetime) -> QuerySet[FollowedProblem]:
+    return FollowedProblem.objects.filter(due__lte=now)
 
 
-def _occurrences(
-    problems: list[FollowedProblem], heard: dict[int, dict[str, Told]], now: datetime
-) -> dict[int, Occurrence]:
-    rows = Occurrence.objects.select_related("place")
-    since = min((each.closed_since for each in problems), default=now)
-    recent = rows.filter(Q(closed_at=None) | Q(closed_at__gte=since), problem_id__in=list(heard))
-    found = {row.id: row for row in recent}
-    told_of = chain.from_iterable(told.occurrences for each in heard.values() for told in each.values())
-    return found | rows.in_bulk(set(told_of) - found.keys())
+def _unfollowed() -> QuerySet[Fault]:
+    followed = FollowedProblem.objects.values("problem_id")
+    return Fault.objects.filter(closed_at=None).exclude(problem_id__in=followed)
 
 
-def _notification(problem_id: int, news: ProblemNews) -> Notification:
-    problem, told = public_id(problem_id), news.told
-    return Notification(
-        key=f"problem:{problem}:{news.kind}:{told.at.timestamp():.6f}",
-        event=f"problem.{news.kind}",
-        level=told.level,
-        management=told.management,
-        namespace=told.namespace,
-        text=news.text,
-        path=f"{get_script_prefix()}problems/{problem}",
-        data=told.data,
-        at=news.at,
-    )
+def _followed(ids: set[int], due: datetime) -> dict[int, FollowedProblem]:
+    stored = FollowedProblem.objects.in_bulk(ids)
+    return {id: stored.get(id) or FollowedProblem(problem_id=id, due=due) for id in ids}
 
 
-def _save(rows: list[FollowedProblem]) -> None:
+def _heard(problem: FollowedProblem) -> dict[str, Told]:
+    return msgspec.json.decode(problem.told, type=dict[str, Told])
+
+
+def _save(rows: Iterable[FollowedProblem]) -> None:
     FollowedProblem.objects.bulk_create(
-        rows,
-        update_conflicts=True,
-        unique_fields=["problem_id"],
-        update_fields=["due", "closed_since", "told"],
+        rows, update_conflicts=True, unique_fields=["problem_id"], update_fields=["due", "ended", "told"]
     )

@@ -1,52 +1,89 @@
 """A problem as one reader sees it at one time."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
 from msgspec.structs import replace
 
-from pools.fleet.problems import Reach, Sighting, place_order, reach_of
-from pools.history.problems.models import Ending, Occurrence
+from pools.fleet.problems import Reach, Sighting, place_order
+from pools.history.problems.models import Ending, Fault
 from pools.status.health.findings import LEVELS
 
 
 @dataclass(frozen=True)
+class ShownFault:
+    """A fault as of one time. It hides what happened later."""
+
+    row: Fault
+    at: datetime
+    past: bool = False
+
+    @property
+    def closed_at(self) -> datetime | None:
+        end = self.row.closed_at
+        return None if end and self.past and end > self.at else end
+
+    @cached_property
+    def sighting(self) -> Sighting:
+        """With its worst level once it is over."""
+        row = self.row
+        seen = row.first_sighting if self.past else row.sighting
+        level = LEVELS[row.worst_rank] if self.closed_at else seen.finding.level
+        return replace(seen, finding=replace(seen.finding, level=level, since=row.opened_at))
+
+    @property
+    def is_quiet(self) -> bool:
+        return self.row.is_quiet(self.closed_at or self.at)
+
+
+@dataclass(frozen=True)
 class Problem:
-    occurrences: list[Occurrence]
+    faults: list[ShownFault]
     at: datetime
     opened_at: datetime
-    past: bool = False  # `at` is an earlier moment, at which all these occurrences were open
+    past: bool = False
 
     @property
     def id(self) -> str:
-        return self.occurrences[0].problem
+        return self.faults[0].row.problem
 
     @cached_property
-    def current(self) -> list[Occurrence]:
-        """Where it is open. All of them, once it has closed."""
-        still = [each for each in self.occurrences if self.past or each.closed_at is None]
-        return sorted(still or self.occurrences, key=lambda each: place_order(each.sighting))
+    def current(self) -> list[ShownFault]:
+        """Its open faults. All of them, once it has closed."""
+        still = [each for each in self.faults if each.closed_at is None]
+        return sorted(still or self.faults, key=lambda each: place_order(each.sighting))
+
+    @cached_property
+    def by_place(self) -> "list[Problem]":
+        """Its part in each pool, cluster or controller that has it."""
+        groups = defaultdict(list)
+        for each in self.current:
+            groups[each.sighting.place].append(each)
+        return [
+            Problem(group, self.at, min(each.row.opened_at for each in group), self.past)
+            for group in groups.values()
+        ]
 
     @cached_property
     def closed_at(self) -> datetime | None:
-        ends = [each.closed_at for each in self.occurrences if each.closed_at]
-        return max(ends) if len(ends) == len(self.occurrences) else None
+        ends = [each.closed_at for each in self.faults if each.closed_at]
+        return max(ends) if len(ends) == len(self.faults) else None
 
     @property
     def is_open(self) -> bool:
-        return self.past or self.closed_at is None
+        return self.closed_at is None
 
     @property
     def seconds(self) -> float:
         """How long it had lasted at that time."""
-        return (min(self.closed_at or self.at, self.at) - self.opened_at).total_seconds()
+        return ((self.closed_at or self.at) - self.opened_at).total_seconds()
 
     @property
-    def last_to_close(self) -> Occurrence | None:
-        return next(
-            (each for each in self.occurrences if self.closed_at and each.closed_at == self.closed_at), None
-        )
+    def last_to_close(self) -> Fault | None:
+        last = (each.row for each in self.current if self.closed_at and each.closed_at == self.closed_at)
+        return next(last, None)
 
     @property
     def ending(self) -> Ending | None:
@@ -54,36 +91,35 @@ class Problem:
 
     @cached_property
     def reach(self) -> Reach:
-        return reach_of(map(self._sighting, self.current))
+        return Reach(each.sighting for each in self.current)
 
     @property
     def out_of_sight(self) -> bool:
-        return not self.past and all(each.out_of_sight for each in self.current)
+        return not self.past and all(each.row.out_of_sight for each in self.current)
 
     @property
     def reopenings(self) -> int:
-        return max(each.reopenings for each in self.current)
+        return max(each.row.reopenings for each in self.current)
 
     @property
-    def raised_at(self) -> datetime:
-        return max(each.raised_at for each in self.current)
+    def as_of(self) -> datetime:
+        """An acknowledgement with this time covers these faults as they are, and no later ones."""
+        return max(each.row.listed_at for each in self.current)
 
     @cached_property
+    def unacknowledged(self) -> int:
+        return sum(not each.is_quiet for each in self.current)
+
+    @property
     def acknowledged(self) -> bool:
-        """Or silenced. A problem that has reached a further pool is no longer either."""
-        return all(each.is_quiet(min(each.closed_at or self.at, self.at)) for each in self.current)
+        """Or silenced, in every one of its faults."""
+        return not self.unacknowledged
 
     @cached_property
-    def acknowledgement(self) -> Occurrence | None:
-        """The occurrence with the latest one that holds, even if the problem has spread since."""
-        quiet = [each for each in self.current if each.is_quiet(min(each.closed_at or self.at, self.at))]
-        return max(quiet, key=lambda each: each.acknowledged_at or self.at, default=None)
-
-    def _sighting(self, row: Occurrence) -> Sighting:
-        """With its level at that time, or its worst once it is over."""
-        levels = [(datetime.fromisoformat(at), level) for at, level in row.levels if level]
-        if self.is_open:
-            level = next((level for at, level in reversed(levels) if at <= self.at), levels[0][1])
-        else:
-            level = next(each for each in LEVELS if any(each == level for _, level in levels))
-        return replace(row.sighting, finding=replace(row.sighting.finding, level=level, since=row.opened_at))
+    def acknowledgement(self) -> Fault | None:
+        """The fault with the latest note, which stays on show when the problem outgrows it."""
+        among = self.current if self.acknowledged else self.faults
+        noted = [
+            (each.row.acknowledged_at, each.row.key, each.row) for each in among if each.row.acknowledged_at
+        ]
+        return max(noted, key=lambda each: each[:2])[2] if noted else None

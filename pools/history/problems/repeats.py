@@ -6,6 +6,8 @@ from datetime import datetime
 from django.db.models import Q
 
 from pools.history.models import GoneBecause, HistoryEntry, MachineLife
+from pools.history.problems.grouping import BURST_TIME
+from pools.history.problems.models import Fault
 from pools.status.health.rules.repeats import RECENT, RECENTLY_LOST, REPEATS
 from topology.records import Meta, Ref
 from topology.records.repeats import LostMachine, PoolRepeats, ReplicaChange
@@ -51,9 +53,17 @@ def _outages(management: str, now: datetime) -> dict[Ref, dict[str, tuple[dateti
     entries = HistoryEntry.objects.filter(
         place__management=management, at__gte=now - RECENT, kind="not-ready", machine__gone_at=None
     )
+    bursts = defaultdict(list)
+    shared = Fault.states.filter(in_burst=True, onset__gte=now - RECENT - BURST_TIME)
+    for pool, onset in shared.values_list("pool_id", "onset").distinct():
+        bursts[pool].append(onset)
     times = defaultdict(list)
-    for *pool, name, at in entries.order_by("at").values_list(*_POOL, "machine__name", "at"):
-        times[PoolRepeats.ref_for(*pool), name].append(at)
+    for *names, pool, name, at in entries.order_by("at").values_list(
+        *_POOL, "pool_id", "machine__name", "at"
+    ):
+        # A Node that went down with many others is not itself at fault.
+        if all(abs(at - onset) > BURST_TIME for onset in bursts[pool]):
+            times[PoolRepeats.ref_for(*names), name].append(at)
     found: dict[Ref, dict[str, tuple[datetime, ...]]] = defaultdict(dict)
     for (ref, name), each in times.items():
         if len(each) >= REPEATS:

@@ -1,35 +1,27 @@
-"""Applies observations to the stored problems. One that is already known changes nothing."""
+"""Applies observations to the stored faults. One that is already known changes nothing."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import datetime
-from functools import cached_property
-from typing import Literal
+from datetime import datetime, timedelta
 
-from django.db.models import Max, Q
+from django.db.models import Max
 
 from pools.history.batch import HistoryBatch, Observation
-from pools.history.entries import CHUNK, NewEntry, save_entries, save_places
-from pools.history.location import Location, ids_of, stable_id
-from pools.history.models import Place
-from pools.history.problems.models import FLICKER, Ending, Occurrence, lock_problems
+from pools.history.entries import CHUNK, location_at, save_entries, save_places
+from pools.history.location import ids_of, stable_id
+from pools.history.problems.earlier_release import split_occurrences
+from pools.history.problems.grouping import group
+from pools.history.problems.models import FLICKER, Ending, Fault, lock_problems, save_faults
+from pools.history.problems.news import is_worth_telling
 from pools.history.problems.notifications import note_changes
+from pools.history.problems.timeline import Change, entries_of
+from pools.status.state.machine_state import DOWN
 
-MAX_LEVELS = 20
-_COLUMNS = [each.name for each in Occurrence._meta.fields if not each.primary_key]
-
-_Change = Literal["opened", "reopened", "worsened", "regrouped", "closed"]
-
-
-def location_at(place: Place) -> Location:
-    labels = tuple(sorted(place.labels.items()))
-    return Location(
-        place.management, place.namespace, place.cluster, place.pool_kind, place.pool_name, labels
-    )
+_TICK = timedelta(microseconds=1)
 
 
 def left_open(management: str) -> list[Observation]:
-    rows = Occurrence.objects.filter(closed_at=None, place__management=management).select_related("place")
+    rows = Fault.objects.filter(closed_at=None, place__management=management).select_related("place")
     return [
         Observation(row.key, location_at(row.place), row.sighting, row.observed_at, "", row.out_of_sight)
         for row in rows
@@ -39,166 +31,167 @@ def left_open(management: str) -> list[Observation]:
 def save(batch: HistoryBatch) -> None:
     if batch.observations or batch.still_wrong:
         lock_problems()
-    _save_observations(list(batch.observations.values()))
+    by_time = defaultdict(list)
+    for each in batch.observations.values():
+        by_time[each.at].append(each)
+    seen_to_end = {each.key: bool(each.ending) for each in batch.observations.values()}
+    split_occurrences(list(batch.observations.values()))
+    for at, observations in by_time.items():
+        _Moment(at, observations, seen_to_end).save()
     keys_by_time = defaultdict(list)
     for key, at in batch.still_wrong.items():
         keys_by_time[at].append(key)
     for at, keys in keys_by_time.items():
         for start in range(0, len(keys), CHUNK):
-            rows = Occurrence.objects.filter(key__in=keys[start : start + CHUNK], closed_at=None)
+            rows = Fault.objects.filter(key__in=keys[start : start + CHUNK], closed_at=None)
             rows.filter(observed_at__lt=at).update(observed_at=at)
 
 
-def _save_observations(observations: Sequence[Observation]) -> None:
-    latest = {each.key: each for each in observations}
-    for start in range(0, len(observations), CHUNK):
-        chunk = observations[start : start + CHUNK]
-        ledger = _Ledger(chunk)
-        for each in chunk:
-            ledger.apply(each, ends=bool(latest[each.key].ending))
-        save_places(each.location for each in chunk)
-        Occurrence.objects.bulk_create(
-            ledger.changed.values(), update_conflicts=True, unique_fields=["id"], update_fields=_COLUMNS
-        )
-        save_entries(ledger.entries)
-        note_changes(ledger.first_changes)
+class _Moment:
+    """The observations of one commit. They are grouped together, so their order does not matter."""
 
+    def __init__(
+        self, at: datetime, observations: Sequence[Observation], seen_to_end: dict[int, bool]
+    ) -> None:
+        self._at, self._observations = at, observations
+        self._changed: dict[int, Fault] = {}
+        self._earlier_states: list[Fault] = []
+        self._changes: list[Change] = []
+        self._to_tell: set[int] = set()  # the faults that have ended, and were no mere flicker
+        self._by_key: dict[int, list[Fault]] = defaultdict(list)
+        keys = [each.key for each in observations]
+        for start in range(0, len(keys), CHUNK):
+            for row in Fault.objects.filter(key__in=keys[start : start + CHUNK]).order_by("noticed_at"):
+                self._by_key[row.key].append(row)
+        for each in observations:
+            self._apply(each, ends=seen_to_end[each.key])
 
-class _Ledger:
-    def __init__(self, observations: Sequence[Observation]) -> None:
-        self.changed: dict[int, Occurrence] = {}
-        self.first_changes: dict[int, datetime] = {}  # by problem
-        self.entries: list[NewEntry] = []
-        self._by_key: dict[int, list[Occurrence]] = defaultdict(list)
-        self._by_cause: dict[int, list[Occurrence]] = {}
-        self._keys = {each.key for each in observations}
-        self._start = min(each.at for each in observations) - FLICKER
-        self._recent = Occurrence.objects.filter(Q(closed_at=None) | Q(closed_at__gte=self._start))
-        self._loaded = list(self._recent.filter(key__in=self._keys).order_by("noticed_at"))
-        for row in self._loaded:
-            self._by_key[row.key].append(row)
+    def save(self) -> None:
+        moved = self._group()
+        self._list([*moved, *(each.row for each in self._changes if each.kind != "closed")])
+        entries = entries_of(self._changes, self._at)
+        save_places(each.location for each in self._observations)
+        save_faults([*self._changed.values(), *self._earlier_states])
+        save_entries(entries)
+        note_changes([*moved, *(each.row for each in self._changes)], self._to_tell, self._at)
 
-    @cached_property
-    def _last_ends(self) -> dict[int, datetime]:
-        earlier = Occurrence.objects.filter(key__in=self._keys, closed_at__lt=self._start)
-        return dict(earlier.values_list("key").annotate(Max("closed_at")))
-
-    def _sharing(self, cause: int) -> list[Occurrence]:
-        """Read only when an occurrence needs a problem to join, since hundreds can share a cause."""
-        if cause not in self._by_cause:
-            elsewhere = self._recent.filter(cause=cause).exclude(key__in=self._keys)
-            rows = [*elsewhere.only("cause", "problem_id", "noticed_at", "closed_at")]
-            rows += (each for each in self._loaded if each.cause == cause)
-            self._by_cause[cause] = sorted(rows, key=lambda each: each.noticed_at)
-        return self._by_cause[cause]
-
-    def apply(self, seen: Observation, *, ends: bool) -> None:
+    def _apply(self, seen: Observation, *, ends: bool) -> None:
         """`ends` says that whoever saw this also saw it end."""
         rows = self._by_key[seen.key]
-        row = max((r for r in rows if r.noticed_at <= seen.at), key=lambda r: r.noticed_at, default=None)
+        row = next((each for each in reversed(rows) if each.noticed_at <= seen.at), None)
         if row and row.observed_at >= seen.at:
             return
         if seen.ending or seen.out_of_sight:
             if row and row.closed_at is None:
                 self._lose(row, seen)
             return
-        if row and (row.closed_at is None or seen.at - row.closed_at <= FLICKER):
+        if row and _began_again_unseen(row, seen):
+            self._lose(row, seen._replace(ending=Ending.RECOVERED))
+        elif row and (row.closed_at is None or seen.at - row.closed_at <= FLICKER):
             self._update(row, seen)
             return
         # After an outage of the database, the worker that took over may have written first.
         later = [each for each in rows if each.noticed_at > seen.at]
         if not later or (ends and all(each.opened_at > seen.at for each in later)):
-            self._open(seen)
+            self._open(seen, row.closed_at if row else None)
 
-    def _open(self, seen: Observation) -> None:
-        finding = seen.sighting.finding
-        # An object can carry a time from before the last occurrence here ended.
-        ends = [
-            each.closed_at for each in self._by_key[seen.key] if each.closed_at and each.closed_at <= seen.at
-        ]
-        ends += filter(None, [self._last_ends.get(seen.key)])
-        row = Occurrence(
+    def _open(self, seen: Observation, last_end: datetime | None) -> None:
+        began = _began(seen, last_end)
+        row = Fault(
             id=stable_id(seen.key, seen.at),
             key=seen.key,
-            opened_at=max([min(finding.since or seen.at, seen.at), *ends]),
+            problem_id=0,
+            valid_from=seen.at,
+            opened_at=began or seen.at,
+            onset=began,
             noticed_at=seen.at,
-            worst_rank=finding.rank,
-            most_machines=finding.machines,
+            raised_at=seen.at,
+            worst_rank=seen.sighting.finding.rank,
         )
-        self._join(row, seen)
-        self._by_key[row.key].append(row)
-        self._take(row, seen)
-        self._record("opened", row, seen)
+        self._take(row, seen, new_state=False)
+        self._changes.append(Change("opened", row, seen.location))
 
-    def _join(self, row: Occurrence, seen: Observation) -> None:
-        cause = stable_id(seen.sighting.cause)
-        others = (each for each in self._sharing(cause) if each.cause == cause)
-        other = next((e for e in others if e.closed_at is None or seen.at - e.closed_at <= FLICKER), None)
-        row.cause, row.problem_id = cause, other.problem_id if other else stable_id(cause, row.id)
-        self._sharing(cause).append(row)
-
-    def _update(self, row: Occurrence, seen: Observation) -> None:
-        finding, was_closed = seen.sighting.finding, row.closed_at is not None
-        worse = finding.rank < row.worst_rank or finding.machines > row.most_machines
+    def _update(self, row: Fault, seen: Observation) -> None:
+        before, finding, closed_at = row.sighting.finding, seen.sighting.finding, row.closed_at
+        relabelled = row.place_id != ids_of(seen.location).place_id
+        differs = (before.level, before.code) != (finding.level, finding.code)
+        self._take(row, seen, new_state=bool(closed_at or relabelled or differs))
+        if closed_at:
+            row.closed_at, row.closed_after, row.ending = None, None, ""
+            row.onset, row.in_burst, row.reopenings = _began(seen, closed_at), False, row.reopenings + 1
+        if row.acknowledged_rank is not None and finding.rank < row.acknowledged_rank:
+            row.acknowledged_rank = None
         row.worst_rank = min(row.worst_rank, finding.rank)
-        row.most_machines = max(row.most_machines, finding.machines)
-        row.closed_at, row.closed_after, row.ending = None, None, ""
-        row.reopenings += was_closed
-        if worse:
-            row.forget_acknowledgement()
-        # It stays with its zone while the other pools there recover.
-        regrouped = bool(seen.sighting.zone) and row.cause != stable_id(seen.sighting.cause)
-        if regrouped:
-            self._join(row, seen)
-        self._take(row, seen)
-        if regrouped:
-            self._record("regrouped", row, seen)
-        if was_closed:
-            self._record("reopened", row, seen)
-        if worse:
-            self._record("worsened", row, seen)
+        if closed_at or finding.rank < before.rank:
+            self._changes.append(Change("reopened" if closed_at else "worsened", row, seen.location))
+            row.raised_at = seen.at
 
-    def _take(self, row: Occurrence, seen: Observation) -> None:
-        row.set_sighting(seen.sighting)
+    def _take(self, row: Fault, seen: Observation, *, new_state: bool) -> None:
+        if new_state:
+            self._earlier_states.append(row.supersede(seen.at))
+        row.set_sighting(seen.sighting, seen.at)
+        row.cause, row.likeness = stable_id(seen.sighting.cause), stable_id(seen.sighting.what)
         row.place_id, row.cluster_id, row.pool_id = ids_of(seen.location)
         row.observed_at, row.out_of_sight = seen.at, False
-        _note_level(row, seen.at, seen.sighting.finding.level)
-        self.changed[row.id] = row
+        self._changed[row.id] = row
 
-    def _lose(self, row: Occurrence, seen: Observation) -> None:
-        self.changed[row.id] = row
+    def _lose(self, row: Fault, seen: Observation) -> None:
+        self._changed[row.id] = row
         if seen.out_of_sight:
             row.out_of_sight = True
             return
         row.closed_after = row.observed_at if seen.after_gap or row.out_of_sight else None
         row.closed_at = row.observed_at = seen.at
         row.ending, row.out_of_sight = seen.ending, False
-        _note_level(row, seen.at, "")
-        self._record("closed", row, seen)
+        self._changes.append(Change("closed", row, seen.location))
+        if is_worth_telling(row, seen.at):
+            self._to_tell.add(row.id)
 
-    def _record(self, kind: _Change, row: Occurrence, seen: Observation) -> None:
-        if kind in ("opened", "reopened", "worsened"):
-            row.raised_at = seen.at
-        self.first_changes.setdefault(row.problem_id, seen.at)
-        if kind != "regrouped":
-            self.entries.append(_entry(kind, row, seen))
-
-
-def _note_level(row: Occurrence, at: datetime, level: str) -> None:
-    if not row.levels or row.levels[-1][1] != level:
-        row.levels = [*row.levels, [at.isoformat(), level]][-MAX_LEVELS:]
-
-
-def _entry(kind: _Change, row: Occurrence, seen: Observation) -> NewEntry:
-    finding = row.sighting.finding
-    if kind == "closed":
-        text = f"Problem closed: {finding.headline or finding.code}. {Ending(row.ending).label}."
-    else:
-        text = " ".join(
-            [f"Problem {kind}: {finding.message}", *(f"{each}." for each in row.sighting.effects)]
+    def _group(self) -> list[Fault]:
+        """Gives each new fault its problem. Returns the stored faults that a burst has taken in."""
+        opened, reopened = (
+            [e.row for e in self._changes if e.kind == kind] for kind in ("opened", "reopened")
         )
-    at = row.opened_at if kind == "opened" else seen.at
-    data: dict[str, object] = {"problem": row.problem, "code": finding.code, "level": finding.level}
-    after = row.closed_after if kind == "closed" else None
-    key = stable_id(row.id, kind, seen.at)
-    return NewEntry(key, at, f"problem-{kind}", text, seen.location, after=after, data=data)
+        if not (opened or reopened):
+            return []
+        # What has just ended must not take in a new fault.
+        save_faults(each.row for each in self._changes if each.kind == "closed")
+        problems, in_burst = group(opened, reopened)
+        self._changed |= Fault.objects.in_bulk(in_burst - self._changed.keys())
+        for id in in_burst:
+            self._changed[id].in_burst = True
+        for row in opened:
+            row.problem_id = problems.pop(row.id)
+        moved = [
+            self._changed[id] for id, problem in problems.items() if self._changed[id].problem_id != problem
+        ]
+        for row in moved:
+            self._earlier_states.append(row.supersede(self._at))
+            row.moved_from, row.problem_id = row.problem_id, problems[row.id]
+        return moved
+
+    def _list(self, rows: list[Fault]) -> None:
+        """Workers do not save in the order of their clocks, and an acknowledgement goes by these times."""
+        stored = Fault.objects.filter(problem_id__in={row.problem_id for row in rows})
+        latest = dict(stored.values_list("problem_id").annotate(Max("listed_at")))
+        for row in rows:
+            before = latest.get(row.problem_id)
+            row.listed_at = max(self._at, before + _TICK) if before else self._at
+
+
+def _began(seen: Observation, last_end: datetime | None) -> datetime | None:
+    """None if it began at some time while we could not see."""
+    since = seen.sighting.finding.since
+    if since is None:
+        return None if seen.after_gap else seen.at
+    # An object can carry a time from before this fault last ended.
+    return min(max(since, last_end or since), seen.at)
+
+
+def _began_again_unseen(row: Fault, seen: Observation) -> bool:
+    """A machine that went down long after we last saw it down must have been up in between."""
+    finding = seen.sighting.finding
+    unwatched = seen.after_gap and row.closed_at is None and not row.out_of_sight
+    return bool(
+        unwatched and finding.code in DOWN and finding.since and finding.since > row.observed_at + FLICKER
+    )

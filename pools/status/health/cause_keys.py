@@ -1,10 +1,12 @@
 """Reduces a controller's message to a key that is equal for all occurrences of the same error."""
 
+import functools
 import re
 
 from msgspec.structs import replace
 
 from pools.status.health.findings import Finding
+from pools.status.wording import words as spaced
 
 _QUOTE = re.compile("“(.*?)”")
 _WORD = re.compile(r"[\w/@%+~-]+(?:[.:]+[\w/@%+~-]+)*")
@@ -13,10 +15,78 @@ _PARTICULAR = re.compile(r"[\d/-]")
 _GENERAL = re.compile(r"[45]\d\d|x509|ec2|s3|ipv[46]|i/o|[a-z.-]+k8s\.io", re.IGNORECASE)
 _BEFORE_A_NAME = r"""(["']|\b(?:[A-Z][a-z]+[A-Z]\w+|[Cc]luster|[Nn]amespace|[Mm]achine|[Nn]ode|[Gg]roup) )"""
 _MOST_WORDS = 24
+# Unrelated failures are reported in these words too.
+_COMMON = frozenset(
+    [
+        "a",
+        "an",
+        "and",
+        "are",
+        "be",
+        "been",
+        "being",
+        "cannot",
+        "completed",
+        "context",
+        "could",
+        "create",
+        "created",
+        "creating",
+        "creation",
+        "deadline",
+        "error",
+        "errored",
+        "exceeded",
+        "fail",
+        "failed",
+        "failure",
+        "for",
+        "has",
+        "have",
+        "in",
+        "instance",
+        "instances",
+        "internal",
+        "is",
+        "it",
+        "last",
+        "machine",
+        "no",
+        "node",
+        "not",
+        "occurred",
+        "of",
+        "on",
+        "operation",
+        "out",
+        "pending",
+        "provision",
+        "provisioning",
+        "ready",
+        "reason",
+        "reconcile",
+        "reconciling",
+        "server",
+        "state",
+        "the",
+        "timed",
+        "timeout",
+        "to",
+        "unable",
+        "unexpected",
+        "unknown",
+        "virtual",
+        "vm",
+        "waiting",
+        "was",
+    ]
+)
 
 
 def with_cause(finding: Finding, *names: str) -> Finding:
     """The key comes from the first words that the finding quotes, which are those nearest the root."""
+    if finding.parts and finding.alarming:
+        finding = replace(finding, parts=tuple(with_cause(each, *names) for each in finding.parts))
     quote = _QUOTE.search(finding.message)
     if finding.cause or not quote:
         return finding
@@ -24,6 +94,7 @@ def with_cause(finding: Finding, *names: str) -> Finding:
     return replace(finding, cause=cause_key(quote[1], *names, *subject))
 
 
+@functools.lru_cache(maxsize=8192)
 def cause_key(words: str, *names: str) -> str:
     # A Machine's Ready condition repeats the health check's words, with that condition's name in front.
     general = without_particulars(words.removeprefix("HealthCheckSucceeded: "))
@@ -34,6 +105,12 @@ def cause_key(words: str, *names: str) -> str:
     # Wrapped errors put their cause last.
     kept = general.split()
     return " ".join(kept if len(kept) <= _MOST_WORDS else ["…", *kept[-_MOST_WORDS:]])
+
+
+def is_specific(key: str) -> bool:
+    """Whether the words say what went wrong, and not only that something did."""
+    plain = (word for each in re.findall(r"[A-Za-z]{2,}", key) for word in spaced(each).lower().split())
+    return not _COMMON.issuperset(plain)
 
 
 def without_particulars(text: str) -> str:

@@ -1,133 +1,111 @@
-"""What each machine fault means, and what to do about it. Root causes come first."""
+"""Splits findings into faults: one for each alarming finding and subject, with its effects beside it."""
 
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
 
-class Fault(NamedTuple):
-    headline: str  # follows a count: "2 not ready"
-    effect: str  # follows the machines' names; {is} and {has} agree with them
-    next_step: str
+from pools.status.health.findings import Finding
+from pools.status.health.machine_faults import MACHINE_FAULTS
+from pools.status.state.machine_state import DOWN
 
+OF_A_KIND = ("kind-not-visible", "webhook-failing")
+_FLAPPING = "node-flapping"
 
-FAULTS = {
-    "provisioning-failed": Fault(
-        "cannot be created",
-        "cannot be created",
-        "Fix what the provider reports, such as a quota or a permission. If it stays, replace the machine.",
-    ),
-    "machine-failed": Fault(
-        "failed",
-        "{has} failed for good",
-        "Fix what the provider reports, then replace the machine. A failed machine does not recover.",
-    ),
-    "bootstrap-failed": Fault(
-        "cannot be created",
-        "cannot be created",
-        "Read the conditions of the bootstrap config, and check that the Secrets it names exist.",
-    ),
-    "no-address": Fault(
-        "without an address",
-        "cannot start",
-        "Add addresses to that pool, or release claims that are no longer used.",
-    ),
-    "instance-gone": Fault(
-        "stopped",
-        "{is} no longer running",
-        "Replace the machine, and look in the cloud's audit log for what stopped it.",
-    ),
-    "component-unhealthy": Fault(
-        "with a failing component",
-        "{is} not serving the control plane fully",
-        "Read that component's log on the machine. Check etcd's quorum before you replace it.",
-    ),
-    "node-not-ready": Fault(
-        "not ready",
-        "{is} not ready",
-        "Check the kubelet and the instance's console. Replace it if it does not come back.",
-    ),
-    "node-gone": Fault(
-        "without a Node",
-        "cannot take work",
-        "Replace the machine, or restart its kubelet so that the Node registers again.",
-    ),
-    "node-pressure": Fault(
-        "under pressure",
-        "may evict Pods and refuse new ones",
-        "Find what is using up the Node with kubectl describe node. Replace it if that cannot be freed.",
-    ),
-    "machine-not-joining": Fault(
-        "not joining",
-        "{has} not joined the cluster",
-        "Read the instance's boot log (cloud-init, kubelet), and check that it can reach the API server.",
-    ),
-    "machine-not-provisioning": Fault(
-        "stuck provisioning",
-        "{is} still waiting for an instance",
-        "Read the Events of the object at fault, and the provider controller's log.",
-    ),
-    "machine-not-ready": Fault(
-        "not ready",
-        "{is} not ready",
-        "Open the machine and read its conditions. Replace it if it does not recover.",
-    ),
-    "drain-blocked": Fault(
-        "cannot drain",
-        "cannot finish draining",
-        "Make room in the budget, or see why the Pods do not stop. Skip the drain only if they can be lost.",
-    ),
-    "volumes-attached": Fault(
-        "waiting for volumes",
-        "cannot be deleted until the volumes detach",
-        "Check the VolumeAttachments and the storage driver in the workload cluster.",
-    ),
-    "hook-waiting": Fault(
-        "waiting for a hook",
-        "cannot be deleted until it does",
-        "Check the controller that set the hook. It removes the annotation when its work is done.",
-    ),
-    "instance-not-terminating": Fault(
-        "not terminating",
-        "cannot be deleted until the instance is gone",
-        "Read the provider controller's log, and check the instance for deletion protection or locks.",
-    ),
-    "deletion-stuck": Fault(
-        "stuck deleting",
-        "{is} stuck in deletion",
-        "Read the machine's Events and the Cluster API controller's log.",
-    ),
-    "finalizer-waiting": Fault(
-        "stuck deleting",
-        "{is} stuck in deletion",
-        "Check that the finalizer's controller is running. Removing it by hand can leak the instance.",
-    ),
-    "node-cordoned": Fault(
-        "left cordoned",
-        "{has} been closed to new Pods for a long time",
-        "Uncordon the Node if the work on it is done, or end the instance.",
-    ),
-    "node-unknown": Fault(
-        "of unknown health",
-        "may or may not be ready",
-        "Check that the Cluster API controller is running and can reach the workload cluster.",
-    ),
-    "no-status": Fault(
-        "with no status",
-        "may or may not be running",
-        "Finish the move or the restore. If there is none, check that Cluster API's controller is running.",
-    ),
-    "failure-outlived": Fault(
-        "with an old failure",
-        "can still run Pods",
-        "Replace them one at a time when it suits you. A health check may take a failed machine before that.",
-    ),
-    "deletion-paused": Fault(
-        "waiting to be deleted",
-        "will not be drained or deleted until it is resumed",
-        "Resume it when the deletion may go ahead.",
-    ),
-    "spot-reclaimed": Fault(
-        "being replaced",
-        "ran on spot capacity, which the cloud has probably taken back",
-        "Nothing, unless no replacement follows.",
-    ),
+_OF_THE_POOL = ("creation-failed", "provider-error", "pool-failed", "replacement-loop")
+_OF_NEW_MACHINES = (
+    *("provisioning-failed", "machine-failed", "bootstrap-failed", "no-address"),
+    *("machine-not-provisioning", "machine-not-joining", *_OF_THE_POOL),
+)
+_ANY = (*MACHINE_FAULTS, *_OF_THE_POOL)
+# An effect, and the findings that explain it, likeliest first. Without one it is a fault of its own.
+_EFFECTS = {
+    "none-ready": _ANY,
+    "quorum-lost": (*DOWN, "component-unhealthy", *_ANY),
+    "remediation-stopped": _ANY,
+    "not-remediated": _ANY,
+    "too-few": _OF_NEW_MACHINES,
+    "still-short": _OF_NEW_MACHINES,
+    "rollout-stalled": _OF_NEW_MACHINES,
+    "control-plane-not-ready": _OF_NEW_MACHINES,
 }
+# Another error on the same machine needs another cure, so it is another fault.
+_BY_THEIR_WORDS = ("provisioning-failed", "machine-failed", "bootstrap-failed")
+# A pool or a cluster can have several of these at once, each about another object.
+_BY_THEIR_SUBJECT = ("missing-reference", "resource-set-failed", "not-reconciled", "remediation-stopped")
+
+
+class FaultFinding(NamedTuple):
+    finding: Finding  # its level is the worst of it and its effects
+    effects: tuple[str, ...] = ()
+
+
+Faults = tuple[FaultFinding, ...]
+
+
+def faults_among(findings: Sequence[Finding]) -> Faults:
+    alarming = [each for each in findings if each.alarming]
+    roots, effects = [], defaultdict(list)
+    for each in alarming:
+        if root := _root_of(each, alarming):
+            effects[id(root)].append(each)
+        else:
+            roots.append(each)
+    found: dict[tuple[str, str], FaultFinding] = {}
+    for root in roots:
+        beside = effects[id(root)]
+        level = min([root, *beside], key=lambda each: each.rank).level
+        for part in root.parts or (root,):
+            fault = FaultFinding(replace(part, level=level, details=()), tuple(e.headline for e in beside))
+            key = part.uid, sort_of(part)
+            found[key] = _as_one(found[key], fault) if key in found else fault
+    return tuple(found.values())
+
+
+def is_down(finding: Finding) -> bool:
+    return finding.code in DOWN or finding.code == _FLAPPING
+
+
+def sort_of(finding: Finding) -> str:
+    """Tells a fault from the other faults of its subject. It is the same for as long as the fault lasts."""
+    if finding.machine and finding.code not in _BY_THEIR_WORDS:
+        # One death is reported in turn as a silent Node, a stopped instance and a missing Node.
+        return "down" if is_down(finding) else finding.code
+    if finding.code in _BY_THEIR_SUBJECT and finding.subject:
+        return f"{likeness_of(finding)} {finding.subject.kind}/{finding.subject.name}"
+    return likeness_of(finding)
+
+
+def likeness_of(finding: Finding) -> str:
+    """Equal for the same finding about different subjects."""
+    if finding.code == "controller-down" and finding.subject:
+        return f"{finding.code} {finding.subject.namespace}/{finding.subject.name}"
+    if finding.code in OF_A_KIND:
+        return f"{finding.code} {finding.headline}"
+    # A pool and its machines can quote one error under two codes.
+    return f"says {finding.cause}" if len(finding.cause.split()) > 2 else f"{finding.code} {finding.cause}"
+
+
+def digest_of(findings: Iterable[Finding]) -> int:
+    """Equal for the same faults at the same levels. It is 0 for none."""
+    return sum(zlib.crc32(f"{each.uid} {sort_of(each)} {each.level}".encode()) for each in findings)
+
+
+def _root_of(effect: Finding, findings: Sequence[Finding]) -> Finding | None:
+    if effect.code not in _EFFECTS:
+        return None
+    roots = [each for each in findings if each.code in _ANY and each.level != "unknown"]
+    if subject := effect.subject:
+        for root in roots:
+            if any(part.subject == subject or part.machine == subject.name for part in root.parts or (root,)):
+                return root
+    return next((root for code in _EFFECTS[effect.code] for root in roots if root.code == code), None)
+
+
+def _as_one(first: FaultFinding, second: FaultFinding) -> FaultFinding:
+    """A Node that is down and also flaps is described as flapping, which stays true while it is ready."""
+    words = second if second.finding.code == _FLAPPING else first
+    level = min(first.finding, second.finding, key=lambda each: each.rank).level
+    return FaultFinding(replace(words.finding, level=level), first.effects + second.effects)

@@ -44,7 +44,12 @@ class Finding(Struct, frozen=True, omit_defaults=True):
     headline: str = ""  # a few words, for a table cell
     cause: str = ""  # the controller's message without names and IDs, so that equal errors compare equal
     machines: int = 0  # how many it is about, if it is about machines
-    zone: str = ""  # theirs, if they are down and all in one
+    # If it is about machines or other objects that can fail singly, the same finding for each by itself.
+    # A summary leaves these out.
+    parts: "tuple[Finding, ...]" = ()
+    uid: str = ""  # of a part's object. An instance has its provider ID.
+    machine: str = ""  # the name of a part's machine or instance
+    zone: str = ""  # that machine's
 
     @property
     def rank(self) -> int:

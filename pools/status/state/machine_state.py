@@ -20,7 +20,7 @@ class MachineState(Struct, frozen=True, gc=False):
     cause: str = ""  # a sentence
     since: datetime | None = None
     problem: bool = False  # broken, or slow past its threshold
-    code: str = ""  # set where the state is worth a finding: a key of `faults.FAULTS`
+    code: str = ""  # set where the state is worth a finding: a key of MACHINE_FAULTS
     subject: Ref | None = None  # the object at fault, where that is not the Machine
     details: tuple[str, ...] = ()
     quote: str = ""  # the gist of the provider's error, where that is the cause

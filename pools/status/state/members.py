@@ -54,6 +54,11 @@ class Member(Struct, frozen=True, kw_only=True, gc=False):
     changes_at: float = math.inf  # as a Clock's
 
     @property
+    def uid(self) -> str:
+        """An instance has none, and keeps its provider ID while its Node comes and goes."""
+        return self.machine.uid if self.machine else self.provider_id
+
+    @property
     def ready(self) -> bool | None:
         return self.state.ready
 

@@ -21,6 +21,7 @@ class NamedState(NamedTuple):
     ref: Ref
     state: MachineState
     zone: str
+    uid: str
 
 
 class Readiness(Struct, frozen=True, kw_only=True):
@@ -52,7 +53,7 @@ def last_seen(records: PoolRecords, lost: Condition, clock: Clock) -> list[Named
 def _unusual(members: Members) -> list[NamedState]:
     pool = members.records.pool
     return [
-        NamedState(each.name, (each.machine or each.node or pool).ref, each.last_known, each.zone)
+        NamedState(each.name, (each.machine or each.node or pool).ref, each.last_known, each.zone, each.uid)
         for each in members.notable
         if each.last_known is not READY and each.last_known is not UNVERIFIED
     ]

@@ -10,15 +10,18 @@ from pydantic import AwareDatetime
 
 from pools.fleet.contents import not_live
 from pools.fleet.errors import InputError
+from pools.fleet.problems import Reach
 from pools.history.problems import acknowledging, queries
-from pools.history.problems.models import Ending, Occurrence
-from pools.history.problems.problem import Problem
+from pools.history.problems.current import unrecorded
+from pools.history.problems.messages import fault_fields
+from pools.history.problems.models import Ending
+from pools.history.problems.problem import Problem, ShownFault
 from pools.web.api.schemas import Items, SelectorWindow
 from pools.web.links import sighting_url
 from pools.web.scope import view_of
 
 router = Router(tags=["Problems"])
-_PLACES_IN_A_LIST = 10
+_IN_A_LIST = 10
 
 
 class ProblemQuery(SelectorWindow):
@@ -30,6 +33,10 @@ class ProblemQuery(SelectorWindow):
 
 class AcknowledgeIn(Schema, extra="forbid"):
     note: str = Field(description=f"Up to {acknowledging.MAX_NOTE} characters")
+    as_of: AwareDatetime | None = Field(
+        None,
+        description="The problem's `as_of` as you read it. Newer or worse faults are then left out.",
+    )
 
 
 class SilenceIn(AcknowledgeIn):
@@ -43,12 +50,15 @@ class AcknowledgementOut(Schema):
     until: datetime | None = Field(description="Set if it is a silence")
 
 
-class OccurrenceOut(Schema):
+class PlaceOut(Schema):
     management: str
     namespace: str
     cluster: str
     kind: str = Field(description="The pool's kind, or Cluster, Namespace or Controller")
     name: str
+
+
+class OccurrenceOut(PlaceOut):
     control_plane: bool
     level: str
     message: str
@@ -57,17 +67,32 @@ class OccurrenceOut(Schema):
     url: str
 
     @classmethod
-    def of(cls, row: Occurrence) -> Self:
-        seen = row.sighting
-        copied = ("management", "namespace", "cluster", "kind", "name", "control_plane")
+    def of(cls, part: Problem) -> Self:
+        reach = part.reach
         return cls(
-            **{name: getattr(seen, name) for name in copied},
-            level=seen.finding.level,
-            message=seen.finding.message,
-            opened_at=row.opened_at,
-            closed_at=row.closed_at,
-            url=sighting_url(seen),
+            **PlaceOut.model_validate(reach.lead).model_dump(),
+            control_plane=reach.lead.control_plane,
+            level=reach.level,
+            message=reach.message,
+            opened_at=part.opened_at,
+            closed_at=part.closed_at,
+            url=sighting_url(reach.lead),
         )
+
+
+class FaultOut(PlaceOut):
+    id: str
+    machine: str = Field(description="Empty for a fault of the pool, cluster or controller itself")
+    code: str
+    level: str
+    opened_at: datetime
+    closed_at: datetime | None
+    acknowledged: bool
+
+    @classmethod
+    def of(cls, fault: ShownFault) -> Self:
+        fields = fault_fields(fault.row, fault.sighting)
+        return cls.model_validate(fields | {"closed_at": fault.closed_at, "acknowledged": fault.is_quiet})
 
 
 class ProblemOut(Schema):
@@ -82,19 +107,24 @@ class ProblemOut(Schema):
         description="If it ended unseen, that was between this and closed_at"
     )
     ending: str | None = Field(description=", ".join(Ending.values))
-    acknowledged: bool = Field(description="Or silenced, everywhere that it is open")
-    acknowledgement: AcknowledgementOut | None
+    acknowledged: bool = Field(description="Or silenced, in every open fault")
+    acknowledgement: AcknowledgementOut | None = Field(
+        description="The latest, even if it no longer covers all"
+    )
     out_of_sight: bool = Field(description="It is open because we cannot see whether it is over")
     pools: int
     control_planes: int
     clusters: int
-    places: list[OccurrenceOut] = Field(
-        description=f"Control planes first. A list gives {_PLACES_IN_A_LIST}."
+    places: list[OccurrenceOut] = Field(description=f"Control planes first. A list gives {_IN_A_LIST}.")
+    fault_count: int
+    faults: list[FaultOut] = Field(
+        description=f"The open ones, or all once it has closed. A list gives {_IN_A_LIST}."
     )
+    as_of: datetime = Field(description="Send it with an acknowledgement, to cover only these faults")
     url: str
 
     @classmethod
-    def of(cls, problem: Problem, most_places: int | None = None) -> Self:
+    def of(cls, problem: Problem, most: int | None = None) -> Self:
         reach, given, last = problem.reach, problem.acknowledgement, problem.last_to_close
         return cls(
             id=problem.id,
@@ -119,12 +149,30 @@ class ProblemOut(Schema):
             pools=reach.pools,
             control_planes=reach.control_planes,
             clusters=reach.clusters,
-            places=[OccurrenceOut.of(each) for each in problem.current[:most_places]],
+            places=[OccurrenceOut.of(each) for each in problem.by_place[:most]],
+            fault_count=len(problem.current),
+            faults=[FaultOut.of(each) for each in problem.current[:most]],
+            as_of=problem.as_of,
             url=reverse("problem", args=[problem.id]),
         )
 
 
+class UnrecordedOut(Schema):
+    code: str
+    level: str
+    message: str
+    places: list[PlaceOut] = Field(description=f"The first {_IN_A_LIST}")
+
+    @classmethod
+    def of(cls, reach: Reach) -> Self:
+        places = [PlaceOut.model_validate(each) for each in reach.places[:_IN_A_LIST]]
+        return cls(code=reach.lead.finding.code, level=reach.level, message=reach.message, places=places)
+
+
 class Problems(Items[ProblemOut]):
+    unrecorded: list[UnrecordedOut] = Field(
+        description="What is wrong now and not yet in `items`, as while the database cannot be written"
+    )
     not_live: list[str] = Field(description="Management clusters whose problems are as last seen")
 
 
@@ -133,15 +181,18 @@ def list_problems(request: HttpRequest, query: Query[ProblemQuery]) -> dict[str,
     """One for each cause. Open ones come unacknowledged first, then worst first; closed ones latest first."""
     view = view_of(request)
     found: list[Problem] | queries.ClosedProblems
+    missing = []
     if query.state == "closed":
         found = queries.ClosedProblems(view, query.since, query.at, query.management)
     elif query.since:
         raise InputError("since needs state=closed. For what was open at a past moment, use at.")
     else:
         found = queries.open_problems(view, query.at, query.management)
+        missing = [] if query.at else unrecorded(view, found, query.management)
     return {
-        "items": [ProblemOut.of(each, _PLACES_IN_A_LIST) for each in found[query.slice]],
+        "items": [ProblemOut.of(each, _IN_A_LIST) for each in found[query.slice]],
         "count": len(found),
+        "unrecorded": [UnrecordedOut.of(each) for each in missing[: query.limit]],
         "not_live": not_live(view.statuses()),
     }
 
@@ -153,14 +204,14 @@ def get_problem(request: HttpRequest, id: str) -> ProblemOut:
 
 @router.post("/problems/{id}/acknowledge", response=ProblemOut)
 def acknowledge(request: HttpRequest, id: str, body: AcknowledgeIn) -> ProblemOut:
-    """It sinks until it worsens. Needs the on-call role, and covers the part in the caller's scope."""
-    return ProblemOut.of(acknowledging.acknowledge(view_of(request), id, body.note))
+    """Covers its present faults in the caller's scope, until they worsen. A silence keeps its end."""
+    return ProblemOut.of(acknowledging.acknowledge(view_of(request), id, body.note, as_of=body.as_of))
 
 
 @router.post("/problems/{id}/silence", response=ProblemOut)
 def silence(request: HttpRequest, id: str, body: SilenceIn) -> ProblemOut:
     """As acknowledge, but it also returns at `until`."""
-    return ProblemOut.of(acknowledging.acknowledge(view_of(request), id, body.note, body.until))
+    return ProblemOut.of(acknowledging.acknowledge(view_of(request), id, body.note, body.until, body.as_of))
 
 
 @router.post("/problems/{id}/unacknowledge", response=ProblemOut)

@@ -19,6 +19,7 @@ for link in (links.pool_url, links.cluster_url, links.machine_url, links.object_
     register.simple_tag(link)
 register.simple_tag(timeline_url)
 register.filter("place_url", links.sighting_url)
+register.filter("fault_url", links.fault_url)
 register.filter("failing_webhooks", failing_webhooks)
 register.filter("hidden_kinds", hidden_kinds)
 register.filter("stopped_controllers", stopped_controllers)

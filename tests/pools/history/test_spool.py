@@ -17,7 +17,7 @@ from pools.history.models import HistoryEntry
 from pools.history.rollouts.models import Rollout
 from pools.history.rollouts.queries import gaps
 from pools.notifications.models import Delivery
-from tests.support.problems import kubelet_says, occurrences
+from tests.support.problems import faults, kubelet_says
 from tests.support.rolling import Scene
 from tests.support.timeline import Worker, gone, start_deleting
 from tests.support.waiting import wait_for
@@ -143,7 +143,7 @@ def test_the_next_worker_saves_what_the_last_one_could_not(site, end):
     assert departures() == [SEEN]
     assert Rollout.objects.get().witnessed
     assert list(Delivery.objects.values_list("event", flat=True)) == ["rollout.started"]
-    assert [each.closed_at for each in occurrences() if each.sighting.finding.machines] == [None]
+    assert [each.closed_at for each in faults() if each.sighting.finding.machines] == [None]
 
 
 def test_an_orderly_stop_spools_rows_whose_save_has_not_even_failed_yet(site, monkeypatch):
@@ -218,7 +218,7 @@ def test_a_problem_that_comes_and_goes_before_history_has_loaded_is_kept(site, m
 
     then(site)
 
-    assert [each.ending for each in occurrences() if each.sighting.finding.machines] == ["recovered"]
+    assert [each.ending for each in faults() if each.sighting.finding.machines] == ["recovered"]
 
 
 def test_two_workers_that_both_hold_the_rows_save_them_once(site):

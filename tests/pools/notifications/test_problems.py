@@ -6,13 +6,12 @@ from datetime import timedelta
 import pytest
 from django.db import connection
 
-from pools.history.problems.models import Occurrence
 from pools.history.problems.notifications import announce_problems
 from pools.notifications.delivery import deliver_due
 from pools.notifications.models import Delivery, FollowedProblem
 from tests.support.controllers import controller
 from tests.support.objects import NOW, Fleet
-from tests.support.problems import kubelet_says, revive, sick_fleet
+from tests.support.problems import acknowledge_all, faults, kubelet_says, revive, sick_fleet
 from tests.support.rolling import Scene
 from tests.support.timeline import Worker
 
@@ -56,7 +55,7 @@ def test_a_problem_is_told_as_it_opens_worsens_and_closes_once_across_restarts(h
     after(after(Worker(now=worker.now).see(fleet.objects).wait(20), 70), 700)
 
     assert events(hooks) == ["opened", "worsened", "closed"]
-    problem = Occurrence.objects.get().problem
+    (problem,) = {each.problem for each in faults()}
     for each in hooks.at("/all"):
         assert "PLEG is not healthy" in each["text"] and "web in the cluster shop" in each["text"]
         assert (each["url"], each["data"]["id"]) == (f"https://capi.example/problems/{problem}", problem)
@@ -104,7 +103,8 @@ def test_a_route_for_failures_hears_once_a_problem_is_one(hooks, route, fleet):
     after(worker.see(fleet.objects), 700)
 
     assert [(each["event"], each["data"]["level"]) for each in hooks.at("/all")] == [
-        ("problem.opened", "failed")
+        ("problem.opened", "failed"),
+        ("problem.eased", "failed"),
     ]
 
 
@@ -139,13 +139,13 @@ def test_a_flicker_sends_no_storm(hooks, route, fleet, seconds, most):
 def test_a_silence_holds_until_it_ends(hooks, route, fleet):
     route("all")
     worker = Worker().see(fleet.objects)
-    Occurrence.objects.update(acknowledged_at=worker.now, silenced_until=worker.now + timedelta(hours=1))
+    acknowledge_all(worker.now, hours=1)
     after(worker, 1800)
     assert events(hooks) == []
     after(worker, 1900)
     assert events(hooks) == ["opened"]
 
-    Occurrence.objects.update(silenced_until=worker.now + timedelta(hours=1))
+    acknowledge_all(worker.now, hours=1)
     revive(fleet.web[0], worker.now)
     after(worker.see(fleet.objects), 1800)
     assert events(hooks) == ["opened"]

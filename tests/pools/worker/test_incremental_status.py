@@ -270,7 +270,10 @@ def test_after_any_changes_and_ticks_the_kept_status_equals_a_fresh_one(db, monk
             else:
                 records = fresh.cluster(key)
                 assert snapshot.records == records, (step, key)
-                assert snapshot.summary == summarise_cluster(records, Clock(worker.now)), (step, key)
+                assert (snapshot.summary, snapshot.faults) == summarise_cluster(records, Clock(worker.now)), (
+                    step,
+                    key,
+                )
                 assert snapshot.buckets == cluster_buckets("local", records), (step, key)
             woken += bool(ticking and snapshot.summary != before[key].summary)
     assert woken

@@ -1,22 +1,23 @@
 """Findings about machines. Many machines with one cause make one finding."""
 
+import functools
 from collections.abc import Iterator
+
+from msgspec.structs import replace
 
 from pools.status.health.cause_keys import without_particulars
 from pools.status.health.facts import Facts
-from pools.status.health.faults import FAULTS
 from pools.status.health.findings import Finding, Level
-from pools.status.state.machine_state import DOWN
+from pools.status.health.machine_faults import MACHINE_FAULTS
 from pools.status.state.quoting import bounded
 from pools.status.state.readiness import NamedState
 from pools.status.state.thresholds import earliest
 from pools.status.wording import counted, listed
-from topology.graph.joined import PoolRecords
 
 MAX_CAUSES = 3
 """Per code. The machines with any further cause share the last finding."""
 
-_DEPTH = {code: depth for depth, code in enumerate(FAULTS)}
+_DEPTH = {code: depth for depth, code in enumerate(MACHINE_FAULTS)}
 
 
 def machine_faults(facts: Facts) -> Iterator[Finding]:
@@ -30,25 +31,26 @@ def machine_faults(facts: Facts) -> Iterator[Finding]:
             causes = groups.setdefault((state.code, state.problem), {})
             causes.setdefault(likeness[state.cause], []).append(member)
     noun = "machine" if facts.records.has_machines else "node"
+    region = facts.records.infra_cluster.region if facts.records.infra_cluster else ""
     for key in sorted(groups, key=lambda key: _DEPTH[key[0]]):
         by_size = sorted(groups[key].values(), key=len, reverse=True)
         rest = [member for members in by_size[MAX_CAUSES - 1 :] for member in members]
         for members in filter(None, [*by_size[: MAX_CAUSES - 1], rest]):
-            zone = _shared_zone(facts.records, members) if key[0] in DOWN else ""
-            yield _finding(members, noun, zone)
+            parts = tuple(_part(member, noun, region) for member in members)
+            yield replace(_finding(members, noun), parts=parts)
 
 
-def _shared_zone(records: PoolRecords, members: list[NamedState]) -> str:
-    zones = {member.zone for member in members}
-    zone = zones.pop() if len(zones) == 1 else ""
+# A pool with many broken machines is judged again for each that changes.
+@functools.lru_cache(maxsize=8192)
+def _part(member: NamedState, noun: str, region: str) -> Finding:
     # Some clouds number their zones within each region.
-    region = records.infra_cluster.region if records.infra_cluster else ""
-    return f"{region}-{zone}" if region and zone.isdigit() else zone
+    zone = f"{region}-{member.zone}" if region and member.zone.isdigit() else member.zone
+    return replace(_finding([member], noun), uid=member.uid, machine=member.name, zone=zone)
 
 
-def _finding(members: list[NamedState], noun: str, zone: str) -> Finding:
+def _finding(members: list[NamedState], noun: str) -> Finding:
     first, number = members[0], len(members)
-    state, fault = first.state, FAULTS[first.state.code]
+    state, fault = first.state, MACHINE_FAULTS[first.state.code]
     level: Level = "degraded" if state.problem else "unknown" if state.ready is None else "notice"
     effect = fault.effect.format_map(
         {"is": "is", "has": "has"} if number == 1 else {"is": "are", "has": "have"}
@@ -71,5 +73,4 @@ def _finding(members: list[NamedState], noun: str, zone: str) -> Finding:
         bounded(details),
         f"{headline}: {state.quote}" if state.quote else headline,
         machines=number,
-        zone=zone,
     )

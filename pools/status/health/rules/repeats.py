@@ -1,15 +1,19 @@
 """Findings about what keeps happening. No object shows that, so they read the pool's memory."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 from itertools import pairwise
 
+from msgspec.structs import replace
+
 from pools.status.health.facts import Facts
 from pools.status.health.findings import Finding
+from pools.status.state.members import Member
 from pools.status.state.quoting import bounded
+from pools.status.state.thresholds import earliest
 from pools.status.wording import counted, listed, moment
-from topology.records import Machine, Node
+from topology.records import Ref
 from topology.records.repeats import LostMachine, ReplicaChange
 
 # This many times make a pattern.
@@ -40,33 +44,47 @@ def node_flaps(facts: Facts) -> Iterator[Finding]:
     records, memory = facts.records, facts.records.related.memory
     if not (memory and memory.outages) or facts.pool.deleting or facts.lost:
         return
+    by_key = facts.members.by_key
     if records.has_machines:
-        named = filter(None, map(facts.members.by_key.get, sorted(memory.outages)))
-        members: Iterable[Machine | Node] = [each.machine for each in named if each.machine]
+        members = [by_key[name] for name in sorted(memory.outages) if name in by_key]
     else:
-        members = [each for each in records.nodes.values() if each.meta.ref.name in memory.outages]
-    flapping = [
-        (each, times)
+        members = [
+            by_key[id] for id, node in records.nodes.items() if node.name in memory.outages and id in by_key
+        ]
+    parts = tuple(
+        _flapping(each, subject.ref, times)
         for each in members
         if len(times := [at for at in memory.outages[each.name] if _is_recent(facts, at)]) >= REPEATS
-        and not each.deleting
-    ]
-    if not flapping:
-        return
-    worst, times = max(flapping, key=lambda pair: len(pair[1]))
-    names = [each.name for each, _ in flapping if each is not worst]
-    others = f" So {'has' if len(names) == 1 else 'have'} {listed(names, 2)}." if names else ""
-    yield Finding(
+        and (subject := each.machine or each.node)
+        and not subject.deleting
+    )
+    if parts:
+        first, names = parts[0], [each.machine for each in parts[1:]]
+        others = f" So {'has' if len(names) == 1 else 'have'} {listed(names, 2)}." if names else ""
+        yield replace(
+            first,
+            message=first.message + others,
+            since=earliest(*(each.since for each in parts)),
+            headline=f"{counted(len(parts), 'Node')} flapping",
+            machines=len(parts),
+            parts=parts,
+        )
+
+
+def _flapping(member: Member, subject: Ref, times: list[datetime]) -> Finding:
+    return Finding(
         "node-flapping",
         "degraded",
-        f"The Node of {worst.name} keeps dropping out. It has stopped being ready {len(times)} times "
-        f"in the last hour.{others}",
-        min(times[0] for _, times in flapping),
-        worst.ref,
+        f"The Node of {member.name} keeps dropping out. It has stopped being ready {len(times)} times "
+        "in the last hour.",
+        times[0],
+        subject,
         "Look for memory pressure, kubelet restarts or a failing network on it. Replace it if it goes on.",
         bounded(f"Not ready on {moment(at)}" for at in times),
-        f"{counted(len(flapping), 'Node')} flapping",
-        machines=len(flapping),
+        "1 Node flapping",
+        machines=1,
+        uid=member.uid,
+        machine=member.name,
     )
 
 

@@ -7,7 +7,8 @@ from typing import Any
 from django.http import HttpRequest
 
 from pools.fleet.view import FleetView
-from pools.history.past import PAST_STATES, MachineLane, Stretch, findings_at, lanes
+from pools.history.past import PAST_STATES, MachineLane, Stretch, lanes
+from pools.history.problems.queries import open_problems
 from pools.history.reading import unwatched
 from pools.status.wording import duration
 from pools.web.charts import Figure, chart_text
@@ -65,7 +66,7 @@ def at_moment(view: FleetView, management: str, pool: PoolKey, at: datetime) -> 
         "count": len(machines),
         "states": Counter(stretch.label.lower() for _, stretch in machines).items(),
         "machines": machines[:MOST_LISTED],
-        "findings": findings_at(view, management, pool, at),
+        "problems": open_problems(view, at, management, pool),
     }
 
 

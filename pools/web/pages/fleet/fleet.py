@@ -9,7 +9,7 @@ from django.views.decorators.http import require_safe
 
 from pools.fleet import listing
 from pools.fleet.contents import Fleet, PoolRow, version_of
-from pools.history.problems.queries import acknowledgements_version
+from pools.history.problems.queries import problems_version
 from pools.status.health.findings import Health
 from pools.web.exports import csv_response, label_cells, label_headers
 from pools.web.filters import FilterMenu, filter_menu, group_menu, grouped_page, health_chips
@@ -62,7 +62,7 @@ def page(request: HttpRequest) -> HttpResponse:
 
     if request.GET.get("format") == "csv":
         return _export(chosen(view.fleet))
-    version = version_of(view.statuses()), acknowledgements_version(view)
+    version = version_of(view.statuses()), problems_version(view)
     audience = view.principal.scopes, view.principal.is_fleet_admin
     return render_live(request, "fleet/page.html", version, context, audience=audience)
 

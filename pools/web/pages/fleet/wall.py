@@ -24,7 +24,7 @@ from pools.fleet.errors import DomainError, ForbiddenError
 from pools.fleet.listing import DEFAULT_SORT
 from pools.fleet.selector import SelectorError
 from pools.fleet.view import FleetView
-from pools.history.problems.queries import acknowledgements_version
+from pools.history.problems.queries import problems_version
 from pools.history.rollouts.current_status import headline, under_way
 from pools.web.errors import status_of
 from pools.web.live.rendering import render_live
@@ -87,7 +87,7 @@ def _content(
 
     version = (
         version_of(view.statuses()),
-        acknowledgements_version(view),
+        problems_version(view),
         list(visible_campaigns(view).filter(state__in=UNFINISHED).values_list("pk", "state")),
     )
     response = render_live(request, template, version, context, audience=principal.scopes)

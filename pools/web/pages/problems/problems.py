@@ -15,9 +15,10 @@ from pools.fleet.errors import ConflictError, InputError
 from pools.fleet.periods import MomentField
 from pools.fleet.problems import place_order
 from pools.history.problems import acknowledging, queries
+from pools.history.problems.current import unrecorded
 from pools.web.errors import status_of
 from pools.web.live.rendering import render_live
-from pools.web.pages.problems.rows import ProblemRow
+from pools.web.pages.problems.rows import AttentionRow, ProblemRow
 from pools.web.scope import view_of, with_selector
 
 PAGE_SIZE = 50
@@ -56,6 +57,7 @@ def page(request: HttpRequest) -> HttpResponse:
         longer = Paginator(max(found, closed, key=len), PAGE_SIZE).get_page(request.GET.get("page"))
         window = slice((longer.number - 1) * PAGE_SIZE, longer.number * PAGE_SIZE)
         shown = [ProblemRow(view, each, not_live(statuses)) for each in found[window]]
+        missing = [] if at else unrecorded(view, found)
         return _FORM | {
             "statuses": statuses,
             "complete": not (not_live(statuses) or partly_read(statuses)),
@@ -68,6 +70,8 @@ def page(request: HttpRequest) -> HttpResponse:
             "acknowledged_count": sum(each.acknowledged for each in found),
             "closed_count": len(closed),
             "open": shown,
+            "unrecorded": [AttentionRow(each, False, None, False) for each in missing[:PAGE_SIZE]],
+            "unrecorded_count": len(missing),
             "closed": [ProblemRow(view, each) for each in closed[window]],
             "page": longer,
         }
@@ -87,31 +91,33 @@ def detail(request: HttpRequest, id: str) -> HttpResponse:
 def acknowledge(request: HttpRequest, id: str) -> HttpResponse:
     """Answers with a redirect, so that a reload repeats nothing."""
     view, form = view_of(request), request.POST
+    to_problem = form.get("back") == "problem"
     try:
         if form.get("do") == "withdraw":
             acknowledging.withdraw(view, id)
         else:
             # Enter in the time field presses the form's first button, which is Acknowledge.
             until = _end_of_silence(request) if form.get("do") == "silence" or form.get("until") else None
-            acknowledging.acknowledge(view, id, form.get("note", ""), until, _time(form.get("as_of", "")))
+            as_of = _time(form.get("as_of", ""))
+            problem = acknowledging.acknowledge(view, id, form.get("note", ""), until, as_of)
+            # The list would not make plain that a fault has come since the form was shown.
+            to_problem |= as_of is not None and problem.as_of > as_of
     except (InputError, ConflictError) as error:
         context = _detail(request, id) | {"error": error.message, "note": form.get("note", "")}
         return render(request, "problems/page.html", context, status=status_of(error))
-    back = reverse("problem", args=[id]) if form.get("back") == "problem" else reverse("problems")
+    back = reverse("problem", args=[id]) if to_problem else reverse("problems")
     return redirect(with_selector(request, back))
 
 
 def _detail(request: HttpRequest, id: str) -> dict[str, Any]:
     view = view_of(request)
     problem, statuses = queries.find_problem(view, id), view.statuses()
-    places = sorted(
-        problem.occurrences, key=lambda row: (row.closed_at is not None, place_order(row.sighting))
-    )
-    managements = {row.sighting.management for row in places}
+    faults = sorted(problem.faults, key=lambda each: (each.closed_at is not None, place_order(each.sighting)))
+    managements = {each.sighting.management for each in faults}
     return _FORM | {
         "statuses": [each for each in statuses if each.name in managements],
         "row": ProblemRow(view, problem, not_live(statuses)),
-        "page": Paginator(places, PAGE_SIZE).get_page(request.GET.get("page")),
+        "page": Paginator(faults, PAGE_SIZE).get_page(request.GET.get("page")),
     }
 
 

@@ -3,13 +3,13 @@
 import pytest
 from django.apps import apps
 
-from pools.history.problems.models import Occurrence
+from pools.history.problems.models import Fault
 from pools.history.problems.notifications import announce_problems
 from tests.support.controllers import controller
 from tests.support.health import unseen
 from tests.support.objects import CORE, NOW, Fleet, set_condition
 from tests.support.planted import SECRET
-from tests.support.problems import PLEG, kubelet_says, occurrences
+from tests.support.problems import PLEG, faults, kubelet_says
 from tests.support.rolling import stamp
 from tests.support.timeline import Worker
 
@@ -90,13 +90,13 @@ def test_a_problem_stays_open(blinding, restarts):
     sick = fleet.machines(fleet.deployment("web", 3))[0]
     kubelet_says(sick, NOW)
     worker = Worker().see(fleet.objects)
-    (first,) = occurrences()
+    (first,) = faults()
     objects, report = blinding(fleet, sick)
     worker = Worker(now=worker.now) if restarts else worker
     for seconds in (1, 15, 15, 900):
         worker.see(objects, seconds, **report)
         # A disowned Machine is a pool of its own, where the same problem goes on.
-        assert Occurrence.objects.filter(problem_id=first.problem_id, closed_at=None).exists()
+        assert Fault.objects.filter(problem_id=first.problem_id, closed_at=None).exists()
 
 
 def test_a_secret_that_a_kubelet_quotes_is_in_no_table(settings):
@@ -117,9 +117,7 @@ def test_a_secret_that_a_kubelet_quotes_is_in_no_table(settings):
         )
         for model in apps.get_models()
     }
-    assert all(
-        "The registry refused" in stored[name] for name in ("Occurrence", "FollowedProblem", "Delivery")
-    )
+    assert all("The registry refused" in stored[name] for name in ("Fault", "Delivery"))
     assert [name for name, text in stored.items() if SECRET in text or join_token in text] == []
 
 
@@ -132,4 +130,4 @@ def test_one_kubelet_message_in_150_pools_is_one_problem():
             said = f"Node {node}: {PLEG.format(number + 3)}, on {address}"
             kubelet_says(machine, NOW, said)
     Worker().see([each for fleet in fleets for each in fleet.objects])
-    assert (Occurrence.objects.count(), len({each.problem for each in occurrences()})) == (150, 1)
+    assert (Fault.objects.count(), len({each.problem for each in faults()})) == (150, 1)

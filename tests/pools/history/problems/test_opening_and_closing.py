@@ -11,8 +11,8 @@ from pools.history.retention import prune
 from tests.support.controllers import controller
 from tests.support.health import unseen
 from tests.support.objects import NOW, Fleet, ago, set_condition
-from tests.support.problems import kubelet_says, occurrences, revive, sick_fleet
-from tests.support.timeline import Worker, kill_node, start_deleting
+from tests.support.problems import faults, kubelet_says, revive, sick_fleet
+from tests.support.timeline import Worker, start_deleting
 
 pytestmark = pytest.mark.django_db
 EARLIER = NOW - timedelta(minutes=7)
@@ -46,7 +46,7 @@ def test_a_problem_opens_when_the_objects_say_and_closes_with_how_it_ended(fleet
     worker = Worker().see(fleet.objects).wait(60)
     revive(fleet.web[0], worker.now)
     worker.see(fleet.objects).wait(60)
-    (row,) = occurrences()
+    (row,) = faults()
     assert (row.opened_at, row.ending, row.closed_after) == (EARLIER, "recovered", None)
     assert row.closed_at == NOW + timedelta(seconds=62)
     assert kinds() == ["opened", "closed"]
@@ -59,10 +59,10 @@ def test_a_problem_opens_when_the_objects_say_and_closes_with_how_it_ended(fleet
 def test_it_says_when_the_machine_or_the_pool_was_removed(fleet):
     worker = Worker().see(fleet.objects)
     start_deleting(fleet.web[0], worker.now)
-    assert worker.see(fleet.objects) and occurrences()[0].ending == "machine-removed"
+    assert worker.see(fleet.objects) and faults()[0].ending == "machine-removed"
     kubelet_says(fleet.web[1], worker.now)
     worker.see(fleet.objects).see([fleet.cluster])
-    assert occurrences()[0].ending == "deleted"
+    assert faults()[1].ending == "deleted"
 
 
 def test_more_machines_or_a_worse_level_worsen_it_and_its_effects_are_no_further_problem(fleet):
@@ -70,9 +70,10 @@ def test_more_machines_or_a_worse_level_worsen_it_and_its_effects_are_no_further
     for machine in fleet.web[1:]:
         kubelet_says(machine, worker.now)
         worker.see(fleet.objects)
-    (row,) = occurrences()
-    assert kinds() == ["opened", "worsened", "worsened"]
-    assert (row.sighting.finding.code, row.sighting.finding.level) == ("node-not-ready", "failed")
+    assert kinds() == ["opened", "worsened", "worsened"] and len(problems()) == 1
+    assert [(each.sighting.finding.code, each.sighting.finding.level) for each in faults()] == [
+        ("node-not-ready", "failed")
+    ] * 3
 
 
 @pytest.mark.parametrize(("pause", "rows", "last"), [(60, 1, "reopened"), (700, 2, "opened")])
@@ -83,8 +84,8 @@ def test_only_a_brief_flicker_reopens_it(fleet, pause, rows, last):
     kubelet_says(fleet.web[0], EARLIER)
     worker.see(fleet.objects)
     assert kinds() == ["opened", "closed", last]
-    assert len(occurrences()) == len(problems()) == rows
-    assert rows == 1 or occurrences()[1].opened_at == occurrences()[0].closed_at
+    assert len(faults()) == len(problems()) == rows
+    assert rows == 1 or faults()[1].opened_at == faults()[0].closed_at
 
 
 def test_it_stays_open_while_its_pool_cannot_be_seen(fleet):
@@ -95,29 +96,11 @@ def test_it_stays_open_while_its_pool_cannot_be_seen(fleet):
     set_condition(fleet.cluster, "RemoteConnectionProbe", "False", "ProbeFailed", since=ago(minutes=9))
     revive(fleet.web[0], NOW)
     worker.see(fleet.objects)
-    row = occurrences()[0]
+    row = faults()[0]
     assert (row.closed_at, row.out_of_sight, row.reopenings) == (None, True, 0)
     set_condition(fleet.cluster, "RemoteConnectionProbe", "True")
     worker.see(fleet.objects)
-    assert all(each.closed_at for each in occurrences()) and occurrences()[0].closed_after
-
-
-def test_one_error_is_one_problem_across_management_clusters():
-    Worker().see(sick_fleet(NOW, pools=3).objects)
-    Worker("other").see(sick_fleet(NOW, "blog").objects)
-    assert (len(recorded()), len(problems())) == (5, 1)
-
-
-def test_a_zone_is_blamed_once_most_of_the_silent_pools_are_in_it():
-    fleet, worker = Fleet(), Worker()
-    for number, zone in enumerate("baaa"):
-        machine = fleet.machines(fleet.deployment(f"pool-{number}", 2))[0]
-        machine["spec"]["failureDomain"] = zone
-        kill_node(machine, NOW)
-        worker.see(fleet.objects)
-    outside, *inside = (each.problem for each in occurrences())
-    assert len(set(inside)) == 1 and outside not in inside
-    assert [each.data["problem"] for each in recorded()] == [outside] * 3 + inside[-1:]
+    assert all(each.closed_at for each in faults()) and faults()[0].closed_after
 
 
 def test_a_stopped_controller_and_its_pools_are_one_problem_until_it_is_seen_running():
@@ -126,9 +109,9 @@ def test_a_stopped_controller_and_its_pools_are_one_problem_until_it_is_seen_run
     worker = Worker().see([*fleet.objects, down], controllers=(down,))
     assert (len(recorded()), len(problems())) == (3, 1)
     worker.see(fleet.objects, controllers=(controller(state="unknown"),))
-    assert [each.sighting.kind for each in occurrences() if not each.closed_at] == ["Controller"]
+    assert [each.sighting.kind for each in faults() if not each.closed_at] == ["Controller"]
     worker.see(fleet.objects, controllers=(controller(state="running"),))
-    assert {each.ending for each in occurrences()} == {"recovered"}
+    assert {each.ending for each in faults()} == {"recovered"}
 
 
 def test_a_new_worker_repeats_nothing_and_closes_what_ended_in_the_gap(fleet):
@@ -138,7 +121,7 @@ def test_a_new_worker_repeats_nothing_and_closes_what_ended_in_the_gap(fleet):
     revive(fleet.web[0], second.now)
     Worker(now=second.now + timedelta(hours=1)).see(fleet.objects).wait(60)
     assert kinds() == ["opened", "closed"] and len(entries()) == 2
-    assert occurrences()[0].closed_after == second.now
+    assert faults()[0].closed_after == second.now
 
 
 @pytest.mark.parametrize("saw_the_end", [True, False])
@@ -165,9 +148,9 @@ def test_a_failure_to_queue_its_notification_undoes_the_change_until_the_next_tr
     failing = mock.patch("pools.history.problems.store.note_changes", side_effect=ConnectionError)
     with failing, pytest.raises(ConnectionError):
         worker.store()
-    assert occurrences() == entries() == []
+    assert faults() == entries() == []
     worker.store().store()
-    assert len(occurrences()) == 1 and kinds() == ["opened"]
+    assert len(faults()) == 1 and kinds() == ["opened"]
 
 
 def test_problems_opened_in_some_clusters_since_a_time(fleet):
@@ -182,5 +165,5 @@ def test_retention_removes_closed_problems_and_keeps_open_ones(fleet, settings):
     worker = Worker().see(fleet.objects + other.objects).see(fleet.objects)
     later = worker.now + timedelta(days=settings.HISTORY_DAYS + 1)
     prune(worker.commit(later).now)
-    (row,) = occurrences()
+    (row,) = faults()
     assert row.closed_at is None and Place.objects.filter(id=row.place_id).exists()

@@ -5,7 +5,7 @@ from datetime import timedelta
 import msgspec
 import pytest
 
-from pools.history.problems.models import Occurrence
+from pools.history.problems.models import Fault
 from tests.support.health import codes, finding
 from tests.support.problems import revive
 from tests.support.rolling import Scene, stamp
@@ -78,13 +78,13 @@ def test_a_node_that_flaps_is_one_problem_while_it_is_ready_too():
     for times in range(1, 5):
         kill_node(pool.old[0], pool.now)
         pool.go()
-        assert Occurrence.objects.filter(closed_at=None).count() == 1
+        assert Fault.objects.filter(closed_at=None).count() == 1
         revive(pool.old[0], pool.now)
         assert pool.go().summary.health == ("degraded" if times >= 3 else "healthy")
     assert "4 times" in finding(pool.summary, "node-flapping").message
     assert codes(pool.restart().summary) == ["node-flapping"]
-    row = Occurrence.objects.get(closed_at=None)
-    assert (row.sighting.finding.code, row.reopenings) == ("node-flapping", 0)
+    row = Fault.objects.get(closed_at=None)
+    assert (row.sighting.finding.code, row.reopenings) == ("node-flapping", 2) and Fault.objects.count() == 1
     memory = pool.snapshot.records.related.memory
     assert msgspec.msgpack.decode(msgspec.msgpack.encode(memory), type=Record) == memory
     pool.now += timedelta(hours=1)

@@ -1,5 +1,6 @@
 """The Problems pages, "Needs attention", the API and the metrics, with a real Redis."""
 
+import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -9,8 +10,8 @@ from pools.history.models import HistoryEntry
 from tests.support.objects import Fleet, set_condition
 from tests.support.pages import links_of, text_of
 from tests.support.people import bearer, signed_in
-from tests.support.problems import kubelet_says, revive, sick_fleet
-from tests.support.timeline import Worker
+from tests.support.problems import acknowledge_all, kubelet_says, revive, sick_fleet
+from tests.support.timeline import Worker, kill_node
 
 
 class Morning:
@@ -186,3 +187,51 @@ def test_an_acknowledgement_changes_the_revision_of_each_page_that_shows_it(morn
         states.append(on_call.get(path).headers["X-Revision"].split(".")[0])
         assert post(on_call, shared(on_call), what, note="Looking").status_code == 200
     assert states[0] != states[1] != states[2]
+
+
+def test_a_form_covers_only_the_faults_that_it_showed(morning):
+    person = signed_in("on-call")
+    problem = shared(person)
+    kubelet_says(
+        morning.blog.machines(morning.blog.find("MachineDeployment", "blog-0"))[1], datetime.now(UTC)
+    )
+    morning.look_again()
+    as_of = re.search(r'name="as_of" value="(.*?)"', person.get(problem["url"]).text)[1]
+    assert datetime.fromisoformat(as_of) > datetime.fromisoformat(problem["as_of"])
+
+    reply = person.post(f"{problem['url']}/acknowledge", {"note": "Known", "as_of": problem["as_of"]})
+
+    assert reply["Location"] == problem["url"]
+    # The new fault leaves its pool with no ready machine, so the other one there has got worse too.
+    assert "2 of 12 faults not acknowledged" in text_of(person.get(problem["url"]))
+
+
+def test_saving_a_silences_note_keeps_its_end(morning):
+    person, until = signed_in("on-call"), datetime.now(UTC).replace(microsecond=0) + timedelta(hours=1)
+    problem = post(person, shared(person), "silence", note="Patching", until=until.isoformat()).json()
+    assert 'value="Patching"' in person.get(problem["url"]).text
+    person.post(f"{problem['url']}/acknowledge", {"do": "acknowledge", "note": "Patching the kernel"})
+    given = shared(person)["acknowledgement"]
+    assert (given["note"], datetime.fromisoformat(given["until"])) == ("Patching the kernel", until)
+
+
+def test_what_history_has_not_recorded_is_listed_from_the_mirror(db, mirrored):
+    fleet, viewer, now = Fleet(), signed_in("viewer"), datetime.now(UTC)
+    first, second, _ = fleet.machines(fleet.deployment("web", 3))
+    kill_node(first, now)
+    mirror = mirrored()
+    mirror.load(fleet.objects)
+    text = text_of(viewer.get("/problems"))
+    assert "Not recorded yet" in text and "web-a-0 is not ready" in text and "No open problems" not in text
+    assert 'problems_open{acknowledged="false",level="degraded"} 1.0' in viewer.get("/metrics").text
+
+    Worker(now=now).see(fleet.objects, 0)
+    acknowledge_all(now)
+    assert viewer.get("/api/v1/problems").json()["unrecorded"] == []
+
+    revive(first, now)
+    kill_node(second, now)
+    mirror.put(first, second)
+    (missing,) = viewer.get("/api/v1/problems").json()["unrecorded"]
+    assert "web-a-1 is not ready" in missing["message"]
+    assert "Not acknowledged as it is now" in text_of(viewer.get("/"))

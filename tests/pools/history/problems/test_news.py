@@ -1,0 +1,84 @@
+"""Each route is told of each fault once, and of its end."""
+
+import pytest
+
+from pools.history.problems.models import Fault
+from pools.notifications.models import FollowedProblem
+from tests.support.problems import acknowledge_all, shown
+from tests.support.receiver import routes_file
+from tests.support.teams import Teams, sent, told
+
+
+@pytest.fixture(autouse=True)
+def routes(db, settings, tmp_path):
+    """Nothing is delivered: these tests read the outbox."""
+    filters = {"team-a": {"namespaces": ["a"]}, "failures": {"level": "failed"}}
+    routes = [{"name": name, "json": "http://127.0.0.1:1/", **each} for name, each in filters.items()]
+    settings.NOTIFICATION_ROUTES = routes_file(tmp_path, *routes)
+    settings.WEBHOOK_URL, settings.WEBHOOK_EVENTS = routes[0]["json"], ["problem"]
+
+
+def test_a_node_that_dies_as_another_recovers_is_told_and_so_is_each_end():
+    teams = Teams().kill("a", 0, then=0).kill("a", 1).revive("a", 0).kill("a", 2, then=400)
+    assert "a-a-2 is not ready" in sent()[1]["text"]
+    teams.revive("a", 1, then=0).revive("a", 2)
+    assert told() == [
+        ("opened", "a-a-0", "a-a-1"),
+        ("worsened", "a-a-2"),
+        ("eased", "a-a-0"),
+        ("closed", "a-a-1", "a-a-2"),
+    ]
+    assert not FollowedProblem.objects.exists()
+
+
+def test_an_acknowledgement_does_not_cover_the_next_node():
+    teams = Teams().kill("a", then=0)
+    acknowledge_all(teams.now)
+    teams.go(100).kill("a", 1).revive("a", 1, then=400).revive("a", 0)
+    assert [each[0] for each in told()] == ["opened", "eased", "closed"]
+    assert told()[0] == ("opened", "a-a-1")
+
+
+def test_a_control_plane_that_joins_a_burst_is_told_without_the_usual_pause():
+    teams = Teams()
+    teams.pools["p"] = teams.fleets["d"].machines(teams.fleets["d"].control_plane("plane"))
+    teams.go().kill("abc").kill("p")
+    assert [each[0] for each in told()] == ["opened", "worsened"]
+
+
+def test_each_pool_that_fails_within_a_failed_problem_is_told():
+    teams = Teams(size=2).kill("abc").kill("a", 1, then=70).kill("b", 1, then=70)
+    assert told("failures") == [("opened", "a-a-0", "a-a-1"), ("worsened", "b-a-0", "b-a-1")]
+    assert told()[1:] == [("worsened", "a-a-0", "a-a-1"), ("worsened", "b-a-0", "b-a-1")]
+    assert len(teams.problems()) == 1
+
+
+def test_faults_that_were_told_before_their_burst_are_not_told_again():
+    teams = Teams().kill("a").kill("b").kill("c", then=70).revive("abc")
+    assert told()[:3] == [("opened", "a-a-0"), ("opened", "b-a-0"), ("opened", "c-a-0")]
+    assert told("team-a") == [("opened", "a-a-0"), ("closed", "a-a-0")]
+    ids = {
+        event: {each["data"]["id"] for each in sent() if each["event"] == event}
+        for event in ("problem.opened", "problem.closed")
+    }
+    assert ids["problem.opened"] == ids["problem.closed"] and not shown(teams.now)
+
+
+def test_an_outage_that_spreads_for_half_a_minute_is_one_message():
+    teams = Teams("abcdefghijkl")
+    for names in ("abc", "def", "ghi", "jkl"):
+        teams.kill(names, then=0).worker.see(teams.objects, 7)
+        teams.announce()
+    teams.go(100)
+    assert [(each["event"], each["data"]["count"]) for each in sent()] == [("problem.opened", 12)]
+
+
+@pytest.mark.parametrize("pause", [50, 700])
+def test_pools_that_fail_together_are_one_problem_and_one_message_each_time(pause):
+    teams = Teams("abcdef")
+    for time in range(1, 5):
+        teams.kill("abcdef", 0, then=0).kill("abcdef", 1, then=40)
+        assert [(each.code, each.fault_count) for each in shown(teams.now)] == [("node-not-ready", 12)]
+        teams.revive("abcdef", 0, then=0).revive("abcdef", 1, then=pause)
+        assert not Fault.objects.filter(closed_at=None).exists()
+        assert [each[0] for each in told()] == ["opened", "closed"] * time
