@@ -1,4 +1,5 @@
 import contextlib
+import json
 import sqlite3
 import uuid
 
@@ -103,7 +104,9 @@ def test_an_earlier_releases_database_opens_with_nothing_lost(
             assert columns == {field.column for field in model._meta.fields}, "Add a migration; edit none."
         for table in released & {"auth_user", *(model._meta.db_table for model in MODELS)}:
             count = f"SELECT count(*) FROM {table}"
-            assert rows(database, count) == rows(snapshot, count) != [(0,)], table
+            # A fault's earlier states are further rows.
+            current = " WHERE valid_until IS NULL" * (table == "timeline_occurrence")
+            assert rows(database, count + current) == rows(snapshot, count) != [(0,)], table
 
         # These rows hold JSON, which no migration checks.
         actions = [f"actions/{uuid.UUID(id)}" for (id,) in rows(snapshot, "SELECT id FROM actions_action")]
@@ -119,6 +122,31 @@ def test_an_earlier_releases_database_opens_with_nothing_lost(
             check_history(snapshot, caller)
             for query, type in WORKING_STATE.items():
                 assert [msgspec.json.decode(value, type=type) for (value,) in rows(database, query)], query
+
+
+def test_a_stored_problem_shows_each_past_moment_as_it_was(tmp_path, redis_url, api_server):
+    moments = {"00:01": "degraded", "00:11": "failed", "00:21": None, "00:26": "degraded"}
+    levels = [[f"2026-12-30T{time[:-1]}0:00+00:00", level or ""] for time, level in moments.items()]
+    levels[-1][0] = "2026-12-30T00:25:00+00:00"
+    with contextlib.closing(sqlite3.connect(tmp_path / "dashboard.sqlite3")) as database:
+        database.executescript((SNAPSHOTS / "0.2.0.sql").read_text())
+        database.execute("UPDATE timeline_occurrence SET levels = ? WHERE note != ''", [json.dumps(levels)])
+        database.commit()
+    settings, port = (
+        {"DATA_DIR": tmp_path, "REDIS_URL": redis_url, "KUBECONFIG": api_server.kubeconfig},
+        free_port(),
+    )
+    with started("web", "--port", port, log=tmp_path / "log", CONTEXTS="demo=local", **settings) as web:
+        caller = Caller(f"http://127.0.0.1:{port}", {"Authorization": f"Bearer {TOKEN}"})
+        web.wait_until(lambda: caller.status("/readyz") == 200)
+
+        def then(time):
+            items = caller.api(f"problems?at=2026-12-30T{time}:00Z")["items"]
+            return [(each["level"], each["acknowledged"]) for each in items if each["pools"]]
+
+        for time, level in moments.items():
+            assert then(time) == ([(level, False)] if level else []), time
+        assert then("00:37") == [("degraded", True)]
 
 
 def check_the_campaign(snapshot, caller):

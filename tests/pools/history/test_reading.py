@@ -85,7 +85,9 @@ def test_a_moment_lists_the_machines_and_findings_as_they_were(dead):
 
     def then(seconds):
         found = client.get(f"{pool_of(dead)}?at={at(seconds)}").context["then"]
-        return {life.name: each.state for life, each in found["machines"]}, found["findings"]
+        return {life.name: each.state for life, each in found["machines"]}, [
+            each.reach for each in found["problems"]
+        ]
 
     others = {"workers-a-1": "joined", "workers-a-2": "joined"}
     machines, (finding,) = then(290)
