@@ -68,7 +68,7 @@ class _Pass:
     def __init__(self, due: list[FollowedProblem], routes: list[NotificationRoute], now: datetime) -> None:
         self._problems, self._routes, self._now = due, routes, now
         self._covered: dict[object, bool] = {}
-        faults = Fault.objects.prefetch_related("place")
+        faults = Fault.objects.select_related("place")
         rows = {
             row.id: row for row in faults.filter(problem_id__in=[each.pk for each in due], closed_at=None)
         }
