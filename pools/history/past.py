@@ -58,7 +58,10 @@ def lanes(
         .exclude(created_at__gte=end)
     )
     changes = _changes_of_state(lives, end)
-    found = (MachineLane(life, _stretches(life, changes[life.id], start, end, gaps)) for life in lives)
+    found = (
+        MachineLane(life, _stretches(life, changes[life.id], start, end, gaps))
+        for life in queries.fetch(lives)
+    )
     return sorted(
         (lane for lane in found if lane.stretches),
         key=lambda lane: (lane.life.created_at or start, lane.life.name),

@@ -6,6 +6,7 @@ from django.db.models import QuerySet
 
 from pools.fleet.errors import NotFoundError
 from pools.fleet.view import FleetView
+from pools.history.entries import CHUNK
 from pools.history.location import cluster_id, pool_id
 from pools.history.models import HistoryEntry, MachineLife, Place, Placed
 from topology.records import ClusterKey, PoolKey
@@ -44,6 +45,11 @@ def find_life(view: FleetView, id: int) -> MachineLife:
             "There is no such machine: it is older than the history kept, or not yours to see."
         )
     return life
+
+
+def fetch(rows: QuerySet[_Row]) -> list[_Row]:
+    """For many entries or lives. SQLite refuses the query that would prefetch a thousand places at once."""
+    return list(rows.iterator(chunk_size=CHUNK))
 
 
 def _entries() -> QuerySet[HistoryEntry]:

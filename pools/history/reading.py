@@ -145,7 +145,7 @@ def matching(view: FleetView, subject: TimelineSubject, chosen: TimelineFilter) 
 def read_page(
     view: FleetView, subject: TimelineSubject, chosen: TimelineFilter, size: int, offset: int = 0
 ) -> TimelinePage:
-    found = list(matching(view, subject, chosen)[offset : offset + size + 1])
+    found = queries.fetch(matching(view, subject, chosen)[offset : offset + size + 1])
     entries, more, cursor = found[:size], len(found) > size, chosen.cursor()
     oldest = entries[-1].at if entries else None
     start = oldest if more else chosen.start(view.now) or oldest

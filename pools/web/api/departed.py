@@ -7,6 +7,7 @@ from django.db.models import QuerySet
 from ninja import Field
 
 from pools.history.models import GoneBecause, MachineLife
+from pools.history.queries import fetch
 from pools.history.search import DepartedHit
 from pools.web.api.schemas import MachineOut, SearchHit, Window
 
@@ -78,6 +79,6 @@ class DepartedSearchHit(SearchHit):
 def departed_items(lives: QuerySet[MachineLife], window: Window) -> dict[str, Any]:
     """One page of `queries.departed`, in the shape of every list."""
     return {
-        "items": [DepartedMachineOut.of_life(each) for each in lives[window.slice]],
+        "items": [DepartedMachineOut.of_life(each) for each in fetch(lives[window.slice])],
         "count": lives.count(),
     }

@@ -207,6 +207,14 @@ def test_scope_holds(dead):
         assert "workers" not in client.get(f"/timeline?format={format}").text
 
 
+def test_an_export_can_be_about_more_than_a_thousand_places():
+    watched()
+    save_entries(
+        NewEntry(n, START, "paused", "Paused.", Location("local", "default", f"c{n}")) for n in range(1100)
+    )
+    assert signed_in("viewer").get("/timeline?format=csv").text.count("Paused.") == 1100
+
+
 def test_text_stays_text_in_the_page_and_both_exports(monkeypatch):
     watched()
     save_entries([NewEntry(1, START, "paused", HOSTILE, Location("local", "default", "prod"), by="@tool")])
