@@ -7,7 +7,7 @@ workers stored, and then saves the detectors' rows.
 import logging
 import threading
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
 
@@ -26,9 +26,12 @@ from pools.history.problems.store import left_open
 from pools.history.rollouts.fleet_detector import FleetRolloutDetector
 from pools.history.spool import Spool
 from pools.history.unsaved import SPOOL_AFTER_SECONDS, UnsavedRows
+from pools.status.health.findings import Finding
 from pools.status.pool_status import PoolStatus
 from pools.status.state.target import NO_MEMORY, RolloutMemory
+from pools.status.state.thresholds import latest
 from topology.mirror.commit import Commit
+from topology.mirror.keys import Holder
 from topology.records import PoolKey, Record, Ref
 
 logger = logging.getLogger(__name__)
@@ -88,6 +91,7 @@ class Recorder:
         self._recalled: set[Ref] = set()
         self._left_open: deque[list[Observation]] = deque(maxlen=1)
         self._to_adopt: list[Observation] = []
+        self.open_findings: dict[Holder | None, list[Finding]] = {}  # as last read from the database
         self._loading = threading.Lock()
         self._wake, self._stopping, self._stopped = threading.Event(), threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, name=f"history-{management}", daemon=True)
@@ -114,6 +118,14 @@ class Recorder:
             self._thread.join(STOP_SECONDS)
 
     # The mirror's thread.
+
+    @property
+    def live_until(self) -> datetime | None:
+        """When this worker, or an earlier one, last had live data."""
+        detectors = self._detectors
+        return latest(
+            self._clock_before_loading.live_until, detectors.clock.live_until if detectors else None
+        )
 
     def memory_after(self, status: PoolStatus, live: bool) -> RolloutMemory:
         """What the pool's rollout will remember once this status is committed. History does not change."""
@@ -200,12 +212,12 @@ class Recorder:
     def _shorten_backlog(self) -> None:
         backlog = self._backlog
         if len(backlog) >= 3:
-            earlier, idle, latest = backlog[-3], backlog[-2], backlog[-1]
-            unchanged = not (idle.pools or idle.clusters) and earlier.live == idle.live == latest.live
-            if unchanged and latest.at - earlier.at < CHECK_IN_EVERY:
+            earlier, idle, last = backlog[-3], backlog[-2], backlog[-1]
+            unchanged = not (idle.pools or idle.clusters) and earlier.live == idle.live == last.live
+            if unchanged and last.at - earlier.at < CHECK_IN_EVERY:
                 backlog.pop()
-                rechecked = {key: each for key, each in idle.rechecked.items() if key not in latest.pools}
-                backlog[-1] = replace(latest, rechecked=rechecked | latest.rechecked)
+                rechecked = {key: each for key, each in idle.rechecked.items() if key not in last.pools}
+                backlog[-1] = replace(last, rechecked=rechecked | last.rechecked)
         if len(backlog) > MAX_BACKLOG:
             first, second = backlog.popleft(), backlog[0]
             pools, clusters = first.pools | second.pools, first.clusters | second.clusters
@@ -240,7 +252,12 @@ class Recorder:
         repeats = recall(self.management, now) if now else []
         self._apply(repeats, self._recalled)
         self._recalled = {each.ref for each in repeats}
-        self._left_open.append(left_open(self.management))
+        stored = left_open(self.management)
+        self._left_open.append(stored)
+        findings = defaultdict(list)
+        for each in stored:
+            findings[each.sighting.holder].append(each.sighting.finding)
+        self.open_findings = findings
 
     def _carry_on_from(self, remembered: Remembered) -> None:
         with self._loading:

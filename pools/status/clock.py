@@ -3,19 +3,23 @@
 import math
 from datetime import datetime
 
+from pools.status.first_seen import FIRST_LOOK, FirstSeen, Start, Starts
+from topology.records import Ref
+
 _INSTANT = 1e-6
 
 
 class Clock:
-    """Notes the earliest time at which one of its answers would differ.
+    """Notes the earliest time at which one of its answers would differ, and the starts that it has given.
 
     Judgements ask it, and never compare with `now` themselves, or no timer would wake them.
     """
 
-    __slots__ = ("_seconds", "changes_at", "now")
+    __slots__ = ("_seconds", "changes_at", "first_seen", "now", "starts")
 
-    def __init__(self, now: datetime) -> None:
-        self.now = now
+    def __init__(self, now: datetime, first_seen: FirstSeen = FIRST_LOOK) -> None:
+        self.now, self.first_seen = now, first_seen
+        self.starts: Starts = {}  # for the next judgement
         self.changes_at = math.inf  # in seconds since 1970, since a threshold can end after the year 9999
         self._seconds = now.timestamp()
 
@@ -36,3 +40,34 @@ class Clock:
     def outlasted(self, since: datetime, seconds: float) -> bool:
         """Whether more than so many seconds have passed."""
         return self.passed(since, seconds + _INSTANT)
+
+    def began(
+        self,
+        code: str,
+        subject: Ref | None = None,
+        *,
+        reported: datetime | None = None,
+        not_before: datetime | None = None,
+        detail: object = None,
+    ) -> Start:
+        """When a state that holds now began. A judgement that does not ask has seen the state end.
+
+        `reported` and `not_before` serve only at a first look. The first is a transition, which may be an
+        earlier state's. The second is a creation or a write, which delays an alarm and dates nothing.
+        """
+        start = self.first_seen.starts.get((code, subject))
+        if start and start.detail in (None, detail):
+            start = start._replace(detail=detail)
+        elif self.first_seen.watching:
+            start = Start(self.now, self.now, detail)
+        elif reported and reported >= (not_before or reported):
+            start = Start(reported, reported, detail)
+        else:
+            start = Start(None, not_before, detail)
+        self.starts[code, subject] = start
+        return start
+
+    def cannot_tell(self, code: str) -> None:
+        """Keeps the start of a pool's state while nothing shows whether it still holds."""
+        if start := self.first_seen.starts.get((code, None)):
+            self.starts[code, None] = start

@@ -5,6 +5,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from pools.status.clock import Clock
+from pools.status.first_seen import FIRST_LOOK, FirstSeen
 from pools.status.health.faults import Faults
 from pools.status.progress.counts import MachineCounts, count_machines
 from pools.status.progress.progress import Progress, progress_of
@@ -23,6 +24,7 @@ class PoolStatus(Struct, frozen=True):
     summary: PoolSummary
     faults: Faults
     changes_at: float  # when time alone could next change it, in seconds since 1970
+    first_seen: FirstSeen  # for the next judgement
 
     @property
     def progress(self) -> Progress:
@@ -30,11 +32,16 @@ class PoolStatus(Struct, frozen=True):
 
 
 def pool_status(
-    records: PoolRecords, now: datetime, memory: RolloutMemory, earlier: PoolStatus | None = None
+    records: PoolRecords,
+    now: datetime,
+    memory: RolloutMemory,
+    earlier: PoolStatus | None = None,
+    first_seen: FirstSeen = FIRST_LOOK,
 ) -> PoolStatus:
     """An `earlier` status of the pool only saves work: the result is the same without it."""
-    clock = Clock(now)
+    clock = Clock(now, first_seen)
     members = members_of(records, clock, memory, earlier.members if earlier else None)
     counts = count_machines(members, memory)
     summary, faults = summarise(members, progress_of(members, counts, memory, clock), clock)
-    return PoolStatus(records, now, memory, members, counts, summary, faults, clock.changes_at)
+    found = FirstSeen(clock.starts)
+    return PoolStatus(records, now, memory, members, counts, summary, faults, clock.changes_at, found)

@@ -23,6 +23,7 @@ class Snapshot(Struct, Generic[Records], frozen=True):
     status: Any = None  # for listeners, and for the next judgement
     changes_at: float = math.inf  # when to judge it again though no record has changed
     faults: tuple[Any, ...] = ()  # for listeners
+    memory: Any = None  # for the next judgement only
 
 
 # Takes the records, the time, whether the data is live, and the last snapshot. It must change nothing,

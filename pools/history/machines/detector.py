@@ -7,6 +7,8 @@ from datetime import datetime, timedelta
 from itertools import filterfalse
 from operator import attrgetter
 
+from msgspec.structs import replace
+
 from pools.history.batch import HistoryBatch, Remembered
 from pools.history.entries import NewEntry, storable
 from pools.history.gaps import ObservedTime
@@ -14,15 +16,17 @@ from pools.history.hidden_objects import HiddenObjects
 from pools.history.location import location_of, stable_id
 from pools.history.machines import changes, reasons, replacements
 from pools.history.machines.changes import FollowedPool
-from pools.history.machines.lives import FollowedMachine, follow
+from pools.history.machines.lives import FollowedMachine, follow, follow_deletion
+from pools.status.clock import Clock
 from pools.status.pool_status import PoolStatus
-from pools.status.state.members import Member
+from pools.status.state.deletion import deletion_state
+from pools.status.state.members import Member, orphan_member
 from topology.graph.differences import changed_keys
 from topology.graph.joined import ClusterRecords, PoolRecords
 from topology.mirror.commit import Commit, Snapshot
 from topology.mirror.keys import Holder
 from topology.providers.instances import comparable, console_name, parse_provider_id
-from topology.records import Cluster, Pool, PoolKey, PoolType, keys
+from topology.records import Cluster, InfraMachine, Machine, Pool, PoolKey, PoolType, keys
 
 logger = logging.getLogger(__name__)
 
@@ -69,6 +73,8 @@ class MachineDetector:
             self._missing.pop(identity, None)
         may_be_gone = touched or (commit.live and (when.since or visibility_changed))
         affected = self._record_deletions(when) if may_be_gone else []
+        for cluster in commit.clusters.values():
+            affected += self._see_orphans_leave(cluster.after.records, when) if cluster.after else ()
         for key in {*(each for each in touched if isinstance(each, PoolKey)), *affected}:
             self._explain(key, when)
 
@@ -95,6 +101,20 @@ class MachineDetector:
             self._rows.add(changes.common_changes(known, records.cluster, when))
         elif key in self._known:
             self._missing_holders[key] = self._missing_holders.get(key) or when
+
+    def _see_orphans_leave(self, records: ClusterRecords, when: ObservedTime) -> list[PoolKey]:
+        """A pool can vanish before its Machines are deleted. Returns the pools that they were in."""
+        pools, paused = [], records.cluster is not None and records.cluster.paused
+        infras = {each.ref: each for each in records.orphans if isinstance(each, InfraMachine)}
+        for machine in records.orphans:
+            if isinstance(machine, Machine) and machine.deleting and (life := self._living.get(machine.uid)):
+                infra = infras.get(machine.infra) if machine.infra else None
+                state = deletion_state(machine, infra, paused, Clock(when.at))
+                member = replace(orphan_member(machine, infra), state=state)
+                self._rows.add(follow_deletion(self._edit(life), member, when))
+                self._track_leaving(life)
+                pools.append(life.location.pool)
+        return pools
 
     def _recognise(
         self, records: PoolRecords | ClusterRecords, subject: Pool | Cluster, when: ObservedTime

@@ -97,7 +97,7 @@ def follow(
         *_arrival(life, member, when),
         *_readiness(life, member, when),
         *_marking(life, member, when),
-        *_deletion(life, member, when),
+        *follow_deletion(life, member, when),
     ]
     _note_findings(life, member, findings)
     return entries
@@ -193,7 +193,7 @@ def _marking(life: FollowedMachine, member: Member, when: ObservedTime) -> Itera
         yield life.entry(kind, text, None, when, life.marks)
 
 
-def _deletion(life: FollowedMachine, member: Member, when: ObservedTime) -> Iterator[NewEntry]:
+def follow_deletion(life: FollowedMachine, member: Member, when: ObservedTime) -> Iterator[NewEntry]:
     machine, state = member.machine, member.state
     if not (machine and machine.deleting):
         return

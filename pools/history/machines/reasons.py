@@ -66,7 +66,9 @@ def _stated_reason(life: FollowedMachine, records: PoolRecords | None) -> GoneBe
         and life.pool_deleted_at
         and (not life.leaving_at or began - life.pool_deleted_at < COLLECTED_WITHIN)
     ):
-        return GoneBecause.POOL_DELETED if life.pool_deleted_at <= began + SKEW else None
+        # A pool that vanishes is dated by when we saw it go, so compare that with when we saw this.
+        seen = max(began, life.noticed_at) if life.witnessed and life.noticed_at else began
+        return GoneBecause.POOL_DELETED if life.pool_deleted_at <= seen + SKEW else None
     return None
 
 

@@ -135,7 +135,9 @@ class RolloutDetector:
     def _with_memory(self, status: PoolStatus) -> PoolStatus:
         """The status as it is with what has just been learnt."""
         memory = self.memory()
-        return status if memory == status.memory else pool_status(status.records, status.at, memory, status)
+        if memory == status.memory:
+            return status
+        return pool_status(status.records, status.at, memory, status, status.first_seen)
 
     def close(self, outcome: Outcome, now: datetime, text: str = "") -> None:
         rollout, known = self.record, self.known

@@ -31,17 +31,21 @@ def _infrastructure(cluster: Cluster, records: ClusterRecords, clock: Clock) -> 
     infra = records.infra_cluster
     source = infra if infra and (infra.failure or not cluster.failure) else cluster
     error = error_of(infra)
-    late = not (cluster.provisioned or cluster.paused or cluster.deleting) and clock.lasted(
-        cluster.meta.created, thresholds().cluster_start
-    )
-    if source.failure or error or (late and infra and not infra.ready):
-        complaint = error or complaint_of(infra)
+    complaint = error or complaint_of(infra)
+    since, late = complaint.since if complaint else None, False
+    if infra and not (infra.ready or cluster.provisioned or cluster.paused or cluster.deleting):
+        limits = thresholds()
+        late = clock.lasted(cluster.meta.created, limits.cluster_start)
+        if not (is_starting(cluster) or source.failure or error):
+            start = clock.began("cluster-infrastructure", reported=since)
+            since, late = start.since, late and clock.lasted(start.waits_from, limits.settle)
+    if source.failure or error or late:
         words = source.failure or (words_of(complaint) if complaint else "not ready")
         yield Finding(
             "cluster-infrastructure",
             "failed" if source.failure else "degraded",
             f"{says(named(source), words)} The cluster's network or load balancer may be affected.",
-            complaint.since if complaint else None,
+            since,
             source.ref,
             "Fix what the provider reports, and read its controller's log.",
             headline=capital(gist(words)),
@@ -130,11 +134,7 @@ def _deletion(cluster: Cluster, records: ClusterRecords, clock: Clock) -> Iterat
 
 def _references(cluster: Cluster, records: ClusterRecords, clock: Clock) -> Iterator[Finding]:
     yield from move_unfinished(cluster, clock)
-    if (
-        cluster.deleting
-        or may_be_moving_in(cluster)
-        or not clock.lasted(cluster.meta.created, thresholds().settle)
-    ):
+    if cluster.deleting or may_be_moving_in(cluster):
         return
     cluster_class = cluster.topology.cluster_class if cluster.topology else None
     for ref, found, effect in (
@@ -145,7 +145,7 @@ def _references(cluster: Cluster, records: ClusterRecords, clock: Clock) -> Iter
     ):
         near = ref is not None and ref.namespace == cluster.namespace
         if ref and near and found is None and is_absent(ref, records.unseen, records.unreadable):
-            yield missing(ref, cluster, effect)
+            yield from missing(ref, cluster, effect, clock)
 
 
 def _unseen_kinds(cluster: Cluster, records: ClusterRecords, clock: Clock) -> Iterator[Finding]:

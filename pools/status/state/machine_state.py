@@ -25,6 +25,7 @@ class MachineState(Struct, frozen=True, gc=False):
     details: tuple[str, ...] = ()
     quote: str = ""  # the gist of the provider's error, where that is the cause
     node_works: bool = False  # it has failed, yet its Node still runs Pods
+    not_before: datetime | None = None  # stands in for an unknown `since` in thresholds, and is never shown
 
     @property
     def held_by_budget(self) -> bool:

@@ -129,10 +129,13 @@ def _second_opinion(
         return unready_state(node.condition("Ready"), node.meta.created, clock, was_ready=True)
     if infra and infra.down:
         complaint = complaint_of(infra)
-        since = infra.meta.deleted or (complaint.since if complaint else None) or infra.written
+        reported = infra.meta.deleted or (complaint.since if complaint else None)
+        written = None if reported else infra.written or clock.now
+        start = clock.began("instance-gone", infra.ref, reported=reported, not_before=written)
         # Routine work terminates an instance shortly before its Machine is deleted, but never only stops one.
-        late = since is not None and clock.lasted(since, thresholds().settle)
-        return _instance_down(infra, since, problem=late or infra.lifecycle == "stopped")
+        late = clock.lasted(start.waits_from, thresholds().settle)
+        state = _instance_down(infra, start.since, problem=late or infra.lifecycle == "stopped")
+        return replace(state, not_before=start.waits_from if infra.written else None)
     return READY
 
 
@@ -158,7 +161,7 @@ def _is_leaving(machine: Machine, state: MachineState, inputs: MachineInputs, cl
     return (
         inputs.pool.type is PoolType.MACHINE_POOL
         and state.code in DOWN
-        and not clock.lasted(state.since, thresholds().settle)
+        and not clock.lasted(state.since or state.not_before, thresholds().settle)
         and (state.code == "node-gone" or machine.provider_id not in inputs.pool_provider_ids)
     )
 

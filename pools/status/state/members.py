@@ -10,6 +10,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from pools.status.clock import Clock
+from pools.status.first_seen import Starts
 from pools.status.state.inputs import PoolInputs, machine_inputs, pool_inputs
 from pools.status.state.machine_state import READY, UNVERIFIED, MachineState, in_the_past
 from pools.status.state.machines import machine_state
@@ -52,6 +53,7 @@ class Member(Struct, frozen=True, kw_only=True, gc=False):
     leaving: bool = False  # being deleted, or certain to be
     notable: bool = False  # a finding could be about it, so rules need look at no other
     changes_at: float = math.inf  # as a Clock's
+    starts: Starts | None = None  # likewise
 
     @property
     def uid(self) -> str:
@@ -154,7 +156,7 @@ def members_of(
             if subject is None:
                 del by_key[key], up_to_date[key]
                 continue
-            member = by_key[key] = _judge(subject, records, inputs, rule, Clock(clock.now))
+            member = by_key[key] = _judge(subject, records, inputs, rule, Clock(clock.now, clock.first_seen))
             up_to_date[key] = member.up_to_date
             tally[member.traits] += 1
         tally = +tally
@@ -164,6 +166,8 @@ def members_of(
 
     notable = list(filter(attrgetter("notable"), by_key.values()))
     clock.reached(min(map(attrgetter("changes_at"), notable), default=math.inf))
+    for starts in filter(None, map(attrgetter("starts"), notable)):
+        clock.starts |= starts
     return Members(
         by_key=by_key,
         up_to_date=up_to_date,
@@ -210,7 +214,7 @@ def _to_judge_again(earlier: Members, records: PoolRecords, now: datetime) -> _S
     nodes = changed_keys(before.nodes, records.nodes) | changed_keys(before.last_nodes, records.last_nodes)
     relisted = before.pool.provider_ids != records.pool.provider_ids
     all_notable = relisted or before.related != records.related
-    due = [each for each in earlier.notable if all_notable or each.changes_at <= seconds]
+    due = [each for each in earlier.notable if all_notable or each.starts or each.changes_at <= seconds]
 
     if not records.has_machines:
         changed: _Subjects = {key: key for key in (nodes & known.keys()).union(m.provider_id for m in due)}
@@ -271,6 +275,7 @@ def _machine(
         leaving=state.state == "deleting" or bool(infra and infra.deleting) or (marked and pool.marks_delete),
         notable=state is not READY or marked or paused or bool(odd) or clock.changes_at < math.inf,
         changes_at=clock.changes_at,
+        starts=clock.starts or None,
     )
 
 

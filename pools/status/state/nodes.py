@@ -105,6 +105,6 @@ def excuse_spot(state: MachineState, clock: Clock) -> MachineState:
     """Spot instances are expected to vanish, so this is no problem if the machine is soon removed."""
     if state.code not in DOWN:
         return state
-    if clock.lasted(state.since, thresholds().spot_replacement):
+    if clock.lasted(state.since or state.not_before, thresholds().spot_replacement):
         return state
     return replace(state, state="not-ready", label="Probably reclaimed", problem=False, code="spot-reclaimed")

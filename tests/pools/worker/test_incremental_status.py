@@ -9,8 +9,11 @@ import pytest
 from pools.history.gaps import GapClock, ObservedTime
 from pools.status.buckets import cluster_buckets, pool_buckets
 from pools.status.clock import Clock
+from pools.status.first_seen import FirstSeen
 from pools.status.pool_status import pool_status
+from pools.status.state.thresholds import Thresholds
 from pools.status.summary import summarise_cluster
+from pools.worker.first_seen import hidden
 from tests.support.controllers import controller
 from tests.support.health import BUDGET_MESSAGE, unseen
 from tests.support.objects import CORE, INFRA, NOW, Fleet, annotate, own, put, set_condition
@@ -241,7 +244,10 @@ def test_after_any_changes_and_ticks_the_kept_status_equals_a_fresh_one(db, monk
     monkeypatch.setattr(
         GapClock, "peek", lambda clock, at: ObservedTime(at, None if clock.live_since else at)
     )
+    # A problem that is open in the database would add a start that this test does not know of.
+    monkeypatch.setattr("pools.worker.first_seen.starts_of", lambda findings: {})
     random, worker, kept, woken = Random(seed), Worker(), {}, 0
+    starts, remembered = {}, 0
     world = World(random)
 
     def keep(commit):
@@ -256,24 +262,29 @@ def test_after_any_changes_and_ticks_the_kept_status_equals_a_fresh_one(db, monk
         for change in () if ticking else random.choices(CHANGES, k=random.randint(1, 3)):
             change(world)
         worker.see(world.records(), seconds)
+        watching = step > 0 and seconds <= Thresholds().settle
 
         fresh = Index(worker.writer.records())
         holders = [*fresh.pool_keys(), *filter(fresh.cluster, fresh.cluster_keys())]
         assert {key for key, each in kept.items() if each} == set(holders)
         for key in holders:
             snapshot = kept[key]
+            clearer = key in before and hidden(before[key].records) - hidden(snapshot.records)
+            first_seen = FirstSeen(starts.get(key, {}), watching and not clearer)
             if isinstance(key, PoolKey):
-                status = pool_status(fresh.pool(key), worker.now, snapshot.status.memory)
+                status = pool_status(fresh.pool(key), worker.now, snapshot.status.memory, None, first_seen)
+                starts[key] = status.first_seen.starts
                 assert snapshot.records == status.records, (step, key)
                 assert shown(snapshot.status) == shown(status), (step, key)
                 assert snapshot.buckets == pool_buckets("local", status, None, ()), (step, key)
             else:
-                records = fresh.cluster(key)
+                records, clock = fresh.cluster(key), Clock(worker.now, first_seen)
                 assert snapshot.records == records, (step, key)
-                assert (snapshot.summary, snapshot.faults) == summarise_cluster(records, Clock(worker.now)), (
-                    step,
-                    key,
-                )
+                assert (snapshot.summary, snapshot.faults) == summarise_cluster(records, clock), (step, key)
+                starts[key] = clock.starts
                 assert snapshot.buckets == cluster_buckets("local", records), (step, key)
+            assert snapshot.memory == starts[key], (step, key)
+            remembered += any(each.since and each.since < worker.now for each in starts[key].values())
             woken += bool(ticking and snapshot.summary != before[key].summary)
     assert woken
+    assert remembered

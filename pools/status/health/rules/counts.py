@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime
 
+from pools.status.first_seen import Start
 from pools.status.health.facts import Facts
 from pools.status.health.findings import Finding
 from pools.status.health.rules.arrivals import refusal
@@ -12,7 +13,7 @@ from pools.status.state.conditions import complaint_of, words_of
 from pools.status.state.machine_state import DOWN
 from pools.status.state.quoting import bounded, named, says
 from pools.status.state.reachability import is_starting
-from pools.status.state.thresholds import earliest, latest
+from pools.status.state.thresholds import latest
 from pools.status.wording import counted
 from topology.providers.instances import comparable
 from topology.records import Machine, PoolType
@@ -96,19 +97,23 @@ def _sources(facts: Facts) -> tuple[str, ...]:
     return tuple(f"{source}: {number}" for source, number in counts if number is not None)
 
 
-def _changed(facts: Facts, *conditions: tuple[str, str]) -> datetime | None:
-    """When the counts last changed: from one of these conditions, or else from the last write."""
+def _wrong_size(facts: Facts, code: str, *conditions: tuple[str, str]) -> Start:
+    """Since when the pool has missed the size that it wants now. One of these conditions may report it."""
     pool, infra = facts.pool, facts.records.infra_pool
     dated = [each.since for each in pool.conditions if (each.type, each.status) in conditions and each.since]
-    written = latest(*dated) or latest(pool.written, infra.written if infra else None)
+    written = None if dated else latest(pool.written, infra.written if infra else None)
     scaled = [writer.time for writer in pool.writers if "replicas" in writer.fields]
     born = [machine.meta.created for machine in facts.records.machines]
-    return latest(written, *scaled, *born, pool.meta.created)
+    not_before = latest(written, *scaled, *born, pool.meta.created)
+    return facts.clock.began(code, reported=latest(*dated), not_before=not_before, detail=pool.desired)
 
 
 def too_few(facts: Facts) -> Iterator[Finding]:
     pool, records = facts.pool, facts.records
-    if pool.deleting or facts.ready is None or not pool.desired:
+    if pool.deleting or facts.halted or not pool.desired:
+        return
+    if facts.ready is None:
+        facts.clock.cannot_tell("too-few")
         return
     # Count every machine that exists: a slow one is reported through its own state.
     present = facts.total if records.has_machines else facts.ready
@@ -117,22 +122,25 @@ def too_few(facts: Facts) -> Iterator[Finding]:
     explained = records.unreadable or (pool.type is PoolType.CONTROL_PLANE and facts.unready)
     if present >= pool.desired or explained or refusal(facts):
         return
-    since = _changed(facts, ("ScalingUp", "True"), ("ReplicasReady", "False"))
+    start = _wrong_size(facts, "too-few", ("ScalingUp", "True"), ("ReplicasReady", "False"))
     # A Machine or Node may have just been deleted, before any controller has recorded it.
     noticed = not facts.counted or (pool.reported_replicas or 0) < pool.desired
     # A cloud may keep a pool below its desired size throughout a rollout.
     limits = facts.limits
-    if not facts.overdue(since, max(limits.scaling, limits.rollout) if facts.rolling else limits.scaling):
+    patience = max(limits.scaling, limits.rollout) if facts.rolling else limits.scaling
+    # Each new Machine is progress, so the wait starts again.
+    waits_from = latest(start.waits_from, *(each.meta.created for each in records.machines))
+    if not facts.overdue(waits_from, patience):
         return
     unjoined = [
         member.name for member in facts.exceptions if not member.state.since and not member.state.ready
     ]
-    cause = _reported_cause(facts, since)
+    cause = _reported_cause(facts, waits_from)
     yield Finding(
         "too-few",
         "degraded" if noticed or unjoined else "notice",
         f"{cause or _shortage_cause(facts, unjoined)} The pool has {present} of the {pool.desired} wanted.",
-        since,
+        start.since,
         records.infra_pool.ref if records.infra_pool else pool.ref,
         "Fix what it reports."
         if cause
@@ -171,14 +179,17 @@ def _shortage_cause(facts: Facts, unjoined: list[str]) -> str:
 
 def too_many(facts: Facts) -> Iterator[Finding]:
     pool = facts.pool
-    if pool.desired is None or facts.ready is None or pool.deleting or facts.rolling or facts.halted:
+    if pool.desired is None or pool.deleting or facts.rolling or facts.halted:
+        return
+    if facts.ready is None:
+        facts.clock.cannot_tell("counts-disagree")
         return
     reported = 0 if facts.exceptions else pool.reported_ready or 0
     if max(facts.ready, reported) <= pool.desired or any(not each.state.ready for each in facts.exceptions):
         return
-    since = _changed(facts, ("ScalingDown", "True"))
-    real, late = facts.ready > pool.desired, facts.overdue(since, facts.limits.scaling)
-    if not (late or facts.clock.lasted(since, _ECHO)):
+    start = _wrong_size(facts, "counts-disagree", ("ScalingDown", "True"))
+    real, late = facts.ready > pool.desired, facts.overdue(start.waits_from, facts.limits.scaling)
+    if not (late or facts.clock.lasted(start.waits_from, _ECHO)):
         return
     yield Finding(
         "counts-disagree",
@@ -186,7 +197,7 @@ def too_many(facts: Facts) -> Iterator[Finding]:
         f"The pool has {facts.ready} ready and wants {pool.desired}, and none is seen to be leaving."
         if real
         else f"The pool reports {reported} ready, but has {facts.ready} and wants {pool.desired}.",
-        since,
+        start.since,
         pool.ref,
         "If this lasts, compare with the cloud's own count: something else may be sizing the group.",
         _sources(facts),
@@ -201,17 +212,23 @@ def provider_ids_differ(facts: Facts) -> Iterator[Finding]:
     ours, theirs = ({comparable(each): each for each in record.provider_ids} for record in (pool, infra))
     differences = [f"Only on {pool.kind}: {ours[key]}" for key in sorted(ours.keys() - theirs.keys())]
     differences += [f"Only on {infra.kind}: {theirs[key]}" for key in sorted(theirs.keys() - ours.keys())]
-    since = latest(pool.written, infra.written, pool.meta.created)
-    late = facts.overdue(since, facts.limits.settle)
+    if not differences:
+        return
+    written, lists = (
+        latest(pool.written, infra.written, pool.meta.created),
+        (pool.provider_ids, infra.provider_ids),
+    )
+    start = facts.clock.began("provider-ids-differ", not_before=written, detail=lists)
+    late = facts.overdue(start.waits_from, facts.limits.settle)
     # The pool copies the list shortly after each change, so a difference is normal while machines change.
-    moving = facts.rolling or facts.exceptions or not facts.clock.lasted(since, _ECHO)
-    if differences and (late or not moving):
+    moving = facts.rolling or facts.exceptions or not facts.clock.lasted(start.waits_from, _ECHO)
+    if late or not moving:
         yield Finding(
             "provider-ids-differ",
             "degraded" if late else "notice",
             f"{named(pool)} lists {counted(len(ours), 'instance')} and {named(infra)} lists {len(theirs)}, "
             f"with {len(differences)} on one list only.",
-            since,
+            start.since,
             infra.ref,
             "Check those instances in the cloud. The list is copied only while the provider is ready.",
             bounded(differences) + _sources(facts),
@@ -259,7 +276,7 @@ def outside_bounds(facts: Facts) -> Iterator[Finding]:
                 "outside-bounds",
                 "notice",
                 f"The pool wants {pool.desired}, {'below' if below else 'above'} the {whose} {limit}.",
-                earliest(*(writer.time for writer in pool.writers if "replicas" in writer.fields)),
+                facts.clock.began("outside-bounds").since,
                 pool.ref,
                 "Scale the pool into its bounds, or change them.",
                 headline="Outside its bounds",

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from pools.status.clock import Clock
+from pools.status.first_seen import Start
 from pools.status.health.facts import Facts
 from pools.status.health.findings import Finding
 from pools.status.state.moves import may_be_moving_in
@@ -10,7 +11,7 @@ from pools.status.state.quoting import bounded, named
 from pools.status.state.thresholds import earliest, thresholds
 from pools.status.wording import counted, listed
 from topology.graph.join import cluster_ref
-from topology.records import NO_CLUSTER, BaseRecord, Cluster, PoolType, Ref, Unreadable, Unseen, keys
+from topology.records import NO_CLUSTER, BaseRecord, Cluster, Machine, PoolType, Ref, Unreadable, Unseen, keys
 
 
 def is_absent(ref: Ref, unseen: Sequence[Unseen], unreadable: Sequence[Unreadable]) -> bool:
@@ -24,12 +25,20 @@ def _absent(facts: Facts, ref: Ref) -> bool:
     return is_absent(ref, facts.records.unseen, facts.records.unreadable)
 
 
-def missing(ref: Ref, referrer: BaseRecord, effect: str, urgent: bool = True) -> Finding:
-    return Finding(
+def missing(
+    ref: Ref, referrer: BaseRecord, effect: str, clock: Clock, urgent: bool = True
+) -> Iterator[Finding]:
+    """Manifests are applied in any order, and the events of a deletion arrive in any order."""
+    settle = thresholds().settle
+    start = clock.began("missing-reference", ref, not_before=referrer.meta.created)
+    if not clock.lasted(referrer.meta.created, settle):
+        return
+    yield Finding(
         "missing-reference",
-        "degraded" if urgent else "notice",
+        "degraded" if urgent and clock.lasted(start.waits_from, settle) else "notice",
         f"{named(ref)} does not exist, though {named(referrer)} refers to it. {effect}",
-        None,
+        # A template can be missing for long before a machine needs it, and only that is a fault.
+        None if ref.kind.endswith("Template") else start.since,
         ref,
         "Restore it from your manifests, or correct the reference.",
         headline=f"{ref.kind} is missing",
@@ -53,22 +62,19 @@ def move_unfinished(cluster: Cluster | None, clock: Clock) -> Iterator[Finding]:
 
 def missing_objects(facts: Facts) -> Iterator[Finding]:
     pool, records, infra = facts.pool, facts.records, facts.pool.template.infra
-    # Manifests are applied in any order, so a new pool may exist before the objects that it refers to.
-    if pool.deleting or not facts.clock.lasted(pool.meta.created, facts.limits.settle):
-        return
-    if may_be_moving_in(records.cluster):
+    if pool.deleting or may_be_moving_in(records.cluster):
         return
     cluster = cluster_ref(pool.cluster_key)
     if records.cluster is None and cluster.name != NO_CLUSTER and _absent(facts, cluster):
-        yield missing(cluster, pool, "Nothing manages this pool.")
+        yield from missing(cluster, pool, "Nothing manages this pool.", facts.clock)
     if infra is None or not _absent(facts, infra):
         return
     if pool.type is PoolType.MACHINE_POOL:
         if records.infra_pool is None:
-            yield missing(infra, pool, "The pool cannot scale or replace instances.")
+            yield from missing(infra, pool, "The pool cannot scale or replace instances.", facts.clock)
     elif infra not in records.templates and records.has_machines:
         short = facts.total < (pool.desired or 0)
-        yield missing(infra, pool, "No new machine can be made.", urgent=short)
+        yield from missing(infra, pool, "No new machine can be made.", facts.clock, urgent=short)
 
 
 def missing_infra_machines(facts: Facts) -> Iterator[Finding]:
@@ -77,34 +83,44 @@ def missing_infra_machines(facts: Facts) -> Iterator[Finding]:
         return
     leaving = {member.name for member in facts.exceptions if member.state.state == "deleting"}
     dangling = [
-        (machine, machine.infra)
+        (machine, machine.infra, start)
         for machine in facts.members.notable_machines
         if machine.name not in records.infra_machines
         and machine.name not in leaving
         and machine.infra
-        and facts.clock.lasted(machine.meta.created, facts.limits.settle)
         and _absent(facts, machine.infra)
+        and (start := _lost_its_infra(machine, facts.clock))
+        and facts.clock.lasted(start.waits_from, facts.limits.settle)
     ]
     if dangling:
-        (machine, ref), more = dangling[0], len(dangling) - 1
+        (machine, ref, start), more = dangling[0], len(dangling) - 1
         others = f" The same goes for {counted(more, 'more machine')}." if more else ""
-        noticed = machine.condition("InfrastructureReady")
         yield Finding(
             "missing-reference",
             "degraded",
             f"{named(ref)} does not exist, though {named(machine)} refers to it.{others}",
-            noticed.since if noticed and noticed.status != "True" else None,
+            start.since,
             ref,
             "Check in the cloud whether the instance still runs, then replace the machine.",
-            bounded(each.name for each, _ in dangling) if more else (),
+            bounded(each.name for each, _, _ in dangling) if more else (),
             f"{ref.kind} is missing",
         )
+
+
+def _lost_its_infra(machine: Machine, clock: Clock) -> Start:
+    noticed = machine.condition("InfrastructureReady")
+    reported = noticed.since if noticed and noticed.status != "True" else None
+    return clock.began("missing-reference", machine.infra, reported=reported, not_before=machine.meta.created)
 
 
 def orphaned(strays: Sequence[BaseRecord], lack: str, effect: str, clock: Clock) -> Iterator[Finding]:
     """Ignores brief orphans: an InfraMachine can precede its Machine, and owners are deleted first."""
     settle = thresholds().settle
-    old = [each for each in strays if clock.lasted(each.meta.deleted or each.meta.created, settle)]
+    starts = {
+        each.ref: clock.began("orphan", each.ref, not_before=each.meta.deleted or each.meta.created)
+        for each in strays
+    }
+    old = [each for each in strays if clock.lasted(starts[each.ref].waits_from, settle)]
     for kind in sorted({each.kind for each in old}):
         same = [each for each in old if each.kind == kind]
         names = [each.name for each in same]
@@ -115,7 +131,7 @@ def orphaned(strays: Sequence[BaseRecord], lack: str, effect: str, clock: Clock)
             "orphan",
             "degraded",
             f"{who} {lack}. {effect}",
-            earliest(*(each.meta.deleted or each.meta.created for each in same)),
+            earliest(*(starts[each.ref].since for each in same)),
             same[0].ref,
             "Check in the cloud whether an instance still runs for it, and read the provider's log.",
             bounded(

@@ -78,25 +78,28 @@ def control_plane_not_ready(facts: Facts) -> Iterator[Finding]:
     if facts.hosted:
         error = error_of(pool)
         complaint = error or complaint_of(pool)
-        since = complaint.since if complaint else pool.meta.created
-        # A cloud takes a long time to upgrade its own control plane.
-        late = not is_serving(facts) and facts.overdue(since, facts.limits.rollout)
-        if not (error or late):
-            return
+        since = complaint.since if complaint else None
+        if not error:
+            if is_serving(facts):
+                return
+            start = facts.clock.began("control-plane-not-ready", reported=since, not_before=pool.meta.created)
+            since = start.since
+            # A cloud takes a long time to upgrade its own control plane.
+            if not facts.overdue(start.waits_from, facts.limits.rollout):
+                return
     else:
         checks = filter(None, (pool.control.etcd, *map(pool.condition, (*pool.control.checks, "Available"))))
         loud = [each for each in checks if not is_quiet(each, pool)]
         complaint = min(loud, key=lambda each: each.status != "False", default=None)
-        if (
-            complaint is None
-            or facts.lost
-            or starting
-            or not facts.total
-            or _machines_explain(facts, complaint)
-        ):
+        if facts.lost:
+            facts.clock.cannot_tell("control-plane-not-ready")
             return
-        since, unsure = complaint.since, complaint.status != "False"
-        lasting = facts.clock.lasted(since, facts.limits.settle)
+        if complaint is None or starting or not facts.total or _machines_explain(facts, complaint):
+            return
+        # The check may have failed since long before, while a machine explained it.
+        start = facts.clock.began("control-plane-not-ready", reported=complaint.since)
+        since, unsure = start.since, complaint.status != "False"
+        lasting = facts.clock.lasted(start.waits_from, facts.limits.settle)
     cause = says(named(pool), words_of(complaint)) if complaint else f"{named(pool)} gives no reason."
     state = "has not come up" if starting else "cannot be checked" if unsure else "is not fully working"
     of_etcd = complaint is not None and complaint == pool.control.etcd and not unsure
@@ -135,14 +138,15 @@ def not_reconciled(facts: Facts) -> Iterator[Finding]:
         # Many providers never report a generation. Cluster API's own controllers always do.
         never = seen is None and record.ref.group == "cluster.x-k8s.io" and not record.conditions
         if never or (seen is not None and seen < latest_generation):
-            since = latest(record.written, record.meta.created)
-            if facts.clock.lasted(since, facts.limits.settle):
+            written = latest(record.written, record.meta.created)
+            start = facts.clock.began("not-reconciled", record.ref, not_before=written, detail=seen)
+            if facts.clock.lasted(start.waits_from, facts.limits.settle):
                 yield Finding(
                     "not-reconciled",
                     "degraded",
                     f"The controller of {named(record)} has not observed its latest change, "
                     "so its status may be out of date.",
-                    since,
+                    start.since,
                     record.ref,
                     "Check that the controller is running, and read its log for errors about this object.",
                     (f"Latest generation: {latest_generation}", f"Seen by the controller: {seen or 'none'}"),
