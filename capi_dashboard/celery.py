@@ -89,7 +89,7 @@ def _configuration() -> dict[str, Any]:
     }
 
 
-app = Celery("capi_dashboard")
+app = Celery("capi_dashboard", task_cls="pools.worker.task:WaitingTask")
 app.add_defaults(_configuration)
 app.set_default()
 
@@ -99,9 +99,10 @@ def run_worker() -> None:
     import celery.apps.worker
 
     from pools.fleet.connections import management_names
-    from pools.worker import periodic, supervisor
+    from pools.worker import database_watch, periodic, supervisor
 
     watcher, sender = supervisor.Supervisor(app), periodic.PeriodicSender(app)
+    database = database_watch.DatabaseWatch()
     app.conf.imports = supervisor.TASK_MODULES
     # With a receiver here, Celery leaves Django's logging as it is.
     signals.setup_logging.connect(lambda **_: None, weak=False)
@@ -124,11 +125,13 @@ def run_worker() -> None:
     )
     watcher.start()
     sender.start()
+    database.start()
     try:
         worker.start()
     finally:
         watcher.stop()
         sender.stop()
+        database.stop()
     watcher.join(timeout=5)
     if worker.exitcode:
         raise SystemExit(worker.exitcode)

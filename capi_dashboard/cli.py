@@ -1,6 +1,7 @@
 """`capi-dashboard` and `manage.py`. Flags become environment variables, so children inherit them."""
 
 import argparse
+import errno
 import gc
 import os
 import sys
@@ -40,6 +41,7 @@ METAVARS = {
     "KUBECONFIG": "FILE",
     "PROFILES": "FILE",
 }
+_DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 
 
 def main() -> None:
@@ -56,6 +58,13 @@ def main() -> None:
         import_module(f"capi_dashboard.commands.{arguments.module}").run(arguments)
     except (Failure, LocalError, ImproperlyConfigured) as error:
         sys.exit(f"Error: {error}")
+    except OSError as error:
+        if error.errno not in _DISK_FAULTS:
+            raise
+        sys.exit(
+            f"Error: Cannot write {error.filename or 'a file'}: {error.strerror}. "
+            "Check the disks of the data folder and of temporary files."
+        )
     except KeyboardInterrupt:
         sys.exit(130)
 

@@ -8,13 +8,13 @@ from django.apps import apps
 from django.core.management.color import no_style
 from django.db import connection
 
-from capi_dashboard.commands import instance, serve
+from capi_dashboard.commands import instance, serve, startup
 from capi_dashboard.commands.children import Child, keep_running, until_stopped
 from capi_dashboard.config import environment
 from capi_dashboard.demo.run import running_demo
 
 # These apps' data is specific to one run's fleet, so it is cleared. Accounts and tokens are kept.
-FLEET_APPS = ("actions", "campaigns", "rollouts", "timeline", "webhooks")
+FLEET_APPS = ("actions", "campaigns", "fleet", "rollouts", "timeline", "webhooks")
 
 
 def run(arguments: Namespace) -> None:
@@ -33,11 +33,12 @@ def run(arguments: Namespace) -> None:
             for name, value in demo.settings.items():
                 environment.assign(name, value)
             with serve.storage(running) as redis:
-                _forget_last_fleet()
-                demo.record_history()
+                with startup.using_database():
+                    _forget_last_fleet()
+                    demo.record_history()
                 with serve.halves() as children:
                     link = serve.announce({"Data": folder, "Kubeconfig": demo.kubeconfig})
-                    if not values["NO_BROWSER"] and _someone_is_watching():
+                    if link and not values["NO_BROWSER"] and _someone_is_watching():
                         threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
                     simulator = Child("simulator", demo.start_simulator, demo.simulator)
                     keep_running([*redis, *children, simulator])

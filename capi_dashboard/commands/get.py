@@ -38,6 +38,8 @@ def _warnings(found: Json) -> list[str]:
         warnings.append(f"the data of {', '.join(names)} is out of date or missing.")
     if names := found.get("partial"):
         warnings.append(f"some objects of {', '.join(names)} cannot be read, so this list may be incomplete.")
+    if outage := found.get("database_outage"):
+        warnings.append(f"nothing has been recorded since {outage['since']}. {outage['message']}")
     if found["count"] != len(found["items"]):
         warnings.append(
             f"the list changed as it was read: this is {len(found['items'])} of {found['count']}."

@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +11,8 @@ from typing import IO, Literal
 
 from capi_dashboard.commands import Failure
 from capi_dashboard.config import data_folder, environment
+
+logger = logging.getLogger(__name__)
 
 # The demo ignores these settings, since they would connect it to real clusters, data or people.
 REAL_WORLD = (
@@ -40,6 +43,7 @@ def mark(folder: Path, kind: Literal["real", "demo"]) -> None:
             "Choose another folder with --data-dir."
         )
     data_folder.prepare(folder)
+    data_folder.keep_or_use_spare_room(folder)
     if not kind_of(folder):
         (folder / "kind").write_text(f"{kind}\n")
 
@@ -62,8 +66,11 @@ def claim(folder: Path) -> Iterator[IO[str]]:
 
 
 def publish(file: IO[str]) -> None:
-    json.dump(environment.texts(), file)
-    file.flush()
+    try:
+        # Unbuffered, or closing the file would try a failed write again.
+        os.write(file.fileno(), json.dumps(environment.texts()).encode())
+    except OSError as error:
+        logger.warning("Other commands will not find this server's settings: %s", error.strerror)
 
 
 def adopt() -> None:

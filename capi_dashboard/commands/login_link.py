@@ -13,6 +13,7 @@ def new_link(name: str = "admin") -> str:
     from pools.access.links import create_login_link
 
     try:
-        return startup.public_origin() + create_login_link(name)
+        with startup.using_database():
+            return startup.public_origin() + create_login_link(name)
     except ValueError as error:
         raise Failure(str(error)) from None

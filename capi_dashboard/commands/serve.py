@@ -13,11 +13,10 @@ from pathlib import Path
 from typing import IO
 from urllib.parse import urlsplit
 
-from django import db
 from django.conf import settings
 from redis import Redis, RedisError
 
-from capi_dashboard.commands import heartbeat, instance, startup
+from capi_dashboard.commands import Failure, heartbeat, instance, startup
 from capi_dashboard.commands.children import Child, keep_running, start_command, stop_all, until_stopped
 from capi_dashboard.commands.login_link import new_link
 from capi_dashboard.config import environment
@@ -104,12 +103,16 @@ def _answers() -> bool:
 
 
 def announce(details: dict[str, object]) -> str:
-    """Prints where things are, and gives the sign-in link."""
-    link = new_link()
-    db.connections.close_all()
-    lines = {"Dashboard": settings.PUBLIC_URL or startup.local_origin(), **details, "Sign in": link}
+    """Prints where things are, and gives the sign-in link if one can be stored."""
+    try:
+        link, advice = new_link(), "The link works once. For another, run:"
+    except Failure as error:
+        logger.warning("%s", error)
+        link, advice = "", "Sessions and tokens still work. Once the database can be written, run:"
+    address = settings.PUBLIC_URL or startup.local_origin()
+    lines = {"Dashboard": address, **details, "Sign in": link or "no link can be stored"}
     print("".join(f"\n{label + ':':<12}{value}" for label, value in lines.items()))
-    print(f"\nCtrl-C stops. The link works once. For another, run:\n  {_link_command()}\n", flush=True)
+    print(f"\nCtrl-C stops. {advice}\n  {_link_command()}\n", flush=True)
     return link
 
 

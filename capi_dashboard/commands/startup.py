@@ -15,7 +15,7 @@ from django.db.migrations.executor import MigrationExecutor
 
 from capi_dashboard.commands import Failure, instance
 from capi_dashboard.config import environment
-from capi_dashboard.web.outages import why_unwritable
+from pools.fleet.database_outage import why_unwritable
 from pools.notifications.routes import load_routes
 from pools.web.link_templates import load_links
 from topology.documents import DocumentError
@@ -32,10 +32,17 @@ def django() -> None:
     """Sets Django up, on a database that has the current schema."""
     setup()
     logging.captureWarnings(True)
-    try:
+    with using_database():
         if pending_migrations():
             with _migration_lock():
                 call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
+
+
+@contextmanager
+def using_database() -> Iterator[None]:
+    """Turns the database's errors into advice, and leaves no connection open."""
+    try:
+        yield
     except db.Error as error:
         raise database_failure(error) from None
     finally:
@@ -88,7 +95,7 @@ def database_failure(error: db.Error) -> Failure:
     if unwritable := why_unwritable(error):
         if db.connection.vendor != "sqlite":
             advice = "Check its disk space, that it is the primary, and that our account owns its tables."
-        return Failure(f"Cannot use the database: {cause}. {unwritable} {advice}")
+        return Failure(f"Cannot write to the database: {cause}. {unwritable}. {advice}")
     return Failure(f"Cannot use the database: {cause}. {advice}")
 
 

@@ -17,7 +17,8 @@ def run(arguments: Namespace) -> None:
 
     try:
         scope = read_scope(arguments.scope)
-        print(create_token(arguments.name, arguments.role, scope, expires_at=expires_at))
+        with startup.using_database():
+            print(create_token(arguments.name, arguments.role, scope, expires_at=expires_at))
     except ValueError as error:
         raise Failure(str(error)) from None
     for warning in warnings_for_the_owner({scope}).values():

@@ -41,6 +41,7 @@ def _application() -> dict[str, Any]:
             "pools.access",
             "pools.actions",
             "pools.campaigns",
+            "pools.fleet",
             "pools.history",
             "pools.history.rollouts",
             "pools.notifications",

@@ -2,11 +2,14 @@
 
 import os
 import secrets
+import shutil
 import tempfile
 from contextlib import suppress
 from pathlib import Path
 
 from capi_dashboard.config.environment import SettingsError
+
+_SPARE_BYTES = 1024 * 1024
 
 
 def prepare(folder: Path) -> None:
@@ -21,6 +24,18 @@ def prepare(folder: Path) -> None:
     status = folder.stat()
     if status.st_uid == os.geteuid() and not status.st_mode & 0o1000:
         folder.chmod(0o700)
+
+
+def keep_or_use_spare_room(folder: Path) -> None:
+    """Sets some space aside, and gives it up on a full disk. Even to be read, SQLite must make a file."""
+    spare = folder / "spare-room"
+    with suppress(OSError):
+        free = shutil.disk_usage(folder).free
+        if free < _SPARE_BYTES:
+            spare.unlink()
+        elif free > 4 * _SPARE_BYTES and not spare.exists():
+            with open(spare, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+                file.write(os.urandom(_SPARE_BYTES))
 
 
 def sqlite_file(folder: Path) -> Path:

@@ -8,12 +8,14 @@ from redis import RedisError, ResponseError
 
 from capi_dashboard.commands import Failure, startup
 from capi_dashboard.doctor.results import Result
-from capi_dashboard.web.outages import try_database_write
 from capi_dashboard.web.probes import redis_fault
 from pools.fleet.connections import mirror, redis_client
+from pools.fleet.database_outage import current_outage
 from topology.mirror.refusals import write_refusal
 
 LOOPBACK = ("127.0.0.1", "::1", "localhost")
+# Enough to need new space, since a full disk can still take a small write in space that the database has.
+_WRITE_CHECK_BYTES = 256 * 1024
 
 
 def files() -> Iterator[Result]:
@@ -35,15 +37,24 @@ def exposure() -> Iterator[Result]:
 
 
 def database() -> Iterator[Result]:
+    from pools.fleet.models import check_write  # This module is imported before Django is set up.
+
     try:
         pending = startup.pending_migrations()
         if not pending:
-            try_database_write()
+            check_write(_WRITE_CHECK_BYTES)
+            check_write()
     except db.Error as error:
         yield Result("fail", str(startup.database_failure(error)))
+        return
+    name = f"The {db.connection.display_name} database"
+    if outage := current_outage():
+        message = f"{name} took a write from here, but the dashboard's own writes fail. {outage.message}"
+        yield Result("fail", message, "If that has just been put right, check again in 15 seconds.")
+    elif pending:
+        yield Result("ok", f"{name} will be migrated at the next start. No write was tried.")
     else:
-        state = "will be migrated at the next start" if pending else "has the current schema"
-        yield Result("ok", f"The {db.connection.display_name} database {state}.")
+        yield Result("ok", f"{name} has the current schema, and takes writes.")
 
 
 def redis() -> Iterator[Result]:

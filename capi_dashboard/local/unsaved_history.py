@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 from redis import Redis, RedisError
 
+from capi_dashboard.config import data_folder
 from topology.mirror.keys import Keys
 
 logger = logging.getLogger(__name__)
@@ -27,10 +28,12 @@ def kept_in(folder: Path, redis_url: str) -> Iterator[None]:
         try:
             yield
         finally:
+            data_folder.keep_or_use_spare_room(folder)
             try:
                 _keep(file, redis)
             except (RedisError, OSError) as error:
                 logger.error("Any history that was still waiting for the database is lost: %s", error)
+                file.unlink(missing_ok=True)
 
 
 def _restore(file: Path, redis: Any) -> None:

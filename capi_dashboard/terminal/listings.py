@@ -99,7 +99,7 @@ COLUMNS: dict[str, dict[str, Column]] = {
     "campaigns": {
         "ID": "id",
         "NAME": "name",
-        "STATE": "state",
+        "STATE": lambda campaign: "held up" if campaign.get("held_up") else campaign["state"],
         "STEPS": lambda campaign: _share(campaign["done"], campaign["total"], not campaign["whole"]),
         "AGE": _age("confirmed_at"),
         "CAUSE": "cause",

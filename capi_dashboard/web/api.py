@@ -26,7 +26,7 @@ from pools.web.api.pools import router as pools_router
 from pools.web.api.problems import router as problems_router
 from pools.web.api.rollouts import router as rollouts_router
 from pools.web.api.timeline import router as timeline_router
-from pools.web.scope import view_of
+from pools.web.scope import database_outage_of, view_of
 
 DESCRIPTION = """Send `Authorization: Bearer TOKEN`; `capi-dashboard token` makes one. On this page your
 session is used, and **Try it out** acts on real clusters.
@@ -34,6 +34,7 @@ session is used, and **Try it out** acts on real clusters.
 Lists are `{"items": [], "count": N}`, and take `limit` (up to 1,000) and `offset`.
 A query parameter that had no effect is named in the reply's `ignored`.
 An empty list has `scope_warnings` if a scope of yours matches nothing.
+While the database cannot be written, each reply has `database_outage`, with `since`, `cause` and `message`.
 Every error is `{"error": {"code": "…", "message": "…"}}`."""
 
 _RELEASED_NAMES = {
@@ -68,7 +69,13 @@ class LocalDocs(DocsBase):
 
 class API(NinjaAPI):
     def create_response(self, request: HttpRequest, data: Any, **kwargs: Any) -> HttpResponse:
-        """Points out a misspelt filter or scope, which would otherwise pass for an empty fleet."""
+        """Points out a misspelt filter or scope, which would otherwise pass for an empty fleet.
+
+        It also says when the database is not being written, since what is read from it then looks current.
+        """
+        if isinstance(data, dict) and (outage := database_outage_of(request)):
+            fields = {"since": outage.since, "cause": outage.cause, "message": outage.message}
+            data = data | {"database_outage": fields}
         if isinstance(data, dict) and (ignored := self._ignored(request)):
             data = data | {"ignored": ignored}
         if isinstance(data, dict) and data.get("count") == 0:

@@ -15,7 +15,7 @@ from kombu.exceptions import OperationalError as BrokerError
 from redis import RedisError
 
 from capi_dashboard.logs import route_of
-from capi_dashboard.web.outages import why_unwritable
+from pools.fleet.database_outage import outage_cause, report_failure, why_unwritable
 from pools.fleet.errors import DomainError, ForbiddenError
 from pools.fleet.selector import SelectorError
 from pools.web.errors import json_error, status_of
@@ -24,6 +24,7 @@ from topology.mirror.refusals import explain_refusal
 logger = logging.getLogger(__name__)
 
 RETRY_SECONDS = "5"
+MAY_HAVE_RUN = "The change may have been made. Confirm again to find out: a plan never runs twice."
 
 # Status -> code, title, and the message to give when the cause has none of its own.
 ERRORS = {
@@ -73,23 +74,23 @@ def is_api(request: HttpRequest) -> bool:
 
 
 def outage_response(request: HttpRequest, error: BaseException | None) -> HttpResponse | None:
-    unwritable = why_unwritable(error)
-    if (
-        unwritable
-        or isinstance(error, db.OperationalError | db.InterfaceError)
-        or type(error) is db.DatabaseError
-    ):
+    if outage_cause(error):
+        report_failure(error)
         part = "its database"
     elif isinstance(error, RedisError | BrokerError):
         part = "Redis"
     else:
         return None
     logger.error("Cannot use %s: %s", part, error, extra={"route": route_of(request)})
+    unwritable = why_unwritable(error)
     cause = (
-        unwritable
+        (unwritable and f"{unwritable}, so this cannot be stored. Pages and the API can still be read.")
         or explain_refusal(error)
         or f"The dashboard cannot reach {part}, so it cannot say how the fleet is doing."
     )
+    if request.path_info.endswith("/confirm"):
+        # This request, or an earlier one for the same plan, may have reached the cluster.
+        cause = f"{unwritable or f'The dashboard cannot use {part}'}. {MAY_HAVE_RUN}"
     message = f"{cause} Your clusters keep running. The command capi-dashboard doctor shows the cause."
     response = error_response(request, 503, message)
     response["Retry-After"] = RETRY_SECONDS

@@ -55,6 +55,7 @@ class Scrape(Collector):
         view = self._view
         fleet = view.fleet
         yield from _mirror_metrics(fleet.statuses, view.now)
+        yield _database_metric(view)
         # Stale data is left out, because a series cannot show its age and would keep reporting healthy.
         yield from _pool_metrics((row.management, row.summary) for row in fleet.pools if row.live)
         yield _cluster_metric(each for each in view.clusters if each.live)
@@ -94,6 +95,12 @@ def _mirror_metrics(statuses: list[mirror_status.ManagementStatus], now: datetim
         if status.last_contact:
             ages.add_metric([status.name], max((now - status.last_contact).total_seconds(), 0))
     return [states, ages, partial, controllers, info]
+
+
+def _database_metric(view: FleetView) -> Metric:
+    gauge = _gauge("database_writable", [], "0 while the database is not being written.")
+    gauge.add_metric([], view.database_outage is None)
+    return gauge
 
 
 def _pool_metrics(pools: Iterable[tuple[str, PoolSummary]]) -> Iterable[Metric]:

@@ -8,6 +8,7 @@ from django.db import connection
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from redis import Redis, RedisError
 
+from pools.fleet.database_outage import current_outage
 from pools.fleet.redis_pools import open_pool
 from topology.mirror.refusals import REPLICA, write_refusal
 
@@ -45,6 +46,9 @@ def readyz() -> HttpResponse:
     faults = {"database": database_fault(), "redis": redis_fault()}
     parts = {part: "ok" if fault is None else "unavailable" for part, fault in faults.items()}
     ready = all(fault is None for fault in faults.values())
+    # Still ready, or every Pod would leave service at once and take the reads with it.
+    if ready and current_outage():
+        parts["database"] = "unwritable"
     return JsonResponse({"status": "ok" if ready else "unavailable", **parts}, status=200 if ready else 503)
 
 

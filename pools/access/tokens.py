@@ -48,12 +48,15 @@ def create_token(
     return secret
 
 
-def use_token(secret: str) -> Token | None:
-    """The active token with this secret, with its use noted."""
+def find_token(secret: str) -> Token | None:
+    """The active token with this secret."""
     token = Token.objects.filter(digest=digest_of(secret)).first()
-    if token is None or token.state != "active":
-        return None
-    now = timezone.now()
-    if token.last_used_at is None or now - token.last_used_at > LAST_USED_PRECISION:
-        Token.objects.filter(pk=token.pk).update(last_used_at=now)
-    return token
+    return token if token and token.state == "active" else None
+
+
+def use_is_new(token: Token) -> bool:
+    return token.last_used_at is None or timezone.now() - token.last_used_at > LAST_USED_PRECISION
+
+
+def note_use(token: Token) -> None:
+    Token.objects.filter(pk=token.pk).update(last_used_at=timezone.now())

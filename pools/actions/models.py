@@ -41,6 +41,7 @@ class ActionState(models.TextChoices):
 PREVIEWS = (ActionState.PLANNED, ActionState.BLOCKED)
 ROLLING_STATES = (ActionState.ROLLING, ActionState.PAUSED, ActionState.HALTED)
 OPEN_STATES = (ActionState.EXECUTING, ActionState.VERIFYING, *ROLLING_STATES)
+NEEDS_A_WORKER = (ActionState.EXECUTING, ActionState.VERIFYING, ActionState.ROLLING)
 # What someone did to a pool rollout, by the state that it led to.
 CONTROL_VERBS: dict[str, str] = {
     ActionState.PAUSED: "Paused",
@@ -171,6 +172,10 @@ class Action(models.Model):
     @property
     def is_open(self) -> bool:
         return self.state in OPEN_STATES
+
+    @property
+    def needs_a_worker(self) -> bool:
+        return self.state in NEEDS_A_WORKER
 
 
 class Step(models.Model):

@@ -25,6 +25,7 @@ from pools.status.wording import counted, duration, listed
 from topology.records import PoolKey
 
 _ELSEWHERE = "The cause is in a part of the campaign that is not yours to see."
+_HELD_UP = "No step starts or is checked until the database can be written. Rollouts that have begun go on."
 
 
 class WarningGroup(Struct, frozen=True):
@@ -130,7 +131,14 @@ class CampaignPart:
         return next((step for step in self.steps if step.number == self.campaign.cause_step), None)
 
     @property
+    def held_up(self) -> bool:
+        """Every move is stored before it is made, so none is made while the database cannot be written."""
+        return self.campaign.state in ADVANCING and self.view.database_outage is not None
+
+    @property
     def cause(self) -> str:
+        if self.held_up:
+            return _HELD_UP
         return _ELSEWHERE if self.campaign.cause_step and not self.cause_step else self.campaign.cause
 
     @property
@@ -193,7 +201,7 @@ class CampaignPart:
 
     @property
     def finishes_at(self) -> datetime | None:
-        """The forecast for the caller's part. None once it is over, and while it is paused or halted."""
+        """The forecast for the caller's part. None once it is over, and while it is stopped or held up."""
         return self._stage_ends.get(self.steps[-1].stage) if self.steps else None
 
     @cached_property
@@ -219,7 +227,7 @@ class CampaignPart:
     @cached_property
     def _stage_ends(self) -> dict[int, datetime]:
         campaign = self.campaign
-        if campaign.state not in (CampaignState.PLANNED, *ADVANCING):
+        if campaign.state not in (CampaignState.PLANNED, *ADVANCING) or self.held_up:
             return {}
         rollout_ends = {
             number: progress.forecast.likely

@@ -43,3 +43,7 @@ class AnswerError(RefusedError):
 
 class UnreachableError(RefusedError):
     """The management cluster does not answer."""
+
+
+class NotStoredError(RefusedError):
+    """It has to be stored before it is done, and the database cannot be written."""

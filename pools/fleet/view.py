@@ -11,6 +11,7 @@ from pools.access.principal import Principal
 from pools.fleet.clusters import ClusterOverview, overviews_of
 from pools.fleet.connections import management_names, mirror
 from pools.fleet.contents import ClusterRow, Fleet, PoolRow, as_shown, left_out, scoped, version_of
+from pools.fleet.database_outage import DatabaseOutage, current_outage
 from pools.fleet.errors import DomainError, NotFoundError, UnavailableError
 from pools.fleet.mentions import mentions_in
 from pools.fleet.naming import ExactHits, found_in
@@ -47,6 +48,11 @@ class FleetView:
     def _reader_of(self, management: str, namespace: str) -> MirrorReader:
         self.topics.add(topic(management, namespace))
         return mirror()
+
+    @cached_property
+    def database_outage(self) -> DatabaseOutage | None:
+        """While there is one, whatever is read from SQL may be out of date."""
+        return current_outage()
 
     def can_see(self, management: str, namespace: str) -> bool:
         return self.principal.can_see(management, namespace)

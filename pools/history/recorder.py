@@ -15,6 +15,7 @@ from django.db import connection
 from msgspec.structs import replace
 from redis import Redis
 
+from pools.fleet.database_outage import outage_cause, report_failure
 from pools.history import store
 from pools.history.actions_and_rollouts import copy_actions
 from pools.history.batch import HistoryBatch, Observation, Remembered
@@ -295,9 +296,11 @@ class Recorder:
         unsaved = self._unsaved
         try:
             self.save()
-        except Exception:
+        except Exception as error:
+            report_failure(error, repeated=unsaved.failing)
             if not unsaved.failing:
-                logger.exception("The history of %s cannot be stored, and waits", self.management)
+                message = "The history of %s cannot be stored, and waits: %s"
+                logger.error(message, self.management, error, exc_info=not outage_cause(error))
             unsaved.failing = True
             connection.close()
             return False

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import cast
 
+from django import db
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.contrib.auth.views import redirect_to_login
@@ -12,7 +13,8 @@ from django.shortcuts import render
 from django.urls import Resolver404, resolve, reverse
 
 from pools.access.principal import ANONYMOUS, Principal, principal_of_token, principal_of_user
-from pools.access.tokens import use_token
+from pools.access.tokens import find_token, note_use, use_is_new
+from pools.fleet.database_outage import current_outage, report_failure
 from pools.fleet.errors import ForbiddenError
 from pools.web.errors import json_error, status_of
 
@@ -45,9 +47,20 @@ def _bearer_secret(request: HttpRequest) -> str | None:
 def _identify(request: HttpRequest) -> Principal:
     # A bad token never falls back to the session: a script must not act as someone else by accident.
     if (secret := _bearer_secret(request)) is not None:
-        token = use_token(secret)
-        return principal_of_token(token) if token else ANONYMOUS
+        return _holder_of(secret)
     return principal_of_user(cast(User, request.user)) if request.user.is_authenticated else ANONYMOUS
+
+
+def _holder_of(secret: str) -> Principal:
+    if (token := find_token(secret)) is None:
+        return ANONYMOUS
+    # A read must not fail, or wait, because its token's last use cannot be stored.
+    if use_is_new(token) and not current_outage():
+        try:
+            note_use(token)
+        except db.Error as error:
+            report_failure(error)
+    return principal_of_token(token)
 
 
 def _refusal(request: HttpRequest, principal: Principal) -> HttpResponse | None:

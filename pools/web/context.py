@@ -5,10 +5,11 @@ from typing import Any
 from django.conf import settings
 from django.http import HttpRequest
 from django.urls import get_script_prefix, reverse
+from django.utils.functional import SimpleLazyObject
 
 from pools.fleet.labels import labels_in, likely_typos
 from pools.fleet.selector import MAX_SELECTOR, SelectorError
-from pools.web.scope import applied_selector, selector_text, view_of, with_selector
+from pools.web.scope import applied_selector, database_outage_of, selector_text, view_of, with_selector
 
 
 def site(request: HttpRequest) -> dict[str, Any]:
@@ -17,6 +18,7 @@ def site(request: HttpRequest) -> dict[str, Any]:
         "read_only": settings.READ_ONLY,
         "api_root": f"{get_script_prefix()}api/v1/",
         "api_docs": f"{get_script_prefix()}api/v1/docs",
+        "database_outage": SimpleLazyObject(lambda: database_outage_of(request)),
         "selector": applied_selector(request),
         "selector_box": lambda: _selector_box(request),
         "navigation": lambda: _navigation(request),

@@ -8,6 +8,7 @@ from pools.fleet.errors import (
     DomainError,
     ForbiddenError,
     NotFoundError,
+    NotStoredError,
     UnavailableError,
     UnreachableError,
 )
@@ -19,6 +20,7 @@ _STATUSES = {
     AnswerError: 422,
     UnreachableError: 502,
     UnavailableError: 503,
+    NotStoredError: 503,
 }
 
 

@@ -5,6 +5,7 @@ from urllib.parse import urlencode, urlsplit
 from django.http import HttpRequest
 
 from pools.access.principal import principal_of
+from pools.fleet.database_outage import DatabaseOutage, current_outage
 from pools.fleet.selector import SelectorError, parse_selector
 from pools.fleet.view import FleetView
 
@@ -29,6 +30,14 @@ def applied_selector(request: HttpRequest) -> str:
         return view_of(request).selector.text
     except SelectorError:
         return ""
+
+
+def database_outage_of(request: HttpRequest) -> DatabaseOutage | None:
+    """The view's own, unless a bad selector has left the request without one."""
+    try:
+        return view_of(request).database_outage
+    except SelectorError:
+        return current_outage()
 
 
 def with_selector(request: HttpRequest, url: str) -> str:

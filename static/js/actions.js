@@ -8,7 +8,7 @@
     403: "The form was out of date, or your role does not allow this. Reload the page and try again.",
     404: "It no longer exists, or is outside your access.",
     429: "Too many requests. Wait a minute and try again.",
-    503: "The dashboard cannot reach its database or Redis. Try again shortly.",
+    503: "The dashboard cannot use its database or Redis. Try again shortly.",
   };
   const isConfirming = () => Boolean(root()?.hasAttribute("data-confirming"));
   const ticks = () => [...document.querySelectorAll("input[type=checkbox][form=bulk]")];

@@ -1,11 +1,10 @@
 """A Redis or a database that answers but takes no write, and a primary that is replaced."""
 
 import socket
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 
 import pytest
 from celery import Celery
-from django import db
 from redis import ConnectionError
 
 from capi_dashboard import celery
@@ -14,6 +13,7 @@ from capi_dashboard.doctor import site
 from capi_dashboard.local.process import free_port
 from capi_dashboard.web import probes
 from pools.fleet.connections import redis_client
+from tests.support.database_faults import failing_database
 from tests.support.people import signed_in
 from tests.support.redis_nodes import Node
 
@@ -99,22 +99,11 @@ def test_a_full_redis_is_named_and_the_worker_is_not_blamed(primary, api_server,
     assert probes.redis_fault() is None
 
 
-@contextmanager
-def read_only_database():
-    sqlite = db.connection.vendor == "sqlite"
-    switch = "PRAGMA query_only = {}" if sqlite else "SET default_transaction_read_only = {}"
-    db.connection.cursor().execute(switch.format("on"))
-    try:
-        yield
-    finally:
-        db.connection.cursor().execute(switch.format("off"))
-
-
 @pytest.mark.django_db(transaction=True)
 def test_a_read_only_database_is_named():
     client = signed_in("viewer")
     assert [result.level for result in site.database()] == ["ok"]
-    with read_only_database():
+    with failing_database():
         page = client.post("/accounts/logout/")
         (result,) = site.database()
     assert page.status_code == 503

@@ -10,6 +10,8 @@ WORKERS = f"{PREFIX}workers"
 BROKER = f"{PREFIX}celery:"
 CHANGES = f"{PREFIX}changes"
 """Channel: the topics that have changed, with spaces between."""
+DATABASE_OUTAGE = f"{PREFIX}database:outage"
+"""Hash that expires: since when the database has taken no writes, why, and when one last failed."""
 
 MAX_REMOVALS = 5_000
 

@@ -1,9 +1,11 @@
-"""Checks a confirmation before any write is made. Every refusal is logged."""
+"""Checks a confirmation before any write is made. Every refusal is logged, if the database can be written."""
 
+import logging
 from collections.abc import Collection
 from contextlib import ExitStack
 from datetime import timedelta
 
+from django import db
 from django.conf import settings
 from django.db import IntegrityError, transaction
 from django.utils import timezone
@@ -17,11 +19,22 @@ from pools.actions.log_search import add_words
 from pools.actions.models import Action, ActionState, PoolRollout, Step
 from pools.actions.planning.situation import RecipeLookup
 from pools.actions.previews import signature
-from pools.fleet.errors import AnswerError, ConflictError, ForbiddenError, RefusedError, UnreachableError
+from pools.fleet.database_outage import outage_cause, report_failure, why_unwritable
+from pools.fleet.errors import (
+    AnswerError,
+    ConflictError,
+    ForbiddenError,
+    NotStoredError,
+    RefusedError,
+    UnreachableError,
+)
 from pools.fleet.thread_limits import Busy, thread_for
+
+logger = logging.getLogger(__name__)
 
 MAX_REASON = 1000
 _WORKER_FOLLOWS_IN = 2.0
+_WRITING = "Writing to the cluster. Some or all of the change may have been made."
 
 
 def confirm(
@@ -32,7 +45,11 @@ def confirm(
     acknowledged: Collection[str],
     recipes: RecipeLookup,
 ) -> None:
-    """Make the plan's writes, or raise RefusedError. Either way `action` is left up to date."""
+    """Make the plan's writes, or raise RefusedError. Either way `action` is left up to date.
+
+    If the database fails once the intent is stored, the action stays as last recorded, for a worker.
+    The database's error is raised only if that record cannot be read, and so never means "not written".
+    """
     lease = ActionLease(action)
     with ExitStack() as stack:
         try:
@@ -44,14 +61,32 @@ def confirm(
         except RefusedError as refusal:
             _log_refusal(principal, action, refusal, reason)
             raise
-        with lease.held():
-            lease.next_pass_in = _WORKER_FOLLOWS_IN
-            Execution(lease, recipes).run()
-    action.refresh_from_db()
+        _execute(lease, recipes)
     if action.state == ActionState.REFUSED:
         raise ConflictError(action.outcome, "plan_changed")
     if action.steps.filter(status=Step.Status.FAILED).exists():
         raise ConflictError(action.outcome, "write_failed")
+
+
+def _execute(lease: ActionLease, recipes: RecipeLookup) -> None:
+    action = lease.action
+    try:
+        action.refresh_from_db()
+        with lease.held():
+            lease.next_pass_in = _WORKER_FOLLOWS_IN
+            Execution(lease, recipes).run()
+    except db.Error as error:
+        if not outage_cause(error):
+            raise
+        report_failure(error)
+        logger.error(
+            "%s: its progress cannot be stored: %s", action, error, extra={"action_id": str(action.pk)}
+        )
+        action.refresh_from_db()
+        if not action.confirmed_at:  # A replica that has taken over may lack the intent.
+            raise
+    else:
+        action.refresh_from_db()
 
 
 def reason_fault(reason: str) -> str:
@@ -103,7 +138,7 @@ def _record_intent(lease: ActionLease, reason: str, identity: list[str]) -> None
             # If one plan is confirmed twice, the UPDATE matches once. If two plans race, one gets the lock.
             taken = Action.objects.filter(pk=action.pk, confirmed_at=None).update(
                 state=ActionState.EXECUTING,
-                outcome="",
+                outcome=_WRITING,
                 reason=reason,
                 acts_as=identity,
                 at=now,
@@ -134,7 +169,15 @@ def _record_intent(lease: ActionLease, reason: str, identity: list[str]) -> None
             log_writer.note(action, "confirmed", message, by=action.author)
     except IntegrityError:
         raise _busy(lock) from None
-    action.refresh_from_db()
+    except db.Error as error:
+        if not (cause := why_unwritable(error)):
+            raise
+        report_failure(error)
+        # Another request may have confirmed the plan since this one read it.
+        action.refresh_from_db()
+        if action.confirmed_at:
+            raise _already_confirmed() from None
+        raise NotStoredError(f"{cause}, so the action cannot be logged, and was not started.") from None
 
 
 def _already_confirmed() -> ConflictError:
@@ -152,8 +195,15 @@ def _log_refusal(principal: Principal, action: Action, refusal: RefusedError, re
     changes = {"state": ActionState.REFUSED, "outcome": refusal.message, "at": timezone.now()}
     if principal.id == action.author_id and not reason_fault(reason):
         changes["reason"] = reason.strip()
-    with transaction.atomic():
-        if Action.objects.filter(pk=action.pk, confirmed_at=None).update(**changes) and "reason" in changes:
-            add_words(action.pk, [reason])
-        log_writer.note(action, "refused", refusal.message, by=signature(principal))
+    try:
+        with transaction.atomic():
+            unconfirmed = Action.objects.filter(pk=action.pk, confirmed_at=None)
+            if unconfirmed.update(**changes) and "reason" in changes:
+                add_words(action.pk, [reason])
+            log_writer.note(action, "refused", refusal.message, by=signature(principal))
+    except db.Error as error:
+        # The refusal is still the answer: "already confirmed" tells its caller that the plan has run.
+        if not why_unwritable(error):
+            raise
+        report_failure(error)
     action.refresh_from_db()

@@ -1,6 +1,7 @@
 """Makes a confirmed plan's writes. After a crash, the same code resumes from the recorded steps."""
 
 import time
+from datetime import timedelta
 from functools import cached_property
 
 from django.conf import settings
@@ -29,6 +30,7 @@ Status = Step.Status
 RETRIES = 5
 UNDO_ATTEMPTS = 5
 LONGEST_PAUSE = 2.0
+_LATE = timedelta(minutes=1)
 
 
 class Stop(Exception):
@@ -87,10 +89,20 @@ class Execution:
                 if step.status != Status.SENDING or not settling.settle(self.client, self.action, step):
                     self._abandon(step, stop)
                     return
-            with self.lease.saving():
-                self._set(step, Status.DONE)
-                log_writer.update(self.action, written_at=self.action.written_at or timezone.now())
-                log_writer.note(self.action, "wrote", f"{step.write.summary}.")
+            self._record_write(step)
+
+    def _record_write(self, step: Step) -> None:
+        """After a crash or an outage, the write is dated by when it was sent."""
+        at, message = timezone.now(), f"{step.write.summary}."
+        if at - step.at > _LATE:
+            at, message = (
+                step.at,
+                f"{message} This was sent at {step.at:%d %b %H:%M:%S} UTC, and recorded later.",
+            )
+        with self.lease.saving():
+            self._set(step, Status.DONE)
+            log_writer.update(self.action, written_at=self.action.written_at or at)
+            log_writer.note(self.action, "wrote", message)
 
     def _make(self, step: Step) -> None:
         """Returns once the write is applied. The step stays `sending` only while its result is unknown."""
@@ -150,8 +162,15 @@ class Execution:
         return write
 
     def _abandon(self, step: Step, stop: Stop) -> None:
-        refused = stop.changed and not self._steps_in(Status.DONE)
+        # The proof of a write is on its object, and goes with it.
+        unknown = step.status == Status.SENDING and settling.current_object(self.client, step.write) is None
+        refused = stop.changed and not unknown and not self._steps_in(Status.DONE)
         with self.lease.saving():
+            if unknown:
+                message = (
+                    f"{step.write.ref.name} is gone, so this may have been written: {step.write.summary}."
+                )
+                log_writer.note(self.action, "unknown", message)
             self._set(step, Status.SKIPPED if refused else Status.FAILED)
             self.action.steps.filter(status=Status.PENDING).update(status=Status.SKIPPED)
             if refused:
@@ -167,12 +186,18 @@ class Execution:
                     log_writer.note(self.action, "undone", f"Undone: {step.write.summary}.")
         self._leave_events()
         cause = self.action.timeline.filter(code="stopped").latest("id").message.rstrip(".")
+        unknown = self.action.timeline.filter(code="unknown").first()
+        undone = self._summaries(Status.UNDONE)
+        if unknown:
+            cause = f"{cause}. {unknown.message.rstrip('.')}"
         with self.lease.saving():
             if left := self._summaries(Status.DONE):
                 done = [step.write for step in self._steps_in(Status.DONE)]
                 result = action_for(self.plan.request).half_done(done)
                 self._end(ActionState.DIVERGED, f"{cause}. Done, and not undone: {left}. {result}".strip())
-            elif undone := self._summaries(Status.UNDONE):
+            elif unknown:
+                self._end(ActionState.DIVERGED, f"{cause}. Undone: {undone}." if undone else f"{cause}.")
+            elif undone:
                 self._end(ActionState.FAILED, f"{cause}. Undone: {undone}. Nothing else was written.")
             else:
                 self._end(ActionState.FAILED, f"{cause}. Nothing was written.")

@@ -13,12 +13,11 @@ from django.db.models import Model, QuerySet
 from django.utils import timezone
 
 from pools.actions import log_writer
-from pools.actions.models import Action, ActionState, PoolRollout
+from pools.actions.models import Action, PoolRollout
 
 LEASE_TIME = timedelta(seconds=10)
 RENEW_EVERY = 3.0
 AFTER_A_FAULT = 30.0
-NEEDS_A_WORKER = (ActionState.EXECUTING, ActionState.VERIFYING, ActionState.ROLLING)
 
 
 class LeaseLost(Exception):
@@ -97,4 +96,4 @@ class ActionLease(Lease):
     def _needs_a_worker(self) -> bool:
         action = self.action
         unpublished = PoolRollout.objects.filter(action=action).exclude(published=action.state)
-        return action.state in NEEDS_A_WORKER or bool(action.lock) or unpublished.exists()
+        return action.needs_a_worker or bool(action.lock) or unpublished.exists()

@@ -11,6 +11,7 @@ from pydantic import ConfigDict, model_validator
 
 from pools.actions.models import Action, ActionState, PoolRollout
 from pools.actions.planning import plan as plans
+from pools.fleet.view import FleetView
 from pools.web.api.schemas import SelectorWindow
 
 
@@ -143,9 +144,10 @@ class ActionEntry(Schema):
     finished_at: datetime | None
     url: str
     campaign: str = Field("", description="The ID of the campaign that it is a step of, if any")
+    held_up: bool = Field(False, description="It cannot advance until the database can be written")
 
     @classmethod
-    def of(cls, action: Action, **more: object) -> Self:
+    def of(cls, action: Action, view: FleetView, **more: object) -> Self:
         target = {
             "management": action.management,
             "namespace": action.namespace,
@@ -153,7 +155,8 @@ class ActionEntry(Schema):
             "name": action.names[0] if len(action.names) == 1 else None,
             "names": action.names,
         }
-        worked_out = {"target": target, "url": action.get_absolute_url(), **more}
+        held_up = action.needs_a_worker and view.database_outage is not None
+        worked_out = {"target": target, "held_up": held_up, "url": action.get_absolute_url(), **more}
         copied = {name: getattr(action, name) for name in cls.model_fields.keys() - worked_out.keys()}
         return cls.model_validate(copied | worked_out)
 
@@ -174,12 +177,13 @@ class ActionDetail(ActionEntry):
     timeline: list[TimelineEntry]
 
     @classmethod
-    def with_plan(cls, action: Action, plan: plans.Plan) -> Self:
+    def with_plan(cls, action: Action, view: FleetView, plan: plans.Plan) -> Self:
         """`plan` is the action's plan as the caller may see it."""
         rollout = PoolRollout.objects.filter(action=action).first()
         statuses = dict(action.steps.values_list("number", "status"))
         return cls.of(
             action,
+            view,
             **msgspec.to_builtins({"guards": plan.guards, "capacity": plan.capacity, "drain": plan.drain}),
             allowed=plan.allowed,
             notes=plan.notes,

@@ -48,7 +48,7 @@ def list_actions(request: HttpRequest, query: Query[action_schemas.LogQuery]) ->
         raise InputError(chosen.fault)
     actions = selected_actions(view, chosen.actions(view.principal, view.now))
     return {
-        "items": [action_schemas.ActionEntry.of(action) for action in actions[query.slice]],
+        "items": [action_schemas.ActionEntry.of(action, view) for action in actions[query.slice]],
         "count": actions.count(),
     }
 
@@ -87,4 +87,4 @@ def control_pool_rollout(
 
 
 def _detail(view: FleetView, action: Action) -> action_schemas.ActionDetail:
-    return action_schemas.ActionDetail.with_plan(action, plan_for(view.principal, action))
+    return action_schemas.ActionDetail.with_plan(action, view, plan_for(view.principal, action))

@@ -165,6 +165,7 @@ class CampaignOut(Schema):
     code: str = Field(description="Of the cause")
     cause: str = Field(description="Why it waits, or has stopped")
     cause_step: int | None
+    held_up: bool = Field(description="It cannot advance until the database can be written")
     whole: bool = Field(description="False if some of its steps are beyond your scope")
     total: int
     done: int
@@ -185,6 +186,7 @@ class CampaignOut(Schema):
             "sentence": part.sentence,
             "cause": part.cause,
             "cause_step": part.cause_step and part.cause_step.number,
+            "held_up": part.held_up,
             "whole": part.is_whole,
             "total": len(part.steps),
             "done": part.done,

@@ -9,6 +9,7 @@ from redis import RedisError
 
 from pools.fleet.connections import mirror, redis_client
 from pools.fleet.contents import version_of
+from pools.fleet.database_outage import current_outage
 from topology.mirror.keys import CHANGES
 
 logger = logging.getLogger(__name__)
@@ -74,8 +75,8 @@ class ChangeListener:
             self._change_all()
 
     def _compare_statuses(self) -> None:
-        """Management clusters' states are polled, because a worker that dies announces nothing."""
-        statuses = version_of(mirror().statuses(), with_data=False)
+        """These are polled, because neither a worker that dies nor a key that expires announces anything."""
+        statuses = version_of(mirror().statuses(), with_data=False), current_outage()
         if statuses != self._statuses:
             self._statuses = statuses
             self._change_all()

@@ -69,7 +69,7 @@ def render_live(
     view, path = view_of(request), request.get_full_path()
     # Offset the period by the address, so that open tabs are not all rendered again at once.
     period = int(view.now.timestamp() + zlib.crc32(path.encode())) // REDRAW_SECONDS
-    subject = repr((version, path))
+    subject = repr((version, path, view.database_outage))
     state = hashlib.sha256(f"{subject}{view.principal.fingerprint}".encode()).hexdigest()[:16]
     revision = Revision(state, str(period), seal_of(path))
     shown = request.headers.get("X-Revision")

@@ -9,6 +9,13 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The dashboard gives no metrics, so none of its other alerts can fire.
+      - alert: CapiDashboardDatabaseUnwritable
+        expr: min(capi_dashboard_database_writable) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The dashboard cannot write to its database, so notifications, campaigns and actions are held up.
+          description: The command `capi-dashboard doctor` shows the cause.
       - alert: CapiManagementClusterNotLive
         expr: max by (management) (capi_dashboard_management_state{state="live"}) == 0
         for: 5m

@@ -3,6 +3,7 @@
 from typing import Any
 from uuid import UUID
 
+from django import db
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_POST
@@ -18,6 +19,7 @@ from pools.actions.planning.plan import BadRequest, Param
 from pools.actions.planning.request import parse_request
 from pools.actions.previews import create_preview
 from pools.actions.suggestions import target_records, with_suggestions
+from pools.fleet.database_outage import report_failure, why_unwritable
 from pools.fleet.errors import NotFoundError, RefusedError
 from pools.history.rollouts.previous_recipe import recipe_history
 from pools.status.wording import counted, words
@@ -121,6 +123,12 @@ def _preview(request: HttpRequest, draft: DialogInput, changed: str = "") -> Htt
         return _render(request, draft, "problem", 404, error=f"{changed} {error}")
     except RefusedError as refusal:
         return _render(request, draft, "problem", status_of(refusal), error=f"{changed} {refusal.message}")
+    except db.Error as error:
+        if not (cause := why_unwritable(error)):
+            raise
+        report_failure(error)
+        message = f"{changed} {cause}, so no preview can be stored, and no new action started."
+        return _render(request, draft, "problem", 503, error=message)
     # An action that has a reason of its own is not asked for another.
     draft = replace(draft, reason=draft.reason or asked.params.get("reason", ""))
     context = _plan_context(request, action)

@@ -113,6 +113,7 @@ def describe_outcome(view: FleetView, action: Action) -> dict[str, Any]:
         ],
         "watched": watched[:MOST_WATCHED],
         "unwatched": max(0, len(watched) - MOST_WATCHED),
+        "held_up": action.needs_a_worker and view.database_outage is not None,
         # A running worker checks every due action within seconds.
         "neglected": action.is_open and action.due and view.now > action.due + timedelta(seconds=30),
     }

@@ -82,18 +82,23 @@ def _progress(request: HttpRequest, part: CampaignPart) -> HttpResponse:
         return _shared(request, part) | {
             "statuses": [each for each in statuses or () if each.name in involved],
             "unreadable": statuses is None,
-            "neglected": overdue and campaign.state in ADVANCING,
+            "neglected": overdue and campaign.state in ADVANCING and not part.held_up,
             "to_roll_back": [
                 (key, one_pool_button(view, "rollback", management, key))
                 for management, key in to_roll_back(part)
             ],
             "entries": entries,
             "earlier": len(timeline) - len(entries),
-            "reason": request.session.pop(_REFUSED_REASON, "") if _REFUSED_REASON in request.session else "",
+            "reason": _refused_reason(request),
         }
 
     version = campaign.revision, campaign.cause, campaign.timeline.count(), statuses and version_of(statuses)
     return render_live(request, "campaigns/page.html", version, context)
+
+
+def _refused_reason(request: HttpRequest) -> str:
+    """Taking it out of the session is a write, which must not fail the page."""
+    return "" if view_of(request).database_outage else str(request.session.pop(_REFUSED_REASON, ""))
 
 
 def _shared(request: HttpRequest, part: CampaignPart) -> dict[str, Any]:
@@ -149,7 +154,8 @@ def _control(request: HttpRequest, part: CampaignPart) -> HttpResponse:
         if refusal.code in ("wrong_state", "changed") and _is_done(campaign, control) and not halted_on_it:
             return redirect(campaign)
         messages.error(request, f"Not done. {refusal.message}")
-        request.session[_REFUSED_REASON] = reason
+        if not part.view.database_outage:
+            request.session[_REFUSED_REASON] = reason
     return redirect(campaign)
 
 

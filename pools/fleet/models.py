@@ -1,0 +1,20 @@
+"""A row that is written only to find out whether the database can be."""
+
+import os
+
+from django.db import models
+
+
+class WriteCheck(models.Model):
+    noise: "models.Field[bytes, bytes]" = models.BinaryField()
+
+    def __str__(self) -> str:
+        return "write check"
+
+
+def check_write(size: int = 16) -> None:
+    """Commits `size` bytes, or raises. They are random, since SQLite skips a write that changes nothing."""
+    row = WriteCheck(pk=1, noise=os.urandom(size))
+    WriteCheck.objects.bulk_create(
+        [row], update_conflicts=True, unique_fields=["id"], update_fields=["noise"]
+    )
