@@ -25,7 +25,7 @@ from pools.status.wording import counted, duration, listed
 from topology.records import PoolKey
 
 _ELSEWHERE = "The cause is in a part of the campaign that is not yours to see."
-_HELD_UP = "No step starts or is checked until the database can be written. Rollouts that have begun go on."
+_HELD_UP = "No step starts or is checked until the database can be written. Earlier writes still take effect."
 
 
 class WarningGroup(Struct, frozen=True):
