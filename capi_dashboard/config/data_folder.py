@@ -43,7 +43,17 @@ def sqlite_file(folder: Path) -> Path:
     path = folder / "dashboard.sqlite3"
     if not path.exists():
         path.touch(mode=0o600)
+    elif not os.access(path, os.W_OK):
+        _keep_index_writable(path.with_name(f"{path.name}-shm"))
     return path
+
+
+def _keep_index_writable(index: Path) -> None:
+    """SQLite gives a new index the database's mode. A process that opens it read-only stays read-only."""
+    with suppress(OSError):
+        if not index.exists():
+            index.write_bytes(b"\0")
+        index.chmod(0o600)
 
 
 def secret_key(folder: Path) -> str:

@@ -85,15 +85,17 @@ def current_outage() -> DatabaseOutage | None:
     except RedisError:
         return None
     since, cause = found
-    return DatabaseOutage(datetime.fromtimestamp(int(since), UTC), cause.decode()) if since else None
+    if not since:
+        return None
+    _retire_connection()
+    return DatabaseOutage(datetime.fromtimestamp(int(since), UTC), cause.decode())
 
 
 def report_failure(error: BaseException | None, *, repeated: bool = False) -> None:
     """A lost connection or a deadlock may be over at once, so it counts only if it is `repeated`."""
     if not (cause := outage_cause(error) if repeated else why_unwritable(error)):
         return
-    # A connection that was opened read-only stays so. Django now replaces it after this request or task.
-    db.connection.close_at = 0
+    _retire_connection()
     with suppress(RedisError):
         if redis_client().eval(_FAILED, 1, DATABASE_OUTAGE, cause, _FORGET_SECONDS):
             logger.error("%s (%s). %s", cause, str(error).partition("\n")[0], EFFECTS)
@@ -103,3 +105,8 @@ def report_write() -> None:
     with suppress(RedisError):
         if redis_client().eval(_WRITTEN, 1, DATABASE_OUTAGE, QUIET_SECONDS):
             logger.info("The database is being written again")
+
+
+def _retire_connection() -> None:
+    """A connection that was opened read-only stays so. Django closes it after this request or task."""
+    db.connection.close_at = 0
