@@ -28,7 +28,7 @@ def webhook(url):
 
 
 def apprise(url):
-    notify_by_apprise(url.replace("http", "json", 1), "Title", "Body", "failed", "incident")
+    notify_by_apprise(url.replace("http", "json", 1), "Title", "Body", "failed")
 
 
 def identity_provider(url):

@@ -65,8 +65,8 @@ TABLE = (
     Option("WEBHOOK_URL", p.url("https", "http"), "", secret=True, help="Receives notifications as JSON."),
     Option("SLACK_WEBHOOK_URL", p.url("https", "http"), "", secret=True,
            help="Receives notifications as Slack messages."),
-    Option("WEBHOOK_EVENTS", p.events, "rollout,action,campaign",
-           help="The events that those two receive. Add `problem` to hear of problems."),
+    Option("WEBHOOK_EVENTS", p.events, "problem,rollout,action,campaign",
+           help="The events that those two receive."),
     Option("NOTIFICATION_ROUTES", p.existing_file, "", unset=None,
            help="A YAML or JSON file of routes, which send each team its own notifications."),
 

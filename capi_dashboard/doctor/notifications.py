@@ -27,6 +27,16 @@ def routes() -> Iterator[Result]:
         if set(route.managements) - set(known):
             message = f"The route {route.name} names a management cluster that is not shown here."
             yield Result("warn", message, f"Choose from: {', '.join(known)}.")
+        if route.pager and not route.pager.resolves:
+            message = (
+                f"The route {route.name} opens incidents, but Apprise cannot resolve them on its service."
+            )
+            yield Result(
+                "warn", message, "Resolve each by hand, or have the service close them after a time."
+            )
+        if not route.events:
+            message = f"The route {route.name} is sent nothing, since none of its events opens an incident."
+            yield Result("warn", message, "Add `problem` to its `events`.")
 
 
 def send_tests(name: str) -> Iterator[Result]:
@@ -55,4 +65,5 @@ def _send_test(route: NotificationRoute) -> Result:
     if failure := send_together(route, [delivery_of(test, route)]):
         fix = "Check the route's URL, and any proxy between here and there."
         return Result("fail", f"The test did not reach {route.name}. {failure.message}", fix)
-    return Result("ok", f"The route {route.name} took a test message.")
+    by_hand = " Resolve its incident by hand." if route.pager else ""
+    return Result("ok", f"The route {route.name} took a test message.{by_hand}")

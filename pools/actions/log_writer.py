@@ -8,7 +8,7 @@ from django.utils import timezone
 from pools.actions.models import OPEN_STATES, TROUBLE_STATES, Action, ActionState, Entry, PoolRollout
 from pools.fleet.current_labels import current_labels
 from pools.fleet.narrowing import decode_labels
-from pools.notifications.outbox import announce
+from pools.notifications.outbox import announce, resolve
 from topology.records import ClusterKey, PoolKey
 
 logger = logging.getLogger(__name__)
@@ -47,6 +47,8 @@ def move(action: Action, state: ActionState, message: str, by: str = "") -> None
         update(action, finished_at=timezone.now())
         PoolRollout.objects.filter(action=action).update(active_on=None)
     note(action, state.value, message, by)
+    if state != ActionState.HALTED:
+        resolve("action.halted", f"action:{action.id}:")
     if state in TROUBLE_STATES:
         _announce(action)
 

@@ -18,7 +18,7 @@ from pools.actions.execution.confirm import reason_fault
 from pools.actions.execution.pool_rollout.controls import control_rollout
 from pools.actions.models import ROLLING_STATES, Action, ActionState
 from pools.actions.previews import signature
-from pools.campaigns import state_changes
+from pools.campaigns import notifications, state_changes
 from pools.campaigns.approvals import same_person
 from pools.campaigns.models import Campaign, CampaignStep, PoolHold
 from pools.campaigns.running.fleet_checks import FleetChecks
@@ -240,6 +240,7 @@ def _resume(
         campaign, accepted=sorted({*campaign.accepted, *accepted}), sponsor=by, sponsor_id=principal.id
     )
     if campaign.state == CampaignState.HALTED:
+        notifications.resolve_halt(campaign)
         state_changes.update(campaign, cleared_at=timezone.now(), soak_until=None)
         for step in steps:
             if fleet and step.started_at:

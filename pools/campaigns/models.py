@@ -51,6 +51,9 @@ class Campaign(models.Model):
     # When a person last resumed it after a halt. Problems from before then are known to them.
     cleared_at: MaybeTime = models.DateTimeField(null=True)
     looked_at: MaybeTime = models.DateTimeField(null=True)
+    # The start of its present wait on unknown or stale data, and the steps whose part in it was announced.
+    doubted_since: MaybeTime = models.DateTimeField(null=True)
+    doubts_told: Json = models.JSONField(default=list, db_default=[])
 
     soaked_stage: Number = models.IntegerField(default=-1)  # the last one that has finished its soak
     soak_until: MaybeTime = models.DateTimeField(null=True)

@@ -8,11 +8,9 @@ from django.utils import timezone
 
 from pools.actions import log_writer
 from pools.actions.models import Action, ActionState
+from pools.campaigns import notifications
 from pools.campaigns.models import Campaign, CampaignEntry, CampaignStep
-from pools.campaigns.states import OVER, UNFINISHED, CampaignState, StepState
-from pools.history.last_labels import last_labels
-from pools.notifications.outbox import announce
-from topology.records import ClusterKey
+from pools.campaigns.states import ADVANCING, OVER, UNFINISHED, CampaignState, StepState
 
 logger = logging.getLogger(__name__)
 
@@ -60,6 +58,10 @@ def move(
     if (state, code, cause, step) == (campaign.state, campaign.code, campaign.cause, campaign.cause_step):
         return
     is_news = (state, code, step) != (campaign.state, campaign.code, campaign.cause_step)
+    if is_news and campaign.state == CampaignState.HALTED:
+        notifications.resolve_halt(campaign)
+    if state not in ADVANCING:
+        notifications.end_doubts(campaign)
     update(campaign, state=state, code=code, cause=cause, cause_step=step)
     if state not in UNFINISHED:
         update(campaign, finished_at=timezone.now(), due=None)
@@ -68,7 +70,7 @@ def move(
         return
     note(campaign, state.value, cause or f"{state.label}.", by, step)
     if state in (CampaignState.HALTED, CampaignState.SUCCEEDED) or code in ("approval", "commit"):
-        _announce(campaign)
+        notifications.announce_state(campaign)
     if state in (CampaignState.HALTED, CampaignState.PAUSED):
         pause_pool_rollouts(campaign, by)
 
@@ -94,23 +96,3 @@ def _is_repeat(campaign: Campaign, code: str, message: str) -> bool:
     """A step that is tried every few seconds must not bury the timeline."""
     latest = campaign.timeline.order_by("-id").values_list("code", "message")[:_REPEATS_WITHIN]
     return code in ("waiting", "running", "step-pending") and (code, message) in latest
-
-
-def _announce(campaign: Campaign) -> None:
-    steps = campaign.steps.filter(left_out=False)
-    about = (
-        steps.filter(number=campaign.cause_step).first() or steps.exclude(state__in=OVER).first() or steps[0]
-    )
-    event = f"awaits_{campaign.code}" if campaign.state == CampaignState.WAITING else campaign.state
-    # Each wait is told once. A halt can come again only after a person has acted, which raises the revision.
-    occasion = campaign.revision if campaign.state == CampaignState.HALTED else 0
-    announce(
-        key=f"campaign:{campaign.id}:{event}:{about.number}:{occasion}",
-        event=f"campaign.{event}",
-        management=about.management,
-        namespace=about.namespace,
-        text=f"{campaign.author}'s campaign “{campaign}”: {campaign.state}. {campaign.cause}".strip(),
-        path=campaign.get_absolute_url(),
-        data={"id": str(campaign.id), "name": campaign.name, "state": campaign.state, "code": campaign.code},
-        labels=last_labels(about.management, ClusterKey(about.namespace, about.cluster)),
-    )

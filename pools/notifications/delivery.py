@@ -3,7 +3,6 @@
 import logging
 import time
 from datetime import timedelta
-from itertools import takewhile
 
 from django.db import transaction
 from django.utils import timezone
@@ -11,7 +10,7 @@ from django.utils import timezone
 from pools.notifications.messages import send_together
 from pools.notifications.models import Delivery
 from pools.notifications.routes import NotificationRoute, all_routes
-from pools.notifications.sending import DeliveryFailure, apprise_service, keeps_incidents
+from pools.notifications.sending import DeliveryFailure
 
 logger = logging.getLogger(__name__)
 
@@ -41,9 +40,8 @@ def _claim(route: NotificationRoute) -> list[Delivery]:
     first = pending.first()
     if first is None or first.due is None or first.due > now:
         return []
-    pager = route.format == "apprise" and keeps_incidents(apprise_service(route.url))
-    # A program takes one event at a time, and a pager needs an incident for each problem, to resolve it.
-    alone = route.format == "json" or (pager and first.event.startswith("problem."))
+    # A program takes one event at a time, and a pager needs an incident for each, to resolve it.
+    alone = route.format == "json" or route.pager is not None
     if not alone and rows.filter(delivered_at__gt=now - PACE).exists():
         return []
     with transaction.atomic():
@@ -53,7 +51,7 @@ def _claim(route: NotificationRoute) -> list[Delivery]:
             return []
         # A retry sends the same group, so that a repeated Idempotency-Key never hides anything new.
         others = pending.filter(attempts=first.attempts).exclude(pk=first.pk)[: 0 if alone else MAX_GROUP - 1]
-        rest = list(takewhile(lambda each: not (pager and each.event.startswith("problem.")), others))
+        rest = list(others)
         pending.filter(pk__in=[each.pk for each in rest]).update(**claim)
     first.attempts += 1
     return [first, *rest]

@@ -17,10 +17,14 @@ EVENT_LEVELS: dict[str, Literal["failed", "degraded", "notice"]] = {
     "action.no_effect": "degraded",
     "action.halted": "degraded",
     "campaign.halted": "degraded",
+    "campaign.awaits_data": "degraded",
     "campaign.awaits_approval": "notice",
     "campaign.awaits_commit": "notice",
     "campaign.succeeded": "notice",
 }
+# On a pager, each of these opens an incident that `outbox.resolve` ends.
+LASTING_EVENTS = ("rollout.stalled", "action.halted", "campaign.halted", "campaign.awaits_data")
+RESOLVED = "incident.resolved"  # only pagers get it, and no route chooses it
 
 
 def events_named(names: Iterable[str]) -> frozenset[str]:

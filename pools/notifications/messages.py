@@ -11,15 +11,27 @@ from django.conf import settings
 from django.urls import get_script_prefix
 
 from pools.notifications.models import Delivery
+from pools.notifications.paging import page
 from pools.notifications.routes import NotificationRoute
-from pools.notifications.sending import DeliveryFailure, apprise_service, notify_by_apprise, post_json
+from pools.notifications.sending import (
+    DeliveryFailure,
+    apprise_service,
+    notify_by_apprise,
+    post_json,
+    with_link,
+)
 from pools.status.health.findings import LEVELS, Level
 from pools.status.wording import counted, listed
 
 MAX_TEXT = 2000
 _LONGEST_MESSAGE = 24_000  # Slack takes 40,000 characters, and Teams 28 kB
 _ROOM_FOR_THE_REST = 200
-_VERBS = {"no_effect": "had no effect"}
+_VERBS = {
+    "no_effect": "had no effect",
+    "awaits_approval": "waiting for approval",
+    "awaits_commit": "waiting for a commit",
+    "awaits_data": "waiting for data",
+}
 
 
 class Notification(msgspec.Struct, frozen=True, kw_only=True):
@@ -59,15 +71,27 @@ def _body(news: Notification, route: NotificationRoute) -> dict[str, object]:
     place = "/".join(filter(None, (news.management, news.namespace)))
     text = "Simulated: " * settings.SIMULATED + text + f" [{place}]" * bool(place)
     if route.format == "apprise":
-        about = news.data["id"] if news.event.startswith("problem.") else news.key
-        return {"text": text, "url": url, "level": news.level, "about": about}
+        # Two routes can share a pager's service, and one's recovery must not resolve the other's incident.
+        incident = f"capi-dashboard:{route.name}:{_about(news)}"
+        level = "notice" if news.event == "problem.eased" else news.level
+        return {"text": text, "url": url, "level": level, "about": _about(news), "incident": incident}
     # Slack reads <...> as a link or a mention, and a provider's message could hold either.
     safe = html.escape(text, quote=False)
     return {"text": f"{safe} <{url}|Open>" if url else safe, "unfurl_links": False}
 
 
+def _about(news: Notification) -> str:
+    """Notifications about the same thing share an incident."""
+    if news.event.startswith("problem."):
+        return str(news.data["id"])
+    return f"rollout:{news.data['id']}" if news.event == "rollout.stalled" else news.key
+
+
 def send_together(route: NotificationRoute, deliveries: Sequence[Delivery]) -> DeliveryFailure | None:
     first = deliveries[0]
+    if route.pager:
+        (only,) = deliveries
+        return page(route.url, route.pager, only)
     if route.format != "apprise" and len(deliveries) == 1:
         return post_json(route.url, first.body, first.key)
     bodies = [msgspec.json.decode(each.body) for each in deliveries]
@@ -83,16 +107,12 @@ def _by_apprise(
     url: str, title: str, deliveries: Sequence[Delivery], bodies: list[dict[str, Any]]
 ) -> DeliveryFailure | None:
     room = min(apprise_service(url).body_maxlen, _LONGEST_MESSAGE) - len(title) - 4
-    lines = []
-    for body in bodies:
-        link = f" {body['url']}" if body.get("url") else ""
-        longest = room - len(link) - _ROOM_FOR_THE_REST * (len(bodies) > 1)
-        lines.append(body["text"][: max(longest, 40)] + link)
+    longest = room - _ROOM_FOR_THE_REST * (len(bodies) > 1)
+    lines = [with_link(body["text"], body.get("url"), longest) for body in bodies]
     pairs = zip(deliveries, bodies, strict=True)
     levels = [body.get("level", "notice") for each, body in pairs if each.event != "problem.closed"]
     level = min(levels, key=LEVELS.index, default="closed")
-    incident = f"capi-dashboard:{bodies[0].get('about')}"
-    return notify_by_apprise(url, title, "\n".join(_fitted(lines, room)), level, incident)
+    return notify_by_apprise(url, title, "\n".join(_fitted(lines, room)), level)
 
 
 def _title(deliveries: Sequence[Delivery]) -> str:

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from datetime import datetime
 
+import msgspec
 from django.utils import timezone
 
-from pools.notifications.events import EVENT_LEVELS
+from pools.notifications.events import EVENT_LEVELS, RESOLVED
 from pools.notifications.messages import Notification, delivery_of
 from pools.notifications.models import Delivery
 from pools.notifications.routes import all_routes
@@ -44,4 +45,26 @@ def announce(
             if each.covers(management, namespace, labels, level)
         ],
         ignore_conflicts=True,
+    )
+
+
+def resolve(event: str, key_prefix: str) -> None:
+    """Ends the incidents that this one of `LASTING_EVENTS` opened, on the pagers that were sent it.
+
+    The outbox says which those are, since labels and filters may have changed meanwhile.
+    """
+    pagers = [route.name for route in all_routes() if route.pager and route.pager.resolves]
+    opened = Delivery.objects.filter(destination__in=pagers, event=event, key__startswith=key_prefix)
+    Delivery.objects.bulk_create(map(_resolution_of, opened.order_by("pk")), ignore_conflicts=True)
+
+
+def _resolution_of(opening: Delivery) -> Delivery:
+    body = msgspec.json.decode(opening.body)
+    return Delivery(
+        key=f"{body.get('about')}:resolved",
+        destination=opening.destination,
+        event=RESOLVED,
+        management=opening.management,
+        namespace=opening.namespace,
+        body=msgspec.json.encode(body | {"text": f"Resolved: {body['text']}", "level": "notice"}).decode(),
     )

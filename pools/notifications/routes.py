@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from pools.fleet.selector import LabelSelector, SelectorError, parse_selector
 from pools.notifications.events import EVENT_LEVELS, events_named
+from pools.notifications.pagers import Pager, pager_at
 from pools.notifications.sending import url_fault
 from pools.status.health.findings import LEVELS, Level
 from topology.documents import read_list
@@ -34,6 +35,7 @@ class NotificationRoute(Struct, frozen=True):
     namespaces: tuple[str, ...] = ()
     selector: LabelSelector = LabelSelector()
     level: Level = "notice"
+    pager: Pager | None = None
 
     def __repr__(self) -> str:
         return f"<route {self.name}>"
@@ -96,15 +98,20 @@ def _route(entry: Any) -> NotificationRoute:
     namespaces = _words(entry, "namespaces")
     if not all(map(_NAMESPACE.fullmatch, namespaces)):
         raise ValueError("`namespaces` takes whole names in lower case, with no patterns.")
+    named = [each.lower() for each in _words(entry, "events")]
+    events = _events(named)
+    if pager := pager_at(url) if formats == ["apprise"] else None:
+        events = pager.events(events, asked_for=events if "level" in entry else named)
     return NotificationRoute(
         name,
         formats[0],
         url,
-        _events(_words(entry, "events")),
+        events,
         _words(entry, "managements"),
         namespaces,
         _selector(_text(entry, "selector")),
         level,
+        pager,
     )
 
 

@@ -74,25 +74,28 @@ def post_json(url: str, body: str, key: str) -> DeliveryFailure | None:
     return _answered(response.status, _seconds(response.headers.get("Retry-After", "0")))
 
 
-def apprise_service(url: str) -> Any:
-    """None if Apprise cannot use the URL."""
+def apprise_service(url: str, **options: object) -> Any:
+    """None if Apprise cannot use the URL. `options` are the plugin's arguments, and outrank the URL's."""
     import apprise  # It takes a second to load, and most installations do not use it.
 
     asset = apprise.AppriseAsset(app_id="CAPI Dashboard", app_desc="CAPI Dashboard", async_mode=False)
-    return apprise.Apprise.instantiate(url, asset=asset)
+    parts = apprise.plugins.url_to_dict(url)  # type: ignore[no-untyped-call]
+    return apprise.Apprise.instantiate(parts | options, asset=asset) if parts else None
 
 
-def keeps_incidents(service: Any) -> bool:
-    return bool(service.service_name == "Pager Duty")
+def with_link(text: str, url: str | None, room: int) -> str:
+    """Shortens the text, and never the link."""
+    link = f" {url}" if url else ""
+    return text[: max(room - len(link), 40)] + link
 
 
-def notify_by_apprise(url: str, title: str, body: str, level: str, incident: str) -> DeliveryFailure | None:
-    """`level` is "closed" for the end of a problem. Messages about one `incident` update each other."""
+def notify_by_apprise(
+    url: str, title: str, body: str, level: str, /, **options: object
+) -> DeliveryFailure | None:
+    """`level` is "closed" for the end of a problem."""
     import apprise
 
-    service = apprise_service(url)
-    if keeps_incidents(service):
-        service.action, service.dedup = "map", incident
+    service = apprise_service(url, **options)
     kind = _APPRISE_TYPES.get(level, "info")
     with apprise.Apprise(service).notify(body, title, kind, "text", timeout=_APPRISE_SECONDS) as result:
         if result:

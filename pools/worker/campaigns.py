@@ -3,8 +3,7 @@
 from celery import shared_task
 
 from pools.campaigns.models import Campaign
-from pools.campaigns.running.lease import CampaignLease
-from pools.campaigns.running.run_pass import run_pass
+from pools.campaigns.running.run_pass import run_pass_if_due
 from pools.worker.periodic import start_each_due
 
 
@@ -15,7 +14,4 @@ def advance_campaigns() -> None:
 
 @shared_task(name="pools.campaigns.tasks.advance_campaign")  # type: ignore[untyped-decorator]
 def advance_campaign(campaign_id: str) -> None:
-    lease = CampaignLease(Campaign.objects.get(pk=campaign_id))
-    if lease.take_if_due():
-        with lease.held():
-            run_pass(lease)
+    run_pass_if_due(Campaign.objects.get(pk=campaign_id))

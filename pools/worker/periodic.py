@@ -22,8 +22,10 @@ from redis import RedisError
 
 from pools.actions.models import Action
 from pools.campaigns.models import Campaign
+from pools.campaigns.running.run_pass import run_pass_if_due
 from pools.fleet.connections import redis_client
 from pools.history.problems.notifications import has_news
+from pools.notifications.delivery import deliver_due
 from pools.notifications.models import Delivery
 from topology.mirror import leases
 
@@ -38,6 +40,8 @@ class Periodic(NamedTuple):
     task: str  # its name is public, and does not follow its module
     seconds: int
     has_work: Callable[[], bool]
+    # Run in this thread while Redis, which carries the tasks, is down, so that its outage can be told.
+    without_redis: Callable[[], None] = lambda: None
 
 
 def _due(model: type[Action | Campaign]) -> QuerySet[Action] | QuerySet[Campaign]:
@@ -52,10 +56,15 @@ def _anything_to_tell() -> bool:
     return Delivery.objects.filter(due__isnull=False).exists() or has_news(timezone.now())
 
 
+def _pass_over_campaigns() -> None:
+    for campaign in Campaign.objects.filter(due__lte=timezone.now()):
+        run_pass_if_due(campaign)
+
+
 PERIODIC = [
     Periodic("pools.actions.tasks.advance_actions", 1, partial(_any_due, Action)),
-    Periodic("pools.campaigns.tasks.advance_campaigns", 1, partial(_any_due, Campaign)),
-    Periodic("pools.webhooks.tasks.deliver_webhooks", 2, _anything_to_tell),
+    Periodic("pools.campaigns.tasks.advance_campaigns", 1, partial(_any_due, Campaign), _pass_over_campaigns),
+    Periodic("pools.webhooks.tasks.deliver_webhooks", 2, _anything_to_tell, deliver_due),
     Periodic("pools.rollouts.tasks.prune_history", 3600, lambda: True),
 ]
 SHORT_TASK_SLOTS = RUNS_AT_ONCE * len(PERIODIC) + 4
@@ -97,9 +106,8 @@ class PeriodicSender(threading.Thread):
 
     def _send_if_needed(self, each: Periodic) -> None:
         try:
-            # A little short of the period, so that the next tick finds the turn free.
-            if each.has_work() and leases.take_turn(redis_client(), each.task, each.seconds - TICK / 10):
-                self._app.send_task(each.task, expires=max(each.seconds, 30))
+            if each.has_work():
+                self._send(each)
         except Exception as error:
             if each.task not in self._failing:
                 expected = isinstance(error, OperationalError | InterfaceError | RedisError | BrokerError)
@@ -109,3 +117,12 @@ class PeriodicSender(threading.Thread):
                 connection.close()
         else:
             self._failing.discard(each.task)
+
+    def _send(self, each: Periodic) -> None:
+        try:
+            # A little short of the period, so that the next tick finds the turn free.
+            if leases.take_turn(redis_client(), each.task, each.seconds - TICK / 10):
+                self._app.send_task(each.task, expires=max(each.seconds, 30))
+        except (RedisError, BrokerError):
+            each.without_redis()
+            raise

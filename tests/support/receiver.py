@@ -25,6 +25,7 @@ class _Handler(BaseHTTPRequestHandler):
             for name, value in headers.items():
                 self.send_header(name, value)
             self.end_headers()
+            self.wfile.write(self.server.reply)
 
     def do_CONNECT(self):
         self.server.received.append(Received(self.path, self.headers, {}))
@@ -37,7 +38,7 @@ class _Handler(BaseHTTPRequestHandler):
 class Receiver(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.received, self.answers = [], []
+        self.received, self.answers, self.reply = [], [], b""
         self.address = f"127.0.0.1:{self.server_port}"
         self.url = f"http://{self.address}"
 

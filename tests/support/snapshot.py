@@ -92,7 +92,6 @@ def use_the_demo(folder):
     """Leaves rows in every table, and returns the database's path."""
     # Nothing listens there, so notifications stay in the outbox.
     os.environ["CAPI_DASHBOARD_WEBHOOK_URL"] = f"http://127.0.0.1:{free_port()}/"
-    os.environ["CAPI_DASHBOARD_WEBHOOK_EVENTS"] = "rollout,action,campaign,problem"
     with running_dashboard(folder) as dashboard:
         invite_someone(dashboard)
         scale = act(dashboard, "scale", "machinedeployment", "staging-apps", replicas=4)

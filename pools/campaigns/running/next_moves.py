@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from pools.actions.planning.guards.codes import Code
 from pools.campaigns.intent import Wave
 from pools.campaigns.states import (
     ADVANCING,
@@ -24,6 +25,8 @@ from pools.status.wording import moment
 
 # A pool looks stalled between a new version and its new image, and just after its fault was repaired.
 STALL_GRACE = timedelta(seconds=15)
+# A step that could not be planned from fresh reads keeps its code until its next try.
+_UNREADABLE = (Code.NO_FRESH_READ, "unreachable")
 
 
 class Objection(Struct, frozen=True):
@@ -87,6 +90,7 @@ class Moves(Struct, frozen=True, kw_only=True):
     changes: dict[int, StepChange]
     campaign_change: CampaignChange | None  # None leaves a pause or a halt as it is
     start: tuple[int, ...] = ()
+    doubts: dict[int, str] = {}  # why each step that waits on unknown or stale data does so
     soaked_stage: int
     soak_until: datetime | None
 
@@ -105,10 +109,10 @@ def next_moves(facts: CampaignFacts, now: datetime) -> Moves:
     if facts.soak_until and (doubt or facts.unattended):
         # Time without live data does not count towards the soak.
         moves = replace(moves, soak_until=facts.soak_until + (now - (facts.looked_at or now)))
-    if doubt:
-        return replace(moves, campaign_change=doubt if facts.state in ADVANCING else None)
     if facts.state not in ADVANCING:
         return moves
+    if doubt:
+        return replace(moves, campaign_change=doubt, doubts=_doubts_of_started(steps))
     for stage in sorted({step.stage for step in steps if step.stage > facts.soaked_stage}):
         members = [step for step in steps if step.stage == stage]
         if any(step.state not in OVER for step in members):
@@ -160,12 +164,19 @@ def _halt(facts: CampaignFacts, steps: list[StepFacts], now: datetime) -> Campai
 
 def _doubt(steps: list[StepFacts]) -> CampaignChange | None:
     for step in _watched(steps):
-        # Objections are gathered before a step's report, so only here do we know if the step is over.
-        if objection := step.objection("doubt") or step.objection(
-            "settle" if step.state in OVER else "stall"
-        ):
+        if objection := _doubt_about(step) or (None if step.state in OVER else step.objection("stall")):
             return _about(CampaignState.WAITING, step, objection.code, objection.message)
     return None
+
+
+def _doubts_of_started(steps: list[StepFacts]) -> dict[int, str]:
+    found = {step.number: _doubt_about(step) for step in _watched(steps)}
+    return {number: objection.message for number, objection in found.items() if objection}
+
+
+def _doubt_about(step: StepFacts) -> Objection | None:
+    # Objections are gathered before a step's report, so only here do we know if the step is over.
+    return step.objection("doubt") or (step.objection("settle") if step.state in OVER else None)
 
 
 def _work_on(
@@ -179,11 +190,13 @@ def _work_on(
     ]
     room, closed = wave.concurrency - len(busy), _closed(facts, number, now)
     by_number = {step.number: step for step in steps}
-    start, waits = [], []
+    start, waits, doubts = [], [], {}
     for step in members:
         earlier = [by_number[each] for each in step.after]
         if step.state != StepState.PENDING or any(each.state not in OVER for each in earlier):
             continue
+        if not closed and (doubt := _doubt_about_pending(step)):
+            doubts[step.number] = doubt
         if change := _obstacle(facts, step, earlier, now):
             changes[step.number] = change
             if change.state == StepState.HELD:
@@ -205,7 +218,13 @@ def _work_on(
         campaign_change = closed or _about(CampaignState.WAITING, first, first.code, first.message)
     else:
         campaign_change = closed or next(iter(waits), CampaignChange(CampaignState.RUNNING))
-    return replace(moves, changes=changes, campaign_change=campaign_change, start=tuple(start))
+    return replace(moves, changes=changes, campaign_change=campaign_change, start=tuple(start), doubts=doubts)
+
+
+def _doubt_about_pending(step: StepFacts) -> str:
+    if objection := step.objection("doubt"):
+        return objection.message
+    return step.message if step.code in _UNREADABLE else ""
 
 
 def _closed(facts: CampaignFacts, number: int, now: datetime) -> CampaignChange | None:

@@ -15,6 +15,7 @@ from pools.actions.models import Action
 from pools.campaigns import state_changes
 from pools.campaigns.approvals import setting_requires_approval
 from pools.campaigns.models import Campaign, CampaignStep, WaveGate
+from pools.campaigns.notifications import follow_doubts
 from pools.campaigns.running.fleet_checks import FleetChecks
 from pools.campaigns.running.lease import CampaignLease
 from pools.campaigns.running.next_moves import CampaignFacts, Moves, Objection, StepFacts, next_moves
@@ -26,6 +27,13 @@ from pools.campaigns.states import STOPPED, UNDER_WAY, CampaignState, StepState
 STARTS_PER_PASS = 10
 _UNATTENDED_AFTER = timedelta(minutes=2)
 _NO_MIRROR = Objection("doubt", "not-live", "Redis cannot be reached, so nothing is known.")
+
+
+def run_pass_if_due(campaign: Campaign) -> None:
+    lease = CampaignLease(campaign)
+    if lease.take_if_due():
+        with lease.held():
+            run_pass(lease)
 
 
 def run_pass(lease: CampaignLease) -> None:
@@ -147,6 +155,7 @@ def _save(campaign: Campaign, steps: dict[int, CampaignStep], moves: Moves, now:
         state_changes.move(
             campaign, campaign_change.state, campaign_change.code, campaign_change.cause, campaign_change.step
         )
+    follow_doubts(campaign, {steps[number]: why for number, why in moves.doubts.items()}, now)
     if campaign.state in STOPPED:
         # A rollout that was being confirmed when the campaign stopped may have started since.
         state_changes.pause_pool_rollouts(campaign)

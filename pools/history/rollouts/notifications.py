@@ -6,7 +6,7 @@ from typing import NamedTuple
 from pools.fleet.narrowing import decode_labels
 from pools.history.rollouts.models import Rollout
 from pools.history.rollouts.rollout_record import Outcome, RolloutRecord
-from pools.notifications.outbox import announce
+from pools.notifications.outbox import announce, resolve
 from pools.status.progress.progress import RolloutState
 from pools.status.wording import duration
 
@@ -67,3 +67,9 @@ def send_notice(notice: Notice, rollout: Rollout) -> None:
         at=notice.at,
         labels=decode_labels(rollout.labels),
     )
+    if notice.event == "ended":
+        resolve_stall(rollout.id)
+
+
+def resolve_stall(rollout_id: str) -> None:
+    resolve("rollout.stalled", f"rollout:{rollout_id}:")

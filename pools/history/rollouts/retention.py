@@ -9,11 +9,13 @@ from django.conf import settings
 from django.db.models import Count, Min, Q, QuerySet
 
 from pools.history.rollouts.models import POOL, KnownPool, Rollout, SizeSample, VersionSample, Watch
+from pools.notifications.events import LASTING_EVENTS
 from pools.notifications.models import Delivery
 
 MAX_ROLLOUTS_PER_POOL = 200
 MAX_SAMPLES_PER_SERIES = 2000
 DELIVERY_DAYS = 7
+INCIDENT_DAYS = 365  # a stall or a halt can outlast a week, and its delivery says which pagers to resolve
 CHUNK = 500  # each delete is its own short transaction, so that no action waits for one
 
 
@@ -30,7 +32,8 @@ def prune(now: datetime) -> None:
         _thin(samples.all(), series, cutoff)
     SizeSample.objects.filter(gone=True, at__lt=cutoff).delete()
     VersionSample.objects.filter(machines={}, at__lt=cutoff).delete()
-    Delivery.objects.filter(created_at__lt=now - timedelta(days=DELIVERY_DAYS)).delete()
+    old = Delivery.objects.filter(created_at__lt=now - timedelta(days=DELIVERY_DAYS))
+    old.exclude(event__in=LASTING_EVENTS, created_at__gte=now - timedelta(days=INCIDENT_DAYS)).delete()
 
 
 def _cap_rollouts() -> None:

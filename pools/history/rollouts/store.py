@@ -9,7 +9,7 @@ from pools.history.actions_and_rollouts import copy_rollout
 from pools.history.batch import HistoryBatch, Remembered
 from pools.history.rollouts.detector import Known
 from pools.history.rollouts.models import POOL, KnownPool, Rollout, SizeSample, VersionSample
-from pools.history.rollouts.notifications import send_notice
+from pools.history.rollouts.notifications import resolve_stall, send_notice
 from pools.history.rollouts.rollout_record import RolloutRecord
 from pools.history.rollouts.starting_action import NOTICED_WITHIN, starter_of
 from topology.records import PoolKey
@@ -110,6 +110,8 @@ def _close_strays(row: Rollout) -> None:
     """A pool has one rollout at a time, even if two workers once disagreed about it."""
     same_pool = Rollout.objects.filter(**{name: getattr(row, name) for name in POOL})
     strays = same_pool.filter(ended_at=None, observed_at__lt=row.observed_at).exclude(id=row.id)
+    for stray in strays.values_list("id", flat=True):
+        resolve_stall(stray)
     strays.update(state="superseded", ended_at=row.observed_at)
 
 

@@ -153,6 +153,6 @@ def get_upgrade_report(request: HttpRequest, query: Query[UpgradeQuery]) -> dict
 
 @router.get("/notifications", response=Items[rollout_schemas.DeliveryOut])
 def list_notifications(request: HttpRequest, window: Query[Window]) -> dict[str, Any]:
-    """The webhook deliveries of the last week, the latest first."""
+    """The deliveries of the last week, and the last year's of stalls, halts and waits. The latest first."""
     deliveries = Delivery.objects.filter(view_of(request).principal.scope_filter()).order_by("-pk")
     return {"items": list(deliveries[window.slice]), "count": deliveries.count()}

@@ -63,12 +63,13 @@ def test_a_problem_is_told_as_it_opens_worsens_and_closes_once_across_restarts(h
     assert not FollowedProblem.objects.exists()
 
 
-def test_the_two_settings_hear_of_problems_only_when_asked_to(hooks, settings, fleet):
+def test_the_two_settings_hear_of_problems_unless_told_not_to(hooks, settings, fleet):
+    default, settings.WEBHOOK_EVENTS = settings.WEBHOOK_EVENTS, ["rollout"]
     settings.WEBHOOK_URL = f"{hooks.url}/all"
     worker = after(Worker().see(fleet.objects), 20)
     assert events(hooks) == []
 
-    settings.WEBHOOK_EVENTS = ["rollout", "problem"]
+    settings.WEBHOOK_EVENTS = default
     after(worker, 1)
 
     assert events(hooks) == ["opened"]

@@ -150,21 +150,12 @@ def test_teams_gets_what_fits_and_no_markup_from_a_cluster(hooks, route, monkeyp
     assert "40 rollouts started" in card and "more" in card and "[click](" not in card
 
 
-def test_pagerduty_has_an_incident_for_each_problem_and_resolves_it(hooks, route, monkeypatch):
-    from apprise.plugins import pagerduty
+def test_a_problem_that_eases_is_no_alarm(hooks, route):
+    route("team", apprise=f"json://{hooks.address}/team")
+    tell("a", "problem.eased"), deliver_due()
 
-    for region in pagerduty.PAGERDUTY_API_LOOKUP:
-        monkeypatch.setitem(pagerduty.PAGERDUTY_API_LOOKUP, region, f"{hooks.url}/pager")
-    route("pager", apprise="pagerduty://integration@key")
-    where = {"management": "prod", "namespace": "shop", "path": "/problems/a", "text": "Down."}
-    for problem, kind in (("a", "opened"), ("b", "opened"), ("a", "closed")):
-        announce(key=problem + kind, event=f"problem.{kind}", data={"id": problem}, labels=None, **where)
-
-    while Delivery.objects.filter(attempts=0).exists():
-        deliver_due()
-
-    sent = [(each["event_action"], each["dedup_key"][-1]) for each in hooks.at("/pager")]
-    assert sent == [("trigger", "a"), ("trigger", "b"), ("resolve", "a")]
+    (body,) = hooks.at("/team")
+    assert (body["title"], body["type"]) == ("Problem eased", "info")
 
 
 class MailServer(socketserver.StreamRequestHandler):

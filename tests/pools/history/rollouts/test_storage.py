@@ -1,6 +1,7 @@
 """History in SQL, through restarts, takeovers and outages."""
 
 import copy
+import json
 import threading
 from datetime import timedelta
 
@@ -16,6 +17,7 @@ from pools.history.rollouts.models import KnownPool, Rollout, SizeSample, Versio
 from pools.notifications.models import Delivery
 from pools.worker.judging import judge
 from tests.support.objects import NOW, VERSION
+from tests.support.receiver import routes_file
 from tests.support.rolling import NEW, Scene
 from tests.support.waiting import wait_for
 from topology.mirror.commit import Commit, Transition
@@ -82,6 +84,23 @@ def test_a_rollout_is_stored_with_its_milestones_and_announced():
     ]
     assert events() == ["rollout.started", "rollout.ended"]
     assert queries.gaps("local", rollout.started_at, rollout.ended_at) == []
+
+
+def test_a_rollouts_end_resolves_its_stall_on_a_pager(settings, tmp_path):
+    settings.NOTIFICATION_ROUTES = routes_file(
+        tmp_path, {"name": "pager", "apprise": "opsimate://key@127.0.0.1:1"}
+    )
+    recorder, scene = begun()
+    assert tick(recorder, scene, seconds=7200).state == "stalled"
+    for _ in range(4):
+        tick(recorder, scene.replace())
+
+    rows = Delivery.objects.filter(destination="pager").order_by("pk")
+    incident = f"capi-dashboard:pager:rollout:{Rollout.objects.get().id}"
+    assert [(each.event, json.loads(each.body)["incident"]) for each in rows] == [
+        ("rollout.stalled", incident),
+        ("incident.resolved", incident),
+    ]
 
 
 def test_a_summary_that_is_never_committed_leaves_no_trace():
