@@ -92,7 +92,8 @@ def database_failure(error: db.Error) -> Failure:
         name = db.connection.settings_dict["NAME"]
         advice = f"Check the disk space and permissions of {name}, or restore it from a backup."
     cause = str(error).partition("\n")[0]
-    if unwritable := why_unwritable(error):
+    # Django wraps the error once more if it cannot make its table of migrations.
+    if unwritable := why_unwritable(error) or why_unwritable(error.__context__):
         if db.connection.vendor != "sqlite":
             advice = "Check its disk space, that it is the primary, and that our account owns its tables."
         return Failure(f"Cannot write to the database: {cause}. {unwritable}. {advice}")

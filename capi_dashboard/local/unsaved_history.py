@@ -11,7 +11,7 @@ import msgspec
 from redis import Redis, RedisError
 
 from capi_dashboard.config import data_folder
-from topology.mirror.keys import Keys
+from topology.mirror.keys import TOLD_OF_OUTAGE, Keys
 
 logger = logging.getLogger(__name__)
 
@@ -46,6 +46,8 @@ def _restore(file: Path, redis: Any) -> None:
 
 
 def _keep(file: Path, redis: Any) -> None:
-    if spools := {key: redis.hgetall(key) for key in redis.scan_iter(Keys("*").unsaved, count=10_000)}:
+    # A restart is often how an outage ends, and a pager's incident for it must still be resolved.
+    keys = [*redis.scan_iter(Keys("*").unsaved, count=10_000), TOLD_OF_OUTAGE.encode()]
+    if spools := {key: fields for key in keys if (fields := redis.hgetall(key))}:
         with open(file, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as stream:
             stream.write(msgspec.msgpack.encode(spools))

@@ -2,11 +2,15 @@
 
 import logging
 import threading
+from contextlib import suppress
 
 from django import db
+from django.utils import timezone
+from redis import RedisError
 
-from pools.fleet.database_outage import outage_cause, report_failure, report_write
+from pools.fleet.database_outage import current_outage, outage_cause, report_failure, report_write
 from pools.fleet.models import check_write
+from pools.notifications.outage_messages import tell_of_outage, tell_of_recovery
 
 log = logging.getLogger(__name__)
 
@@ -43,3 +47,8 @@ class DatabaseWatch(threading.Thread):
         else:
             self._failing = False
             report_write()
+        with suppress(RedisError):
+            if outage := current_outage():
+                tell_of_outage(outage, timezone.now())
+            elif not self._failing:
+                tell_of_recovery(timezone.now())

@@ -12,6 +12,8 @@ CHANGES = f"{PREFIX}changes"
 """Channel: the topics that have changed, with spaces between."""
 DATABASE_OUTAGE = f"{PREFIX}database:outage"
 """Hash that expires: since when the database has taken no writes, why, and when one last failed."""
+TOLD_OF_OUTAGE = f"{PREFIX}database:told"
+"""Hash that expires: route -> the start of the outage that it was told of, until it is told of the end."""
 
 MAX_REMOVALS = 5_000
 

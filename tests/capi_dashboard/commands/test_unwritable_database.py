@@ -77,7 +77,9 @@ def test_sqlite_is_read_when_its_files_cannot_grow(options, tmp_path):
     token = output("token", "wall", "--role", "viewer", **options)
     output("shell", "-c", "import capi_dashboard.wsgi", **options)  # Collects the static files.
     with serving_reads(tmp_path / "log", token, program=WITH_SMALL_FILES, **options):
-        assert "FAIL  Cannot write to the database" in run("doctor", program=WITH_SMALL_FILES, **options).stdout
+        assert (
+            "FAIL  Cannot write to the database" in run("doctor", program=WITH_SMALL_FILES, **options).stdout
+        )
 
 
 def test_static_files_that_do_not_fit_are_one_error(options, redis_url):
