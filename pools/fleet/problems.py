@@ -114,9 +114,11 @@ class Reach:
 
     @property
     def message(self) -> str:
-        """The cause. Where it has reached several places, the first of them stands for the rest."""
+        """The first fault stands for the rest."""
         lead = self.lead
-        beside = (each.finding for each in self.sightings[1:] if each.place == lead.place)
+        beside = (
+            each.finding for each in self.sightings[1:] if each.finding.machine or each.place == lead.place
+        )
         others = [name for each in beside if (name := name_of(each)) and name != name_of(lead.finding)]
         return lead.finding.message + f" The same goes for {listed(others)}." * bool(others)
 

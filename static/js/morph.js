@@ -19,6 +19,8 @@
       return;
     }
     if (old.isEqualNode(fresh)) return;
+    // Such a field says what the reader saw when they opened its form.
+    if (old.matches("details[open] [data-as-opened]")) return;
     if (old.hasAttribute("data-figure")) {
       old.dataset.figure = fresh.dataset.figure;
       old.setAttribute("aria-label", fresh.getAttribute("aria-label"));

@@ -84,7 +84,6 @@ def _text(news: ProblemNews, about: Reach, whole: Reach, last: Fault, seconds: f
 def _where(reach: Reach) -> str:
     lead = reach.lead
     if reach.extent:
-        machines = f"{counted(reach.machines, 'machine')} of " if reach.machines else ""
-        return f"{machines}{reach.extent} ({listed(list(dict.fromkeys(each.name for each in reach.places)))})"
+        return f"{reach.extent} ({listed(list(dict.fromkeys(each.name for each in reach.places)))})"
     inside = lead.cluster and lead.kind not in ("Cluster", "Namespace") and lead.cluster != NO_CLUSTER
     return f"{lead.kind} {lead.name}" + f" in the cluster {lead.cluster}" * bool(inside)

@@ -1,10 +1,12 @@
 """A pool's overall health, and the findings that explain it."""
 
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from enum import StrEnum
-from typing import Literal
+from typing import Literal, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from topology.records import Ref
 
@@ -59,3 +61,12 @@ class Finding(Struct, frozen=True, omit_defaults=True):
     @property
     def alarming(self) -> bool:
         return self.level != "notice"
+
+
+_Item = TypeVar("_Item")
+
+
+def with_parts(describe: Callable[[list[_Item]], Finding], by_uid: Mapping[str, _Item]) -> Finding:
+    """One finding about all these objects, with a part for each."""
+    parts = tuple(replace(describe([each]), uid=uid) for uid, each in by_uid.items())
+    return replace(describe(list(by_uid.values())), parts=parts)

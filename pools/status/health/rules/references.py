@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pools.status.clock import Clock
 from pools.status.first_seen import Start
 from pools.status.health.facts import Facts
-from pools.status.health.findings import Finding
+from pools.status.health.findings import Finding, with_parts
 from pools.status.state.moves import may_be_moving_in
 from pools.status.state.quoting import bounded, named
 from pools.status.state.thresholds import earliest, thresholds
@@ -82,8 +82,8 @@ def missing_infra_machines(facts: Facts) -> Iterator[Finding]:
     if len(records.infra_machines) == len(records.machines) or may_be_moving_in(records.cluster):
         return
     leaving = {member.name for member in facts.exceptions if member.state.state == "deleting"}
-    dangling = [
-        (machine, machine.infra, start)
+    dangling = {
+        machine.uid or machine.name: (machine, machine.infra, start)
         for machine in facts.members.notable_machines
         if machine.name not in records.infra_machines
         and machine.name not in leaving
@@ -91,20 +91,24 @@ def missing_infra_machines(facts: Facts) -> Iterator[Finding]:
         and _absent(facts, machine.infra)
         and (start := _lost_its_infra(machine, facts.clock))
         and facts.clock.lasted(start.waits_from, facts.limits.settle)
-    ]
+    }
     if dangling:
-        (machine, ref, start), more = dangling[0], len(dangling) - 1
-        others = f" The same goes for {counted(more, 'more machine')}." if more else ""
-        yield Finding(
-            "missing-reference",
-            "degraded",
-            f"{named(ref)} does not exist, though {named(machine)} refers to it.{others}",
-            start.since,
-            ref,
-            "Check in the cloud whether the instance still runs, then replace the machine.",
-            bounded(each.name for each, _, _ in dangling) if more else (),
-            f"{ref.kind} is missing",
-        )
+        yield with_parts(_dangling, dangling)
+
+
+def _dangling(dangling: list[tuple[Machine, Ref, Start]]) -> Finding:
+    (machine, ref, start), more = dangling[0], len(dangling) - 1
+    others = f" The same goes for {counted(more, 'more machine')}." if more else ""
+    return Finding(
+        "missing-reference",
+        "degraded",
+        f"{named(ref)} does not exist, though {named(machine)} refers to it.{others}",
+        start.since,
+        ref,
+        "Check in the cloud whether the instance still runs, then replace the machine.",
+        bounded(each.name for each, _, _ in dangling) if more else (),
+        f"{ref.kind} is missing",
+    )
 
 
 def _lost_its_infra(machine: Machine, clock: Clock) -> Start:
@@ -121,13 +125,15 @@ def orphaned(strays: Sequence[BaseRecord], lack: str, effect: str, clock: Clock)
         for each in strays
     }
     old = [each for each in strays if clock.lasted(starts[each.ref].waits_from, settle)]
-    for kind in sorted({each.kind for each in old}):
-        same = [each for each in old if each.kind == kind]
+
+    def describe(same: list[BaseRecord]) -> Finding:
         names = [each.name for each in same]
         who = (
-            f"{named(same[0])} has" if len(same) == 1 else f"{len(same):,} {kind}s ({listed(names, 2)}) have"
+            f"{named(same[0])} has"
+            if len(same) == 1
+            else f"{len(same):,} {same[0].kind}s ({listed(names, 2)}) have"
         )
-        yield Finding(
+        return Finding(
             "orphan",
             "degraded",
             f"{who} {lack}. {effect}",
@@ -141,6 +147,9 @@ def orphaned(strays: Sequence[BaseRecord], lack: str, effect: str, clock: Clock)
             ),
             counted(len(same), "orphan"),
         )
+
+    for kind in sorted({each.kind for each in old}):
+        yield with_parts(describe, {each.uid or each.name: each for each in old if each.kind == kind})
 
 
 def orphans(facts: Facts) -> Iterator[Finding]:

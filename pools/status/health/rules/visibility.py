@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from pools.status.health.facts import Facts
-from pools.status.health.findings import Finding
+from pools.status.health.findings import Finding, with_parts
 from pools.status.state.controllers import REPAIR_WEBHOOK
 from pools.status.state.quoting import bounded, named, one_line
 from pools.status.state.readiness import last_seen
@@ -57,18 +57,22 @@ def _expiry(end: CertificateEnd) -> str:
 
 def unreadable(objects: Sequence[Unreadable]) -> Iterator[Finding]:
     if objects:
-        first, more = objects[0], len(objects) - 1
-        others = f" Nor can {counted(more, 'more object')}." if more else ""
-        yield Finding(
-            "unreadable-object",
-            "unknown",
-            f"{named(first)} cannot be read: {first.reason}.{others}",
-            None,
-            first.ref,
-            "Look at its YAML, and correct the field.",
-            bounded(f"{named(each)}: {each.reason}" for each in objects) if more else (),
-            f"{counted(len(objects), 'object')} unreadable",
-        )
+        yield with_parts(_unreadable, {each.uid or named(each): each for each in objects})
+
+
+def _unreadable(objects: list[Unreadable]) -> Finding:
+    first, more = objects[0], len(objects) - 1
+    others = f" Nor can {counted(more, 'more object')}." if more else ""
+    return Finding(
+        "unreadable-object",
+        "unknown",
+        f"{named(first)} cannot be read: {first.reason}.{others}",
+        None,
+        first.ref,
+        "Look at its YAML, and correct the field.",
+        bounded(f"{named(each)}: {each.reason}" for each in objects) if more else (),
+        f"{counted(len(objects), 'object')} unreadable",
+    )
 
 
 def unreadable_objects(facts: Facts) -> Iterator[Finding]:

@@ -76,7 +76,8 @@ def page(request: HttpRequest) -> HttpResponse:
             "page": longer,
         }
 
-    version = version_of(statuses, with_data=False), queries.problems_version(view)
+    # While nothing is recorded, the page follows the mirror.
+    version = version_of(statuses, with_data=view.database_outage is not None), queries.problems_version(view)
     return render_live(request, "problems/list.html", version, context)
 
 

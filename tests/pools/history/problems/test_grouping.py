@@ -7,7 +7,15 @@ import pytest
 from pools.history.problems.queries import find_problem
 from pools.status.health.cause_keys import cause_key, is_specific
 from tests.support.objects import NOW, Fleet, set_condition
-from tests.support.problems import faults, kubelet_says, on_call_view, shown, shown_closed, sick_fleet
+from tests.support.problems import (
+    acknowledge_all,
+    faults,
+    kubelet_says,
+    on_call_view,
+    shown,
+    shown_closed,
+    sick_fleet,
+)
 from tests.support.rolling import stamp
 from tests.support.teams import Teams
 from tests.support.timeline import Worker, kill_node
@@ -124,3 +132,14 @@ def test_a_dead_node_does_not_explain_machines_that_never_come():
     pool["spec"]["replicas"] = 6
     set_condition(pool, "ScalingUp", "True", "ScalingUp", since=stamp(teams.now))
     assert sorted(each.code for each in shown(teams.go(1000).now)) == ["node-not-ready", "too-few"]
+
+
+def test_a_second_orphan_is_a_fault_of_its_own():
+    teams = Teams()
+    fleet = teams.fleets["a"]
+    for machine in teams.pools["a"][:2]:
+        acknowledge_all(teams.now)
+        fleet.objects.remove(machine)
+        teams.go(400)
+    (problem,) = (each for each in shown(teams.now) if each.code == "orphan")
+    assert [each.acknowledged for each in problem.faults] == [True, False]
