@@ -18,6 +18,8 @@ test-postgres: .venv/dev.installed
 
 soak: .venv/dev.installed
 	$(BIN)/pytest tests/soak
+	$(BIN)/python -m tests.simulation 0 --count 2000
+	$(BIN)/python -m tests.simulation 0 --count 50 --days
 
 bench: .venv/dev.installed
 	$(BIN)/python -m tests.benchmarks $(BENCH)

@@ -59,7 +59,7 @@ class Worker:
 
     def commit(self, now, report=Report()):  # noqa: B008 (frozen)
         self.now = now
-        with _without_redis(), _raising():
+        with without_redis(), _raising():
             self.writer.commit(now, report, contact_age=0)
         return self.store() if self.database else self
 
@@ -91,7 +91,7 @@ def _raising():
 
 
 @contextmanager
-def _without_redis():
+def without_redis():
     with (
         mock.patch("topology.mirror.writer.Store", _NoStore),
         mock.patch("topology.mirror.writer.JUDGE_AGAIN_BUDGET", 60),

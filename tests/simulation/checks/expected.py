@@ -1,0 +1,117 @@
+"""What the dashboard should make of the truth, by the manual's rules.
+
+Close to a change or a threshold, either answer is right. So each fact has two sets of times: `sure`, when
+the dashboard must hold it, and `maybe`, when it is allowed to.
+"""
+
+from bisect import bisect_left
+from collections import defaultdict
+from math import inf
+
+from tests.simulation.checks.bursts import bursts
+from tests.simulation.clock import HOUR, MINUTE
+from tests.simulation.spans import Spans, union
+from tests.simulation.truth import DOWN, OTHER, REFUSED, Subject
+
+# The controllers report a change, and its events arrive, within this time.
+LAG = 6
+# The manual's longest wait for a new fault, with its wait for others and the lag.
+TOLD_WITHIN = 80
+SAME_FAULT_WITHIN = 10 * MINUTE
+# Findings that rest on history wait for the next round, and timers for the next commit.
+HISTORY_LAG = 90
+SORTS = {
+    **dict.fromkeys(("node-not-ready", "node-gone", "instance-gone", "node-flapping"), DOWN),
+    **dict.fromkeys(("provisioning-failed", "provider-error"), REFUSED),
+}
+
+
+def subject_of(fault):
+    sort = SORTS.get(fault["code"], OTHER)
+    return Subject(fault["name"], "" if sort == OTHER else fault["machine"], sort)
+
+
+class Expected:
+    def __init__(self, stage):
+        truth = self.truth = stage.truth
+        self.pools = {each.name: each for each in stage.fleet.pools}
+        self.end = stage.clock.now
+        self.blind = truth.stale | truth.no_worker
+        self.halted = truth.no_database | truth.no_worker
+        self._rounds = [at for at in stage.rounds if not self.halted.between(at - TOLD_WITHIN, at + 1e-3)]
+
+        self.sure, self.maybe = defaultdict(Spans), defaultdict(Spans)
+        for subject, real in truth.faults.items():
+            self.sure[subject], self.maybe[subject] = self._surely_seen(real), self._maybe_seen(real)
+        self.bursts = bursts(truth.faults, self.sure)
+        self.maybe_flapping = defaultdict(Spans)
+        for subject in truth.faults:
+            if subject.sort == DOWN:
+                self._add_flapping(subject)
+        self.sure_failed, self.maybe_failed = defaultdict(Spans), defaultdict(Spans)
+        for pool in self.pools:
+            self.maybe[Subject(pool, "", OTHER)] = self._maybe_seen(truth.troubled[pool] | self._loop(pool))
+            self.maybe_failed[pool] = self._maybe_seen(truth.at_risk[pool])
+            # Beside another cause, the manual does not say which fault takes the pool's level.
+            refused = union(
+                spans for each, spans in truth.faults.items() if (each.pool, each.sort) == (pool, REFUSED)
+            )
+            self.sure_failed[pool] = self._surely_seen(truth.failed[pool] - refused - self._loop(pool))
+
+    def deadline(self, time):
+        """The first round from then on at which the worker has had time to catch up with any outage."""
+        index = bisect_left(self._rounds, time)
+        return self._rounds[index] if index < len(self._rounds) else inf
+
+    def life(self, subject, time):
+        """The longest that the fault of that time can have lasted, with its returns."""
+        spans = self.maybe[subject] | self.truth.faults.get(subject, Spans()).widened(LAG)
+        return spans.bridged(SAME_FAULT_WITHIN).around(time)
+
+    def may_have_ended(self, subject, since, until):
+        """Whether it may have been over for so long, between these times, that a return is a new fault."""
+        # Of a fault that began while the dashboard could not see, it cannot know what came before.
+        real = self.truth.faults.get(subject, Spans()).narrowed(LAG)
+        unknown = Spans(gap for gap in self.blind if Spans([gap]) - real)
+        _, until = unknown.widened(LAG).around(until) or (until, until)
+        breaks = Spans([(since, until)]) - (self.sure[subject] - unknown)
+        return bool(breaks.narrowed(SAME_FAULT_WITHIN / 2))
+
+    def _surely_seen(self, real):
+        """What was true as sight was lost stays so until it returns."""
+        sure, outages = real.narrowed(LAG), self.blind.widened(LAG)
+        kept = (
+            (start, end if end - LAG in sure else end - 2 * LAG) for start, end in outages if start in sure
+        )
+        return (sure - outages) | Spans(kept)
+
+    def _maybe_seen(self, real):
+        seen, outages = real.widened(LAG) - self.blind, self.blind.widened(LAG)
+        return seen | Spans((start, end) for start, end in outages if seen.between(start, end - 2 * LAG))
+
+    def _add_flapping(self, subject):
+        """Three drop-outs within an hour, not counting bursts."""
+        drops = self.truth.faults[subject].starts()
+        present = self.truth.present[subject.pool, subject.machine]
+        surely_burst = {at for burst in self.bursts for each, at in burst.sure if each == subject}
+        maybe_burst = {at for burst in self.bursts for each, at in burst.starts if each == subject}
+        maybe = [at for at in drops if at not in surely_burst]
+        spans = Spans(
+            (third, first + HOUR + HISTORY_LAG) for first, third in zip(maybe, maybe[2:], strict=False)
+        )
+        self.maybe_flapping[subject] = self._maybe_seen(spans & present)
+        self.maybe[subject] |= self.maybe_flapping[subject]
+
+        sure = [at for at in drops if at not in maybe_burst and not self.blind.between(at - LAG, at + LAG)]
+        spans = Spans(
+            (third + HISTORY_LAG, first + HOUR) for first, third in zip(sure, sure[2:], strict=False)
+        )
+        unrecorded = (self.blind | self.halted).widened(HISTORY_LAG)
+        self.sure[subject] |= (spans & present).narrowed(LAG) - unrecorded
+
+    def _loop(self, pool):
+        """Three broken machines that were replaced within three hours may be a replacement loop."""
+        left = sorted(self.truth.departures[pool].values())
+        return Spans(
+            (third, first + 3 * HOUR + HISTORY_LAG) for first, third in zip(left, left[2:], strict=False)
+        )
