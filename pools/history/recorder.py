@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from redis import Redis
 
 from pools.fleet.database_outage import outage_cause, report_failure
+from pools.fleet.problems import Sighting
 from pools.history import store
 from pools.history.actions_and_rollouts import copy_actions
 from pools.history.batch import HistoryBatch, Observation, Remembered
@@ -27,7 +28,6 @@ from pools.history.problems.store import left_open
 from pools.history.rollouts.fleet_detector import FleetRolloutDetector
 from pools.history.spool import Spool
 from pools.history.unsaved import SPOOL_AFTER_SECONDS, UnsavedRows
-from pools.status.health.findings import Finding
 from pools.status.pool_status import PoolStatus
 from pools.status.state.target import NO_MEMORY, RolloutMemory
 from pools.status.state.thresholds import latest
@@ -92,7 +92,7 @@ class Recorder:
         self._recalled: set[Ref] = set()
         self._left_open: deque[list[Observation]] = deque(maxlen=1)
         self._to_adopt: list[Observation] = []
-        self.open_findings: dict[Holder | None, list[Finding]] = {}  # as last read from the database
+        self.open_faults: dict[Holder | None, list[Sighting]] = {}  # as last read from the database
         self._loading = threading.Lock()
         self._wake, self._stopping, self._stopped = threading.Event(), threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, name=f"history-{management}", daemon=True)
@@ -255,10 +255,10 @@ class Recorder:
         self._recalled = {each.ref for each in repeats}
         stored = left_open(self.management)
         self._left_open.append(stored)
-        findings = defaultdict(list)
+        faults = defaultdict(list)
         for each in stored:
-            findings[each.sighting.holder].append(each.sighting.finding)
-        self.open_findings = findings
+            faults[each.sighting.holder].append(each.sighting)
+        self.open_faults = faults
 
     def _carry_on_from(self, remembered: Remembered) -> None:
         with self._loading:

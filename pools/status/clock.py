@@ -67,6 +67,12 @@ class Clock:
         self.starts[code, subject] = start
         return start
 
+    def changed(self, name: str, value: object) -> datetime | None:
+        """When we saw one of a pool's values change to this. None if we have seen no other."""
+        start = self.first_seen.starts.get((name, None), Start(None, None, value))
+        start = self.starts[name, None] = start if start.detail == value else Start(self.now, self.now, value)
+        return start.since
+
     def cannot_tell(self, code: str) -> None:
         """Keeps the start of a pool's state while nothing shows whether it still holds."""
         if start := self.first_seen.starts.get((code, None)):

@@ -15,13 +15,19 @@ def first_seen_before(
     recorder: Recorder, records: PoolRecords | ClusterRecords, now: datetime, earlier: Snapshot[Any] | None
 ) -> FirstSeen:
     """After a long gap, or when more can be read than before, a state that is new to us may be old."""
+    if earlier and _pool_uid(earlier.records) != _pool_uid(records):
+        earlier = None
     until, starts = recorder.live_until, earlier.memory if earlier else None
-    recent = until is not None and (now - until).total_seconds() <= max(
-        thresholds().settle, GAP.total_seconds()
-    )
+    short_gap = max(thresholds().settle, GAP.total_seconds())
+    recent = until is not None and (now - until).total_seconds() <= short_gap
     watching = recent and not (earlier and hidden(earlier.records) - hidden(records))
     if starts is None or not watching:
-        starts = starts_of(recorder.open_findings.get(records.key, ())) | (starts or {})
+        faults = recorder.open_faults.get(records.key, [])
+        # Release 0.2.0 stored no UID, and named only the first object of each finding.
+        watching = watching and all(each.uid for each in faults)
+        if uid := _pool_uid(records):
+            faults = [each for each in faults if each.uid in ("", uid)]
+        starts = starts_of(each.finding for each in faults) | (starts or {})
     return FirstSeen(starts, watching)
 
 
@@ -30,6 +36,11 @@ def starts_to_keep(starts: Starts, earlier: Snapshot[Any] | None, live: bool) ->
     return starts if live else earlier.memory if earlier else None
 
 
+def _pool_uid(records: PoolRecords | ClusterRecords) -> str:
+    return records.pool.uid if isinstance(records, PoolRecords) else ""
+
+
 def hidden(records: PoolRecords | ClusterRecords) -> set[str]:
+    """The kinds that cannot be read."""
     kinds = {each.unseen_kind for each in records.unseen}
     return kinds | {"Node"} if records.workload and records.workload.state != "live" else kinds

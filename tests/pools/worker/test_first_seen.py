@@ -5,8 +5,9 @@ from datetime import timedelta
 import pytest
 
 from pools.history.models import HistoryEntry
-from tests.support.health import unseen, written
+from tests.support.health import start_over, unseen, written
 from tests.support.objects import CORE, NOW, Fleet, put, set_condition
+from tests.support.problems import faults
 from tests.support.status import status_at
 from tests.support.timeline import Worker
 from topology.records import Workload
@@ -68,6 +69,16 @@ def fail_an_old_check(fleet):
     set_condition(fleet.find("KubeadmControlPlane", "control"), "EtcdClusterHealthy", "False")
 
 
+def lose_two_infra_machines(fleet):
+    for number in range(2):
+        without("DockerMachine", f"web-a-{number}")(fleet)
+
+
+def lose_two_pools(fleet):
+    without("MachineDeployment", "web")(fleet)
+    without("MachinePool", "aws")(fleet)
+
+
 def end_an_instance(fleet):
     infra = fleet.find("AWSMachine", "aws-0")
     infra["status"]["instanceState"] = "terminated"
@@ -75,9 +86,9 @@ def end_an_instance(fleet):
 
 
 STATES = [
-    ("orphan", 300, without("MachineDeployment", "web")),
+    ("orphan", 300, lose_two_pools),
     ("orphan", 300, lose_a_pools_machine),
-    ("missing-reference", 300, without("DockerMachine", "web-a-0")),
+    ("missing-reference", 300, lose_two_infra_machines),
     ("missing-reference", 300, without("AWSManagedMachinePool", "eks")),
     ("missing-reference", 300, without("Cluster", "shop")),
     ("not-reconciled", 300, edit("MachineDeployment", "web", "metadata.generation", 2)),
@@ -181,6 +192,40 @@ def test_a_new_size_starts_a_new_wait_and_another_write_does_not(db):
     written(pool, {"f:replicas": {}}, seconds=(NOW - worker.now).total_seconds())
 
     assert worker.see(fleet.objects).wait(100).alarms == {"too-few": scaled}
+
+
+def test_a_later_orphan_is_another_fault_with_its_own_time(db):
+    fleet, worker = watched(lose_a_pools_machine)
+    first = worker.now
+    without("Machine", "aws-1")(fleet)
+    second = worker.wait(400).see(fleet.objects).now
+
+    worker.wait(300)
+
+    assert sorted((each.sighting.finding.subject.name, each.opened_at) for each in faults()) == [
+        ("aws-0", first),
+        ("aws-1", second),
+    ]
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_new_pool_does_not_inherit_the_times_of_an_earlier_one_of_its_name(db, restart):
+    fleet, worker = watched(edit("MachinePool", "eks", "spec.replicas", 3))
+    assert worker.wait(900).alarms
+    edit("MachinePool", "eks", "metadata.uid", "another")(fleet)
+
+    assert (Watcher(now=worker.now) if restart else worker).see(fleet.objects, 20).alarms == {}
+
+
+def test_a_condition_left_over_from_size_zero_does_not_make_a_new_machine_late(db):
+    fleet = Fleet()
+    pool = fleet.deployment("web", 0)
+    set_condition(pool, "Available", "False")
+    worker = Watcher().see(fleet.objects)
+    pool["spec"]["replicas"] = 1
+    start_over(fleet, fleet.machine(fleet.find("MachineSet", "web-a"), "web-a-0", {}), seconds=0)
+
+    assert worker.see(fleet.objects).alarms == {}
 
 
 def test_time_with_stale_data_is_no_part_of_the_wait(db):

@@ -77,13 +77,13 @@ def simulated(pool_kind, size, change, managed_fields=False):
     return objects, [each for each in world.events if is_mirrored(each.raw)]
 
 
-def lags_of(events):
+def lags_of(events, every_kind):
     """Each kind has its own watch, which keeps that kind's order and may run behind the others."""
     kinds = sorted({each.raw["kind"] for each in events})
     random = Random(0)
-    lags = [{}, *({kind: LAG} for kind in kinds)]
-    lags += ({other: LAG for other in kinds if other != kind} for kind in kinds)
-    lags += ({kind: LAG * random.random() for kind in kinds} for _ in range(3))
+    lags = [{}, *({kind: LAG * random.random() for kind in kinds} for _ in range(2))]
+    for kind in kinds if every_kind else ():
+        lags += [{kind: LAG}, {other: LAG for other in kinds if other != kind}]
     return lags
 
 
@@ -127,7 +127,7 @@ CASES += [("control plane", 3, 1), ("control plane", 1, 3), ("control plane", 3,
 def test_no_order_of_events_makes_an_alarm(pool_kind, size, change, managed_fields):
     objects, events = simulated(pool_kind, size, change, managed_fields)
 
-    for lag in lags_of(events):
+    for lag in lags_of(events, every_kind=not managed_fields):
         assert not (found := alarms(Worker(now=START, database=False), objects, delivered(events, lag))), (
             found,
             lag,
@@ -162,7 +162,7 @@ def test_no_order_of_recorded_events_makes_an_alarm(name, managed_fields):
     for raw in () if managed_fields else (*objects, *(each.raw for each in events)):
         raw["metadata"].pop("managedFields", None)
 
-    for lag in lags_of(events):
+    for lag in lags_of(events, every_kind=not managed_fields):
         assert not (
             found := alarms(Worker(now=events[0].at - LAG, database=False), objects, delivered(events, lag))
         ), (

@@ -58,8 +58,9 @@ def creation_failed(facts: Facts) -> Iterator[Finding]:
 
 def never_settles(facts: Facts) -> Iterator[Finding]:
     """From the machines that we saw fail, and otherwise from what the objects suggest."""
+    resized = facts.clock.changed("desired", facts.pool.desired)
     lost = [] if facts.halted or facts.lost or facts.pool.deleting else failed_generations(facts)
-    return iter([_seen_loop(facts, lost)]) if lost else _suspected_loop(facts)
+    return iter([_seen_loop(facts, lost)]) if lost else _suspected_loop(facts, resized)
 
 
 def _seen_loop(facts: Facts, lost: list[LostMachine]) -> Finding:
@@ -78,7 +79,7 @@ def _seen_loop(facts: Facts, lost: list[LostMachine]) -> Finding:
     )
 
 
-def _suspected_loop(facts: Facts) -> Iterator[Finding]:
+def _suspected_loop(facts: Facts, resized: datetime | None) -> Iterator[Finding]:
     """Each new Machine starts its own clock, so only the pool's conditions show how long this has gone on."""
     newcomers = _newcomers(facts)
     if (
@@ -94,6 +95,8 @@ def _suspected_loop(facts: Facts) -> Iterator[Finding]:
     )
     check = _replacing_check(facts, newest)
     since = _waiting_since(facts, repaired=check is not None)
+    # A condition can be left over from before the pool was scaled, as at size zero.
+    since = since and latest(since, resized)
     timeout = (check.rules.startup_timeout or _DEFAULT_STARTUP_TIMEOUT) if check else 0
     if since is None or born - since < timedelta(seconds=max(facts.limits.rollout, 2 * timeout)):
         return
