@@ -43,7 +43,8 @@ def mark(folder: Path, kind: Literal["real", "demo"]) -> None:
             "Choose another folder with --data-dir."
         )
     data_folder.prepare(folder)
-    data_folder.keep_or_use_spare_room(folder)
+    data_folder.free_spare_room_if_full(folder)
+    data_folder.keep_spare_room(folder)
     if not kind_of(folder):
         (folder / "kind").write_text(f"{kind}\n")
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from capi_dashboard.config.environment import SettingsError
 
+_SPARE = "spare-room"
 _SPARE_BYTES = 1024 * 1024
 
 
@@ -26,16 +27,19 @@ def prepare(folder: Path) -> None:
         folder.chmod(0o700)
 
 
-def keep_or_use_spare_room(folder: Path) -> None:
-    """Sets some space aside, and gives it up on a full disk. Even to be read, SQLite must make a file."""
-    spare = folder / "spare-room"
+def keep_spare_room(folder: Path) -> None:
+    """Sets some space aside for a full disk. Even to be read, SQLite must make a file."""
+    spare = folder / _SPARE
     with suppress(OSError):
-        free = shutil.disk_usage(folder).free
-        if free < _SPARE_BYTES:
-            spare.unlink()
-        elif free > 4 * _SPARE_BYTES and not spare.exists():
+        if shutil.disk_usage(folder).free > 4 * _SPARE_BYTES and not spare.exists():
             with open(spare, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
                 file.write(os.urandom(_SPARE_BYTES))
+
+
+def free_spare_room_if_full(folder: Path) -> None:
+    with suppress(OSError):
+        if shutil.disk_usage(folder).free < _SPARE_BYTES:
+            (folder / _SPARE).unlink()
 
 
 def sqlite_file(folder: Path) -> Path:

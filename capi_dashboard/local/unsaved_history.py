@@ -28,7 +28,7 @@ def kept_in(folder: Path, redis_url: str) -> Iterator[None]:
         try:
             yield
         finally:
-            data_folder.keep_or_use_spare_room(folder)
+            data_folder.free_spare_room_if_full(folder)
             try:
                 _keep(file, redis)
             except (RedisError, OSError) as error:

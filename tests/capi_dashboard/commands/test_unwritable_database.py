@@ -90,10 +90,11 @@ def test_static_files_that_do_not_fit_are_one_error(options, redis_url):
 
 
 def test_spare_room_is_given_up_only_on_a_full_disk(tmp_path, monkeypatch):
-    data_folder.keep_or_use_spare_room(tmp_path)
-    data_folder.keep_or_use_spare_room(tmp_path)
+    data_folder.keep_spare_room(tmp_path)
+    data_folder.free_spare_room_if_full(tmp_path)
     assert (tmp_path / "spare-room").stat().st_size > 32768
     full = shutil.disk_usage(tmp_path)._replace(free=0)
     monkeypatch.setattr(shutil, "disk_usage", lambda folder: full)
-    data_folder.keep_or_use_spare_room(tmp_path)
+    data_folder.free_spare_room_if_full(tmp_path)
+    data_folder.keep_spare_room(tmp_path)
     assert list(tmp_path.iterdir()) == []
