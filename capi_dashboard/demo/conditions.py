@@ -53,6 +53,10 @@ class Conditions:
         kept = {} if status else {field: text for field, text in details.items() if text}
         self._set(self._old_style_path, kind, status, **kept)
 
+    def remove(self, kind: str) -> None:
+        for path in (NEW_STYLE, self._old_style_path):
+            put(self._obj, path, [each for each in get(self._obj, path, ()) if each["type"] != kind] or None)
+
     def _set(self, path: str, kind: str, status: bool | None, **details: object) -> None:
         current = condition(self._obj, kind, path)
         if not current:

@@ -4,7 +4,7 @@ from collections import Counter
 from datetime import datetime, timedelta
 
 from capi_dashboard.demo import keys
-from capi_dashboard.demo.conditions import condition, is_false, is_true
+from capi_dashboard.demo.conditions import Conditions, condition, is_false, is_true
 from capi_dashboard.demo.controllers import counting, machine
 from capi_dashboard.demo.manifests import label_value
 from capi_dashboard.demo.objects import (
@@ -50,6 +50,9 @@ def reconcile(world: World, plane: Object) -> None:
         if condition(member, "Deleting").get("reason") == "WaitingForPreTerminateHook":
             with world.edit(member) as leaving:
                 annotate(leaving, keys.CONTROL_PLANE_HOOK, None)
+        elif is_true(member, "HealthCheckSucceeded") and is_false(member, "OwnerRemediated"):
+            with world.edit(member) as recovered:
+                Conditions(recovered, world.now).remove("OwnerRemediated")
     if not any(map(deleting, world.owned(plane, "Machine"))):
         _take_one_step(world, plane)
     _report(world, plane, world.owned(plane, "Machine"))

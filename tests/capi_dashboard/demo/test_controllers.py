@@ -139,6 +139,19 @@ def test_a_dead_node_changes_nothing_on_its_pool_and_is_flagged_but_not_replaced
     assert get(shop.now(dead), "status.phase") == "Running"
 
 
+def test_a_control_plane_keeps_a_member_that_recovers_before_it_can_be_replaced():
+    shop = Shop()
+    shop.health_check(shop.plane, max_unhealthy="100%")
+    members = shop.machines(shop.plane)
+    for dead in (True, False):
+        for member in members:
+            with shop.world.edit(member) as edited:
+                annotate(edited, keys.DEAD_NODE, "" if dead else None)
+        assert [is_false(shop.now(each), "OwnerRemediated") for each in members] == [dead] * 3
+
+    assert shop.names(shop.plane) == set(map(name, members))
+
+
 @pytest.mark.parametrize(("failures", "replaced"), [(1, 1), (2, 0)])
 def test_a_health_check_replaces_machines_unless_too_many_fail(failures, replaced):
     shop = Shop()
