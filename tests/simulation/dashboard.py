@@ -89,6 +89,9 @@ class Dashboard:
         self._recorder.flush()
         self._recorder.save()
         self._writer = self._recorder = None
+        # The next worker says nothing of a pool that has gone by then.
+        for name in self.alarms:
+            self.alarms[name].append((self._clock.now, []))
 
     def receive(self, obj, gone):
         """False if the dashboard does not watch that kind."""

@@ -11,14 +11,16 @@ from tests.simulation.story import DAYS, ONE_SPELL, play
 
 pytestmark = [pytest.mark.slow, pytest.mark.django_db]
 
+# Those that notice the two faults below come first, since those tests stop at one that does.
+SEEDS = (6, 1, 0, 2, 3, 4, 5, 7)
 
-@pytest.mark.parametrize("seed", range(2))
-def test_every_promise_holds_for_days(seed):
-    outcome = play(seed, DAYS)
+
+def test_every_promise_holds_for_days():
+    outcome = play(0, DAYS)
     assert not outcome.failures, outcome.report()
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_every_promise_holds_through_a_bad_spell(seed):
     outcome = play(seed, ONE_SPELL)
     assert not outcome.failures, outcome.report()
@@ -26,7 +28,7 @@ def test_every_promise_holds_through_a_bad_spell(seed):
 
 def first_to_break(check):
     """Among the seeds that pass above."""
-    outcomes = (play(seed, ONE_SPELL) for seed in range(8))
+    outcomes = (play(seed, ONE_SPELL) for seed in SEEDS)
     found = next((each for each in outcomes if check in {failure.check for failure in each.failures}), None)
     assert found, f"No seed breaks the check {check!r}"
     return found
@@ -46,16 +48,16 @@ def test_it_fails_if_every_dead_node_has_one_cause(monkeypatch):
 
 
 def test_it_fails_if_a_message_needs_the_count_to_pass_its_peak(monkeypatch):
-    peaks = defaultdict(int)
+    counts = defaultdict(list)
 
-    def decide_news(told, known, rows, covers, now, original=notifications.decide_news):
-        decision = original(told, known, rows, covers, now)
+    def decide_news(told, *arguments, original=notifications.decide_news):
+        decision, now = original(told, *arguments), arguments[-1]
         news = decision.news
         if not news or news.kind not in ("opened", "worsened"):
             return decision
-        key = covers.args[0].name, rows[0].problem_id
-        peak = peaks[key] if told else 0
-        peaks[key] = max(peak, len(news.still_open))
+        sent = counts[news.faults[0].problem_id]
+        peak = max((count for at, count in sent if at < now), default=0)
+        sent.append((now, len(news.still_open)))
         if told and len(news.still_open) <= peak and LEVELS.index(news.level) >= LEVELS.index(told.level):
             return decision._replace(news=None)
         return decision

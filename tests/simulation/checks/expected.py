@@ -70,6 +70,8 @@ class Expected:
 
     def may_have_ended(self, subject, since, until):
         """Whether it may have been over for so long, between these times, that a return is a new fault."""
+        if len(self.truth.errors.get(subject, ())) > 1:
+            return True  # Another error is another fault, however soon it comes.
         # Of a fault that began while the dashboard could not see, it cannot know what came before.
         real = self.truth.faults.get(subject, Spans()).narrowed(LAG)
         unknown = Spans(gap for gap in self.blind if Spans([gap]) - real)

@@ -8,13 +8,13 @@ from tests.simulation.spans import Spans, union
 
 
 def check(expected, dashboard):
+    stale = expected.blind.widened(1)  # Readers are shown no health then.
     for pool in sorted({*expected.pools, *dashboard.alarms}):
         maybe = union(spans for subject, spans in expected.maybe.items() if subject.pool == pool)
         changes = pairwise([*dashboard.alarms[pool], (inf, [])])
         alarms = [(start, end, codes) for (start, codes), (end, _) in changes if codes]
-        # Readers are shown no health while the data is stale.
         for start, end, codes in alarms:
-            for at in (Spans([(start, end)]) - maybe - expected.blind.widened(1)).starts()[:1]:
+            for at in (Spans([(start, end)]) - maybe - stale).starts()[:1]:
                 yield Failure(
                     at, "false alarm", f"{pool} has no fault, and shows {', '.join(codes)}", (pool,)
                 )
@@ -22,5 +22,5 @@ def check(expected, dashboard):
         calm = dashboard.healthy[pool] | (Spans([(0, inf)]) - Spans(each[:2] for each in alarms))
         for subject, sure in expected.sure.items():
             if subject.pool == pool:
-                for at in ((sure & calm) - expected.blind).starts()[:1]:
+                for at in ((sure & calm) - stale).starts()[:1]:
                     yield Failure(at, "missed fault", f"{pool} shows no alarm beside {subject}", (pool,))

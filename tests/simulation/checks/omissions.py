@@ -80,4 +80,12 @@ def _end_deadline(expected, quiet, told):
         for each in expected.truth.faults
         if each != subject
     )
-    return expected.deadline(due + (TOLD_WITHIN if alone else EASED_WITHIN))
+    deadline = expected.deadline(due + (TOLD_WITHIN if alone else EASED_WITHIN))
+    # Bad news goes first, and rounds are far apart, so the round that was due can find some waiting.
+    news = [
+        at for spans in (*expected.maybe.values(), *expected.maybe_failed.values()) for at in spans.starts()
+    ]
+    news += [at for ends in quiet.silence_ends.values() for at in ends]
+    while not alone and any(deadline - TOLD_WITHIN < at <= deadline for at in news):
+        deadline = expected.deadline(deadline + 1)
+    return deadline
