@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from functools import cached_property
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from pools.status.health.cause_keys import is_specific
@@ -36,7 +36,7 @@ class Sighting(Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: str
     uid: str = ""  # of that pool, cluster or controller. Empty in what release 0.2.0 stored.
     control_plane: bool = False
-    what: str  # equal for the same finding, wherever it is
+    likeness: str = field(name="what")  # equal for the same finding, wherever it is
     cause: str  # equal where the findings themselves show one cause
     finding: Finding  # its level is the worst of it and its effects
     effects: tuple[str, ...] = ()
@@ -150,7 +150,7 @@ def name_of(finding: Finding) -> str:
 def place_order(each: Sighting) -> tuple[object, ...]:
     """The controller at fault, then control planes, then the worst."""
     first = each.holder is not None, not each.control_plane, each.finding.rank
-    return *first, each.management, each.namespace, each.name, each.what, name_of(each.finding)
+    return *first, each.management, each.namespace, each.name, each.likeness, name_of(each.finding)
 
 
 def sightings_of(
@@ -172,7 +172,7 @@ def sightings_of(
             name=name,
             uid=summary.uid or place,
             control_plane=isinstance(summary, PoolSummary) and summary.type is PoolType.CONTROL_PLANE,
-            what=likeness_of(finding),
+            likeness=likeness_of(finding),
             cause=_cause(finding, management, f"{place} {summary.uid}"),
             finding=finding,
             effects=effects,
@@ -189,7 +189,7 @@ def controller_sightings(management: str, controllers: Sequence[Controller]) -> 
             kind=_CONTROLLER,
             name=each.name,
             uid=each.uid or each.name,
-            what=likeness_of(finding),
+            likeness=likeness_of(finding),
             cause=_cause(finding, management, ""),
             finding=replace(finding, details=()),
         )
@@ -200,11 +200,11 @@ def controller_sightings(management: str, controllers: Sequence[Controller]) -> 
 
 def _cause(finding: Finding, management: str, place: str) -> str:
     """It names the place, unless the finding is evidence of a cause that other places can share."""
-    what = likeness_of(finding)
+    likeness = likeness_of(finding)
     if finding.code == "cluster-unreachable" and finding.subject:
-        return f"{what} {management} {finding.subject.namespace}/{finding.subject.name}"
+        return f"{likeness} {management} {finding.subject.namespace}/{finding.subject.name}"
     if finding.code in ("controller-down", *OF_A_KIND):
-        return f"{what} {management}"
+        return f"{likeness} {management}"
     if finding.code in _QUOTE_AN_ERROR and is_specific(finding.cause):
-        return what
-    return f"{what} {management} {place}"
+        return likeness
+    return f"{likeness} {management} {place}"

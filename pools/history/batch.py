@@ -35,6 +35,7 @@ class Observation(NamedTuple):
     ending: str = ""  # an Ending, if it is over
     out_of_sight: bool = False
     after_gap: bool = False
+    blind_spots: frozenset[str] = frozenset()  # what could not be seen there, though this could
 
 
 class Size(NamedTuple):

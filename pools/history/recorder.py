@@ -91,8 +91,9 @@ class Recorder:
         self._recalled_at: datetime | None = None
         self._recalled: set[Ref] = set()
         self._left_open: deque[list[Observation]] = deque(maxlen=1)
-        self._to_adopt: list[Observation] = []
-        self.open_faults: dict[Holder | None, list[Sighting]] = {}  # as last read from the database
+        self._to_adopt: list[Observation] | None = None
+        self.open_faults: dict[Holder | None, list[Sighting]] | None = None  # as last read from the database
+        self._inherited = False
         self._loading = threading.Lock()
         self._wake, self._stopping, self._stopped = threading.Event(), threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, name=f"history-{management}", daemon=True)
@@ -122,8 +123,8 @@ class Recorder:
 
     @property
     def live_until(self) -> datetime | None:
-        """When this worker, or an earlier one, last had live data."""
-        detectors = self._detectors
+        """When this worker last had live data, or an earlier one whose open faults we know."""
+        detectors = self._detectors if self.open_faults is not None else None
         return latest(
             self._clock_before_loading.live_until, detectors.clock.live_until if detectors else None
         )
@@ -140,8 +141,12 @@ class Recorder:
     def on_commit(self, commit: Commit) -> None:
         if detectors := self._detectors:
             # One commit late, so that the repeats that were read with these problems have reached the pools.
-            adopt, self._to_adopt = self._to_adopt, self._left_open.pop() if self._left_open else []
-            self._problems.adopt(adopt)
+            adopt, self._to_adopt = self._to_adopt, self._left_open.pop() if self._left_open else None
+            if adopt is not None:
+                self._problems.reconcile(adopt)
+            elif self._to_adopt is not None and not self._inherited:
+                self._inherited = True
+                self._judge_again(None)
             self._catch_up(detectors)
             self._follow(detectors, commit, problems=True)
             self._judge_again(detectors.rollouts.due(commit.at))

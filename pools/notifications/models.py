@@ -41,8 +41,8 @@ class FollowedProblem(models.Model):
 
     problem_id: "models.Field[int, int]" = models.BigIntegerField(primary_key=True)
     due: "models.Field[datetime, datetime]" = models.DateTimeField(db_index=True)  # when to look at it next
-    # The faults that have ended since the last look.
-    ended: "models.JSONField[list[int], list[int]]" = models.JSONField(default=list)
+    # The faults that have ended since the last look, and the earlier states of those that have eased.
+    passed: "models.JSONField[list[int], list[int]]" = models.JSONField(default=list)
     told: "models.Field[str, str]" = models.TextField(default="{}")  # JSON: what each route was sent
 
     objects: "models.Manager[FollowedProblem]" = models.Manager()

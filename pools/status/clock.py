@@ -1,12 +1,14 @@
 """The time of a judgement, and when that judgement could next change with no change to any record."""
 
 import math
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from pools.status.first_seen import FIRST_LOOK, FirstSeen, Start, Starts
 from topology.records import Ref
 
 _INSTANT = 1e-6
+# A transition older than this cannot date a wait that the last worker had not finished.
+_LOST_WAIT = timedelta(hours=1)
 
 
 class Clock:
@@ -52,18 +54,19 @@ class Clock:
     ) -> Start:
         """When a state that holds now began. A judgement that does not ask has seen the state end.
 
-        `reported` and `not_before` serve only at a first look. The first is a transition, which may be an
-        earlier state's. The second is a creation or a write, which delays an alarm and dates nothing.
+        `reported` and `not_before` serve only where we did not see it begin. The first is a transition, which
+        may be an earlier state's. The second is a creation or a write, which only delays an alarm.
         """
         start = self.first_seen.starts.get((code, subject))
+        dated = reported if reported and reported >= (not_before or reported) else None
+        if self.first_seen.watching and not (
+            self.first_seen.taking_over and dated and self.now - dated < _LOST_WAIT
+        ):
+            dated = self.now
         if start and start.detail in (None, detail):
             start = start._replace(detail=detail)
-        elif self.first_seen.watching:
-            start = Start(self.now, self.now, detail)
-        elif reported and reported >= (not_before or reported):
-            start = Start(reported, reported, detail)
         else:
-            start = Start(None, not_before, detail)
+            start = Start(dated, dated or not_before, detail)
         self.starts[code, subject] = start
         return start
 
@@ -72,6 +75,10 @@ class Clock:
         start = self.first_seen.starts.get((name, None), Start(None, None, value))
         start = self.starts[name, None] = start if start.detail == value else Start(self.now, self.now, value)
         return start.since
+
+    def has_waited(self, code: str) -> None:
+        """A pool's state has outlasted its threshold. Nothing but its end starts the wait again."""
+        self.starts[code, None] = Start(self.starts[code, None].since, None)
 
     def cannot_tell(self, code: str) -> None:
         """Keeps the start of a pool's state while nothing shows whether it still holds."""

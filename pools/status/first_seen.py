@@ -27,6 +27,8 @@ class FirstSeen(Struct, frozen=True):
 
     starts: Starts = {}
     watching: bool = False  # whether a state that is not among them has only just begun
+    taking_over: bool = False  # another worker made the last judgement, and its unfinished waits are lost
+    inherited: bool = False  # the faults that such workers left open are known
 
 
 FIRST_LOOK = FirstSeen()

@@ -26,7 +26,7 @@ def judge(
         clock = Clock(now, first_seen)
         summary, faults = summarise_cluster(records, clock)
         rows = cluster_buckets(recorder.management, records)
-        starts = starts_to_keep(clock.starts, earlier, live)
+        starts = starts_to_keep(first_seen, clock.starts, earlier, live)
         return Snapshot(records, summary, rows, changes_at=clock.changes_at, faults=faults, memory=starts)
 
     before: PoolStatus | None = earlier.status if earlier else None
@@ -35,5 +35,5 @@ def judge(
     if (memory := recorder.memory_after(status, live)) != status.memory:
         status = pool_status(records, now, memory, status, first_seen)
     buckets = pool_buckets(recorder.management, status, before, earlier.buckets if earlier else ())
-    starts = starts_to_keep(status.first_seen.starts, earlier, live)
+    starts = starts_to_keep(first_seen, status.first_seen.starts, earlier, live)
     return Snapshot(records, status.summary, buckets, status, status.changes_at, status.faults, starts)

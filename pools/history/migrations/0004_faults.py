@@ -60,7 +60,7 @@ class Migration(migrations.Migration):
         migrations.AddField("fault", "valid_from", models.DateTimeField(null=True)),
         migrations.AddField("fault", "valid_until", models.DateTimeField(null=True)),
         migrations.AddField("fault", "reworded", models.BinaryField(null=True)),
-        migrations.AddField("fault", "moved_from", models.BigIntegerField(null=True)),
+        migrations.AddField("fault", "moved_from", models.JSONField(default=list)),
         migrations.AddField("fault", "likeness", models.BigIntegerField(default=0)),
         migrations.AddField("fault", "onset", models.DateTimeField(null=True)),
         migrations.AddField("fault", "in_burst", models.BooleanField(default=False)),
@@ -75,8 +75,4 @@ class Migration(migrations.Migration):
             "fault", models.Index(fields=["valid_until", "closed_at"], name="current_faults")
         ),
         migrations.AddIndex("fault", models.Index(fields=["onset"], name="fault_onsets")),
-        migrations.AddIndex(
-            "fault",
-            models.Index(fields=["moved_from"], condition=~models.Q(moved_from=None), name="moved_faults"),
-        ),
     ]

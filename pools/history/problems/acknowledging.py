@@ -33,10 +33,15 @@ def may_acknowledge(principal: Principal, row: Fault) -> bool:
 
 @transaction.atomic
 def acknowledge(
-    view: FleetView, id: str, note: str, until: datetime | None = None, as_of: datetime | None = None
+    view: FleetView,
+    id: str,
+    note: str,
+    until: datetime | None = None,
+    as_of: datetime | None = None,
+    management: str = "",
 ) -> Problem:
     """With `until` it is a silence. It covers the caller's own faults that the problem had at `as_of`."""
-    rows = _own_part(view, id)
+    rows = _own_part(view, id, management)
     note, by = _checked(note, until, view.now), view.principal.name
     if as_of and not (rows := [row for row in rows if _was_shown(row, id, as_of)]):
         raise ConflictError("The problem has got worse since you read it. Look at it again.", "worsened")
@@ -63,15 +68,15 @@ def withdraw(view: FleetView, id: str) -> Problem:
     return find_problem(view, id)
 
 
-def _own_part(view: FleetView, id: str) -> list[Fault]:
+def _own_part(view: FleetView, id: str, management: str = "") -> list[Fault]:
     lock_problems()
-    problem = find_problem(view, id)
+    problem = find_problem(view, id, management)
     rows = [each.row for each in problem.current if may_acknowledge(view.principal, each.row)]
     if not rows:
         lead = problem.reach.lead
         require_role(view.principal, Role.ON_CALL, lead.management, lead.namespace)
     if problem.id != id:
-        rows = [row for row in rows if row.moved_from is not None and public_id(row.moved_from) == id]
+        rows = [row for row in rows if id in map(public_id, row.moved_from)]
     if not (problem.is_open and rows):
         raise ConflictError("The problem has closed.", "closed")
     return rows

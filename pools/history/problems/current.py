@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from pools.fleet.contents import STALE, Fleet
 from pools.fleet.problems import Reach, Sighting, controller_sightings, sightings_of
 from pools.fleet.view import FleetView
@@ -43,7 +45,11 @@ def current_problems(
 def unrecorded(view: FleetView, stored: Sequence[Problem], management: str = "") -> list[Reach]:
     """What the mirror shows and history lacks, worst first. Only history can recognise a burst."""
     recorded, groups = _recorded(stored), defaultdict(list)
-    for sightings, digest in _in_the_mirror(view, view.fleet, controllers=True):
+    # History selects a cluster by its own labels, and not for a pool's.
+    fleet = replace(
+        view.fleet, clusters=[e for e in view.fleet.clusters if view.selector.matches(e.summary.labels)]
+    )
+    for sightings, digest in _in_the_mirror(view, fleet, controllers=True):
         if management in ("", sightings[0].management) and _digest(recorded[sightings[0].place]) != digest:
             for seen in sightings:
                 groups[seen.cause].append(seen)

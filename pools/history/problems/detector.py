@@ -1,7 +1,7 @@
 """Follows the faults of one management cluster from commit to commit. It touches no database."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -10,7 +10,7 @@ from pools.history.batch import HistoryBatch, Observation
 from pools.history.gaps import ObservedTime
 from pools.history.hidden_objects import HiddenObjects
 from pools.history.location import Location, location_of, stable_id
-from pools.history.problems.endings import Evidence
+from pools.history.problems.endings import Evidence, blind_spots_of
 from pools.status.health.faults import sort_of
 from topology.mirror.commit import Commit, Snapshot
 from topology.mirror.keys import Holder
@@ -18,7 +18,11 @@ from topology.mirror.status import Report
 
 
 def key_of(sighting: Sighting) -> int:
-    return stable_id(sighting.management, sighting.finding.uid or sighting.uid, sort_of(sighting.finding))
+    """A machine keeps its faults if it changes pools. Other objects can be at fault in several at once."""
+    finding = sighting.finding
+    return stable_id(
+        sighting.management, "" if finding.machine else sighting.uid, finding.uid, sort_of(finding)
+    )
 
 
 class ProblemDetector:
@@ -31,14 +35,17 @@ class ProblemDetector:
         self._open: dict[int, Observation] = {}
         self._keys: dict[Holder | None, set[int]] = defaultdict(set)
         self._changed: set[Holder | None] = set()
+        self._missed: set[int] = set()
         self._absent: set[Holder | None] = set()  # those with open faults of objects that may be hidden
 
     def in_sight(self) -> set[int]:
         """The keys of what was wrong at the last live commit."""
         return {key for key, each in self._open.items() if not each.out_of_sight}
 
-    def adopt(self, stored: Iterable[Observation]) -> None:
-        """Takes over what other workers left open, so that it is closed if it is over."""
+    def reconcile(self, stored: Sequence[Observation]) -> None:
+        """Takes over what other workers left open, and reports again what the database has missed."""
+        self._missed = self.in_sight() - {each.key for each in stored if not each.out_of_sight}
+        self._changed.update(self._open[key].sighting.holder for key in self._missed)
         for each in stored:
             if each.key not in self._open:
                 self._keep(each._replace(after_gap=True))
@@ -58,9 +65,15 @@ class ProblemDetector:
         # All that shows is found first, since a machine can take its fault to another pool.
         found = {each.key: each for holder in changed for each in self._observe(holder, commit.at)}
         news = [each for key, each in found.items() if not _repeats(each, self._open.get(key))]
+        news += (
+            found[key]._replace(after_gap=True)
+            for key in self._missed
+            if _repeats(found.get(key), self._open.get(key))
+        )
+        self._missed = set()
         begun = {each.sighting.holder for each in news if each.key not in self._open}
         for each in news:
-            self._keep(each)
+            self._keep(found[each.key])
         for holder in changed & self._keys.keys():
             evidence = Evidence(self._snapshots.get(holder), self._report, self._hidden, holder in begun)
             news += self._no_longer_shown(holder, found, evidence, commit.at)
@@ -81,9 +94,9 @@ class ProblemDetector:
             for each in controller_sightings(self.management, self._report.controllers):
                 yield Observation(key_of(each), Location(self.management, each.namespace), each, at)
         elif (snapshot := self._snapshots.get(holder)) and snapshot.faults:
-            location = location_of(self.management, snapshot.records)
+            location, blind_spots = location_of(self.management, snapshot.records), blind_spots_of(snapshot)
             for each in sightings_of(self.management, snapshot.summary, snapshot.faults):
-                yield Observation(key_of(each), location, each, at)
+                yield Observation(key_of(each), location, each, at, blind_spots=blind_spots)
 
     def _no_longer_shown(
         self, holder: Holder | None, found: dict[int, Observation], evidence: Evidence, at: datetime
@@ -96,8 +109,10 @@ class ProblemDetector:
                 continue
             if evidence.is_hidden(last):
                 self._absent.add(holder)
-            if not last.out_of_sight:
-                self._open[key] = last._replace(at=at, out_of_sight=True)
+            snapshot = evidence.snapshot
+            location = location_of(self.management, snapshot.records) if snapshot else last.location
+            if not last.out_of_sight or location != last.location:
+                self._open[key] = last._replace(at=at, location=location, out_of_sight=True)
                 yield self._open[key]
 
     def _keep(self, seen: Observation) -> None:
@@ -113,5 +128,5 @@ class ProblemDetector:
                 del self._keys[holder]
 
 
-def _repeats(seen: Observation, last: Observation | None) -> bool:
-    return last is not None and last._replace(at=seen.at) == seen
+def _repeats(seen: Observation | None, last: Observation | None) -> bool:
+    return seen is not None and last is not None and last._replace(at=seen.at) == seen

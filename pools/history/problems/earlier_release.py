@@ -22,7 +22,7 @@ def split_occurrences(observations: Sequence[Observation]) -> None:
     rows = {(row.sighting.place, likeness_of(row.sighting.finding)): row for row in unsplit}
     heirs: dict[Fault, dict[int, Observation]] = defaultdict(dict)
     for each in observations if rows else ():
-        row, since = rows.get((each.sighting.place, each.sighting.what)), each.sighting.finding.since
+        row, since = rows.get((each.sighting.place, each.sighting.likeness)), each.sighting.finding.since
         if row and each.sighting.uid and not each.ending and (since is None or since <= row.observed_at):
             heirs[row].setdefault(each.key, each)
     for row, found in heirs.items():
@@ -37,7 +37,7 @@ def _split(row: Fault, seen: list[Observation]) -> None:
     for each in seen:
         fault = row.copy()
         fault.id = stable_id(each.key, row.id) if faults else row.id
-        fault.key, fault.likeness = each.key, stable_id(each.sighting.what)
+        fault.key, fault.likeness = each.key, stable_id(each.sighting.likeness)
         fault.opened_at = max(row.opened_at, each.sighting.finding.since or row.opened_at)
         faults.append(fault)
     save_faults([earlier, *faults])

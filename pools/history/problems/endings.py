@@ -7,8 +7,9 @@ from typing import Any
 from pools.history.batch import Observation
 from pools.history.hidden_objects import HiddenObjects
 from pools.history.problems.models import Ending
-from pools.status.health.faults import is_down
+from pools.status.health.faults import OF_NEW_MACHINES, likeness_of
 from pools.status.health.findings import Finding
+from pools.status.health.rules.references import is_absent
 from pools.status.state.members import Member
 from topology.graph.joined import PoolRecords
 from topology.mirror.commit import Snapshot
@@ -38,10 +39,11 @@ class Evidence:
         if snapshot.summary.uid and sighting.uid and snapshot.summary.uid != sighting.uid:
             return Ending.DELETED
         if finding.machine:
-            return self._of_a_machine(finding)
-        if finding.level != "unknown" and _is_obscured(snapshot):
+            return self._of_a_machine(finding, snapshot.records)
+        if finding.level != "unknown" and blind_spots_of(snapshot) - last.blind_spots:
             return None
-        if finding.level != "unknown" and self.begun:
+        # A finding about several machines is one that release 0.2.0 stored.
+        if finding.level != "unknown" and (self.begun or (finding.machines and snapshot.faults)):
             return Ending.CHANGED
         # A pause stops the clocks of unfinished work.
         return Ending.PAUSED if snapshot.summary.paused else Ending.RECOVERED
@@ -60,17 +62,20 @@ class Evidence:
         status = self.snapshot.status if self.snapshot else None
         return {each.uid: each for each in status.members.by_key.values()} if status else {}
 
-    def _of_a_machine(self, finding: Finding) -> Ending | None:
+    def _of_a_machine(self, finding: Finding, records: PoolRecords) -> Ending | None:
         member = self._members.get(finding.uid)
-        if member is None or member.last_known.state == "deleting":
+        if member is None:
             return Ending.MACHINE_REMOVED
         state = member.last_known
+        if member.machine and member.machine.deleting:
+            return Ending.PAUSED if state.code == "deletion-paused" else Ending.MACHINE_REMOVED
         if state.problem or (finding.level == "unknown" and state.ready is None):
             return Ending.CHANGED
-        # A machine that was down has recovered only once it is seen to be ready.
-        if state.ready is None or (is_down(finding) and not state.ready):
+        if finding.subject and not is_absent(finding.subject, records.unseen, records.unreadable):
             return None
-        return Ending.RECOVERED
+        # A new machine is well again once it moves on. Any other must be seen to be ready.
+        moves_on = finding.code in OF_NEW_MACHINES and state.state in ("provisioning", "joining")
+        return Ending.RECOVERED if state.ready or moves_on else None
 
     def _of_a_controller(self, finding: Finding) -> Ending | None:
         report = self.report
@@ -80,13 +85,14 @@ class Evidence:
         return Ending.RECOVERED if "running" in states else Ending.DELETED
 
 
-def _is_obscured(snapshot: Snapshot[Any]) -> bool:
-    """Whether a fault could be there without a finding."""
+def blind_spots_of(snapshot: Snapshot[Any]) -> frozenset[str]:
+    """The reasons why a fault could be there without a finding."""
+    found = {likeness_of(each.finding) for each in snapshot.faults if each.finding.level == "unknown"}
     records = snapshot.records
     if (
         isinstance(records, PoolRecords)
         and records.workload
         and not (records.has_machines or records.nodes_visible)
     ):
-        return True
-    return any(each.finding.level == "unknown" for each in snapshot.faults)
+        found.add("Nodes")
+    return frozenset(found)

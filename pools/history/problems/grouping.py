@@ -6,12 +6,17 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from django.db.models import Min, Q
+
 from pools.history.location import stable_id
 from pools.history.problems.models import Fault
+from pools.history.problems.news import CLOSE_WAIT
 
 # The same finding in this many unrelated places, within this time, is one problem.
 BURST_PLACES = 3
 BURST_TIME = timedelta(minutes=2)
+# A burst takes in faults for this long, so that a steady trickle in a large fleet is not one endless problem.
+LONGEST_BURST = timedelta(minutes=10)
 
 
 class _Onset(NamedTuple):
@@ -21,25 +26,21 @@ class _Onset(NamedTuple):
     problem_id: int
     in_burst: bool
     reopenings: int
-
-    @property
-    def stays(self) -> bool:
-        """A fault that has come back keeps its problem, and so does one that is in a burst already."""
-        return self.in_burst or self.reopenings > 0
+    closed_at: datetime | None = None
 
 
 class Grouping(NamedTuple):
-    problems: dict[int, int]  # by fault: of each new one, and of each stored one that moves into a burst
+    problems: dict[int, int]  # by fault: of each new one, and of each other that joins a burst
     in_burst: set[int]  # the faults that are only now seen to be in one
 
 
-def group(opened: Sequence[Fault], reopened: Sequence[Fault]) -> Grouping:
+def group(opened: Sequence[Fault], reopened: Sequence[Fault], now: datetime) -> Grouping:
     """The rows are those of one moment, and are not stored yet."""
     grouping = Grouping({}, set())
-    for burst in _bursts([*opened, *reopened]):
-        problem = _problem_of(burst)
-        grouping.problems.update((each.id, problem) for each in burst if not each.stays)
-        grouping.in_burst.update(each.id for each in burst if not each.in_burst)
+    for burst in _bursts([*opened, *reopened], now):
+        joining = [each.id for each in burst if not (each.in_burst or each.closed_at)]
+        grouping.problems.update(dict.fromkeys(joining, _problem_of(burst)))
+        grouping.in_burst.update(joining)
     rest = sorted((row for row in opened if row.id not in grouping.problems), key=lambda row: row.id)
     open_now = Fault.objects.filter(closed_at=None, cause__in={row.cause for row in rest})
     by_cause = dict(open_now.order_by("noticed_at").values_list("cause", "problem_id"))
@@ -49,7 +50,7 @@ def group(opened: Sequence[Fault], reopened: Sequence[Fault]) -> Grouping:
     return grouping
 
 
-def _bursts(new: Sequence[Fault]) -> Iterator[list[_Onset]]:
+def _bursts(new: Sequence[Fault], now: datetime) -> Iterator[list[_Onset]]:
     alike: dict[int, dict[int, _Onset]] = defaultdict(dict)
     for row in new:
         if row.onset:
@@ -59,7 +60,9 @@ def _bursts(new: Sequence[Fault]) -> Iterator[list[_Onset]]:
     if not times:
         return
     near = min(times) - BURST_TIME, max(times) + BURST_TIME
-    stored = Fault.objects.filter(closed_at=None, likeness__in=list(alike), onset__range=near)
+    # Brief faults that follow each other through the fleet are a burst too.
+    lately = Q(closed_at=None) | Q(closed_at__gte=now - CLOSE_WAIT)
+    stored = Fault.objects.filter(lately, likeness__in=list(alike), onset__range=near)
     for likeness, *columns in stored.values_list("likeness", "onset", *_Onset._fields[1:]):
         alike[likeness].setdefault(columns[1], _Onset(*columns))
     ids = {row.id for row in new}
@@ -87,14 +90,11 @@ def _runs(onsets: list[_Onset]) -> list[list[_Onset]]:
 
 
 def _problem_of(burst: list[_Onset]) -> int:
-    """That of a burst that is spreading or has come back, and otherwise a new one."""
-    places = Counter(
-        problem for problem, _ in {(each.problem_id, each.cause) for each in burst if each.stays}
-    )
-    spreading = next((each.problem_id for each in burst if each.in_burst and not each.reopenings), None)
-    returned = max(sorted(places), key=places.__getitem__, default=None)
-    if spreading is not None:
-        return spreading
-    if returned is not None and places[returned] > 1:
-        return returned
-    return stable_id("burst", burst[0].id, burst[0].at)
+    """That of a burst that has come back or is still spreading, and otherwise a new one."""
+    places = Counter(problem for problem, _ in {(e.problem_id, e.cause) for e in burst if e.reopenings})
+    if returned := [problem for problem, count in sorted(places.items()) if count > 1]:
+        return max(returned, key=places.__getitem__)
+    earlier = Fault.objects.filter(in_burst=True, problem_id__in={e.problem_id for e in burst if e.in_burst})
+    began = earlier.values_list("problem_id").annotate(began=Min("onset")).order_by("began")
+    spreading = (problem for problem, at in began if burst[-1].at - at <= LONGEST_BURST)
+    return next(spreading, stable_id("burst", burst[-1].id, burst[-1].at))

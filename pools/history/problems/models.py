@@ -54,9 +54,10 @@ class Fault(Placed):
     worst_rank: Id = models.SmallIntegerField()
 
     problem_id: Id = models.BigIntegerField(db_index=True)
-    moved_from: MaybeId = models.BigIntegerField(null=True)  # its problem before a burst was recognised
+    # The problems that it was in before a burst took it in.
+    moved_from: "models.JSONField[list[int], list[int]]" = models.JSONField(default=list)
     cause: Id = models.BigIntegerField()  # of the sighting's `cause`
-    likeness: Id = models.BigIntegerField(default=0)  # of its `what`; 0 in a row of release 0.2.0
+    likeness: Id = models.BigIntegerField(default=0)  # of its `likeness`; 0 in a row of release 0.2.0
     onset: MaybeTime = models.DateTimeField(null=True)  # of its latest opening; None if that is not known
     in_burst: "models.Field[bool, bool]" = models.BooleanField(default=False)
 
@@ -90,7 +91,6 @@ class Fault(Placed):
             models.Index(fields=("cause", "closed_at")),
             models.Index(fields=("cluster_id", "raised_at")),
             models.Index(fields=("onset",), name="fault_onsets"),
-            models.Index(fields=("moved_from",), condition=~models.Q(moved_from=None), name="moved_faults"),
         )
 
     def __str__(self) -> str:

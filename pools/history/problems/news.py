@@ -1,6 +1,6 @@
 """Decides what to send to one route about one problem, from its faults and what was sent before."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
@@ -28,6 +28,20 @@ class Told(Struct, frozen=True, omit_defaults=True):
     level: Level  # the worst that was told
     faults: dict[int, Level] = {}  # each that was told, with its level then, until its end is told
     quiet: frozenset[int] = frozenset()  # those that were acknowledged before they could be told
+    waiting: frozenset[int] = frozenset()  # those that came and went, and wait for the next message
+
+    @property
+    def followed(self) -> set[int]:
+        return self.faults.keys() | self.quiet | self.waiting
+
+
+class Faults(NamedTuple):
+    """What there is to consider, for one route and one problem."""
+
+    followed: Sequence[Fault]  # those in `Told`, whichever problem they are in now
+    own: Sequence[Fault]  # the problem's, less those that the route has heard of under another problem
+    passed: Collection[int]  # those that have ended or eased since the last look
+    covers: Callable[[Fault], bool]
 
 
 class ProblemNews(NamedTuple):
@@ -43,37 +57,38 @@ class Decision(NamedTuple):
     look_again: datetime | None = None
 
 
-def decide_news(
-    told: Told | None,
-    known: Sequence[Fault],
-    rows: Sequence[Fault],
-    covers: Callable[[Fault], bool],
-    now: datetime,
-) -> Decision:
-    """`known` are the faults in `told`, whichever problem they are in now.
-
-    `rows` are the problem's faults, less those that the route has heard of under another problem. Those that
-    have closed are among them once, in case they came and went unreported.
-    """
-    covered = list(filter(covers, rows))
-    told = told and _brought_up_to_date(told, known, covered, now)
-    heard = told.faults if told else {}
-    faults = {row.id: row for row in (*known, *covered)}.values()
-    still_open = [row for row in faults if row.closed_at is None]
-    new = [row for row in covered if row.id not in heard and not row.is_quiet(row.closed_at or now)]
-    worse = [
-        row
-        for row in still_open
-        if row.id in heard
-        and _rank(row) < LEVELS.index(heard[row.id])
-        and covers(row)
-        and not row.is_quiet(now)
-    ]
-    if news := new + worse:
-        if now < (ready := _ready_at(told, news, still_open)) and not any(row.closed_at for row in news):
-            return Decision(None, told, ready)
+def decide_news(told: Told | None, faults: Faults, now: datetime) -> Decision:
+    waiting = (row for row in faults.followed if told and row.id in told.waiting)
+    covered = list(filter(faults.covers, dict.fromkeys([*faults.own, *waiting])))
+    told = told and _brought_up_to_date(told, faults.followed, covered, now)
+    still_open = [row for row in dict.fromkeys([*faults.followed, *covered]) if row.closed_at is None]
+    news = [row for row in covered if _is_new(row, told, now)]
+    news += (row for row in faults.followed if told and _is_worse(row, told, now) and faults.covers(row))
+    if not news:
+        return _ended(told, faults.followed, still_open, now) if told else Decision(None, None)
+    ready = _ready_at(told, news, still_open)
+    # Only a route that follows the problem can keep an ended fault for later, and none can keep an eased one.
+    last_chance = any(
+        row.id in faults.passed and not (told and row.closed_at and row.id not in told.faults) for row in news
+    )
+    if ready <= now or last_chance:
         return _raised(told, news, still_open, now)
-    return _ended(told, known, still_open, now) if told else Decision(None, None)
+    return Decision(
+        None, told and replace(told, waiting=frozenset(row.id for row in news if row.closed_at)), ready
+    )
+
+
+def _is_new(row: Fault, told: Told | None, now: datetime) -> bool:
+    if told and row.id in told.faults:
+        return False
+    # The route may have been told that it was over. A silence holds that message back.
+    came_back = row.reopenings and row.acknowledged_at and row.acknowledged_at < row.raised_at
+    return bool(came_back and not row.silenced_until) or not row.is_quiet(row.closed_at or now)
+
+
+def _is_worse(row: Fault, told: Told, now: datetime) -> bool:
+    level = told.faults.get(row.id)
+    return level is not None and _rank(row) < LEVELS.index(level) and not row.is_quiet(row.closed_at or now)
 
 
 def is_worth_telling(row: Fault, closed_at: datetime) -> bool:
@@ -86,16 +101,20 @@ def _waiting_since(row: Fault) -> datetime:
     return row.noticed_at if row.reopenings > 1 and not row.in_burst else row.raised_at
 
 
-def _brought_up_to_date(told: Told, known: Sequence[Fault], covered: Sequence[Fault], now: datetime) -> Told:
+def _brought_up_to_date(
+    told: Told, followed: Sequence[Fault], covered: Sequence[Fault], now: datetime
+) -> Told:
     """Once a fault has been milder for a while, or was acknowledged so, a rise in its level is news again."""
-    faults = {row.id: told.faults[row.id] for row in known if row.id in told.faults}
-    for row in known:
+    faults = {row.id: told.faults[row.id] for row in followed if row.id in told.faults}
+    for row in followed:
         settled = row.is_quiet(now) or now - row.valid_from > FLICKER
         if row.id in faults and settled and not row.closed_at and _rank(row) > LEVELS.index(faults[row.id]):
             faults[row.id] = row.sighting.finding.level
     quiet = {row.id for row in covered if not row.closed_at and row.is_quiet(now)} | told.quiet
     return replace(
-        told, faults=faults, quiet=frozenset(quiet & {row.id for row in (*known, *covered)} - faults.keys())
+        told,
+        faults=faults,
+        quiet=frozenset(quiet & {row.id for row in (*followed, *covered)} - faults.keys()),
     )
 
 
@@ -116,27 +135,36 @@ def _raised(told: Told | None, news: list[Fault], still_open: list[Fault], now: 
     return Decision(ProblemNews("worsened" if told else "opened", news, still_open, level), after, now)
 
 
-def _ended(told: Told, known: Sequence[Fault], still_open: list[Fault], now: datetime) -> Decision:
-    ends = {row: _end_is_due(row, row.closed_at, row.id in told.faults) for row in known if row.closed_at}
+def _ended(told: Told, followed: Sequence[Fault], still_open: list[Fault], now: datetime) -> Decision:
+    # A silence does not hold back the end of the faults that it did not cover.
+    silent = all(row.silenced_until for row in followed if row.id in told.faults)
+    ends = {
+        row: _end_is_due(row, row.closed_at, silent and row.id in told.faults)
+        for row in followed
+        if row.closed_at
+    }
     if not (ends or still_open):  # its history has been deleted
         return Decision(None, None)
     heard = [row for row in ends if row.id in told.faults]
-    if not still_open and max(ends.values()) <= now:
+    if not still_open:
+        if now < (last := max(ends.values())):
+            return Decision(None, told, last)
         return Decision(ProblemNews("closed", heard or list(ends), [], told.level), None)
     first = min((ends[row] + EASE_WAIT for row in heard), default=None)
     if first is None or now < first:
-        last = None if still_open else max(ends.values())
-        return Decision(None, told, min(filter(None, (first, last)), default=None))
+        return Decision(None, told, first)
     over = [row for row in heard if ends[row] <= now]
-    faults = {row.id: told.faults[row.id] for row in set(known).difference(over) if row.id in told.faults}
+    faults = {row.id: told.faults[row.id] for row in set(followed).difference(over) if row.id in told.faults}
     return Decision(ProblemNews("eased", over, still_open, told.level), replace(told, faults=faults), now)
 
 
-def _end_is_due(row: Fault, closed_at: datetime, heard: bool) -> datetime:
+def _end_is_due(row: Fault, closed_at: datetime, waits_for_silence: bool) -> datetime:
+    silenced_until = row.silenced_until if row.is_quiet(closed_at) else None
     flickers = row.reopenings >= (_BURST_RETURNS if row.in_burst else 1)
     due = closed_at + (FLICKER if flickers else CLOSE_WAIT)
-    silenced_until = row.silenced_until if heard and row.is_quiet(closed_at) else None
-    return max(due, silenced_until or due)
+    if silenced_until is None:
+        return due
+    return max(due, silenced_until if waits_for_silence else min(silenced_until, closed_at + FLICKER))
 
 
 def _rank(row: Fault) -> int:

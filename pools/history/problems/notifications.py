@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from pools.history.entries import CHUNK
 from pools.history.problems.messages import notification_of
 from pools.history.problems.models import Fault, lock_problems
-from pools.history.problems.news import OPEN_WAIT, ProblemNews, Told, decide_news
+from pools.history.problems.news import OPEN_WAIT, Faults, ProblemNews, Told, decide_news
 from pools.notifications.messages import delivery_of
 from pools.notifications.models import Delivery, FollowedProblem
 from pools.notifications.routes import NotificationRoute, all_routes
@@ -23,18 +23,16 @@ from pools.status.health.findings import LEVELS
 _RECHECK = timedelta(minutes=1)
 
 
-def note_changes(rows: Sequence[Fault], ended: set[int], at: datetime) -> None:
-    """Sets when to look at these faults' problems. Those in `ended` must be told, though they are over."""
-    if not (rows and _routes()):
+def note_changes(rows: Sequence[Fault], passed: Sequence[Fault], at: datetime) -> None:
+    """Sets when to look at these faults' problems. The states in `passed` are over, and may be untold."""
+    ids = {id for row in (*rows, *passed) for id in (row.problem_id, *row.moved_from)}
+    if not (ids and _routes()):
         return
-    problems = _followed(
-        {id for row in rows for id in (row.problem_id, row.moved_from) if id is not None}, at + OPEN_WAIT
-    )
+    problems = _followed(ids, at + OPEN_WAIT)
     for problem in problems.values():
         problem.due = min(problem.due, at + OPEN_WAIT)
-    for row in rows:
-        if row.id in ended:
-            problems[row.problem_id].ended.append(row.id)
+    for row in passed:
+        problems[row.problem_id].passed.append(row.id)
     _save(problems.values())
 
 
@@ -68,20 +66,31 @@ class _Pass:
     def __init__(self, due: list[FollowedProblem], routes: list[NotificationRoute], now: datetime) -> None:
         self._problems, self._routes, self._now = due, routes, now
         self._covered: dict[object, bool] = {}
+        self._by_problem: dict[int, list[Fault]] = defaultdict(list)
         faults = Fault.objects.select_related("place")
-        rows = {
+        self._rows = {
             row.id: row for row in faults.filter(problem_id__in=[each.pk for each in due], closed_at=None)
         }
-        rows |= faults.in_bulk({id for each in due for id in each.ended} - rows.keys())
-        self._by_problem = defaultdict(list)
-        for row in rows.values():
+        self._passed = self._add_what_passed({id for each in due for id in each.passed})
+        for row in self._rows.values():
             self._by_problem[row.problem_id].append(row)
-        earlier = FollowedProblem.objects.in_bulk({row.moved_from for row in rows.values() if row.moved_from})
-        self._heard = {each.pk: _heard(each) for each in (*earlier.values(), *due)}
+        former = FollowedProblem.objects.in_bulk({id for row in self._rows.values() for id in row.moved_from})
+        self._heard = {each.pk: _heard(each) for each in (*former.values(), *due)}
         told = (each for problem in due for each in self._heard[problem.pk].values())
-        self._rows = rows | faults.in_bulk(
-            {id for each in told for id in (*each.faults, *each.quiet)} - rows.keys()
-        )
+        self._rows |= faults.in_bulk({id for each in told for id in each.followed} - self._rows.keys())
+
+    def _add_what_passed(self, ids: set[int]) -> set[int]:
+        """For this pass, a fault that has eased is as bad as it was. Returns the faults that cannot wait."""
+        states = Fault.states.select_related("place").in_bulk(ids).values()
+        passed = {row.id for row in states if row.valid_until is None}
+        self._rows |= {row.id: row for row in states if row.id in passed}
+        by_public_id = {row.public_id: row for row in self._rows.values()} if states else {}
+        for state in states:
+            row = by_public_id.get(state.public_id)
+            if row and state.sighting.finding.rank < row.sighting.finding.rank:
+                row.sighting = state.sighting
+                passed.add(row.id)
+        return passed
 
     def run(self) -> None:
         news = [(problem.pk, *each) for problem in self._problems for each in self._look_at(problem)]
@@ -99,13 +108,14 @@ class _Pass:
     def _look_at(self, problem: FollowedProblem) -> list[tuple[NotificationRoute, ProblemNews]]:
         # It keeps routes that this worker does not know, as while workers restart with a new file.
         heard, news = dict(self._heard[problem.pk]), []
-        problem.due, problem.ended = self._now + _RECHECK, []
+        problem.due, problem.passed = self._now + _RECHECK, []
         for route in self._routes:
             told = heard.pop(route.name, None)
-            ids = (*told.faults, *told.quiet) if told else ()
-            known = [self._rows[id] for id in ids if id in self._rows]
+            followed = [self._rows[id] for id in (told.followed if told else ()) if id in self._rows]
             rows = [row for row in self._by_problem[problem.pk] if not self._was_told_elsewhere(route, row)]
-            decision = decide_news(told, known, rows, partial(self._covers, route), self._now)
+            decision = decide_news(
+                told, Faults(followed, rows, self._passed, partial(self._covers, route)), self._now
+            )
             problem.due = min(problem.due, decision.look_again or problem.due)
             if decision.told:
                 heard[route.name] = decision.told
@@ -123,8 +133,8 @@ class _Pass:
 
     def _was_told_elsewhere(self, route: NotificationRoute, row: Fault) -> bool:
         """A fault that a burst took in stays with its first problem, for each route that had heard of it."""
-        told = self._heard.get(row.moved_from, {}).get(route.name) if row.moved_from else None
-        return told is not None and row.id in told.faults
+        former = (self._heard.get(id, {}).get(route.name) for id in row.moved_from if id != row.problem_id)
+        return any(told and row.id in told.faults for told in former)
 
     def _is_unfinished(self, problem: FollowedProblem) -> bool:
         waiting = _heard(problem).keys() & {route.name for route in self._routes}
@@ -155,5 +165,5 @@ def _heard(problem: FollowedProblem) -> dict[str, Told]:
 
 def _save(rows: Iterable[FollowedProblem]) -> None:
     FollowedProblem.objects.bulk_create(
-        rows, update_conflicts=True, unique_fields=["problem_id"], update_fields=["due", "ended", "told"]
+        rows, update_conflicts=True, unique_fields=["problem_id"], update_fields=["due", "passed", "told"]
     )

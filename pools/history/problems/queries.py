@@ -68,15 +68,22 @@ class ClosedProblems:
         return [_problem(self._view, groups[id], self._until) for id in ids if id in groups]
 
 
-def find_problem(view: FleetView, id: str) -> Problem:
+def find_problem(view: FleetView, id: str, management: str = "") -> Problem:
     """With all its faults, open and closed. If a burst took them all in, this is the burst's problem."""
-    faults = _faults(view)
+    faults = _faults(view, management=management)
     if re.fullmatch("[0-9a-f]{16}", id):
         number = int.from_bytes(bytes.fromhex(id), signed=True)
-        wider = faults.filter(moved_from=number).order_by("noticed_at").values("problem_id")[:1]
-        if rows := faults.filter(problem_id=number) or faults.filter(problem_id__in=wider):
-            return _problem(view, list(rows), None)
+        if rows := list(faults.filter(problem_id=number)) or _in_its_burst(faults, number):
+            return _problem(view, rows, None)
     raise NotFoundError("There is no such problem: it is older than the history kept, or not yours to see.")
+
+
+def _in_its_burst(faults: QuerySet[Fault], problem_id: int) -> list[Fault]:
+    keys = Fault.states.filter(problem_id=problem_id).values("key")
+    moved = [
+        row for row in faults.filter(key__in=keys).order_by("noticed_at") if problem_id in row.moved_from
+    ]
+    return list(faults.filter(problem_id=moved[0].problem_id)) if moved else []
 
 
 def problems_version(view: FleetView) -> object:

@@ -5,14 +5,16 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from django.db.models import Max
+from msgspec.structs import replace
 
+from pools.fleet.problems import Sighting
 from pools.history.batch import HistoryBatch, Observation
 from pools.history.entries import CHUNK, location_at, save_entries, save_places
 from pools.history.location import ids_of, stable_id
 from pools.history.problems.earlier_release import split_occurrences
 from pools.history.problems.grouping import group
 from pools.history.problems.models import FLICKER, Ending, Fault, lock_problems, save_faults
-from pools.history.problems.news import is_worth_telling
+from pools.history.problems.news import OPEN_WAIT, is_worth_telling
 from pools.history.problems.notifications import note_changes
 from pools.history.problems.timeline import Change, entries_of
 from pools.status.state.machine_state import DOWN
@@ -23,9 +25,17 @@ _TICK = timedelta(microseconds=1)
 def left_open(management: str) -> list[Observation]:
     rows = Fault.objects.filter(closed_at=None, place__management=management).select_related("place")
     return [
-        Observation(row.key, location_at(row.place), row.sighting, row.observed_at, "", row.out_of_sight)
+        Observation(row.key, location_at(row.place), _as_dated(row), row.observed_at, "", row.out_of_sight)
         for row in rows
     ]
+
+
+def _as_dated(row: Fault) -> Sighting:
+    """A worker that had not loaded history yet may have given it too early a start."""
+    finding = row.sighting.finding
+    return replace(
+        row.sighting, finding=replace(finding, since=finding.since and max(finding.since, row.opened_at))
+    )
 
 
 def save(batch: HistoryBatch) -> None:
@@ -57,7 +67,7 @@ class _Moment:
         self._changed: dict[int, Fault] = {}
         self._earlier_states: list[Fault] = []
         self._changes: list[Change] = []
-        self._to_tell: set[int] = set()  # the faults that have ended, and were no mere flicker
+        self._passed: list[Fault] = []  # states that have ended or eased, and were no mere flicker
         self._by_key: dict[int, list[Fault]] = defaultdict(list)
         keys = [each.key for each in observations]
         for start in range(0, len(keys), CHUNK):
@@ -73,7 +83,7 @@ class _Moment:
         save_places(each.location for each in self._observations)
         save_faults([*self._changed.values(), *self._earlier_states])
         save_entries(entries)
-        note_changes([*moved, *(each.row for each in self._changes)], self._to_tell, self._at)
+        note_changes([*moved, *(each.row for each in self._changes)], self._passed, self._at)
 
     def _apply(self, seen: Observation, *, ends: bool) -> None:
         """`ends` says that whoever saw this also saw it end."""
@@ -86,7 +96,8 @@ class _Moment:
                 self._lose(row, seen)
             return
         if row and _began_again_unseen(row, seen):
-            self._lose(row, seen._replace(ending=Ending.RECOVERED))
+            same = row.sighting.finding.message == seen.sighting.finding.message
+            self._lose(row, seen._replace(ending=Ending.RECOVERED if same else Ending.CHANGED))
         elif row and (row.closed_at is None or seen.at - row.closed_at <= FLICKER):
             self._update(row, seen)
             return
@@ -116,6 +127,8 @@ class _Moment:
         relabelled = row.place_id != ids_of(seen.location).place_id
         differs = (before.level, before.code) != (finding.level, finding.code)
         self._take(row, seen, new_state=bool(closed_at or relabelled or differs))
+        if finding.rank > before.rank and not closed_at and seen.at - row.raised_at > OPEN_WAIT:
+            self._passed.append(self._earlier_states[-1])
         if closed_at:
             row.closed_at, row.closed_after, row.ending = None, None, ""
             row.onset, row.in_burst, row.reopenings = _began(seen, closed_at), False, row.reopenings + 1
@@ -130,7 +143,7 @@ class _Moment:
         if new_state:
             self._earlier_states.append(row.supersede(seen.at))
         row.set_sighting(seen.sighting, seen.at)
-        row.cause, row.likeness = stable_id(seen.sighting.cause), stable_id(seen.sighting.what)
+        row.cause, row.likeness = stable_id(seen.sighting.cause), stable_id(seen.sighting.likeness)
         row.place_id, row.cluster_id, row.pool_id = ids_of(seen.location)
         row.observed_at, row.out_of_sight = seen.at, False
         self._changed[row.id] = row
@@ -138,6 +151,9 @@ class _Moment:
     def _lose(self, row: Fault, seen: Observation) -> None:
         self._changed[row.id] = row
         if seen.out_of_sight:
+            if row.place_id != ids_of(seen.location).place_id:
+                self._earlier_states.append(row.supersede(seen.at))
+                row.place_id, row.cluster_id, row.pool_id = ids_of(seen.location)
             row.out_of_sight = True
             return
         row.closed_after = row.observed_at if seen.after_gap or row.out_of_sight else None
@@ -145,7 +161,7 @@ class _Moment:
         row.ending, row.out_of_sight = seen.ending, False
         self._changes.append(Change("closed", row, seen.location))
         if is_worth_telling(row, seen.at):
-            self._to_tell.add(row.id)
+            self._passed.append(row)
 
     def _group(self) -> list[Fault]:
         """Gives each new fault its problem. Returns the stored faults that a burst has taken in."""
@@ -156,7 +172,7 @@ class _Moment:
             return []
         # What has just ended must not take in a new fault.
         save_faults(each.row for each in self._changes if each.kind == "closed")
-        problems, in_burst = group(opened, reopened)
+        problems, in_burst = group(opened, reopened, self._at)
         self._changed |= Fault.objects.in_bulk(in_burst - self._changed.keys())
         for id in in_burst:
             self._changed[id].in_burst = True
@@ -166,8 +182,10 @@ class _Moment:
             self._changed[id] for id, problem in problems.items() if self._changed[id].problem_id != problem
         ]
         for row in moved:
-            self._earlier_states.append(row.supersede(self._at))
-            row.moved_from, row.problem_id = row.problem_id, problems[row.id]
+            # Another worker may be ahead of this one.
+            self._earlier_states.append(row.supersede(max(self._at, row.observed_at)))
+            row.moved_from, row.problem_id = [*row.moved_from, row.problem_id], problems[row.id]
+            row.opened_at = row.onset or row.opened_at
         return moved
 
     def _list(self, rows: list[Fault]) -> None:
@@ -189,7 +207,7 @@ def _began(seen: Observation, last_end: datetime | None) -> datetime | None:
 
 
 def _began_again_unseen(row: Fault, seen: Observation) -> bool:
-    """A machine that went down long after we last saw it down must have been up in between."""
+    """A machine that went down long after we last saw it down may have been up in between."""
     finding = seen.sighting.finding
     unwatched = seen.after_gap and row.closed_at is None and not row.out_of_sight
     return bool(

@@ -17,8 +17,8 @@ def list_faults(apps: Any, schema_editor: Any) -> None:
             }
             for route, told in json.loads(problem.told).items()
         }
-        ended = faults.filter(problem_id=problem.pk, closed_at__gte=problem.closed_since)
-        problem.told, problem.ended = json.dumps(heard), list(ended.values_list("id", flat=True))
+        passed = faults.filter(problem_id=problem.pk, closed_at__gte=problem.closed_since)
+        problem.told, problem.passed = json.dumps(heard), list(passed.values_list("id", flat=True))
         problem.save()
 
 
@@ -26,7 +26,7 @@ class Migration(migrations.Migration):
     dependencies = [("webhooks", "0002_routes"), ("timeline", "0004_faults")]
 
     operations = [
-        migrations.AddField("followedproblem", "ended", models.JSONField(default=list)),
+        migrations.AddField("followedproblem", "passed", models.JSONField(default=list)),
         migrations.RunPython(list_faults),
         migrations.RemoveField("followedproblem", "closed_since"),
     ]

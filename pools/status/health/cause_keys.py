@@ -16,70 +16,11 @@ _GENERAL = re.compile(r"[45]\d\d|x509|ec2|s3|ipv[46]|i/o|[a-z.-]+k8s\.io", re.IG
 _BEFORE_A_NAME = r"""(["']|\b(?:[A-Z][a-z]+[A-Z]\w+|[Cc]luster|[Nn]amespace|[Mm]achine|[Nn]ode|[Gg]roup) )"""
 _MOST_WORDS = 24
 # Unrelated failures are reported in these words too.
-_COMMON = frozenset(
-    [
-        "a",
-        "an",
-        "and",
-        "are",
-        "be",
-        "been",
-        "being",
-        "cannot",
-        "completed",
-        "context",
-        "could",
-        "create",
-        "created",
-        "creating",
-        "creation",
-        "deadline",
-        "error",
-        "errored",
-        "exceeded",
-        "fail",
-        "failed",
-        "failure",
-        "for",
-        "has",
-        "have",
-        "in",
-        "instance",
-        "instances",
-        "internal",
-        "is",
-        "it",
-        "last",
-        "machine",
-        "no",
-        "node",
-        "not",
-        "occurred",
-        "of",
-        "on",
-        "operation",
-        "out",
-        "pending",
-        "provision",
-        "provisioning",
-        "ready",
-        "reason",
-        "reconcile",
-        "reconciling",
-        "server",
-        "state",
-        "the",
-        "timed",
-        "timeout",
-        "to",
-        "unable",
-        "unexpected",
-        "unknown",
-        "virtual",
-        "vm",
-        "waiting",
-        "was",
-    ]
+_COMMON = re.compile(
+    "an?d?|are|be(en|ing)?|cannot|completed|context|could|creat(ed?|ing|ion)|deadline|error(ed)?|exceeded"
+    "|fail(ed|ure)?|for|has|have|in|instances?|internal|is|it|last|machine|no|node|not|occurred|of|on|operation"
+    "|out|pending|provision(ing)?|ready|reason|reconcil(e|ing)|server|state|the|timed|timeout|to|unable"
+    "|unexpected|unknown|virtual|vm|waiting|was"
 )
 
 
@@ -110,7 +51,7 @@ def cause_key(words: str, *names: str) -> str:
 def is_specific(key: str) -> bool:
     """Whether the words say what went wrong, and not only that something did."""
     plain = (word for each in re.findall(r"[A-Za-z]{2,}", key) for word in spaced(each).lower().split())
-    return not _COMMON.issuperset(plain)
+    return not all(map(_COMMON.fullmatch, plain))
 
 
 def without_particulars(text: str) -> str:

@@ -15,7 +15,7 @@ OF_A_KIND = ("kind-not-visible", "webhook-failing")
 _FLAPPING = "node-flapping"
 
 _OF_THE_POOL = ("creation-failed", "provider-error", "pool-failed", "replacement-loop")
-_OF_NEW_MACHINES = (
+OF_NEW_MACHINES = (
     *("provisioning-failed", "machine-failed", "bootstrap-failed", "no-address"),
     *("machine-not-provisioning", "machine-not-joining", *_OF_THE_POOL),
 )
@@ -26,10 +26,10 @@ _EFFECTS = {
     "quorum-lost": (*DOWN, "component-unhealthy", *_ANY),
     "remediation-stopped": _ANY,
     "not-remediated": _ANY,
-    "too-few": _OF_NEW_MACHINES,
-    "still-short": _OF_NEW_MACHINES,
-    "rollout-stalled": _OF_NEW_MACHINES,
-    "control-plane-not-ready": _OF_NEW_MACHINES,
+    "too-few": OF_NEW_MACHINES,
+    "still-short": OF_NEW_MACHINES,
+    "rollout-stalled": OF_NEW_MACHINES,
+    "control-plane-not-ready": OF_NEW_MACHINES,
 }
 # Another error on the same machine needs another cure, so it is another fault.
 _BY_THEIR_WORDS = ("provisioning-failed", "machine-failed", "bootstrap-failed")
@@ -64,15 +64,11 @@ def faults_among(findings: Sequence[Finding]) -> Faults:
     return tuple(found.values())
 
 
-def is_down(finding: Finding) -> bool:
-    return finding.code in DOWN or finding.code == _FLAPPING
-
-
 def sort_of(finding: Finding) -> str:
     """Tells a fault from the other faults of its subject. It is the same for as long as the fault lasts."""
     if finding.machine and finding.code not in _BY_THEIR_WORDS:
         # One death is reported in turn as a silent Node, a stopped instance and a missing Node.
-        return "down" if is_down(finding) else finding.code
+        return "down" if finding.code in (*DOWN, _FLAPPING) else finding.code
     if finding.code in _BY_THEIR_SUBJECT and finding.subject:
         return f"{likeness_of(finding)} {finding.subject.kind}/{finding.subject.name}"
     return likeness_of(finding)

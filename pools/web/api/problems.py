@@ -37,6 +37,7 @@ class AcknowledgeIn(Schema, extra="forbid"):
         None,
         description="The problem's `as_of` as you read it. Newer or worse faults are then left out.",
     )
+    management: str = Field("", max_length=253, pattern=r"^[^\x00]*$", description="Only its faults")
 
 
 class SilenceIn(AcknowledgeIn):
@@ -205,13 +206,17 @@ def get_problem(request: HttpRequest, id: str) -> ProblemOut:
 @router.post("/problems/{id}/acknowledge", response=ProblemOut)
 def acknowledge(request: HttpRequest, id: str, body: AcknowledgeIn) -> ProblemOut:
     """Covers its present faults in the caller's scope, until they worsen. A silence keeps its end."""
-    return ProblemOut.of(acknowledging.acknowledge(view_of(request), id, body.note, as_of=body.as_of))
+    return ProblemOut.of(
+        acknowledging.acknowledge(view_of(request), id, body.note, None, body.as_of, body.management)
+    )
 
 
 @router.post("/problems/{id}/silence", response=ProblemOut)
 def silence(request: HttpRequest, id: str, body: SilenceIn) -> ProblemOut:
     """As acknowledge, but it also returns at `until`."""
-    return ProblemOut.of(acknowledging.acknowledge(view_of(request), id, body.note, body.until, body.as_of))
+    return ProblemOut.of(
+        acknowledging.acknowledge(view_of(request), id, body.note, body.until, body.as_of, body.management)
+    )
 
 
 @router.post("/problems/{id}/unacknowledge", response=ProblemOut)

@@ -4,10 +4,12 @@ from datetime import timedelta
 
 import pytest
 
+from pools.history import store
 from pools.history.models import HistoryEntry
 from tests.support.health import start_over, unseen, written
 from tests.support.objects import CORE, NOW, Fleet, put, set_condition
 from tests.support.problems import faults
+from tests.support.rolling import stamp
 from tests.support.status import status_at
 from tests.support.timeline import Worker
 from topology.records import Workload
@@ -182,16 +184,17 @@ def test_a_state_that_ends_and_returns_waits_again(db):
     assert worker.see(fleet.objects).wait(200).alarms == {}
 
 
-def test_a_new_size_starts_a_new_wait_and_another_write_does_not(db):
-    fleet, worker = watched(edit("MachinePool", "eks", "spec.replicas", 3))
+def test_a_new_instance_starts_a_new_wait_and_another_write_does_not(db):
+    fleet, worker = watched(edit("MachinePool", "eks", "spec.replicas", 4))
     pool = fleet.find("MachinePool", "eks")
-    pool["spec"]["replicas"] = 4
-    scaled = worker.wait(800).see(fleet.objects).now
+    pool["status"]["nodeRefs"].append({"kind": "Node", "name": "eks-new"})
+    put(pool, "status.deprecated.v1beta1.readyReplicas", 3)
+    joined = worker.wait(800).see(fleet.objects).now
     assert worker.wait(800).alarms == {}
 
     written(pool, {"f:replicas": {}}, seconds=(NOW - worker.now).total_seconds())
 
-    assert worker.see(fleet.objects).wait(100).alarms == {"too-few": scaled}
+    assert worker.see(fleet.objects).wait(100).alarms == {"too-few": joined}
 
 
 def test_a_later_orphan_is_another_fault_with_its_own_time(db):
@@ -263,3 +266,41 @@ def test_an_old_shortage_that_only_nodes_show_alarms_as_soon_as_they_are_read(db
     worker = Watcher().see([*fleet.objects, Workload(meta=meta, state="syncing")])
 
     assert "too-few" in worker.see([*fleet.objects, Workload(meta=meta, state="live")]).alarms
+
+
+def short_pool():
+    fleet = Fleet()
+    pool = fleet.deployment("web", 2)
+    worker = Watcher().see(fleet.objects)
+    pool["spec"]["replicas"] = 5
+    set_condition(pool, "ScalingUp", "True", since=stamp(worker.now))
+    return fleet, pool, worker.see(fleet.objects)
+
+
+def test_asking_for_more_machines_neither_delays_nor_ends_a_shortage(db):
+    fleet, pool, worker = short_pool()
+    for _ in range(3):
+        worker.wait(500)
+        pool["spec"]["replicas"] += 1
+        worker.see(fleet.objects)
+    assert "too-few" in worker.alarms and [kind for kind, _ in problem_entries()] == ["problem-opened"]
+
+
+def test_a_takeover_does_not_restart_a_wait_that_a_condition_dates(db):
+    fleet, _, worker = short_pool()
+    assert "too-few" in Watcher(now=worker.wait(880).now).see(fleet.objects).wait(30).alarms
+
+
+@pytest.mark.parametrize("from_the_spool", [False, True])
+def test_a_takeover_while_the_database_is_down_keeps_an_open_fault(db, from_the_spool):
+    fleet = Fleet()
+    pool = fleet.deployment("web", 2)
+    worker = Watcher().see(fleet.objects)
+    pool["metadata"]["generation"] = 2
+    alarms = worker.see(fleet.objects).wait(400).alarms
+    worker = Watcher(now=worker.now, database=False)
+    if from_the_spool:
+        worker.recorder._carry_on_from(store.load("local"))
+    worker.see(fleet.objects).wait(30).database = True
+    assert worker.wait(60).always_alarmed and worker.alarms.keys() == alarms.keys() == {"not-reconciled"}
+    assert [kind for kind, _ in problem_entries()] == ["problem-opened"]

@@ -270,7 +270,9 @@ def test_after_any_changes_and_ticks_the_kept_status_equals_a_fresh_one(db, monk
         for key in holders:
             snapshot = kept[key]
             clearer = key in before and hidden(before[key].records) - hidden(snapshot.records)
-            first_seen = FirstSeen(starts.get(key, {}), watching and not clearer)
+            first_seen = FirstSeen(
+                starts.get(key, {}), watching and not clearer, taking_over=not before.get(key)
+            )
             if isinstance(key, PoolKey):
                 status = pool_status(fresh.pool(key), worker.now, snapshot.status.memory, None, first_seen)
                 starts[key] = status.first_seen.starts
@@ -283,7 +285,7 @@ def test_after_any_changes_and_ticks_the_kept_status_equals_a_fresh_one(db, monk
                 assert (snapshot.summary, snapshot.faults) == summarise_cluster(records, clock), (step, key)
                 starts[key] = clock.starts
                 assert snapshot.buckets == cluster_buckets("local", records), (step, key)
-            assert snapshot.memory == starts[key], (step, key)
+            assert snapshot.memory.starts == starts[key], (step, key)
             remembered += any(each.since and each.since < worker.now for each in starts[key].values())
             woken += bool(ticking and snapshot.summary != before[key].summary)
     assert woken

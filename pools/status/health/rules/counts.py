@@ -97,15 +97,15 @@ def _sources(facts: Facts) -> tuple[str, ...]:
     return tuple(f"{source}: {number}" for source, number in counts if number is not None)
 
 
-def _wrong_size(facts: Facts, code: str, *conditions: tuple[str, str]) -> Start:
-    """Since when the pool has missed the size that it wants now. One of these conditions may report it."""
+def _wrong_size(facts: Facts, code: str, detail: object, *conditions: tuple[str, str]) -> Start:
+    """Since when the pool has missed its size. One of these conditions may report it."""
     pool, infra = facts.pool, facts.records.infra_pool
     dated = [each.since for each in pool.conditions if (each.type, each.status) in conditions and each.since]
     written = None if dated else latest(pool.written, infra.written if infra else None)
     scaled = [writer.time for writer in pool.writers if "replicas" in writer.fields]
     born = [machine.meta.created for machine in facts.records.machines]
     not_before = latest(written, *scaled, *born, pool.meta.created)
-    return facts.clock.began(code, reported=latest(*dated), not_before=not_before, detail=pool.desired)
+    return facts.clock.began(code, reported=latest(*dated), not_before=not_before, detail=detail)
 
 
 def too_few(facts: Facts) -> Iterator[Finding]:
@@ -122,16 +122,25 @@ def too_few(facts: Facts) -> Iterator[Finding]:
     explained = records.unreadable or (pool.type is PoolType.CONTROL_PLANE and facts.unready)
     if present >= pool.desired or explained or refusal(facts):
         return
-    start = _wrong_size(facts, "too-few", ("ScalingUp", "True"), ("ReplicasReady", "False"))
+    # Each new machine is progress, so the wait starts again. Asking for more of them does not.
+    start = _wrong_size(
+        facts,
+        "too-few",
+        None if records.has_machines else present,
+        ("ScalingUp", "True"),
+        ("ReplicasReady", "False"),
+    )
     # A Machine or Node may have just been deleted, before any controller has recorded it.
     noticed = not facts.counted or (pool.reported_replicas or 0) < pool.desired
     # A cloud may keep a pool below its desired size throughout a rollout.
     limits = facts.limits
     patience = max(limits.scaling, limits.rollout) if facts.rolling else limits.scaling
-    # Each new Machine is progress, so the wait starts again.
-    waits_from = latest(start.waits_from, *(each.meta.created for each in records.machines))
+    waits_from = start.waits_from and latest(
+        start.waits_from, *(each.meta.created for each in records.machines)
+    )
     if not facts.overdue(waits_from, patience):
         return
+    facts.clock.has_waited("too-few")
     unjoined = [
         member.name for member in facts.exceptions if not member.state.since and not member.state.ready
     ]
@@ -187,7 +196,7 @@ def too_many(facts: Facts) -> Iterator[Finding]:
     reported = 0 if facts.exceptions else pool.reported_ready or 0
     if max(facts.ready, reported) <= pool.desired or any(not each.state.ready for each in facts.exceptions):
         return
-    start = _wrong_size(facts, "counts-disagree", ("ScalingDown", "True"))
+    start = _wrong_size(facts, "counts-disagree", pool.desired, ("ScalingDown", "True"))
     real, late = facts.ready > pool.desired, facts.overdue(start.waits_from, facts.limits.scaling)
     if not (late or facts.clock.lasted(start.waits_from, _ECHO)):
         return

@@ -94,3 +94,13 @@ def test_no_past_moment_changes():
         moments[at] = shown(teams.now, at), shown_closed(teams.now, at)
     assert {at: (shown(teams.now, at), shown_closed(teams.now, at)) for at in moments} == moments
     assert len({repr(each) for each in moments.values()}) > 8
+
+
+def test_an_acknowledgement_can_be_kept_to_one_management_cluster():
+    other = Teams("x")
+    teams = Teams().kill("abc", then=0)
+    kill_node(other.pools["x"][0], teams.now)
+    Worker("other", teams.now).see(other.objects)
+    (burst,) = shown(teams.now)
+    acknowledge(on_call_view(teams.now), burst.id, "Known", management="other")
+    assert [each.machine for each in shown(teams.now)[0].faults if each.acknowledged] == ["x-a-0"]

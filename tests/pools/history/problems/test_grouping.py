@@ -143,3 +143,27 @@ def test_a_second_orphan_is_a_fault_of_its_own():
         teams.go(400)
     (problem,) = (each for each in shown(teams.now) if each.code == "orphan")
     assert [each.acknowledged for each in problem.faults] == [True, False]
+
+
+def test_nodes_that_had_problems_of_their_own_a_moment_ago_join_a_burst():
+    teams = Teams()
+    for name in "ab":
+        teams.kill(name).revive(name, then=130)
+    began = teams.now
+    (burst,) = shown(teams.kill("abcd").now)
+    assert (burst.pools, burst.opened_at) == (4, began)
+
+
+def test_a_steady_trickle_is_not_one_endless_burst():
+    teams = Teams("abcdefghijklmno", size=2)
+    for name in teams.pools:
+        teams.kill(name, then=50)
+    assert sorted(map(len, teams.problems())) == [3, 12]
+
+
+def test_one_unreadable_object_is_a_fault_of_each_pool_that_needs_it():
+    fleet = Fleet()
+    fleet.deployment("web", 2), fleet.deployment("db", 2)
+    fleet.cluster["spec"] = "garbled"
+    Worker().see(fleet.objects)
+    assert {"web", "db"} <= {each.sighting.name for each in faults()}

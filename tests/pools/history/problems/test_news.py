@@ -1,18 +1,26 @@
 """Each route is told of each fault once, and of its end."""
 
+from datetime import timedelta
+
 import pytest
 
 from pools.history.problems.models import Fault
 from pools.notifications.models import FollowedProblem
+from tests.support.objects import set_condition
 from tests.support.problems import acknowledge_all, shown
 from tests.support.receiver import routes_file
+from tests.support.rolling import stamp
 from tests.support.teams import Teams, sent, told
 
 
 @pytest.fixture(autouse=True)
 def routes(db, settings, tmp_path):
     """Nothing is delivered: these tests read the outbox."""
-    filters = {"team-a": {"namespaces": ["a"]}, "failures": {"level": "failed"}}
+    filters = {
+        "team-a": {"namespaces": ["a"]},
+        "failures": {"level": "failed"},
+        "ml": {"selector": "team=ml"},
+    }
     routes = [{"name": name, "json": "http://127.0.0.1:1/", **each} for name, each in filters.items()]
     settings.NOTIFICATION_ROUTES = routes_file(tmp_path, *routes)
     settings.WEBHOOK_URL, settings.WEBHOOK_EVENTS = routes[0]["json"], ["problem"]
@@ -82,3 +90,52 @@ def test_pools_that_fail_together_are_one_problem_and_one_message_each_time(paus
         teams.revive("abcdef", 0, then=0).revive("abcdef", 1, then=pause)
         assert not Fault.objects.filter(closed_at=None).exists()
         assert [each[0] for each in told()] == ["opened", "closed"] * time
+
+
+def test_an_acknowledged_node_that_dies_again_is_told_to_a_route_that_heard_it_recover():
+    teams = Teams().kill("a")
+    acknowledge_all(teams.now)
+    teams.revive("a", then=480).kill("a")
+    assert [each[0] for each in told()] == ["opened", "closed", "opened"]
+
+
+def test_a_failure_that_eased_while_the_database_was_away_is_told():
+    teams = Teams(size=2).kill("a")
+    teams.worker.database = False
+    teams.kill("a", 1, then=0).worker.wait(1200)
+    teams.revive("a", 1, then=0).worker.store()
+    teams.go(20)
+    assert told("failures") == [("opened", "a-a-0", "a-a-1")]
+
+
+def test_a_silence_does_not_hold_back_the_end_of_a_later_fault():
+    teams = Teams().kill("a")
+    acknowledge_all(teams.now, hours=168)
+    teams.kill("a", 1, then=100).revive("a", 0).revive("a", 1, then=600)
+    assert told()[-1] == ("closed", "a-a-0", "a-a-1")
+
+
+def test_brief_faults_that_roll_through_the_fleet_are_each_told_once_in_few_messages():
+    teams = Teams("abcdefghijklmno", size=2)
+    for name in teams.pools:
+        teams.kill(name, then=20).revive(name, then=0)
+    teams.go(120)
+    raised = [each[1:] for each in told() if each[0] in ("opened", "worsened")]
+    assert sorted(name for each in raised for name in each) == [f"{name}-a-0" for name in teams.pools]
+    assert len(raised) <= 8 and told()[-1][0] == "closed"
+
+
+def test_a_fault_that_the_database_missed_is_reported_again():
+    teams = Teams().kill("a").revive("a", then=10)
+    teams.worker.now -= timedelta(seconds=30)
+    assert teams.kill("a", then=120).problems() == [["a-a-0"]]
+
+
+def test_a_fault_that_is_out_of_sight_follows_its_cluster_to_another_team():
+    teams = Teams().kill("a")
+    cluster = teams.fleets["a"].cluster
+    set_condition(cluster, "RemoteConnectionProbe", "False", since=stamp(teams.now))
+    teams.go(400)
+    cluster["metadata"]["labels"]["team"] = "ml"
+    teams.go(70)
+    assert ("opened", "a-a-0") in told("ml")

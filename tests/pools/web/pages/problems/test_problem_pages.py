@@ -235,3 +235,13 @@ def test_what_history_has_not_recorded_is_listed_from_the_mirror(db, mirrored):
     (missing,) = viewer.get("/api/v1/problems").json()["unrecorded"]
     assert "web-a-1 is not ready" in missing["message"]
     assert "Not acknowledged as it is now" in text_of(viewer.get("/"))
+
+
+def test_a_cluster_that_only_a_pools_label_selects_is_not_called_unrecorded(morning, mirrored):
+    morning.lab.find("MachineDeployment", "gpu")["metadata"]["labels"]["team"] = "ml"
+    mirrored().load(morning.objects)
+    reply = signed_in("viewer").get("/api/v1/problems?selector=team=ml").json()
+    assert (
+        reply["unrecorded"] == []
+        and signed_in("viewer").get("/api/v1/pools?selector=team=ml").json()["count"] == 1
+    )
