@@ -70,7 +70,8 @@ def _text(news: ProblemNews, about: Reach, whole: Reach, last: Fault, seconds: f
         return f"Problem closed after {duration(seconds)}. {Ending(last.ending).label}. It was: {summary}"
     remaining = counted(len(news.still_open), "fault") + f" in {whole.extent}" * bool(whole.extent)
     if news.kind == "eased":
-        return f"Problem eased. {Ending(last.ending).label}. It was: {summary} Still open: {remaining}."
+        rest = f" Still open: {remaining}." if news.still_open else ""
+        return f"Problem eased. {Ending(last.ending).label}. It was: {summary}{rest}"
     sentences = [
         f"Problem {news.kind} ({news.level}). {summary}",
         *(f"{each}." for each in about.lead.effects),

@@ -136,35 +136,29 @@ def _raised(told: Told | None, news: list[Fault], still_open: list[Fault], now: 
 
 
 def _ended(told: Told, followed: Sequence[Fault], still_open: list[Fault], now: datetime) -> Decision:
-    # A silence does not hold back the end of the faults that it did not cover.
-    silent = all(row.silenced_until for row in followed if row.id in told.faults)
-    ends = {
-        row: _end_is_due(row, row.closed_at, silent and row.id in told.faults)
-        for row in followed
-        if row.closed_at
-    }
+    ends = {row: _end_is_due(row, row.closed_at, told) for row in followed if row.closed_at}
     if not (ends or still_open):  # its history has been deleted
         return Decision(None, None)
     heard = [row for row in ends if row.id in told.faults]
-    if not still_open:
-        if now < (last := max(ends.values())):
-            return Decision(None, told, last)
+    last = None if still_open else max(ends.values())
+    if last and last <= now:
         return Decision(ProblemNews("closed", heard or list(ends), [], told.level), None)
     first = min((ends[row] + EASE_WAIT for row in heard), default=None)
     if first is None or now < first:
-        return Decision(None, told, first)
+        return Decision(None, told, min(filter(None, (first, last)), default=None))
     over = [row for row in heard if ends[row] <= now]
     faults = {row.id: told.faults[row.id] for row in set(followed).difference(over) if row.id in told.faults}
     return Decision(ProblemNews("eased", over, still_open, told.level), replace(told, faults=faults), now)
 
 
-def _end_is_due(row: Fault, closed_at: datetime, waits_for_silence: bool) -> datetime:
-    silenced_until = row.silenced_until if row.is_quiet(closed_at) else None
+def _end_is_due(row: Fault, closed_at: datetime, told: Told) -> datetime:
     flickers = row.reopenings >= (_BURST_RETURNS if row.in_burst else 1)
     due = closed_at + (FLICKER if flickers else CLOSE_WAIT)
-    if silenced_until is None:
+    if not (row.silenced_until and row.acknowledged_at and row.is_quiet(closed_at)):
         return due
-    return max(due, silenced_until if waits_for_silence else min(silenced_until, closed_at + FLICKER))
+    # Once a later fault has been sent, the silence must not keep that fault's incident open.
+    undisturbed = row.id in told.faults and told.at <= row.acknowledged_at
+    return max(due, row.silenced_until if undisturbed else min(row.silenced_until, closed_at + FLICKER))
 
 
 def _rank(row: Fault) -> int:

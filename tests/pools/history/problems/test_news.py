@@ -112,7 +112,7 @@ def test_a_silence_does_not_hold_back_the_end_of_a_later_fault():
     teams = Teams().kill("a")
     acknowledge_all(teams.now, hours=168)
     teams.kill("a", 1, then=100).revive("a", 0).revive("a", 1, then=600)
-    assert told()[-1] == ("closed", "a-a-0", "a-a-1")
+    assert told()[-2:] == [("eased", "a-a-1"), ("closed", "a-a-0")]
 
 
 def test_brief_faults_that_roll_through_the_fleet_are_each_told_once_in_few_messages():
