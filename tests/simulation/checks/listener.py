@@ -58,7 +58,9 @@ class Listener:
         pool, may_fail = expected.pools.get(subject.pool), expected.maybe_failed[subject.pool]
         if not (pool and self.route.covers(pool)) or (self.route.level == "failed" and not failed):
             yield "wrong route", "is not for this route"
-        if at in self._quiet.sure[fault["id"]]:
+        # A route that was told that a fault is over must hear that it is back, acknowledged or not.
+        corrects = fault["id"] not in self._current and any(each.id == fault["id"] for each in self.tellings)
+        if at in self._quiet.sure[fault["id"]] and not corrects:
             yield "consent", "is told, though it is acknowledged"
         if failed and not may_fail.between(time_of(fault["opened_at"]), at):
             yield "false news", "is told as failed, and its pool has not failed"

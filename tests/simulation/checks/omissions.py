@@ -1,5 +1,6 @@
 """Every fault that lasts is told to each route that covers it, unless it is acknowledged. So is its end."""
 
+from itertools import chain
 from math import inf
 
 from tests.simulation.checks.expected import LAG, SAME_FAULT_WITHIN, TOLD_WITHIN
@@ -38,7 +39,7 @@ def check(expected, quiet, listener):
                 )
 
     for told in tellings:
-        deadline = _end_deadline(expected, quiet, told)
+        deadline = _end_deadline(expected, quiet, told, tellings)
         if told.ended_at > deadline or told.ended_at == inf:
             yield failure(
                 deadline, "end not told", told.subject, f"was told at {written(told.at)}, and its end is not"
@@ -66,26 +67,49 @@ def _of(expected, tellings, subject, time):
     ]
 
 
-def _end_deadline(expected, quiet, told):
-    subject = told.subject
-    began, over = expected.life(subject, told.opened_at) or (told.at, told.at)
-    sure = expected.sure[subject].between(began, over)
-    # Unless it was surely there from its start to its end, it may have come back.
-    came_back = len(sure) != 1 or expected.maybe[subject].between(began, over) - sure.widened(3 * LAG)
-    due = max([over + SAME_FAULT_WITHIN * bool(came_back), told.at, *quiet.silence_ends[subject]])
+def _end_deadline(expected, quiet, told, tellings):
+    began, _, due = _ending(expected, told)
+    due = max([due, *quiet.silence_ends[told.subject]])
     # Only another fault can keep its problem open.
-    alone = not any(
+    if not any(
         expected.maybe[each].between(began - SAME_FAULT_WITHIN, due + TOLD_WITHIN)
         or max(quiet.silence_ends[each], default=0) > began
         for each in expected.truth.faults
-        if each != subject
-    )
-    deadline = expected.deadline(due + (TOLD_WITHIN if alone else EASED_WITHIN))
-    # Bad news goes first, and rounds are far apart, so the round that was due can find some waiting.
-    news = [
-        at for spans in (*expected.maybe.values(), *expected.maybe_failed.values()) for at in spans.starts()
+        if each != told.subject
+    ):
+        return expected.deadline(due + TOLD_WITHIN)
+
+    deadline = _calm_round(expected, quiet, due + EASED_WITHIN)
+    others = [
+        each
+        for each in tellings
+        if each is not told and each.problem == told.problem and each.at <= deadline <= each.ended_at
     ]
-    news += [at for ends in quiet.silence_ends.values() for at in ends]
-    while not alone and any(deadline - TOLD_WITHIN < at <= deadline for at in news):
-        deadline = expected.deadline(deadline + 1)
-    return deadline
+    if any(deadline in expected.sure[each.subject] for each in others):
+        return deadline
+    # The whole problem may be over, and then its end is one message, which waits for the last of its faults.
+    for each in others:
+        _, over, its_due = _ending(expected, each)
+        # A silence holds back for long only the end of what was silenced.
+        longest = inf if quiet.silence_ends[told.subject] else over + SAME_FAULT_WITHIN
+        due = max([due, its_due, *(min(end, longest) for end in quiet.silence_ends[each.subject])])
+    return max(deadline, _calm_round(expected, quiet, due + TOLD_WITHIN))
+
+
+def _ending(expected, told):
+    """When its fault may have begun and ended, and from when the end can be told."""
+    began, over = expected.life(told.subject, told.opened_at) or (told.at, told.at)
+    sure = expected.sure[told.subject].between(began, over)
+    # Unless it was surely there from its start to its end, it may have come back.
+    came_back = len(sure) != 1 or expected.maybe[told.subject].between(began, over) - sure.widened(3 * LAG)
+    return began, over, max(over + SAME_FAULT_WITHIN * bool(came_back), told.at)
+
+
+def _calm_round(expected, quiet, time):
+    """Bad news goes before an end. This is the first round from that time at which none can be waiting."""
+    raised = (*expected.maybe.values(), *expected.maybe_failed.values())
+    news = [*(at for spans in raised for at in spans.starts()), *chain(*quiet.silence_ends.values())]
+    at = expected.deadline(time)
+    while any(at - TOLD_WITHIN < each <= at for each in news):
+        at = expected.deadline(at + 1)
+    return at
