@@ -83,7 +83,10 @@ class Expected:
         """What was true as sight was lost stays so until it returns."""
         sure, outages = real.narrowed(LAG), self.blind.widened(LAG)
         kept = (
-            (start, end if end - LAG in sure else end - 2 * LAG) for start, end in outages if start in sure
+            (start, end if end - LAG in sure else end - 2 * LAG)
+            for start, end in outages
+            # Between two outages, a moment of sight is enough.
+            if not Spans([(start, end - LAG - 1)]) - self.blind - sure
         )
         return (sure - outages) | Spans(kept)
 
