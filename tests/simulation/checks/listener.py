@@ -71,20 +71,23 @@ class Listener:
                 yield "told twice", f"was told at {written(told.at)} already"
         else:
             told = Telling(fault["id"], subject, time_of(fault["opened_at"]), message.problem, at)
-            yield from self._is_new(told)
+            yield from self._is_new(told, fault["code"])
             self._current[told.id] = told
             self.tellings.append(told)
         told.failed_at += [at] * failed
 
-    def _is_new(self, told):
+    def _is_new(self, told, code):
         expected, subject = self._expected, told.subject
         earlier = [each for each in self.tellings if each.subject == subject]
         since = max([told.opened_at, *(each.ended_at for each in earlier if each.id == told.id)])
         if not expected.maybe[subject].between(since, told.at):
             yield "false news", f"is told, and has had no fault since {written(since)}"
+        # Flapping is counted in the database, so after an outage it is found long after it began.
+        late = code == "node-flapping" and expected.truth.no_database.between(told.opened_at, told.at)
+        found_at = told.at if late else told.opened_at
         for each in earlier:
             apart = subject.sort == OTHER or expected.may_have_ended(
-                subject, *sorted((each.opened_at, told.opened_at))
+                subject, *sorted((each.opened_at, found_at))
             )
             if each.id != told.id and not apart:
                 yield "told twice", f"is told as new, and is the fault that was told at {written(each.at)}"
