@@ -58,8 +58,8 @@ class Decision(NamedTuple):
 
 
 def decide_news(told: Told | None, faults: Faults, now: datetime) -> Decision:
-    waiting = (row for row in faults.followed if told and row.id in told.waiting)
-    covered = list(filter(faults.covers, dict.fromkeys([*faults.own, *waiting])))
+    waited = (row for row in faults.followed if told and row.id in told.waiting)
+    covered = list(filter(faults.covers, dict.fromkeys([*faults.own, *waited])))
     told = told and _brought_up_to_date(told, faults.followed, covered, now)
     still_open = [row for row in dict.fromkeys([*faults.followed, *covered]) if row.closed_at is None]
     news = [row for row in covered if _is_new(row, told, now)]
@@ -67,21 +67,17 @@ def decide_news(told: Told | None, faults: Faults, now: datetime) -> Decision:
     if not news:
         return _ended(told, faults.followed, still_open, now) if told else Decision(None, None)
     ready = _ready_at(told, news, still_open)
-    # Only a route that follows the problem can keep an ended fault for later, and none can keep an eased one.
-    last_chance = any(
-        row.id in faults.passed and not (told and row.closed_at and row.id not in told.faults) for row in news
-    )
-    if ready <= now or last_chance:
+    waiting = frozenset(row.id for row in news if told and row.closed_at and row.id not in told.faults)
+    # What has passed is offered only once. So it is sent now, unless `Told` can remember it.
+    if ready <= now or any(row.id in faults.passed and row.id not in waiting for row in news):
         return _raised(told, news, still_open, now)
-    return Decision(
-        None, told and replace(told, waiting=frozenset(row.id for row in news if row.closed_at)), ready
-    )
+    return Decision(None, told and replace(told, waiting=waiting), ready)
 
 
 def _is_new(row: Fault, told: Told | None, now: datetime) -> bool:
     if told and row.id in told.faults:
         return False
-    # The route may have been told that it was over. A silence holds that message back.
+    # An acknowledged fault that comes back is sent, since the route's last word may be that it recovered.
     came_back = row.reopenings and row.acknowledged_at and row.acknowledged_at < row.raised_at
     return bool(came_back and not row.silenced_until) or not row.is_quiet(row.closed_at or now)
 
@@ -123,8 +119,9 @@ def _ready_at(told: Told | None, news: list[Fault], still_open: list[Fault]) -> 
     ready = min(max(times) + OPEN_WAIT, min(times) + SPREAD_WAIT)
     if told is None or min(map(_rank, news)) < LEVELS.index(told.level):
         return ready
-    planes = {row.id in told.faults for row in still_open if row.sighting.control_plane}
-    return ready if planes == {False} else max(ready, told.at + SPREAD_WAIT)
+    planes = [row for row in still_open if row.sighting.control_plane]
+    first_plane = planes and not any(row.id in told.faults for row in planes)
+    return ready if first_plane else max(ready, told.at + SPREAD_WAIT)
 
 
 def _raised(told: Told | None, news: list[Fault], still_open: list[Fault], now: datetime) -> Decision:
