@@ -24,12 +24,15 @@ def run(arguments: Namespace) -> None:
     warnings = _warnings(found)
     if arguments.output == "json":
         print_json(found)
-    elif found["items"]:
-        print_table(list(COLUMNS[kind]), (cells(kind, item) for item in found["items"]))
+    elif items := [*(each | _UNRECORDED for each in found.get("unrecorded", ())), *found["items"]]:
+        print_table(list(COLUMNS[kind]), (cells(kind, item) for item in items))
     else:
         say(f"No {kind}{' with these labels' * bool(selector)}{' can be seen' * bool(warnings)}.")
     for warning in warnings:
         say(f"Warning: {warning}")
+
+
+_UNRECORDED = {"id": "not recorded", "opened_at": None, "acknowledged": False}
 
 
 def _warnings(found: Json) -> list[str]:

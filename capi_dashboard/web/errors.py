@@ -91,6 +91,8 @@ def outage_response(request: HttpRequest, error: BaseException | None) -> HttpRe
     if request.path_info.endswith("/confirm"):
         # This request, or an earlier one for the same plan, may have reached the cluster.
         cause = f"{unwritable or f'The dashboard cannot use {part}'}. {MAY_HAVE_RUN}"
+    elif request.method == "POST" and request.path_info.startswith("/access"):
+        cause = f"{cause} Whoever had access still has it."
     message = f"{cause} Your clusters keep running. The command capi-dashboard doctor shows the cause."
     response = error_response(request, 503, message)
     response["Retry-After"] = RETRY_SECONDS

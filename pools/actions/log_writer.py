@@ -3,6 +3,7 @@
 import logging
 
 import msgspec
+from django.db import transaction
 from django.utils import timezone
 
 from pools.actions.models import OPEN_STATES, TROUBLE_STATES, Action, ActionState, Entry, PoolRollout
@@ -30,7 +31,7 @@ def update(action: Action, **fields: object) -> None:
 def note(action: Action, code: str, message: str, by: str = "") -> None:
     Entry.objects.create(action=action, code=code, message=message, by=by)
     details = {"action_id": str(action.id), "event": code, "by": by, "management": action.management}
-    logger.info("%s: %s", action, message, extra=details)
+    transaction.on_commit(lambda: logger.info("%s: %s", action, message, extra=details))
 
 
 def report(action: Action, message: str) -> None:

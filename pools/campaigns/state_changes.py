@@ -26,9 +26,8 @@ def update(row: Campaign | CampaignStep, **fields: Any) -> None:
 def note(campaign: Campaign, code: str, message: str, by: str = "", step: int | None = None) -> None:
     if not _is_repeat(campaign, code, message):
         CampaignEntry.objects.create(campaign=campaign, code=code, message=message, by=by, step=step)
-        logger.info(
-            "Campaign %s: %s", campaign, message, extra={"campaign_id": str(campaign.id), "event": code}
-        )
+        details = {"campaign_id": str(campaign.id), "event": code}
+        transaction.on_commit(lambda: logger.info("Campaign %s: %s", campaign, message, extra=details))
 
 
 def move_step(step: CampaignStep, state: StepState, code: str = "", message: str = "", by: str = "") -> None:

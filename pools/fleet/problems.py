@@ -104,13 +104,10 @@ class Reach:
     @property
     def headline(self) -> str:
         """The cause in a few words."""
-        fault = MACHINE_FAULTS.get(self.lead.finding.code)
-        several = fault and len(self.sightings) > 1 and self.machines
-        return (
-            f"{counted(self.machines, 'machine')} {fault.headline}"
-            if fault and several
-            else self.lead.finding.headline
-        )
+        finding, others = self.lead.finding, len(self.sightings) - 1
+        if others and self.machines and (fault := MACHINE_FAULTS.get(finding.code)):
+            return f"{counted(self.machines, 'machine')} {fault.headline}"
+        return finding.headline + f", and {others:,} more" * bool(others and finding.uid)
 
     @property
     def message(self) -> str:
@@ -120,7 +117,10 @@ class Reach:
             each.finding for each in self.sightings[1:] if each.finding.machine or each.place == lead.place
         )
         others = [name for each in beside if (name := name_of(each)) and name != name_of(lead.finding)]
-        return lead.finding.message + f" The same goes for {listed(others)}." * bool(others)
+        cause = lead.finding.message + f" The same goes for {listed(others)}." * bool(others)
+        effects = [f"{each}." for each in lead.effects]
+        # An effect such as a lost quorum matters more than its cause.
+        return " ".join([*effects, cause] if lead.finding.level == "failed" else [cause, *effects])
 
     @property
     def extent(self) -> str:
@@ -149,7 +149,7 @@ def name_of(finding: Finding) -> str:
 
 def place_order(each: Sighting) -> tuple[object, ...]:
     """The controller at fault, then control planes, then the worst."""
-    first = each.holder is not None, not each.control_plane, each.finding.rank
+    first = each.holder is not None, not each.control_plane, each.finding.rank, not each.effects
     return *first, each.management, each.namespace, each.name, each.likeness, name_of(each.finding)
 
 

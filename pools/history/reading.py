@@ -73,9 +73,12 @@ class UnwatchedTime(NamedTuple):
     management: str
     start: datetime
     end: datetime
+    unsaved: bool = False  # the database cannot be written, so this time may yet be filled in
 
     @property
     def text(self) -> str:
+        if self.unsaved:
+            return f"Nothing has been recorded of {self.management} yet."
         return f"The dashboard was not watching {self.management}."
 
 
@@ -162,7 +165,12 @@ def unwatched(view: FleetView, management: str, start: datetime, end: datetime) 
     """Of one management cluster, or with no name of all that the caller may see."""
     recorded = [management] if management else RecordedUntil.objects.values_list("management", flat=True)
     names = filter(view.principal.can_see_management, recorded)
-    return [UnwatchedTime(name, *gap) for name in names for gap in gaps(name, start, end)]
+    outage = view.database_outage
+    return [
+        UnwatchedTime(name, began, ended, bool(outage and ended > outage.since))
+        for name in names
+        for began, ended in gaps(name, start, end)
+    ]
 
 
 def _mentions(life: MachineLife) -> list[int]:

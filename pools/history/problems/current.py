@@ -51,8 +51,12 @@ def unrecorded(view: FleetView, stored: Sequence[Problem], management: str = "")
     )
     for sightings, digest in _in_the_mirror(view, fleet, controllers=True):
         if management in ("", sightings[0].management) and _digest(recorded[sightings[0].place]) != digest:
+            # A finding that also has recorded faults has the time of the oldest.
+            dated = not recorded[sightings[0].place]
             for seen in sightings:
-                groups[seen.cause].append(seen)
+                groups[seen.cause].append(
+                    seen if dated else replace(seen, finding=replace(seen.finding, since=None))
+                )
     return sorted(map(Reach, groups.values()), key=lambda each: each.urgency)
 
 

@@ -1,5 +1,6 @@
 """Puts news of a problem into words and fields."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -9,7 +10,7 @@ from pools.fleet.problems import Reach, Sighting, place_order
 from pools.history.problems.models import Ending, Fault, public_id
 from pools.history.problems.news import ProblemNews
 from pools.notifications.messages import Notification
-from pools.status.wording import counted, duration, listed
+from pools.status.wording import counted, duration, listed, moment
 from topology.records import NO_CLUSTER
 
 _MOST_LISTED = 50
@@ -43,7 +44,7 @@ def notification_of(problem_id: int, news: ProblemNews, now: datetime) -> Notifi
         level=news.level,
         management=about.lead.management if len({name for name, _ in namespaces}) == 1 else "",
         namespace=about.lead.namespace if len(namespaces) == 1 else "",
-        text=_text(news, about, whole, last, (at - opened_at).total_seconds()),
+        text=_text(news, about, whole, (at - opened_at).total_seconds()),
         path=f"{get_script_prefix()}problems/{problem}",
         data=data,
         at=at,
@@ -64,21 +65,34 @@ def _in_order(rows: Sequence[Fault]) -> list[Fault]:
     return sorted(rows, key=lambda row: place_order(row.sighting))
 
 
-def _text(news: ProblemNews, about: Reach, whole: Reach, last: Fault, seconds: float) -> str:
+def _text(news: ProblemNews, about: Reach, whole: Reach, seconds: float) -> str:
     summary = f"{_where(about)}: {about.message}"
     if news.kind == "closed":
-        return f"Problem closed after {duration(seconds)}. {Ending(last.ending).label}. It was: {summary}"
+        return f"Problem closed after {duration(seconds)}. {_endings(news.faults)} It was: {summary}"
     remaining = counted(len(news.still_open), "fault") + f" in {whole.extent}" * bool(whole.extent)
     if news.kind == "eased":
         rest = f" Still open: {remaining}." if news.still_open else ""
-        return f"Problem eased. {Ending(last.ending).label}. It was: {summary}{rest}"
-    sentences = [
-        f"Problem {news.kind} ({news.level}). {summary}",
-        *(f"{each}." for each in about.lead.effects),
-    ]
+        return f"Problem eased. {_endings(news.faults)} It was: {summary}{rest}"
+    sentences = [f"Problem {news.kind} ({news.level}). {summary}"]
+    if over := [row for row in news.faults if row.closed_at]:
+        last = max(row.observed_at for row in over)
+        sentences.append(f"Already over, on {moment(last)}: {_names(over)}.")
     if set(news.still_open) - set(news.faults):
         sentences.append(f"It now has {remaining}.")
     return " ".join(sentences)
+
+
+def _endings(rows: Sequence[Fault]) -> str:
+    groups = defaultdict(list)
+    for row in _in_order(rows):
+        groups[Ending(row.ending).label].append(row)
+    if len(groups) == 1:
+        return f"{next(iter(groups))}."
+    return " ".join(f"{label}: {_names(group)}." for label, group in groups.items())
+
+
+def _names(rows: Sequence[Fault]) -> str:
+    return listed([row.sighting.finding.machine or row.sighting.name for row in rows])
 
 
 def _where(reach: Reach) -> str:

@@ -102,6 +102,11 @@ class Problem:
         return max(each.row.reopenings for each in self.current)
 
     @property
+    def is_burst(self) -> bool:
+        """Whether its places are together only because they failed at the same time."""
+        return len({each.sighting.cause for each in self.current if each.row.in_burst}) > 1
+
+    @property
     def as_of(self) -> datetime:
         """An acknowledgement with this time covers these faults as they are, and no later ones."""
         return max(each.row.listed_at for each in self.current)

@@ -60,8 +60,7 @@ def entry_about(rows: Sequence[Fault], kind: str, text: str, location: Location,
 
 
 def _raised(kind: str, rows: list[Fault], location: Location, at: datetime) -> NewEntry:
-    reach = Reach(row.sighting for row in rows)
-    text = " ".join([f"Problem {kind}: {reach.message}", *(f"{each}." for each in reach.lead.effects)])
+    text = f"Problem {kind}: {Reach(row.sighting for row in rows).message}"
     entry = entry_about(rows, kind, text, location, at)
     return replace(entry, at=min(row.opened_at for row in rows)) if kind == "opened" else entry
 

@@ -179,7 +179,11 @@ def _strays(records: ClusterRecords, clock: Clock) -> Iterator[Finding]:
         # A Machine or MachineSet may belong straight to its Cluster, which is a supported way to run one.
         and not (records.cluster and isinstance(each, Machine | MachineSet) and each.owner("Cluster"))
     ]
-    yield from orphaned(strays, "no pool", "Nothing scales, repairs or deletes it.", clock)
+    for deleting, effect in (
+        (False, "Nothing scales, repairs or deletes it."),
+        (True, "Its deletion has not finished: its conditions say what it waits for."),
+    ):
+        yield from orphaned([each for each in strays if each.deleting == deleting], "no pool", effect, clock)
 
 
 _RULES = (_infrastructure, _topology, _resource_sets, _references, _deletion, _unseen_kinds, _pauses)

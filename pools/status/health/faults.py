@@ -38,7 +38,7 @@ _BY_THEIR_SUBJECT = ("missing-reference", "resource-set-failed", "not-reconciled
 
 
 class FaultFinding(NamedTuple):
-    finding: Finding  # its level is the worst of it and its effects
+    finding: Finding  # its level and next step are those of the worst of it and its effects
     effects: tuple[str, ...] = ()
 
 
@@ -56,9 +56,12 @@ def faults_among(findings: Sequence[Finding]) -> Faults:
     found: dict[tuple[str, str], FaultFinding] = {}
     for root in roots:
         beside = effects[id(root)]
-        level = min([root, *beside], key=lambda each: each.rank).level
+        worst = min([root, *beside], key=lambda each: each.rank)
+        effects_shown = tuple(each.headline for each in beside)
         for part in root.parts or (root,):
-            fault = FaultFinding(replace(part, level=level, details=()), tuple(e.headline for e in beside))
+            fault = FaultFinding(
+                replace(part, level=worst.level, next_step=worst.next_step, details=()), effects_shown
+            )
             key = part.uid, sort_of(part)
             found[key] = _as_one(found[key], fault) if key in found else fault
     return tuple(found.values())

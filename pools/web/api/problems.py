@@ -162,12 +162,19 @@ class UnrecordedOut(Schema):
     code: str
     level: str
     message: str
+    pools: int
     places: list[PlaceOut] = Field(description=f"The first {_IN_A_LIST}")
 
     @classmethod
     def of(cls, reach: Reach) -> Self:
         places = [PlaceOut.model_validate(each) for each in reach.places[:_IN_A_LIST]]
-        return cls(code=reach.lead.finding.code, level=reach.level, message=reach.message, places=places)
+        return cls(
+            code=reach.lead.finding.code,
+            level=reach.level,
+            message=reach.message,
+            pools=reach.pools,
+            places=places,
+        )
 
 
 class Problems(Items[ProblemOut]):

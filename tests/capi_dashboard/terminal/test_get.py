@@ -1,7 +1,9 @@
 import json
 import os
+import re
 import sys
 from functools import partial
+from unittest import mock
 
 import pytest
 
@@ -90,3 +92,11 @@ def test_colour_is_only_for_a_terminal_that_wants_it(capsys, monkeypatch, termin
     print_table(["HEALTH", "WHY"], [["failed", ""]])
 
     assert ("\x1b[31mfailed" in capsys.readouterr().out) == coloured
+
+
+def test_a_problem_that_is_not_recorded_is_listed(command, local, shop):
+    machine = shop.machines(shop.find("MachineDeployment", "web"))[0]
+    set_condition(machine, "NodeReady", "False")
+    with mock.patch("pools.web.api.problems.queries.open_problems", return_value=[]):
+        local.put(machine)
+        assert re.search(r"not recorded +degraded +default/web", command("get", "problems").out)

@@ -112,3 +112,11 @@ def test_a_campaign_is_held_up_and_its_task_does_not_fail(mirrored):
             assert "Held up" in page and "Running" not in page, path
     assert (shown["state"], shown["held_up"], shown["finishes_at"]) == ("running", True, None)
     assert "until the database can be written" in shown["cause"]
+
+
+def test_a_revocation_that_is_not_stored_says_that_the_token_still_works(mirrored):
+    admin = signed_in("admin", raise_request_exception=False)
+    bearer("viewer")
+    with failing_database():
+        reply = admin.post(f"/access/tokens/{Token.objects.get().pk}/revoke")
+    assert reply.status_code == 503 and "Whoever had access still has it" in reply.text

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from django import db
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
@@ -15,6 +16,7 @@ from pools.actions.planning.actions import freeze, unfreeze
 from pools.actions.planning.plan import BadRequest
 from pools.actions.planning.request import parse_request
 from pools.actions.previews import create_preview
+from pools.fleet.database_outage import outage_cause, report_failure
 from pools.fleet.errors import DomainError, ForbiddenError
 from pools.fleet.view import FleetView
 from pools.history.rollouts.previous_recipe import recipe_history
@@ -40,6 +42,7 @@ class _Result(NamedTuple):
     target: _Target
     action: Action | None
     error: str = ""
+    may_have_changed: bool = False
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
@@ -107,6 +110,7 @@ def _apply(view: FleetView, request: HttpRequest, targets: list[_Target], ticked
     ]
     results = []
     for target, each in zip(targets, asked, strict=True):
+        action = None
         try:
             action = create_preview(view, each, recipe_history)
             # Someone else's freeze can be replaced only in the target's own dialog.
@@ -118,4 +122,10 @@ def _apply(view: FleetView, request: HttpRequest, targets: list[_Target], ticked
             results.append(_Result(target, action))
         except DomainError as error:
             results.append(_Result(target, None, error.message))
+        except db.Error as error:
+            if not (cause := outage_cause(error)):
+                raise
+            # An error page would hide the writes that have been made.
+            report_failure(error)
+            results.append(_Result(target, None, f"{cause}.", may_have_changed=action is not None))
     return results

@@ -31,11 +31,15 @@ class ProblemRow:
         unseen = (
             each.row.out_of_sight or each.sighting.management in self.not_live for each in problem.current
         )
-        return problem.is_open and not problem.past and all(unseen)
+        return problem.is_open and not problem.past and (all(unseen) or bool(self.view.database_outage))
 
     @property
     def is_current(self) -> bool:
         return self.problem.is_open and not self.problem.past
+
+    @property
+    def has_outgrown_its_note(self) -> bool:
+        return self.problem.is_open and not self.problem.acknowledged
 
     @property
     def may_acknowledge(self) -> bool:

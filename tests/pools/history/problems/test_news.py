@@ -1,5 +1,6 @@
 """Each route is told of each fault once, and of its end."""
 
+import re
 from datetime import timedelta
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from pools.history.problems.models import Fault
 from pools.notifications.models import FollowedProblem
 from tests.support.objects import set_condition
-from tests.support.problems import acknowledge_all, shown
+from tests.support.problems import acknowledge_all, shown, shown_closed
 from tests.support.receiver import routes_file
 from tests.support.rolling import stamp
 from tests.support.teams import Teams, sent, told
@@ -139,3 +140,28 @@ def test_a_fault_that_is_out_of_sight_follows_its_cluster_to_another_team():
     cluster["metadata"]["labels"]["team"] = "ml"
     teams.go(70)
     assert ("opened", "a-a-0") in told("ml")
+
+
+def test_faults_that_end_in_different_ways_each_have_their_own_ending():
+    teams = Teams().kill("abc").revive("ab", then=0)
+    teams.fleets["c"].objects.clear()
+    teams.go(50)
+    assert "It recovered: a-a-0 and b-a-0. What it affected was deleted: c-a-0." in sent()[-1]["text"]
+
+
+def test_a_fault_that_ended_before_it_could_be_told_is_said_to_be_over():
+    teams = Teams()
+    teams.worker.database = False
+    teams.kill("a", then=0).worker.wait(60)
+    teams.revive("a", then=0).worker.store()
+    teams.go(10)
+    assert re.search(r"^Problem opened.* Already over, on .*: a-a-0\.$", sent()[0]["text"])
+
+
+def test_a_lost_quorum_leads_the_message_and_decides_the_next_step():
+    teams = Teams("a")
+    teams.pools["p"] = teams.fleets["a"].machines(teams.fleets["a"].control_plane("plane"))
+    (problem,) = shown(teams.go().kill("p", 0, then=0).kill("p", 1).now)
+    assert problem.message.startswith("etcd quorum lost. The kubelet") and "Delete none" in problem.next_step
+    (closed,) = shown_closed(teams.revive("p", 1).revive("p", 0).now)
+    assert closed.message.startswith("etcd quorum lost") and problem.message in sent()[0]["text"]
