@@ -66,6 +66,7 @@ class Migration(migrations.Migration):
         migrations.AddField("fault", "in_burst", models.BooleanField(default=False)),
         migrations.AddField("fault", "listed_at", models.DateTimeField(null=True)),
         migrations.AddField("fault", "acknowledged_rank", models.SmallIntegerField(null=True)),
+        migrations.AddField("fault", "end_sent_to", models.JSONField(default=list)),
         migrations.RunPython(keep_states),
         migrations.AlterField("fault", "valid_from", models.DateTimeField()),
         migrations.AlterField("fault", "listed_at", models.DateTimeField()),

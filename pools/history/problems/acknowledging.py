@@ -51,6 +51,7 @@ def acknowledge(
     earlier = [row.supersede(view.now) for row in rows]
     for row in rows:
         row.acknowledged_at, row.acknowledged_by, row.note = view.now, by, note
+        row.end_sent_to = []
         row.silenced_until, row.acknowledged_rank = ends[row], row.sighting.finding.rank
     _save(view, rows, earlier)
     return find_problem(view, id)

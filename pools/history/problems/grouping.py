@@ -44,6 +44,10 @@ def group(opened: Sequence[Fault], reopened: Sequence[Fault], now: datetime) -> 
     rest = sorted((row for row in opened if row.id not in grouping.problems), key=lambda row: row.id)
     open_now = Fault.objects.filter(closed_at=None, cause__in={row.cause for row in rest})
     by_cause = dict(open_now.order_by("noticed_at").values_list("cause", "problem_id"))
+    # A health check replaces a machine that a provider refuses, and the next one meets the same error.
+    errors = {row.cause for row in rest if row.cause == row.likeness and row.cause not in by_cause}
+    lately = Fault.objects.filter(cause__in=errors, closed_at__gte=now - BURST_TIME)
+    by_cause |= dict(lately.order_by("closed_at").values_list("cause", "problem_id"))
     by_cause |= {row.cause: row.problem_id for row in reopened if row.cause not in by_cause}
     for row in rest:
         grouping.problems[row.id] = by_cause.setdefault(row.cause, stable_id(row.cause, row.id))

@@ -80,6 +80,8 @@ class Fault(Placed):
     acknowledged_rank: MaybeId = models.SmallIntegerField(null=True)
     note: Text = models.TextField(blank=True)
     silenced_until: MaybeTime = models.DateTimeField(null=True)
+    # The routes that were sent its end while it was acknowledged. They must hear if it comes back.
+    end_sent_to: "models.JSONField[list[str], list[str]]" = models.JSONField(default=list)
 
     objects: ClassVar[_CurrentFaults] = _CurrentFaults()
     states: "ClassVar[models.Manager[Fault]]" = models.Manager()

@@ -38,6 +38,7 @@ class Told(Struct, frozen=True, omit_defaults=True):
 class Faults(NamedTuple):
     """What there is to consider, for one route and one problem."""
 
+    route: str
     followed: Sequence[Fault]  # those in `Told`, whichever problem they are in now
     own: Sequence[Fault]  # the problem's, less those that the route has heard of under another problem
     passed: Collection[int]  # those that have ended or eased since the last look
@@ -62,7 +63,7 @@ def decide_news(told: Told | None, faults: Faults, now: datetime) -> Decision:
     covered = list(filter(faults.covers, dict.fromkeys([*faults.own, *waited])))
     told = told and _brought_up_to_date(told, faults.followed, covered, now)
     still_open = [row for row in dict.fromkeys([*faults.followed, *covered]) if row.closed_at is None]
-    news = [row for row in covered if _is_new(row, told, now)]
+    news = [row for row in covered if _is_new(row, told, faults.route, now)]
     news += (row for row in faults.followed if told and _is_worse(row, told, now) and faults.covers(row))
     if not news:
         return _ended(told, faults.followed, still_open, now) if told else Decision(None, None)
@@ -74,12 +75,10 @@ def decide_news(told: Told | None, faults: Faults, now: datetime) -> Decision:
     return Decision(None, told and replace(told, waiting=waiting), ready)
 
 
-def _is_new(row: Fault, told: Told | None, now: datetime) -> bool:
+def _is_new(row: Fault, told: Told | None, route: str, now: datetime) -> bool:
     if told and row.id in told.faults:
         return False
-    # An acknowledged fault that comes back is sent, since the route's last word may be that it recovered.
-    came_back = row.reopenings and row.acknowledged_at and row.acknowledged_at < row.raised_at
-    return bool(came_back and not row.silenced_until) or not row.is_quiet(row.closed_at or now)
+    return route in row.end_sent_to or not row.is_quiet(row.closed_at or now)
 
 
 def _is_worse(row: Fault, told: Told, now: datetime) -> bool:

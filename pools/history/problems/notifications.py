@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from pools.history.entries import CHUNK
 from pools.history.problems.messages import notification_of
-from pools.history.problems.models import Fault, lock_problems
+from pools.history.problems.models import Fault, lock_problems, save_faults
 from pools.history.problems.news import OPEN_WAIT, Faults, ProblemNews, Told, decide_news
 from pools.notifications.messages import delivery_of
 from pools.notifications.models import Delivery, FollowedProblem
@@ -97,6 +97,7 @@ class _Pass:
         kept = [each for each in self._problems if self._is_unfinished(each)]
         _save(kept)
         FollowedProblem.objects.filter(pk__in=[each.pk for each in set(self._problems) - set(kept)]).delete()
+        self._note_ends(news)
         # The worst go first, where a message has no room for all.
         news.sort(key=lambda each: LEVELS.index(each[2].level))
         Delivery.objects.bulk_create(
@@ -114,7 +115,9 @@ class _Pass:
             followed = [self._rows[id] for id in (told.followed if told else ()) if id in self._rows]
             rows = [row for row in self._by_problem[problem.pk] if not self._was_told_elsewhere(route, row)]
             decision = decide_news(
-                told, Faults(followed, rows, self._passed, partial(self._covers, route)), self._now
+                told,
+                Faults(route.name, followed, rows, self._passed, partial(self._covers, route)),
+                self._now,
             )
             problem.due = min(problem.due, decision.look_again or problem.due)
             if decision.told:
@@ -123,6 +126,15 @@ class _Pass:
                 news.append((route, decision.news))
         problem.told = msgspec.json.encode(heard).decode()
         return news
+
+    def _note_ends(self, news: list[tuple[int, NotificationRoute, ProblemNews]]) -> None:
+        changed = set()
+        for _, route, each in news:
+            for row in each.faults if each.kind in ("eased", "closed") else ():
+                if row.is_quiet(self._now) and route.name not in row.end_sent_to:
+                    row.end_sent_to.append(route.name)
+                    changed.add(row)
+        save_faults(changed)
 
     def _covers(self, route: NotificationRoute, row: Fault) -> bool:
         key = route.name, row.place_id, (level := row.sighting.finding.level)

@@ -7,6 +7,7 @@ from pools.status.health.facts import Facts
 from pools.status.health.findings import Finding
 from pools.status.health.rules.repeats import failed_generations
 from pools.status.state.conditions import is_error, words_of
+from pools.status.state.machine_state import DOWN
 from pools.status.state.quoting import bounded, gist, named, says
 from pools.status.state.reachability import is_starting, started_at
 from pools.status.state.thresholds import earliest, latest
@@ -58,7 +59,13 @@ def creation_failed(facts: Facts) -> Iterator[Finding]:
 
 def never_settles(facts: Facts) -> Iterator[Finding]:
     """From the machines that we saw fail, and otherwise from what the objects suggest."""
-    resized = facts.clock.changed("desired", facts.pool.desired)
+    # A machine that has worked and then broke explains a shortage, so the count starts again when it goes.
+    broken = frozenset(
+        each.uid for each in facts.members.notable if each.node_name and each.state.code in DOWN
+    )
+    resized = latest(
+        facts.clock.changed("desired", facts.pool.desired), facts.clock.changed("broken", broken)
+    )
     lost = [] if facts.halted or facts.lost or facts.pool.deleting else failed_generations(facts)
     return iter([_seen_loop(facts, lost)]) if lost else _suspected_loop(facts, resized)
 

@@ -167,3 +167,17 @@ def test_one_unreadable_object_is_a_fault_of_each_pool_that_needs_it():
     fleet.cluster["spec"] = "garbled"
     Worker().see(fleet.objects)
     assert {"web", "db"} <= {each.sighting.name for each in faults()}
+
+
+def test_a_replacement_that_meets_the_same_error_is_a_new_fault_of_the_same_problem():
+    objects = refused("a", NOW, QUOTA.format(32))
+    worker = Worker().see(objects)
+    acknowledge_all(worker.now)
+    (first,) = shown(worker.now)
+    machine = next(
+        each for each in objects if each["metadata"]["name"] == "a-a-0" and each["kind"] == "Machine"
+    )
+    worker.see([each for each in objects if each is not machine])
+    machine["metadata"]["uid"] = "another"
+    (second,) = shown(worker.see(objects, 15).now)
+    assert (second.id, second.acknowledged) == (first.id, False)

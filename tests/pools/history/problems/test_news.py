@@ -165,3 +165,10 @@ def test_a_lost_quorum_leads_the_message_and_decides_the_next_step():
     assert problem.message.startswith("etcd quorum lost. The kubelet") and "Delete none" in problem.next_step
     (closed,) = shown_closed(teams.revive("p", 1).revive("p", 0).now)
     assert closed.message.startswith("etcd quorum lost") and problem.message in sent()[0]["text"]
+
+
+def test_an_acknowledged_node_that_no_route_has_heard_of_comes_back_quietly():
+    teams = Teams().kill("a", then=0)
+    acknowledge_all(teams.now)
+    teams.go(100).revive("a", then=400).kill("a", then=100)
+    assert told() == []
