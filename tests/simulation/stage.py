@@ -15,7 +15,7 @@ IDLE_COMMIT = 40
 CONTROLLER_PASS, EVENT = 0.2, 0.02
 # A real worker saves and announces every few seconds. That is most of the cost, so this one does it only
 # this long after the latest change: often at first, and then just past each wait that the manual gives.
-ROUNDS_AFTER = (4, 15, 40, 90, 450, 700, 1100)
+ROUNDS_AFTER = (4, 15, 40, 65, 90, 450, 700, 1100)
 # Later rounds have nothing new to save.
 SAVES_WITHIN = 30
 

@@ -68,13 +68,18 @@ def _split(expected, reading):
 
 
 def _born_in(expected, burst, time):
-    """Its faults that still hold, or have come back. One that was older than the burst keeps its problem."""
+    """Its faults that still hold, or have come back. One that was older than the burst keeps its problem.
+
+    A fault is in one problem, so one that came back in a later burst may have left this one.
+    """
+    others = [start for each in expected.bursts if each is not burst for start in each.starts]
     return [
         subject
         for subject, start in burst.sure
         if expected.life(subject, start)[0] > start - 2 * LAG
         and time in expected.sure[subject]
         and not expected.may_have_ended(subject, start, time)
+        and not any(each == subject and start < at <= time for each, at in others)
     ]
 
 
