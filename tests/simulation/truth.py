@@ -62,6 +62,13 @@ class Truth:
                 changed = True
                 if subject.machine in leaving:
                     self.departures[pool.name][subject.machine] = now
+            # A machine that the cloud served too late is still replaced by its health check.
+            if (
+                subject.sort == REFUSED
+                and subject.machine in leaving
+                and not self.present.get((pool.name, subject.machine))
+            ):
+                self.departures[pool.name].setdefault(subject.machine, now)
 
         joined = {name(each) for each in machines if has_joined(each)}
         for machine in {*joined, *(each for owner, each in self.present if owner == pool.name)}:

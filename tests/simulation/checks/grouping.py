@@ -94,8 +94,14 @@ def _storms(expected, messages):
                 for each in messages
                 if (each.route, each.event) == ("fleet", "opened")
                 and start <= each.at < end
-                and subjects & set(map(subject_of, each.faults))
+                and any(_is_of(expected, fault, subjects, start) for fault in each.faults)
             ]
             if len(opened) > 1 and max(times) - min(times) < 2:
                 text = f"One mass failure opens {len(opened)} problems"
                 yield Failure(opened[-1].at, "split", text, tuple(each.pool for each in subjects))
+
+
+def _is_of(expected, fault, subjects, time):
+    """After an outage, two failures of the same Nodes are told at the same moment."""
+    began, over = expected.life(subject_of(fault), time) or (0, 0)
+    return subject_of(fault) in subjects and began <= time_of(fault["opened_at"]) < over

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from pools.status.health.facts import Facts
 from pools.status.health.findings import Finding
-from pools.status.health.rules.repeats import failed_generations
+from pools.status.health.rules.repeats import REPEATS, failed_generations
 from pools.status.state.conditions import is_error, words_of
 from pools.status.state.machine_state import DOWN
 from pools.status.state.quoting import bounded, gist, named, says
@@ -78,7 +78,7 @@ def _seen_loop(facts: Facts, lost: list[LostMachine]) -> Finding:
         "failed" if facts.presumed_ready == 0 else "degraded",
         f"Machines keep being replaced {'soon after' if joined else 'before'} they join. "
         f"{len(lost)} in a row have failed since {moment(lost[0].left)}.",
-        lost[0].left,
+        lost[REPEATS - 1].left,
         newest.ref if newest else facts.pool.ref,
         _READ_THE_BOOT_LOG,
         bounded(f"{each.name} went on {moment(each.left)}" for each in lost[::-1]),

@@ -77,7 +77,7 @@ def _flapping(member: Member, subject: Ref, times: list[datetime]) -> Finding:
         "degraded",
         f"The Node of {member.name} keeps dropping out. It has stopped being ready {len(times)} times "
         "in the last hour.",
-        times[0],
+        times[REPEATS - 1],
         subject,
         "Look for memory pressure, kubelet restarts or a failing network on it. Replace it if it goes on.",
         bounded(f"Not ready on {moment(at)}" for at in times),
