@@ -12,7 +12,7 @@ from tests.simulation.story import DAYS, ONE_SPELL, play
 pytestmark = [pytest.mark.slow, pytest.mark.django_db]
 
 # Those that notice the two faults below come first, since those tests stop at one that does.
-SEEDS = (6, 1, 0, 2, 3, 4, 2019, 2027)
+SEEDS = (6, 1, 0, 2, 1486, 1752, 2019, 2027)
 
 
 def test_every_promise_holds_for_days():

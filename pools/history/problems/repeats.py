@@ -3,7 +3,7 @@
 from collections import defaultdict
 from datetime import datetime
 
-from django.db.models import Q
+from django.db.models import F, Q
 
 from pools.history.models import GoneBecause, HistoryEntry, MachineLife
 from pools.history.problems.grouping import BURST_TIME
@@ -52,7 +52,7 @@ def _lost(management: str, now: datetime) -> dict[Ref, list[LostMachine]]:
 def _outages(management: str, now: datetime) -> dict[Ref, dict[str, tuple[datetime, ...]]]:
     entries = HistoryEntry.objects.filter(
         place__management=management, at__gte=now - RECENT, kind="not-ready", machine__gone_at=None
-    )
+    ).exclude(at__lt=F("machine__joined_at"))
     bursts = defaultdict(list)
     shared = Fault.states.filter(in_burst=True, onset__gte=now - RECENT - BURST_TIME)
     for pool, onset in shared.values_list("pool_id", "onset").distinct():

@@ -22,7 +22,7 @@ OF_NEW_MACHINES = (
 _ANY = (*MACHINE_FAULTS, *_OF_THE_POOL)
 # An effect, and the findings that explain it, likeliest first. Without one it is a fault of its own.
 _EFFECTS = {
-    "none-ready": _ANY,
+    "none-ready": (*DOWN, *_ANY),
     "quorum-lost": (*DOWN, "component-unhealthy", *_ANY),
     "remediation-stopped": _ANY,
     "not-remediated": _ANY,
@@ -96,7 +96,8 @@ def _root_of(effect: Finding, findings: Sequence[Finding]) -> Finding | None:
     if effect.code not in _EFFECTS:
         return None
     roots = [each for each in findings if each.code in _ANY and each.level != "unknown"]
-    if subject := effect.subject:
+    # `none-ready` names any one of the broken machines, so its level would move between them.
+    if effect.code != "none-ready" and (subject := effect.subject):
         for root in roots:
             if any(part.subject == subject or part.machine == subject.name for part in root.parts or (root,)):
                 return root
