@@ -43,6 +43,12 @@ def same_version(first: str, second: str) -> bool:
     return one[:2] == other[:2] and (one.patch is None or other.patch is None or one.patch == other.patch)
 
 
+def leaves_patch_open(reported: str, wanted: str) -> bool:
+    """Whether `reported` names only the minor version of `wanted`, and so may be an earlier patch."""
+    have, want = parse_version(reported), parse_version(wanted)
+    return bool(have and want and have[:2] == want[:2] and have.patch is None and want.patch)
+
+
 def builds_ahead(first: str, second: str) -> int:
     """By how much +k3s2 is ahead of +k3s1. Zero unless both have a build number of the same vendor."""
     one, other = _BUILD.search(first), _BUILD.search(second)

@@ -18,7 +18,7 @@ from pools.campaigns.planning.drafts import StepDraft, WaveChooser
 from pools.campaigns.states import CONTROL_PLANE_SKIPPED, NO_CHANGE
 from topology.graph.joined import PoolRecords
 from topology.records import Cluster, InfraTemplate, Meta, Pool, PoolType
-from topology.records.versions import builds_ahead, parse_version, same_release
+from topology.records.versions import builds_ahead, leaves_patch_open, parse_version, same_release
 
 
 def target_for(present: str, versions: Sequence[str], *, next_minor: bool) -> str:
@@ -145,6 +145,8 @@ def _has_nothing_to_do(step: StepDraft) -> bool:
     elif not (now and wanted):
         instead = "List one, or set next_minor to take the next minor's."
         step.skip("no-target", f"It is at {present}, and no version is listed for its cluster.", instead)
+    elif leaves_patch_open(present, version):
+        step.skip(NO_CHANGE, f"It is set to {present}, which names no patch, so it may not run {version}.")
     elif same_release(present, version):
         step.skip(NO_CHANGE, f"It is already set to {present}.")
     elif wanted.order < now.order or (wanted.order == now.order and builds_ahead(present, version) > 0):

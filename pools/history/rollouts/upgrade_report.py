@@ -21,7 +21,7 @@ from pools.history.rollouts.upgrade_target import (
     typed_target,
 )
 from topology.records import PoolType
-from topology.records.versions import Version, parse_version, plain_version
+from topology.records.versions import Version, leaves_patch_open, parse_version, plain_version
 
 TREND_POINTS = 200
 FILTERS = ("q", "management", "namespace", "cluster", "provider")
@@ -61,6 +61,7 @@ class PoolLine(NamedTuple):
     machines: Share
     runs: dict[str, int]  # machines by version
     needs: Version | None = None  # the target for the oldest version that it runs and is behind on
+    minor_only: bool = False  # it names the target's minor version, and no patch
 
 
 @dataclass
@@ -209,14 +210,14 @@ def _pool_line(row: PoolRow, target: UpgradeTarget, control_plane_version: str) 
     # A machine may lag the version that its pool asks for, but it does not run ahead of it.
     asked = target.judge(pool.version) if row.live and pool.version_scheme == "kubernetes" else "unknown"
     machines.add("behind" if asked == "behind" else "unknown", unseen)
-    texts = sorted(
-        runs or [pool.version], key=lambda text: (target.judge(text) != "behind", version_order(text))
-    )
-    needs = target.needed_by(parse_version(texts[0]))
-    if machines.total:
-        return PoolLine(row, machines.verdict, machines, runs, needs)
     hosted = row.live and pool.type is PoolType.CONTROL_PLANE and pool.desired is None
-    return PoolLine(row, target.judge(control_plane_version) if hosted else asked, machines, runs, needs)
+    oldest = min(
+        runs or [control_plane_version if hosted else pool.version],
+        key=lambda text: (target.judge(text) != "behind", version_order(text)),
+    )
+    needs = target.needed_by(parse_version(oldest))
+    verdict = machines.verdict if machines.total else target.judge(oldest) if hosted else asked
+    return PoolLine(row, verdict, machines, runs, needs, leaves_patch_open(oldest, str(needs)))
 
 
 def selected_trend(view: FleetView, filters: Mapping[str, str], version: UpgradeTarget) -> list[Point] | None:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from pools.fleet.contents import Fleet
 from pools.fleet.errors import InputError
 from pools.fleet.versions import typed_version
-from topology.records.versions import Version, parse_version
+from topology.records.versions import Version, leaves_patch_open, parse_version
 
 UpgradeStatus = Literal["behind", "unknown", "on"]
 MAX_TARGETS = 10
@@ -39,10 +39,9 @@ class UpgradeTarget(Struct, frozen=True):
         if running is None:
             return "unknown"
         needed = self.needed_by(running)
-        if running.patch is not None or running[:2] != needed[:2]:
-            return "on" if running.order >= needed.order else "behind"
-        # A managed service names only the minor version. With a target for each, the patch is the question.
-        return "unknown" if self.several and needed.patch else "on"
+        if leaves_patch_open(text, str(needed)):
+            return "unknown"
+        return "on" if running.order >= needed.order else "behind"
 
 
 def as_target(version: Version | UpgradeTarget) -> UpgradeTarget:

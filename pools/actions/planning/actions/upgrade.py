@@ -18,7 +18,7 @@ from pools.actions.planning.plan import ActionOutcome, Guard, Param, Plan
 from pools.actions.planning.situation import PoolSituation, RecipesOf
 from topology.graph.joined import PoolRecords
 from topology.records import InfraTemplate, KindRole, Pool, PoolType, fields
-from topology.records.versions import plain_version, same_release
+from topology.records.versions import leaves_patch_open, plain_version, same_release
 
 VERSION = Param("version", "Version", "version", "Such as v1.34.1.", required=True)
 IMAGE = Param("image", "Image", "text", "An image built for the new version.")
@@ -210,6 +210,12 @@ def outdated(situation: PoolSituation, version: str) -> int:
     return sum(not each for each in situation.up_to_date.values())
 
 
+def known_to_run(pool: Pool, version: str) -> str:
+    """For a pool that has arrived: `version`, or only its minor where the provider keeps no more."""
+    told = (pool.version, pool.observed_version if pool.hosted else "")
+    return next((plain_version(each) for each in told if leaves_patch_open(each, version)), version)
+
+
 def judge(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome:
     pool = situation.pool
     version = pool.versioning.spelt(plan.request.params["version"])
@@ -223,9 +229,11 @@ def judge(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome:
     elif plan.instances and not plan.members and not (versions_tell and situation.pool.versions):
         old = len(set(plan.instances) & set(situation.pool.provider_ids))
     outcome = outcome_checks.judge_rolled(plan, situation, overdue, old=old, total=max(total, old))
-    return (
-        ActionOutcome("succeeded", f"The pool runs {version}.") if outcome.state == "succeeded" else outcome
-    )
+    if outcome.state != "succeeded":
+        return outcome
+    known = known_to_run(pool, version)
+    doubt = "" if known == version else f" Its provider names no patch, so {version} is not confirmed."
+    return ActionOutcome("succeeded", f"The pool runs {known}.{doubt}")
 
 
 ACTION = ActionType[PoolSituation](

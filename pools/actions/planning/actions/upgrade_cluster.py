@@ -171,7 +171,11 @@ def judge(plan: Plan, situation: ClusterSituation, overdue: bool) -> ActionOutco
     if not behind:
         stay = [each.pool.name for each in situation.pools if not same_version(each.pool.version, version)]
         note = f" These stay as they are: {listed(stay, 20)}." if stay else ""
-        return ActionOutcome("succeeded", f"Every pool that was to follow runs {version}.{note}")
+        known = {each.pool.name: upgrade.known_to_run(each.pool, version) for each in pools}
+        if vague := [name for name, text in known.items() if text != version]:
+            note = f" No patch is named for {listed(vague, 20)}, so {version} is not confirmed there.{note}"
+        runs = known[vague[0]] if vague else version
+        return ActionOutcome("succeeded", f"Every pool that was to follow runs {runs}.{note}")
     moving = any(outcome_checks.is_moving(plan, each) for each in behind)
     started = any(same_version(each.pool.version, version) for each in pools)
     awaited = f"{listed([each.pool.name for each in behind])} to run {version}"

@@ -100,7 +100,7 @@ def download(request: HttpRequest) -> HttpResponse:
     rows: list[list[object]] = []
     result = upgrade_report.report(fleet, target) if target else upgrade_report.UpgradeReport()
     for cluster in result.lines:
-        for row, verdict, machines, runs, needs in cluster.lines:
+        for row, verdict, machines, runs, needs, _ in cluster.lines:
             pool, running = row.summary, "; ".join(f"{count} on {each}" for each, count in runs.items())
             where = row.management, pool.namespace, pool.cluster, pool.kind, pool.name
             counts = machines.total, machines.on, machines.behind, machines.unknown

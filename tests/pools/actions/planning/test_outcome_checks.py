@@ -280,6 +280,12 @@ def test_a_hosted_control_plane_that_never_moves_is_stalled(target):
     assert "stalled" in outcome.message
     plane["status"]["version"] = "v1.34.1"
     assert verdict_on(fleet, plan).state == "succeeded"
+    assert "runs v1.34.1." in verdict_on(fleet, plan).message
+
+    plane["status"]["version"] = "1.34"
+    outcome = verdict_on(fleet, plan)
+    assert outcome.state == "succeeded"
+    assert "runs v1.34. " in outcome.message and "v1.34.1 is not confirmed" in outcome.message
 
 
 @pytest.mark.parametrize("replicas", [1, 5])

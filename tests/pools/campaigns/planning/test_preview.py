@@ -51,6 +51,12 @@ def test_the_next_minor_is_within_skew_once_the_control_plane_has_gone_first(mir
     assert confirm(operator, plan, acknowledge=[]).json()["error"]["code"] == "unacknowledged"
 
 
+def test_a_cluster_that_names_no_patch_is_skipped_and_not_said_to_be_there(mirrored, operator):
+    mirrored().load(objects_of(a={"version": "v1.33"}))
+    reasons = set(listed(preview(operator), "code", "message", of="skipped"))
+    assert reasons == {("no-change", f"It is set to v1.33, which names no patch, so it may not run {NEW}.")}
+
+
 def test_a_pool_waits_for_its_control_planes_wave_and_never_passes_it(mirrored, operator):
     objects = objects_of(a={})
     find(objects, "MachineDeployment", "a-web")["metadata"]["labels"]["tier"] = "web"

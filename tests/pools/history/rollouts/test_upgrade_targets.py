@@ -24,6 +24,14 @@ def test_each_minor_version_is_judged_by_its_own_target(running, verdict):
     assert typed_target(f"{FIXED},v1.36.1").judge(running) == verdict
 
 
+@pytest.mark.parametrize(
+    ("target", "verdict"),
+    [("v1.34.9", "unknown"), ("v1.34.0", "on"), ("v1.34", "on"), ("v1.33.9", "on"), ("v1.35.1", "behind")],
+)
+def test_a_minor_version_proves_no_patch(target, verdict):
+    assert typed_target(target).judge("v1.34") == verdict
+
+
 @pytest.mark.parametrize("typed", ["1.34.2 and V1.33.6", " v1.33.6;\tv1.34.2, ", f"{FIXED},v1.33.6"])
 def test_targets_may_be_typed_in_any_order_or_spelling(typed):
     assert typed_target(typed) == typed_target(FIXED)
