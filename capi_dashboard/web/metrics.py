@@ -39,6 +39,7 @@ POOL_GAUGES = {
     "pool_finding": (["code", "level"], "1 for each kind of finding that the pool has."),
     "pool_desired_machines": ([], "Machines that the pool should have."),
     "pool_ready_machines": ([], "Machines that are ready. Absent where that cannot be known."),
+    "pool_ready_verified": ([], "1 where Machines or Nodes confirm the count of ready machines."),
     "pool_stuck_machines": (["state"], "Machines that are broken, or in one state for too long."),
     "pool_certificate_expiry_timestamp_seconds": ([], "When the first of its machines' certificates expire."),
     "rollout_state": (["state"], "1 for the present state of the pool's rollout."),
@@ -133,6 +134,7 @@ def _samples(pool: PoolSummary) -> Iterator[tuple[str, list[str], int | None]]:
         yield "pool_finding", [code, level], 1
     yield "pool_desired_machines", [], pool.desired
     yield "pool_ready_machines", [], pool.ready
+    yield "pool_ready_verified", [], None if pool.ready is None else pool.ready_verified
     for state, count in pool.troubled.items():
         yield "pool_stuck_machines", [state], count
     if pool.certificates_expire:

@@ -9,6 +9,7 @@ from typing import Any
 
 from pools.fleet.contents import STALE, Fleet
 from pools.fleet.listing import version_order
+from pools.fleet.ready_totals import ReadyTotals, ready_totals
 from pools.fleet.versions import matches_version
 from pools.status.health.findings import Finding, Health
 from pools.status.progress.progress import RolloutState
@@ -69,18 +70,9 @@ class ClusterOverview:
             return f"{self._short_name(worst)}: {worst.reason}", None
         return "" if self.pools else "It has no pools", None
 
-    @property
-    def desired(self) -> int:
-        return sum(pool.desired or 0 for pool in self.pools)
-
-    @property
-    def ready(self) -> int:
-        """Only those that Machines or Nodes confirm."""
-        return sum(pool.ready or 0 for pool in self.pools if pool.ready_verified)
-
-    @property
-    def unchecked(self) -> int:
-        return sum(pool.desired or 0 for pool in self.pools if not pool.ready_verified)
+    @cached_property
+    def machines(self) -> ReadyTotals:
+        return ready_totals((pool, self.live) for pool in self.pools)
 
     @cached_property
     def pool_versions(self) -> list[str]:
@@ -140,7 +132,7 @@ CLUSTER_FACETS: dict[str, Callable[[ClusterOverview], Iterable[str]]] = {
 CLUSTER_SORTS: dict[str, Callable[[ClusterOverview], Any]] = {
     "health": lambda each: (not each.needs_attention, each.health.rank),
     "name": lambda each: each.summary.name,
-    "machines": lambda each: each.desired,
+    "machines": lambda each: each.machines.desired,
     "version": lambda each: version_order(each.summary.version),
     "provider": lambda each: (each.providers, each.summary.region),
     "certificates": lambda each: (each.certificates_expire is None, each.certificates_expire),

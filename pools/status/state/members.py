@@ -290,7 +290,7 @@ def _instance(
     return Member(
         name=instance_name(provider_id, current or last),
         provider_id=provider_id,
-        state=state,
+        state=in_the_past(state) if state.ready and not pool.nodes_visible else state,
         last_known=state,
         traits=Traits(
             bool(state.ready),

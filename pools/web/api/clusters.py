@@ -45,7 +45,9 @@ class ClusterOut(Schema):
     pool_versions: list[str]
     pools: int
     desired: int
-    ready: int = Field(description="Confirmed by Machines or Nodes")
+    ready: int | None = Field(description="The sum of its pools'. Null where none gives a current count.")
+    ready_verified: bool = Field(description="False where that is so of any of its pools")
+    confirmed: int = Field(description="Ready machines that Machines or Nodes confirm")
     unchecked: int = Field(description="Desired machines whose readiness nothing confirms")
     providers: list[str]
     region: str
@@ -58,7 +60,13 @@ class ClusterOut(Schema):
 
     @classmethod
     def of(cls, cluster: ClusterOverview) -> Self:
+        machines = cluster.machines
         worked_out = {
+            "desired": machines.desired,
+            "ready": machines.ready,
+            "ready_verified": machines.verified,
+            "confirmed": machines.confirmed,
+            "unchecked": machines.unchecked,
             "reason": cluster.cause[0],
             "findings": [
                 ClusterFindingOut.of(finding).model_copy(update={"pool": pool.name if pool else None})

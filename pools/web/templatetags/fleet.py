@@ -5,6 +5,7 @@ from typing import Any
 from django import template
 
 from pools.fleet.contents import failing_webhooks, hidden_kinds, left_out, stopped_controllers
+from pools.fleet.ready_totals import ReadyTotals
 from pools.status.state.conditions import is_quiet
 from pools.status.wording import duration, words
 from pools.web import links
@@ -32,10 +33,11 @@ _MOST_CONDITIONS = 40
 
 
 @register.inclusion_tag("parts/_conditions.html")
-def conditions(record: BaseRecord) -> dict[str, Any]:
+def conditions(record: BaseRecord, last_seen: bool = False) -> dict[str, Any]:
     """Lists problem conditions first. Those in their good state share one line."""
     shown = record.conditions[:_MOST_CONDITIONS]
     return {
+        "last_seen": last_seen,
         "loud": [each for each in shown if not is_quiet(each, record)],
         "quiet": [each for each in shown if is_quiet(each, record)],
     }
@@ -49,6 +51,12 @@ def controller_status(controller: Controller) -> str:
         "unknown": ("unknown", "Not checked"),
     }
     return status(*statuses[controller.state])
+
+
+@register.filter
+def doubts(totals: ReadyTotals) -> str:
+    parts = (totals.unverified, "unverified"), (totals.unknown, "cannot be checked")
+    return ", ".join(f"{number:,} {what}" for number, what in parts if number)
 
 
 @register.filter

@@ -75,11 +75,11 @@ def page(request: HttpRequest) -> HttpResponse:
 
 
 def _cells(cluster: ClusterOverview) -> list[object]:
-    summary = cluster.summary
+    summary, machines = cluster.summary, cluster.machines
     return [
         *(cluster.management, summary.namespace, summary.name, cluster.health, cluster.cause[0]),
         *(summary.version, " ".join(cluster.pool_versions)),
-        *(len(cluster.pools), cluster.desired, cluster.ready, cluster.unchecked),
+        *(len(cluster.pools), machines.desired, machines.ready, machines.unchecked),
         *(" ".join(cluster.providers), summary.region, summary.cluster_class),
         *(len(cluster.rolling), summary.paused, summary.frozen, cluster.certificates_expire),
         ",".join(f"{key}={value}" for key, value in sorted(summary.labels.items())),

@@ -9,6 +9,7 @@ from django.views.decorators.http import require_safe
 
 from pools.fleet import listing
 from pools.fleet.contents import Fleet, PoolRow, version_of
+from pools.fleet.ready_totals import ready_totals
 from pools.history.problems.queries import problems_version
 from pools.status.health.findings import Health
 from pools.web.exports import csv_response, label_cells, label_headers
@@ -81,9 +82,6 @@ def totals_of(fleet: Fleet) -> dict[str, Any]:
     healths = Counter(summary.health for summary in summaries)
     troubled = Counter(summary.health for summary in summaries if summary.needs_attention)
     rollouts = Counter(summary.progress.state for summary in summaries if summary.progress.under_way)
-    desired = sum(summary.desired or 0 for summary in summaries)
-    ready = sum(summary.ready or 0 for summary in summaries if summary.ready_verified)
-    unchecked = sum(summary.desired or 0 for summary in summaries if not summary.ready_verified)
     return {
         "known": any(status.has_data for status in fleet.statuses),
         "clusters": sum(row.summary.exists for row in fleet.clusters),
@@ -93,11 +91,7 @@ def totals_of(fleet: Fleet) -> dict[str, Any]:
         "attention_by_health": [(health, troubled[health]) for health in Health if troubled[health]],
         "healthy": healths[Health.HEALTHY],
         "unverified": healths[Health.UNVERIFIED],
-        "desired": desired,
-        "ready": ready,
-        # Zero would read as "none is ready" when the truth is that none can be checked.
-        "ready_unknown": unchecked > 0 and unchecked >= desired and not ready,
-        "unchecked": unchecked,
+        "machines": ready_totals((row.summary, row.live) for row in fleet.pools),
         "rollouts": rollouts.total(),
         "stalled": sum(count for state, count in rollouts.items() if state == "stalled"),
     }

@@ -13,6 +13,7 @@ from pools.history.search import departed_named
 from pools.status.clock import Clock
 from pools.status.health.rules.certificates import with_own_expiry
 from pools.status.state.behaviour import behaviour_of
+from pools.status.state.last_seen import why_last_seen
 from pools.web.links import object_url, pool_url
 from pools.web.live.rendering import render_live
 from pools.web.pages.action_buttons import machine_buttons
@@ -59,7 +60,8 @@ def page(request: HttpRequest, management: str, namespace: str, name: str) -> Ht
         infra = pool.records.infra_machines.get(name)
         own = {machine.ref, infra.ref if infra else machine.infra}
         findings = [each for each in pool.summary.findings if each.subject and each.subject in own]
-        findings = with_own_expiry(findings, machine, pool.records, Clock(view.now))
+        clock, stale = Clock(view.now), pool.status.state != "live"
+        findings = with_own_expiry(findings, machine, pool.records, clock)
         return {
             "management": management,
             "status": pool.status,
@@ -70,6 +72,8 @@ def page(request: HttpRequest, management: str, namespace: str, name: str) -> Ht
             "machine": machine,
             "row": row,
             "infra": infra,
+            "machine_last_seen": stale or why_last_seen(machine, pool.records, clock),
+            "infra_last_seen": stale or (infra and why_last_seen(infra, pool.records, clock)),
             "addresses": machine.addresses or (infra.addresses if infra else ()),
             "instance": parse_provider_id(machine.provider_id),
             "machine_set": pool.records.sets_of_machines.get(name),

@@ -17,7 +17,8 @@ from pools.fleet.errors import NotFoundError
 from pools.fleet.thread_limits import thread_for
 from pools.fleet.view import FleetView
 from pools.status.clock import Clock
-from pools.status.state.machine_state import MachineState
+from pools.status.state.last_seen import why_last_seen
+from pools.status.state.machine_state import MachineState, in_the_past
 from pools.status.state.nodes import node_state
 from pools.web.links import segment
 from pools.web.live.rendering import render_live
@@ -49,9 +50,17 @@ class Located(Struct, frozen=True):
         machines = self.pool.machines if self.pool else ()
         return next((each for each in machines if self.ref in (each.infra, each.bootstrap)), None)
 
+    def why_last_seen(self, now: datetime) -> str:
+        return why_last_seen(self.record, self.pool, Clock(now)) if self.record and self.pool else ""
+
+    def is_last_seen(self, now: datetime) -> bool:
+        return bool(self.why_last_seen(now) or (self.status and self.status.state != "live"))
+
     def node_state(self, now: datetime) -> MachineState | None:
-        spot = self.pool is not None and self.pool.hardware.spot
-        return node_state(self.record, Clock(now), spot) if isinstance(self.record, Node) else None
+        if not isinstance(self.record, Node):
+            return None
+        state = node_state(self.record, Clock(now), self.pool is not None and self.pool.hardware.spot)
+        return in_the_past(state) if self.is_last_seen(now) else state
 
     @property
     def fetchable(self) -> bool:
@@ -69,13 +78,23 @@ def page(request: HttpRequest, management: str, namespace: str, kind: str, name:
         if show not in ("yaml", "events") or not found.fetchable:
             raise NotFoundError("That cannot be shown for this object.")
         return render(request, "object/_fetched.html", _fetch(management, found.ref, show))
-    version = version_of(filter(None, [found.status]), with_data=False), found.record
+    version = (
+        version_of(filter(None, [found.status]), with_data=False),
+        found.record,
+        found.why_last_seen(view.now),
+    )
     return render_live(request, "object/page.html", version, lambda: _context(view, management, found))
 
 
 def _context(view: FleetView, management: str, found: Located) -> dict[str, Any]:
     record = found.record
-    context = {"management": management, "found": found, "node_state": found.node_state(view.now)}
+    context = {
+        "management": management,
+        "found": found,
+        "node_state": found.node_state(view.now),
+        "last_seen": found.is_last_seen(view.now),
+        "why_last_seen": found.why_last_seen(view.now),
+    }
     # A Machine in no pool has no page of its own, and its deletion can get stuck like any other.
     if isinstance(record, Machine) and record.deleting and found.pool is None:
         return context | {"actions": lone_machine_buttons(view, management, record)}

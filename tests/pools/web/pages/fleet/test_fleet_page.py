@@ -23,7 +23,7 @@ def test_the_worst_pool_comes_first_with_its_cause(viewer, local):
 
 
 def test_machines_that_nothing_confirms_are_not_counted_as_ready(viewer, local):
-    assert "Machines ready 9 of 13 3 cannot be checked" in text_of(viewer.get("/"))
+    assert "Machines ready 12 of 13 3 unverified" in text_of(viewer.get("/"))
 
 
 @pytest.mark.parametrize(

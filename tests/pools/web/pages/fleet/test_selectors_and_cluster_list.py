@@ -148,7 +148,8 @@ def test_named_labels_become_columns_groups_and_metric_labels(viewer, teams, set
 def test_clusters_come_worst_first_with_their_cause(viewer, teams):
     shop, lab = viewer.get("/api/v1/clusters").json()["items"]
     assert (shop["name"], shop["health"], shop["findings"][0]["pool"]) == ("shop", "degraded", "workers")
-    assert (shop["pools"], shop["ready"], shop["desired"], shop["unchecked"]) == (4, 9, 13, 3)
+    assert (shop["pools"], shop["ready"], shop["desired"], shop["unchecked"]) == (4, 12, 13, 3)
+    assert (shop["confirmed"], shop["ready_verified"]) == (9, False)
     assert (lab["health"], lab["labels"]["team"], lab["region"], lab["frozen"]) == (
         "healthy",
         "ml",

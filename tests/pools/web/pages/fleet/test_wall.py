@@ -11,7 +11,7 @@ CONTENTS = ["/wall/content", "/wall/rollouts/content"]
 def test_the_fleet_wall_gives_each_problem_its_cause_and_has_no_controls(viewer, local):
     response = viewer.get("/wall/content")
 
-    assert "Machines ready 9 of 13 3 cannot be checked" in text_of(response)
+    assert "Machines ready 12 of 13 3 unverified" in text_of(response)
     assert "kubelet has stopped reporting" in text_of(response)
     assert "shop Degraded" in text_of(response)
     assert not [tag for tag in ("<a ", "<button", "<form", "<input") if tag in response.text]
