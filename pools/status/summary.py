@@ -45,6 +45,7 @@ class PoolSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):
     spot: bool = False
     desired: int | None  # None on a hosted control plane
     ready: int | None  # None where it cannot be known
+    unready_working: int = 0  # machines that are not in `ready`, and work all the same
     total: int
     ready_verified: bool  # counted from Machines or Nodes that are being kept up to date
     health: Health
@@ -123,6 +124,7 @@ def summarise(members: Members, progress: Progress, clock: Clock) -> tuple[PoolS
         spot=hardware.spot,
         desired=pool.desired,
         ready=facts.ready,
+        unready_working=facts.unready_working,
         total=facts.total,
         ready_verified=facts.verified,
         health=health,

@@ -24,6 +24,7 @@ _OLD_DELETION_STAGES = {
     "VolumeDetachSucceeded": "WaitingForVolumeDetach",
     "PreTerminateDeleteHookSucceeded": "WaitingForPreTerminateHook",
 }
+_OLD_NODE_FAULT = re.compile(r"Node condition (\w+) is ")
 _MEANT_AS_A_MARK = re.compile(r"(delete|remove)(machine|node|me|first)s?|(machine|node)delete")
 _MOST_FALSE_MARKS = 3
 
@@ -73,7 +74,12 @@ def _translated(old: tuple[Condition, ...]) -> tuple[Condition, ...]:
     by_type = {condition.type: condition for condition in old}
     added = []
     if "NodeHealthy" in by_type and "NodeReady" not in by_type:
-        added.append(replace(by_type["NodeHealthy"], type="NodeReady"))
+        ready = replace(by_type["NodeHealthy"], type="NodeReady")
+        # The message names each of the Node's bad conditions, so pressure alone does not name Ready.
+        faults = set(_OLD_NODE_FAULT.findall(ready.message))
+        if ready.status == "False" and faults and "Ready" not in faults:
+            ready = Condition("NodeReady", "True", old_style=True)
+        added.append(ready)
     for type, reason in _OLD_DELETION_STAGES.items():
         if type in by_type and by_type[type].status == "False" and "Deleting" not in by_type:
             added.append(replace(by_type[type], type="Deleting", status="True", reason=reason))

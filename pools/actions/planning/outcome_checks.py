@@ -159,7 +159,12 @@ def _its(members: list[PlannedMachine]) -> str:
 
 def _unexcused(members: Iterable[PlannedMachine]) -> list[PlannedMachine]:
     """Leaves out broken and spot machines, which a health check or the cloud may delete at any time."""
-    return [member for member in members if member.ready is not False and not member.may_go_anyway]
+    return [
+        member
+        for member in members
+        if (member.ready is not False or (member.node_works and not member.flagged))
+        and not member.may_go_anyway
+    ]
 
 
 def wrong_machine_went(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome | None:

@@ -89,6 +89,8 @@ class PlannedMachine(Struct, frozen=True):
     ready: bool | None = None
     # Already deleting, failed or reclaimable by the cloud, so its deletion is not caused by this action.
     may_go_anyway: bool = False
+    node_works: bool = False
+    flagged: bool = False  # by a health check
 
 
 class Capacity(Struct, frozen=True):
@@ -96,6 +98,9 @@ class Capacity(Struct, frozen=True):
     desired_after: int | None
     ready: int | None  # None where it cannot be known
     ready_after: int | None  # at the lowest point
+    # Likewise, for the machines that work, ready or not.
+    working: int | None = None
+    working_after: int | None = None
 
 
 class Replacement(Struct, frozen=True):

@@ -17,6 +17,7 @@ from pools.status.state.behaviour import PoolBehaviour, behaviour_of
 from pools.status.state.machine_state import MachineState
 from pools.status.state.recipe import Recipe, RecipeHistory
 from pools.status.state.target import NO_MEMORY
+from pools.status.state.working import does_its_job
 from topology.graph.joined import PoolRecords
 from topology.records import (
     BaseRecord,
@@ -139,6 +140,20 @@ class PoolSituation(Situation):
         return frozenset(name for name, state in self.states.items() if state.ready)
 
     @cached_property
+    def working(self) -> frozenset[str]:
+        """The machines that are known to do their job, ready or not. Only these count as survivors."""
+        return frozenset(name for name, works in self._works.items() if works)
+
+    @cached_property
+    def perhaps_working(self) -> frozenset[str]:
+        """The machines that are not known to be broken. Taking any of these may cost capacity."""
+        return frozenset(name for name, works in self._works.items() if works is not False)
+
+    @cached_property
+    def _works(self) -> dict[str, bool | None]:
+        return {each.name: does_its_job(each, self.states[each.name]) for each in self.records.machines}
+
+    @cached_property
     def behaviour(self) -> PoolBehaviour:
         return behaviour_of(self.records)
 
@@ -198,7 +213,14 @@ class PoolSituation(Situation):
         spot = self.records.hardware.spot or (infra is not None and infra.hardware.spot)
         leaving = state.state in ("deleting", "failed")
         return PlannedMachine(
-            machine.name, machine.uid, machine.node, machine.zone, state.ready, spot or leaving
+            machine.name,
+            machine.uid,
+            machine.node,
+            machine.zone,
+            state.ready,
+            may_go_anyway=spot or leaving,
+            node_works=bool(state.works),
+            flagged=machine.is_false("HealthCheckSucceeded"),
         )
 
 

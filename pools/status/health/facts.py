@@ -10,6 +10,7 @@ from pools.status.state.pauses import Pause, pauses
 from pools.status.state.reachability import is_starting, started_at
 from pools.status.state.readiness import NamedState, readiness
 from pools.status.state.thresholds import Thresholds, latest
+from pools.status.state.working import does_its_job
 from topology.graph.joined import PoolRecords
 from topology.records import Condition, Pool, PoolType
 
@@ -47,6 +48,12 @@ class Facts(Struct, frozen=True, kw_only=True):
     @property
     def unready(self) -> list[NamedState]:
         return [member for member in self.exceptions if not member.state.ready]
+
+    @property
+    def unready_working(self) -> int:
+        """How many machines do their job, though they are not ready."""
+        unready = (each for each in self.members.notable if each.state.ready is False)
+        return sum(bool(each.machine and does_its_job(each.machine, each.state)) for each in unready)
 
     @property
     def troubled(self) -> list[NamedState]:

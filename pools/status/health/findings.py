@@ -46,6 +46,7 @@ class Finding(Struct, frozen=True, omit_defaults=True):
     headline: str = ""  # a few words, for a table cell
     cause: str = ""  # the controller's message without names and IDs, so that equal errors compare equal
     machines: int = 0  # how many it is about, if it is about machines
+    nodes_work: bool = False  # those machines' Nodes run Pods all the same
     # If it is about machines or other objects that can fail singly, the same finding for each by itself.
     # A summary leaves these out.
     parts: "tuple[Finding, ...]" = ()

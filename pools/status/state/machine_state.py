@@ -24,8 +24,13 @@ class MachineState(Struct, frozen=True, gc=False):
     subject: Ref | None = None  # the object at fault, where that is not the Machine
     details: tuple[str, ...] = ()
     quote: str = ""  # the gist of the provider's error, where that is the cause
-    node_works: bool = False  # it has failed, yet its Node still runs Pods
+    node_works: bool | None = False  # though it is not ready. Ask `works`.
     not_before: datetime | None = None  # stands in for an unknown `since` in thresholds, and is never shown
+
+    @property
+    def works(self) -> bool | None:
+        """Whether its Node runs Pods, whatever holds Ready down. None where nothing live tells."""
+        return self.node_works if self.ready is False else self.node_works or self.ready
 
     @property
     def held_by_budget(self) -> bool:
@@ -39,4 +44,5 @@ DOWN = ("node-not-ready", "node-gone", "instance-gone")
 
 
 def in_the_past(state: MachineState) -> MachineState:
-    return replace(state, state="unknown", ready=None, label=f"Last seen: {state.label.lower()}")
+    label = f"Last seen: {state.label.lower()}"
+    return replace(state, state="unknown", ready=None, node_works=None, label=label)

@@ -15,12 +15,12 @@ from pools.status.state.nodes import SAME_MOMENT, excuse_spot, pressure_cause, u
 from pools.status.state.pauses import paused_by
 from pools.status.state.quoting import gist, named, one_line, says
 from pools.status.state.thresholds import earliest, latest, thresholds
+from pools.status.state.working import NODE_UNSEEN
 from pools.status.wording import words as spaced
 from topology.records import Condition, InfraMachine, Machine, PoolType, keys
 
 _VITAL = {"Ready", "NodeReady", "NodeHealthy", "InfrastructureReady", "HealthCheckSucceeded"}
 _NODE_GONE = {"NodeDeleted", "NodeNotFound", "NodeDoesNotExist"}
-_NODE_UNSEEN = {"ConnectionDown", "InspectionFailed", "InternalError", "NodeInspectionFailed"}
 # These follow from other conditions, or say nothing of readiness.
 _NOT_CAUSES = {"Ready", "Available", "UpToDate", "Paused", "OwnerRemediated", "ExternallyRemediated"}
 
@@ -187,7 +187,7 @@ def _failed_but_working(infra: InfraMachine | None, failed: MachineState, *, cur
     """Cluster API never clears a Machine's failure, even after its provider has recovered."""
     recovered = infra is None or not infra.failed or (infra.is_true("Ready") and infra.lifecycle != "failed")
     if not (recovered and current):
-        return replace(failed, cause=f"{failed.cause} The Node was last reported ready.", node_works=True)
+        return failed
     cause = f"{failed.cause} That failure has never been cleared, but the Node is ready."
     return MachineState("ready", True, "Ready, with an old failure", cause, code="failure-outlived")
 
@@ -273,7 +273,7 @@ def _unwell(machine: Machine, infra: InfraMachine | None, clock: Clock) -> Machi
         return _quoting(
             MachineState("not-ready", False, "Node gone", cause, node.since, True, "node-gone"), node
         )
-    if node.reason in _NODE_UNSEEN:
+    if node.reason in NODE_UNSEEN:
         # The first control plane Node registers before Cluster API has connected to the cluster.
         new = not clock.lasted(earliest(machine.meta.created, node.since), thresholds().settle)
         if new and not _was_ready(machine):

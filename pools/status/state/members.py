@@ -18,6 +18,7 @@ from pools.status.state.nodes import instance_name, last_seen_state, node_state
 from pools.status.state.pauses import paused_by
 from pools.status.state.target import RolloutMemory
 from pools.status.state.up_to_date import InstanceRule, MachineRule, has_old_kubelet, up_to_date_rule
+from pools.status.state.working import with_node_verdict
 from topology.graph.differences import changed_items, changed_keys
 from topology.graph.joined import PoolRecords
 from topology.providers.instances import parse_provider_id
@@ -251,7 +252,7 @@ def _machine(
 ) -> Member:
     inputs, name = machine_inputs(machine, records, pool), machine.name
     infra, owner = inputs.infra, records.sets_of_machines.get(name)
-    state = machine_state(machine, inputs, clock)
+    state = with_node_verdict(machine_state(machine, inputs, clock), machine, inputs)
     marked, paused = records.is_marked(machine), paused_by(machine, infra) is not None
     refreshed = not (paused or pool.cluster_paused)
     odd = infra is None or machine.false_marks or machine.certificates_expire or has_old_kubelet(machine)

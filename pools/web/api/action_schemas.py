@@ -111,6 +111,8 @@ class CapacityOut(Schema):
     desired_after: int | None
     ready: int | None
     ready_after: int | None
+    working: int | None = None
+    working_after: int | None = None
 
 
 class RolloutCount(Schema):

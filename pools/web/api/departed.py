@@ -41,6 +41,7 @@ class DepartedMachineOut(MachineOut):
             ready=False,
             marked=False,
             paused=False,
+            node_works=False,
             up_to_date=None,
             state="gone",
             cause=f"{life.why}.",

@@ -127,6 +127,7 @@ class MachineOut(Schema):
     zone: str
     addresses: list[str]
     paused: bool = Field(False, description="The Machine or its InfraMachine has the paused annotation")
+    node_works: bool | None = Field(None, description="Its Node runs Pods, whether or not it is ready")
 
     @classmethod
     def of(cls, member: MachineRow) -> Self:
@@ -144,6 +145,7 @@ class MachineOut(Schema):
             zone=member.build.zone,
             addresses=list(member.addresses),
             paused=member.status.paused,
+            node_works=member.state.works,
         )
 
 

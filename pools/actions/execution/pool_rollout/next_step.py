@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from pools.actions.planning.guards.table import holds
 from pools.actions.planning.situation import PoolSituation
+from pools.status.state.working import worth
 from topology.graph.joined import PoolRecords
 from topology.records import Machine
 
@@ -58,8 +59,8 @@ def decide(records: PoolRecords, outdated: Collection[str], max_unavailable: int
         # The provider is about to delete a machine, and would do so in addition to ours.
         return Decision("wait", f"Waiting for the pool to shrink from {present} machines to {desired}.")
 
-    # Unhealthy machines sort first, so a ready one is deleted only if the limit still allows it.
-    old.sort(key=lambda machine: (bool(states[machine.uid].ready), machine.meta.created or now, machine.name))
+    # Broken machines sort first, so a working one is deleted only if the limit still allows it.
+    old.sort(key=lambda machine: (worth(states[machine.uid]), machine.meta.created or now, machine.name))
     paused = [machine for machine in old if members[machine.uid].paused]
     room = max(max_unavailable - sum(states[machine.uid].ready is False for machine in paused), 0)
     batch = tuple(machine for machine in old if not members[machine.uid].paused)[:room]

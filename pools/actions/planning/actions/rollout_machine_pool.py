@@ -12,6 +12,7 @@ from pools.actions.planning.situation import PoolSituation
 from pools.actions.planning.writes import timestamp
 from pools.status.state.pauses import is_paused
 from pools.status.state.target import REPLACE_BEFORE
+from pools.status.state.working import worth
 from pools.status.wording import are, counted, duration
 from topology.records import PoolType, fields, keys
 from topology.records.raw import parse_time
@@ -82,7 +83,7 @@ def _replacement(situation: PoolSituation) -> Draft:
     pool, at_once = situation.pool, taken_at_once(situation)
     machines = sorted(
         (machine for machine in situation.records.machines if not machine.deleting),
-        key=lambda machine: (machine.name in situation.ready, machine.meta.created or situation.now),
+        key=lambda machine: (worth(situation.states[machine.name]), machine.meta.created or situation.now),
     )
     members = {member.name: member for member in situation.members()}
     # Timestamps are whole seconds, and a machine created in this second must be replaced too.

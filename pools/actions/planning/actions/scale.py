@@ -91,8 +91,8 @@ def _notes(situation: PoolSituation, victims: Victims) -> Iterator[str]:
         yield f"{are(counted_in)} already being deleted, and will not be replaced."
     # Users often assume that a scale-down deletes broken machines first, so say when it will not.
     spared = [each.name for each in machines if not each.deleting and each.name not in at_risk]
-    broken = [name for name in spared if situation.states[name].problem]
-    if broken and at_risk & situation.ready:
+    broken = [name for name in spared if situation.states[name].problem and name not in situation.working]
+    if broken and at_risk & situation.perhaps_working:
         yield f"{are(broken)} not ready, and will stay. To choose which machine goes, remove that one."
 
 

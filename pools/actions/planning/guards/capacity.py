@@ -1,4 +1,7 @@
-"""Guards against leaving too few machines in a pool."""
+"""Guards against leaving too few machines in a pool.
+
+They count what works, Ready or not. A machine in doubt is a loss if it goes, and no help if it stays.
+"""
 
 from collections import Counter
 
@@ -9,8 +12,9 @@ from pools.actions.planning.plan import Capacity
 from pools.actions.planning.situation import PoolSituation
 from pools.status.state.etcd import is_etcd_unwatched, unlocated_etcd_fault
 from pools.status.state.quoting import named
+from pools.status.state.working import has_etcd_vote
 from pools.status.wording import are, counted, listed
-from topology.records import Machine, PoolType, keys
+from topology.records import PoolType, keys
 
 
 def capacity(situation: PoolSituation, effect: Effect) -> Capacity:
@@ -20,7 +24,15 @@ def capacity(situation: PoolSituation, effect: Effect) -> Capacity:
         each.state == "unknown" for each in situation.states.values()
     ):
         return Capacity(desired, after, None, None)
-    return Capacity(desired, after, len(situation.ready), _left(situation, effect, situation.ready))
+    ready, working = situation.ready, situation.working
+    return Capacity(
+        desired,
+        after,
+        len(ready),
+        _left(situation, effect, ready),
+        len(working),
+        _left(situation, effect, working),
+    )
 
 
 def _left(situation: PoolSituation, effect: Effect, working: frozenset[str]) -> int:
@@ -32,57 +44,70 @@ def _left(situation: PoolSituation, effect: Effect, working: frozenset[str]) -> 
 
 
 def _taken_by_rollout(situation: PoolSituation, effect: Effect) -> int:
-    """How many working machines are deleted at a time. Unready ones count towards a worker pool's limit."""
+    """How many working machines are deleted at a time. Broken ones count towards a worker pool's limit."""
     if situation.pool.type is PoolType.CONTROL_PLANE:
         return effect.unavailable
-    down = max((situation.replicas or 0) - len(_perhaps_working(situation)), 0)
+    down = max((situation.replicas or 0) - len(situation.perhaps_working), 0)
     return max(effect.unavailable - down, 0)
 
 
-def _perhaps_working(situation: PoolSituation) -> frozenset[str]:
-    """A machine whose state is unknown may well be working, and so may one that is said to have failed."""
-    return frozenset(
-        name for name, state in situation.states.items() if state.ready is not False or state.node_works
-    )
+def _takes_any(situation: PoolSituation, effect: Effect, machines: frozenset[str]) -> bool:
+    return _left(situation, effect, machines) < len(machines)
+
+
+def _dependable(situation: PoolSituation) -> frozenset[str]:
+    return situation.working - _about_to_go(situation)
 
 
 def too_little_left(situation: PoolSituation, effect: Effect) -> Concern | None:
     """Objects if half of the pool's desired size, or less, would be left."""
-    desired = situation.replicas or 0
+    in_doubt = 0
     if situation.records.has_machines:
-        working = _perhaps_working(situation)
-        before, after = len(working), _left(situation, effect, working)
+        perhaps = situation.perhaps_working
+        before, after = len(perhaps), _left(situation, effect, _dependable(situation))
+        takes, in_doubt = _takes_any(situation, effect, perhaps), before - len(_dependable(situation))
     else:
         before = len(situation.pool.provider_ids)
         after = before - effect.unavailable if effect.replicas is None else min(before, effect.replicas)
-    if after >= before or after * 2 > desired:
+        takes = after < before
+    if not takes or after * 2 > (situation.replicas or 0):
         return None
     left = counted(after, "working machine") if after > 0 else "no working machine"
     when = "When its turn comes, this" if _only_queues(situation, effect) else "This"
-    return Concern(
-        Code.LOW_CAPACITY, f"{when} leaves {left}, of the {before} that it has now.", "Scale up first."
-    )
+    message = f"{when} leaves {left}, of the {before} that it has now."
+    if in_doubt:
+        message = (
+            f"{when} may leave {left}. Of the {before} that may be working now, "
+            f"{in_doubt} cannot be seen to work, or may be about to go."
+        )
+    return Concern(Code.LOW_CAPACITY, message, "Scale up first.")
 
 
 def zone_emptied(situation: PoolSituation, effect: Effect) -> Concern | None:
-    ready = [each for each in situation.records.machines if each.name in situation.ready and each.zone]
-    sizes = Counter(each.zone for each in ready)
-    certain = Counter(each.zone for each in ready if each.name in effect.victims.certain)
-    possible = Counter(each.zone for each in ready if each.name in effect.victims.possible)
-    draws = (
-        len(ready) - sum(certain.values()) - _left(situation, effect, frozenset(each.name for each in ready))
+    zones = {each.name: each.zone for each in situation.records.machines if each.zone}
+    perhaps, sure = situation.perhaps_working.intersection(zones), _dependable(situation).intersection(zones)
+
+    def by_zone(names: frozenset[str]) -> Counter[str]:
+        return Counter(zones[name] for name in names)
+
+    victims, sizes = effect.victims, by_zone(perhaps)
+    staying, possible = by_zone(sure - victims.certain), by_zone(sure & victims.possible)
+    draws = staying.total() - _left(situation, effect, sure)
+    touched = (
+        sizes
+        if _taken_by_rollout(situation, effect)
+        else by_zone(perhaps & (victims.certain | victims.possible))
     )
     emptied = sorted(
-        zone
-        for zone, size in sizes.items()
-        if certain[zone] + min(possible[zone] + effect.unavailable, draws) >= size
+        zone for zone in touched if min(possible[zone] + effect.unavailable, draws) >= staying[zone]
     )
     if len(sizes) < 2 or not emptied:
         return None
+    certain = by_zone(perhaps & victims.certain)
     will = "will" if all(certain[zone] == sizes[zone] for zone in emptied) else "may"
     will = "may" if _only_queues(situation, effect) else will
     return Concern(
-        Code.ZONE_EMPTY, f"{listed(emptied)} {will} be left with no ready machine.", "Scale up first."
+        Code.ZONE_EMPTY, f"{listed(emptied)} {will} be left with no working machine.", "Scale up first."
     )
 
 
@@ -97,10 +122,13 @@ def quorum_lost(situation: PoolSituation, effect: Effect) -> Concern | None:
     instead = "Repair or replace the unhealthy machines first, or scale up."
     if pool.external_etcd:
         message = "This would leave the cluster with no working API server."
-        working = _perhaps_working(situation)
-        none_left = working and not _left(situation, effect, working)
+        none_left = any(
+            _takes_any(situation, effect, servers) and not _left(situation, effect, servers)
+            for servers in (situation.perhaps_working, _dependable(situation))
+        )
         return Concern(Code.QUORUM, message, instead) if none_left else None
-    healthy = frozenset(each.name for each in machines if each.name in situation.ready and _votes(each))
+    votes = _votes(situation)
+    healthy = frozenset(name for name, vote in votes.items() if vote)
     condemned = healthy & _about_to_go(situation)
     left = _left(situation, effect, healthy)
     if len(healthy) < _majority(len(machines)):
@@ -109,7 +137,9 @@ def quorum_lost(situation: PoolSituation, effect: Effect) -> Concern | None:
             f"and a quorum takes {_majority(len(machines))}. No member can safely join or leave."
         )
         return Concern(Code.QUORUM, message, "Bring the failed members back, or restore etcd, first.")
-    if (fault := unlocated_etcd_fault(situation.records)) and (left < len(healthy) or effect.whole_pool):
+    perhaps = frozenset(name for name, vote in votes.items() if vote is not False)
+    fault = unlocated_etcd_fault(situation.records)
+    if fault and (effect.whole_pool or _takes_any(situation, effect, perhaps)):
         message = (
             f"{fault} Nothing shows which member is at fault, "
             "so taking a working machine could lose the quorum."
@@ -129,18 +159,20 @@ def quorum_lost(situation: PoolSituation, effect: Effect) -> Concern | None:
 
 
 def _about_to_go(situation: PoolSituation) -> set[str]:
-    """Other machines that still look ready, though a health check or a provider is about to end them."""
-    infra = situation.records.infra_machines
+    """Other machines that may still work, though a health check or a provider is about to end them."""
+    members, remediates = situation.status.members, not situation.behaviour.ignores_remediation
     return {
         each.name
         for each in situation.siblings
-        if keys.REMEDIATE in each.meta.annotations or (each.name in infra and infra[each.name].deleting)
+        if members.by_key[each.name].leaving
+        or (remediates and (keys.REMEDIATE in each.meta.annotations or each.is_false("HealthCheckSucceeded")))
     }
 
 
-def _votes(machine: Machine) -> bool:
-    """Whether a ready machine's etcd member can be counted on."""
-    return machine.etcd_healthy is not False
+def _votes(situation: PoolSituation) -> dict[str, bool | None]:
+    return {
+        each.name: has_etcd_vote(each, situation.states[each.name]) for each in situation.records.machines
+    }
 
 
 def quorum_unchecked(situation: PoolSituation, effect: Effect) -> Concern | None:
@@ -160,13 +192,18 @@ def _without_evidence(situation: PoolSituation, effect: Effect) -> str:
         return ""
     if not control.known:
         return f"The dashboard has no profile for {pool.kind}, so etcd's quorum cannot be checked."
-    if pool.external_etcd or not situation.records.has_machines:
+    if not situation.records.has_machines:
         return ""
+    if pool.external_etcd:
+        takes = _takes_any(situation, effect, situation.perhaps_working)
+        unseen = takes and not _left(situation, effect, _dependable(situation))
+        return "No API server that would be left can be seen to work." if unseen else ""
     if is_etcd_unwatched(situation.records):
         return f"The controller of {named(pool)} is down, so etcd's quorum cannot be checked."
-    ready = [each for each in situation.records.machines if each.name in situation.ready]
+    votes = _votes(situation)
+    voters = [each for each in situation.records.machines if votes[each.name]]
     if (control.etcd and control.etcd.status == "True") or all(
-        each.etcd_healthy is not None for each in ready
+        each.etcd_healthy is not None for each in voters
     ):
         return ""
     return f"{named(pool)} gives no evidence of etcd's health, so its quorum cannot be checked."
@@ -179,9 +216,8 @@ def _among_workers(situation: PoolSituation, effect: Effect) -> str:
     if not members or (not effect.whole_pool and at_stake.isdisjoint(members)):
         return ""
     message = "These machines run the control plane, and the dashboard cannot check etcd's quorum for them."
-    working = situation.ready.intersection(members)
-    left, needed = _left(situation, effect, working), _majority(len(members))
-    if left < min(needed, len(working)):
+    left, needed = _left(situation, effect, situation.working.intersection(members)), _majority(len(members))
+    if left < needed and _takes_any(situation, effect, situation.perhaps_working.intersection(members)):
         message += (
             f" If this pool's {len(members)} are all of the members, the quorum is lost: "
             f"it takes {needed}, and this leaves {left}."

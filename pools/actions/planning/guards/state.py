@@ -184,10 +184,9 @@ def frozen(situation: PoolSituation, _: Effect) -> Concern | None:
     return freeze_on(situation.pool, situation.records.cluster, now=situation.now)
 
 
-def frozen_and_ready(situation: PoolSituation, effect: Effect) -> Concern | None:
+def frozen_and_working(situation: PoolSituation, effect: Effect) -> Concern | None:
     """A freeze must not keep on-call from replacing a machine that is known to be broken."""
-    working = any(situation.states[name].ready is not False for name in situation.names)
-    return frozen(situation, effect) if working else None
+    return None if situation.perhaps_working.isdisjoint(situation.names) else frozen(situation, effect)
 
 
 def freeze_on(*records: BaseRecord | None, now: datetime) -> Concern | None:

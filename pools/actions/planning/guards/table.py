@@ -58,7 +58,7 @@ TABLE: dict[Rule, str] = {
     other_writers.gitops:              "warn  warn  -     warn   -       warn    warn ",
     other_writers.generated:           "warn  warn  -     warn   -       -       warn ",
     state.frozen:                      "warn  block block block  warn    block   block",
-    state.frozen_and_ready:            "-     -     -     -      block   -       -    ",
+    state.frozen_and_working:          "-     -     -     -      block   -       -    ",
 }
 # fmt: on
 _LEVELS = {rule: dict(zip(GuardColumn, row.split(), strict=True)) for rule, row in TABLE.items()}

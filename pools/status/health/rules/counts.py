@@ -10,13 +10,14 @@ from pools.status.health.rules.arrivals import refusal
 from pools.status.health.rules.repeats import replicas_fight
 from pools.status.state.causes import recent_warning
 from pools.status.state.conditions import complaint_of, words_of
-from pools.status.state.machine_state import DOWN
+from pools.status.state.machine_state import MachineState
 from pools.status.state.quoting import bounded, named, says
 from pools.status.state.reachability import is_starting
 from pools.status.state.thresholds import latest
+from pools.status.state.working import has_etcd_vote
 from pools.status.wording import counted
 from topology.providers.instances import comparable
-from topology.records import Machine, PoolType
+from topology.records import InfraMachine, Machine, PoolType
 
 _ECHO = 5
 """Seconds that one controller normally takes to copy a value that another has written."""
@@ -30,11 +31,15 @@ def _all_known(facts: Facts) -> bool:
     return not facts.pool.deleting and all(member.state.ready is not None for member in facts.exceptions)
 
 
-def _has_lost_its_vote(machine: Machine, expects_node: bool) -> bool:
-    dead = machine.condition("NodeReady") is not None and not machine.is_true("NodeReady")
-    if not machine.node:
-        return machine.provisioned and machine.is_false("InfrastructureReady") and not expects_node
-    return dead or machine.etcd_down
+def _has_lost_its_vote(machine: Machine, state: MachineState, infra: InfraMachine | None) -> bool:
+    if state.state == "deleting":  # Its member serves until the drain is over.
+        return machine.etcd_down or (
+            machine.condition("NodeReady") is not None and not machine.is_true("NodeReady")
+        )
+    vote = has_etcd_vote(machine, state)
+    if vote is None and not (machine.node or machine.etcd_healthy):  # Only its provider tells how it is.
+        return machine.is_false("InfrastructureReady") and not (infra and infra.lifecycle == "running")
+    return vote is False
 
 
 def quorum(facts: Facts) -> Iterator[Finding]:
@@ -42,9 +47,18 @@ def quorum(facts: Facts) -> Iterator[Finding]:
     if pool.type is not PoolType.CONTROL_PLANE or pool.external_etcd or not facts.presumed_ready:
         return
     has_nodes = facts.records.expects_nodes
-    members = sum(bool(each.node) if has_nodes else each.provisioned for each in facts.records.machines)
-    voteless = {machine.name for machine in facts.records.machines if _has_lost_its_vote(machine, has_nodes)}
-    down = [member for member in facts.troubled if member.state.code in DOWN or member.name in voteless]
+    joined = {
+        each.name: each for each in facts.records.machines if (each.node if has_nodes else each.provisioned)
+    }
+    down = [
+        member
+        for member in facts.troubled
+        if member.name in joined
+        and _has_lost_its_vote(
+            joined[member.name], member.state, facts.records.infra_machines.get(member.name)
+        )
+    ]
+    members = len(joined)
     if _all_known(facts) and down and members - len(down) <= members // 2:
         yield Finding(
             "quorum-lost",
@@ -63,7 +77,13 @@ def none_ready(facts: Facts) -> Iterator[Finding]:
     broken = [member for member in facts.troubled if member.state.state != "deleting"] or [
         member for member in facts.exceptions if member.state.code == "instance-gone"
     ]
-    if facts.presumed_ready == 0 and facts.pool.desired and broken and _all_known(facts):
+    if (
+        facts.presumed_ready == 0
+        and facts.pool.desired
+        and broken
+        and _all_known(facts)
+        and not facts.unready_working
+    ):
         first = broken[0].state
         yield Finding(
             "none-ready",

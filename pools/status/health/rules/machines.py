@@ -18,17 +18,23 @@ MAX_CAUSES = 3
 """Per code. The machines with any further cause share the last finding."""
 
 _DEPTH = {code: depth for depth, code in enumerate(MACHINE_FAULTS)}
+# The usual words and remedy for these assume that the machine is lost.
+_SOUND_LOST = ("machine-not-ready", "machine-failed")
+_WHILE_IT_WORKS = (
+    "Find out whether what is reported still holds. Replacing a machine takes a working Node away, "
+    "so replace one at a time, if at all."
+)
 
 
 def machine_faults(facts: Facts) -> Iterator[Finding]:
-    groups: dict[tuple[str, bool], dict[str, list[NamedState]]] = {}
+    groups: dict[tuple[str, bool, bool], dict[str, list[NamedState]]] = {}
     likeness: dict[str, str] = {}
     for member in facts.exceptions:
         state = member.state
         if state.code and not (facts.lost and not facts.records.has_machines):
             if state.cause not in likeness:
                 likeness[state.cause] = without_particulars(state.cause)
-            causes = groups.setdefault((state.code, state.problem), {})
+            causes = groups.setdefault((state.code, state.problem, bool(state.node_works)), {})
             causes.setdefault(likeness[state.cause], []).append(member)
     noun = "machine" if facts.records.has_machines else "node"
     region = facts.records.infra_cluster.region if facts.records.infra_cluster else ""
@@ -63,14 +69,19 @@ def _finding(members: list[NamedState], noun: str) -> Finding:
     elif number > 2:
         details += names
     headline = f"{counted(number, noun)} {fault.headline}"
+    next_step = fault.next_step
+    if state.node_works and state.code in _SOUND_LOST:
+        headline += ", Node works" if number == 1 else ", Nodes work"
+        next_step = _WHILE_IT_WORKS
     return Finding(
         state.code,
         level,
         f"{state.cause} {who} {effect}.".strip(),
         earliest(*(member.state.since for member in members)),
         state.subject or first.ref,
-        fault.next_step,
+        next_step,
         bounded(details),
         f"{headline}: {state.quote}" if state.quote else headline,
         machines=number,
+        nodes_work=bool(state.node_works),
     )

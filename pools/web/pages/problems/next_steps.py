@@ -36,6 +36,8 @@ def advised_action(
 ) -> NextStep | None:
     """None if no action is the usual remedy, or the reader may not take it."""
     subject, code = finding.subject, finding.code
+    if finding.nodes_work and code in _REPLACED:
+        return None
     if subject and subject.kind == "Machine" and finding.machines <= 1 and code in _OF_A_MACHINE:
         (action, label), kind, name = _OF_A_MACHINE[code], "machine", subject.name
     elif subject and subject.kind == "Cluster" and code == "cluster-paused":

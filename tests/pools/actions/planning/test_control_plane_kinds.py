@@ -123,6 +123,7 @@ def test_with_an_external_datastore_two_machines_are_fine_and_one_is_enough(kind
     down = fleet.machines(plane)[0]
     stop_kubelet(down, hours=1)
     set_condition(down, "InfrastructureReady", "False")
+    fleet.infra(down)["status"]["instanceState"] = "stopped"
     summary = summary_of(fleet, plane)
     assert summary.health == "degraded"
     assert "quorum-lost" not in codes(summary)

@@ -77,7 +77,7 @@ def test_a_pause_does_not_hide_a_fault(fleet):
     ("condition", "status", "reason", "message", "label"),
     [
         ("NodeReady", "False", "NodeNotReady", NO_NETWORK, "Not ready"),
-        ("InfrastructureReady", "False", "NotReady", "", "Not ready"),
+        ("InfrastructureReady", "False", "NotReady", "", "Not ready, Node works"),
         ("NodeReady", "Unknown", "ConnectionDown", "", "Unknown"),
     ],
 )
