@@ -10,6 +10,7 @@ from pools.status.state.controllers import how_to_revive, is_down
 from topology.controllers.checking import CRDS, DEPLOYMENTS, LEASES, NOT_PERMITTED, check_controllers
 from topology.controllers.dependence import stopped
 
+_UNCHECKED = "Controllers are not checked, so the pools of one that stops would keep their last health."
 _GRANT = "\n".join(
     [
         "To check them, add these rules to the dashboard's ClusterRole (rbac.controllers in the chart).",
@@ -22,20 +23,29 @@ _GRANT = "\n".join(
 
 
 def controllers(management: str) -> Iterator[Result]:
-    client = client_of(management)
-    report = check_controllers(client, settings.NAMESPACES)
-    # The check is optional, so an installation without it has nothing to put right.
+    # It needs the models, and this module is imported before Django is set up.
+    from pools.fleet.seen_controllers import seen_controllers
+
+    client, seen = client_of(management), seen_controllers(management)
+    report = check_controllers(client, settings.NAMESPACES, seen)
     if report.unchecked == NOT_PERMITTED:
-        yield Result("ok", "Controllers are not checked: the optional permissions are not granted.", _GRANT)
+        yield Result("warn", f"{_UNCHECKED} The optional permissions are not granted.", _GRANT)
     elif report.unchecked:
-        yield Result("ok", f"Controllers are not checked. {report.unchecked}")
+        yield Result("warn", f"{_UNCHECKED} {report.unchecked}")
+    elif not any(each.is_core for each in report.controllers) and not client.allowed("list", DEPLOYMENTS):
+        yield Result("warn", "Controllers are checked only in the dashboard's own namespaces.", _GRANT)
+    # A worker forgets a deleted controller that nothing needs, so one that it kept is needed.
+    kept = {each.ref for each in seen if each.state == "down"}
     for each in report.controllers:
         subject = f"The {each.provider} controller {each.version}".rstrip()
         if each.state == "running":
             yield Result("ok", f"{subject} is running.")
         elif each.state == "down":
-            needed = each in stopped(report.controllers)
+            needed = each in stopped(report.controllers) and (
+                not each.gone or each.is_core or each.ref in kept
+            )
             yield Result("fail" if needed else "warn", f"{is_down(each)} {each.reason}", how_to_revive(each))
-        else:
-            fix = "" if client.allowed("list", LEASES, each.namespace) else _GRANT
+        elif not report.unchecked:
+            allowed = all(client.allowed("list", kind, each.namespace) for kind in (DEPLOYMENTS, LEASES))
+            fix = "" if allowed else _GRANT
             yield Result("warn", f"{subject} is not checked. {each.reason}", fix)

@@ -1,6 +1,6 @@
 """The fleet as one caller sees it, and how far its data can be trusted."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from pools.access.principal import Principal
 from pools.status.health.findings import Finding, Health
 from pools.status.progress.progress import RolloutState
-from pools.status.summary import ClusterSummary, PoolSummary
+from pools.status.summary import MAX_FINDINGS, ClusterSummary, PoolSummary
 from topology.controllers.dependence import stopped
 from topology.mirror.status import ManagementStatus
 from topology.records import Controller, Unreadable
@@ -135,6 +135,32 @@ def scoped(status: ManagementStatus, principal: Principal) -> ManagementStatus:
         unseen=tuple(each for each in status.unseen if not each.namespace or visible(each.namespace)),
         unreadable=tuple(each for each in status.unreadable if visible(each.namespace)),
         controllers=tuple(
-            each for each in status.controllers if not each.watch_namespace or visible(each.watch_namespace)
+            replace(each, used_in=each.used_in and tuple(filter(visible, each.used_in)))
+            for each in status.controllers
+            if (not each.watch_namespace or visible(each.watch_namespace))
+            and (_concerns_everyone(each) or any(map(visible, each.used_in or ())))
         ),
     )
+
+
+def for_pools(status: ManagementStatus, pools: Sequence[PoolRow]) -> ManagementStatus:
+    """Without the stopped controllers that none of these pools depends on."""
+    controllers = tuple(
+        each
+        for each in status.controllers
+        if _concerns_everyone(each)
+        or any(row.management == status.name and _depends(row.summary, each) for row in pools)
+    )
+    return replace(status, controllers=controllers)
+
+
+def _concerns_everyone(controller: Controller) -> bool:
+    watches_all = not (controller.watch_namespace or controller.watch_filter)
+    return controller.used_in is None or (controller.is_core and watches_all)
+
+
+def _depends(pool: PoolSummary, controller: Controller) -> bool:
+    if pool.namespace not in (controller.used_in or ()):
+        return False
+    # A full list of findings may have been cut short.
+    return len(pool.findings) >= MAX_FINDINGS or any(each.subject == controller.ref for each in pool.findings)

@@ -10,7 +10,17 @@ from msgspec.structs import replace
 from pools.access.principal import Principal
 from pools.fleet.clusters import ClusterOverview, overviews_of
 from pools.fleet.connections import management_names, mirror
-from pools.fleet.contents import ClusterRow, Fleet, PoolRow, as_shown, left_out, scoped, version_of
+from pools.fleet.contents import (
+    ClusterRow,
+    Fleet,
+    PoolRow,
+    as_shown,
+    for_pools,
+    left_out,
+    scoped,
+    stopped_controllers,
+    version_of,
+)
 from pools.fleet.database_outage import DatabaseOutage, current_outage
 from pools.fleet.errors import DomainError, NotFoundError, UnavailableError
 from pools.fleet.mentions import mentions_in
@@ -63,7 +73,12 @@ class FleetView:
 
     def statuses(self) -> list[ManagementStatus]:
         found = (each for each in self._reader.statuses() if self.principal.can_see_management(each.name))
-        return [scoped(self._with_own_revision(each), self.principal) for each in found]
+        return [self._selected(scoped(self._with_own_revision(each), self.principal)) for each in found]
+
+    def _selected(self, status: ManagementStatus) -> ManagementStatus:
+        return (
+            for_pools(status, self.fleet.pools) if self.selector and stopped_controllers(status) else status
+        )
 
     def _with_own_revision(self, status: ManagementStatus) -> ManagementStatus:
         """So that a page does not show even when something changed beyond the caller's scope."""
@@ -108,7 +123,7 @@ class FleetView:
         pools = [row for row in whole.pools if matches(row.summary.labels)]
         holders = {row.cluster_id for row in pools}
         clusters = [row for row in whole.clusters if row.cluster_id in holders or matches(row.summary.labels)]
-        return Fleet(whole.statuses, pools, clusters)
+        return Fleet([for_pools(each, pools) for each in whole.statuses], pools, clusters)
 
     @cached_property
     def clusters(self) -> list[ClusterOverview]:
@@ -140,7 +155,7 @@ class FleetView:
     @cached_property
     def machine_statuses(self) -> list[ManagementStatus]:
         """As they were at the moment when `machine_rows` was read."""
-        return [scoped(status, self.principal) for status, _ in self._machine_tables]
+        return [self._selected(scoped(status, self.principal)) for status, _ in self._machine_tables]
 
     @cached_property
     def machine_rows(self) -> list[PoolRows]:

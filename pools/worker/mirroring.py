@@ -12,6 +12,7 @@ from pools.fleet.connections import client_for, management_names, profiles, redi
 from pools.fleet.workloads import workload_nodes
 from pools.history.recorder import Recorder
 from pools.worker import supervisor
+from pools.worker.controller_memory import StoredControllerMemory
 from pools.worker.judging import judge
 from topology.mirror.leases import Lease
 from topology.mirror.running import Mirror
@@ -38,6 +39,9 @@ def run_mirror(lease: Lease, stop: threading.Event, *, sharing_with: int) -> Non
         writer.sharing_with = sharing_with
         recorder.start(lease.redis)
         cleanup.callback(recorder.stop)
+        memory = StoredControllerMemory(management)
+        memory.start()
+        cleanup.callback(memory.stop)
         if workloads := workload_nodes(management):
             cleanup.callback(workloads.stop)
 
@@ -45,9 +49,14 @@ def run_mirror(lease: Lease, stop: threading.Event, *, sharing_with: int) -> Non
             if workloads:
                 workloads.sync(writer.index)
 
-        client = functools.partial(client_for, management)
-        namespaces = settings.NAMESPACES
-        Mirror(client, writer, profiles=profiles(), namespaces=namespaces, before_commit=add_nodes).run(stop)
+        Mirror(
+            functools.partial(client_for, management),
+            writer,
+            profiles=profiles(),
+            namespaces=settings.NAMESPACES,
+            before_commit=add_nodes,
+            controller_memory=memory,
+        ).run(stop)
 
 
 def writer_and_recorder(lease: Lease) -> tuple[Writer, Recorder]:

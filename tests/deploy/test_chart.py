@@ -1,4 +1,5 @@
 import re
+import shutil
 
 import pytest
 import yaml
@@ -240,3 +241,22 @@ def test_the_manuals_values_for_each_cloud_are_accepted(api_server, namespace):
     assert len(examples) == 4
     for example in examples:
         apply(api_server, namespace, render(namespace, **yaml.safe_load(example)), dry_run=True)
+
+
+FIRST_VALUES = """image secretName publicUrl settings readOnly namespaces impersonation workloadSecrets
+    kubeconfig profiles rbac serviceAccount web worker ingress metrics nodeSelector tolerations"""
+FIRST_RBAC = "create bootstrapConfigs extraApiGroups patchableInfrastructure"
+
+
+@pytest.mark.parametrize(
+    "given", [{}, {"disruptionBudget": {"enabled": True}, "networkPolicy": {"enabled": True}}]
+)
+def test_an_upgrade_that_reuses_the_first_releases_values_gets_every_new_default(tmp_path, given):
+    """`--reuse-values` puts the old chart's values in place of the new one's."""
+    chart = shutil.copytree(CHART, tmp_path / "chart")
+    values = yaml.safe_load((CHART / "values.yaml").read_text())
+    old = {name: values[name] for name in FIRST_VALUES.split()}
+    old["rbac"] = {name: values["rbac"][name] for name in FIRST_RBAC.split()}
+    (chart / "values.yaml").write_text(yaml.safe_dump(old))
+
+    assert render(chart=chart, **given) == render(**given)

@@ -15,8 +15,8 @@ REQUIRED = {"image": {"repository": "registry.example.com/capi-dashboard"}, "sec
 RBAC_KINDS = ("ServiceAccount", "ClusterRole", "ClusterRoleBinding", "RoleBinding")
 
 
-def render(namespace="dashboard", **values):
-    command = [find_program("helm"), "template", NAME, CHART, "--namespace", namespace, "--values", "-"]
+def render(namespace="dashboard", chart=CHART, **values):
+    command = [find_program("helm"), "template", NAME, chart, "--namespace", namespace, "--values", "-"]
     result = subprocess.run(command, input=json.dumps(REQUIRED | values), capture_output=True, text=True)
     if result.returncode:
         raise ValueError(result.stderr)

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
@@ -18,10 +18,11 @@ from topology.controllers.objects import (
     read_deployment,
     read_lease,
 )
+from topology.controllers.remembering import carried_on, stand_in
 from topology.kube.client import Client
 from topology.kube.discovery import Resource
 from topology.kube.errors import Forbidden
-from topology.records import Controller, keys
+from topology.records import Controller, Ref, keys
 
 DEPLOYMENTS = Resource("apps", "v1", "Deployment", "deployments")
 LEASES = Resource("coordination.k8s.io", "v1", "Lease", "leases")
@@ -34,7 +35,7 @@ NONE_FOUND = f"No Deployment has the label {keys.PROVIDER_LABEL}. The controller
 class ControllerReport(Struct, frozen=True, omit_defaults=True):
     controllers: tuple[Controller, ...] = ()
     unchecked: str = ""
-    """Why no controller could be checked."""
+    """Why no Deployment was found. Any `controllers` are then those that were seen before."""
 
 
 class ControllerCheck:
@@ -42,42 +43,77 @@ class ControllerCheck:
 
     def __init__(self, namespaces: Sequence[str] = ()) -> None:
         self.liveness = Liveness()
+        self.seen: dict[Ref, Controller] = {}
+        """Each controller as it was last judged, whether or not it still has a Deployment."""
         self._namespaces = namespaces
         self._crds: dict[str, tuple[str, ...]] = {}
 
+    def recall(self, controllers: Iterable[Controller]) -> None:
+        """Adds what an earlier check saw, unless we know better."""
+        for each in controllers:
+            self.seen.setdefault(each.ref, each)
+
     def run(self, client: Client, *, failing: bool = False) -> ControllerReport:
         """A server that is `failing` is not sent the first request twice, which would add to its load."""
-        deployments = self._deployments(client.without_retries() if failing else client)
+        listed, searched = self._deployments(client.without_retries() if failing else client)
+        unlisted = self.seen.keys() - {each.ref for each in listed}
+        deleted = [
+            self.seen[ref] for ref in sorted(unlisted) if searched is None or ref.namespace in searched
+        ]
+        providers = {each.provider for each in listed} | {each.provider for each in deleted}
+        if searched is None and keys.CORE_PROVIDER not in providers:
+            listed += _deleted_core(client)
+        now = client.server_time() if deleted else datetime.now(UTC)
+        deployments = (*listed, *(stand_in(each, now) for each in deleted))
+        controllers = carried_on(self.seen, self._judge(client, deployments), deployments, NOT_PERMITTED, now)
+        controllers = self._with_crds(client, controllers)
+        self.seen = {each.ref: each for each in controllers}
+        return ControllerReport(
+            controllers, "" if listed else NONE_FOUND if searched is None else NOT_PERMITTED
+        )
+
+    def _judge(self, client: Client, deployments: tuple[ControllerDeployment, ...]) -> tuple[Controller, ...]:
         if not deployments:
             self.liveness.interrupted()
-            return ControllerReport(unchecked=NOT_PERMITTED if deployments is None else NONE_FOUND)
+            return ()
         # One namespace at a time: every Node has a Lease too.
         namespaces = sorted({each.ref.namespace for each in deployments})
         with ThreadPoolExecutor(4) as threads:
             leases = dict(zip(namespaces, threads.map(lambda n: _leases(client, n), namespaces), strict=True))
         observed = ControllerObservation(client.server_time(), deployments, leases, datetime.now(UTC))
-        controllers = self.liveness.judge(observed, time.monotonic())
+        return self.liveness.judge(observed, time.monotonic())
+
+    def _with_crds(self, client: Client, controllers: tuple[Controller, ...]) -> tuple[Controller, ...]:
+        """A provider's CRDs may be deleted with it, or hidden from us, so those that we knew are kept."""
         down = {each.provider for each in controllers if each.state == "down"}
         self._crds = {name: self._crds[name] if name in self._crds else _crds(client, name) for name in down}
-        return ControllerReport(
-            tuple(replace(each, crds=self._crds.get(each.provider, ())) for each in controllers)
+        return tuple(
+            replace(each, crds=(self._crds[each.provider] or each.crds) if each.provider in down else ())
+            for each in controllers
         )
 
-    def _deployments(self, client: Client) -> tuple[ControllerDeployment, ...] | None:
+    def _deployments(self, client: Client) -> tuple[tuple[ControllerDeployment, ...], set[str] | None]:
+        """Also the namespaces that we could search, or None for all."""
         with contextlib.suppress(Forbidden):
-            every = tuple(map(read_deployment, client.list(DEPLOYMENTS, label_selector=keys.PROVIDER_LABEL)))
-            has_core = any(each.provider == keys.CORE_PROVIDER for each in every)
-            return every if has_core else every + _deleted_core(client)
-        found = []
+            every = client.list(DEPLOYMENTS, label_selector=keys.PROVIDER_LABEL)
+            return tuple(map(read_deployment, every)), None
+        found, searched = [], set()
         for namespace in self._namespaces:
             with contextlib.suppress(Forbidden):
                 found += client.list(DEPLOYMENTS, namespace, label_selector=keys.PROVIDER_LABEL)
-        return tuple(map(read_deployment, found)) or None
+                searched.add(namespace)
+        return tuple(map(read_deployment, found)), searched
 
 
-def check_controllers(client: Client, namespaces: Sequence[str] = ()) -> ControllerReport:
-    """From fresh reads alone. Where the clocks disagree, this waits a few seconds to see a renewal."""
+def check_controllers(
+    client: Client, namespaces: Sequence[str] = (), seen: Iterable[Controller] = ()
+) -> ControllerReport:
+    """From fresh reads, and those that were `seen`.
+
+    Where the clocks disagree, this waits a few seconds to see a renewal.
+    """
     check = ControllerCheck(namespaces)
+    check.recall(seen)
     report = check.run(client)
     if (until := check.liveness.undecided_until()) is None:
         return report
@@ -86,7 +122,7 @@ def check_controllers(client: Client, namespaces: Sequence[str] = ()) -> Control
 
 
 def _deleted_core(client: Client) -> tuple[ControllerDeployment, ...]:
-    """A Lease outlives its Deployment. Only the name of Cluster API's own is known."""
+    """A Lease outlives its Deployment. Only the name of Cluster API's own is known without having seen it."""
     try:
         return tuple(map(missing_core, client.list(LEASES, field_selector=f"metadata.name={CORE_LEASE}")))
     except Forbidden:

@@ -15,12 +15,18 @@ def stopped(controllers: Sequence[Controller]) -> tuple[Controller, ...]:
         for each in controllers
         if each.state == "down"
         and not any(
-            (other.provider, other.state) == (each.provider, "running")
-            and other.namespace != each.namespace
-            and other.watch_namespace in ("", each.watch_namespace)
-            and other.watch_filter in ("", each.watch_filter)
+            other.state == "running" and other.namespace != each.namespace and covers(other, each)
             for other in controllers
         )
+    )
+
+
+def covers(controller: Controller, other: Controller) -> bool:
+    """Whether it is of the same provider, and watches all that the other does."""
+    return (
+        controller.provider == other.provider
+        and controller.watch_namespace in ("", other.watch_namespace)
+        and controller.watch_filter in ("", other.watch_filter)
     )
 
 

@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 
 from msgspec import Struct
 
-from topology.controllers.objects import CORE_LEASE, ControllerDeployment, LeaderLease
+from topology.controllers.objects import ControllerDeployment, LeaderLease
 from topology.records import Controller, ControllerState, Meta, Ref, keys
 
 # A new process waits for the old Lease to run out. This is the time that it gets beyond that, to start.
@@ -21,6 +21,7 @@ ABSENT_SECONDS = 40.0
 BLIND_AFTER = 20.0
 # The API server's times are in whole seconds, and an observation takes a moment.
 _SLACK = timedelta(seconds=5)
+_GONE = "Its Deployment is gone."
 
 
 class ControllerObservation(Struct, frozen=True):
@@ -97,9 +98,10 @@ class Liveness:
         tracked.lease = lease
         self._tracked[deployment.ref] = tracked
         if tracked.state == "down":
-            return _record(deployment, "down", _why_down(deployment), since)
+            return _record(deployment, "down", _why_down(deployment), lease, since)
         waiting = "Waiting to see its leader Lease renewed." if lease else "It has no ready Pod yet."
-        return _record(deployment, tracked.state, "" if tracked.state == "running" else waiting)
+        reason = "" if tracked.state == "running" else _GONE if deployment.missing else waiting
+        return _record(deployment, tracked.state, reason, lease)
 
 
 def _first_sight(
@@ -143,6 +145,9 @@ def _lease_of(
         return None
     namespace = deployment.ref.namespace
     leases = [each for each in observed.leases.get(namespace) or () if each.renewed]
+    if deployment.missing:
+        # It may now run elsewhere, and hold the same Lease under another name.
+        return next((each for each in leases if each.name == deployment.lease), None)
     found = [each for each in leases if deployment.holds(each)]
     if deployment.elects is None:
         # It may have been told to stop electing since, and left its Lease behind.
@@ -160,6 +165,8 @@ def _lease_of(
 
 def _absent_since(deployment: ControllerDeployment, observed: ControllerObservation) -> datetime | None:
     """Without a Lease, a Deployment can show that a controller is down, but not that it works."""
+    if deployment.missing:
+        return deployment.written
     if deployment.replicas:
         return None if deployment.ready else deployment.unavailable_since
     replaced = any(each.provider == deployment.provider and each.replicas for each in observed.deployments)
@@ -180,7 +187,7 @@ def _why_unchecked(deployment: ControllerDeployment, observed: ControllerObserva
 
 def _why_down(deployment: ControllerDeployment) -> str:
     if deployment.missing:
-        return f"Its Deployment is gone. If it now runs elsewhere, delete its old Lease, {CORE_LEASE}."
+        return _GONE
     if not deployment.replicas:
         return "Its Deployment is scaled to zero."
     if not deployment.ready:
@@ -189,7 +196,11 @@ def _why_down(deployment: ControllerDeployment) -> str:
 
 
 def _record(
-    deployment: ControllerDeployment, state: ControllerState, reason: str, since: datetime | None = None
+    deployment: ControllerDeployment,
+    state: ControllerState,
+    reason: str,
+    lease: LeaderLease | None = None,
+    since: datetime | None = None,
 ) -> Controller:
     return Controller(
         meta=Meta(deployment.ref),
@@ -200,4 +211,5 @@ def _record(
         since=since,
         watch_namespace=deployment.watch_namespace,
         watch_filter=deployment.watch_filter,
+        lease=lease.name if lease else "",
     )

@@ -38,7 +38,8 @@ class ControllerDeployment(Value, frozen=True):
     written: datetime | None = None
     watch_namespace: str = ""
     watch_filter: str = ""
-    missing: bool = False  # only its Lease is left
+    missing: bool = False  # it was deleted
+    lease: str = ""  # if it is missing, the name of the Lease that it held
 
     def holds(self, lease: LeaderLease) -> bool:
         """Lease names follow no rule, so the holder is what ties a Lease to a Deployment."""
@@ -98,7 +99,9 @@ def missing_core(raw_lease: Raw) -> ControllerDeployment:
     name, *suffixes = read_lease(raw_lease).holder.rsplit("-", 2)
     name = name if len(suffixes) == 2 else "capi-controller-manager"
     ref = Ref("apps", "Deployment", text(raw_lease, "metadata.namespace"), name)
-    return ControllerDeployment(ref, keys.CORE_PROVIDER, replicas=0, elects=True, missing=True)
+    return ControllerDeployment(
+        ref, keys.CORE_PROVIDER, replicas=0, elects=True, missing=True, lease=CORE_LEASE
+    )
 
 
 def _tag(image: str) -> str:

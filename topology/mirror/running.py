@@ -9,16 +9,16 @@ from datetime import UTC, datetime
 
 from redis import RedisError
 
-from topology.controllers.dependence import stopped
 from topology.kube.client import Client
-from topology.mirror.controllers import ControllerPoller
+from topology.mirror.controllers import ControllerMemory, ControllerPoller
 from topology.mirror.feeds import Feeds
 from topology.mirror.leases import LeaseLost
 from topology.mirror.status import Report
+from topology.mirror.stopped_controllers import StoppedControllers
 from topology.mirror.store import stored_records
 from topology.mirror.writer import Writer
 from topology.providers import Profiles
-from topology.records import Controller, Unseen
+from topology.records import Unseen
 
 log = logging.getLogger(__name__)
 
@@ -39,16 +39,18 @@ class Mirror:
         profiles: Profiles,
         namespaces: Sequence[str],
         before_commit: Callable[[], None],
+        controller_memory: ControllerMemory | None = None,
     ) -> None:
         self._writer = writer
         self._feeds = Feeds(client, writer, profiles, namespaces)
-        self._controllers = ControllerPoller(client, namespaces)
+        self._controllers = ControllerPoller(client, namespaces, controller_memory)
+        self._stopped_controllers = StoppedControllers(self._controllers, writer)
         self._namespaces = tuple(namespaces)
         self._before_commit = before_commit
         self._name = writer.lease.keys.management
         self._adopted = self._synced = False
         self._listed_at = 0.0
-        self._unavailable: tuple[Unseen | Controller, ...] = ()
+        self._unseen: tuple[Unseen, ...] = ()
         self._problem = ""
 
     def run(self, stop: threading.Event) -> None:
@@ -88,7 +90,7 @@ class Mirror:
             freshness = self._feeds.review()
         waited = self._controllers.ready or time.monotonic() - self._listed_at > WAIT_FOR_CONTROLLERS
         self._synced = self._synced or (freshness.complete and waited)
-        checked = self._controllers.report()
+        checked = self._stopped_controllers.review(freshness) if self._synced else self._controllers.report()
         report = Report(
             freshness.problem,
             not self._synced,
@@ -102,11 +104,9 @@ class Mirror:
             self._writer.announce(report)
             self._writer.skip(now)
             return freshness.problem
-        # Only stopped controllers join the records, so that the others cause no pool to be summarised again.
-        unavailable: tuple[Unseen | Controller, ...] = (*freshness.unseen, *stopped(checked.controllers))
-        if unavailable != self._unavailable:
-            self._writer.apply(unavailable, [record.ref for record in self._unavailable])
-            self._unavailable = unavailable
+        if freshness.unseen != self._unseen:
+            self._writer.apply(freshness.unseen, [record.ref for record in self._unseen])
+            self._unseen = freshness.unseen
         self._writer.commit(now, report, contact_age=freshness.behind)
         return freshness.problem
 

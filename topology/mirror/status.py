@@ -44,7 +44,7 @@ class ManagementStatus(msgspec.Struct, frozen=True):
     controllers: tuple[Controller, ...] = ()
     """None of them is `running` unless the state is `live`."""
     controllers_unchecked: str = ""
-    """Why there are no `controllers`."""
+    """Why none is checked. Any `controllers` are then as last seen."""
 
     @property
     def has_data(self) -> bool:

@@ -72,9 +72,12 @@ class Writer:
             self._inbox.update(changes)
 
     def records(self) -> list[Record]:
-        """Everything given so far, committed or not."""
+        return list(self.current_index().records())
+
+    def current_index(self) -> Index:
+        """With everything given so far, committed or not."""
         self._absorb()
-        return list(self.index.records())
+        return self.index
 
     def announce(self, report: Report) -> None:
         """Store the status without changing the data, as is needed before the first list is complete."""

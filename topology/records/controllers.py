@@ -22,6 +22,10 @@ class Controller(BaseRecord, frozen=True, kw_only=True):
     watch_namespace: str = ""  # the only namespace that it looks after
     watch_filter: str = ""  # it looks after only the objects with this label value
     crds: tuple[str, ...] = ()  # its provider's, while it is down and if we may list them
+    lease: str = ""  # the name of the leader Lease that it last held
+    beside: tuple[str, ...] = ()  # its provider's other Deployments in its namespace
+    gone: datetime | None = None  # when we first found its Deployment deleted
+    used_in: tuple[str, ...] | None = None  # in a report, once it is stopped: the namespaces that need it
 
     @property
     def is_core(self) -> bool:

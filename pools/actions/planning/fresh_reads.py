@@ -8,6 +8,7 @@ from typing import Literal
 from django.conf import settings
 
 from pools.actions.planning.plan import TargetNotFound
+from pools.fleet.seen_controllers import seen_controllers
 from topology.controllers.checking import check_controllers
 from topology.controllers.dependence import stopped
 from topology.graph.index import Index
@@ -78,7 +79,8 @@ class Reader:
 
     def controllers(self) -> None:
         """Call this before joining, so that each pool knows which of its controllers are down."""
-        for controller in stopped(check_controllers(self.client, settings.NAMESPACES).controllers):
+        seen = seen_controllers(self.client.connection.name)
+        for controller in stopped(check_controllers(self.client, settings.NAMESPACES, seen).controllers):
             self.index.put(controller)
 
     def health_checks(self) -> None:

@@ -35,5 +35,7 @@ def is_down(controller: Controller) -> str:
 
 
 def how_to_revive(controller: Controller) -> str:
+    if controller.gone:
+        return f"Install the {controller.provider} provider again. It was in {controller.namespace}."
     target = f"kubectl -n {controller.namespace} logs deployment/{controller.name}"
     return f"Look at its Deployment and its log ({target}), and start it again."

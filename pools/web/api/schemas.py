@@ -49,7 +49,7 @@ class Management(Schema):
     last_contact: datetime | None
     cannot_see: list[str] = Field(description="Kinds that the dashboard is not allowed, or not able, to read")
     controllers: list[ControllerOut] = Field(default_factory=list)
-    controllers_unchecked: str = Field("", description="Why there are no controllers")
+    controllers_unchecked: str = Field("", description="Why no controller is checked")
 
 
 class Subject(Schema):

@@ -28,7 +28,9 @@ def faults(api_server, namespace, settings):
 
     def run_doctor(kubeconfig):
         settings.KUBECONFIG = str(kubeconfig)
-        return [result for result in examine("local") if result.level != "ok"]
+        found = [result for result in examine("local") if result.level != "ok"]
+        # This server runs no controller.
+        return [each for each in found if not each.message.startswith("Controllers are not checked")]
 
     return run_doctor
 

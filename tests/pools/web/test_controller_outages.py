@@ -140,7 +140,7 @@ def test_without_the_permission_pools_keep_their_health_and_the_page_says_so(
         assert "Controllers are not checked" in page and "may not list Deployments" in page
         assert states(viewer) == []
         (advice,) = doctor("local")
-        assert "resources: [leases]" in advice.fix
+        assert advice.level == "warn" and "resources: [leases]" in advice.fix
 
 
 def test_a_dead_admission_webhook_is_named_and_blocks_only_what_needs_it(api_server, shop):

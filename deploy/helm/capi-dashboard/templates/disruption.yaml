@@ -7,7 +7,7 @@ metadata:
   name: {{ include "capi.name" $ }}-{{ $component }}
   labels: {{- include "capi.labels" $ | nindent 4 }}
 spec:
-  maxUnavailable: {{ toJson $.Values.disruptionBudget.maxUnavailable }}
+  maxUnavailable: {{ dig "maxUnavailable" 1 $.Values.disruptionBudget | toJson }}
   # A Pod is not ready while Redis or PostgreSQL is down, and that must not hold up a drain.
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:

@@ -23,6 +23,8 @@ subjects:
 {{- if .Values.rbac.create }}
 {{- $role := include "capi.clusterName" . }}
 {{- /* On unless turned off, since `helm upgrade --reuse-values` leaves new values unset. */}}
+{{- $controllers := ne (toString .Values.rbac.controllers) "false" }}
+{{- $gitops := ne (toString .Values.rbac.gitops) "false" }}
 {{- $events := ne (toString .Values.rbac.events) "false" }}
 {{- $claims := ne (toString .Values.rbac.addressClaims) "false" }}
 {{- $providers := concat (list "controlplane.cluster.x-k8s.io" "infrastructure.cluster.x-k8s.io") .Values.rbac.extraApiGroups }}
@@ -62,7 +64,7 @@ rules:
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     verbs: [get]
-  {{- if .Values.rbac.controllers }}
+  {{- if $controllers }}
   - apiGroups: [apps]
     resources: [deployments]
     verbs: [list]
@@ -73,7 +75,7 @@ rules:
     resources: [customresourcedefinitions]
     verbs: [list]
   {{- end }}
-  {{- if .Values.rbac.gitops }}
+  {{- if $gitops }}
   - apiGroups: [kustomize.toolkit.fluxcd.io]
     resources: [kustomizations]
     verbs: [get]

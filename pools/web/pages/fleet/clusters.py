@@ -52,6 +52,7 @@ def page(request: HttpRequest) -> HttpResponse:
         shown, groups = grouped_page(request, chosen(), PAGE_SIZE)
         return {
             "fleet": fleet,
+            "statuses": view.fleet.statuses,
             "count": len(view.clusters),
             "menus": [
                 filter_menu(

@@ -65,7 +65,7 @@ def page(request: HttpRequest) -> HttpResponse:
         "failed": sum(bool(each.error) for each in results),
         "error": error,
         "selected": bool(view.selector),
-        "statuses": view.whole_fleet.statuses,
+        "statuses": view.fleet.statuses,
     }
     return render(request, "fleet/freezes.html", context, status=400 if error else 200)
 

@@ -19,6 +19,7 @@ from pools.access.roles import Role
 from pools.campaigns.states import UNFINISHED, CampaignState
 from pools.campaigns.visibility import CampaignPart, visible_campaigns
 from pools.fleet.clusters import order_clusters, overviews_of
+from pools.fleet.connections import management_names
 from pools.fleet.contents import Fleet, not_live, partly_read, stopped_controllers, version_of
 from pools.fleet.errors import DomainError, ForbiddenError
 from pools.fleet.listing import DEFAULT_SORT
@@ -83,7 +84,12 @@ def _content(
         return _refuse(request, error)
 
     def context() -> dict[str, Any]:
-        return {"fleet": view.fleet, "gaps": _gaps(view.fleet), **details(view)}
+        return {
+            "fleet": view.fleet,
+            "gaps": _gaps(view.fleet),
+            "scopes": _narrow_scopes(view),
+            **details(view),
+        }
 
     version = (
         version_of(view.statuses()),
@@ -107,6 +113,12 @@ def _gaps(fleet: Fleet) -> dict[str, list[str]]:
         "partial": partly_read(fleet.statuses),
         "stopped": [status.name for status in fleet.statuses if stopped_controllers(status)],
     }
+
+
+def _narrow_scopes(view: FleetView) -> list[str]:
+    """Empty if the caller sees the whole fleet."""
+    whole = all(view.can_see(name, "") for name in management_names())
+    return [] if whole else sorted(map(str, view.principal.scopes))
 
 
 def _fleet(view: FleetView) -> dict[str, Any]:

@@ -73,3 +73,14 @@ def test_a_new_viewer_token_comes_with_a_wall_link(db, local):
 
     assert "http://testserver/wall#token=capid_" in made("viewer")
     assert "#token=" not in made("operator")
+
+
+@pytest.mark.parametrize("path", CONTENTS)
+def test_a_narrow_token_says_that_it_shows_only_part_of_the_fleet(db, local, mirrored, path):
+    def shown(scope):
+        return text_of(Client(headers=bearer("viewer", scope)).get(path))
+
+    assert "Only part of the fleet is shown: local/default" in shown("local/default")
+    assert "part of the fleet" not in shown("") + shown("local")
+    mirrored("edge").load([])
+    assert "Only part of the fleet is shown: local" in shown("local")
