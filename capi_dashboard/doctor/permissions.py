@@ -19,6 +19,7 @@ from topology.kube.discovery import CLUSTER_API, Resource
 from topology.kube.errors import Forbidden, NotInstalled
 from topology.mirror.optional_feeds import ADDRESS_CLAIMS
 from topology.providers.loading import catalog_of
+from topology.providers.owners import ETCD_OWNERS
 from topology.records import CORE_KINDS, KindRole, Pool, guess_role, read, wanted_kinds
 
 READ = ("get", "list", "watch")
@@ -112,6 +113,10 @@ def _needs(client: Client) -> Iterator[Need]:
     with suppress(NotInstalled):
         claims = client.resource(*ADDRESS_CLAIMS)
         yield from (Need(verb, claims, "to name an empty address pool", "warn") for verb in ("list", "watch"))
+    for kind in ETCD_OWNERS:
+        with suppress(NotInstalled):
+            owner, why = client.resource(*kind), "to notice a missing member of an external etcd"
+            yield from (Need(verb, owner, why, "warn") for verb in ("list", "watch"))
     # These are seldom in the clusters' own namespaces, so a check that is limited to those would say nothing.
     for kind in () if settings.NAMESPACES else (KUSTOMIZATION, GIT_REPOSITORY, APPLICATION):
         with suppress(NotInstalled):

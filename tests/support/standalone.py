@@ -3,6 +3,8 @@
 from tests.support.objects import CORE, INFRA, VERSION, own, ref_to
 from topology.records import PoolKey, keys
 
+ETCD_ENDPOINTS = [f"https://10.0.0.{number}:2379" for number in (1, 2, 3)]
+
 
 def lone_set(fleet, labels=None):
     labels = {"pool": "lone", **(labels or {})}
@@ -21,10 +23,14 @@ def lone_machines(fleet):
     return PoolKey(fleet.namespace, "machines", fleet.name)
 
 
-def etcd_cluster(fleet, name="etcd"):
-    """Its Machines never have Nodes, and the owner is of a kind that the dashboard does not read."""
-    metadata = {"name": name, "uid": "6f1c2a90-0000-4000-8000-000000000001"}
-    owner = {"apiVersion": f"etcdcluster.{CORE}/v1beta1", "kind": "EtcdadmCluster", "metadata": metadata}
+def etcd_cluster(fleet, name="etcd", readable=True):
+    """Its Machines never have Nodes."""
+    owner = fleet.add(f"etcdcluster.{CORE}", "EtcdadmCluster", name, {"replicas": 3})
+    owner["apiVersion"] = f"etcdcluster.{CORE}/v1beta1"
+    owner["status"] |= {"ready": True, "creationComplete": True, "replicas": 3}
+    owner["status"]["endpoints"] = ",".join(ETCD_ENDPOINTS)
+    if not readable:
+        fleet.objects.remove(owner)
     for machine in _machines(fleet, owner, {keys.ETCD_LABEL: "etcd"}):
         status = machine["status"]
         del status["nodeRef"], status["nodeInfo"], machine["spec"]["version"]

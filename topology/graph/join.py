@@ -7,7 +7,7 @@ from typing import TypeVar
 from topology.controllers.dependence import serves
 from topology.graph.joined import ClusterRecords, PoolRecords
 from topology.graph.lookup import POOL_LABELS, Lookup, label_value, standalone_key
-from topology.graph.standalone import standalone_members, standalone_pools_of
+from topology.graph.standalone import owner_of, standalone_members, standalone_pools_of
 from topology.providers.instances import comparable
 from topology.records import (
     CORE_KINDS,
@@ -63,7 +63,7 @@ def _fields_read(record: Record) -> tuple[object, ...] | None:
         case MachineSet():
             return common, record.template, record.revision, record.as_pool
         case Pool():
-            return common, record.type, record.template, record.provider_ids
+            return common, record.type, record.template, record.provider_ids, record.etcd_endpoints
         case InfraPool():
             return common, record.machine_kind, record.provider_ids
         case Cluster():
@@ -111,6 +111,7 @@ def join_pool(lookup: Lookup, pool: Pool) -> PoolRecords:
         infra_cluster=lookup.one(InfraCluster, cluster.infra) if cluster else None,
         control_plane=lookup.one(Pool, cluster.control_plane) if cluster else None,
         infra_pool=infra_pool,
+        owner=owner_of(lookup, pool.key) if pool.type is PoolType.MACHINES else None,
         templates={each.ref: each for ref in template_refs if (each := lookup.one(InfraTemplate, ref))},
         machine_sets=tuple(sets),
         machines=tuple(machines),

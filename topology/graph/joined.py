@@ -21,6 +21,7 @@ from topology.records import (
     InfraPool,
     InfraTemplate,
     Machine,
+    MachineOwner,
     MachineSet,
     Node,
     Pool,
@@ -45,6 +46,7 @@ class PoolRecords(Struct, frozen=True, kw_only=True):
     infra_cluster: InfraCluster | None = None
     control_plane: Pool | None = None  # the cluster's; the pool itself if it is one
     infra_pool: InfraPool | None = None
+    owner: MachineOwner | None = None  # of standalone Machines, where it can be read
     templates: dict[Ref, InfraTemplate] = {}  # of the pool and of its MachineSets
     machine_sets: tuple[MachineSet, ...] = ()  # oldest revision first
     machines: tuple[Machine, ...] = ()  # by name; deleting ones included
@@ -166,6 +168,7 @@ class PoolRecords(Struct, frozen=True, kw_only=True):
             few.append(self.control_plane)
         for each in (self.cluster, self.cluster_class, self.infra_cluster, self.infra_pool, self.workload):
             few += [each] if each else []
+        few += [self.owner] if self.owner else []
         few += [*self.templates.values(), *self.machine_sets, *self.orphans, *self.health_checks]
         few += [*self.stopped_controllers, *self.related.records(), *self.unreadable, *self.unseen]
         return [

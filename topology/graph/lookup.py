@@ -16,6 +16,7 @@ from topology.records import (
     InfraMachine,
     InfraPool,
     Machine,
+    MachineOwner,
     MachineSet,
     Node,
     Pool,
@@ -55,6 +56,8 @@ def standalone_key(record: BaseRecord) -> PoolKey | None:
     """The key of the standalone pool that this record forms, unless another pool claims the record."""
     if isinstance(record, MachineSet):
         return record.as_pool.key if record.as_pool else None
+    if isinstance(record, MachineOwner):
+        return PoolKey(record.namespace, record.kind.lower(), record.name)
     if not isinstance(record, Machine) or record.meta.cluster == NO_CLUSTER:
         return None
     owners = [each for each in record.meta.owners if each.kind != "Cluster"]

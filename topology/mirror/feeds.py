@@ -39,8 +39,8 @@ class Feeds:
         self._profiles = profiles
         self._namespaces = tuple(dict.fromkeys(namespaces)) or ("",)
         self._feeds: dict[FeedKey, tuple[Feed, Stream[Record]]] = {}
-        self._related = OptionalFeeds(client, writer, self._namespaces)
         self._roles: dict[Kind, KindRole | None] = {}
+        self._related = OptionalFeeds(client, writer, self._namespaces, self._roles)
         self._lock = threading.Lock()
         self._referred: dict[Kind, KindRole] = {}
         self._discovered: dict[Kind, KindRole] | None = None

@@ -1,30 +1,34 @@
-"""Watches Warning Events, address claims and bootstrap configs, and keeps only those that explain something.
+"""Watches Warning Events, address claims, bootstrap configs and the owners of standalone Machines.
 
 Each rests on an optional permission, so none of them can make the mirror stale or hold up a commit.
 """
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 
 from msgspec.structs import replace
 
+from topology.graph.lookup import standalone_key
 from topology.kube.client import Client, Object
 from topology.kube.errors import Forbidden, KubeError, NotFound
 from topology.mirror.kinds import Kind
 from topology.mirror.stream import Stream
 from topology.mirror.writer import Writer
+from topology.providers.owners import ETCD_OWNERS
 from topology.records import (
     AddressClaim,
     BootstrapConfig,
     LatestWarning,
     Machine,
+    MachineOwner,
     Pool,
     PoolType,
     Record,
     Ref,
 )
 from topology.records.common import group_of
+from topology.records.owners import read_machine_owner
 from topology.records.raw import text
 from topology.records.related_reading import read_address_claim, read_bootstrap_config, read_warning
 from topology.records.settings import differ
@@ -34,21 +38,32 @@ MAX_KEPT = 2000
 """Of each kind, in each namespace that is watched. The oldest go first."""
 _EVENTS: Kind = ("", "Event")
 _MAX_BOOTSTRAP_KINDS = 20
+_MAX_OWNER_KINDS = 20
 _DEFAULTS_WITHIN = timedelta(minutes=1)
 
-_OptionalKind = AddressClaim | BootstrapConfig | LatestWarning
+_OptionalKind = AddressClaim | BootstrapConfig | LatestWarning | MachineOwner
 
 
 class OptionalFeeds:
     """`notice` may be called on any thread, and the rest on the writer's."""
 
-    def __init__(self, client: Callable[[], Client], writer: Writer, namespaces: Sequence[str]) -> None:
+    def __init__(
+        self,
+        client: Callable[[], Client],
+        writer: Writer,
+        namespaces: Sequence[str],
+        mirrored: Container[Kind] = (),
+    ) -> None:
         self._client = client
         self._writer = writer
         self._namespaces = namespaces
         self._bootstrap_kinds: dict[Kind, None] = {}
         self._pools_have_configs = False
-        self._inherited: list[BootstrapConfig] | None = None
+        self._mirrored = mirrored
+        # An etcd's owner is wanted even when none of its Machines is left to name it.
+        self._owner_kinds = dict.fromkeys(ETCD_OWNERS)
+        self._machines_have_owners = False
+        self._inherited: list[BootstrapConfig | MachineOwner] | None = None
         self._streams: dict[Kind, list[Stream[_OptionalKind | Ref]]] = {}
 
     def notice(self, record: Record) -> None:
@@ -60,20 +75,27 @@ class OptionalFeeds:
         # Whoever writes a reference must not be able to point us at Secrets or other kinds.
         if ref and ref.group.startswith("bootstrap.") and len(self._bootstrap_kinds) < _MAX_BOOTSTRAP_KINDS:
             self._bootstrap_kinds[ref.group, ref.kind] = None
+        if isinstance(record, Machine) and record.foreign_owners and standalone_key(record):
+            self._machines_have_owners = True
+            for group, kind in record.foreign_owners:
+                if _is_custom(group) and len(self._owner_kinds) < _MAX_OWNER_KINDS:
+                    self._owner_kinds[group, kind] = None
 
     @property
     def needs_stored_records(self) -> bool:
-        return self._pools_have_configs
+        return self._pools_have_configs or self._machines_have_owners
 
     def start(self, stored: Iterable[Record]) -> None:
         """An earlier writer may have seen an edit that the object no longer shows."""
-        self._inherited = [each for each in stored if isinstance(each, BootstrapConfig)]
+        self._inherited = [each for each in stored if isinstance(each, BootstrapConfig | MachineOwner)]
         self.review()
 
     def review(self) -> None:
         if self._inherited is None:
             return
-        for kind in (_EVENTS, ADDRESS_CLAIMS, *list(self._bootstrap_kinds)):
+        # An object has one record, so a kind that is mirrored in another role is not read as an owner too.
+        owners = [kind for kind in list(self._owner_kinds) if kind not in self._mirrored]
+        for kind in (_EVENTS, ADDRESS_CLAIMS, *list(self._bootstrap_kinds), *owners):
             if kind not in self._streams:
                 self._streams[kind] = [self._watch(kind, each) for each in self._namespaces]
 
@@ -91,7 +113,9 @@ class OptionalFeeds:
                 if (each.ref.group, each.kind) == kind and namespace in ("", each.namespace)
             ]
         )
-        read = {_EVENTS: _warning, ADDRESS_CLAIMS: _claim}.get(kind, _config)
+        read = {_EVENTS: _warning, ADDRESS_CLAIMS: _claim}.get(
+            kind, _config if kind in self._bootstrap_kinds else read_machine_owner
+        )
         selector = "type=Warning" if kind == _EVENTS else ""
         stream = Stream(self._client, *kind, read, feed, namespace or None, field_selector=selector)
         stream.start()
@@ -102,7 +126,11 @@ class OptionalFeeds:
 def _warning(raw: Object) -> _OptionalKind | Ref:
     warning = read_warning(raw)
     group = group_of(text(raw, "involvedObject.apiVersion"))
-    return warning if "." in group and not group.endswith(".k8s.io") else warning.ref
+    return warning if _is_custom(group) else warning.ref
+
+
+def _is_custom(group: str) -> bool:
+    return "." in group and not group.endswith(".k8s.io")
 
 
 def _claim(raw: Object) -> _OptionalKind | Ref:

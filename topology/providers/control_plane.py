@@ -24,6 +24,7 @@ class ControlPlaneFields(Declared, frozen=True):
         "spec.infrastructureRef",
     )
     external_etcd: tuple[Test, ...] = ()
+    etcd_endpoints: tuple[Path, ...] = ()
     without_nodes: tuple[Test, ...] = ()
     updates_in_place: tuple[Test, ...] = ()
     deletes_first: tuple[Test, ...] = ()

@@ -16,6 +16,7 @@ from topology.records.base import (
 )
 from topology.records.controllers import Controller, ControllerState
 from topology.records.machines import node_ref, read_node
+from topology.records.owners import MachineOwner
 from topology.records.reading import CORE_KINDS, KindRole, guess_role, read, wanted_kinds
 from topology.records.related import AddressClaim, BootstrapConfig, CertificateEnd, LatestWarning
 from topology.records.types import (
@@ -73,6 +74,7 @@ __all__ = [
     "KindRole",
     "LatestWarning",
     "Machine",
+    "MachineOwner",
     "MachineSet",
     "Meta",
     "Node",

@@ -85,6 +85,7 @@ def as_control_plane(pool: Pool, raw: Raw, catalog: Catalog) -> Pool:
         reported_ready=pool.reported_ready if facts.has_nodes or replicas != "machines" else None,
         hosted=replicas != "machines",
         external_etcd=holds(raw, fields.external_etcd),
+        etcd_endpoints=len(find(raw, fields.etcd_endpoints)[1]),
     )
 
 

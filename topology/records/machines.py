@@ -12,7 +12,7 @@ from topology.providers import BUILT_IN
 from topology.providers.catalog import Catalog
 from topology.records import keys
 from topology.records.base import Condition, Meta, Ref
-from topology.records.common import read_addresses, read_common, read_conditions, read_ref
+from topology.records.common import group_of, read_addresses, read_common, read_conditions, read_ref
 from topology.records.control_planes import components_of, runs_control_plane
 from topology.records.raw import Raw, flag, items, mapping, parse_time, seconds, text, text_map, time
 from topology.records.types import Machine, Node
@@ -60,6 +60,11 @@ def read_machine(raw: Raw, catalog: Catalog = BUILT_IN) -> Machine:
         certificates_expire=time(status, "certificatesExpiryDate")
         or parse_time(text_map(raw, "metadata.annotations").get(keys.CERTIFICATES_EXPIRY, "")),
         false_marks=_read_false_marks(raw),
+        foreign_owners=tuple(
+            (group, text(owner, "kind"))
+            for owner in items(raw, "metadata.ownerReferences")
+            if (group := group_of(text(owner, "apiVersion"))) != keys.CORE_GROUP
+        ),
     )
 
 

@@ -6,7 +6,8 @@ from functools import partial
 
 from topology.providers import BUILT_IN, Profiles
 from topology.providers.loading import catalog_of
-from topology.records import addons, checks, clusters, infrastructure, machines, pools
+from topology.providers.owners import ETCD_OWNERS
+from topology.records import addons, checks, clusters, infrastructure, machines, owners, pools
 from topology.records.base import Ref
 from topology.records.common import group_of, read_meta
 from topology.records.keys import ADDONS_GROUP, CORE_GROUP
@@ -62,6 +63,8 @@ def guess_role(kind: str) -> KindRole | None:
 def read(raw: Raw, role: KindRole | None = None, profiles: Profiles = BUILT_IN) -> Record:
     """Converts a raw object to a record, and never raises. With no role, guesses it from the kind's name."""
     kind = group_of(text(raw, "apiVersion")), text(raw, "kind")
+    if role is None and kind in ETCD_OWNERS:
+        return owners.read_machine_owner(raw)
     catalog = catalog_of(profiles)
     role = role or (KindRole.CONTROL_PLANE if kind in catalog.control_planes else guess_role(kind[1]))
     try:

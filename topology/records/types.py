@@ -22,6 +22,7 @@ from topology.records.base import (
 )
 from topology.records.control_plane_facts import Component, ControlPlane, Versioning
 from topology.records.controllers import Controller
+from topology.records.owners import MachineOwner
 from topology.records.related import AddressClaim, BootstrapConfig, CertificateEnd, LatestWarning
 from topology.records.repeats import PoolRepeats
 from topology.records.settings import Settings
@@ -70,6 +71,7 @@ class Pool(BaseRecord, frozen=True, kw_only=True):
     provisioned: bool = False  # a MachinePool's infrastructure, or a control plane's initialization
     hosted: bool = False  # a control plane that has no Machines, such as EKS
     external_etcd: bool = False
+    etcd_endpoints: int = 0  # how many members of an external etcd its API servers are given
     topology_owned: bool = False
     topology_entry: str = ""
     autoscaler: Bounds | None = None
@@ -128,6 +130,7 @@ class Machine(BaseRecord, frozen=True, kw_only=True):
     runs_control_plane: bool = False  # its labels say that it runs etcd or an API server
     kernel: str = ""
     runtime: str = ""  # the container runtime and its version
+    foreign_owners: tuple[tuple[str, str], ...] = ()  # the group and kind of each that is not Cluster API's
 
     @property
     def etcd_healthy(self) -> bool | None:
@@ -380,6 +383,7 @@ Record = (
     | InfraTemplate
     | LatestWarning
     | Machine
+    | MachineOwner
     | MachineSet
     | PoolRepeats
     | Node

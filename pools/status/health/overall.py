@@ -7,6 +7,7 @@ from pools.status.health.findings import Finding, Health
 from pools.status.health.rules.status import is_serving
 from pools.status.state.controllers import is_unrefreshed
 from pools.status.state.reachability import is_starting
+from pools.status.state.standalone import is_size_unknown
 from pools.status.wording import counted
 from topology.records import PoolType
 
@@ -67,6 +68,8 @@ def _doubt(facts: Facts) -> str:
     if facts.hosted or not records.expects_nodes:
         answers = records.cluster is not None and records.cluster.is_true("RemoteConnectionProbe")
         return "" if answers else "Reported by its provider only"
+    if is_size_unknown(records):
+        return "Its size is not known"
     if facts.counted:
         return ""
     if records.workload is None:

@@ -9,6 +9,7 @@ from pools.status.clock import Clock
 from pools.status.state.controllers import is_unrefreshed
 from pools.status.state.machine_state import READY, UNVERIFIED, MachineState
 from pools.status.state.members import Members, members_of
+from pools.status.state.standalone import is_size_unknown
 from pools.status.state.target import NO_MEMORY
 from topology.graph.joined import PoolRecords
 from topology.records import Condition, Pool, PoolType, Ref
@@ -39,7 +40,10 @@ def readiness(members: Members) -> Readiness:
     unlisted = records.has_machines and any(each.unseen_kind == "Machine" for each in records.unseen)
     if unlisted or (inputs.moving_in and not found.ready) or is_unrefreshed(records) or inputs.lost:
         return replace(found, ready=None, verified=False)
-    return found
+    # A member of etcd has no Node, so its Machine stays Running when only etcd has stopped.
+    if records.owner and records.owner.healthy_members is not None:
+        found = replace(found, ready=min(found.ready or 0, records.owner.healthy_members))
+    return replace(found, verified=False) if is_size_unknown(records) else found
 
 
 def last_seen(records: PoolRecords, lost: Condition, clock: Clock) -> list[NamedState]:

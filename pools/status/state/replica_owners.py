@@ -26,7 +26,7 @@ def replica_owners(records: PoolRecords) -> tuple[ReplicaOwner, ...]:
     if pool.type is PoolType.MACHINES:
         if pool.kind == keys.NO_OWNER_KIND:
             return (ReplicaOwner("pool", "Nothing does: these machines have no owner to replace them.", ""),)
-        sentence = f"{pool.kind} {pool.name} does. The dashboard does not read it, and counts its machines."
+        sentence = f"{pool.kind} {pool.name} does. Change it with the tool that made it."
         return (ReplicaOwner("pool", sentence, pool.name),)
     found = tuple(filter(None, (rule(records) for rule in (_cloud, _autoscaler, _topology, _sizer, _gitops))))
     sentence = f"This {pool.kind} sets its own replicas, and nothing else is known to change them."

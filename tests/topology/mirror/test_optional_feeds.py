@@ -8,6 +8,7 @@ from tests.support.mirroring import everything_in
 from tests.support.objects import CORE, INFRA, Fleet, ago, put, set_condition
 from tests.support.recordings import PLANTED_SECRETS
 from tests.support.related import address_claim, bootstrap_config, warning_event
+from tests.support.standalone import etcd_cluster
 from tests.support.waiting import wait_for
 from topology.mirror import optional_feeds
 from topology.records import PoolKey, read
@@ -69,6 +70,25 @@ def test_claims_and_warnings_arrive_redacted_and_go(api_server, fleet, mirroring
     bound = {"status": {"addressRef": {"name": "given"}}}
     api_server.patch("IPAddressClaim", fleet.namespace, "workers-0-0", bound, status=True)
     wait_for(lambda: not list(related_of(mirror, fleet.namespace).records()))
+
+
+def test_the_owners_of_standalone_machines_give_their_pools_a_size(api_server, fleet, mirroring):
+    etcd = etcd_cluster(fleet)
+    fleet.machine(fleet.add("racks.example.com", "Rack", "west", {"replicas": 2}), "west-0", {})
+    api_server.install(Kind("EtcdadmCluster", f"etcdcluster.{CORE}", "v1beta1"))
+    api_server.install(Kind("Rack", "racks.example.com", "v1beta2"))
+    api_server.load(fleet.objects)
+    mirror = mirroring(api_server, fleet.namespace)
+
+    def size(key):
+        found = mirror.reader.pool("east", key, int)
+        return found and found.records.owner and (len(found.records.machines), found.records.pool.desired)
+
+    wait_for(lambda: size(PoolKey(fleet.namespace, "rack", "west")) == (1, 2))
+    wait_for(lambda: size(etcd) == (3, 3))
+    for number in range(3):
+        api_server.delete("Machine", fleet.namespace, f"lone-{number}")
+    wait_for(lambda: size(etcd) == (0, 3))
 
 
 def test_without_these_permissions_the_mirror_is_live_and_whole(api_server, fleet, mirroring):

@@ -7,6 +7,7 @@
   remediates: true
   fields:
     external_etcd: [{path: spec.kubeadmConfigSpec.clusterConfiguration.etcd.external.endpoints}]
+    etcd_endpoints: ["spec.kubeadmConfigSpec.clusterConfiguration.etcd.external.endpoints[]"]
   conditions:
     etcd: [EtcdClusterHealthy]
     checks: [ControlPlaneComponentsHealthy, CertificatesAvailable]

@@ -49,6 +49,10 @@ rules:
   - apiGroups: [addons.cluster.x-k8s.io]
     resources: [clusterresourcesets, clusterresourcesetbindings]
     verbs: [get, list, watch]
+  # Says how many members an external etcd should have.
+  - apiGroups: [etcdcluster.cluster.x-k8s.io]
+    resources: [etcdadmclusters]
+    verbs: [get, list, watch]
   # Each provider brings its own kinds.
   - apiGroups: {{ toJson $providers }}
     resources: ["*"]

@@ -11,6 +11,7 @@ from pools.status.health.rules import (
     references,
     remediation,
     repeats,
+    standalone,
     status,
     versions,
     visibility,
@@ -28,6 +29,7 @@ RULES = (
     repeats.node_flaps,
     status.provider_error,
     counts.quorum,
+    standalone.external_etcd,
     counts.none_ready,
     status.control_plane_not_ready,
     remediation.short_circuited,
@@ -52,4 +54,5 @@ RULES = (
     no_effect.false_marks,
     no_effect.bootstrap_edit,
     visibility.nodes_not_visible,
+    standalone.size_unknown,
 )

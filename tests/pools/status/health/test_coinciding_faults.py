@@ -90,7 +90,7 @@ def test_machines_that_never_have_nodes_do_not_lose_them_when_a_controller_stops
     del fleet.machine(owner, "etcd-0", {})["status"]["nodeRef"]
     records = replace(with_nodes(fleet, owner, None), stopped_controllers=(controller(),))
     summary = summary_at(records, NOW)
-    assert (summary.health, codes(summary)) == ("unknown", ["controller-down"])
+    assert (summary.health, codes(summary)) == ("unknown", ["controller-down", "size-unknown"])
 
 
 @pytest.mark.parametrize("what", ["cluster", "machine"])

@@ -93,8 +93,8 @@ def test_machines_stand_alone_once_the_pool_that_their_label_names_has_gone(flee
     assert alone in index.take_changed()[0] and index.pool(alone) is None
 
 
-def test_the_pool_goes_with_its_last_machine(fleet):
-    key = etcd_cluster(fleet)
+def test_the_pool_goes_with_its_last_machine_if_its_owner_cannot_be_read(fleet):
+    key = etcd_cluster(fleet, readable=False)
     index = fleet.index()
     for machine in index.pool(key).machines:
         index.take_changed()
@@ -104,6 +104,6 @@ def test_the_pool_goes_with_its_last_machine(fleet):
 
 
 def test_an_owner_that_could_not_be_in_a_url_makes_no_pool(fleet):
-    etcd_cluster(fleet, name="a/b")
+    etcd_cluster(fleet, name="a/b", readable=False)
     assert fleet.index().pool_keys() == []
     assert codes(cluster_summary_of(fleet)) == ["orphan"]
