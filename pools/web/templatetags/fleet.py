@@ -38,6 +38,7 @@ def conditions(record: BaseRecord, last_seen: bool = False) -> dict[str, Any]:
     shown = record.conditions[:_MOST_CONDITIONS]
     return {
         "last_seen": last_seen,
+        "tense": "last seen " if last_seen else "",
         "loud": [each for each in shown if not is_quiet(each, record)],
         "quiet": [each for each in shown if is_quiet(each, record)],
     }
