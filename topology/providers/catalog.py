@@ -1,9 +1,12 @@
-"""All the profiles in use, of pools and of control planes."""
+"""All the profiles in use, of pools, control planes and other writers."""
 
 from collections.abc import Iterable
 
 from topology.providers.control_plane import ControlPlaneProfile
 from topology.providers.profile import Profile
+from topology.providers.writers import WriterProfile
+
+AnyProfile = Profile | ControlPlaneProfile | WriterProfile
 
 
 class Catalog(dict[tuple[str, str], Profile]):
@@ -13,12 +16,14 @@ class Catalog(dict[tuple[str, str], Profile]):
     is read without its control plane, and a kind with no profile often borrows another's types.
     """
 
-    def __init__(self, profiles: Iterable[Profile | ControlPlaneProfile]) -> None:
+    def __init__(self, profiles: Iterable[AnyProfile]) -> None:
         self.entries = tuple(profiles)
         pools = [each for each in self.entries if isinstance(each, Profile)]
         planes = [each for each in self.entries if isinstance(each, ControlPlaneProfile)]
         super().__init__({(each.group, each.kind): each for each in pools})
         self.control_planes = {(each.group, each.kind): each for each in planes}
+        # The user's come first.
+        self.writers = tuple(each for each in reversed(self.entries) if isinstance(each, WriterProfile))
         self.by_worker_bootstrap = {kind: each for each in planes for kind in each.worker_bootstrap}
         self.member_labels = frozenset(label for each in planes for label in each.member_labels)
 

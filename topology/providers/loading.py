@@ -9,15 +9,17 @@ from typing import Literal, get_args, get_origin, get_type_hints
 import msgspec
 
 from topology.documents import DocumentError, read_documents
-from topology.providers.catalog import Catalog
+from topology.providers.catalog import AnyProfile, Catalog
 from topology.providers.control_plane import ControlPlaneProfile
 from topology.providers.instances import COMMAND_PLACEHOLDERS
 from topology.providers.profile import Profile, Test
+from topology.providers.writers import WriterProfile
 
 Profiles = Mapping[tuple[str, str], Profile]
 """The profiles of pools, by API group and kind. `catalog_of` also gives those of control planes."""
 
 MAX_FILE_BYTES = 1_000_000
+_WRITER_SIGNS = ("owner_groups", "annotations", "labels", "managers")
 
 
 class ProfileError(Exception):
@@ -34,29 +36,33 @@ def catalog_of(profiles: Profiles) -> Catalog:
     return profiles if isinstance(profiles, Catalog) else BUILT_IN
 
 
-def _read_file(path: Path) -> list[Profile | ControlPlaneProfile]:
-    profiles: dict[tuple[str, str], Profile | ControlPlaneProfile] = {}
+def _read_file(path: Path) -> list[AnyProfile]:
+    profiles: dict[object, AnyProfile] = {}
     for number, entry in enumerate(_entries(path), start=1):
-        named = f" ({entry['kind']})" if isinstance(entry, dict) and "kind" in entry else ""
+        name = entry.get("kind") or entry.get("writer") if isinstance(entry, dict) else None
+        named = f" ({name})" if name else ""
         model = _model_of(entry)
-        manual = "providers" if model is Profile else "control-planes"
+        manual = "control-planes" if model is ControlPlaneProfile else "providers"
         try:
             profile = msgspec.convert(_tidied(entry), model)
             _check(profile)
-            if (profile.group, profile.kind) in profiles:
+            key = number if isinstance(profile, WriterProfile) else (profile.group, profile.kind)
+            if key in profiles:
                 raise ValueError("this kind already has a profile in the file")
         except (msgspec.ValidationError, ValueError) as error:
             raise ProfileError(
                 f"{path}, profile {number}{named}: {_explained(error, model)}. "
                 f"docs/{manual}.md lists every key and value."
             ) from None
-        profiles[profile.group, profile.kind] = profile
+        profiles[key] = profile
     return list(profiles.values())
 
 
-def _model_of(entry: object) -> type[Profile | ControlPlaneProfile]:
+def _model_of(entry: object) -> type[AnyProfile]:
     """Only a control plane has `replicas`. Its kind's name tells us when that key was forgotten."""
     keys = entry if isinstance(entry, dict) else {}
+    if "writer" in keys:
+        return WriterProfile
     named_so = str(keys.get("kind")).endswith("ControlPlane") and "provider" not in keys
     return ControlPlaneProfile if "replicas" in keys or named_so else Profile
 
@@ -81,7 +87,7 @@ def _tidied(entry: object) -> object:
     entry = {key: value for key, value in entry.items() if value is not None}
     if isinstance(drains := entry.get("cloud_drains"), bool):
         entry["cloud_drains"] = "yes" if drains else "no"
-    for key in ("activities", "worker_bootstrap", "member_labels"):
+    for key in ("activities", "worker_bootstrap", "member_labels", *_WRITER_SIGNS):
         if isinstance(entry.get(key), str):
             entry[key] = [entry[key]]
     for section, listed in (("fields", list), ("conditions", list | dict)):
@@ -102,11 +108,13 @@ def _explained(error: Exception, model: type) -> str:
     text = re.sub(r"`str` matching regex '\^\(spec.*'", "a path such as spec.size or spec.zones[]", text)
     if text.endswith("at `version_suffix`"):
         return "`version_suffix` must be an example that ends in a number, such as +k3s1"
-    example = "example.com" if text.endswith("`group`") else "ExampleMachinePool"
+    example = "example.com" if text.endswith("`group`") or "`owner_groups" in text else "ExampleMachinePool"
     return re.sub(r"`str` matching regex '.*'", f"a name such as {example}", text)
 
 
-def _check(profile: Profile | ControlPlaneProfile) -> None:
+def _check(profile: AnyProfile) -> None:
+    if isinstance(profile, WriterProfile):
+        return _check_writer(profile)
     for field in msgspec.structs.astuple(profile.fields):
         for test in field:
             if (
@@ -120,6 +128,13 @@ def _check(profile: Profile | ControlPlaneProfile) -> None:
         _check_pool(profile)
     else:
         _check_control_plane(profile)
+
+
+def _check_writer(profile: WriterProfile) -> None:
+    if profile.role == "harmless" and not profile.managers:
+        raise ValueError("`role: harmless` needs `managers`")
+    if not any(getattr(profile, sign) for sign in _WRITER_SIGNS):
+        raise ValueError("a writer needs `owner_groups`, `annotations`, `labels` or `managers`")
 
 
 def _check_control_plane(profile: ControlPlaneProfile) -> None:

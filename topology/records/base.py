@@ -157,19 +157,21 @@ class GitOps(Value, frozen=True):
 
 
 class Sizer(Value, frozen=True):
-    """A controller, other than the cluster autoscaler, that writes a pool's replicas."""
+    """A controller, other than the cluster autoscaler, that sizes a pool or generates an object."""
 
     name: str
     # The object from which it generates the whole pool, so that it undoes edits. Empty for an autoscaler.
     source: str = ""
+    undoes: str = "within seconds"
 
 
 class FieldManager(Value, frozen=True):
-    """A field manager, and which it owns of: replicas, version, template, rollout_after, paused, workers."""
+    """A field manager, and which it owns of the fields that actions write, as `managers` names them."""
 
     manager: str
     time: datetime | None
     fields: tuple[str, ...]
+    foreign: bool = False  # no profile says that it is harmless
 
 
 class Selector(Value, frozen=True):

@@ -1,17 +1,19 @@
 """Reads Clusters and ClusterClasses."""
 
+from topology.providers import BUILT_IN
+from topology.providers.catalog import Catalog
 from topology.records import keys
 from topology.records.base import Ref
 from topology.records.checks import read_health_rules
 from topology.records.common import raw_strategy, read_autoscaler, read_common, read_ref, read_strategy
-from topology.records.managers import read_gitops, read_writers
+from topology.records.managers import read_gitops, read_sizer, read_writers
 from topology.records.raw import Raw, flag, get, items, mapping, number, text, text_map, texts, time
 from topology.records.settings import sealed
 from topology.records.types import Cluster, ClusterClass, PoolType, Topology, TopologyEntry, WorkerClass
 
 
-def read_cluster(raw: Raw) -> Cluster:
-    common = read_common(raw)
+def read_cluster(raw: Raw, catalog: Catalog = BUILT_IN) -> Cluster:
+    common, writers = read_common(raw), read_writers(raw, catalog)
     namespace, spec, status = common["meta"].ref.namespace, mapping(raw, "spec"), mapping(raw, "status")
     domains = mapping(status, "failureDomains") or {
         text(domain, "name"): domain for domain in items(status, "failureDomains")
@@ -32,7 +34,8 @@ def read_cluster(raw: Raw) -> Cluster:
         or flag(status, "initialization.controlPlaneInitialized", "controlPlaneReady"),
         control_plane_zones=tuple(name for name, domain in domains.items() if flag(domain, "controlPlane")),
         gitops=read_gitops(raw),
-        writers=read_writers(raw),
+        writers=writers,
+        sizer=read_sizer(raw, writers, catalog),
     )
 
 

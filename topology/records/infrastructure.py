@@ -97,7 +97,7 @@ def read_infra_pool(raw: Raw, profile: Profile | None, catalog: Catalog) -> Infr
         group_name=words(raw, fields.group_name) or text(raw, "metadata.name"),
         fingerprint=fingerprint([collect(raw, path) for path in fields.replaced_on]),
         gitops=read_gitops(raw),
-        writers=read_writers(raw),
+        writers=read_writers(raw, catalog),
         written=read_written(raw),
         settings=_pool_settings(raw, fields),
     )

@@ -1,13 +1,18 @@
-"""Reads who else writes an object: GitOps tools, field managers, and controllers that size a pool."""
+"""Reads who else writes an object: GitOps tools, field managers, and controllers that size or generate it."""
 
 import contextlib
+import re
+from collections.abc import Iterator
 from datetime import datetime
 
 import msgspec
 
+from topology.providers.catalog import Catalog
+from topology.providers.writers import WriterProfile
 from topology.records import keys
 from topology.records.base import FieldManager, GitOps, Sizer
 from topology.records.raw import Raw, flag, get, items, mapping, text, text_map, time
+from topology.records.redact import redact_text
 
 LAST_APPLIED = "last-applied"
 """A made-up manager name for the fields in client-side apply's saved copy, which outlives field ownership."""
@@ -24,23 +29,22 @@ _FIELD_PATHS = {
         "additionalTags",
     ),
     "rollout_after": ("rolloutAfter", "rollout.after"),
+    "strategy": ("strategy", "rollout.strategy", "rolloutStrategy"),
     "paused": ("paused",),
     "workers": ("topology.workers",),
 }
-# Products that generate pools from an object of their own, by that object's API group.
-_GENERATORS = {"provisioning.cattle.io": "Rancher"}
-# Autoscalers, by the label on the pools that they size.
-_AUTOSCALERS = {"node.cluster.x-k8s.io/karpenter-member": "Karpenter"}
-# Rancher's apply library notes the source here, as "group/version, Kind=Cluster", even with no owner.
+_UNKNOWN_OWNER = WriterProfile("Another controller")
+_NAME = re.compile(r"([a-z0-9-]{1,63}/)?[a-z0-9.-]{1,253}")
+# The wrangler library notes the source here, as "group/version, Kind=Cluster", even with no owner.
 _APPLIED_FOR = "objectset.rio.cattle.io/owner-"
 
 
-def read_writers(raw: Raw) -> tuple[FieldManager, ...]:
+def read_writers(raw: Raw, catalog: Catalog) -> tuple[FieldManager, ...]:
     writers = [
-        FieldManager(
-            text(entry, "manager"), time(entry, "time"), _fields(mapping(entry, "fieldsV1.f:spec"), "f:")
-        )
+        FieldManager(manager, time(entry, "time"), fields, _is_foreign(manager, catalog))
         for entry in items(raw, "metadata.managedFields")
+        if (fields := _fields(mapping(entry, "fieldsV1.f:spec"), "f:"))
+        for manager in [text(entry, "manager")]
     ]
     saved = text_map(raw, "metadata.annotations").get("kubectl.kubernetes.io/last-applied-configuration")
     with contextlib.suppress(msgspec.DecodeError, RecursionError):
@@ -48,6 +52,15 @@ def read_writers(raw: Raw) -> tuple[FieldManager, ...]:
             FieldManager(LAST_APPLIED, None, _fields(mapping(msgspec.json.decode(saved or "{}"), "spec")))
         )
     return tuple(writer for writer in writers if writer.fields)
+
+
+def _writer_called(manager: str, catalog: Catalog) -> WriterProfile | None:
+    return next((each for each in catalog.writers if each.is_manager(manager)), None)
+
+
+def _is_foreign(manager: str, catalog: Catalog) -> bool:
+    known = _writer_called(manager, catalog)
+    return known is None or known.role != "harmless"
 
 
 def read_written(raw: Raw) -> datetime | None:
@@ -90,16 +103,43 @@ def _qualified(namespace: str | None, name: str) -> str:
     return (f"{namespace}/{name}" if namespace else name)[:320]
 
 
-def read_sizer(raw: Raw) -> Sizer | None:
-    """A controller, other than the cluster autoscaler, that writes this pool's replicas."""
+def read_sizer(raw: Raw, writers: tuple[FieldManager, ...], catalog: Catalog) -> Sizer | None:
+    """A controller that generates this object or, failing that, one that autoscales it."""
+    found = [*_by_owner(raw, catalog), *_by_note(raw, catalog), *_by_manager(writers, catalog)]
+    return min(found, key=lambda each: (not each.source, each.name == _UNKNOWN_OWNER.writer), default=None)
+
+
+def _sizer(writer: WriterProfile, source: str) -> Sizer:
+    return Sizer(writer.writer, f"its {source}".strip() if writer.role == "generator" else "", writer.undoes)
+
+
+def _by_owner(raw: Raw, catalog: Catalog) -> Iterator[Sizer]:
     for api_version, kind, name, controls in _sources(raw):
         group = api_version.rpartition("/")[0]
-        # Any controller outside Cluster API that owns the pool may write it.
-        if group in _GENERATORS or (controls and not f".{group}".endswith(f".{keys.CORE_GROUP}")):
-            source = f"its {kind[:63]} {name[:253]}" + (f" ({group[:253]})" if group else "")
-            return Sizer(_GENERATORS.get(group, "Another controller"), source)
-    labels = text_map(raw, "metadata.labels")
-    return next((Sizer(name) for label, name in _AUTOSCALERS.items() if label in labels), None)
+        known = next((each for each in catalog.writers if group in each.owner_groups), None)
+        # Any controller outside Cluster API that owns the object may write it.
+        foreign = controls and not f".{group}".endswith(f".{keys.CORE_GROUP}")
+        writer = known or (_UNKNOWN_OWNER if foreign else None)
+        if writer and writer.role != "harmless":
+            yield _sizer(writer, f"{kind[:63]} {name[:253]}" + (f" ({group[:253]})" if group else ""))
+
+
+def _by_note(raw: Raw, catalog: Catalog) -> Iterator[Sizer]:
+    labels, annotations = text_map(raw, "metadata.labels"), text_map(raw, "metadata.annotations")
+    for writer in catalog.writers:
+        values = [labels[key] for key in writer.labels if key in labels]
+        values += [annotations[key] for key in writer.annotations if key in annotations]
+        if values and writer.role != "harmless":
+            # An annotation can hold anything, so only what looks like a name is kept.
+            name = redact_text(values[0]) if _NAME.fullmatch(values[0]) else ""
+            yield _sizer(writer, f"{writer.source} {name}")
+
+
+def _by_manager(writers: tuple[FieldManager, ...], catalog: Catalog) -> Iterator[Sizer]:
+    for each in writers:
+        writer = _writer_called(each.manager, catalog) if each.foreign else None
+        if writer and (writer.role == "generator" or "replicas" in each.fields):
+            yield _sizer(writer, writer.source)
 
 
 def _sources(raw: Raw) -> list[tuple[str, str, str, bool]]:

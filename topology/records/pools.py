@@ -27,7 +27,7 @@ def read_pool(raw: Raw, type: PoolType, catalog: Catalog = BUILT_IN) -> Pool:
     new, old = _counters(raw)
     template = _template(spec, meta.ref.namespace)
     managed_by = meta.annotations.get(keys.REPLICAS_MANAGED_BY)
-    desired = read_replicas(spec)
+    desired, writers = read_replicas(spec), read_writers(raw, catalog)
     up_to_date = number(new, "upToDateReplicas") if new else number(old, "updatedReplicas")
     pool = Pool(
         **common,
@@ -67,12 +67,12 @@ def read_pool(raw: Raw, type: PoolType, catalog: Catalog = BUILT_IN) -> Pool:
         autoscaler=read_autoscaler(meta.annotations),
         replicas_managed_by=managed_by if type is PoolType.MACHINE_POOL and managed_by != "false" else None,
         gitops=read_gitops(raw),
-        writers=read_writers(raw),
+        writers=writers,
         written=read_written(raw),
         template_marked=keys.MARK
         in mapping(spec, "template.metadata.annotations", "machineTemplate.metadata.annotations"),
         versioning=worker_versioning(template, catalog),
-        sizer=read_sizer(raw),
+        sizer=read_sizer(raw, writers, catalog),
         renews_certificates=number(
             spec, "rollout.before.certificatesExpiryDays", "rolloutBefore.certificatesExpiryDays"
         ),
@@ -80,7 +80,7 @@ def read_pool(raw: Raw, type: PoolType, catalog: Catalog = BUILT_IN) -> Pool:
     return as_control_plane(pool, raw, catalog) if type is PoolType.CONTROL_PLANE else pool
 
 
-def read_machine_set(raw: Raw) -> MachineSet:
+def read_machine_set(raw: Raw, catalog: Catalog = BUILT_IN) -> MachineSet:
     common = read_common(raw)
     spec = mapping(raw, "spec")
     owned = any(owner.kind == "MachineDeployment" for owner in common["meta"].owners)
@@ -90,7 +90,7 @@ def read_machine_set(raw: Raw) -> MachineSet:
         template=_template(spec, common["meta"].ref.namespace),
         revision=parse_number(common["meta"].annotations.get(keys.REVISION)),
         delete_order=text(spec, "deletion.order", "deletePolicy"),
-        as_pool=None if owned else read_pool(raw, PoolType.MACHINE_SET),
+        as_pool=None if owned else read_pool(raw, PoolType.MACHINE_SET, catalog),
     )
 
 

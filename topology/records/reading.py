@@ -38,7 +38,7 @@ _CORE_READERS: dict[tuple[str, str], Callable[..., Record]] = {
     (ADDONS_GROUP, "ClusterResourceSet"): addons.read_resource_set,
     (ADDONS_GROUP, "ClusterResourceSetBinding"): addons.read_binding,
 }
-_TAKE_PROFILES = {"MachinePool", "MachineDeployment", "Machine"}
+_TAKE_PROFILES = {"Cluster", "MachinePool", "MachineDeployment", "MachineSet", "Machine"}
 _ROLE_READERS: dict[KindRole, Reader] = {
     KindRole.INFRA_CLUSTER: infrastructure.read_infra_cluster,
     KindRole.INFRA_MACHINE: infrastructure.read_infra_machine,

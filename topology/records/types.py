@@ -259,6 +259,7 @@ class Cluster(BaseRecord, frozen=True, kw_only=True):
     provisioned: bool = False
     control_plane_initialized: bool = False
     control_plane_zones: tuple[str, ...] = ()
+    sizer: Sizer | None = None
     gitops: GitOps | None = None
     writers: tuple[FieldManager, ...] = ()
 

@@ -5,14 +5,24 @@ from typing import Literal
 from msgspec import Struct
 
 from topology.graph.joined import PoolRecords
-from topology.records import Bounds, FieldManager, GitOps, PoolType, keys
+from topology.records import (
+    Bounds,
+    Cluster,
+    FieldManager,
+    GitOps,
+    InfraPool,
+    Pool,
+    PoolType,
+    TopologyEntry,
+    keys,
+)
 from topology.records.managers import LAST_APPLIED
 
 _GITOPS_MANAGERS = ("kustomize-controller", "helm", "argocd", LAST_APPLIED)
 
 
 class ReplicaOwner(Struct, frozen=True):
-    kind: Literal["pool", "topology", "autoscaler", "cloud", "gitops", "generator"]
+    kind: Literal["pool", "topology", "autoscaler", "cloud", "gitops", "generator", "manager"]
     sentence: str
     name: str = ""
     bounds: Bounds | None = None
@@ -22,13 +32,15 @@ def replica_owners(records: PoolRecords) -> tuple[ReplicaOwner, ...]:
     """Never empty. The writer nearest to the pool comes first."""
     pool = records.pool
     if pool.type is PoolType.CONTROL_PLANE and pool.hosted and pool.desired is None:
-        return (ReplicaOwner("cloud", "The provider runs and sizes this control plane.", records.provider),)
+        hosted = ReplicaOwner("cloud", "The provider runs and sizes this control plane.", records.provider)
+        return tuple(filter(None, (hosted, generator(records))))
     if pool.type is PoolType.MACHINES:
         if pool.kind == keys.NO_OWNER_KIND:
             return (ReplicaOwner("pool", "Nothing does: these machines have no owner to replace them.", ""),)
         sentence = f"{pool.kind} {pool.name} does. Change it with the tool that made it."
         return (ReplicaOwner("pool", sentence, pool.name),)
-    found = tuple(filter(None, (rule(records) for rule in (_cloud, _autoscaler, _topology, _sizer, _gitops))))
+    rules = (_cloud, _autoscaler, _topology, _sizer, generator, _gitops, _manager)
+    found = tuple(filter(None, (rule(records) for rule in rules)))
     sentence = f"This {pool.kind} sets its own replicas, and nothing else is known to change them."
     return found or (ReplicaOwner("pool", sentence, pool.name),)
 
@@ -73,19 +85,56 @@ def _topology(records: PoolRecords) -> ReplicaOwner | None:
 
 def _sizer(records: PoolRecords) -> ReplicaOwner | None:
     sizer = records.pool.sizer
-    if sizer is None:
+    if sizer is None or sizer.source:
         return None
-    if not sizer.source:
-        return ReplicaOwner("autoscaler", f"{sizer.name} sizes this pool.", sizer.name)
-    sentence = f"{sizer.name} generates this pool from {sizer.source}, and may undo an edit within seconds."
+    return ReplicaOwner("autoscaler", f"{sizer.name} sizes this pool.", sizer.name)
+
+
+def generator(records: PoolRecords) -> ReplicaOwner | None:
+    """What generates the pool, or the Cluster whose topology does."""
+    return generator_of(records.pool) or (generator_of(records.cluster) if records.entry else None)
+
+
+def generator_of(record: Pool | Cluster | None) -> ReplicaOwner | None:
+    if not (record and (sizer := record.sizer) and sizer.source):
+        return None
+    what = f"Cluster {record.name}" if isinstance(record, Cluster) else "this pool"
+    sentence = f"{sizer.name} generates {what} from {sizer.source}, and may undo an edit {sizer.undoes}."
     return ReplicaOwner("generator", sentence, sizer.name)
+
+
+def _manager(records: PoolRecords) -> ReplicaOwner | None:
+    entry = records.entry
+    if generator(records) or _sizer(records):
+        return None
+    if entry and entry.replicas is not None:
+        return other_manager(records.cluster, _topology_field(entry))
+    return other_manager(records.pool, "replicas")
+
+
+def _topology_field(entry: TopologyEntry) -> str:
+    return "replicas" if entry.type is PoolType.CONTROL_PLANE else "workers"
+
+
+def other_manager(record: Pool | InfraPool | Cluster | None, *fields: str) -> ReplicaOwner | None:
+    """A field manager of one of these fields that is neither known to be harmless nor its GitOps tool."""
+    if record is None:
+        return None
+    for each in record.writers:
+        owned = [field.replace("rollout_after", "rollout time") for field in fields if field in each.fields]
+        if owned and each.foreign and not (record.gitops and each.manager.startswith(_GITOPS_MANAGERS)):
+            sentence = (
+                f"The field manager “{each.manager}” has written the {owned[0]} "
+                f"of {record.kind} {record.name}. If it is a controller, it may undo an edit."
+            )
+            return ReplicaOwner("manager", sentence, each.manager)
+    return None
 
 
 def _gitops(records: PoolRecords) -> ReplicaOwner | None:
     pool, cluster, entry = records.pool, records.cluster, records.entry
     if entry and cluster:
-        field = "replicas" if entry.type is PoolType.CONTROL_PLANE else "workers"
-        applies = entry.replicas is not None and _applies(cluster.writers, field)
+        applies = entry.replicas is not None and _applies(cluster.writers, _topology_field(entry))
         return _tool(cluster.gitops, "the Cluster's topology") if applies else None
     applies = _applies(pool.writers, "replicas")
     # A manifest for an autoscaled pool normally leaves replicas out: claim it only on evidence.

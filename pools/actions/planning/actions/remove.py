@@ -25,7 +25,7 @@ from pools.status.wording import are, listed
 from topology.records import PoolType, keys
 
 # Warnings that another writer may restore replicas, which would turn the removal into a replacement.
-_MAY_UNDO = (Code.GITOPS, Code.GENERATED)
+_MAY_UNDO = (Code.GITOPS, Code.GENERATED, Code.OTHER_WRITER)
 
 
 def effect(situation: PoolSituation) -> Effect:

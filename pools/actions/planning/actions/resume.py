@@ -8,8 +8,9 @@ from pools.access.roles import Role
 from pools.actions.planning import outcome_checks
 from pools.actions.planning.action import ActionType, Draft, Effect
 from pools.actions.planning.actions.pause import ANNOTATION
-from pools.actions.planning.guards import state
+from pools.actions.planning.guards import other_writers, state
 from pools.actions.planning.guards.codes import Code, block, warn
+from pools.actions.planning.guards.table import warning
 from pools.actions.planning.plan import ActionOutcome, Guard, Plan, Write
 from pools.actions.planning.situation import ClusterSituation, PoolSituation, Situation
 from pools.status.state.moves import is_unchecked_copy, may_be_moving_in
@@ -79,6 +80,7 @@ def check(situation: PoolSituation, _: Effect) -> Iterator[Guard]:
         yield block(Code.NO_CHANGE, f"{pool.name} is not paused itself. {held}".strip(), instead)
     elif held:
         yield warn(Code.PAUSED, f"{held} Nothing moves until that is resumed too.")
+    yield from warning(other_writers.also_writes(pool, "paused"))
     yield from _check_move([situation], cluster)
     yield from _warnings(situation.now, [situation], pool, cluster)
 
@@ -97,6 +99,7 @@ def check_cluster(situation: ClusterSituation, _: Effect) -> Iterator[Guard]:
     cluster = situation.cluster
     if not _pauses_on(cluster):
         yield block(Code.NO_CHANGE, f"{cluster.name} is not paused.", "There is nothing to do.")
+    yield from warning(other_writers.also_writes(cluster, "paused"))
     yield from _check_move(list(situation.pools), cluster)
     yield from _warnings(situation.now, list(situation.pools), cluster)
 

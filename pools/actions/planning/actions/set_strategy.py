@@ -152,7 +152,11 @@ def check(situation: PoolSituation, effect: Effect) -> Iterator[Guard]:
         state.frozen(situation, effect),
     )
     yield from warning(
-        other_writers.applied_from_git(places.holder), other_writers.generated(situation, effect)
+        other_writers.applied_from_git(places.holder),
+        other_writers.generated(situation, effect)
+        or other_writers.also_writes(
+            places.holder, "workers" if isinstance(places.holder, Cluster) else "strategy"
+        ),
     )
     if not places.paths:
         message = f"This {(records.infra_pool or pool).kind} has no strategy that the dashboard can set."

@@ -23,7 +23,7 @@ from topology.records.versions import parse_version, same_version
 
 # A pool that cannot upgrade delays only itself, so most pool-level blocks are only warnings here.
 _BLOCKS_THE_CLUSTER = {Code.FROZEN, Code.QUORUM, Code.CONTROL_PLANE_SIZE}
-_CHECKED_FOR_THE_CLUSTER = {Code.UPGRADE_PENDING, Code.GITOPS}
+_CHECKED_FOR_THE_CLUSTER = {Code.UPGRADE_PENDING, Code.GITOPS, Code.GENERATED, Code.OTHER_WRITER}
 
 
 def _is_deferred(pool: PoolSituation, topology: Topology) -> bool:
@@ -56,7 +56,7 @@ def check(situation: ClusterSituation, _: Effect) -> Iterator[Guard]:
     yield from blocking(state.being_deleted(cluster), state.freeze_on(cluster, now=situation.now))
     for pause in cluster_pauses(cluster):
         yield block(Code.PAUSED, state.describe_pause(pause), f"Resume {cluster.name} first.", offer="resume")
-    yield from warning(other_writers.applied_from_git(cluster))
+    yield from warning(other_writers.applied_from_git(cluster), other_writers.also_writes(cluster, "version"))
     if version := situation.params.get("version"):
         yield from _check_version(situation, cluster.topology, version)
         for pool in _following(situation):

@@ -35,6 +35,7 @@ class Code(StrEnum):
     CONTROL_PLANE_SIZE = "control-plane-size"
     GITOPS = "gitops"
     GENERATED = "generated"
+    OTHER_WRITER = "other-writer"
     FROZEN = "frozen"
     NO_REPLACEMENT = "no-replacement"
     PLACE_HELD = "place-held"

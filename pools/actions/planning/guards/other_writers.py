@@ -10,7 +10,13 @@ from pools.actions.planning.guards.codes import Code
 from pools.actions.planning.guards.concern import Concern, Suggestion
 from pools.actions.planning.plan import Write
 from pools.actions.planning.situation import ClusterSituation, PoolSituation, Situation
-from pools.status.state.replica_owners import ReplicaOwner, replica_owners
+from pools.status.state.replica_owners import (
+    ReplicaOwner,
+    generator,
+    generator_of,
+    other_manager,
+    replica_owners,
+)
 from topology.records import Cluster, GitOps, InfraPool, Pool, PoolType, fields, keys
 
 
@@ -61,10 +67,36 @@ def outside_bounds(situation: PoolSituation, effect: Effect) -> Concern | None:
 
 
 def generated(situation: PoolSituation, _: Effect) -> Concern | None:
-    owner = _controller(situation, "generator")
-    return (
-        Concern(Code.GENERATED, f"{owner.sentence} Make the change there for it to last.") if owner else None
-    )
+    return _may_undo(generator(situation.records))
+
+
+def unknown_manager(situation: PoolSituation, effect: Effect) -> Concern | None:
+    records = situation.records
+    if effect.column is GuardColumn.ROLLOUT:
+        return _may_undo(other_manager(records.pool, "rollout_after"))
+    if effect.column is not GuardColumn.UPGRADE:
+        return _may_undo(_controller(situation, "manager"))
+    if generator(records):
+        return None
+    written = [
+        "version",
+        *(["template"] if "template" in situation.params or situation.rollback_target else []),
+    ]
+    return _may_undo(other_manager(records.pool, *written) or other_manager(records.infra_pool, *written))
+
+
+def also_writes(record: Cluster | Pool | InfraPool | None, field: str) -> Concern | None:
+    """For an action outside the table: whatever generates the object, or else manages this field of it."""
+    made_by = None if isinstance(record, InfraPool) else generator_of(record)
+    return _may_undo(made_by or other_manager(record, field))
+
+
+def _may_undo(writer: ReplicaOwner | None) -> Concern | None:
+    if writer is None:
+        return None
+    if writer.kind == "generator":
+        return Concern(Code.GENERATED, f"{writer.sentence} Make the change there for it to last.")
+    return Concern(Code.OTHER_WRITER, writer.sentence)
 
 
 def gitops(situation: PoolSituation, effect: Effect) -> Concern | None:

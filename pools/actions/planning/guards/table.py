@@ -57,6 +57,7 @@ TABLE: dict[Rule, str] = {
     drains.not_drained:                "-     warn  warn  warn   warn    warn    warn ",
     other_writers.gitops:              "warn  warn  -     warn   -       warn    warn ",
     other_writers.generated:           "warn  warn  -     warn   -       -       warn ",
+    other_writers.unknown_manager:     "warn  warn  -     warn   -       warn    warn ",
     state.frozen:                      "warn  block block block  warn    block   block",
     state.frozen_and_working:          "-     -     -     -      block   -       -    ",
 }
