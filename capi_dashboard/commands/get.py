@@ -1,9 +1,14 @@
+import sys
 from argparse import Namespace
 
 from capi_dashboard.terminal.client import DashboardClient, Json, MissingError
 from capi_dashboard.terminal.exits import ExitCode, TerminalError, exit_codes
 from capi_dashboard.terminal.listings import COLUMNS, cells
 from capi_dashboard.terminal.text import print_json, print_table, say
+
+# These come from the database. The other lists come from the mirror, which goes on without it.
+_RECORDED = ("problems", "rollouts", "campaigns")
+_UNRECORDED = {"id": "not recorded", "opened_at": None, "acknowledged": False}
 
 
 @exit_codes()
@@ -22,27 +27,35 @@ def run(arguments: Namespace) -> None:
     if "selector" in found.get("ignored", ()):
         raise TerminalError(f"This dashboard cannot narrow {kind} by label.", ExitCode.USAGE)
     warnings = _warnings(found)
+    # A misspelt label must not pass for a quiet fleet.
+    if selector and kind in _RECORDED and not (warnings or found["items"] or _matches_any(client, selector)):
+        warnings.append("no pool or cluster has these labels.")
+    outage = found.get("database_outage")
+    incomplete = bool(warnings or (outage and kind in _RECORDED))
+    if outage:
+        warnings.append(f"nothing has been recorded since {outage['since']}. {outage['message']}")
     if arguments.output == "json":
         print_json(found)
     elif items := [*(each | _UNRECORDED for each in found.get("unrecorded", ())), *found["items"]]:
         print_table(list(COLUMNS[kind]), (cells(kind, item) for item in items))
     else:
-        say(f"No {kind}{' with these labels' * bool(selector)}{' can be seen' * bool(warnings)}.")
+        say(f"No {kind}{' with these labels' * bool(selector)}{' can be seen' * incomplete}.")
     for warning in warnings:
         say(f"Warning: {warning}")
+    if incomplete and not arguments.allow_incomplete:
+        sys.exit(ExitCode.INCOMPLETE)
 
 
-_UNRECORDED = {"id": "not recorded", "opened_at": None, "acknowledged": False}
+def _matches_any(client: DashboardClient, selector: str) -> bool:
+    return any(client.get(path, selector=selector, limit=1)["count"] for path in ("pools", "clusters"))
 
 
 def _warnings(found: Json) -> list[str]:
-    warnings = []
+    warnings = list(found.get("scope_warnings", ()))
     if names := found.get("not_live"):
         warnings.append(f"the data of {', '.join(names)} is out of date or missing.")
     if names := found.get("partial"):
         warnings.append(f"some objects of {', '.join(names)} cannot be read, so this list may be incomplete.")
-    if outage := found.get("database_outage"):
-        warnings.append(f"nothing has been recorded since {outage['since']}. {outage['message']}")
     if found["count"] != len(found["items"]):
         warnings.append(
             f"the list changed as it was read: this is {len(found['items'])} of {found['count']}."

@@ -25,7 +25,7 @@ from topology.records import CORE_KINDS, KindRole, Pool, guess_role, read, wante
 READ = ("get", "list", "watch")
 # A role in addition to those of `KindRole`: the dashboard works without these objects.
 BOOTSTRAP = "bootstrap config"
-_SHOW_CONFIG = "to show a bootstrap config, redacted"
+_SHOW_CONFIG = "to notice an edit of a MachinePool's bootstrap config, and to show one, redacted"
 PROVIDER_GROUPS = [f"{part}.{CLUSTER_API}" for part in ("bootstrap", "controlplane", "infrastructure")]
 PATCHED_KINDS = ("Cluster", "MachineDeployment", "MachinePool", "Machine")
 EVENTS = Resource("", "v1", "Event", "events")
@@ -69,7 +69,7 @@ def _unwatched_configs(
     if names := sorted({need.resource.qualified_name for need in _missing(client, watches, namespace)}):
         yield Result(
             "ok",
-            f"Not watching {', '.join(names)} {where}, so an edit that replaces no machine goes unnoticed.",
+            f"Not watching {', '.join(names)} {where}, so findings do not quote a Machine's config's errors.",
             "To see those, grant list and watch; in the chart, rbac.watchBootstrapConfigs.",
         )
 

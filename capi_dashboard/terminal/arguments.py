@@ -22,10 +22,18 @@ def add_terminal_commands(commands: "argparse._SubParsersAction[argparse.Argumen
         parser.set_defaults(module=name)
         return parser
 
-    get = command("get", "List clusters, pools, machines, problems, rollouts or campaigns.")
+    get = command(
+        "get",
+        "List clusters, pools, machines, problems, rollouts or campaigns.",
+        "Exit codes: 0 success; 2 a wrong argument; 4 the dashboard is away or refuses; "
+        "5 the list may be out of date or incomplete.",
+    )
     get.add_argument("kind", choices=_LISTS, type=lambda word: _singular(word) + "s")
     get.add_argument(
         "-l", "--selector", action="append", default=[], help="A label selector. May be repeated."
+    )
+    get.add_argument(
+        "--allow-incomplete", action="store_true", help="Exit with 0 even if the list is stale or incomplete."
     )
     _add_output(get)
 

@@ -20,7 +20,7 @@ Json = dict[str, Any]
 _URL, _TOKEN = f"{PREFIX}URL", f"{PREFIX}TOKEN"
 _PAGE = 1000
 _ATTEMPTS = 3
-_GAPS = ("not_live", "partial", "ignored")
+_GAPS = ("not_live", "partial", "ignored", "scope_warnings")
 
 
 class OutageError(TerminalError):

@@ -14,6 +14,7 @@ class ExitCode(IntEnum):
     USAGE = 2
     TIMEOUT = 3
     NO_ANSWER = 4  # the dashboard is away, refuses the request, or has no such thing
+    INCOMPLETE = 5  # a list was printed, and may be out of date or lack something
 
 
 class TerminalError(Exception):

@@ -60,9 +60,13 @@ def _doubt(listed: Json, management: str) -> str:
     return ""
 
 
-def _find(client: DashboardClient, path: str, naming: dict[str, str]) -> tuple[Json | None, str]:
+def _absent(text: str, listed: Json) -> WaitStatus:
+    return WaitStatus(WaitStage.ABSENT, _sentence(text, *listed.get("scope_warnings", ())))
+
+
+def _find(client: DashboardClient, path: str, naming: dict[str, str]) -> tuple[Json | None, Json]:
     listed = client.every(path, q=naming["name"], namespace=naming.get("namespace", ""))
-    return _only(listed["items"], naming), _doubt(listed, naming.get("management", ""))
+    return _only(listed["items"], naming), listed
 
 
 def _sentence(*parts: str) -> str:
@@ -80,11 +84,11 @@ class _HealthTarget:
         self._name, self._naming, self._version = name, _naming(name), version
 
     def check(self, client: DashboardClient) -> WaitStatus:
-        found, doubt = _find(client, f"{self.noun}s", self._naming)
-        if doubt:
+        found, listed = _find(client, f"{self.noun}s", self._naming)
+        if doubt := _doubt(listed, self._naming.get("management", "")):
             return _waiting(doubt)
         if not found:
-            return WaitStatus(WaitStage.ABSENT, f"There is no {self.noun} {self._name} in the token's scope.")
+            return _absent(f"There is no {self.noun} {self._name} in the token's scope.", listed)
         ready, rollout, versions = self._read(found)
         behind = [each for each in versions if self._version and not matches_version(self._version, each)]
         other = f"It is on {behind[0] or 'an unknown version'}, not {self._version}" if behind else ""
@@ -140,7 +144,8 @@ class RolloutTarget:
             return _waiting(_sentence(text, rollout["cause"]))
         if rollout["state"] != "finished":
             return WaitStatus(WaitStage.FAILED, text)
-        pool, doubt = _find(client, "pools", {field: rollout[field].lower() for field in _NAMINGS[4]})
+        pool, listed = _find(client, "pools", {field: rollout[field].lower() for field in _NAMINGS[4]})
+        doubt = _doubt(listed, rollout["management"].lower())
         if not doubt and pool and pool["health"] in ("unknown", "unverified"):
             doubt = _sentence(f"Nothing confirms it: the pool is {pool['health']}", pool["reason"])
         return _waiting(_sentence(text, doubt)) if doubt else WaitStatus(WaitStage.DONE, text)
@@ -156,7 +161,7 @@ class RolloutTarget:
             return _waiting(doubt)
         if not found:
             text = f"No rollout has the ID {name}, and no pool of that name has one under way."
-            return WaitStatus(WaitStage.ABSENT, text)
+            return _absent(text, listed)
         self._id = found["id"]
         return None
 

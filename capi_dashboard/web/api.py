@@ -39,6 +39,7 @@ Every error is `{"error": {"code": "…", "message": "…"}}`."""
 
 _RELEASED_NAMES = {
     "ActionState": "State",
+    "Campaigns": "Items_CampaignOut_",
     "CapacityOut": "Capacity",
     "ChangeOut": "Change",
     "GuardOut": "Guard",

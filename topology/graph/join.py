@@ -98,6 +98,7 @@ def join_pool(lookup: Lookup, pool: Pool) -> PoolRecords:
         kinds.add((keys.CORE_GROUP, "MachineSet"))
     if infra_pool and infra_pool.machine_kind:
         kinds.add((infra_pool.ref.group, infra_pool.machine_kind))
+    config = pool.template.bootstrap if pool.type is PoolType.MACHINE_POOL else None
     stopped = _stopped_controllers(lookup, pool, machines)
     # Machines report their own Nodes' health, unless a controller has stopped or they are paused.
     halted = stopped or (cluster and cluster.paused)
@@ -127,6 +128,7 @@ def join_pool(lookup: Lookup, pool: Pool) -> PoolRecords:
         nodes=nodes if workload and workload.state == "live" else {},
         last_nodes=nodes if workload and workload.state != "live" else {},
         stopped_controllers=stopped,
+        unread_bootstrap=lookup.one(Unseen, Unseen.meta_for_object(config).ref) if config else None,
         unreadable=tuple(_by_name(unreadable)),
         unseen=_unseen(lookup, pool.namespace, kinds),
     )

@@ -61,6 +61,7 @@ class PoolRecords(Struct, frozen=True, kw_only=True):
     related: RelatedObjects = RelatedObjects()
     last_nodes: dict[str, Node] = {}  # as `nodes`, but as last seen, while the workload is not live
     stopped_controllers: tuple[Controller, ...] = ()  # those that this pool depends on; the core one first
+    unread_bootstrap: Unseen | None = None  # a MachinePool's config cannot be read, so an edit would not show
 
     @property
     def key(self) -> PoolKey:
@@ -168,7 +169,7 @@ class PoolRecords(Struct, frozen=True, kw_only=True):
             few.append(self.control_plane)
         for each in (self.cluster, self.cluster_class, self.infra_cluster, self.infra_pool, self.workload):
             few += [each] if each else []
-        few += [self.owner] if self.owner else []
+        few += filter(None, [self.owner, self.unread_bootstrap])
         few += [*self.templates.values(), *self.machine_sets, *self.orphans, *self.health_checks]
         few += [*self.stopped_controllers, *self.related.records(), *self.unreadable, *self.unseen]
         return [

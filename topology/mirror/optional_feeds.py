@@ -4,6 +4,7 @@ Each rests on an optional permission, so none of them can make the mirror stale 
 """
 
 import threading
+import time
 from collections.abc import Callable, Container, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 
@@ -13,6 +14,7 @@ from topology.graph.lookup import standalone_key
 from topology.kube.client import Client, Object
 from topology.kube.errors import Forbidden, KubeError, NotFound
 from topology.mirror.kinds import Kind
+from topology.mirror.pool_configs import PoolConfigPoller
 from topology.mirror.stream import Stream
 from topology.mirror.writer import Writer
 from topology.providers.owners import ETCD_OWNERS
@@ -39,6 +41,7 @@ MAX_KEPT = 2000
 _EVENTS: Kind = ("", "Event")
 _MAX_BOOTSTRAP_KINDS = 20
 _MAX_OWNER_KINDS = 20
+_FIND_POOL_CONFIGS_EVERY = 1.0
 _DEFAULTS_WITHIN = timedelta(minutes=1)
 
 _OptionalKind = AddressClaim | BootstrapConfig | LatestWarning | MachineOwner
@@ -65,6 +68,9 @@ class OptionalFeeds:
         self._machines_have_owners = False
         self._inherited: list[BootstrapConfig | MachineOwner] | None = None
         self._streams: dict[Kind, list[Stream[_OptionalKind | Ref]]] = {}
+        self._config_feeds: dict[tuple[Kind, str], _OptionalFeed] = {}
+        self._poller = PoolConfigPoller(client, writer)
+        self._configs_found = float("-inf")
 
     def notice(self, record: Record) -> None:
         ref = record.bootstrap if isinstance(record, Machine) else None
@@ -88,6 +94,7 @@ class OptionalFeeds:
     def start(self, stored: Iterable[Record]) -> None:
         """An earlier writer may have seen an edit that the object no longer shows."""
         self._inherited = [each for each in stored if isinstance(each, BootstrapConfig | MachineOwner)]
+        self._poller.start()
         self.review()
 
     def review(self) -> None:
@@ -98,8 +105,26 @@ class OptionalFeeds:
         for kind in (_EVENTS, ADDRESS_CLAIMS, *list(self._bootstrap_kinds), *owners):
             if kind not in self._streams:
                 self._streams[kind] = [self._watch(kind, each) for each in self._namespaces]
+        if time.monotonic() - self._configs_found > _FIND_POOL_CONFIGS_EVERY:
+            self._poll_unwatched_configs()
+
+    def _poll_unwatched_configs(self) -> None:
+        self._configs_found = time.monotonic()
+        refused = {key: feed for key, feed in self._config_feeds.items() if feed.refused}
+        pools = self._writer.current_index().machine_pools() if refused else []
+        sinks = {
+            ref: feed
+            for each in pools
+            if (ref := each.pool.template.bootstrap) and ref.namespace == each.pool.namespace
+            for namespace in ("", ref.namespace)
+            if (feed := refused.get(((ref.group, ref.kind), namespace)))
+        }
+        self._poller.follow(sinks)
+        for feed in refused.values():
+            feed.keep_only(sinks.keys())
 
     def stop(self) -> None:
+        self._poller.stop()
         for streams in self._streams.values():
             for stream in streams:
                 stream.stop()
@@ -116,6 +141,8 @@ class OptionalFeeds:
         read = {_EVENTS: _warning, ADDRESS_CLAIMS: _claim}.get(
             kind, _config if kind in self._bootstrap_kinds else read_machine_owner
         )
+        if read is _config:
+            self._config_feeds[kind, namespace] = feed
         selector = "type=Warning" if kind == _EVENTS else ""
         stream = Stream(self._client, *kind, read, feed, namespace or None, field_selector=selector)
         stream.start()
@@ -152,6 +179,8 @@ class _OptionalFeed:
         self._writer = writer
         self._lock = threading.Lock()
         self._kept: dict[Ref, _OptionalKind] = {}  # oldest first
+        self.refused = False
+        """We may not list or watch the kind."""
 
     def replace(self, items: list[_OptionalKind | Ref]) -> None:
         with self._lock:
@@ -164,12 +193,12 @@ class _OptionalFeed:
                     self._keep(_following(earlier, item))
             self._writer.apply(self._kept.values(), before.keys() - self._kept.keys())
 
-    def put(self, item: _OptionalKind | Ref) -> None:
+    def put(self, item: _OptionalKind | Ref, written: datetime | None = None) -> None:
         if isinstance(item, Ref):
             self.delete(item)
             return
         with self._lock:
-            record = _following(self._kept.get(item.ref), item)
+            record = _following(self._kept.get(item.ref), item, written)
             dropped = self._keep(record)
             self._writer.apply([record] if record.ref in self._kept else [], dropped)
 
@@ -182,11 +211,24 @@ class _OptionalFeed:
                 del self._kept[ref]
                 self._writer.remove(ref)
 
+    def keep_only(self, refs: Container[Ref]) -> None:
+        with self._lock:
+            dropped = [ref for ref in self._kept if ref not in refs]
+            for ref in dropped:
+                del self._kept[ref]
+            self._writer.apply(removed=dropped)
+
     def watching(self) -> None:
-        pass
+        self.refused = False
 
     def interrupted(self, error: KubeError | None) -> None:
-        if isinstance(error, Forbidden | NotFound):
+        if isinstance(error, Forbidden):
+            self.refused = True
+            # Pools' configs are read by name from now on, and their records may tell of an edit.
+            with self._lock:
+                configs = {ref for ref, each in self._kept.items() if isinstance(each, BootstrapConfig)}
+            self.keep_only(configs)
+        elif isinstance(error, NotFound):
             self.replace([])
 
     def _keep(self, record: _OptionalKind) -> list[Ref]:
@@ -203,7 +245,10 @@ class _OptionalFeed:
         return [spare]
 
 
-def _following(earlier: _OptionalKind | None, record: _OptionalKind) -> _OptionalKind:
+def _following(
+    earlier: _OptionalKind | None, record: _OptionalKind, written: datetime | None = None
+) -> _OptionalKind:
+    """`written` is when the object changed, if that was not just now."""
     if isinstance(record, LatestWarning) and isinstance(earlier, LatestWarning):
         return earlier if earlier.seen and record.seen and record.seen < earlier.seen else record
     if (
@@ -217,7 +262,7 @@ def _following(earlier: _OptionalKind | None, record: _OptionalKind) -> _Optiona
             or record.meta.api_version != earlier.meta.api_version
         ):
             return replace(record, edited=earlier.edited)
-        now = datetime.now(UTC).replace(microsecond=0)
+        now = written or datetime.now(UTC).replace(microsecond=0)
         if _is_settled(earlier, now):
             dated = record.edited and (earlier.edited is None or record.edited > earlier.edited)
             return record if dated else replace(record, edited=now)

@@ -365,6 +365,11 @@ class Unseen(BaseRecord, frozen=True, kw_only=True):
         """With a namespace, the kind is unseen only there."""
         return Meta(Ref("", "Unseen", namespace, f"{kind}.{group}"))
 
+    @staticmethod
+    def meta_for_object(ref: Ref) -> Meta:
+        """For one object that is read by name."""
+        return Meta(Ref("", "Unseen", ref.namespace, f"{ref.kind}.{ref.group}/{ref.name}"))
+
 
 class Unreadable(BaseRecord, frozen=True, kw_only=True):
     reason: str

@@ -63,10 +63,11 @@ rbac:
   events: true
   # Lets us read IPAddressClaims, to name an address pool that has run out.
   addressClaims: true
-  # Lets people open a bootstrap config, redacted. These can hold join tokens, so we may get but not list them.
+  # Lets us notice an edit of a MachinePool's bootstrap config, and people open one, redacted. These can hold join
+  # tokens, so we may get but not list them.
   # Their templates are watched, to show what a rollout changes.
   bootstrapConfigs: true
-  # Also lets us watch them, to quote their errors and notice an edit that replaces no machine. No secret is kept.
+  # Also lets us watch them, to quote the errors of each Machine's config and notice an edit at once. No secret is kept.
   watchBootstrapConfigs: false
   # API groups of providers that are outside cluster.x-k8s.io, such as [infrastructure.example.com].
   extraApiGroups: []

@@ -5,7 +5,8 @@ from uuid import UUID
 
 from django.http import HttpRequest, HttpResponse
 from django.utils.http import content_disposition_header
-from ninja import Query, Router
+from ninja import Field, Query, Router
+from redis import RedisError
 
 from pools.campaigns import controls
 from pools.campaigns.commits import as_yaml, commit_groups
@@ -13,6 +14,8 @@ from pools.campaigns.intent import parse_intent
 from pools.campaigns.planning.preview import create_campaign
 from pools.campaigns.states import CampaignState
 from pools.campaigns.visibility import CampaignPart, load_campaign, visible_campaigns
+from pools.fleet.connections import management_names
+from pools.fleet.contents import not_live
 from pools.web.api import campaign_schemas
 from pools.web.api.action_schemas import Confirmation
 from pools.web.api.schemas import Items
@@ -31,14 +34,22 @@ def plan_campaign(
     return campaign_schemas.CampaignDetail.in_full(CampaignPart(view, campaign))
 
 
-@router.get("/campaigns", response=Items[campaign_schemas.CampaignOut])
+class Campaigns(Items[campaign_schemas.CampaignOut]):
+    not_live: list[str] = Field(description="Management clusters whose steps are as last seen")
+
+
+@router.get("/campaigns", response=Campaigns)
 def list_campaigns(request: HttpRequest, query: Query[campaign_schemas.CampaignQuery]) -> dict[str, Any]:
     """Newest first. Previews are left out unless `state` asks for them."""
     view = view_of(request)
     visible = visible_campaigns(view)
     found = visible.filter(state=query.state) if query.state else visible.exclude(state=CampaignState.PLANNED)
     items = [campaign_schemas.CampaignOut.of(CampaignPart(view, each)) for each in found[query.slice]]
-    return {"items": items, "count": found.count()}
+    try:
+        stale = not_live(view.statuses())
+    except RedisError:  # The list itself needs only the database.
+        stale = list(filter(view.principal.can_see_management, management_names()))
+    return {"items": items, "count": found.count(), "not_live": stale}
 
 
 @router.get("/campaigns/{uuid:campaign_id}", response=campaign_schemas.CampaignDetail)

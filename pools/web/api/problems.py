@@ -8,7 +8,7 @@ from django.urls import reverse
 from ninja import Field, Query, Router, Schema
 from pydantic import AwareDatetime
 
-from pools.fleet.contents import not_live
+from pools.fleet.contents import not_live, partly_read
 from pools.fleet.errors import InputError
 from pools.fleet.problems import Reach
 from pools.history.problems import acknowledging, queries
@@ -182,6 +182,7 @@ class Problems(Items[ProblemOut]):
         description="What is wrong now and not yet in `items`, as while the database cannot be written"
     )
     not_live: list[str] = Field(description="Management clusters whose problems are as last seen")
+    partial: list[str] = Field(description="Management clusters where some kind or pool cannot be read")
 
 
 @router.get("/problems", response=Problems)
@@ -197,11 +198,13 @@ def list_problems(request: HttpRequest, query: Query[ProblemQuery]) -> dict[str,
     else:
         found = queries.open_problems(view, query.at, query.management)
         missing = [] if query.at else unrecorded(view, found, query.management)
+    statuses = view.statuses()
     return {
         "items": [ProblemOut.of(each, _IN_A_LIST) for each in found[query.slice]],
         "count": len(found),
         "unrecorded": [UnrecordedOut.of(each) for each in missing[: query.limit]],
-        "not_live": not_live(view.statuses()),
+        "not_live": not_live(statuses),
+        "partial": partly_read(statuses),
     }
 
 

@@ -37,6 +37,7 @@ class RolloutQuery(SelectorWindow):
 
 class Rollouts(Items[rollout_schemas.RolloutOut]):
     not_live: list[str] = Field(description="Management clusters whose labels may be missing, or out of date")
+    partial: list[str] = Field(description="Management clusters where some kind or pool cannot be read")
 
 
 @router.get("/rollouts", response=Rollouts)
@@ -52,6 +53,7 @@ def list_rollouts(request: HttpRequest, query: Query[RolloutQuery]) -> dict[str,
         "items": [rollout_schemas.RolloutOut.of(each, view.now) for each in statuses],
         "count": rollouts.count(),
         "not_live": not_live(view.whole_fleet.statuses),
+        "partial": partly_read(view.whole_fleet.statuses),
     }
 
 

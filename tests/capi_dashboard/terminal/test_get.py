@@ -9,8 +9,12 @@ import pytest
 
 from capi_dashboard.terminal import client
 from capi_dashboard.terminal.text import print_table
+from pools.access.tokens import create_token
 from tests.support.objects import put, set_condition
 from tests.support.waiting import wait_for
+from topology.records import Unseen
+
+LISTS = ["clusters", "pools", "machines", "problems", "rollouts", "campaigns"]
 
 
 def test_each_list_is_a_table(command, local, shop):
@@ -57,6 +61,58 @@ def test_old_data_comes_with_a_warning(command, local):
 
     assert result.out.splitlines()[1].split()[4:6] == ["unknown", "3/3?"]
     assert "the data of local is out of date" in result.err
+
+
+def codes(command, *words, kinds=LISTS):
+    return {command("get", kind, "-o", output, *words).code for kind in kinds for output in ("table", "json")}
+
+
+def test_old_data_fails_a_gate_unless_that_is_allowed(command, local):
+    assert codes(command) == {0}
+    assert command("get", "problems").err == "No problems.\n"
+    local.fail()
+
+    assert (codes(command), codes(command, "--allow-incomplete")) == ({5}, {0})
+    assert json.loads(command("get", "pools", "-o", "json").out)["count"] == 2
+
+
+def test_so_does_a_kind_that_cannot_be_read(command, local):
+    kind = ("cluster.x-k8s.io", "MachinePool")
+    local.put(Unseen(meta=Unseen.meta_for(*kind), group=kind[0], unseen_kind=kind[1], reason="forbidden"))
+
+    assert codes(command, kinds=LISTS[:-1]) == {5}
+    assert "No rollouts can be seen." in command("get", "rollouts").err
+
+
+@pytest.mark.parametrize("scope", ["local/defualt", "lokal"])
+def test_so_does_a_scope_that_matches_nothing(command, local, monkeypatch, scope):
+    monkeypatch.setenv("CAPI_DASHBOARD_TOKEN", create_token("misspelt", "viewer", scope))
+    warning = f"The scope {scope} matches nothing"
+
+    assert codes(command) == {5}
+    assert warning in command("get", "problems").err and "No problems." not in command("get", "problems").err
+    for kind in ("pool", "rollout"):
+        result = command("wait", kind, "web", "--timeout", "0")
+        assert (result.code, warning in result.err) == (4, True)
+
+
+def test_so_does_a_selector_that_matches_nothing(command, local, shop):
+    pool = shop.find("MachineDeployment", "web")
+    pool["metadata"]["labels"]["team"] = "shop"
+    local.put(pool)
+
+    assert [command("get", "problems", "-l", f"team={each}").code for each in ("shop", "shpo")] == [0, 5]
+    assert command("get", "pools", "-l", "team=shpo").code == 0
+
+
+def test_a_database_outage_spoils_only_the_lists_that_are_recorded(command, proxy, monkeypatch):
+    outage = {"since": "2026-01-01T00:00:00Z", "message": "The disk is full."}
+    server = proxy(200, json.dumps({"items": [], "count": 0, "database_outage": outage}).encode())
+    monkeypatch.setenv("CAPI_DASHBOARD_URL", server.url)
+    monkeypatch.setenv("CAPI_DASHBOARD_TOKEN", "capid_any")
+
+    assert (codes(command, kinds=LISTS[:3]), codes(command, kinds=LISTS[3:])) == ({0}, {5})
+    assert "The disk is full." in command("get", "pools").err
 
 
 def test_a_token_may_be_in_a_file_and_a_wrong_one_is_named(command, local, monkeypatch, tmp_path):

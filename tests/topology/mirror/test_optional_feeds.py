@@ -3,6 +3,9 @@ from datetime import UTC, datetime
 import pytest
 
 from capi_dashboard.demo.kinds import Kind
+from pools.fleet import connections
+from pools.status.summary import PoolSummary
+from tests.support.chart import service_account
 from tests.support.health import start_over
 from tests.support.mirroring import everything_in
 from tests.support.objects import CORE, INFRA, Fleet, ago, put, set_condition
@@ -10,7 +13,7 @@ from tests.support.recordings import PLANTED_SECRETS
 from tests.support.related import address_claim, bootstrap_config, warning_event
 from tests.support.standalone import etcd_cluster
 from tests.support.waiting import wait_for
-from topology.mirror import optional_feeds
+from topology.mirror import optional_feeds, pool_configs
 from topology.records import PoolKey, read
 from topology.records.related_reading import read_bootstrap_config, read_warning
 
@@ -25,10 +28,20 @@ def related_of(mirror, namespace):
     return found.records.related if found else None
 
 
-def test_an_edit_is_seen_and_outlasts_a_restart_and_no_secret_is_stored(api_server, fleet, mirroring, redis):
+@pytest.fixture
+def quick_polls(monkeypatch):
+    monkeypatch.setattr(pool_configs, "READ_EVERY", 0.2)
+    monkeypatch.setattr(pool_configs, "RETRY_AFTER", 0.2)
+
+
+@pytest.mark.parametrize("charts_role", [False, pytest.param(True, marks=pytest.mark.server)])
+def test_an_edit_is_seen_and_outlasts_a_restart_and_no_secret_is_stored(
+    api_server, fleet, mirroring, redis, charts_role, quick_polls
+):
+    kubeconfig = service_account(api_server) if charts_role else None
     config = bootstrap_config(fleet, fleet.machine_pool())
     api_server.load([*fleet.objects, config])
-    mirror = mirroring(api_server, fleet.namespace)
+    mirror = mirroring(api_server, fleet.namespace, kubeconfig=kubeconfig)
 
     def stored():
         related = related_of(mirror, fleet.namespace)
@@ -47,8 +60,9 @@ def test_an_edit_is_seen_and_outlasts_a_restart_and_no_secret_is_stored(api_serv
     assert abs((datetime.now(UTC) - edited).total_seconds()) < 120
 
     mirror.stop()
-    mirror = mirroring(api_server, fleet.namespace)
+    mirror = mirroring(api_server, fleet.namespace, kubeconfig=kubeconfig)
     assert change("restarted", {}).edited == edited
+    mirror.equals_a_fresh_list()
     assert not any(secret in everything_in(redis) for secret in (*PLANTED_SECRETS, "0123456789ghijkl"))
 
 
@@ -120,3 +134,31 @@ def test_only_so_many_warnings_are_kept_and_the_newest_of_each(writing, monkeypa
         feed.put(read_warning(warning_event(machine, "old", ago(minutes=9))))
     kept = {each.name: each.message for each in writer.records()}
     assert kept == {read(fleet.find("Machine", f"web-a-{n}")).uid: "new" for n in (1, 2)}
+
+
+def test_where_even_get_is_refused_the_pool_says_that_it_cannot_tell(
+    api_server, fleet, mirror_of, quick_polls
+):
+    config = bootstrap_config(fleet, fleet.machine_pool())
+    api_server.load([*fleet.objects, config])
+    groups = [CORE, INFRA, f"addons.{CORE}", f"controlplane.{CORE}"]
+    rule = {"apiGroups": groups, "resources": ["*"], "verbs": ["get", "list", "watch"]}
+    mirror_of(api_server, fleet.namespace, kubeconfig=api_server.user(fleet.namespace, [rule]))
+
+    def pool():
+        return connections.mirror().pool(
+            "local", PoolKey(fleet.namespace, "machinepool", "workers"), PoolSummary
+        )
+
+    (finding,) = wait_for(lambda: (found := pool()) and found.summary.findings)
+    assert finding.code == "bootstrap-unread" and "cannot tell whether that was edited" in finding.message
+    assert (pool().status.state, pool().summary.health) == ("live", "healthy")
+
+    api_server.user(
+        fleet.namespace, [{"apiGroups": [f"bootstrap.{CORE}"], "resources": ["*"], "verbs": ["get"]}]
+    )
+    wait_for(lambda: pool().records.related.bootstrap_configs and not pool().summary.findings)
+
+    api_server.delete("KubeadmConfig", fleet.namespace, "workers")
+    wait_for(lambda: not pool().records.related.bootstrap_configs)
+    assert pool().records.unread_bootstrap is None

@@ -13,6 +13,7 @@ from pools.status.health.rules import (
     repeats,
     standalone,
     status,
+    unread_bootstrap,
     versions,
     visibility,
 )
@@ -55,4 +56,5 @@ RULES = (
     no_effect.bootstrap_edit,
     visibility.nodes_not_visible,
     standalone.size_unknown,
+    unread_bootstrap.unread_bootstrap,
 )
