@@ -8,11 +8,12 @@ from pools.status.clock import Clock
 from pools.status.first_seen import FIRST_LOOK, FirstSeen
 from pools.status.health.faults import Faults
 from pools.status.progress.counts import MachineCounts, count_machines
-from pools.status.progress.progress import Progress, progress_of
+from pools.status.progress.progress import Progress, RolloutState, progress_of
 from pools.status.state.members import Members, members_of
 from pools.status.state.target import RolloutMemory
 from pools.status.summary import PoolSummary, summarise
 from topology.graph.joined import PoolRecords
+from topology.records import PoolType
 
 
 class PoolStatus(Struct, frozen=True):
@@ -29,6 +30,17 @@ class PoolStatus(Struct, frozen=True):
     @property
     def progress(self) -> Progress:
         return self.summary.progress
+
+    @property
+    def replacing(self) -> bool:
+        """Whether something is at work on the pool's outdated machines, and not only waiting."""
+        progress, records = self.progress, self.records
+        held = (
+            progress.state in (RolloutState.WAITING, RolloutState.PAUSED) or progress.code == "pinned-image"
+        )
+        if not progress.under_way or records.pool.type is not PoolType.MACHINE_POOL:
+            return progress.under_way
+        return not (held or any(each.code == "provider-error" for each in self.summary.findings))
 
 
 def pool_status(

@@ -189,7 +189,9 @@ def _rollout_findings(facts: Facts, progress: Progress) -> Iterator[Finding]:
             f"{progress.cause} Some still run the old settings.",
             progress.since,
             subject,
-            "Replace the outdated machines, a few at a time.",
+            "Replace the outdated machines, a few at a time."
+            if all(each.reached for each in facts.members.edits)
+            else "Wait until it has: a machine that is replaced sooner starts with the old settings again.",
             side_by_side(facts.members),
             "Old machines remain",
         )

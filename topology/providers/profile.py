@@ -47,6 +47,10 @@ class Fields(Declared, frozen=True):
     group_name: tuple[Path, ...] = ()
     # A change to any of these replaces instances.
     replaced_on: tuple[Path, ...] = ()
+    # A change to any other field within these reaches only the instances that start later.
+    later_on: tuple[Path, ...] = ()
+    # Changes whenever the provider updates the template that new instances start from.
+    template_version: tuple[Path, ...] = ()
     spot: tuple[Test, ...] = ()
     cloud_autoscales: tuple[Test, ...] = ()
     refresh_disabled: tuple[Test, ...] = ()
@@ -74,6 +78,12 @@ class Profile(Declared, frozen=True):
     version_field: Path | None = None
     # A map of tags in which any change starts an instance refresh.
     refresh_tags: Path | None = None
+    # Whether a rollout also replaces the instances that already match, as after a rollback.
+    replaces_all: bool = False
+    # The cloud's own name for the template that new instances start from.
+    instance_template: Text = "instance template"
+    # The reasons of Warning Events that report an error which no condition shows.
+    error_events: tuple[Name, ...] = ()
     replaced_by: Text = "Nothing that the dashboard knows of."
     # May use {instance}, {group}, {region}, {zone}, {project} and {resource_group}.
     terminate_command: Text | None = None

@@ -25,7 +25,7 @@ from topology.records.raw import (
     texts,
 )
 from topology.records.redact import redact_text
-from topology.records.settings import Settings, read_settings
+from topology.records.settings import Settings, is_within, read_settings
 from topology.records.types import Hardware, InfraCluster, InfraMachine, InfraPool, InfraTemplate
 
 _READY = ("status.initialization.provisioned", "status.ready")
@@ -95,12 +95,19 @@ def read_infra_pool(raw: Raw, profile: Profile | None, catalog: Catalog) -> Infr
         refresh_disabled=holds(raw, fields.refresh_disabled),
         own_version=text(raw, profile.version_field) if profile and profile.version_field else "",
         group_name=words(raw, fields.group_name) or text(raw, "metadata.name"),
-        fingerprint=fingerprint([collect(raw, path) for path in fields.replaced_on]),
+        fingerprint=_fingerprint(raw, fields.replaced_on),
+        template_version=words(raw, fields.template_version),
+        type_replaces=is_within(find(raw, fields.instance_type)[0], fields.replaced_on),
         gitops=read_gitops(raw),
         writers=read_writers(raw, catalog),
         written=read_written(raw),
         settings=_pool_settings(raw, fields),
     )
+
+
+def _fingerprint(raw: Raw, paths: tuple[str, ...]) -> str:
+    """It begins with a digest of the paths, so that an edited profile does not look like an edited pool."""
+    return f"{fingerprint(paths)[:4]}:{fingerprint([collect(raw, path) for path in paths])}"
 
 
 def _pool_settings(raw: Raw, fields: Fields) -> Settings:

@@ -11,6 +11,7 @@ class BootstrapConfig(BaseRecord, frozen=True, kw_only=True):
 
     fingerprint: str = ""  # leaves out the join token, which the controller renews
     edited: datetime | None = None  # when the fingerprint last changed, where that is known
+    renewed: datetime | None = None  # when its join token was last written, if it has one
     settings: Settings = {}  # of a template, or of a pool's config; empty for a Machine's
 
 
@@ -36,6 +37,7 @@ class LatestWarning(BaseRecord, frozen=True, kw_only=True):
     reason: str = ""
     message: str = ""
     seen: datetime | None = None
+    first: datetime | None = None  # a repeated Event keeps this
 
     @staticmethod
     def ref_for(namespace: str, subject_uid: str) -> Ref:

@@ -8,12 +8,13 @@ from msgspec.structs import replace
 from topology.records.base import Meta
 from topology.records.common import read_common, read_ref
 from topology.records.events import read_event
-from topology.records.raw import Raw, items, mapping, text, time
+from topology.records.raw import Raw, get, items, mapping, text, time
 from topology.records.related import AddressClaim, BootstrapConfig, LatestWarning
 from topology.records.settings import read_settings, sealed
 
 # The bootstrap controller fills these in, and renews the token in them. People seldom write them.
 _RENEWED = {"discovery", "f:discovery", ".", "bootstrapTokens", "f:bootstrapTokens"}
+_TOKEN = "fieldsV1.f:spec.f:joinConfiguration.f:discovery.f:bootstrapToken.f:token"
 _LAST_APPLIED = "f:kubectl.kubernetes.io/last-applied-configuration"
 # A controller may still be filling in defaults for so long.
 _FIRST_WRITES = timedelta(minutes=5)
@@ -33,6 +34,7 @@ def read_bootstrap_config(raw: Raw) -> BootstrapConfig:
         fingerprint=sealed(spec),
         settings={} if of_a_machine else read_settings(spec, path),
         edited=edited if edited and created and edited > created + _FIRST_WRITES else None,
+        renewed=None if of_a_machine else _renewed(raw),
     )
 
 
@@ -64,6 +66,13 @@ def _edited(raw: Raw) -> datetime | None:
     return max(filter(None, times), default=None)
 
 
+def _renewed(raw: Raw) -> datetime | None:
+    entries = items(raw, "metadata.managedFields")
+    return max(
+        filter(None, (time(each, "time") for each in entries if get(each, _TOKEN) is not None)), default=None
+    )
+
+
 def read_address_claim(raw: Raw) -> AddressClaim:
     common = read_common(raw)
     return AddressClaim(
@@ -82,4 +91,5 @@ def read_warning(raw: Raw) -> LatestWarning:
         message=event.message,
         # A failing controller repeats its Event every few seconds.
         seen=event.last_seen and event.last_seen.replace(second=0, microsecond=0),
+        first=time(raw, "firstTimestamp", "eventTime"),
     )

@@ -49,6 +49,12 @@ def differ(one: Any, other: Any) -> bool:
     return bool(one != other)
 
 
+def changed_paths(before: Settings | None, after: Settings | None) -> list[str]:
+    if before is None or after is None or before == after:
+        return []
+    return sorted(path for path in before.keys() | after.keys() if differ(before.get(path), after.get(path)))
+
+
 def is_within(path: str, sections: Collection[str]) -> bool:
     return any(path == each or path.startswith((f"{each}.", f"{each}[")) for each in sections)
 

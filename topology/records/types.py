@@ -209,6 +209,8 @@ class InfraPool(BaseRecord, frozen=True, kw_only=True):
     own_version: str = ""
     group_name: str = ""
     fingerprint: str = ""  # changes with the fields that replace instances
+    template_version: str = ""  # of the template that new instances start from
+    type_replaces: bool = False  # whether a new instance type replaces instances
     gitops: GitOps | None = None
     writers: tuple[FieldManager, ...] = ()
     written: datetime | None = None

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from typing import Literal
 
@@ -36,6 +37,7 @@ from topology.records import (
     wanted_kinds,
 )
 from topology.records.raw import Raw
+from topology.records.related_reading import read_bootstrap_config
 
 _CORE_POOLS = {"machinepool": "MachinePool", "machinedeployment": "MachineDeployment"}
 # No decision is safe without these. Other kinds may be unreadable, and the guards say when that matters.
@@ -82,6 +84,14 @@ class Reader:
         seen = seen_controllers(self.client.connection.name)
         for controller in stopped(check_controllers(self.client, settings.NAMESPACES, seen).controllers):
             self.index.put(controller)
+
+    def bootstrap_config(self, pool: Pool) -> None:
+        """A MachinePool's. The permission is optional, and its secrets are not kept in `raw`."""
+        ref = pool.template.bootstrap
+        if pool.type is PoolType.MACHINE_POOL and ref and ref.group.startswith("bootstrap."):
+            with suppress(KubeError):
+                raw = self.client.get(self.client.resource(ref.group, ref.kind), ref.namespace, ref.name)
+                self.index.put(read_bootstrap_config(raw))
 
     def health_checks(self) -> None:
         self._run(self._list(keys.CORE_GROUP, "MachineHealthCheck", ""))
@@ -278,4 +288,5 @@ def read_pool(client: Client, key: PoolKey, profiles: Profiles) -> PoolRecords |
     if not isinstance(pool, Pool):
         return None
     reader.pool(pool)
+    reader.bootstrap_config(pool)
     return reader.joined(pool)

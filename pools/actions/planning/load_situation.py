@@ -19,9 +19,11 @@ from pools.actions.planning.situation import (
     MachineSituation,
     PoolSituation,
     RecipeLookup,
+    RecipesOf,
     Situation,
 )
 from pools.status.clock import Clock
+from pools.status.state.edits import open_edits
 from pools.status.state.inputs import machine_inputs, pool_inputs
 from pools.status.state.machines import machine_state
 from topology.graph.joined import PoolRecords
@@ -29,8 +31,10 @@ from topology.kube.client import Client, Object
 from topology.kube.errors import KubeError
 from topology.mirror.optional_feeds import ADDRESS_CLAIMS
 from topology.records import (
+    BaseRecord,
     Cluster,
     InfraMachine,
+    LatestWarning,
     Machine,
     Pool,
     PoolKey,
@@ -68,8 +72,17 @@ def load_situation(
         if action.needs_pool or error.guard.code != Code.NO_POOL:
             raise
         situation = load_machine(reader, request.names[0], base)
+    if isinstance(situation, PoolSituation) and situation.records.infra_pool:
+        situation = _with_edits(reader, situation, partial(recipes, request.management))
     whole: AnySituation = action.read_more(reader, situation, partial(recipes, request.management))
     return whole
+
+
+def _with_edits(reader: Reader, situation: PoolSituation, recipes: RecipesOf) -> PoolSituation:
+    """The objects do not date every edit, so history is asked too."""
+    reader.bootstrap_config(situation.pool)
+    records = reader.joined(situation.pool)
+    return replace(situation, records=records, edits=tuple(open_edits(records, recipes(records).edits)))
 
 
 def _load_target(reader: Reader, request: Request, base: Situation, rolling: IsRolling) -> AnySituation:
@@ -180,10 +193,8 @@ def _no_pool(name: str) -> Undecidable:
 
 
 def _read_related(client: Client, records: PoolRecords, now: datetime) -> Iterator[Record]:
-    """Reads what may explain why new machines do not come. Sends nothing while each has its Node."""
+    """Reads what may explain why new machines do not come."""
     waiting = [each for each in records.machines if not (each.node or each.deleting)]
-    if not waiting:
-        return
     namespace, clock = records.pool.namespace, Clock(now)
 
     def optional(group: str, kind: str, read: Callable[[Object], _R], selector: str = "") -> Iterator[_R]:
@@ -193,7 +204,14 @@ def _read_related(client: Client, records: PoolRecords, now: datetime) -> Iterat
                 read, client.list(client.resource(group, kind), namespace, field_selector=selector)
             )
 
-    yield from optional(*ADDRESS_CLAIMS, read_address_claim)
+    def latest_warning(subject: BaseRecord) -> list[LatestWarning]:
+        warnings = optional("", "Event", read_warning, f"type=Warning,involvedObject.uid={subject.uid}")
+        return sorted(warnings, key=lambda each: each.seen or now)[-1:]
+
+    if records.infra_pool and records.profile and records.profile.error_events:
+        yield from latest_warning(records.infra_pool)
+    if waiting:
+        yield from optional(*ADDRESS_CLAIMS, read_address_claim)
     for machine in sorted(waiting, key=lambda each: each.meta.created or now)[:_MOST_MACHINES]:
         if (ref := machine.bootstrap) and ref.group.startswith("bootstrap."):
             yield from optional(ref.group, ref.kind, read_bootstrap_config, f"metadata.name={ref.name}")
@@ -201,7 +219,4 @@ def _read_related(client: Client, records: PoolRecords, now: datetime) -> Iterat
             machine, machine_inputs(machine, records, pool_inputs(records, clock)), clock
         ).problem:
             for suspect in filter(None, (machine, records.infra_machines.get(machine.name))):
-                warnings = optional(
-                    "", "Event", read_warning, f"type=Warning,involvedObject.uid={suspect.uid}"
-                )
-                yield from sorted(warnings, key=lambda each: each.seen or now)[-1:]
+                yield from latest_warning(suspect)

@@ -9,7 +9,9 @@ from pools.actions.planning.situation import PoolSituation, Situation
 from pools.status.progress.progress import RolloutState
 from pools.status.state.conditions import complaint_of, error_of, words_of
 from pools.status.state.etcd import unlocated_etcd_fault
+from pools.status.state.leaving import ENDED_UNUSED
 from pools.status.state.pauses import pauses
+from pools.status.state.provider_errors import provider_error_of
 from pools.status.state.thresholds import latest, thresholds
 from pools.status.wording import counted, listed
 from topology.records import Machine, PoolType, fields
@@ -92,8 +94,9 @@ def waiting(awaited: str, why: str, *, overdue: bool, started: bool) -> ActionOu
 
 
 def newcomers(plan: Plan, situation: PoolSituation) -> list[str]:
-    known = {member.uid for member in plan.members}
-    return [each.name for each in situation.records.machines if each.uid not in known and not each.deleting]
+    known, states = {member.uid for member in plan.members}, situation.states
+    new = (each.name for each in situation.records.machines if each.uid not in known and not each.deleting)
+    return [name for name in new if states[name].cause != ENDED_UNUSED]
 
 
 def judge_replaced(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome:
@@ -297,6 +300,8 @@ def _reported(situation: PoolSituation) -> str:
         return (
             f"{infra.kind} {infra.name} says: {condition.type} is {condition.status}: {words_of(condition)}"
         )
+    if infra and (error := provider_error_of(situation.records, situation.clock)):
+        return f"{infra.kind} {infra.name} says: {error.words}"
     for record in (situation.pool, *reversed(situation.records.machine_sets)):
         if condition := error_of(record):
             return f"{record.kind} {record.name} says: {words_of(condition)}"

@@ -14,6 +14,7 @@ from pools.status.health.new_machines import why_none_can_come
 from pools.status.pool_status import PoolStatus, pool_status
 from pools.status.progress.progress import Progress
 from pools.status.state.behaviour import PoolBehaviour, behaviour_of
+from pools.status.state.edits import Edit
 from pools.status.state.machine_state import MachineState
 from pools.status.state.recipe import Recipe, RecipeHistory
 from pools.status.state.target import NO_MEMORY
@@ -106,6 +107,7 @@ class PoolSituation(Situation):
     replaced_elsewhere: frozenset[str] = frozenset()
     earlier: PoolStatus | None = None  # of the same pool, so that its machines are not all judged again
     rollback_target: RollbackTarget | None = None
+    edits: tuple[Edit, ...] = ()  # of a MachinePool, which some of its instances may lack
 
     @property
     def pool(self) -> Pool:

@@ -86,8 +86,7 @@ def pool_changes(known: FollowedPool, records: PoolRecords, when: ObservedTime) 
             by = last_writer(records.infra_pool or pool, "template")
             text = f"The template changed: {named}." if named else "The template changed."
             yield known.change("template", text, (old.template, new.template), by, when)
-    if old is None or replace(new, template_generation=old.template_generation) != old:
-        known.template = new
+    known.template = new
 
 
 def common_changes(known: FollowedPool, subject: Pool | Cluster, when: ObservedTime) -> Iterator[NewEntry]:

@@ -17,10 +17,12 @@ from pools.history.location import location_of, stable_id
 from pools.history.machines import changes, reasons, replacements
 from pools.history.machines.changes import FollowedPool
 from pools.history.machines.lives import FollowedMachine, follow, follow_deletion
+from pools.history.machines.second_machines import second_machines
 from pools.status.clock import Clock
 from pools.status.pool_status import PoolStatus
 from pools.status.state.deletion import deletion_state
 from pools.status.state.members import Member, orphan_member
+from pools.status.state.thresholds import latest
 from topology.graph.differences import changed_keys
 from topology.graph.joined import ClusterRecords, PoolRecords
 from topology.mirror.commit import Commit, Snapshot
@@ -107,6 +109,8 @@ class MachineDetector:
         pools, paused = [], records.cluster is not None and records.cluster.paused
         infras = {each.ref: each for each in records.orphans if isinstance(each, InfraMachine)}
         for machine in records.orphans:
+            if machine.uid in self._missing:
+                self._missing[machine.uid] = None  # It is in no pool, but still in sight.
             if isinstance(machine, Machine) and machine.deleting and (life := self._living.get(machine.uid)):
                 infra = infras.get(machine.infra) if machine.infra else None
                 state = deletion_state(machine, infra, paused, Clock(when.at))
@@ -135,6 +139,9 @@ class MachineDetector:
         if snapshot:
             instances = self._instances_of(snapshot.records)
             present = {*map(attrgetter("meta.uid"), snapshot.records.machines), *instances}
+            for uid in second_machines(snapshot.records, self._leaving.get(key, {}).values(), self._living):
+                present.discard(uid)
+                self._drop_mistaken(uid, key)
             try:
                 self._see_members(snapshot, present, instances, when)
             except Exception:
@@ -187,6 +194,8 @@ class MachineDetector:
         findings = snapshot.summary.findings if snapshot.summary else ()
         for member in self._members_to_examine(snapshot.status, relabelled) if snapshot.status else ():
             identity = member.machine.uid if member.machine else _identity(records, member.provider_id)
+            if identity not in present:
+                continue
             life = self._edit(self._living[identity])
             if not (life.noticed_at or life.pool_deleted_at):
                 _place(life, self.management, records, member)
@@ -252,12 +261,18 @@ class MachineDetector:
         """A pool can list its first instances before its provider says that it makes Machines."""
         last = self._snapshots.get(records.key)
         for provider_id in () if last and last.records.has_machines else records.provider_ids:
-            identity = _identity(records, provider_id)
-            if life := self._living.pop(identity, None):
-                self._members.get(records.key, set()).discard(identity)
-                self._missing.pop(identity, None)
-                self._rows.mistaken[life.id] = None
+            if self._drop_mistaken(_identity(records, provider_id), records.key):
                 self._known[records.key].to_add += 1
+
+    def _drop_mistaken(self, identity: str, key: PoolKey) -> bool:
+        if life := self._living.pop(identity, None):
+            self._members.get(key, set()).discard(identity)
+            self._missing.pop(identity, None)
+            self._rows.mistaken[life.id] = None
+            for each in self._leaving.get(key, {}).values():
+                if each.successor_id == life.id:
+                    replacements.reopen_vacancy(self._edit(each))
+        return life is not None
 
     def _record_deletions(self, when: ObservedTime) -> list[PoolKey]:
         """Records missing objects as deleted, unless they are unreadable.
@@ -311,29 +326,46 @@ class MachineDetector:
         leaving = [self._edit(each) for each in self._leaving.pop(key, {}).values()]
         members = filter(None, map(self._living.get, self._members.get(key, ())))
         staying = list(filterfalse(attrgetter("noticed_at"), members))
+        records = snapshot.records if snapshot else None
+        rolling_since = _rolling_since(known, snapshot.status, when) if known and snapshot else None
+        if known and rolling_since:
+            known.rolling_since = rolling_since
         for life in leaving:
+            if life.gone_at in (None, when.at):
+                reasons.reconsider(life, known, records)
             if not life.decided:
-                reasons.explain(life, known, snapshot.records if snapshot else None, staying, when, leaving)
+                reasons.explain(life, known, records, staying, when, leaving)
         if known and snapshot:
             for life in filter(attrgetter("spare"), staying):
                 self._edit(life)
             replacements.name_successors(known, leaving, staying, when)
             replacements.time_shortage(known, snapshot.summary, leaving, when)
             # Last, because deleting the last old machine is what ends a rollout.
-            rolling = snapshot.summary is not None and snapshot.summary.progress.under_way
-            known.rolling_since = (known.rolling_since or when.since or when.at) if rolling else None
+            known.rolling_since = rolling_since
             known.staying = len(staying)
             known.to_add = min(known.to_add, max(0, (known.replicas or 0) - len(staying)))
+        copied = second_machines(records, leaving, self._living).values() if records and leaving else ()
         for life in leaving:
             if known is None and life.short_from:
                 life.short_until = life.short_until or when.at
             life.vacancy_closed |= known is None
-            life.finished = replacements.is_over(life, when)
+            life.finished = replacements.is_over(life, when) and life.provider_id not in filter(None, copied)
             if not life.finished:
                 self._track_leaving(life)
         self._explained_at.pop(key, None)
         if key in self._leaving:
             self._explained_at[key] = when.at
+
+
+def _rolling_since(known: FollowedPool, status: PoolStatus | None, when: ObservedTime) -> datetime | None:
+    """When the rollout began that is now replacing a pool's machines."""
+    if status is None or not status.replacing:
+        return None
+    return (
+        latest(known.rolling_since, status.memory.changed_at)
+        if known.rolling_since
+        else when.since or when.at
+    )
 
 
 def _identity(records: PoolRecords, provider_id: str) -> str:

@@ -7,6 +7,7 @@ from pools.history.gaps import ObservedTime
 from pools.history.machines.changes import FollowedPool
 from pools.history.machines.lives import FollowedMachine
 from pools.history.models import GoneBecause
+from pools.status.state.target import replace_before
 from topology.graph.joined import PoolRecords
 from topology.records import PoolType
 
@@ -18,6 +19,7 @@ REACTS_WITHIN = timedelta(seconds=15)
 COLLECTED_WITHIN = timedelta(minutes=2)
 
 _CERTAIN = (GoneBecause.REMEDIATION, GoneBecause.POOL_DELETED)
+_NOT_OF_THE_POOL = (GoneBecause.UNKNOWN, GoneBecause.DELETED, GoneBecause.INSTANCE_LOST)
 _BY_THE_OWNER = (GoneBecause.ROLLOUT, GoneBecause.SCALE_DOWN)
 
 
@@ -44,6 +46,29 @@ def explain(
     life.by = ""
     if pool and reason is GoneBecause.SCALE_DOWN:
         pool.to_remove, life.by = pool.to_remove - 1, pool.lowered_by
+
+
+def reconsider(life: FollowedMachine, pool: FollowedPool | None, records: PoolRecords | None) -> None:
+    """A provider deletes a Machine first, and shows a little later that the cloud had ended its instance."""
+    if (
+        life.gone_because in _NOT_OF_THE_POOL
+        and pool
+        and records
+        and _taken_by_a_rollout(life, pool, records)
+    ):
+        life.gone_because, life.decided = GoneBecause.ROLLOUT.value, True
+
+
+def _taken_by_a_rollout(life: FollowedMachine, pool: FollowedPool, records: PoolRecords) -> bool:
+    began, noticed = pool.rolling_since, life.noticed_at
+    if not (records.infra_pool and life.witnessed and began and noticed) or began > noticed + SKEW:
+        return False
+    if life.down_at or life.failing_check or pool.to_remove or not _is_outdated(life, pool, records):
+        return False
+    # The dashboard's own rollout deletes Machines whose instances are still running.
+    if replace_before(records):
+        return not life.instance_down
+    return not life.uid or life.instance_down or life.provider_id not in records.infra_pool.provider_ids
 
 
 def _was_replaced(life: FollowedMachine, machines: Sequence[FollowedMachine]) -> bool:
@@ -126,14 +151,17 @@ def _surplus_reason(
     if records.pool.strategy.type == "OnDelete":
         return _deleted(life) if outdated else None
     # A rollout also shrinks its old set in answer to someone's deletion, so the order matters.
-    return GoneBecause.ROLLOUT if outdated and not late else None
+    replacing = pool.rolling_since is not None or records.pool.type is not PoolType.MACHINE_POOL
+    return GoneBecause.ROLLOUT if outdated and replacing and not late else None
 
 
 def _taken_from_a_cloud_pool(
     life: FollowedMachine, pool: FollowedPool, records: PoolRecords
 ) -> GoneBecause | None:
-    # Clouds may end an old instance before they start a new one, and their autoscalers tell us late.
-    if pool.rolling_since or life.outdated or _cloud_sets_replicas(records):
+    if _taken_by_a_rollout(life, pool, records):
+        return GoneBecause.ROLLOUT
+    # Clouds' autoscalers tell us late.
+    if (pool.rolling_since and _is_outdated(life, pool, records)) or _cloud_sets_replicas(records):
         return None
     if not life.uid:
         return None if life.cordoned else GoneBecause.INSTANCE_LOST

@@ -54,6 +54,10 @@ def name_successors(
             spare.spare = False
 
 
+def reopen_vacancy(life: FollowedMachine) -> None:
+    life.successor_id, life.replaced_by, life.vacancy_closed = None, "", False
+
+
 def time_shortage(
     pool: FollowedPool, summary: PoolSummary | None, leaving: Sequence[FollowedMachine], when: ObservedTime
 ) -> None:

@@ -3,6 +3,7 @@
 import math
 from datetime import datetime
 
+from pools.status.progress.progress import NEW_IMAGE, Progress
 from pools.status.state.target import PoolTarget
 from topology.graph.joined import PoolRecords
 from topology.records import Cluster, InfraPool, Pool
@@ -13,7 +14,11 @@ GITOPS_MANAGERS = ("kustomize-controller", "helm", "argocd")
 CONTROLLERS = ("capi-topology", "manager", "last-applied", "before-first-apply")
 
 
-def started_by(records: PoolRecords, origin: PoolTarget, target: PoolTarget) -> str:
+def started_by(records: PoolRecords, origin: PoolTarget, target: PoolTarget, progress: Progress) -> str:
+    if progress.change == NEW_IMAGE:
+        return "the provider"
+    if progress.blocker and progress.blocker == records.pool.template.bootstrap:
+        return ""  # Who edits a bootstrap config is not read.
     sources: list[Cluster | Pool | InfraPool | None] = [records.pool, records.infra_pool]
     if origin.version != target.version:
         field, sources = "version", [records.cluster] if records.pool.topology_owned else sources

@@ -7,16 +7,25 @@ from operator import attrgetter
 from msgspec import Struct
 from msgspec.structs import replace
 
+from pools.history.rollouts import new_image
 from pools.history.rollouts.attribution import started_by
 from pools.history.rollouts.rollout_record import Outcome, Pace, RolloutRecord
 from pools.status.clock import Clock
 from pools.status.pool_status import PoolStatus, pool_status
 from pools.status.progress.counts import MachineCounts
-from pools.status.progress.progress import Progress, RolloutState, origin_of, unseen_evidence
+from pools.status.progress.progress import NEW_IMAGE, Progress, RolloutState, origin_of, unseen_evidence
 from pools.status.progress.times import quiet_since
+from pools.status.state.edits import NO_EDITS, EditHistory, all_replaced_since, followed_edits
 from pools.status.state.members import Member
 from pools.status.state.recipe import SETTLING, Recipe, RecipeHistory, compared, earlier_set, followed
-from pools.status.state.target import NO_MEMORY, PoolTarget, RolloutMemory, describe_change, target_of
+from pools.status.state.target import (
+    NO_MEMORY,
+    NewVersion,
+    PoolTarget,
+    RolloutMemory,
+    describe_change,
+    target_of,
+)
 from pools.status.state.thresholds import thresholds
 from topology.graph.joined import PoolRecords
 from topology.records import PoolKey, PoolType
@@ -50,6 +59,10 @@ class Known(Struct, kw_only=True):
     paces: list[float] = []
     recipes: RecipeHistory | None = None
     unrolled: Recipe | None = None  # the recipe before a change that no rollout has taken up yet
+    edits: EditHistory = NO_EDITS
+    all_go: bool = False
+    new_image: bool = False
+    new_version: NewVersion | None = None
 
 
 class RolloutDetector:
@@ -89,22 +102,32 @@ class RolloutDetector:
             or self._first_look
         ):
             return False
-        if known.unrolled or followed(known.recipes, records, None) != known.recipes:
+        if known.unrolled or known.new_version or followed(known.recipes, records, None) != known.recipes:
+            return False
+        if followed_edits(known.edits, records, None, None, status.at, True) != known.edits:
             return False
         return (known.uid, known.ids, known.target) == (records.pool.uid, _ids(records), target_of(records))
 
     def memory(self) -> RolloutMemory:
         known, rollout = self.known, self.record
-        if rollout is None:
-            return RolloutMemory(known.origin, known.changed_at, known.old_ids)
-        return RolloutMemory(
+        memory = RolloutMemory(
             known.origin,
-            rollout.started_at,
+            known.changed_at,
             known.old_ids,
-            rollout.goal,
-            rollout.moved_at,
-            rollout.id,
-            rollout.progress.forecast,
+            edits=known.edits,
+            all_go=known.all_go,
+            new_image=known.new_image,
+            new_version=known.new_version,
+        )
+        if rollout is None:
+            return memory
+        return replace(
+            memory,
+            changed_at=rollout.started_at,
+            goal=rollout.goal,
+            moved_at=rollout.moved_at,
+            id=rollout.id,
+            forecast=rollout.progress.forecast,
         )
 
     def observe(self, status: PoolStatus) -> None:
@@ -113,6 +136,7 @@ class RolloutDetector:
             return
         before, earlier_ids = self.known.target, self.known.ids
         self._notice_change(status)
+        self._follow_edits(records, now)
         self._follow_recipe(records, now)
         status = self._with_memory(status)
         if self.record:
@@ -150,7 +174,10 @@ class RolloutDetector:
         rollout.note(rollout.ended_at, outcome, text or ENDINGS[outcome])
         if outcome is Outcome.FINISHED and (length := rollout.wave_length):
             known.paces = [*known.paces, round(length, 1)][-REMEMBERED_PACES:]
+        if outcome is Outcome.FINISHED and known.old_ids:
+            known.edits = all_replaced_since(known.edits, rollout.started_at + SETTLING)
         known.origin, known.changed_at, known.old_ids = None, None, frozenset()
+        known.all_go = known.new_image = False
         self.ended.append(rollout)
         self.record, self.changed, self._followed = None, True, {}
 
@@ -158,7 +185,7 @@ class RolloutDetector:
         known, rollout, records, now = self.known, self.record, status.records, status.at
         before, target = known.target, target_of(records)
         if not target.template:  # the provider's object cannot be read
-            target = replace(target, template=before.template, template_generation=before.template_generation)
+            target = replace(target, template=before.template)
         if before.pending and same_version(before.version, target.version):
             # The topology's upgrade reaches the pool. Until now, every instance was an old one.
             known.old_ids = frozenset(records.provider_ids)
@@ -169,9 +196,29 @@ class RolloutDetector:
                 self.close(Outcome.SUPERSEDED, now)
             elif target.after is None and _called_off(status, rollout):
                 self.close(Outcome.CANCELLED, now)
-        if replace(target, template_generation=before.template_generation) != before:
-            self.changed = True
+        self.changed |= target != before
         known.target = target
+
+    def _follow_edits(self, records: PoolRecords, now: datetime) -> None:
+        known, earlier = self.known, self.known.edits
+        last = known.recipes.current if known.recipes else Recipe()
+        witnessed = not (self._first_look or self.unwatched_since)
+        known.edits = followed_edits(earlier, records, last.machine, last.bootstrap, now, witnessed)
+        self.changed |= known.edits != earlier
+        if known.new_image and new_image.is_disproved(records, known.old_ids):
+            self.close(
+                Outcome.CANCELLED, now, "The new instances run the same image, so there was no new one."
+            )
+        # An edit that replaces instances explains a new version of the template.
+        version = None
+        if not known.origin:
+            version = new_image.unexplained_version(known.new_version, earlier, known.edits, records, now)
+        if version and new_image.refresh_began(version, records, known.ids):
+            self.close(Outcome.SUPERSEDED, now)
+            known.origin, known.changed_at, known.old_ids = known.target, version.at, frozenset(known.ids)
+            known.new_image, version = True, None
+        self.changed |= version != known.new_version
+        known.new_version = version
 
     def _follow_recipe(self, records: PoolRecords, now: datetime) -> None:
         known, earlier = self.known, self.known.recipes
@@ -207,8 +254,10 @@ class RolloutDetector:
         known, rollout = self.known, self.record
         old_ids = frozenset(known.ids if records.pool.type is PoolType.MACHINE_POOL else ())
         if rollout and target.same_machines(rollout.origin) and not before.same_machines(rollout.origin):
-            old_ids -= known.old_ids
+            all_go = _refreshes_again(records, rollout, known.edits)
+            old_ids -= frozenset() if all_go else known.old_ids
             self.close(Outcome.ROLLED_BACK, now)
+            known.all_go = all_go
         elif rollout and not _settling(rollout, now):
             self.close(Outcome.SUPERSEDED, now)
         if not (known.origin and known.changed_at and now - known.changed_at < SETTLING):
@@ -224,6 +273,7 @@ class RolloutDetector:
         triggered = target.after if target.after and not found.to_version and not known.origin else None
         start = now if witnessed else min(found.since or triggered or now, now)
         known.rollouts += 1
+        known.new_image = found.change == NEW_IMAGE
         origin = known.origin or origin_of(status.members, target, counts)
         # Two workers that overlap in a takeover give the same rollout the same ID.
         seed = f"{self.management} {known.uid} {known.rollouts} {target.version} {target.after}"
@@ -239,7 +289,7 @@ class RolloutDetector:
             observed_at=now,
             moved_at=now if witnessed else quiet_since(records, counts, Clock(now), NO_MEMORY) or now,
             witnessed=witnessed,
-            started_by=started_by(records, origin, target),
+            started_by=started_by(records, origin, target, found),
             pace=Pace(marks=[0] if witnessed else [], done=done),
         )
         rollout.note(start, "started", found.change)
@@ -297,6 +347,7 @@ class RolloutDetector:
         known = self.known
         if known.old_ids or known.changed_at is None:
             known.old_ids, known.changed_at, self.changed = frozenset(), known.changed_at or now, True
+            known.all_go = known.new_image = False
         elif now - known.changed_at > PATIENCE:
             known.origin, known.changed_at, self.changed = None, None, True
 
@@ -310,6 +361,13 @@ def _ids(records: PoolRecords) -> tuple[str, ...]:
 def _asks_for_new_machines(records: PoolRecords, before: PoolTarget, target: PoolTarget) -> bool:
     refreshes = records.profile is not None and records.profile.refresh_tags is not None
     return not target.same_machines(before) or (refreshes and target.bootstrap != before.bootstrap)
+
+
+def _refreshes_again(records: PoolRecords, rollout: RolloutRecord, edits: EditHistory) -> bool:
+    """Whether undoing a change replaces every instance. It does not if the provider never took it up."""
+    if not (records.profile and records.profile.replaces_all):
+        return False
+    return edits.version is None or edits.version.at >= rollout.started_at
 
 
 def _settling(rollout: RolloutRecord, now: datetime) -> bool:

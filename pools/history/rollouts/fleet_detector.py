@@ -136,7 +136,14 @@ class FleetRolloutDetector:
             if self._take_notices(detector, batch):
                 self._collect(detector, now, batch)
         self._open.pop(key, None)
-        if status.progress.under_way or detector.record or detector.known.origin or detector.known.unrolled:
+        known = detector.known
+        if (
+            status.progress.under_way
+            or detector.record
+            or known.origin
+            or known.unrolled
+            or known.new_version
+        ):
             self._open[key] = now
         self._sampler.note(batch, status.summary, now)
 

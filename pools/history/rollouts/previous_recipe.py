@@ -1,6 +1,7 @@
 """Reads from history what a pool's machines were made from before its latest change."""
 
 import msgspec
+from msgspec.structs import replace
 
 from pools.history.rollouts.detector import Known
 from pools.history.rollouts.models import KnownPool, Rollout
@@ -18,12 +19,12 @@ def recipe_history(management: str, records: PoolRecords) -> RecipeHistory:
     known = msgspec.json.decode(bytes(row.detail), type=Known) if row else None
     if known is None or known.uid != records.pool.uid:
         return followed(None, records, None)
-    history = followed(known.recipes, records, None)
+    history = replace(followed(known.recipes, records, None), edits=known.edits)
     if history.previous or not (created and known.target.same_machines(target_of(records))):
         return history
     rollouts = Rollout.objects.filter(**where, witnessed=True, started_at__gte=created)
     latest = rollouts.order_by("-started_at").first()
-    return RecipeHistory(history.current, _from_names(latest, records) if latest else None)
+    return replace(history, previous=_from_names(latest, records) if latest else None)
 
 
 def _from_names(rollout: Rollout, records: PoolRecords) -> Recipe | None:

@@ -12,6 +12,7 @@ from pools.status.pool_status import PoolStatus
 from pools.status.progress.counts import MachineCounts
 from pools.status.progress.forecast import forecast, wave_length
 from pools.status.progress.progress import Progress, RolloutState
+from pools.status.state.leaving import ENDED_UNUSED
 from pools.status.state.members import Member
 from pools.status.state.recipe import Recipe, RecipeDiff
 from pools.status.state.target import Forecast, PoolTarget
@@ -212,7 +213,11 @@ class RolloutRecord(Struct, kw_only=True):
         changed = changed_keys(followed, members) & members.keys()
         # The chart keeps the order in which they were first seen.
         for key in changed if changed <= lives.keys() else filter(changed.__contains__, members):
-            if key in lives or len(lives) < MAX_LIVES:
+            if members[key].state.cause == ENDED_UNUSED:
+                lives.pop(key, None)
+            elif key not in lives and members[key].leaving and not members[key].node_name:
+                continue
+            elif key in lives or len(lives) < MAX_LIVES:
                 lives[key] = _life_of(members[key], lives.get(key), key in counts.states, status.at)
         if counts.source != "none":
             for key in lives.keys() - members.keys():

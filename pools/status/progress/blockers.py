@@ -2,19 +2,17 @@
 
 from typing import Literal, NamedTuple
 
-from msgspec.structs import replace
-
 from pools.status.clock import Clock
 from pools.status.progress.counts import MachineCounts
 from pools.status.state.behaviour import behaviour_of
+from pools.status.state.edits import describe_edit
 from pools.status.state.etcd import unlocated_etcd_fault
-from pools.status.state.members import Members, members_of
+from pools.status.state.members import Members
 from pools.status.state.pauses import Work, freeze_of, is_paused, pause_stopping, paused_sets
-from pools.status.state.target import NO_MEMORY, REPLACE_PAUSED, PoolTarget, RolloutMemory, replace_before
-from pools.status.state.up_to_date import edited_bootstrap, has_old_kubelet
-from pools.status.wording import are, listed, moment
+from pools.status.state.target import REPLACE_PAUSED, PoolTarget, RolloutMemory, replace_before
+from pools.status.state.up_to_date import ProviderRule, has_old_kubelet
+from pools.status.wording import are, listed
 from topology.graph.joined import PoolRecords
-from topology.graph.related import RelatedObjects
 from topology.records import Machine, PoolType, Ref
 from topology.records.versions import plain_version, same_version
 
@@ -40,7 +38,7 @@ def find_blocker(
         fault = unlocated_etcd_fault(records)
         return Blocker("waiting", "etcd", fault, records.pool.ref) if fault else None
     if records.pool.type is PoolType.MACHINE_POOL:
-        return _provider(records, target, counts, memory) or _bootstrap_edit(members, target, clock)
+        return _provider(records, target, counts, memory) or _only_later_machines(members, target)
     if records.pool.standalone:
         return Blocker(
             "waiting", "on-delete", "A MachineSet replaces a machine only when someone deletes it."
@@ -175,25 +173,20 @@ def _provider(
     return None
 
 
-def _bootstrap_edit(members: Members, target: PoolTarget, clock: Clock) -> Blocker | None:
+def _only_later_machines(members: Members, target: PoolTarget) -> Blocker | None:
     """Unless the provider has a reason of its own to replace them."""
-    records = members.records
-    config = edited_bootstrap(records)
-    if not (config and config.edited) or target.after:
+    records, rule, infra = members.records, members.rule, members.records.infra_pool
+    if not isinstance(rule, ProviderRule) or target.after:
         return None
-    outdated = [each for each in members.by_key.values() if each.machine and each.up_to_date is False]
-    unedited = replace(records, related=RelatedObjects())
-    otherwise = members_of(unedited, clock, NO_MEMORY).up_to_date
-    if not outdated or any(
-        otherwise[each.name] is False or not (each.created and each.created < config.edited)
-        for each in outdated
+    outdated = (each for each in members.by_key.values() if each.up_to_date is False)
+    if any(each.machine and rule.by_provider(each.machine, each.infra) is False for each in outdated):
+        return None
+    if edit := max(
+        members.edits, key=lambda each: (each.reached is None, each.reached or each.at), default=None
     ):
-        return None
-    cause = (
-        f"{config.kind} {config.name} was edited on {moment(config.edited)}. That replaces no machine, "
-        "so those that started earlier run the older configuration."
-    )
-    return Blocker("waiting", "not-replaced", cause, config.ref)
+        return Blocker("waiting", "not-replaced", describe_edit(edit, records), edit.subject)
+    cause = "The pool asks for other instance types. That replaces no machine: only later ones get them."
+    return Blocker("waiting", "not-replaced", cause, infra.ref if infra else None)
 
 
 def _only_version_changed(

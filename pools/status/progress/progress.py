@@ -26,12 +26,13 @@ from pools.status.state.target import (
     target_of,
 )
 from pools.status.state.thresholds import latest, thresholds
-from pools.status.state.up_to_date import current_set
+from pools.status.state.up_to_date import current_set, newest_image
 from topology.graph.joined import PoolRecords
 from topology.records import PoolType, Ref, Value, keys
 from topology.records.versions import plain_version, same_version
 
 LISTED_SETS = 8
+NEW_IMAGE = "A newly published image"
 _HOSTED_PATIENCE = 4
 
 
@@ -198,9 +199,7 @@ def _described(
     records = members.records
     origin = memory.origin or origin_of(members, target, machine_counts)
     upgrade = bool(origin.version and target.version) and not same_version(origin.version, target.version)
-    change = describe_change(origin, target) or (
-        "Fresh machines, with the same settings" if target.after else "New machine settings"
-    )
+    change = describe_change(origin, target) or _unnamed_change(records, target, memory)
     return replace(
         counts,
         change=change,
@@ -209,6 +208,12 @@ def _described(
         since=memory.changed_at or changed_at(records, machine_counts, clock),
         sets=_sets(members, clock),
     )
+
+
+def _unnamed_change(records: PoolRecords, target: PoolTarget, memory: RolloutMemory) -> str:
+    if memory.new_image or (records.infra_pool and newest_image(records) and not target.after):
+        return NEW_IMAGE
+    return "Fresh machines, with the same settings" if target.after else "New machine settings"
 
 
 def origin_of(members: Members, target: PoolTarget, counts: MachineCounts) -> PoolTarget:
@@ -226,6 +231,11 @@ def origin_of(members: Members, target: PoolTarget, counts: MachineCounts) -> Po
         )
         if template.infra and (source := records.templates.get(template.infra)):
             return replace(origin, instance_type=source.hardware.instance_type, image=source.hardware.image)
+    if records.infra_pool and (infra := records.infra_machines.get(old)):
+        own = infra.hardware
+        other_type = own.instance_type not in target.instance_type.split(", ")
+        origin = replace(origin, instance_type=own.instance_type) if other_type else origin
+        return replace(origin, image=own.image) if records.hardware.pinned_field else origin
     return origin
 
 

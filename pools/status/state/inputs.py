@@ -7,8 +7,10 @@ from msgspec import Struct
 from pools.status.clock import Clock
 from pools.status.state.behaviour import behaviour_of
 from pools.status.state.controllers import nodes_vouch, stopped_core
+from pools.status.state.leaving import is_shrinking
 from pools.status.state.moves import may_be_moving_in
 from pools.status.state.reachability import is_starting, lost_contact, started_at
+from pools.status.state.target import NO_MEMORY, RolloutMemory
 from pools.status.state.thresholds import Thresholds, thresholds
 from topology.graph.joined import PoolRecords
 from topology.graph.related import RelatedObjects
@@ -36,6 +38,8 @@ class PoolInputs(Struct, frozen=True, kw_only=True):
     nodes_vouch: bool
     nodes_lost_at: datetime | None  # since when Nodes that we used to read are unreadable
     limits: Thresholds
+    shrinking: bool  # the cloud is about to end some instances
+    may_refresh: bool  # likewise, if a new image has been published
 
 
 class MachineInputs(Struct, frozen=True, gc=False):
@@ -48,7 +52,7 @@ class MachineInputs(Struct, frozen=True, gc=False):
     related: RelatedObjects
 
 
-def pool_inputs(records: PoolRecords, clock: Clock) -> PoolInputs:
+def pool_inputs(records: PoolRecords, clock: Clock, memory: RolloutMemory = NO_MEMORY) -> PoolInputs:
     cluster, standalone = records.cluster, records.pool.type is PoolType.MACHINES
     return PoolInputs(
         type=records.pool.type,
@@ -69,6 +73,8 @@ def pool_inputs(records: PoolRecords, clock: Clock) -> PoolInputs:
         nodes_vouch=nodes_vouch(records),
         nodes_lost_at=records.workload.meta.created if records.workload and records.last_nodes else None,
         limits=thresholds(),
+        shrinking=is_shrinking(records, clock),
+        may_refresh=memory.new_version is not None and memory.new_version.checked,
     )
 
 

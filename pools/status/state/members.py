@@ -11,7 +11,9 @@ from msgspec import Struct
 
 from pools.status.clock import Clock
 from pools.status.first_seen import Starts
+from pools.status.state.edits import Edit, open_edits
 from pools.status.state.inputs import PoolInputs, machine_inputs, pool_inputs
+from pools.status.state.leaving import ended_unused, excuse_departure
 from pools.status.state.machine_state import READY, UNVERIFIED, MachineState, in_the_past
 from pools.status.state.machines import machine_state
 from pools.status.state.nodes import instance_name, last_seen_state, node_state
@@ -22,7 +24,7 @@ from pools.status.state.working import with_node_verdict
 from topology.graph.differences import changed_items, changed_keys
 from topology.graph.joined import PoolRecords
 from topology.providers.instances import parse_provider_id
-from topology.records import InfraMachine, Machine, Node
+from topology.records import InfraMachine, Machine, Node, PoolType
 
 _ORPHAN = MachineState("unknown", None, "In no pool", "What should own it is missing, so it is not judged.")
 
@@ -123,6 +125,7 @@ class Members(Struct, frozen=True, kw_only=True):
     at: datetime
     inputs: PoolInputs
     rule: MachineRule | InstanceRule
+    edits: list[Edit]
 
     @property
     def notable_machines(self) -> list[Machine]:
@@ -141,7 +144,8 @@ def members_of(
     records: PoolRecords, clock: Clock, memory: RolloutMemory, earlier: Members | None = None
 ) -> Members:
     """Keeps each member of `earlier` until its inputs change or its time comes."""
-    inputs, rule = pool_inputs(records, clock), up_to_date_rule(records, clock, memory)
+    edits = open_edits(records, memory.edits)
+    inputs, rule = pool_inputs(records, clock, memory), up_to_date_rule(records, clock, memory, edits)
     if earlier and (earlier.inputs, earlier.rule) == (inputs, rule) and earlier.at <= clock.now:
         by_key, up_to_date, tally = earlier.by_key, earlier.up_to_date, earlier.tally
         changed = _to_judge_again(earlier, records, clock.now)
@@ -178,6 +182,7 @@ def members_of(
         at=clock.now,
         inputs=inputs,
         rule=rule,
+        edits=edits,
     )
 
 
@@ -252,7 +257,12 @@ def _machine(
 ) -> Member:
     inputs, name = machine_inputs(machine, records, pool), machine.name
     infra, owner = inputs.infra, records.sets_of_machines.get(name)
-    state = with_node_verdict(machine_state(machine, inputs, clock), machine, inputs)
+    state = machine_state(machine, inputs, clock)
+    if state is not READY and pool.type is PoolType.MACHINE_POOL:
+        state = ended_unused(machine, infra, clock) or _if_expected(
+            state, infra, pool, rule.cloud_ends(machine, infra), clock
+        )
+    state = with_node_verdict(state, machine, inputs)
     marked, paused = records.is_marked(machine), paused_by(machine, infra) is not None
     refreshed = not (paused or pool.cluster_paused)
     odd = infra is None or machine.false_marks or machine.certificates_expire or has_old_kubelet(machine)
@@ -280,12 +290,24 @@ def _machine(
     )
 
 
+def _if_expected(
+    state: MachineState, infra: InfraMachine | None, pool: PoolInputs, replaced: bool, clock: Clock
+) -> MachineState:
+    if replaced or pool.may_refresh:
+        return excuse_departure(state, infra, "The cloud is replacing it in a rollout.", clock)
+    if pool.shrinking:
+        return excuse_departure(state, infra, "The cloud is removing it to shrink the pool.", clock)
+    return state
+
+
 def _instance(
     provider_id: str, records: PoolRecords, pool: PoolInputs, rule: InstanceRule, clock: Clock
 ) -> Member:
     current, last = records.nodes.get(provider_id), records.last_nodes.get(provider_id)
+    up_to_date = rule.judge(provider_id, current)
     if pool.nodes_visible:
         state = node_state(current, clock, pool.spot)
+        state = _if_expected(state, None, pool, rule.cloud_replaces and up_to_date is False, clock)
     else:
         state = last_seen_state(last, Clock(pool.nodes_lost_at) if pool.nodes_lost_at else clock, pool.spot)
     return Member(
@@ -295,7 +317,7 @@ def _instance(
         last_known=state,
         traits=Traits(
             bool(state.ready),
-            rule.judge(provider_id, current),
+            up_to_date,
             current is not None,
             current.kubelet_version if current else "",
             cordoned=current is not None and current.cordoned,

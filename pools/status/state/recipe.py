@@ -6,9 +6,10 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
+from pools.status.state.edits import NO_EDITS, EditHistory
 from topology.graph.joined import PoolRecords
 from topology.records import PoolType, Template, Value
-from topology.records.settings import Settings, differ, is_sealed, is_within
+from topology.records.settings import Settings, changed_paths, is_sealed, is_within
 
 # One change often arrives as several writes, to several objects, in any order.
 SETTLING = timedelta(seconds=15)
@@ -64,6 +65,7 @@ class RecipeHistory(Value, frozen=True):
     previous: Recipe | None = None
     changed_at: datetime | None = None
     earlier: Recipe | None = None  # the one before `previous`
+    edits: EditHistory = NO_EDITS  # filled in for a plan, and not stored here
 
 
 def recipe_of(records: PoolRecords, template: Template | None = None) -> Recipe:
@@ -100,18 +102,18 @@ def earlier_set(records: PoolRecords) -> Recipe | None:
     return recipe_of(records, found.template) if found else None
 
 
-def changed_paths(before: Settings | None, after: Settings | None) -> list[str]:
-    if before is None or after is None or before == after:
-        return []
-    return sorted(path for path in before.keys() | after.keys() if differ(before.get(path), after.get(path)))
-
-
 def changed_in_place(records: PoolRecords, before: Recipe, after: Recipe) -> list[str]:
     """The changed fields of a MachinePool's infrastructure that say what its instances are like."""
     if records.profile is None:
         return changed_paths(before.machine, after.machine) if records.infra_pool else []
     fields = records.profile.fields
-    paths = (*fields.instance_type, *fields.image, *fields.pinned_image, *fields.replaced_on)
+    paths = (
+        *fields.instance_type,
+        *fields.image,
+        *fields.pinned_image,
+        *fields.replaced_on,
+        *fields.later_on,
+    )
     sections = {".".join(path.replace("[]", "").split(".")[:2]) for path in paths}
     return [path for path in changed_paths(before.machine, after.machine) if is_within(path, sections)]
 

@@ -5,6 +5,7 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from pools.status.state.behaviour import behaviour_of
+from pools.status.state.edits import NO_EDITS, EditHistory
 from topology.graph.joined import PoolRecords
 from topology.records import PoolType, Value, keys
 from topology.records.raw import parse_time
@@ -18,7 +19,6 @@ REPLACE_PAUSED = keys.OUR_PREFIX + "rollout-paused"
 class PoolTarget(Value, frozen=True):
     version: str = ""
     template: str = ""  # fingerprint; on a MachinePool, of the provider's fields that replace instances
-    template_generation: int = 0
     template_name: str = ""
     bootstrap: str = ""
     instance_type: str = ""
@@ -31,15 +31,26 @@ class PoolTarget(Value, frozen=True):
         return same_version(self.version, other.version) and not self.new_template(other)
 
     def new_template(self, earlier: "PoolTarget") -> bool:
-        # If the fingerprint changes but the object does not, a provider profile was edited.
-        edited = not self.template_generation or self.template_generation != earlier.template_generation
-        return edited and "" not in (self.template, earlier.template) and self.template != earlier.template
+        # Fingerprints of different fields cannot be compared, as after a provider profile is edited.
+        comparable = self.template.rpartition(":")[0] == earlier.template.rpartition(":")[0]
+        return (
+            comparable and "" not in (self.template, earlier.template) and self.template != earlier.template
+        )
 
 
 class Forecast(Value, frozen=True):
     earliest: datetime
     likely: datetime
     latest: datetime
+
+
+class NewVersion(Value, frozen=True):
+    """A version of a pool's instance template that no edit explains. A new image may have made it."""
+
+    at: datetime
+    previous_at: datetime
+    checked: bool  # whether we would have seen a renewal of the join token, which makes one too
+    replicas: int | None
 
 
 class RolloutMemory(Value, frozen=True):
@@ -52,6 +63,10 @@ class RolloutMemory(Value, frozen=True):
     moved_at: datetime | None = None  # when its counts last changed, or it was last unblocked
     id: str = ""  # of the open rollout
     forecast: Forecast | None = None
+    edits: EditHistory = NO_EDITS
+    all_go: bool = False  # every one of `old_ids` is being replaced, whatever it runs
+    new_image: bool = False  # a newly published image started the rollout
+    new_version: NewVersion | None = None
 
 
 NO_MEMORY = RolloutMemory()
@@ -59,10 +74,10 @@ NO_MEMORY = RolloutMemory()
 
 def target_of(records: PoolRecords) -> PoolTarget:
     pool, infra, hardware = records.pool, records.infra_pool, records.hardware
-    version, template, generation = pool.version, pool.template.fingerprint, 0
+    version, template = pool.version, pool.template.fingerprint
     bootstrap = pool.template.bootstrap.name if pool.template.bootstrap else ""
     if pool.type is PoolType.MACHINE_POOL:
-        template, generation = (infra.fingerprint, infra.meta.generation) if infra else ("", 0)
+        template = infra.fingerprint if infra else ""
         if infra and not behaviour_of(records).reads_version:
             version = infra.own_version
     if pool.type is PoolType.MACHINES:
@@ -71,7 +86,6 @@ def target_of(records: PoolRecords) -> PoolTarget:
     return PoolTarget(
         version=plain_version(wanted or version),
         template=template,
-        template_generation=generation,
         template_name=pool.template.infra.name if pool.template.infra else "",
         bootstrap=bootstrap,
         instance_type=hardware.instance_type,

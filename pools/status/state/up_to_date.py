@@ -8,9 +8,11 @@ from msgspec import Struct
 
 from pools.status.clock import Clock
 from pools.status.state.behaviour import behaviour_of
+from pools.status.state.edits import Edit, new_from
+from pools.status.state.provider_errors import provider_error_of
 from pools.status.state.target import RolloutMemory, pending_version, replace_before
 from topology.graph.joined import PoolRecords
-from topology.records import BootstrapConfig, InfraMachine, Machine, MachineSet, Node, PoolType
+from topology.records import InfraMachine, Machine, MachineSet, Node, PoolType
 from topology.records.versions import builds_ahead, parse_version, plain_version, same_release, same_version
 
 
@@ -26,6 +28,10 @@ class MachineRule(Struct, frozen=True, kw_only=True):
 
     def _judge(self, machine: Machine, infra: InfraMachine | None, owner: MachineSet | None) -> bool | None:
         raise NotImplementedError
+
+    def cloud_ends(self, machine: Machine, infra: InfraMachine | None) -> bool:
+        """Whether a rollout in the cloud will end its instance, before anything deletes the Machine."""
+        return False
 
 
 class _ByMachineSet(MachineRule, frozen=True, kw_only=True):
@@ -56,26 +62,54 @@ class _ByControlPlane(MachineRule, frozen=True, kw_only=True):
         return not (condition and condition.status == "False" and "Deleting" not in condition.reason)
 
 
-class _ByProvider(MachineRule, frozen=True, kw_only=True):
+class ProviderRule(MachineRule, frozen=True, kw_only=True):
     wanted: str
-    cutoff: datetime | None
-    bootstrap_edited: datetime | None
-    pinned_image: str
+    cutoff: datetime | None  # of our own rollout
+    edits_from: datetime | None
+    image: str
+    pinned: bool
+    instance_types: frozenset[str]
+    type_replaces: bool
     old_ids: frozenset[str]
+    cloud_replaces: bool
 
     def _judge(self, machine: Machine, infra: InfraMachine | None, owner: MachineSet | None) -> bool | None:
-        created, wanted, image = machine.meta.created, self.wanted, self.pinned_image
-        if _before(created, self.cutoff) or _before(created, self.bootstrap_edited):
+        created = machine.meta.created
+        if _before(created, self.cutoff) or _before(created, self.edits_from) or self.has_old_type(infra):
             return False
+        return self.by_provider(machine, infra)
+
+    def by_provider(self, machine: Machine, infra: InfraMachine | None) -> bool | None:
+        """Going only by what makes the provider replace a machine."""
         kubelet = machine.kubelet_version or machine.version or (infra.kubelet_version if infra else "")
-        if machine.provider_id in self.old_ids or (wanted and kubelet and not runs(kubelet, wanted)):
+        if self._has_old_settings(machine, infra) or (
+            self.wanted and kubelet and not runs(kubelet, self.wanted)
+        ):
             return False
         if infra and infra.latest_model is not None:
             # The field is also unset on an instance that the provider has not looked at yet.
             return infra.latest_model or (False if infra.ready or machine.node else None)
-        if image and infra and infra.hardware.pinned_field and infra.hardware.image != image:
+        return True if (self.wanted and kubelet) or self.old_ids or self.cutoff else None
+
+    def cloud_ends(self, machine: Machine, infra: InfraMachine | None) -> bool:
+        # With a pinned image, a new version alone replaces nothing.
+        outdated = self._has_old_settings if self.pinned else self._is_outdated
+        return self.cloud_replaces and outdated(machine, infra)
+
+    def has_old_type(self, infra: InfraMachine | None) -> bool:
+        own = infra.hardware.instance_type if infra else ""
+        return bool(own and self.instance_types) and own not in self.instance_types
+
+    def _is_outdated(self, machine: Machine, infra: InfraMachine | None) -> bool:
+        return self.by_provider(machine, infra) is False
+
+    def _has_old_settings(self, machine: Machine, infra: InfraMachine | None) -> bool:
+        if (machine.provider_id or (infra.provider_id if infra else "")) in self.old_ids:
+            return True
+        if infra is None or infra.latest_model is not None:
             return False
-        return True if (wanted and kubelet) or self.old_ids or self.cutoff else None
+        old_image = bool(self.image and infra.hardware.pinned_field) and infra.hardware.image != self.image
+        return old_image or (self.type_replaces and self.has_old_type(infra))
 
 
 class InstanceRule(Struct, frozen=True, kw_only=True):
@@ -85,6 +119,7 @@ class InstanceRule(Struct, frozen=True, kw_only=True):
     wanted: str = ""
     managed: bool = False
     of_all: bool | None = None  # the answer for an instance with no Node
+    cloud_replaces: bool = False
 
     def judge(self, provider_id: str, node: Node | None) -> bool | None:
         if self.old_ids:
@@ -94,9 +129,11 @@ class InstanceRule(Struct, frozen=True, kw_only=True):
         return self.of_all
 
 
-def up_to_date_rule(records: PoolRecords, clock: Clock, memory: RolloutMemory) -> MachineRule | InstanceRule:
+def up_to_date_rule(
+    records: PoolRecords, clock: Clock, memory: RolloutMemory, edits: list[Edit]
+) -> MachineRule | InstanceRule:
     if not records.has_machines:
-        return _for_instances(records, memory)
+        return _for_instances(records, memory, cloud_replaces(records, clock))
     pool, pending = records.pool, pending_version(records)
     if pool.type is PoolType.DEPLOYMENT:
         current = current_set(records, clock)
@@ -106,22 +143,48 @@ def up_to_date_rule(records: PoolRecords, clock: Clock, memory: RolloutMemory) -
     if pool.type is PoolType.CONTROL_PLANE:
         cutoff, outdated = _cutoff(pool.rollout_after, clock), _outdated_without_saying(records)
         return _ByControlPlane(pending=pending, wanted=pool.version, cutoff=cutoff, outdated=outdated)
-    hardware, config = records.hardware, edited_bootstrap(records)
+    hardware, infra = records.hardware, records.infra_pool
     estimating = turnover_applies(records, memory, has_versions=True) and not reports_model(records)
-    return _ByProvider(
+    return ProviderRule(
         pending=pending,
         wanted=wanted_kubelet(records),
         cutoff=_cutoff(replace_before(records), clock),
-        bootstrap_edited=config.edited if config else None,
-        pinned_image=hardware.image if hardware.pinned_field else "",
+        edits_from=new_from(edits),
+        image=hardware.image if hardware.pinned_field else newest_image(records),
+        pinned=bool(hardware.pinned_field or pending),
+        instance_types=frozenset(filter(None, hardware.instance_type.split(", "))),
+        type_replaces=infra is not None and infra.type_replaces,
         old_ids=memory.old_ids if estimating else frozenset(),
+        cloud_replaces=cloud_replaces(records, clock),
     )
 
 
-def edited_bootstrap(records: PoolRecords) -> BootstrapConfig | None:
-    """A MachinePool's, if it was edited. Other pools give each Machine a config that is read only once."""
-    config = records.related.bootstrap_config(records.pool.template.bootstrap)
-    return config if config and config.edited and records.pool.type is PoolType.MACHINE_POOL else None
+def cloud_replaces(records: PoolRecords, clock: Clock) -> bool:
+    """Whether the cloud can be expected to end this pool's outdated instances by itself."""
+    behaviour, infra, cluster = behaviour_of(records), records.infra_pool, records.cluster
+    if not (infra and behaviour.cloud_picks and behaviour.on_change == "replaces"):
+        return False
+    return not (infra.pause_annotated or (cluster and cluster.paused) or provider_error_of(records, clock))
+
+
+def newest_image(records: PoolRecords) -> str:
+    """The image that the provider looked up last. Empty unless the pool's machines run several."""
+    infras = records.infra_machines.values()
+    if records.hardware.pinned_field or len(set(map(attrgetter("hardware.image"), infras))) < 2:
+        return ""
+    dated = sorted(
+        (each.meta.created, each.hardware.image)
+        for each in infras
+        if each.meta.created and each.hardware.pinned_field
+    )
+    order = list(dict.fromkeys(image for _, image in dated))
+    # A terminated instance can get a second Machine, and one pass can list an old instance and a new one.
+    running = [
+        (each.meta.created, order.index(each.hardware.image))
+        for each in infras
+        if each.meta.created and each.hardware.pinned_field and each.lifecycle == "running"
+    ]
+    return order[max(running)[1]] if running and len(order) > 1 else ""
 
 
 @lru_cache(maxsize=1024)
@@ -178,7 +241,7 @@ def turnover_applies(records: PoolRecords, memory: RolloutMemory, has_versions: 
     if not (memory.origin and memory.old_ids):
         return False
     wanted = wanted_kubelet(records)
-    return not (has_versions and wanted and not same_version(memory.origin.version, wanted))
+    return memory.all_go or not (has_versions and wanted and not same_version(memory.origin.version, wanted))
 
 
 def reports_model(records: PoolRecords) -> bool:
@@ -203,15 +266,18 @@ def _outdated_without_saying(records: PoolRecords) -> set[str]:
     return {name for _, name in dated[: pool.control.outdated]}
 
 
-def _for_instances(records: PoolRecords, memory: RolloutMemory) -> InstanceRule:
+def _for_instances(records: PoolRecords, memory: RolloutMemory, replacing: bool) -> InstanceRule:
     wanted, pool, managed = wanted_kubelet(records), records.pool, is_managed(records)
     if turnover_applies(records, memory, bool(records.nodes or pool.versions)):
-        return InstanceRule(old_ids=memory.old_ids)
+        return InstanceRule(old_ids=memory.old_ids, cloud_replaces=replacing)
     # Counts by version do not say which instance is which, unless all agree and none is missing.
     verdicts = {runs(version, wanted, managed) for version in pool.versions}
     complete = len(verdicts) == 1 and sum(pool.versions.values()) == len(records.provider_ids)
     return InstanceRule(
-        wanted=wanted, managed=managed, of_all=verdicts.pop() if wanted and complete else None
+        wanted=wanted,
+        managed=managed,
+        of_all=verdicts.pop() if wanted and complete else None,
+        cloud_replaces=replacing and not (records.hardware.pinned_field or pending_version(records)),
     )
 
 

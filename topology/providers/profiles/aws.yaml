@@ -6,9 +6,12 @@
   cloud_drains: "no"
   version: replaces
   refresh_tags: spec.additionalTags
+  replaces_all: true
+  instance_template: launch template
+  error_events: [FailedUpdate, FailedLaunchTemplateReconcile, FailedLifecycleHooksReconcile]
   replaced_by: >-
-    A change to the launch template, the AMI, the tags or the bootstrap Secret's name. A new version does so
-    only while spec.awsLaunchTemplate.ami.id is unset.
+    A new AMI, instance type, IAM profile, SSH key, security groups, spot or metadata options, tags or bootstrap
+    Secret name, but not a new disk. A new version does so only while spec.awsLaunchTemplate.ami.id is unset.
   terminate_command: &terminate >-
     aws autoscaling terminate-instance-in-auto-scaling-group --region {region} --instance-id {instance}
     --no-should-decrement-desired-capacity
@@ -20,7 +23,22 @@
     min_size: [spec.minSize]
     max_size: [spec.maxSize]
     strategy: [spec.refreshPreferences.strategy]
-    replaced_on: [spec.awsLaunchTemplate, spec.additionalTags]
+    replaced_on:
+      - spec.additionalTags
+      - spec.awsLaunchTemplate.additionalSecurityGroups
+      - spec.awsLaunchTemplate.ami
+      - spec.awsLaunchTemplate.capacityReservationId
+      - spec.awsLaunchTemplate.iamInstanceProfile
+      - spec.awsLaunchTemplate.imageLookupBaseOS
+      - spec.awsLaunchTemplate.imageLookupFormat
+      - spec.awsLaunchTemplate.imageLookupOrg
+      - spec.awsLaunchTemplate.instanceMetadataOptions
+      - spec.awsLaunchTemplate.instanceType
+      - spec.awsLaunchTemplate.privateDnsName
+      - spec.awsLaunchTemplate.spotMarketOptions
+      - spec.awsLaunchTemplate.sshKeyName
+    later_on: [spec.awsLaunchTemplate]
+    template_version: [status.launchTemplateVersion]
     spot:
       - {path: spec.awsLaunchTemplate.spotMarketOptions}
       - {path: spec.awsLaunchTemplate.marketType, equals: [Spot]}
@@ -32,6 +50,8 @@
   title: EKS managed node group
   cloud_drains: time-limited
   version: replaces
+  instance_template: launch template
+  error_events: [FailedUpdateEKSNodegroup, FailedLaunchTemplateReconcile]
   replaced_by: A higher minor version, a new spec.amiVersion or a new launch template version, rolled out by EKS.
   terminate_command: *terminate
   fields:
@@ -44,7 +64,21 @@
     max_unavailable: [spec.updateConfig.maxUnavailable]
     max_unavailable_percent: [spec.updateConfig.maxUnavailablePercentage]
     group_name: [spec.eksNodegroupName]
-    replaced_on: [spec.amiVersion, spec.awsLaunchTemplate]
+    replaced_on:
+      - spec.amiVersion
+      - spec.awsLaunchTemplate.additionalSecurityGroups
+      - spec.awsLaunchTemplate.ami
+      - spec.awsLaunchTemplate.capacityReservationId
+      - spec.awsLaunchTemplate.imageLookupBaseOS
+      - spec.awsLaunchTemplate.imageLookupFormat
+      - spec.awsLaunchTemplate.imageLookupOrg
+      - spec.awsLaunchTemplate.instanceMetadataOptions
+      - spec.awsLaunchTemplate.instanceType
+      - spec.awsLaunchTemplate.privateDnsName
+      - spec.awsLaunchTemplate.spotMarketOptions
+      - spec.awsLaunchTemplate.sshKeyName
+    later_on: [spec.awsLaunchTemplate]
+    template_version: [status.launchTemplateVersion]
     spot: [{path: spec.capacityType, equals: [spot]}]
 
 - kind: ROSAMachinePool

@@ -54,7 +54,10 @@ def decide(records: PoolRecords, outdated: Collection[str], max_unavailable: int
     if not old:
         if unchecked := [machine for machine in new if members[machine.uid].paused]:
             return Decision("hold", f"Waiting, because {unchecked[0].name} is paused.")
-        return Decision("done", f"Every machine is newer than the rollout, and all {present} are ready.")
+        done = f"Every machine is newer than the rollout, and all {present} are ready."
+        if any(members[machine.uid].up_to_date is False for machine in new):
+            done += " Some still have older settings than the pool asks for: its page says which."
+        return Decision("done", done)
     if desired is not None and present > desired:
         # The provider is about to delete a machine, and would do so in addition to ours.
         return Decision("wait", f"Waiting for the pool to shrink from {present} machines to {desired}.")

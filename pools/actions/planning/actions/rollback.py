@@ -21,10 +21,10 @@ from pools.actions.planning.guards.table import warning
 from pools.actions.planning.plan import ActionOutcome, Guard, Plan, Write
 from pools.actions.planning.situation import PoolSituation, RecipesOf, RollbackTarget
 from pools.status.state.pauses import paused_sets, pauses
+from pools.status.state.provider_errors import provider_error_of
 from pools.status.state.recipe import (
     Recipe,
     RecipeHistory,
-    changed_paths,
     compared,
     earlier_set,
     is_another,
@@ -35,6 +35,7 @@ from pools.status.wording import listed
 from topology.graph.joined import PoolRecords
 from topology.kube.errors import Forbidden, NotFound, NotInstalled
 from topology.records import InfraTemplate, KindRole, PoolType, Ref, fields, wanted_kinds
+from topology.records.settings import changed_paths, is_within
 from topology.records.versions import parse_version
 
 _BY_HAND = "Set the earlier values where this pool is defined."
@@ -156,7 +157,7 @@ def check(situation: PoolSituation, effect: Effect) -> Iterator[Guard]:
         message = "The latest change was to nothing that the dashboard can put back."
         yield block(Code.NO_CHANGE, message, _BY_HAND)
     yield from rollout.on_delete(situation)
-    if situation.behaviour.on_change == "new-only":
+    if situation.behaviour.on_change == "new-only" or _replaces_none(situation):
         message = (
             "The provider will not replace the running machines: only new ones get the earlier settings."
         )
@@ -245,6 +246,10 @@ def draft(situation: PoolSituation, effect: Effect) -> Draft:
         if each.part == "machine" and not (each.redacted or records.infra_pool)
     ][:20]
     if records.profile:
+        if _replaces_all(situation):
+            notes.append(
+                f"The {records.profile.title} replaces every instance, even those that already match."
+            )
         notes.append(f"What replaces instances here: {records.profile.replaced_by}")
     else:
         notes.append(f"Machines that already match stay. {rollout.pace(situation, effect)}")
@@ -254,12 +259,37 @@ def draft(situation: PoolSituation, effect: Effect) -> Draft:
     return Draft(sentence, writes, tuple(notes), destructive=True, outdates=_outdated_by_it(situation))
 
 
+def _replaces_none(situation: PoolSituation) -> bool:
+    """Whether it only undoes an edit that replaced no instance."""
+    records, found = situation.records, situation.rollback_target
+    if not (records.profile and found and found.previous):
+        return False
+    now, previous = recipe_of(records), found.previous
+    changed = changed_paths(now.machine, previous.machine)
+    replacing = any(is_within(path, records.profile.fields.replaced_on) for path in changed)
+    return bool(changed) and not replacing and now.names == previous.names
+
+
+def _replaces_all(situation: PoolSituation) -> bool:
+    """A change that the provider failed to take up, such as a version with no image, has started nothing."""
+    records, progress = situation.records, situation.progress
+    if not (records.profile and records.profile.replaces_all) or _replaces_none(situation):
+        return False
+    unstarted = progress.code == "pinned-image" or (
+        progress.under_way and not progress.updated and provider_error_of(records, situation.clock)
+    )
+    return situation.behaviour.on_change == "replaces" and not unstarted
+
+
 def _outdated_by_it(situation: PoolSituation) -> tuple[str, ...]:
     """The machines made from the present settings. They seem up to date until the write is reconciled."""
     records, control = situation.records, situation.pool.control
-    if control and control.updates == "in-place":
+    if (control and control.updates == "in-place") or _replaces_none(situation):
         return ()
-    current = {name for name, up_to_date in situation.up_to_date.items() if up_to_date is not False}
+    everything = _replaces_all(situation)
+    current = {
+        name for name, up_to_date in situation.up_to_date.items() if everything or up_to_date is not False
+    }
     if not records.has_machines:
         return tuple(sorted(current))
     return tuple(each.uid for each in records.machines if each.name in current)

@@ -3,10 +3,10 @@
 from typing import Any, NamedTuple
 
 from pools.actions.planning.situation import PoolSituation
-from pools.status.state.recipe import Recipe, changed_in_place, changed_paths, recipe_of
+from pools.status.state.recipe import Recipe, changed_in_place, recipe_of
 from pools.status.wording import listed
 from topology.records import Ref, fields
-from topology.records.settings import Settings, differ, is_sealed, is_within, sealed
+from topology.records.settings import Settings, changed_paths, differ, is_sealed, is_within, sealed
 
 Values = dict[fields.Path, Any]
 

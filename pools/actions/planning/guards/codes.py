@@ -57,6 +57,8 @@ class Code(StrEnum):
     DOWNGRADE = "downgrade"
     PINNED_IMAGE = "pinned-image"
     ONLY_NEW_MACHINES = "only-new-machines"
+    EDIT_NOT_REACHED = "edit-not-reached"
+    PROVIDER_ERROR = "provider-error"
     MOVE_UNFINISHED = "move-unfinished"
     RESUME_STARTS_WORK = "resume-starts-work"
     NO_PREVIOUS = "no-previous"

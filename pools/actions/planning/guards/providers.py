@@ -6,6 +6,7 @@ from pools.actions.planning.guards.concern import Concern, Suggestion
 from pools.actions.planning.instances import as_script, instance_commands
 from pools.actions.planning.situation import PoolSituation
 from pools.actions.planning.victims.pool import is_predictable
+from pools.status.state.edits import describe_edit
 from topology.providers.instances import parse_provider_id
 from topology.records import PoolType
 
@@ -32,6 +33,23 @@ def unknown_provider(situation: PoolSituation, effect: Effect) -> Concern | None
             Code.UNKNOWN_PROVIDER, message, "Replace the machine instead.", offer=Suggestion.REPLACE
         )
     return None
+
+
+def provider_failing(situation: PoolSituation, _: Effect) -> Concern | None:
+    """Where new machines are needed, `no-replacement` says this."""
+    findings = situation.status.summary.findings
+    finding = next((each for each in findings if each.code == "provider-error"), None)
+    return Concern(Code.PROVIDER_ERROR, finding.message, finding.next_step) if finding else None
+
+
+def edit_not_reached(situation: PoolSituation, effect: Effect) -> Concern | None:
+    # A refresh by the cloud begins with a new template, which has all of the provider's own fields.
+    refreshes = effect.column is GuardColumn.UPGRADE or not situation.records.has_machines
+    waiting = [each for each in situation.edits if not (each.reached or (refreshes and each.paths))]
+    if not waiting:
+        return None
+    described = " ".join(describe_edit(each, situation.records) for each in waiting)
+    return Concern(Code.EDIT_NOT_REACHED, f"New machines would start without the latest edit. {described}")
 
 
 def cloud_chooses(situation: PoolSituation, effect: Effect) -> Concern | None:

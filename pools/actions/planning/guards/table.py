@@ -36,6 +36,8 @@ TABLE: dict[Rule, str] = {
     state.partly_paused:               "warn  warn  warn  warn   warn    warn    warn ",
     state.upgrade_pending:             "warn  warn  -     block  -       block   block",
     providers.unknown_provider:        "warn  warn  block block  block   block   block",
+    providers.provider_failing:        "-     warn  -     warn   -       -       -    ",
+    providers.edit_not_reached:        "-     -     -     -      warn    warn    warn ",
     providers.cloud_chooses:           "-     warn  -     -      -       -       -    ",
     providers.mark_ignored:            "-     -     block block  -       -       -    ",
     providers.instance_survives:       "-     -     -     -      block   -       -    ",

@@ -30,25 +30,6 @@ def reported_failures(facts: Facts) -> Iterator[Finding]:
         )
 
 
-def provider_error(facts: Facts) -> Iterator[Finding]:
-    infra = facts.records.infra_pool
-    if infra is None or infra.failure:
-        return
-    error = error_of(infra)
-    listed_error = "" if infra.ready else infra.last_error
-    if error or listed_error or infra.lifecycle == "failed":
-        words = listed_error or (words_of(error) if error else "the last operation failed")
-        yield Finding(
-            "provider-error",
-            "degraded",
-            f"{says('The provider', words)} It may not be able to scale or update this pool.",
-            error.since if error else None,
-            infra.ref,
-            "Fix what the provider reports, such as a quota or a permission. Check that the error clears.",
-            headline=capital(gist(words)),
-        )
-
-
 def bootstrap_error(facts: Facts) -> Iterator[Finding]:
     config = facts.records.related.bootstrap_config(facts.pool.template.bootstrap)
     condition = error_of(config) or facts.pool.condition("BootstrapConfigReady")

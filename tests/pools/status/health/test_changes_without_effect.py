@@ -58,7 +58,7 @@ def test_machines_older_than_an_edit_of_the_bootstrap_config_are_outdated(fleet)
     fleet.machines(pool)[0]["metadata"]["creationTimestamp"] = ago(minutes=30)
     summary = summary_of(fleet, pool, read_bootstrap_config(config))
     assert (summary.progress.state, summary.progress.updated, summary.progress.total) == ("waiting", 1, 3)
-    assert "run the older configuration" in finding(summary, "rollout-needs-you").message
+    assert "only later ones get it" in finding(summary, "rollout-needs-you").message
     assert not summary.needs_attention
 
 

@@ -1,0 +1,59 @@
+"""Findings about a MachinePool's provider: its errors, and edits that reach no running instance."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+from pools.status.health.facts import Facts
+from pools.status.health.findings import Finding
+from pools.status.state.edits import describe_edit, new_from
+from pools.status.state.provider_errors import provider_error_of
+from pools.status.state.quoting import capital, gist, says
+from pools.status.wording import counted
+
+# Without Machines or Nodes nothing shows when the last old instance has gone.
+_UNCHECKED_NOTICE = timedelta(days=7)
+
+
+def provider_error(facts: Facts) -> Iterator[Finding]:
+    infra = facts.records.infra_pool
+    if infra and (error := provider_error_of(facts.records, facts.clock)):
+        who = "The provider, in a Warning Event," if error.from_event else "The provider"
+        yield Finding(
+            "provider-error",
+            "degraded",
+            f"{says(who, error.words)} It may not be able to scale or update this pool.",
+            # Each retry has a new request ID, and so moves the condition's time.
+            facts.clock.began("provider-error", reported=error.since).since,
+            infra.ref,
+            "Fix what the provider reports, such as a quota or a permission. Check that the error clears.",
+            headline=capital(gist(error.words)),
+        )
+
+
+def unapplied_edits(facts: Facts) -> Iterator[Finding]:
+    """Where there are Machines, the old ones are outdated and the rollout says so."""
+    records = facts.records
+    if records.has_machines or not facts.total or facts.pool.deleting:
+        return
+    for edit in facts.members.edits:
+        cutoff = new_from([edit])
+        if edit.reached is None:
+            who = "Every instance has"
+        elif records.nodes_visible and cutoff:
+            old = sum((node.meta.created or cutoff) < cutoff for node in records.nodes.values())
+            who = f"{old:,} of {counted(facts.total, 'instance')} started earlier, with" if old else ""
+        else:
+            recent = not facts.clock.lasted(edit.reached, _UNCHECKED_NOTICE.total_seconds())
+            who = "Instances that started earlier have" if recent else ""
+        if who:
+            yield Finding(
+                "infrastructure-edited" if edit.paths else "bootstrap-edited",
+                "notice",
+                f"{describe_edit(edit, records)} {who} the older configuration.",
+                edit.at,
+                edit.subject,
+                "Start a rollout, if the change should reach them."
+                if edit.reached or edit.paths
+                else "Wait until it has, and then start a rollout if the change should reach them.",
+                headline="Old configuration remains",
+            )

@@ -1,0 +1,167 @@
+"""Edits of a MachinePool that replace no instance, and when each reached the template for new instances."""
+
+from datetime import UTC, datetime, timedelta
+
+from msgspec.structs import replace
+
+from pools.status.wording import listed, moment
+from topology.graph.joined import PoolRecords
+from topology.records import BootstrapConfig, PoolType, Ref, Value
+from topology.records.settings import Settings, changed_paths, is_within, sealed
+
+# Kinds are watched apart, and their times are whole seconds by another clock.
+_SKEW = timedelta(seconds=3)
+# A join token is renewed within this long, so a later renewal was not the first after an edit.
+_RENEWED_WITHIN = timedelta(minutes=30)
+_NEVER = datetime.max.replace(tzinfo=UTC)
+
+
+class Edit(Value, frozen=True):
+    subject: Ref  # the bootstrap config, or the provider's pool
+    at: datetime
+    paths: tuple[str, ...] = ()  # not kept for a bootstrap config
+    before: str = ""  # a digest of the settings that the older instances have
+    reached: datetime | None = None  # instances that start from then on get it
+    over: bool = False  # it was undone, or every instance has been replaced since
+
+
+class TemplateVersion(Value, frozen=True):
+    """The latest version of the template that the cloud starts instances from."""
+
+    name: str
+    at: datetime  # it existed by then
+    witnessed: bool = False  # we saw it appear then
+
+
+class EditHistory(Value, frozen=True):
+    version: TemplateVersion | None = None
+    machine: Edit | None = None
+    bootstrap: Edit | None = None
+
+
+NO_EDITS = EditHistory()
+
+
+def open_edits(records: PoolRecords, history: EditHistory) -> list[Edit]:
+    """Those that some instance may lack. The records may be newer than the history."""
+    if records.pool.type is not PoolType.MACHINE_POOL:
+        return []
+    history = _caught_up(history, records, None)
+    return [each for each in (history.bootstrap, history.machine) if each and not each.over]
+
+
+def new_from(edits: list[Edit]) -> datetime | None:
+    """A machine that was created before this lacks one of the edits."""
+    return max((each.reached or _NEVER for each in edits), default=None)
+
+
+def describe_edit(edit: Edit, records: PoolRecords) -> str:
+    name, fields = f"{edit.subject.kind} {edit.subject.name}", listed(edit.paths)
+    edited = f"{name} was edited on {moment(edit.at)}{f' ({fields})' if fields else ''}."
+    if edit.reached:
+        return f"{edited} That replaces no machine: only later ones get it."
+    template = records.profile.instance_template if records.profile else "instance template"
+    return (
+        f"{edited} That replaces no machine: only later ones get it, once it has reached the {template}. "
+        "It has not yet, and normally does when the pool's join token is next renewed."
+    )
+
+
+def followed_edits(
+    history: EditHistory,
+    records: PoolRecords,
+    machine: Settings | None,
+    bootstrap: Settings | None,
+    now: datetime,
+    witnessed: bool,
+) -> EditHistory:
+    """The history after one more look. `machine` and `bootstrap` are the settings at the last look."""
+    infra, config = records.infra_pool, _config(records)
+    if records.pool.type is not PoolType.MACHINE_POOL:
+        return history
+    if infra and machine is not None and records.provider_ids:
+        old, new = _for_later_instances(records, machine), _for_later_instances(records, infra.settings)
+        if paths := changed_paths(old, new):
+            edit = Edit(infra.ref, now, tuple(paths), sealed(old))
+            history = replace(history, machine=_after(history.machine, edit, sealed(new), records))
+    if config and config.edited and bootstrap is not None and changed_paths(bootstrap, config.settings):
+        edit = Edit(config.ref, config.edited, before=sealed(bootstrap))
+        history = replace(
+            history, bootstrap=_after(history.bootstrap, edit, sealed(config.settings), records)
+        )
+    return _caught_up(history, records, now if witnessed else None)
+
+
+def all_replaced_since(history: EditHistory, began: datetime) -> EditHistory:
+    """After a rollout that began then has finished."""
+
+    def ended(edit: Edit | None) -> Edit | None:
+        return replace(edit, over=True) if edit and edit.reached and edit.reached <= began else edit
+
+    return replace(history, machine=ended(history.machine), bootstrap=ended(history.bootstrap))
+
+
+def _config(records: PoolRecords) -> BootstrapConfig | None:
+    return records.related.bootstrap_config(records.pool.template.bootstrap)
+
+
+def _for_later_instances(records: PoolRecords, settings: Settings) -> Settings:
+    if records.profile is None:
+        return {}
+    fields = records.profile.fields
+    return {
+        path: value
+        for path, value in settings.items()
+        if is_within(path, fields.later_on) and not is_within(path, fields.replaced_on)
+    }
+
+
+def _after(earlier: Edit | None, edit: Edit, settings: str, records: PoolRecords) -> Edit:
+    """Until an instance has been made with an edit, the next one adds to it, and may undo it."""
+    if earlier is None or earlier.over or earlier.subject != edit.subject or _was_used(earlier, records):
+        return edit
+    paths = tuple(sorted({*earlier.paths, *edit.paths}))
+    return replace(edit, paths=paths, before=earlier.before, over=earlier.before == settings)
+
+
+def _was_used(edit: Edit, records: PoolRecords) -> bool:
+    if edit.reached is None:
+        return False
+    subjects = records.machines or records.nodes.values()
+    return not subjects or any((each.meta.created or _NEVER) >= edit.reached for each in subjects)
+
+
+def _caught_up(history: EditHistory, records: PoolRecords, now: datetime | None) -> EditHistory:
+    """`now` is None where what is new in the records may have happened long ago."""
+    infra, config = records.infra_pool, _config(records)
+    version, machine, bootstrap = history.version, history.machine, history.bootstrap
+    if infra and infra.template_version and (version is None or version.name != infra.template_version):
+        seen = now if version else None
+        at = seen or infra.written or infra.meta.created or _NEVER
+        version = TemplateVersion(infra.template_version, at, seen is not None)
+
+    if bootstrap and bootstrap.subject != records.pool.template.bootstrap:
+        bootstrap = None
+    if config and config.edited and (bootstrap is None or config.edited > bootstrap.at):
+        bootstrap = Edit(config.ref, config.edited)
+    if bootstrap and not bootstrap.reached and config and (ready := _in_its_secret(bootstrap, config)):
+        bootstrap = replace(bootstrap, reached=_reached(ready, version))
+    if machine and not machine.reached:
+        machine = replace(machine, reached=_reached(machine.at, version))
+    return EditHistory(version, machine, bootstrap)
+
+
+def _in_its_secret(edit: Edit, config: BootstrapConfig) -> datetime | None:
+    """A config with a join token is written to its Secret again only when that token is renewed."""
+    if config.renewed is None:
+        return edit.at
+    return min(config.renewed, edit.at + _RENEWED_WITHIN) if config.renewed > edit.at else None
+
+
+def _reached(ready: datetime, version: TemplateVersion | None) -> datetime | None:
+    """When a change that was there for the provider to take reached the template."""
+    if version is None:
+        return ready
+    if version.at < ready - _SKEW:
+        return None
+    return version.at if version.witnessed else ready

@@ -1,0 +1,59 @@
+"""The error that keeps a provider from managing a MachinePool, wherever the provider puts it."""
+
+import re
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from pools.status.clock import Clock
+from pools.status.state.conditions import error_of, words_of
+from topology.graph.joined import PoolRecords
+from topology.records import Condition, InfraPool, LatestWarning
+
+_FAILURE = re.compile(r"(?i)fail|error|denied|unauthori[sz]ed|forbidden|expired|throttl|unable|timeout")
+# A controller waits twice as long after each failure, and repeats its Event each time, within these limits.
+_SOONEST_REPEAT, _LATEST_REPEAT = timedelta(minutes=6), timedelta(minutes=20)
+# The API server keeps an Event for this long.
+_KEPT = timedelta(hours=1)
+# An Event's time is kept to the minute.
+_PRECISION = timedelta(minutes=1)
+
+
+class ProviderError(NamedTuple):
+    words: str
+    since: datetime | None
+    from_event: bool = False
+
+
+def provider_error_of(records: PoolRecords, clock: Clock) -> ProviderError | None:
+    infra = records.infra_pool
+    if infra is None or infra.failure:
+        return None
+    error = error_of(infra) or _failed_check(infra)
+    listed = "" if infra.ready else infra.last_error
+    if error or listed or infra.lifecycle == "failed":
+        words = listed or (words_of(error) if error else "the last operation failed")
+        return ProviderError(words, error.since if error else None)
+    warning, reasons = records.related.warnings.get(infra.uid), infra.profile and infra.profile.error_events
+    if warning and reasons and warning.reason in reasons and _still_holds(warning, infra, records, clock):
+        return ProviderError(warning.message or warning.reason, warning.first or warning.seen, True)
+    return None
+
+
+def _failed_check(infra: InfraPool) -> Condition | None:
+    """A provider that cannot ask its cloud says Unknown, and leaves the other conditions as they were."""
+    return next((c for c in infra.conditions if c.status == "Unknown" and _FAILURE.search(c.message)), None)
+
+
+def _still_holds(warning: LatestWarning, infra: InfraPool, records: PoolRecords, clock: Clock) -> bool:
+    """Nothing says when such an error ends, except that the Event is no longer repeated."""
+    if warning.seen is None:
+        return False
+    seen = warning.seen + _PRECISION
+    failing_for = warning.seen - warning.first if warning.first else _LATEST_REPEAT
+    ends = seen + min(max(2 * failing_for, _SOONEST_REPEAT), _LATEST_REPEAT)
+    if infra.written and infra.written > seen:
+        # A write makes the provider try again at once.
+        ends = min(ends, infra.written + _PRECISION)
+    elif len(infra.provider_ids) != records.pool.desired:
+        ends = seen + _KEPT
+    return not clock.passed(ends)
