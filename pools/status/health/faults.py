@@ -28,7 +28,7 @@ _EFFECTS = {
     "not-remediated": _ANY,
     "too-few": OF_NEW_MACHINES,
     "still-short": OF_NEW_MACHINES,
-    "rollout-stalled": OF_NEW_MACHINES,
+    "rollout-stalled": (*OF_NEW_MACHINES, "rollout-not-started"),
     "control-plane-not-ready": OF_NEW_MACHINES,
 }
 # Another error on the same machine needs another cure, so it is another fault.
@@ -95,7 +95,9 @@ def digest_of(findings: Iterable[Finding]) -> int:
 def _root_of(effect: Finding, findings: Sequence[Finding]) -> Finding | None:
     if effect.code not in _EFFECTS:
         return None
-    roots = [each for each in findings if each.code in _ANY and each.level != "unknown"]
+    roots = [
+        each for each in findings if each.code in (*_ANY, "rollout-not-started") and each.level != "unknown"
+    ]
     # `none-ready` names any one of the broken machines, so its level would move between them.
     if effect.code != "none-ready" and (subject := effect.subject):
         for root in roots:

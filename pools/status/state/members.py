@@ -24,7 +24,7 @@ from pools.status.state.working import with_node_verdict
 from topology.graph.differences import changed_items, changed_keys
 from topology.graph.joined import PoolRecords
 from topology.providers.instances import parse_provider_id
-from topology.records import InfraMachine, Machine, Node, PoolType
+from topology.records import InfraMachine, Machine, Node, PoolType, keys
 
 _ORPHAN = MachineState("unknown", None, "In no pool", "What should own it is missing, so it is not judged.")
 
@@ -266,6 +266,7 @@ def _machine(
     marked, paused = records.is_marked(machine), paused_by(machine, infra) is not None
     refreshed = not (paused or pool.cluster_paused)
     odd = infra is None or machine.false_marks or machine.certificates_expire or has_old_kubelet(machine)
+    odd = odd or keys.REMEDIATE in machine.meta.annotations
     return Member(
         name=name,
         provider_id=machine.provider_id,

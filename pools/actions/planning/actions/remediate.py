@@ -14,12 +14,11 @@ from pools.actions.planning.guards.table import blocking
 from pools.actions.planning.plan import ActionOutcome, Guard, Plan
 from pools.actions.planning.situation import PoolSituation, RecipesOf
 from pools.actions.planning.writes import timestamp
+from pools.status.health.rules.no_effect import NOT_HANDED_OVER
 from pools.status.state.conditions import words_of
 from topology.records import HealthCheck, Machine, PoolType, fields, keys
 
 _INSTEAD = "Replace the machine instead."
-
-_NOT_HANDED_OVER = ("RemediationTemplateNotFound", "RemediationRequestCreationFailed")
 
 
 def _read_health_checks(reader: Reader, situation: PoolSituation, _: RecipesOf) -> PoolSituation:
@@ -95,7 +94,7 @@ def draft(situation: PoolSituation, _: Effect) -> Draft:
 def judge(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome:
     machine = situation.records.machine(plan.request.names[0])
     if not plan.removes and machine and (handed := machine.condition("ExternallyRemediated")):
-        if handed.reason in _NOT_HANDED_OVER:
+        if handed.reason in NOT_HANDED_OVER:
             return ActionOutcome("failed", f"The health check could not hand it over: {words_of(handed)}")
         return ActionOutcome(
             "succeeded", f"{machine.name} was handed to the remediation template's controller."

@@ -36,6 +36,8 @@ RULES = (
     status.control_plane_not_ready,
     remediation.short_circuited,
     remediation.never_remediated,
+    no_effect.unanswered_requests,
+    no_effect.rollout_not_started,
     references.orphans,
     pauses_and_deletions.pool_deletion,
     references.missing_objects,

@@ -73,6 +73,7 @@ def _finding(members: list[NamedState], noun: str) -> Finding:
     if state.node_works and state.code in _SOUND_LOST:
         headline += ", Node works" if number == 1 else ", Nodes work"
         next_step = _WHILE_IT_WORKS
+        effect = f"{effect}, according to Cluster API"
     return Finding(
         state.code,
         level,

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from pools.status.health.facts import Facts
 from pools.status.health.findings import Finding
+from pools.status.health.rules.no_effect import overdue_marks
 from pools.status.state.behaviour import MarkEffect, behaviour_of
 from pools.status.state.causes import recent_warning
 from pools.status.state.conditions import error_of, words_of
@@ -92,6 +93,8 @@ def marks(facts: Facts) -> Iterator[Finding]:
     marked = [
         each for each in facts.members.notable_machines if records.is_marked(each) and not each.deleting
     ]
+    overdue = {each.machine.uid for each in overdue_marks(facts)}
+    marked = [each for each in marked if each.uid not in overdue]
     if marked and not facts.pool.deleting:
         since = earliest(*(each.meta.annotated.get(keys.MARK) for each in marked))
         forgotten = since is not None and facts.clock.lasted(since, facts.limits.forgotten_mark)

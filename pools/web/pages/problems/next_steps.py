@@ -13,9 +13,10 @@ from pools.status.state.machine_state import DOWN
 from topology.records import ClusterKey, PoolKey
 
 _REPLACED = (*DOWN, "machine-failed", "machine-not-ready", "node-flapping", "not-remediated")
+_ASKED_TO_GO = ("mark-without-effect", "remediation-without-effect")
 # A finding's code -> the action, and the words on its button.
 _OF_A_MACHINE = {
-    **dict.fromkeys(_REPLACED, ("replace", "Replace the machine…")),
+    **dict.fromkeys((*_REPLACED, *_ASKED_TO_GO), ("replace", "Replace the machine…")),
     **dict.fromkeys(("machine-marked", "forgotten-mark"), ("unmark", "Unmark the machine…")),
     "drain-blocked": ("skip-drain", "Skip the drain…"),
 }
