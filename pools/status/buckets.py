@@ -81,13 +81,15 @@ def _context_of(management: str, status: PoolStatus) -> _Context:
     records, origin = status.records, status.memory.origin
     namespace, kind, name = records.key
     cluster = records.cluster.name if records.cluster else records.pool.meta.cluster
+    type_paths = records.profile.fields.instance_type if records.profile else ()
+    retyped = any(path in type_paths for edit in status.members.edits for path in edit.paths)
     return _Context(
         MachineHome(management, namespace, cluster, kind, name),
         (records.cluster.meta.labels if records.cluster else {}) | records.pool.meta.labels,
         # A MachineDeployment's template describes only its newest machines.
         records.infra_pool.hardware if records.infra_pool else Hardware(),
         records.has_machines,
-        origin is not None and origin.instance_type != records.hardware.instance_type,
+        retyped or (origin is not None and origin.instance_type != records.hardware.instance_type),
     )
 
 

@@ -9,6 +9,7 @@ from pools.status.first_seen import FIRST_LOOK, FirstSeen
 from pools.status.health.faults import Faults
 from pools.status.progress.counts import MachineCounts, count_machines
 from pools.status.progress.progress import Progress, RolloutState, progress_of
+from pools.status.state.cloud_size import with_cloud_size
 from pools.status.state.members import Members, members_of
 from pools.status.state.target import RolloutMemory
 from pools.status.summary import PoolSummary, summarise
@@ -51,7 +52,7 @@ def pool_status(
     first_seen: FirstSeen = FIRST_LOOK,
 ) -> PoolStatus:
     """An `earlier` status of the pool only saves work: the result is the same without it."""
-    clock = Clock(now, first_seen)
+    records, clock = with_cloud_size(records), Clock(now, first_seen)
     members = members_of(records, clock, memory, earlier.members if earlier else None)
     counts = count_machines(members, memory)
     summary, faults = summarise(members, progress_of(members, counts, memory, clock), clock)

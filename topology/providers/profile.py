@@ -49,6 +49,8 @@ class Fields(Declared, frozen=True):
     replaced_on: tuple[Path, ...] = ()
     # A change to any other field within these reaches only the instances that start later.
     later_on: tuple[Path, ...] = ()
+    # A change to any of these is accepted, and reaches no instance.
+    ignored_on: tuple[Path, ...] = ()
     # Changes whenever the provider updates the template that new instances start from.
     template_version: tuple[Path, ...] = ()
     spot: tuple[Test, ...] = ()
@@ -84,6 +86,8 @@ class Profile(Declared, frozen=True):
     instance_template: Text = "instance template"
     # The reasons of Warning Events that report an error which no condition shows.
     error_events: tuple[Name, ...] = ()
+    # The kind that holds the errors, where the pool itself says only that it is not ready.
+    errors_on: Kind | None = None
     replaced_by: Text = "Nothing that the dashboard knows of."
     # May use {instance}, {group}, {region}, {zone}, {project} and {resource_group}.
     terminate_command: Text | None = None

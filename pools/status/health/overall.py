@@ -12,7 +12,13 @@ from pools.status.wording import counted
 from topology.records import PoolType
 
 # Notices that are not yet a problem, but that keep a pool from being shown as healthy.
-_UNSETTLED = ("provider-ids-differ", "counts-disagree", "node-pressure", "control-plane-not-ready")
+_UNSETTLED = (
+    "provider-ids-differ",
+    "counts-disagree",
+    "node-pressure",
+    "control-plane-not-ready",
+    "provider-not-ready",
+)
 
 
 def verdict(facts: Facts, findings: list[Finding], rollout: str) -> tuple[Health, str]:

@@ -37,6 +37,7 @@ class EditHistory(Value, frozen=True):
     version: TemplateVersion | None = None
     machine: Edit | None = None
     bootstrap: Edit | None = None
+    ignored: Edit | None = None  # one that the provider passes to no instance, so it outdates none
 
 
 NO_EDITS = EditHistory()
@@ -84,6 +85,10 @@ def followed_edits(
         if paths := changed_paths(old, new):
             edit = Edit(infra.ref, now, tuple(paths), sealed(old))
             history = replace(history, machine=_after(history.machine, edit, sealed(new), records))
+        old, new = _ignored(records, machine), _ignored(records, infra.settings)
+        if paths := changed_paths(old, new):
+            edit = Edit(infra.ref, now, tuple(paths), sealed(old))
+            history = replace(history, ignored=_after(history.ignored, edit, sealed(new), records))
     if config and config.edited and bootstrap is not None and changed_paths(bootstrap, config.settings):
         edit = Edit(config.ref, config.edited, before=sealed(bootstrap))
         history = replace(
@@ -112,8 +117,13 @@ def _for_later_instances(records: PoolRecords, settings: Settings) -> Settings:
     return {
         path: value
         for path, value in settings.items()
-        if is_within(path, fields.later_on) and not is_within(path, fields.replaced_on)
+        if is_within(path, fields.later_on) and not is_within(path, (*fields.replaced_on, *fields.ignored_on))
     }
+
+
+def _ignored(records: PoolRecords, settings: Settings) -> Settings:
+    sections = records.profile.fields.ignored_on if records.profile else ()
+    return {path: value for path, value in settings.items() if is_within(path, sections)}
 
 
 def _after(earlier: Edit | None, edit: Edit, settings: str, records: PoolRecords) -> Edit:
@@ -148,7 +158,7 @@ def _caught_up(history: EditHistory, records: PoolRecords, now: datetime | None)
         bootstrap = replace(bootstrap, reached=_reached(ready, version))
     if machine and not machine.reached:
         machine = replace(machine, reached=_reached(machine.at, version))
-    return EditHistory(version, machine, bootstrap)
+    return EditHistory(version, machine, bootstrap, history.ignored)
 
 
 def _in_its_secret(edit: Edit, config: BootstrapConfig) -> datetime | None:

@@ -126,6 +126,7 @@ class Members(Struct, frozen=True, kw_only=True):
     inputs: PoolInputs
     rule: MachineRule | InstanceRule
     edits: list[Edit]
+    ignored_edit: Edit | None
 
     @property
     def notable_machines(self) -> list[Machine]:
@@ -183,6 +184,7 @@ def members_of(
         inputs=inputs,
         rule=rule,
         edits=edits,
+        ignored_edit=memory.edits.ignored,
     )
 
 

@@ -120,8 +120,12 @@ class InstanceRule(Struct, frozen=True, kw_only=True):
     managed: bool = False
     of_all: bool | None = None  # the answer for an instance with no Node
     cloud_replaces: bool = False
+    instance_type: str = ""  # set where nothing replaces an instance of another type
 
     def judge(self, provider_id: str, node: Node | None) -> bool | None:
+        # A cloud may leave the default series out of a custom type's name.
+        if self.instance_type and node and not self.instance_type.endswith(node.instance_type):
+            return False
         if self.old_ids:
             return provider_id not in self.old_ids
         if self.wanted and node and node.kubelet_version:
@@ -273,7 +277,9 @@ def _for_instances(records: PoolRecords, memory: RolloutMemory, replacing: bool)
     # Counts by version do not say which instance is which, unless all agree and none is missing.
     verdicts = {runs(version, wanted, managed) for version in pool.versions}
     complete = len(verdicts) == 1 and sum(pool.versions.values()) == len(records.provider_ids)
+    kept, asked = behaviour_of(records).on_change == "new-only", records.hardware.instance_type
     return InstanceRule(
+        instance_type=asked if kept and ", " not in asked else "",
         wanted=wanted,
         managed=managed,
         of_all=verdicts.pop() if wanted and complete else None,

@@ -6,7 +6,10 @@
   deletion_terminates: true
   scale_down: marked-at-once
   version: replaces
-  replaced_by: A new image. A new version does so only while spec.template.image is unset.
+  instance_template: scale set's model
+  replaced_by: >-
+    A new image. A new version does so only while spec.template.image is unset. A new size replaces only as many
+    as the pool may surge by, and a new disk or bootstrap config none.
   fields:
     instance_type: [spec.template.vmSize]
     image: [status.image.id, status.image.computeGallery.version, status.image.marketplace.version]
@@ -20,6 +23,9 @@
     max_unavailable: [spec.strategy.rollingUpdate.maxUnavailable]
     delete_order: [spec.strategy.rollingUpdate.deletePolicy]
     replaced_on: [spec.template.image]
+    later_on: [spec.template]
+    # The provider leaves the network profile out of every update.
+    ignored_on: [spec.template.networkInterfaces, spec.template.subnetName, spec.template.acceleratedNetworking]
     spot: [{path: spec.template.spotVMOptions}]
 
 - kind: AzureManagedMachinePool
@@ -45,7 +51,8 @@
   title: AKS node pool (Service Operator)
   cloud_drains: "yes"
   version: replaces
-  replaced_by: A new version or an edit to the embedded agent pool, rolled out by AKS.
+  replaced_by: A new version, rolled out by AKS. What an edit of the embedded agent pool does is up to AKS.
+  errors_on: ManagedClustersAgentPool
   terminate_command: *delete
   fields:
     instance_type: ["spec.resources[].spec.vmSize"]

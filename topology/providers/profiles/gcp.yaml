@@ -6,8 +6,30 @@
   terminate_command: &delete gcloud compute instances delete {instance} --zone {zone} --project {project}
   fields:
     instance_type: [spec.instanceType]
-    image: [spec.imageFamily]
-    pinned_image: [spec.image]
+    # The provider derives a family from the version only while neither is set.
+    pinned_image: [spec.image, spec.imageFamily]
+    later_on:
+      - spec.additionalDisks
+      - spec.additionalLabels
+      - spec.additionalMetadata
+      - spec.additionalNetworkTags
+      - spec.confidentialCompute
+      - spec.guestAccelerators
+      - spec.image
+      - spec.imageFamily
+      - spec.instanceType
+      - spec.ipForwarding
+      - spec.onHostMaintenance
+      - spec.preemptible
+      - spec.provisioningModel
+      - spec.publicIP
+      - spec.resourceManagerTags
+      - spec.rootDeviceSize
+      - spec.rootDeviceType
+      - spec.rootDiskEncryptionKey
+      - spec.serviceAccounts
+      - spec.shieldedInstanceConfig
+      - spec.subnet
     spot:
       - {path: spec.preemptible, equals: [true]}
       - {path: spec.provisioningModel, equals: [Spot]}
@@ -19,7 +41,8 @@
   divides_by_zones: true
   cloud_drains: "yes"
   version: replaces
-  replaced_by: A new version, rolled out by GKE.
+  error_events: [GCPManagedMachinePoolReconcile]
+  replaced_by: A new version, image type or Linux node configuration, rolled out by GKE.
   terminate_command: *delete
   fields:
     instance_type: [spec.instanceType, spec.machineType]
@@ -28,4 +51,7 @@
     min_size: [spec.scaling.minCount]
     max_size: [spec.scaling.maxCount]
     group_name: [spec.nodePoolName]
+    replaced_on: [spec.imageType, spec.linuxNodeConfig]
+    # The webhook refuses a new type or disk, but checks only the other spelling of this field.
+    ignored_on: [spec.diskSizeGB]
     cloud_autoscales: [{path: spec.scaling.enableAutoscaling, unless: [false]}]

@@ -7,8 +7,8 @@ from pools.status.health.facts import Facts
 from pools.status.health.findings import Finding
 from pools.status.state.edits import describe_edit, new_from
 from pools.status.state.provider_errors import provider_error_of
-from pools.status.state.quoting import capital, gist, says
-from pools.status.wording import counted
+from pools.status.state.quoting import capital, gist, named, says
+from pools.status.wording import counted, listed, moment
 
 # Without Machines or Nodes nothing shows when the last old instance has gone.
 _UNCHECKED_NOTICE = timedelta(days=7)
@@ -27,6 +27,44 @@ def provider_error(facts: Facts) -> Iterator[Finding]:
             infra.ref,
             "Fix what the provider reports, such as a quota or a permission. Check that the error clears.",
             headline=capital(gist(error.words)),
+        )
+
+
+def provider_not_ready(facts: Facts) -> Iterator[Finding]:
+    """Such a provider looks the same at work as when the cloud refuses, so only time tells them apart."""
+    pool, infra, profile = facts.pool, facts.records.infra_pool, facts.records.profile
+    if not (infra and profile and profile.errors_on) or infra.ready or pool.deleting or facts.halted:
+        return
+    # A rollout has a stall of its own, and the provider is never ready while its cluster is unreachable.
+    if facts.rolling or facts.lost:
+        return
+    copied = pool.condition("InfrastructureReady")
+    reported = copied.since if copied and copied.status == "False" else None
+    start = facts.clock.began("provider-not-ready", reported=reported, not_before=infra.written)
+    yield Finding(
+        "provider-not-ready",
+        "degraded" if facts.overdue(start.waits_from, facts.limits.rollout) else "notice",
+        f"{named(infra)} is not ready, and gives no reason. The cloud is still at work on it or has refused "
+        "a change, and its list of instances is not kept up to date meanwhile.",
+        start.since,
+        infra.ref,
+        f"Read the conditions of its {profile.errors_on}.",
+        headline="Provider is not ready",
+    )
+
+
+def ignored_edit(facts: Facts) -> Iterator[Finding]:
+    edit = facts.members.ignored_edit
+    if edit and not edit.over and not facts.clock.lasted(edit.at, _UNCHECKED_NOTICE.total_seconds()):
+        yield Finding(
+            "edit-ignored",
+            "notice",
+            f"{edit.subject.kind} {edit.subject.name} was edited on {moment(edit.at)} "
+            f"({listed(edit.paths)}). The provider never applies that, so no machine has it or will get it.",
+            edit.at,
+            edit.subject,
+            "Undo the edit, or create a new pool with that setting.",
+            headline="An edit that does nothing",
         )
 
 
