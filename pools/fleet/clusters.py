@@ -11,7 +11,7 @@ from pools.fleet.contents import STALE, Fleet
 from pools.fleet.listing import version_order
 from pools.fleet.ready_totals import ReadyTotals, ready_totals
 from pools.fleet.versions import matches_version
-from pools.status.health.findings import Finding, Health
+from pools.status.health.findings import AWAITED, Finding, Health
 from pools.status.progress.progress import RolloutState
 from pools.status.summary import ClusterSummary, PoolSummary
 from topology.records import PoolType
@@ -51,7 +51,8 @@ class ClusterOverview:
         """Worst first, each with its pool. The cluster's own have none."""
         found: list[tuple[PoolSummary | None, Finding]] = [(None, each) for each in self.summary.findings]
         found += [(pool, each) for pool in self.pools for each in pool.findings if each.code != STALE]
-        found.sort(key=lambda each: each[1].rank)
+        # What only waits comes after what it may be waiting for.
+        found.sort(key=lambda each: (each[1].rank, each[1].cause == AWAITED))
         if self.live:
             return found
         return [

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from pools.status.health.cause_keys import is_specific
 from pools.status.health.faults import OF_A_KIND, FaultFinding, likeness_of
-from pools.status.health.findings import Finding, Level
+from pools.status.health.findings import AWAITED, Finding, Level
 from pools.status.health.machine_faults import MACHINE_FAULTS
 from pools.status.health.rules.controllers import controller_finding
 from pools.status.summary import ClusterSummary, PoolSummary
@@ -23,6 +23,7 @@ _QUOTE_AN_ERROR = (
     *("provisioning-failed", "machine-failed", "bootstrap-failed", "machine-not-provisioning"),
     *("instance-not-terminating", "creation-failed", "provider-error", "pool-failed", "too-few"),
     *("cluster-infrastructure", "resource-set-failed", "topology-not-reconciled"),
+    *("pool-deletion-stuck", "cluster-deletion-stuck"),
 )
 
 
@@ -203,6 +204,8 @@ def _cause(finding: Finding, management: str, place: str) -> str:
     likeness = likeness_of(finding)
     if finding.code == "cluster-unreachable" and finding.subject:
         return f"{likeness} {management} {finding.subject.namespace}/{finding.subject.name}"
+    if finding.cause == AWAITED and (awaited := finding.subject):
+        return f"{AWAITED} {management} {awaited.namespace}/{awaited.kind}/{awaited.name}"
     if finding.code in ("controller-down", *OF_A_KIND):
         return f"{likeness} {management}"
     if finding.code in _QUOTE_AN_ERROR and is_specific(finding.cause):

@@ -17,6 +17,7 @@ from pools.status.health.overall import verdict
 from pools.status.health.rules import RULES
 from pools.status.health.rules.certificates import certificate_ends
 from pools.status.health.rules.versions import kubelet_versions, side_by_side
+from pools.status.health.rules.waits import ASK_THE_CLOUD, reported_wait, wait_findings
 from pools.status.progress.progress import Progress, RolloutState
 from pools.status.state.members import Members
 from pools.status.state.pauses import freeze_of, pauses
@@ -29,6 +30,15 @@ MAX_VERSIONS = 8
 _STALLS = {
     "pinned-image": "Rollout cannot start: image is pinned",
     "old-kubelets": "Machines still run the old version",
+}
+
+_HOLDS = {
+    "drain-blocked": "A disruption budget holds the rollout",
+    "hook": "Upgrade waits for a hook",
+    "topology": "Upgrade waits: topology not applied",
+    "control-plane": "Rollout waits for the control plane",
+    "turn": "Upgrade waits for its turn",
+    "deferred": "Upgrade deferred",
 }
 
 
@@ -104,6 +114,7 @@ def summarise(members: Members, progress: Progress, clock: Clock) -> tuple[PoolS
     facts = gather(members, clock, rolling=progress.under_way)
     findings = [finding for rule in RULES for finding in rule(facts)]
     findings += _rollout_findings(facts, progress)
+    findings += list(wait_findings(facts, progress, findings))
     findings.sort(key=lambda each: (each.code != "cluster-unreachable" and each.level != "failed", each.rank))
     health, reason = verdict(facts, findings, _rollout_phrase(progress))
     if health is Health.PROGRESSING and progress.state is RolloutState.PAUSED:
@@ -151,8 +162,8 @@ def _to_store(findings: list[Finding]) -> tuple[Finding, ...]:
 def _rollout_phrase(progress: Progress) -> str:
     if not progress.under_way or progress.starts_at:
         return ""
-    if progress.code == "drain-blocked":
-        return "A disruption budget holds the rollout"
+    if progress.code in _HOLDS:
+        return _HOLDS[progress.code]
     phrases = {
         RolloutState.ROLLING: "Rolling out",
         RolloutState.WAITING: "Rollout is waiting",
@@ -170,15 +181,18 @@ def _rollout_findings(facts: Facts, progress: Progress) -> Iterator[Finding]:
         # A machine in trouble has a finding of its own, with the cause.
         explained = any(member.ref == subject for member in facts.troubled)
         cause = f"It waits for machine {subject.name}. {progress.sentence}." if explained else progress.cause
+        advice = "Fix what holds it up, and replace a stuck machine. To back out, roll the pool back."
+        if progress.code == "no-movement" and (wait := reported_wait(facts)):
+            cause, advice = cause if wait.sentence in cause else f"{cause} {wait.sentence}", wait.next_step
+        elif facts.hosted:
+            advice = ASK_THE_CLOUD
         yield Finding(
             "image-pinned" if cannot_start else "rollout-stalled",
             "degraded",
             f"The rollout is stalled. {cause}",
             progress.since,
             subject,
-            "Change the image, or put the version back."
-            if wrong_image
-            else "Fix what holds it up, and replace a stuck machine. To back out, roll the pool back.",
+            "Change the image, or put the version back." if wrong_image else advice,
             side_by_side(facts.members),
             _STALLS.get(progress.code, "Rollout stalled"),
         )

@@ -96,3 +96,5 @@ class Profile(Declared, frozen=True):
     version_scheme: VersionScheme = "kubernetes"
     # Condition types that are True while work goes on, and False at rest.
     activities: tuple[Name, ...] = ()
+    # Whether the provider removes its failureMessage once the cause has gone. By the contract, none does.
+    clears_failures: bool = False

@@ -18,6 +18,13 @@ _LIFECYCLES: dict[str, Lifecycle] = {
     "stopped": "stopped",
 }
 
+_BUSY = {"creating", "updating", "upgrading", "scaling", "migrating", "deleting", "delete in progress"}
+
+
+def is_busy(state: str) -> bool:
+    """Whether the cloud is at work on a pool."""
+    return state.lower() in _BUSY
+
 
 def lifecycle_of(state: str) -> Lifecycle:
     return _LIFECYCLES.get(state.lower(), "other")

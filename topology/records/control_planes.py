@@ -24,6 +24,8 @@ _ROLLING = re.compile(r"Rolling (\d{1,6}) replicas")
 # Such as kubeadmConfigSpec, serverConfig or controlPlaneConfig.
 _BOOTSTRAP_SECTION = re.compile(r"[a-z]\w*Config(Spec)?")
 _PLAIN = Versioning()
+# Kinds with no profile name their activities in the same way.
+_ACTIVITY_ENDINGS = ("Creating", "Updating", "Upgrading")
 
 
 def components_of(conditions: tuple[Condition, ...], catalog: Catalog) -> tuple[Component, ...]:
@@ -139,7 +141,8 @@ def explained(
     conditions: tuple[Condition, ...], catalog: Catalog, profile: ControlPlaneProfile | None = None
 ) -> tuple[Condition, ...]:
     def explain(condition: Condition) -> Condition:
-        if condition.type in catalog.activities:
+        at_work = condition.status == "True" and condition.type.endswith(_ACTIVITY_ENDINGS)
+        if at_work or condition.type in catalog.activities:
             return replace(condition, meaning="activity")
         if profile and condition.reason in profile.conditions.waiting_reasons:
             return replace(condition, meaning="waiting")

@@ -5,7 +5,8 @@ import re
 
 from msgspec.structs import replace
 
-from pools.status.health.findings import Finding
+from pools.status.health.findings import AWAITED, Finding
+from pools.status.state.links import Link
 from pools.status.wording import words as spaced
 
 _QUOTE = re.compile("“(.*?)”")
@@ -33,6 +34,12 @@ def with_cause(finding: Finding, *names: str) -> Finding:
         return finding
     subject = [finding.subject.name] if finding.subject else []
     return replace(finding, cause=cause_key(quote[1], *names, *subject))
+
+
+def about_link(finding: Finding, link: Link) -> Finding:
+    """For a finding that an unready link explains."""
+    cause = "" if link.broken else AWAITED
+    return replace(finding, subject=link.subject, next_step=link.next_step, cause=cause)
 
 
 @functools.lru_cache(maxsize=8192)

@@ -3,16 +3,19 @@
 from collections.abc import Iterator
 
 from pools.status.clock import Clock
-from pools.status.health.findings import Finding
-from pools.status.health.rules.pauses_and_deletions import held_by, pause_finding
+from pools.status.health.findings import AWAITED, Finding
+from pools.status.health.rules.pauses_and_deletions import held_by, pause_finding, reported_obstacle
 from pools.status.health.rules.references import is_absent, missing, move_unfinished, orphaned
 from pools.status.health.rules.visibility import unreadable, unseen
-from pools.status.state.conditions import complaint_of, error_of, is_error, words_of
+from pools.status.health.topology import topology_findings
+from pools.status.state.conditions import complaint_of, error_of, words_of
+from pools.status.state.links import copied_from
 from pools.status.state.moves import may_be_moving_in
 from pools.status.state.pauses import cluster_pauses
-from pools.status.state.quoting import bounded, capital, gist, lines, named, says
+from pools.status.state.quoting import bounded, capital, gist, named, says
 from pools.status.state.reachability import is_starting
-from pools.status.state.thresholds import thresholds
+from pools.status.state.thresholds import latest, thresholds
+from pools.status.state.topology_waits import blocking_hook
 from pools.status.wording import listed
 from topology.graph.joined import ClusterRecords
 from topology.records import BaseRecord, Cluster, InfraMachine, InfraPool, Machine, MachineSet
@@ -29,60 +32,37 @@ def cluster_findings(records: ClusterRecords, clock: Clock) -> list[Finding]:
 
 def _infrastructure(cluster: Cluster, records: ClusterRecords, clock: Clock) -> Iterator[Finding]:
     infra = records.infra_cluster
-    source = infra if infra and (infra.failure or not cluster.failure) else cluster
+    # Cluster API never clears its copy of a failure, so the object that it came from speaks for itself.
+    copied = copied_from(cluster)
+    failure = (
+        "" if copied in (each.kind for each in (infra, records.control_plane) if each) else cluster.failure
+    )
+    source = infra if infra and (infra.failure or not failure) else cluster
+    failure = failure if source is cluster else source.failure
     error = error_of(infra)
     complaint = error or complaint_of(infra)
     since, late = complaint.since if complaint else None, False
     if infra and not (infra.ready or cluster.provisioned or cluster.paused or cluster.deleting):
         limits = thresholds()
         late = clock.lasted(cluster.meta.created, limits.cluster_start)
-        if not (is_starting(cluster) or source.failure or error):
+        if not (is_starting(cluster) or failure or error):
             start = clock.began("cluster-infrastructure", reported=since)
             since, late = start.since, late and clock.lasted(start.waits_from, limits.settle)
-    if source.failure or error or late:
-        words = source.failure or (words_of(complaint) if complaint else "not ready")
+    if failure or error or late:
+        words = failure or (words_of(complaint) if complaint else "not ready")
+        answers = cluster.is_true("RemoteConnectionProbe")
+        effect = "The cluster's network or load balancer may be affected."
+        if source is cluster and cluster.control_plane and copied == cluster.control_plane.kind:
+            effect = "That comes from its control plane, and may be out of date."
         yield Finding(
             "cluster-infrastructure",
-            "failed" if source.failure else "degraded",
-            f"{says(named(source), words)} The cluster's network or load balancer may be affected.",
+            "failed" if failure and not answers else "degraded",
+            f"{says(named(source), words)} {effect}",
             since,
             source.ref,
             "Fix what the provider reports, and read its controller's log.",
             headline=capital(gist(words)),
         )
-
-
-def _topology(cluster: Cluster, records: ClusterRecords, clock: Clock) -> Iterator[Finding]:
-    condition = cluster.condition("TopologyReconciled")
-    if condition is None or condition.status == "True" or cluster.deleting or cluster_pauses(cluster):
-        return
-    broken = is_error(condition) or condition.reason == "ClusterClassNotReconciled"
-    if not broken:
-        first, *rest = lines(words_of(condition)) or [""]
-        yield Finding(
-            "topology-pending",
-            "notice",
-            f"{says('Cluster API', first)} Until a pool is upgraded, other changes to it wait too.",
-            condition.since,
-            cluster.ref,
-            "If it stops moving, look for a deferred pool, or one whose old machines must be deleted.",
-            bounded(rest),
-            "Topology change under way",
-        )
-        return
-    # It fails for a moment whenever a Node goes in an upgrade, and the condition's time is the upgrade's.
-    limits = thresholds()
-    patience = limits.rollout if "failed to get Node" in condition.message else limits.settle
-    lasting = clock.lasted(condition.since, patience)
-    yield Finding(
-        "topology-not-reconciled",
-        "degraded" if lasting else "notice",
-        f"{says('Cluster API', words_of(condition))} Changes to the topology are not reaching the pools.",
-        condition.since,
-        cluster.ref,
-        "Correct the Cluster's topology or its ClusterClass. It retries by itself.",
-        headline="Topology not applied",
-    )
 
 
 def _resource_sets(cluster: Cluster, records: ClusterRecords, clock: Clock) -> Iterator[Finding]:
@@ -110,25 +90,44 @@ def _resource_sets(cluster: Cluster, records: ClusterRecords, clock: Clock) -> I
 
 
 def _deletion(cluster: Cluster, records: ClusterRecords, clock: Clock) -> Iterator[Finding]:
+    left = [each.reported_replicas for each in records.pools] if cluster.deleting else None
+    shrank = clock.changed("left", left)
     if not cluster.deleting:
         return
     # Cluster API deletes the workers, then the control plane, then the infrastructure.
     waits: list[BaseRecord] = [*reversed(records.pools), *records.orphans]
     waits += filter(None, [records.infra_cluster])
     cause = f"It waits for {listed([named(each) for each in waits], 2)}." if waits else held_by(cluster)
-    stuck = not cluster.paused and clock.lasted(cluster.meta.deleted, thresholds().pool_deletion)
+    stuck = not cluster.paused and clock.lasted(
+        latest(cluster.meta.deleted, shrank), thresholds().pool_deletion
+    )
     chain = [held_by(cluster), *(f"It waits for {named(each)}. {held_by(each)}".strip() for each in waits)]
+    subject, headline = (
+        waits[0].ref if waits else cluster.ref,
+        "Deletion is stuck" if stuck else "Being deleted",
+    )
+    advice = "Open what it waits for. Removing a finalizer by hand can leak cloud resources."
+    # What is not being deleted yet holds nothing up, unless the others need it.
+    suspects = [*(each for each in waits if each.deleting), records.infra_cluster]
+    obstacle = None
+    if hook := blocking_hook(cluster):
+        cause, subject, advice = hook.sentence, cluster.ref, hook.next_step
+        headline += f": waiting for {hook.title}"
+    elif obstacle := reported_obstacle(*suspects, None if cluster.failure else cluster):
+        cause, subject, advice = f"{cause} {obstacle.sentence}", obstacle.subject, obstacle.next_step
+        headline += f": {obstacle.quote}"
+    elif waits and (step := waits[0].condition("Deleting") or complaint_of(waits[0])) and step.message:
+        cause = f"{cause} {says(named(waits[0]), step.message)}"
     yield Finding(
         "cluster-deletion-stuck" if stuck else "cluster-deleting",
         "degraded" if stuck else "notice",
         f"The cluster {'has not finished deleting' if stuck else 'is being deleted'}. {cause}".strip(),
         cluster.meta.deleted,
-        waits[0].ref if waits else cluster.ref,
-        "Open what it waits for. Removing a finalizer by hand can leak cloud resources."
-        if stuck
-        else "Nothing, unless it stops making progress.",
+        subject,
+        advice if stuck else "Nothing, unless it stops making progress.",
         bounded(filter(None, chain)),
-        "Deletion is stuck" if stuck else "Being deleted",
+        headline,
+        cause="" if obstacle else AWAITED,
     )
 
 
@@ -186,4 +185,4 @@ def _strays(records: ClusterRecords, clock: Clock) -> Iterator[Finding]:
         yield from orphaned([each for each in strays if each.deleting == deleting], "no pool", effect, clock)
 
 
-_RULES = (_infrastructure, _topology, _resource_sets, _references, _deletion, _unseen_kinds, _pauses)
+_RULES = (_infrastructure, topology_findings, _resource_sets, _references, _deletion, _unseen_kinds, _pauses)

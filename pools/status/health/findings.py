@@ -34,6 +34,9 @@ _HEALTH_RANKS = {health: rank for rank, health in enumerate(Health)}
 Level = Literal["failed", "degraded", "unknown", "notice"]
 LEVELS: tuple[Level, ...] = ("failed", "degraded", "unknown", "notice")
 
+AWAITED = "waiting"
+"""The cause of a finding that quotes no error, and only waits for its subject."""
+
 
 class Finding(Struct, frozen=True, omit_defaults=True):
     code: str

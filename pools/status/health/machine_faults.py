@@ -17,8 +17,8 @@ MACHINE_FAULTS = {
     ),
     "machine-failed": MachineFault(
         "failed",
-        "{has} failed for good",
-        "Fix what the provider reports, then replace the machine. A failed machine does not recover.",
+        "{has} failed",
+        "Fix what the provider reports. Replace the machine if it does not recover: most do not.",
     ),
     "bootstrap-failed": MachineFault(
         "cannot be created",
@@ -64,6 +64,11 @@ MACHINE_FAULTS = {
         "stuck provisioning",
         "{is} still waiting for an instance",
         "Read the Events of the object at fault, and the provider controller's log.",
+    ),
+    "update-in-place": MachineFault(
+        "updating in place",
+        "{has} not finished updating in place",
+        "If it lasts, read the log of the extension that updates machines, or replace the machine.",
     ),
     "machine-not-ready": MachineFault(
         "not ready",

@@ -1,8 +1,10 @@
 """Whether a pool can get a new machine, going by its findings."""
 
 from collections.abc import Iterable
+from datetime import timedelta
 
 from pools.status.health.findings import Finding
+from pools.status.state.thresholds import latest, thresholds
 from topology.graph.joined import PoolRecords
 
 # The next machine would meet the same fault.
@@ -20,9 +22,23 @@ _STOP_NEW_MACHINES = {
     "replacement-loop",
 }
 
+# These hold now, whatever has arrived since they began.
+_DESPITE_ARRIVALS = ("cluster-unreachable", "too-few", "creation-failed", "replacement-loop", "pool-failed")
+
 
 def why_none_can_come(records: PoolRecords, findings: Iterable[Finding]) -> Finding | None:
-    return next((each for each in findings if _stops_new_machines(each, records)), None)
+    stopping = (each for each in findings if _stops_new_machines(each, records))
+    return next((each for each in stopping if not _one_came_since(each, records)), None)
+
+
+def _one_came_since(finding: Finding, records: PoolRecords) -> bool:
+    """Whether a machine that was made well after the fault, and after every one that is stuck, has joined."""
+    if finding.code in _DESPITE_ARRIVALS:
+        return False
+    joined = latest(*(each.meta.created for each in records.machines if each.node and each.is_true("Ready")))
+    stuck = latest(*(each.meta.created for each in records.machines if not each.node))
+    began = latest(finding.since, stuck) if finding.since or finding.machines else None
+    return bool(joined and began and joined - began > timedelta(seconds=thresholds().settle))
 
 
 def _stops_new_machines(finding: Finding, records: PoolRecords) -> bool:

@@ -4,8 +4,8 @@ from collections import Counter
 
 from pools.status.health.facts import Facts
 from pools.status.health.findings import Finding, Health
-from pools.status.health.rules.status import is_serving
 from pools.status.state.controllers import is_unrefreshed
+from pools.status.state.links import is_serving, unready_link
 from pools.status.state.reachability import is_starting
 from pools.status.state.standalone import is_size_unknown
 from pools.status.wording import counted
@@ -18,6 +18,8 @@ _UNSETTLED = (
     "node-pressure",
     "control-plane-not-ready",
     "provider-not-ready",
+    "waiting",
+    "update-in-place",
 )
 
 
@@ -54,8 +56,9 @@ def _activity(facts: Facts) -> str:
     pool, records, ready = facts.pool, facts.records, facts.presumed_ready
     settled = ready == pool.desired or pool.desired is None
     if is_starting(records.cluster) and not (settled and ready):
-        return "Cluster is starting"
-    if (facts.hosted or not records.expects_nodes) and not is_serving(facts):
+        link = unready_link(records)
+        return f"Waiting for {link.quote}" if link else "Cluster is starting"
+    if (facts.hosted or not records.expects_nodes) and not is_serving(pool):
         return "Control plane is not ready yet"
     labels = Counter(member.state.label.lower() for member in facts.exceptions if not member.state.ready)
     if labels:

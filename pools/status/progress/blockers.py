@@ -5,11 +5,22 @@ from typing import Literal, NamedTuple
 from pools.status.clock import Clock
 from pools.status.progress.counts import MachineCounts
 from pools.status.state.behaviour import behaviour_of
+from pools.status.state.conditions import words_of
 from pools.status.state.edits import describe_edit
 from pools.status.state.etcd import unlocated_etcd_fault
 from pools.status.state.members import Members
 from pools.status.state.pauses import Work, freeze_of, is_paused, pause_stopping, paused_sets
+from pools.status.state.quoting import says
 from pools.status.state.target import REPLACE_PAUSED, PoolTarget, RolloutMemory, replace_before
+from pools.status.state.topology_waits import (
+    blocking_hook,
+    deferring_entry,
+    is_failing,
+    is_upgrading,
+    misses_a_node,
+    pools_upgrading,
+    unreconciled,
+)
 from pools.status.state.up_to_date import ProviderRule, has_old_kubelet
 from pools.status.wording import are, listed
 from topology.graph.joined import PoolRecords
@@ -128,18 +139,24 @@ def _old_kubelets(members: Members) -> Blocker | None:
 
 
 def _topology(records: PoolRecords, target: PoolTarget) -> Blocker:
-    entry, cluster = records.entry, records.cluster
-    if entry and cluster and cluster.topology:
-        if entry.deferred or entry.holds_sequence:
-            return Blocker("waiting", "deferred", "Its upgrade has been deferred.", cluster.ref)
-        for earlier in cluster.topology.entries:
-            if earlier.type is entry.type and earlier.index < entry.index and earlier.holds_sequence:
-                cause = f"Upgrades are on hold from the pool {earlier.name} onwards."
-                return Blocker("waiting", "deferred", cause, cluster.ref)
+    cluster = records.cluster
+    assert cluster
+    if entry := deferring_entry(cluster, records.pool):
+        own = entry == records.entry
+        cause = f"Upgrades are on hold from the pool {entry.name} onwards."
+        return Blocker("waiting", "deferred", "Its upgrade has been deferred." if own else cause, cluster.ref)
+    if hook := blocking_hook(cluster):
+        return Blocker("waiting", "hook", hook.sentence, cluster.ref)
+    condition = unreconciled(cluster)
+    if condition and is_failing(condition) and not misses_a_node(condition):
+        cause = f"The topology is not being applied. {says('Cluster API', words_of(condition))}"
+        return Blocker("waiting", "topology", cause, cluster.ref)
     if hold := _control_plane(records, target.version):
         return hold
+    if ahead := [name for name in pools_upgrading(cluster) if name != records.pool.name]:
+        return Blocker("waiting", "turn", f"It is waiting for its turn, after {listed(ahead)}.")
     if records.pool.type is PoolType.CONTROL_PLANE:
-        return Blocker("waiting", "turn", "The cluster has not started its upgrade yet.")
+        return Blocker("waiting", "turn", "Cluster API has not passed the new version on to it yet.")
     return Blocker(
         "waiting", "turn", "It is waiting for its turn: the cluster upgrades a few pools at a time."
     )
@@ -147,10 +164,7 @@ def _topology(records: PoolRecords, target: PoolTarget) -> Blocker:
 
 def _control_plane(records: PoolRecords, version: str) -> Blocker | None:
     control = records.control_plane
-    if control is None or control.ref == records.pool.ref:
-        return None
-    wanted = version or control.version
-    if wanted and control.observed_version and not same_version(control.observed_version, wanted):
+    if control and control.ref != records.pool.ref and is_upgrading(control, version):
         return Blocker("waiting", "control-plane", "The control plane is upgraded first.", control.ref)
     return None
 

@@ -16,6 +16,7 @@ from pools.status.state.conditions import complaint_of, words_of
 from pools.status.state.controllers import is_down
 from pools.status.state.etcd import unlocated_etcd_fault
 from pools.status.state.members import Members
+from pools.status.state.movement import LONG_STEP
 from pools.status.state.quoting import says
 from pools.status.state.target import (
     Forecast,
@@ -33,7 +34,6 @@ from topology.records.versions import plain_version, same_version
 
 LISTED_SETS = 8
 NEW_IMAGE = "A newly published image"
-_HOSTED_PATIENCE = 4
 
 
 class RolloutState(StrEnum):
@@ -290,7 +290,7 @@ def _patience(records: PoolRecords) -> int:
     working = pool.hosted and any(
         each.meaning == "activity" and each.status == "True" for each in pool.conditions
     )
-    return thresholds().rollout * (_HOSTED_PATIENCE if working else 1)
+    return thresholds().rollout * (LONG_STEP if working else 1)
 
 
 def _behind_budget(found: Progress, counts: MachineCounts) -> Progress:

@@ -6,20 +6,21 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from pools.status.clock import Clock
-from pools.status.state.conditions import complaint_of, is_error, words_of
+from pools.status.state.conditions import complaint_of
+from pools.status.state.links import Link, error_words
 from pools.status.state.machine_state import BUDGET_LABEL, MachineState
 from pools.status.state.pauses import paused_by
-from pools.status.state.quoting import bounded, lines, named, says
+from pools.status.state.quoting import bounded, gist, lines, named, says
 from pools.status.state.thresholds import thresholds
 from pools.status.wording import listed
-from topology.records import InfraMachine, Machine, keys
+from topology.records import Condition, InfraMachine, Machine, keys
 
 _PODS = re.compile(r"Pods? ((?:[\w.-]+/[\w.-]+(?:, )?)+)")
 _BUDGET = re.compile(r"[Tt]he disruption budget ([\w.-]+) ")
 
 
 def deletion_state(
-    machine: Machine, infra: InfraMachine | None, cluster_paused: bool, clock: Clock
+    machine: Machine, infra: InfraMachine | None, cluster_paused: bool, clock: Clock, link: Link | None = None
 ) -> MachineState:
     holder = paused_by(machine, infra)
     # A paused InfraMachine holds up only its own deletion, which comes after the drain.
@@ -31,7 +32,7 @@ def deletion_state(
         return MachineState(
             "deleting", False, "Deletion paused", cause, machine.meta.deleted, code="deletion-paused"
         )
-    step = _step(machine, infra)
+    step = _with_error(_step(machine, infra), infra, link)
     limits = thresholds()
     if clock.lasted(step.since, limits.drain if step.code == "drain-blocked" else limits.deletion):
         return replace(step, problem=True)
@@ -67,7 +68,9 @@ def _step(machine: Machine, infra: InfraMachine | None) -> MachineState:
         case "InternalError":
             return at("Deleting", "deletion-stuck", says("Cluster API", message or "internal error"))
     if reason == "WaitingForInfrastructureDeletion" or (infra and infra.deleting):
-        cause = _provider_cause(infra) or "The provider has not ended the instance."
+        # The Machine repeats what its InfraMachine says, which we may not be allowed to read.
+        repeated = None if infra else machine.condition("InfrastructureReady")
+        cause = _quoted(complaint_of(infra) or repeated) or "The provider has not ended the instance."
         step = at("Terminating", "instance-not-terminating", cause, infra.meta.deleted if infra else None)
         held = [f"Finalizer {each}" for each in infra.meta.finalizers] if infra else []
         return replace(step, subject=machine.infra, details=bounded(held))
@@ -76,11 +79,20 @@ def _step(machine: Machine, infra: InfraMachine | None) -> MachineState:
     return at("Deleting", "finalizer-waiting", cause)
 
 
-def _provider_cause(infra: InfraMachine | None) -> str:
-    """An error if there is one, else whatever the provider has put into words."""
-    complaint = complaint_of(infra)
-    worth_quoting = complaint is not None and (is_error(complaint) or bool(complaint.message))
-    words = words_of(complaint) if complaint and worth_quoting else infra.failure if infra else ""
+def _with_error(step: MachineState, infra: InfraMachine | None, link: Link | None) -> MachineState:
+    """Only the steps that wait for the provider are explained by its error, or by its cluster's."""
+    if step.code not in ("instance-not-terminating", "finalizer-waiting"):
+        return step
+    held = f" {step.cause}" if step.code == "finalizer-waiting" else ""
+    if words := error_words(infra):
+        return replace(step, cause=f"{says('The provider', words)}{held}".strip(), quote=gist(words))
+    if link and link.broken and link.role == "infrastructure":
+        return replace(step, cause=f"{link.sentence} {step.cause}".strip(), quote=link.quote)
+    return step
+
+
+def _quoted(complaint: Condition | None) -> str:
+    words = complaint.message.strip() if complaint and complaint.status != "True" else ""
     return says("The provider", words) if words else ""
 
 

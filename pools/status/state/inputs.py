@@ -8,6 +8,7 @@ from pools.status.clock import Clock
 from pools.status.state.behaviour import behaviour_of
 from pools.status.state.controllers import nodes_vouch, stopped_core
 from pools.status.state.leaving import is_shrinking
+from pools.status.state.links import Link, unready_link
 from pools.status.state.moves import may_be_moving_in
 from pools.status.state.reachability import is_starting, lost_contact, started_at
 from pools.status.state.target import NO_MEMORY, RolloutMemory
@@ -31,6 +32,7 @@ class PoolInputs(Struct, frozen=True, kw_only=True):
     cluster_paused: bool
     cluster_starting: bool
     cluster_started: datetime | None
+    unready_link: Link | None
     moving_in: bool
     lost: Condition | None  # the failed probe of the workload cluster
     stopped_core: Controller | None
@@ -66,6 +68,7 @@ def pool_inputs(records: PoolRecords, clock: Clock, memory: RolloutMemory = NO_M
         cluster_paused=cluster is not None and cluster.paused,
         cluster_starting=is_starting(cluster),
         cluster_started=started_at(cluster),
+        unready_link=unready_link(records),
         moving_in=may_be_moving_in(cluster),
         lost=lost_contact(records, clock),
         stopped_core=stopped_core(records),

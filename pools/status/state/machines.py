@@ -8,7 +8,9 @@ from pools.status.clock import Clock
 from pools.status.state.causes import with_root_cause
 from pools.status.state.conditions import complaint_of, error_of, is_error, is_quiet, words_of
 from pools.status.state.deletion import deletion_state
+from pools.status.state.in_place import in_place_state
 from pools.status.state.inputs import MachineInputs, runs_without_a_node
+from pools.status.state.links import only_waits
 from pools.status.state.machine_state import DOWN, READY, MachineState
 from pools.status.state.moves import is_unchecked_copy
 from pools.status.state.nodes import SAME_MOMENT, excuse_spot, pressure_cause, unready_state
@@ -29,7 +31,10 @@ def machine_state(machine: Machine, inputs: MachineInputs, clock: Clock) -> Mach
     infra, pool, lost = inputs.infra, inputs.pool, inputs.pool.lost
     if machine.meta.deleted is not None:
         return with_root_cause(
-            deletion_state(machine, infra, pool.cluster_paused, clock), machine, inputs, clock
+            deletion_state(machine, infra, pool.cluster_paused, clock, pool.unready_link),
+            machine,
+            inputs,
+            clock,
         )
     failed = machine.failure or machine.phase == "Failed" or (infra and infra.failed)
     without_node = not (machine.node or pool.expects_nodes) and machine.provisioned
@@ -51,7 +56,7 @@ def machine_state(machine: Machine, inputs: MachineInputs, clock: Clock) -> Mach
             state = _unrefreshed_state(machine, inputs, clock) or READY
         if state is READY:
             holder = paused_by(machine, infra)
-            return _paused(holder) if holder else READY
+            return _paused(holder) if holder else in_place_state(machine, clock, ready=True) or READY
     elif machine.node:
         state = _unwell(machine, infra, clock)
     elif _is_copy(machine, inputs, clock):
@@ -239,9 +244,14 @@ def _arriving(
         label, code = ("Not joining", "machine-not-joining") if late else ("Joining", "")
         return MachineState("joining", False, label, cause, since, late, code)
 
-    limit = limits.provisioning
-    if inputs.pool.cluster_starting:
-        cause, subject, limit = "The cluster is still starting.", None, limits.cluster_start
+    starting, link, quote = inputs.pool.cluster_starting, inputs.pool.unready_link, ""
+    limit = limits.cluster_start if starting else limits.provisioning
+    # A control plane's machines are what a starting cluster waits for, so they give their own cause.
+    follows = starting and inputs.pool.type is not PoolType.CONTROL_PLANE
+    if link and (follows or only_waits(complaint_of(infra))):
+        cause, subject, quote = link.sentence, link.subject, f"waiting for {link.quote}"
+    elif follows:
+        cause, subject = "The cluster is still starting.", None
     elif bootstrap and bootstrap.status != "True":
         cause, subject = "Its bootstrap data is not ready.", machine.bootstrap
     elif complaint := complaint_of(infra):
@@ -253,16 +263,14 @@ def _arriving(
         cause = "The provider has not reported an instance."
     late = clock.lasted(born, limit)
     label, code = ("Stuck provisioning", "machine-not-provisioning") if late else ("Provisioning", "")
-    return MachineState("provisioning", False, label, cause, born, late, code, subject)
+    return MachineState("provisioning", False, label, cause, born, late, code, subject, quote=quote)
 
 
 def _unwell(machine: Machine, infra: InfraMachine | None, clock: Clock) -> MachineState:
     """The state of a Machine that has had a Node and is not ready."""
     node, infra_ready = machine.condition("NodeReady"), machine.condition("InfrastructureReady")
-    if machine.updating_in_place:
-        updating = machine.condition("Updating")
-        if updating and not clock.lasted(updating.since, thresholds().provisioning):
-            return MachineState("provisioning", False, "Updating in place", since=updating.since)
+    if updating := in_place_state(machine, clock, ready=False):
+        return updating
     if infra and infra.down:
         since = earliest(*(each.since for each in (node, infra_ready) if each and each.status != "True"))
         return _instance_down(infra, since, problem=True)

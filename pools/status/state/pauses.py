@@ -6,6 +6,7 @@ from enum import Enum, auto
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pools.status.clock import Clock
 from topology.graph.joined import PoolRecords
@@ -40,7 +41,7 @@ class Work(Enum):
 class Pause(Struct, frozen=True):
     kind: PauseKind
     subject: Ref
-    stops: str  # a sentence, and so is carries_on
+    stops: str  # a sentence, and so is carries_on unless it is empty
     carries_on: str
     since: datetime | None = None
 
@@ -70,7 +71,20 @@ def pauses(records: PoolRecords) -> tuple[Pause, ...]:
     if pool.rollout_paused:
         stops = "No machine is replaced for a changed template."
         found.append(Pause("rollout", pool.ref, stops, "Scaling carries on.", _written(pool)))
-    return tuple(found)
+    return tuple(each if _goes_on(each, found, records) else replace(each, carries_on="") for each in found)
+
+
+def _goes_on(pause: Pause, every: list[Pause], records: PoolRecords) -> bool:
+    """Whether what this pause leaves running is known to run. Another pause may stop it."""
+    others = {each.kind for each in every} - {pause.kind, "topology"}
+    match pause.kind, records.pool.type:
+        case "cluster" | "infrastructure", _:
+            return True
+        case "pool", PoolType.MACHINE_POOL:
+            return not others and records.infra_pool is not None
+        case "pool", _:
+            return others <= {"rollout"} and not (paused_sets(records) or records.pool.hosted)
+    return not (others or paused_sets(records))
 
 
 def is_stopped_by(pause: Pause, records: PoolRecords, work: Work) -> bool:

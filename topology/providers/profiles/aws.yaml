@@ -48,6 +48,7 @@
 - kind: AWSManagedMachinePool
   provider: AWS
   title: EKS managed node group
+  clears_failures: true
   cloud_drains: time-limited
   version: replaces
   instance_template: launch template
@@ -84,6 +85,7 @@
 - kind: ROSAMachinePool
   provider: AWS
   title: ROSA machine pool
+  clears_failures: true
   version: ignored
   version_field: spec.version
   version_scheme: openshift

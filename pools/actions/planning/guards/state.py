@@ -103,7 +103,7 @@ def partly_paused(situation: PoolSituation, effect: Effect) -> Concern | None:
     for pause in pauses(situation.records):
         if pause.kind == "pool" and not _stops(pause, situation, effect):
             return Concern(
-                Code.PARTLY_PAUSED, f"{describe_pause(pause)} {pause.carries_on}", "Resume it first."
+                Code.PARTLY_PAUSED, f"{describe_pause(pause)} {pause.carries_on}".strip(), "Resume it first."
             )
     return None
 

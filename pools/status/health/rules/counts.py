@@ -4,16 +4,21 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from pools.status.first_seen import Start
+from pools.status.health.cause_keys import about_link
 from pools.status.health.facts import Facts
 from pools.status.health.findings import Finding
 from pools.status.health.rules.arrivals import refusal
 from pools.status.health.rules.repeats import replicas_fight
+from pools.status.health.rules.waits import held_back, reported_wait
 from pools.status.state.causes import recent_warning
 from pools.status.state.conditions import complaint_of, words_of
+from pools.status.state.links import only_waits, unready_link
 from pools.status.state.machine_state import MachineState
+from pools.status.state.movement import LONG_STEP, counters
 from pools.status.state.quoting import bounded, named, says
 from pools.status.state.reachability import is_starting
 from pools.status.state.thresholds import latest
+from pools.status.state.topology_waits import is_upgrading
 from pools.status.state.working import has_etcd_vote
 from pools.status.wording import counted
 from topology.providers.instances import comparable
@@ -84,7 +89,8 @@ def none_ready(facts: Facts) -> Iterator[Finding]:
         and _all_known(facts)
         and not facts.unready_working
     ):
-        first = broken[0].state
+        shared = "Look for a shared cause, such as the network, the image or a quota, before you replace any."
+        first, link = broken[0].state, unready_link(facts.records)
         yield Finding(
             "none-ready",
             "failed",
@@ -93,7 +99,7 @@ def none_ready(facts: Facts) -> Iterator[Finding]:
             else f"{first.cause} The only machine wanted is not ready.",
             _down_since(facts),
             first.subject or broken[0].ref,
-            "Look for a shared cause, such as the network, the image or a quota, before you replace any.",
+            link.next_step if link and link.subject == first.subject else shared,
             headline=f"None ready: {first.quote}" if first.quote else "No machine is ready",
         )
 
@@ -158,52 +164,85 @@ def too_few(facts: Facts) -> Iterator[Finding]:
     waits_from = start.waits_from and latest(
         start.waits_from, *(each.meta.created for each in records.machines)
     )
-    if not facts.overdue(waits_from, patience):
+    held = held_back(facts)
+    if not facts.overdue(waits_from, patience) or (held and _control_plane_moves(facts)):
         return
     facts.clock.has_waited("too-few")
     unjoined = [
         member.name for member in facts.exceptions if not member.state.since and not member.state.ready
     ]
-    cause = _reported_cause(facts, waits_from)
-    yield Finding(
+    # The pool's own count may never agree, so we wait for that only a while.
+    if not (noticed or unjoined):
+        looked = facts.clock.began("too-few-unnoticed", not_before=facts.clock.now)
+        noticed = facts.clock.lasted(looked.waits_from, limits.settle)
+    missing = f"{pool.desired - present:,} missing"
+    follows = _waits_for_its_cluster(facts) or only_waits(complaint_of(records.infra_pool))
+    if link := unready_link(records) if follows else None:
+        cause, advice = link.sentence, link.next_step
+        missing += f": waiting for {link.quote}"
+    elif held:
+        cause, advice = held.sentence, held.next_step
+        missing += f": {held.headline.lower()}"
+    elif cause := _reported_cause(facts, waits_from):
+        advice = "Fix what it reports."
+    else:
+        cause, advice = _shortage_cause(facts, unjoined)
+    found = Finding(
         "too-few",
         "degraded" if noticed or unjoined else "notice",
-        f"{cause or _shortage_cause(facts, unjoined)} The pool has {present} of the {pool.desired} wanted.",
+        f"{cause} The pool has {present} of the {pool.desired} wanted.",
         start.since,
-        records.infra_pool.ref if records.infra_pool else pool.ref,
-        "Fix what it reports."
-        if cause
-        else "Read its conditions and Events. Check the cloud for quota and for instances that never joined.",
+        (records.infra_pool or pool).ref,
+        advice,
         _sources(facts) + bounded(f"No Node: {name}" for name in unjoined),
-        f"{pool.desired - present:,} missing",
+        missing,
+    )
+    yield about_link(found, link) if link else found
+
+
+def _control_plane_moves(facts: Facts) -> bool:
+    """Cluster API makes no worker while the control plane is upgraded, however long that takes."""
+    control = facts.records.control_plane
+    if control is None or control.ref == facts.pool.ref or not is_upgrading(control):
+        return False
+    moved = latest(*(each.since for each in control.conditions))
+    start = facts.clock.began("control-plane-moves", reported=moved, detail=counters(control))
+    return not facts.clock.lasted(
+        start.waits_from, facts.limits.rollout * (LONG_STEP if control.hosted else 1)
     )
 
 
 def _reported_cause(facts: Facts, since: datetime | None) -> str:
     pool, records = facts.pool, facts.records
-    if is_starting(records.cluster):
+    if _waits_for_its_cluster(facts):
         return ""
     if complaint := complaint_of(records.infra_pool):
         return says("The provider", words_of(complaint))
-    for record in (*reversed(records.machine_sets), pool):
-        scaling = record.condition("ScalingUp")
-        if scaling and scaling.status == "True" and "blocked" in scaling.message:
-            return says("Cluster API", scaling.message)
     config = records.related.bootstrap_config(pool.template.bootstrap)
     suspects = (*reversed(records.machine_sets), records.infra_pool, config, pool)
     warning = recent_warning(records.related, suspects, since, facts.clock)
     return says(*warning) if warning else ""
 
 
-def _shortage_cause(facts: Facts, unjoined: list[str]) -> str:
+def _waits_for_its_cluster(facts: Facts) -> bool:
+    return is_starting(facts.records.cluster) and facts.pool.type is not PoolType.CONTROL_PLANE
+
+
+def _shortage_cause(facts: Facts, unjoined: list[str]) -> tuple[str, str]:
+    """Our own guess, and the advice that fits it."""
     pool, records = facts.pool, facts.records
-    if is_starting(records.cluster):
-        return "The cluster has not come up."
+    if _waits_for_its_cluster(facts):
+        return "The cluster has not come up.", "Open the cluster. This pool waits for its control plane."
     if pool.control and pool.control.replicas == "pods":
-        return "Some of its Pods are not ready."
+        return "Some of its Pods are not ready.", "Read the Events of its Pods on the management cluster."
+    if records.has_machines and not records.infra_pool:
+        # A Machine is made before the cloud is asked for anything.
+        advice = "Read its conditions and Events, and its controller's log."
+        return f"No {'further ' * bool(facts.unready)}machine is being created.", advice
+    advice = "Read its conditions and Events. Check the cloud for quota and for instances that never joined."
     if not records.has_machines and (unjoined or facts.total > (facts.ready or 0)):
-        return "Some instances are running without a ready Node."
-    return "No machine is being created."
+        return "Some instances are running without a ready Node.", advice
+    return f"No {'further ' * bool(facts.unready)}machine is being created.", advice
 
 
 def too_many(facts: Facts) -> Iterator[Finding]:
@@ -220,15 +259,19 @@ def too_many(facts: Facts) -> Iterator[Finding]:
     real, late = facts.ready > pool.desired, facts.overdue(start.waits_from, facts.limits.scaling)
     if not (late or facts.clock.lasted(start.waits_from, _ECHO)):
         return
+    wait = reported_wait(facts) if real else None
     yield Finding(
         "counts-disagree",
         "degraded" if real and late else "notice",
         f"The pool has {facts.ready} ready and wants {pool.desired}, and none is seen to be leaving."
+        + (f" {wait.sentence}" if wait else "")
         if real
         else f"The pool reports {reported} ready, but has {facts.ready} and wants {pool.desired}.",
         start.since,
         pool.ref,
-        "If this lasts, compare with the cloud's own count: something else may be sizing the group.",
+        wait.next_step
+        if wait
+        else "If this lasts, compare with the cloud's own count: something else may be sizing the group.",
         _sources(facts),
         f"{max(facts.ready, reported) - pool.desired:,} too many",
     )

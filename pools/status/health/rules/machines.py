@@ -5,10 +5,11 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from pools.status.health.cause_keys import without_particulars
+from pools.status.health.cause_keys import about_link, without_particulars
 from pools.status.health.facts import Facts
 from pools.status.health.findings import Finding, Level
 from pools.status.health.machine_faults import MACHINE_FAULTS
+from pools.status.state.links import Link
 from pools.status.state.quoting import bounded
 from pools.status.state.readiness import NamedState
 from pools.status.state.thresholds import earliest
@@ -37,13 +38,21 @@ def machine_faults(facts: Facts) -> Iterator[Finding]:
             causes = groups.setdefault((state.code, state.problem, bool(state.node_works)), {})
             causes.setdefault(likeness[state.cause], []).append(member)
     noun = "machine" if facts.records.has_machines else "node"
+    link = facts.members.inputs.unready_link
     region = facts.records.infra_cluster.region if facts.records.infra_cluster else ""
     for key in sorted(groups, key=lambda key: _DEPTH[key[0]]):
         by_size = sorted(groups[key].values(), key=len, reverse=True)
         rest = [member for members in by_size[MAX_CAUSES - 1 :] for member in members]
         for members in filter(None, [*by_size[: MAX_CAUSES - 1], rest]):
             parts = tuple(_part(member, noun, region) for member in members)
-            yield replace(_finding(members, noun), parts=parts)
+            found = replace(_finding(members, noun), parts=parts)
+            yield _advised(found, link) if link else found
+
+
+def _advised(finding: Finding, link: Link) -> Finding:
+    """Nothing that is done to a machine helps while it waits for its cluster."""
+    finding = replace(finding, parts=tuple(_advised(each, link) for each in finding.parts))
+    return about_link(finding, link) if finding.subject == link.subject else finding
 
 
 # A pool with many broken machines is judged again for each that changes.

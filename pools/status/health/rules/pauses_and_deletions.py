@@ -1,18 +1,21 @@
 """Findings about pauses, deletion marks and deletions."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from pools.status.health.facts import Facts
 from pools.status.health.findings import Finding
+from pools.status.health.machine_faults import MACHINE_FAULTS
 from pools.status.health.rules.no_effect import overdue_marks
 from pools.status.state.behaviour import MarkEffect, behaviour_of
 from pools.status.state.causes import recent_warning
-from pools.status.state.conditions import error_of, words_of
+from pools.status.state.conditions import complaint_of
+from pools.status.state.links import error_words
 from pools.status.state.pauses import Pause, paused_by, paused_sets
-from pools.status.state.quoting import bounded, named, says
-from pools.status.state.thresholds import earliest
+from pools.status.state.quoting import bounded, gist, named, says
+from pools.status.state.thresholds import earliest, latest
 from pools.status.wording import counted, listed
-from topology.records import BaseRecord, Machine, keys
+from topology.records import BaseRecord, Machine, Ref, keys
 
 PAUSE_WORDS = {
     "cluster": ("cluster-paused", "{} is paused.", "Cluster paused"),
@@ -33,7 +36,7 @@ _MARK_EFFECTS: dict[MarkEffect, str] = {
 
 def pause_finding(pause: Pause) -> Finding:
     code, opening, headline = PAUSE_WORDS[pause.kind]
-    message = f"{opening.format(named(pause.subject))} {pause.stops} {pause.carries_on}"
+    message = f"{opening.format(named(pause.subject))} {pause.stops} {pause.carries_on}".strip()
     next_step = "Find out who paused it and why, then resume it."
     return Finding(code, "notice", message, pause.since, pause.subject, next_step, headline=headline)
 
@@ -118,6 +121,7 @@ def held_by(record: BaseRecord) -> str:
 
 def pool_deletion(facts: Facts) -> Iterator[Finding]:
     pool, records, infra = facts.pool, facts.records, facts.records.infra_pool
+    shrank = facts.clock.changed("left", facts.total if pool.deleting else None)
     if not pool.deleting:
         return
     chain = []
@@ -130,29 +134,66 @@ def pool_deletion(facts: Facts) -> Iterator[Finding]:
         deepest = waits[0]
         cause = f"It waits for {named(deepest)}" + (f" and {len(waits) - 1:,} more." if waits[1:] else ".")
         chain += [f"{named(pool)} waits for {named(each)}. {held_by(each)}".strip() for each in waits[:8]]
-        if error := error_of(infra):
-            cause = f"{cause} {says('The provider', words_of(error))}"
     else:
         deepest = pool
-        gone = "" if records.unseen else "Its machines and infrastructure are gone. "
+        gone = "" if records.unseen or facts.hosted else "Its machines and infrastructure are gone. "
         cause = f"{gone}{held_by(pool)}".strip()
-    stuck = facts.overdue(pool.meta.deleted, facts.limits.pool_deletion)
-    if stuck and (
-        warning := recent_warning(records.related, (infra, deepest, pool), pool.meta.deleted, facts.clock)
-    ):
-        cause = f"{cause} {says(*warning)}"
+    # A large pool takes long, so the wait starts again with each machine that goes.
+    stuck = facts.overdue(latest(pool.meta.deleted, shrank), facts.limits.pool_deletion)
+    obstacle = _obstacle(facts, deepest, stuck=stuck)
+    headline = "Deletion is stuck" if stuck else "Being deleted"
+    advice = "Read the log of the finalizer's controller. Removing one by hand can leak cloud resources."
+    if obstacle:
+        cause, advice = f"{cause} {obstacle.sentence}", obstacle.next_step
+        headline += f": {obstacle.quote}" if obstacle.quote else ""
     yield Finding(
         "pool-deletion-stuck" if stuck else "pool-deleting",
         "degraded" if stuck else "notice",
         f"The pool {'has not finished deleting' if stuck else 'is being deleted'}. {cause}".strip(),
         pool.meta.deleted,
-        deepest.ref,
-        "Read the log of the finalizer's controller. Removing one by hand can leak cloud resources."
-        if stuck
-        else "Nothing, unless it stops making progress.",
+        obstacle.subject if obstacle else deepest.ref,
+        advice if stuck else "Nothing, unless it stops making progress.",
         bounded(filter(None, chain)),
-        "Deletion is stuck" if stuck else "Being deleted",
+        headline,
     )
+
+
+class Obstacle(NamedTuple):
+    """What keeps a deletion from finishing."""
+
+    subject: Ref
+    sentence: str
+    quote: str
+    next_step: str = "Fix what it reports. Removing a finalizer by hand can leak cloud resources."
+
+
+def reported_obstacle(*records: BaseRecord | None) -> Obstacle | None:
+    """The error of the first that has one."""
+    for record in filter(None, records):
+        if words := error_words(record):
+            return Obstacle(record.ref, says(named(record), words), gist(words))
+    return None
+
+
+def _obstacle(facts: Facts, deepest: BaseRecord, *, stuck: bool) -> Obstacle | None:
+    pool, records, infra = facts.pool, facts.records, facts.records.infra_pool
+    if found := reported_obstacle(infra, *records.orphans):
+        return found
+    leaving = [each for each in facts.troubled if each.state.state == "deleting" and each.state.cause]
+    if first := min(leaving, key=lambda each: not each.state.quote, default=None):
+        state = first.state
+        advice = MACHINE_FAULTS[state.code].next_step
+        return Obstacle(state.subject or first.ref, f"{first.name}: {state.cause}", state.quote, advice)
+    if found := reported_obstacle(None if infra else pool, records.infra_cluster):
+        return found
+    if not stuck:
+        return None
+    if warning := recent_warning(records.related, (infra, deepest, pool), pool.meta.deleted, facts.clock):
+        return Obstacle(deepest.ref, says(*warning), gist(warning[1]))
+    source = infra or pool
+    if (complaint := complaint_of(source)) and complaint.message and not records.machines:
+        return Obstacle(source.ref, says(named(source), complaint.message), gist(complaint.message))
+    return None
 
 
 def infrastructure_deletion(facts: Facts) -> Iterator[Finding]:

@@ -2,11 +2,15 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from pools.status.clock import Clock
+from pools.status.health.cause_keys import about_link
 from pools.status.health.facts import Facts
-from pools.status.health.findings import Finding
+from pools.status.health.findings import Finding, Level
 from pools.status.state.conditions import complaint_of, error_of, is_error, is_quiet, words_of
 from pools.status.state.etcd import unlocated_etcd_fault
+from pools.status.state.links import copied_from, is_serving, only_waits, unready_link
 from pools.status.state.quoting import capital, gist, named, says
 from pools.status.state.reachability import is_starting
 from pools.status.state.thresholds import earliest, latest
@@ -14,20 +18,44 @@ from topology.records import Condition
 
 
 def reported_failures(facts: Facts) -> Iterator[Finding]:
-    infra = facts.records.infra_pool
+    pool, infra = facts.pool, facts.records.infra_pool
     # The pool copies its provider's failure, so one of the two is enough.
-    source = infra if infra and infra.failure else facts.pool
-    if source.failure:
-        error = error_of(source)
+    source = infra if infra and infra.failure else pool
+    if not source.failure:
+        return
+    said = says(named(source), source.failure)
+    if source is pool and infra and copied_from(pool) == infra.kind:
         yield Finding(
-            "pool-failed",
-            "failed",
-            f"{says(named(source), source.failure)} It has marked this failure as final.",
-            error.since if error else None,
-            source.ref,
-            "Fix what it reports. If the failure stays, create a new pool and delete this one.",
-            headline=capital(gist(source.failure)),
+            "failure-outlived",
+            "notice",
+            f"{said} {named(infra)} no longer reports that, and Cluster API never clears its copy.",
+            None,
+            pool.ref,
+            "Nothing. The pool's phase may go on saying Failed.",
+            headline="An old failure",
         )
+        return
+    profile = facts.records.profile
+    final = bool(
+        infra and infra.failure and profile and not (profile.clears_failures or infra.is_true("Ready"))
+    )
+    works = not facts.lost if facts.hosted else facts.presumed_ready != 0 or not pool.desired
+    dated = error_of(source) or next((each for each in source.conditions if _is_unready(each)), None)
+    yield Finding(
+        "pool-failed",
+        "failed" if final or not works else "degraded",
+        f"{said} It has marked this failure as final." if final else said,
+        dated.since if dated else None,
+        source.ref,
+        "Fix what it reports. If the failure stays, create a new pool and delete this one."
+        if final
+        else "Fix what it reports, in the way that it says if it names one. Check that the failure clears.",
+        headline=capital(gist(source.failure)),
+    )
+
+
+def _is_unready(condition: Condition) -> bool:
+    return condition.type in ("Ready", "Available") and condition.status == "False"
 
 
 def bootstrap_error(facts: Facts) -> Iterator[Finding]:
@@ -45,29 +73,30 @@ def bootstrap_error(facts: Facts) -> Iterator[Finding]:
         )
 
 
-def is_serving(facts: Facts) -> bool:
-    """Whether a control plane reports itself as available."""
-    condition = facts.pool.condition("Available") or facts.pool.condition("Ready")
-    return condition.status == "True" if condition else facts.pool.provisioned
-
-
 def control_plane_not_ready(facts: Facts) -> Iterator[Finding]:
     pool = facts.pool
     if pool.control is None or pool.deleting or pool.failure:
         return
     starting, lasting, unsure = is_starting(facts.records.cluster), True, False
-    if facts.hosted:
+    link = unready_link(facts.records)
+    # Machines that run no kubelet look ready as soon as they have an instance, and so say nothing of this.
+    unjudged = not facts.records.expects_nodes and facts.total and not facts.unready
+    if facts.hosted or (unjudged and (starting or not pool.condition("Available"))):
         error = error_of(pool)
         complaint = error or complaint_of(pool)
         since = complaint.since if complaint else None
         if not error:
-            if is_serving(facts):
+            if is_serving(pool):
                 return
             start = facts.clock.began("control-plane-not-ready", reported=since, not_before=pool.meta.created)
             since = start.since
             # A cloud takes a long time to upgrade its own control plane.
-            if not facts.overdue(start.waits_from, facts.limits.rollout):
-                return
+            lasting = facts.overdue(start.waits_from, facts.limits.rollout)
+        if link and (link.broken or (not error and only_waits(complaint))):
+            level: Level = "degraded" if lasting else "notice"
+            found = Finding("control-plane-not-ready", level, link.sentence, since)
+            yield about_link(replace(found, headline=f"Waiting for {link.quote}"), link)
+            return
     else:
         checks = filter(None, (pool.control.etcd, *map(pool.condition, (*pool.control.checks, "Available"))))
         loud = [each for each in checks if not is_quiet(each, pool)]

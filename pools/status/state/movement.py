@@ -1,0 +1,28 @@
+"""Signs that work is moving, for waits on a pool whose machines are not at hand."""
+
+from datetime import datetime
+
+from pools.status.state.thresholds import latest
+from topology.records import BaseRecord, Pool
+
+LONG_STEP = 4
+"""Work that shows nothing until it ends, such as a cloud's own upgrade, gets so many times `rollout`."""
+
+
+def counters(pool: Pool) -> tuple[object, ...]:
+    """Changes when a machine comes, goes or is brought up to date, and not when one only flaps."""
+    sizes = pool.reported_replicas, pool.reported_up_to_date, pool.versions
+    return pool.version, pool.observed_version, pool.provider_ids, sizes
+
+
+def work_ended(*records: BaseRecord | None) -> datetime | None:
+    """When the last of their rollouts, pauses or reported activities ended."""
+    return latest(
+        *(
+            each.since
+            for record in filter(None, records)
+            for each in record.conditions
+            if each.status == "False"
+            and (each.type in ("RollingOut", "Paused") or each.meaning == "activity")
+        )
+    )
