@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from pools.status.clock import Clock
 from pools.status.health.findings import AWAITED, Finding
 from pools.status.state.conditions import words_of
-from pools.status.state.movement import LONG_STEP, counters, work_ended
+from pools.status.state.movement import LONG_STEP, counters, says_it_rolls, work_ended
 from pools.status.state.pauses import cluster_pauses
 from pools.status.state.quoting import bounded, lines, named, says
 from pools.status.state.reachability import is_starting
@@ -165,9 +165,10 @@ def _wait(
     working = [
         each
         for each in records.pools
-        if each.is_true("RollingOut")
-        or (control_works if each.type is PoolType.CONTROL_PLANE else each.name in names)
+        if (control_works if each.type is PoolType.CONTROL_PLANE else each.name in names)
     ]
+    if not (names or control_works):
+        working = [each for each in records.pools if each.topology_owned and says_it_rolls(each)]
     began = condition.since if condition else None
     who = listed([named(each) for each in working] or names)
     if paused := next((each for each in working if each.pause_annotated or each.rollout_paused), None):

@@ -15,6 +15,11 @@ def counters(pool: Pool) -> tuple[object, ...]:
     return pool.version, pool.observed_version, pool.provider_ids, sizes
 
 
+def says_it_rolls(pool: Pool) -> bool:
+    """Up to v1.12, a rollout time can leave the condition True for good, so with one it proves nothing."""
+    return pool.is_true("RollingOut") and pool.rollout_after is None
+
+
 def work_ended(*records: BaseRecord | None) -> datetime | None:
     """When the last of their rollouts, pauses or reported activities ended."""
     return latest(

@@ -9,8 +9,8 @@ from pools.status.health.findings import Finding
 from pools.status.health.topology import hook_finding
 from pools.status.progress.progress import Progress, RolloutState
 from pools.status.state.conditions import complaint_of, words_of
-from pools.status.state.links import error_words, only_waits, unready_link
-from pools.status.state.movement import LONG_STEP, counters
+from pools.status.state.links import only_waits, unready_link
+from pools.status.state.movement import LONG_STEP, counters, says_it_rolls
 from pools.status.state.quoting import gist, named, says
 from pools.status.state.reachability import is_starting
 from pools.status.state.thresholds import latest
@@ -18,7 +18,7 @@ from pools.status.wording import words as spaced
 from topology.providers.states import is_busy
 from topology.records import BaseRecord, Condition, PoolType, Ref
 
-_CORE_ACTIVITIES = ("RollingOut", "ScalingUp", "ScalingDown", "Remediating")
+_SCALING_OR_REPAIRING = ("ScalingUp", "ScalingDown", "Remediating")
 ASK_THE_CLOUD = "Look at the operation in the cloud's console, and read the provider controller's log."
 # Each of these already says that the same work is late.
 _TIMED_ELSEWHERE = (
@@ -106,7 +106,7 @@ def _activity(facts: Facts) -> Wait | None:
 
 def _unready_provider(facts: Facts) -> Wait | None:
     infra = facts.records.infra_pool
-    if infra is None or infra.deleting or error_words(infra):
+    if infra is None or infra.deleting:
         return None
     complaint, busy = complaint_of(infra), is_busy(infra.state)
     if not (busy or infra.is_false("Ready") or (complaint and not infra.ready)):
@@ -128,7 +128,10 @@ def _unexplained_activity(facts: Facts) -> Wait | None:
     # A MachinePool's own conditions only compare counters that are often wrong.
     if pool.type is PoolType.MACHINE_POOL or facts.rolling or facts.exceptions or facts.pauses:
         return None
-    active = next((pool.condition(type) for type in _CORE_ACTIVITIES if pool.is_true(type)), None)
+    types = [type for type in _SCALING_OR_REPAIRING if pool.is_true(type)] + ["RollingOut"] * says_it_rolls(
+        pool
+    )
+    active = pool.condition(types[0]) if types else None
     if active is None or facts.presumed_ready != pool.desired:
         return None
     sentence = f"{says(named(pool), words_of(active))} None of its machines shows that work."
@@ -139,12 +142,13 @@ def _unexplained_activity(facts: Facts) -> Wait | None:
 def _has_another_clock(facts: Facts, progress: Progress) -> bool:
     """Or needs none, because someone has paused the work."""
     held = progress.code in ("control-plane", "etcd") or progress.state is RolloutState.PAUSED
-    timed = progress.state in (RolloutState.ROLLING, RolloutState.STALLED) and not facts.hosted
+    if facts.halted or held or is_starting(facts.records.cluster):
+        return True
+    # Without Machines, a rollout that began before we looked has no date, and the provider's report has.
+    rolling = progress.state is RolloutState.ROLLING and facts.records.has_machines
     changing = any(each.state.state in ("provisioning", "joining", "deleting") for each in facts.exceptions)
-    stalled = progress.state is RolloutState.STALLED
-    # Once a pool is short, `too-few` times the wait.
-    short = facts.presumed_ready is not None and facts.total < (facts.pool.desired or 0)
-    return facts.halted or held or timed or stalled or changing or short or is_starting(facts.records.cluster)
+    short = facts.ready is not None and facts.total < (facts.pool.desired or 0)
+    return rolling or progress.state is RolloutState.STALLED or changing or short
 
 
 def _timed(facts: Facts, wait: Wait, moved: datetime | None) -> tuple[bool, datetime | None]:
