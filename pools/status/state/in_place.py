@@ -26,5 +26,4 @@ def in_place_state(machine: Machine, clock: Clock, *, ready: bool) -> MachineSta
         late,
         "update-in-place" if late or ready or failed else "",
         quote=gist(updating.message) if late else "",
-        node_works=late and not ready,
     )

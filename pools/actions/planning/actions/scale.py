@@ -63,7 +63,9 @@ def _check_shrinking(situation: PoolSituation, effect: Effect) -> Iterator[Guard
     if _of_pods(records):
         present = records.pool.reported_replicas or 0
     if starting:
-        yield warn(Code.UNSETTLED, f"The pool is unsettled: {are(starting)} still starting.")
+        stuck = any(situation.states[name].problem for name in starting)
+        doing = "not in service" if stuck else "still starting"
+        yield warn(Code.UNSETTLED, f"The pool is unsettled: {are(starting)} {doing}.")
     elif present != situation.replicas:
         message = f"The pool is unsettled: it has {_size(present, records)}, not {situation.replicas}."
         yield warn(Code.UNSETTLED, message)
