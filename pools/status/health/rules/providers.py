@@ -8,6 +8,7 @@ from pools.status.health.findings import Finding
 from pools.status.state.edits import describe_edit, new_from
 from pools.status.state.provider_errors import provider_error_of
 from pools.status.state.quoting import capital, gist, named, says
+from pools.status.state.reachability import is_starting
 from pools.status.wording import counted, listed, moment
 
 # Without Machines or Nodes nothing shows when the last old instance has gone.
@@ -35,8 +36,8 @@ def provider_not_ready(facts: Facts) -> Iterator[Finding]:
     pool, infra, profile = facts.pool, facts.records.infra_pool, facts.records.profile
     if not (infra and profile and profile.errors_on) or infra.ready or pool.deleting or facts.halted:
         return
-    # A rollout has a stall of its own, and the provider is never ready while its cluster is unreachable.
-    if facts.rolling or facts.lost:
+    # A rollout has a stall of its own, and the provider is never ready until its cluster answers.
+    if facts.rolling or facts.lost or is_starting(facts.records.cluster):
         return
     copied = pool.condition("InfrastructureReady")
     reported = copied.since if copied and copied.status == "False" else None

@@ -23,7 +23,7 @@ ASK_THE_CLOUD = "Look at the operation in the cloud's console, and read the prov
 # Each of these already says that the same work is late.
 _TIMED_ELSEWHERE = (
     *("too-few", "counts-disagree", "creation-failed", "provider-error", "pool-failed"),
-    *("control-plane-not-ready", "still-short", "replacement-loop", "not-reconciled"),
+    *("control-plane-not-ready", "still-short", "replacement-loop", "not-reconciled", "provider-not-ready"),
 )
 
 
