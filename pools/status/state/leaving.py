@@ -6,35 +6,28 @@ A cloud ends an instance first, and its provider notices minutes later. Until th
 from datetime import datetime
 
 from pools.status.clock import Clock
-from pools.status.state.behaviour import behaviour_of
+from pools.status.state.inputs import PoolInputs
 from pools.status.state.machine_state import DOWN, MachineState
 from pools.status.state.thresholds import thresholds
-from topology.graph.joined import PoolRecords
-from topology.records import InfraMachine, Machine
+from topology.records import Condition, InfraMachine, Machine
 
 # A provider reports the end of an instance, or its Node is removed, this soon after the Node goes silent.
 _CONFIRMED_WITHIN = 60
 ENDED_UNUSED = "Its instance has ended, and the provider still lists it."
 
 
-def is_shrinking(records: PoolRecords, clock: Clock) -> bool:
-    """Whether the cloud has instances to end, and no more than that many have just gone down."""
-    desired, size = records.pool.desired, len(records.machines or records.provider_ids)
-    if desired is None or size <= desired or not behaviour_of(records).cloud_picks:
-        return False
-    if records.has_machines:
-        staying = [each for each in records.machines if not each.deleting]
-        size, checks = len(staying), [each.condition("NodeReady") for each in staying if each.node]
-    else:
-        checks = [each.condition("Ready") for each in records.nodes.values()]
-    down = [each for each in checks if each and each.status != "True"]
-    recent = sum(not clock.lasted(each.since, thresholds().settle) for each in down)
-    return size > desired and recent <= size - desired
+def why_expected(pool: PoolInputs, outdated: bool, node_ready: Condition | None) -> str:
+    """Why the cloud would end this instance now. Empty if nothing suggests that it would."""
+    silent_since = node_ready.since if node_ready and node_ready.status != "True" else None
+    suspected = pool.refresh_from and (silent_since is None or silent_since > pool.refresh_from)
+    if outdated or suspected:
+        return "The cloud is replacing it in a rollout."
+    return "The cloud is removing it to shrink the pool." if pool.shrinking else ""
 
 
 def excuse_departure(state: MachineState, infra: InfraMachine | None, why: str, clock: Clock) -> MachineState:
-    """For a machine whose instance the cloud is expected to end. A cloud never only stops one."""
-    if state.code not in (*DOWN, "spot-reclaimed") or (infra and infra.lifecycle == "stopped"):
+    """A cloud never only stops an instance."""
+    if not why or state.code not in (*DOWN, "spot-reclaimed") or (infra and infra.lifecycle == "stopped"):
         return state
     settle = thresholds().settle
     confirmed = state.code == "node-gone" or (infra is not None and infra.down)

@@ -13,7 +13,7 @@ from pools.status.clock import Clock
 from pools.status.first_seen import Starts
 from pools.status.state.edits import Edit, open_edits
 from pools.status.state.inputs import PoolInputs, machine_inputs, pool_inputs
-from pools.status.state.leaving import ended_unused, excuse_departure
+from pools.status.state.leaving import ended_unused, excuse_departure, why_expected
 from pools.status.state.machine_state import READY, UNVERIFIED, MachineState, in_the_past
 from pools.status.state.machines import machine_state
 from pools.status.state.nodes import instance_name, last_seen_state, node_state
@@ -261,9 +261,8 @@ def _machine(
     infra, owner = inputs.infra, records.sets_of_machines.get(name)
     state = machine_state(machine, inputs, clock)
     if state is not READY and pool.type is PoolType.MACHINE_POOL:
-        state = ended_unused(machine, infra, clock) or _if_expected(
-            state, infra, pool, rule.cloud_ends(machine, infra), clock
-        )
+        why = why_expected(pool, rule.cloud_ends(machine, infra), machine.condition("NodeReady"))
+        state = ended_unused(machine, infra, clock) or excuse_departure(state, infra, why, clock)
     state = with_node_verdict(state, machine, inputs)
     marked, paused = records.is_marked(machine), paused_by(machine, infra) is not None
     refreshed = not (paused or pool.cluster_paused)
@@ -293,16 +292,6 @@ def _machine(
     )
 
 
-def _if_expected(
-    state: MachineState, infra: InfraMachine | None, pool: PoolInputs, replaced: bool, clock: Clock
-) -> MachineState:
-    if replaced or pool.may_refresh:
-        return excuse_departure(state, infra, "The cloud is replacing it in a rollout.", clock)
-    if pool.shrinking:
-        return excuse_departure(state, infra, "The cloud is removing it to shrink the pool.", clock)
-    return state
-
-
 def _instance(
     provider_id: str, records: PoolRecords, pool: PoolInputs, rule: InstanceRule, clock: Clock
 ) -> Member:
@@ -310,7 +299,9 @@ def _instance(
     up_to_date = rule.judge(provider_id, current)
     if pool.nodes_visible:
         state = node_state(current, clock, pool.spot)
-        state = _if_expected(state, None, pool, rule.cloud_replaces and up_to_date is False, clock)
+        if current and not state.ready:
+            why = why_expected(pool, rule.cloud_replaces and up_to_date is False, current.condition("Ready"))
+            state = excuse_departure(state, None, why, clock)
     else:
         state = last_seen_state(last, Clock(pool.nodes_lost_at) if pool.nodes_lost_at else clock, pool.spot)
     return Member(

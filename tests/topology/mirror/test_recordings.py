@@ -7,14 +7,14 @@ import pytest
 from pools.status.summary import PoolSummary
 from pools.worker.mirroring import writer_and_recorder
 from tests.support.mirroring import everything_in
-from tests.support.recordings import PLANTED_SECRETS, RECORDINGS, recorded_lines
+from tests.support.recordings import AWS_RECORDINGS, PLANTED_SECRETS, RECORDINGS, recorded_lines
 from topology.mirror import kinds
 from topology.mirror.leases import Lease
 from topology.mirror.status import Report
 from topology.records import CORE_KINDS, read
 
 
-@pytest.mark.parametrize("name", RECORDINGS)
+@pytest.mark.parametrize("name", RECORDINGS + AWS_RECORDINGS)
 def test_a_recording_replays_with_nothing_unreadable_and_no_secret_stored(redis, reader, name):
     lines = recorded_lines(name)
     referred = kinds.referred_to(read(line["object"]) for line in lines if "object" in line)

@@ -1,17 +1,15 @@
 """Every departure in the recordings of Cluster API's own controllers, against what was done to cause it."""
 
 from collections import Counter
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 import pytest
 from django.core import serializers
 
 from pools.history.models import HistoryEntry, LastSeen, MachineLife
-from tests.support.recordings import PLANTED_SECRETS, RECORDINGS, is_mirrored, recorded_lines
-from tests.support.timeline import Worker
-from topology.records import read
+from tests.support.recordings import PLANTED_SECRETS, RECORDINGS, recorded_lines
+from tests.support.replaying import replay
 
-TICK = timedelta(seconds=0.25)
 ROLLOUT, SCALE_DOWN, DELETED = "rollout", "scale-down", "deleted"
 # By a part of the machine's name; the first that fits holds. Taken from each recording's `did` lines.
 TRUTH = {
@@ -46,29 +44,6 @@ def who_went(lines):
     ]
     instances = {each for ids in lists for each in ids}.difference(*lists[-1:])
     return sorted([*machines, *(each.rpartition("/")[2] for each in instances)])
-
-
-def replay(lines, restart_every=None):
-    """Commits as the mirror would: at most four times a second, and at least every few seconds."""
-    worker, listed, started = Worker(database=False).store(), False, None
-    for line, following in zip(lines, [*lines[1:], None], strict=True):
-        now = datetime.fromisoformat(line["at"])
-        if "object" in line and is_mirrored(line["object"]):
-            record = read(line["object"])
-            worker.writer.remove(record.ref) if line["type"] == "DELETED" else worker.writer.put(record)
-        first, listed = not listed, listed or line.get("checkpoint") == "listed"
-        next_at = datetime.fromisoformat(following["at"]) if following else now + timedelta(seconds=30)
-        if not listed or not (first or next_at - worker.now >= TICK):
-            continue
-        started = started or now
-        if restart_every and now - started > restart_every:
-            records, started = worker.store().writer.records(), now
-            worker = Worker(database=False).store()
-            worker.writer.apply(records)
-        worker.commit(now)
-        while next_at - worker.now > timedelta(seconds=10):
-            worker.wait(10)
-    worker.store()
 
 
 def departures():
