@@ -13,8 +13,17 @@ from pools.history.rollouts.detector import RolloutDetector
 from pools.history.rollouts.previous_recipe import recipe_history
 from pools.history.rollouts.store import save
 from pools.status.state.recipe import Recipe, followed
-from tests.support.objects import NOW, VERSION, Fleet, put
-from tests.support.planning import add_topology, changes, guard, levels, request_for, situation_of, verdict_on
+from tests.support.objects import NOW, VERSION, Fleet, put, set_condition
+from tests.support.planning import (
+    add_topology,
+    changes,
+    guard,
+    levels,
+    request_for,
+    situation_of,
+    verdict_on,
+    write_to,
+)
 from tests.support.status import observed
 
 NEWER = VERSION.rpartition(".")[0] + ".99"
@@ -176,3 +185,40 @@ def test_a_rollout_that_was_stored_without_recipes_still_gives_the_earlier_setti
     assert recipe_history("test", fleet.records(web)).previous == Recipe(VERSION, "web")
     web["metadata"]["uid"] = "another pool of the same name"
     assert recipe_history("test", fleet.records(web)).previous is None
+
+
+def launch_template(fleet):
+    launch = {"instanceType": "m5.large", "rootVolume": {"size": 20}}
+    pool = fleet.machine_pool(
+        kind="AWSMachinePool", machine_kind="AWSMachine", spec={"awsLaunchTemplate": launch}
+    )
+    for machine in fleet.machines(pool):
+        fleet.infra(machine)["spec"]["instanceType"] = "m5.large"
+    return pool, launch, Watched(fleet, pool)
+
+
+def test_an_auto_scaling_group_replaces_even_the_instances_that_match(fleet):
+    _, launch, watched = launch_template(fleet)
+    launch["instanceType"] = "m5.xlarge"
+    plan = watched.plan()
+    assert "replaces every instance" in " ".join(plan.notes)
+
+    launch["instanceType"] = "m5.large"
+    assert verdict_on(fleet, plan).message.startswith("Waiting for 3 old machines to be replaced.")
+
+
+@pytest.mark.parametrize("change", ["a version with no image", "a root volume"])
+def test_undoing_what_started_no_refresh_replaces_nothing(fleet, change):
+    pool, launch, watched = launch_template(fleet)
+    if change == "a root volume":
+        launch["rootVolume"] = {"size": 80}
+    else:
+        put(pool, "spec.template.spec.version", NEWER)
+        set_condition(
+            fleet.infra(pool), "LaunchTemplateReady", "False", "LaunchTemplateCreateFailed", "no AMI"
+        )
+    plan = watched.plan()
+    assert "replaces every instance" not in " ".join(plan.notes)
+
+    write_to(fleet, *plan.writes)
+    assert verdict_on(fleet, plan).state == "succeeded"

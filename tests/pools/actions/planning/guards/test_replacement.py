@@ -120,7 +120,7 @@ def test_a_pool_rollout_that_waits_for_a_new_machine_gives_the_cause():
 
 
 @pytest.mark.parametrize("record", ["claim", "config", "event"])
-def test_a_plan_reads_the_cause_from_the_objects_around_the_machine(api_server, namespace, record):
+def test_a_plan_reads_the_cause_from_the_objects_around_the_machine(db, api_server, namespace, record):
     api_server.install(Kind("IPAddressClaim", f"ipam.{CORE}", "v1beta2"))
     fleet = Fleet(namespace=namespace)
     pool = fleet.machine_pool()
