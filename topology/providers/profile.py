@@ -82,6 +82,8 @@ class Profile(Declared, frozen=True):
     refresh_tags: Path | None = None
     # Whether a rollout also replaces the instances that already match, as after a rollback.
     replaces_all: bool = False
+    # Whether, without Machines, new instances are listed only when something else wakes the provider.
+    lists_late: bool = False
     # The cloud's own name for the template that new instances start from.
     instance_template: Text = "instance template"
     # The reasons of Warning Events that report an error which no condition shows.

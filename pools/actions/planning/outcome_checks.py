@@ -11,7 +11,7 @@ from pools.status.state.conditions import complaint_of, error_of, words_of
 from pools.status.state.etcd import unlocated_etcd_fault
 from pools.status.state.leaving import ENDED_UNUSED
 from pools.status.state.pauses import pauses
-from pools.status.state.provider_errors import provider_error_of
+from pools.status.state.provider_errors import may_be_unlisted, provider_error_of
 from pools.status.state.thresholds import latest, thresholds
 from pools.status.wording import counted, listed
 from topology.records import Machine, PoolType, fields
@@ -82,6 +82,9 @@ def unfinished(
     needs_new: bool = False,
 ) -> ActionOutcome:
     why = _cause_of_wait(plan, situation, whole_pool=whole_pool, needs_new=needs_new)
+    unlisted = may_be_unlisted(situation.records) if needs_new and not whole_pool else ""
+    if unlisted and (not why or unlisted in why):
+        why, started = unlisted, True  # Nothing shows that it has not.
     return waiting(awaited, why, overdue=overdue, started=started)
 
 

@@ -31,7 +31,9 @@ def last_movement(counts: MachineCounts, memory: RolloutMemory) -> datetime | No
     """When the rollout last progressed, from stored history or from the machines in progress."""
     if memory.moved_at:
         return memory.moved_at
-    return latest(*(each.meta.deleted or each.meta.created for each in counts.moving))
+    # A cloud ends an instance before its Machine is deleted.
+    left = (each.since for each in counts.states.values() if each.label == "Leaving")
+    return latest(*left, *(each.meta.deleted or each.meta.created for each in counts.moving))
 
 
 def quiet_since(

@@ -11,7 +11,7 @@ from pools.status.state.machine_state import DOWN, MachineState
 from pools.status.state.thresholds import thresholds
 from topology.records import Condition, InfraMachine, Machine
 
-# A provider reports the end of an instance, or its Node is removed, this soon after the Node goes silent.
+# A provider reports the end of an instance this soon after the Node goes silent.
 _CONFIRMED_WITHIN = 60
 ENDED_UNUSED = "Its instance has ended, and the provider still lists it."
 
@@ -30,8 +30,8 @@ def excuse_departure(state: MachineState, infra: InfraMachine | None, why: str, 
     if not why or state.code not in (*DOWN, "spot-reclaimed") or (infra and infra.lifecycle == "stopped"):
         return state
     settle = thresholds().settle
-    confirmed = state.code == "node-gone" or (infra is not None and infra.down)
-    if clock.lasted(state.since or state.not_before, settle if confirmed else min(settle, _CONFIRMED_WITHIN)):
+    doubted = infra is not None and not infra.down and state.code != "node-gone"
+    if clock.lasted(state.since or state.not_before, min(settle, _CONFIRMED_WITHIN) if doubted else settle):
         return state
     return MachineState("deleting", False, "Leaving", why, state.since)
 

@@ -39,6 +39,18 @@ def provider_error_of(records: PoolRecords, clock: Clock) -> ProviderError | Non
     return None
 
 
+def may_be_unlisted(records: PoolRecords) -> str:
+    """Says so if the instances that a pool lacks may be running already."""
+    infra, profile = records.infra_pool, records.profile
+    if not (infra and infra.ready and profile and profile.lists_late) or records.has_machines:
+        return ""
+    if len(infra.provider_ids) >= (records.pool.desired or 0):
+        return ""
+    return (
+        f"New instances may be running already: the provider looks at the {profile.title} only now and then."
+    )
+
+
 def _failed_check(infra: InfraPool) -> Condition | None:
     """A provider that cannot ask its cloud says Unknown, and leaves the other conditions as they were."""
     return next((c for c in infra.conditions if c.status == "Unknown" and _FAILURE.search(c.message)), None)

@@ -7,6 +7,7 @@
   version: replaces
   refresh_tags: spec.additionalTags
   replaces_all: true
+  lists_late: true
   instance_template: launch template
   error_events: [FailedUpdate, FailedLaunchTemplateReconcile, FailedLifecycleHooksReconcile]
   replaced_by: >-

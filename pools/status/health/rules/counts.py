@@ -6,7 +6,7 @@ from datetime import datetime
 from pools.status.first_seen import Start
 from pools.status.health.cause_keys import about_link
 from pools.status.health.facts import Facts
-from pools.status.health.findings import Finding
+from pools.status.health.findings import Finding, Level
 from pools.status.health.rules.arrivals import refusal
 from pools.status.health.rules.repeats import replicas_fight
 from pools.status.health.rules.waits import held_back, reported_wait
@@ -15,6 +15,7 @@ from pools.status.state.conditions import complaint_of, words_of
 from pools.status.state.links import only_waits, unready_link
 from pools.status.state.machine_state import MachineState
 from pools.status.state.movement import LONG_STEP, counters
+from pools.status.state.provider_errors import may_be_unlisted
 from pools.status.state.quoting import bounded, named, says
 from pools.status.state.reachability import is_starting
 from pools.status.state.thresholds import latest
@@ -177,6 +178,7 @@ def too_few(facts: Facts) -> Iterator[Finding]:
         noticed = facts.clock.lasted(looked.waits_from, limits.settle)
     missing = f"{pool.desired - present:,} missing"
     follows = _waits_for_its_cluster(facts) or only_waits(complaint_of(records.infra_pool))
+    level: Level = "degraded" if noticed or unjoined else "notice"
     if link := unready_link(records) if follows else None:
         cause, advice = link.sentence, link.next_step
         missing += f": waiting for {link.quote}"
@@ -185,11 +187,17 @@ def too_few(facts: Facts) -> Iterator[Finding]:
         missing += f": {held.headline.lower()}"
     elif cause := _reported_cause(facts, waits_from):
         advice = "Fix what it reports."
+    elif facts.ready == facts.total and (cause := may_be_unlisted(records)):
+        level, advice = (
+            "unknown",
+            "Look at the group in the cloud. If it is short too, read its activity there.",
+        )
+        missing = f"{pool.desired - present:,} not listed"
     else:
         cause, advice = _shortage_cause(facts, unjoined)
     found = Finding(
         "too-few",
-        "degraded" if noticed or unjoined else "notice",
+        level,
         f"{cause} The pool has {present} of the {pool.desired} wanted.",
         start.since,
         (records.infra_pool or pool).ref,

@@ -50,7 +50,9 @@ def test_an_action_succeeds_once_the_controllers_have_acted_and_not_before(kind,
     assert plan.allowed, plan.blocks
     apply(world, *plan.writes)
     assert verdict_on(world, plan).state == "verifying"
-    assert verdict_on(world, plan, overdue=True).state == ("failed" if action == "replace" else "no_effect")
+    # AWS may have started the instances of a pool without Machines long before its provider lists them.
+    may_have_begun = action == "replace" or (kind, action) == ("aws without machines", "scale")
+    assert verdict_on(world, plan, overdue=True).state == ("failed" if may_have_begun else "no_effect")
     seen = set()
     settle(world, observe=lambda world: seen.add(verdict_on(world, plan).state))
     assert seen <= {"verifying", "succeeded"}
