@@ -10,6 +10,7 @@ from pools.status.health.rules.visibility import unreadable, unseen
 from pools.status.health.topology import topology_findings
 from pools.status.state.conditions import complaint_of, error_of, words_of
 from pools.status.state.links import copied_from
+from pools.status.state.movement import LONG_STEP
 from pools.status.state.moves import may_be_moving_in
 from pools.status.state.pauses import cluster_pauses
 from pools.status.state.quoting import bounded, capital, gist, named, says
@@ -48,6 +49,10 @@ def _infrastructure(cluster: Cluster, records: ClusterRecords, clock: Clock) -> 
         if not (is_starting(cluster) or failure or error):
             start = clock.began("cluster-infrastructure", reported=since)
             since, late = start.since, late and clock.lasted(start.waits_from, limits.settle)
+    elif infra and infra.is_false("Ready") and not (error or cluster.paused or cluster.deleting):
+        # It has been ready before, and is now at work or waiting.
+        start = clock.began("cluster-infrastructure", reported=since, not_before=infra.meta.created)
+        since, late = start.since, clock.lasted(start.waits_from, thresholds().rollout * LONG_STEP)
     if failure or error or late:
         words = failure or (words_of(complaint) if complaint else "not ready")
         answers = cluster.is_true("RemoteConnectionProbe")

@@ -13,7 +13,7 @@ from pools.status.state.movement import LONG_STEP, counters, says_it_rolls, work
 from pools.status.state.pauses import cluster_pauses
 from pools.status.state.quoting import bounded, lines, named, says
 from pools.status.state.reachability import is_starting
-from pools.status.state.thresholds import latest, thresholds
+from pools.status.state.thresholds import earliest, latest, thresholds
 from pools.status.state.topology_waits import (
     blocking_hook,
     deferring_entry,
@@ -70,8 +70,10 @@ def hook_finding(cluster: Cluster, control: Pool | None, clock: Clock) -> Findin
     # The condition is as old as the whole change, and so dates only the hook that comes first.
     first = all(name.startswith("BeforeCluster") for name in hook.names)
     resumed = cluster.condition("Paused")
+    # An old-style condition's time moves whenever its message does.
+    began = earliest(condition.since, clock.began("hook-held", reported=condition.since).since)
     since = seen or latest(
-        condition.since, resumed.since if resumed else None, None if first else work_ended(cluster, control)
+        began, resumed.since if resumed else None, None if first else work_ended(cluster, control)
     )
     late = clock.lasted(since, thresholds().rollout)
     change = "upgrade" if cluster.control_plane or cluster.infra or not is_starting(cluster) else "creation"

@@ -13,7 +13,7 @@ from pools.status.state.links import only_waits, unready_link
 from pools.status.state.movement import LONG_STEP, counters, says_it_rolls
 from pools.status.state.quoting import gist, named, says
 from pools.status.state.reachability import is_starting
-from pools.status.state.thresholds import latest
+from pools.status.state.thresholds import earliest, latest
 from pools.status.wording import words as spaced
 from topology.providers.states import is_busy
 from topology.records import BaseRecord, Condition, PoolType, Ref
@@ -159,7 +159,9 @@ def _timed(facts: Facts, wait: Wait, moved: datetime | None) -> tuple[bool, date
         *(each.created for each in facts.members.by_key.values()), *(each.since for each in resumed if each)
     )
     if wait.since and (facts.counted or facts.hosted):
-        since = waits_from = latest(wait.since, traces, moved)
+        # An old-style condition's time moves whenever its message does.
+        began = earliest(wait.since, clock.began("wait-stalled", reported=wait.since).since)
+        since = waits_from = latest(began, traces, moved)
     else:
         written = None if wait.since else latest(infra.written if infra else None, facts.pool.meta.created)
         since, waits_from, _ = clock.began(

@@ -12,7 +12,7 @@ from pools.status.state.target import NO_MEMORY
 from pools.status.summary import summarise_cluster
 from tests.support.control_planes import cluster_with
 from tests.support.health import cluster_summary_of, codes, finding, put_in_topology, scale, summary_of
-from tests.support.objects import CORE, NOW, VERSION, Fleet, ago, annotate, put, set_condition
+from tests.support.objects import CORE, INFRA, NOW, VERSION, Fleet, ago, annotate, put, ref_to, set_condition
 from topology.records import keys
 
 NEXT = "v1.34.1"
@@ -293,3 +293,23 @@ def test_a_pool_does_not_wait_for_a_control_plane_that_is_ahead_of_its_spec():
     for raw in (pool, fleet.find("MachineSet", "web-b")):
         raw["spec"]["template"]["spec"]["version"] = VERSION.replace(".4", ".5")
     assert summary_of(fleet, pool).progress.state == "rolling"
+
+
+def test_a_condition_whose_time_moves_with_its_message_still_alarms():
+    fleet, pool = upgrading(*HOOKS[1], minutes=0)
+    scale_set = fleet.machine_pool(kind="AzureMachinePool")
+    watchers = Watcher(fleet, pool), Watcher(fleet, scale_set)
+    for minutes in (0, 20, 40):
+        since = ago(minutes=-minutes)
+        set_condition(fleet.cluster, "TopologyReconciled", "False", *HOOKS[1], since)
+        set_condition(fleet.infra(scale_set), "Ready", "False", "Updating", f"poll {minutes}", since)
+        assert [each.at(minutes=minutes).needs_attention for each in watchers] == [minutes == 40] * 2
+
+
+def test_infrastructure_that_stops_being_ready_has_a_clock():
+    fleet = Fleet()
+    infra = fleet.add(INFRA, "AzureCluster", "shop")
+    fleet.cluster["spec"]["infrastructureRef"] = ref_to(infra)
+    set_condition(infra, "Ready", "False", "Updating", "the load balancer is updating", ago(hours=1))
+    assert cluster_summary_of(fleet).findings == ()
+    assert "is updating" in finding(cluster_summary_of(fleet, hours=1), "cluster-infrastructure").message
