@@ -66,6 +66,7 @@ class ProviderRule(MachineRule, frozen=True, kw_only=True):
     wanted: str
     cutoff: datetime | None  # of our own rollout
     edits_from: datetime | None
+    edits_unseen: bool
     image: str
     pinned: bool
     instance_types: frozenset[str]
@@ -77,7 +78,8 @@ class ProviderRule(MachineRule, frozen=True, kw_only=True):
         created = machine.meta.created
         if _before(created, self.cutoff) or _before(created, self.edits_from) or self.has_old_type(infra):
             return False
-        return self.by_provider(machine, infra)
+        verdict = self.by_provider(machine, infra)
+        return None if verdict and self.edits_unseen else verdict
 
     def by_provider(self, machine: Machine, infra: InfraMachine | None) -> bool | None:
         """Going only by what makes the provider replace a machine."""
@@ -154,6 +156,7 @@ def up_to_date_rule(
         wanted=wanted_kubelet(records),
         cutoff=_cutoff(replace_before(records), clock),
         edits_from=new_from(edits),
+        edits_unseen=records.unread_bootstrap is not None,
         image=hardware.image if hardware.pinned_field else newest_image(records),
         pinned=bool(hardware.pinned_field or pending),
         instance_types=frozenset(filter(None, hardware.instance_type.split(", "))),

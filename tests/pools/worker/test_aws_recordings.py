@@ -146,7 +146,7 @@ def test_every_moment_agrees_with_the_truth(recording):
     )
     assert [each.name for each in departures() if each.gone_after] == []
     assert rollouts() == ROLLOUTS.get(name, [])
-    assert not [secret for secret in PLANTED_SECRETS if secret in repr(played.statuses[-1])]
+    assert not [secret for secret in PLANTED_SECRETS if secret in repr(played.now)]
 
 
 @pytest.mark.parametrize("name", sorted(DEPARTURES))
@@ -193,7 +193,7 @@ def test_a_spot_pool_that_rolls_or_shrinks_has_nothing_reclaimed(name):
     for raw in (line["object"] for line in lines if line.get("object", {}).get("kind") == "AWSMachinePool"):
         put(raw, "spec.awsLaunchTemplate.marketType", "Spot")
     played = replay(lines)
-    assert played.statuses[-1].summary.spot
+    assert workers(played.now).summary.spot
     assert "spot-reclaimed" not in {
         finding.code for each in played.statuses for finding in each.summary.findings
     }

@@ -8,10 +8,11 @@ from pools.status.summary import PoolSummary
 from tests.support.chart import service_account
 from tests.support.health import start_over
 from tests.support.mirroring import everything_in
-from tests.support.objects import CORE, INFRA, Fleet, ago, put, set_condition
+from tests.support.objects import CORE, INFRA, NOW, Fleet, ago, put, set_condition
 from tests.support.recordings import PLANTED_SECRETS
 from tests.support.related import address_claim, bootstrap_config, warning_event
 from tests.support.standalone import etcd_cluster
+from tests.support.status import status_at
 from tests.support.waiting import wait_for
 from topology.mirror import optional_feeds, pool_configs
 from topology.records import PoolKey, read
@@ -153,6 +154,7 @@ def test_where_even_get_is_refused_the_pool_says_that_it_cannot_tell(
     (finding,) = wait_for(lambda: (found := pool()) and found.summary.findings)
     assert finding.code == "bootstrap-unread" and "cannot tell whether that was edited" in finding.message
     assert (pool().status.state, pool().summary.health) == ("live", "healthy")
+    assert set(status_at(pool().records, NOW).members.up_to_date.values()) == {None}
 
     api_server.user(
         fleet.namespace, [{"apiGroups": [f"bootstrap.{CORE}"], "resources": ["*"], "verbs": ["get"]}]

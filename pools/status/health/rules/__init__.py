@@ -14,7 +14,6 @@ from pools.status.health.rules import (
     repeats,
     standalone,
     status,
-    unread_bootstrap,
     versions,
     visibility,
 )
@@ -61,5 +60,5 @@ RULES = (
     providers.ignored_edit,
     visibility.nodes_not_visible,
     standalone.size_unknown,
-    unread_bootstrap.unread_bootstrap,
+    providers.unread_bootstrap,
 )

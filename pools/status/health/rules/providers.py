@@ -96,3 +96,19 @@ def unapplied_edits(facts: Facts) -> Iterator[Finding]:
                 else "Wait until it has, and then start a rollout if the change should reach them.",
                 headline="Old configuration remains",
             )
+
+
+def unread_bootstrap(facts: Facts) -> Iterator[Finding]:
+    unread, config = facts.records.unread_bootstrap, facts.pool.template.bootstrap
+    if unread and config and facts.total and not facts.pool.deleting:
+        verb = "may not" if unread.reason == "forbidden" else "cannot"
+        yield Finding(
+            "bootstrap-unread",
+            "notice",
+            f"The dashboard {verb} read {config.kind} {config.name}, so it cannot tell whether that was "
+            "edited. Its machines may have an older configuration.",
+            None,
+            facts.pool.ref,
+            "Run capi-dashboard doctor, which prints any permission to grant.",
+            headline="Cannot tell if its bootstrap config changed",
+        )

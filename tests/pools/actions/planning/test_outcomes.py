@@ -51,7 +51,7 @@ def test_an_action_succeeds_once_the_controllers_have_acted_and_not_before(kind,
     apply(world, *plan.writes)
     assert verdict_on(world, plan).state == "verifying"
     # AWS may have started the instances of a pool without Machines long before its provider lists them.
-    may_have_begun = action == "replace" or (kind, action) == ("aws without machines", "scale")
+    may_have_begun = action == "replace" or (kind, params) == ("aws without machines", {"replicas": 5})
     assert verdict_on(world, plan, overdue=True).state == ("failed" if may_have_begun else "no_effect")
     seen = set()
     settle(world, observe=lambda world: seen.add(verdict_on(world, plan).state))
