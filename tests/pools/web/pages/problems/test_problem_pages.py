@@ -180,6 +180,14 @@ def test_the_next_step_is_an_action_only_for_those_who_may_take_it(morning):
     assert "/machines/local/web/gpu-a-0" in links_of(signed_in("viewer").get("/problems"), "open")
 
 
+def test_replacing_a_machine_whose_node_works_is_not_the_next_step(morning):
+    set_condition(morning.node, "InfrastructureReady", "False", "RateLimitExceeded", "too many calls")
+    morning.look_again()
+    page = signed_in("on-call").get("/problems")
+    assert "Node works" in text_of(page)
+    assert not [link for link in links_of(page, "open") if "action=replace" in link and "gpu-a-0" in link]
+
+
 @pytest.mark.parametrize("path", ["/", "/problems", "/wall/content"])
 def test_an_acknowledgement_changes_the_revision_of_each_page_that_shows_it(morning, path):
     on_call, states = signed_in("on-call"), []
