@@ -162,12 +162,16 @@ def rollout_not_started(facts: Facts) -> Iterator[Finding]:
     made = latest(*(each.meta.created for each in (*records.machines, *records.machine_sets)))
     if made is None or made >= after or any(each.deleting for each in facts.members.notable_machines):
         return
+    first_statuses = (earliest(*(one.since for one in each.conditions)) for each in records.machines)
+    if any(each and each >= after for each in first_statuses):
+        return
     if _held_up(facts, Work.ROLLOUT) or _others_first(facts) or pending_version(records):
         return
     # The time may have been in the past when it was written.
     written = latest(*(each.time for each in pool.writers if "rollout_after" in each.fields))
     start = clock.began("rollout-not-started", reported=after, not_before=written, detail=after)
-    if clock.lasted(start.waits_from, facts.limits.settle):
+    # A controller may notice a scheduled time only at its next resync, which comes every ten minutes.
+    if clock.lasted(start.waits_from, facts.limits.scaling):
         error = error_of(pool)
         yield Finding(
             "rollout-not-started",

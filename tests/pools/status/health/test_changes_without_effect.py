@@ -186,8 +186,8 @@ def test_a_rollout_that_is_due_and_has_not_started(fleet, kind, path):
         add_topology(fleet, pool, rollout={"after": ago(minutes=1)})
     else:
         put(pool, path, ago(minutes=1))
-    assert codes(summary_of(fleet, pool)) == []
-    found = finding(summary_of(fleet, pool, minutes=10), "rollout-not-started")
+    assert codes(summary_of(fleet, pool, minutes=10)) == []
+    found = finding(summary_of(fleet, pool, minutes=15), "rollout-not-started")
     assert (found.level, found.since) == ("degraded", NOW - timedelta(minutes=1))
 
 
@@ -203,6 +203,6 @@ def test_a_rollout_that_is_due_and_has_not_started(fleet, kind, path):
     ids=["paused", "just written", "started"],
 )
 def test_a_due_rollout_that_is_not_late(fleet, arrange):
-    put(pool := fleet.deployment(), "spec.rollout.after", ago(minutes=10))
+    put(pool := fleet.deployment(), "spec.rollout.after", ago(minutes=20))
     arrange(fleet, pool)
     assert "rollout-not-started" not in codes(summary_of(fleet, pool))

@@ -181,10 +181,11 @@ def test_the_next_step_is_an_action_only_for_those_who_may_take_it(morning):
 
 
 def test_replacing_a_machine_whose_node_works_is_not_the_next_step(morning):
-    set_condition(morning.node, "InfrastructureReady", "False", "RateLimitExceeded", "too many calls")
+    for type in ("Ready", "AgentInstalled"):
+        set_condition(morning.node, type, "False", "NotReady", "no agent")
     morning.look_again()
     page = signed_in("on-call").get("/problems")
-    assert "Node works" in text_of(page)
+    assert "no agent”. The Node is ready, and runs Pods." in text_of(page)
     assert not [link for link in links_of(page, "open") if "action=replace" in link and "gpu-a-0" in link]
 
 
