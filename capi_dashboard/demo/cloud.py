@@ -2,6 +2,7 @@
 
 import hashlib
 from datetime import datetime, timedelta
+from typing import Literal
 
 import msgspec
 
@@ -10,9 +11,10 @@ from capi_dashboard.demo.objects import Object, annotate, annotations, get, name
 from capi_dashboard.demo.world import World
 
 SUBSCRIPTION = "00000000-0000-4000-8000-000000000000"
+Ending = Literal["refresh", "scale-in", "deleted"]
 
 
-class SimulatedInstance(msgspec.Struct, frozen=True):
+class SimulatedInstance(msgspec.Struct, frozen=True, omit_defaults=True):
     name: str
     provider_id: str
     node: str
@@ -23,10 +25,15 @@ class SimulatedInstance(msgspec.Struct, frozen=True):
     launched_at: datetime
     running_at: datetime
     joined_at: datetime
+    # Only an Auto Scaling group sets these. Its `model` is the launch template's version.
+    instance_type: str = ""
+    image: str = ""
+    ended_at: datetime | None = None
+    ended_because: Ending | None = None
 
 
 def instances(holder: Object | None) -> list[SimulatedInstance]:
-    """Those of an infrastructure machine (at most one), or of an infrastructure pool that has no Machines."""
+    """Those of an infrastructure machine (at most one), or of an infrastructure pool."""
     text = annotations(holder).get(keys.INSTANCES) if holder else None
     return msgspec.json.decode(text, type=list[SimulatedInstance]) if text else []
 
@@ -37,6 +44,19 @@ def remember(holder: Object, running: list[SimulatedInstance]) -> None:
 
 def instance_of(world: World, machine: Object) -> SimulatedInstance | None:
     return next(iter(instances(world.follow(get(machine, "spec.infrastructureRef")))), None)
+
+
+def node_state(world: World, instance: SimulatedInstance | None) -> Literal["alive", "silent", "deleted"]:
+    """A Node outlives its instance: its kubelet is missed first, and then the cloud deletes it."""
+    if not (instance and instance.ended_at and world.reached(instance.ended_at, 2 * world.pace.terminate)):
+        return "alive"
+    return "deleted" if world.reached(instance.ended_at, 2.5 * world.pace.terminate) else "silent"
+
+
+def has_node(world: World, instance: SimulatedInstance) -> bool:
+    if instance.ended_at:
+        return instance.joined_at <= instance.ended_at and node_state(world, instance) != "deleted"
+    return world.reached(instance.joined_at)
 
 
 def digest(*values: object) -> str:

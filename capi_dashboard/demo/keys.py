@@ -37,6 +37,10 @@ HOLD_UPGRADES = "topology.cluster.x-k8s.io/hold-upgrade-sequence"
 INSTANCES = "simulator.capi-dashboard.io/instances"
 CLOUD_SIZE = "simulator.capi-dashboard.io/size"
 LAUNCHED = "simulator.capi-dashboard.io/launched"
+GROUP = "simulator.capi-dashboard.io/auto-scaling-group"
+SYNCS = "simulator.capi-dashboard.io/syncs"
+USER_DATA = "simulator.capi-dashboard.io/user-data"
+ROTATES_AT = "simulator.capi-dashboard.io/rotates-at"
 
 # Faults, which anyone can set with `kubectl annotate`.
 DEAD_NODE = "simulator.capi-dashboard.io/dead-node"  # On a Machine; or on a MachinePool, naming Nodes.
@@ -45,3 +49,9 @@ STUCK_VOLUME = "simulator.capi-dashboard.io/stuck-volume"  # On a Machine: the v
 OUT_OF_QUOTA = "simulator.capi-dashboard.io/out-of-quota"  # On a pool: the cloud's message.
 SLOW_ROLLOUT = "simulator.capi-dashboard.io/slow-rollout"  # On a MachinePool, until its rollout ends.
 HUNG = "simulator.capi-dashboard.io/hung"  # On a controller's Deployment: its Pod stays ready.
+
+# These four go on a MachinePool that has an AWSMachinePool.
+ACCESS_DENIED = "simulator.capi-dashboard.io/access-denied"  # AWS's message, or empty.
+REFUSED_UPDATE = "simulator.capi-dashboard.io/refused-update"  # AWS's message, or empty.
+SLOW_GROUP = "simulator.capi-dashboard.io/slow-group"
+NEW_IMAGE = "simulator.capi-dashboard.io/new-image"  # Each value is another image.

@@ -12,6 +12,7 @@ from topology.kube.discovery import Resource
 from topology.kube.errors import Conflict, NotFound
 
 FIELD_MANAGER = "simulated-controllers"
+EVENTS = Resource("", "v1", "Event", "events")
 
 
 def resource(kind: str, api_version: str) -> Resource:
@@ -52,6 +53,15 @@ class LiveWorld(World):
         if "status" in body:
             reply = self._patch(reply, {"status": body["status"]}, "status")
         return self._keep(from_server(reply, self._api_version))
+
+    def warn(self, obj: Object, reason: str, message: str) -> Object:
+        event = super().warn(obj, reason, message)
+        body = event | {"metadata": {"name": name(event)}}
+        try:
+            self._client.patch(EVENTS, self.namespace, name(event), body, field_manager=FIELD_MANAGER)
+        except NotFound:
+            self._client.create(EVENTS, self.namespace, body, field_manager=FIELD_MANAGER)
+        return event
 
     def _delete(self, obj: Object) -> None:
         reply = self._client.delete(

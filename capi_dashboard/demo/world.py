@@ -21,11 +21,17 @@ class StepTimes(NamedTuple):
     boot: float
     drain: float
     terminate: float
+    sync: float  # between the AWS provider's looks at a pool with Machines
+
+    @property
+    def resync(self) -> float:
+        """Ten minutes to the three of `sync`."""
+        return self.sync * 10 / 3
 
 
-INSTANT = StepTimes(0, 0, 0)
-BRISK = StepTimes(4, 3, 1)
-REALISTIC = StepTimes(170, 35, 20)
+INSTANT = StepTimes(0, 0, 0, 0)
+BRISK = StepTimes(4, 3, 1, 3)
+REALISTIC = StepTimes(170, 35, 20, 180)
 
 
 class World:
@@ -38,6 +44,7 @@ class World:
         self.stopped: frozenset[str] = frozenset()  # providers whose controllers do nothing
         self.wake_at: datetime | None = None
         self.at_rest: dict[str, object] = {}
+        self.events: dict[str, Object] = {}  # the Warning Events, by name
         self._objects: dict[str, dict[str, Object]] = defaultdict(dict)
 
     # The objects that these return are shared. To change one, use `edit`.
@@ -89,6 +96,10 @@ class World:
             self.wake_at = min(due, self.wake_at or due)
         return due <= self.now
 
+    def next_tick(self, start: datetime, seconds: float) -> datetime:
+        """When something that has happened this often since `start` happens next."""
+        return self.now + (start - self.now) % timedelta(seconds=seconds) if seconds else self.now
+
     def suffix(self, length: int = 5) -> str:
         return "".join(self.random.choices("bcdfghjklmnpqrstvwxz2456789", k=length))
 
@@ -115,6 +126,27 @@ class World:
         current = self.find(obj["kind"], name(obj))
         if current and not deleting(current):
             self._delete(current)
+
+    def warn(self, obj: Object, reason: str, message: str) -> Object:
+        """Records a Warning Event, or counts it again."""
+        uid, now = obj["metadata"]["uid"], stamp(self.now)
+        event_name = f"{name(obj)}.{reason.lower()}.{uid[:8]}"
+        subject = {"namespace": self.namespace, "name": name(obj), "uid": uid}
+        earlier = self.events.get(event_name)
+        self.events[event_name] = {
+            "apiVersion": "v1",
+            "kind": "Event",
+            "metadata": {"namespace": self.namespace, "name": event_name, "uid": event_name},
+            "involvedObject": {"apiVersion": obj["apiVersion"], "kind": obj["kind"], **subject},
+            "type": "Warning",
+            "reason": reason,
+            "message": message,
+            "source": {"component": f"{obj['kind'].lower()}-controller"},
+            "count": get(earlier, "count", 0) + 1,
+            "firstTimestamp": get(earlier, "firstTimestamp", now),
+            "lastTimestamp": now,
+        }
+        return self.events[event_name]
 
     def _delete(self, obj: Object) -> None:
         deletion = {"deletionTimestamp": stamp(self.now), "deletionGracePeriodSeconds": 0}

@@ -76,7 +76,7 @@ def reconcile(world: World, infra_pool: Object) -> None:
         surge = counting.amount(get(update, "maxSurge", 1), group.size, round_up=True)
         for victim in victims(instances, group.size, update, world.random):
             group.drain_and_terminate(by_name[name(victim)])
-    group.grow(get(pool, "spec.failureDomains", []), {}, surge=surge)
+    group.grow(get(pool, "spec.failureDomains", []), surge=surge)
     group.publish(sum(map(_ready, instances)))
     settled = len(group.members) == group.size and not any(map(group.outdated, group.members))
     put(infra_pool, "status.provisioningState", "Succeeded" if settled else "Updating")

@@ -20,5 +20,5 @@ def reconcile(world: World, infra_pool: Object) -> None:
     staying = sorted((member for member in group.members if not member.leaving), key=rank)
     for member in staying[: group.surplus()]:
         group.drain_and_terminate(member)
-    group.grow(cloud.zones_of(world.cluster_of(pool)), {})
+    group.grow(cloud.zones_of(world.cluster_of(pool)))
     group.publish(len(group.members))

@@ -26,7 +26,12 @@ class GroupMember(NamedTuple):
 def members(world: World, infra_pool: Object) -> list[GroupMember]:
     kind = get(infra_pool, "status.infrastructureMachineKind")
     if not kind:
-        return [GroupMember(instance, None, None) for instance in cloud.instances(infra_pool)]
+        listed = set(get(infra_pool, "spec.providerIDList", ()))
+        return [
+            GroupMember(each, None, None)
+            for each in cloud.instances(infra_pool)
+            if each.provider_id in listed
+        ]
     return [
         GroupMember(instance, infra, world.controller(infra))
         for infra in world.owned(infra_pool, kind)
@@ -62,9 +67,7 @@ class InstanceGroup:
         rolling = any(map(self.outdated, staying))
         return max((sum(map(self.joined, staying)) if rolling else len(staying)) - self.size, 0)
 
-    def grow(
-        self, zones: list[str], machine_spec: Object, *, surge: int = 1, kubelet_suffix: str = ""
-    ) -> None:
+    def grow(self, zones: list[str], *, surge: int = 1, kubelet_suffix: str = "") -> None:
         current = [member.instance for member in self.members if not self.outdated(member)]
         rolling = len(current) < len(self.members)
         # A pinned image keeps its kubelet, whatever version the pool asks for.
@@ -88,7 +91,7 @@ class InstanceGroup:
                 model=self.model,
                 boot=SLOW_BOOT_SECONDS if unhurried else None,
             )
-            self.members.append(GroupMember(instance, self._register(instance, machine_spec), None))
+            self.members.append(GroupMember(instance, self._register(instance), None))
         if slow and not rolling:
             with self.world.edit(self.pool) as pool:
                 annotate(pool, keys.SLOW_ROLLOUT, None)
@@ -96,12 +99,6 @@ class InstanceGroup:
     def drain_and_terminate(self, member: GroupMember) -> None:
         if member.machine:
             self.world.delete(member.machine)
-
-    def terminate(self, member: GroupMember) -> None:
-        if member.infra:
-            self.world.delete(member.infra)
-        else:
-            self.members.remove(member)
 
     def publish(self, replicas: int) -> None:
         if not get(self.infra_pool, "status.infrastructureMachineKind"):
@@ -131,7 +128,7 @@ class InstanceGroup:
         annotate(self.infra_pool, keys.LAUNCHED, str(number + 1))
         return f"{name(self.pool)}-{number}"
 
-    def _register(self, instance: cloud.SimulatedInstance, spec: Object) -> Object | None:
+    def _register(self, instance: cloud.SimulatedInstance) -> Object | None:
         kind = get(self.infra_pool, "status.infrastructureMachineKind")
         if not kind:
             return None
@@ -139,7 +136,7 @@ class InstanceGroup:
             keys.CLUSTER_NAME: self.pool["spec"]["clusterName"],
             keys.POOL_NAME: label_value(name(self.pool)),
         }
-        spec = spec | {"providerID": instance.provider_id}
+        spec = {"providerID": instance.provider_id}
         infra = new(kind, instance.name, spec, labels=labels, finalizers=[infra_machine.FINALIZER])
         if kind == "AzureMachinePoolMachine":
             infra["spec"]["instanceID"] = instance.provider_id.rpartition("/")[2]

@@ -83,7 +83,7 @@ def reconcile(world: World, machine: Object) -> None:
     conditions = Conditions(machine, world.now)
     infra = world.follow(get(machine, "spec.infrastructureRef"))
     instance = cloud.instance_of(world, machine)
-    if instance and world.reached(instance.running_at):
+    if instance and not instance.ended_at and world.reached(instance.running_at):
         put(machine, "spec.providerID", instance.provider_id)
         put(machine, "status.addresses", cloud.addresses(instance))
         put(machine, "status.initialization.infrastructureProvisioned", True)
@@ -98,7 +98,7 @@ def reconcile(world: World, machine: Object) -> None:
 
     provisioned = bool(get(machine, "status.initialization.infrastructureProvisioned"))
     problem = _report_infrastructure(conditions, machine, infra, provisioned)
-    node_problem = _report_node(conditions, machine)
+    node_problem = _report_node(conditions, machine, cloud.node_state(world, instance))
     if deleting(machine):
         stage = machine_deletion.advance(world, machine, infra)
         conditions.new("Deleting", True, *stage)
@@ -120,6 +120,8 @@ def _report_infrastructure(conditions: Conditions, machine: Object, infra: Objec
     reported = condition(infra or {}, "Ready")
     if not infra:
         ready, reason, message = False, "ObjectDeleted", f"{kind} has been deleted"
+    elif get(infra, "status.instanceState") == "terminated":
+        ready, reason, message = False, reported["reason"], reported["message"]
     elif ready:
         reason, message = "Ready", ""
     elif reported.get("message"):
@@ -134,7 +136,7 @@ def _report_infrastructure(conditions: Conditions, machine: Object, infra: Objec
     return message
 
 
-def _report_node(conditions: Conditions, machine: Object) -> str:
+def _report_node(conditions: Conditions, machine: Object, node_state: str) -> str:
     if not get(machine, "status.nodeRef"):
         provider_id = get(machine, "spec.providerID")
         message = (
@@ -145,7 +147,14 @@ def _report_node(conditions: Conditions, machine: Object) -> str:
         conditions.new("NodeReady", None, "InspectionFailed", message)
         conditions.new("NodeHealthy", None, "InspectionFailed", message)
         conditions.old("NodeHealthy", False, "WaitingForNodeRef")
-    elif keys.DEAD_NODE in annotations(machine):
+    elif node_state == "deleted":
+        message = f"Node {machine['status']['nodeRef']['name']} has been deleted"
+        message += "" if deleting(machine) else " while the Machine still exists"
+        conditions.new("NodeReady", False, "NodeDeleted", message)
+        conditions.new("NodeHealthy", False, "NodeDeleted", message)
+        conditions.old("NodeHealthy", False, "NodeNotFound", "", "Error")
+        put(machine, "spec.version", None)
+    elif node_state == "silent" or keys.DEAD_NODE in annotations(machine):
         message = f"* Node.AllConditions: {SILENT}"
         conditions.new("NodeReady", None, "NodeReadyUnknown", f"* Node.Ready: {SILENT}")
         conditions.new("NodeHealthy", None, "NodeHealthyUnknown", message)

@@ -1,6 +1,6 @@
 """The stages of deleting a Machine."""
 
-from capi_dashboard.demo import keys
+from capi_dashboard.demo import cloud, keys
 from capi_dashboard.demo.conditions import Conditions
 from capi_dashboard.demo.objects import Object, annotations, deleting, get, put, stamp
 from capi_dashboard.demo.world import World
@@ -11,7 +11,8 @@ def advance(world: World, machine: Object, infra: Object | None) -> tuple[str, s
     if infra and not deleting(infra):
         if message := _hooks(machine, keys.PRE_DRAIN_HOOK):
             return "WaitingForPreDrainHook", message
-        if get(machine, "status.nodeRef") and world.cluster_of(machine):
+        ended = any(instance.ended_at for instance in cloud.instances(infra))
+        if get(machine, "status.nodeRef") and world.cluster_of(machine) and not ended:
             if message := _drain(world, machine):
                 return "DrainingNode", message
             if message := _volumes(world, machine):

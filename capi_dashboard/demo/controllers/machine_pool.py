@@ -1,5 +1,6 @@
 """MachinePools: make a Machine for each instance, and write a status as misleading as upstream's."""
 
+from capi_dashboard.demo import cloud
 from capi_dashboard.demo.conditions import Conditions
 from capi_dashboard.demo.controllers import counting, machine
 from capi_dashboard.demo.controllers.instance_group import members
@@ -27,11 +28,7 @@ def reconcile(world: World, pool: Object) -> None:
     joined = [
         member.instance
         for member in group
-        if (
-            get(member.machine, "status.nodeRef")
-            if has_machines
-            else world.reached(member.instance.joined_at)
-        )
+        if (get(member.machine, "status.nodeRef") if has_machines else cloud.has_node(world, member.instance))
     ]
     replicas, desired = get(infra_pool, "status.replicas", 0), get(pool, "spec.replicas", 1)
     put(pool, "spec.providerIDList", get(infra_pool, "spec.providerIDList"))

@@ -5,15 +5,19 @@ from datetime import datetime, timedelta
 
 from capi_dashboard.demo.conditions import Conditions
 from capi_dashboard.demo.controllers import (
+    auto_scaling_group,
+    aws_machine,
     aws_pool,
     azure_pool,
     cluster,
     control_plane,
     deployment,
     docker_pool,
+    eks_pool,
     health_check,
     hosted_control_plane,
     infra_machine,
+    join_token,
     machine,
     machine_pool,
     machine_set,
@@ -28,7 +32,7 @@ Reconcile = Callable[[World, Object], None]
 # Children come before their owners, so that an owner counts what they have just reported.
 CONTROLLERS: list[tuple[str, Reconcile]] = [
     ("DockerMachine", infra_machine.reconcile),
-    ("AWSMachine", infra_machine.reconcile),
+    ("AWSMachine", aws_machine.reconcile),
     ("AzureMachine", infra_machine.reconcile),
     ("AzureMachinePoolMachine", infra_machine.reconcile),
     ("Machine", machine.reconcile),
@@ -41,7 +45,7 @@ CONTROLLERS: list[tuple[str, Reconcile]] = [
     ("AzureMachinePool", azure_pool.reconcile),
     ("DockerMachinePool", docker_pool.reconcile),
     ("AWSMachinePool", aws_pool.reconcile),
-    ("AWSManagedMachinePool", aws_pool.reconcile),
+    ("AWSManagedMachinePool", eks_pool.reconcile),
     ("MachinePool", machine_pool.reconcile),
     ("Cluster", topology.reconcile),
     ("Cluster", cluster.reconcile),
@@ -52,7 +56,11 @@ MAX_PASSES = 20_000
 def run_once(world: World) -> bool:
     """One pass of each controller. True if anything changed."""
     writes = world.writes
-    alarms: list[datetime | None] = []
+    world.wake_at = None
+    for infra_pool in world.all("AWSMachinePool"):  # No pause or stopped provider holds these up.
+        join_token.run(world, infra_pool)
+        auto_scaling_group.run(world, infra_pool)
+    alarms: list[datetime | None] = [world.wake_at]
     for kind, reconcile in CONTROLLERS:
         if KINDS[kind].provider in world.stopped:
             continue

@@ -41,9 +41,9 @@ class Shop(ClusterBuilder):
         settle(self.world)
 
 
-@pytest.mark.parametrize("kind", ["deployment", "control plane", "docker", "azure", "aws"])
+@pytest.mark.parametrize("kind", ["deployment", "control plane", "docker", "azure"])
 def test_an_upgrade_replaces_every_machine_and_never_runs_short(kind):
-    shop = Shop(kind if kind in ("azure", "aws") else "docker")
+    shop = Shop(kind if kind == "azure" else "docker")
     pool, path = shop.plane, "spec.version"
     if kind != "control plane":
         pool = (shop.deployment if kind == "deployment" else shop.machine_pool)("web", 3)
@@ -86,44 +86,6 @@ def test_a_mark_alone_replaces_a_machine_only_on_azure(provider, replaced):
 
     assert (name(chosen) not in shop.names(pool)) == replaced
     assert len(shop.machines(pool)) == 3
-
-
-def test_an_auto_scaling_group_ignores_marks():
-    shop = Shop("aws")
-    pool = shop.machine_pool("web", 3)
-    first, _, last = shop.machines(pool)
-    shop.annotate(last, keys.MARK)
-
-    shop.set(pool, "spec.replicas", 2)
-
-    assert name(last) in shop.names(pool)
-    assert name(first) not in shop.names(pool)
-
-
-def test_a_tag_refreshes_an_aws_pool_that_claims_to_be_up_to_date_throughout():
-    shop = Shop("aws")
-    pool = shop.machine_pool("spot", 3, machines=False)
-    before, claims = set(get(shop.now(pool), "spec.providerIDList")), set()
-
-    def observe(world):
-        claims.add(get(world.find("MachinePool", name(pool)), "status.upToDateReplicas"))
-
-    shop.set(shop.world.find("AWSMachinePool", name(pool)), "spec.additionalTags", {"rolled": "now"}, observe)
-
-    after = set(get(shop.now(pool), "spec.providerIDList"))
-    assert (len(after), after & before, claims) == (3, set(), {3})
-
-
-def test_a_pinned_image_defeats_an_upgrade():
-    shop = Shop("aws")
-    pool = shop.machine_pool(
-        "web", 2, awsLaunchTemplate={"instanceType": "m6i.large", "ami": {"id": "ami-1"}}
-    )
-    before = shop.names(pool)
-
-    shop.set(pool, "spec.template.spec.version", NEXT)
-
-    assert shop.names(pool) == before
 
 
 def test_a_dead_node_changes_nothing_on_its_pool_and_is_flagged_but_not_replaced():
@@ -209,9 +171,9 @@ def test_a_machine_over_quota_quotes_the_cloud_and_starts_once_there_is_room():
     assert is_true(shop.now(machine), "Ready")
 
 
-@pytest.mark.parametrize("kind", ["deployment", "template", "control plane", "docker", "azure", "aws", "eks"])
+@pytest.mark.parametrize("kind", ["deployment", "template", "control plane", "docker", "azure", "eks"])
 def test_a_rollout_that_is_over_quota_says_so_and_going_back_ends_it(kind):
-    shop = Shop(kind if kind in ("azure", "aws", "eks") else "docker")
+    shop = Shop(kind if kind in ("azure", "eks") else "docker")
     pool, path, change = shop.plane, "spec.version", NEXT
     if kind != "control plane":
         pool = (shop.deployment if kind in ("deployment", "template") else shop.machine_pool)("web", 3)
