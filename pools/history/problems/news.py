@@ -40,7 +40,7 @@ class Faults(NamedTuple):
 
     route: str
     followed: Sequence[Fault]  # those in `Told`, whichever problem they are in now
-    own: Sequence[Fault]  # the problem's, less those that the route has heard of under another problem
+    own: Sequence[Fault]  # the problem's, less those that the route follows under another problem
     passed: Collection[int]  # those that have ended or eased since the last look
     covers: Callable[[Fault], bool]
 
@@ -59,8 +59,8 @@ class Decision(NamedTuple):
 
 
 def decide_news(told: Told | None, faults: Faults, now: datetime) -> Decision:
-    waited = (row for row in faults.followed if told and row.id in told.waiting)
-    covered = list(filter(faults.covers, dict.fromkeys([*faults.own, *waited])))
+    untold = (row for row in faults.followed if told and _is_untold(row, told))
+    covered = list(filter(faults.covers, dict.fromkeys([*faults.own, *untold])))
     told = told and _brought_up_to_date(told, faults.followed, covered, now)
     still_open = [row for row in dict.fromkeys([*faults.followed, *covered]) if row.closed_at is None]
     news = [row for row in covered if _is_new(row, told, faults.route, now)]
@@ -73,6 +73,11 @@ def decide_news(told: Told | None, faults: Faults, now: datetime) -> Decision:
     if ready <= now or any(row.id in faults.passed and row.id not in waiting for row in news):
         return _raised(told, news, still_open, now)
     return Decision(None, told and replace(told, waiting=waiting), ready)
+
+
+def _is_untold(row: Fault, told: Told) -> bool:
+    """A quiet fault that a burst took in is told here, since its end may be what closes this problem."""
+    return row.id in told.waiting or (row.id in told.quiet and bool(row.moved_from))
 
 
 def _is_new(row: Fault, told: Told | None, route: str, now: datetime) -> bool:

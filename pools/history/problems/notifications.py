@@ -144,9 +144,9 @@ class _Pass:
         return self._covered[key]
 
     def _was_told_elsewhere(self, route: NotificationRoute, row: Fault) -> bool:
-        """A fault that a burst took in stays with its first problem, for each route that had heard of it."""
+        """A fault that a burst took in stays with its first problem, for each route that follows it there."""
         former = (self._heard.get(id, {}).get(route.name) for id in row.moved_from if id != row.problem_id)
-        return any(told and row.id in told.faults for told in former)
+        return any(told and row.id in told.followed for told in former)
 
     def _is_unfinished(self, problem: FollowedProblem) -> bool:
         waiting = _heard(problem).keys() & {route.name for route in self._routes}

@@ -73,6 +73,22 @@ def test_faults_that_were_told_before_their_burst_are_not_told_again():
     assert ids["problem.opened"] == ids["problem.closed"] and not shown(teams.now)
 
 
+def test_a_silenced_fault_that_a_later_burst_takes_in_ends_under_the_problem_that_told_it():
+    teams = Teams().kill("a", then=0)
+    acknowledge_all(teams.now, hours=0.2)
+    teams.go(100).kill("a", 1).revive("a", 1, then=400).revive("a", 0)
+    teams.kill("abc", then=400).revive("abc", then=700)
+
+    about_it = [
+        (each["event"], each["data"]["id"])
+        for each in sent()
+        if "a-a-0" in (fault["machine"] for fault in each["data"]["faults"])
+    ]
+    first = sent()[0]["data"]["id"]
+    assert about_it == [("problem.worsened", first), ("problem.closed", first)]
+    assert not FollowedProblem.objects.exists()
+
+
 def test_an_outage_that_spreads_for_half_a_minute_is_one_message():
     teams = Teams("abcdefghijkl")
     for names in ("abc", "def", "ghi", "jkl"):
