@@ -23,16 +23,17 @@ def run(world: World, infra_pool: Object) -> None:
     config = config_of(world, world.controller(infra_pool))
     if not config:
         return
-    due = annotations(config).get(keys.ROTATES_AT)
+    due = annotations(infra_pool).get(keys.ROTATES_AT)
     if not user_data(config) or (due and world.reached(due)):
         rotate(world, config)
+        due = None
     elif not due and user_data(config) != cloud.digest(config["spec"]):
-        with world.edit(config) as edited:
-            annotate(edited, keys.ROTATES_AT, world.next_tick(created(config), world.pace.resync).isoformat())
+        due = world.next_tick(created(config), world.pace.resync).isoformat()
+    with world.edit(infra_pool) as edited:
+        annotate(edited, keys.ROTATES_AT, due)
 
 
 def rotate(world: World, config: Object) -> None:
     with world.edit(config) as edited:
         put(edited, TOKEN, f"{world.suffix(6)}.{world.suffix(16)}")
         annotate(edited, keys.USER_DATA, cloud.digest(edited["spec"]))
-        annotate(edited, keys.ROTATES_AT, None)
