@@ -13,11 +13,14 @@ from typing import NamedTuple
 from django.db import OperationalError, connection, transaction
 from django.test import override_settings
 
+from capi_dashboard.demo.controllers.join_token import TOKEN
+from capi_dashboard.demo.objects import get
 from capi_dashboard.demo.versions import for_server
 from pools.access.principal import Principal
 from pools.access.roles import Role, Scope, ScopedRole
 from pools.fleet.errors import ConflictError
 from pools.fleet.view import FleetView
+from pools.history.models import MachineLife
 from pools.history.problems import acknowledging, queries
 from pools.history.problems.notifications import announce_problems
 from pools.notifications.models import Delivery
@@ -28,6 +31,7 @@ from tests.simulation.routes import ROUTES
 from tests.simulation.spans import Spans
 from tests.support.recordings import is_mirrored
 from tests.support.timeline import without_redis
+from topology.mirror import optional_feeds
 from topology.mirror.keys import Keys
 from topology.mirror.status import Report
 from topology.records import read
@@ -70,7 +74,7 @@ class Dashboard:
 
     def __init__(self, clock, api_version, on_change):
         self._clock, self._api_version, self._on_change = clock, api_version, on_change
-        self._writer = self._recorder = None
+        self._writer = self._recorder = self._related = None
         self._mirrored, self._last_delivery = set(), 0
         self.alarms = defaultdict(list)  # by pool or cluster: (time, the codes of its alarming findings)
         self.healthy = defaultdict(Spans)
@@ -83,6 +87,7 @@ class Dashboard:
         self._writer, self._recorder = writer_and_recorder(lease)
         self._writer.listeners.append(self._note_health)
         self._mirrored = set()
+        self._related = optional_feeds._OptionalFeed(self._writer)
         self._recorder.save()
 
     def stop(self):
@@ -95,6 +100,10 @@ class Dashboard:
 
     def receive(self, obj, gone):
         """False if the dashboard does not watch that kind."""
+        if reader := _related_reader(obj):
+            record = reader(for_server(obj, self._api_version))
+            (self._related.delete if gone else self._related.put)(record)
+            return True
         if not is_mirrored(obj):
             return False
         record = read(for_server(obj, self._api_version))
@@ -150,6 +159,9 @@ class Dashboard:
         found = queries.ClosedProblems(self._view(""))
         return [_json(each) for each in found[0 : len(found)]]
 
+    def departures(self):
+        return list(MachineLife.objects.exclude(gone_at=None))
+
     def acknowledge(self, shown, namespace, note, until):
         """False if the problem has changed too much since it was shown."""
         end, as_of = until and date_of(until), datetime.fromisoformat(shown["as_of"])
@@ -165,6 +177,13 @@ class Dashboard:
     def _view(self, namespace):
         role = ScopedRole(role=Role.ON_CALL, scope=Scope(MANAGEMENT, namespace))
         return FleetView(Principal("user:1", "on-call", "local", (role,)), now=date_of(self._clock.now))
+
+
+def _related_reader(obj):
+    """For the Warning Events, and the bootstrap configs that have a join token."""
+    if obj["kind"] == "Event":
+        return optional_feeds._warning
+    return optional_feeds._config if get(obj, TOKEN) else None
 
 
 def _json(problem):

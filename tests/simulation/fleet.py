@@ -6,12 +6,15 @@ import uuid
 from typing import NamedTuple
 
 from capi_dashboard.demo.builder import ClusterBuilder
+from capi_dashboard.demo.controllers.join_token import TOKEN
 from capi_dashboard.demo.controllers.manager import settle
-from capi_dashboard.demo.objects import name
+from capi_dashboard.demo.objects import get, name, put, stamp
 from capi_dashboard.demo.world import REALISTIC, World
 from tests.simulation.clock import DAY, date_of
 
 POOL_KINDS = ("KubeadmControlPlane", "RKE2ControlPlane", "MachineDeployment", "MachinePool")
+# Its pools have incidents of their own.
+AWS_CLUSTER = "render"
 
 
 class Pool(NamedTuple):
@@ -35,10 +38,32 @@ class _World(World):
         self.now = now
         return made
 
+    def _update(self, before, after):
+        """As an API server does, it dates the writes that the dashboard reads the times of."""
+        if after["kind"] == "AWSMachinePool" and any(
+            before.get(key) != after.get(key) for key in ("spec", "status")
+        ):
+            self._sign(after, "manager", "status")
+        elif after["kind"] == "KubeadmConfig" and get(before, TOKEN) != get(after, TOKEN):
+            self._sign(after, "manager", TOKEN)
+        elif after["kind"] == "KubeadmConfig" and before["spec"] != after["spec"]:
+            self._sign(after, "kubectl-patch", "spec.preKubeadmCommands")
+        super()._update(before, after)
+
+    def _sign(self, obj, manager, path):
+        entries = {each["manager"]: each for each in get(obj, "metadata.managedFields", ())}
+        entries[manager] = {"manager": manager, "operation": "Update", "time": stamp(self.now)}
+        put(entries[manager], "fieldsV1.f:" + path.replace(".", ".f:"), {})
+        obj["metadata"]["managedFields"] = list(entries.values())
+
 
 class Fleet:
     def __init__(self, seed):
         self.worlds, self.pools = pickle.loads(_built())
+        self.common_pools = [each for each in self.pools if each.cluster != AWS_CLUSTER]
+        self.aws_pools = [
+            each for each in self.pools if each.cluster == AWS_CLUSTER and not each.control_plane
+        ]
         for cluster, world in self.worlds.items():
             world.random.seed(f"{seed} {cluster}")
 
@@ -48,6 +73,11 @@ class Fleet:
     def find(self, pool):
         """None once it is deleted."""
         return self.world(pool).find(pool.kind, pool.name)
+
+    def infra_pool(self, pool):
+        """None unless it is a MachinePool."""
+        reference = get(self.find(pool), "spec.template.spec.infrastructureRef")
+        return self.world(pool).follow(reference) if pool.kind == "MachinePool" else None
 
     def machines(self, pool):
         world = self.world(pool)
@@ -80,6 +110,10 @@ def _built():
     edge = cluster("edge", "edge", "edge", "docker", "v1.33.5+rke2r1")
     edge.control_plane(3)
     edge.deployment("cache", 1)
+    render = cluster(AWS_CLUSTER, "ml", "ml", "aws")
+    render.control_plane(1)
+    render.machine_pool("frames", 3)
+    render.machine_pool("tiles", 2, machines=False)
 
     worlds, pools = {}, []
     for (cluster_name, team), builder in clusters.items():

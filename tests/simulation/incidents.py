@@ -3,7 +3,7 @@
 from capi_dashboard.demo import keys
 from capi_dashboard.demo.objects import annotate, annotations, name
 from tests.simulation.clock import HOUR, MINUTE
-from tests.simulation.truth import has_joined, is_dead
+from tests.simulation.truth import has_ended, has_joined, is_dead
 
 ERRORS = (
     "Operation could not be completed as it results in exceeding approved Total Regional Cores quota",
@@ -46,7 +46,7 @@ class Incidents:
         self._repeat([(pool, each) for each in self._living(pool)[:1]], self._chance.randint(2, 4), spread=0)
 
     def mass_failure(self):
-        pools = self._chance.sample(self._fleet.pools, self._chance.randint(3, 5))
+        pools = self._chance.sample(self._fleet.common_pools, self._chance.randint(3, 5))
         victims = [
             (pool, each) for pool in pools for each in self._living(pool)[: self._chance.randint(1, 2)]
         ]
@@ -63,13 +63,16 @@ class Incidents:
 
     def _kill(self, pool, machine):
         found = self._fleet.world(pool).find("Machine", machine)
-        if found and has_joined(found) and not is_dead(found):
+        if found and has_joined(found) and not is_dead(found) and not self._has_ended(pool, found):
             self._annotate(pool, found, keys.DEAD_NODE, "true", f"The Node of {machine} dies")
 
     def _revive(self, pool, machine):
         found = self._fleet.world(pool).find("Machine", machine)
-        if found and is_dead(found):
+        if found and is_dead(found) and not self._has_ended(pool, found):
             self._annotate(pool, found, keys.DEAD_NODE, None, f"The Node of {machine} recovers")
+
+    def _has_ended(self, pool, machine):
+        return has_ended(self._fleet.world(pool), machine)
 
     def _replace(self, pool, machine):
         found = self._fleet.world(pool).find("Machine", machine)
@@ -158,7 +161,7 @@ class Incidents:
 
     def _pool(self, workers=False):
         """Often the last one again, since faults that meet are the point."""
-        pools = [each for each in self._fleet.pools if not (workers and each.control_plane)]
+        pools = [each for each in self._fleet.common_pools if not (workers and each.control_plane)]
         if self._last_pool not in pools or self._chance.random() < 0.6:
             self._last_pool = self._chance.choice(pools)
         return self._last_pool

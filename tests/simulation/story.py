@@ -1,11 +1,13 @@
 """Plays one seed, and says what went wrong in it."""
 
+import random
 from typing import NamedTuple
 
 from tests.simulation import dashboard
+from tests.simulation.aws_incidents import AwsIncidents
 from tests.simulation.checks import broken_promises
 from tests.simulation.clock import HOUR, MINUTE, written
-from tests.simulation.incidents import BRIEF, MEDIUM, SHORT, Incidents, some_time
+from tests.simulation.incidents import BRIEF, LONG, MEDIUM, SHORT, Incidents, some_time
 from tests.simulation.people import People
 from tests.simulation.stage import Stage
 
@@ -17,6 +19,15 @@ FAULTS = {
     Incidents.quota_error: 2,
     Incidents.scale: 2,
     Incidents.pool_deletion: 0.5,
+}
+ON_AWS = {
+    AwsIncidents.refresh: 3,
+    AwsIncidents.new_image: 2,
+    AwsIncidents.scale: 3,
+    AwsIncidents.replacement: 2,
+    AwsIncidents.idle_edit: 1,
+    AwsIncidents.denial: 1.5,
+    AwsIncidents.refusal: 1.5,
 }
 OUTAGES = (Incidents.restart, Incidents.no_worker, Incidents.stale, Incidents.full_disk)
 SHOWN_FAILURES, SHOWN_LINES = 3, 30
@@ -74,7 +85,9 @@ def play(seed, length):
     with dashboard.installed():
         stage = Stage(seed)
         people = People(stage)
-        _plan(stage, Incidents(stage), people, length)
+        starts = _plan(stage, Incidents(stage), people, length)
+        # With a generator of their own, these leave the seed's other incidents as they are.
+        _plan_on_aws(stage, random.Random(f"aws {seed}"), starts)
         try:
             stage.play()
             stage.let_alarms_pass()
@@ -86,9 +99,11 @@ def play(seed, length):
 
 
 def _plan(stage, incidents, people, length):
-    chance, after, time = stage.chance, stage.clock.after, MINUTE
+    """Returns when each spell starts."""
+    chance, after, time, starts = stage.chance, stage.clock.after, MINUTE, []
     for spell in range(length.spells):
         time += chance.uniform(2 * HOUR, 18 * HOUR) if spell else 0
+        starts.append(time)
         for incident in chance.choices(list(FAULTS), list(FAULTS.values()), k=length.incidents):
             time += some_time(chance, BRIEF, SHORT, MEDIUM, MEDIUM)
             after(time, incident, incidents)
@@ -98,3 +113,12 @@ def _plan(stage, incidents, people, length):
             if chance.random() < 0.4:
                 delay = some_time(chance, BRIEF, SHORT, MEDIUM) - 40
                 after(time + delay, chance.choice(OUTAGES), incidents)
+    return starts
+
+
+def _plan_on_aws(stage, chance, starts):
+    incidents = AwsIncidents(stage, chance)
+    for time in starts:
+        for incident in chance.choices(list(ON_AWS), list(ON_AWS.values()), k=chance.randint(1, 2)):
+            time += some_time(chance, SHORT, MEDIUM, LONG)
+            stage.clock.after(time, incident, incidents)

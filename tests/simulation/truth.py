@@ -4,6 +4,8 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from capi_dashboard.demo import cloud, keys
+from capi_dashboard.demo.controllers import auto_scaling_group
+from capi_dashboard.demo.controllers.aws_pool import syncs_of
 from capi_dashboard.demo.controllers.instance_group import members
 from capi_dashboard.demo.objects import annotations, deleting, get, name
 from tests.simulation.spans import Spans
@@ -30,6 +32,28 @@ def is_dead(machine):
     return has_joined(machine) and keys.DEAD_NODE in annotations(machine)
 
 
+def has_ended(world, machine):
+    """Its Auto Scaling group has terminated its instance."""
+    return bool((instance := cloud.instance_of(world, machine)) and instance.ended_at)
+
+
+def is_whole(fleet, pool):
+    """It has the machines that it wants, they all work, and its provider knows it."""
+    world, machines = fleet.world(pool), fleet.machines(pool)
+    replicas, infra_pool = get(fleet.find(pool), "spec.replicas", 0), fleet.infra_pool(pool)
+    if group := auto_scaling_group.find(infra_pool):
+        joined = {each.provider_id for each in group.running if each.joined_at <= world.now}
+        if (
+            group.to_refresh
+            or len(joined) != replicas
+            or joined != set(get(infra_pool, "spec.providerIDList", ()))
+        ):
+            return False
+        if not get(infra_pool, "status.infrastructureMachineKind"):
+            return True
+    return len(machines) == replicas and all(has_joined(each) and not is_dead(each) for each in machines)
+
+
 class Truth:
     def __init__(self, fleet):
         self._fleet = fleet
@@ -41,6 +65,20 @@ class Truth:
         self.at_risk = defaultdict(Spans)  # too few machines work, for any reason
         self.troubled = defaultdict(Spans)  # from a fault until the pool is whole again
         self.departures = defaultdict(dict)  # when each broken machine began to leave
+        # Of AWS pools:
+        self.instances = defaultdict(dict)  # by pool and provider ID: each that there has been
+        self.reported = defaultdict(
+            Spans
+        )  # by provider ID: it has a Machine, or is listed in a pool with none
+        self.shrinking = defaultdict(
+            Spans
+        )  # by pool: the group has instances to end, or its provider thinks so
+        self.ended = defaultdict(Spans)  # by subject: the group has ended its instance
+        self.only_an_event = defaultdict(Spans)  # by subject: nothing else shows the error
+        self.starved = defaultdict(
+            Spans
+        )  # by pool, replicas and size: AWS will start no more, and says nothing
+        self.deleted_pools = set()
         # Outages:
         self.stale, self.no_worker, self.no_database = Spans(), Spans(), Spans()
 
@@ -52,9 +90,21 @@ class Truth:
     def _note_pool(self, now, pool):
         found, machines = self._fleet.find(pool), self._fleet.machines(pool)
         dead = [Subject(pool.name, name(each), DOWN) for each in machines if is_dead(each)]
-        refused = self._refused(pool, found, machines) if found else []
+        if not found:
+            self.deleted_pools.add(pool.name)
+        group = auto_scaling_group.find(self._fleet.infra_pool(pool))
+        refused = self._refused(pool, found, machines) if found and not group else []
         for subject in refused:
             self.errors[subject].add(annotations(found)[keys.OUT_OF_QUOTA])
+        world = self._fleet.world(pool)
+        ended = {name(each) for each in machines if group and has_ended(world, each)}
+        starved = self._note_group(now, pool, group, machines, ended)
+        if group and (error := syncs_of(self._fleet.infra_pool(pool)).error):
+            refused = [subject := Subject(pool.name, "", REFUSED)]
+            self.errors[subject].add(error)
+            if error == keys.ACCESS_DENIED:  # The Machines of ended instances stay, and come to look dead.
+                stranded = (name(each) for each in machines if name(each) in ended and not deleting(each))
+                dead += (Subject(pool.name, each, DOWN) for each in stranded)
         current, changed = [*dead, *refused], False
         leaving = {name(each) for each in machines if deleting(each)}
         for subject in dict.fromkeys([*(each for each in self.faults if each.pool == pool.name), *current]):
@@ -73,14 +123,39 @@ class Truth:
         joined = {name(each) for each in machines if has_joined(each)}
         for machine in {*joined, *(each for owner, each in self.present if owner == pool.name)}:
             self.present[pool.name, machine].switch(now, machine in joined)
-        working = len(joined) - len(dead)
+        working = len(joined - ended - {each.machine for each in dead})
         too_few = working * 2 <= len(machines) if pool.control_plane else not working
-        self.failed[pool.name].switch(now, too_few and bool(dead) and len(joined) == len(machines))
+        self.failed[pool.name].switch(now, too_few and bool(dead) and len(joined - ended) == len(machines))
         self.at_risk[pool.name].switch(now, too_few)
-        whole = working == len(machines) == get(found, "spec.replicas", 0)
-        if current or whole:
-            self.troubled[pool.name].switch(now, bool(current))
+        if current or starved or is_whole(self._fleet, pool):
+            self.troubled[pool.name].switch(now, bool(current or starved))
         return changed
+
+    def _note_group(self, now, pool, group, machines, ended):
+        """True if the Auto Scaling group is short for want of quota."""
+        if not (group or pool.name in self.instances):
+            return False
+        found, infra_pool = self._fleet.find(pool), self._fleet.infra_pool(pool)
+        replicas, listed = get(found, "spec.replicas", 0), get(infra_pool, "spec.providerIDList", ())
+        instances = self.instances[pool.name]
+        instances.update({each.provider_id: each for each in (group.instances if group else ())})
+        world = self._fleet.world(pool)
+        held = (cloud.instance_of(world, each) for each in machines)
+        has_machines = get(infra_pool, "status.infrastructureMachineKind")
+        reported = {each.provider_id for each in held if each} if has_machines else listed
+        for provider_id in instances:
+            self.reported[provider_id].switch(now, provider_id in reported)
+        for machine in ended:
+            self.ended[Subject(pool.name, machine, DOWN)].switch(now, True)
+        self.shrinking[pool.name].switch(now, sum(not deleting(each) for each in machines) > replicas)
+        refusing = bool(group) and syncs_of(infra_pool).error == keys.REFUSED_UPDATE
+        self.only_an_event[Subject(pool.name, "", REFUSED)].switch(now, refusing)
+
+        starved = bool(group) and keys.OUT_OF_QUOTA in annotations(found) and len(group.listed) < replicas
+        state = (pool.name, replicas, len(listed)) if starved else None
+        for each in {*(each for each in self.starved if each[0] == pool.name), state} - {None}:
+            self.starved[each].switch(now, each == state)
+        return starved
 
     def _refused(self, pool, found, machines):
         """The machines that the cloud will not start. In a MachinePool they have no name yet."""
@@ -88,7 +163,7 @@ class Truth:
         if keys.OUT_OF_QUOTA not in annotations(found):
             return []
         if pool.kind == "MachinePool":
-            running = members(world, world.follow(get(found, "spec.template.spec.infrastructureRef")))
+            running = members(world, self._fleet.infra_pool(pool))
             return [Subject(pool.name, "", REFUSED)] * (len(running) < found["spec"]["replicas"])
         waiting = (each for each in machines if not (deleting(each) or cloud.instance_of(world, each)))
         return [Subject(pool.name, name(each), REFUSED) for each in waiting]

@@ -11,9 +11,10 @@ class Watches:
 
     def note(self, cluster, world):
         before = self._known[cluster]
-        now = self._known[cluster] = {each["metadata"]["uid"]: each for each in world.everything()}
+        objects = (*world.everything(), *world.events.values())
+        now = self._known[cluster] = {each["metadata"]["uid"]: each for each in objects}
         for uid, obj in now.items():
-            if before.get(uid) is not obj:
+            if before.get(uid) is not obj and not _only_notes(before.get(uid), obj):
                 self._waiting[obj["kind"]].append((obj, False))
         for uid, obj in before.items():
             if uid not in now:
@@ -34,3 +35,11 @@ class Watches:
         """Everything as it is now, in place of the events that were missed."""
         self._waiting.clear()
         return [obj for objects in self._known.values() for obj in objects.values()]
+
+
+def _only_notes(before, after):
+    """The simulated AWS keeps its own state in annotations. The real one would have sent no event."""
+    if not (before and after["kind"] == "AWSMachinePool"):
+        return False
+    one, other = (each | {"metadata": each["metadata"] | {"annotations": None}} for each in (before, after))
+    return one == other

@@ -1,6 +1,6 @@
 """The product's promises, checked against the truth once the story is over."""
 
-from tests.simulation.checks import consent, grouping, health, omissions, past
+from tests.simulation.checks import consent, departures, grouping, health, omissions, past
 from tests.simulation.checks.expected import Expected
 from tests.simulation.checks.listener import Listener
 from tests.simulation.routes import ROUTES
@@ -14,6 +14,7 @@ def broken_promises(stage, people):
     recorded = [*dashboard.open_problems(), *dashboard.closed_problems()]
     failures = [
         *health.check(expected, dashboard),
+        *departures.check(expected, dashboard.departures()),
         *consent.check(quiet, people.present),
         *grouping.check(expected, recorded, people.past, dashboard.messages),
         *past.check(expected, recorded, people.past, dashboard),

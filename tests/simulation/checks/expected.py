@@ -20,6 +20,12 @@ TOLD_WITHIN = 80
 SAME_FAULT_WITHIN = 10 * MINUTE
 # Findings that rest on history wait for the next round, and timers for the next commit.
 HISTORY_LAG = 90
+# In a pool that shrinks, a silent Node is taken for one that is leaving for this long.
+MAY_BE_LEAVING = MINUTE
+# Nothing says that an error in an Event is over, except that the Event is not repeated for this long.
+EVENT_HOLDS = 21 * MINUTE
+# A pool that stays short for this long is alarmed, though nothing says why.
+SHORT_FOR = 15 * MINUTE
 SORTS = {
     **dict.fromkeys(("node-not-ready", "node-gone", "instance-gone", "node-flapping"), DOWN),
     **dict.fromkeys(("provisioning-failed", "provider-error"), REFUSED),
@@ -42,7 +48,9 @@ class Expected:
 
         self.sure, self.maybe = defaultdict(Spans), defaultdict(Spans)
         for subject, real in truth.faults.items():
-            self.sure[subject], self.maybe[subject] = self._surely_seen(real), self._maybe_seen(real)
+            held = Spans((start, end + EVENT_HOLDS) for start, end in truth.only_an_event.get(subject, ()))
+            self.sure[subject] = self._surely_seen(real - self._excused(subject))
+            self.maybe[subject] = self._maybe_seen(real | held)
         self.bursts = bursts(truth.faults, self.sure)
         self.maybe_flapping = defaultdict(Spans)
         for subject in truth.faults:
@@ -56,7 +64,17 @@ class Expected:
             refused = union(
                 spans for each, spans in truth.faults.items() if (each.pool, each.sort) == (pool, REFUSED)
             )
-            self.sure_failed[pool] = self._surely_seen(truth.failed[pool] - refused - self._loop(pool))
+            excused = union(self._excused(each) for each in truth.faults if each.pool == pool)
+            self.sure_failed[pool] = self._surely_seen(
+                truth.failed[pool] - refused - excused - self._loop(pool)
+            )
+        self.sure_short = defaultdict(Spans)
+        for (pool, *_), spans in truth.starved.items():
+            # The wait starts again with a worker that has not seen it begin.
+            watched = spans - self.blind.widened(LAG)
+            self.sure_short[pool] |= Spans(
+                (start + SHORT_FOR + HISTORY_LAG, end - LAG) for start, end in watched
+            )
 
     def deadline(self, time):
         """The first round from then on at which the worker has had time to catch up with any outage."""
@@ -78,6 +96,15 @@ class Expected:
         _, until = unknown.widened(LAG).around(until) or (until, until)
         breaks = Spans([(since, until)]) - (self.sure[subject] - unknown)
         return bool(breaks.narrowed(SAME_FAULT_WITHIN / 2))
+
+    def _excused(self, subject):
+        """When a dead Node looks the same as one whose instance its group ended on purpose."""
+        truth = self.truth
+        fresh = Spans(
+            (start, start + MAY_BE_LEAVING + HISTORY_LAG) for start in truth.faults[subject].starts()
+        )
+        shrinking = truth.shrinking.get(subject.pool, Spans()) if subject.sort == DOWN else Spans()
+        return (fresh & shrinking) | (truth.ended.get(subject, Spans()) & truth.faults[subject])
 
     def _surely_seen(self, real):
         """What was true as sight was lost stays so until it returns."""

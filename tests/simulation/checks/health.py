@@ -24,3 +24,5 @@ def check(expected, dashboard):
             if subject.pool == pool:
                 for at in ((sure & calm) - stale).starts()[:1]:
                     yield Failure(at, "missed fault", f"{pool} shows no alarm beside {subject}", (pool,))
+        for at in (expected.sure_short[pool] & calm).starts()[:1]:
+            yield Failure(at, "missed fault", f"{pool} shows no alarm, and has long been short", (pool,))
