@@ -91,6 +91,7 @@ def play(seed, length):
         try:
             stage.play()
             stage.let_alarms_pass()
+            stage.save()
             return Outcome(seed, length, stage, broken_promises(stage, people))
         except Exception as error:
             so_far = Outcome(seed, length, stage, [])

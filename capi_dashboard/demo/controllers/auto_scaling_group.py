@@ -100,7 +100,7 @@ def _refresh(world: World, group: Group) -> None:
 
 
 def _unlist(world: World, group: Group, *, slow: bool) -> None:
-    seconds = world.pace.terminate + slow * world.pace.sync
+    seconds = world.pace.terminate + slow * world.pace.sync / 2
     for each in group.instances:
         if each.provider_id in group.listed and each.ended_at and world.reached(each.ended_at, seconds):
             group.listed.remove(each.provider_id)

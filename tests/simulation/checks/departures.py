@@ -31,7 +31,7 @@ def _faults(expected, pool, instance, lives, at):
     elif lives:
         allowed = _reasons(expected, pool, instance, at, time_of(lives[0].gone_at))
         if lives[0].gone_because not in allowed:
-            yield f"went for the reason {lives[0].gone_because}, and its instance ended by {instance.ended_because}"
+            yield f"went for {lives[0].gone_because}, and its instance ended by {instance.ended_because}"
     elif instance.ended_at and expected.truth.reported[instance.provider_id] - expected.blind.widened(MINUTE):
         yield f"never departs, and its instance ended by {instance.ended_because}"
 
