@@ -213,7 +213,7 @@ class RolloutDetector:
         version = None
         if not known.origin:
             version = new_image.unexplained_version(known.new_version, earlier, known.edits, records, now)
-        if version and new_image.refresh_began(version, records, known.ids):
+        if version and new_image.refresh_began(version, records, known.ids, now):
             self.close(Outcome.SUPERSEDED, now)
             known.origin, known.changed_at, known.old_ids = known.target, version.at, frozenset(known.ids)
             known.new_image, version = True, None

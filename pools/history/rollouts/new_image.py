@@ -13,6 +13,9 @@ from topology.graph.joined import PoolRecords
 
 # A refresh has ended its first instance by then.
 _STARTS_WITHIN = timedelta(minutes=5)
+# A provider may take this much longer to report that, for a pool without Machines.
+_RESYNC = timedelta(minutes=10)
+_ONE_PASS = timedelta(seconds=10)
 
 
 def unexplained_version(
@@ -21,7 +24,7 @@ def unexplained_version(
     """A recent version of the template that nothing else explains. No rollout is open."""
     before, version = earlier.version, edits.version
     config = records.related.bootstrap_config(records.pool.template.bootstrap)
-    if known and now - known.at > _STARTS_WITHIN:
+    if known and now - known.at > _STARTS_WITHIN + _RESYNC * (not records.has_machines):
         known = None
     if known is None and before and version and version.witnessed and version.name != before.name:
         awaited = any(each.reached is None and not each.paths for each in open_edits(records, earlier))
@@ -35,7 +38,9 @@ def unexplained_version(
     return known
 
 
-def refresh_began(version: NewVersion, records: PoolRecords, earlier_ids: tuple[str, ...]) -> bool:
+def refresh_began(
+    version: NewVersion, records: PoolRecords, earlier_ids: tuple[str, ...], now: datetime
+) -> bool:
     """Whether the cloud has ended an instance since, which was working and which nobody asked it to end."""
     infra_pool = records.infra_pool
     if infra_pool is None or (records.pool.desired or 0) < (version.replicas or 0):
@@ -44,8 +49,9 @@ def refresh_began(version: NewVersion, records: PoolRecords, earlier_ids: tuple[
         return False
     listed = set(infra_pool.provider_ids)
     if not records.has_machines:
-        # A provider finds a lost instance and its replacement in the same pass.
-        return len(listed) < len(earlier_ids)
+        # The pass that makes the version may also find an instance that was lost and replaced before it.
+        later = now - version.at > _ONE_PASS
+        return len(listed) < len(earlier_ids) or (later and not listed.issuperset(earlier_ids))
     start = version.at.replace(microsecond=0)
     for machine in records.machines:
         infra, ready = records.infra_machines.get(machine.name), machine.condition("NodeReady")
