@@ -54,6 +54,12 @@ def is_whole(fleet, pool):
     return len(machines) == replicas and all(has_joined(each) and not is_dead(each) for each in machines)
 
 
+class Refresh(NamedTuple):
+    at: float
+    edited: bool  # else only a new image started it
+    new_token: bool  # the same launch template version also carried a new join token
+
+
 class Truth:
     def __init__(self, fleet):
         self._fleet = fleet
@@ -79,6 +85,10 @@ class Truth:
             Spans
         )  # by pool, replicas and size: AWS will start no more, and says nothing
         self.deleted_pools = set()
+        self.refreshes = defaultdict(list)  # by pool
+        self.unannounced = {}  # by provider ID: the refresh that ended it, if no Machine showed it yet
+        self.machine_of = {}  # by provider ID
+        self._templates = {}  # by pool: its launch template, and the settings that were last passed to AWS
         # Outages:
         self.stale, self.no_worker, self.no_database = Spans(), Spans(), Spans()
 
@@ -102,9 +112,9 @@ class Truth:
         if group and (error := syncs_of(self._fleet.infra_pool(pool)).error):
             refused = [subject := Subject(pool.name, "", REFUSED)]
             self.errors[subject].add(error)
-            if error == keys.ACCESS_DENIED:  # The Machines of ended instances stay, and come to look dead.
-                stranded = (name(each) for each in machines if name(each) in ended and not deleting(each))
-                dead += (Subject(pool.name, each, DOWN) for each in stranded)
+            # It seldom or never gets to delete the Machines of ended instances, which come to look dead.
+            stranded = (name(each) for each in machines if name(each) in ended and not deleting(each))
+            dead += (Subject(pool.name, each, DOWN) for each in stranded)
         current, changed = [*dead, *refused], False
         leaving = {name(each) for each in machines if deleting(each)}
         for subject in dict.fromkeys([*(each for each in self.faults if each.pool == pool.name), *current]):
@@ -138,11 +148,15 @@ class Truth:
         found, infra_pool = self._fleet.find(pool), self._fleet.infra_pool(pool)
         replicas, listed = get(found, "spec.replicas", 0), get(infra_pool, "spec.providerIDList", ())
         instances = self.instances[pool.name]
-        instances.update({each.provider_id: each for each in (group.instances if group else ())})
         world = self._fleet.world(pool)
-        held = (cloud.instance_of(world, each) for each in machines)
+        held = {each: name(machine) for machine in machines if (each := cloud.instance_of(world, machine))}
+        for instance, machine in held.items():
+            self.machine_of.setdefault(instance.provider_id, machine)
+        if group:
+            self._note_refresh(now, pool, group, held)
+            instances.update({each.provider_id: each for each in group.instances})
         has_machines = get(infra_pool, "status.infrastructureMachineKind")
-        reported = {each.provider_id for each in held if each} if has_machines else listed
+        reported = {each.provider_id for each in held} if has_machines else listed
         for provider_id in instances:
             self.reported[provider_id].switch(now, provider_id in reported)
         for machine in ended:
@@ -156,6 +170,23 @@ class Truth:
         for each in {*(each for each in self.starved if each[0] == pool.name), state} - {None}:
             self.starved[each].switch(now, each == state)
         return starved
+
+    def _note_refresh(self, now, pool, group, held):
+        spec, template = self._fleet.infra_pool(pool)["spec"], group.template
+        settings = (spec["awsLaunchTemplate"]["instanceType"], spec.get("additionalTags"))
+        earlier, earlier_settings = self._templates.setdefault(pool.name, (template, settings))
+        if template != earlier:
+            self._templates[pool.name] = (template, settings)
+        if template.settings != earlier.settings:
+            refresh = Refresh(now, settings != earlier_settings, template.user_data != earlier.user_data)
+            self.refreshes[pool.name].append(refresh)
+        for each in group.instances:
+            just_ended = each.ended_because == "refresh" and each != self.instances[pool.name].get(
+                each.provider_id
+            )
+            shown = each.image != template.image and any(one.image == template.image for one in held)
+            if just_ended and not shown:
+                self.unannounced[each.provider_id] = self.refreshes[pool.name][-1]
 
     def _refused(self, pool, found, machines):
         """The machines that the cloud will not start. In a MachinePool they have no name yet."""

@@ -38,6 +38,8 @@ def _faults(expected, pool, instance, lives, at):
 
 def _reasons(expected, pool, instance, at, seen):
     """Nothing shows which of two causes took which instance, or what happened out of sight."""
+    if instance.provider_id in expected.looks_lost:
+        return {"rollout", "instance-lost", "deleted", "unknown"}
     truth, since = expected.truth, at - REPORTED_WITHIN
     causes = {
         REASONS[each.ended_because]

@@ -9,7 +9,7 @@ from collections import defaultdict
 from math import inf
 
 from tests.simulation.checks.bursts import bursts
-from tests.simulation.clock import HOUR, MINUTE
+from tests.simulation.clock import HOUR, MINUTE, time_of
 from tests.simulation.spans import Spans, union
 from tests.simulation.truth import DOWN, OTHER, REFUSED, Subject
 
@@ -56,9 +56,12 @@ class Expected:
         for subject in truth.faults:
             if subject.sort == DOWN:
                 self._add_flapping(subject)
+        self.looks_lost = set()  # provider IDs
+        for pool in truth.instances:
+            self._add_hidden_refreshes(pool)
         self.sure_failed, self.maybe_failed = defaultdict(Spans), defaultdict(Spans)
         for pool in self.pools:
-            self.maybe[Subject(pool, "", OTHER)] = self._maybe_seen(truth.troubled[pool] | self._loop(pool))
+            self.maybe[Subject(pool, "", OTHER)] |= self._maybe_seen(truth.troubled[pool] | self._loop(pool))
             self.maybe_failed[pool] = self._maybe_seen(truth.at_risk[pool])
             # Beside another cause, the manual does not say which fault takes the pool's level.
             refused = union(
@@ -96,6 +99,21 @@ class Expected:
         _, until = unknown.widened(LAG).around(until) or (until, until)
         breaks = Spans([(since, until)]) - (self.sure[subject] - unknown)
         return bool(breaks.narrowed(SAME_FAULT_WITHIN / 2))
+
+    def _add_hidden_refreshes(self, pool):
+        """An instance looks lost if nothing that the dashboard saw points to the refresh that ended it."""
+        truth, gaps = self.truth, self.blind.widened(LAG)
+        for instance in truth.instances[pool].values():
+            if not (refresh := truth.unannounced.get(instance.provider_id)):
+                continue
+            gap = gaps.around(refresh.at)
+            undone = gap and sum(gap[0] <= each.at < gap[1] for each in truth.refreshes[pool]) > 1
+            if undone or (not refresh.edited and (gap or refresh.new_token)):
+                self.looks_lost.add(instance.provider_id)
+                lingers = truth.reported[instance.provider_id].between(time_of(instance.ended_at), inf)
+                machine = truth.machine_of.get(instance.provider_id)
+                subject = Subject(pool, machine, DOWN) if machine else Subject(pool, "", OTHER)
+                self.maybe[subject] |= self._maybe_seen(lingers)
 
     def _excused(self, subject):
         """When a dead Node looks the same as one whose instance its group ended on purpose."""
