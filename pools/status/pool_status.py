@@ -41,7 +41,8 @@ class PoolStatus(Struct, frozen=True):
         )
         if not progress.under_way or records.pool.type is not PoolType.MACHINE_POOL:
             return progress.under_way
-        return not (held or any(each.code == "provider-error" for each in self.summary.findings))
+        failing = any(each.code == "provider-error" for each in self.summary.findings)
+        return not held and (self.memory.taken_up or not failing)
 
 
 def pool_status(

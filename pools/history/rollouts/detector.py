@@ -44,6 +44,10 @@ ENDINGS = {
     Outcome.UNKNOWN: "There is no evidence of how it ended.",
 }
 
+# A provider that must first cancel a refresh takes up a change half a minute later.
+_TAKEN_UP_WITHIN = timedelta(seconds=45)
+_SAME_PASS = timedelta(seconds=2)
+
 
 class Known(Struct, kw_only=True):
     """What is stored about a pool, so that the next process can carry on."""
@@ -209,10 +213,15 @@ class RolloutDetector:
             self.close(
                 Outcome.CANCELLED, now, "The new instances run the same image, so there was no new one."
             )
-        # An edit that replaces instances explains a new version of the template.
+        if known.old_ids and (late := _listed_late(records, known, now)):
+            known.old_ids, self.changed = known.old_ids | late, True
+        # A change that replaces instances explains the next version of the template, but no later one.
         version = None
-        if not known.origin:
+        settled = known.changed_at is not None and now - known.changed_at > _TAKEN_UP_WITHIN
+        if not known.origin or (settled and replace(self.memory(), edits=earlier).taken_up):
             version = new_image.unexplained_version(known.new_version, earlier, known.edits, records, now)
+        if known.origin and version and not version.checked:
+            version = None
         if version and new_image.refresh_began(version, records, known.ids, now):
             self.close(Outcome.SUPERSEDED, now)
             known.origin, known.changed_at, known.old_ids = known.target, version.at, frozenset(known.ids)
@@ -363,11 +372,22 @@ def _asks_for_new_machines(records: PoolRecords, before: PoolTarget, target: Poo
     return not target.same_machines(before) or (refreshes and target.bootstrap != before.bootstrap)
 
 
+def _listed_late(records: PoolRecords, known: Known, now: datetime) -> frozenset[str]:
+    """The pass that starts a refresh also lists the instances that were launched since the last pass."""
+    version, infra = known.edits.version, records.infra_pool
+    if not (infra and version and version.witnessed and known.changed_at):
+        return frozenset()
+    if now - version.at > _SAME_PASS or abs(version.at - known.changed_at) > _TAKEN_UP_WITHIN:
+        return frozenset()
+    listed = frozenset(infra.provider_ids)
+    return listed - known.old_ids if listed & known.old_ids else frozenset()
+
+
 def _refreshes_again(records: PoolRecords, rollout: RolloutRecord, edits: EditHistory) -> bool:
     """Whether undoing a change replaces every instance. It does not if the provider never took it up."""
     if not (records.profile and records.profile.replaces_all):
         return False
-    return edits.version is None or edits.version.at >= rollout.started_at
+    return edits.version is None or not rollout.witnessed or edits.version.at >= rollout.started_at
 
 
 def _settling(rollout: RolloutRecord, now: datetime) -> bool:

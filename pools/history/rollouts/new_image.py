@@ -21,7 +21,7 @@ _ONE_PASS = timedelta(seconds=10)
 def unexplained_version(
     known: NewVersion | None, earlier: EditHistory, edits: EditHistory, records: PoolRecords, now: datetime
 ) -> NewVersion | None:
-    """A recent version of the template that nothing else explains. No rollout is open."""
+    """A recent version of the template that nothing else explains."""
     before, version = earlier.version, edits.version
     config = records.related.bootstrap_config(records.pool.template.bootstrap)
     if known and now - known.at > _STARTS_WITHIN + _RESYNC * (not records.has_machines):

@@ -1,6 +1,6 @@
 """A pool's target configuration, and the stored state needed to detect changes to it."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
@@ -14,6 +14,8 @@ from topology.records.versions import plain_version, same_release, same_version
 # A MachinePool has no rollout field, so the dashboard sets these annotations while it replaces Machines.
 REPLACE_BEFORE = keys.OUR_PREFIX + "rollout-after"
 REPLACE_PAUSED = keys.OUR_PREFIX + "rollout-paused"
+# Kinds are watched apart, so a provider's answer to a change can reach us before the change does.
+_SKEW = timedelta(seconds=3)
 
 
 class PoolTarget(Value, frozen=True):
@@ -67,6 +69,12 @@ class RolloutMemory(Value, frozen=True):
     all_go: bool = False  # every one of `old_ids` is being replaced, whatever it runs
     new_image: bool = False  # a newly published image started the rollout
     new_version: NewVersion | None = None
+
+    @property
+    def taken_up(self) -> bool:
+        """Whether the provider has passed the change to its cloud, which then goes on without it."""
+        version = self.edits.version
+        return self.new_image or bool(version and self.changed_at and version.at >= self.changed_at - _SKEW)
 
 
 NO_MEMORY = RolloutMemory()

@@ -139,7 +139,7 @@ def up_to_date_rule(
     records: PoolRecords, clock: Clock, memory: RolloutMemory, edits: list[Edit]
 ) -> MachineRule | InstanceRule:
     if not records.has_machines:
-        return _for_instances(records, memory, cloud_replaces(records, clock))
+        return _for_instances(records, memory, cloud_replaces(records, clock, memory))
     pool, pending = records.pool, pending_version(records)
     if pool.type is PoolType.DEPLOYMENT:
         current = current_set(records, clock)
@@ -162,16 +162,17 @@ def up_to_date_rule(
         instance_types=frozenset(filter(None, hardware.instance_type.split(", "))),
         type_replaces=infra is not None and infra.type_replaces,
         old_ids=memory.old_ids if estimating else frozenset(),
-        cloud_replaces=cloud_replaces(records, clock),
+        cloud_replaces=cloud_replaces(records, clock, memory),
     )
 
 
-def cloud_replaces(records: PoolRecords, clock: Clock) -> bool:
+def cloud_replaces(records: PoolRecords, clock: Clock, memory: RolloutMemory) -> bool:
     """Whether the cloud can be expected to end this pool's outdated instances by itself."""
     behaviour, infra, cluster = behaviour_of(records), records.infra_pool, records.cluster
     if not (infra and behaviour.cloud_picks and behaviour.on_change == "replaces"):
         return False
-    return not (infra.pause_annotated or (cluster and cluster.paused) or provider_error_of(records, clock))
+    held = infra.pause_annotated or (cluster and cluster.paused) or provider_error_of(records, clock)
+    return memory.taken_up or not held
 
 
 def newest_image(records: PoolRecords) -> str:
