@@ -191,6 +191,8 @@ class MachineDetector:
             self._start_following(each, names.get(each, ""), records, instances.get(each), when)
             for each in new
         ]
+        if snapshot.status and not records.nodes_visible:
+            self._note_outdated(instances, snapshot.status.memory.old_ids)
         findings = snapshot.summary.findings if snapshot.summary else ()
         for member in self._members_to_examine(snapshot.status, relabelled) if snapshot.status else ():
             identity = member.machine.uid if member.machine else _identity(records, member.provider_id)
@@ -207,6 +209,12 @@ class MachineDetector:
             known.to_add = max(0, (known.replicas or 0) - len(present))
         if known is earlier or not when.since:
             self._rows.add(_appeared(life, when) for life in arrivals if not life.uid)
+
+    def _note_outdated(self, instances: dict[str, str], old_ids: frozenset[str]) -> None:
+        """With neither a Machine nor a Node to examine, only the rollout knows which instances are old."""
+        for identity, provider_id in instances.items():
+            if self._living[identity].outdated != (provider_id in old_ids):
+                self._edit(self._living[identity]).outdated = provider_id in old_ids
 
     def _members_to_examine(self, status: PoolStatus, everything: bool) -> list[Member]:
         """Those that have changed, and those that a finding is about or was."""
