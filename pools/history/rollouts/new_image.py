@@ -51,7 +51,11 @@ def refresh_began(
     if not records.has_machines:
         # The pass that makes the version may also find an instance that was lost and replaced before it.
         later = now - version.at > _ONE_PASS
-        return len(listed) < len(earlier_ids) or (later and not listed.issuperset(earlier_ids))
+        # The MachinePool's copy of the list may reach us first.
+        lists = (listed, set(records.provider_ids))
+        return any(
+            len(each) < len(earlier_ids) or (later and not each.issuperset(earlier_ids)) for each in lists
+        )
     start = version.at.replace(microsecond=0)
     for machine in records.machines:
         infra, ready = records.infra_machines.get(machine.name), machine.condition("NodeReady")
