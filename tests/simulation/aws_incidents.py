@@ -22,13 +22,13 @@ class AwsIncidents:
         pool = self._pool()
         path = self._chance.choice((TYPE, "spec.additionalTags.rolled"))
         before = get(self._fleet.infra_pool(pool), path)
-        self._edit(pool, "AWSMachinePool", path, f"m{self._number()}i.large")
+        self.edit(pool, "AWSMachinePool", path, f"m{self._number()}i.large")
         if self._chance.random() < 0.3:
-            self._after(self._time(SHORT, MEDIUM), self._edit, pool, "AWSMachinePool", path, before)
+            self._after(self._time(SHORT, MEDIUM), self.edit, pool, "AWSMachinePool", path, before)
 
     def new_image(self):
         pool = self._pool()
-        self._annotate(pool, keys.NEW_IMAGE, str(self._number()), f"A new image is published for {pool.name}")
+        self.annotate(pool, keys.NEW_IMAGE, str(self._number()), f"A new image is published for {pool.name}")
 
     def scale(self):
         self._scale(self._pool())
@@ -37,17 +37,15 @@ class AwsIncidents:
         pool = self._chance.choice([each for each in self._fleet.aws_pools if self._fleet.machines(each)])
         if is_whole(self._fleet, pool):
             self._set_pace(pool, slow=self._chance.random() < 0.6)
-            machine = self._chance.choice(self._fleet.machines(pool))
-            self._stage.tell(f"Someone deletes {name(machine)}", pool)
-            self._stage.world_to_change(pool).delete(machine)
+            self.replace(pool)
 
     def idle_edit(self):
         """One that replaces nothing."""
         pool, number = self._pool(), self._number()
         if self._chance.random() < 0.5:
-            self._edit(pool, "AWSMachinePool", "spec.awsLaunchTemplate.rootVolume.size", 100 + number)
+            self.edit(pool, "AWSMachinePool", "spec.awsLaunchTemplate.rootVolume.size", 100 + number)
         else:
-            self._edit(pool, "KubeadmConfig", "spec.preKubeadmCommands", [f"echo {number}"])
+            self.edit(pool, "KubeadmConfig", "spec.preKubeadmCommands", [f"echo {number}"])
 
     def _rotate_token(self, pool):
         self._stage.tell(f"The join token of {pool.name} rotates", pool)
@@ -71,25 +69,30 @@ class AwsIncidents:
         lasts = self._time(SHORT, MEDIUM, LONG)
         for pool in pools:
             if key not in annotations(self._fleet.find(pool)):
-                self._annotate(pool, key, "", f"AWS {what} for {pool.name}")
-                self._after(lasts, self._annotate, pool, key, None, f"AWS no longer {what} for {pool.name}")
+                self.annotate(pool, key, "", f"AWS {what} for {pool.name}")
+                self._after(lasts, self.annotate, pool, key, None, f"AWS no longer {what} for {pool.name}")
 
     def _scale(self, pool):
         replicas = self._fleet.find(pool)["spec"]["replicas"]
-        self._edit(pool, "MachinePool", "spec.replicas", self._chance.choice(sorted({2, 3, 4} - {replicas})))
+        self.edit(pool, "MachinePool", "spec.replicas", self._chance.choice(sorted({2, 3, 4} - {replicas})))
 
     def _set_pace(self, pool, slow):
         if slow != (keys.SLOW_GROUP in annotations(self._fleet.find(pool))):
             sentence = f"The group of {pool.name} is {'slow' if slow else 'prompt'}"
-            self._annotate(pool, keys.SLOW_GROUP, "" if slow else None, sentence)
+            self.annotate(pool, keys.SLOW_GROUP, "" if slow else None, sentence)
 
-    def _edit(self, pool, kind, path, value):
+    def replace(self, pool):
+        machine = self._chance.choice(self._fleet.machines(pool))
+        self._stage.tell(f"Someone deletes {name(machine)}", pool)
+        self._stage.world_to_change(pool).delete(machine)
+
+    def edit(self, pool, kind, path, value):
         self._stage.tell(f"{kind} {pool.name}: {path} is set to {value}", pool)
         world = self._stage.world_to_change(pool)
         with world.edit(world.find(kind, pool.name)) as edited:
             put(edited, path, value)
 
-    def _annotate(self, pool, key, value, sentence):
+    def annotate(self, pool, key, value, sentence):
         self._stage.tell(sentence, pool)
         with self._stage.world_to_change(pool).edit(self._fleet.find(pool)) as edited:
             annotate(edited, key, value)

@@ -78,7 +78,7 @@ class Dashboard:
         self._mirrored, self._last_delivery = set(), 0
         self.alarms = defaultdict(list)  # by pool or cluster: (time, the codes of its alarming findings)
         self.healthy = defaultdict(Spans)
-        self.messages = []
+        self.messages, self.departures = [], []
 
     # The worker.
 
@@ -159,8 +159,9 @@ class Dashboard:
         found = queries.ClosedProblems(self._view(""))
         return [_json(each) for each in found[0 : len(found)]]
 
-    def departures(self):
-        return list(MachineLife.objects.exclude(gone_at=None))
+    def read_departures(self):
+        self.departures = list(MachineLife.objects.exclude(gone_at=None))
+        return self.departures
 
     def acknowledge(self, shown, namespace, note, until):
         """False if the problem has changed too much since it was shown."""

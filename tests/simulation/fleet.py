@@ -44,6 +44,8 @@ class _World(World):
             before.get(key) != after.get(key) for key in ("spec", "status")
         ):
             self._sign(after, "manager", "status")
+        elif after["kind"] == "MachinePool" and before["spec"]["replicas"] != after["spec"]["replicas"]:
+            self._sign(after, "kubectl-patch", "spec.replicas")
         elif after["kind"] == "KubeadmConfig" and get(before, TOKEN) != get(after, TOKEN):
             self._sign(after, "manager", TOKEN)
         elif after["kind"] == "KubeadmConfig" and before["spec"] != after["spec"]:

@@ -81,13 +81,16 @@ class Outcome(NamedTuple):
         ]
 
 
-def play(seed, length):
+def play(seed, length, script=None):
+    """A script is called with the Stage, to add acts of its own."""
     with dashboard.installed():
         stage = Stage(seed)
         people = People(stage)
         starts = _plan(stage, Incidents(stage), people, length)
         # With a generator of their own, these leave the seed's other incidents as they are.
         _plan_on_aws(stage, random.Random(f"aws {seed}"), starts)
+        if script:
+            script(stage)
         try:
             stage.play()
             stage.let_alarms_pass()

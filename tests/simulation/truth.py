@@ -79,6 +79,7 @@ class Truth:
         self.shrinking = defaultdict(
             Spans
         )  # by pool: the group has instances to end, or its provider thinks so
+        self.listed_short = defaultdict(Spans)  # by pool: its provider lists fewer instances than it wants
         self.ended = defaultdict(Spans)  # by subject: the group has ended its instance
         self.only_an_event = defaultdict(Spans)  # by subject: nothing else shows the error
         self.starved = defaultdict(
@@ -162,6 +163,7 @@ class Truth:
         for machine in ended:
             self.ended[Subject(pool.name, machine, DOWN)].switch(now, True)
         self.shrinking[pool.name].switch(now, sum(not deleting(each) for each in machines) > replicas)
+        self.listed_short[pool.name].switch(now, len(listed) < replicas)
         refusing = bool(group) and syncs_of(infra_pool).error == keys.REFUSED_UPDATE
         self.only_an_event[Subject(pool.name, "", REFUSED)].switch(now, refusing)
 

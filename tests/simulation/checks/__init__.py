@@ -14,7 +14,7 @@ def broken_promises(stage, people):
     recorded = [*dashboard.open_problems(), *dashboard.closed_problems()]
     failures = [
         *health.check(expected, dashboard),
-        *departures.check(expected, dashboard.departures()),
+        *departures.check(expected, dashboard.read_departures()),
         *consent.check(quiet, people.present),
         *grouping.check(expected, recorded, people.past, dashboard.messages),
         *past.check(expected, recorded, people.past, dashboard),

@@ -57,6 +57,7 @@ class Expected:
             if subject.sort == DOWN:
                 self._add_flapping(subject)
         self.looks_lost = set()  # provider IDs
+        self.looks_down = defaultdict(Spans)  # by subject
         for pool in truth.instances:
             self._add_hidden_refreshes(pool)
         self.sure_failed, self.maybe_failed = defaultdict(Spans), defaultdict(Spans)
@@ -113,6 +114,7 @@ class Expected:
                 lingers = truth.reported[instance.provider_id].between(time_of(instance.ended_at), inf)
                 machine = truth.machine_of.get(instance.provider_id)
                 subject = Subject(pool, machine, DOWN) if machine else Subject(pool, "", OTHER)
+                self.looks_down[subject] |= lingers
                 self.maybe[subject] |= self._maybe_seen(lingers)
 
     def _excused(self, subject):

@@ -27,8 +27,10 @@ def _could_hold(expected, subject):
     """When it was so, or the dashboard last saw it so. Objects give whole seconds."""
     if subject.sort == OTHER:
         real = expected.truth.troubled[subject.pool]
+        # A routine shortage that a fault prolongs began when it did.
+        real |= Spans(each for each in expected.truth.listed_short[subject.pool] if real.between(*each))
     else:
-        real = expected.truth.faults.get(subject, Spans())
+        real = expected.truth.faults.get(subject, Spans()) | expected.looks_down[subject]
     return (real | expected.maybe[subject].narrowed(LAG)).widened(2) | Spans(
         (start + LAG, end) for start, end in expected.maybe[subject]
     )
