@@ -57,7 +57,7 @@ STORIES = {
     "a refresh while updates are refused": (
         WITH,
         REFUSED | {100: instance_type("m7i.large"), 300: cause(keys.REFUSED_UPDATE, None)},
-        {"rollout": 3},
+        {"rollout": 2, "unknown": 1},  # The first Machine goes while the list is still stale.
     ),
     "a denied credential": (WITHOUT, DENIED, {}),
 }
