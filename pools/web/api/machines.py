@@ -71,7 +71,7 @@ class FleetMachineOut(MachineOut):
             | {name: getattr(machine, name) or None for name in ("uid", "node", "provider_id")}
             | {name: getattr(machine, name) for name in ("name", "instance_id", "created_at", "labels")}
             | {"kind": "machine" if machine.uid else "instance", "addresses": list(machine.addresses)}
-            | {"needs_attention": state.problem, "url": fleet_machine_url(machine)}
+            | {"node_works": state.works, "needs_attention": state.problem, "url": fleet_machine_url(machine)}
             | more
         )
 
