@@ -250,7 +250,7 @@ def _following(
 ) -> _OptionalKind:
     """`written` is when the object changed, if that was not just now."""
     if isinstance(record, LatestWarning) and isinstance(earlier, LatestWarning):
-        return earlier if earlier.seen and record.seen and record.seen < earlier.seen else record
+        return record.merged_with(earlier)
     if (
         isinstance(record, BootstrapConfig)
         and isinstance(earlier, BootstrapConfig)

@@ -1,9 +1,14 @@
 """Optional objects that often explain a pool's problems."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
+
+from msgspec.structs import replace
 
 from topology.records.base import BaseRecord, Ref
 from topology.records.settings import Settings
+
+# A controller that keeps failing tries again at least this often.
+REPEATED_WITHIN = timedelta(minutes=20)
 
 
 class BootstrapConfig(BaseRecord, frozen=True, kw_only=True):
@@ -37,7 +42,16 @@ class LatestWarning(BaseRecord, frozen=True, kw_only=True):
     reason: str = ""
     message: str = ""
     seen: datetime | None = None
-    first: datetime | None = None  # a repeated Event keeps this
+    first: datetime | None = None  # since when it has been repeated
+
+    def merged_with(self, other: "LatestWarning") -> "LatestWarning":
+        """The later of the two. A retry with a new request ID makes a new Event for the same error."""
+        if not (self.seen and other.seen):
+            return self
+        older, newer = (self, other) if self.seen < other.seen else (other, self)
+        if older.reason != newer.reason or abs(self.seen - other.seen) > REPEATED_WITHIN:
+            return newer
+        return replace(newer, first=min(filter(None, (older.first, newer.first)), default=None))
 
     @staticmethod
     def ref_for(namespace: str, subject_uid: str) -> Ref:

@@ -15,9 +15,11 @@ from topology.records.repeats import LostMachine, PoolRepeats, ReplicaChange
 # Of each sort of event, a pool's memory keeps this many of the latest.
 _MOST = 50
 _POOL = ("place__namespace", "place__pool_kind", "place__pool_name")
-# A cloud that replaces instances by itself leaves no reason, only a Node that was down.
-_BROKEN = Q(gone_because__in=(GoneBecause.REMEDIATION, GoneBecause.INSTANCE_LOST)) | Q(
-    gone_because=GoneBecause.UNKNOWN, down_at__isnull=False
+_BROKEN = (
+    Q(gone_because__in=(GoneBecause.REMEDIATION, GoneBecause.INSTANCE_LOST))
+    # A cloud that replaces instances by itself leaves no reason, only a Node that was down or never came.
+    | Q(gone_because=GoneBecause.UNKNOWN, down_at__isnull=False)
+    | Q(gone_because=GoneBecause.DELETED, node="", place__pool_kind="machinepool")
 )
 
 

@@ -15,14 +15,22 @@ from pools.status.pool_status import PoolStatus, pool_status
 from pools.status.progress.counts import MachineCounts
 from pools.status.progress.progress import NEW_IMAGE, Progress, RolloutState, origin_of, unseen_evidence
 from pools.status.progress.times import quiet_since
-from pools.status.state.edits import NO_EDITS, EditHistory, all_replaced_since, followed_edits
+from pools.status.state.edits import NO_EDITS, SAME_PASS, EditHistory, all_replaced_since, followed_edits
 from pools.status.state.members import Member
-from pools.status.state.recipe import SETTLING, Recipe, RecipeHistory, compared, earlier_set, followed
+from pools.status.state.recipe import (
+    SETTLING,
+    Recipe,
+    RecipeHistory,
+    compared,
+    earlier_set,
+    followed,
+    replaces_nothing,
+)
 from pools.status.state.target import (
     NO_MEMORY,
-    NewVersion,
     PoolTarget,
     RolloutMemory,
+    SuspectedImage,
     describe_change,
     target_of,
 )
@@ -46,7 +54,7 @@ ENDINGS = {
 
 # A provider that must first cancel a refresh takes up a change half a minute later.
 _TAKEN_UP_WITHIN = timedelta(seconds=45)
-_SAME_PASS = timedelta(seconds=2)
+_SAME_MOMENT = timedelta(seconds=2)
 
 
 class Known(Struct, kw_only=True):
@@ -64,9 +72,9 @@ class Known(Struct, kw_only=True):
     recipes: RecipeHistory | None = None
     unrolled: Recipe | None = None  # the recipe before a change that no rollout has taken up yet
     edits: EditHistory = NO_EDITS
-    all_go: bool = False
+    replaces_all: bool = False
     new_image: bool = False
-    new_version: NewVersion | None = None
+    suspected_image: SuspectedImage | None = None
 
 
 class RolloutDetector:
@@ -106,7 +114,7 @@ class RolloutDetector:
             or self._first_look
         ):
             return False
-        if known.unrolled or known.new_version or followed(known.recipes, records, None) != known.recipes:
+        if known.unrolled or known.suspected_image or followed(known.recipes, records, None) != known.recipes:
             return False
         if followed_edits(known.edits, records, None, None, status.at, True) != known.edits:
             return False
@@ -119,9 +127,9 @@ class RolloutDetector:
             known.changed_at,
             known.old_ids,
             edits=known.edits,
-            all_go=known.all_go,
+            replaces_all=known.replaces_all,
             new_image=known.new_image,
-            new_version=known.new_version,
+            suspected_image=known.suspected_image,
         )
         if rollout is None:
             return memory
@@ -181,7 +189,7 @@ class RolloutDetector:
         if outcome is Outcome.FINISHED and known.old_ids:
             known.edits = all_replaced_since(known.edits, rollout.started_at + SETTLING)
         known.origin, known.changed_at, known.old_ids = None, None, frozenset()
-        known.all_go = known.new_image = False
+        known.replaces_all = known.new_image = False
         self.ended.append(rollout)
         self.record, self.changed, self._followed = None, True, {}
 
@@ -208,6 +216,12 @@ class RolloutDetector:
         last = known.recipes.current if known.recipes else Recipe()
         witnessed = not (self._first_look or self.unwatched_since)
         known.edits = followed_edits(earlier, records, last.machine, last.bootstrap, now, witnessed)
+        previous = known.recipes.previous if known.recipes else None
+        reprofiled = known.origin is not None and not known.origin.comparable_with(known.target)
+        if reprofiled and previous and replaces_nothing(records, previous, last):
+            # The profile that the rollout began under took this change for one that replaces instances.
+            known.edits = followed_edits(known.edits, records, previous.machine, None, now, witnessed)
+            known.origin, known.old_ids = None, frozenset()
         self.changed |= known.edits != earlier
         if known.new_image and new_image.is_disproved(records, known.old_ids):
             self.close(
@@ -219,15 +233,15 @@ class RolloutDetector:
         version = None
         settled = known.changed_at is not None and now - known.changed_at > _TAKEN_UP_WITHIN
         if not known.origin or (settled and replace(self.memory(), edits=earlier).taken_up):
-            version = new_image.unexplained_version(known.new_version, earlier, known.edits, records, now)
-        if known.origin and version and not version.checked:
+            version = new_image.suspected_image(known.suspected_image, earlier, known.edits, records, now)
+        if known.origin and version and not version.renewal_ruled_out:
             version = None
         if version and new_image.refresh_began(version, records, known.ids, now):
             self.close(Outcome.SUPERSEDED, now)
             known.origin, known.changed_at, known.old_ids = known.target, version.at, frozenset(known.ids)
             known.new_image, version = True, None
-        self.changed |= version != known.new_version
-        known.new_version = version
+        self.changed |= version != known.suspected_image
+        known.suspected_image = version
 
     def _follow_recipe(self, records: PoolRecords, now: datetime) -> None:
         known, earlier = self.known, self.known.recipes
@@ -263,10 +277,10 @@ class RolloutDetector:
         known, rollout = self.known, self.record
         old_ids = frozenset(known.ids if records.pool.type is PoolType.MACHINE_POOL else ())
         if rollout and target.same_machines(rollout.origin) and not before.same_machines(rollout.origin):
-            all_go = _refreshes_again(records, rollout, known.edits)
-            old_ids -= frozenset() if all_go else known.old_ids
+            replaces_all = _refreshes_again(records, rollout, known.edits)
+            old_ids -= frozenset() if replaces_all else known.old_ids
             self.close(Outcome.ROLLED_BACK, now)
-            known.all_go = all_go
+            known.replaces_all = replaces_all
         elif rollout and not _settling(rollout, now):
             self.close(Outcome.SUPERSEDED, now)
         if not (known.origin and known.changed_at and now - known.changed_at < SETTLING):
@@ -320,6 +334,8 @@ class RolloutDetector:
             return
         if records.pool.deleting or records.pool.desired == 0:
             self.close(Outcome.CANCELLED, now, "The pool was emptied.")
+        elif _edit_was_undone(rollout, self.known.edits):
+            self.close(Outcome.ROLLED_BACK, now)
         else:
             counts = {"updated": found.updated, "total": found.total, "in_flight": 0, "waiting": 0, "old": 0}
             rollout.progress = replace(
@@ -356,7 +372,7 @@ class RolloutDetector:
         known = self.known
         if known.old_ids or known.changed_at is None:
             known.old_ids, known.changed_at, self.changed = frozenset(), known.changed_at or now, True
-            known.all_go = known.new_image = False
+            known.replaces_all = known.new_image = False
         elif now - known.changed_at > PATIENCE:
             known.origin, known.changed_at, self.changed = None, None, True
 
@@ -377,10 +393,20 @@ def _listed_late(records: PoolRecords, known: Known, now: datetime) -> frozenset
     version, infra = known.edits.version, records.infra_pool
     if not (infra and version and version.witnessed and known.changed_at):
         return frozenset()
-    if now - version.at > _SAME_PASS or abs(version.at - known.changed_at) > _TAKEN_UP_WITHIN:
+    short = len(known.old_ids) < (records.pool.desired or 0)
+    if (
+        now - version.at > (SAME_PASS if short else _SAME_MOMENT)
+        or abs(version.at - known.changed_at) > _TAKEN_UP_WITHIN
+    ):
         return frozenset()
     listed = frozenset(infra.provider_ids)
     return listed - known.old_ids if listed & known.old_ids else frozenset()
+
+
+def _edit_was_undone(rollout: RolloutRecord, edits: EditHistory) -> bool:
+    """Whether the rollout waited on an edit, and ends only because that was taken back."""
+    undone = (each for each in (edits.machine, edits.bootstrap) if each and (each.over or each.undoes_from))
+    return rollout.progress.code == "not-replaced" and any(each.at > rollout.started_at for each in undone)
 
 
 def _refreshes_again(records: PoolRecords, rollout: RolloutRecord, edits: EditHistory) -> bool:
@@ -398,7 +424,7 @@ def _called_off(status: PoolStatus, rollout: RolloutRecord) -> bool:
     """Whether dropping the trigger left old machines in place that now count as up to date."""
     if rollout.progress.code == "scheduled":
         return True
-    counts = pool_status(status.records, status.at, NO_MEMORY, status).counts
+    counts = pool_status(status.records, status.at, RolloutMemory(edits=status.memory.edits), status).counts
     spared = (name for name, life in rollout.lives.items() if not life.new and not life.leaving)
     return not counts.old and any(name in counts.up_to_date for name in spared)
 

@@ -142,7 +142,7 @@ class FleetRolloutDetector:
             or detector.record
             or known.origin
             or known.unrolled
-            or known.new_version
+            or known.suspected_image
         ):
             self._open[key] = now
         self._sampler.note(batch, status.summary, now)

@@ -21,7 +21,7 @@ from pools.status.state.topology_waits import (
     pools_upgrading,
     unreconciled,
 )
-from pools.status.state.up_to_date import ProviderRule, has_old_kubelet
+from pools.status.state.up_to_date import has_old_kubelet
 from pools.status.wording import are, listed
 from topology.graph.joined import PoolRecords
 from topology.records import Machine, PoolType, Ref
@@ -41,6 +41,8 @@ def find_blocker(
     records = members.records
     if found := _pause(records, target, clock) or _paused_machines(members, counts) or _old_kubelets(members):
         return found
+    if found := _only_later_machines(members, target):
+        return found
     if counts.coming or counts.leaving:
         return _topology(records, target) if target.pending and not _begun(records, counts) else None
     if target.pending:
@@ -49,7 +51,7 @@ def find_blocker(
         fault = unlocated_etcd_fault(records)
         return Blocker("waiting", "etcd", fault, records.pool.ref) if fault else None
     if records.pool.type is PoolType.MACHINE_POOL:
-        return _provider(records, target, counts, memory) or _only_later_machines(members, target)
+        return _provider(records, target, counts, memory)
     if records.pool.standalone:
         return Blocker(
             "waiting", "on-delete", "A MachineSet replaces a machine only when someone deletes it."
@@ -189,11 +191,9 @@ def _provider(
 
 def _only_later_machines(members: Members, target: PoolTarget) -> Blocker | None:
     """Unless the provider has a reason of its own to replace them."""
-    records, rule, infra = members.records, members.rule, members.records.infra_pool
-    if not isinstance(rule, ProviderRule) or target.after:
-        return None
-    outdated = (each for each in members.by_key.values() if each.up_to_date is False)
-    if any(each.machine and rule.by_provider(each.machine, each.infra) is False for each in outdated):
+    records, infra = members.records, members.records.infra_pool
+    outdated = [each for each in members.tally if each.up_to_date is False]
+    if target.after or target.pending or not (outdated and all(each.kept for each in outdated)):
         return None
     if edit := max(
         members.edits, key=lambda each: (each.reached is None, each.reached or each.at), default=None

@@ -268,7 +268,7 @@ def _stalled(
         )
     if not quiet:
         return None
-    if base.estimate:
+    if base.estimate and not (records.profile and records.profile.replaces_all and memory.taken_up):
         cause = "No instance has been replaced for a while, and some providers upgrade them in place."
         return _unknown(base, "no-turnover", cause)
     cause = "No machine is being replaced, though some are out of date."

@@ -13,6 +13,8 @@ from topology.records.settings import Settings, changed_paths, is_within, sealed
 _SKEW = timedelta(seconds=3)
 # A join token is renewed within this long, so a later renewal was not the first after an edit.
 _RENEWED_WITHIN = timedelta(minutes=30)
+# The pass that makes a version goes on to list the instances that were launched before it.
+SAME_PASS = timedelta(seconds=10)
 _NEVER = datetime.max.replace(tzinfo=UTC)
 
 
@@ -23,6 +25,15 @@ class Edit(Value, frozen=True):
     before: str = ""  # a digest of the settings that the older instances have
     reached: datetime | None = None  # instances that start from then on get it
     over: bool = False  # it was undone, or every instance has been replaced since
+    undoes_from: datetime | None = None  # set if it undoes an edit that had reached the template by then
+
+    @property
+    def of_bootstrap(self) -> bool:
+        return not self.paths
+
+    def is_missing_from(self, created: datetime) -> bool:
+        """Whether a machine that was created then lacks it."""
+        return (self.undoes_from or created) <= created < (self.reached or _NEVER)
 
 
 class TemplateVersion(Value, frozen=True):
@@ -51,20 +62,19 @@ def open_edits(records: PoolRecords, history: EditHistory) -> list[Edit]:
     return [each for each in (history.bootstrap, history.machine) if each and not each.over]
 
 
-def new_from(edits: list[Edit]) -> datetime | None:
-    """A machine that was created before this lacks one of the edits."""
-    return max((each.reached or _NEVER for each in edits), default=None)
-
-
 def describe_edit(edit: Edit, records: PoolRecords) -> str:
     name, fields = f"{edit.subject.kind} {edit.subject.name}", listed(edit.paths)
     edited = f"{name} was edited on {moment(edit.at)}{f' ({fields})' if fields else ''}."
     if edit.reached:
         return f"{edited} That replaces no machine: only later ones get it."
     template = records.profile.instance_template if records.profile else "instance template"
+    config = _config(records)
+    when = (
+        ", and normally does when the pool's join token is next renewed" if config and config.renewed else ""
+    )
     return (
         f"{edited} That replaces no machine: only later ones get it, once it has reached the {template}. "
-        "It has not yet, and normally does when the pool's join token is next renewed."
+        f"It has not yet{when}."
     )
 
 
@@ -80,19 +90,19 @@ def followed_edits(
     infra, config = records.infra_pool, _config(records)
     if records.pool.type is not PoolType.MACHINE_POOL:
         return history
-    if infra and machine is not None and records.provider_ids:
+    if infra and machine is not None and (records.provider_ids or infra.ready):
         old, new = _for_later_instances(records, machine), _for_later_instances(records, infra.settings)
         if paths := changed_paths(old, new):
             edit = Edit(infra.ref, now, tuple(paths), sealed(old))
-            history = replace(history, machine=_after(history.machine, edit, sealed(new), records))
+            history = replace(history, machine=_combined(history.machine, edit, sealed(new), records))
         old, new = _ignored(records, machine), _ignored(records, infra.settings)
         if paths := changed_paths(old, new):
             edit = Edit(infra.ref, now, tuple(paths), sealed(old))
-            history = replace(history, ignored=_after(history.ignored, edit, sealed(new), records))
+            history = replace(history, ignored=_combined(history.ignored, edit, sealed(new), records))
     if config and config.edited and bootstrap is not None and changed_paths(bootstrap, config.settings):
         edit = Edit(config.ref, config.edited, before=sealed(bootstrap))
         history = replace(
-            history, bootstrap=_after(history.bootstrap, edit, sealed(config.settings), records)
+            history, bootstrap=_combined(history.bootstrap, edit, sealed(config.settings), records)
         )
     return _caught_up(history, records, now if witnessed else None)
 
@@ -126,23 +136,29 @@ def _ignored(records: PoolRecords, settings: Settings) -> Settings:
     return {path: value for path, value in settings.items() if is_within(path, sections)}
 
 
-def _after(earlier: Edit | None, edit: Edit, settings: str, records: PoolRecords) -> Edit:
-    """Until an instance has been made with an edit, the next one adds to it, and may undo it."""
-    if earlier is None or earlier.over or earlier.subject != edit.subject or _was_used(earlier, records):
+def _combined(earlier: Edit | None, edit: Edit, settings: str, records: PoolRecords) -> Edit:
+    """One edit that stands for both. `settings` is a digest of the settings after the later one."""
+    if earlier is None or earlier.over or earlier.subject != edit.subject:
         return edit
-    paths = tuple(sorted({*earlier.paths, *edit.paths}))
-    return replace(edit, paths=paths, before=earlier.before, over=earlier.before == settings)
-
-
-def _was_used(edit: Edit, records: PoolRecords) -> bool:
-    if edit.reached is None:
-        return False
+    if earlier.reached is None:
+        paths = tuple(sorted({*earlier.paths, *edit.paths}))
+        undone = earlier.before == settings and not earlier.undoes_from
+        return replace(edit, paths=paths, before=earlier.before, over=undone)
+    if earlier.before == settings:
+        return replace(edit, before="", undoes_from=earlier.reached)
+    # If some machine lacks the earlier edit, undoing only the later one leaves it outdated.
     subjects = records.machines or records.nodes.values()
-    return not subjects or any((each.meta.created or _NEVER) >= edit.reached for each in subjects)
+    applied = subjects and not any(
+        earlier.is_missing_from(each.meta.created or earlier.at) for each in subjects
+    )
+    return edit if applied else replace(edit, before="")
 
 
 def _caught_up(history: EditHistory, records: PoolRecords, now: datetime | None) -> EditHistory:
-    """`now` is None where what is new in the records may have happened long ago."""
+    """The history with the latest version and bootstrap edit, and with when each edit reached the template.
+
+    `now` is None where what is new in the records may have happened long ago.
+    """
     infra, config = records.infra_pool, _config(records)
     version, machine, bootstrap = history.version, history.machine, history.bootstrap
     if infra and infra.template_version and (version is None or version.name != infra.template_version):
@@ -155,9 +171,9 @@ def _caught_up(history: EditHistory, records: PoolRecords, now: datetime | None)
     if config and config.edited and (bootstrap is None or config.edited > bootstrap.at):
         bootstrap = Edit(config.ref, config.edited)
     if bootstrap and not bootstrap.reached and config and (ready := _in_its_secret(bootstrap, config)):
-        bootstrap = replace(bootstrap, reached=_reached(ready, version))
+        bootstrap = replace(bootstrap, reached=_time_reached(ready, version))
     if machine and not machine.reached:
-        machine = replace(machine, reached=_reached(machine.at, version))
+        machine = replace(machine, reached=_time_reached(machine.at, version))
     return EditHistory(version, machine, bootstrap, history.ignored)
 
 
@@ -168,10 +184,10 @@ def _in_its_secret(edit: Edit, config: BootstrapConfig) -> datetime | None:
     return min(config.renewed, edit.at + _RENEWED_WITHIN) if config.renewed > edit.at else None
 
 
-def _reached(ready: datetime, version: TemplateVersion | None) -> datetime | None:
+def _time_reached(ready: datetime, version: TemplateVersion | None) -> datetime | None:
     """When a change that was there for the provider to take reached the template."""
     if version is None:
         return ready
     if version.at < ready - _SKEW:
         return None
-    return version.at if version.witnessed else ready
+    return version.at + SAME_PASS if version.witnessed else ready

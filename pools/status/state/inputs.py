@@ -7,6 +7,7 @@ from msgspec import Struct
 from pools.status.clock import Clock
 from pools.status.state.behaviour import behaviour_of
 from pools.status.state.controllers import nodes_vouch, stopped_core
+from pools.status.state.leaving import ExpectedEnds, expected_ends
 from pools.status.state.links import Link, unready_link
 from pools.status.state.moves import may_be_moving_in
 from pools.status.state.reachability import is_starting, lost_contact, started_at
@@ -39,8 +40,7 @@ class PoolInputs(Struct, frozen=True, kw_only=True):
     nodes_vouch: bool
     nodes_lost_at: datetime | None  # since when Nodes that we used to read are unreadable
     limits: Thresholds
-    shrinking: bool  # the cloud is about to end some instances
-    refresh_from: datetime | None  # since when a newly published image may be replacing instances
+    expected_ends: ExpectedEnds
 
 
 class MachineInputs(Struct, frozen=True, gc=False):
@@ -55,7 +55,6 @@ class MachineInputs(Struct, frozen=True, gc=False):
 
 def pool_inputs(records: PoolRecords, clock: Clock, memory: RolloutMemory = NO_MEMORY) -> PoolInputs:
     cluster, standalone = records.cluster, records.pool.type is PoolType.MACHINES
-    version = memory.new_version
     return PoolInputs(
         type=records.pool.type,
         has_machines=records.has_machines,
@@ -76,24 +75,8 @@ def pool_inputs(records: PoolRecords, clock: Clock, memory: RolloutMemory = NO_M
         nodes_vouch=nodes_vouch(records),
         nodes_lost_at=records.workload.meta.created if records.workload and records.last_nodes else None,
         limits=thresholds(),
-        shrinking=_is_shrinking(records, clock),
-        refresh_from=version.at if version and version.checked else None,
+        expected_ends=expected_ends(records, memory, clock),
     )
-
-
-def _is_shrinking(records: PoolRecords, clock: Clock) -> bool:
-    """Whether the cloud has instances to end, and no more than that many have just gone down."""
-    desired, size = records.pool.desired, len(records.machines or records.provider_ids)
-    if desired is None or size <= desired or not behaviour_of(records).cloud_picks:
-        return False
-    if records.has_machines:
-        staying = [each for each in records.machines if not each.deleting]
-        size, checks = len(staying), [each.condition("NodeReady") for each in staying if each.node]
-    else:
-        checks = [each.condition("Ready") for each in records.nodes.values()]
-    down = [each for each in checks if each and each.status != "True"]
-    recent = sum(not clock.lasted(each.since, thresholds().settle) for each in down)
-    return size > desired and recent <= size - desired
 
 
 def machine_inputs(machine: Machine, records: PoolRecords, pool: PoolInputs) -> MachineInputs:

@@ -38,6 +38,7 @@ class Traits(NamedTuple):
     version: str
     machine_set: str = ""
     cordoned: bool = False
+    kept: bool = False  # though outdated, since its provider replaces no machine for such a change
 
 
 class Member(Struct, frozen=True, kw_only=True, gc=False):
@@ -261,9 +262,12 @@ def _machine(
     infra, owner = inputs.infra, records.sets_of_machines.get(name)
     state = machine_state(machine, inputs, clock)
     if state is not READY and pool.type is PoolType.MACHINE_POOL:
-        why = why_expected(pool, rule.cloud_ends(machine, infra), machine.condition("NodeReady"))
+        why = why_expected(
+            pool.expected_ends, rule.cloud_ends(machine, infra), machine.condition("NodeReady"), infra
+        )
         state = ended_unused(machine, infra, clock) or excuse_departure(state, infra, why, clock)
     state = with_node_verdict(state, machine, inputs)
+    up_to_date = rule.judge(machine, infra, owner)
     marked, paused = records.is_marked(machine), paused_by(machine, infra) is not None
     refreshed = not (paused or pool.cluster_paused)
     odd = infra is None or machine.false_marks or machine.certificates_expire or has_old_kubelet(machine)
@@ -275,10 +279,11 @@ def _machine(
         last_known=state,
         traits=Traits(
             bool(state.ready),
-            rule.judge(machine, infra, owner),
+            up_to_date,
             bool(machine.node),
             machine.kubelet_version or machine.version,
             owner.name if owner else "",
+            kept=up_to_date is False and rule.keeps(machine, infra),
         ),
         machine=machine,
         infra=infra,
@@ -300,7 +305,8 @@ def _instance(
     if pool.nodes_visible:
         state = node_state(current, clock, pool.spot)
         if current and not state.ready:
-            why = why_expected(pool, rule.cloud_replaces and up_to_date is False, current.condition("Ready"))
+            outdated = rule.cloud_replaces and up_to_date is False
+            why = why_expected(pool.expected_ends, outdated, current.condition("Ready"), None)
             state = excuse_departure(state, None, why, clock)
     else:
         state = last_seen_state(last, Clock(pool.nodes_lost_at) if pool.nodes_lost_at else clock, pool.spot)

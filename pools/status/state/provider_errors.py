@@ -8,10 +8,11 @@ from pools.status.clock import Clock
 from pools.status.state.conditions import error_of, words_of
 from topology.graph.joined import PoolRecords
 from topology.records import Condition, InfraPool, LatestWarning
+from topology.records.related import REPEATED_WITHIN
 
 _FAILURE = re.compile(r"(?i)fail|error|denied|unauthori[sz]ed|forbidden|expired|throttl|unable|timeout")
-# A controller waits twice as long after each failure, and repeats its Event each time, within these limits.
-_SOONEST_REPEAT, _LATEST_REPEAT = timedelta(minutes=6), timedelta(minutes=20)
+# A controller waits twice as long after each failure, and its Events may be held back for five minutes.
+_SOONEST_REPEAT = timedelta(minutes=6)
 # The API server keeps an Event for this long.
 _KEPT = timedelta(hours=1)
 # An Event's time is kept to the minute.
@@ -61,11 +62,12 @@ def _still_holds(warning: LatestWarning, infra: InfraPool, records: PoolRecords,
     if warning.seen is None:
         return False
     seen = warning.seen + _PRECISION
-    failing_for = warning.seen - warning.first if warning.first else _LATEST_REPEAT
-    ends = seen + min(max(2 * failing_for, _SOONEST_REPEAT), _LATEST_REPEAT)
+    failing_for = warning.seen - warning.first if warning.first else REPEATED_WITHIN
+    ends = seen + min(max(2 * failing_for, _SOONEST_REPEAT), REPEATED_WITHIN)
+    changed_since = records.pool.written is not None and records.pool.written > ends
     if infra.written and infra.written > seen:
         # A write makes the provider try again at once.
         ends = min(ends, infra.written + _PRECISION)
-    elif len(infra.provider_ids) != records.pool.desired:
+    elif len(infra.provider_ids) != records.pool.desired and not changed_since:
         ends = seen + _KEPT
     return not clock.passed(ends)

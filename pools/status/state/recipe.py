@@ -118,6 +118,14 @@ def changed_in_place(records: PoolRecords, before: Recipe, after: Recipe) -> lis
     return [path for path in changed_paths(before.machine, after.machine) if is_within(path, sections)]
 
 
+def replaces_nothing(records: PoolRecords, before: Recipe, after: Recipe) -> bool:
+    """Whether a MachinePool's recipes differ only in fields for which its provider replaces no instance."""
+    changed, profile = changed_paths(before.machine, after.machine), records.profile
+    if not (profile and changed) or before.names != after.names:
+        return False
+    return not any(is_within(path, profile.fields.replaced_on) for path in changed)
+
+
 def is_another(records: PoolRecords, before: Recipe, after: Recipe) -> bool:
     edited = records.pool.type is not PoolType.DEPLOYMENT and changed_paths(before.bootstrap, after.bootstrap)
     return bool(before.names != after.names or edited or changed_in_place(records, before, after))

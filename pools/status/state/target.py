@@ -33,11 +33,12 @@ class PoolTarget(Value, frozen=True):
         return same_version(self.version, other.version) and not self.new_template(other)
 
     def new_template(self, earlier: "PoolTarget") -> bool:
-        # Fingerprints of different fields cannot be compared, as after a provider profile is edited.
-        comparable = self.template.rpartition(":")[0] == earlier.template.rpartition(":")[0]
-        return (
-            comparable and "" not in (self.template, earlier.template) and self.template != earlier.template
-        )
+        known = "" not in (self.template, earlier.template)
+        return known and self.comparable_with(earlier) and self.template != earlier.template
+
+    def comparable_with(self, other: "PoolTarget") -> bool:
+        """False if their fingerprints are of different fields, as after a provider profile is edited."""
+        return self.template.rpartition(":")[0] == other.template.rpartition(":")[0]
 
 
 class Forecast(Value, frozen=True):
@@ -46,12 +47,12 @@ class Forecast(Value, frozen=True):
     latest: datetime
 
 
-class NewVersion(Value, frozen=True):
+class SuspectedImage(Value, frozen=True):
     """A version of a pool's instance template that no edit explains. A new image may have made it."""
 
     at: datetime
     previous_at: datetime
-    checked: bool  # whether we would have seen a renewal of the join token, which makes one too
+    renewal_ruled_out: bool  # a renewed join token makes a version too
     replicas: int | None
 
 
@@ -66,9 +67,9 @@ class RolloutMemory(Value, frozen=True):
     id: str = ""  # of the open rollout
     forecast: Forecast | None = None
     edits: EditHistory = NO_EDITS
-    all_go: bool = False  # every one of `old_ids` is being replaced, whatever it runs
+    replaces_all: bool = False  # every one of `old_ids` is being replaced, whatever it runs
     new_image: bool = False  # a newly published image started the rollout
-    new_version: NewVersion | None = None
+    suspected_image: SuspectedImage | None = None
 
     @property
     def taken_up(self) -> bool:

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from pools.status.clock import Clock
 from pools.status.state.behaviour import behaviour_of
-from pools.status.state.edits import Edit, new_from
+from pools.status.state.edits import Edit
 from pools.status.state.provider_errors import provider_error_of
 from pools.status.state.target import RolloutMemory, pending_version, replace_before
 from topology.graph.joined import PoolRecords
@@ -31,6 +31,10 @@ class MachineRule(Struct, frozen=True, kw_only=True):
 
     def cloud_ends(self, machine: Machine, infra: InfraMachine | None) -> bool:
         """Whether a rollout in the cloud will end its instance, before anything deletes the Machine."""
+        return False
+
+    def keeps(self, machine: Machine, infra: InfraMachine | None) -> bool:
+        """Whether an outdated machine lacks only changes that replace nothing."""
         return False
 
 
@@ -62,10 +66,10 @@ class _ByControlPlane(MachineRule, frozen=True, kw_only=True):
         return not (condition and condition.status == "False" and "Deleting" not in condition.reason)
 
 
-class ProviderRule(MachineRule, frozen=True, kw_only=True):
+class _ByProvider(MachineRule, frozen=True, kw_only=True):
     wanted: str
     cutoff: datetime | None  # of our own rollout
-    edits_from: datetime | None
+    edits: tuple[Edit, ...]
     edits_unseen: bool
     image: str
     pinned: bool
@@ -76,12 +80,13 @@ class ProviderRule(MachineRule, frozen=True, kw_only=True):
 
     def _judge(self, machine: Machine, infra: InfraMachine | None, owner: MachineSet | None) -> bool | None:
         created = machine.meta.created
-        if _before(created, self.cutoff) or _before(created, self.edits_from) or self.has_old_type(infra):
+        lacks_edit = created and any(each.is_missing_from(created) for each in self.edits)
+        if _before(created, self.cutoff) or lacks_edit or self._has_old_type(infra):
             return False
-        verdict = self.by_provider(machine, infra)
+        verdict = self._by_provider(machine, infra)
         return None if verdict and self.edits_unseen else verdict
 
-    def by_provider(self, machine: Machine, infra: InfraMachine | None) -> bool | None:
+    def _by_provider(self, machine: Machine, infra: InfraMachine | None) -> bool | None:
         """Going only by what makes the provider replace a machine."""
         kubelet = machine.kubelet_version or machine.version or (infra.kubelet_version if infra else "")
         if self._has_old_settings(machine, infra) or (
@@ -98,12 +103,15 @@ class ProviderRule(MachineRule, frozen=True, kw_only=True):
         outdated = self._has_old_settings if self.pinned else self._is_outdated
         return self.cloud_replaces and outdated(machine, infra)
 
-    def has_old_type(self, infra: InfraMachine | None) -> bool:
+    def keeps(self, machine: Machine, infra: InfraMachine | None) -> bool:
+        return not self._is_outdated(machine, infra)
+
+    def _has_old_type(self, infra: InfraMachine | None) -> bool:
         own = infra.hardware.instance_type if infra else ""
         return bool(own and self.instance_types) and own not in self.instance_types
 
     def _is_outdated(self, machine: Machine, infra: InfraMachine | None) -> bool:
-        return self.by_provider(machine, infra) is False
+        return self._by_provider(machine, infra) is False
 
     def _has_old_settings(self, machine: Machine, infra: InfraMachine | None) -> bool:
         if (machine.provider_id or (infra.provider_id if infra else "")) in self.old_ids:
@@ -111,7 +119,7 @@ class ProviderRule(MachineRule, frozen=True, kw_only=True):
         if infra is None or infra.latest_model is not None:
             return False
         old_image = bool(self.image and infra.hardware.pinned_field) and infra.hardware.image != self.image
-        return old_image or (self.type_replaces and self.has_old_type(infra))
+        return old_image or (self.type_replaces and self._has_old_type(infra))
 
 
 class InstanceRule(Struct, frozen=True, kw_only=True):
@@ -151,11 +159,11 @@ def up_to_date_rule(
         return _ByControlPlane(pending=pending, wanted=pool.version, cutoff=cutoff, outdated=outdated)
     hardware, infra = records.hardware, records.infra_pool
     estimating = turnover_applies(records, memory, has_versions=True) and not reports_model(records)
-    return ProviderRule(
+    return _ByProvider(
         pending=pending,
         wanted=wanted_kubelet(records),
         cutoff=_cutoff(replace_before(records), clock),
-        edits_from=new_from(edits),
+        edits=tuple(edits),
         edits_unseen=records.unread_bootstrap is not None,
         image=hardware.image if hardware.pinned_field else newest_image(records),
         pinned=bool(hardware.pinned_field or pending),
@@ -180,19 +188,17 @@ def newest_image(records: PoolRecords) -> str:
     infras = records.infra_machines.values()
     if records.hardware.pinned_field or len(set(map(attrgetter("hardware.image"), infras))) < 2:
         return ""
-    dated = sorted(
-        (each.meta.created, each.hardware.image)
-        for each in infras
-        if each.meta.created and each.hardware.pinned_field
-    )
-    order = list(dict.fromkeys(image for _, image in dated))
-    # A terminated instance can get a second Machine, and one pass can list an old instance and a new one.
-    running = [
-        (each.meta.created, order.index(each.hardware.image))
-        for each in infras
-        if each.meta.created and each.hardware.pinned_field and each.lifecycle == "running"
-    ]
-    return order[max(running)[1]] if running and len(order) > 1 else ""
+    first: dict[str, datetime] = {}
+    last: dict[str, datetime] = {}
+    for each in infras:
+        created, image = each.meta.created, each.hardware.image
+        if created and each.hardware.pinned_field:
+            first[image] = min(created, first.get(image, created))
+            # A terminated instance can get a second Machine, which is new though its image is not.
+            if each.lifecycle == "running":
+                last[image] = max(created, last.get(image, created))
+    # It is the image of the newest machine. Of two that were listed together, it is the one that came later.
+    return max(last, key=lambda image: (last[image], first[image]), default="") if len(first) > 1 else ""
 
 
 @lru_cache(maxsize=1024)
@@ -249,7 +255,9 @@ def turnover_applies(records: PoolRecords, memory: RolloutMemory, has_versions: 
     if not (memory.origin and memory.old_ids):
         return False
     wanted = wanted_kubelet(records)
-    return memory.all_go or not (has_versions and wanted and not same_version(memory.origin.version, wanted))
+    return memory.replaces_all or not (
+        has_versions and wanted and not same_version(memory.origin.version, wanted)
+    )
 
 
 def reports_model(records: PoolRecords) -> bool:

@@ -1,14 +1,25 @@
 """Streams from the real AWS provider, through the writer and the recorder, against what was really so."""
 
-import copy
 from datetime import datetime, timedelta
 
 import pytest
 
 from pools.history.models import HistoryEntry, MachineLife
-from pools.history.rollouts.models import Rollout
+from tests.support.aws_streams import (
+    alarms,
+    departures,
+    edit,
+    latest,
+    lines_of,
+    reasons,
+    refusal,
+    renew_token,
+    rollouts,
+    then,
+    workers,
+)
 from tests.support.objects import put
-from tests.support.recordings import AWS_RECORDINGS, PLANTED_SECRETS, recorded_lines
+from tests.support.recordings import AWS_RECORDINGS, PLANTED_SECRETS
 from tests.support.replaying import replay
 from tests.support.rolling import stamp
 
@@ -75,61 +86,6 @@ ROLLOUTS = {
     "pool-rollout": [("Fresh machines, with the same settings", "finished")],
     "pool-root-volume": [("New machine settings", "waiting")],
 }
-
-
-def lines_of(name, until=None):
-    lines = recorded_lines(f"aws/{name}")
-    ends = [number for number, line in enumerate(lines) if until and line.get("checkpoint") == until]
-    return lines[: ends[0] + 1] if until else lines
-
-
-def workers(statuses):
-    return next((each for each in statuses.values() if each.records.pool.control is None), None)
-
-
-def alarms(played):
-    findings = [finding for each in played.statuses for finding in each.summary.findings]
-    return {each.code for each in (*findings, *played.cluster_findings) if each.alarming}
-
-
-def departures():
-    return list(MachineLife.objects.exclude(gone_at=None).order_by("gone_at"))
-
-
-def reasons():
-    return [each.gone_because for each in departures()]
-
-
-def rollouts():
-    return list(Rollout.objects.order_by("started_at").values_list("change", "state"))
-
-
-def latest(lines, kind, name=""):
-    objects = (line["object"] for line in reversed(lines) if "object" in line)
-    return copy.deepcopy(next(o for o in objects if o["kind"] == kind and name in o["metadata"]["name"]))
-
-
-def then(lines, seconds, raw=None):
-    """Adds an event, or only lets time pass. Returns its time."""
-    at = datetime.fromisoformat(lines[-1]["at"]) + timedelta(seconds=seconds)
-    lines.append(
-        {"at": at.isoformat()} | ({"type": "MODIFIED", "object": raw} if raw else {"did": "Waited."})
-    )
-    return at
-
-
-def edit(lines, seconds, kind, path, value):
-    raw = latest(lines, kind)
-    put(raw, path, value)
-    return then(lines, seconds, raw)
-
-
-def renew_token(lines, seconds):
-    config = latest(lines, "KubeadmConfig")
-    at = then(lines, seconds, config)
-    for entry in config["metadata"]["managedFields"]:
-        if "f:token" in str(entry):
-            entry["time"] = stamp(at)
 
 
 @pytest.mark.parametrize("recording", AWS_RECORDINGS)
@@ -286,21 +242,6 @@ def test_a_rollback_midway_replaces_the_machines_that_match_too():
     edit(lines, 1, "AWSMachinePool", "spec.awsLaunchTemplate.instanceType", "m6i.large")
     status = workers(replay(lines).now)
     assert (status.progress.state, set(status.members.up_to_date.values())) == ("rolling", {False})
-
-
-def refusal(lines, at):
-    infra = latest(lines, "AWSMachinePool")
-    return {
-        "apiVersion": "v1",
-        "kind": "Event",
-        "metadata": {"namespace": infra["metadata"]["namespace"], "name": "refusal", "uid": "refusal"},
-        "involvedObject": {"apiVersion": infra["apiVersion"], "uid": infra["metadata"]["uid"]},
-        "type": "Warning",
-        "reason": "FailedUpdate",
-        "message": "Failed to update ASG: ValidationError: The subnet ID 'subnet-0bad' does not exist",
-        "firstTimestamp": stamp(at),
-        "lastTimestamp": stamp(at),
-    }
 
 
 @pytest.mark.parametrize(("replicas", "minutes_shown"), [(2, 5), (3, 55)])

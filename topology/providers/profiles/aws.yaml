@@ -9,7 +9,7 @@
   replaces_all: true
   lists_late: true
   instance_template: launch template
-  error_events: [FailedUpdate, FailedLaunchTemplateReconcile, FailedLifecycleHooksReconcile]
+  error_events: [FailedCreate, FailedUpdate, FailedLaunchTemplateReconcile, FailedLifecycleHooksReconcile]
   replaced_by: >-
     A new AMI, instance type, IAM profile, SSH key, security groups, spot or metadata options, tags or bootstrap
     Secret name, but not a new disk. A new version does so only while spec.awsLaunchTemplate.ami.id is unset.

@@ -29,13 +29,14 @@ from pools.status.state.recipe import (
     earlier_set,
     is_another,
     recipe_of,
+    replaces_nothing,
 )
 from pools.status.state.up_to_date import is_managed
 from pools.status.wording import listed
 from topology.graph.joined import PoolRecords
 from topology.kube.errors import Forbidden, NotFound, NotInstalled
 from topology.records import InfraTemplate, KindRole, PoolType, Ref, fields, wanted_kinds
-from topology.records.settings import changed_paths, is_within
+from topology.records.settings import changed_paths
 from topology.records.versions import parse_version
 
 _BY_HAND = "Set the earlier values where this pool is defined."
@@ -262,12 +263,7 @@ def draft(situation: PoolSituation, effect: Effect) -> Draft:
 def _replaces_none(situation: PoolSituation) -> bool:
     """Whether it only undoes an edit that replaced no instance."""
     records, found = situation.records, situation.rollback_target
-    if not (records.profile and found and found.previous):
-        return False
-    now, previous = recipe_of(records), found.previous
-    changed = changed_paths(now.machine, previous.machine)
-    replacing = any(is_within(path, records.profile.fields.replaced_on) for path in changed)
-    return bool(changed) and not replacing and now.names == previous.names
+    return bool(found and found.previous and replaces_nothing(records, found.previous, recipe_of(records)))
 
 
 def _replaces_all(situation: PoolSituation) -> bool:

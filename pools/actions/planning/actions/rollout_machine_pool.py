@@ -11,6 +11,7 @@ from pools.actions.planning.plan import Guard, Param, Replacement
 from pools.actions.planning.situation import PoolSituation
 from pools.actions.planning.writes import timestamp
 from pools.status.state.pauses import is_paused
+from pools.status.state.provider_errors import may_be_unlisted
 from pools.status.state.target import REPLACE_BEFORE
 from pools.status.state.working import worth
 from pools.status.wording import are, counted, duration
@@ -64,6 +65,10 @@ def check(situation: PoolSituation) -> Iterator[Guard]:
         message = f"A refresh was started at {timestamp(last)}, and a second would cancel it."
         instead = f"Let it finish. Another can start {duration(REFRESH_TAKES.total_seconds())} after it."
         yield block(Code.ROLLOUT_UNDER_WAY, message, instead)
+    if unlisted := may_be_unlisted(situation.records):
+        yield warn(
+            Code.UNSETTLED, f"{unlisted} The refresh takes them too, but may seem finished before it has."
+        )
     message = "Cluster API does not drain in an instance refresh. Unless the cloud does, Pods are killed."
     yield warn(Code.NO_DRAIN, message)
 

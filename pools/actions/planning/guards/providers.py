@@ -45,7 +45,7 @@ def provider_failing(situation: PoolSituation, _: Effect) -> Concern | None:
 def edit_not_reached(situation: PoolSituation, effect: Effect) -> Concern | None:
     # A refresh by the cloud begins with a new template, which has all of the provider's own fields.
     refreshes = effect.column is GuardColumn.UPGRADE or not situation.records.has_machines
-    waiting = [each for each in situation.edits if not (each.reached or (refreshes and each.paths))]
+    waiting = [each for each in situation.edits if not each.reached and (each.of_bootstrap or not refreshes)]
     if not waiting:
         return None
     described = " ".join(describe_edit(each, situation.records) for each in waiting)

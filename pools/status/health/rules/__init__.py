@@ -33,6 +33,7 @@ RULES = (
     counts.quorum,
     standalone.external_etcd,
     counts.none_ready,
+    providers.none_left,
     status.control_plane_not_ready,
     remediation.short_circuited,
     remediation.never_remediated,

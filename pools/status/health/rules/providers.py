@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from pools.status.health.facts import Facts
 from pools.status.health.findings import Finding
-from pools.status.state.edits import describe_edit, new_from
+from pools.status.state.edits import describe_edit
 from pools.status.state.provider_errors import provider_error_of
 from pools.status.state.quoting import capital, gist, named, says
 from pools.status.state.reachability import is_starting
@@ -69,30 +69,56 @@ def ignored_edit(facts: Facts) -> Iterator[Finding]:
         )
 
 
+def none_left(facts: Facts) -> Iterator[Finding]:
+    """A cloud that ends every instance leaves no broken Machine to tell of it."""
+    pool, clock = facts.pool, facts.clock
+    if not (facts.records.infra_pool and facts.records.has_machines) or pool.deleting:
+        return
+    wanted = clock.changed("several-wanted", (pool.desired or 0) > 1)
+    emptied = clock.changed("none-working", facts.presumed_ready == 0 and not facts.unready_working)
+    if facts.presumed_ready != 0 or facts.unready_working or (pool.desired or 0) < 2:
+        return
+    if facts.troubled:
+        clock.began("none-ready")  # Another rule says so for now, and we carry on once those have gone.
+        return
+    clock.cannot_tell("none-ready")
+    # A pool that is new, or has just been scaled up, had none to lose.
+    lost = emptied is not None and not (wanted and wanted >= emptied)
+    if lost and (("none-ready", None) in clock.starts or facts.overdue(emptied, facts.limits.settle)):
+        yield Finding(
+            "none-ready",
+            "failed",
+            f"The pool has lost every ready machine, and wants {pool.desired}.",
+            emptied,
+            facts.records.infra_pool.ref,
+            "Read the group's activity in the cloud, for what ended its instances and why none has joined.",
+            headline="No machine is ready",
+        )
+
+
 def unapplied_edits(facts: Facts) -> Iterator[Finding]:
     """Where there are Machines, the old ones are outdated and the rollout says so."""
     records = facts.records
     if records.has_machines or not facts.total or facts.pool.deleting:
         return
     for edit in facts.members.edits:
-        cutoff = new_from([edit])
         if edit.reached is None:
-            who = "Every instance has"
-        elif records.nodes_visible and cutoff:
-            old = sum((node.meta.created or cutoff) < cutoff for node in records.nodes.values())
+            who = "New instances still start with"
+        elif records.nodes_visible:
+            old = sum(edit.is_missing_from(each.meta.created or edit.at) for each in records.nodes.values())
             who = f"{old:,} of {counted(facts.total, 'instance')} started earlier, with" if old else ""
         else:
             recent = not facts.clock.lasted(edit.reached, _UNCHECKED_NOTICE.total_seconds())
-            who = "Instances that started earlier have" if recent else ""
+            who = "Instances that started earlier have" if recent and not edit.undoes_from else ""
         if who:
             yield Finding(
-                "infrastructure-edited" if edit.paths else "bootstrap-edited",
+                "bootstrap-edited" if edit.of_bootstrap else "infrastructure-edited",
                 "notice",
                 f"{describe_edit(edit, records)} {who} the older configuration.",
                 edit.at,
                 edit.subject,
                 "Start a rollout, if the change should reach them."
-                if edit.reached or edit.paths
+                if edit.reached or not edit.of_bootstrap
                 else "Wait until it has, and then start a rollout if the change should reach them.",
                 headline="Old configuration remains",
             )

@@ -5,9 +5,11 @@ from msgspec.structs import replace
 
 from pools.status.state.target import target_of
 from tests.support.health import codes, finding, scale, stop_kubelet, summary_of
-from tests.support.objects import Fleet, ago, set_condition
+from tests.support.objects import Fleet, ago, annotate, set_condition
 from tests.support.planning import plan_for, verdict_on, write_to
+from tests.support.related import warning_event
 from topology.records import Workload, read_node
+from topology.records.related_reading import read_warning
 
 
 @pytest.fixture
@@ -103,3 +105,23 @@ def test_a_fingerprint_that_an_earlier_release_stored_is_no_edit(fleet):
     target = target_of(fleet.records(group(fleet)))
     assert target.same_machines(replace(target, template="0123456789ab"))
     assert not target.same_machines(replace(target, template=f"{target.template[:5]}0123456789ab"))
+
+
+def test_a_terminated_instance_of_a_pool_that_the_cloud_sizes_is_leaving(fleet):
+    pool = group(fleet)
+    annotate(pool, "cluster.x-k8s.io/replicas-managed-by", "external-autoscaler")
+    end(fleet, fleet.machines(pool)[0])
+    assert summary_of(fleet, pool).reason == "1 leaving"
+    assert "instance-gone" in codes(summary_of(fleet, pool, minutes=4))
+
+
+def test_an_error_whose_every_retry_is_a_new_event_is_shown_between_them(fleet):
+    pool = group(fleet)
+    events = [
+        warning_event(fleet.infra(pool), f"RequestID: {age}", ago(minutes=age))
+        | {"reason": "FailedUpdate", "firstTimestamp": ago(minutes=age)}
+        for age in (19, 9)
+    ]
+    older, newer = map(read_warning, events)
+    assert codes(summary_of(fleet, pool, newer)) == []
+    assert codes(summary_of(fleet, pool, older.merged_with(newer))) == ["provider-error"]
