@@ -135,7 +135,7 @@ class Group:
         ids = [latest(self.lines, "AWSMachine", name)["spec"]["providerID"] for name in self.names]
         self.set("providerIDList", ids)._write("MachinePool", "spec.providerIDList", ids)
 
-    def add(self, instance_type="m6i.large", image=None):
+    def add(self, instance_type="m6i.large", image=None, joins=True):
         self._made += 1
         name, text = f"disk-{self._made:05}", json.dumps(self._model)
         for raw in self._model:
@@ -143,6 +143,8 @@ class Group:
         text = text.replace("disk-dp6c5", name).replace(self._model[0]["spec"]["instanceID"], f"i-{name}")
         infra, machine = json.loads(text)
         infra["spec"] |= {"instanceType": instance_type} | ({"ami": {"id": image}} if image else {})
+        if not joins:
+            del machine["status"]["nodeRef"]
         for raw in (infra, machine):
             raw["metadata"]["creationTimestamp"] = self.soon
             for condition in raw["status"]["conditions"]:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from pools.history.problems.repeats import recall
 from tests.support.aws_streams import Group, alarms, reasons, refusal, rollouts, then, workers
 
 pytestmark = [pytest.mark.slow, pytest.mark.django_db]
@@ -123,3 +124,13 @@ def test_an_error_that_has_cleared_does_not_return_with_a_scale(group):
     then(group.lines, 1, refusal(group.lines, then(group.lines, 0)))
     played = group.wait(1500).scale(4).play()
     assert (alarms(played), workers(played.now).summary.health) == ({"provider-error"}, "progressing")
+
+
+def test_instances_that_go_before_they_join_are_remembered_as_a_pattern(group):
+    group.scale(4)
+    failed = []
+    for _ in range(3):
+        failed.append(group.wait(60).add(joins=False))
+        group.wait(240).drop(failed[-1])
+    (memory,) = recall("local", workers(group.play().now).at)
+    assert [each.name for each in memory.lost] == failed

@@ -3,11 +3,13 @@
 import pytest
 from msgspec.structs import replace
 
+from pools.status.state.edits import NO_EDITS
 from pools.status.state.target import target_of
 from tests.support.health import codes, finding, scale, stop_kubelet, summary_of
 from tests.support.objects import Fleet, ago, annotate, set_condition
 from tests.support.planning import plan_for, verdict_on, write_to
 from tests.support.related import warning_event
+from tests.support.rolling import Scene
 from topology.records import Workload, read_node
 from topology.records.related_reading import read_warning
 
@@ -125,3 +127,16 @@ def test_an_error_whose_every_retry_is_a_new_event_is_shown_between_them(fleet):
     older, newer = map(read_warning, events)
     assert codes(summary_of(fleet, pool, newer)) == []
     assert codes(summary_of(fleet, pool, older.merged_with(newer))) == ["provider-error"]
+
+
+def test_a_root_volume_that_an_earlier_release_took_for_a_rollout_now_waits():
+    launch = {"instanceType": "m5.large", "rootVolume": {"size": 20}}
+    scene = Scene("AWSMachinePool", machine_kind="AWSMachine", spec={"awsLaunchTemplate": launch})
+    scene.look()
+    launch["rootVolume"] = {"size": 80}
+    scene.look(minutes=1)
+    known = scene.detector.known
+    known.origin, known.edits = replace(known.target, template="0123456789ab"), NO_EDITS
+    known.old_ids = frozenset(known.ids)
+
+    assert scene.look(minutes=1).code == "not-replaced"
