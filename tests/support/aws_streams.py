@@ -73,7 +73,11 @@ def refusal(lines, at):
         "apiVersion": "v1",
         "kind": "Event",
         "metadata": {"namespace": infra["metadata"]["namespace"], "name": "refusal", "uid": "refusal"},
-        "involvedObject": {"apiVersion": infra["apiVersion"], "uid": infra["metadata"]["uid"]},
+        "involvedObject": {
+            "apiVersion": infra["apiVersion"],
+            "kind": infra["kind"],
+            "uid": infra["metadata"]["uid"],
+        },
         "type": "Warning",
         "reason": "FailedUpdate",
         "message": "Failed to update ASG: ValidationError: The subnet ID 'subnet-0bad' does not exist",

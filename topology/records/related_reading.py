@@ -85,11 +85,14 @@ def read_address_claim(raw: Raw) -> AddressClaim:
 def read_warning(raw: Raw) -> LatestWarning:
     event = read_event(raw)
     ref = LatestWarning.ref_for(text(raw, "metadata.namespace"), text(raw, "involvedObject.uid"))
+    seen = event.last_seen
+    # A failing controller repeats its Event every few seconds, and a pool can have thousands of machines.
+    if seen and not text(raw, "involvedObject.kind").endswith("MachinePool"):
+        seen = seen.replace(second=0, microsecond=0)
     return LatestWarning(
         meta=Meta(ref, uid=text(raw, "metadata.uid")),
         reason=event.reason[:200],
         message=event.message,
-        # A failing controller repeats its Event every few seconds.
-        seen=event.last_seen and event.last_seen.replace(second=0, microsecond=0),
+        seen=seen,
         first=time(raw, "firstTimestamp", "eventTime"),
     )

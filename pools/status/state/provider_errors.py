@@ -15,8 +15,8 @@ _FAILURE = re.compile(r"(?i)fail|error|denied|unauthori[sz]ed|forbidden|expired|
 _SOONEST_REPEAT = timedelta(minutes=6)
 # The API server keeps an Event for this long.
 _KEPT = timedelta(hours=1)
-# An Event's time is kept to the minute.
-_PRECISION = timedelta(minutes=1)
+# A write makes the provider try again, and so fail again, within this long.
+_RETRIES_WITHIN = timedelta(minutes=1)
 
 
 class ProviderError(NamedTuple):
@@ -59,15 +59,13 @@ def _failed_check(infra: InfraPool) -> Condition | None:
 
 def _still_holds(warning: LatestWarning, infra: InfraPool, records: PoolRecords, clock: Clock) -> bool:
     """Nothing says when such an error ends, except that the Event is no longer repeated."""
-    if warning.seen is None:
+    if (seen := warning.seen) is None:
         return False
-    seen = warning.seen + _PRECISION
-    failing_for = warning.seen - warning.first if warning.first else REPEATED_WITHIN
+    failing_for = seen - warning.first if warning.first else REPEATED_WITHIN
     ends = seen + min(max(2 * failing_for, _SOONEST_REPEAT), REPEATED_WITHIN)
     changed_since = records.pool.written is not None and records.pool.written > ends
     if infra.written and infra.written > seen:
-        # A write makes the provider try again at once.
-        ends = min(ends, infra.written + _PRECISION)
+        ends = min(ends, infra.written + _RETRIES_WITHIN)
     elif len(infra.provider_ids) != records.pool.desired and not changed_since:
         ends = seen + _KEPT
     return not clock.passed(ends)

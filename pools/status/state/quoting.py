@@ -18,6 +18,8 @@ _GISTS = (
     ),
     (r"AccessDenied|AuthorizationFailed|Unauthorized|not authorized", "permission denied"),
 )
+# A cloud's SDK puts the operation and a request ID before its own words.
+_WRAPPING = re.compile(r"^.*\bapi error \w+: ")
 _BULLET = re.compile(r"^\s*\* (Node\.\w+: )?")
 
 
@@ -49,7 +51,7 @@ def gist(message: str) -> str:
     """A provider's error in a few words."""
     text = one_line(message)
     known = (words for pattern, words in _GISTS if re.search(pattern, message, re.IGNORECASE))
-    return text if len(text) <= _MAX_GIST else next(known, shorten(text, _MAX_GIST))
+    return text if len(text) <= _MAX_GIST else next(known, shorten(_WRAPPING.sub("", text), _MAX_GIST))
 
 
 def says(speaker: str, message: str) -> str:

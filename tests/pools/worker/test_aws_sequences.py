@@ -134,3 +134,18 @@ def test_instances_that_go_before_they_join_are_remembered_as_a_pattern(group):
         group.wait(240).drop(failed[-1])
     (memory,) = recall("local", workers(group.play().now).at)
     assert [each.name for each in memory.lost] == failed
+
+
+def test_a_refusal_is_named_by_its_cause_and_clears_a_minute_after_the_provider_gets_through(group):
+    event = refusal(group.scale(4).lines, then(group.lines, 1))
+    event["message"] = (
+        f"Failed to update ASG: operation error, RequestID: {'0' * 36}, api error Invalid: No subnet"
+    )
+    then(group.lines, 0, event)
+    group.mark("refused")
+    group.wait(10).add()
+    played = group.wait(40).play()
+    assert (at(played, "refused").summary.reason, workers(played.now).summary.health) == (
+        "No subnet",
+        "healthy",
+    )
