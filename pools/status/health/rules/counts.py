@@ -9,17 +9,15 @@ from pools.status.health.facts import Facts
 from pools.status.health.findings import Finding, Level
 from pools.status.health.rules.arrivals import refusal
 from pools.status.health.rules.repeats import replicas_fight
-from pools.status.health.rules.waits import held_back, reported_wait
+from pools.status.health.rules.waits import control_plane_moves, held_back, reported_wait
 from pools.status.state.causes import recent_warning
 from pools.status.state.conditions import complaint_of, words_of
 from pools.status.state.links import only_waits, unready_link
 from pools.status.state.machine_state import MachineState
-from pools.status.state.movement import LONG_STEP, counters
 from pools.status.state.provider_errors import may_be_unlisted
 from pools.status.state.quoting import bounded, named, says
 from pools.status.state.reachability import is_starting
 from pools.status.state.thresholds import latest
-from pools.status.state.topology_waits import is_upgrading
 from pools.status.state.working import has_etcd_vote
 from pools.status.wording import counted
 from topology.providers.instances import comparable
@@ -166,7 +164,7 @@ def too_few(facts: Facts) -> Iterator[Finding]:
         start.waits_from, *(each.meta.created for each in records.machines)
     )
     held = held_back(facts)
-    if not facts.overdue(waits_from, patience) or (held and _control_plane_moves(facts)):
+    if not facts.overdue(waits_from, patience) or (held and control_plane_moves(facts)):
         return
     facts.clock.has_waited("too-few")
     unjoined = [
@@ -206,18 +204,6 @@ def too_few(facts: Facts) -> Iterator[Finding]:
         missing,
     )
     yield about_link(found, link) if link else found
-
-
-def _control_plane_moves(facts: Facts) -> bool:
-    """Cluster API makes no worker while the control plane is upgraded, however long that takes."""
-    control = facts.records.control_plane
-    if control is None or control.ref == facts.pool.ref or not is_upgrading(control):
-        return False
-    moved = latest(*(each.since for each in control.conditions))
-    start = facts.clock.began("control-plane-moves", reported=moved, detail=counters(control))
-    return not facts.clock.lasted(
-        start.waits_from, facts.limits.rollout * (LONG_STEP if control.hosted else 1)
-    )
 
 
 def _reported_cause(facts: Facts, since: datetime | None) -> str:

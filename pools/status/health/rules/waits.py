@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
+from pools.status.first_seen import Start
 from pools.status.health.facts import Facts
-from pools.status.health.findings import Finding
+from pools.status.health.findings import AWAITED, Finding
 from pools.status.health.topology import hook_finding
 from pools.status.progress.progress import Progress, RolloutState
 from pools.status.state.conditions import complaint_of, words_of
@@ -13,10 +14,12 @@ from pools.status.state.links import only_waits, unready_link
 from pools.status.state.movement import LONG_STEP, counters, says_it_rolls
 from pools.status.state.quoting import gist, named, says
 from pools.status.state.reachability import is_starting
+from pools.status.state.target import pending_version
 from pools.status.state.thresholds import earliest, latest
+from pools.status.state.topology_waits import is_upgrading
 from pools.status.wording import words as spaced
 from topology.providers.states import is_busy
-from topology.records import BaseRecord, Condition, PoolType, Ref
+from topology.records import BaseRecord, Condition, Pool, PoolType, Ref
 
 _SCALING_OR_REPAIRING = ("ScalingUp", "ScalingDown", "Remediating")
 ASK_THE_CLOUD = "Look at the operation in the cloud's console, and read the provider controller's log."
@@ -45,6 +48,10 @@ def wait_findings(facts: Facts, progress: Progress, others: Sequence[Finding]) -
     wait = None if facts.pool.deleting else reported_wait(facts) or _unexplained_activity(facts)
     if facts.lost or records.stopped_controllers:
         facts.clock.cannot_tell("wait-stalled")
+        facts.clock.cannot_tell("control-plane-moves")
+        return
+    if progress.code == "control-plane" and (stalled := _behind_control_plane(facts, progress)):
+        yield stalled
         return
     moved = facts.clock.changed("counters", (counters(facts.pool), facts.total, bool(facts.pauses)))
     if wait is None or any(each.alarming and each.code in _TIMED_ELSEWHERE for each in others):
@@ -58,6 +65,43 @@ def wait_findings(facts: Facts, progress: Progress, others: Sequence[Finding]) -
         wait.subject,
         wait.next_step if late else "Nothing, unless it stops making progress.",
         headline=f"Not moving: {wait.headline}" if late else wait.headline,
+    )
+
+
+def control_plane_moves(facts: Facts) -> bool:
+    """Cluster API makes no worker while the control plane is upgraded, however long that takes."""
+    control = facts.records.control_plane
+    if control is None or control.ref == facts.pool.ref or not is_upgrading(control):
+        return False
+    patience = facts.limits.rollout * (LONG_STEP if control.hosted else 1)
+    return not facts.clock.lasted(_last_move(control, facts).waits_from, patience)
+
+
+def _last_move(control: Pool, facts: Facts) -> Start:
+    moved = latest(*(each.since for each in control.conditions))
+    return facts.clock.began("control-plane-moves", reported=moved, detail=counters(control))
+
+
+def _behind_control_plane(facts: Facts, progress: Progress) -> Finding | None:
+    """A control plane whose machines are all upgraded has no stall of its own, whatever version it reports."""
+    control = facts.records.control_plane
+    # The Cluster times an upgrade that its topology has yet to pass on.
+    if control is None or control.pause_annotated or facts.pauses or pending_version(facts.records):
+        return None
+    start = _last_move(control, facts)
+    waits_from = latest(start.waits_from, progress.since) or facts.pool.meta.created
+    if not facts.clock.lasted(waits_from, facts.limits.rollout * LONG_STEP):
+        return None
+    return Finding(
+        "wait-stalled",
+        "degraded",
+        f"The rollout waits for {named(control)}, which asks for {control.version} and still reports "
+        f"{control.observed_version}. Nothing there has been seen to move for a long time.",
+        latest(start.since, progress.since),
+        control.ref,
+        "Open the control plane. If it already runs the new version, read its controller's log.",
+        headline="Not moving: waiting for the control plane",
+        cause=AWAITED,
     )
 
 

@@ -313,3 +313,32 @@ def test_infrastructure_that_stops_being_ready_has_a_clock():
     set_condition(infra, "Ready", "False", "Updating", "the load balancer is updating", ago(hours=1))
     assert cluster_summary_of(fleet).findings == ()
     assert "is updating" in finding(cluster_summary_of(fleet, hours=1), "cluster-infrastructure").message
+
+
+def behind_its_control_plane():
+    """Every machine of the control plane is upgraded, and its status names the version before."""
+    fleet = Fleet()
+    plane, pool = fleet.control_plane(), fleet.deployment()
+    plane["status"]["version"] = "v1.33.1"
+    put(pool, "spec.template.spec.bootstrap.dataSecretName", "new")
+    fleet.machine_set(pool, "web-b", 0, revision=2)["metadata"]["creationTimestamp"] = ago(minutes=0)
+    return fleet, plane, pool
+
+
+def test_a_rollout_does_not_wait_for_ever_on_a_stale_version():
+    fleet, plane, pool = behind_its_control_plane()
+    assert summary_of(fleet, pool, hours=1).reason == "Rollout waits for the control plane"
+    stalled = finding(summary_of(fleet, pool, hours=2), "wait-stalled")
+    assert (stalled.level, stalled.subject.name) == ("degraded", "control")
+    assert f"asks for {VERSION} and still reports v1.33.1" in stalled.message
+    annotate(plane, keys.PAUSED)
+    assert not summary_of(fleet, pool, days=2).needs_attention
+
+
+def test_a_rollout_waits_for_as_long_as_the_control_plane_moves():
+    fleet, plane, pool = behind_its_control_plane()
+    watcher = Watcher(fleet, pool)
+    for hour in range(4):
+        plane["status"]["upToDateReplicas"] = hour
+        assert not watcher.at(hours=hour).needs_attention
+    assert codes(watcher.at(hours=5)) == ["wait-stalled"]
