@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from datetime import datetime
 
+from msgspec.structs import replace
+
 from pools.status.first_seen import Start
 from pools.status.health.cause_keys import about_link
 from pools.status.health.facts import Facts
@@ -240,35 +242,39 @@ def _shortage_cause(facts: Facts, unjoined: list[str]) -> tuple[str, str]:
 
 
 def too_many(facts: Facts) -> Iterator[Finding]:
-    pool = facts.pool
+    pool, ready = facts.pool, facts.presumed_ready
     if pool.desired is None or pool.deleting or facts.rolling or facts.halted:
         return
-    if facts.ready is None:
+    if ready is None:
         facts.clock.cannot_tell("counts-disagree")
         return
     reported = 0 if facts.exceptions else pool.reported_ready or 0
-    if max(facts.ready, reported) <= pool.desired or any(not each.state.ready for each in facts.exceptions):
+    if max(ready, reported) <= pool.desired or facts.unready:
         return
     start = _wrong_size(facts, "counts-disagree", pool.desired, ("ScalingDown", "True"))
-    real, late = facts.ready > pool.desired, facts.overdue(start.waits_from, facts.limits.scaling)
+    late = facts.overdue(start.waits_from, facts.limits.scaling)
     if not (late or facts.clock.lasted(start.waits_from, _ECHO)):
         return
-    wait = reported_wait(facts) if real else None
-    yield Finding(
+    found = Finding(
         "counts-disagree",
-        "degraded" if real and late else "notice",
-        f"The pool has {facts.ready} ready and wants {pool.desired}, and none is seen to be leaving."
-        + (f" {wait.sentence}" if wait else "")
-        if real
-        else f"The pool reports {reported} ready, but has {facts.ready} and wants {pool.desired}.",
+        "notice",
+        f"The pool reports {reported} ready, but has {ready} and wants {pool.desired}.",
         start.since,
         pool.ref,
-        wait.next_step
-        if wait
-        else "If this lasts, compare with the cloud's own count: something else may be sizing the group.",
+        "If this lasts, compare with the cloud's own count: something else may be sizing the group.",
         _sources(facts),
-        f"{max(facts.ready, reported) - pool.desired:,} too many",
+        f"{max(ready, reported) - pool.desired:,} too many",
     )
+    if ready > pool.desired:
+        message = f"The pool has {ready} ready and wants {pool.desired}, and none is seen to be leaving."
+        if wait := reported_wait(facts):
+            message, found = f"{message} {wait.sentence}", replace(found, next_step=wait.next_step)
+        yield replace(found, level="degraded" if late else "notice", message=message)
+    elif late:  # Only the counter is wrong, so the pool is not on its way anywhere.
+        advice = "Compare with the cloud's own count. If that is right, read the pool's controller's log."
+        yield replace(found, code="count-stale", next_step=advice, headline="Its count is out of date")
+    else:
+        yield found
 
 
 def provider_ids_differ(facts: Facts) -> Iterator[Finding]:

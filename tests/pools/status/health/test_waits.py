@@ -342,3 +342,24 @@ def test_a_rollout_waits_for_as_long_as_the_control_plane_moves():
         plane["status"]["upToDateReplicas"] = hour
         assert not watcher.at(hours=hour).needs_attention
     assert codes(watcher.at(hours=5)) == ["wait-stalled"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "health"), [("DockerMachinePool", "healthy"), ("AWSMachinePool", "unverified")]
+)
+def test_a_stale_counter_does_not_keep_a_pool_progressing(kind, health):
+    fleet = Fleet()
+    pool = fleet.machine_pool(kind=kind)
+    pool["status"]["readyReplicas"] = 4
+    scale(pool, 3, minutes=1)
+    assert summary_of(fleet, pool).health == "progressing"
+    late = summary_of(fleet, pool, minutes=15)
+    assert (late.health, finding(late, "count-stale").level) == (health, "notice")
+
+
+def test_a_paused_machine_does_not_hide_a_scale_down_that_never_happens():
+    fleet = Fleet()
+    pool = fleet.deployment()
+    annotate(fleet.machines(pool)[0], keys.PAUSED)
+    scale(pool, 2, hours=1)
+    assert finding(summary_of(fleet, pool), "counts-disagree").level == "degraded"
