@@ -111,7 +111,7 @@ class ClusterSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):
 def summarise(members: Members, progress: Progress, clock: Clock) -> tuple[PoolSummary, Faults]:
     records = members.records
     pool, hardware = records.pool, records.hardware
-    facts = gather(members, clock, rolling=progress.under_way)
+    facts = gather(members, progress, clock)
     findings = [finding for rule in RULES for finding in rule(facts)]
     findings += _rollout_findings(facts, progress)
     findings += list(wait_findings(facts, progress, findings))

@@ -5,6 +5,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from pools.status.clock import Clock
+from pools.status.progress.progress import Progress
 from pools.status.state.members import Members
 from pools.status.state.pauses import Pause, pauses
 from pools.status.state.reachability import is_starting, started_at
@@ -27,7 +28,8 @@ class Facts(Struct, frozen=True, kw_only=True):
     counted: bool  # `ready` is our own count of Machines or Nodes
     lost: Condition | None
     pauses: tuple[Pause, ...]
-    rolling: bool
+    rolling: bool  # a rollout is unfinished
+    replacing: bool  # and may be adding or taking machines
     verified: bool
     paused_machines: int  # last seen ready, and in neither `ready` nor `exceptions`
 
@@ -67,7 +69,7 @@ class Facts(Struct, frozen=True, kw_only=True):
         return not self.halted and self.clock.lasted(latest(since, started_at(cluster)), seconds)
 
 
-def gather(members: Members, clock: Clock, *, rolling: bool) -> Facts:
+def gather(members: Members, progress: Progress, clock: Clock) -> Facts:
     records, counts = members.records, readiness(members)
     return Facts(
         records=records,
@@ -81,7 +83,8 @@ def gather(members: Members, clock: Clock, *, rolling: bool) -> Facts:
         counted=counts.counted,
         lost=members.inputs.lost,
         pauses=pauses(records),
-        rolling=rolling,
+        rolling=progress.under_way,
+        replacing=progress.under_way and not progress.dormant,
         verified=counts.verified,
         paused_machines=counts.paused,
     )

@@ -82,6 +82,11 @@ class Progress(Struct, frozen=True, omit_defaults=True):
         return bool(self.change)
 
     @property
+    def dormant(self) -> bool:
+        """It may wait for weeks and moves no machine meanwhile, so it explains nothing else about the pool."""
+        return self.code in ("on-delete", "not-replaced", "deferred", "scheduled")
+
+    @property
     def stuck_since(self) -> datetime | None:
         """When a stalled rollout last moved. One that a pinned image blocks has never started."""
         return self.since if self.state is RolloutState.STALLED and self.code != "pinned-image" else None

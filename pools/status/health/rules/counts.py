@@ -243,7 +243,7 @@ def _shortage_cause(facts: Facts, unjoined: list[str]) -> tuple[str, str]:
 
 def too_many(facts: Facts) -> Iterator[Finding]:
     pool, ready = facts.pool, facts.presumed_ready
-    if pool.desired is None or pool.deleting or facts.rolling or facts.halted:
+    if pool.desired is None or pool.deleting or facts.replacing or facts.halted:
         return
     if ready is None:
         facts.clock.cannot_tell("counts-disagree")

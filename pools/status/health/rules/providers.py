@@ -37,7 +37,7 @@ def provider_not_ready(facts: Facts) -> Iterator[Finding]:
     if not (infra and profile and profile.errors_on) or infra.ready or pool.deleting or facts.halted:
         return
     # A rollout has a stall of its own, and the provider is never ready until its cluster answers.
-    if facts.rolling or facts.lost or is_starting(facts.records.cluster):
+    if facts.replacing or facts.lost or is_starting(facts.records.cluster):
         return
     copied = pool.condition("InfrastructureReady")
     reported = copied.since if copied and copied.status == "False" else None

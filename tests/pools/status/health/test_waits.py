@@ -363,3 +363,22 @@ def test_a_paused_machine_does_not_hide_a_scale_down_that_never_happens():
     annotate(fleet.machines(pool)[0], keys.PAUSED)
     scale(pool, 2, hours=1)
     assert finding(summary_of(fleet, pool), "counts-disagree").level == "degraded"
+
+
+@pytest.mark.parametrize("code", ["on-delete", "scheduled", "deferred"])
+def test_a_rollout_that_only_waits_does_not_hide_a_scale_down_that_never_happens(code):
+    fleet = Fleet()
+    pool = fleet.deployment()
+    if code == "on-delete":
+        put(pool, "spec.rollout.strategy.type", "OnDelete")
+        put(pool, "spec.template.spec.version", NEXT)
+        fleet.machine_set(pool, "web-b", 0, revision=2)
+    elif code == "scheduled":
+        put(pool, "spec.rollout.after", ago(days=-30))
+    else:
+        put_in_topology(fleet, pool, metadata={"annotations": {keys.DEFER_UPGRADE: ""}})
+        put(fleet.cluster, "spec.topology.version", NEXT)
+    scale(pool, 2, minutes=1)
+    early = summary_of(fleet, pool)
+    assert (early.health, early.progress.code) == ("progressing", code)
+    assert finding(summary_of(fleet, pool, minutes=15), "counts-disagree").level == "degraded"
