@@ -66,6 +66,12 @@ def does_its_job(machine: Machine, state: MachineState) -> bool | None:
     return all(machine.is_true(each.condition) for each in machine.components) or None
 
 
+def is_broken(machine: Machine, state: MachineState) -> bool:
+    """Whether it is known not to do its whole job. A check that could not be made is no such knowledge."""
+    failing = state.problem and any(machine.is_false(each.condition) for each in machine.components)
+    return does_its_job(machine, state) is False or failing
+
+
 def has_etcd_vote(machine: Machine, state: MachineState) -> bool | None:
     if machine.etcd_down:
         return False

@@ -13,6 +13,7 @@ from pools.status.pool_status import pool_status
 from pools.status.state.controllers import REPAIR_WEBHOOK
 from pools.status.state.pauses import Pause, Work, freeze_of, is_stopped_by, paused_by, paused_sets, pauses
 from pools.status.state.target import NO_MEMORY, as_controllers_see, pending_version
+from pools.status.state.working import is_broken
 from pools.status.wording import are, listed
 from topology.providers import BUILT_IN
 from topology.records import BaseRecord, keys
@@ -186,7 +187,8 @@ def frozen(situation: PoolSituation, _: Effect) -> Concern | None:
 
 def frozen_and_working(situation: PoolSituation, effect: Effect) -> Concern | None:
     """A freeze must not keep on-call from replacing a machine that is known to be broken."""
-    return None if situation.perhaps_working.isdisjoint(situation.names) else frozen(situation, effect)
+    broken = all(is_broken(each, situation.states[each.name]) for each in situation.targets)
+    return None if broken else frozen(situation, effect)
 
 
 def freeze_on(*records: BaseRecord | None, now: datetime) -> Concern | None:

@@ -207,3 +207,12 @@ def test_running_instances_without_nodes_are_in_doubt_and_not_lost():
         fleet.infra(machine)["status"]["instanceState"] = "running"
     assert "quorum-lost" not in codes(summary_of(fleet, pool))
     assert levels(plan_for(fleet, "replace", machines[2]))["quorum"] == "block"
+
+
+@pytest.mark.parametrize(("status", "level"), [("False", "warn"), ("Unknown", "block")])
+def test_a_machine_whose_api_server_has_failed_can_be_replaced_in_a_freeze(fleet, status, level):
+    pool, machines = control_plane(fleet)
+    holding("APIServerPodHealthy", status)(machines[0])
+    annotate(pool, keys.FREEZE)
+    assert levels(plan_for(fleet, "replace", machines[0]))["frozen"] == level
+    assert levels(plan_for(fleet, "replace", *machines[:2]))["frozen"] == "block"
