@@ -16,11 +16,12 @@ from pools.status.state.causes import recent_warning
 from pools.status.state.conditions import complaint_of, words_of
 from pools.status.state.links import only_waits, unready_link
 from pools.status.state.machine_state import MachineState
+from pools.status.state.members import Member
 from pools.status.state.provider_errors import may_be_unlisted
 from pools.status.state.quoting import bounded, named, says
 from pools.status.state.reachability import is_starting
 from pools.status.state.thresholds import latest
-from pools.status.state.working import has_etcd_vote
+from pools.status.state.working import has_etcd_vote, is_broken
 from pools.status.wording import counted
 from topology.providers.instances import comparable
 from topology.records import InfraMachine, Machine, PoolType
@@ -78,6 +79,11 @@ def quorum(facts: Facts) -> Iterator[Finding]:
         )
 
 
+def _may_serve(member: Member) -> bool:
+    """Its Node works, and no component is known to have failed."""
+    return bool(member.machine and member.state.works and not is_broken(member.machine, member.state))
+
+
 def none_ready(facts: Facts) -> Iterator[Finding]:
     # One terminated instance may be routine, unless it leaves the pool with none.
     broken = [member for member in facts.troubled if member.state.state != "deleting"] or [
@@ -88,7 +94,7 @@ def none_ready(facts: Facts) -> Iterator[Finding]:
         and facts.pool.desired
         and broken
         and _all_known(facts)
-        and not facts.unready_working
+        and not any(map(_may_serve, facts.members.notable))
     ):
         shared = "Look for a shared cause, such as the network, the image or a quota, before you replace any."
         first, link = broken[0].state, unready_link(facts.records)

@@ -216,3 +216,12 @@ def test_a_machine_whose_api_server_has_failed_can_be_replaced_in_a_freeze(fleet
     annotate(pool, keys.FREEZE)
     assert levels(plan_for(fleet, "replace", machines[0]))["frozen"] == level
     assert levels(plan_for(fleet, "replace", *machines[:2]))["frozen"] == "block"
+
+
+@pytest.mark.parametrize(("status", "health"), [("False", "failed"), ("Unknown", "degraded")])
+@pytest.mark.parametrize("check", ["EtcdMemberHealthy", "APIServerPodHealthy"])
+def test_a_check_that_cannot_be_made_does_not_fail_a_control_plane(fleet, check, status, health):
+    pool, machines = control_plane(fleet)
+    for machine in machines:
+        holding(check, status, message="Failed to connect")(machine)
+    assert summary_of(fleet, pool).health == health
