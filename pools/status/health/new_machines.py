@@ -27,6 +27,8 @@ _DESPITE_ARRIVALS = ("cluster-unreachable", "too-few", "creation-failed", "repla
 
 
 def why_none_can_come(records: PoolRecords, findings: Iterable[Finding]) -> Finding | None:
+    if records.pool.hosted and not records.has_machines:  # It never gets a machine.
+        return None
     stopping = (each for each in findings if _stops_new_machines(each, records))
     return next((each for each in stopping if not _one_came_since(each, records)), None)
 

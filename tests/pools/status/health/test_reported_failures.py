@@ -6,6 +6,7 @@ from pools.status.health.new_machines import why_none_can_come
 from tests.support.control_planes import cluster_with
 from tests.support.health import cluster_summary_of, codes, finding, start_over, summary_of
 from tests.support.objects import Fleet, ago, annotate, put, set_condition
+from tests.support.planning import levels, plan_for
 from topology.records import keys
 
 REMEDY = "It was upgraded to 1.34. This can be fixed by changing the version"
@@ -82,3 +83,9 @@ def test_a_pause_does_not_promise_what_another_pause_stops(also):
     else:
         fleet.cluster["spec"]["paused"] = True
     assert finding(summary_of(fleet, pool), "pool-paused").message.endswith("are not refreshed.")
+
+
+def test_upgrading_a_hosted_control_plane_does_not_warn_of_new_machines():
+    fleet, plane = cluster_with("AWSManagedControlPlane")
+    plane["status"]["failureMessage"] = "It was upgraded automatically. Raise its version."
+    assert "no-replacement" not in levels(plan_for(fleet, "upgrade", plane, version="v1.34.1"))
