@@ -33,6 +33,8 @@ _FIELD_PATHS = {
     "paused": ("paused",),
     "workers": ("topology.workers",),
 }
+# Cluster API fills this in on every MachinePool, under whatever name its binary has.
+_SECRET_NAME: Raw = {"f:spec": {"f:bootstrap": {"f:dataSecretName": {}}}}
 _UNKNOWN_OWNER = WriterProfile("Another controller")
 _NAME = re.compile(r"([a-z0-9-]{1,63}/)?[a-z0-9.-]{1,253}")
 # The wrangler library notes the source here, as "group/version, Kind=Cluster", even with no owner.
@@ -41,10 +43,9 @@ _APPLIED_FOR = "objectset.rio.cattle.io/owner-"
 
 def read_writers(raw: Raw, catalog: Catalog) -> tuple[FieldManager, ...]:
     writers = [
-        FieldManager(manager, time(entry, "time"), fields, _is_foreign(manager, catalog))
+        FieldManager(text(entry, "manager"), time(entry, "time"), fields, _is_foreign(entry, fields, catalog))
         for entry in items(raw, "metadata.managedFields")
         if (fields := _fields(mapping(entry, "fieldsV1.f:spec"), "f:"))
-        for manager in [text(entry, "manager")]
     ]
     saved = text_map(raw, "metadata.annotations").get("kubectl.kubernetes.io/last-applied-configuration")
     with contextlib.suppress(msgspec.DecodeError, RecursionError):
@@ -58,8 +59,10 @@ def _writer_called(manager: str, catalog: Catalog) -> WriterProfile | None:
     return next((each for each in catalog.writers if each.is_manager(manager)), None)
 
 
-def _is_foreign(manager: str, catalog: Catalog) -> bool:
-    known = _writer_called(manager, catalog)
+def _is_foreign(entry: Raw, fields: tuple[str, ...], catalog: Catalog) -> bool:
+    if fields == ("template",) and mapping(entry, "fieldsV1.f:spec.f:template") == _SECRET_NAME:
+        return False
+    known = _writer_called(text(entry, "manager"), catalog)
     return known is None or known.role != "harmless"
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pools.status.state.replica_owners import replica_owners
+from pools.status.state.replica_owners import other_manager, replica_owners
 from tests.support.health import summary_of, written
 from tests.support.objects import Fleet, annotate, put
 from tests.support.planning import add_topology, guard, levels, plan_for, set_value, verdict_on
@@ -187,3 +187,11 @@ def test_a_mistake_in_a_writer_is_explained(tmp_path, entry, complaint):
     (path := tmp_path / "profiles.yaml").write_text(entry)
     with pytest.raises(ProfileError, match=complaint):
         load_profiles(path)
+
+
+@pytest.mark.parametrize(("field", "warns"), [("f:dataSecretName", False), ("f:configRef", True)])
+def test_cluster_api_under_another_name_is_no_writer_of_a_template(field, warns):
+    pool = Fleet().machine_pool()
+    template = {"f:spec": {"f:bootstrap": {field: {}}}}
+    written(pool, {"f:providerIDList": {}, "f:template": template}, "core", hours=1)
+    assert bool(other_manager(read(pool), "version", "template")) is warns
