@@ -39,6 +39,7 @@ RULES = (
     remediation.never_remediated,
     no_effect.unanswered_requests,
     no_effect.rollout_not_started,
+    no_effect.resize_not_applied,
     references.orphans,
     pauses_and_deletions.pool_deletion,
     references.missing_objects,

@@ -13,8 +13,10 @@ from pools.status.state.controllers import is_down
 from pools.status.state.members import Member
 from pools.status.state.pauses import Work, pause_stopping, paused_sets
 from pools.status.state.quoting import bounded, named, says
+from pools.status.state.reachability import is_starting
 from pools.status.state.target import pending_version
 from pools.status.state.thresholds import earliest, latest
+from pools.status.state.topology_waits import is_failing, unreconciled
 from pools.status.wording import counted, listed, moment
 from topology.records import Machine, keys
 
@@ -182,6 +184,36 @@ def rollout_not_started(facts: Facts) -> Iterator[Finding]:
             pool.ref,
             "Read the pool's conditions and its controller's log.",
             headline="A rollout has not started",
+        )
+
+
+def resize_not_applied(facts: Facts) -> Iterator[Finding]:
+    """The pool matches its own spec, so nothing else shows that its topology asks for another size."""
+    records, pool, entry, cluster = facts.records, facts.pool, facts.records.entry, facts.records.cluster
+    if not (entry and cluster) or entry.replicas in (None, pool.desired) or pool.desired is None:
+        return
+    if pool.deleting or cluster.deleting or facts.pauses or records.stopped_controllers:
+        return
+    if pool.autoscaler or pool.replicas_managed_by is not None:  # That is `replicas-conflict`.
+        return
+    # An upgrade holds back other changes, and an error in the topology is the Cluster's own finding.
+    condition = unreconciled(cluster)
+    if pending_version(records) or is_starting(cluster) or (condition and is_failing(condition)):
+        return
+    written = latest(*(each.time for each in cluster.writers)) or facts.clock.now
+    start = facts.clock.began(
+        "resize-without-effect", not_before=written, detail=(entry.replicas, pool.desired)
+    )
+    if facts.clock.lasted(start.waits_from, facts.limits.scaling):
+        yield Finding(
+            "resize-without-effect",
+            "degraded",
+            f"The topology of {named(cluster)} sets {entry.replicas} replicas, and that has had no effect: "
+            f"the pool still wants {pool.desired}.",
+            start.since,
+            cluster.ref,
+            "Check that Cluster API has ClusterTopology turned on, and read its log for this Cluster.",
+            headline="A change of size has had no effect",
         )
 
 

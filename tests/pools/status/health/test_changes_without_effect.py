@@ -206,3 +206,23 @@ def test_a_due_rollout_that_is_not_late(fleet, arrange):
     put(pool := fleet.deployment(), "spec.rollout.after", ago(minutes=20))
     arrange(fleet, pool)
     assert "rollout-not-started" not in codes(summary_of(fleet, pool))
+
+
+@pytest.mark.parametrize("kind", ["deployment", "machine_pool", "control_plane"])
+def test_a_size_that_the_topology_never_passes_on_alarms(fleet, kind):
+    pool = getattr(fleet, kind)()
+    add_topology(fleet, pool, replicas=5)
+    written(fleet.cluster, {"f:topology": {"f:workers": {}}}, minutes=1)
+    assert summary_of(fleet, pool).findings == ()
+    found = finding(summary_of(fleet, pool, minutes=15), "resize-without-effect")
+    assert (found.level, found.subject.kind) == ("degraded", "Cluster")
+    assert "sets 5 replicas" in found.message
+
+
+@pytest.mark.parametrize(("path", "value"), [("spec.paused", True), ("spec.topology.version", "v1.34.1")])
+def test_a_size_may_wait_for_a_pause_or_an_upgrade(fleet, path, value):
+    pool = fleet.deployment()
+    add_topology(fleet, pool, replicas=5)
+    written(fleet.cluster, {"f:topology": {"f:workers": {}}}, days=1)
+    put(fleet.cluster, path, value)
+    assert "resize-without-effect" not in codes(summary_of(fleet, pool))
