@@ -83,7 +83,7 @@ class Progress(Struct, frozen=True, omit_defaults=True):
 
     @property
     def dormant(self) -> bool:
-        """It may wait for weeks and moves no machine meanwhile, so it explains nothing else about the pool."""
+        """It may wait for weeks and moves no machine meanwhile, so it excuses no other fault."""
         return self.code in ("on-delete", "not-replaced", "deferred", "scheduled")
 
     @property

@@ -47,7 +47,7 @@ def check(either: Either, _: Effect) -> Iterator[Guard]:
     skip, at = _skip_for(machine), _step(situation)
     for pause in cluster_pauses(situation.cluster):
         if pause.kind == "cluster":
-            yield block(Code.PAUSED, state.describe_pause(pause), f"Resume {pause.subject.name} first.")
+            yield block(Code.PAUSED, pause.sentence, f"Resume {pause.subject.name} first.")
     if machine.pause_annotated:
         yield from blocking(state.paused_by_annotation(machine))
     if not machine.deleting:

@@ -55,7 +55,7 @@ def check(situation: ClusterSituation, _: Effect) -> Iterator[Guard]:
         return
     yield from blocking(state.being_deleted(cluster), state.freeze_on(cluster, now=situation.now))
     for pause in cluster_pauses(cluster):
-        yield block(Code.PAUSED, state.describe_pause(pause), f"Resume {cluster.name} first.", offer="resume")
+        yield block(Code.PAUSED, pause.sentence, f"Resume {cluster.name} first.", offer="resume")
     yield from warning(other_writers.applied_from_git(cluster), other_writers.also_writes(cluster, "version"))
     if version := situation.params.get("version"):
         yield from _check_version(situation, cluster.topology, version)

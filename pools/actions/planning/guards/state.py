@@ -76,7 +76,7 @@ def target_deleting(situation: PoolSituation, _: Effect) -> Concern | None:
 def paused(situation: PoolSituation, effect: Effect) -> Concern | None:
     for pause in pauses(situation.records):
         if _stops(pause, situation, effect):
-            return Concern(Code.PAUSED, describe_pause(pause), f"Resume {pause.subject.name} first.")
+            return Concern(Code.PAUSED, pause.sentence, f"Resume {pause.subject.name} first.")
     records = situation.records
     holders = [paused_by(each, records.infra_machines.get(each.name)) for each in situation.targets]
     held = next(filter(None, [*holders, *paused_sets(records)]), None)
@@ -92,10 +92,6 @@ def paused_by_annotation(record: BaseRecord) -> Concern:
     )
 
 
-def describe_pause(pause: Pause) -> str:
-    return pause.sentence
-
-
 def _stops(pause: Pause, situation: PoolSituation, effect: Effect) -> bool:
     return is_stopped_by(pause, situation.records, _WORK.get(effect.column, Work.SCALE))
 
@@ -104,7 +100,7 @@ def partly_paused(situation: PoolSituation, effect: Effect) -> Concern | None:
     for pause in pauses(situation.records):
         if pause.kind == "pool" and not _stops(pause, situation, effect):
             return Concern(
-                Code.PARTLY_PAUSED, f"{describe_pause(pause)} {pause.carries_on}".strip(), "Resume it first."
+                Code.PARTLY_PAUSED, f"{pause.sentence} {pause.carries_on}".strip(), "Resume it first."
             )
     return None
 

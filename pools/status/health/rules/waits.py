@@ -83,7 +83,7 @@ def _last_move(control: Pool, facts: Facts) -> Start:
 
 
 def _behind_control_plane(facts: Facts, progress: Progress) -> Finding | None:
-    """A control plane whose machines are all upgraded has no stall of its own, whatever version it reports."""
+    """A control plane whose machines are all upgraded has no stall of its own, whatever it reports."""
     control = facts.records.control_plane
     # The Cluster times an upgrade that its topology has yet to pass on.
     if control is None or control.pause_annotated or facts.pauses or pending_version(facts.records):
@@ -172,9 +172,9 @@ def _unexplained_activity(facts: Facts) -> Wait | None:
     # A MachinePool's own conditions only compare counters that are often wrong.
     if pool.type is PoolType.MACHINE_POOL or facts.rolling or facts.exceptions or facts.pauses:
         return None
-    types = [type for type in _SCALING_OR_REPAIRING if pool.is_true(type)] + ["RollingOut"] * says_it_rolls(
-        pool
-    )
+    types = [type for type in _SCALING_OR_REPAIRING if pool.is_true(type)]
+    if says_it_rolls(pool):
+        types.append("RollingOut")
     active = pool.condition(types[0]) if types else None
     if active is None or facts.presumed_ready != pool.desired:
         return None
