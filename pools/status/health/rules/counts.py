@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from msgspec.structs import replace
-
 from pools.status.first_seen import Start
 from pools.status.health.cause_keys import about_link
 from pools.status.health.facts import Facts
@@ -261,26 +259,26 @@ def too_many(facts: Facts) -> Iterator[Finding]:
     late = facts.overdue(start.waits_from, facts.limits.scaling)
     if not (late or facts.clock.lasted(start.waits_from, _ECHO)):
         return
-    found = Finding(
-        "counts-disagree",
-        "notice",
-        f"The pool reports {reported} ready, but has {ready} and wants {pool.desired}.",
-        start.since,
-        pool.ref,
-        "If this lasts, compare with the cloud's own count: something else may be sizing the group.",
-        _sources(facts),
-        f"{max(ready, reported) - pool.desired:,} too many",
-    )
-    if ready > pool.desired:
+    real, headline = ready > pool.desired, f"{max(ready, reported) - pool.desired:,} too many"
+    message = f"The pool reports {reported} ready, but has {ready} and wants {pool.desired}."
+    advice = "If this lasts, compare with the cloud's own count: something else may be sizing the group."
+    if real:
         message = f"The pool has {ready} ready and wants {pool.desired}, and none is seen to be leaving."
         if wait := reported_wait(facts):
-            message, found = f"{message} {wait.sentence}", replace(found, next_step=wait.next_step)
-        yield replace(found, level="degraded" if late else "notice", message=message)
+            message, advice = f"{message} {wait.sentence}", wait.next_step
     elif late:  # Only the counter is wrong, so the pool is not on its way anywhere.
-        advice = "Compare with the cloud's own count. If that is right, read the pool's controller's log."
-        yield replace(found, code="count-stale", next_step=advice, headline="Its count is out of date")
-    else:
-        yield found
+        advice = "Compare with the cloud's count. If that is right, read the log of the pool's controller."
+        headline = "Its count is out of date"
+    yield Finding(
+        "count-stale" if late and not real else "counts-disagree",
+        "degraded" if late and real else "notice",
+        message,
+        start.since,
+        pool.ref,
+        advice,
+        _sources(facts),
+        headline,
+    )
 
 
 def provider_ids_differ(facts: Facts) -> Iterator[Finding]:

@@ -33,7 +33,7 @@ class _Request(NamedTuple):
 
 
 # By annotation: the code, what the request is called, and the next step.
-_REQUESTS = {
+REQUESTS = {
     keys.MARK: (
         "mark-without-effect",
         "mark for deletion",
@@ -55,7 +55,7 @@ def unanswered_requests(facts: Facts) -> Iterator[Finding]:
 
 
 def _unanswered(key: str, requests: list[_Request]) -> Finding:
-    (code, what, next_step), first = _REQUESTS[key], requests[0]
+    (code, what, next_step), first = REQUESTS[key], requests[0]
     since = earliest(*(each.since for each in requests))
     names = listed([each.machine.name for each in requests])
     span = f" since {moment(since)}" if since else ""
@@ -124,7 +124,7 @@ def _overdue(facts: Facts, key: str, asked: list[tuple[Member, str]]) -> list[_R
         written = earliest(*(each.meta.annotated.get(key) for each in (machine, infra) if each))
         # The wait starts again when an excuse ends. An undated request waits from our first sight of it.
         start = facts.clock.began(
-            _REQUESTS[key][0],
+            REQUESTS[key][0],
             machine.ref,
             reported=written,
             not_before=written or facts.clock.now,

@@ -8,6 +8,7 @@ import pytest
 
 import pools
 from pools.status.health.machine_faults import MACHINE_FAULTS
+from pools.status.health.rules.no_effect import REQUESTS
 from pools.status.health.rules.pauses_and_deletions import PAUSE_WORDS
 from pools.status.state.thresholds import Thresholds
 from pools.status.summary import ClusterSummary, PoolSummary
@@ -80,7 +81,7 @@ def test_a_pool_with_a_machine_long_out_of_service_is_never_green(seed):
 
 
 def codes_in_the_source():
-    found = {*MACHINE_FAULTS, *(code for code, _, _ in PAUSE_WORDS.values())}
+    found = {*MACHINE_FAULTS, *(code for code, _, _ in (*PAUSE_WORDS.values(), *REQUESTS.values()))}
     package = Path(pools.__file__).parent / "status"
     for path in [package / "summary.py", *package.glob("health/**/*.py")]:
         for call in ast.walk(ast.parse(path.read_text())):
