@@ -20,6 +20,7 @@ class Telling:
     at: float
     failed_at: list = field(default_factory=list)  # each time that it was told as failed
     ended_at: float = inf
+    level: str = ""  # as it was last told
 
 
 class Listener:
@@ -67,7 +68,8 @@ class Listener:
 
         if told := self._current.get(fault["id"]):
             rose = not told.failed_at or any(told.failed_at[-1] < each <= at for each in may_fail.starts())
-            if not (failed and rose):
+            now_sure = (told.level, fault["level"]) == ("unknown", "degraded")
+            if not ((failed and rose) or now_sure):
                 yield "told twice", f"was told at {written(told.at)} already"
         else:
             told = Telling(fault["id"], subject, time_of(fault["opened_at"]), message.problem, at)
@@ -75,6 +77,7 @@ class Listener:
             self._current[told.id] = told
             self.tellings.append(told)
         told.failed_at += [at] * failed
+        told.level = fault["level"]
 
     def _is_new(self, told, code):
         expected, subject = self._expected, told.subject
