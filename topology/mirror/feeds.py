@@ -89,6 +89,9 @@ class Feeds:
             else Freshness(False, freshness.problem, freshness.unseen, None)
         )
 
+    def optional_tried(self) -> bool:
+        return self._related.all_tried()
+
     def adopt(self, stored: Iterable[Record]) -> None:
         """For kinds that could not be listed, use the records that an earlier writer stored."""
         failed = {key: feed for key, (feed, _) in self._feeds.items() if not feed.condition().listed}

@@ -68,6 +68,7 @@ class OptionalFeeds:
         self._machines_have_owners = False
         self._inherited: list[BootstrapConfig | MachineOwner] | None = None
         self._streams: dict[Kind, list[Stream[_OptionalKind | Ref]]] = {}
+        self._awaited: list[_OptionalFeed] = []
         self._config_feeds: dict[tuple[Kind, str], _OptionalFeed] = {}
         self._poller = PoolConfigPoller(client, writer)
         self._configs_found = float("-inf")
@@ -108,6 +109,13 @@ class OptionalFeeds:
         if time.monotonic() - self._configs_found > _FIND_POOL_CONFIGS_EVERY:
             self._poll_unwatched_configs()
 
+    def all_tried(self) -> bool:
+        """Whether every kind, and every config that is read by name, has been read or has failed."""
+        if not all(feed.tried for feed in self._awaited):
+            return False
+        self._poll_unwatched_configs()
+        return self._poller.all_tried()
+
     def _poll_unwatched_configs(self) -> None:
         self._configs_found = time.monotonic()
         refused = {key: feed for key, feed in self._config_feeds.items() if feed.refused}
@@ -138,6 +146,7 @@ class OptionalFeeds:
                 if (each.ref.group, each.kind) == kind and namespace in ("", each.namespace)
             ]
         )
+        self._awaited.append(feed)
         read = {_EVENTS: _warning, ADDRESS_CLAIMS: _claim}.get(
             kind, _config if kind in self._bootstrap_kinds else read_machine_owner
         )
@@ -181,6 +190,8 @@ class _OptionalFeed:
         self._kept: dict[Ref, _OptionalKind] = {}  # oldest first
         self.refused = False
         """We may not list or watch the kind."""
+        self.tried = False
+        """The kind is being watched, or an attempt has failed."""
 
     def replace(self, items: list[_OptionalKind | Ref]) -> None:
         with self._lock:
@@ -219,7 +230,7 @@ class _OptionalFeed:
             self._writer.apply(removed=dropped)
 
     def watching(self) -> None:
-        self.refused = False
+        self.refused, self.tried = False, True
 
     def interrupted(self, error: KubeError | None) -> None:
         if isinstance(error, Forbidden):
@@ -230,6 +241,7 @@ class _OptionalFeed:
             self.keep_only(configs)
         elif isinstance(error, NotFound):
             self.replace([])
+        self.tried = True
 
     def _keep(self, record: _OptionalKind) -> list[Ref]:
         """Returns what was evicted.

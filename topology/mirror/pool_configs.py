@@ -64,6 +64,9 @@ class PoolConfigPoller:
             self._followed = {ref: self._followed.get(ref) or _Followed(sink) for ref, sink in sinks.items()}
             self._writer.apply(removed=[Unseen.meta_for_object(ref).ref for ref in dropped])
 
+    def all_tried(self) -> bool:
+        return all(each.due for each in self._followed.values())
+
     def _run(self) -> None:
         pause = 0.0
         while not self._stopped.wait(pause):

@@ -24,8 +24,8 @@ log = logging.getLogger(__name__)
 
 TICK = 0.25
 RETRY_REDIS_AFTER = 1.0
-# The first commit waits this long for the controllers, so that a new worker shows no false recovery.
-WAIT_FOR_CONTROLLERS = 15.0
+# The first commit waits this long for the controllers and optional kinds, so that it shows no false recovery.
+WAIT_FOR_EVIDENCE = 15.0
 
 
 class Mirror:
@@ -88,8 +88,7 @@ class Mirror:
             self._feeds.adopt(stored_records(self._writer.lease.redis, self._name))
             self._adopted, self._listed_at = True, time.monotonic()
             freshness = self._feeds.review()
-        waited = self._controllers.ready or time.monotonic() - self._listed_at > WAIT_FOR_CONTROLLERS
-        self._synced = self._synced or (freshness.complete and waited)
+        self._synced = self._synced or (freshness.complete and self._has_waited())
         checked = self._stopped_controllers.review(freshness) if self._synced else self._controllers.report()
         report = Report(
             freshness.problem,
@@ -109,6 +108,10 @@ class Mirror:
             self._unseen = freshness.unseen
         self._writer.commit(now, report, contact_age=freshness.behind)
         return freshness.problem
+
+    def _has_waited(self) -> bool:
+        read = self._controllers.ready and self._feeds.optional_tried()
+        return read or time.monotonic() - self._listed_at > WAIT_FOR_EVIDENCE
 
     def _log(self, problem: str) -> None:
         if problem and problem != self._problem:

@@ -15,6 +15,7 @@ from tests.support.standalone import etcd_cluster
 from tests.support.status import status_at
 from tests.support.waiting import wait_for
 from topology.mirror import optional_feeds, pool_configs
+from topology.mirror.writer import Writer
 from topology.records import PoolKey, read
 from topology.records.related_reading import read_bootstrap_config, read_warning
 
@@ -164,3 +165,23 @@ def test_where_even_get_is_refused_the_pool_says_that_it_cannot_tell(
     api_server.delete("KubeadmConfig", fleet.namespace, "workers")
     wait_for(lambda: not pool().records.related.bootstrap_configs)
     assert pool().records.unread_bootstrap is None
+
+
+@pytest.mark.parametrize("charts_role", [False, pytest.param(True, marks=pytest.mark.server)])
+def test_the_first_commit_has_the_owners_and_the_configs(
+    api_server, fleet, mirroring, monkeypatch, charts_role
+):
+    etcd, config = etcd_cluster(fleet), bootstrap_config(fleet, fleet.machine_pool())
+    api_server.install(Kind("EtcdadmCluster", f"etcdcluster.{CORE}", "v1beta1"))
+    api_server.load([*fleet.objects, config])
+    commits, commit = [], Writer.commit
+
+    def noting(writer, *arguments, **options):
+        index = writer.current_index()
+        workers = index.pool(PoolKey(fleet.namespace, "machinepool", "workers"))
+        commits.append((index.pool(etcd).owner is not None, len(workers.related.bootstrap_configs)))
+        commit(writer, *arguments, **options)
+
+    monkeypatch.setattr(Writer, "commit", noting)
+    mirroring(api_server, fleet.namespace, kubeconfig=service_account(api_server) if charts_role else None)
+    assert wait_for(lambda: commits)[0] == (True, 1)
