@@ -11,6 +11,7 @@ from pools.status.health.faults import OF_NEW_MACHINES, likeness_of
 from pools.status.health.findings import Finding
 from pools.status.health.rules.references import is_absent
 from pools.status.state.members import Member
+from pools.status.state.standalone import hides_fault
 from topology.graph.joined import PoolRecords
 from topology.mirror.commit import Snapshot
 from topology.mirror.status import Report
@@ -41,6 +42,8 @@ class Evidence:
         if finding.machine:
             return self._of_a_machine(finding, snapshot.records)
         if finding.level != "unknown" and blind_spots_of(snapshot) - last.blind_spots:
+            return None
+        if isinstance(snapshot.records, PoolRecords) and hides_fault(snapshot.records, finding.code):
             return None
         # A finding about several machines is one that release 0.2.0 stored.
         if finding.level != "unknown" and (self.begun or (finding.machines and snapshot.faults)):

@@ -25,3 +25,10 @@ def etcd_members(records: PoolRecords) -> int:
         return min(owner.etcd_members, pool.desired or 0)
     in_etcd = any(keys.ETCD_LABEL in each.meta.labels for each in records.machines)
     return min(control.etcd_endpoints, pool.desired or 0) if control and in_etcd else 0
+
+
+def hides_fault(records: PoolRecords, code: str) -> bool:
+    """Whether a fault of this code would show only in the Machines' owner, which cannot be read."""
+    if records.owner or records.pool.kind == keys.NO_OWNER_KIND or not is_size_unknown(records):
+        return False
+    return code == "etcd-unhealthy" or (code in ("quorum-lost", "too-few") and not etcd_members(records))

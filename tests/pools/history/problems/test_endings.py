@@ -8,6 +8,7 @@ from tests.support.health import unseen
 from tests.support.objects import INFRA, NOW, Fleet, put, set_condition
 from tests.support.problems import faults
 from tests.support.rolling import stamp
+from tests.support.standalone import etcd_cluster
 from tests.support.teams import Teams
 from tests.support.timeline import Worker, kill_node, start_deleting
 from topology.records import Workload
@@ -72,3 +73,19 @@ def test_a_node_that_was_removed_while_no_worker_ran_has_not_recovered():
     teams.worker = Worker(now=teams.now + timedelta(minutes=20))
     set_condition(teams.pools["a"][0], "NodeReady", "False", "NodeDeleted", since=stamp(teams.now))
     assert teams.go() and endings() == [("node-not-ready", "changed"), ("node-gone", "")]
+
+
+@pytest.mark.parametrize(("gone", "code"), [(2, "quorum-lost"), (1, "too-few"), (0, "etcd-unhealthy")])
+def test_an_external_etcd_has_not_recovered_when_its_owner_cannot_be_read(gone, code):
+    fleet = Fleet()
+    etcd_cluster(fleet)
+    owner, lost = fleet.find("EtcdadmCluster", "etcd"), {f"lone-{number}" for number in range(gone)}
+    if not gone:
+        owner["status"] |= {"ready": False, "replicas": 2}
+    left = [each for each in fleet.objects if each["metadata"]["name"] not in lost]
+    worker = Worker().see(left).wait(3600)
+    worker.see([each for each in left if each is not owner])
+    assert (code, "") in endings() and not any(ending for _, ending in endings())
+    owner["status"] |= {"ready": True, "replicas": 3}
+    worker.see(fleet.objects)
+    assert {ending for _, ending in endings()} == {"recovered"}
