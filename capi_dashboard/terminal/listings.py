@@ -42,7 +42,7 @@ def _pool_rollout(pool: Json) -> str:
 
 
 def _places(problem: Json) -> str:
-    first = next((f"{each['namespace']}/{each['name']}" for each in problem["places"]), "")
+    first = next((f"{each['namespace']}/{each['name']}".lstrip("/") for each in problem["places"]), "")
     pools = problem["pools"]
     return f"{pools} pools" if pools > 1 else first
 

@@ -33,7 +33,7 @@ from pools.status.summary import ClusterSummary, PoolSummary
 from topology.mirror.keys import topic
 from topology.mirror.reader import ClusterData, MirrorReader, PoolData
 from topology.mirror.status import ManagementStatus
-from topology.records import ClusterClass, ClusterKey, PoolKey
+from topology.records import ClusterClass, ClusterKey, PoolKey, Ref
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,14 @@ class FleetView:
     def statuses(self) -> list[ManagementStatus]:
         found = (each for each in self._reader.statuses() if self.principal.can_see_management(each.name))
         return [self._selected(scoped(self._with_own_revision(each), self.principal)) for each in found]
+
+    def controllers_left_out(self) -> set[tuple[str, Ref | None]]:
+        """By management cluster, those on which nothing in the caller's scope and selector depends."""
+        every, shown = (
+            {(status.name, each.ref) for status in statuses for each in status.controllers}
+            for statuses in (self._reader.statuses(), self.statuses())
+        )
+        return set(every - shown)
 
     def _selected(self, status: ManagementStatus) -> ManagementStatus:
         return (

@@ -35,8 +35,16 @@ def open_problems(
     began = dict(related.values_list("problem_id").annotate(Min("opened_at")))
     groups = _by_problem(related.filter(_open_at(at) | Q(acknowledged_at__isnull=False)))
     problems = [_problem(view, group, at, began.get(id)) for id, group in groups.items()]
-    still_open = (each for each in problems if each.is_open)
+    still_open = (each for each in problems if each.is_open and (at or _concerns(view, each)))
     return sorted(still_open, key=lambda each: (each.acknowledged, each.reach.urgency, each.id))
+
+
+def _concerns(view: FleetView, problem: Problem) -> bool:
+    """A controller has no labels, and may watch a namespace in which nothing needs it."""
+    seen = [each.sighting for each in problem.current]
+    if any(each.holder for each in seen):
+        return True
+    return not {(each.management, each.finding.subject) for each in seen} <= view.controllers_left_out()
 
 
 class ClosedProblems:

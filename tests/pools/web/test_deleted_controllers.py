@@ -101,3 +101,11 @@ def test_only_readers_whose_pools_depend_on_it_are_told(server, mirror_of):
     assert "Nothing needs attention" in text_of(neighbour.get("/wall/content"))
     assert told(everything, "?selector=pool=cloud") == {True}
     assert told(everything, "?selector=pool=web") == {False}
+
+    def problems(query):
+        found = everything.get(f"/api/v1/problems{query}").json()
+        return [each["code"] for each in found["items"]], len(found["unrecorded"])
+
+    wait_for(lambda: problems("") == (["controller-down"], 0))
+    assert problems("?selector=pool!=web") == (["controller-down"], 0)
+    assert problems("?selector=pool!=cloud") == ([], 0)
