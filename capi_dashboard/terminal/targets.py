@@ -9,6 +9,7 @@ from capi_dashboard.terminal.exits import ExitCode, TerminalError
 from capi_dashboard.terminal.listings import cluster_readiness, pool_readiness
 from pools.fleet.versions import matches_version
 from pools.status.wording import words
+from topology.records.versions import leaves_patch_open
 
 _NAMINGS = {
     1: ("name",),
@@ -73,6 +74,12 @@ def _sentence(*parts: str) -> str:
     return " ".join(part if part.endswith(".") else f"{part}." for part in parts if part)
 
 
+def _not_on(wanted: str, version: str) -> str:
+    if leaves_patch_open(version, wanted):
+        return f"It reports {version} and no patch, so {wanted} is not confirmed"
+    return f"It is on {version or 'an unknown version'}, not {wanted}"
+
+
 class _HealthTarget:
     """Healthy, with no rollout under way."""
 
@@ -91,7 +98,7 @@ class _HealthTarget:
             return _absent(f"There is no {self.noun} {self._name} in the token's scope.", listed)
         ready, rollout, versions = self._read(found)
         behind = [each for each in versions if self._version and not matches_version(self._version, each)]
-        other = f"It is on {behind[0] or 'an unknown version'}, not {self._version}" if behind else ""
+        other = _not_on(self._version, behind[0]) if behind else ""
         standing = f"{found['name']} is {found['health']}" + f", with {ready} ready" * bool(ready)
         done = found["health"] == "healthy" and not rollout and not behind
         text = _sentence(standing, rollout or found["reason"], other)
@@ -112,7 +119,8 @@ class AwaitedPool(_HealthTarget):
             rollout["state"] == "unknown" and not rollout["id"] and not self._version
         )
         account = _sentence(f"Rollout {rollout['state']}", rollout["sentence"], rollout["cause"])
-        return pool_readiness(found), "" if settled else account, [found["version"]]
+        version = found.get("service_version") or found["version"]
+        return pool_readiness(found), "" if settled else account, [version]
 
 
 class ClusterTarget(_HealthTarget):

@@ -51,6 +51,7 @@ class PoolSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):
     type: PoolType
     provider: str
     version: str
+    service_version: str = ""  # what a hosted control plane says that it runs
     instance_type: str = ""
     spot: bool = False
     desired: int | None  # None on a hosted control plane
@@ -131,6 +132,7 @@ def summarise(members: Members, progress: Progress, clock: Clock) -> tuple[PoolS
         type=pool.type,
         provider=records.provider,
         version=pool.version or pool.observed_version,
+        service_version=pool.observed_version if pool.hosted else "",
         instance_type=hardware.instance_type,
         spot=hardware.spot,
         desired=pool.desired,

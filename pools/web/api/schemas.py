@@ -104,6 +104,7 @@ class PoolOut(Schema):
     labels: dict[str, str] = Field({}, description="The Cluster's, overlaid with the pool's own")
     certificates_expire: datetime | None = Field(None, description="The earliest among its machines")
     freeze: str = Field("", description="Its own freeze or its Cluster's, as a sentence; or empty")
+    service_version: str = Field("", description="What a hosted control plane says that it runs; or empty")
 
     @classmethod
     def of(cls, management: str, summary: PoolSummary) -> Self:

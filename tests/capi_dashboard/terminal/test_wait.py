@@ -5,7 +5,7 @@ from redis import RedisError
 from pools.history.rollouts.models import Rollout
 from pools.web.api import pools
 from pools.web.scope import view_of
-from tests.support.objects import Fleet, put, set_condition
+from tests.support.objects import Fleet, put, ref_to, set_condition
 from tests.support.waiting import wait_for
 from topology.records import Unseen
 
@@ -48,6 +48,29 @@ def test_stale_or_partial_data_and_another_version_are_not_success(command, loca
     meta = Unseen.meta_for("example.com", "Thing", "default")
     local.put(Unseen(meta=meta, group="example.com", unseen_kind="Thing", reason="forbidden", message=""))
     assert (check().code, "incomplete" in check().err) == (3, True)
+
+
+@pytest.mark.parametrize("target", ["pool eks", "cluster shop"])
+@pytest.mark.parametrize(
+    ("asked", "reported", "codes"),
+    [("v1.34.9", "v1.34", [0, 3]), ("v1.34", "v1.34.9", [0, 0])],
+)
+def test_a_hosted_control_plane_is_on_the_version_that_it_reports(
+    command, local, target, asked, reported, codes
+):
+    fleet = Fleet()
+    plane = fleet.add("controlplane.cluster.x-k8s.io", "AWSManagedControlPlane", "eks", {"version": asked})
+    plane["status"] |= {"version": reported, "ready": True, "externalManagedControlPlane": True}
+    fleet.cluster["spec"]["controlPlaneRef"] = ref_to(plane)
+    set_condition(fleet.cluster, "RemoteConnectionProbe", "True")
+    local.load(fleet.objects)
+
+    minor, patch = (
+        command("wait", *target.split(), "--timeout", "0", "--version", each) for each in ("1.34", "1.34.9")
+    )
+
+    assert [minor.code, patch.code] == codes
+    assert ("1.34.9 is not confirmed" in patch.err) == (reported == "v1.34")
 
 
 def test_unverified_is_not_success(command, local, shop):
