@@ -14,7 +14,7 @@ from pools.history.entries import NewEntry
 from pools.history.location import Labels, Location
 from pools.history.machines.changes import FollowedPool
 from pools.history.machines.lives import FollowedMachine
-from pools.history.rollouts.detector import Known
+from pools.history.rollouts.known import Known
 from pools.history.rollouts.notifications import Notice
 from pools.history.rollouts.rollout_record import RolloutRecord
 from topology.records import PoolKey

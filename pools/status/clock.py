@@ -76,6 +76,17 @@ class Clock:
         start = self.starts[name, None] = start if start.detail == value else Start(self.now, self.now, value)
         return start.since
 
+    def lowest(self, name: str, value: int, seconds: float) -> int:
+        """The lowest that one of a pool's values has been, for so many seconds after it rose."""
+        start = self.first_seen.starts.get((name, None))
+        if start and isinstance(start.detail, int) and start.detail < value:
+            rose = start.since or self.now
+            if not self.lasted(rose, seconds):
+                self.starts[name, None] = Start(rose, rose, start.detail)
+                return start.detail
+        self.starts[name, None] = Start(None, None, value)
+        return value
+
     def has_waited(self, code: str) -> None:
         """A pool's state has outlasted its threshold. Nothing but its end starts the wait again."""
         self.starts[code, None] = Start(self.starts[code, None].since, None)

@@ -31,6 +31,7 @@ class FollowedPool(Struct, kw_only=True, omit_defaults=True):
     to_remove: int = 0  # replicas that were removed, for which no machine has been deleted yet
     lowered_at: datetime | None = None
     lowered_by: str = ""
+    raised_again_at: datetime | None = None  # before the lowering had taken its machines
     to_add: int = 0  # replicas that were added, and have no machine yet
     staying: int = 0
     rolling_since: datetime | None = None
@@ -120,6 +121,7 @@ def _replicas(known: FollowedPool, pool: Pool, when: ObservedTime) -> Iterator[N
         known.to_add = max(0, known.to_add - (old - new))
     else:
         known.to_add += new - old
+        known.raised_again_at = when.at if known.to_remove else known.raised_again_at
         known.to_remove = max(0, known.to_remove - (new - old))
     yield known.change("replicas", f"Replicas changed from {old} to {new}.", (old, new), by, when)
 

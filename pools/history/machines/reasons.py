@@ -15,6 +15,8 @@ from topology.records import PoolType
 SKEW = timedelta(seconds=3)
 # A controller acts on lowered replicas within this long.
 REACTS_WITHIN = timedelta(seconds=15)
+# A provider reports the end of an instance within this long.
+REPORTED_WITHIN = timedelta(minutes=5)
 # Machines go this soon after a pool that vanishes at once. One that stays longer was orphaned on purpose.
 COLLECTED_WITHIN = timedelta(minutes=2)
 
@@ -162,6 +164,9 @@ def _taken_from_a_cloud_pool(
         return GoneBecause.ROLLOUT
     # Clouds' autoscalers tell us late.
     if (pool.rolling_since and _is_outdated(life, pool, records)) or _cloud_sets_replicas(records):
+        return None
+    # The cloud may have acted on a scale-down that was taken back before its provider reported that.
+    if pool.raised_again_at and life.noticed_at and life.noticed_at - pool.raised_again_at < REPORTED_WITHIN:
         return None
     if not life.uid:
         return None if life.cordoned else GoneBecause.INSTANCE_LOST

@@ -90,7 +90,9 @@ class Evidence:
 
 def blind_spots_of(snapshot: Snapshot[Any]) -> frozenset[str]:
     """The reasons why a fault could be there without a finding."""
-    found = {likeness_of(each.finding) for each in snapshot.faults if each.finding.level == "unknown"}
+    unknown = (each.finding for each in snapshot.faults if each.finding.level == "unknown")
+    # Instances that are not listed yet hide no fault of the pool or of its other machines.
+    found = {likeness_of(each) for each in unknown if each.code != "too-few"}
     records = snapshot.records
     if (
         isinstance(records, PoolRecords)

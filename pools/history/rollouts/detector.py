@@ -4,39 +4,35 @@ import hashlib
 from datetime import datetime, timedelta
 from operator import attrgetter
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from pools.history.rollouts import new_image
+from pools.history.rollouts import new_image, provider_changes
 from pools.history.rollouts.attribution import started_by
+from pools.history.rollouts.known import Known
 from pools.history.rollouts.rollout_record import Outcome, Pace, RolloutRecord
 from pools.status.clock import Clock
 from pools.status.pool_status import PoolStatus, pool_status
 from pools.status.progress.counts import MachineCounts
 from pools.status.progress.progress import NEW_IMAGE, Progress, RolloutState, origin_of, unseen_evidence
 from pools.status.progress.times import quiet_since
-from pools.status.state.edits import NO_EDITS, SAME_PASS, EditHistory, all_replaced_since, followed_edits
+from pools.status.state.edits import all_replaced_since, followed_edits
 from pools.status.state.members import Member
 from pools.status.state.recipe import (
     SETTLING,
-    Recipe,
-    RecipeHistory,
     compared,
     earlier_set,
     followed,
-    replaces_nothing,
 )
 from pools.status.state.target import (
     NO_MEMORY,
     PoolTarget,
     RolloutMemory,
-    SuspectedImage,
     describe_change,
     target_of,
 )
 from pools.status.state.thresholds import thresholds
 from topology.graph.joined import PoolRecords
-from topology.records import PoolKey, PoolType
+from topology.records import PoolType
 from topology.records.versions import plain_version, same_version
 
 # A provider may take this long to notice a change. After it, the change is taken to have replaced nothing.
@@ -51,30 +47,6 @@ ENDINGS = {
     Outcome.CANCELLED: "It was called off.",
     Outcome.UNKNOWN: "There is no evidence of how it ended.",
 }
-
-# A provider that must first cancel a refresh takes up a change half a minute later.
-_TAKEN_UP_WITHIN = timedelta(seconds=45)
-_SAME_MOMENT = timedelta(seconds=2)
-
-
-class Known(Struct, kw_only=True):
-    """What is stored about a pool, so that the next process can carry on."""
-
-    key: PoolKey
-    uid: str
-    target: PoolTarget
-    ids: tuple[str, ...]  # of its machines or instances
-    rollouts: int = 0
-    origin: PoolTarget | None = None
-    changed_at: datetime | None = None
-    old_ids: frozenset[str] = frozenset()
-    paces: list[float] = []
-    recipes: RecipeHistory | None = None
-    unrolled: Recipe | None = None  # the recipe before a change that no rollout has taken up yet
-    edits: EditHistory = NO_EDITS
-    replaces_all: bool = False
-    new_image: bool = False
-    suspected_image: SuspectedImage | None = None
 
 
 class RolloutDetector:
@@ -148,7 +120,7 @@ class RolloutDetector:
             return
         before, earlier_ids = self.known.target, self.known.ids
         self._notice_change(status)
-        self._follow_edits(records, now)
+        self._follow_provider(records, now)
         self._follow_recipe(records, now)
         status = self._with_memory(status)
         if self.record:
@@ -211,37 +183,21 @@ class RolloutDetector:
         self.changed |= target != before
         known.target = target
 
-    def _follow_edits(self, records: PoolRecords, now: datetime) -> None:
-        known, earlier = self.known, self.known.edits
-        last = known.recipes.current if known.recipes else Recipe()
-        witnessed = not (self._first_look or self.unwatched_since)
-        known.edits = followed_edits(earlier, records, last.machine, last.bootstrap, now, witnessed)
-        previous = known.recipes.previous if known.recipes else None
-        reprofiled = known.origin is not None and not known.origin.comparable_with(known.target)
-        if reprofiled and previous and replaces_nothing(records, previous, last):
-            # The profile that the rollout began under took this change for one that replaces instances.
-            known.edits = followed_edits(known.edits, records, previous.machine, None, now, witnessed)
-            known.origin, known.old_ids = None, frozenset()
-        self.changed |= known.edits != earlier
+    def _follow_provider(self, records: PoolRecords, now: datetime) -> None:
+        known, before = self.known, replace(self.known)
+        taken_up = self.memory().taken_up
+        provider_changes.follow_edits(known, records, now, not (self._first_look or self.unwatched_since))
         if known.new_image and new_image.is_disproved(records, known.old_ids):
-            self.close(
-                Outcome.CANCELLED, now, "The new instances run the same image, so there was no new one."
-            )
-        if known.old_ids and (late := _listed_late(records, known, now)):
-            known.old_ids, self.changed = known.old_ids | late, True
-        # A change that replaces instances explains the next version of the template, but no later one.
-        version = None
-        settled = known.changed_at is not None and now - known.changed_at > _TAKEN_UP_WITHIN
-        if not known.origin or (settled and replace(self.memory(), edits=earlier).taken_up):
-            version = new_image.suspected_image(known.suspected_image, earlier, known.edits, records, now)
-        if known.origin and version and not version.renewal_ruled_out:
-            version = None
-        if version and new_image.refresh_began(version, records, known.ids, now):
+            self.close(Outcome.CANCELLED, now, "The new instances run the same image, so none was published.")
+        if known.old_ids and (late := provider_changes.listed_late(records, known, now)):
+            known.old_ids |= late
+        suspect = provider_changes.suspect_image(known, before.edits, taken_up, records, now)
+        if suspect and new_image.refresh_began(suspect, records, known.ids, now):
             self.close(Outcome.SUPERSEDED, now)
-            known.origin, known.changed_at, known.old_ids = known.target, version.at, frozenset(known.ids)
-            known.new_image, version = True, None
-        self.changed |= version != known.suspected_image
-        known.suspected_image = version
+            known.origin, known.changed_at, known.old_ids = known.target, suspect.at, frozenset(known.ids)
+            known.new_image, suspect = True, None
+        known.suspected_image = suspect
+        self.changed |= known != before
 
     def _follow_recipe(self, records: PoolRecords, now: datetime) -> None:
         known, earlier = self.known, self.known.recipes
@@ -277,7 +233,7 @@ class RolloutDetector:
         known, rollout = self.known, self.record
         old_ids = frozenset(known.ids if records.pool.type is PoolType.MACHINE_POOL else ())
         if rollout and target.same_machines(rollout.origin) and not before.same_machines(rollout.origin):
-            replaces_all = _refreshes_again(records, rollout, known.edits)
+            replaces_all = provider_changes.refreshes_again(records, rollout, known.edits)
             old_ids -= frozenset() if replaces_all else known.old_ids
             self.close(Outcome.ROLLED_BACK, now)
             known.replaces_all = replaces_all
@@ -334,7 +290,7 @@ class RolloutDetector:
             return
         if records.pool.deleting or records.pool.desired == 0:
             self.close(Outcome.CANCELLED, now, "The pool was emptied.")
-        elif _edit_was_undone(rollout, self.known.edits):
+        elif provider_changes.edit_was_undone(rollout, self.known.edits):
             self.close(Outcome.ROLLED_BACK, now)
         else:
             counts = {"updated": found.updated, "total": found.total, "in_flight": 0, "waiting": 0, "old": 0}
@@ -386,34 +342,6 @@ def _ids(records: PoolRecords) -> tuple[str, ...]:
 def _asks_for_new_machines(records: PoolRecords, before: PoolTarget, target: PoolTarget) -> bool:
     refreshes = records.profile is not None and records.profile.refresh_tags is not None
     return not target.same_machines(before) or (refreshes and target.bootstrap != before.bootstrap)
-
-
-def _listed_late(records: PoolRecords, known: Known, now: datetime) -> frozenset[str]:
-    """The pass that starts a refresh also lists the instances that were launched since the last pass."""
-    version, infra = known.edits.version, records.infra_pool
-    if not (infra and version and version.witnessed and known.changed_at):
-        return frozenset()
-    short = len(known.old_ids) < (records.pool.desired or 0)
-    if (
-        now - version.at > (SAME_PASS if short else _SAME_MOMENT)
-        or abs(version.at - known.changed_at) > _TAKEN_UP_WITHIN
-    ):
-        return frozenset()
-    listed = frozenset(infra.provider_ids)
-    return listed - known.old_ids if listed & known.old_ids else frozenset()
-
-
-def _edit_was_undone(rollout: RolloutRecord, edits: EditHistory) -> bool:
-    """Whether the rollout waited on an edit, and ends only because that was taken back."""
-    undone = (each for each in (edits.machine, edits.bootstrap) if each and (each.over or each.undoes_from))
-    return rollout.progress.code == "not-replaced" and any(each.at > rollout.started_at for each in undone)
-
-
-def _refreshes_again(records: PoolRecords, rollout: RolloutRecord, edits: EditHistory) -> bool:
-    """Whether undoing a change replaces every instance. It does not if the provider never took it up."""
-    if not (records.profile and records.profile.replaces_all):
-        return False
-    return edits.version is None or not rollout.witnessed or edits.version.at >= rollout.started_at
 
 
 def _settling(rollout: RolloutRecord, now: datetime) -> bool:

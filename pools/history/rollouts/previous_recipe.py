@@ -3,7 +3,7 @@
 import msgspec
 from msgspec.structs import replace
 
-from pools.history.rollouts.detector import Known
+from pools.history.rollouts.known import Known
 from pools.history.rollouts.models import KnownPool, Rollout
 from pools.status.state.recipe import Recipe, RecipeHistory, followed, recipe_of
 from pools.status.state.target import target_of

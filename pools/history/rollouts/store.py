@@ -7,7 +7,7 @@ import msgspec
 from pools.fleet.narrowing import encode_labels
 from pools.history.actions_and_rollouts import copy_rollout
 from pools.history.batch import HistoryBatch, Remembered
-from pools.history.rollouts.detector import Known
+from pools.history.rollouts.known import Known
 from pools.history.rollouts.models import POOL, KnownPool, Rollout, SizeSample, VersionSample
 from pools.history.rollouts.notifications import resolve_stall, send_notice
 from pools.history.rollouts.rollout_record import RolloutRecord

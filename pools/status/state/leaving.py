@@ -19,6 +19,7 @@ from topology.records import Condition, InfraMachine, Machine
 _CONFIRMED_WITHIN = 60
 # A refresh takes a few instances at a time, and those that it has taken stay listed for a while.
 _FEW = 3
+_NOT_LOWERED = 2**31
 ENDED_UNUSED = "Its instance has ended, and the provider still lists it."
 
 
@@ -39,6 +40,9 @@ def expected_ends(records: PoolRecords, memory: RolloutMemory, clock: Clock) -> 
         len(records.machines or records.provider_ids),
         records.pool.replicas_managed_by is not None,
     )
+    # A scale-down has ended its instances even if the pool is scaled up again before its provider says so.
+    asked = clock.lowest("scaled-down-to", desired if size > desired else _NOT_LOWERED, thresholds().settle)
+    desired = min(desired, asked)
     if size <= desired and not (memory.old_ids or suspect or autoscaled):
         return ExpectedEnds()
     surplus = size - sum(each.deleting for each in records.machines) - desired

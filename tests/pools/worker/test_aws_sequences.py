@@ -149,3 +149,10 @@ def test_a_refusal_is_named_by_its_cause_and_clears_a_minute_after_the_provider_
         "No subnet",
         "healthy",
     )
+
+
+def test_a_scale_down_explains_its_instance_though_the_pool_is_scaled_up_again_at_once(group):
+    group.scale(2).wait(20).scale(3).wait(20).swap(group.names[0])
+    assert (alarms(group.play()), reasons()) == (set(), ["unknown"])
+    group.wait(300).end(group.names[0])
+    assert "instance-gone" in alarms(group.play())

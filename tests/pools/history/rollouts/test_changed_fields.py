@@ -6,7 +6,8 @@ import msgspec
 import pytest
 from django.conf import settings
 
-from pools.history.rollouts.detector import Known, RolloutDetector
+from pools.history.rollouts.detector import RolloutDetector
+from pools.history.rollouts.known import Known
 from pools.history.rollouts.rollout_record import RolloutRecord
 from pools.status.state.recipe import FieldChange
 from tests.support.objects import NOW, Fleet, put, ref_to
