@@ -49,6 +49,7 @@ class EditHistory(Value, frozen=True):
     machine: Edit | None = None
     bootstrap: Edit | None = None
     ignored: Edit | None = None  # one that the provider passes to no instance, so it outdates none
+    config: str = ""  # the UID and API version of the bootstrap config that was last compared
 
 
 NO_EDITS = EditHistory()
@@ -99,12 +100,23 @@ def followed_edits(
         if paths := changed_paths(old, new):
             edit = Edit(infra.ref, now, tuple(paths), sealed(old))
             history = replace(history, ignored=_combined(history.ignored, edit, sealed(new), records))
-    if config and config.edited and bootstrap is not None and changed_paths(bootstrap, config.settings):
-        edit = Edit(config.ref, config.edited, before=sealed(bootstrap))
-        history = replace(
-            history, bootstrap=_combined(history.bootstrap, edit, sealed(config.settings), records)
-        )
+    if config:
+        seen = f"{config.uid} {config.meta.api_version}"
+        if changed_paths(bootstrap, config.settings) and (at := _edited_at(config, history, seen, now)):
+            edit = Edit(config.ref, at, before=sealed(bootstrap))
+            edit = _combined(history.bootstrap, edit, sealed(config.settings), records)
+            history = replace(history, bootstrap=edit)
+        # Its controller has filled in the defaults by the time that there are instances.
+        history = replace(history, config=seen if records.provider_ids or history.config else "")
     return _caught_up(history, records, now if witnessed else None)
+
+
+def _edited_at(config: BootstrapConfig, history: EditHistory, seen: str, now: datetime) -> datetime | None:
+    """When a config whose settings have changed was edited. None if that may have been no edit."""
+    if config.edited and (history.bootstrap is None or config.edited > history.bootstrap.at):
+        return config.edited
+    # Nothing dates an edit that was made while no worker ran. Another API version only spells it otherwise.
+    return now if history.config == seen else None
 
 
 def all_replaced_since(history: EditHistory, began: datetime) -> EditHistory:
@@ -174,7 +186,7 @@ def _caught_up(history: EditHistory, records: PoolRecords, now: datetime | None)
         bootstrap = replace(bootstrap, reached=_time_reached(ready, version))
     if machine and not machine.reached:
         machine = replace(machine, reached=_time_reached(machine.at, version))
-    return EditHistory(version, machine, bootstrap, history.ignored)
+    return replace(history, version=version, machine=machine, bootstrap=bootstrap)
 
 
 def _in_its_secret(edit: Edit, config: BootstrapConfig) -> datetime | None:

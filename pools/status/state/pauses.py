@@ -75,8 +75,10 @@ def pauses(records: PoolRecords) -> tuple[Pause, ...]:
 
 
 def _goes_on(pause: Pause, every: list[Pause], records: PoolRecords) -> bool:
-    """Whether what this pause leaves running is known to run. Another pause may stop it."""
+    """Whether what this pause leaves running is known to run. Another pause, or a fault, may stop it."""
     others = {each.kind for each in every} - {pause.kind, "topology"}
+    if records.stopped_controllers and pause.kind not in ("cluster", "infrastructure"):
+        return False
     match pause.kind, records.pool.type:
         case "cluster" | "infrastructure", _:
             return True

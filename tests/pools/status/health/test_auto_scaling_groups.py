@@ -8,10 +8,10 @@ from pools.status.state.target import target_of
 from tests.support.health import codes, finding, scale, stop_kubelet, summary_of
 from tests.support.objects import Fleet, ago, annotate, set_condition
 from tests.support.planning import plan_for, verdict_on, write_to
-from tests.support.related import warning_event
+from tests.support.related import bootstrap_config, warning_event
 from tests.support.rolling import Scene
 from topology.records import Workload, read_node
-from topology.records.related_reading import read_warning
+from topology.records.related_reading import read_bootstrap_config, read_warning
 
 
 @pytest.fixture
@@ -140,3 +140,16 @@ def test_a_root_volume_that_an_earlier_release_took_for_a_rollout_now_waits():
     known.old_ids = frozenset(known.ids)
 
     assert scene.look(minutes=1).code == "not-replaced"
+
+
+@pytest.mark.parametrize(("api_version", "code"), [("v1beta2", "not-replaced"), ("v1beta3", "")])
+def test_a_bootstrap_edit_that_nothing_dates_is_found_from_the_stored_settings(api_version, code):
+    scene = Scene("AWSMachinePool", machine_kind="AWSMachine")
+    config = bootstrap_config(scene.fleet, scene.pool)
+    scene.extra = [read_bootstrap_config(config)]
+    scene.look()
+    config["apiVersion"] = f"bootstrap.cluster.x-k8s.io/{api_version}"
+    config["spec"]["preKubeadmCommands"] = ["true"]
+    scene.extra = [read_bootstrap_config(config)]
+
+    assert (scene.extra[0].edited, scene.look(hours=1).code) == (None, code)

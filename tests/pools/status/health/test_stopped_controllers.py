@@ -112,3 +112,11 @@ def test_a_rollout_is_unknown_and_a_pool_rollout_deletes_nothing():
     put(pool, "spec.template.spec.version", "v1.34.1")
     progress = summary_of(fleet, pool, docker).progress
     assert (progress.state, progress.code) == ("unknown", "controller-down")
+
+
+def test_a_pause_promises_no_work_from_a_controller_that_is_down():
+    fleet = Fleet()
+    pool = fleet.machine_pool()
+    put(pool, "metadata.annotations", {"cluster.x-k8s.io/paused": ""})
+    assert "still follows" in finding(summary_of(fleet, pool), "pool-paused").message
+    assert "still follows" not in finding(summary_of(fleet, pool, CORE), "pool-paused").message
