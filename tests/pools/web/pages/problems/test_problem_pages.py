@@ -22,7 +22,12 @@ class Morning:
         self.shop = sick_fleet(self.start, pools=8, control_plane=True)
         self.blog, self.lab = sick_fleet(self.start, "blog", "web"), Fleet("lab", "web")
         self.blog.cluster["metadata"]["labels"]["team"] = "web"
-        self.lab.cluster["status"]["failureMessage"] = "<b>no</b> load balancer"
+        status = self.lab.cluster["status"]
+        status["failureMessage"] = "<b>no</b> load balancer"
+        # A cluster that is known to answer would be only degraded.
+        status["conditions"] = [
+            each for each in status["conditions"] if each["type"] != "RemoteConnectionProbe"
+        ]
         self.node = self.lab.machines(self.lab.deployment("gpu", 2))[0]
         kubelet_says(self.node, self.start, "the container runtime is down")
         self.worker = Worker(now=self.start).see(self.objects, 0).wait(20)
