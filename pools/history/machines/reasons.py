@@ -148,7 +148,9 @@ def _surplus_reason(
         # Where the cloud sets the replicas, they follow a lost instance down too.
         if _cloud_sets_replicas(records) and life.noticed_at and pool.lowered_at >= life.noticed_at:
             return None
-        rolling = outdated and any(not _is_outdated(each, pool, records) for each in staying)
+        # A cloud's rollout ends an old instance before any new one has come.
+        refreshing = records.infra_pool is not None and pool.rolling_since is not None
+        rolling = outdated and (refreshing or any(not _is_outdated(each, pool, records) for each in staying))
         return None if rolling and when.at - pool.lowered_at > REACTS_WITHIN else GoneBecause.SCALE_DOWN
     if records.pool.strategy.type == "OnDelete":
         return _deleted(life) if outdated else None

@@ -156,3 +156,9 @@ def test_a_scale_down_explains_its_instance_though_the_pool_is_scaled_up_again_a
     assert (alarms(group.play()), reasons()) == (set(), ["unknown"])
     group.wait(300).end(group.names[0])
     assert "instance-gone" in alarms(group.play())
+
+
+def test_an_old_instance_that_goes_while_its_pool_both_rolls_and_shrinks_has_no_known_reason(group):
+    group.set(TYPE, "m6i.xlarge").new_version().wait(60).scale(2).wait(120)
+    group.end(group.names[0]).drop(group.names[0])
+    assert (alarms(group.play()), reasons()) == (set(), ["unknown"])
