@@ -65,6 +65,7 @@ class FollowedMachine(Struct, kw_only=True, omit_defaults=True):
     remediated: bool = False
     instance_down: bool = False
     cordoned: bool = False
+    in_scale_down: bool = False  # its pool had machines to remove when it began to leave
     pool_deleted_at: datetime | None = None
     noticed_at: datetime | None = None  # when we saw it start to leave
     witnessed: bool = False  # whether we were watching then

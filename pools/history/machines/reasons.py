@@ -65,7 +65,8 @@ def _taken_by_a_rollout(life: FollowedMachine, pool: FollowedPool, records: Pool
     began, noticed = pool.rolling_since, life.noticed_at
     if not (records.infra_pool and life.witnessed and began and noticed) or began > noticed + SKEW:
         return False
-    if life.down_at or life.failing_check or pool.to_remove or not _is_outdated(life, pool, records):
+    other_cause = life.down_at or life.failing_check or life.in_scale_down or pool.to_remove
+    if other_cause or not _is_outdated(life, pool, records):
         return False
     # The dashboard's own rollout deletes Machines whose instances are still running.
     if replace_before(records):
@@ -145,6 +146,7 @@ def _surplus_reason(
     """Its owner wanted fewer machines than it had."""
     outdated, late = _is_outdated(life, pool, records), when.at != life.noticed_at
     if pool.to_remove and pool.lowered_at:
+        life.in_scale_down = True
         # Where the cloud sets the replicas, they follow a lost instance down too.
         if _cloud_sets_replicas(records) and life.noticed_at and pool.lowered_at >= life.noticed_at:
             return None
