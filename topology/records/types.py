@@ -187,9 +187,14 @@ class InfraMachine(BaseRecord, frozen=True, kw_only=True):
         return bool(self.failure) or self.lifecycle == "failed"
 
     @property
+    def ended(self) -> bool:
+        """The instance has ended, or is about to."""
+        return self.lifecycle in ("ending", "ended")
+
+    @property
     def down(self) -> bool:
         """The instance has stopped or ended, or is about to."""
-        return self.lifecycle in ("ending", "ended", "stopped")
+        return self.ended or self.lifecycle == "stopped"
 
 
 class InfraPool(BaseRecord, frozen=True, kw_only=True):

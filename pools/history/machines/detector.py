@@ -22,7 +22,7 @@ from pools.status.clock import Clock
 from pools.status.pool_status import PoolStatus
 from pools.status.state.deletion import deletion_state
 from pools.status.state.members import Member, orphan_member
-from pools.status.state.thresholds import latest
+from pools.status.state.thresholds import SKEW, latest
 from topology.graph.differences import changed_keys
 from topology.graph.joined import ClusterRecords, PoolRecords
 from topology.mirror.commit import Commit, Snapshot
@@ -173,11 +173,7 @@ class MachineDetector:
             or earlier.location != location_of(self.management, records)
         )
         known = self._recognise(records, records.pool, when)
-        if (
-            known.staying <= (known.replicas or 0)
-            and known.lowered_at
-            and when.at - known.lowered_at > reasons.SKEW
-        ):
+        if known.staying <= (known.replicas or 0) and known.lowered_at and when.at - known.lowered_at > SKEW:
             # The decrease was covered by machines that were already deleting or not yet created.
             known.to_remove = 0
         self._rows.add(changes.pool_changes(known, records, when))

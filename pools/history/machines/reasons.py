@@ -8,11 +8,10 @@ from pools.history.machines.changes import FollowedPool
 from pools.history.machines.lives import FollowedMachine
 from pools.history.models import GoneBecause
 from pools.status.state.target import replace_before
+from pools.status.state.thresholds import SKEW
 from topology.graph.joined import PoolRecords
 from topology.records import PoolType
 
-# Kinds are watched apart, so an owner's change can reach us this long after the deletion that it caused.
-SKEW = timedelta(seconds=3)
 # A controller acts on lowered replicas within this long.
 REACTS_WITHIN = timedelta(seconds=15)
 # A provider reports the end of an instance within this long.

@@ -77,7 +77,7 @@ def _worked_at(machine: Machine, time: datetime) -> bool:
 
 def _was_ended(machine: Machine, infra: InfraMachine, listed: set[str], start: datetime) -> bool:
     if machine.meta.deleted is None:
-        return infra.lifecycle in ("ending", "ended") or machine.provider_id not in listed
+        return infra.ended or machine.provider_id not in listed
     # When a person deletes a Machine, its instance is listed at least until its InfraMachine is deleted.
     by_provider = not infra.deleting or machine.meta.deleted - start <= SAME_PASS
     return by_provider and machine.provider_id not in listed

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from pools.status.clock import Clock
 from pools.status.progress.counts import MachineCounts
+from pools.status.state.machine_state import LEAVING_LABEL
 from pools.status.state.target import RolloutMemory, target_of
 from pools.status.state.thresholds import latest
 from pools.status.state.up_to_date import current_set
@@ -32,7 +33,7 @@ def last_movement(counts: MachineCounts, memory: RolloutMemory) -> datetime | No
     if memory.moved_at:
         return memory.moved_at
     # A cloud ends an instance before its Machine is deleted.
-    left = (each.since for each in counts.states.values() if each.label == "Leaving")
+    left = (each.since for each in counts.states.values() if each.label == LEAVING_LABEL)
     return latest(*left, *(each.meta.deleted or each.meta.created for each in counts.moving))
 
 

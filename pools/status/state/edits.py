@@ -4,13 +4,12 @@ from datetime import UTC, datetime, timedelta
 
 from msgspec.structs import replace
 
+from pools.status.state.thresholds import SKEW
 from pools.status.wording import listed, moment
 from topology.graph.joined import PoolRecords
 from topology.records import BootstrapConfig, PoolType, Ref, Value
 from topology.records.settings import Settings, changed_paths, is_within, sealed
 
-# Kinds are watched apart, and their times are whole seconds by another clock.
-_SKEW = timedelta(seconds=3)
 # A join token is renewed within this long, so a later renewal was not the first after an edit.
 _RENEWED_WITHIN = timedelta(minutes=30)
 # The pass that makes a version goes on to list the instances that were launched before it.
@@ -200,6 +199,6 @@ def _time_reached(ready: datetime, version: TemplateVersion | None) -> datetime 
     """When a change that was there for the provider to take reached the template."""
     if version is None:
         return ready
-    if version.at < ready - _SKEW:
+    if version.at < ready - SKEW:
         return None
     return version.at + SAME_PASS if version.witnessed else ready

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from pools.status.clock import Clock
 from pools.status.state.behaviour import behaviour_of
-from pools.status.state.machine_state import DOWN, MachineState
+from pools.status.state.machine_state import DOWN, MachineState, leaving_state
 from pools.status.state.target import RolloutMemory
 from pools.status.state.thresholds import thresholds
 from topology.graph.joined import PoolRecords
@@ -36,10 +36,8 @@ def expected_ends(records: PoolRecords, memory: RolloutMemory, clock: Clock) -> 
     desired, suspect = records.pool.desired, memory.suspected_image
     if desired is None or not behaviour_of(records).cloud_picks:
         return ExpectedEnds()
-    size, autoscaled = (
-        len(records.machines or records.provider_ids),
-        records.pool.replicas_managed_by is not None,
-    )
+    size = len(records.machines or records.provider_ids)
+    autoscaled = records.pool.replicas_managed_by is not None
     # A scale-down has ended its instances even if the pool is scaled up again before its provider says so.
     asked = clock.lowest("scaled-down-to", desired if size > desired else _NOT_LOWERED, thresholds().settle)
     desired = min(desired, asked)
@@ -97,18 +95,16 @@ def excuse_departure(state: MachineState, infra: InfraMachine | None, why: str, 
         limit = min(limit, _CONFIRMED_WITHIN)
     if clock.lasted(state.since or state.not_before, limit):
         return state
-    return MachineState("deleting", False, "Leaving", why, state.since)
+    return leaving_state(why, state.since)
 
 
 def ended_unused(machine: Machine, infra: InfraMachine | None, clock: Clock) -> MachineState | None:
     """While a group lists a terminated instance, its provider may make a second Machine for it."""
-    if infra is None or infra.lifecycle not in ("ending", "ended") or machine.node or machine.deleting:
+    if infra is None or not infra.ended or machine.node or machine.deleting:
         return None
-    since: datetime | None = clock.began(
-        "instance-gone", infra.ref, not_before=machine.meta.created
-    ).waits_from
+    since = clock.began("instance-gone", infra.ref, not_before=machine.meta.created).waits_from
     if not clock.lasted(since, thresholds().scaling):
-        return MachineState("deleting", False, "Leaving", ENDED_UNUSED, since)
+        return leaving_state(ENDED_UNUSED, since)
     return MachineState(
         "not-ready", False, "Instance gone", ENDED_UNUSED, since, True, "instance-gone", infra.ref
     )

@@ -38,9 +38,15 @@ class MachineState(Struct, frozen=True, gc=False):
 
 
 BUDGET_LABEL = "Drain blocked"
+LEAVING_LABEL = "Leaving"
 READY = MachineState("ready", True, "Ready")
 UNVERIFIED = MachineState("unverified", None, "Unverified")
 DOWN = ("node-not-ready", "node-gone", "instance-gone")
+
+
+def leaving_state(cause: str, since: datetime | None) -> MachineState:
+    """For an instance that its cloud is taking away, before anything has been deleted."""
+    return MachineState("deleting", False, LEAVING_LABEL, cause, since)
 
 
 def in_the_past(state: MachineState) -> MachineState:

@@ -11,7 +11,7 @@ from pools.status.state.deletion import deletion_state
 from pools.status.state.in_place import in_place_state
 from pools.status.state.inputs import MachineInputs, runs_without_a_node
 from pools.status.state.links import only_waits
-from pools.status.state.machine_state import DOWN, READY, MachineState
+from pools.status.state.machine_state import DOWN, READY, MachineState, leaving_state
 from pools.status.state.moves import is_unchecked_copy
 from pools.status.state.nodes import SAME_MOMENT, excuse_spot, pressure_cause, unready_state
 from pools.status.state.pauses import paused_by
@@ -64,7 +64,7 @@ def machine_state(machine: Machine, inputs: MachineInputs, clock: Clock) -> Mach
     else:
         return with_root_cause(_arriving(machine, infra, inputs, clock), machine, inputs, clock)
     if _is_leaving(machine, state, inputs, clock):
-        return MachineState("deleting", False, "Leaving", "The provider is removing it.", state.since)
+        return leaving_state("The provider is removing it.", state.since)
     spot = pool.spot or (infra is not None and infra.hardware.spot)
     return excuse_spot(state, clock) if spot else state
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from pools.status.clock import Clock
 from pools.status.state.conditions import words_of
-from pools.status.state.machine_state import DOWN, READY, UNVERIFIED, MachineState
+from pools.status.state.machine_state import DOWN, READY, UNVERIFIED, MachineState, leaving_state
 from pools.status.state.quoting import says
 from pools.status.state.thresholds import earliest, thresholds
 from pools.status.wording import listed
@@ -45,7 +45,7 @@ def node_state(node: Node | None, clock: Clock, spot: bool = False) -> MachineSt
             node.cordoned and not clock.lasted(node.cordoned_since, thresholds().drain)
         )
         if leaving and not clock.lasted(node.meta.deleted or state.since, thresholds().settle):
-            return MachineState("deleting", False, "Leaving", "It was drained, and has stopped.", state.since)
+            return leaving_state("It was drained, and has stopped.", state.since)
         return excuse_spot(state, clock) if spot else state
     if pressures := [each for each in node.conditions if each.type in _PRESSURES and each.status == "True"]:
         since = earliest(*(each.since for each in pressures))

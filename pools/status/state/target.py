@@ -1,11 +1,12 @@
 """A pool's target configuration, and the stored state needed to detect changes to it."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from msgspec.structs import replace
 
 from pools.status.state.behaviour import behaviour_of
 from pools.status.state.edits import NO_EDITS, EditHistory
+from pools.status.state.thresholds import SKEW
 from topology.graph.joined import PoolRecords
 from topology.records import PoolType, Value, keys
 from topology.records.raw import parse_time
@@ -14,8 +15,6 @@ from topology.records.versions import plain_version, same_release, same_version
 # A MachinePool has no rollout field, so the dashboard sets these annotations while it replaces Machines.
 REPLACE_BEFORE = keys.OUR_PREFIX + "rollout-after"
 REPLACE_PAUSED = keys.OUR_PREFIX + "rollout-paused"
-# Kinds are watched apart, so a provider's answer to a change can reach us before the change does.
-_SKEW = timedelta(seconds=3)
 
 
 class PoolTarget(Value, frozen=True):
@@ -75,7 +74,7 @@ class RolloutMemory(Value, frozen=True):
     def taken_up(self) -> bool:
         """Whether the provider has passed the change to its cloud, which then goes on without it."""
         version = self.edits.version
-        return self.new_image or bool(version and self.changed_at and version.at >= self.changed_at - _SKEW)
+        return self.new_image or bool(version and self.changed_at and version.at >= self.changed_at - SKEW)
 
 
 NO_MEMORY = RolloutMemory()

@@ -1,9 +1,12 @@
 """How long a state may last before it is a problem."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from django.conf import settings
 from msgspec import Struct
+
+# Kinds are watched apart, so an effect can reach us this long before the change that caused it.
+SKEW = timedelta(seconds=3)
 
 
 class Thresholds(Struct, frozen=True):
