@@ -70,7 +70,7 @@ class ClusterBuilder:
         if self._hosted:
             spec = {"region": "eu-west-1", "version": self.version.rpartition(".")[0]}
             plane = manifests.in_cluster(self.cluster, "AWSManagedControlPlane", plane_name, spec)
-            plane["status"] = {"ready": True, "initialized": True, "version": self.version}
+            plane["status"] = {"ready": True, "initialized": True, "version": spec["version"]}
             plane["status"]["externalManagedControlPlane"] = True
         else:
             manifest = manifests.rke2_control_plane if self._rke2 else manifests.control_plane

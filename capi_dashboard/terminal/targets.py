@@ -9,7 +9,7 @@ from capi_dashboard.terminal.exits import ExitCode, TerminalError
 from capi_dashboard.terminal.listings import cluster_readiness, pool_readiness
 from pools.fleet.versions import matches_version
 from pools.status.wording import words
-from topology.records.versions import leaves_patch_open
+from topology.records.versions import leaves_patch_open, without_patch
 
 _NAMINGS = {
     1: ("name",),
@@ -120,7 +120,10 @@ class AwaitedPool(_HealthTarget):
         )
         account = _sentence(f"Rollout {rollout['state']}", rollout["sentence"], rollout["cause"])
         version = found.get("service_version") or found["version"]
-        return pool_readiness(found), "" if settled else account, [version]
+        versions = (
+            list(found["versions"] or [without_patch(version)]) if found.get("minor_only") else [version]
+        )
+        return pool_readiness(found), "" if settled else account, versions
 
 
 class ClusterTarget(_HealthTarget):

@@ -39,3 +39,5 @@ UNHEALTHY = "unhealthy"
 NO_CHANGE = "no-change"
 BY_HAND = "skipped-by-hand"
 CONTROL_PLANE_SKIPPED = "control-plane-skipped"
+# A control plane that is skipped with one of these already has the minor version, so its pools may go on.
+LETS_POOLS_FOLLOW = (NO_CHANGE, "provider-ignores")

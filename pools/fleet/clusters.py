@@ -79,7 +79,9 @@ class ClusterOverview:
     def pool_versions(self) -> list[str]:
         """What its workers run, newest first. Where no machine says, what their pool asks for."""
         workers = (pool for pool in self.pools if pool.type is not PoolType.CONTROL_PLANE)
-        found = {plain_version(each) for pool in workers for each in pool.versions or [pool.version]}
+        found = {
+            plain_version(each) for pool in workers for each in pool.versions or [pool.effective_version]
+        }
         return sorted(found - {""}, key=lambda each: (version_order(each), each), reverse=True)
 
     @cached_property

@@ -24,6 +24,7 @@ from pools.status.state.pauses import freeze_of, pauses
 from topology.graph.joined import ClusterRecords, PoolRecords
 from topology.providers.profile import VersionScheme
 from topology.records import ClusterKey, PoolKey, PoolType
+from topology.records.versions import without_patch
 
 MAX_FINDINGS = 12
 MAX_VERSIONS = 8
@@ -72,6 +73,15 @@ class PoolSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):
     certificates_expire: datetime | None = None  # the earliest among its machines
     freeze: str = ""  # its own or its Cluster's, as a sentence
     faults_digest: int = 0  # shows whether history has recorded the faults that it has now
+    minor_only: bool = False  # its provider ignores the patch of `version`
+
+    def effective(self, version: str) -> str:
+        """As much of a version as its provider acts on."""
+        return without_patch(version) if self.minor_only else version
+
+    @property
+    def effective_version(self) -> str:
+        return self.effective(self.version)
 
     @property
     def key(self) -> PoolKey:
@@ -133,6 +143,7 @@ def summarise(members: Members, progress: Progress, clock: Clock) -> tuple[PoolS
         provider=records.provider,
         version=pool.version or pool.observed_version,
         service_version=pool.observed_version if pool.hosted else "",
+        minor_only=records.minor_only,
         instance_type=hardware.instance_type,
         spot=hardware.spot,
         desired=pool.desired,
@@ -217,6 +228,8 @@ def summarise_cluster(records: ClusterRecords, clock: Clock) -> tuple[ClusterSum
     cluster, control = records.cluster, records.control_plane
     topology = cluster.topology if cluster else None
     running = (control.observed_version or control.version) if control else ""
+    if control and control.versioning.minor_only:
+        running = without_patch(running)
     freeze = freeze_of(cluster, clock=clock)
     findings = [with_cause(each, *records.key) for each in cluster_findings(records, clock)]
     faults = faults_among(findings)

@@ -37,6 +37,7 @@ from topology.records import (
     WorkerClass,
     Workload,
 )
+from topology.records.versions import without_patch
 
 
 class PoolRecords(Struct, frozen=True, kw_only=True):
@@ -117,6 +118,15 @@ class PoolRecords(Struct, frozen=True, kw_only=True):
     def version_scheme(self) -> VersionScheme:
         """Whether the version that this pool follows is Kubernetes' or OpenShift's."""
         return self.profile.version_scheme if self.profile else self.pool.versioning.scheme
+
+    @property
+    def minor_only(self) -> bool:
+        """Whether its provider ignores the patch of its version, and leaves that to the cloud."""
+        return self.profile.minor_only if self.profile else self.pool.versioning.minor_only
+
+    def effective(self, version: str) -> str:
+        """As much of a version as its provider acts on."""
+        return without_patch(version) if self.minor_only else version
 
     @property
     def nodes_visible(self) -> bool:

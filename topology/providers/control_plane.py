@@ -29,6 +29,7 @@ class ControlPlaneFields(Declared, frozen=True):
     updates_in_place: tuple[Test, ...] = ()
     deletes_first: tuple[Test, ...] = ()
     air_gapped: tuple[Test, ...] = ()
+    minor_gated: tuple[Test, ...] = ()
 
 
 class ConditionNames(Declared, frozen=True):
@@ -53,6 +54,8 @@ class ControlPlaneProfile(Declared, frozen=True):
     replicas: Replicas
     group: Group = "controlplane.cluster.x-k8s.io"
     version_scheme: VersionScheme = "kubernetes"
+    # Whether the provider acts only on the minor version. A patch that it reports only echoes the spec.
+    minor_only: bool = False
     # An example of what follows the Kubernetes version in the name of a release, such as +k3s1.
     version_suffix: Suffix | None = None
     suffix_required: bool = False
@@ -61,6 +64,8 @@ class ControlPlaneProfile(Declared, frozen=True):
     # The bootstrap configs of workers that spell and install versions in the same way.
     worker_bootstrap: tuple[Kind, ...] = ()
     workers_join_same_minor: bool = False
+    # What lets a new minor version through while `fields.minor_gated` holds.
+    gate_opened_by: Text = "Acknowledge it with its provider."
     # `outdated-first` is kubeadm's order: marked, then outdated, keeping the zones balanced.
     scale_down: Literal["outdated-first", "unknown"] = "unknown"
     remediates: bool = False

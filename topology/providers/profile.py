@@ -76,6 +76,10 @@ class Profile(Declared, frozen=True):
     divides_by_zones: bool = False
     # Whether a changed MachinePool version replaces instances, serves only new ones, or is not read.
     version: Literal["replaces", "new-instances", "ignored"] = "new-instances"
+    # Whether the provider acts only on the minor version, and its cloud picks the patch.
+    minor_only: bool = False
+    # What does bring a later patch to such a pool.
+    patched_by: Text = "Its provider's tools."
     # Set where the kind has a version field of its own.
     version_field: Path | None = None
     # A map of tags in which any change starts an instance refresh.

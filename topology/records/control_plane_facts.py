@@ -48,6 +48,8 @@ class Versioning(Value, frozen=True):
     downloads: bool = False  # a new machine fetches its version at boot
     air_gapped: bool = False  # it would, but is set not to
     joins_same_minor: bool = False  # a worker joins only a control plane of its own minor version
+    minor_only: bool = False  # its provider ignores the patch
+    gate: str = ""  # set while a new minor version may wait for a person: what they must do
 
     def lacks_suffix(self, version: str) -> bool:
         stem = re.escape(self.suffix.rstrip("0123456789"))

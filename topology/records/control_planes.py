@@ -15,6 +15,7 @@ from topology.records.profile_paths import find, holds, words
 from topology.records.raw import Raw, fingerprint, flag, mapping
 from topology.records.settings import Settings, read_settings
 from topology.records.types import Pool, Template
+from topology.records.versions import without_patch
 
 _EXTERNAL = "status.externalManagedControlPlane"
 _RECIPES = ("machineTemplate", "infrastructureTemplate", "infrastructureRef", "kubeadmConfigSpec")
@@ -77,12 +78,15 @@ def as_control_plane(pool: Pool, raw: Raw, catalog: Catalog) -> Pool:
     versioning = _versioning(profile)
     if holds(raw, fields.air_gapped):
         versioning = replace(versioning, downloads=False, air_gapped=True)
+    if profile and holds(raw, fields.minor_gated):
+        versioning = replace(versioning, gate=profile.gate_opened_by)
+    observed = words(raw, fields.observed_version)
     return replace(
         pool,
         control=facts,
         versioning=versioning,
         template=Template(version, infra, None, fingerprint([version, infra])),
-        observed_version=words(raw, fields.observed_version),
+        observed_version=without_patch(observed) if versioning.minor_only else observed,
         # It counts only Ready Machines, and a Machine with no Node is never Ready.
         reported_ready=pool.reported_ready if facts.has_nodes or replicas != "machines" else None,
         hosted=replicas != "machines",
@@ -129,6 +133,7 @@ def _versioning(profile: ControlPlaneProfile | None) -> Versioning:
         suffix_required=profile.suffix_required,
         downloads=profile.downloads_version,
         joins_same_minor=profile.workers_join_same_minor,
+        minor_only=profile.minor_only,
     )
 
 

@@ -35,6 +35,16 @@ def plain_version(text: str) -> str:
     return str(parse_version(text) or text)
 
 
+def without_patch(text: str) -> str:
+    """1.33.5 -> v1.33. What is not a version stays as it is."""
+    version = parse_version(text)
+    return str(version._replace(patch=None)) if version else text
+
+
+def same_minor(first: str, second: str) -> bool:
+    return without_patch(first) == without_patch(second)
+
+
 def same_version(first: str, second: str) -> bool:
     """Ignores suffixes, and the patch number if either has none."""
     one, other = parse_version(first), parse_version(second)

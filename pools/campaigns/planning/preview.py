@@ -22,7 +22,7 @@ from pools.campaigns.planning.drafts import StepDraft, WaveChooser
 from pools.campaigns.planning.fresh_machines import find_chosen, replace_steps, rollout_steps
 from pools.campaigns.planning.health_warning import health_warning
 from pools.campaigns.planning.versions import target_for, version_steps
-from pools.campaigns.states import CONTROL_PLANE_SKIPPED, NO_CHANGE, CampaignState, StepState
+from pools.campaigns.states import CONTROL_PLANE_SKIPPED, LETS_POOLS_FOLLOW, CampaignState, StepState
 from pools.fleet.contents import not_live, partly_read
 from pools.fleet.errors import DomainError, ForbiddenError
 from pools.fleet.view import FleetView
@@ -165,7 +165,7 @@ class _Preview:
             draft.skip("role", message, f"Ask someone with the {role} role.")
         elif holder := next(filter(None, holders), None):
             draft.skip("held", f"The campaign “{holder}” holds it.", "Let that one end, or cancel it.")
-        elif draft.verb == "upgrade" and lead and lead.code != NO_CHANGE:
+        elif draft.verb == "upgrade" and lead and lead.code not in LETS_POOLS_FOLLOW:
             draft.skip(CONTROL_PLANE_SKIPPED, f"Its control plane is skipped: {lead.message}")
         else:
             summaries = [each.summary for each in data.pools if each.summary.key in keys]

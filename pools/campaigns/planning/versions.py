@@ -15,7 +15,7 @@ from pools.actions.planning.plan import Guard
 from pools.actions.planning.situation import ClusterSituation, PoolSituation
 from pools.campaigns.intent import FleetChange, build_of
 from pools.campaigns.planning.drafts import StepDraft, WaveChooser
-from pools.campaigns.states import CONTROL_PLANE_SKIPPED, NO_CHANGE
+from pools.campaigns.states import CONTROL_PLANE_SKIPPED, LETS_POOLS_FOLLOW, NO_CHANGE
 from topology.graph.joined import PoolRecords
 from topology.records import Cluster, InfraTemplate, Meta, Pool, PoolType
 from topology.records.versions import builds_ahead, leaves_patch_open, parse_version, same_release
@@ -105,7 +105,7 @@ def _of_pool(
     (records,) = step.pools
     if _has_nothing_to_do(step):
         return step
-    if lead and lead.skipped and lead.skipped.code != NO_CHANGE:
+    if lead and lead.skipped and lead.skipped.code not in LETS_POOLS_FOLLOW:
         return step.skip(CONTROL_PLANE_SKIPPED, f"Its control plane is skipped: {lead.skipped.message}")
     if lead and not lead.skipped and records.control_plane:
         records = replace(records, control_plane=_upgraded(records.control_plane, lead.params["version"]))
@@ -145,6 +145,8 @@ def _has_nothing_to_do(step: StepDraft) -> bool:
     elif not (now and wanted):
         instead = "List one, or set next_minor to take the next minor's."
         step.skip("no-target", f"It is at {present}, and no version is listed for its cluster.", instead)
+    elif upgrade.cannot_reach(step.pools, version):
+        step.guards.insert(0, upgrade.ignored_patch(step.pools, version))
     elif leaves_patch_open(present, version):
         step.skip(NO_CHANGE, f"It is set to {present}, which names no patch, so it may not run {version}.")
     elif same_release(present, version):

@@ -181,7 +181,7 @@ class FleetChecks:
             yield (
                 _behind(unfinished)
                 if unfinished
-                else Objection("skip", NO_CHANGE, f"It is already at {version}.")
+                else Objection("skip", NO_CHANGE, f"It is already set to {version}.")
             )
         elif version != step.before["version"]:
             yield changed("version", step.before["version"], version)

@@ -13,6 +13,7 @@ from pools.campaigns.states import (
     ADVANCING,
     BY_HAND,
     CONTROL_PLANE_SKIPPED,
+    LETS_POOLS_FOLLOW,
     NEEDS_A_PERSON,
     NO_CHANGE,
     OVER,
@@ -245,7 +246,8 @@ def _obstacle(
     facts: CampaignFacts, step: StepFacts, earlier: list[StepFacts], now: datetime
 ) -> StepChange | None:
     """What becomes of a pending step whose turn it is, if it cannot start."""
-    if facts.upgrades and any(each.state == StepState.SKIPPED and each.code != NO_CHANGE for each in earlier):
+    skipped = (each for each in earlier if each.state == StepState.SKIPPED)
+    if facts.upgrades and any(each.code not in LETS_POOLS_FOLLOW for each in skipped):
         return StepChange(StepState.SKIPPED, CONTROL_PLANE_SKIPPED, "Its control plane was skipped.")
     for calls_for, state in (
         ("doubt", StepState.PENDING),

@@ -64,7 +64,10 @@ def cluster_upgrade(
         started_at__gte=since - RECORDED_WITHIN,
     )
     # Oldest first, so that each pool keeps its latest.
-    stored = {each.key: each for each in rollouts.reverse() if f"→ {version.split('+')[0]}" in each.change}
+    goals = {each.records.key: each.records.effective(version).split("+")[0] for each in found.pools}
+    stored = {
+        each.key: each for each in rollouts.reverse() if f"→ {goals.get(each.key, version)}" in each.change
+    }
     parts = [
         dataclasses.replace(
             part_of(each.summary, version, stored.get(each.summary.key)),
@@ -99,7 +102,9 @@ def overall(parts: list[PoolPart], version: str, now: datetime) -> Progress:
     updated = sum(each.progress.updated or 0 for each in following)
     in_flight = sum(each.progress.in_flight for each in following)
     pools = f"{len(following) - len(left)} of {counted(len(following), 'pool')}"
-    sentence = f"{pools} and {updated} of {counted(total, 'machine')} on {version}"
+    # It is said of them all, so it names no patch that one of them ignores.
+    shared = min((each.summary.effective(version) for each in following), key=len, default=version)
+    sentence = f"{pools} and {updated} of {counted(total, 'machine')} on {shared}"
     whole = Progress(
         RolloutState.IDLE, updated, total, in_flight, total - updated - in_flight, sentence=sentence
     )

@@ -82,7 +82,9 @@ class ClusterLine:
     def lagging_versions(self) -> list[str]:
         """What those pools run or, where that is not reported, ask for. Oldest first."""
         live = (line for line in self.lagging if line.row.live)
-        texts = {plain_version(text) for line in live for text in line.runs or [line.row.summary.version]}
+        texts = {
+            plain_version(text) for line in live for text in line.runs or [line.row.summary.effective_version]
+        }
         return sorted(texts - {""}, key=version_order)
 
     @property
@@ -119,7 +121,7 @@ def versions_in(fleet: Fleet) -> list[Version]:
     """Run or asked for, newest first."""
     texts = {text for row in fleet.pools for text in row.summary.versions}
     for pool in (row.summary for row in fleet.pools if row.summary.version_scheme == "kubernetes"):
-        texts |= {pool.version, pool.progress.to_version}
+        texts |= {pool.effective_version, pool.progress.to_version}
     return sorted(
         set(filter(None, map(parse_version, texts))), key=lambda each: (each.order, str(each)), reverse=True
     )
@@ -208,11 +210,12 @@ def _pool_line(row: PoolRow, target: UpgradeTarget, control_plane_version: str) 
     # If every machine is visible, one with no version has not joined yet and is not counted.
     unseen = 0 if runs and pool.ready_verified else max(0, pool.total - machines.total)
     # A machine may lag the version that its pool asks for, but it does not run ahead of it.
-    asked = target.judge(pool.version) if row.live and pool.version_scheme == "kubernetes" else "unknown"
+    wanted = pool.effective_version
+    asked = target.judge(wanted) if row.live and pool.version_scheme == "kubernetes" else "unknown"
     machines.add("behind" if asked == "behind" else "unknown", unseen)
     hosted = row.live and pool.type is PoolType.CONTROL_PLANE and pool.desired is None
     oldest = min(
-        runs or [control_plane_version if hosted else pool.version],
+        runs or [control_plane_version if hosted else wanted],
         key=lambda text: (target.judge(text) != "behind", version_order(text)),
     )
     needs = target.needed_by(parse_version(oldest))

@@ -92,7 +92,7 @@ def target_of(records: PoolRecords) -> PoolTarget:
         version = ""  # it only follows the Machines
     wanted = pending_version(records)
     return PoolTarget(
-        version=plain_version(wanted or version),
+        version=plain_version(records.effective(wanted or version)),
         template=template,
         template_name=pool.template.infra.name if pool.template.infra else "",
         bootstrap=bootstrap,
@@ -132,7 +132,7 @@ def as_controllers_see(records: PoolRecords) -> PoolRecords:
 def describe_change(origin: PoolTarget, target: PoolTarget) -> str:
     """Such as "v1.33.4 → v1.34.1; m5.large → m6i.large". Empty if nothing that we can name differs."""
     visible = _differences(
-        ("", origin.version, target.version),
+        ("", "" if same_version(origin.version, target.version) else origin.version, target.version),
         ("", origin.instance_type, target.instance_type),
         ("Image ", origin.image, target.image),
     )

@@ -237,7 +237,7 @@ def wanted_kubelet(records: PoolRecords) -> str:
     """Empty where the pool's version says nothing about its kubelets."""
     if not behaviour_of(records).reads_version:
         return ""
-    return pending_version(records) or records.pool.version
+    return records.effective(pending_version(records) or records.pool.version)
 
 
 def current_set(records: PoolRecords, clock: Clock) -> MachineSet | None:

@@ -105,6 +105,8 @@ class PoolOut(Schema):
     certificates_expire: datetime | None = Field(None, description="The earliest among its machines")
     freeze: str = Field("", description="Its own freeze or its Cluster's, as a sentence; or empty")
     service_version: str = Field("", description="What a hosted control plane says that it runs; or empty")
+    minor_only: bool = Field(False, description="Its provider ignores the patch of `version`")
+    versions: dict[str, int] = Field({}, description="Machines by the version that they report")
 
     @classmethod
     def of(cls, management: str, summary: PoolSummary) -> Self:

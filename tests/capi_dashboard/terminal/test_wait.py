@@ -52,14 +52,18 @@ def test_stale_or_partial_data_and_another_version_are_not_success(command, loca
 
 @pytest.mark.parametrize("target", ["pool eks", "cluster shop"])
 @pytest.mark.parametrize(
-    ("asked", "reported", "codes"),
-    [("v1.34.9", "v1.34", [0, 3]), ("v1.34", "v1.34.9", [0, 0])],
+    ("kind", "asked", "reported", "codes"),
+    [
+        ("KamajiControlPlane", "v1.34.9", "v1.34", [0, 3]),
+        ("KamajiControlPlane", "v1.34", "v1.34.9", [0, 0]),
+        ("AWSManagedControlPlane", "v1.34.9", "1.34.9", [0, 3]),
+    ],
 )
 def test_a_hosted_control_plane_is_on_the_version_that_it_reports(
-    command, local, target, asked, reported, codes
+    command, local, target, kind, asked, reported, codes
 ):
     fleet = Fleet()
-    plane = fleet.add("controlplane.cluster.x-k8s.io", "AWSManagedControlPlane", "eks", {"version": asked})
+    plane = fleet.add("controlplane.cluster.x-k8s.io", kind, "eks", {"version": asked})
     plane["status"] |= {"version": reported, "ready": True, "externalManagedControlPlane": True}
     fleet.cluster["spec"]["controlPlaneRef"] = ref_to(plane)
     set_condition(fleet.cluster, "RemoteConnectionProbe", "True")
@@ -70,7 +74,7 @@ def test_a_hosted_control_plane_is_on_the_version_that_it_reports(
     )
 
     assert [minor.code, patch.code] == codes
-    assert ("1.34.9 is not confirmed" in patch.err) == (reported == "v1.34")
+    assert ("1.34.9 is not confirmed" in patch.err) == (patch.code == 3)
 
 
 def test_unverified_is_not_success(command, local, shop):

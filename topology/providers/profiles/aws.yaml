@@ -52,6 +52,8 @@
   clears_failures: true
   cloud_drains: time-limited
   version: replaces
+  minor_only: true
+  patched_by: A newer release in the AWSManagedMachinePool's spec.amiVersion, or a new AMI in its launch template.
   instance_template: launch template
   error_events: [FailedUpdateEKSNodegroup, FailedLaunchTemplateReconcile]
   replaced_by: A higher minor version, a new spec.amiVersion or a new launch template version, rolled out by EKS.

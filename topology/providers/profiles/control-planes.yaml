@@ -105,6 +105,7 @@
 - kind: AWSManagedControlPlane
   title: EKS
   replicas: hosted
+  minor_only: true
   conditions:
     activities: [EKSControlPlaneCreating, EKSControlPlaneUpdating]
 
@@ -132,5 +133,8 @@
   title: ROSA
   replicas: hosted
   version_scheme: openshift
+  gate_opened_by: Set its spec.versionGate to Acknowledge once you have read what the new version changes.
+  fields:
+    minor_gated: [{path: spec.versionGate, unless: [Acknowledge, AlwaysAcknowledge]}]
   conditions:
     activities: [ROSAControlPlaneUpgrading]

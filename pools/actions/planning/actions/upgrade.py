@@ -1,7 +1,7 @@
 """Changes the Kubernetes version of a pool that no topology owns, with its image where that is pinned."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -16,9 +16,17 @@ from pools.actions.planning.guards.codes import Code, block, warn
 from pools.actions.planning.guards.drains import upgraded_undrained
 from pools.actions.planning.plan import ActionOutcome, Guard, Param, Plan
 from pools.actions.planning.situation import PoolSituation, RecipesOf
+from pools.status.state.up_to_date import runs
+from pools.status.wording import listed
 from topology.graph.joined import PoolRecords
 from topology.records import InfraTemplate, KindRole, Pool, PoolType, fields
-from topology.records.versions import leaves_patch_open, plain_version, same_release
+from topology.records.versions import (
+    leaves_patch_open,
+    parse_version,
+    plain_version,
+    same_minor,
+    same_release,
+)
 
 VERSION = Param("version", "Version", "version", "Such as v1.34.1.", required=True)
 IMAGE = Param("image", "Image", "text", "An image built for the new version.")
@@ -79,6 +87,44 @@ def misspelt(pool: Pool, version: str) -> Iterator[Guard]:
         yield block(Code.UNSUPPORTED, message, f"Give the release's whole name, such as {example}.")
 
 
+def ignores_patch(records: PoolRecords, version: str) -> bool:
+    """Whether the version differs at most in a patch that nothing acts on. A pinned image can bring one."""
+    pinned = bool(records.hardware.pinned_field)
+    return records.minor_only and not pinned and same_minor(records.pool.version, version)
+
+
+def cannot_reach(pools: Sequence[PoolRecords], version: str) -> bool:
+    """Whether all of them ignore this patch, whatever they are set to, and one is not seen to run it."""
+    wanted = parse_version(version)
+    if not (wanted and wanted.patch) or not all(ignores_patch(each, version) for each in pools):
+        return False
+    reported = (
+        [node.kubelet_version for node in each.nodes.values()] or each.pool.versions for each in pools
+    )
+    return not all(texts and all(runs(text, version, managed=True) for text in texts) for texts in reported)
+
+
+def ignored_patch(pools: Sequence[PoolRecords], version: str) -> Guard:
+    names = listed([each.pool.name for each in pools])
+    message = (
+        f"The provider of {names} acts only on the minor version, so {version} would change nothing there."
+    )
+    ways = [
+        f"What brings a patch to {each.profile.title}s: {each.profile.patched_by}"
+        for each in pools
+        if each.profile
+    ]
+    if any(each.pool.hosted for each in pools):
+        ways.insert(0, "The cloud patches its control plane by itself.")
+    return block(Code.PROVIDER_IGNORES, message, " ".join(dict.fromkeys(ways)))
+
+
+def gated(pool: Pool, version: str) -> Iterator[Guard]:
+    if pool.versioning.gate and not same_minor(pool.version, version):
+        message = f"The provider of {pool.name} may hold a new minor version until someone acknowledges it."
+        yield warn(Code.UPGRADE_HELD, f"{message} {pool.versioning.gate}")
+
+
 def form(situation: PoolSituation) -> Iterator[Param]:
     pool, param = situation.pool, _image_param(situation)
     example = "4.19.3" if pool.versioning.scheme == "openshift" else f"v1.34.1{pool.versioning.suffix}"
@@ -107,6 +153,9 @@ def check(situation: PoolSituation, _: Effect) -> Iterator[Guard]:
 
 def _check_version(situation: PoolSituation, version: str) -> Iterator[Guard]:
     pool = situation.pool
+    if _asks_for_an_ignored_patch(situation, version):
+        yield ignored_patch([situation.records], version)
+        return
     # A suffix can be all that an upgrade changes, and a service that picks the patch release stores none.
     if f"{version.lstrip('v')}.".startswith(f"{pool.version.lstrip('v')}.") and not _new_image(situation):
         if situation.progress.under_way:
@@ -114,16 +163,33 @@ def _check_version(situation: PoolSituation, version: str) -> Iterator[Guard]:
             yield block(Code.ROLLOUT_UNDER_WAY, message, "Let it finish, or deal with what holds it.")
         else:
             yield block(
-                Code.NO_CHANGE, f"The pool's version is already {version}.", "Choose another version."
+                Code.NO_CHANGE, f"The pool's version is already {pool.version}.", "Choose another version."
             )
         return
     yield from misspelt(pool, version)
     yield from skew_guards(situation, version)
+    yield from gated(pool, version)
     yield from _check_image(situation, version)
     yield from rollout.on_delete(situation)
     if _only_new_machines(situation):
         message = "The provider will not replace the running machines: only new ones get this version."
         yield warn(Code.ONLY_NEW_MACHINES, message, "Roll the pool, or replace its instances, afterwards.")
+
+
+def _asks_for_an_ignored_patch(situation: PoolSituation, version: str) -> bool:
+    records, present, wanted = (
+        situation.records,
+        parse_version(situation.pool.version),
+        parse_version(version),
+    )
+    if not (present and wanted and records.minor_only and same_minor(records.pool.version, version)):
+        return False
+    # A new image does bring a patch, and `pinned-image` asks for one that is missing.
+    if records.hardware.pinned_field and situation.params.get(IMAGE.name) != _present_image(situation):
+        return False
+    # A repeat of an upgrade that is under way, or of the bare minor version, has a better answer.
+    repeats = wanted.order == present.order and (situation.progress.under_way or not wanted.patch)
+    return not repeats
 
 
 def skew_guards(situation: PoolSituation, version: str) -> Iterator[Guard]:
@@ -188,7 +254,7 @@ def draft(situation: PoolSituation, effect: Effect) -> Draft:
     sentence = f"Take {pool.name} from {pool.version} to {version}" + (f", on {image}." if image else ".")
     profile = situation.records.profile
     if profile:
-        notes = (f"What replaces instances here: {profile.replaced_by}",)
+        notes: tuple[str, ...] = (f"What replaces instances here: {profile.replaced_by}",)
     elif pool.control and pool.control.updates == "in-place" and not image:
         notes = ("Its machines are updated in place, and none is replaced.",)
     else:
@@ -197,6 +263,8 @@ def draft(situation: PoolSituation, effect: Effect) -> Draft:
             if situation.records.has_machines
             else "Its provider does the rest.",
         )
+    if leaves_patch_open(effective := situation.records.effective(version), version) and not image:
+        notes += (f"Its provider acts only on {effective}, and the cloud picks the patch.",)
     return Draft(sentence, tuple(writes), notes, destructive=True)
 
 
@@ -210,9 +278,12 @@ def outdated(situation: PoolSituation, version: str) -> int:
     return sum(not each for each in situation.up_to_date.values())
 
 
-def known_to_run(pool: Pool, version: str) -> str:
-    """For a pool that has arrived: `version`, or only its minor where the provider keeps no more."""
-    told = (pool.version, pool.observed_version if pool.hosted else "")
+def known_to_run(situation: PoolSituation, version: str) -> str:
+    """For a pool that has arrived: `version`, or only its minor where nothing shows the patch."""
+    pool = situation.pool
+    if situation.records.minor_only and set(situation.status.summary.versions) == {plain_version(version)}:
+        return version
+    told = (situation.records.effective(pool.version), pool.observed_version if pool.hosted else "")
     return next((plain_version(each) for each in told if leaves_patch_open(each, version)), version)
 
 
@@ -221,7 +292,12 @@ def judge(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome:
     version = pool.versioning.spelt(plan.request.params["version"])
     old, total = outdated(situation, version), len(plan.members or plan.instances)
     # Kubelet versions do not show a new image, and a newer kubelet can be mistaken for the wanted one.
-    moves = any(each.steps == fields.version(pool) for write in plan.writes for each in write.changes)
+    moves = any(
+        each.steps == fields.version(pool)
+        and not (situation.records.minor_only and same_minor(each.before, version))
+        for write in plan.writes
+        for each in write.changes
+    )
     in_place = pool.control is not None and pool.control.updates == "in-place"
     versions_tell = moves and (in_place or not any(guard.code == Code.DOWNGRADE for guard in plan.guards))
     if plan.members and not versions_tell:
@@ -231,8 +307,8 @@ def judge(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome:
     outcome = outcome_checks.judge_rolled(plan, situation, overdue, old=old, total=max(total, old))
     if outcome.state != "succeeded":
         return outcome
-    known = known_to_run(pool, version)
-    doubt = "" if known == version else f" Its provider names no patch, so {version} is not confirmed."
+    known = known_to_run(situation, version)
+    doubt = "" if known == version else f" Its provider picks the patch, so {version} is not confirmed."
     return ActionOutcome("succeeded", f"The pool runs {known}.{doubt}")
 
 

@@ -58,9 +58,12 @@ def check(situation: ClusterSituation, _: Effect) -> Iterator[Guard]:
         yield block(Code.PAUSED, pause.sentence, f"Resume {cluster.name} first.", offer="resume")
     yield from warning(other_writers.applied_from_git(cluster), other_writers.also_writes(cluster, "version"))
     if version := situation.params.get("version"):
+        yield from _check_patch(situation, version)
         yield from _check_version(situation, cluster.topology, version)
         for pool in _following(situation):
-            yield from _check_pool(situation, pool)
+            yield from upgrade.gated(pool.pool, version)
+            if not _stays_as_it_is(pool, version):
+                yield from _check_pool(situation, pool)
         for pool in situation.pools:
             if pool.records.entry:
                 yield from upgrade.misspelt(pool.pool, version)
@@ -75,7 +78,7 @@ def _check_version(situation: ClusterSituation, topology: Topology, version: str
     behind = [
         each.pool.name
         for each in situation.pools
-        if each.records.entry and not all(same_version(str(one), topology.version) for one in _running(each))
+        if each.records.entry and not all(same_version(one, topology.version) for one in _running(each))
     ]
     if behind:
         message = f"The upgrade to {topology.version} has not finished: {are(behind)} still behind."
@@ -104,9 +107,25 @@ def _check_version(situation: ClusterSituation, topology: Topology, version: str
     )
 
 
-def _running(situation: PoolSituation) -> list[object]:
-    kubelets = (machine.version for machine in situation.records.machines if machine.version)
-    return [*skew.versions_of(situation.pool), *kubelets]
+def _running(situation: PoolSituation) -> list[str]:
+    records = situation.records
+    kubelets = (machine.version for machine in records.machines if machine.version)
+    running = (*skew.versions_of(records.pool), *kubelets)
+    return [*filter(None, [records.pool.version]), *(records.effective(str(each)) for each in running)]
+
+
+def _stays_as_it_is(pool: PoolSituation, version: str) -> bool:
+    """The control plane's guards count even so, since the workers wait for it."""
+    return upgrade.ignores_patch(pool.records, version) and pool.pool.type is not PoolType.CONTROL_PLANE
+
+
+def _check_patch(situation: ClusterSituation, version: str) -> Iterator[Guard]:
+    following, topology = _following(situation), situation.cluster.topology
+    ignoring = [each.records for each in following if upgrade.ignores_patch(each.records, version)]
+    if ignoring and topology and topology.version != version:
+        guard = upgrade.ignored_patch(ignoring, version)
+        others_take_it = len(ignoring) < len(following)
+        yield warn(Code.PROVIDER_IGNORES, f"{guard.message} {guard.instead}") if others_take_it else guard
 
 
 def _check_pool(situation: ClusterSituation, of: PoolSituation) -> Iterator[Guard]:
@@ -143,7 +162,11 @@ def draft(situation: ClusterSituation, _: Effect) -> Draft:
     deferred = [each.pool.name for each in workers if _is_deferred(each, cluster.topology)]
     groups = {
         "Then these follow": [
-            each.pool.name for each in workers if each.records.entry and each.pool.name not in deferred
+            each.pool.name
+            for each in workers
+            if each.records.entry
+            and each.pool.name not in deferred
+            and not upgrade.ignores_patch(each.records, version)
         ],
         "These are deferred, and stay as they are": deferred,
         "These are not part of the topology, and stay as they are": [
@@ -171,9 +194,11 @@ def judge(plan: Plan, situation: ClusterSituation, overdue: bool) -> ActionOutco
     if not behind:
         stay = [each.pool.name for each in situation.pools if not same_version(each.pool.version, version)]
         note = f" These stay as they are: {listed(stay, 20)}." if stay else ""
-        known = {each.pool.name: upgrade.known_to_run(each.pool, version) for each in pools}
+        known = {each.pool.name: upgrade.known_to_run(each, version) for each in pools}
         if vague := [name for name, text in known.items() if text != version]:
             note = f" No patch is named for {listed(vague, 20)}, so {version} is not confirmed there.{note}"
+        if vague and (exact := [name for name in known if name not in vague]):
+            note = f" {are(exact)} on {version}.{note}"
         runs = known[vague[0]] if vague else version
         return ActionOutcome("succeeded", f"Every pool that was to follow runs {runs}.{note}")
     moving = any(outcome_checks.is_moving(plan, each) for each in behind)

@@ -20,6 +20,7 @@ class Code(StrEnum):
     PAUSED = "paused"
     PARTLY_PAUSED = "partly-paused"
     UPGRADE_PENDING = "upgrade-pending"
+    UPGRADE_HELD = "upgrade-held"
     PROVIDER_IGNORES = "provider-ignores"
     UNKNOWN_PROVIDER = "unknown-provider"
     CLOUD_CHOOSES = "cloud-chooses"

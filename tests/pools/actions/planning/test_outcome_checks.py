@@ -266,7 +266,7 @@ def hosted(kind, **spec):
 
 @pytest.mark.parametrize("target", ["control plane", "cluster"])
 def test_a_hosted_control_plane_that_never_moves_is_stalled(target):
-    fleet, plane = hosted("AWSManagedControlPlane")
+    fleet, plane = hosted("KamajiControlPlane")
     if target == "cluster":
         plane["metadata"]["labels"][keys.TOPOLOGY_OWNED_LABEL] = ""
         fleet.cluster["spec"]["topology"] = {"classRef": {"name": "standard"}, "version": VERSION}

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.campaigning import NEW, confirm, objects_of, post, preview
+from tests.support.eks import eks
 from tests.support.people import signed_in
 from topology.providers.instances import console_name
 from topology.records import keys
@@ -55,6 +56,18 @@ def test_a_cluster_that_names_no_patch_is_skipped_and_not_said_to_be_there(mirro
     mirrored().load(objects_of(a={"version": "v1.33"}))
     reasons = set(listed(preview(operator), "code", "message", of="skipped"))
     assert reasons == {("no-change", f"It is set to v1.33, which names no patch, so it may not run {NEW}.")}
+
+
+@pytest.mark.parametrize("asked", ["v1.33", "v1.33.4", NEW])
+def test_a_patch_that_eks_ignores_is_left_out_and_its_own_machines_still_take_it(mirrored, operator, asked):
+    fleet, _ = eks(asked)
+    fleet.deployment()
+    mirrored().load(fleet.objects)
+    plan = preview(operator)
+    assert listed(plan, "name", "params") == [("web", {"version": NEW})]
+    skipped = {name: rest for name, *rest in listed(plan, "name", "code", "message", of="skipped")}
+    assert [skipped[name][0] for name in ("eks", "group")] == ["provider-ignores"] * 2
+    assert "spec.amiVersion" in skipped["group"][1]
 
 
 def test_a_pool_waits_for_its_control_planes_wave_and_never_passes_it(mirrored, operator):

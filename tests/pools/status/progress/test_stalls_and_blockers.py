@@ -135,7 +135,7 @@ def test_a_hosted_control_plane_that_never_moves_is_stalled(updating, minutes):
     early, late = (summary_of(fleet, pool, minutes=each) for each in (minutes - 2, minutes))
 
     assert (early.progress.state, late.progress.state, late.health) == ("rolling", "stalled", "degraded")
-    assert late.progress.cause == f"The provider still reports {VERSION}."
+    assert late.progress.cause == "The provider still reports v1.33."
 
 
 @pytest.mark.parametrize("reported", [True, False])
