@@ -1,6 +1,7 @@
 """What a campaign is asked to do, and the checks on that request."""
 
 import re
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Annotated, Literal
 
@@ -66,7 +67,7 @@ class Intent(Struct, frozen=True, forbid_unknown_fields=True):
     change: FleetChange
     waves: Annotated[tuple[Wave, ...], Meta(max_length=MAX_WAVES)] = ()
     window: StartWindow | None = None
-    # Only these, each MANAGEMENT/NAMESPACE/NAME. Empty for all that the waves select.
+    # Only these, each MANAGEMENT/NAMESPACE/NAME. Empty if the request had no list.
     clusters: Annotated[tuple[str, ...], Meta(max_length=MAX_CHOSEN)] = ()
 
 
@@ -88,6 +89,7 @@ def parse_intent(given: object, now: datetime) -> Intent:
     if not (0 < len(name) <= 100 and name.isprintable()):
         raise InputError("name: give 1 to 100 printable characters.")
     change = _checked_change(intent.change)
+    _refuse_empty(given, intent, change)
     if not (intent.waves or intent.clusters or change.replace):
         raise InputError("waves: give at least one. An empty selector takes every cluster.")
     clusters = tuple(each.strip() for each in intent.clusters)
@@ -103,6 +105,20 @@ def parse_intent(given: object, now: datetime) -> Intent:
         for wave in intent.waves or (Wave(""),)
     )
     return Intent(name, change, tuple(waves), window, clusters)
+
+
+def _refuse_empty(given: object, intent: Intent, change: FleetChange) -> None:
+    """A script's search that found nothing must not widen the campaign to everything."""
+    assert isinstance(given, Mapping)
+    if "clusters" in given and not intent.clusters:
+        raise InputError(
+            "clusters: the list is empty. Name at least one, or leave it out to go by the waves."
+        )
+    if "replace" in given["change"] and not change.replace:
+        raise InputError(f"change: replace names no machine. Leave it out for a change of {change.kind}.")
+    for number, wave in enumerate(intent.waves, 1):
+        if wave.selector and not parse_selector(wave.selector):
+            raise InputError(f'waves: the selector of wave {number} is blank. For all that remain, give "".')
 
 
 def build_of(version: str) -> str:

@@ -36,6 +36,7 @@ OVER = (StepState.SUCCEEDED, StepState.SKIPPED, StepState.CANCELLED)
 # Codes that both the preview and a running campaign use.
 UNVERIFIED = "unverified"
 UNHEALTHY = "unhealthy"
+NO_WAVE = "no-wave"
 NO_CHANGE = "no-change"
 BY_HAND = "skipped-by-hand"
 CONTROL_PLANE_SKIPPED = "control-plane-skipped"

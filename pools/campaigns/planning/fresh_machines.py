@@ -10,7 +10,7 @@ from pools.actions.planning.plan import Guard
 from pools.actions.planning.situation import PoolSituation
 from pools.campaigns.intent import ChosenMachine, FleetChange
 from pools.campaigns.planning.drafts import StepDraft, WaveChooser
-from pools.campaigns.states import NO_CHANGE
+from pools.campaigns.states import NO_CHANGE, NO_WAVE
 from pools.status.wording import duration, listed
 from topology.graph.joined import PoolRecords
 from topology.providers.instances import console_name
@@ -65,7 +65,7 @@ def replace_steps(
                     situation = PoolSituation(now=now, records=records, targets=batch, earlier=status)
                     step.check(replace.ACTION, situation)
                 else:
-                    step.skip("no-wave", f"No wave selects {listed([each.name for each in batch])}.")
+                    step.skip(NO_WAVE, f"No wave selects {listed([each.name for each in batch])}.")
                 steps.append(step)
     return steps
 

@@ -19,6 +19,7 @@ from pools.campaigns.approvals import setting_requires_approval
 from pools.campaigns.intent import ChosenMachine, Intent
 from pools.campaigns.models import Campaign, CampaignStep, PoolHold, WaveGate
 from pools.campaigns.planning.drafts import StepDraft, WaveChooser
+from pools.campaigns.planning.empty_waves import empty_wave_guards
 from pools.campaigns.planning.fresh_machines import find_chosen, replace_steps, rollout_steps
 from pools.campaigns.planning.health_warning import health_warning
 from pools.campaigns.planning.versions import target_for, version_steps
@@ -78,7 +79,8 @@ class _Preview:
 
     def steps(self, campaign: Campaign) -> list[CampaignStep]:
         steps = []
-        for data, drafts in self._drafts(self._clusters()):
+        self._found = self._clusters()
+        for data, drafts in self._drafts(self._found):
             for draft in drafts:
                 self._check(data, draft, drafts)
                 steps.append(self._row(campaign, data, draft))
@@ -101,6 +103,8 @@ class _Preview:
             message = "Every target is skipped." if steps else "Nothing matches."
             yield Guard("nothing-to-do", "block", message, "Change the waves or the change.")
         yield from self._list_faults
+        machines = (each for data in self._found for pool in data.pools for each in pool.records.machines)
+        yield from empty_wave_guards(self.intent, steps, self.view.whole_fleet, machines, self.gated)
         statuses = self.view.whole_fleet.statuses
         if unseen := sorted({*not_live(statuses), *partly_read(statuses), *self._unread}):
             yield Guard("incomplete", "warn", f"{are(unseen)} not fully in view, so targets may be missing.")

@@ -33,7 +33,11 @@ class CampaignRequest(Strict):
         examples=[[{"selector": "environment=staging", "concurrency": 3}]],
     )
     window: dict[str, str] | None = Field(None, description="`opens` and `closes` (cron), and `time_zone`.")
-    clusters: list[str] = Field([], description="Only these, each MANAGEMENT/NAMESPACE/NAME.")
+    clusters: list[str] = Field(
+        default_factory=list,
+        description="Only these, each MANAGEMENT/NAMESPACE/NAME. An empty list is refused.",
+        json_schema_extra={"minItems": 1},
+    )
 
 
 class CampaignControl(Control):

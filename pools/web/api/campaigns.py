@@ -30,7 +30,7 @@ def plan_campaign(
 ) -> campaign_schemas.CampaignDetail:
     """Sends nothing to a cluster. A blocked plan is still a 200, with `allowed` false."""
     view = view_of(request)
-    campaign = create_campaign(view, parse_intent(body.model_dump(), view.now))
+    campaign = create_campaign(view, parse_intent(body.model_dump(exclude_unset=True), view.now))
     return campaign_schemas.CampaignDetail.in_full(CampaignPart(view, campaign))
 
 

@@ -94,6 +94,8 @@ def test_a_bad_file_is_refused_with_the_cause(command, local, file):
         "name: [": "not valid YAML or JSON",
         FILE.replace("soak_seconds", "soak"): "soak",
         FILE.replace("rollout: true", "versions: [1.30]"): "versions",
+        FILE + "clusters: []\n": "clusters: the list is empty",
+        FILE + "clusters:\n": "clusters",
         FILE + "2026-01-01: x\n": "Put it in quotes",
     }.items():
         file.write_text(text)

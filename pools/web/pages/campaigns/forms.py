@@ -142,6 +142,12 @@ class CampaignForm(forms.Form):
     def clean_labels(self) -> str:
         return _checked_selector(self.cleaned_data["labels"])
 
+    def clean_clusters(self) -> list[str] | None:
+        text = self.cleaned_data["clusters"]
+        if text and not _entries(text):
+            raise forms.ValidationError("This names no cluster. Name at least one, or clear it for any.")
+        return _entries(text) or None
+
     def clean(self) -> None:
         data = self.cleaned_data
         if data.get("kind") == "versions":
@@ -173,13 +179,13 @@ class CampaignForm(forms.Form):
             "closes": f"{closes.minute} {closes.hour} * * *",
             "time_zone": data["time_zone"],
         }
-        return {
-            "name": data["name"],
-            "change": changes[data["kind"]],
-            "clusters": _entries(data["clusters"]),
-            "waves": [wave.as_document(data["labels"]) for wave in waves],
-            "window": window,
-        }
+        return _given(
+            name=data["name"],
+            change=changes[data["kind"]],
+            clusters=data["clusters"],
+            waves=[wave.as_document(data["labels"]) for wave in waves],
+            window=window,
+        )
 
 
 def window_fields(opens: str, closes: str) -> dict[str, Any] | None:

@@ -60,7 +60,8 @@ def _carried_over(request: HttpRequest) -> _Fields:
     fields = {"labels": view.selector.text, "versions": query.get("version", "")}
     match query.get("from"):
         case "cluster":
-            cluster = query.get("cluster", "")
+            if not (cluster := query.get("cluster", "").strip()):
+                raise InputError("The link names no cluster, so there is nothing to start a campaign on.")
             return {"name": f"Upgrade {cluster.rpartition('/')[2]}"[:100], "clusters": cluster}
         case "clusters":
             fields["versions"] = ""  # there, it is a filter

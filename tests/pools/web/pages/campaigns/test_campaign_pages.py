@@ -37,6 +37,7 @@ def test_the_form_keeps_what_was_typed_and_plans_it(estate):
         ({"closes": ""}, "Fill this in."),
         ({"time_zone": "<b>Mars"}, "&lt;b&gt;Mars&#x27; is not a time zone"),
         ({"images": "alone"}, "OLD = NEW"),
+        ({"clusters": ", ;"}, "This names no cluster."),
     ]:
         reply = client.post("/campaigns/new", typed | wrong)
         assert reply.status_code == 400
@@ -76,6 +77,7 @@ def test_a_page_s_selector_filters_or_ticks_are_carried_over(estate):
     assert {step.cluster for step in Campaign.objects.get().steps.all()} == {"one"}
     assert opened("/clusters?q=two&version=v1.33.4")["clusters"] == f"{place}/two"
     assert client.get("/campaigns/new?from=clusters&q=nothing-is-called-this").status_code == 400
+    assert client.get("/campaigns/new?from=cluster&cluster=").status_code == 400
 
     link = f"/campaigns/new?from=cluster&amp;cluster=local%2F{estate.namespace}%2Ftwo"
     assert link in client.get(f"/clusters/{place}/two").text
