@@ -1,9 +1,7 @@
 """What people do to a campaign. These need only SQL, so they work during any other outage."""
 
 import contextlib
-import re
 from collections.abc import Collection, Iterable, Iterator
-from itertools import chain
 
 from django.conf import settings
 from django.db import IntegrityError, transaction
@@ -18,7 +16,7 @@ from pools.actions.execution.confirm import reason_fault
 from pools.actions.execution.pool_rollout.controls import control_rollout
 from pools.actions.models import ROLLING_STATES, Action, ActionState
 from pools.actions.previews import signature
-from pools.campaigns import notifications, state_changes
+from pools.campaigns import consent, notifications, state_changes
 from pools.campaigns.approvals import same_person
 from pools.campaigns.models import Campaign, CampaignStep, PoolHold
 from pools.campaigns.running.fleet_checks import FleetChecks
@@ -30,14 +28,12 @@ from pools.campaigns.states import (
     STOPPED,
     UNDER_WAY,
     UNFINISHED,
-    UNHEALTHY,
-    UNVERIFIED,
     CampaignState,
     StepState,
 )
 from pools.fleet.errors import AnswerError, ConflictError, ForbiddenError
 
-_CODE = re.compile(r"[a-z-]{1,40}")
+CHANGED_SINCE = "The campaign has changed since you read it. Read it again first."
 _FOR_A_WORKER = "It is waiting for a worker."
 
 
@@ -58,16 +54,14 @@ def confirm_campaign(
     _require_reason(reason)
     if " ".join(name.split()) != campaign.name:
         raise AnswerError(f"To confirm, type the name {campaign.name} exactly.", "name_mismatch")
-    warned = {guard.code for guard in chain(campaign.guards, *(step.guards for step in steps))}
-    accepted = _accepted(warned, acknowledged)
     try:
         with _changing(campaign, [CampaignState.PLANNED]):
+            steps = _steps(campaign)  # They may have changed before the lock was taken.
+            consent.accept(campaign, steps, acknowledged)
             pools = sorted({name for step in steps for name in step.hold_names})
             PoolHold.objects.bulk_create(PoolHold(campaign=campaign, pool=each) for each in pools)
             now = timezone.now()
-            state_changes.update(
-                campaign, reason=reason.strip(), accepted=accepted, confirmed_at=now, due=now
-            )
+            state_changes.update(campaign, reason=reason.strip(), confirmed_at=now, due=now)
             state_changes.update(campaign, state=CampaignState.WAITING, code="worker", cause=_FOR_A_WORKER)
             state_changes.note(campaign, "confirmed", _with_reason("Confirmed.", reason), campaign.author)
     except IntegrityError:
@@ -95,10 +89,11 @@ def resume_campaign(
     _require_writable()
     _require_role(principal, campaign.role, _steps(campaign))
     _require_reason(reason, optional=True)
-    fleet = _fleet_if_halted(campaign)
-    # Resuming a pause must not clear a halt that came after the caller read the campaign.
-    with _changing(campaign, [each for each in STOPPED if each == campaign.state] or STOPPED):
-        _resume(principal, campaign, reason, acknowledged, fleet)
+    fleet, read = _fleet_if_halted(campaign), campaign.revision
+    with _changing(campaign, STOPPED):
+        if campaign.revision != read + 1:
+            raise ConflictError(CHANGED_SINCE, "changed")
+        _resume(principal, campaign, reason, consent.accept(campaign, _steps(campaign), acknowledged), fleet)
 
 
 def skip_step(principal: Principal, campaign: Campaign, reason: str, number: int | None) -> None:
@@ -141,7 +136,7 @@ def skip_step(principal: Principal, campaign: Campaign, reason: str, number: int
             )
         else:
             _require_writable()
-            _resume(principal, campaign, "", (), fleet, skipping=True)
+            _resume(principal, campaign, "", (), fleet)
 
 
 def cancel_campaign(principal: Principal, campaign: Campaign, reason: str) -> None:
@@ -201,14 +196,6 @@ def why_cannot_approve(
     return None
 
 
-def to_acknowledge(campaign: Campaign, steps: Iterable[CampaignStep]) -> set[str]:
-    """The warning codes that resuming it would accept."""
-    held = [step for step in steps if step.state == StepState.HELD]
-    codes = {guard.code for step in held for guard in step.guards if guard.level == "warn"}
-    codes |= {UNVERIFIED, UNHEALTHY} & {campaign.code, *(step.code for step in held)}
-    return codes - set(campaign.accepted)
-
-
 @contextlib.contextmanager
 def _changing(campaign: Campaign, starts_from: Collection[CampaignState]) -> Iterator[None]:
     """Locks its row, and stops any pass that began before now from saving."""
@@ -230,15 +217,11 @@ def _resume(
     principal: Principal,
     campaign: Campaign,
     reason: str,
-    acknowledged: Collection[str],
+    accepted: Collection[str],
     fleet: FleetChecks | None,
-    skipping: bool = False,
 ) -> None:
     steps, by = _steps(campaign), signature(principal)
-    accepted = _accepted(set() if skipping else to_acknowledge(campaign, steps), acknowledged)
-    state_changes.update(
-        campaign, accepted=sorted({*campaign.accepted, *accepted}), sponsor=by, sponsor_id=principal.id
-    )
+    state_changes.update(campaign, sponsor=by, sponsor_id=principal.id)
     if campaign.state == CampaignState.HALTED:
         notifications.resolve_halt(campaign)
         state_changes.update(campaign, cleared_at=timezone.now(), soak_until=None)
@@ -291,13 +274,6 @@ def _cancel_rollouts(principal: Principal, actions: Iterable[Action], reason: st
 
 def _steps(campaign: Campaign) -> list[CampaignStep]:
     return list(campaign.steps.filter(left_out=False).defer("machines", "to_commit", "commit_plan"))
-
-
-def _accepted(warned: set[str], acknowledged: Collection[str]) -> list[str]:
-    """A code that no step has raised yet may be accepted ahead."""
-    if missing := sorted(warned - set(acknowledged)):
-        raise AnswerError(f"Acknowledge the warnings first: {', '.join(missing)}.", "unacknowledged")
-    return sorted({code for code in acknowledged if _CODE.fullmatch(code)})
 
 
 def _require_writable() -> None:

@@ -30,7 +30,7 @@ class Campaign(models.Model):
     name: Text = models.CharField(max_length=100)
     encoded_intent: Text = models.TextField()
     encoded_guards: Json = models.JSONField(default=list)  # those that belong to no step
-    accepted: Json = models.JSONField(default=list)  # warning codes
+    accepted: Json = models.JSONField(default=list)  # for the record: each step goes by its own
     reason: Text = models.TextField(blank=True)
 
     author: Text = models.CharField(max_length=300)
@@ -59,6 +59,7 @@ class Campaign(models.Model):
     soak_until: MaybeTime = models.DateTimeField(null=True)
 
     # Each control raises it, so that a pass that began before the control saves nothing.
+    # So does each halt and hold, so that a person who has not seen one cannot resume past it.
     revision: Number = models.IntegerField(default=0)
     runner: Text = models.CharField(max_length=32, blank=True)
     due: MaybeTime = models.DateTimeField(null=True, db_index=True)
@@ -124,6 +125,7 @@ class CampaignStep(models.Model):
     machine_count: Number = models.IntegerField(default=0)  # also counts instances that have no Machine
     seconds: Number = models.IntegerField(default=0)  # an estimate
     encoded_guards: Json = models.JSONField(default=list)
+    accepted: Json = models.JSONField(default=list, db_default=[])  # the codes that it showed to a person
 
     gitops: Json = models.JSONField(null=True)  # tool, kind and name
     to_commit: Text = models.TextField(blank=True)  # YAML

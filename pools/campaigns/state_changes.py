@@ -10,7 +10,7 @@ from pools.actions import log_writer
 from pools.actions.models import Action, ActionState
 from pools.campaigns import notifications
 from pools.campaigns.models import Campaign, CampaignEntry, CampaignStep
-from pools.campaigns.states import ADVANCING, OVER, UNFINISHED, CampaignState, StepState
+from pools.campaigns.states import ADVANCING, NEEDS_A_PERSON, OVER, UNFINISHED, CampaignState, StepState
 
 logger = logging.getLogger(__name__)
 
@@ -36,6 +36,8 @@ def move_step(step: CampaignStep, state: StepState, code: str = "", message: str
     is_news = state != step.state and (state != StepState.PENDING or bool(message))
     finished_at = timezone.now() if state in OVER else None
     update(step, state=state, code=code, message=message, finished_at=finished_at)
+    if is_news and state in NEEDS_A_PERSON:
+        _outdate_pages(step.campaign)
     if is_news:
         note(
             step.campaign,
@@ -67,6 +69,8 @@ def move(
         campaign.holds.all().delete()
     if not is_news:
         return
+    if state == CampaignState.HALTED:
+        _outdate_pages(campaign)
     note(campaign, state.value, cause or f"{state.label}.", by, step)
     if state in (CampaignState.HALTED, CampaignState.SUCCEEDED) or code in ("approval", "commit"):
         notifications.announce_state(campaign)
@@ -89,6 +93,10 @@ def withdraw_unconfirmed(campaign: Campaign) -> None:
         taken = Action.objects.filter(pk=action.pk, confirmed_at=None).update(confirmed_at=now, at=now)
         if taken and action.state != ActionState.REFUSED:
             log_writer.move(action, ActionState.CANCELLED, "It was interrupted before it was confirmed.")
+
+
+def _outdate_pages(campaign: Campaign) -> None:
+    update(campaign, revision=campaign.revision + 1)
 
 
 def _is_repeat(campaign: Campaign, code: str, message: str) -> bool:

@@ -12,7 +12,7 @@ from msgspec import Struct
 from redis import RedisError
 
 from pools.actions.planning.plan import Guard
-from pools.campaigns import controls
+from pools.campaigns import consent, controls
 from pools.campaigns.forecast import forecast_stages
 from pools.campaigns.intent import Wave
 from pools.campaigns.models import Campaign, CampaignEntry, CampaignStep, WaveGate
@@ -165,7 +165,17 @@ class CampaignPart:
         """The codes that confirming, or resuming, needs."""
         if self.campaign.state == CampaignState.PLANNED:
             return [group.guard.code for group in self.guards if group.guard.level == "warn"]
-        return sorted(controls.to_acknowledge(self.campaign, self.steps))
+        return sorted({code for _, codes in self.asked for code in codes})
+
+    @cached_property
+    def asked(self) -> list[tuple[CampaignStep, list[str]]]:
+        """Each step that has warnings to accept, with their codes."""
+        return [(step, codes) for step in self.steps if (codes := consent.asked_of(self.campaign, step))]
+
+    @property
+    def answer(self) -> str:
+        """What a page's box sends, so that a tick accepts only the steps and codes beside it."""
+        return " ".join(consent.answer_for(self.campaign, self.steps))
 
     @cached_property
     def waves(self) -> list[WavePart]:

@@ -155,6 +155,10 @@ def check_the_campaign(snapshot, caller):
     campaign = caller.api(path)
     assert (campaign["state"], campaign["code"]) == ("waiting", "approval")
     assert [each["state"] for each in campaign["steps"]] == ["succeeded", "pending"]
+    assert [each["accepted"] for each in campaign["steps"]] == [
+        each["warnings"] for each in campaign["steps"]
+    ]
+    assert campaign["steps"][0]["accepted"] == ["no-replacement"]
     assert [each["id"] for each in caller.api("campaigns")["items"]] == [campaign["id"]]
     for page in ("campaigns", path):
         assert campaign["name"].encode() in caller.request(f"/{page}").data, page

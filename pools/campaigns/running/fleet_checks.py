@@ -48,7 +48,7 @@ class FleetChecks:
         owners = filter(None, (self._clusters.get(step.cluster_id), *self._own_pools(step)))
         return [each.labels for each in owners]
 
-    def of_target(self, step: CampaignStep, accepted: Sequence[str], *, touched: bool) -> list[Objection]:
+    def of_target(self, step: CampaignStep, *, touched: bool) -> list[Objection]:
         """Once a step has `touched` its cluster, `new_problems` reports what breaks there."""
         status = self._statuses.get(step.management)
         if status is None or status.state != "live":
@@ -58,7 +58,7 @@ class FleetChecks:
         objections = [*self._missing(step, pools), *self._doubts(step, pools), *self._undone(step)]
         for pool in pools:
             warning = health_warning(pool)
-            if warning and warning.code not in accepted and not (touched and warning.code == UNHEALTHY):
+            if warning and warning.code not in step.accepted and not (touched and warning.code == UNHEALTHY):
                 message = f"A warning was not accepted. {warning.message}"
                 objections.append(Objection("halt" if step.started_at else "hold", warning.code, message))
             rolls = step.verb != "replace" and step.state != StepState.AWAITING_COMMIT

@@ -65,7 +65,7 @@ def _check_fleet(
         touched = {step.cluster_id for step in steps if step.started_at}
         objections = {
             step.number: [
-                *fleet.of_target(step, campaign.accepted, touched=step.cluster_id in touched),
+                *fleet.of_target(step, touched=step.cluster_id in touched),
                 *problems[step.number],
             ]
             for step in relevant

@@ -146,7 +146,7 @@ class _StepStart:
             self._begin(action=action, attempts=self.step.attempts + 1)
         with contextlib.suppress(RefusedError):  # The next pass reads the refusal from the action's log.
             confirm(
-                self.sponsor, action, campaign.reason, plan.target_name, campaign.accepted, recipe_history
+                self.sponsor, action, campaign.reason, plan.target_name, self.step.accepted, recipe_history
             )
 
     def _begin(self, **fields: object) -> None:
@@ -160,7 +160,7 @@ class _StepStart:
     def _check(self, plan: Plan) -> None:
         with self.lease.saving():
             state_changes.update(self.step, encoded_guards=msgspec.to_builtins(plan.guards))
-        if objection := _objection(plan, self.step, self.campaign.accepted):
+        if objection := _objection(plan, self.step):
             raise _Stopped(objection)
 
 
@@ -168,7 +168,7 @@ def _is_for_git(plan: Plan) -> bool:
     return any(guard.code == Code.GITOPS for guard in plan.guards)
 
 
-def _objection(plan: Plan, step: CampaignStep, accepted: list[str]) -> Objection | None:
+def _objection(plan: Plan, step: CampaignStep) -> Objection | None:
     """Why this fresh plan is not the step that was confirmed, or cannot be carried out now."""
     if plan.uids and (plan.uids[0] != step.uid or not set(plan.uids[1:]) <= set(step.machines)):
         return RECREATED
@@ -190,7 +190,7 @@ def _objection(plan: Plan, step: CampaignStep, accepted: list[str]) -> Objection
             same = same_release if param == "version" else operator.eq
             if same(str(change.after), step.params[param]) and not same(str(change.before), before):
                 return changed(param, before, change.before)
-    if new := [guard for guard in plan.warnings if guard.code not in accepted]:
+    if new := [guard for guard in plan.warnings if guard.code not in step.accepted]:
         return Objection(
             "hold", new[0].code, f"A warning was not accepted. {' '.join(each.message for each in new)}"
         )

@@ -7,6 +7,7 @@ from uuid import UUID
 import msgspec
 from ninja import Field, Schema
 
+from pools.campaigns.consent import asked_of
 from pools.campaigns.models import CampaignStep
 from pools.campaigns.states import CampaignState, StepState
 from pools.campaigns.visibility import CampaignPart, WarningGroup, WavePart
@@ -41,7 +42,9 @@ class CampaignRequest(Strict):
 
 
 class CampaignControl(Control):
-    acknowledge: list[str] = Field([], description="For resume: the codes in `to_acknowledge`.")
+    acknowledge: list[str] = Field(
+        [], description="For resume: the codes in `to_acknowledge`. `CODE:3,7` is for those steps only."
+    )
     step: int | None = Field(None, ge=1, le=10**6, description="For skip. Default: the `cause_step`.")
     wave: int | None = Field(
         None, ge=1, le=10**6, description="For approve. Default: the first that needs it."
@@ -92,6 +95,8 @@ class CampaignStepOut(Schema):
     machine_count: int
     estimated_seconds: int
     warnings: list[str]
+    accepted: list[str] = Field(description="The warnings that were accepted for this step")
+    to_acknowledge: list[str] = Field(description="Those that confirming or resuming would accept for it")
     gitops: dict[str, str] | None
     state: StepState
     code: str
@@ -108,6 +113,7 @@ class CampaignStepOut(Schema):
             "machines": part.machines[step.number],
             "estimated_seconds": step.seconds,
             "warnings": [guard.code for guard in step.guards if guard.level == "warn"],
+            "to_acknowledge": [] if step.left_out else asked_of(part.campaign, step),
             "rollouts": [
                 StepRollout(
                     kind=key.kind,
@@ -210,7 +216,7 @@ class CampaignDetail(CampaignOut):
     guards: list[CampaignGuard]
     confirm: str
     expires_at: datetime
-    accepted: list[str]
+    accepted: list[str] = Field(description="For any of its steps, or for the campaign itself")
     to_acknowledge: list[str]
     controls: list[str] = Field(description="What you may do now")
     waves: list[WaveOut]

@@ -33,12 +33,6 @@ _STATES_AFTER = {
     "resume": (*ADVANCING, CampaignState.SUCCEEDED),
     "cancel": (CampaignState.CANCELLED,),
 }
-# A preview reads no Pods, so it cannot raise these.
-_DRAIN_WARNINGS = {
-    "budget-blocks-drain": "A disruption budget makes a drain wait",
-    "pods-without-controller": "Pods with no controller are gone for good",
-    "pods-with-local-storage": "Pods lose their local storage",
-}
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
@@ -60,7 +54,6 @@ def _preview(request: HttpRequest, part: CampaignPart, refusal: RefusedError | N
         "seconds": part.finishes_at and (part.finishes_at - now).total_seconds(),
         "expired": now >= campaign.expires_at,
         "may_change": campaign.author_id == part.view.principal.id and fields_of(campaign.intent),
-        "drain_warnings": _DRAIN_WARNINGS.items(),
         "typed": request.POST,
         "ticked": request.POST.getlist("acknowledge"),
         "refusal": refusal,
@@ -172,7 +165,7 @@ def _is_done(campaign: Campaign, control: list[str]) -> bool:
 def _require_as_shown(request: HttpRequest, part: CampaignPart) -> None:
     """Resuming accepts the present problems, so a page that showed an earlier halt must not do it."""
     if "resume" in part.controls and request.POST.get("shown") != str(part.campaign.revision):
-        raise ConflictError("Someone has acted on this campaign since. Read it again first.", "changed")
+        raise ConflictError(controls.CHANGED_SINCE, "changed")
 
 
 def _acknowledged(request: HttpRequest) -> list[str]:

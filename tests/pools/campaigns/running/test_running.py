@@ -228,7 +228,7 @@ def test_an_unverified_pool_passes_only_if_that_is_accepted(estate):
     estate.make(shop={"provider": "aws", "pool": {"machines": False}})
     estate.change("MachinePool", "shop-web", {"metadata": {"labels": {"tier": "web"}}})
     assert "unverified" in estate.start(waves=WORKERS)["to_acknowledge"]
-    Campaign.objects.update(accepted=[])  # As if its Nodes had still been visible at the preview.
+    CampaignStep.objects.update(accepted=[])  # As if its Nodes had still been visible at the preview.
     shown = estate.work()
     assert (states(shown), estate.proxy.attempts) == (["held"], 0)
     assert estate.control("resume", acknowledge=shown["to_acknowledge"]).status_code == 200

@@ -95,7 +95,7 @@ def test_it_is_confirmed_once_and_controlled_by_role(estate):
     client = estate.make(one={"tier": "first"}, two={}).operator
     url = client.post("/campaigns/new", TWO_WAVES | {"wave1-approval": "on"}).url
     estate.id = url.rpartition("/")[2]
-    answers = {"reason": "Fixes <a> CVE", "acknowledge": client.get(url).context["codes"]}
+    answers = {"reason": "Fixes <a> CVE", "acknowledge": client.get(url).context["part"].answer}
     refused = client.post(url, answers | {"confirm": "Pitch"})
     assert (refused.status_code, 'value="Fixes &lt;a&gt; CVE"' in refused.text) == (422, True)
     assert [client.post(url, answers | {"confirm": "Patch"}).url for _ in range(2)] == [url, url]
