@@ -144,6 +144,10 @@ def _add_token_arguments(parser: argparse.ArgumentParser) -> None:
         default=os.environ.get(f"{PREFIX}DAYS"),
         help=f"Days until it expires. Default: never. [{PREFIX}DAYS]",
     )
+    # No variable sets this, or every token from that shell would approve.
+    parser.add_argument(
+        "--may-approve", action="store_true", help="Let it approve campaigns, as a second operator."
+    )
 
 
 def _export(arguments: argparse.Namespace) -> None:

@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from capi_dashboard.commands import Failure, instance, startup
 from capi_dashboard.config import parsers
+from pools.access.roles import Role
 
 
 def run(arguments: Namespace) -> None:
@@ -12,15 +13,24 @@ def run(arguments: Namespace) -> None:
         raise Failure("--scope was given an empty value. Leave it out for a token that sees everything.")
     instance.adopt()
     startup.django()
-    from pools.access.tokens import create_token
+    from pools.access.tokens import CANNOT_APPROVE, create_token
     from pools.fleet.scopes import read_scope, warnings_for_the_owner
 
     try:
         scope = read_scope(arguments.scope)
         with startup.using_database():
-            print(create_token(arguments.name, arguments.role, scope, expires_at=expires_at))
+            secret = create_token(
+                arguments.name,
+                arguments.role,
+                scope,
+                expires_at=expires_at,
+                may_approve=arguments.may_approve,
+            )
     except ValueError as error:
         raise Failure(str(error)) from None
+    print(secret)
+    if arguments.may_approve and Role.parse(arguments.role) < Role.OPERATOR:
+        print(f"Warning: {CANNOT_APPROVE}", file=sys.stderr)
     for warning in warnings_for_the_owner({scope}).values():
         print(f"Warning: {warning}", file=sys.stderr)
 

@@ -1,6 +1,7 @@
 """Where allauth's behaviour is narrowed: no sign-up, and accounts that follow the identity provider."""
 
 import logging
+from datetime import timedelta
 from typing import Any, NoReturn
 
 from allauth.account.adapter import DefaultAccountAdapter
@@ -12,6 +13,7 @@ from django.contrib.auth.models import User
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
+from django.utils import timezone
 
 from pools.access.models import Membership
 
@@ -32,6 +34,9 @@ class LocalAccounts(DefaultAccountAdapter):  # type: ignore[misc]
         # Django leaves this to a scheduled command, and there is no scheduler here.
         request.session.clear_expired()
         super().login(request, user)
+        if hasattr(user, "membership"):
+            # Django would extend the session at each write to it, and so past the time that its groups count.
+            request.session.set_expiry(timedelta(hours=settings.SESSION_HOURS))
 
     def add_message(self, *args: Any, **kwargs: Any) -> None:
         """Shows no message, since the next page already shows that signing in or out worked."""
@@ -58,7 +63,8 @@ class SingleSignOn(DefaultSocialAccountAdapter):  # type: ignore[misc]
                 user.set_unusable_password()
                 sociallogin.email_addresses = []
                 sociallogin.save(request)
-            Membership.objects.update_or_create(user=user, defaults={"groups": _groups_in(claims)})
+            confirmed = {"groups": _groups_in(claims), "confirmed_at": timezone.now()}
+            Membership.objects.update_or_create(user=user, defaults=confirmed)
         if _groups_withheld(claims):
             logger.warning("The identity provider left out the groups of %s, who is in too many", name)
             messages.warning(request, _TOO_MANY_GROUPS)

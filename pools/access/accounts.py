@@ -8,7 +8,7 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 
 from pools.access.models import Grant
-from pools.access.principal import principal_of_user
+from pools.access.principal import last_known_principal
 from pools.access.roles import Role
 
 
@@ -46,4 +46,4 @@ def _has_fleet_admin() -> bool:
     users = User.objects.filter(is_active=True).select_related("membership")
     if users.filter(grants__role=Role.ADMIN.label, grants__management="").exists():
         return True
-    return any(principal_of_user(user).is_fleet_admin for user in users.filter(membership__isnull=False))
+    return any(last_known_principal(user).is_fleet_admin for user in users.filter(membership__isnull=False))

@@ -74,6 +74,10 @@ class TokenForm(ScopedRoleForm):
         max_value=3650,
         help_text="Empty means never.",
     )
+    may_approve = forms.BooleanField(
+        required=False,
+        help_text="Lets an operator's token approve the campaigns of people other than you.",
+    )
     field_order = ["name"]
 
     def clean_name(self) -> str:

@@ -1,4 +1,4 @@
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from django.conf import settings
 from django.contrib.auth.models import User
@@ -64,12 +64,14 @@ class Token(RoleInScope):
     """The secret's last characters, which tell tokens of one name apart."""
     maker_id: "models.CharField[str, str]" = models.CharField(max_length=64, blank=True, db_default="")
     """Its maker's `Principal.id`. `created_by` is a name, which single sign-on can change."""
+    may_approve: "models.BooleanField[bool, bool]" = models.BooleanField(default=False, db_default=False)
 
     def __str__(self) -> str:
         return f"token {self.name} ({self.role} on {self.scope})"
 
     @property
     def state(self) -> str:
+        """An active token may still be suspended: see `why_suspended`."""
         if self.revoked_at:
             return "revoked"
         if self.expires_at and self.expires_at <= timezone.now():
@@ -105,6 +107,21 @@ class Membership(models.Model):
 
     user: "models.OneToOneField[User, User]" = models.OneToOneField(settings.AUTH_USER_MODEL, models.CASCADE)
     groups: "models.JSONField[list[str], list[str]]" = models.JSONField(default=list)
+    confirmed_at: "models.DateTimeField[datetime | None, datetime | None]" = models.DateTimeField(
+        null=True, default=timezone.now
+    )
+    """Not the account's `last_login`, which a sign-in link also sets without asking the provider."""
 
     def __str__(self) -> str:
         return f"groups of {self.user}"
+
+    @property
+    def trusted_until(self) -> datetime:
+        """The provider tells us of no removal, so its word lasts only as long as a sign-in does."""
+        if self.confirmed_at is None:
+            return self.user.date_joined
+        return self.confirmed_at + timedelta(hours=settings.SESSION_HOURS)
+
+    @property
+    def has_expired(self) -> bool:
+        return self.trusted_until <= timezone.now()

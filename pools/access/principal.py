@@ -1,6 +1,7 @@
 """Who is asking, and what they may see and do."""
 
 import hashlib
+from collections.abc import Sequence
 from typing import Literal
 
 import msgspec
@@ -19,6 +20,10 @@ class Principal(msgspec.Struct, frozen=True):
     source: Literal["local", "sso", "token", "anonymous"]
     scoped_roles: tuple[ScopedRole, ...] = ()
     groups: tuple[str, ...] = ()
+    groups_expired: bool = False
+    """They had groups, which count again once the identity provider confirms them."""
+    may_approve: bool = False
+    """Whether they can be the second person that an approval needs. The role is a separate question."""
 
     @property
     def fingerprint(self) -> str:
@@ -41,6 +46,10 @@ class Principal(msgspec.Struct, frozen=True):
 
     def administers(self, scope: Scope) -> bool:
         return self.role_in(scope.management, scope.namespace) is Role.ADMIN
+
+    def holds(self, role: Role, management: str, namespace: str) -> bool:
+        held = self.role_in(management, namespace)
+        return held is not None and held >= role
 
     def role_in(self, management: str, namespace: str) -> Role | None:
         """The highest role that applies. An empty namespace asks about the whole management cluster."""
@@ -80,35 +89,81 @@ def principal_of(request: HttpRequest) -> Principal:
 
 
 def load_principal(principal_id: str) -> Principal | None:
-    """A caller with their current roles. None if the account is disabled or the token is no longer valid."""
+    """A caller with their current roles. None if the account is disabled or the token no longer works."""
     kind, _, key = principal_id.partition(":")
-    if kind == "user":
-        user = User.objects.select_related("membership").filter(pk=key, is_active=True).first()
-        return principal_of_user(user) if user else None
     if kind == "token":
         token = Token.objects.filter(pk=key).first()
-        return principal_of_token(token) if token and token.state == "active" else None
-    return None
+        return principal_of_token(token) if token and token_works(token) else None
+    user = load_account(principal_id)
+    return principal_of_user(user) if user else None
+
+
+def load_account(principal_id: str) -> User | None:
+    """None for a token, and for an account that is disabled or deleted."""
+    kind, _, key = principal_id.partition(":")
+    enabled = User.objects.select_related("membership").filter(is_active=True)
+    return enabled.filter(pk=key).first() if kind == "user" else None
+
+
+def token_works(token: Token) -> bool:
+    return token.state == "active" and not why_suspended(token)
+
+
+def why_suspended(token: Token) -> str:
+    """Why the token's maker no longer stands behind it, or "" if they do or it has none."""
+    if not (maker_id := maker_of(token)):
+        return ""
+    if (maker := load_account(maker_id)) is None:
+        return "Its maker's account is disabled or deleted."
+    # Expired groups count here, or a wall screen would go blank a few hours after its maker last signed in.
+    if not last_known_principal(maker).holds(token.scoped_role.role, token.management, token.namespace):
+        return f"Its maker no longer has the {token.role} role on {token.scope}."
+    return ""
+
+
+def maker_of(token: Token) -> str:
+    """The `Principal.id` of the account that made it, or "" for the command line."""
+    if token.maker_id or not token.created_by:
+        return token.maker_id
+    # Tokens from release 0.1.0 have only their maker's name. No account has the number 0.
+    maker = User.objects.filter(username=token.created_by).first()
+    return f"user:{maker.pk if maker else 0}"
 
 
 def principal_of_token(token: Token) -> Principal:
     return Principal(
-        id=f"token:{token.pk}", name=token.name, source="token", scoped_roles=(token.scoped_role,)
+        id=f"token:{token.pk}",
+        name=token.name,
+        source="token",
+        scoped_roles=(token.scoped_role,),
+        may_approve=token.may_approve,
     )
 
 
 def principal_of_user(user: User) -> Principal:
     membership = getattr(user, "membership", None)
-    groups = tuple(membership.groups) if membership else ()
+    if membership and membership.groups and membership.has_expired:
+        return msgspec.structs.replace(principal_in_groups(user, ()), groups_expired=True)
+    return last_known_principal(user)
+
+
+def last_known_principal(user: User) -> Principal:
+    """With the groups of their last single sign-on, however long ago. Nobody acts as this principal."""
+    membership = getattr(user, "membership", None)
+    return principal_in_groups(user, membership.groups if membership else ())
+
+
+def principal_in_groups(user: User, groups: Sequence[str]) -> Principal:
     held = Q(user_id=user.pk) | Q(group__in=groups) if groups else Q(user_id=user.pk)
     scoped_roles = {grant.scoped_role for grant in Grant.objects.filter(held)}
     scoped_roles.update(scoped_role for group, scoped_role in configured_group_roles() if group in groups)
     return Principal(
         id=f"user:{user.pk}",
         name=user.username,
-        source="sso" if membership else "local",
+        source="sso" if hasattr(user, "membership") else "local",
         scoped_roles=tuple(sorted(scoped_roles)),
-        groups=groups,
+        groups=tuple(groups),
+        may_approve=True,
     )
 
 

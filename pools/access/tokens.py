@@ -1,4 +1,4 @@
-"""Bearer tokens: shown once, stored hashed, and good until they expire or are revoked."""
+"""Bearer tokens: shown once, stored hashed, and good until they expire, are revoked or lose their maker."""
 
 import re
 from datetime import datetime, timedelta
@@ -7,11 +7,13 @@ from django.utils import timezone
 
 from pools.access.digests import digest_of, new_secret
 from pools.access.models import Token
+from pools.access.principal import token_works
 from pools.access.roles import Role, Scope
 
 # The prefix lets secret scanners recognise a leaked token.
 PREFIX = "capid_"
 NAME = re.compile(r"[\w.@+-]([\w .@+-]{0,98}[\w.@+-])?")
+CANNOT_APPROVE = "Approving needs the operator role, so this token still cannot approve."
 # Writing the time of every use would turn each read into a write.
 LAST_USED_PRECISION = timedelta(minutes=5)
 
@@ -29,6 +31,7 @@ def create_token(
     expires_at: datetime | None = None,
     created_by: str = "",
     maker_id: str = "",
+    may_approve: bool = False,
 ) -> str:
     """Make a token and return its secret. Raises ValueError for a bad name, role or scope."""
     check_name(name)
@@ -44,14 +47,15 @@ def create_token(
         expires_at=expires_at,
         created_by=created_by,
         maker_id=maker_id,
+        may_approve=may_approve,
     )
     return secret
 
 
 def find_token(secret: str) -> Token | None:
-    """The active token with this secret."""
+    """The working token with this secret."""
     token = Token.objects.filter(digest=digest_of(secret)).first()
-    return token if token and token.state == "active" else None
+    return token if token and token_works(token) else None
 
 
 def use_is_new(token: Token) -> bool:

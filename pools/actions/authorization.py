@@ -7,6 +7,7 @@ from django.conf import settings
 from pools.access.impersonation import CannotImpersonate, identity_of
 from pools.access.principal import Principal, load_principal
 from pools.access.roles import Role
+from pools.access.sponsors import why_sign_in_again
 from pools.actions.models import Action
 from pools.actions.planning.plan import Offer
 from pools.fleet.connections import client_for
@@ -19,9 +20,9 @@ READ_ONLY = "This dashboard is read-only, so it writes nothing."
 
 def missing_role(principal: Principal, role: Role, management: str, namespace: str) -> str:
     """Why the principal's role is not enough, or "" if it is."""
-    held = principal.role_in(management, namespace)
-    if held is not None and held >= role:
+    if principal.holds(role, management, namespace):
         return ""
+    held = principal.role_in(management, namespace)
     return f"This needs the {role} role in {management}/{namespace}, and the role held is {held or 'none'}."
 
 
@@ -52,7 +53,10 @@ def authorise(principal: Principal | None, action: Action) -> list[str]:
 
 
 def reauthorise(principal_id: str, action: Action) -> list[str]:
-    return authorise(load_principal(principal_id), action)
+    principal, place = load_principal(principal_id), (action.management, action.namespace)
+    if principal and (cause := why_sign_in_again(principal, action.plan.role, [place])):
+        raise ForbiddenError(cause)
+    return authorise(principal, action)
 
 
 def client_as(management: str, identity: Sequence[str]) -> Client:

@@ -17,7 +17,7 @@ from pools.actions.execution.pool_rollout.controls import control_rollout
 from pools.actions.models import ROLLING_STATES, Action, ActionState
 from pools.actions.previews import signature
 from pools.campaigns import consent, notifications, state_changes
-from pools.campaigns.approvals import same_person
+from pools.campaigns.approvals import TOKEN_MAY_NOT_APPROVE, same_person
 from pools.campaigns.models import Campaign, CampaignStep, PoolHold
 from pools.campaigns.running.fleet_checks import FleetChecks
 from pools.campaigns.states import (
@@ -193,6 +193,8 @@ def why_cannot_approve(
     if any(same_person(principal.id, each) for each in {campaign.author_id, campaign.sponsor_id}):
         message = "A second operator must approve: not its author or sponsor, nor a token that they made."
         return ForbiddenError(message, "own_campaign")
+    if not principal.may_approve:
+        return ForbiddenError(TOKEN_MAY_NOT_APPROVE, "token_may_not_approve")
     return None
 
 

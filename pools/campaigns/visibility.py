@@ -11,8 +11,10 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from msgspec import Struct
 from redis import RedisError
 
+from pools.access.sponsors import sign_in_due
 from pools.actions.planning.plan import Guard
 from pools.campaigns import consent, controls
+from pools.campaigns.approvals import places_needing_a_role
 from pools.campaigns.forecast import forecast_stages
 from pools.campaigns.intent import Wave
 from pools.campaigns.models import Campaign, CampaignEntry, CampaignStep, WaveGate
@@ -208,6 +210,14 @@ class CampaignPart:
             "approve": any(wave.can_approve for wave in self.waves),
         }
         return [name for name, may in offered.items() if may]
+
+    @cached_property
+    def sign_in_due(self) -> datetime | None:
+        """When it halts unless its sponsor signs in again. None while it is stopped."""
+        campaign = self.campaign
+        if campaign.state not in (CampaignState.PLANNED, *ADVANCING):
+            return None
+        return sign_in_due(campaign.sponsor_id, campaign.role, places_needing_a_role(self._to_run))
 
     @property
     def finishes_at(self) -> datetime | None:

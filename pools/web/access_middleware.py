@@ -106,7 +106,9 @@ def _fails_csrf_check(request: HttpRequest) -> bool:
 
 def _ask_to_sign_in(request: HttpRequest) -> HttpResponse:
     if _bearer_secret(request) is not None:
-        message = "This token is unknown, expired or revoked."
+        message = (
+            "This token is unknown, expired or revoked, or its maker has lost their account or its role."
+        )
     elif _is_api(request) or request.path_info == "/metrics" or _from_htmx(request):
         message = "Sign in, or send a token as Authorization: Bearer."
     else:

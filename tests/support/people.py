@@ -1,12 +1,14 @@
 """Callers with a role, for tests that have database access."""
 
+from datetime import timedelta
 from itertools import count
 
 from django.contrib.auth.models import User
 from django.test import Client
+from django.utils import timezone
 
 from pools.access.accounts import create_account
-from pools.access.models import Grant
+from pools.access.models import Grant, Membership
 from pools.access.principal import Principal, principal_of_user
 from pools.access.roles import Role, Scope
 from pools.access.tokens import create_token
@@ -43,3 +45,20 @@ def signed_in(role, scope=None, name=None, **client_options) -> Client:
 
 def bearer(role, scope=None, name=None) -> dict[str, str]:
     return {"Authorization": f"Bearer {create_token(name or f'{role}-script', role, scope)}"}
+
+
+def through_a_group(user, role="operator") -> None:
+    """Makes it a single sign-on account that has just signed in, and whose only role is its group's."""
+    user.grants.all().delete()
+    Membership.objects.create(user=user, groups=["sre"])
+    Grant.objects.get_or_create(group="sre", role=role)
+
+
+def signed_on(hours_ago) -> None:
+    """Moves everyone's last single sign-on."""
+    Membership.objects.update(confirmed_at=timezone.now() - timedelta(hours=hours_ago))
+
+
+def bearer_made_by(maker, role, scope=None, **options) -> dict[str, str]:
+    made_by = {"created_by": maker.username, "maker_id": f"user:{maker.pk}"}
+    return {"Authorization": f"Bearer {create_token('script', role, scope, **made_by | options)}"}

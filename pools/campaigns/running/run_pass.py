@@ -10,10 +10,11 @@ from django.utils import timezone
 from redis import RedisError
 
 from pools.access.principal import Principal, load_principal
+from pools.access.sponsors import why_sign_in_again
 from pools.actions.authorization import READ_ONLY, missing_role
 from pools.actions.models import Action
 from pools.campaigns import state_changes
-from pools.campaigns.approvals import setting_requires_approval
+from pools.campaigns.approvals import places_needing_a_role, setting_requires_approval
 from pools.campaigns.models import Campaign, CampaignStep, WaveGate
 from pools.campaigns.notifications import follow_doubts
 from pools.campaigns.running.fleet_checks import FleetChecks
@@ -138,6 +139,8 @@ def _sponsor_fault(
         return READ_ONLY, None
     if sponsor is None:
         return f"The account or token of its sponsor, {campaign.sponsor}, no longer works.", None
+    if cause := why_sign_in_again(sponsor, campaign.role, places_needing_a_role(steps)):
+        return cause, None
     for step in steps:
         lacks = missing_role(sponsor, campaign.role, step.management, step.namespace)
         if lacks and step.state != StepState.SKIPPED:

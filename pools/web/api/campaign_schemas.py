@@ -219,6 +219,7 @@ class CampaignDetail(CampaignOut):
     accepted: list[str] = Field(description="For any of its steps, or for the campaign itself")
     to_acknowledge: list[str]
     controls: list[str] = Field(description="What you may do now")
+    sign_in_due: datetime | None = Field(description="It halts then, unless its sponsor signs in again")
     waves: list[WaveOut]
     steps: list[CampaignStepOut]
     skipped: list[CampaignStepOut] = Field(description="What the preview left out, and why")
@@ -233,6 +234,7 @@ class CampaignDetail(CampaignOut):
             confirm=part.campaign.name,
             to_acknowledge=part.to_acknowledge,
             controls=part.controls,
+            sign_in_due=part.sign_in_due,
             waves=list(map(WaveOut.of, part.waves)),
             steps=[CampaignStepOut.of(step, part) for step in part.steps],
             skipped=[CampaignStepOut.of(step, part) for step in part.skipped],

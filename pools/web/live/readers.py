@@ -10,7 +10,7 @@ from django.http import HttpRequest
 from django.utils import timezone
 
 from pools.access.models import Grant, Membership, Token
-from pools.access.principal import Principal, load_principal, principal_of
+from pools.access.principal import Principal, load_principal, maker_of, principal_of
 from pools.web.live.tables import table_topic
 
 # The tables that say who a caller is, and what they may see.
@@ -44,20 +44,23 @@ class AccessCheck:
         """The readers who have signed out, or whose roles have changed."""
         close_old_connections()
         ids = {reader.principal.id for reader in readers}
-        users = User.objects.filter(pk__in=_keys(ids, "user:")).order_by("pk")
-        accounts = list(users.values_list("pk", "password", "is_active", "membership__groups"))
-        tokens = Token.objects.filter(pk__in=_keys(ids, "token:"))
+        makers = {each: maker_of(each) for each in Token.objects.filter(pk__in=_keys(ids, "token:"))}
+        users = User.objects.filter(pk__in=_keys({*ids, *makers.values()}, "user:"))
+        accounts = {f"user:{each.pk}": each for each in users.select_related("membership")}
         rules = list(Grant.objects.order_by("pk").values_list())
         if rules != self._rules:
             self._rules, self._principals = rules, {}
-        facts: dict[str, object] = {f"user:{pk}": rest for pk, *rest in accounts}
-        facts |= {f"token:{each.pk}": (each.state, each.scoped_role) for each in tokens}
+        facts: dict[str, object] = {id: _facts_of(user) for id, user in accounts.items()}
+        facts |= {
+            f"token:{token.pk}": (token.state, token.scoped_role, facts.get(maker))
+            for token, maker in makers.items()
+        }
         self._principals = {
             key: self._principals[key] if key in self._principals else load_principal(key[0])
             for key in ((each, repr(facts.get(each))) for each in ids)
         }
         current = {id: principal for (id, _), principal in self._principals.items()}
-        passwords = {f"user:{pk}": password for pk, password, *_ in accounts}
+        passwords = {id: user.password for id, user in accounts.items()}
         sessions = Session.objects.filter(expire_date__gt=timezone.now())
         alive = set(sessions.filter(pk__in={each.session for each in readers}).values_list("pk", flat=True))
         return {
@@ -67,6 +70,11 @@ class AccessCheck:
             or passwords.get(reader.principal.id, "") != reader.password
             or (reader.principal.source != "token" and reader.session not in alive)
         }
+
+
+def _facts_of(user: User) -> object:
+    membership = getattr(user, "membership", None)
+    return user.password, user.is_active, membership and (membership.groups, membership.has_expired)
 
 
 def _keys(ids: set[str], kind: str) -> list[str]:

@@ -1,6 +1,7 @@
 import socket
 import subprocess
 import sys
+from datetime import timedelta
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -10,10 +11,11 @@ from django.contrib.auth.models import User
 from django.test import Client
 
 from capi_dashboard.signin import settings as signin
-from pools.access.models import Grant
+from pools.access.links import link_for
+from pools.access.models import Grant, Membership
 from pools.access.principal import load_principal
 from pools.access.roles import Role
-from tests.support.people import account, signed_in
+from tests.support.people import account, signed_in, signed_on
 from tests.support.waiting import wait_for
 
 pytestmark = [pytest.mark.django_db, pytest.mark.server]
@@ -89,6 +91,21 @@ def test_groups_become_roles_and_follow_the_provider(client, visit_provider, set
     later.get(visit_provider(later, email="renamed@example.com", groups="staff"))
     assert (caller(later).id, caller(later).name) == (first.id, "renamed@example.com")
     assert caller(client).role_in("prod", "shop") is Role.VIEWER
+
+
+def test_only_the_provider_renews_groups_and_a_session_ends_with_them(client, visit_provider, settings):
+    settings.OIDC_GROUP_ROLES = ["sre=operator"]
+    client.get(visit_provider(client, groups=["sre"]))
+    until = Membership.objects.get().trusted_until
+    ends = client.session.get_expiry_date(modification=until)
+    assert abs(ends - until) < timedelta(minutes=1)
+
+    signed_on(hours_ago=13)
+    by_link = Client()
+    by_link.post(link_for(User.objects.get()))
+    assert (caller(by_link).scoped_roles, caller(by_link).groups) == ((), ())
+    client.get(visit_provider(client, groups=["sre"]))
+    assert caller(client).role_in("prod", "shop") is Role.OPERATOR
 
 
 def test_a_newcomer_sees_nothing_and_is_told_whom_to_ask(client, visit_provider, settings):

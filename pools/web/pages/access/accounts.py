@@ -61,7 +61,7 @@ def disable(request: HttpRequest, pk: int) -> HttpResponse:
     except LastAdmin as error:
         messages.error(request, str(error))
     else:
-        announce(request, f"Disabled {user.username}. Tokens that they made work until they are revoked.")
+        announce(request, f"Disabled {user.username}. The tokens that they made are suspended too.")
     return redirect("access-accounts")
 
 
@@ -70,7 +70,8 @@ def enable(request: HttpRequest, pk: int) -> HttpResponse:
     fleet_admin_of(request)
     user = get_object_or_404(User, pk=pk)
     User.objects.filter(pk=pk).update(is_active=True)
-    announce(request, f"Enabled {user.username}. A local account needs a new link to set its password.")
+    effects = "Their suspended tokens work again. A local account needs a new link to set its password."
+    announce(request, f"Enabled {user.username}. {effects}")
     return redirect("access-accounts")
 
 

@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+from django.contrib import messages
 from django.db.models import F
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
@@ -12,8 +13,9 @@ from django.views.decorators.http import require_http_methods, require_POST
 
 from pools.access.forms import TokenForm
 from pools.access.models import Token
+from pools.access.principal import why_suspended
 from pools.access.roles import Role
-from pools.access.tokens import create_token
+from pools.access.tokens import CANNOT_APPROVE, create_token
 from pools.fleet.scopes import read_scope
 from pools.web.pages.access.common import (
     admin_of,
@@ -45,10 +47,14 @@ def tokens(request: HttpRequest) -> HttpResponse:
             expires_at=expires_at,
             created_by=admin.name,
             maker_id=admin.id,
+            may_approve=data["may_approve"],
         )
+        if data["may_approve"] and Role.parse(data["role"]) < Role.OPERATOR:
+            messages.warning(request, CANNOT_APPROVE)
         if Role.parse(data["role"]) is Role.VIEWER:
             wall_link = f"{request.build_absolute_uri(reverse('wall-fleet'))}#token={secret}"
-        announce(request, f"Made token {data['name']} ({data['role']} on {data['scope']}).")
+        also = ", and may approve" if data["may_approve"] else ""
+        announce(request, f"Made token {data['name']} ({data['role']} on {data['scope']}{also}).")
         warn_if_empty(request, data["scope"])
         form = TokenForm(admin)
     rows = Token.objects.filter(admin.scope_filter(Role.ADMIN))
@@ -59,6 +65,7 @@ def tokens(request: HttpRequest) -> HttpResponse:
         "secret": secret,
         "wall_link": wall_link,
         "page": page,
+        "rows": [(each, each.state == "active" and why_suspended(each)) for each in page],
         "empty_scopes": empty_scopes(admin, page),
         "scopes": suggested_scopes(admin),
     }

@@ -10,10 +10,11 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 from redis import RedisError
 
+from pools.access.sponsors import sign_in_due
 from pools.actions.authorization import missing_role
 from pools.actions.execution.pool_rollout.controls import CONTROLS, control_rollout
 from pools.actions.log_queries import load_action, plan_for
-from pools.actions.models import Action, PoolRollout
+from pools.actions.models import Action, ActionState, PoolRollout
 from pools.actions.planning.plan import Plan
 from pools.fleet.errors import DomainError, InputError, RefusedError
 from pools.fleet.view import FleetView
@@ -106,6 +107,7 @@ def describe_outcome(view: FleetView, action: Action) -> dict[str, Any]:
         "action": action,
         "plan": plan_for(view.principal, action),
         "rollout": rollout if action.written_at else None,
+        "sign_in_due": _sign_in_due(action, rollout),
         "controls": [
             (verb, missing_role(view.principal, each.role, action.management, action.namespace))
             for verb, each in CONTROLS.items()
@@ -117,6 +119,12 @@ def describe_outcome(view: FleetView, action: Action) -> dict[str, Any]:
         # A running worker checks every due action within seconds.
         "neglected": action.is_open and action.due and view.now > action.due + timedelta(seconds=30),
     }
+
+
+def _sign_in_due(action: Action, rollout: PoolRollout | None) -> datetime | None:
+    if not (rollout and action.state == ActionState.ROLLING):
+        return None
+    return sign_in_due(rollout.sponsor_id, action.plan.role, [(action.management, action.namespace)])
 
 
 def _is_watched(action: Action, now: datetime) -> bool:

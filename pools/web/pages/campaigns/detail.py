@@ -86,7 +86,7 @@ def _progress(request: HttpRequest, part: CampaignPart) -> HttpResponse:
         }
 
     version = campaign.revision, campaign.cause, campaign.timeline.count(), statuses and version_of(statuses)
-    return render_live(request, "campaigns/page.html", version, context)
+    return render_live(request, "campaigns/page.html", (version, part.sign_in_due), context)
 
 
 def _refused_reason(request: HttpRequest) -> str:

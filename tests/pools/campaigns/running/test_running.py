@@ -58,7 +58,7 @@ def test_waves_go_in_order_and_a_second_operator_approves(estate, settings):
 
     shown = estate.play()
     assert (shown["code"], states(shown)) == ("approval", ["succeeded", "succeeded", "pending"])
-    own_token = create_token("mine", "operator", created_by="dana")
+    own_token = create_token("mine", "operator", created_by="dana", may_approve=True)
     for client in (
         estate.operator,
         Client(headers={"Authorization": f"Bearer {own_token}"}),

@@ -1,4 +1,5 @@
 import pytest
+from django.contrib.auth.models import User
 from django.db import connection
 from django.utils import timezone
 
@@ -9,7 +10,7 @@ from pools.actions.planning.fresh_reads import read_pool
 from pools.fleet.connections import client_for, profiles
 from pools.status.state.target import REPLACE_BEFORE
 from tests.support.acting import LONG_AGO
-from tests.support.people import bearer
+from tests.support.people import account, bearer, bearer_made_by, signed_in, signed_on, through_a_group
 from tests.support.status import progress
 from topology.records import PoolKey
 
@@ -160,6 +161,26 @@ def test_it_halts_when_its_author_loses_the_role_and_runs_on_under_whoever_resum
 
     scene.post(f"/{plan['id']}/resume", headers=bearer("operator"))
     assert scene.finish(plan).state == "succeeded"
+
+
+def test_it_halts_when_the_maker_of_its_token_is_disabled(scene):
+    plan = scene.machine_pool(2).do("rollout", headers=bearer_made_by(account("admin"), "operator"))
+    scene.work(plan)
+    User.objects.update(is_active=False)
+    assert (scene.finish(plan).state, len(deletions(scene))) == ("halted", 1)
+
+
+def test_it_halts_when_its_sponsors_groups_expire(scene):
+    plan, sponsor = scene.machine_pool(2).do("rollout"), signed_in(None)
+    through_a_group(sponsor.user)
+    scene.work(plan)
+    for verb in ("pause", "resume"):
+        assert sponsor.post(f"/api/v1/actions/{plan['id']}/{verb}", {}, "application/json").status_code == 200
+    assert "signs in again before then" in sponsor.get(scene.logged(plan).get_absolute_url()).text
+    signed_on(hours_ago=13)
+    action = scene.finish(plan)
+    assert (action.state, len(deletions(scene))) == ("halted", 1)
+    assert "sign in again and resume" in action.outcome
 
 
 def test_it_halts_when_a_deletion_is_forbidden(scene):
