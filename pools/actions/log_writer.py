@@ -16,6 +16,7 @@ logger = logging.getLogger(__name__)
 
 # A condition that flaps for hours must not bury the timeline.
 MAX_PROGRESS_ENTRIES = 200
+_OVERTAKEN = (ActionState.DIVERGED, ActionState.CANCELLED)
 
 
 def encode(value: msgspec.Struct) -> str:
@@ -34,8 +35,10 @@ def note(action: Action, code: str, message: str, by: str = "") -> None:
     transaction.on_commit(lambda: logger.info("%s: %s", action, message, extra=details))
 
 
-def report(action: Action, message: str) -> None:
+def report(action: Action, message: str, setback: str = "") -> None:
     """Record an open action's progress."""
+    if setback and setback != action.setback:
+        update(action, setback=setback)
     if message != action.outcome:
         update(action, outcome=message)
         if action.timeline.filter(code="progress").count() < MAX_PROGRESS_ENTRIES:
@@ -43,6 +46,8 @@ def report(action: Action, message: str) -> None:
 
 
 def move(action: Action, state: ActionState, message: str, by: str = "") -> None:
+    if state in _OVERTAKEN and action.setback not in message:
+        message = f"{message} What had held it up: {action.setback}"
     update(action, state=state, outcome=message)
     if state not in OPEN_STATES:
         update(action, finished_at=timezone.now())

@@ -93,6 +93,8 @@ class Action(models.Model):
 
     state: Text = models.CharField(max_length=16, choices=ActionState.choices)
     outcome: Text = models.TextField(blank=True)  # its current status, or how it ended
+    # The last fault that held it up. A scale-down can delete the only machine that showed it.
+    setback: Text = models.TextField(blank=True, default="", db_default="")
 
     planned_at: Time = models.DateTimeField(default=timezone.now)
     # When it entered the log: its confirmation, or else the last refusal.

@@ -34,6 +34,7 @@ DEFER_UPGRADE = "topology.cluster.x-k8s.io/defer-upgrade"
 HOLD_UPGRADES = "topology.cluster.x-k8s.io/hold-upgrade-sequence"
 UPDATING_IN_PLACE = "in-place-updates.internal.cluster.x-k8s.io/update-in-progress"
 PENDING_HOOKS = "runtime.cluster.x-k8s.io/pending-hooks"
+BEFORE_UPGRADE_HOOK = "before-upgrade.hook.cluster.cluster.x-k8s.io"
 PRE_DRAIN_HOOK = "pre-drain.delete.hook.machine.cluster.x-k8s.io"
 PRE_TERMINATE_HOOK = "pre-terminate.delete.hook.machine.cluster.x-k8s.io"
 # The autoscaler's prefix is configurable, so these two are matched by their ending.

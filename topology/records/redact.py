@@ -36,7 +36,12 @@ _SAFE_ANNOTATIONS = {
     keys.UPDATING_IN_PLACE,
     keys.PENDING_HOOKS,
 }
-_SAFE_ANNOTATION_PREFIXES = (keys.OUR_PREFIX, keys.PRE_DRAIN_HOOK, keys.PRE_TERMINATE_HOOK)
+_SAFE_ANNOTATION_PREFIXES = (
+    keys.OUR_PREFIX,
+    keys.PRE_DRAIN_HOOK,
+    keys.PRE_TERMINATE_HOOK,
+    keys.BEFORE_UPGRADE_HOOK,
+)
 
 # Nothing below these is shown, whatever its keys are called: users choose those keys.
 _CLOSED_KEYS = re.compile(

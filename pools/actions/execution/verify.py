@@ -37,7 +37,7 @@ def verify(lease: ActionLease) -> None:
 
 def _record(action: Action, outcome: ActionOutcome, overdue: bool) -> None:
     if outcome.state == "verifying":
-        log_writer.report(action, outcome.message)
+        log_writer.report(action, outcome.message, outcome.setback)
         if overdue:
             log_writer.update(action, deadline=timezone.now() + EXTENSION)
         return
@@ -55,7 +55,12 @@ def _judge(action: Action, overdue: bool) -> ActionOutcome:
     try:
         client = client_as(action.management, ())
         check = partial(
-            outcomes.verify, client, profiles=profiles(), overdue=overdue, others=_on_its_pool(action)
+            outcomes.verify,
+            client,
+            profiles=profiles(),
+            overdue=overdue,
+            others=_on_its_pool(action),
+            setback=action.setback,
         )
         outcome = check(action.plan)
         if outcome.state == "diverged" and (excused := _excusing_our_other_actions(action)) != action.plan:

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from pools.access.roles import Role
 from pools.actions.planning.fresh_reads import Reader
-from pools.actions.planning.plan import ActionOutcome, Guard, Param, Plan, Replacement, Write
+from pools.actions.planning.plan import ActionOutcome, Guard, Param, Plan, PlannedPool, Replacement, Write
 from pools.actions.planning.situation import RecipesOf, Situation
 from pools.actions.planning.victims.choice import Victims
 from topology.graph.joined import ClusterRecords, PoolRecords
@@ -52,6 +52,7 @@ class Draft(Struct, frozen=True):
     destructive: bool = False
     deletes_victims: bool = True  # False if the victims are deleted only later, if at all
     outdates: tuple[str, ...] = ()  # see `Plan`
+    awaits: tuple[PlannedPool, ...] = ()
 
 
 def _deleted_meanwhile(plan: Plan) -> ActionOutcome:

@@ -113,6 +113,7 @@ def decide(request: Request, situation: AnySituation, *, read_only: bool = False
         replacement=draft.replacement,
         destructive=draft.destructive,
         outdates=draft.outdates,
+        awaits=draft.awaits,
     )
     if isinstance(situation, PoolSituation) and effect.column and draft.deletes_victims:
         removes, may_remove = map(situation.members, (effect.victims.certain, effect.victims.possible))

@@ -4,16 +4,18 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from pools.actions.planning.lowered_targets import cut_short, planned_replicas, shrinkage
+from pools.actions.planning.movement import is_moving, provider_has_begun, provider_is_working
 from pools.actions.planning.plan import ActionOutcome, Change, Plan, PlannedMachine
 from pools.actions.planning.situation import PoolSituation, Situation
 from pools.status.progress.progress import RolloutState
 from pools.status.state.conditions import complaint_of, error_of, words_of
 from pools.status.state.etcd import unlocated_etcd_fault
 from pools.status.state.leaving import ENDED_UNUSED
+from pools.status.state.movement import activities
 from pools.status.state.pauses import pauses
 from pools.status.state.provider_errors import may_be_unlisted, provider_error_of
-from pools.status.state.thresholds import latest, thresholds
-from pools.status.wording import counted, listed
+from pools.status.wording import counted, listed, words
 from topology.records import Machine, PoolType, fields
 from topology.records.raw import get
 from topology.records.versions import same_version
@@ -85,7 +87,8 @@ def unfinished(
     unlisted = may_be_unlisted(situation.records) if needs_new and not whole_pool else ""
     if unlisted and (not why or unlisted in why):
         why, started = unlisted, True  # Nothing shows that it has not.
-    return waiting(awaited, why, overdue=overdue, started=started)
+    outcome = waiting(awaited, why, overdue=overdue, started=started or provider_has_begun(plan, situation))
+    return replace(outcome, setback=_setback(plan, situation, whole_pool=whole_pool) if needs_new else "")
 
 
 def waiting(awaited: str, why: str, *, overdue: bool, started: bool) -> ActionOutcome:
@@ -116,9 +119,15 @@ def judge_replaced(plan: Plan, situation: PoolSituation, overdue: bool) -> Actio
         came = listed([each.name for each in own])
         outcome = ActionOutcome("succeeded", f"{names} went, and {came} came in {_its(targets)} place.")
     elif _is_whole(plan, situation) and situation.ready.issuperset(each.name for each in own):
-        outcome = ActionOutcome(
-            "succeeded", f"{names} went, and the pool has all the machines that it is meant to."
-        )
+        if shrunk := shrinkage(planned_replicas(plan), situation):
+            came = f"only {listed([each.name for each in own])}" if own else "nothing"
+            outcome = ActionOutcome(
+                "diverged", f"{names} went, and {came} came in {_its(targets)} place. {shrunk}"
+            )
+        else:
+            outcome = ActionOutcome(
+                "succeeded", f"{names} went, and the pool has all the machines that it is meant to."
+            )
     else:
         outcome = unfinished(
             plan, "a ready replacement", situation, overdue=overdue, started=True, needs_new=True
@@ -219,19 +228,6 @@ def how_many_up(situation: PoolSituation) -> int:
     return min(len(pool.provider_ids), len(pool.node_names))
 
 
-def is_moving(plan: Plan, situation: PoolSituation) -> bool:
-    """A large pool takes longer than any fixed deadline, and is not failing for as long as it moves."""
-    records = situation.records
-    if records.has_machines:
-        times = [each.meta.deleted or each.meta.created for each in records.machines]
-    elif records.pool.provider_ids:
-        times = [records.pool.written]
-    else:
-        return False  # A hosted control plane shows no sign of movement.
-    quiet = situation.clock.lasted(latest(plan.at, *times), thresholds().rollout)
-    return situation.progress.state is RolloutState.ROLLING and not quiet
-
-
 def unfinished_rollout(
     plan: Plan, awaited: str, situation: PoolSituation, *, overdue: bool, started: bool
 ) -> ActionOutcome:
@@ -252,13 +248,29 @@ def judge_rolled(
     if situation.replicas == 0 and plan.capacity and plan.capacity.desired:
         return ActionOutcome("diverged", "The pool was scaled to 0 in the meantime.")
     if not old and how_many_up(situation) >= (situation.replicas or 0):
-        return ActionOutcome("succeeded", f"{counted(total, 'machine')} replaced.")
-    moving = old < total and is_moving(plan, situation)
-    started = old < total or bool(newcomers(plan, situation))
+        planned = planned_replicas(plan)
+        if total and (ended := cut_short(planned, situation, situation.setback)):
+            return ActionOutcome("diverged", ended)
+        if shrunk := shrinkage(planned, situation):
+            total = min(total, situation.replicas or 0)
+        return ActionOutcome("succeeded", f"{counted(total, 'machine')} replaced. {shrunk}".strip())
+    advanced = old < total or any(each.updating_in_place for each in situation.records.machines)
+    moving = (advanced and is_moving(plan, situation)) or provider_is_working(plan, situation)
+    started = advanced or bool(newcomers(plan, situation))
     awaited = f"{counted(old, 'old machine')} to be replaced" if old else "the new machines to be ready"
     if not (situation.records.has_machines or plan.instances):
         awaited = f"its provider to update {situation.pool.name}"
     return unfinished_rollout(plan, awaited, situation, overdue=overdue and not moving, started=started)
+
+
+def _setback(plan: Plan, situation: PoolSituation, *, whole_pool: bool) -> str:
+    """A fault that keeps new machines from coming, as opposed to a wait that is only taking its time."""
+    states, progress, finding = situation.states, situation.progress, situation.stops_new_machines
+    return (
+        _first_cause(situation, (name for name in newcomers(plan, situation) if states[name].problem))
+        or (progress.cause if whole_pool and progress.state is RolloutState.STALLED else "")
+        or (finding.message if finding else "")
+    )
 
 
 def _cause_of_wait(plan: Plan, situation: PoolSituation, *, whole_pool: bool, needs_new: bool) -> str:
@@ -284,6 +296,7 @@ def _cause_of_wait(plan: Plan, situation: PoolSituation, *, whole_pool: bool, ne
         or (progress.cause if whole_pool and progress.state is RolloutState.STALLED else "")
         or unlocated_etcd_fault(situation.records)
         or _reported(situation)
+        or _activity(situation)
         or (finding.message if finding else "")
         or progress.cause
         or _pause(situation)
@@ -308,6 +321,14 @@ def _reported(situation: PoolSituation) -> str:
     for record in (situation.pool, *reversed(situation.records.machine_sets)):
         if condition := error_of(record):
             return f"{record.kind} {record.name} says: {words_of(condition)}"
+    return ""
+
+
+def _activity(situation: PoolSituation) -> str:
+    """What the provider is at work on. At rest, such a condition has a message only after a refusal."""
+    for record, each in activities(situation.records):
+        if each.status == "True" or each.message:
+            return f"{record.kind} {record.name} says: {each.message.strip() or words(each.type)}"
     return ""
 
 

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pools.actions.planning.action import Effect
 from pools.actions.planning.fresh_reads import Reader, core_ref
@@ -44,7 +45,13 @@ _ALONE = OtherActions()
 
 
 def verify(
-    client: Client, plan: Plan, *, profiles: Profiles, overdue: bool, others: OtherActions = _ALONE
+    client: Client,
+    plan: Plan,
+    *,
+    profiles: Profiles,
+    overdue: bool,
+    others: OtherActions = _ALONE,
+    setback: str = "",
 ) -> ActionOutcome:
     """Reads afresh. Once overdue, only a rollout that is still moving is left as verifying."""
     request, action = plan.request, action_for(plan.request)
@@ -57,9 +64,9 @@ def verify(
             return judge(plan, load_machine(reader, request.names[0], base), overdue=overdue)
         if plan.pool is None:
             situation = load_cluster(reader, plan.cluster, base, with_pools=action.reads_pools)
-            return judge(plan, situation, overdue=overdue)
+            return judge(plan, situation, overdue=overdue, setback=setback)
         pool = pool_named(reader, plan.pool.kind, plan.pool.name)
-        outcome = judge(plan, load_pool(reader, pool, base), overdue=overdue, others=others)
+        outcome = judge(plan, load_pool(reader, pool, base), overdue=overdue, others=others, setback=setback)
     except TargetNotFound:
         return action.when_gone(plan)
     except Undecidable as error:
@@ -77,9 +84,10 @@ def _still_there(reader: Reader, plan: Plan) -> list[str]:
 
 
 def judge(
-    plan: Plan, situation: AnySituation, *, overdue: bool, others: OtherActions = _ALONE
+    plan: Plan, situation: AnySituation, *, overdue: bool, others: OtherActions = _ALONE, setback: str = ""
 ) -> ActionOutcome:
-    action = action_for(plan.request)
+    """`setback` is the latest that an earlier outcome of this action gave."""
+    action, situation = action_for(plan.request), dataclasses.replace(situation, setback=setback)
     if not isinstance(situation, MachineSituation):
         subject = situation.cluster if isinstance(situation, ClusterSituation) else situation.pool
         if subject.uid != plan.uids[0]:
@@ -93,7 +101,7 @@ def judge(
     if outcome.state == "succeeded" and plan.capacity and isinstance(situation, PoolSituation):
         outcome = _unless_etcd_objects(outcome, plan, situation, overdue)
     if outcome.state != "succeeded" and (down := any_down(situation)):
-        return ActionOutcome(outcome.state, f"{outcome.message} {down.message}", outcome.newcomers)
+        return replace(outcome, message=f"{outcome.message} {down.message}")
     return outcome
 
 

@@ -110,6 +110,14 @@ class Replacement(Struct, frozen=True):
     max_unavailable: int
 
 
+class PlannedPool(Struct, frozen=True):
+    """A pool that an action on its Cluster waits for, as it was when planned."""
+
+    name: str
+    uid: str
+    replicas: int | None
+
+
 class Plan(Struct, frozen=True, kw_only=True):
     request: Request
     action_id: str
@@ -135,6 +143,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     members: tuple[PlannedMachine, ...] = ()  # the pool's Machines, to tell afterwards which were deleted
     instances: tuple[str, ...] = ()  # provider IDs, for a pool without Machines
     outdates: tuple[str, ...] = ()  # Machine UIDs or provider IDs that must go before it has succeeded
+    awaits: tuple[PlannedPool, ...] = ()
 
     @property
     def allowed(self) -> bool:
@@ -165,6 +174,7 @@ class ActionOutcome(Struct, frozen=True):
     state: Literal["verifying", "succeeded", "failed", "no_effect", "diverged"]
     message: str
     newcomers: tuple[str, ...] = ()  # UIDs of the new machines that count for this action, and for no other
+    setback: str = ""  # a fault that holds it up, to be remembered after the evidence has gone
 
 
 class Offer(Struct, frozen=True):

@@ -61,6 +61,7 @@ class Situation:
     action_id: str = ""
     raw: Mapping[Ref, Raw] = field(default_factory=dict)
     has_field: Callable[[Ref, Path], bool] = lambda ref, path: True
+    setback: str = ""  # while judging: the last fault that was seen to hold the action up
 
     @property
     def clock(self) -> Clock:

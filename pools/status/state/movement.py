@@ -3,7 +3,8 @@
 from datetime import datetime
 
 from pools.status.state.thresholds import latest
-from topology.records import BaseRecord, Pool
+from topology.graph.joined import PoolRecords
+from topology.records import BaseRecord, Condition, Pool
 
 LONG_STEP = 4
 """Work that shows nothing until it ends, such as a cloud's own upgrade, gets so many times `rollout`."""
@@ -18,6 +19,12 @@ def counters(pool: Pool) -> tuple[object, ...]:
 def says_it_rolls(pool: Pool) -> bool:
     """Up to v1.12, a rollout time can leave the condition True for good, so with one it proves nothing."""
     return pool.is_true("RollingOut") and pool.rollout_after is None
+
+
+def activities(records: PoolRecords) -> list[tuple[BaseRecord, Condition]]:
+    """The conditions by which a pool's provider says whether it is at work, each with its object."""
+    holders = filter(None, (records.pool, records.infra_pool))
+    return [(record, each) for record in holders for each in record.conditions if each.meaning == "activity"]
 
 
 def work_ended(*records: BaseRecord | None) -> datetime | None:

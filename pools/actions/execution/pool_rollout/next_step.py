@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pools.actions.planning.guards.table import holds
 from pools.actions.planning.situation import PoolSituation
@@ -19,6 +20,7 @@ class Decision(Struct, frozen=True):
     next: Literal["delete", "wait", "hold", "done"]
     message: str
     batch: tuple[Machine, ...] = ()
+    setback: str = ""  # a fault that keeps a replacement from coming
 
 
 def decide(records: PoolRecords, outdated: Collection[str], max_unavailable: int, now: datetime) -> Decision:
@@ -43,14 +45,16 @@ def decide(records: PoolRecords, outdated: Collection[str], max_unavailable: int
     old = [machine for machine in records.machines if machine.uid in outdated]
     new = [machine for machine in records.machines if machine.uid not in outdated]
     if unready := [machine for machine in new if states[machine.uid].ready is False]:
-        return waiting("to be ready", unready[0])
+        faults = (f"{each.name}: {states[each.uid].cause}" for each in unready if states[each.uid].problem)
+        return replace(waiting("to be ready", unready[0]), setback=next(faults, ""))
     present, desired = len(records.machines), records.pool.desired
     if records.entry and records.entry.replicas not in (None, desired):
         return Decision("wait", f"Waiting for the topology to resize the pool to {records.entry.replicas}.")
     if desired is not None and present < desired:
         finding = situation.stops_new_machines
-        cause = f" {finding.message}" if finding else ""
-        return Decision("wait", f"Waiting for a new machine: the pool has {present} of {desired}.{cause}")
+        cause = finding.message if finding else ""
+        message = f"Waiting for a new machine: the pool has {present} of {desired}. {cause}".strip()
+        return Decision("wait", message, setback=cause)
     if not old:
         if unchecked := [machine for machine in new if members[machine.uid].paused]:
             return Decision("hold", f"Waiting, because {unchecked[0].name} is paused.")

@@ -17,7 +17,9 @@ from pools.actions.log_search import add_words
 from pools.actions.models import Action, ActionState, PoolRollout, Step
 from pools.actions.planning import writes
 from pools.actions.planning.fresh_reads import read_pool
+from pools.actions.planning.lowered_targets import cut_short, planned_replicas
 from pools.actions.planning.sending import Result, attempt, send
+from pools.actions.planning.situation import PoolSituation
 from pools.fleet.connections import profiles
 from pools.fleet.errors import RefusedError
 from pools.status.state.target import REPLACE_BEFORE, REPLACE_PAUSED
@@ -79,7 +81,9 @@ class RolloutPass:
             remaining = sum(machine.uid in rollout.outdated for machine in records.machines)
             self._save(replaced=len(rollout.outdated) - remaining)
         if decision.next == "done":
-            self._stop(ActionState.SUCCEEDED, decision.message)
+            situation = PoolSituation(records=records, now=timezone.now())
+            ended = cut_short(planned_replicas(action.plan), situation, action.setback)
+            self._stop(ActionState.DIVERGED if ended else ActionState.SUCCEEDED, ended or decision.message)
         elif decision.next != "delete":
             self._wait(decision)
         return decision.batch
@@ -97,7 +101,7 @@ class RolloutPass:
                 message = f"The deadline passed, so no more machines will be deleted. {decision.message}"
                 log_writer.move(self.action, ActionState.HALTED, message)
                 return
-            log_writer.report(self.action, decision.message)
+            log_writer.report(self.action, decision.message, decision.setback)
 
     def _lock(self) -> bool:
         try:

@@ -287,6 +287,23 @@ def known_to_run(situation: PoolSituation, version: str) -> str:
     return next((plain_version(each) for each in told if leaves_patch_open(each, version)), version)
 
 
+def _updated_in_place(name: str, plan: Plan, situation: PoolSituation) -> bool:
+    """Whether a Machine that the plan knew has since been given the new settings, without being replaced."""
+    records, pool = situation.records, situation.pool
+    machine, infra = records.machine(name), records.infra_machines.get(name)
+    if not (machine and situation.up_to_date.get(name)) or machine.deleting or machine.is_false("UpToDate"):
+        return False
+    if pool.type is PoolType.MACHINE_POOL or not same_release(machine.kubelet_version, pool.version):
+        return False
+    if pool.type is PoolType.DEPLOYMENT:
+        return True  # It has been moved to the current MachineSet.
+    # Just after the write, a control plane's Machines still carry the verdict from before it.
+    if infra and infra.cloned_from and pool.template.infra:
+        return infra.cloned_from == pool.template.infra.name
+    verdict = machine.condition("UpToDate")
+    return bool(verdict and verdict.since and verdict.since >= plan.at)
+
+
 def judge(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome:
     pool = situation.pool
     version = pool.versioning.spelt(plan.request.params["version"])
@@ -301,7 +318,8 @@ def judge(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome:
     in_place = pool.control is not None and pool.control.updates == "in-place"
     versions_tell = moves and (in_place or not any(guard.code == Code.DOWNGRADE for guard in plan.guards))
     if plan.members and not versions_tell:
-        old = max(old, len(outcome_checks.remaining(plan.members, situation)))
+        stayed = outcome_checks.remaining(plan.members, situation)
+        old = max(old, sum(not _updated_in_place(each.name, plan, situation) for each in stayed))
     elif plan.instances and not plan.members and not (versions_tell and situation.pool.versions):
         old = len(set(plan.instances) & set(situation.pool.provider_ids))
     outcome = outcome_checks.judge_rolled(plan, situation, overdue, old=old, total=max(total, old))

@@ -11,15 +11,22 @@ from pools.actions.planning.actions import upgrade
 from pools.actions.planning.actions import upgrade_skew as skew
 from pools.actions.planning.guards import other_writers, state
 from pools.actions.planning.guards.codes import Code, block, warn
+from pools.actions.planning.guards.controllers import any_down
 from pools.actions.planning.guards.table import blocking, shared_guards, warning
-from pools.actions.planning.plan import ActionOutcome, Guard, Param, Plan
+from pools.actions.planning.lowered_targets import cut_short
+from pools.actions.planning.movement import is_moving, last_moved, provider_is_working
+from pools.actions.planning.plan import ActionOutcome, Guard, Param, Plan, PlannedPool
 from pools.actions.planning.situation import ClusterSituation, PoolSituation
 from pools.status.progress.progress import RolloutState
+from pools.status.state.conditions import words_of
 from pools.status.state.etcd import unlocated_etcd_fault
 from pools.status.state.pauses import cluster_pauses
+from pools.status.state.quoting import says
+from pools.status.state.thresholds import latest, thresholds
+from pools.status.state.topology_waits import blocking_hook, is_failing, unreconciled
 from pools.status.wording import are, listed
-from topology.records import PoolType, Topology, fields
-from topology.records.versions import parse_version, same_version
+from topology.records import Cluster, PoolType, Topology, fields, keys
+from topology.records.versions import parse_version, same_release, same_version
 
 # A pool that cannot upgrade delays only itself, so most pool-level blocks are only warnings here.
 _BLOCKS_THE_CLUSTER = {Code.FROZEN, Code.QUORUM, Code.CONTROL_PLANE_SIZE}
@@ -57,6 +64,12 @@ def check(situation: ClusterSituation, _: Effect) -> Iterator[Guard]:
     for pause in cluster_pauses(cluster):
         yield block(Code.PAUSED, pause.sentence, f"Resume {cluster.name} first.", offer="resume")
     yield from warning(other_writers.applied_from_git(cluster), other_writers.also_writes(cluster, "version"))
+    if held_by := _hook_annotations(cluster):
+        yield warn(
+            Code.UPGRADE_HELD,
+            f"The Cluster is annotated {listed(held_by)}. Where Cluster API's RuntimeSDK feature is on, the "
+            "upgrade starts only when that is removed, whatever the time is then.",
+        )
     if version := situation.params.get("version"):
         yield from _check_patch(situation, version)
         yield from _check_version(situation, cluster.topology, version)
@@ -177,38 +190,117 @@ def draft(situation: ClusterSituation, _: Effect) -> Draft:
         f"Take Cluster {cluster.name} from {cluster.topology.version} to {version}, control plane first."
     )
     notes = tuple(f"{label}: {listed(names, 20)}." for label, names in groups.items() if names)
-    return Draft(sentence, (write,), notes, destructive=True)
+    steps = _steps(situation, cluster.topology.version, version)
+    awaits = tuple(
+        PlannedPool(each.pool.name, each.pool.uid, each.replicas)
+        for each in _following(situation)
+        if not _stays_as_it_is(each, version)
+    )
+    return Draft(sentence, (write,), (*steps, *notes), destructive=True, awaits=awaits)
+
+
+def _steps(situation: ClusterSituation, present: str, version: str) -> Iterator[str]:
+    """A note for an upgrade that Cluster API makes in several steps."""
+    start, end, cluster_class = parse_version(present), parse_version(version), situation.cluster_class
+    minors = skew.minors_between(start, end) if start and end else 0
+    if not (start and end and cluster_class and minors > 1):
+        return
+    workers = "Workers are upgraded on the way only where the version skew requires it."
+    if cluster_class.plans_upgrades:
+        yield f"The control plane is upgraded at least {minors} times, as the class's extension plans."
+        return
+    # Cluster API takes the last version that the class lists for each minor on the way.
+    offered = ((parse_version(text), text) for text in cluster_class.kubernetes_versions)
+    between = {each[:2]: text for each, text in offered if each and start[:2] < each[:2] < end[:2]}
+    steps = [*between.values(), version]
+    yield f"The control plane is upgraded {len(steps)} times: to {listed(steps, 10)}. {workers}"
 
 
 def judge(plan: Plan, situation: ClusterSituation, overdue: bool) -> ActionOutcome:
     version, pools = plan.request.params["version"], _following(situation)
     if outcome := outcome_checks.overwritten(plan, situation):
         return outcome
-    behind = [each for each in pools if not _has_arrived(each, version)]
     control = situation.cluster.control_plane
     if control and all(each.pool.ref != control for each in situation.pools):
         why = f"{control.kind} {control.name} cannot be read."
         return outcome_checks.waiting(
             f"the control plane to run {version}", why, overdue=overdue, started=True
         )
-    if not behind:
-        stay = [each.pool.name for each in situation.pools if not same_version(each.pool.version, version)]
-        note = f" These stay as they are: {listed(stay, 20)}." if stay else ""
-        known = {each.pool.name: upgrade.known_to_run(each, version) for each in pools}
-        if vague := [name for name, text in known.items() if text != version]:
-            note = f" No patch is named for {listed(vague, 20)}, so {version} is not confirmed there.{note}"
-        if vague and (exact := [name for name in known if name not in vague]):
-            note = f" {are(exact)} on {version}.{note}"
-        runs = known[vague[0]] if vague else version
-        return ActionOutcome("succeeded", f"Every pool that was to follow runs {runs}.{note}")
-    moving = any(outcome_checks.is_moving(plan, each) for each in behind)
-    started = any(same_version(each.pool.version, version) for each in pools)
-    awaited = f"{listed([each.pool.name for each in behind])} to run {version}"
+    if behind := [each for each in pools if not _has_arrived(each, version)]:
+        return _unfinished(plan, situation, behind, overdue)
+    if dropped := " ".join(_dropped(plan, situation, version)):
+        return ActionOutcome("diverged", f"{dropped} The other pools have been upgraded.")
+    stay = [each.pool.name for each in situation.pools if not same_version(each.pool.version, version)]
+    note = f" These stay as they are: {listed(stay, 20)}." if stay else ""
+    known = {each.pool.name: upgrade.known_to_run(each, version) for each in pools}
+    if vague := [name for name, text in known.items() if text != version]:
+        note = f" No patch is named for {listed(vague, 20)}, so {version} is not confirmed there.{note}"
+    if vague and (exact := [name for name in known if name not in vague]):
+        note = f" {are(exact)} on {version}.{note}"
+    runs = known[vague[0]] if vague else version
+    return ActionOutcome("succeeded", f"Every pool that was to follow runs {runs}.{note}")
+
+
+def _dropped(plan: Plan, situation: ClusterSituation, version: str) -> Iterator[str]:
+    """What became of the pools that the preview said would follow, and that were then let off."""
+    present = {each.pool.uid: each for each in situation.pools}
+    for awaited in plan.awaits:
+        pool = present.get(awaited.uid)
+        if pool is None or pool.pool.deleting or not pool.records.entry:
+            yield f"{awaited.name} was removed from the topology in the meantime."
+        elif not _has_arrived(pool, version):
+            yield f"The upgrade of {awaited.name} was deferred in the meantime, and it is not on {version}."
+        # The setback is the whole cluster's, and says nothing about another pool's size.
+        elif ended := cut_short(awaited.replicas, pool, _setback_of(awaited.name, situation)):
+            yield ended
+
+
+def _setback_of(name: str, situation: ClusterSituation) -> str:
+    return situation.setback if situation.setback.startswith(f"{name}: ") else ""
+
+
+def _unfinished(
+    plan: Plan, situation: ClusterSituation, behind: list[PoolSituation], overdue: bool
+) -> ActionOutcome:
+    version, before = plan.request.params["version"], plan.writes[0].changes[0].before
+    # Any step counts, since an upgrade over several minor versions reaches its own version last.
+    begun = [each for each in _following(situation) if not same_release(each.pool.version, before)]
     # A stalled pool blocks the pools after it, so report it first.
     first = min(behind, key=lambda each: each.progress.state is not RolloutState.STALLED)
-    return outcome_checks.unfinished_rollout(
-        plan, awaited, first, overdue=overdue and not moving, started=started
+    stalled = first.progress.state is RolloutState.STALLED
+    hook = _holding_hook(situation, begun=bool(begun))
+    moving = any(is_moving(plan, each) or provider_is_working(plan, each) for each in behind)
+    # Between one pool's turn and the next, none is rolling.
+    moved = latest(*map(last_moved, begun))
+    lull = moved and moved > plan.at and not situation.clock.lasted(moved, thresholds().settle)
+    outcome = outcome_checks.unfinished_rollout(
+        plan,
+        f"{listed([each.pool.name for each in behind])} to run {version}",
+        first,
+        overdue=overdue and not (moving or (not stalled and (hook or lull))),
+        started=bool(begun),
     )
+    condition = unreconciled(situation.cluster)
+    told = hook or (says("Cluster API", words_of(condition)) if condition else "")
+    message = outcome.message if told in outcome.message else f"{outcome.message} {told}"
+    return replace(
+        outcome, message=message, setback=outcome.setback and f"{first.pool.name}: {outcome.setback}"
+    )
+
+
+def _holding_hook(situation: ClusterSituation, *, begun: bool) -> str:
+    """A sentence, if the upgrade will carry on by itself once a hook lets it."""
+    cluster, condition = situation.cluster, unreconciled(situation.cluster)
+    if cluster_pauses(cluster) or any_down(situation) or (condition and is_failing(condition)):
+        return ""
+    if hook := blocking_hook(cluster):
+        return hook.sentence
+    held_by = [] if begun else _hook_annotations(cluster)
+    return f"It waits until {listed(held_by)} is removed from the Cluster." if held_by else ""
+
+
+def _hook_annotations(cluster: Cluster) -> list[str]:
+    return sorted(key for key in cluster.meta.annotations if key.startswith(keys.BEFORE_UPGRADE_HOOK))
 
 
 def _has_arrived(situation: PoolSituation, version: str) -> bool:

@@ -11,7 +11,7 @@ from pools.status.health.topology import hook_finding
 from pools.status.progress.progress import Progress, RolloutState
 from pools.status.state.conditions import complaint_of, words_of
 from pools.status.state.links import only_waits, unready_link
-from pools.status.state.movement import LONG_STEP, counters, says_it_rolls
+from pools.status.state.movement import LONG_STEP, activities, counters, says_it_rolls
 from pools.status.state.quoting import gist, named, says
 from pools.status.state.reachability import is_starting
 from pools.status.state.target import pending_version
@@ -141,10 +141,9 @@ def _is_full(facts: Facts) -> bool:
 
 
 def _activity(facts: Facts) -> Wait | None:
-    for record in filter(None, (facts.pool, facts.records.infra_pool)):
-        for each in record.conditions:
-            if each.meaning == "activity" and each.status == "True":
-                return _of_provider(record, each.message or spaced(each.type), each.since)
+    for record, each in activities(facts.records):
+        if each.status == "True":
+            return _of_provider(record, each.message or spaced(each.type), each.since)
     return None
 
 

@@ -68,6 +68,22 @@ def test_a_later_action_on_the_same_field_supersedes_it(scene):
     assert action.outcome.startswith("Superseded by deploys (token)'s scale")
 
 
+@pytest.mark.parametrize(("action", "replicas"), [("replace", -1), ("scale", 0), ("rollout", None)])
+def test_shrinking_a_pool_that_hit_a_quota_is_no_success_and_keeps_the_cause(scene, action, replicas):
+    machines = scene.deployment().machines()
+    scene.annotate(keys.OUT_OF_QUOTA, "No cores left")
+    params = {"replicas": len(machines) + 1} if action == "scale" else {}
+    plan = scene.do(action, *machines[: action == "replace"], **params)
+    scene.controllers.settle()
+    assert "No cores left" in scene.work(plan).outcome
+    scene.change({"spec": {"replicas": 1 if replicas is None else len(machines) + replicas}})
+    scene.annotate(keys.OUT_OF_QUOTA, None)
+    if action == "rollout":
+        scene.server.delete("Machine", scene.namespace, (set(scene.machines()) - set(machines)).pop())
+    ended = scene.finish(plan)
+    assert (ended.state, ended.outcome.count("No cores left")) == ("diverged", 1)
+
+
 def test_a_result_that_cannot_be_read_is_never_a_success(scene):
     plan = scene.deployment().do("scale", replicas=5)
     scene.controllers.settle()

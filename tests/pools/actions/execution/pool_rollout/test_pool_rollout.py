@@ -61,6 +61,20 @@ def test_unhealthy_machines_go_first_and_count_towards_the_limit(scene):
     assert scene.finish(plan).state == "succeeded"
 
 
+def test_a_rollout_that_a_scale_down_ends_is_no_success(scene):
+    plan = scene.machine_pool(2).do("rollout")
+    scene.work(plan)
+    scene.controllers.settle()
+    scene.annotate(keys.OUT_OF_QUOTA, "No cores left")
+    scene.work(plan)
+    scene.controllers.settle()
+    assert "No cores left" in scene.work(plan).outcome
+    scene.change({"spec": {"replicas": 1}})
+    ended = scene.finish(plan)
+    assert ended.state == "diverged"
+    assert "scaled from 2 to 1" in ended.outcome and "No cores left" in ended.outcome
+
+
 def test_a_second_rollout_is_blocked_while_one_is_open(scene):
     scene.machine_pool()
     first, second = scene.plan("rollout"), scene.plan("rollout")
