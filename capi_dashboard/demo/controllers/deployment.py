@@ -29,7 +29,8 @@ def reconcile(world: World, deployment: Object) -> None:
         sets.append(current)
     old = [found for found in sets if found is not current]
     machines = {name(found): world.owned(found, "Machine") for found in sets}
-    sizes = {name(found): get(found, "spec.replicas", 0) for found in sets}
+    # The oldest set shrinks first. After a rollback, that need not be the lowest revision.
+    sizes = {name(found): get(found, "spec.replicas", 0) for found in sorted(sets, key=created)}
     on_delete = get(deployment, "spec.rollout.strategy.type") == "OnDelete"
 
     if not current or get(deployment, "spec.paused"):
@@ -48,8 +49,10 @@ def reconcile(world: World, deployment: Object) -> None:
             annotate(machine_set, keys.NO_NEW_MACHINES, str(on_delete and found is not current).lower())
             if found is current:
                 annotate(machine_set, keys.REVISION, annotations(deployment).get(keys.REVISION))
-    _report(world, deployment, [machine for found in sets for machine in world.owned(found, "Machine")])
-    if current and not get(deployment, "spec.paused"):
+    members = [machine for found in sets for machine in world.owned(found, "Machine")]
+    _report(world, deployment, members)
+    complete = set(counting.counters(members).values()) == {get(deployment, "spec.replicas", 1)}
+    if current and complete and not get(deployment, "spec.paused"):
         for found in old:
             if not sizes[name(found)] and not machines[name(found)]:
                 world.delete(found)
@@ -105,10 +108,47 @@ def _limits(deployment: Object) -> tuple[int, int, int]:
 
 def _roll(deployment: Object, current: str, sizes: dict[str, int], machines: dict[str, list[Object]]) -> None:
     replicas, most, fewest = _limits(deployment)
-    total = sum(max(size, len(machines[set_name])) for set_name, size in sizes.items())
+    before = dict(sizes)
+    present = {set_name: len(machines[set_name]) for set_name in sizes}
+    available = {set_name: counting.count(machines[set_name], "Available") for set_name in sizes}
+    old = [set_name for set_name in sizes if set_name != current]
+
+    total = sum(max(size, present[set_name]) for set_name, size in sizes.items())
     sizes[current] = min(replicas, sizes[current] + max(most - total, 0))
-    starting = max(sizes[current] - counting.count(machines[current], "Available"), 0)
-    _shrink_old(current, sizes, sum(sizes.values()) - fewest - starting)
+    leaving = sum(max(present[each] - min(before[each], sizes[each]), 0) for each in sizes)
+    starting = max(before[current] - available[current], 0)
+    spare = sum(before.values()) - leaving - fewest - starting
+    _shrink_old(old, sizes, present, available, spare, margin=sum(available.values()) - fewest)
+
+    # Where nothing else can move, an old set with an unavailable Machine loses one, whatever the limit.
+    deadlocked = sizes == before == present and available[current] == present[current]
+    if deadlocked and (broken := [each for each in old if available[each] < present[each]]):
+        sizes[broken[0]] -= 1
+
+
+def _shrink_old(
+    old: list[str],
+    sizes: dict[str, int],
+    present: dict[str, int],
+    available: dict[str, int],
+    spare: int,
+    margin: int,
+) -> None:
+    """Takes up to `spare` replicas, unavailable ones first, at a cost of up to `margin` available Machines.
+
+    A MachineSet picks its own victims, so each Machine that it deletes is assumed to be an available one.
+    """
+    for kept in (available, dict.fromkeys(old, 0)):
+        for set_name in old:
+            cut = min(sizes[set_name] - kept[set_name], spare)
+            if cut <= 0:
+                continue
+            size = sizes[set_name] - cut
+            if available[set_name]:
+                size = min(max(size, present[set_name] - max(margin, 0)), sizes[set_name])
+                margin -= min(available[set_name], max(present[set_name] - size, 0))
+            spare -= sizes[set_name] - size
+            sizes[set_name] = size
 
 
 def _replace_on_delete(
@@ -120,14 +160,8 @@ def _replace_on_delete(
         sizes[set_name] = min(sizes[set_name], sum(not deleting(machine) for machine in machines[set_name]))
     room = replicas - sum(len(machines[set_name]) for set_name in old)
     sizes[current] = min(replicas, max(sizes[current], room))
-    _shrink_old(current, sizes, sum(sizes.values()) - replicas)
-
-
-def _shrink_old(current: str, sizes: dict[str, int], spare: int) -> None:
-    for set_name, size in sizes.items():
-        if set_name != current and spare > 0:
-            sizes[set_name] -= min(size, spare)
-            spare -= size
+    for set_name in old:
+        sizes[set_name] -= min(sizes[set_name], max(sum(sizes.values()) - replicas, 0))
 
 
 def _scale_while_paused(deployment: Object, sizes: dict[str, int]) -> None:
