@@ -13,6 +13,7 @@ from tests.support.recordings import is_mirrored
 from topology.graph.index import Index
 from topology.providers import BUILT_IN
 from topology.records import ClusterKey, PoolType, fields, read
+from topology.records.related_reading import read_bootstrap_config
 
 _NO_PAST = {
     "profiles": BUILT_IN,
@@ -31,8 +32,10 @@ def request_for(action, *targets, **params):
 
 def situation_of(objects, request, now=NOW, pool=None, **more):
     """With `pool`, a key, the target machines may have gone."""
+    objects = list(objects)
     records = [(read(raw), raw) for raw in objects if is_mirrored(raw)]
-    index = Index(record for record, _ in records)
+    templates = [read_bootstrap_config(raw) for raw in objects if raw["kind"].endswith("ConfigTemplate")]
+    index = Index([*(record for record, _ in records), *templates])
     shared = {"now": now, "params": request.params, "action_id": "action-1"}
     shared["raw"] = {record.ref: raw for record, raw in records}
     pools = [index.pool(key) for key in index.pool_keys()]
@@ -130,7 +133,7 @@ def add_topology(fleet, pool, **entry):
     topology.setdefault("version", read(pool).version)
     labels = pool["metadata"]["labels"]
     labels["topology.cluster.x-k8s.io/owned"] = ""
-    if pool["kind"] == "KubeadmControlPlane":
+    if pool["kind"].endswith("ControlPlane"):
         topology["controlPlane"] = entry
         return entry
     label, listed = {

@@ -8,6 +8,7 @@ from topology.providers.profile import Declared, Group, Kind, Name, Path, Test, 
 
 Replicas = Literal["machines", "pods", "hosted", "deployments"]
 Updates = Literal["replaces", "deletes-first", "in-place", "provider"]
+ROLLOUT_PATHS = ("spec.rollout.after", "spec.rolloutAfter")
 Suffix = Annotated[str, Meta(pattern=r"^[+-][a-z0-9.]*[a-z.][0-9]+$", max_length=50)]
 
 
@@ -69,6 +70,8 @@ class ControlPlaneProfile(Declared, frozen=True):
     # `outdated-first` is kubeadm's order: marked, then outdated, keeping the zones balanced.
     scale_down: Literal["outdated-first", "unknown"] = "unknown"
     remediates: bool = False
+    # Where it keeps the time that starts a rollout. The installed schema outranks this, once it is read.
+    rollout_after: tuple[Path, ...] = ROLLOUT_PATHS
     # The label of a MachineDeployment's Machines that run etcd or an API server.
     member_labels: tuple[Name, ...] = ()
     fields: ControlPlaneFields = ControlPlaneFields()

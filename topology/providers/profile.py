@@ -42,6 +42,9 @@ class Fields(Declared, frozen=True):
     max_surge: tuple[Path, ...] = ()
     max_unavailable: tuple[Path, ...] = ()
     max_unavailable_percent: tuple[Path, ...] = ()
+    # The least and the most of the group's size that is healthy during a refresh, in percent.
+    min_healthy_percent: tuple[Path, ...] = ()
+    max_healthy_percent: tuple[Path, ...] = ()
     delete_order: tuple[Path, ...] = ()
     # The cloud's own name for the group, where it can differ from the object's name.
     group_name: tuple[Path, ...] = ()

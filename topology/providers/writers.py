@@ -15,6 +15,8 @@ class WriterProfile(Declared, frozen=True):
     role: Literal["generator", "autoscaler", "harmless"] = "generator"
     source: Text = "configuration"  # what a generator makes the object from
     undoes: Text = "within seconds"  # when a generator undoes an edit
+    # Set for an autoscaler that does not adopt a replacement: the warning, with what to do instead.
+    on_replacement: Text | None = None
     owner_groups: tuple[Group, ...] = ()
     # The value of such an annotation or label names the source.
     annotations: tuple[Name, ...] = ()

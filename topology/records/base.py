@@ -163,6 +163,7 @@ class Sizer(Value, frozen=True):
     # The object from which it generates the whole pool, so that it undoes edits. Empty for an autoscaler.
     source: str = ""
     undoes: str = "within seconds"
+    on_replacement: str = ""  # the warning, if an autoscaler of this pool does not adopt a replacement
 
 
 class FieldManager(Value, frozen=True):

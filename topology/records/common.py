@@ -173,12 +173,15 @@ def read_selector(raw: Raw) -> Selector:
 
 
 def read_autoscaler(annotations: dict[str, str]) -> Bounds | None:
-    """A missing bound reads as zero, and a maximum of zero turns the autoscaler off for the pool."""
+    """None where the autoscaler leaves the pool alone: a bound is invalid, or the maximum is zero.
+
+    A missing bound reads as zero.
+    """
     low, high = (
-        next((parse_number(value) for key, value in annotations.items() if key.endswith(ending)), None)
+        next((parse_number(value) for key, value in annotations.items() if key.endswith(ending)), 0)
         for ending in (keys.AUTOSCALER_MIN, keys.AUTOSCALER_MAX)
     )
-    return Bounds(low or 0, high) if high else None
+    return Bounds(low, high) if high and low is not None and 0 <= low <= high else None
 
 
 def raw_strategy(spec: Raw) -> Raw:

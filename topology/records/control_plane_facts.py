@@ -3,7 +3,7 @@
 import re
 from typing import Literal
 
-from topology.providers.control_plane import ControlPlaneFields, Replicas, Updates
+from topology.providers.control_plane import ROLLOUT_PATHS, ControlPlaneFields, Replicas, Updates
 from topology.providers.profile import VersionScheme
 from topology.records.base import Condition, Value
 from topology.records.settings import Settings
@@ -25,6 +25,7 @@ class ControlPlane(Value, frozen=True):
     checks: tuple[str, ...] = ()  # the types of its other conditions that must be True
     outdated: int = 0  # how many machines it says are outdated, without saying which
     settings: Settings = {}  # the bootstrap settings that it embeds
+    rollout_paths: tuple[str, ...] = ROLLOUT_PATHS
 
     @property
     def known(self) -> bool:

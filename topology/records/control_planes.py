@@ -6,7 +6,13 @@ from msgspec.structs import replace
 
 from topology.providers import BUILT_IN
 from topology.providers.catalog import Catalog
-from topology.providers.control_plane import ControlPlaneFields, ControlPlaneProfile, Replicas, Updates
+from topology.providers.control_plane import (
+    ROLLOUT_PATHS,
+    ControlPlaneFields,
+    ControlPlaneProfile,
+    Replicas,
+    Updates,
+)
 from topology.records import keys
 from topology.records.base import Condition
 from topology.records.common import read_ref
@@ -70,6 +76,7 @@ def as_control_plane(pool: Pool, raw: Raw, catalog: Catalog) -> Pool:
         remediates=profile is not None and profile.remediates,
         version_path=version_path or next(iter(fields.version), "spec.version"),
         template_paths=fields.template,
+        rollout_paths=profile.rollout_after if profile else ROLLOUT_PATHS,
         etcd=_worst(pool, catalog.etcd),
         checks=tuple(type for type in catalog.checks if pool.condition(type)),
         outdated=_outdated(pool, _worst(pool, catalog.up_to_date)),

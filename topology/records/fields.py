@@ -14,6 +14,7 @@ Path = tuple[str, ...]
 
 REPLICAS: Path = ("spec", "replicas")
 PAUSED: Path = ("spec", "paused")
+ROLLOUT_AFTER: Path = ("spec", "rollout", "after")
 TOPOLOGY_VERSION: Path = ("spec", "topology", "version")
 
 _ENTRY_LISTS = {PoolType.DEPLOYMENT: "machineDeployments", PoolType.MACHINE_POOL: "machinePools"}
@@ -64,7 +65,7 @@ def template_name(pool: Pool, raw: Raw) -> Path | None:
 
 def rollout_after(pool: Pool) -> tuple[Path, ...]:
     """The likelier place first. Only the installed schema can say which a provider's control plane has."""
-    old, new = dotted("spec.rolloutAfter"), dotted("spec.rollout.after")
+    old, new = dotted("spec.rolloutAfter"), ROLLOUT_AFTER
     return (old, new) if is_old(pool) else (new, old)
 
 

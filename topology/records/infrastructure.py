@@ -69,7 +69,6 @@ def read_infra_pool(raw: Raw, profile: Profile | None, catalog: Catalog) -> Infr
     common["conditions"] = explained(common["conditions"], catalog)
     fields = profile.fields if profile else Fields()
     low, high = (as_number(first(raw, paths)) for paths in (fields.min_size, fields.max_size))
-    percent = first(raw, fields.max_unavailable_percent)
     machine_kind = text(raw, "status.infrastructureMachineKind")
     # GKE pools name their own kind here, though they have no Machines.
     no_machines = machine_kind == text(raw, "kind") or (profile and profile.machines == "never")
@@ -85,12 +84,7 @@ def read_infra_pool(raw: Raw, profile: Profile | None, catalog: Catalog) -> Infr
         hardware=_hardware(raw, fields),
         zones=tuple(map(str, find(raw, fields.zones)[1])),
         bounds=None if low is None and high is None else Bounds(low, high),
-        strategy=Strategy(
-            type=words(raw, fields.strategy),
-            max_surge=first(raw, fields.max_surge),
-            max_unavailable=first(raw, fields.max_unavailable) if percent is None else f"{percent}%",
-            delete_order=words(raw, fields.delete_order),
-        ),
+        strategy=_strategy(raw, fields),
         cloud_autoscales=holds(raw, fields.cloud_autoscales),
         refresh_disabled=holds(raw, fields.refresh_disabled),
         own_version=text(raw, profile.version_field) if profile and profile.version_field else "",
@@ -105,6 +99,19 @@ def read_infra_pool(raw: Raw, profile: Profile | None, catalog: Catalog) -> Infr
     )
 
 
+def _strategy(raw: Raw, fields: Fields) -> Strategy:
+    least, most = (
+        as_number(first(raw, each)) for each in (fields.min_healthy_percent, fields.max_healthy_percent)
+    )
+    percent = first(raw, fields.max_unavailable_percent) if least is None else max(100 - least, 0)
+    return Strategy(
+        type=words(raw, fields.strategy),
+        max_surge=first(raw, fields.max_surge) if most is None else f"{max(most - 100, 0)}%",
+        max_unavailable=first(raw, fields.max_unavailable) if percent is None else f"{percent}%",
+        delete_order=words(raw, fields.delete_order),
+    )
+
+
 def _fingerprint(raw: Raw, paths: tuple[str, ...]) -> str:
     """It begins with a digest of the paths, so that an edited profile does not look like an edited pool."""
     return f"{fingerprint(paths)[:4]}:{fingerprint([collect(raw, path) for path in paths])}"
@@ -113,6 +120,7 @@ def _fingerprint(raw: Raw, paths: tuple[str, ...]) -> str:
 def _pool_settings(raw: Raw, fields: Fields) -> Settings:
     sizes = ("spec.providerID", "spec.providerIDList", *fields.min_size, *fields.max_size)
     paces = (*fields.max_surge, *fields.max_unavailable, *fields.max_unavailable_percent)
+    paces += (*fields.min_healthy_percent, *fields.max_healthy_percent)
     found = read_settings(mapping(raw, "spec"), "spec", {*sizes, *paces, *fields.delete_order})
     # The dashboard starts an instance refresh with a tag of its own.
     return {path: value for path, value in found.items() if keys.OUR_PREFIX not in path}

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 import msgspec
+from msgspec.structs import replace
 
 from topology.providers.catalog import Catalog
 from topology.providers.writers import WriterProfile
@@ -109,11 +110,15 @@ def _qualified(namespace: str | None, name: str) -> str:
 def read_sizer(raw: Raw, writers: tuple[FieldManager, ...], catalog: Catalog) -> Sizer | None:
     """A controller that generates this object or, failing that, one that autoscales it."""
     found = [*_by_owner(raw, catalog), *_by_note(raw, catalog), *_by_manager(writers, catalog)]
-    return min(found, key=lambda each: (not each.source, each.name == _UNKNOWN_OWNER.writer), default=None)
+    sizer = min(found, key=lambda each: (not each.source, each.name == _UNKNOWN_OWNER.writer), default=None)
+    # A generated pool can have an autoscaler too.
+    warning = next(filter(None, (each.on_replacement for each in found)), "")
+    return replace(sizer, on_replacement=warning) if sizer else None
 
 
 def _sizer(writer: WriterProfile, source: str) -> Sizer:
-    return Sizer(writer.writer, f"its {source}".strip() if writer.role == "generator" else "", writer.undoes)
+    made_from = f"its {source}".strip() if writer.role == "generator" else ""
+    return Sizer(writer.writer, made_from, writer.undoes, writer.on_replacement or "")
 
 
 def _by_owner(raw: Raw, catalog: Catalog) -> Iterator[Sizer]:

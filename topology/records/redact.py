@@ -33,6 +33,8 @@ _SAFE_ANNOTATIONS = {
     keys.REVISION,
     keys.DEFER_UPGRADE,
     keys.HOLD_UPGRADES,
+    keys.UPGRADE_STEP,
+    keys.SKIP_PREFLIGHT,
     keys.UPDATING_IN_PLACE,
     keys.PENDING_HOOKS,
 }

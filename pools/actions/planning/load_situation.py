@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from pools.actions.planning.fresh_reads import Reader, core_ref, find_pool
 from pools.actions.planning.guards.codes import Code, block
+from pools.actions.planning.guards.preflight import failed_preflight
 from pools.actions.planning.guards.standalone import nothing_manages
 from pools.actions.planning.guards.table import blocking
 from pools.actions.planning.plan import BadRequest, Guard, Request, TargetNotFound
@@ -210,6 +211,13 @@ def _read_related(client: Client, records: PoolRecords, now: datetime) -> Iterat
 
     if records.infra_pool and records.profile and records.profile.error_events:
         yield from latest_warning(records.infra_pool)
+    # Its annotation may turn the failed check off.
+    if (
+        (ref := records.pool.template.bootstrap)
+        and ref.group.startswith("bootstrap.")
+        and failed_preflight(records, new_set=True)
+    ):
+        yield from optional(ref.group, ref.kind, read_bootstrap_config, f"metadata.name={ref.name}")
     if waiting:
         yield from optional(*ADDRESS_CLAIMS, read_address_claim)
     for machine in sorted(waiting, key=lambda each: each.meta.created or now)[:_MOST_MACHINES]:

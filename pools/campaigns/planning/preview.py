@@ -12,8 +12,8 @@ from msgspec.structs import replace
 
 from pools.actions.authorization import missing_role
 from pools.actions.planning.build_plan import READ_ONLY
+from pools.actions.planning.pace import machines_at_once
 from pools.actions.planning.plan import Guard
-from pools.actions.planning.victims.pool import count_of
 from pools.actions.previews import KEEP_UNCONFIRMED, signature
 from pools.campaigns.approvals import setting_requires_approval
 from pools.campaigns.intent import ChosenMachine, Intent
@@ -249,6 +249,4 @@ def _seconds_to_roll(records: PoolRecords, pace: float) -> float:
     pool, machines = records.pool, _machines_in(records)
     if pool.type is PoolType.CONTROL_PLANE:
         return machines * pace if records.has_machines else SECONDS_PER_HOSTED_CONTROL_PLANE
-    strategy = (records.infra_pool or pool).strategy
-    at_once = count_of(strategy.max_surge, machines) + count_of(strategy.max_unavailable, machines)
-    return math.ceil(machines / max(at_once, 1)) * pace
+    return math.ceil(machines / machines_at_once(records)) * pace

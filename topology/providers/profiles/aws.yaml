@@ -44,6 +44,8 @@
       - {path: spec.awsLaunchTemplate.spotMarketOptions}
       - {path: spec.awsLaunchTemplate.marketType, equals: [Spot]}
       - {path: spec.mixedInstancesPolicy.instancesDistribution.onDemandPercentageAboveBaseCapacity, below: 100}
+    min_healthy_percent: [spec.refreshPreferences.minHealthyPercentage]
+    max_healthy_percent: [spec.refreshPreferences.maxHealthyPercentage]
     refresh_disabled: [{path: spec.refreshPreferences.disable, equals: [true]}]
 
 - kind: AWSManagedMachinePool

@@ -24,6 +24,7 @@
   suffix_required: true
   downloads_version: true
   worker_bootstrap: [RKE2ConfigTemplate, RKE2Config]
+  rollout_after: []
   remediates: true
   fields:
     external_etcd: [{path: spec.serverConfig.externalDatastoreSecret}]
@@ -42,6 +43,7 @@
   suffix_required: true
   downloads_version: true
   worker_bootstrap: [KThreesConfigTemplate, KThreesConfig]
+  rollout_after: [spec.rolloutAfter]
   remediates: true
   fields:
     air_gapped: [{path: spec.kthreesConfigSpec.agentConfig.airGapped, equals: [true]}]
@@ -57,6 +59,7 @@
   replicas: machines
   downloads_version: true
   worker_bootstrap: [TalosConfigTemplate, TalosConfig]
+  rollout_after: []
   conditions:
     etcd: [EtcdClusterHealthyCondition]
     checks: [ControlPlaneComponentsHealthy]
@@ -68,6 +71,7 @@
   version_suffix: +k0s.0
   downloads_version: true
   worker_bootstrap: [K0sWorkerConfigTemplate, K0sWorkerConfig]
+  rollout_after: []
   fields:
     external_etcd:
       - {path: spec.k0sConfigSpec.k0s.spec.storage.type, equals: [kine]}

@@ -39,6 +39,9 @@
 - writer: Karpenter
   role: autoscaler
   labels: [node.cluster.x-k8s.io/karpenter-member]
+  on_replacement: >-
+    Karpenter manages only the machines that it has claimed. A replacement is unclaimed, so Karpenter cannot
+    consolidate it, and it runs until new demand claims it. To renew a machine, delete its NodeClaim instead.
 
 - writer: Cluster API
   role: harmless

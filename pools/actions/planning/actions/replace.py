@@ -7,6 +7,7 @@ from pools.actions.planning import outcome_checks, writes
 from pools.actions.planning.action import ActionType, Draft, Effect, GuardColumn
 from pools.actions.planning.guards.codes import Code, block, warn
 from pools.actions.planning.guards.drains import drain_and
+from pools.actions.planning.guards.replacement import none_can_come
 from pools.actions.planning.plan import Guard
 from pools.actions.planning.situation import PoolSituation
 from pools.actions.planning.victims.choice import Victims
@@ -33,10 +34,11 @@ def check(situation: PoolSituation, _: Effect) -> Iterator[Guard]:
         yield warn(Code.UNSETTLED, message)
 
 
-def draft(situation: PoolSituation, _: Effect) -> Draft:
+def draft(situation: PoolSituation, effect: Effect) -> Draft:
     new = "a new machine" if len(situation.targets) == 1 else "new machines"
     delete = drain_and("delete", situation.records)
-    sentence = f"{delete} {listed(situation.names)}. {situation.pool.name} then makes {new}."
+    then = "may get no new machine for now" if none_can_come(situation, effect) else f"then makes {new}"
+    sentence = f"{delete} {listed(situation.names)}. {situation.pool.name} {then}."
     deletions = tuple(map(writes.delete, situation.targets))
     return Draft(sentence, deletions, tuple(_drain_notes(situation)), destructive=True)
 

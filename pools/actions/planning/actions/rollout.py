@@ -9,9 +9,9 @@ from pools.actions.planning import outcome_checks
 from pools.actions.planning.action import ActionType, Draft, Effect, GuardColumn
 from pools.actions.planning.actions import rollout_machine_pool as machine_pool
 from pools.actions.planning.guards.codes import Code, block, warn
+from pools.actions.planning.pace import pace_of
 from pools.actions.planning.plan import ActionOutcome, Guard, Plan, Write
 from pools.actions.planning.situation import PoolSituation
-from pools.actions.planning.victims.pool import count_of
 from pools.actions.planning.writes import timestamp
 from pools.status.wording import counted
 from topology.records import PoolType, fields
@@ -22,11 +22,9 @@ BACKDATE = timedelta(seconds=2)
 
 def taken_at_once(situation: PoolSituation) -> int:
     """How many working machines the pool's own strategy gives up before their replacements are ready."""
-    records = situation.records
-    strategy = (records.infra_pool or records.pool).strategy
-    if control := records.pool.control:
-        return int(control.updates == "deletes-first" or strategy.max_surge in (0, "0"))
-    return count_of(strategy.max_unavailable, situation.replicas or 0)
+    if situation.behaviour.on_change in ("on-delete", "new-only"):
+        return 0
+    return pace_of(situation.records, situation.replicas or 0).unavailable
 
 
 def effect(situation: PoolSituation) -> Effect:
@@ -51,7 +49,13 @@ def check(situation: PoolSituation, _: Effect) -> Iterator[Guard]:
             Code.NO_CHANGE, "The pool has no machines to replace.", "Scale it up instead.", offer="scale"
         )
     entry = records.entry
-    if entry and entry.rollout_after and entry.rollout_after != pool.rollout_after:
+    if entry and entry.rollout_after and _entry_would_jam(situation):
+        message = (
+            f"The Cluster sets {'.'.join(fields.entry_rollout_after(entry))}, which a {pool.kind} cannot "
+            "take. No change to the topology reaches any pool until that field is removed."
+        )
+        yield warn(Code.TOPOLOGY_STUCK, message)
+    elif entry and entry.rollout_after and entry.rollout_after != pool.rollout_after:
         message = "A rollout has been asked for in the topology, and has not reached the pool yet."
         yield block(Code.ROLLOUT_UNDER_WAY, message, "Let it start.")
     yield from on_delete(situation)
@@ -64,8 +68,30 @@ def on_delete(situation: PoolSituation) -> Iterator[Guard]:
 
 
 def _own_field(situation: PoolSituation) -> fields.Path | None:
+    return next((path for path in fields.rollout_after(situation.pool) if _has(situation, path)), None)
+
+
+def _has(situation: PoolSituation, path: fields.Path) -> bool:
     pool = situation.pool
-    return next((path for path in fields.rollout_after(pool) if situation.has_field(pool.ref, path)), None)
+    # Records from the mirror come with no schema, so a control plane's profile stands in for it.
+    if pool.control and situation.value(pool, ("kind",)) is None:
+        return ".".join(path) in pool.control.rollout_paths
+    return situation.has_field(pool.ref, path)
+
+
+def _entry_would_jam(situation: PoolSituation) -> bool:
+    """The topology copies its entry's time to one fixed field, and stops at a control plane that lacks it."""
+    entry, cluster = situation.records.entry, situation.records.cluster
+    if not (entry and cluster and situation.pool.control):
+        return False
+    return situation.has_field(cluster.ref, fields.entry_rollout_after(entry)) and not _has(
+        situation, fields.ROLLOUT_AFTER
+    )
+
+
+def _overlooks(situation: PoolSituation) -> list[str]:
+    """Git holds the Cluster, and not the generated control plane that is written in its place."""
+    return [Code.GITOPS] if _entry_would_jam(situation) and not situation.pool.gitops else []
 
 
 def draft(situation: PoolSituation, effect: Effect) -> Draft:
@@ -98,6 +124,7 @@ def _trigger(situation: PoolSituation, after: str) -> Write:
         and cluster
         and (worker_class or entry.rollout_after)
         and situation.has_field(cluster.ref, fields.entry_rollout_after(entry))
+        and not _entry_would_jam(situation)
     ):
         values: dict[fields.Path, Any] = {fields.entry_rollout_after(entry): after}
         # Any rollout setting on an entry replaces its class's whole strategy.
@@ -130,5 +157,6 @@ ACTION = ActionType[PoolSituation](
     draft=draft,
     judge=judge,
     form=lambda situation: [machine_pool.MAX_UNAVAILABLE] if machine_pool.by_worker(situation) else [],
+    overlooks=_overlooks,
     replaces_all=True,
 )

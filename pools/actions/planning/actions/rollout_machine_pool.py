@@ -1,12 +1,12 @@
 """Rolls a MachinePool, for which Cluster API has no trigger: by deleting Machines, or by changing a tag."""
 
-import math
 from collections.abc import Iterator
 from datetime import timedelta
 
 from pools.actions.planning.action import Draft
 from pools.actions.planning.guards.codes import Code, block, warn
 from pools.actions.planning.guards.drains import drain_and
+from pools.actions.planning.pace import pace_of
 from pools.actions.planning.plan import Guard, Param, Replacement
 from pools.actions.planning.situation import PoolSituation
 from pools.actions.planning.writes import timestamp
@@ -29,8 +29,6 @@ MAX_UNAVAILABLE = Param(
 REFRESH_TAG = keys.OUR_PREFIX + "refreshed-at"
 # The cloud reports no progress for a refresh, so assume that a recent one is still running.
 REFRESH_TAKES = timedelta(minutes=15)
-# An instance refresh keeps 90% of its group healthy unless told otherwise.
-REFRESH_SHARE = 0.1
 
 
 def by_worker(situation: PoolSituation) -> bool:
@@ -41,7 +39,7 @@ def by_worker(situation: PoolSituation) -> bool:
 def taken_at_once(situation: PoolSituation) -> int:
     if by_worker(situation):
         return int(situation.params.get("max_unavailable", 1))
-    return math.ceil(len(situation.pool.provider_ids) * REFRESH_SHARE) if _tag(situation) else 0
+    return pace_of(situation.records, situation.replicas or 0).unavailable if _tag(situation) else 0
 
 
 def _tag(situation: PoolSituation) -> fields.Path | None:
@@ -81,6 +79,8 @@ def draft(situation: PoolSituation) -> Draft:
     write = situation.patch(infra, {tag: timestamp(situation.now)}, "Change a tag, which starts a refresh")
     sentence = f"Have the cloud refresh the {counted(len(pool.provider_ids), 'instance')} of {pool.name}."
     note = "The cloud reports no progress: the dashboard estimates it from the instances that have gone."
+    if at_once := taken_at_once(situation):
+        sentence += f" Up to {at_once} may be unavailable at a time."
     return Draft(sentence, (write,), (note,), destructive=True)
 
 

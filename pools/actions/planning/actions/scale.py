@@ -8,6 +8,7 @@ from pools.access.roles import Role
 from pools.actions.planning import outcome_checks
 from pools.actions.planning.action import ActionType, Draft, Effect, GuardColumn
 from pools.actions.planning.guards.codes import Code, block, warn
+from pools.actions.planning.guards.replacement import held_by_preflight
 from pools.actions.planning.plan import ActionOutcome, Guard, Param, Plan
 from pools.actions.planning.situation import PoolSituation
 from pools.actions.planning.victims.choice import Victims
@@ -83,6 +84,8 @@ def draft(situation: PoolSituation, effect: Effect) -> Draft:
     sentence = f"Scale {situation.pool.name} from {current} to {effect.replicas}."
     shrinks = effect.column is GuardColumn.SCALE_DOWN
     result = _who_goes(situation, effect) if shrinks else _who_comes(situation, effect.replicas)
+    if not shrinks and held_by_preflight(situation, effect):
+        result = "It gains no machine for now."
     write, notes = situation.set_replicas(effect.replicas), tuple(_notes(situation, effect.victims))
     return Draft(f"{sentence} {result}", (write,), notes, destructive=shrinks)
 

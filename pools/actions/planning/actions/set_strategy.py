@@ -11,13 +11,13 @@ from pools.actions.planning.action import ActionType, Draft, Effect
 from pools.actions.planning.guards import other_writers, state
 from pools.actions.planning.guards.codes import Code, block, warn
 from pools.actions.planning.guards.table import blocking, warning
+from pools.actions.planning.pace import pace_of, strategy_of
 from pools.actions.planning.plan import ActionOutcome, Guard, Param, Plan
 from pools.actions.planning.situation import PoolSituation
-from pools.actions.planning.victims.pool import count_of
 from pools.status.state.pauses import Work, pause_stopping
 from pools.status.state.target import pending_version
-from pools.status.wording import listed
-from topology.records import Cluster, InfraPool, Pool, PoolType, Strategy, fields
+from pools.status.wording import counted, listed
+from topology.records import Cluster, InfraPool, Pool, PoolType, fields
 from topology.records.raw import Raw, items, mapping, text
 
 Values = dict[fields.Path, Any]
@@ -125,19 +125,19 @@ def _set_by_topology(situation: PoolSituation, places: Places, name: str) -> boo
     )
 
 
-def _present(situation: PoolSituation) -> Strategy:
-    return (situation.records.infra_pool or situation.pool).strategy
-
-
 def _differing(situation: PoolSituation, params: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in params.items() if getattr(_present(situation), name) != value}
+    return {
+        name: value
+        for name, value in params.items()
+        if getattr(strategy_of(situation.records), name) != value
+    }
 
 
 def form(situation: PoolSituation) -> Iterator[Param]:
     paths = _places_of(situation).paths
     for param in PARAMS:
         if param.name in paths:
-            value = getattr(_present(situation), param.name)
+            value = getattr(strategy_of(situation.records), param.name)
             help = (
                 "1 adds a machine first, and 0 deletes one first." if situation.pool.control else param.help
             )
@@ -174,9 +174,10 @@ def check(situation: PoolSituation, effect: Effect) -> Iterator[Guard]:
 
 def _check_values(situation: PoolSituation, wanted: dict[str, Any]) -> Iterator[Guard]:
     pool, replicas = situation.pool, situation.replicas or 0
-    after = replace(_present(situation), **wanted)
+    after = replace(strategy_of(situation.records), **wanted)
     if not _PACE & wanted.keys():
         return
+    pace, present = pace_of(situation.records, replicas, after), pace_of(situation.records, replicas)
     if situation.behaviour.on_change == "on-delete":
         message = "This pool's strategy is OnDelete, which has no surge and no unavailable count."
         yield block(Code.UNSUPPORTED, message, "Set only the deletion order.")
@@ -190,11 +191,13 @@ def _check_values(situation: PoolSituation, wanted: dict[str, Any]) -> Iterator[
     elif after.max_surge in _ZERO and after.max_unavailable in _ZERO:
         message = "With no surge and none unavailable, no machine could ever be replaced."
         yield block(Code.UNSUPPORTED, message, "Raise one of the two.")
-    elif (
-        "max_unavailable" in wanted
-        and 2 * (down := count_of(after.max_unavailable, replicas)) >= replicas > 0
+    elif replicas and not any(pace):
+        message = f"In a pool of {replicas} both round to 0, so its provider could replace no machine."
+        yield block(Code.UNSUPPORTED, message, "Raise one of the two.")
+    elif 2 * pace.unavailable >= replicas > 0 and (
+        "max_unavailable" in wanted or pace.unavailable > present.unavailable
     ):
-        message = f"A rollout may then take {min(down, replicas)} of its {replicas} machines at once."
+        message = f"A rollout may then take {pace.unavailable} of its {counted(replicas, 'machine')} at once."
         yield warn(Code.LOW_CAPACITY, message)
     if situation.progress.under_way:
         yield warn(Code.ROLLOUT_UNDER_WAY, "A rollout is under way, and will take the new pace at once.")

@@ -54,6 +54,7 @@ class Code(StrEnum):
     ON_DELETE = "on-delete"
     NO_DRAIN = "no-drain"
     TOPOLOGY_OWNED = "topology-owned"
+    TOPOLOGY_STUCK = "topology-stuck"
     VERSION_SKEW = "version-skew"
     DOWNGRADE = "downgrade"
     PINNED_IMAGE = "pinned-image"

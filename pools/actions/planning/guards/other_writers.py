@@ -42,7 +42,15 @@ def autoscaler(situation: PoolSituation, effect: Effect) -> Concern | None:
         return None
     result = "take a marked machine in place of the idle one that it drained"
     result = result if effect.column is GuardColumn.MARK else "change replicas again"
-    return Concern(Code.AUTOSCALER, f"{scaler.sentence} It may {result}.", "Change its bounds instead.")
+    instead = "Change its bounds instead." if scaler.bounds else ""
+    return Concern(Code.AUTOSCALER, f"{scaler.sentence} It may {result}.", instead)
+
+
+def not_adopted(situation: PoolSituation, _: Effect) -> Concern | None:
+    sizer = situation.pool.sizer
+    if not (sizer and sizer.on_replacement and situation.records.machines):
+        return None
+    return Concern(Code.AUTOSCALER, sizer.on_replacement)
 
 
 def outside_bounds(situation: PoolSituation, effect: Effect) -> Concern | None:

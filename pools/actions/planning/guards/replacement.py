@@ -3,12 +3,12 @@
 from pools.actions.planning.action import Effect, GuardColumn
 from pools.actions.planning.guards.codes import Code
 from pools.actions.planning.guards.concern import Concern
+from pools.actions.planning.guards.preflight import failed_preflight
 from pools.actions.planning.situation import PoolSituation
 from pools.status.health.rules.references import is_absent
 from pools.status.state.target import pending_version
 from pools.status.wording import are, counted
 from topology.records import PoolType
-from topology.records.versions import parse_version
 
 
 def none_can_come(situation: PoolSituation, effect: Effect) -> Concern | None:
@@ -17,10 +17,27 @@ def none_can_come(situation: PoolSituation, effect: Effect) -> Concern | None:
     if finding := situation.stops_new_machines:
         message = f"No new machine is likely to come until this is put right. {finding.message}"
         return Concern(Code.NO_REPLACEMENT, message, finding.next_step)
-    # A new version cures a pool that cannot join, and a topology holds a scale back until its upgrade.
-    held = effect.column is GuardColumn.SCALE_UP and situation.scaled_by_topology
-    joins = effect.column is GuardColumn.UPGRADE or (held and pending_version(situation.records))
-    return template_missing(situation, effect) or (None if joins else cannot_join(situation, effect))
+    return template_missing(situation, effect) or held_by_preflight(situation, effect)
+
+
+def held_by_preflight(situation: PoolSituation, effect: Effect) -> Concern | None:
+    # A new version is the cure for a skew, and an upgrade checks the control plane's version itself.
+    if effect.column is GuardColumn.UPGRADE:
+        return None
+    if effect.column is GuardColumn.ROLLOUT:
+        return cannot_join(situation, effect)
+    # A topology holds a scale back until the pool's upgrade.
+    waits = effect.column is GuardColumn.SCALE_UP and situation.scaled_by_topology
+    message = failed_preflight(
+        situation.records, at_own_version=not (waits and pending_version(situation.records))
+    )
+    return Concern(Code.NO_REPLACEMENT, message) if message else None
+
+
+def cannot_join(situation: PoolSituation, _: Effect) -> Concern | None:
+    """For a change of the pool's template, whose machines a new MachineSet makes."""
+    message = failed_preflight(situation.records, new_set=True)
+    return Concern(Code.NO_REPLACEMENT, message) if message else None
 
 
 def place_held(situation: PoolSituation, effect: Effect) -> Concern | None:
@@ -54,18 +71,3 @@ def template_missing(situation: PoolSituation, _: Effect) -> Concern | None:
         return None
     message = f"{ref.kind} {ref.name} does not exist, so no new machine can be made."
     return Concern(Code.NO_REPLACEMENT, message, "Restore the template first.")
-
-
-def cannot_join(situation: PoolSituation, _: Effect) -> Concern | None:
-    """A MachineSet's preflight check. Someone may have turned it off, so this can only be a warning."""
-    pool, control = situation.pool, situation.records.control_plane
-    if not (control and pool.control is None and pool.versioning.joins_same_minor):
-        return None
-    ours, theirs = parse_version(pool.version), parse_version(control.version)
-    if not (ours and theirs) or ours.minor == theirs.minor:
-        return None
-    message = (
-        f"This pool is on {ours} and its control plane on {theirs}. A machine joins only the same minor "
-        "version, so Cluster API normally makes no new machine until the pool is upgraded."
-    )
-    return Concern(Code.NO_REPLACEMENT, message, "Upgrade the pool first.")

@@ -47,6 +47,7 @@ TABLE: dict[Rule, str] = {
     replacement.place_held:            "warn  -     -     -      -       -       -    ",
     other_writers.externally_managed:  "block block block block  warn    warn    warn ",
     other_writers.autoscaler:          "warn  warn  warn  warn   -       -       -    ",
+    other_writers.not_adopted:         "-     -     -     -      warn    warn    warn ",
     other_writers.outside_bounds:      "block block -     block  -       -       -    ",
     state.sibling_marked:              "-     warn  warn  block  warn    warn    warn ",
     state.sibling_deleting:            "-     warn  warn  block  warn    warn    warn ",

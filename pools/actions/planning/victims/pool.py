@@ -1,12 +1,12 @@
 """Predicts which machines a pool's scale-down deletes, using the rules of its controller."""
 
-import re
 from collections.abc import Collection, Iterator
 from datetime import datetime
 from functools import partial
 
 from msgspec.structs import replace
 
+from pools.actions.planning.pace import count_of
 from pools.actions.planning.victims import control_plane, machine_pool, machine_set
 from pools.actions.planning.victims.choice import Candidate, Victims, in_any_of, settle
 from pools.status.clock import Clock
@@ -45,14 +45,6 @@ def scale_down_victims(
 
 def active_sets(records: PoolRecords) -> list[MachineSet]:
     return [each for each in records.machine_sets if each.desired > 0]
-
-
-def count_of(size: int | str | None, total: int) -> int:
-    """A count, or a percentage rounded down."""
-    if isinstance(size, str):
-        match = re.fullmatch(r"([0-9]{1,9})%", size)
-        return int(match[1]) * total // 100 if match else 0
-    return size or 0
 
 
 def _of_deployment(records: PoolRecords, replicas: int, now: datetime, marking: Collection[str]) -> Victims:

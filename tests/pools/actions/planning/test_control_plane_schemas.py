@@ -3,10 +3,13 @@
 import pytest
 import yaml
 
+from pools.actions.planning.action import Effect
+from pools.actions.planning.actions.rollout import check
+from pools.actions.planning.situation import PoolSituation
 from tests.support.cluster import client_from
 from tests.support.control_planes import SHAPES, add_template, cluster_with
-from tests.support.objects import INFRA
-from tests.support.planning import levels, plan_on
+from tests.support.objects import INFRA, NOW
+from tests.support.planning import add_class, add_topology, changes, levels, plan_on
 from topology.mirror.kinds import discover
 from topology.records import fields
 
@@ -56,6 +59,28 @@ def test_the_schema_accepts_the_fixture_and_every_write(any_api_server, namespac
     assert stored["spec"]["version"] == shape.next_version
     if shape.template:
         assert fields.value_at(stored["spec"], fields.dotted(shape.template))["name"] == "new"
+
+
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if SHAPES[kind].template])
+def test_a_topologys_entry_is_written_only_if_the_control_plane_can_take_it(
+    any_api_server, namespace, client, kind
+):
+    fleet, plane = cluster_with(kind, namespace=namespace)
+    add_topology(fleet, plane)
+    template = {"apiVersion": plane["apiVersion"], "kind": f"{kind}Template", "name": "standard"}
+    add_class(fleet, controlPlane={"templateRef": template}, infrastructure={"templateRef": template})[
+        "spec"
+    ].pop("workers")
+    any_api_server.load(fleet.objects)
+    plan = plan_on(client, "rollout", plane)
+    written = {
+        "KubeadmControlPlane": [("Cluster", "spec.topology.controlPlane.rollout.after")],
+        "KThreesControlPlane": [(kind, "spec.rolloutAfter")],
+    }.get(kind, [])
+    assert (list(changes(plan)), levels(plan).get("unsupported")) == (written, None if written else "block")
+    # A campaign's preview has only the mirror's records, and must agree.
+    mirrored = PoolSituation(now=NOW, records=fleet.records(plane))
+    assert any(each.code == "unsupported" for each in check(mirrored, Effect())) == (not written)
 
 
 def test_an_inventory_of_hosts_is_not_taken_for_machines(any_api_server, client):

@@ -7,6 +7,8 @@ import pytest
 
 from pools.actions.planning.build_plan import decide
 from pools.actions.planning.guards.table import holds
+from tests.support.campaigning import FLUX
+from tests.support.control_planes import cluster_with
 from tests.support.objects import NOW, Fleet, ago, annotate, put, set_condition
 from tests.support.planning import (
     add_class,
@@ -75,6 +77,25 @@ def test_a_topology_whose_schema_has_no_trigger_is_rolled_through_the_generated_
         situation_of(fleet.objects, request), has_field=lambda ref, _: ref.kind != "Cluster"
     )
     assert list(changes(decide(request, old))) == [("MachineDeployment", "spec.rollout.after")]
+
+
+def test_a_control_plane_that_its_entry_would_jam_is_written_directly():
+    fleet, plane = cluster_with("KThreesControlPlane")
+    entry = add_topology(fleet, plane)
+    add_class(fleet)
+    fleet.cluster["metadata"]["labels"] |= FLUX
+    request = request_for("rollout", plane)
+
+    def plan():
+        def has_field(ref, path):
+            return ref.kind == "Cluster" or path == ("spec", "rolloutAfter")
+
+        return decide(request, dataclasses.replace(situation_of(fleet.objects, request), has_field=has_field))
+
+    own = [("KThreesControlPlane", "spec.rolloutAfter")]
+    assert (list(changes(plan())), levels(plan())) == (own, {})
+    entry["rollout"] = {"after": ago(days=1)}
+    assert (list(changes(plan())), levels(plan())) == (own, {"topology-stuck": "warn"})
 
 
 def test_an_on_delete_pool_warns_that_nothing_goes_by_itself(fleet):

@@ -195,3 +195,33 @@ def test_cluster_api_under_another_name_is_no_writer_of_a_template(field, warns)
     template = {"f:spec": {"f:bootstrap": {field: {}}}}
     written(pool, {"f:providerIDList": {}, "f:template": template}, "core", hours=1)
     assert bool(other_manager(read(pool), "version", "template")) is warns
+
+
+@pytest.mark.parametrize("generated", [False, True])
+def test_whatever_replaces_karpenters_machines_points_to_the_node_claim(generated):
+    fleet = Fleet()
+    fleet.control_plane()
+    pool = fleet.deployment(replicas=5)
+    pool["metadata"]["labels"]["node.cluster.x-k8s.io/karpenter-member"] = ""
+    if generated:
+        annotate(pool, "operator-sdk/primary-resource", "pools/web")
+    plans = [
+        plan_for(fleet, "replace", fleet.machines(pool)[0]),
+        plan_for(fleet, "rollout", pool),
+        plan_for(fleet, "upgrade", pool, version="v1.33.9"),
+    ]
+    add_topology(fleet, pool)
+    plans.append(plan_for(fleet, "upgrade", fleet.cluster, version="v1.33.9"))
+    for plan in plans:
+        assert levels(plan)["autoscaler"] == "warn"
+        assert guard(plan, "autoscaler").message.count("web") == (plan is plans[-1])
+        assert "delete its NodeClaim" in guard(plan, "autoscaler").message
+
+
+@pytest.mark.parametrize(("low", "high"), [("5", "2"), ("-1", "4"), ("few", "4"), ("1", "-4"), ("1", "")])
+def test_bounds_that_the_autoscaler_rejects_stop_no_scale(low, high):
+    fleet = Fleet()
+    pool = fleet.deployment()
+    annotate(pool, keys.CORE_GROUP + keys.AUTOSCALER_MIN, low)
+    annotate(pool, keys.CORE_GROUP + keys.AUTOSCALER_MAX, high)
+    assert levels(plan_for(fleet, "scale", pool, replicas=6)) == {}
