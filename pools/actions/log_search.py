@@ -1,16 +1,17 @@
 """Finds actions by any part of a word, through an index that works alike on SQLite and PostgreSQL.
 
 Each action's words are kept folded to lower case. The index holds the few bytes that start at each position
-of each word, so a range of it finds the candidates for any text.
+of each word, so a range of it finds the candidates for any text. What an open action reports keeps changing,
+so that is read from the few such rows, and only how it halts or ends is indexed.
 """
 
 import unicodedata
 from collections.abc import Iterable
 from uuid import UUID
 
-from django.db.models import Exists, OuterRef
+from django.db.models import Exists, OuterRef, Q
 
-from pools.actions.models import Action, ActionQuerySet, SearchedText, SearchFragment
+from pools.actions.models import OPEN_STATES, Action, ActionQuerySet, SearchedText, SearchFragment
 
 SEARCHED = ("keywords", "pool_name", "cluster", "namespace", "management", "author", "reason")
 FRAGMENT_BYTES = 10
@@ -42,19 +43,25 @@ def add_words(action_id: UUID, texts: Iterable[str]) -> None:
 
 
 def index_action(action: Action) -> None:
-    add_words(action.pk, (getattr(action, name) for name in SEARCHED))
+    ending = "" if action.is_open else action.outcome
+    add_words(action.pk, (ending, *(getattr(action, name) for name in SEARCHED)))
 
 
 def containing(actions: ActionQuerySet, text: str) -> ActionQuerySet:
     """The actions that have every word of the text, whole or as part of a longer one."""
     words = folded_words([text])
-    candidates = next((found for word in words if (found := _candidates(word)) is not None), None)
-    if candidates is not None:
-        actions = actions.filter(pk__in=candidates)
+    if not words:
+        return actions
+    still_open = Action.objects.filter(state__in=OPEN_STATES).order_by().values_list("pk", "outcome")
+    reports = {pk: " ".join(folded_words([outcome])) for pk, outcome in still_open}
+    reporting = {word: [pk for pk, report in reports.items() if word in report] for word in words}
     for word in words:
-        actions = actions.filter(
-            Exists(SearchedText.objects.filter(action=OuterRef("pk"), text__contains=word))
-        )
+        if (candidates := _candidates(word)) is not None:
+            actions = actions.filter(pk__in=[*candidates, *reporting[word]])
+            break
+    for word in words:
+        indexed = Exists(SearchedText.objects.filter(action=OuterRef("pk"), text__contains=word))
+        actions = actions.filter(Q(indexed) | Q(pk__in=reporting[word]))
     return actions
 
 

@@ -6,6 +6,7 @@ import msgspec
 from django.db import transaction
 from django.utils import timezone
 
+from pools.actions.log_search import add_words
 from pools.actions.models import OPEN_STATES, TROUBLE_STATES, Action, ActionState, Entry, PoolRollout
 from pools.fleet.current_labels import current_labels
 from pools.fleet.narrowing import decode_labels
@@ -52,6 +53,8 @@ def move(action: Action, state: ActionState, message: str, by: str = "") -> None
     if state not in OPEN_STATES:
         update(action, finished_at=timezone.now())
         PoolRollout.objects.filter(action=action).update(active_on=None)
+    if state not in OPEN_STATES or state == ActionState.HALTED:
+        add_words(action.pk, [message])
     note(action, state.value, message, by)
     if state != ActionState.HALTED:
         resolve("action.halted", f"action:{action.id}:")

@@ -106,6 +106,8 @@ def test_an_earlier_releases_database_opens_with_nothing_lost(
             count = f"SELECT count(*) FROM {table}"
             # A fault's earlier states are further rows.
             current = " WHERE valid_until IS NULL" * (table == "timeline_occurrence")
+            if table.startswith("actions_search"):  # Outcomes are added to the index, after the stored rows.
+                current = f" WHERE id <= {rows(snapshot, f'SELECT max(id) FROM {table}')[0][0]}"
             assert rows(database, count + current) == rows(snapshot, count) != [(0,)], table
 
         # These rows hold JSON, which no migration checks.

@@ -198,8 +198,8 @@ def _log_refusal(principal: Principal, action: Action, refusal: RefusedError, re
     try:
         with transaction.atomic():
             unconfirmed = Action.objects.filter(pk=action.pk, confirmed_at=None)
-            if unconfirmed.update(**changes) and "reason" in changes:
-                add_words(action.pk, [reason])
+            if unconfirmed.update(**changes):
+                add_words(action.pk, [refusal.message, reason if "reason" in changes else ""])
             log_writer.note(action, "refused", refusal.message, by=signature(principal))
     except db.Error as error:
         # The refusal is still the answer: "already confirmed" tells its caller that the plan has run.

@@ -44,11 +44,22 @@ def _record(action: Action, outcome: ActionOutcome, overdue: bool) -> None:
     Newcomer.objects.bulk_create(
         Newcomer(action=action, management=action.management, uid=uid) for uid in sorted(outcome.newcomers)
     )
-    if outcome.state != "succeeded" and (later := _superseded_by(action)):
-        message = f"Superseded by {later.author}'s {later}. {outcome.message}"
-        log_writer.move(action, ActionState.CANCELLED, message)
-    else:
-        log_writer.move(action, ActionState(outcome.state), outcome.message)
+    state, message = ActionState(outcome.state), outcome.message
+    # What overtook it has hidden why it waited. `move` quotes a setback, but not every cause is one.
+    if state == ActionState.DIVERGED and not action.setback and (progress := _last_progress(action)):
+        message = f"{message} Before that: {progress}"
+    if state != ActionState.SUCCEEDED and (later := _superseded_by(action)):
+        state, message = ActionState.CANCELLED, f"Superseded by {later.author}'s {later}. {message}"
+    log_writer.move(action, state, message)
+
+
+def _last_progress(action: Action) -> str:
+    """The latest report from a check that could run."""
+    reports = list(action.timeline.filter(code="progress").values_list("message", flat=True))
+    # A full timeline takes no more reports, so the latest may be only on the action.
+    reports += [action.outcome] if len(reports) >= log_writer.MAX_PROGRESS_ENTRIES else []
+    unchecked = outcomes.unchecked("", overdue=False).message
+    return next((each for each in reversed(reports) if not each.startswith(unchecked)), "")
 
 
 def _judge(action: Action, overdue: bool) -> ActionOutcome:

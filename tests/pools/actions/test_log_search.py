@@ -1,15 +1,17 @@
 import random
 from importlib import import_module
+from types import SimpleNamespace
 
 import pytest
 from django.apps import apps
+from django.db import connection
 from django.test import Client
 
 from pools.access.principal import Principal
 from pools.access.roles import EVERYTHING, Role, ScopedRole
 from pools.actions import log_search, log_writer
 from pools.actions.execution.pool_rollout.controls import control_rollout
-from pools.actions.models import Action, SearchedText, SearchFragment, Step
+from pools.actions.models import Action, ActionState, SearchedText, SearchFragment, Step
 from pools.web.pages.activity import activity
 from tests.support.action_log import exported, listed, logged
 from tests.support.people import bearer, signed_in
@@ -69,6 +71,27 @@ def test_actions_from_before_the_index_are_added_to_it():
 
     assert listed("q=x7k2j+ben+stÖrung+old-1+ip-1") == ["old"]
     assert listed("q=old-2") == []
+
+
+def test_an_outcome_is_found_while_it_is_reported_and_once_it_has_ended():
+    action = logged("web", state="verifying")
+    logged("other", outcome="3 machines replaced.")
+    log_writer.report(action, "Waiting for a drain. Störung")
+    assert listed("q=STÖRUNG+on-call") == ["web"]
+    log_writer.move(action, ActionState.FAILED, "The vCPU quota is used up.")
+    assert listed("q=vcpu+QUOTA") == ["web"]
+    assert listed("q=störung") == []
+
+
+def test_outcomes_from_before_they_were_indexed_are_found():
+    for name, state in (("old", "failed"), ("open", "verifying")):
+        Action.objects.filter(pk=logged(name, state=state).pk).update(outcome=f"{name}: QuotaExceeded")
+    assert listed("q=quotaexc") == ["open"]
+
+    migration = import_module("pools.actions.migrations.0008_index_old_outcomes")
+    migration.index_old_outcomes(apps, SimpleNamespace(connection=connection))
+
+    assert sorted(listed("q=quotaexc")) == ["old", "open"]
 
 
 def test_any_number_of_hours_is_shown_as_chosen():

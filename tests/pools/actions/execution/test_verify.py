@@ -7,7 +7,8 @@ from django.utils import timezone
 
 from capi_dashboard.demo import keys
 from pools.actions.execution import verify
-from pools.actions.models import Newcomer
+from pools.actions.log_search import containing
+from pools.actions.models import Action, Newcomer
 from pools.actions.planning import outcomes
 
 pytestmark = pytest.mark.postgres
@@ -82,6 +83,30 @@ def test_shrinking_a_pool_that_hit_a_quota_is_no_success_and_keeps_the_cause(sce
         scene.server.delete("Machine", scene.namespace, (set(scene.machines()) - set(machines)).pop())
     ended = scene.finish(plan)
     assert (ended.state, ended.outcome.count("No cores left")) == ("diverged", 1)
+
+
+@pytest.mark.parametrize("ours", [True, False], ids=["by a later action", "by hand"])
+def test_an_action_that_is_overtaken_keeps_its_cause(scene, ours):
+    scene.deployment()
+    for machine in scene.machines():
+        scene.annotate(keys.BLOCKED_DRAIN, "shop/db-0/db", machine)
+    plan = scene.do("scale", replicas=2)
+    scene.controllers.settle()
+    cause = scene.work(plan).outcome
+    assert "db-0" in cause
+    scene.proxy.down = True
+    scene.work(plan)
+    scene.proxy.down = False
+
+    if ours:
+        scene.do("scale", replicas=6)
+    else:
+        scene.server.patch(scene.kind, scene.namespace, scene.name, {"spec": {"replicas": 6}})
+
+    action = scene.finish(plan)
+    assert action.state == ("cancelled" if ours else "diverged")
+    assert action.outcome.endswith(f"Before that: {cause}")
+    assert action in containing(Action.objects.all(), "db-0")
 
 
 def test_a_result_that_cannot_be_read_is_never_a_success(scene):
