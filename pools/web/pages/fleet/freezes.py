@@ -1,6 +1,10 @@
 """Freezes or unfreezes what a label selector matches. Each target gets an action of its own in the log."""
 
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+from uuid import UUID
 
 from django import db
 from django.conf import settings
@@ -10,14 +14,16 @@ from django.views.decorators.http import require_http_methods
 
 from pools.access.roles import Role
 from pools.actions.authorization import missing_role
-from pools.actions.execution.confirm import confirm
-from pools.actions.models import Action
+from pools.actions.execution.confirm import confirm, reason_fault
+from pools.actions.freeze_authors import frozen_by, last_freeze_action
+from pools.actions.log_queries import visible
+from pools.actions.models import Action, ActionState
 from pools.actions.planning.actions import freeze, unfreeze
-from pools.actions.planning.plan import BadRequest
+from pools.actions.planning.plan import BadRequest, Guard, Request
 from pools.actions.planning.request import parse_request
 from pools.actions.previews import create_preview
 from pools.fleet.database_outage import outage_cause, report_failure
-from pools.fleet.errors import DomainError, ForbiddenError
+from pools.fleet.errors import ConflictError, DomainError, ForbiddenError
 from pools.fleet.view import FleetView
 from pools.history.rollouts.previous_recipe import recipe_history
 from pools.status.summary import ClusterSummary, PoolSummary
@@ -37,37 +43,57 @@ class _Target(NamedTuple):
     def id(self) -> str:
         return "/".join((self.management, self.summary.namespace, self.kind.lower(), self.summary.name))
 
+    @property
+    def terms(self) -> str:
+        """The end and reason of its own freeze, which those that were frozen together share."""
+        return "Frozen" + self.summary.freeze.partition(" is frozen")[2] if self.summary.frozen else ""
+
 
 class _Result(NamedTuple):
-    target: _Target
+    name: str
+    kind: str
     action: Action | None
     error: str = ""
     may_have_changed: bool = False
 
 
+class _Lifting(NamedTuple):
+    """A row of the preview."""
+
+    target: _Target
+    action: Action | None = None
+    frozen_by: Action | None = None
+    warnings: tuple[Guard, ...] = ()
+    why_not: str = ""
+
+
 @require_http_methods(["GET", "HEAD", "POST"])
 def page(request: HttpRequest) -> HttpResponse:
-    view, error = view_of(request), ""
-    targets, results = _targets(view), list[_Result]()
-    ticked = set(request.POST.getlist("target"))
+    view, error, step = view_of(request), "", dict[str, Any]()
+    targets = _targets(view)
+    shown = targets[:_MOST]
     if request.method == "POST":
         if not any(scoped_role.role >= Role.OPERATOR for scoped_role in view.principal.scoped_roles):
             raise ForbiddenError("Freezing needs the operator role.")
+        ticked = set(request.POST.getlist("target"))
         try:
-            results = _apply(view, request, [each for each in targets if each.id in ticked], len(ticked))
+            step = _submit(view, request, [each for each in targets if each.id in ticked], len(ticked))
         except BadRequest as fault:
             error = str(fault)
+    else:
+        # Only what has no freeze starts out ticked, so no freeze is lifted unless someone picks it.
+        ticked = {each.id for each in shown if each.terms == request.GET.get("tick", "")}
     context = {
-        "targets": targets[:_MOST],
+        "targets": shown,
         "count": len(targets),
         "ticked": ticked,
-        "results": results,
-        "failed": sum(bool(each.error) for each in results),
+        "groups": Counter(each.terms for each in shown if each.terms and not each.why_not).most_common(8),
+        "failed": sum(bool(each.error) for each in step.get("results", ())),
         "error": error,
         "selected": bool(view.selector),
         "statuses": view.fleet.statuses,
     }
-    return render(request, "fleet/freezes.html", context, status=400 if error else 200)
+    return render(request, "fleet/freezes.html", context | step, status=400 if error else 200)
 
 
 def _targets(view: FleetView) -> list[_Target]:
@@ -94,38 +120,107 @@ def _targets(view: FleetView) -> list[_Target]:
     ]
 
 
-def _apply(view: FleetView, request: HttpRequest, targets: list[_Target], ticked: int) -> list[_Result]:
+def _submit(view: FleetView, request: HttpRequest, targets: list[_Target], ticked: int) -> dict[str, Any]:
+    reason = request.POST.get("reason", "")
+    if fault := reason_fault(reason):
+        raise BadRequest(fault)
+    if plans := request.POST.getlist("plan"):
+        return {"results": _lift(view, plans, reason)}
     if not 1 <= ticked <= _MOST:
         raise BadRequest(f"Tick from 1 to {_MOST} rows.")
     if len(targets) < ticked:
         raise BadRequest("Some of the ticked rows no longer match. Nothing was changed: check the list.")
-    lifting, reason = "lift" in request.POST, request.POST.get("reason", "")
-    if not reason.strip():
-        raise BadRequest("Give a reason. Whoever is on call next will read it.")
-    name = (unfreeze if lifting else freeze).ACTION.name
-    params = {} if lifting else {"reason": reason, "until": request.POST.get("until", "")}
-    asked = [
-        parse_request(name, each.management, each.summary.namespace, each.kind, [each.summary.name], params)
-        for each in targets
-    ]
-    results = []
-    for target, each in zip(targets, asked, strict=True):
-        action = None
+    if "lift" in request.POST:
+        rows = _preview_lifting(view, targets)
+        return {"preview": rows, "lifted": sum(each.action is not None for each in rows)}
+    params = {"reason": reason, "until": request.POST.get("until", "")}
+    asked = [(each, _request(freeze.ACTION.name, each, params)) for each in targets]
+    return {
+        "results": [
+            _carry_out(view, each.summary.name, each.kind, reason, partial(_plan_freeze, view, wanted))
+            for each, wanted in asked
+        ]
+    }
+
+
+def _request(action: str, target: _Target, params: dict[str, str]) -> Request:
+    summary = target.summary
+    return parse_request(action, target.management, summary.namespace, target.kind, [summary.name], params)
+
+
+def _plan_freeze(view: FleetView, asked: Request) -> Action:
+    action = create_preview(view, asked, recipe_history)
+    # Someone else's freeze can be replaced only in the target's own dialog.
+    if action.plan.warnings and action.plan.allowed:
+        raise ConflictError("It is already frozen, and stays as it is.", "blocked")
+    return action
+
+
+def _preview_lifting(view: FleetView, targets: list[_Target]) -> list[_Lifting]:
+    rows, thawed = [], set[tuple[str, str, str]]()
+    for target in targets:  # Clusters come first.
         try:
-            action = create_preview(view, each, recipe_history)
-            # Someone else's freeze can be replaced only in the target's own dialog.
-            if not lifting and action.plan.warnings and action.plan.allowed:
-                results.append(_Result(target, None, "It is already frozen, and stays as it is."))
-                continue
+            action = create_preview(view, _request(unfreeze.ACTION.name, target, {}), recipe_history)
+        except DomainError as error:
+            rows.append(_Lifting(target, why_not=error.message))
+            continue
+        if blocks := action.plan.blocks:
+            rows.append(_Lifting(target, why_not=blocks[0].message))
+            continue
+        cluster = action.management, action.namespace, action.cluster
+        # A pool's only warning is that its Cluster's freeze stays.
+        rows.append(
+            _Lifting(target, action, frozen_by(action), () if cluster in thawed else action.plan.warnings)
+        )
+        if not action.pool_name:
+            thawed.add(cluster)
+    return rows
+
+
+def _lift(view: FleetView, plans: list[str], reason: str) -> list[_Result]:
+    try:
+        ids = {UUID(each) for each in plans[:_MOST]}
+    except ValueError:
+        ids = set()
+    mine = visible(view.principal).filter(action=unfreeze.ACTION.name, author_id=view.principal.id)
+    actions = list(mine.filter(pk__in=ids).order_by("planned_at"))
+    if len(actions) < len(plans):
+        raise BadRequest("That preview is no longer there. Nothing was changed: preview again.")
+    # A pool's plan counts on its Cluster's freeze, so Clusters go last.
+    actions.sort(key=lambda each: not each.pool_name)
+    return [
+        _carry_out(view, each.target, each.plan.writes[0].ref.kind, reason, partial(_unless_set_again, each))
+        for each in actions
+        if each.plan.writes
+    ]
+
+
+def _unless_set_again(action: Action) -> Action:
+    """The recheck finds any other change, but not a new freeze in the same words."""
+    latest = last_freeze_action(action)
+    if not action.confirmed_at and latest and latest.written_at and latest.written_at > action.planned_at:
+        raise ConflictError(f"{latest.author}'s {latest} came after the preview.", "plan_changed")
+    return action
+
+
+def _carry_out(view: FleetView, name: str, kind: str, reason: str, plan: Callable[[], Action]) -> _Result:
+    action = None
+    try:
+        action = plan()
+        # A second click on the button gets the first one's result.
+        if not action.written_at:
             codes = [guard.code for guard in action.plan.warnings]
             confirm(view.principal, action, reason, "", codes, recipe_history)
-            results.append(_Result(target, action))
-        except DomainError as error:
-            results.append(_Result(target, None, error.message))
-        except db.Error as error:
-            if not (cause := outage_cause(error)):
-                raise
-            # An error page would hide the writes that have been made.
-            report_failure(error)
-            results.append(_Result(target, None, f"{cause}.", may_have_changed=action is not None))
-    return results
+    except DomainError as error:
+        if not (action and action.is_open):
+            spent = action.outcome if action and action.confirmed_at else ""
+            return _Result(name, kind, None, spent or error.message)
+    except db.Error as error:
+        if not (cause := outage_cause(error)):
+            raise
+        # An error page would hide the writes that have been made.
+        report_failure(error)
+        return _Result(name, kind, None, f"{cause}.", may_have_changed=action is not None)
+    if action.state == ActionState.EXECUTING and not action.written_at:
+        return _Result(name, kind, None, action.outcome, may_have_changed=True)
+    return _Result(name, kind, action)
