@@ -10,6 +10,7 @@ Replicas = Literal["machines", "pods", "hosted", "deployments"]
 Updates = Literal["replaces", "deletes-first", "in-place", "provider"]
 ROLLOUT_PATHS = ("spec.rollout.after", "spec.rolloutAfter")
 Suffix = Annotated[str, Meta(pattern=r"^[+-][a-z0-9.]*[a-z.][0-9]+$", max_length=50)]
+SpecPath = Annotated[str, Meta(pattern=r"^spec(\.[A-Za-z][A-Za-z0-9_]*)+$")]
 
 
 class ControlPlaneFields(Declared, frozen=True):
@@ -24,6 +25,8 @@ class ControlPlaneFields(Declared, frozen=True):
         "spec.infrastructureTemplate",
         "spec.infrastructureRef",
     )
+    # All of these are bootstrap settings, besides the sections whose names end in Config or ConfigSpec.
+    bootstrap: tuple[SpecPath, ...] = ()
     external_etcd: tuple[Test, ...] = ()
     etcd_endpoints: tuple[Path, ...] = ()
     without_nodes: tuple[Test, ...] = ()

@@ -19,7 +19,7 @@ from topology.records.common import read_ref
 from topology.records.control_plane_facts import Component, ControlPlane, Versioning
 from topology.records.profile_paths import find, holds, words
 from topology.records.raw import Raw, fingerprint, flag, mapping
-from topology.records.settings import Settings, read_settings
+from topology.records.settings import Settings, read_paths, read_settings
 from topology.records.types import Pool, Template
 from topology.records.versions import without_patch
 
@@ -66,6 +66,7 @@ def as_control_plane(pool: Pool, raw: Raw, catalog: Catalog) -> Pool:
     version_path, _ = find(raw, fields.version)
     version = words(raw, fields.version)
     infra = read_ref(raw, pool.namespace, *fields.template)
+    listed = tuple(each for each in fields.bootstrap if not _BOOTSTRAP_SECTION.fullmatch(each.split(".")[1]))
     facts = ControlPlane(
         title=profile.title if profile else "",
         replicas=replicas,
@@ -80,7 +81,8 @@ def as_control_plane(pool: Pool, raw: Raw, catalog: Catalog) -> Pool:
         etcd=_worst(pool, catalog.etcd),
         checks=tuple(type for type in catalog.checks if pool.condition(type)),
         outdated=_outdated(pool, _worst(pool, catalog.up_to_date)),
-        settings=_bootstrap_settings(raw),
+        settings=_bootstrap_settings(raw) | read_paths(raw, listed),
+        listed_paths=listed,
     )
     versioning = _versioning(profile)
     if holds(raw, fields.air_gapped):

@@ -12,6 +12,7 @@ from typing import Any
 
 import msgspec
 
+from topology.records.raw import Raw, get
 from topology.records.redact import REDACTED, redact_object
 
 Settings = dict[str, Any]
@@ -66,6 +67,21 @@ def read_settings(section: dict[str, Any], path: str, leave_out: Collection[str]
     ordered = sorted(dict(found).items())
     rest = {_LEFT_OVER: sealed(ordered[_MAX_FIELDS:])} if len(ordered) > _MAX_FIELDS else {}
     return dict(ordered[:_MAX_FIELDS]) | rest
+
+
+def read_paths(raw: Raw, paths: Collection[str]) -> Settings:
+    """The settings at these paths of an object, each of which may hold a section, a list or a plain value."""
+    found: Settings = {}
+    for path in paths:
+        if (value := get(raw, path)) in (None, [], {}):
+            continue
+        # Redaction goes by the keys above a value too, so each is read from the top.
+        root, *steps = path.split(".")
+        for step in reversed(steps):
+            value = {step: value}
+        for key, each in read_settings(value, root).items():
+            found[key if is_within(key, [path]) else f"{path}[{key}]"] = each
+    return found
 
 
 def _fields(

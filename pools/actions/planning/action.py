@@ -9,7 +9,16 @@ from msgspec import Struct
 
 from pools.access.roles import Role
 from pools.actions.planning.fresh_reads import Reader
-from pools.actions.planning.plan import ActionOutcome, Guard, Param, Plan, PlannedPool, Replacement, Write
+from pools.actions.planning.plan import (
+    ActionOutcome,
+    Choice,
+    Guard,
+    Param,
+    Plan,
+    PlannedPool,
+    Replacement,
+    Write,
+)
 from pools.actions.planning.situation import RecipesOf, Situation
 from pools.actions.planning.victims.choice import Victims
 from topology.graph.joined import ClusterRecords, PoolRecords
@@ -80,6 +89,7 @@ class ActionType(Generic[S]):
     judge: Callable[[Plan, S, bool], ActionOutcome]
     needs_role: Callable[[S, Effect], Role] | None = None  # where some uses need more than `role`
     form: Callable[[S], Iterable[Param]] | None = None  # where the fields depend on the target
+    choices: Callable[[S], tuple[Choice, ...]] = lambda situation: ()  # offered beside the preview
     shown: Callable[[S], bool] = lambda situation: True
     detail: str = ""  # follows its target in the log, with its parameters filled in, such as "to {version}"
     needs_controllers: bool = True  # False if it does its job while a controller is down

@@ -100,7 +100,7 @@ def decide(request: Request, situation: AnySituation, *, read_only: bool = False
         guards=guards_of(action, situation, effect, read_only=read_only),
         role=role_for(action, situation, effect),
         exempt=action.exempt(situation, effect),
-    )
+    ).offering(action.choices(situation))
     if not plan.allowed:
         return plan
     draft = action.draft(situation, effect)

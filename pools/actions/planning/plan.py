@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pools.access.roles import Role
 from pools.actions.planning.drain_preview import DrainPreview
@@ -118,6 +119,16 @@ class PlannedPool(Struct, frozen=True):
     replicas: int | None
 
 
+class Choice(Struct, frozen=True):
+    """A value for a parameter that only a fresh read can list."""
+
+    param: str
+    value: str
+    label: str
+    detail: str = ""
+    chosen: bool = False  # this plan is for it, by request or by default
+
+
 class Plan(Struct, frozen=True, kw_only=True):
     request: Request
     action_id: str
@@ -144,6 +155,12 @@ class Plan(Struct, frozen=True, kw_only=True):
     instances: tuple[str, ...] = ()  # provider IDs, for a pool without Machines
     outdates: tuple[str, ...] = ()  # Machine UIDs or provider IDs that must go before it has succeeded
     awaits: tuple[PlannedPool, ...] = ()
+    choices: tuple[Choice, ...] = ()
+
+    def offering(self, choices: tuple[Choice, ...]) -> "Plan":
+        """The request then names what was chosen, so that a recheck cannot default to something else."""
+        params = self.request.params | {each.param: each.value for each in choices if each.chosen}
+        return replace(self, choices=choices, request=replace(self.request, params=params))
 
     @property
     def allowed(self) -> bool:

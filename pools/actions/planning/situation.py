@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 from pools.actions.planning import writes
@@ -42,14 +43,22 @@ RecipesOf = Callable[[PoolRecords], RecipeHistory]
 
 @dataclass(frozen=True)
 class RollbackTarget:
-    """What was read in order to undo a pool's latest change."""
+    """What was read in order to return a pool to earlier settings."""
 
-    previous: Recipe | None
+    previous: Recipe | None  # the one to return to
     # Whether each earlier template exists. None where we may not read it.
     templates: Mapping[Ref, bool | None] = field(default_factory=dict)
-    earlier: Recipe | None = None  # the recipe before `previous`
+    offered: Mapping[str, Recipe] = field(default_factory=dict)  # by ID, newest first
+    after_rollback: bool = False  # it has returned to settings that are not known to have failed
+    # When the provider last passed a change to its cloud, if that was seen.
+    taken_up_at: datetime | None = None
     # Fields in which the machine template of the earlier name is no longer what it was.
     edited: tuple[str, ...] = ()
+
+    @property
+    def skipped(self) -> list[Recipe]:
+        """Those that came after `previous`."""
+        return list(takewhile(lambda each: each is not self.previous, self.offered.values()))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from pools.history.rollouts import new_image, provider_changes
 from pools.history.rollouts.attribution import started_by
 from pools.history.rollouts.known import Known
+from pools.history.rollouts.proven_recipe import is_newly_proven, note_proven
 from pools.history.rollouts.rollout_record import Outcome, Pace, RolloutRecord
 from pools.status.clock import Clock
 from pools.status.pool_status import PoolStatus, pool_status
@@ -22,6 +23,7 @@ from pools.status.state.recipe import (
     compared,
     earlier_set,
     followed,
+    is_another,
 )
 from pools.status.state.target import (
     NO_MEMORY,
@@ -91,6 +93,8 @@ class RolloutDetector:
             return False
         if followed_edits(known.edits, records, None, None, status.at, True) != known.edits:
             return False
+        if is_newly_proven(known, status):
+            return False
         return (known.uid, known.ids, known.target) == (records.pool.uid, _ids(records), target_of(records))
 
     def memory(self) -> RolloutMemory:
@@ -124,6 +128,9 @@ class RolloutDetector:
         self._follow_provider(records, now)
         self._follow_recipe(records, now)
         status = self._with_memory(status)
+        if is_newly_proven(self.known, status):
+            note_proven(self.known)
+            self.changed = True
         if self.record:
             self.record.note_movement(status.counts, records.pool.desired, now)
             status = self._with_memory(status)
@@ -207,6 +214,10 @@ class RolloutDetector:
             known.unrolled = recipes.previous
         elif known.unrolled and now - (recipes.changed_at or now) > PATIENCE:
             known.unrolled, self.changed = None, True
+        if earlier and is_another(records, earlier.current, recipes.current):
+            known.forerunners = frozenset(
+                () if recipes.current.ran else (*known.ids, *records.pool.node_names)
+            )
         self.changed |= recipes != earlier
 
     def _note_differences(self, rollout: RolloutRecord, records: PoolRecords) -> None:
@@ -298,6 +309,8 @@ class RolloutDetector:
             rollout.progress = replace(
                 rollout.progress, state=RolloutState.IDLE, code="", cause="", blocker=None, **counts
             )
+            if _updated_in_place(status, rollout):
+                note_proven(self.known)
             self.close(Outcome.FINISHED, _finished_at(rollout, self.unwatched_since) or now)
 
     def _missed_one(
@@ -347,6 +360,13 @@ def _asks_for_new_machines(records: PoolRecords, before: PoolTarget, target: Poo
 
 def _settling(rollout: RolloutRecord, now: datetime) -> bool:
     return now - rollout.started_at < SETTLING and not rollout.pace.done
+
+
+def _updated_in_place(status: PoolStatus, rollout: RolloutRecord) -> bool:
+    """Whether a rollout that has finished changed the version of machines that may all be the same ones."""
+    records = status.records
+    upgraded = same_version(rollout.progress.to_version, records.pool.version)
+    return upgraded and status.counts.updated > 0 and not status.members.edits
 
 
 def _called_off(status: PoolStatus, rollout: RolloutRecord) -> bool:

@@ -22,6 +22,8 @@ class Known(Struct, kw_only=True):
     paces: list[float] = []
     recipes: RecipeHistory | None = None
     unrolled: Recipe | None = None  # the recipe before a change that no rollout has taken up yet
+    # The machines, instances and Nodes from before the latest recipe, until that has run a ready machine.
+    forerunners: frozenset[str] = frozenset()
     # These are as in RolloutMemory.
     edits: EditHistory = NO_EDITS
     replaces_all: bool = False

@@ -1,6 +1,7 @@
 """What a pool's machines are made from, what they were made from before, and the difference."""
 
 import json
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
@@ -13,6 +14,8 @@ from topology.records.settings import Settings, changed_paths, is_sealed, is_wit
 
 # One change often arrives as several writes, to several objects, in any order.
 SETTLING = timedelta(seconds=15)
+# How many earlier recipes are kept. The last that ran a ready machine is kept besides.
+REMEMBERED = 8
 
 Part = Literal["pool", "machine", "bootstrap"]
 
@@ -34,6 +37,9 @@ class Recipe(Value, frozen=True):
     machine: Settings | None = None
     bootstrap: Settings | None = None
     inputs: TopologyInputs | None = None  # as they were when this recipe appeared
+    listed_paths: tuple[str, ...] = ()  # as a control plane's were when `bootstrap` was read
+    ran: bool | None = None  # whether a ready machine was seen on it; None if it came unwatched
+    until: datetime | None = None  # when another took its place
 
     @property
     def names(self) -> Settings:
@@ -66,6 +72,16 @@ class RecipeHistory(Value, frozen=True):
     changed_at: datetime | None = None
     earlier: Recipe | None = None  # the one before `previous`
     edits: EditHistory = NO_EDITS  # filled in for a plan, and not stored here
+    older: tuple[Recipe, ...] = ()  # those before `earlier`
+
+    @property
+    def past(self) -> tuple[Recipe, ...]:
+        """Newest first."""
+        return tuple(filter(None, (self.previous, self.earlier, *self.older)))
+
+    def with_past(self, past: Sequence[Recipe]) -> "RecipeHistory":
+        previous, earlier, *_ = *past, None, None
+        return replace(self, previous=previous, earlier=earlier, older=tuple(past[2:]))
 
 
 def recipe_of(records: PoolRecords, template: Template | None = None) -> Recipe:
@@ -83,6 +99,7 @@ def recipe_of(records: PoolRecords, template: Template | None = None) -> Recipe:
         machine=source.settings if source else None,
         bootstrap=control.settings if control else config.settings if config else None,
         inputs=inputs,
+        listed_paths=control.listed_paths if control else (),
     )
 
 
@@ -100,6 +117,14 @@ def earlier_set(records: PoolRecords) -> Recipe | None:
     sets = records.machine_sets if records.pool.type is PoolType.DEPLOYMENT else ()
     found = next((each for each in reversed(sets) if each.template.fingerprint != wanted), None)
     return recipe_of(records, found.template) if found else None
+
+
+def bootstrap_changes(before: Recipe, after: Recipe) -> list[str]:
+    """A path that only one of them was read with is no change: a new profile or release has added it."""
+    unshared = set(before.listed_paths) ^ set(after.listed_paths)
+    return [
+        each for each in changed_paths(before.bootstrap, after.bootstrap) if not is_within(each, unshared)
+    ]
 
 
 def changed_in_place(records: PoolRecords, before: Recipe, after: Recipe) -> list[str]:
@@ -127,8 +152,20 @@ def replaces_nothing(records: PoolRecords, before: Recipe, after: Recipe) -> boo
 
 
 def is_another(records: PoolRecords, before: Recipe, after: Recipe) -> bool:
-    edited = records.pool.type is not PoolType.DEPLOYMENT and changed_paths(before.bootstrap, after.bootstrap)
+    edited = records.pool.type is not PoolType.DEPLOYMENT and bootstrap_changes(before, after)
     return bool(before.names != after.names or edited or changed_in_place(records, before, after))
+
+
+def is_same(records: PoolRecords, one: Recipe, other: Recipe) -> bool:
+    """A topology that goes back generates the same templates again, under new names."""
+    if not is_another(records, one, other):
+        return True
+    regenerated = one.inputs is not None and None not in (one.machine, other.machine)
+    return (
+        regenerated
+        and (one.version, one.zone, one.inputs) == (other.version, other.zone, other.inputs)
+        and not (changed_paths(one.machine, other.machine) or bootstrap_changes(one, other))
+    )
 
 
 def followed(history: RecipeHistory | None, records: PoolRecords, now: datetime | None) -> RecipeHistory:
@@ -142,11 +179,26 @@ def followed(history: RecipeHistory | None, records: PoolRecords, now: datetime 
     if seen.bootstrap is None and seen.bootstrap_name == current.bootstrap_name:
         seen = replace(seen, bootstrap=current.bootstrap)
     if not is_another(records, current, seen):
-        return replace(history, current=replace(seen, inputs=current.inputs or seen.inputs))
-    settling = now and history.changed_at and now - history.changed_at < SETTLING
+        return replace(history, current=replace(seen, inputs=current.inputs or seen.inputs, ran=current.ran))
+    # What is known of a recipe stays known when the pool returns to it.
+    seen = replace(seen, ran=next((each.ran for each in history.past if is_same(records, each, seen)), False))
+    settling = now and history.changed_at and now - history.changed_at < SETTLING and not current.ran
     if settling and previous and is_another(records, previous, seen):
         return replace(history, current=seen)
-    return RecipeHistory(seen, current, now, previous)
+    others = (each for each in history.past if not is_same(records, each, current))
+    past = [replace(current, until=now), *others]
+    return RecipeHistory(seen, changed_at=now).with_past(_worth_keeping(past))
+
+
+def _worth_keeping(past: list[Recipe]) -> list[Recipe]:
+    """However many attempts fail, the recipe to go back to stays."""
+    best = last_that_ran(past)
+    return [each for place, each in enumerate(past) if place < REMEMBERED or each is best]
+
+
+def last_that_ran(past: Sequence[Recipe]) -> Recipe | None:
+    """Failing that, the last that may have; failing that, the last."""
+    return min(past, key=lambda each: (True, None, False).index(each.ran), default=None)
 
 
 def compared(before: Recipe, after: Recipe) -> RecipeDiff:
@@ -160,9 +212,19 @@ def compared(before: Recipe, after: Recipe) -> RecipeDiff:
             _change(part, path, old.get(path), new.get(path))
             for part, old, new, _ in parts
             if old is not None and new is not None
-            for path in changed_paths(old, new)
+            for path in (bootstrap_changes(before, after) if part == "bootstrap" else changed_paths(old, new))
         ),
         tuple(part for part, old, new, renamed in parts if renamed and None in (old, new)),
+    )
+
+
+def starts_from(diff: RecipeDiff, recipe: Recipe) -> bool:
+    """Whether the recipe has the earlier value of each field, as far as the two show it."""
+    parts = {"machine": recipe.machine, "bootstrap": recipe.bootstrap}
+    return all(
+        _as_text(settings.get(each.path)) == each.before
+        for each in diff.fields
+        if not each.redacted and (settings := parts.get(each.part)) is not None
     )
 
 

@@ -58,7 +58,7 @@ class Control(_ObjectBody):
 
 
 class LogQuery(SelectorWindow):
-    q: str = Field("", description="Words to find in names, Nodes, authors and reasons.")
+    q: str = Field("", description="Words to find in names, Nodes, authors, reasons and outcomes.")
     state: str = Field("", description="A state, `open` or `trouble`.")
     action: str = ""
     author: str = ""
@@ -78,6 +78,14 @@ class GuardOut(Schema):
     instead: str
     offer: str
     snippet: str
+
+
+class ChoiceOut(Schema):
+    param: str
+    value: str
+    label: str
+    detail: str
+    chosen: bool = Field(description="This plan is for it, by request or by default")
 
 
 class ChangeOut(Schema):
@@ -167,6 +175,7 @@ class ActionDetail(ActionEntry):
     allowed: bool
     guards: list[GuardOut]
     notes: list[str]
+    choices: list[ChoiceOut] = Field([], description="To plan for another, send its `value` as its `param`.")
     writes: list[WriteOut]
     removes: list[str]
     may_remove: list[str]
@@ -189,6 +198,7 @@ class ActionDetail(ActionEntry):
             **msgspec.to_builtins({"guards": plan.guards, "capacity": plan.capacity, "drain": plan.drain}),
             allowed=plan.allowed,
             notes=plan.notes,
+            choices=msgspec.to_builtins(plan.choices),
             writes=[WriteOut.of(write, statuses.get(number)) for number, write in enumerate(plan.writes)],
             removes=[member.name for member in plan.removes],
             may_remove=[member.name for member in plan.may_remove],

@@ -27,6 +27,7 @@
   rollout_after: []
   remediates: true
   fields:
+    bootstrap: [spec.files, spec.preRKE2Commands, spec.postRKE2Commands, spec.gzipUserData]
     external_etcd: [{path: spec.serverConfig.externalDatastoreSecret}]
     air_gapped: [{path: spec.agentConfig.airGapped, equals: [true]}]
   conditions:

@@ -1,208 +1,26 @@
-"""Returns a pool to its previous template and version, during a rollout or after it."""
-
-import dataclasses
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from functools import partial
-
-from msgspec.structs import replace
+"""Returns a pool to an earlier template and version, during a rollout or after it."""
 
 from pools.access.roles import Role
 from pools.actions.planning import outcome_checks
 from pools.actions.planning.action import ActionType, Draft, Effect, GuardColumn
 from pools.actions.planning.actions import rollback_values as values
 from pools.actions.planning.actions import rollout, upgrade
-from pools.actions.planning.actions import upgrade_skew as skew
-from pools.actions.planning.fresh_reads import Reader
-from pools.actions.planning.guards.codes import Code, block, warn
+from pools.actions.planning.actions.rollback_choices import TO, choices, read_more
+from pools.actions.planning.actions.rollback_guards import check
+from pools.actions.planning.actions.rollback_machines import outdated_by_it, replaces_all
+from pools.actions.planning.guards.codes import Code
 from pools.actions.planning.guards.drains import upgraded_undrained
-from pools.actions.planning.guards.replacement import cannot_join
-from pools.actions.planning.guards.table import warning
-from pools.actions.planning.plan import ActionOutcome, Guard, Plan, Write
-from pools.actions.planning.situation import PoolSituation, RecipesOf, RollbackTarget
+from pools.actions.planning.plan import ActionOutcome, Plan
+from pools.actions.planning.situation import PoolSituation
 from pools.status.state.pauses import paused_sets, pauses
-from pools.status.state.provider_errors import provider_error_of
 from pools.status.state.recipe import (
     Recipe,
-    RecipeHistory,
     compared,
-    earlier_set,
-    is_another,
     recipe_of,
-    replaces_nothing,
 )
-from pools.status.state.up_to_date import is_managed
 from pools.status.wording import listed
 from topology.graph.joined import PoolRecords
-from topology.kube.errors import Forbidden, NotFound, NotInstalled
-from topology.records import InfraTemplate, KindRole, PoolType, Ref, fields, wanted_kinds
-from topology.records.settings import changed_paths
-from topology.records.versions import parse_version
-
-_BY_HAND = "Set the earlier values where this pool is defined."
-
-
-def rollback_target(
-    records: PoolRecords, history: RecipeHistory, exists: Callable[[Ref], bool | None]
-) -> RollbackTarget:
-    previous = history.previous or earlier_set(records) or _of_old_machines(records)
-    found = {ref: exists(ref) for ref in _renamed(records, previous)} if previous else {}
-    return RollbackTarget(previous, found, history.earlier)
-
-
-def _of_old_machines(records: PoolRecords) -> Recipe | None:
-    """A control plane's outdated machines name their version and template. They must all agree."""
-    if records.pool.type is not PoolType.CONTROL_PLANE:
-        return None
-    now, infra = recipe_of(records), records.infra_machines
-    made = {
-        (each.version, infra[each.name].cloned_from if each.name in infra else "")
-        for each in records.machines
-    }
-    made -= {(now.version, now.template_name)}
-    version, template = made.pop() if len(made) == 1 else ("", "")
-    return Recipe(version, template) if version and template else None
-
-
-def _renamed(records: PoolRecords, previous: Recipe) -> Iterator[Ref]:
-    """The earlier templates that the pool would name again. A topology makes its own."""
-    template = records.pool.template
-    pairs = (template.infra, previous.template_name), (template.bootstrap, previous.bootstrap_name)
-    for ref, name in pairs:
-        if ref and name and name != ref.name and not records.pool.topology_owned:
-            yield replace(ref, name=name)
-
-
-def _read_more(reader: Reader, situation: PoolSituation, recipes: RecipesOf) -> PoolSituation:
-    records, situation = situation.records, upgrade.with_workers(reader, situation)
-    for each in records.machine_sets:
-        if each.template.infra and any(wanted_kinds(each)):
-            reader.optional(each.template.infra, KindRole.INFRA_TEMPLATE)
-    records = reader.joined(records.pool)
-    found = rollback_target(records, recipes(records), partial(_exists, reader))
-    found = dataclasses.replace(found, edited=_edited_since(reader, records, found))
-    return dataclasses.replace(situation, records=records, rollback_target=found)
-
-
-def _edited_since(reader: Reader, records: PoolRecords, found: RollbackTarget) -> tuple[str, ...]:
-    """Templates are often deleted and made again under one name, and a rollback restores only the name."""
-    infra, previous = records.pool.template.infra, found.previous
-    if not (infra and previous) or records.infra_pool:
-        return ()
-    ref = replace(infra, name=previous.template_name)
-    if not found.templates.get(ref):
-        return ()
-    reader.optional(ref, KindRole.INFRA_TEMPLATE)
-    template = reader.index.get(ref)
-    return (
-        tuple(changed_paths(previous.machine, template.settings))
-        if isinstance(template, InfraTemplate)
-        else ()
-    )
-
-
-def _between_writes(situation: PoolSituation, done: Sequence[Write]) -> PoolSituation:
-    """History counts the first write as a change, so the recipe that we want is one step further back."""
-    found = situation.rollback_target
-    if found and found.previous and found.previous.names != recipe_of(situation.records).names:
-        return dataclasses.replace(situation, rollback_target=RollbackTarget(found.earlier))
-    return situation
-
-
-def _exists(reader: Reader, ref: Ref) -> bool | None:
-    # A reference must not be able to point us at Secrets or other built-in kinds.
-    if "." in ref.group:
-        with suppress(Forbidden):
-            try:
-                raw = reader.client.get(reader.client.resource(ref.group, ref.kind), ref.namespace, ref.name)
-            except (NotFound, NotInstalled):
-                return False
-            return "deletionTimestamp" not in raw["metadata"]
-    return None
-
-
-def check(situation: PoolSituation, effect: Effect) -> Iterator[Guard]:
-    if situation.rollback_target is None:
-        return  # Buttons are decided without the pool's history.
-    records, previous = situation.records, situation.rollback_target.previous
-    if previous is None:
-        message = (
-            f"What {situation.pool.name} was made from before is not known: "
-            "the dashboard has seen no change to it, and nothing in the cluster shows one."
-        )
-        yield block(Code.NO_PREVIOUS, message, _BY_HAND)
-        return
-    if previous.version != situation.pool.version:
-        yield from _check_version(situation, previous.version, effect)
-    for ref, exists in situation.rollback_target.templates.items():
-        if exists is False:
-            message = f"The previous template, {ref.kind} {ref.name}, has been deleted."
-            yield block(Code.TEMPLATE_GONE, message, "Create it again under that name, and then roll back.")
-        elif exists is None:
-            yield warn(Code.TEMPLATE_GONE, f"The dashboard may not check that {ref.kind} {ref.name} exists.")
-    if edited := situation.rollback_target.edited:
-        message = (
-            f"The template {previous.template_name} is not what it was when this pool used it: "
-            f"{listed(edited, 5)} changed since. New machines get it as it is now."
-        )
-        yield warn(Code.TEMPLATE_CHANGED, message)
-    earlier = situation.rollback_target.earlier
-    if earlier and not is_another(records, earlier, recipe_of(records)):
-        yield warn(
-            Code.REDOES_CHANGE, "The latest change was itself a rollback. This applies again what it undid."
-        )
-    restored = values.restoring(situation, previous)
-    if restored.lost:
-        yield block(Code.NO_PREVIOUS, restored.lost, _BY_HAND)
-    elif not restored.values and previous.version == situation.pool.version:
-        message = "The latest change was to nothing that the dashboard can put back."
-        yield block(Code.NO_CHANGE, message, _BY_HAND)
-    yield from rollout.on_delete(situation)
-    if situation.behaviour.on_change == "new-only" or _replaces_none(situation):
-        message = (
-            "The provider will not replace the running machines: only new ones get the earlier settings."
-        )
-        yield warn(Code.ONLY_NEW_MACHINES, message, "Replace its instances afterwards.")
-    if previous.version != situation.pool.version and _image_stays(records, previous):
-        message = (
-            f"The pinned image, {records.hardware.image}, stays. It must be able to run {previous.version}."
-        )
-        yield warn(Code.PINNED_IMAGE, message)
-
-
-def _image_stays(records: PoolRecords, previous: Recipe) -> bool:
-    now, path = recipe_of(records), records.hardware.pinned_field
-    same = (
-        previous.machine is None or now.machine is None or previous.machine.get(path) == now.machine.get(path)
-    )
-    return upgrade.image_holds_version(records) and previous.template_name == now.template_name and same
-
-
-def _check_version(situation: PoolSituation, version: str, effect: Effect) -> Iterator[Guard]:
-    records, pool = situation.records, situation.pool
-    wanted, present = parse_version(version), parse_version(pool.version)
-    forward = "Fix what is wrong, or upgrade to a later version."
-    if pool.topology_owned:
-        message = f"It ran {version} before, and a topology's version cannot go back from {pool.version}."
-        yield block(Code.DOWNGRADE, message, forward)
-    elif not (wanted and present):
-        yield block(
-            Code.NO_PREVIOUS, "Its earlier version cannot be compared with its present one.", _BY_HAND
-        )
-    elif is_managed(records) and wanted.order < present.order:
-        message = f"A managed service does not go back from {pool.version} to {version}."
-        yield block(Code.DOWNGRADE, message, forward)
-    else:
-        yield from upgrade.misspelt(pool, version)
-        yield from upgrade.skew_guards(situation, version)
-        if skew.minors_between(wanted, present) and _needs_new_machines(situation):
-            after = replace(records, pool=replace(pool, template=replace(pool.template, version=version)))
-            yield from warning(cannot_join(dataclasses.replace(situation, records=after), effect))
-
-
-def _needs_new_machines(situation: PoolSituation) -> bool:
-    kept = [each for each, up_to_date in situation.up_to_date.items() if up_to_date is False]
-    return len(situation.ready.intersection(kept)) < (situation.replicas or 0)
+from topology.records import PoolType, fields
 
 
 def _lifts_pause(situation: PoolSituation) -> bool:
@@ -246,8 +64,12 @@ def draft(situation: PoolSituation, effect: Effect) -> Draft:
         for each in changes
         if each.part == "machine" and not (each.redacted or records.infra_pool)
     ][:20]
+    if skipped := situation.rollback_target.skipped:
+        notes.insert(0, f"This undoes {len(skipped) + 1} changes.")
+    if _bootstrap_is_unknown(records, previous):
+        notes.append("Its bootstrap settings stay as they are. Whether they have changed since is not known.")
     if records.profile:
-        if _replaces_all(situation):
+        if replaces_all(situation):
             notes.append(
                 f"The {records.profile.title} replaces every instance, even those that already match."
             )
@@ -256,39 +78,19 @@ def draft(situation: PoolSituation, effect: Effect) -> Draft:
         notes.append(f"Machines that already match stay. {rollout.pace(situation, effect)}")
     if _lifts_pause(situation):
         notes.append("Its rollouts are paused. The same write resumes them.")
-    sentence = f"Return {pool.name} to {listed(named) if named else 'its previous settings'}."
-    return Draft(sentence, writes, tuple(notes), destructive=True, outdates=_outdated_by_it(situation))
+    unnamed = "earlier settings" if skipped else "its previous settings"
+    sentence = f"Return {pool.name} to {listed(named) or unnamed}."
+    return Draft(sentence, writes, tuple(notes), destructive=True, outdates=outdated_by_it(situation))
 
 
-def _replaces_none(situation: PoolSituation) -> bool:
-    """Whether it only undoes an edit that replaced no instance."""
-    records, found = situation.records, situation.rollback_target
-    return bool(found and found.previous and replaces_nothing(records, found.previous, recipe_of(records)))
-
-
-def _replaces_all(situation: PoolSituation) -> bool:
-    """A change that the provider failed to take up, such as a version with no image, has started nothing."""
-    records, progress = situation.records, situation.progress
-    if not (records.profile and records.profile.replaces_all) or _replaces_none(situation):
-        return False
-    unstarted = progress.code == "pinned-image" or (
-        progress.under_way and not progress.updated and provider_error_of(records, situation.clock)
+def _bootstrap_is_unknown(records: PoolRecords, previous: Recipe) -> bool:
+    now = recipe_of(records)
+    own = records.pool.control or (records.infra_pool and now.bootstrap_name)
+    return (
+        bool(own)
+        and previous.bootstrap_name == now.bootstrap_name
+        and None in (previous.bootstrap, now.bootstrap)
     )
-    return situation.behaviour.on_change == "replaces" and not unstarted
-
-
-def _outdated_by_it(situation: PoolSituation) -> tuple[str, ...]:
-    """The machines made from the present settings. They seem up to date until the write is reconciled."""
-    records, control = situation.records, situation.pool.control
-    if (control and control.updates == "in-place") or _replaces_none(situation):
-        return ()
-    everything = _replaces_all(situation)
-    current = {
-        name for name, up_to_date in situation.up_to_date.items() if everything or up_to_date is not False
-    }
-    if not records.has_machines:
-        return tuple(sorted(current))
-    return tuple(each.uid for each in records.machines if each.name in current)
 
 
 def judge(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome:
@@ -305,7 +107,9 @@ def judge(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome:
     total = max(len(plan.outdates), old)
     outcome = outcome_checks.judge_rolled(plan, situation, overdue, old=old, total=total)
     if outcome.state == "succeeded":
-        return ActionOutcome("succeeded", f"{situation.pool.name} is back on its previous settings.")
+        stays = any(each.code == Code.BOOTSTRAP_STAYS for each in plan.guards)
+        but = ", except for bootstrap settings that the rollback left as they were" if stays else ""
+        return ActionOutcome("succeeded", f"{situation.pool.name} is back on its previous settings{but}.")
     return outcome
 
 
@@ -313,7 +117,7 @@ ACTION = ActionType[PoolSituation](
     name="rollback",
     target="pool",
     label="Roll back",
-    description="Return the pool to its previous template and version.",
+    description="Return the pool to the last template and version that ran a ready machine.",
     role=Role.OPERATOR,
     destructive=True,
     effect=lambda situation: Effect(GuardColumn.UPGRADE, unavailable=rollout.taken_at_once(situation)),
@@ -322,8 +126,10 @@ ACTION = ActionType[PoolSituation](
     judge=judge,
     shown=lambda situation: not situation.pool.standalone,
     overlooks=_overlooks,
-    read_more=_read_more,
+    params=(TO,),
+    form=lambda situation: (),
+    choices=choices,
+    read_more=read_more,
     replaces_all=True,
     why_undrained=upgraded_undrained,
-    between_writes=_between_writes,
 )

@@ -3,10 +3,10 @@
 from typing import Any, NamedTuple
 
 from pools.actions.planning.situation import PoolSituation
-from pools.status.state.recipe import Recipe, changed_in_place, recipe_of
+from pools.status.state.recipe import Recipe, bootstrap_changes, changed_in_place, recipe_of
 from pools.status.wording import listed
 from topology.records import Ref, fields
-from topology.records.settings import Settings, changed_paths, differ, is_sealed, is_within, sealed
+from topology.records.settings import Settings, differ, is_sealed, is_within, sealed
 
 Values = dict[fields.Path, Any]
 
@@ -38,7 +38,7 @@ def restoring(situation: PoolSituation, previous: Recipe) -> Restoring:
         own[_ZONE] = previous.zone or None
     values, unknown = {pool.ref: own}, list[str]()
     if pool.control:
-        paths = changed_paths(previous.bootstrap, now.bootstrap)
+        paths = bootstrap_changes(previous, now)
         unknown += _put_back(own, paths, previous.bootstrap or {}, now.bootstrap or {})
     if records.infra_pool and previous.template_name == now.template_name:
         paths, edits = changed_in_place(records, previous, now), values.setdefault(records.infra_pool.ref, {})

@@ -67,6 +67,8 @@ class Code(StrEnum):
     TEMPLATE_GONE = "template-gone"
     TEMPLATE_CHANGED = "template-changed"
     REDOES_CHANGE = "redoes-change"
+    NEVER_READY = "never-ready"
+    BOOTSTRAP_STAYS = "bootstrap-stays"
     UNKNOWN_VERSION = "unknown-version"
 
 

@@ -21,13 +21,14 @@ def scene(any_scene):
     return any_scene
 
 
-def remember(scene):
-    """Stores the pool as the worker would on first seeing it."""
+def remember(scene, detector=None):
+    """Stores the pool as the worker would on seeing it."""
     key = PoolKey(scene.namespace, scene.kind.lower(), scene.name)
     records, now = read_pool(client_for("local"), key, profiles()), timezone.now()
-    detector = RolloutDetector.meet("local", records)
+    detector = detector or RolloutDetector.meet("local", records)
     observed(detector, records, now)
     save("local", HistoryBatch(known={key: (now, detector.known)}))
+    return detector
 
 
 @pytest.mark.parametrize("pinned", [False, True], ids=["deployment", "machine pool, in two writes"])
@@ -75,3 +76,25 @@ def test_a_template_that_was_made_again_with_other_values_is_a_warning(scene):
     scene.server.patch(infra["kind"], scene.namespace, infra["name"], other)
     guards = {each["code"]: each["message"] for each in scene.ask("rollback").json()["guards"]}
     assert "customImage" in guards["template-changed"]
+
+
+def test_the_api_lists_earlier_settings_and_writes_the_chosen_ones(scene):
+    world = new_world(scene.namespace)
+    cluster = ClusterBuilder(world, "shop", "docker", OLD)
+    cluster.control_plane(1)
+    pool = cluster.deployment("web", 1)
+    scene.controllers = simulate(scene.server, world)
+    scene.kind, scene.name = pool["kind"], pool["metadata"]["name"]
+    detector = remember(scene)
+    for version in ("v1.33.1", "v1.33.2"):
+        patch = {"spec": {"template": {"spec": {"version": version}}}}
+        scene.server.patch(scene.kind, scene.namespace, scene.name, patch)
+        scene.controllers.settle()
+        remember(scene, detector)
+
+    choices = {each["label"]: each for each in scene.ask("rollback").json()["choices"]}
+    other = next(each for each in choices.values() if not each["chosen"])
+    scene.do("rollback", **{other["param"]: other["value"]})
+
+    assert list(choices) == ["v1.33.1", OLD]
+    assert scene.pool["spec"]["template"]["spec"]["version"] == OLD

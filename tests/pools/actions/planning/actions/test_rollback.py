@@ -6,7 +6,7 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from pools.actions.planning.actions import rollback
+from pools.actions.planning.actions.rollback_choices import rollback_target
 from pools.actions.planning.build_plan import decide
 from pools.history.batch import HistoryBatch
 from pools.history.rollouts.detector import RolloutDetector
@@ -46,9 +46,7 @@ class Watched:
         request = request_for("rollback", self.pool)
         situation = situation_of(self.fleet.objects, request)
         names = {(raw["kind"], raw["metadata"]["name"]) for raw in self.fleet.objects}
-        found = rollback.rollback_target(
-            situation.records, self.history, lambda ref: (ref.kind, ref.name) in names
-        )
+        found = rollback_target(situation.records, self.history, lambda ref: (ref.kind, ref.name) in names)
         return decide(request, dataclasses.replace(situation, rollback_target=found))
 
 
