@@ -1,7 +1,6 @@
 """One line per event, as JSON or as text. Whatever is passed as `extra=` becomes a field."""
 
 import logging
-import re
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -10,11 +9,12 @@ from typing import Any
 import msgspec
 from django.http import HttpRequest, HttpResponse
 
+from topology.text import safe_text, safe_values
+
 logger = logging.getLogger(__name__)
 
 # Django and Celery attach whole requests and task arguments to their records.
 NOT_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime", "request", "data"}
-CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 def _fields(record: logging.LogRecord) -> dict[str, Any]:
@@ -28,11 +28,11 @@ class JsonFormatter(logging.Formatter):
             "time": datetime.fromtimestamp(record.created, UTC),
             "level": record.levelname.lower(),
             "logger": record.name,
-            "message": record.getMessage().encode(errors="replace").decode(),
+            "message": record.getMessage(),
         }
         if record.exc_info:
             event["exception"] = self.formatException(record.exc_info)
-        return msgspec.json.encode(event, enc_hook=str).decode()
+        return msgspec.json.encode(safe_values(msgspec.to_builtins(event, enc_hook=str))).decode()
 
 
 class TextFormatter(logging.Formatter):
@@ -42,8 +42,8 @@ class TextFormatter(logging.Formatter):
             f"{self.formatTime(record, '%H:%M:%S')} {record.levelname.lower()}: {record.getMessage()}{fields}"
         )
         # Text from a cluster must not forge a line or drive the terminal.
-        line = CONTROL_CHARACTERS.sub(lambda match: repr(match[0])[1:-1], line)
-        return f"{line}\n{self.formatException(record.exc_info)}" if record.exc_info else line
+        trace = f"\n{self.formatException(record.exc_info)}" if record.exc_info else ""
+        return safe_text(line) + safe_text(trace, lines=True)
 
 
 class RequestLogMiddleware:

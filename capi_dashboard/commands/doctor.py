@@ -13,6 +13,7 @@ from capi_dashboard.doctor.results import Result
 from pools.fleet.connections import management_names
 from topology.kube.errors import KubeError
 from topology.kube.kubeconfig import ConfigError
+from topology.text import safe_text
 
 SITE_CHECKS = [site.exposure, site.database, site.redis]
 # Run for each management cluster that answers.
@@ -34,9 +35,9 @@ def run(arguments: Namespace) -> None:
         print(title)
         for result in results:
             levels[result.level] += 1
-            print(f"  {LABELS[result.level]:<6}{result.message}")
+            print(f"  {LABELS[result.level]:<6}{safe_text(result.message, lines=True)}")
             if result.fix:
-                print(indent(result.fix, " " * 8))
+                print(indent(safe_text(result.fix, lines=True), " " * 8))
         print(flush=True)
     print(f"{levels['fail']} failed, {levels['warn']} to look at, {levels['ok']} fine.")
     sys.exit(1 if levels["fail"] else 0)

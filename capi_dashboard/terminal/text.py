@@ -7,6 +7,8 @@ import sys
 import unicodedata
 from collections.abc import Iterable, Sequence
 
+from topology.text import safe_text
+
 _GAP = "   "
 _NARROWEST = 30
 _COLOURED_COLUMNS = ("HEALTH", "STATE", "LEVEL")
@@ -20,9 +22,7 @@ _COLOURS = {
 
 def plain(value: object) -> str:
     """One line, with control characters and whatever the terminal cannot encode spelt out."""
-    text = " ".join(str(value).split())
-    if not text.isprintable():
-        text = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+    text = safe_text(" ".join(str(value).split()))
     encoding = sys.stdout.encoding or "utf-8"
     return text.encode(encoding, "backslashreplace").decode(encoding)
 
@@ -61,6 +61,5 @@ def _paint(word: str) -> str:
 def _width(text: str) -> int:
     if text.isascii():
         return len(text)
-    return sum(
-        1 + (unicodedata.east_asian_width(each) in "WF") for each in text if not unicodedata.combining(each)
-    )
+    drawn = (each for each in text if unicodedata.category(each) not in ("Mn", "Me", "Cf"))
+    return sum(1 + (unicodedata.east_asian_width(each) in "WF") for each in drawn)

@@ -13,6 +13,7 @@ from pools.fleet.thread_limits import thread_for
 from topology.gitops import GitSource, read_git_source
 from topology.kube.errors import KubeError
 from topology.records import GitOps
+from topology.text import safe_text
 
 _TIMEOUT = 5.0
 _PARALLEL_READS = 8
@@ -66,4 +67,4 @@ def _lines(group: CommitGroup) -> Iterator[str]:
 
 def _comment(text: str) -> str:
     """Text from a cluster must not end the comment, and become part of a manifest."""
-    return f"# {''.join(each if each.isprintable() else ' ' for each in text)}\n"
+    return f"# {safe_text(' '.join(text.split()))}\n"

@@ -5,10 +5,10 @@ import unicodedata
 from typing import NamedTuple
 
 from pools.fleet.search import needle
+from topology.text import without_invisible
 
 _LONGEST = 512
 _WORD = re.compile(r"[^\s,;|&=\"'`\u2018\u2019\u201c\u201d\u00ab\u00bb(){}<>\[\]\\*\u2022]+")
-_INVISIBLE = dict.fromkeys(map(ord, "\0\u00ad\u200b\u200c\u200d\u200e\u200f\u2060\ufeff"))
 _HYPHENS = dict.fromkeys(map(ord, "\u2010\u2011\u2012\u2013\u2212"), "-")
 # Other spellings of something that search knows, and how to get from each to ours.
 _SPELLINGS = [
@@ -73,7 +73,7 @@ class Mention(NamedTuple):
 
 def plain_text(text: str) -> str:
     """Without what word processors and chat add: invisible marks, and other kinds of space and hyphen."""
-    return unicodedata.normalize("NFKC", text).translate(_INVISIBLE | _HYPHENS)
+    return unicodedata.normalize("NFKC", without_invisible(text)).translate(_HYPHENS)
 
 
 def mentions_in(text: str) -> list[Mention]:

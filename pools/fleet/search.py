@@ -9,12 +9,13 @@ import msgspec
 
 from pools.status.machine_rows import RowBucket
 from topology.records import PoolKey
+from topology.text import without_invisible
 
 MAX_QUERY = 512
 # Up to this many, looking for each term is quicker than splitting the text.
 _FEW_TERMS = 4
 
-_SURROUNDINGS = " \"'`\u2018\u2019\u201c\u201d\u00ab\u00bb<>()[],;.\u200b\ufeff"
+_SURROUNDINGS = " \"'`\u2018\u2019\u201c\u201d\u00ab\u00bb<>()[],;."
 _WITH_PORT = re.compile(r"(?:https?://)?\[?([a-z0-9.-]+|[0-9a-f:]+(?=\]))\]?:\d{1,5}(?:/\w*)?")
 _WITH_KIND = re.compile(r"(?:nodes?|\w*machine\w*|\w*controlplanes?|clusters?)(?:\.[\w.-]+)?/([\w.-]+)")
 
@@ -44,7 +45,7 @@ def needle(text: str) -> str:
     """Cleans up pasted text: quotes, spaces, a scrape target's port, kubectl's `node/`."""
     if len(text) > MAX_QUERY:
         return ""
-    text = " ".join(text.lower().split())
+    text = " ".join(without_invisible(text).lower().split())
     # A trailing dot narrows part of an address, as in "10.0.1.", and otherwise ends a sentence.
     if re.fullmatch(r"(\d+\.){1,3}", bare := text.strip(_SURROUNDINGS.replace(".", ""))):
         return bare

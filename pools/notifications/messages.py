@@ -22,6 +22,7 @@ from pools.notifications.sending import (
 )
 from pools.status.health.findings import LEVELS, Level
 from pools.status.wording import counted, listed
+from topology.text import safe_text, safe_values
 
 MAX_TEXT = 2000
 _LONGEST_MESSAGE = 24_000  # Slack takes 40,000 characters, and Teams 28 kB
@@ -63,11 +64,12 @@ def delivery_of(notification: Notification, route: NotificationRoute) -> Deliver
 
 
 def _body(news: Notification, route: NotificationRoute) -> dict[str, object]:
-    text, url = news.text[:MAX_TEXT], public_link(news.path)
+    text, url = safe_text(news.text, lines=True)[:MAX_TEXT], public_link(news.path)
     if route.format == "json":
         head = {"id": news.key, "event": news.event, "at": news.at}
         where = {"management": news.management, "namespace": news.namespace}
-        return {**head, **where, "text": text, "url": url, "data": news.data, "simulated": settings.SIMULATED}
+        data = safe_values(msgspec.to_builtins(news.data))
+        return {**head, **where, "text": text, "url": url, "data": data, "simulated": settings.SIMULATED}
     place = "/".join(filter(None, (news.management, news.namespace)))
     text = "Simulated: " * settings.SIMULATED + text + f" [{place}]" * bool(place)
     if route.format == "apprise":

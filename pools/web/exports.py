@@ -8,6 +8,8 @@ from django.conf import settings
 from django.http import HttpResponse
 from django.utils.http import content_disposition_header
 
+from topology.text import safe_text
+
 
 def csv_response(name: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> HttpResponse:
     response = HttpResponse(content_type="text/csv; charset=utf-8")
@@ -30,9 +32,9 @@ def label_cells(labels: dict[str, str]) -> list[str]:
 def _cell(value: object) -> object:
     if isinstance(value, datetime):
         return value.isoformat(timespec="seconds")
+    if value is None or isinstance(value, int | float):
+        return value
+    text = str(value)
     # A spreadsheet would run these as formulas.
-    if isinstance(value, str) and (
-        value.lstrip().startswith(("=", "+", "-", "@")) or value[:1] in ("\t", "\r")
-    ):
-        return f"'{value}"
-    return value
+    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) or text[:1] in ("\t", "\r")
+    return "'" * is_formula + safe_text(text, lines=True)

@@ -10,6 +10,7 @@ from django.urls import reverse
 from pools.history.models import HistoryEntry
 from pools.history.reading import UnwatchedTime
 from pools.web.links import segment
+from topology.text import safe_text
 
 UNWATCHED = "unwatched"
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~#!$@]|:(?=\S)(?!\d)|(?<=www)\.", re.IGNORECASE)
@@ -80,4 +81,4 @@ def _markdown_lines(title: str, notes: Iterable[str], rows: Iterable[ShownEntry]
 
 def _plain(text: str) -> str:
     """So that text from a cluster or a user makes no link, image, tag or table cell."""
-    return _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
+    return _MARKUP.sub(r"\\\g<0>", safe_text(" ".join(text.split())))

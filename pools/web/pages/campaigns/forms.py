@@ -9,6 +9,7 @@ from msgspec import Struct, inspect
 from pools.campaigns.intent import MAX_SOAK, ChosenMachine, FleetChange, Intent, Wave
 from pools.fleet.selector import SelectorError, parse_selector
 from pools.status.wording import duration
+from topology.text import without_invisible
 
 _DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _UNITS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400}
@@ -46,7 +47,7 @@ def _checked_selector(text: str) -> str:
 
 
 def _entries(text: str) -> list[str]:
-    return re.findall(r"[^\s,;\"'\ufeff]+", text)
+    return re.findall(r"[^\s,;\"']+", without_invisible(text))
 
 
 def _pairs(text: str) -> dict[str, str]:
