@@ -9,7 +9,8 @@ from capi_dashboard.terminal.text import plain, print_json, print_table, say
 from pools.status.wording import counted, duration
 from topology.documents import DocumentError, parse_documents, read_documents
 
-_LIMIT = 1_000_000
+# Room for 1,000 machines and 1,000 clusters with the longest names, in UTF-16 too.
+_LIMIT = 4_000_000
 
 
 @exit_codes()

@@ -139,8 +139,9 @@ def _storage(values: dict[str, Any]) -> dict[str, Any]:
         "DEFAULT_AUTO_FIELD": "django.db.models.BigAutoField",
         "CACHES": {"default": cache},
         "STATIC_ROOT": folder / "static",
-        # Room for a list of 1,000 machines. web/limits.py holds other routes to MAX_BODY_BYTES.
-        "DATA_UPLOAD_MAX_MEMORY_SIZE": max(values["MAX_BODY_BYTES"], 1_048_576),
+        # Room for 1,000 machines and 1,000 clusters with the longest names.
+        # web/limits.py holds routes that take no list to MAX_BODY_BYTES.
+        "DATA_UPLOAD_MAX_MEMORY_SIZE": max(values["MAX_BODY_BYTES"], 2 * 1024 * 1024),
         "DATA_UPLOAD_MAX_NUMBER_FIELDS": 2000,
     }
 

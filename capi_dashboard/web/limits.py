@@ -13,7 +13,7 @@ from pools.fleet.connections import redis_client
 WINDOW_SECONDS = 60
 # These are sent by POST only because a list of machines is long. They change nothing.
 _TAKE_LISTS = ("/api/v1/lookup", "/lookup", "/machines/selection", "/campaigns/selection")
-_TAKE_LARGE_BODIES = (*_TAKE_LISTS, "/campaigns/new")
+_TAKE_LARGE_BODIES = (*_TAKE_LISTS, "/campaigns/new", "/api/v1/campaigns")
 
 
 class BodyLimitMiddleware:

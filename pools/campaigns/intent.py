@@ -15,7 +15,9 @@ from pools.actions.planning.request import MAX_MACHINES, parse_request
 from pools.campaigns.windows import StartWindow, checked_window
 from pools.fleet.errors import InputError
 from pools.fleet.selector import parse_selector
+from topology.documents import as_declared
 from topology.records.versions import parse_version
+from topology.text import safe_text
 
 MAX_WAVES = 20
 MAX_CHOSEN = 1000
@@ -81,12 +83,12 @@ _OPTIONS = {
 def parse_intent(given: object, now: datetime) -> Intent:
     """From decoded JSON or YAML, or from a form's text. Raises InputError, which names the cause."""
     try:
-        intent = msgspec.convert(given, Intent, strict=False)
+        intent = msgspec.convert(as_declared(given, Intent), Intent, strict=False)
         msgspec.json.encode(intent)
-    except (msgspec.ValidationError, UnicodeEncodeError) as error:
+    except (msgspec.ValidationError, ValueError) as error:
         raise InputError(str(error).replace("`$.", "`")[:300]) from None
     name = " ".join(intent.name.split())
-    if not (0 < len(name) <= 100 and name.isprintable()):
+    if not (0 < len(name) <= 100 and safe_text(name) == name):
         raise InputError("name: give 1 to 100 printable characters.")
     change = _checked_change(intent.change)
     _refuse_empty(given, intent, change)

@@ -134,7 +134,7 @@ def _words(entry: dict[str, Any], key: str) -> tuple[str, ...]:
     value = entry.get(key, [])
     items = value if isinstance(value, list) else [value]
     if not all(isinstance(each, str) and each.strip(", ") for each in items):
-        raise ValueError(f"`{key}` must be a list of names. Put a number, or a word such as no, in quotes.")
+        raise ValueError(f"`{key}` must be a list of names. Put a number, true or false in quotes.")
     return tuple(word for each in items for word in each.replace(",", " ").split())
 
 

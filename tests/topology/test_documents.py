@@ -26,6 +26,51 @@ def test_text_is_read_however_it_was_saved(text, encoding):
     assert parse_documents(text.encode(encoding), "The file") == [VALUE]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "010",
+        "08",
+        "0x10",
+        "0b1",
+        "1_000",
+        "1:30",
+        "1:30.5",
+        "1.30",
+        "1.0e+3",
+        ".inf",
+        "no",
+        "On",
+        "YES",
+        "2026-01-01",
+        "2024-13-45",
+        "=",
+    ],
+)
+def test_what_yaml_would_turn_into_something_else_stays_as_written(text):
+    assert parse_documents(f"{text}: {text}".encode(), "The file") == [{text: text}]
+
+
+def test_plain_numbers_and_switches_are_read():
+    text = b"[0, 10, -3, 1.5, 7.0, true, False, null, ~, !!str 7, '7']"
+    assert parse_documents(text, "The file") == [[0, 10, -3, 1.5, 7.0, True, False, None, None, "7", "7"]]
+
+
+def test_a_kubeconfig_is_read_as_kubectl_reads_it():
+    assert parse_documents(b"a: 1\na: yes", "The file", strict=False) == [{"a": True}]
+
+
+def test_a_profile_may_say_yes_and_no(tmp_path):
+    (path := tmp_path / "profile.yaml").write_text(
+        "kind: ExampleMachinePool\nprovider: Example\nmachines: always\ndeletion_terminates: yes\n"
+        "title: Example\nlists_late: off\ncloud_drains: no\n"
+        "fields: {spot: [{path: spec.spot, equals: [Yes]}, {path: spec.share, below: 010}]}"
+    )
+    (profile,) = (each for each in load_profiles(path).entries if getattr(each, "provider", "") == "Example")
+    assert (profile.deletion_terminates, profile.lists_late, profile.cloud_drains) == (True, False, "no")
+    assert [(each.equals, each.below) for each in profile.fields.spot] == [(("Yes", True), None), ((), 10)]
+
+
 def test_anchors_and_merges_work():
     text = b"base: &base {size: 1, zone: a}\nsame: *base\nlarger: {<<: *base, size: 2}"
     (document,) = parse_documents(text, "The file")
@@ -51,9 +96,12 @@ def test_nesting_up_to_the_limit_is_read():
         ("a: &a [*a]", "complete anchor"),
         ("a: 1\nb: {c: d}\na: 2", "line 3, column 1: it has the key a twice"),
         ("a: 'planted-secret", "line 1, column 19"),
-        ("a: !planted-secret x", "a tag or key"),
-        ("a: !!bool planted-secret", "tagged value"),
-        ("a: 2024-13-45", "Put it in quotes"),
+        ("a: !planted-secret x", "tags are not accepted"),
+        ("a: !!bool planted-secret", "tags are not accepted"),
+        ("a:\n\tb: 1", "line 2, column 1: .* Indent with spaces"),
+        ("a:\xa01\nb: 2", "a plain space follows"),
+        ("a: !!int 010", "tags are not accepted"),
+        ("? [planted-secret]\n: x", "a tag or key"),
     ],
     ids=lambda value: repr(value[:20]),
 )

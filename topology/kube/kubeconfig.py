@@ -151,14 +151,14 @@ class Kubeconfig:
 
 def parse(content: bytes, origin: str, *, aliases: bool = True) -> dict[str, Any]:
     try:
-        return _first(parse_documents(content, origin, unique_keys=False, aliases=aliases), origin)
+        return _first(parse_documents(content, origin, strict=False, aliases=aliases), origin)
     except DocumentError as error:
         raise ConfigError(str(error)) from None
 
 
 def _read(path: Path, origin: str) -> dict[str, Any]:
     try:
-        return _first(read_documents(path, origin, MAX_BYTES, unique_keys=False), origin)
+        return _first(read_documents(path, origin, MAX_BYTES, strict=False), origin)
     except DocumentError as error:
         raise ConfigError(str(error)) from None
 

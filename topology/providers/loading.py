@@ -8,7 +8,7 @@ from typing import Literal, get_args, get_origin, get_type_hints
 
 import msgspec
 
-from topology.documents import DocumentError, read_documents
+from topology.documents import YES_OR_NO, DocumentError, as_declared, read_documents
 from topology.providers.catalog import AnyProfile, Catalog
 from topology.providers.control_plane import ControlPlaneProfile
 from topology.providers.instances import COMMAND_PLACEHOLDERS
@@ -44,7 +44,7 @@ def _read_file(path: Path) -> list[AnyProfile]:
         model = _model_of(entry)
         manual = "control-planes" if model is ControlPlaneProfile else "providers"
         try:
-            profile = msgspec.convert(_tidied(entry), model)
+            profile = msgspec.convert(as_declared(_tidied(entry), model), model)
             _check(profile)
             key = number if isinstance(profile, WriterProfile) else (profile.group, profile.kind)
             if key in profiles:
@@ -81,7 +81,7 @@ def _entries(path: Path) -> list[object]:
 
 
 def _tidied(entry: object) -> object:
-    """Normalises unambiguous shorthand: an empty key, an unquoted `no`, a single path in place of a list."""
+    """Normalises unambiguous shorthand: an empty key, `false` for `no`, a single path in place of a list."""
     if not isinstance(entry, dict):
         return entry
     entry = {key: value for key, value in entry.items() if value is not None}
@@ -93,11 +93,24 @@ def _tidied(entry: object) -> object:
     for section, listed in (("fields", list), ("conditions", list | dict)):
         if isinstance(values := entry.get(section), dict):
             entry[section] = {
-                key: value if isinstance(value, listed) else [value]
+                key: _either_way(value if isinstance(value, listed) else [value])
                 for key, value in values.items()
                 if value is not None
             }
     return entry
+
+
+def _either_way(value: object) -> object:
+    """In a test, `no` may mean the word or false. A field holds only one of the two, so both match."""
+    if isinstance(value, list):
+        return list(map(_either_way, value))
+    if not isinstance(value, dict):
+        return value
+    return value | {
+        key: [*words, *(YES_OR_NO[each] for each in map(str.lower, map(str, words)) if each in YES_OR_NO)]
+        for key in ("equals", "unless")
+        if isinstance(words := value.get(key), list)
+    }
 
 
 def _explained(error: Exception, model: type) -> str:

@@ -2,12 +2,15 @@ import io
 import json
 import re
 import shlex
+import subprocess
 import sys
 from pathlib import Path
+from urllib.parse import urlencode
 
 import pytest
 
 from pools.campaigns.models import Campaign
+from tests.support.commands import run
 from tests.support.pages import text_of
 from tests.support.people import signed_in
 
@@ -93,12 +96,79 @@ def test_a_bad_file_is_refused_with_the_cause(command, local, file):
         f"{FILE}---\n{FILE}": "must hold one campaign",
         "name: [": "not valid YAML or JSON",
         FILE.replace("soak_seconds", "soak"): "soak",
-        FILE.replace("rollout: true", "versions: [1.30]"): "versions",
         FILE + "clusters: []\n": "clusters: the list is empty",
         FILE + "clusters:\n": "clusters",
-        FILE + "2026-01-01: x\n": "Put it in quotes",
+        FILE.replace("rollout: true", "versions: [1.30]"): "must be a full Kubernetes version",
+        FILE + "2026-01-01: x\n": "2026-01-01",
+        FILE + "name: Again\n": "the key name twice",
+        **{
+            FILE.replace("600", number): "`waves[0].soak_seconds` must be a number in plain decimals"
+            for number in ("1:30", "0x10", "1_000", "10m", ".inf", "no")
+        },
     }.items():
         file.write_text(text)
         result = command("campaign", "-f", file)
         assert (result.code, cause in result.err) == (2, True), result.err
     assert states() == []
+
+
+def test_a_file_means_what_it_says(command, local, file):
+    file.write_text(
+        "name: 2026-01-01\nchange: {rollout: yes, older_than_days: 1.50}\n"
+        "waves:\n- {name: no, selector: '', concurrency: 010, soak_seconds: 090, approval: on}\n"
+    )
+    command("campaign", "-f", file)
+
+    intent = Campaign.objects.get().intent
+    (wave,) = intent.waves
+    assert (intent.name, intent.change.rollout, intent.change.older_than_days) == ("2026-01-01", True, 1.5)
+    assert (wave.name, wave.concurrency, wave.soak_seconds, wave.approval) == ("no", 10, 90, True)
+
+
+def test_the_command_needs_no_settings_of_a_server(file):
+    result = run("campaign", "-f", file, READONLY="true")
+    assert (result.returncode, "Set CAPI_DASHBOARD_URL" in result.stderr) == (2, True), result.stderr
+
+
+def longest(count):
+    return [f"{'m' * 63}/{'n' * 63}/{number:x>253}" for number in range(count)]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_file_takes_a_thousand_of_the_longest_names_and_no_more(command, local, file, encoding):
+    def planned(machines, clusters):
+        campaign = {"name": "Long", "change": {"replace": longest(machines)}, "clusters": longest(clusters)}
+        file.write_text(json.dumps(campaign, indent=4), encoding=encoding)
+        return command("campaign", "-f", file)
+
+    for too_many in (planned(1001, 1), planned(1, 1001)):
+        assert (too_many.code, "1000" in too_many.err, states()) == (2, True, [])
+    planned(1000, 1000)
+    intent = Campaign.objects.get().intent
+    assert (len(intent.change.replace), len(intent.clusters)) == (1000, 1000)
+
+
+def test_so_do_the_form_and_a_pasted_list(local):
+    client = signed_in("operator")
+
+    def post(path, **fields):
+        return client.post(path, urlencode(fields), content_type="application/x-www-form-urlencoded")
+
+    ids = "\r\n".join(
+        f"azure:///subscriptions{'/resourceGroups' * 15}/{number:x>253}" for number in range(1000)
+    )
+    form = {"name": "Long", "kind": "replace", "wave": "1", "wave1-soak_unit": "minutes"}
+    assert (
+        post("/campaigns/new", **form, machines=ids, clusters="\r\n".join(longest(1000))).status_code == 302
+    )
+    assert len(Campaign.objects.get().intent.change.replace) == 1000
+    assert post("/lookup", text=ids).status_code == 200
+    found = client.post("/api/v1/lookup", {"text": ids}, content_type="application/json").json()
+    assert len(found["not_found"]) == 1000
+    for path in ("/campaigns/new", "/lookup", "/api/v1/lookup", "/api/v1/campaigns"):
+        assert post(path, text="x" * 2 * 1024 * 1024).status_code == 413
+
+
+def test_a_browsers_old_name_for_a_time_zone_needs_no_data_from_the_system():
+    code = "import zoneinfo; print('Asia/Calcutta' in zoneinfo.available_timezones())"
+    assert subprocess.check_output([sys.executable, "-c", code], env={"PYTHONTZPATH": ""}) == b"True\n"
