@@ -1,7 +1,9 @@
 """The Celery app, and the worker that runs it."""
 
 import os
+import signal
 import socket
+import sys
 import warnings
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlencode, urlsplit
@@ -11,6 +13,7 @@ from celery.exceptions import SecurityWarning
 from django.conf import settings
 from kombu.transport import redis as kombu_redis
 
+from pools.fleet.redis_owner import ForeignRedisError
 from pools.fleet.redis_pools import (
     SENTINEL_SCHEMES,
     FollowingConnection,
@@ -95,7 +98,7 @@ app.set_default()
 
 
 def run_worker() -> None:
-    """Blocks until SIGTERM or Ctrl-C. Django must be set up."""
+    """Blocks until SIGTERM or Ctrl-C. Django must be set up. Raises ForeignRedisError."""
     import celery.apps.worker
 
     from pools.fleet.connections import management_names
@@ -123,15 +126,22 @@ def run_worker() -> None:
         without_mingle=True,
         without_heartbeat=True,
     )
+    # Until Celery has its own handler. A container's first process would ignore the signal.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     watcher.start()
-    sender.start()
-    database.start()
     try:
-        worker.start()
+        # A Redis that is down now may turn out to hold another installation's queue.
+        watcher.answered.wait()
+        if not watcher.other_owner:
+            sender.start()
+            database.start()
+            worker.start()
     finally:
         watcher.stop()
         sender.stop()
         database.stop()
     watcher.join(timeout=5)
+    if watcher.other_owner:
+        raise ForeignRedisError(watcher.other_owner)
     if worker.exitcode:
         raise SystemExit(worker.exitcode)

@@ -16,6 +16,7 @@ from capi_dashboard.config.options import OPTIONS, PREFIX
 from capi_dashboard.local.errors import LocalError
 from capi_dashboard.terminal.arguments import TERMINAL_COMMANDS, add_terminal_commands
 from pools.access.roles import Role
+from topology.text import safe_text
 
 FLEET = "KUBECONFIG CONTEXTS NAMESPACES READ_ONLY IMPERSONATE WORKLOADS WORKLOAD_SECRETS PROFILES"
 SERVER = "HOST PORT PUBLIC_URL WEB_PROCESSES"
@@ -52,12 +53,10 @@ def main() -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "capi_dashboard.settings"
     arguments = _parse(sys.argv[1:])
     _export(arguments)
-    for warning in environment.misspelt(os.environ):
-        print(f"Warning: {warning}", file=sys.stderr)
     try:
         import_module(f"capi_dashboard.commands.{arguments.module}").run(arguments)
     except (Failure, LocalError, ImproperlyConfigured) as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(safe_text(f"Error: {error}", lines=True))
     except OSError as error:
         if error.errno not in _DISK_FAULTS:
             raise

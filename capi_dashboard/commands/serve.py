@@ -59,7 +59,7 @@ def storage(running: IO[str]) -> Iterator[list[Child]]:
             environment.assign("REDIS_URL", redis.url())
             children.append(Child("Redis", partial(_restart, redis), redis.process, partial(_pings, redis)))
         instance.publish(running)
-        startup.django()
+        startup.django(serving=True)
         yield children
 
 

@@ -13,7 +13,7 @@ from django.conf import settings
 from django.core.management import call_command
 from django.db.migrations.executor import MigrationExecutor
 
-from capi_dashboard.commands import Failure, instance
+from capi_dashboard.commands import Failure, instance, stores
 from capi_dashboard.config import environment
 from pools.fleet.database_outage import why_unwritable
 from pools.notifications.routes import load_routes
@@ -28,14 +28,19 @@ from topology.workload.sources import parse_workloads
 MIGRATION_LOCK = 0xCA91
 
 
-def django() -> None:
-    """Sets Django up, on a database that has the current schema."""
+def django(*, serving: bool = False) -> None:
+    """Sets Django up, on a database that has the current schema. Only a server claims its Redis."""
     setup()
     logging.captureWarnings(True)
     with using_database():
+        stores.check_database()
+        stores.check_redis()
         if pending_migrations():
             with _migration_lock():
-                call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
+                # A crash can come between making an app's first tables and recording that.
+                call_command("migrate", interactive=False, verbosity=0, skip_checks=True, fake_initial=True)
+        if serving:
+            stores.claim_redis()
 
 
 @contextmanager
@@ -60,7 +65,7 @@ def production() -> None:
     if not values["SIMULATED"]:
         instance.mark(values["DATA_DIR"], "real")
     check_files()
-    django()
+    django(serving=True)
 
 
 def check_files() -> dict[str, str]:

@@ -7,8 +7,9 @@ from django import db
 from django.conf import settings
 from django.http import JsonResponse
 
-from capi_dashboard.commands import heartbeat, startup
+from capi_dashboard.commands import heartbeat, startup, stores
 from capi_dashboard.web import probes
+from pools.fleet.redis_owner import ForeignRedisError
 from pools.web.live.tables import follow_sql
 
 # The supervisor runs every second, even while Redis is down, so this long without a pass means a hang.
@@ -26,7 +27,10 @@ def run(arguments: Namespace) -> None:
         server.socket = startup.listen(settings.HOST, settings.PROBE_PORT)
         threading.Thread(target=server.serve_forever, name="probes", daemon=True).start()
     heartbeat.send_while(_is_working)
-    run_worker()
+    try:
+        run_worker()
+    except ForeignRedisError as error:
+        raise stores.refusal_of(error.owner) from None
 
 
 def _is_working() -> bool:

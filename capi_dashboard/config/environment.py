@@ -1,9 +1,7 @@
 """Reads the table's settings from environment variables, and reports every fault at once."""
 
 import copy
-import difflib
 import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,7 +9,8 @@ from typing import Any
 from django.core.exceptions import ImproperlyConfigured
 
 from capi_dashboard.config import parsers
-from capi_dashboard.config.options import OPTIONS, PREFIX, TABLE, Option
+from capi_dashboard.config.names import is_service_link, near_misses
+from capi_dashboard.config.options import PREFIX, TABLE, Option
 
 # Hosting platforms set these two without our prefix.
 UNPREFIXED = ("DATABASE_URL", "REDIS_URL")
@@ -27,8 +26,13 @@ def variables_of(name: str) -> list[str]:
     return [variable for stem in stems for variable in (stem, f"{stem}_FILE")]
 
 
+def source_of(name: str) -> str:
+    """The variable that gives this setting, if any does."""
+    return next((variable for variable in variables_of(name) if _text_of(variable, os.environ)), "")
+
+
 def is_set(name: str) -> bool:
-    return any(os.environ.get(variable, "").strip() for variable in variables_of(name))
+    return bool(source_of(name))
 
 
 def clear(name: str) -> None:
@@ -66,7 +70,7 @@ def read(option: Option) -> Any:
 
 def load(environ: Mapping[str, str] = os.environ) -> dict[str, Any]:
     values: dict[str, Any] = {}
-    faults = _miscased(environ)
+    faults = near_misses(environ)
     for option in TABLE:
         try:
             values[option.name] = _value(option, environ)
@@ -81,32 +85,6 @@ def load(environ: Mapping[str, str] = os.environ) -> dict[str, Any]:
 
 def default_data_dir(name: str = "capi-dashboard") -> Path:
     return Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share").expanduser().absolute() / name
-
-
-def misspelt(environ: Mapping[str, str]) -> list[str]:
-    """A warning for each variable that resembles one of ours, so that a misspelt READ_ONLY is noticed."""
-    warnings = []
-    for variable in sorted(environ):
-        name = variable.removeprefix(PREFIX).removesuffix("_FILE")
-        if not variable.startswith(PREFIX) or name in OPTIONS:
-            continue
-        if close := difflib.get_close_matches(name, OPTIONS, n=1, cutoff=0.75):
-            warnings.append(f"{variable} is not a setting. Did you mean {PREFIX}{close[0]}?")
-    return warnings
-
-
-def _miscased(environ: Mapping[str, str]) -> list[str]:
-    """Refused rather than ignored, since `read_only=true` must not leave writes on."""
-
-    def letters(name: str) -> str:
-        return re.sub("[-_]", "", name).upper()
-
-    right = {letters(name): name for option in TABLE for name in (option.variable, f"{option.variable}_FILE")}
-    return [
-        f"{variable} is not a setting: names are in upper case. Write {right[letters(variable)]}."
-        for variable in sorted(environ)
-        if letters(variable) in right and variable != variable.upper()
-    ]
 
 
 def _value(option: Option, environ: Mapping[str, str]) -> Any:
@@ -124,7 +102,7 @@ def _value(option: Option, environ: Mapping[str, str]) -> Any:
 
 def _given(option: Option, environ: Mapping[str, str]) -> tuple[str, str]:
     for variable in variables_of(option.name):
-        text = environ.get(variable, "").strip()
+        text = _text_of(variable, environ)
         if not text:
             continue
         if variable.endswith("_FILE"):
@@ -133,6 +111,11 @@ def _given(option: Option, environ: Mapping[str, str]) -> tuple[str, str]:
             raise SettingsError(f"{variable} and {variable}_FILE are both set. Unset one of them.")
         return variable, text
     return option.variable, ""
+
+
+def _text_of(variable: str, environ: Mapping[str, str]) -> str:
+    text = environ.get(variable, "").strip()
+    return "" if is_service_link(variable, text) else text
 
 
 def _read(variable: str, path: str) -> str:

@@ -79,6 +79,9 @@ TABLE = (
     Option("REDIS_URL", p.redis_url, "", secret=True,
            help="`redis://host:6379/0`, or `redis+sentinel://host:26379,host:26379/NAME/0`. Also read "
                 "without the prefix. Default: `serve` starts a private Redis."),
+    Option("TAKE_OVER_REDIS", str, "",
+           help="The ID of an installation that is gone for good, to "
+                "[take over its Redis](deployment.md#whose-database-and-redis)."),
     Option("SECRET_KEY", p.secret_key, "", secret=True,
            help="Signs sessions; every web process needs the same one. Default: generated in the data "
                 "folder."),

@@ -6,7 +6,7 @@ from django import db
 from django.conf import settings
 from redis import RedisError, ResponseError
 
-from capi_dashboard.commands import Failure, startup
+from capi_dashboard.commands import Failure, startup, stores
 from capi_dashboard.doctor.results import Result
 from capi_dashboard.web.probes import redis_fault
 from pools.fleet.connections import mirror, redis_client
@@ -40,10 +40,14 @@ def database() -> Iterator[Result]:
     from pools.fleet.models import check_write  # This module is imported before Django is set up.
 
     try:
+        stores.check_database()
         pending = startup.pending_migrations()
         if not pending:
             check_write(_WRITE_CHECK_BYTES)
             check_write()
+    except Failure as error:
+        yield Result("fail", str(error))
+        return
     except db.Error as error:
         yield Result("fail", str(startup.database_failure(error)))
         return
@@ -63,13 +67,23 @@ def redis() -> Iterator[Result]:
     elif fault := redis_fault():
         fix = "Check that Redis is running and that CAPI_DASHBOARD_REDIS_URL is right."
         yield Result("fail", f"Cannot use Redis: {fault}", fix)
-    elif refusal := write_refusal(redis_client()):
+    elif refusal := _other_owner() or write_refusal(redis_client()):
         yield Result("fail", refusal)
     elif (policy := _eviction_policy()) != "noeviction":
         fix = "Set `maxmemory-policy noeviction`."
         yield Result("warn", f"Redis may evict part of the fleet: its policy is {policy}.", fix)
     else:
         yield Result("ok", "Redis answers.")
+
+
+def _other_owner() -> str:
+    try:
+        stores.check_redis()
+    except Failure as error:
+        return str(error)
+    except db.Error:
+        return "Whether this Redis is ours cannot be checked while the database cannot be read."
+    return ""
 
 
 def _eviction_policy() -> str:
@@ -82,7 +96,7 @@ def _eviction_policy() -> str:
 
 def workers() -> Iterator[Result]:
     try:
-        statuses = mirror().statuses() if settings.REDIS_URL else []
+        statuses = mirror().statuses() if settings.REDIS_URL and not _other_owner() else []
     except RedisError:
         return
     for status in statuses:

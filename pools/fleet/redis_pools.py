@@ -8,6 +8,7 @@ from redis import BlockingConnectionPool, ConnectionError, ConnectionPool, Respo
 from redis.connection import Connection, SSLConnection
 from redis.sentinel import Sentinel, SentinelConnectionPool
 
+from pools.fleet.redis_owner import check_on_connect
 from topology.mirror.refusals import is_replica
 
 SENTINEL_SCHEMES = ("redis+sentinel://", "rediss+sentinel://")
@@ -81,6 +82,7 @@ class _WaitingSentinelPool(SentinelConnectionPool, BlockingConnectionPool):
 
 def open_pool(url: str, **options: Any) -> ConnectionPool:
     """Every connection but Celery's is made here."""
+    options["redis_connect_func"] = check_on_connect
     if url.startswith(SENTINEL_SCHEMES):
         address = sentinel_address(url)
         sentinel = Sentinel(address.sentinels, sentinel_kwargs=address.sentinel_options)

@@ -3,7 +3,9 @@
 import contextlib
 import logging
 import math
+import os
 import secrets
+import signal
 import threading
 import time
 from collections.abc import Iterator
@@ -12,6 +14,7 @@ from celery import Celery
 from kombu.exceptions import OperationalError
 from redis import RedisError
 
+from pools.fleet import redis_owner
 from pools.fleet.connections import management_names, redis_client
 from topology.mirror import leases
 
@@ -82,6 +85,9 @@ class Supervisor(threading.Thread):
         self._stopping = threading.Event()
         self._share_since = time.monotonic()
         self._unleased_since: dict[str, float] = {}
+        # Set once Redis has said whose it is. If it is not ours, `other_owner` says whose.
+        self.answered = threading.Event()
+        self.other_owner: redis_owner.Installation | None = None
 
     def stop(self) -> None:
         self._stopping.set()
@@ -92,8 +98,12 @@ class Supervisor(threading.Thread):
         failing = False
         while not self._stopping.is_set():
             try:
+                redis_owner.keep(redis_client())
+                self.answered.set()
                 self.share_managements()
                 failing = False
+            except redis_owner.ForeignRedisError as error:
+                self._give_way(error.owner)
             except Exception as error:
                 if not failing:
                     expected = isinstance(error, RedisError | OperationalError)
@@ -106,6 +116,13 @@ class Supervisor(threading.Thread):
         slots.close()
         with contextlib.suppress(RedisError):
             leases.check_out(redis_client(), self._id)
+
+    def _give_way(self, owner: redis_owner.Installation) -> None:
+        self.other_owner = owner
+        self.stop()
+        if self.answered.is_set():
+            os.kill(os.getpid(), signal.SIGTERM)  # Celery is running, and this is how it is stopped.
+        self.answered.set()
 
     def share_managements(self) -> None:
         redis, names = redis_client(), management_names()

@@ -102,7 +102,6 @@ def test_the_dashboard_accepts_the_arguments_and_settings_that_it_is_given():
         entry["name"]: entry.get("value", "").replace("$(POD_IP)", "2001:db8::7")
         for entry in containers[0]["env"]
     }
-    assert environment.misspelt(given) == []
     values = environment.load(given)
     assert values["READS_PER_MINUTE"] == 1_000_000
     assert values["OIDC_SCOPES"] == ["openid", "groups"]
@@ -118,6 +117,8 @@ def test_the_dashboard_accepts_the_arguments_and_settings_that_it_is_given():
         ({"impersonation": {"enabled": True}}, "impersonation.users"),
         ({"settings": {"READ_ONLY": True}}, "value of its own"),
         ({"settings": {"read_only": True}}, "upper case"),
+        ({"settings": {"READONLY": True}}, "READONLY is not a setting"),
+        ({"settings": {"CAPI_DASHBOARD_HISTORY_DAYS": 7}}, "without CAPI_DASHBOARD_"),
         ({"podLabels": {"app.kubernetes.io/name": "other"}}, "selects its Pods"),
         ({"httpRoute": {"enabled": True}, "publicUrl": "https://ops.example.com"}, "must name a Gateway"),
         ({"readonly": True}, "readonly"),
@@ -127,6 +128,26 @@ def test_the_dashboard_accepts_the_arguments_and_settings_that_it_is_given():
 def test_values_that_cannot_work_are_refused(values, advice):
     with pytest.raises(ValueError, match=advice):
         render(**values)
+
+
+def test_the_migration_gets_no_half_of_a_pair_of_settings():
+    extra = {
+        "CAPI_DASHBOARD_OIDC_CLIENT_ID": "dashboard",
+        "CAPI_DASHBOARD_LINKS": "/etc/links/a",
+        "PGTZ": "UTC",
+    }
+    objects = render(
+        settings={"OIDC_ISSUER": "https://id.example.com", "OIDC_CLIENT_SECRET_FILE": "/run/secret"},
+        extraEnv=[{"name": name, "value": value} for name, value in extra.items()],
+    )
+    (job,), servers = (
+        [pod["spec"]["containers"][0] for pod in pods(of_kind(objects, kind))]
+        for kind in ("Job", "Deployment")
+    )
+    names = [each["name"].removeprefix("CAPI_DASHBOARD_") for each in job["env"]]
+    assert (names, "envFrom" in job) == (["DATABASE_URL", "REDIS_URL", "SECRET_KEY", "PGTZ"], False)
+    whole_secret = [{"prefix": "CAPI_DASHBOARD_", "secretRef": {"name": "settings"}}]
+    assert [each["envFrom"] for each in servers] == [whole_secret] * 2
 
 
 def test_by_default_it_can_act_but_reaches_no_secret_and_no_identity(api_server):

@@ -5,6 +5,8 @@ from typing import Literal, NamedTuple
 from topology.records import ClusterKey, PoolKey
 
 PREFIX = "capi:v3:"
+OWNER = "capi:owner"
+"""String: the installation that uses this Redis. It has no version, so that every release finds it."""
 WORKERS = f"{PREFIX}workers"
 """Sorted set: worker ID -> when it last checked in."""
 BROKER = f"{PREFIX}celery:"

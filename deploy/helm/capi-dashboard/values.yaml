@@ -14,6 +14,7 @@ secretName: ""
 publicUrl: ""
 
 # Any other setting, without its prefix: {OIDC_ISSUER: "https://id.example.com", HISTORY_DAYS: 30}.
+# A name that is not a setting is refused.
 settings: {}
 
 # Blocks every action, and grants the ServiceAccount no write.

@@ -6,6 +6,7 @@ import pytest
 from capi_dashboard.cli import COMMANDS
 from capi_dashboard.config import build, environment
 from capi_dashboard.config.environment import SettingsError
+from capi_dashboard.config.names import COMMAND_VARIABLES
 from capi_dashboard.config.options import TABLE, markdown_table
 
 
@@ -83,11 +84,59 @@ def test_group_names_may_hold_commas():
     assert roles["OIDC_GROUP_ROLES"] == ["sre=operator", "staff=viewer", "cn=admin,dc=example=admin@prod"]
 
 
-def test_a_misspelt_variable_is_pointed_out():
-    given = {"CAPI_DASHBOARD_READONLY": "true", "CAPI_DASHBOARD_SECRET_KEY_FILE": "key", "PATH": ""}
-    assert environment.misspelt(given) == [
-        "CAPI_DASHBOARD_READONLY is not a setting. Did you mean CAPI_DASHBOARD_READ_ONLY?"
-    ]
+@pytest.mark.parametrize(
+    ("variable", "meant"),
+    [
+        ("CAPI_DASHBOARD_READONLY", "READ_ONLY"),
+        ("CAPI_DASHBOARD_RAED_ONLY", "READ_ONLY"),
+        ("CAPI_DASHBOARD__READ_ONLY", "READ_ONLY"),
+        ("CAPI_DASHBOARD_ENABLE_READ_ONLY_MODE", "READ_ONLY"),
+        ("CAPI_DASHBOARD_CAPI_DASHBOARD_LABELS", "LABELS"),
+        ("CAPI-DASHBOARD-READ-ONLY", "READ_ONLY"),
+        ("capi_dashboard_readonyl", "READ_ONLY"),
+        ("CAPI_DASHBORD_READ_ONLY", "READ_ONLY"),
+        ("CAPI_DASHBAORD_READONLY", "READ_ONLY"),
+        ("CAPI_DASHBOARDS_NAMESPACES", "NAMESPACES"),
+        ("CAPIDASHBOARD_PORT", "PORT"),
+        ("CAPI_READ_ONLY", "READ_ONLY"),
+        ("CAPI_DASHBOARD_NAMESPACE", "NAMESPACES"),
+        ("CAPI_DASHBOARD_IMPERSONATION", "IMPERSONATE"),
+        ("CAPI_DASHBOARD_SECRETKEY_FILE", "SECRET_KEY_FILE"),
+        ("CAPI_DASHBOARD_SECRET_KY_FILE", "SECRET_KEY_FILE"),
+        ("CAPI_DASHBOARD_SCOPES", "SCOPE"),
+    ],
+)
+def test_a_near_miss_of_a_name_is_refused(variable, meant):
+    with pytest.raises(SettingsError, match=f"^{variable} is not a setting. Write CAPI_DASHBOARD_{meant},"):
+        environment.load({variable: "true", "CAPI_DASHBOARD_READ_ONLY": "false"})
+
+
+@pytest.mark.parametrize("suffix", ["", "_REDIS", "_WEB", "_POSTGRESQL", "_PROBE", "_READ_ONLY", "S"])
+def test_the_variables_that_kubernetes_makes_for_a_service_change_nothing(suffix):
+    links = {
+        "SERVICE_HOST": "10.0.0.7",
+        "SERVICE_PORT": "80",
+        "SERVICE_PORT_HTTP": "80",
+        "PORT": "tcp://10.0.0.7:80",
+        "PORT_80_TCP": "tcp://10.0.0.7:80",
+        "PORT_80_TCP_PROTO": "tcp",
+        "PORT_80_TCP_PORT": "80",
+        "PORT_80_TCP_ADDR": "10.0.0.7",
+    }
+    given = {f"CAPI_DASHBOARD{suffix}_{name}": value for name, value in links.items()}
+    assert environment.load(given) == environment.load({})
+
+
+def test_other_commands_and_other_programs_variables_are_no_near_misses():
+    ours = "URL URL_FILE TOKEN TOKEN_FILE ROLE SCOPE DAYS VERSION IMAGE HOME LOG_FILE"
+    others = "CAPI_VERSION CAPI_KUBECONFIG CAPI_NAMESPACE DASHBOARD_PORT APP_DASHBOARD_HOST READ_ONLY"
+    names = [*(f"CAPI_DASHBOARD_{name}" for name in ours.split()), *others.split()]
+    assert environment.load(dict.fromkeys(names, "1")) == environment.load({})
+
+
+def test_the_chart_knows_every_name():
+    names = Path(__file__).parents[3] / "deploy/helm/capi-dashboard/files/settings.txt"
+    assert names.read_text().split() == sorted([*(option.name for option in TABLE), *COMMAND_VARIABLES])
 
 
 def test_the_data_folder_is_private_and_keeps_its_own_key(tmp_path):

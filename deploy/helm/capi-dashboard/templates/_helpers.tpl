@@ -21,6 +21,9 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- $_ = set $settings "CONTEXTS" .Values.kubeconfig.contexts }}
 {{- range $name, $_ := .Values.settings }}
 {{- if ne $name (upper $name) }}{{ fail (printf "settings.%s must be in upper case, as in the manual" $name) }}{{ end }}
+{{- if not (has (trimSuffix "_FILE" $name) ($.Files.Lines "files/settings.txt")) }}
+{{- fail (printf "settings.%s is not a setting. Give a name from docs/configuration.md, without CAPI_DASHBOARD_" $name) }}
+{{- end }}
 {{- end }}
 {{- range $name, $_ := $settings }}
 {{- if hasKey $.Values.settings $name }}
@@ -48,7 +51,7 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 
 {{/* The part of a Pod's spec that web, worker and the migration share. */}}
 {{- define "capi.pod" -}}
-# A Service called capi-dashboard would otherwise set CAPI_DASHBOARD_PORT.
+# Nothing reads the variables that Kubernetes would make for each Service.
 enableServiceLinks: false
 securityContext:
   runAsNonRoot: true
@@ -104,16 +107,24 @@ capabilities: {drop: [ALL]}
 {{- define "capi.container" -}}
 image: "{{ required "image.repository is required: build deploy/Dockerfile and push it" .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
 securityContext: {{- include "capi.restricted" . | nindent 2 }}
-envFrom:
-  - prefix: CAPI_DASHBOARD_
-    secretRef:
-      name: {{ required "secretName is required: a Secret with DATABASE_URL, REDIS_URL and SECRET_KEY" .Values.secretName | quote }}
 {{- end }}
 
 {{/* Named one by one, so that a Pod fails to start rather than keep its own SQLite file or key. */}}
 {{- define "capi.requiredSecrets" -}}
+{{- $secret := required "secretName is required: a Secret with DATABASE_URL, REDIS_URL and SECRET_KEY" .Values.secretName }}
 {{- range list "DATABASE_URL" "REDIS_URL" "SECRET_KEY" }}
 - name: CAPI_DASHBOARD_{{ . }}
-  valueFrom: {secretKeyRef: {name: {{ $.Values.secretName | quote }}, key: {{ . }}}}
+  valueFrom: {secretKeyRef: {name: {{ quote $secret }}, key: {{ . }}}}
+{{- end }}
+{{- end }}
+
+{{/* The migration takes no other setting: one may need its other half, or a file that only web and worker mount. */}}
+{{- define "capi.migrationEnv" -}}
+{{- include "capi.requiredSecrets" . }}
+{{- $others := without (.Files.Lines "files/settings.txt") "DATABASE_URL" "REDIS_URL" "SECRET_KEY" "DATA_DIR" }}
+{{- range .Values.extraEnv }}
+{{- if not (and (hasPrefix "CAPI_DASHBOARD_" .name) (has (.name | trimPrefix "CAPI_DASHBOARD_" | trimSuffix "_FILE") $others)) }}
+- {{ toJson . }}
+{{- end }}
 {{- end }}
 {{- end }}

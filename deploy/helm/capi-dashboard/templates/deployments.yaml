@@ -34,6 +34,8 @@ spec:
         - name: {{ $component }}
           {{- include "capi.container" . | nindent 10 }}
           args: {{ eq $component "web" | ternary `[web, --port, "8000"]` `[worker, --probe-port, "8000"]` }}
+          envFrom:
+            - {prefix: CAPI_DASHBOARD_, secretRef: {name: {{ quote .Values.secretName }}}}
           env:
             {{- include "capi.requiredSecrets" . | trim | nindent 12 }}
             {{- include "capi.settings" . | trim | nindent 12 }}

@@ -22,8 +22,7 @@ spec:
         - name: migrate
           {{- include "capi.container" . | nindent 10 }}
           args: [migrate, --no-input]
-          env: {{- include "capi.requiredSecrets" . | trim | nindent 12 }}
-            {{- include "capi.items" .Values.extraEnv | indent 12 }}
+          env: {{- include "capi.migrationEnv" . | trim | nindent 12 }}
           resources: {{ toJson .Values.web.resources }}
           volumeMounts:
             - {name: data, mountPath: /data}
