@@ -13,7 +13,8 @@ from pools.fleet.connections import redis_client
 WINDOW_SECONDS = 60
 # These are sent by POST only because a list of machines is long. They change nothing.
 _TAKE_LISTS = ("/api/v1/lookup", "/lookup", "/machines/selection", "/campaigns/selection")
-_TAKE_LARGE_BODIES = (*_TAKE_LISTS, "/campaigns/new", "/api/v1/campaigns")
+# A new campaign lists machines and clusters, and accepting its warnings lists its steps.
+_CAMPAIGNS = ("/campaigns/", "/api/v1/campaigns")
 
 
 class BodyLimitMiddleware:
@@ -26,7 +27,7 @@ class BodyLimitMiddleware:
         length = str(request.META.get("CONTENT_LENGTH", ""))
         most = (
             settings.DATA_UPLOAD_MAX_MEMORY_SIZE
-            if request.path_info in _TAKE_LARGE_BODIES
+            if request.path_info in _TAKE_LISTS or request.path_info.startswith(_CAMPAIGNS)
             else settings.MAX_BODY_BYTES
         )
         if length.isdecimal() and int(length) > most:

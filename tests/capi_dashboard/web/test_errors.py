@@ -71,6 +71,13 @@ def test_a_large_body_is_refused_before_anyone_is_identified(client, settings):
     assert code_of(post(settings.MAX_BODY_BYTES + 1)) == (413, "too_large")
 
 
+def test_accepting_warnings_for_thousands_of_steps_is_not_too_large(client):
+    steps = ",".join(map(str, range(1, 5001)))
+    body = {"confirm": "Patches", "acknowledge": [f"{code}:{steps}" for code in "abcd"]}
+    path = "/api/v1/campaigns/00000000-0000-0000-0000-000000000000/confirm"
+    assert client.post(path, body, content_type="application/json").status_code == 401
+
+
 def test_each_caller_has_their_own_rate_limits(settings):
     settings.READS_PER_MINUTE, settings.WRITES_PER_MINUTE = 2, 1
     eager, other = Client(headers=bearer("operator")), Client(headers=bearer("viewer"))
