@@ -10,7 +10,7 @@ rules:
     resources: [nodes]
     verbs: [list, watch]
   # Drain previews. Listing Pods reveals their plain environment variables; without these three rules,
-  # a plan says that it has no preview.
+  # a plan warns that the drain is not checked.
   - apiGroups: [""]
     resources: [pods, namespaces]
     verbs: [list]
@@ -20,6 +20,9 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list]
+  # The APIs in use that a new minor version removes. Without this rule, an upgrade says "not checked".
+  - nonResourceURLs: [/metrics]
+    verbs: [get]
 ---
 apiVersion: v1
 kind: ServiceAccount

@@ -29,7 +29,7 @@ KEEP_UNCONFIRMED = timedelta(days=1)
 
 
 def create_preview(
-    view: FleetView, request: Request, recipes: RecipeLookup, *, typed: bool = False
+    view: FleetView, request: Request, recipes: RecipeLookup, *, typed: bool = False, thorough: bool = False
 ) -> Action:
     """Raises BadRequest, NotFoundError or RefusedError. Any other obstacle gives a blocked plan.
 
@@ -49,6 +49,7 @@ def create_preview(
                 read_only=settings.READ_ONLY,
                 rolling=is_rolling(management),
                 recipes=recipes,
+                thorough=thorough,
             )
     except TargetNotFound as error:
         raise NotFoundError(str(error)) from None

@@ -11,13 +11,15 @@ from tests.support.cluster import RBAC, running_cluster
 
 READER_MANIFEST = Path(__file__).parents[2] / "deploy" / "workload-reader.yaml"
 READER = "system:serviceaccount:kube-system:capi-dashboard-workload-reader"
+DOOMED_API = "networking.k8s.io/v1beta1"  # v1.37 removes its ServiceCIDRs
 ACCOUNTS = "/api/v1/namespaces/kube-system/serviceaccounts"
 
 
 @contextlib.contextmanager
 def running_workload_cluster():
     """With the shipped reader role applied, and an audit log."""
-    with running_cluster(bare=True, audit=True) as cluster:
+    flags = [f"--runtime-config={DOOMED_API}=true"]
+    with running_cluster(bare=True, audit=True, flags=flags) as cluster:
         for document in yaml.safe_load_all(READER_MANIFEST.read_text()):
             path = ACCOUNTS if document["kind"] == "ServiceAccount" else f"{RBAC}/{document['kind'].lower()}s"
             cluster.request("POST", f"{path}?fieldValidation=Strict", document)

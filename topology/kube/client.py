@@ -5,7 +5,7 @@ import copy
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 
@@ -54,7 +54,7 @@ class Client:
         other._reads_as = () if writes_only else other._writes_as
         return other
 
-    def with_timeout(self, seconds: float) -> "Client":
+    def with_timeout(self, seconds: float) -> Self:
         other = copy.copy(self)
         other._timeout = seconds
         return other

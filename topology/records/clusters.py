@@ -91,6 +91,7 @@ def read_cluster_class(raw: Raw) -> ClusterClass:
         control_plane_kind=_template_kind(mapping(spec, "controlPlane")),
         infra_kind=_template_kind(mapping(spec, "infrastructure")),
         kubernetes_versions=texts(spec, "kubernetesVersions"),
+        has_patches=bool(items(spec, "patches")),
         plans_upgrades=get(spec, "upgrade.external.generateUpgradePlanExtension") is not None,
         variables=tuple(text(variable, "name") for variable in items(spec, "variables")),
     )

@@ -7,7 +7,7 @@ from typing import Any
 
 from topology.records import keys
 from topology.records.base import BaseRecord
-from topology.records.raw import Raw, get, items, mapping, text_map
+from topology.records.raw import Raw, get, mapping, text_map
 from topology.records.types import Pool, PoolType, TopologyEntry
 
 Path = tuple[str, ...]
@@ -85,10 +85,6 @@ def entry_rollout_after(of: TopologyEntry) -> Path:
 
 def entry_strategy(of: TopologyEntry, cluster: BaseRecord) -> Path:
     return (*entry(of), "strategy") if is_old(cluster) else (*entry(of), "rollout", "strategy")
-
-
-def has_patches(cluster_class: Raw) -> bool:
-    return bool(items(cluster_class, "spec.patches"))
 
 
 def member_selector(pool: Pool, raw: Raw, label_name: str) -> str:

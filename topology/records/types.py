@@ -310,6 +310,7 @@ class ClusterClass(BaseRecord, frozen=True, kw_only=True):
     control_plane_kind: str = ""
     infra_kind: str = ""
     kubernetes_versions: tuple[str, ...] = ()
+    has_patches: bool = False
     plans_upgrades: bool = False  # an extension may allow skipping minor versions
     variables: tuple[str, ...] = ()  # names only: values can be secrets
 

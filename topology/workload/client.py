@@ -34,6 +34,11 @@ class WorkloadClient(Client):
         super().__init__(connection)
         self._transport = _ReadOnlyTransport(connection, renew)
 
+    def metrics(self) -> str:
+        """The API server's own, in Prometheus' text format."""
+        request = ApiRequest("GET", "/metrics", self._timeout, headers=[("Accept", "text/plain")])
+        return self._transport.send(request).data.decode()
+
 
 class _ReadOnlyTransport(Transport):
     """Every request passes through here, so no caller can write, even with an admin's credential."""

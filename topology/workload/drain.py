@@ -43,6 +43,9 @@ class _Treatment(msgspec.Struct, frozen=True):
     order: int = 0
 
 
+_EVICTED = _Treatment("evicted")
+
+
 def foresee(
     node: NodeObject,
     pods: Sequence[Pod],
@@ -50,10 +53,20 @@ def foresee(
     around: Surroundings,
     *,
     drained: bool,
+    by_cloud: bool = False,
 ) -> list[PodFate]:
-    """In the order of eviction. `rules` are those that cover the Node's Machine."""
+    """In the order of eviction. `rules` are those that cover the Node's Machine.
+
+    A drain `by_cloud` heeds neither Cluster API's rules nor its label.
+    """
     rules = sorted(rules, key=lambda rule: rule.metadata.name)
-    treated = [(_treatment(pod, node, rules, around), pod) for pod in pods]
+    treated = [
+        (
+            _left_alone(pod, node, around) or (_EVICTED if by_cloud else _as_configured(pod, rules, around)),
+            pod,
+        )
+        for pod in pods
+    ]
     spent: Counter[str] = Counter()
     fates = []
     for treatment, pod in sorted(treated, key=lambda pair: (pair[0].order, pair[1].full_name)):
@@ -75,7 +88,7 @@ def foresee(
     return fates
 
 
-def _treatment(pod: Pod, node: NodeObject, rules: Sequence[DrainRule], around: Surroundings) -> _Treatment:
+def _left_alone(pod: Pod, node: NodeObject, around: Surroundings) -> _Treatment | None:
     meta, controller = pod.metadata, pod.controller
     if meta.deletion_timestamp and node.status.ready == "Unknown":
         return _Treatment("skipped", "Already deleted, on an unreachable Node")
@@ -85,7 +98,11 @@ def _treatment(pod: Pod, node: NodeObject, rules: Sequence[DrainRule], around: S
         return _Treatment("skipped", "DaemonSet")
     if MIRROR_ANNOTATION in meta.annotations:
         return _Treatment("skipped", "Static Pod")
+    return None
 
+
+def _as_configured(pod: Pod, rules: Sequence[DrainRule], around: Surroundings) -> _Treatment:
+    meta = pod.metadata
     label = meta.labels.get(DRAIN_LABEL, "").lower()
     if label == "skip":
         return _Treatment("skipped", f"Label {DRAIN_LABEL}")
@@ -98,7 +115,7 @@ def _treatment(pod: Pod, node: NodeObject, rules: Sequence[DrainRule], around: S
             if drain.behavior == "Drain":
                 return _Treatment("evicted", f"{why}, order {drain.order}", drain.order)
             return _Treatment("skipped" if drain.behavior == "Skip" else "awaited", why)
-    return _Treatment("evicted")
+    return _EVICTED
 
 
 def _refusal(pod: Pod, budgets: Sequence[Budget], spent: Counter[str]) -> _Treatment | None:

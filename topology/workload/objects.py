@@ -71,7 +71,12 @@ class Status(_Object, frozen=True):
         return next((condition.status for condition in self.conditions if condition.type == "Ready"), "")
 
 
+class NodeSpec(_Object, frozen=True):
+    provider_id: str = msgspec.field(default="", name="providerID")
+
+
 class NodeObject(Named, frozen=True):
+    spec: NodeSpec = NodeSpec()
     status: Status = Status()
 
 
@@ -80,6 +85,7 @@ class Volume(_Object, frozen=True):
 
 
 class PodSpec(_Object, frozen=True):
+    node_name: str = ""
     volumes: tuple[Volume, ...] = ()
 
 

@@ -19,7 +19,7 @@ from pools.actions.planning.plan import (
     Replacement,
     Write,
 )
-from pools.actions.planning.situation import RecipesOf, Situation
+from pools.actions.planning.situation import PoolSituation, RecipesOf, Situation
 from pools.actions.planning.victims.choice import Victims
 from topology.graph.joined import ClusterRecords, PoolRecords
 
@@ -104,6 +104,10 @@ class ActionType(Generic[S]):
     replaces_all: bool = False  # it starts a rollout
     # Whether its button on a cluster starts a campaign instead.
     needs_campaign: Callable[[ClusterRecords], bool] = lambda records: False
+    # The pools that it changes.
+    reaches: Callable[[S], Sequence[PoolSituation]] = lambda situation: (
+        [situation] if isinstance(situation, PoolSituation) else []
+    )
     why_undrained: Callable[[PoolRecords], str] = lambda records: ""
 
     # Writing

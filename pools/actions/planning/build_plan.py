@@ -1,6 +1,6 @@
 """From a situation to a plan. Pure: the same situation always gives the same plan."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from msgspec.structs import replace
@@ -90,14 +90,29 @@ def refused(plan: Plan, guard: Guard) -> Plan:
     )
 
 
-def decide(request: Request, situation: AnySituation, *, read_only: bool = False) -> Plan:
-    action = action_for(request)
+def plan_guards(
+    action: ActionType[Any], situation: Situation, *, read_only: bool = False, waits_for: Collection[str] = ()
+) -> tuple[Guard, ...]:
+    """A plan that is for later only warns of the blocks whose end it `waits_for`."""
     if never := out_of_place(action, situation):
-        return refused(_placed(blank_plan(request, situation), situation), blocking(never)[0])
+        return tuple(blocking(never))
+    guards = guards_of(action, situation, action.effect(situation), read_only=read_only)
+    return ordered(
+        Guard(each.code, "warn", each.message) if each.code in waits_for else each for each in guards
+    )
+
+
+def decide(
+    request: Request, situation: AnySituation, *, read_only: bool = False, waits_for: Collection[str] = ()
+) -> Plan:
+    action = action_for(request)
+    guards = plan_guards(action, situation, read_only=read_only, waits_for=waits_for)
+    plan = replace(_placed(blank_plan(request, situation), situation), guards=guards)
+    if out_of_place(action, situation):
+        return plan
     effect = action.effect(situation)
     plan = replace(
-        _placed(blank_plan(request, situation), situation),
-        guards=guards_of(action, situation, effect, read_only=read_only),
+        plan,
         role=role_for(action, situation, effect),
         exempt=action.exempt(situation, effect),
     ).offering(action.choices(situation))

@@ -1,97 +1,143 @@
-"""Adds the drain preview, and its warnings, to a plan that destroys machines."""
+"""What the drains of a plan would meet, read from its workload cluster."""
 
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
+from typing import NamedTuple
 
 from msgspec import structs
 
 from pools.actions.planning.drain_preview import DRAIN_SKIPPED, DrainPreview, MachineDrain
+from pools.actions.planning.guards.codes import Code, warn
 from pools.actions.planning.guards.drains import never_drained
 from pools.actions.planning.plan import Guard, Plan
 from pools.actions.planning.request import action_for
-from pools.fleet.workloads import sources_for
+from pools.actions.planning.situation import AnySituation, PoolSituation
 from pools.status.wording import counted, duration
-from topology.graph.joined import PoolRecords
+from topology.providers.instances import console_name
 from topology.records import Machine, keys
 from topology.workload.client import WorkloadUnreadable
-from topology.workload.preview import Victim, read_drains
+from topology.workload.preview import LONG_SECONDS, MAX_SINGLY, SECONDS, NodeDrain, Victim, read_drains
+from topology.workload.sources import Sources
 
-# Each machine costs two requests, and the whole preview has three seconds.
-MAX_MACHINES = 20
-# Pods come and go, so these warnings are given once and not compared when the plan is confirmed.
-DRAIN_GUARDS = frozenset({"budget-blocks-drain", "pods-without-controller", "pods-with-local-storage"})
+_NO_NODE = "Its Node is gone, so there is nothing to drain."
 
 
-def with_drain(plan: Plan, records: PoolRecords) -> Plan:
-    """Takes three seconds at most. The plan is unchanged unless we may read its workload cluster."""
-    sources = sources_for(plan.request.management)
-    cluster = records.pool.cluster_key
-    machines, certain = _doomed(plan, records)
-    if not (plan.allowed and machines and sources and sources.covers(*cluster)):
-        return plan
-    shown = machines[:MAX_MACHINES]
-    undrained = {machine.name: _why_undrained(plan, records, machine) for machine in shown}
-    victims = [Victim(each.node, each.meta.labels, drained=not undrained[each.name]) for each in shown]
-    try:
-        found = read_drains(
-            sources, *cluster, records.cluster.meta.labels if records.cluster else {}, victims
-        )
-    except WorkloadUnreadable as error:
-        return structs.replace(plan, drain=DrainPreview(problem=error.message))
-    drains = tuple(
-        MachineDrain(machine.name, machine.node, "Its Node is gone, so there is nothing to drain.")
-        if pods is None
-        else MachineDrain.of(machine.name, machine.node, undrained[machine.name] or _timeout(machine), pods)
-        for machine, pods in zip(shown, found, strict=True)
-    )
-    preview = DrainPreview(drains, len(machines) - len(shown), certain)
-    return structs.replace(plan, drain=preview, guards=(*plan.guards, *_warnings(preview, shown)))
+class Doomed(NamedTuple):
+    """A machine or an instance that a plan can destroy."""
+
+    name: str
+    victim: Victim
+    note: str = ""
+    times_out: bool = False
 
 
-def _doomed(plan: Plan, records: PoolRecords) -> tuple[list[Machine], bool]:
-    """The machines with a Node that the plan can destroy, and whether all of them go."""
+def doomed_by(plan: Plan, situation: AnySituation) -> list[Doomed]:
+    """The pools take turns, so that a preview of the first few machines shows something of each."""
+    pools = action_for(plan.request).reaches(situation) if plan.allowed else ()
+    turns = zip_longest(*(_doomed_in(plan, pool) for pool in pools))
+    return [each for turn in turns for each in turn if each]
+
+
+def _doomed_in(plan: Plan, situation: PoolSituation) -> list[Doomed]:
+    records, action = situation.records, action_for(plan.request)
     members = (*plan.removes, *plan.may_remove, *(plan.replacement.machines if plan.replacement else ()))
     names = [member.name for member in members]
-    if not names and plan.destructive:
-        if plan.request.kind == "machine":
-            names = list(plan.request.names)
-        elif action_for(plan.request).replaces_all:
-            names = [machine.name for machine in records.machines]
+    if not names and plan.destructive and plan.request.kind == "machine":
+        names = list(plan.request.names)
+    elif not names and plan.destructive and action.replaces_all:
+        if not records.has_machines:
+            return _instances(situation)
+        names = [machine.name for machine in records.machines]
+    why = action.why_undrained(records) or never_drained(records)
     by_name = {machine.name: machine for machine in records.machines if machine.node}
-    return [by_name[name] for name in dict.fromkeys(names) if name in by_name], not plan.may_remove
+    return [_machine(by_name[name], why) for name in dict.fromkeys(names) if name in by_name]
 
 
-def _why_undrained(plan: Plan, records: PoolRecords, machine: Machine) -> str:
-    if keys.SKIP_DRAIN in machine.meta.annotations:
-        return DRAIN_SKIPPED
-    by_action = action_for(plan.request).why_undrained(records)
-    return by_action or never_drained(records)
+def _machine(machine: Machine, why_undrained: str) -> Doomed:
+    why = DRAIN_SKIPPED if keys.SKIP_DRAIN in machine.meta.annotations else why_undrained
+    victim = Victim(machine.node, machine.meta.labels, drained=not why)
+    if why or not machine.drain_timeout:
+        return Doomed(machine.name, victim, why)
+    note = f"After {duration(machine.drain_timeout)} the drain gives up, and the machine goes regardless."
+    return Doomed(machine.name, victim, note, times_out=True)
 
 
-def _timeout(machine: Machine) -> str:
-    if not machine.drain_timeout:
-        return ""
-    return f"After {duration(machine.drain_timeout)} the drain gives up, and the machine goes regardless."
+def _instances(situation: PoolSituation) -> list[Doomed]:
+    profile = situation.records.profile
+    drained = profile is not None and profile.cloud_drains in ("yes", "time-limited")
+    note = "The cloud drains it." if drained else "The cloud is not known to drain it."
+    return [
+        Doomed(console_name(each), Victim(provider_id=each, drained=drained), note)
+        for each in situation.records.provider_ids
+    ]
 
 
-def _warnings(preview: DrainPreview, machines: Sequence[Machine]) -> Iterator[Guard]:
+def with_drains(
+    plans: Sequence[tuple[Plan, list[Doomed]]],
+    sources: Sources,
+    cluster: tuple[str, str],
+    labels: dict[str, str],
+    *,
+    thorough: bool,
+) -> list[Plan]:
+    """For plans in one cluster, which is read once."""
+    most = None if thorough else MAX_SINGLY
+    victims = [each.victim for _, doomed in plans for each in doomed[:most]]
+    if not victims:
+        return [plan for plan, _ in plans]
+    try:
+        found = iter(read_drains(sources, *cluster, labels, victims, LONG_SECONDS if thorough else SECONDS))
+    except WorkloadUnreadable as error:
+        return [_unchecked(plan, error.message) if doomed else plan for plan, doomed in plans]
+    return [
+        _with_drain(plan, [(each, next(found)) for each in doomed[:most]], len(doomed)) if doomed else plan
+        for plan, doomed in plans
+    ]
+
+
+def _unchecked(plan: Plan, problem: str) -> Plan:
+    guard = warn(Code.DRAIN_UNCHECKED, f"What the drain would meet is not known. {problem}")
+    return structs.replace(plan, drain=DrainPreview(problem=problem), guards=(*plan.guards, guard))
+
+
+def _with_drain(plan: Plan, read: list[tuple[Doomed, NodeDrain | None]], total: int) -> Plan:
+    instances = [found for each, found in read if not each.victim.node]
+    if instances and not any(instances):
+        return _unchecked(plan, "No Node there has the provider ID of any of these instances.")
+    drains = [
+        MachineDrain.of(each.name, found.node, each.note, found.pods)
+        if found
+        else MachineDrain(each.name, each.victim.node or each.name, _NO_NODE)
+        for each, found in read
+    ]
+    held = [each for (each, _), drain in zip(read, drains, strict=True) if "blocked" in drain.counts]
+    guards = list(_warnings(drains, not plan.may_remove, times_out=all(each.times_out for each in held)))
+    if unread := total - len(read):
+        message = (
+            f"Only the drains of {len(read)} machines were checked, and not those of the other {unread:,}."
+        )
+        guards.append(warn(Code.DRAIN_UNCHECKED, message))
+    # The preview is stored with the action, so a long one keeps only the machines that matter most.
+    shown = sorted(drains, key=lambda each: "blocked" not in each.counts)[:MAX_SINGLY]
+    preview = DrainPreview(tuple(shown), total - len(shown), not plan.may_remove)
+    return structs.replace(plan, drain=preview, guards=(*plan.guards, *guards))
+
+
+def _warnings(drains: Sequence[MachineDrain], certain: bool, *, times_out: bool) -> Iterator[Guard]:
     """These go into the log, which viewers read, so they name no Pod or budget."""
-    pods = [pod for drain in preview.machines for pod in drain.pods]
-    where = "" if preview.certain else " on the machines that may go"
+    pods = [pod for drain in drains for pod in drain.pods]
+    where = "" if certain else " on the machines that may go"
     if blocked := sum(pod.fate == "blocked" for pod in pods):
-        held = [
-            each for each, drain in zip(machines, preview.machines, strict=True) if "blocked" in drain.counts
-        ]
-        until = "the budget allows it" + (", or it times out" if all(m.drain_timeout for m in held) else "")
-        yield Guard(
-            "budget-blocks-drain",
-            "warn",
+        until = "the budget allows it" + (", or it times out" if times_out else "")
+        yield warn(
+            Code.BUDGET_BLOCKS_DRAIN,
             f"A disruption budget refuses to evict {counted(blocked, 'Pod')}{where}. "
             f"The drain waits until {until}.",
-            instead="Give that workload another healthy replica first, or loosen its budget.",
+            "Give that workload another healthy replica first, or loosen its budget.",
         )
     if bare := sum(pod.no_controller for pod in pods):
         message = f"{counted(bare, 'Pod')}{where} with no controller will be gone for good."
-        yield Guard("pods-without-controller", "warn", message)
+        yield warn(Code.PODS_WITHOUT_CONTROLLER, message)
     if local := sum(pod.local_storage for pod in pods):
         message = f"{counted(local, 'Pod')}{where} will lose local storage (emptyDir)."
-        yield Guard("pods-with-local-storage", "warn", message)
+        yield warn(Code.PODS_WITH_LOCAL_STORAGE, message)

@@ -55,6 +55,11 @@ def core_ref(kind: str, namespace: str, name: str) -> Ref:
     return Ref(keys.CORE_GROUP, kind, namespace, name)
 
 
+def stopped_controllers(client: Client) -> list[Record]:
+    seen = seen_controllers(client.connection.name)
+    return list(stopped(check_controllers(client, settings.NAMESPACES, seen).controllers))
+
+
 class Reader:
     """Gathers the objects of one namespace. It reads nothing twice, so make a new one to read afresh."""
 
@@ -79,11 +84,15 @@ class Reader:
         self.optional(machine.infra, KindRole.INFRA_MACHINE)
         return self.index.get(machine.infra)
 
-    def controllers(self) -> None:
-        """Call this before joining, so that each pool knows which of its controllers are down."""
-        seen = seen_controllers(self.client.connection.name)
-        for controller in stopped(check_controllers(self.client, settings.NAMESPACES, seen).controllers):
-            self.index.put(controller)
+    def controllers(self, known: Iterable[Record] | None = None) -> None:
+        """Call this before joining, so that each pool knows which of its controllers are down.
+
+        Plans that are made together can share one answer of `stopped_controllers`, as `known`.
+        """
+        if "controllers" not in self._asked:
+            self._asked.add("controllers")
+            for controller in stopped_controllers(self.client) if known is None else known:
+                self.index.put(controller)
 
     def bootstrap_config(self, pool: Pool) -> None:
         """A MachinePool's. The permission is optional, and its secrets are not kept in `raw`."""

@@ -104,6 +104,38 @@ class Capacity(Struct, frozen=True):
     working_after: int | None = None
 
 
+CheckName = Literal["writes", "new-machines", "drain", "removed-apis"]
+CheckResult = Literal["failed", "not-checked", "passed"]  # worst first
+
+
+class Check(Struct, frozen=True):
+    """One thing to know before machines are replaced. If it has failed, a guard says so too."""
+
+    name: CheckName
+    result: CheckResult
+    detail: str = ""
+
+    @property
+    def label(self) -> str:
+        return CHECK_LABELS[self.name]
+
+    @property
+    def verdict(self) -> str:
+        return self.result.replace("-", " ").capitalize()
+
+    @property
+    def tone(self) -> str:
+        return {"failed": "bad", "not-checked": "unknown", "passed": "ok"}[self.result]
+
+
+CHECK_LABELS: dict[CheckName, str] = {
+    "writes": "Templates, fields and permissions",
+    "new-machines": "New machines can come",
+    "drain": "Budgets and Pods",
+    "removed-apis": "Removed APIs",
+}
+
+
 class Replacement(Struct, frozen=True):
     """A MachinePool rollout that our worker carries out, once the plan's writes are made."""
 
@@ -143,6 +175,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     capacity: Capacity | None = None
     replacement: Replacement | None = None
     drain: DrainPreview | None = None
+    checks: tuple[Check, ...] = ()
     role: Role = Role.OPERATOR
     destructive: bool = False  # confirming needs `target_name` typed
     target_name: str = ""  # for several machines, their pool's name

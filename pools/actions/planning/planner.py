@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from pools.actions.planning import writes
 from pools.actions.planning.build_plan import READ_ONLY, blank_plan, decide, refused
-from pools.actions.planning.drain import with_drain
+from pools.actions.planning.checks import with_checks
 from pools.actions.planning.fresh_reads import Reader
 from pools.actions.planning.guards.codes import Code, block
 from pools.actions.planning.guards.other_writers import gitops_of
@@ -35,8 +35,12 @@ def make_plan(
     read_only: bool,
     rolling: IsRolling,
     recipes: RecipeLookup,
+    thorough: bool = False,
 ) -> Plan:
-    """Raises TargetNotFound or BadRequest. Any other error gives a blocked plan that explains it."""
+    """Raises TargetNotFound or BadRequest. Any other error gives a blocked plan that explains it.
+
+    A `thorough` plan takes the time to check the drain of every machine.
+    """
     client = client.with_timeout(TIMEOUT)
     base = Situation(now=datetime.now(UTC), params=request.params, action_id=action_id)
     try:
@@ -49,13 +53,17 @@ def make_plan(
         plan = _aimed(plan, client.connection.context or request.management)
         plan = replace(plan, guards=tuple(_with_git_source(each, client, situation) for each in plan.guards))
     except (KubeError, Undecidable) as error:
-        plan = refused(blank_plan(request, base), _unread(error))
+        plan = refused(blank_plan(request, base), why_unread(error))
         return refused(plan, READ_ONLY) if read_only else plan
+    return with_checks([(tried_out(client, plan, situation), situation)], thorough=thorough)[0]
+
+
+def tried_out(client: Client, plan: Plan, situation: Situation) -> Plan:
+    """The plan, blocked if a dry run of one of its writes fails."""
     with ThreadPoolExecutor(_PARALLEL_DRY_RUNS) as threads:
         refusals = threads.map(lambda write: _dry_run(client, write), _to_try(plan, situation))
-        if guard := next(filter(None, refusals), None):
-            return refused(plan, guard)
-    return with_drain(plan, situation.records) if isinstance(situation, PoolSituation) else plan
+        guard = next(filter(None, refusals), None)
+    return refused(plan, guard) if guard else plan
 
 
 def _aimed(plan: Plan, context: str) -> Plan:
@@ -104,7 +112,7 @@ def _dry_run(client: Client, write: Write) -> Guard | None:
     return block(Code.NO_FRESH_READ, f"{what} could not be tried out: {error.message}", "Try again.")
 
 
-def _unread(error: KubeError | Undecidable) -> Guard:
+def why_unread(error: KubeError | Undecidable) -> Guard:
     if isinstance(error, Undecidable):
         return error.guard
     if error.webhook:

@@ -114,6 +114,12 @@ class WriteOut(Schema):
         return cls.model_validate({**copied, **target, "status": status})
 
 
+class CheckOut(Schema):
+    name: plans.CheckName
+    result: plans.CheckResult
+    detail: str
+
+
 class CapacityOut(Schema):
     desired: int | None
     desired_after: int | None
@@ -181,6 +187,7 @@ class ActionDetail(ActionEntry):
     may_remove: list[str]
     capacity: CapacityOut | None
     drain: dict[str, Any] | None
+    checks: list[CheckOut]
     confirm: str
     destructive: bool
     expires_at: datetime
@@ -196,6 +203,7 @@ class ActionDetail(ActionEntry):
             action,
             view,
             **msgspec.to_builtins({"guards": plan.guards, "capacity": plan.capacity, "drain": plan.drain}),
+            checks=msgspec.to_builtins(plan.checks),
             allowed=plan.allowed,
             notes=plan.notes,
             choices=msgspec.to_builtins(plan.choices),

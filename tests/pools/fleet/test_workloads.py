@@ -1,6 +1,5 @@
 """Workload clusters, from a real API server through the mirror and plans to pages and the API."""
 
-import functools
 import logging
 
 import pytest
@@ -15,6 +14,7 @@ from tests.support.objects import INFRA, Fleet, annotate, ref_to, set_condition
 from tests.support.people import bearer, signed_in
 from tests.support.waiting import wait_for
 from tests.support.workload import (
+    DOOMED_API,
     READER,
     add_budget,
     add_node,
@@ -26,7 +26,8 @@ from tests.support.workload import (
 )
 from topology.records import keys
 from topology.workload import sources
-from topology.workload.preview import read_drains
+
+OLDER = {"spec": {"template": {"spec": {"version": "v1.32.4"}}}}
 
 
 class Shop:
@@ -64,8 +65,8 @@ class Shop:
 @pytest.fixture
 def shop(api_server, namespace, workload, settings, transactional_db, monkeypatch):
     settings.WORKLOAD_SECRETS = True
-    patient = functools.partial(read_drains, seconds=60)
-    monkeypatch.setattr("pools.actions.planning.drain.read_drains", patient)
+    for module in ("drain", "checks"):
+        monkeypatch.setattr(f"pools.actions.planning.{module}.SECONDS", 60)
     monkeypatch.setattr(sources, "CHECK_SECONDS", 60)
     return Shop(api_server, namespace, workload)
 
@@ -79,6 +80,10 @@ def start(shop, mirror_of):
     return start
 
 
+def results(plan):
+    return {check["name"]: check["result"] for check in plan["checks"]}
+
+
 def everything_stored():
     rows = (serializers.serialize("json", model.objects.all()) for model in apps.get_models())
     return everything_in(redis_client()) + "".join(rows)
@@ -90,7 +95,8 @@ def test_a_managed_pool_is_unverified_until_reading_is_turned_on(shop, start, se
     start()
     shop.wait_until("unverified")
     assert "--workload" in shop.client.get(f"/{shop.pool}").text
-    assert shop.plan("replace", "machine", f"{shop.namespace}-web-a-0")["drain"] is None
+    plan = shop.plan("replace", "machine", f"{shop.namespace}-web-a-0")
+    assert (plan["drain"], plan["guards"], results(plan)["drain"]) == (None, [], "not-checked")
 
 
 def test_a_dead_node_shows_and_losing_its_cluster_is_no_recovery(shop, start, workload, caplog):
@@ -117,6 +123,7 @@ def test_a_dead_node_shows_and_losing_its_cluster_is_no_recovery(shop, start, wo
         plan = shop.plan("replace", "machine", f"{shop.namespace}-web-a-0")
         assert plan["allowed"]
         assert plan["drain"]["problem"]
+        assert "drain-unchecked" in [guard["code"] for guard in plan["guards"]]
     finally:
         workload.start()
     wait_for(lambda: shop.api(shop.pool)["ready_verified"])
@@ -191,6 +198,56 @@ def test_a_rollout_previews_every_machine_and_a_scale_up_none(shop, start, busy_
         "Its Node is gone, so there is nothing to drain."
     ] * 2
     assert shop.plan("scale", *web, replicas=4)["drain"] is None
+
+
+def test_a_budget_on_a_managed_pool_is_found_by_provider_id(shop, start, workload):
+    start()
+    upgrade = ("upgrade", "machinepool", shop.namespace)
+    shop.management.patch("MachinePool", shop.namespace, shop.namespace, OLDER)
+    assert results(shop.plan(*upgrade, version="v1.33.4"))["drain"] == "not-checked"
+
+    shop.add_nodes()
+    assert results(shop.plan(*upgrade, version="v1.33.4"))["drain"] == "passed"
+
+    pods, labels = workload.new_namespace(), {"app": "ledger", "cluster.x-k8s.io/drain": "skip"}
+    add_budget(workload, pods, "ledger-budget", {"matchLabels": {"app": "ledger"}}, healthy=2, needed=2)
+    add_pod(workload, pods, "ledger-0", f"{shop.namespace}-2", labels=labels)
+    plan = shop.plan(*upgrade, version="v1.33.4")
+    assert results(plan) == {"writes": "passed", "new-machines": "not-checked", "drain": "failed"}
+    assert plan["drain"]["machines"][0]["node"] == f"{shop.namespace}-2"
+
+
+def test_a_new_minor_warns_of_the_apis_in_use_that_it_removes(shop, start, workload, settings):
+    workload.request("GET", f"/apis/{DOOMED_API}/servicecidrs")
+    plane = shop.fleet.add("controlplane.cluster.x-k8s.io", "AWSManagedControlPlane", "eks", {})
+    shop.fleet.cluster["spec"]["controlPlaneRef"] = ref_to(plane)
+    shop.fleet.objects[:] = [shop.fleet.cluster, plane]
+    start()
+
+    def upgrade(present, version):
+        shop.management.patch(plane["kind"], shop.namespace, "eks", {"spec": {"version": present}})
+        plan = shop.plan("upgrade", plane["kind"], "eks", version=version)
+        return results(plan)["removed-apis"], {each["code"]: each["message"] for each in plan["guards"]}
+
+    assert upgrade("v1.35.0", "v1.36.0") == ("passed", {})
+    result, guards = upgrade("v1.36.0", "v1.37.0")
+    assert (result, f"{DOOMED_API} servicecidrs" in guards["removed-api"]) == ("failed", True)
+
+    put_secret(shop.management, shop.namespace, "shop", workload.server.access("nobody", []))
+    assert upgrade("v1.36.0", "v1.37.0") == ("not-checked", {})
+    shop.management.delete("Secret", shop.namespace, "shop-kubeconfig")
+    result, guards = upgrade("v1.36.0", "v1.37.0")
+    assert (result, list(guards)) == ("not-checked", ["api-unchecked"])
+    settings.WORKLOAD_SECRETS = False
+    assert upgrade("v1.36.0", "v1.37.0") == ("not-checked", {})
+
+
+def test_machines_that_a_dialog_leaves_out_are_a_warning(shop, start, monkeypatch):
+    monkeypatch.setattr("pools.actions.planning.drain.MAX_SINGLY", 2)
+    start()
+    plan = shop.plan("rollout", "machinedeployment", f"{shop.namespace}-web")
+    assert [guard["code"] for guard in plan["guards"]] == ["drain-unchecked"]
+    assert (results(plan)["drain"], plan["drain"]["left_out"]) == ("not-checked", 1)
 
 
 def test_a_scale_down_that_the_cloud_decides_previews_each_candidate_as_undrained(shop, start, workload):

@@ -37,7 +37,8 @@ class Scene:
     def read(self, seconds=60, **victim):
         sources = Sources(lambda: self.management.client, secrets=True)
         victims = [Victim(**{"node": self.node, "labels": {"pool": "gpu"}, **victim})]
-        return read_drains(sources, self.management_namespace, "shop", {"env": "prod"}, victims, seconds)[0]
+        (found,) = read_drains(sources, self.management_namespace, "shop", {"env": "prod"}, victims, seconds)
+        return found and found.pods
 
     def fates(self, **victim):
         return {pod.name: pod.fate for pod in self.read(**victim)}
@@ -196,5 +197,5 @@ def test_a_missing_permission_is_named(scene):
     put_secret(
         scene.management, scene.management_namespace, "shop", scene.workload.server.access("nobody", [])
     )
-    with pytest.raises(WorkloadUnreadable, match="may not list PodDisruptionBudgets"):
+    with pytest.raises(WorkloadUnreadable, match="may not list Nodes"):
         scene.read()

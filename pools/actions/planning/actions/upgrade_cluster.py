@@ -156,7 +156,7 @@ def _check_pool(situation: ClusterSituation, of: PoolSituation) -> Iterator[Guar
     if upgrade.image_holds_version(of.records) and pool.template.infra:
         pinned = f"{pool.name}: {pool.template.infra.kind} pins its image in {hardware.pinned_field}."
         cluster_class = situation.cluster_class
-        if cluster_class and not fields.has_patches(situation.raw[cluster_class.ref]):
+        if cluster_class and not cluster_class.has_patches:
             instead = "Change the class's template, or its class, together with the version."
             yield block(Code.PINNED_IMAGE, f"{pinned} The class has no patch that could change it.", instead)
         else:
@@ -331,6 +331,8 @@ ACTION = ActionType[ClusterSituation](
     detail="to {version}",
     reads_pools=True,
     replaces_all=True,
+    reaches=_following,
+    why_undrained=upgrade.ACTION.why_undrained,
     # With no topology it has no version of its own, so its control plane and pools are upgraded in turn.
     needs_campaign=lambda records: records.cluster is not None and records.cluster.topology is None,
 )

@@ -70,6 +70,12 @@ class Code(StrEnum):
     NEVER_READY = "never-ready"
     BOOTSTRAP_STAYS = "bootstrap-stays"
     UNKNOWN_VERSION = "unknown-version"
+    BUDGET_BLOCKS_DRAIN = "budget-blocks-drain"
+    PODS_WITHOUT_CONTROLLER = "pods-without-controller"
+    PODS_WITH_LOCAL_STORAGE = "pods-with-local-storage"
+    DRAIN_UNCHECKED = "drain-unchecked"
+    REMOVED_API = "removed-api"
+    API_UNCHECKED = "api-unchecked"
 
 
 def block(code: Code, message: str, instead: str, *, offer: str = "", snippet: str = "") -> Guard:

@@ -4,7 +4,6 @@ from itertools import groupby
 from pathlib import Path
 
 from pools.actions.planning.actions import ACTIONS
-from pools.actions.planning.drain import DRAIN_GUARDS
 from pools.actions.planning.guards.codes import Code
 from pools.actions.planning.guards.table import TABLE
 
@@ -19,7 +18,7 @@ def rows(heading):
 def test_the_manual_lists_exactly_the_guard_codes_that_exist():
     # A code with several situations has a row for each, one after another.
     listed = (code for code, _ in groupby(code for code, _ in rows("Guards")))
-    assert Counter(listed) == Counter({*Code, *DRAIN_GUARDS})
+    assert Counter(listed) == Counter(list(Code))
 
 
 def test_the_manual_has_a_row_for_each_shared_guard_with_its_levels():
