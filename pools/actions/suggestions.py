@@ -1,5 +1,6 @@
 """The versions and machine templates that exist, for the dialog's fields to offer."""
 
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -15,7 +16,7 @@ from pools.fleet.thread_limits import thread_for
 from pools.fleet.view import FleetView
 from topology.graph.joined import ClusterRecords, PoolRecords
 from topology.kube.errors import KubeError
-from topology.records import ClusterKey, PoolKey, wanted_kinds
+from topology.records import ClusterClass, ClusterKey, PoolKey, wanted_kinds
 from topology.records.raw import text
 from topology.records.versions import parse_version, plain_version
 
@@ -96,9 +97,16 @@ def unknown_version(view: FleetView, request: Request) -> Guard | None:
     if not (version and (records := target_records(view, *place))):
         return None
     with suppress(RedisError):
-        if plain_version(version) not in map(
-            plain_version, (*_fleet_versions(view), *_class_versions(records))
-        ):
-            message = f"No pool that you can see runs {version}, and no class of this cluster lists it."
-            return warn(Code.UNKNOWN_VERSION, message, "Check that the release exists, and has an image.")
+        return unknown_versions(view, [version], filter(None, [records.cluster_class]))
+    return None
+
+
+def unknown_versions(
+    view: FleetView, versions: Sequence[str], classes: Iterable[ClusterClass]
+) -> Guard | None:
+    offered = (version for each in classes for version in each.kubernetes_versions)
+    known = set(map(plain_version, (*_fleet_versions(view), *offered)))
+    if unknown := [each for each in versions if plain_version(each) not in known]:
+        message = f"No pool that you can see runs {' or '.join(unknown)}, and no class that applies lists it."
+        return warn(Code.UNKNOWN_VERSION, message, "Check that the release exists, and has an image.")
     return None

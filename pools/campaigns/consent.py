@@ -5,16 +5,21 @@ from collections.abc import Collection, Iterable
 
 from pools.campaigns import state_changes
 from pools.campaigns.models import Campaign, CampaignStep
-from pools.campaigns.states import UNHEALTHY, UNVERIFIED, CampaignState, StepState
+from pools.campaigns.states import NOT_CHECKED, UNHEALTHY, UNVERIFIED, CampaignState, StepState
 from pools.fleet.errors import AnswerError
 
 
-def asked_of(campaign: Campaign, step: CampaignStep) -> list[str]:
-    """The codes that confirming, or resuming, would accept for this step."""
+def asked_of(campaign: Campaign, step: CampaignStep, *, early: bool = False) -> list[str]:
+    """The codes that confirming, or resuming, would accept for this step.
+
+    An `early` answer is to a preview whose checks had not finished.
+    """
     codes = set()
     if campaign.state == CampaignState.PLANNED or step.state == StepState.HELD:
         codes = {guard.code for guard in step.guards if guard.level == "warn"}
         codes |= {UNVERIFIED, UNHEALTHY} & {step.code}
+    if campaign.is_being_checked or (early and campaign.state == CampaignState.PLANNED):
+        codes -= set(step.late_codes)
     if step.number == campaign.cause_step:
         codes |= {UNVERIFIED, UNHEALTHY} & {campaign.code}
     return sorted(codes - set(step.accepted))
@@ -37,7 +42,8 @@ def accept(campaign: Campaign, steps: Iterable[CampaignStep], acknowledged: Coll
     given: dict[str, set[str]] = defaultdict(set)
     for code, _, numbers in (each.partition(":") for each in acknowledged):
         given[code].update(numbers.split(",") if numbers else ())
-    asked = {step: codes for step in steps if (codes := asked_of(campaign, step))}
+    early = NOT_CHECKED in acknowledged
+    asked = {step: codes for step in steps if (codes := asked_of(campaign, step, early=early))}
     own = _own_codes(campaign)
     missing = {code for code in own if code not in acknowledged} | {
         code

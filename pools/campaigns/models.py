@@ -12,12 +12,17 @@ from django.utils import timezone
 
 from pools.access.roles import Role
 from pools.actions.models import Action, MaybeTime, Number, Text, Time
-from pools.actions.planning.plan import Guard
+from pools.actions.planning.plan import Check, Guard
 from pools.campaigns.intent import Intent, Wave
-from pools.campaigns.states import ADVANCING, CampaignState, StepState
+from pools.campaigns.states import ADVANCING, NOT_CHECKED, CampaignState, StepState
 from topology.records import PoolKey
 
 PREVIEW_LIFETIME = timedelta(minutes=30)
+_UNCHECKED = Guard(
+    NOT_CHECKED,
+    "warn",
+    "The checks have not finished. If you confirm now, whatever they find will hold its step.",
+)
 
 Flag: TypeAlias = "models.Field[bool, bool]"
 MaybeNumber: TypeAlias = "models.Field[int | None, int | None]"
@@ -46,6 +51,7 @@ class Campaign(models.Model):
     cause_step: MaybeNumber = models.IntegerField(null=True)
 
     planned_at: Time = models.DateTimeField(default=timezone.now)
+    checked_at: MaybeTime = models.DateTimeField(null=True)  # when the checks of its preview were finished
     confirmed_at: MaybeTime = models.DateTimeField(null=True)
     finished_at: MaybeTime = models.DateTimeField(null=True)
     # When a person last resumed it after a halt. Problems from before then are known to them.
@@ -92,7 +98,11 @@ class Campaign(models.Model):
 
     @property
     def guards(self) -> list[Guard]:
-        return msgspec.convert(self.encoded_guards, list[Guard])
+        return msgspec.convert(self.encoded_guards, list[Guard]) + [_UNCHECKED] * self.is_being_checked
+
+    @property
+    def is_being_checked(self) -> bool:
+        return self.state == CampaignState.PLANNED and self.checked_at is None
 
     @property
     def expires_at(self) -> datetime:
@@ -126,6 +136,10 @@ class CampaignStep(models.Model):
     seconds: Number = models.IntegerField(default=0)  # an estimate
     encoded_guards: Json = models.JSONField(default=list)
     accepted: Json = models.JSONField(default=list, db_default=[])  # the codes that it showed to a person
+    encoded_checks: Json = models.JSONField(default=list, db_default=[])
+    checked: Flag = models.BooleanField(default=False, db_default=False)  # by a plan from fresh reads
+    # The warnings that only the checks raised. Whoever confirms before those finish does not accept them.
+    late_codes: Json = models.JSONField(default=list, db_default=[])
 
     gitops: Json = models.JSONField(null=True)  # tool, kind and name
     to_commit: Text = models.TextField(blank=True)  # YAML
@@ -162,6 +176,18 @@ class CampaignStep(models.Model):
         """Whether it must wait for that step: its control plane's, or an earlier one on the same pool."""
         related = other.leads or other.uid == self.uid
         return related and other.number < self.number and other.cluster_id == self.cluster_id
+
+    def leave_out(self, why: Guard) -> None:
+        self.left_out, self.state, self.code = True, StepState.SKIPPED, why.code
+        self.message, self.encoded_guards = f"{why.message} {why.instead}".strip(), msgspec.to_builtins([why])
+
+    @property
+    def upgrades_control_plane(self) -> bool:
+        return self.leads and self.verb == "upgrade"
+
+    @property
+    def checks(self) -> list[Check]:
+        return msgspec.convert(self.encoded_checks, list[Check])
 
     def is_in_window(self, now: datetime) -> bool:
         window = self.campaign.waves[self.wave - 1].window

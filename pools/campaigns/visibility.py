@@ -15,6 +15,7 @@ from pools.access.sponsors import sign_in_due
 from pools.actions.planning.plan import Guard
 from pools.campaigns import consent, controls
 from pools.campaigns.approvals import places_needing_a_role
+from pools.campaigns.cluster_checks import ClusterChecks, checks_by_cluster
 from pools.campaigns.forecast import forecast_stages
 from pools.campaigns.intent import Wave
 from pools.campaigns.models import Campaign, CampaignEntry, CampaignStep, WaveGate
@@ -36,6 +37,7 @@ class WarningGroup(Struct, frozen=True):
     guard: Guard  # the first
     steps: list[int]
     messages: list[str]
+    reasons: dict[str, list[CampaignStep]]  # the steps that give each message
 
 
 class WavePart(Struct, frozen=True):
@@ -153,20 +155,28 @@ class CampaignPart:
         # The campaign's own guards may name anything in its author's scope.
         own = self.campaign.guards if self.view.principal.id == self.campaign.author_id else []
         groups: dict[str, WarningGroup] = {}
-        for number, guard in [(0, each) for each in own] + [
-            (step.number, each) for step in self.steps for each in step.guards if each.level == "warn"
-        ]:
-            group = groups.setdefault(guard.code, WarningGroup(guard, [], []))
-            if number and number not in group.steps[-1:]:
-                group.steps.append(number)
+        raised: list[tuple[CampaignStep | None, Guard]] = [(None, each) for each in own]
+        raised += [(step, each) for step in self.steps for each in step.guards if each.level == "warn"]
+        for step, guard in raised:
+            group = groups.setdefault(guard.code, WarningGroup(guard, [], [], {}))
+            if step and step.number not in group.steps[-1:]:
+                group.steps.append(step.number)
+            group.reasons.setdefault(guard.message, []).extend([step] if step else [])
             group.messages.append(guard.message)
         return sorted(groups.values(), key=lambda group: group.guard.level != "block")
+
+    @cached_property
+    def checks(self) -> list[ClusterChecks]:
+        return checks_by_cluster([*self.steps, *self.skipped])
 
     @property
     def to_acknowledge(self) -> list[str]:
         """The codes that confirming, or resuming, needs."""
         if self.campaign.state == CampaignState.PLANNED:
-            return [group.guard.code for group in self.guards if group.guard.level == "warn"]
+            asked = {code for _, codes in self.asked for code in codes}
+            warned = (group for group in self.guards if group.guard.level == "warn")
+            own = {guard.code for guard in self.campaign.guards}
+            return [group.guard.code for group in warned if group.guard.code in asked | own]
         return sorted({code for _, codes in self.asked for code in codes})
 
     @cached_property

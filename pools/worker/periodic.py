@@ -57,7 +57,7 @@ def _anything_to_tell() -> bool:
 
 
 def _pass_over_campaigns() -> None:
-    for campaign in Campaign.objects.filter(due__lte=timezone.now()):
+    for campaign in Campaign.objects.filter(due__lte=timezone.now()).exclude(confirmed_at=None):
         run_pass_if_due(campaign)
 
 

@@ -1,18 +1,18 @@
-"""What the three kinds of change share: a step as the preview sees it, checked by the action's own guards."""
+"""A step as the preview sees it, with its action's guards as the mirror gives them."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from pools.actions.planning.action import ActionType
-from pools.actions.planning.build_plan import guards_of
+from pools.actions.planning.build_plan import plan_guards
+from pools.actions.planning.checks import check_names, not_made
 from pools.actions.planning.guards.codes import Code
 from pools.actions.planning.guards.other_writers import gitops_of
-from pools.actions.planning.guards.standalone import out_of_place
-from pools.actions.planning.guards.table import blocking
-from pools.actions.planning.plan import Guard
+from pools.actions.planning.plan import Check, Guard
 from pools.actions.planning.situation import ClusterSituation, PoolSituation
 from pools.campaigns.intent import Wave
+from pools.campaigns.planning.at_its_turn import WAITS_FOR, worded_for_a_step
 from pools.fleet.selector import parse_selector
 from topology.graph.joined import PoolRecords
 from topology.records import Cluster, GitOps, Machine, Pool, PoolType
@@ -28,6 +28,8 @@ class StepDraft:
     before: dict[str, str] = field(default_factory=dict)
     chosen: Sequence[Machine] | None = None  # None for all the machines of its pools
     guards: list[Guard] = field(default_factory=list)
+    checks: Sequence[Check] = ()
+    reached: Sequence[PoolRecords] = ()  # its pools, without those that a topology defers
     gitops: GitOps | None = None
     to_commit: str = ""
 
@@ -44,16 +46,12 @@ class StepDraft:
         return self
 
     def check(self, action: ActionType[Any], situation: PoolSituation | ClusterSituation) -> "StepDraft":
-        if never := out_of_place(action, situation):
-            self.guards += blocking(never)
-            return self
-        for guard in guards_of(action, situation, action.effect(situation), read_only=False):
-            if guard.code == Code.FROZEN:
-                guard = Guard(guard.code, "warn", f"{guard.message} Its step waits for the freeze to end.")
-            elif guard.code == Code.GITOPS:
-                self.gitops = gitops_of(situation)
-                guard = Guard(guard.code, "warn", f"{guard.message} Its step gives a change to commit.")
-            self.guards.append(guard)
+        guards = plan_guards(action, situation, waits_for=WAITS_FOR)
+        self.guards += worded_for_a_step(guards)
+        self.checks = not_made(check_names(action, situation), guards)
+        self.reached = [each.records for each in action.reaches(situation)]
+        if any(guard.code == Code.GITOPS for guard in guards):
+            self.gitops = gitops_of(situation)
         return self
 
 

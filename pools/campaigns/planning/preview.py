@@ -1,9 +1,6 @@
-"""Makes a campaign's preview from the mirror, and stores it so that its author can confirm it."""
+"""Makes a preview from the mirror, and stores it for a worker to check and its author to confirm."""
 
-import math
-from collections import defaultdict
 from collections.abc import Iterator
-from statistics import median
 
 import msgspec
 from django.conf import settings
@@ -12,31 +9,26 @@ from msgspec.structs import replace
 
 from pools.actions.authorization import missing_role
 from pools.actions.planning.build_plan import READ_ONLY
-from pools.actions.planning.pace import machines_at_once
 from pools.actions.planning.plan import Guard
 from pools.actions.previews import KEEP_UNCONFIRMED, signature
+from pools.actions.suggestions import unknown_versions
 from pools.campaigns.approvals import setting_requires_approval
 from pools.campaigns.intent import ChosenMachine, Intent
 from pools.campaigns.models import Campaign, CampaignStep, PoolHold, WaveGate
 from pools.campaigns.planning.drafts import StepDraft, WaveChooser
-from pools.campaigns.planning.empty_waves import empty_wave_guards
+from pools.campaigns.planning.estimates import machines_replaced, paces_in, seconds_for
 from pools.campaigns.planning.fresh_machines import find_chosen, replace_steps, rollout_steps
 from pools.campaigns.planning.health_warning import health_warning
+from pools.campaigns.planning.lineup import behind, lineup_guards, pick_canaries
 from pools.campaigns.planning.versions import target_for, version_steps
-from pools.campaigns.states import CONTROL_PLANE_SKIPPED, LETS_POOLS_FOLLOW, CampaignState, StepState
+from pools.campaigns.states import NO_CHANGE, CampaignState
 from pools.fleet.contents import not_live, partly_read
 from pools.fleet.errors import DomainError, ForbiddenError
 from pools.fleet.view import FleetView
-from pools.history.rollouts.models import KnownPool
 from pools.status.summary import ClusterSummary, PoolSummary
 from pools.status.wording import are, listed
-from topology.graph.joined import PoolRecords
 from topology.mirror.reader import ClusterData
-from topology.records import ClusterKey, PoolKey, PoolType
-
-# Assumed for a pool that has never been seen to roll.
-SECONDS_PER_MACHINE = 300
-SECONDS_PER_HOSTED_CONTROL_PLANE = 1200
+from topology.records import ClusterKey
 
 _Cluster = ClusterData[PoolSummary, ClusterSummary]
 
@@ -58,7 +50,12 @@ def create_campaign(view: FleetView, intent: Intent) -> Campaign:
     )
     preview = _Preview(view, intent)
     steps = preview.steps(campaign)
-    campaign.encoded_guards = msgspec.to_builtins(list(preview.guards(steps)))
+    guards = list(preview.guards(steps))
+    campaign.encoded_guards = msgspec.to_builtins(guards)
+    if any(guard.level == "block" for guard in guards):
+        campaign.checked_at = view.now
+    else:
+        campaign.due = view.now
     gated = {step.wave for step in steps if not step.left_out and intent.waves[step.wave - 1].approval}
     Campaign.objects.filter(confirmed_at=None, planned_at__lt=view.now - KEEP_UNCONFIRMED).delete()
     with transaction.atomic():
@@ -75,7 +72,7 @@ class _Preview:
         self._unread: list[str] = []
         self._list_faults: list[Guard] = []
         self._held = dict(PoolHold.objects.values_list("pool", "campaign__name"))
-        self._paces = {each.name: _paces_in(each.name) for each in view.whole_fleet.statuses}
+        self._paces = {each.name: paces_in(each.name) for each in view.whole_fleet.statuses}
 
     def steps(self, campaign: Campaign) -> list[CampaignStep]:
         steps = []
@@ -84,13 +81,7 @@ class _Preview:
             for draft in drafts:
                 self._check(data, draft, drafts)
                 steps.append(self._row(campaign, data, draft))
-        canaries: dict[int, list[tuple[str, str, str]]] = defaultdict(list)
-        for step in steps:
-            chosen = canaries[step.wave]
-            room = len(chosen) < self.intent.waves[step.wave - 1].canary
-            if room and not step.left_out and step.cluster_id not in chosen:
-                chosen.append(step.cluster_id)
-            step.canary = step.cluster_id in chosen
+        pick_canaries(self.intent, steps)
         steps.sort(key=lambda step: (step.left_out, step.stage))
         for number, step in enumerate(steps, 1):
             step.number = number
@@ -99,12 +90,12 @@ class _Preview:
     def guards(self, steps: list[CampaignStep]) -> Iterator[Guard]:
         if settings.READ_ONLY:
             yield READ_ONLY
-        if all(step.left_out for step in steps):
-            message = "Every target is skipped." if steps else "Nothing matches."
-            yield Guard("nothing-to-do", "block", message, "Change the waves or the change.")
-        yield from self._list_faults
         machines = (each for data in self._found for pool in data.pools for each in pool.records.machines)
-        yield from empty_wave_guards(self.intent, steps, self.view.whole_fleet, machines, self.gated)
+        yield from lineup_guards(self.intent, steps, self.view.whole_fleet, machines, self.gated)
+        yield from self._list_faults
+        classes = (each.records.cluster_class for each in self._found)
+        if slip := unknown_versions(self.view, self.intent.change.versions, filter(None, classes)):
+            yield slip
         statuses = self.view.whole_fleet.statuses
         if unseen := sorted({*not_live(statuses), *partly_read(statuses), *self._unread}):
             yield Guard("incomplete", "warn", f"{are(unseen)} not fully in view, so targets may be missing.")
@@ -169,8 +160,8 @@ class _Preview:
             draft.skip("role", message, f"Ask someone with the {role} role.")
         elif holder := next(filter(None, holders), None):
             draft.skip("held", f"The campaign “{holder}” holds it.", "Let that one end, or cancel it.")
-        elif draft.verb == "upgrade" and lead and lead.code not in LETS_POOLS_FOLLOW:
-            draft.skip(CONTROL_PLANE_SKIPPED, f"Its control plane is skipped: {lead.message}")
+        elif draft.verb == "upgrade" and (guard := behind(lead)):
+            draft.skip(guard.code, guard.message)
         else:
             summaries = [each.summary for each in data.pools if each.summary.key in keys]
             draft.guards += filter(None, map(health_warning, summaries))
@@ -196,12 +187,13 @@ class _Preview:
 
     def _row(self, campaign: Campaign, data: _Cluster, draft: StepDraft) -> CampaignStep:
         target, skipped = draft.target, draft.skipped
-        machines = draft.chosen or [machine for each in draft.pools for machine in each.machines]
-        return CampaignStep(
+        machines = draft.chosen or [
+            each for pool in draft.reached for each in pool.machines if not each.deleting
+        ]
+        step = CampaignStep(
             campaign=campaign,
             wave=draft.wave,
             leads=draft.leads,
-            left_out=skipped is not None,
             management=data.status.name,
             namespace=target.namespace,
             cluster=data.summary.name,
@@ -213,40 +205,13 @@ class _Preview:
             params=draft.params,
             before=draft.before,
             machines={each.uid: each.name for each in (draft.chosen or () if skipped else machines)},
-            machine_count=len(draft.chosen) if draft.chosen else sum(map(_machines_in, draft.pools)),
-            seconds=_seconds_for(draft, self._paces[data.status.name]),
-            encoded_guards=msgspec.to_builtins([skipped] if skipped else draft.guards),
+            machine_count=machines_replaced(draft),
+            seconds=seconds_for(draft, self._paces[data.status.name]),
+            encoded_guards=msgspec.to_builtins(draft.guards),
+            encoded_checks=msgspec.to_builtins([] if skipped and skipped.code == NO_CHANGE else draft.checks),
             gitops=msgspec.structs.asdict(draft.gitops) if draft.gitops else None,
             to_commit=draft.to_commit,
-            state=StepState.SKIPPED if skipped else StepState.PENDING,
-            code=skipped.code if skipped else "",
-            message=f"{skipped.message} {skipped.instead}".strip() if skipped else "",
         )
-
-
-class _KnownPaces(msgspec.Struct):
-    paces: list[float] = []
-
-
-def _paces_in(management: str) -> dict[PoolKey, float]:
-    """Seconds for one round of replacements, for each pool that has a history."""
-    rows = KnownPool.objects.filter(management=management)
-    known = ((row.key, msgspec.json.decode(bytes(row.detail), type=_KnownPaces).paces) for row in rows)
-    return {key: median(paces) for key, paces in known if paces}
-
-
-def _machines_in(records: PoolRecords) -> int:
-    return len(records.machines) or len(records.pool.provider_ids)
-
-
-def _seconds_for(step: StepDraft, paces: dict[PoolKey, float]) -> int:
-    if step.chosen is not None:
-        return round(paces.get(step.pools[0].key, SECONDS_PER_MACHINE))
-    return round(sum(_seconds_to_roll(each, paces.get(each.key, SECONDS_PER_MACHINE)) for each in step.pools))
-
-
-def _seconds_to_roll(records: PoolRecords, pace: float) -> float:
-    pool, machines = records.pool, _machines_in(records)
-    if pool.type is PoolType.CONTROL_PLANE:
-        return machines * pace if records.has_machines else SECONDS_PER_HOSTED_CONTROL_PLANE
-    return math.ceil(machines / machines_at_once(records)) * pace
+        if skipped:
+            step.leave_out(skipped)
+        return step

@@ -14,10 +14,12 @@ from pools.actions.planning.guards.other_writers import change_to_commit
 from pools.actions.planning.plan import Guard
 from pools.actions.planning.situation import ClusterSituation, PoolSituation
 from pools.campaigns.intent import FleetChange, build_of
+from pools.campaigns.planning.at_its_turn import after_control_plane
 from pools.campaigns.planning.drafts import StepDraft, WaveChooser
-from pools.campaigns.states import CONTROL_PLANE_SKIPPED, LETS_POOLS_FOLLOW, NO_CHANGE
+from pools.campaigns.planning.lineup import behind
+from pools.campaigns.states import NO_CHANGE
 from topology.graph.joined import PoolRecords
-from topology.records import Cluster, InfraTemplate, Meta, Pool, PoolType
+from topology.records import Cluster, InfraTemplate, Meta, PoolType
 from topology.records.versions import builds_ahead, leaves_patch_open, parse_version, same_release
 
 
@@ -83,17 +85,12 @@ def _of_topology(
     )
     if _has_nothing_to_do(step):
         return step
-    cluster_class = pools[0].cluster_class
-    raw: dict[Any, Any] = defaultdict(dict)
-    if cluster_class:
-        # The mirror keeps no patches. Assume that there are some; the step's own plan reads them.
-        raw[cluster_class.ref] = {"spec": {"patches": [{}]}}
     situation = ClusterSituation(
         now=now,
         params=step.params,
-        raw=raw,
+        raw=defaultdict(dict),
         cluster=cluster,
-        cluster_class=cluster_class,
+        cluster_class=pools[0].cluster_class,
         pools=tuple(PoolSituation(now=now, params=step.params, records=each) for each in pools),
     )
     return _checked(step, upgrade_cluster.ACTION, situation)
@@ -105,10 +102,10 @@ def _of_pool(
     (records,) = step.pools
     if _has_nothing_to_do(step):
         return step
-    if lead and lead.skipped and lead.skipped.code not in LETS_POOLS_FOLLOW:
-        return step.skip(CONTROL_PLANE_SKIPPED, f"Its control plane is skipped: {lead.skipped.message}")
-    if lead and not lead.skipped and records.control_plane:
-        records = replace(records, control_plane=_upgraded(records.control_plane, lead.params["version"]))
+    if lead and (guard := behind(lead.skipped)):
+        return step.skip(guard.code, guard.message)
+    if lead and not lead.skipped:
+        records = after_control_plane(records, lead.params["version"])
     _add_image(step, records, change)
     infra, template = records.pool.template.infra, step.params.get("template")
     situation = PoolSituation(
@@ -117,7 +114,7 @@ def _of_pool(
         raw=defaultdict(dict),
         records=records,
         workers=tuple(each.pool for each in pools if each.pool.type is not PoolType.CONTROL_PLANE),
-        # The mirror has only the templates that are in use. The step's own plan looks for this one.
+        # The mirror has only the templates that are in use. The step's checks look for this one.
         new_template=InfraTemplate(meta=Meta(replace(infra, name=template))) if infra and template else None,
     )
     return _checked(step, upgrade.ACTION, situation)
@@ -131,7 +128,7 @@ def _checked(
     if _minor(present) != _minor(version):
         message = f"{step.target.name} moves to another minor version, from {present} to {version}."
         step.guards.append(Guard("next-minor", "warn", message))
-    # Only the object itself says where it names its template, so that change waits for the step's turn.
+    # Only the object itself says where it names its template, so that change waits for the checks.
     if step.gitops and not step.skipped and "template" not in step.params:
         step.to_commit = change_to_commit(action.draft(situation, Effect()).writes)
     return step
@@ -165,11 +162,6 @@ def _add_image(step: StepDraft, records: PoolRecords, change: FleetChange) -> No
     keys = (f"{pool.namespace}/{pool.name}", pool.name, present)
     if new := next((given[key] for key in keys if key and key in given), ""):
         step.params[param], step.before[param] = new, present
-
-
-def _upgraded(control: Pool, version: str) -> Pool:
-    template = replace(control.template, version=version)
-    return replace(control, template=template, observed_version=version, versions={})
 
 
 def _minor(version: str) -> tuple[int, int] | None:

@@ -9,7 +9,7 @@ from pools.access.roles import Role, ScopedRole
 from pools.campaigns.models import Campaign, CampaignStep
 from pools.campaigns.planning.health_warning import health_warning
 from pools.campaigns.running.next_moves import Objection
-from pools.campaigns.states import NO_CHANGE, UNHEALTHY, StepState
+from pools.campaigns.states import DELETED, NO_CHANGE, UNHEALTHY, StepState
 from pools.fleet.errors import DomainError, NotFoundError
 from pools.fleet.view import FleetView
 from pools.history.problems.models import Fault
@@ -123,7 +123,7 @@ class FleetChecks:
             if not isinstance(error, NotFoundError):
                 yield Objection("doubt", "partial", error.message)
         if not pools:
-            yield Objection("skip", "deleted", "It has been deleted.")
+            yield Objection("skip", DELETED, "It has been deleted.")
         elif step.kind != "cluster" and pools[0].uid != step.uid:
             yield RECREATED
 

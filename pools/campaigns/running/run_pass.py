@@ -17,6 +17,7 @@ from pools.campaigns import state_changes
 from pools.campaigns.approvals import places_needing_a_role, setting_requires_approval
 from pools.campaigns.models import Campaign, CampaignStep, WaveGate
 from pools.campaigns.notifications import follow_doubts
+from pools.campaigns.planning.checking import check_preview
 from pools.campaigns.running.fleet_checks import FleetChecks
 from pools.campaigns.running.lease import CampaignLease
 from pools.campaigns.running.next_moves import CampaignFacts, Moves, Objection, StepFacts, next_moves
@@ -34,7 +35,7 @@ def run_pass_if_due(campaign: Campaign) -> None:
     lease = CampaignLease(campaign)
     if lease.take_if_due():
         with lease.held():
-            run_pass(lease)
+            (check_preview if campaign.state == CampaignState.PLANNED else run_pass)(lease)
 
 
 def run_pass(lease: CampaignLease) -> None:
@@ -50,7 +51,7 @@ def run_pass(lease: CampaignLease) -> None:
         if not (moves.start and sponsor and fleet):
             break
         step = steps[moves.start[0]]
-        start_step(lease, step, sponsor, fleet.known_findings(step))
+        start_step(lease, step, sponsor, fleet)
     lease.next_pass_in = 5.0 if campaign.state in STOPPED else 1.0
 
 

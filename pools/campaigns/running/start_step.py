@@ -3,9 +3,11 @@
 import contextlib
 import operator
 from datetime import timedelta
+from typing import Any
 
 import msgspec
 from django.utils import timezone
+from msgspec.structs import replace
 
 from pools.access.principal import Principal
 from pools.actions import log_writer
@@ -13,22 +15,20 @@ from pools.actions.authorization import client_as
 from pools.actions.execution.confirm import confirm
 from pools.actions.execution.lease import LeaseLost
 from pools.actions.models import Action
-from pools.actions.planning.build_plan import decide
-from pools.actions.planning.fresh_reads import Reader, read_pool
+from pools.actions.planning.fresh_reads import read_pool
 from pools.actions.planning.guards.codes import Code
-from pools.actions.planning.guards.other_writers import change_to_commit, gitops_of
-from pools.actions.planning.load_situation import Undecidable, load_situation
+from pools.actions.planning.guards.other_writers import change_to_commit
 from pools.actions.planning.plan import BadRequest, Plan, Request, TargetNotFound
 from pools.actions.planning.request import parse_request
-from pools.actions.planning.situation import Situation
 from pools.actions.previews import create_preview
 from pools.campaigns import state_changes
 from pools.campaigns.models import CampaignStep
-from pools.campaigns.running.fleet_checks import RECREATED, changed
+from pools.campaigns.planning.own_plans import own_plans
+from pools.campaigns.running.fleet_checks import RECREATED, FleetChecks, changed
 from pools.campaigns.running.lease import CampaignLease
 from pools.campaigns.running.next_moves import Objection
 from pools.campaigns.running.reports import ASK_TO_COMMIT
-from pools.campaigns.states import NO_CHANGE, StepState
+from pools.campaigns.states import DELETED, NO_CHANGE, StepState
 from pools.fleet.connections import profiles
 from pools.fleet.errors import NotFoundError, RefusedError
 from pools.fleet.thread_limits import WORKER_THREADS, thread_for
@@ -48,8 +48,8 @@ class _Stopped(Exception):
         self.objection = objection
 
 
-def start_step(lease: CampaignLease, step: CampaignStep, sponsor: Principal, known: list[list[str]]) -> None:
-    """`known` are the findings that its cluster has now. The next pass reads the outcome from the action."""
+def start_step(lease: CampaignLease, step: CampaignStep, sponsor: Principal, fleet: FleetChecks) -> None:
+    """The next pass reads the outcome from the action."""
     with lease.saving():
         pending = CampaignStep.objects.filter(pk=step.pk, state=StepState.PENDING)
         if not pending.update(state=StepState.STARTING, action=None):
@@ -57,15 +57,13 @@ def start_step(lease: CampaignLease, step: CampaignStep, sponsor: Principal, kno
     step.state = StepState.STARTING
     try:
         with thread_for(step.management, WORKER_THREADS):
-            _StepStart(lease, step, sponsor, known).run()
+            _StepStart(lease, step, sponsor, fleet).run()
         return
     except _Stopped as stopped:
         objection = stopped.objection
     except (KubeError, TargetNotFound, NotFoundError) as error:
         # If the target was deleted, a later pass sees that in the mirror and skips the step.
         objection = Objection("wait", Code.NO_FRESH_READ, str(error))
-    except Undecidable as error:
-        objection = Objection("hold", error.guard.code, error.guard.message)
     except BadRequest as error:
         objection = Objection("hold", "changed", str(error))
     except RefusedError as refusal:
@@ -79,19 +77,20 @@ def start_step(lease: CampaignLease, step: CampaignStep, sponsor: Principal, kno
 
 class _StepStart:
     def __init__(
-        self, lease: CampaignLease, step: CampaignStep, sponsor: Principal, known: list[list[str]]
+        self, lease: CampaignLease, step: CampaignStep, sponsor: Principal, fleet: FleetChecks
     ) -> None:
         self.lease, self.campaign = lease, lease.campaign
-        self.step, self.sponsor, self.known = step, sponsor, known
+        self.step, self.sponsor, self.fleet = step, sponsor, fleet
 
     def run(self) -> None:
-        request = self._request()
+        if self.step.upgrades_control_plane and not self.step.started_at:
+            self._check_the_rest()
         if not self.step.gitops:
-            action = create_preview(FleetView(self.sponsor), request, recipe_history)
+            action = create_preview(FleetView(self.sponsor), self._request(), recipe_history, thorough=True)
             if not _is_for_git(action.plan):
                 self._confirm(action)
                 return
-        self._await_commit(request)
+        self._await_commit()
 
     def _request(self) -> Request:
         step = self.step
@@ -110,14 +109,38 @@ class _StepStart:
             kind, names = "machine", [each.name for each in left]
         return parse_request(step.verb, step.management, step.namespace, kind, names, step.params)
 
-    def _await_commit(self, request: Request) -> None:
-        """Makes no dry run: where Git makes every change, the dashboard may not be allowed even that."""
-        client = client_as(request.management, ())
-        base = Situation(now=client.server_time(), params=request.params)
-        situation = load_situation(
-            Reader(client, request.namespace, profiles()), request, base, lambda pool: False, recipe_history
-        )
-        plan, owner = decide(request, situation), gitops_of(situation)
+    def _check_the_rest(self) -> None:
+        """A control plane cannot go back, so first make sure that its cluster's other steps can follow."""
+        step = self.step
+        cluster = {"management": step.management, "namespace": step.namespace, "cluster": step.cluster}
+        rest = list(self.campaign.steps.filter(**cluster, state=StepState.PENDING))
+        if not rest:
+            return
+        found: dict[CampaignStep, tuple[Objection, Plan]] = {}
+        for later, (plan, _) in zip(rest, own_plans([step, *rest], self.sponsor)[1:], strict=True):
+            # At its turn, a step waits for a freeze, and hands its change to Git.
+            guards = tuple(each for each in plan.guards if each.code not in (Code.FROZEN, Code.GITOPS))
+            objections = (
+                _objection(replace(plan, guards=guards), later),
+                *self.fleet.of_target(later, touched=False),
+            )
+            for objection in filter(None, objections):
+                if objection.code == Code.NO_FRESH_READ:
+                    raise _Stopped(objection)
+                if objection.calls_for == "hold" and objection.code != DELETED:
+                    found.setdefault(later, (objection, plan))
+        with self.lease.saving():
+            for later, (objection, plan) in found.items():
+                state_changes.update(later, **_as_planned(plan))
+                message = f"{objection.message} So {step.name} has not been upgraded yet."
+                state_changes.move_step(later, StepState.HELD, objection.code, message)
+        if found:
+            raise _Stopped(Objection("wait", "later-step-held", "A later step of its cluster is held."))
+
+    def _await_commit(self) -> None:
+        ((plan, owner),) = own_plans([self.step], self.sponsor)
+        if unread := next((each for each in plan.blocks if each.code in (Code.NO_FRESH_READ, DELETED)), None):
+            raise _Stopped(Objection("wait", Code.NO_FRESH_READ, unread.message))
         with self.lease.saving():
             state_changes.update(self.step, gitops=msgspec.structs.asdict(owner) if owner else None)
         if owner is None and plan.allowed:
@@ -154,14 +177,21 @@ class _StepStart:
         if not step.is_in_window(now):
             raise _Stopped(Objection("wait", "window", "Its window closed while it was being planned."))
         if step.started_at is None:
-            fields |= {"started_at": now, "known_findings": self.known}
+            fields |= {"started_at": now, "known_findings": self.fleet.known_findings(step)}
         state_changes.update(step, **fields)
 
     def _check(self, plan: Plan) -> None:
         with self.lease.saving():
-            state_changes.update(self.step, encoded_guards=msgspec.to_builtins(plan.guards))
+            state_changes.update(self.step, **_as_planned(plan))
         if objection := _objection(plan, self.step):
             raise _Stopped(objection)
+
+
+def _as_planned(plan: Plan) -> dict[str, Any]:
+    return {
+        "encoded_guards": msgspec.to_builtins(plan.guards),
+        "encoded_checks": msgspec.to_builtins(plan.checks),
+    }
 
 
 def _is_for_git(plan: Plan) -> bool:

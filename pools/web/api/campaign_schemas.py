@@ -12,7 +12,7 @@ from pools.campaigns.models import CampaignStep
 from pools.campaigns.states import CampaignState, StepState
 from pools.campaigns.visibility import CampaignPart, WarningGroup, WavePart
 from pools.status.wording import counted
-from pools.web.api.action_schemas import Control, GuardOut, Strict
+from pools.web.api.action_schemas import CheckOut, Control, GuardOut, Strict
 from pools.web.api.schemas import SelectorWindow
 
 _MESSAGES_SHOWN = 20
@@ -55,10 +55,16 @@ class CampaignQuery(SelectorWindow):
     state: CampaignState | None = None
 
 
+class GuardReason(Schema):
+    message: str
+    targets: list[str] = Field(description="Each MANAGEMENT/NAMESPACE/NAME")
+
+
 class CampaignGuard(GuardOut):
     count: int
     steps: list[int]
     messages: list[str] = Field(description=f"The first {_MESSAGES_SHOWN}")
+    reasons: list[GuardReason] = Field(description="Each message once, with the pools that give it")
 
     @classmethod
     def of(cls, group: WarningGroup) -> Self:
@@ -66,7 +72,22 @@ class CampaignGuard(GuardOut):
         message = group.guard.message + (f" And {counted(more, 'more', 'more')} like it." if more else "")
         fields = {"message": message, "count": more + 1, "steps": group.steps}
         fields["messages"] = group.messages[:_MESSAGES_SHOWN]
+        fields["reasons"] = [
+            {
+                "message": text,
+                "targets": list(dict.fromkeys(f"{s.management}/{s.namespace}/{s.name}" for s in steps)),
+            }
+            for text, steps in group.reasons.items()
+        ]
         return cls.model_validate(msgspec.structs.asdict(group.guard) | fields)
+
+
+class ClusterChecksOut(Schema):
+    management: str
+    namespace: str
+    cluster: str
+    pending: bool = Field(description="No worker has made them yet")
+    checks: list[CheckOut]
 
 
 class StepRollout(Schema):
@@ -214,6 +235,8 @@ class CampaignOut(Schema):
 class CampaignDetail(CampaignOut):
     allowed: bool
     guards: list[CampaignGuard]
+    checking: bool = Field(description="The preview's checks are still filling in")
+    checks: list[ClusterChecksOut] = Field(description="Worst first")
     confirm: str
     expires_at: datetime
     accepted: list[str] = Field(description="For any of its steps, or for the campaign itself")
@@ -231,6 +254,8 @@ class CampaignDetail(CampaignOut):
             part,
             allowed=part.allowed,
             guards=list(map(CampaignGuard.of, part.guards)),
+            checking=part.campaign.is_being_checked,
+            checks=msgspec.to_builtins(part.checks),
             confirm=part.campaign.name,
             to_acknowledge=part.to_acknowledge,
             controls=part.controls,

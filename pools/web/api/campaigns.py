@@ -28,7 +28,7 @@ router = Router(tags=["Campaigns"])
 def plan_campaign(
     request: HttpRequest, body: campaign_schemas.CampaignRequest
 ) -> campaign_schemas.CampaignDetail:
-    """Sends nothing to a cluster. A blocked plan is still a 200, with `allowed` false."""
+    """Changes nothing. Read it again until `checking` is false. A blocked plan is still a 200."""
     view = view_of(request)
     campaign = create_campaign(view, parse_intent(body.model_dump(exclude_unset=True), view.now))
     return campaign_schemas.CampaignDetail.in_full(CampaignPart(view, campaign))

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from capi_dashboard import cli
-from capi_dashboard.commands import wait
+from capi_dashboard.commands import campaign, wait
 from pools.access.tokens import create_token
 from tests.support.objects import Fleet
 
@@ -32,6 +32,7 @@ class Clock:
 @pytest.fixture
 def clock(monkeypatch):
     monkeypatch.setattr(wait, "time", fake := Clock())
+    monkeypatch.setattr(campaign, "time", fake)
     return fake
 
 

@@ -1,6 +1,5 @@
 """A campaign's one address: its preview until it is confirmed, and then its progress and controls."""
 
-from collections import defaultdict
 from contextlib import suppress
 from datetime import timedelta
 from typing import Any
@@ -8,7 +7,7 @@ from uuid import UUID
 
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import redirect
 from django.views.decorators.http import require_http_methods
 from redis import RedisError
 
@@ -18,11 +17,10 @@ from pools.campaigns.states import ADVANCING, BY_HAND, UNFINISHED, CampaignState
 from pools.campaigns.visibility import CampaignPart, load_campaign
 from pools.fleet.contents import version_of
 from pools.fleet.errors import ConflictError, InputError, RefusedError
-from pools.web.errors import status_of
 from pools.web.live.rendering import render_live
 from pools.web.pages.action_buttons import one_pool_button
-from pools.web.pages.campaigns.forms import fields_of
-from pools.web.pages.campaigns.rows import to_roll_back, wave_cards
+from pools.web.pages.campaigns.preview import preview_page
+from pools.web.pages.campaigns.rows import campaign_context, to_roll_back
 from pools.web.scope import view_of
 
 _NEGLECTED_AFTER = timedelta(seconds=30)
@@ -41,24 +39,8 @@ def page(request: HttpRequest, campaign_id: UUID) -> HttpResponse:
     if request.method == "POST":
         return _confirm(request, part) if "confirm" in request.POST else _control(request, part)
     if part.campaign.state == CampaignState.PLANNED:
-        return _preview(request, part)
+        return preview_page(request, part)
     return _progress(request, part)
-
-
-def _preview(request: HttpRequest, part: CampaignPart, refusal: RefusedError | None = None) -> HttpResponse:
-    campaign, now, skipped = part.campaign, part.view.now, defaultdict(list)
-    for step in part.skipped:
-        skipped[step.code].append(step)
-    context = _shared(request, part) | {
-        "skipped": sorted(skipped.items()),
-        "seconds": part.finishes_at and (part.finishes_at - now).total_seconds(),
-        "expired": now >= campaign.expires_at,
-        "may_change": campaign.author_id == part.view.principal.id and fields_of(campaign.intent),
-        "typed": request.POST,
-        "ticked": request.POST.getlist("acknowledge"),
-        "refusal": refusal,
-    }
-    return render(request, "campaigns/preview.html", context, status=status_of(refusal) if refusal else 200)
 
 
 def _progress(request: HttpRequest, part: CampaignPart) -> HttpResponse:
@@ -72,7 +54,7 @@ def _progress(request: HttpRequest, part: CampaignPart) -> HttpResponse:
         entries = timeline if "history" in request.GET else timeline[:_LATEST_ENTRIES]
         involved = {step.management for step in part.steps}
         overdue = campaign.due is not None and view.now - campaign.due > _NEGLECTED_AFTER
-        return _shared(request, part) | {
+        return campaign_context(request, part) | {
             "statuses": [each for each in statuses or () if each.name in involved],
             "unreadable": statuses is None,
             "neglected": overdue and campaign.state in ADVANCING and not part.held_up,
@@ -94,17 +76,6 @@ def _refused_reason(request: HttpRequest) -> str:
     return "" if view_of(request).database_outage else str(request.session.pop(_REFUSED_REASON, ""))
 
 
-def _shared(request: HttpRequest, part: CampaignPart) -> dict[str, Any]:
-    return {
-        "part": part,
-        "campaign": part.campaign,
-        "controls": part.controls,
-        "codes": " ".join(part.to_acknowledge),
-        "cards": wave_cards(part, request.GET.get("wave", "")),
-        "has_gitops": any(step.gitops for step in part.steps),
-    }
-
-
 def _confirm(request: HttpRequest, part: CampaignPart) -> HttpResponse:
     data, campaign = request.POST, part.campaign
     try:
@@ -113,7 +84,7 @@ def _confirm(request: HttpRequest, part: CampaignPart) -> HttpResponse:
     except RefusedError as refusal:
         # After a second click it is running already, which is what was asked for.
         if campaign.state == CampaignState.PLANNED:
-            return _preview(request, part, refusal)
+            return preview_page(request, part, refusal)
     return redirect(campaign)
 
 

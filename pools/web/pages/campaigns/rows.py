@@ -1,6 +1,8 @@
 """Arranges a campaign's waves and steps for its page."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from django.http import HttpRequest
 
 from pools.campaigns.models import CampaignStep
 from pools.campaigns.states import NEEDS_A_PERSON, UNDER_WAY, CampaignState, StepState
@@ -31,6 +33,18 @@ class WaveCard(NamedTuple):
     lines: list[StepLine]
     folded: int
     window: str
+
+
+def campaign_context(request: HttpRequest, part: CampaignPart) -> dict[str, Any]:
+    """What the preview and the running campaign both show."""
+    return {
+        "part": part,
+        "campaign": part.campaign,
+        "controls": part.controls,
+        "codes": " ".join(part.to_acknowledge),
+        "cards": wave_cards(part, request.GET.get("wave", "")),
+        "has_gitops": any(step.gitops for step in part.steps),
+    }
 
 
 def wave_cards(part: CampaignPart, unfolded: str) -> list[WaveCard]:

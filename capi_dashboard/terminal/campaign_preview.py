@@ -1,0 +1,104 @@
+"""Prints a campaign's preview."""
+
+from collections import Counter, defaultdict
+
+from capi_dashboard.terminal.client import Json
+from capi_dashboard.terminal.text import plain, print_table
+from pools.status.wording import counted, duration, listed
+
+_MOST_REASONS = 10
+_MOST_NAMES = 10
+
+
+def print_preview(plan: Json) -> None:
+    print(plain(f"{plan['name']}: {plan['sentence']}"))
+    totals = f"{counted(plan['total'], 'step')}, replacing {counted(plan['machines'], 'machine')}"
+    seconds = plan["estimated_seconds"]
+    print(f"{totals}, in about {duration(seconds)}." if seconds else f"{totals}.")
+    for wave in plan["waves"]:
+        _heading(_wave(wave))
+        if steps := [step for step in plan["steps"] if step["wave"] == wave["number"]]:
+            rows = ([step["number"], _target(step), step["machine_count"], _change(step)] for step in steps)
+            print_table(["STEP", "TARGET", "MACHINES", "CHANGE"], rows, cut=False)
+        else:
+            print("No steps.")
+    if plan["skipped"]:
+        _heading("Skipped")
+        reasons = defaultdict(list)
+        for step in plan["skipped"]:
+            reasons[step["message"]].append(_target(step))
+        for message, targets in reasons.items():
+            _print_reason(message, targets, len(targets))
+    if checks := plan["checks"]:
+        _print_checks(checks)
+    for guard in plan["guards"]:
+        _heading(f"{'Blocked' if guard['level'] == 'block' else 'Warning'}: {guard['code']}")
+        for reason in guard["reasons"][:_MOST_REASONS]:
+            _print_reason(reason["message"], reason["targets"])
+        if rest := guard["reasons"][_MOST_REASONS:]:
+            _print_reason(
+                f"And {len(rest)} more like these.", [name for each in rest for name in each["targets"]]
+            )
+        if guard["instead"]:
+            print(f"  {plain(guard['instead'])}")
+    print()
+
+
+def _print_checks(clusters: list[Json]) -> None:
+    _heading("Checks, by cluster")
+    by_name = defaultdict(list)
+    for cluster in clusters:
+        for check in cluster["checks"]:
+            by_name[check["name"]].append(
+                (_target(cluster | {"kind": "", "name": cluster["cluster"]}), check)
+            )
+    for name, checks in by_name.items():
+        results = Counter(check["result"].replace("-", " ") for _, check in checks)
+        print(f"{plain(name)}: {', '.join(f'{count} {result}' for result, count in results.items())}")
+        reasons = defaultdict(list)
+        for cluster, check in checks:
+            if check["result"] != "passed":
+                # A failure's cause is in a warning or a skip.
+                cause = f"Not checked. {check['detail']}" if check["result"] == "not-checked" else "Failed."
+                reasons[cause].append(cluster)
+        for cause, names in reasons.items():
+            _print_reason(cause, names)
+
+
+def _print_reason(message: str, targets: list[str], most: int = _MOST_NAMES) -> None:
+    print(f"  {plain(message)}".rstrip())
+    if targets:
+        print(f"    {plain(listed(targets, most))}")
+
+
+def _heading(text: str) -> None:
+    print(f"\n{plain(text)}")
+
+
+def _wave(wave: Json) -> str:
+    window = wave["window"]
+    parts = [
+        wave["selector"] or "everything else",
+        f"{wave['concurrency']} at a time",
+        wave["canary"] and f"{counted(wave['canary'], 'canary cluster')} first",
+        wave["soak_seconds"] and f"soaks for {duration(wave['soak_seconds'])}",
+        wave["approval"] and "needs approval",
+        window and f"starts from {window['opens']} until {window['closes']} ({window['time_zone']})",
+    ]
+    title = f"Wave {wave['number']} {wave['name']}".strip()
+    return f"{title}: {'; '.join(filter(None, parts))}"
+
+
+def _target(step: Json) -> str:
+    return "/".join(step[field] for field in ("management", "namespace", "kind", "name") if step[field])
+
+
+def _change(step: Json) -> str:
+    before = step["before"]
+    changes = [
+        f"{name} {before[name]} -> {value}" if before.get(name) else f"{name} {value}"
+        for name, value in step["params"].items()
+    ]
+    named = step["machines"] if step["action"] == "replace" else []
+    notes = ["canary"] * step["canary"] + ["by a commit to Git"] * bool(step["gitops"])
+    return f"{step['action']} {', '.join([*changes, *named])}" + "".join(f" ({note})" for note in notes)

@@ -1,0 +1,45 @@
+"""What follows from which steps are to run: the canaries, and the warnings about the whole campaign."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+from pools.actions.planning.plan import Guard
+from pools.campaigns.intent import Intent
+from pools.campaigns.models import CampaignStep
+from pools.campaigns.planning.empty_waves import empty_wave_guards
+from pools.campaigns.states import CONTROL_PLANE_SKIPPED, LETS_POOLS_FOLLOW
+from pools.fleet.contents import Fleet
+from topology.records import Machine
+
+LINEUP_GUARDS = ("nothing-to-do", "empty-wave")
+
+
+def behind(skipped_lead: Guard | None) -> Guard | None:
+    """Why a pool is not upgraded, given why its control plane is skipped."""
+    if skipped_lead is None or skipped_lead.code in LETS_POOLS_FOLLOW:
+        return None
+    return Guard(CONTROL_PLANE_SKIPPED, "block", f"Its control plane is skipped: {skipped_lead.message}")
+
+
+def pick_canaries(intent: Intent, steps: Iterable[CampaignStep]) -> None:
+    """The first clusters of each wave that have a step to run."""
+    canaries: dict[int, list[tuple[str, str, str]]] = defaultdict(list)
+    for step in steps:
+        chosen = canaries[step.wave]
+        room = len(chosen) < intent.waves[step.wave - 1].canary
+        if room and not step.left_out and step.cluster_id not in chosen:
+            chosen.append(step.cluster_id)
+        step.canary = step.cluster_id in chosen
+
+
+def lineup_guards(
+    intent: Intent,
+    steps: Sequence[CampaignStep],
+    fleet: Fleet,
+    machines: Iterable[Machine],
+    gated: Collection[int],
+) -> Iterator[Guard]:
+    if all(step.left_out for step in steps):
+        message = "Every target is skipped." if steps else "Nothing matches."
+        yield Guard("nothing-to-do", "block", message, "Change the waves or the change.")
+    yield from empty_wave_guards(intent, steps, fleet, machines, gated)

@@ -1,0 +1,65 @@
+"""A campaign's preview, whose checks fill in while it is open."""
+
+from collections import Counter, defaultdict
+from datetime import timedelta
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+
+from pools.actions.planning.plan import CHECK_LABELS
+from pools.campaigns.visibility import CampaignPart
+from pools.fleet.errors import RefusedError
+from pools.web.errors import status_of
+from pools.web.live.rendering import render_live
+from pools.web.pages.campaigns.forms import fields_of
+from pools.web.pages.campaigns.rows import campaign_context
+
+_TEMPLATE = "campaigns/preview.html"
+_NEGLECTED_AFTER = timedelta(seconds=15)
+_CLUSTERS_SHOWN = 8
+
+
+def preview_page(
+    request: HttpRequest, part: CampaignPart, refusal: RefusedError | None = None
+) -> HttpResponse:
+    if refusal:
+        typed = {"refusal": refusal, "typed": request.POST, "ticked": request.POST.getlist("acknowledge")}
+        return render(request, _TEMPLATE, _context(request, part) | typed, status=status_of(refusal))
+    version = part.campaign.checked_at, part.campaign.steps.filter(checked=True).count()
+    return render_live(request, _TEMPLATE, version, lambda: _context(request, part))
+
+
+def _context(request: HttpRequest, part: CampaignPart) -> dict[str, Any]:
+    campaign, now, skipped = part.campaign, part.view.now, defaultdict(list)
+    for step in part.skipped:
+        skipped[step.code].append(step)
+    return (
+        campaign_context(request, part)
+        | _checks(part)
+        | {
+            "skipped": sorted(skipped.items()),
+            "seconds": part.finishes_at and (part.finishes_at - now).total_seconds(),
+            "expired": now >= campaign.expires_at,
+            "neglected": campaign.due is not None and now - campaign.due > _NEGLECTED_AFTER,
+            "may_change": campaign.author_id == part.view.principal.id and fields_of(campaign.intent),
+        }
+    )
+
+
+def _checks(part: CampaignPart) -> dict[str, Any]:
+    results = Counter((check.name, check.result) for each in part.checks for check in each.checks)
+    names = [name for name in CHECK_LABELS if any(name == each for each, _ in results)]
+    rows = [
+        (each, [next((check for check in each.checks if check.name == name), None) for name in names])
+        for each in part.checks
+    ]
+    return {
+        "check_totals": [
+            (CHECK_LABELS[name], *(results[name, each] for each in ("failed", "not-checked", "passed")))
+            for name in names
+        ],
+        "check_rows": rows[:_CLUSTERS_SHOWN],
+        "more_check_rows": rows[_CLUSTERS_SHOWN:],
+        "clusters_checked": sum(not each.pending for each in part.checks),
+    }
