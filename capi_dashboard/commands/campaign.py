@@ -54,9 +54,7 @@ def _checked(client: DashboardClient, plan: Json) -> Json:
     while plan["checking"] and time.monotonic() - moved_at < _PATIENCE_SECONDS:
         if (pending := sum(each["pending"] for each in plan["checks"])) != left:
             left, moved_at = pending, time.monotonic()
-            say(
-                f"Checking: {len(plan['checks']) - pending} of {counted(len(plan['checks']), 'cluster')} done."
-            )
+            say(f"Checking: {counted(pending, 'cluster')} to go.")
         time.sleep(_POLL_SECONDS)
         plan = client.get(f"campaigns/{plan['id']}")
     return plan

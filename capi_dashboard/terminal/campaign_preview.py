@@ -56,11 +56,11 @@ def _print_checks(clusters: list[Json]) -> None:
         results = Counter(check["result"].replace("-", " ") for _, check in checks)
         print(f"{plain(name)}: {', '.join(f'{count} {result}' for result, count in results.items())}")
         reasons = defaultdict(list)
-        for cluster, check in checks:
+        for target, check in checks:
             if check["result"] != "passed":
                 # A failure's cause is in a warning or a skip.
                 cause = f"Not checked. {check['detail']}" if check["result"] == "not-checked" else "Failed."
-                reasons[cause].append(cluster)
+                reasons[cause].append(target)
         for cause, names in reasons.items():
             _print_reason(cause, names)
 

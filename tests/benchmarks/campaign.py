@@ -5,6 +5,7 @@ control plane's status says that the change was seen, since a campaign rightly s
 """
 
 import time
+from collections import Counter
 from statistics import median
 
 from tests.benchmarks import pages
@@ -22,14 +23,24 @@ def measure(run):
     at_a_time = min(AT_A_TIME, run.clusters // 4)
     wave = {"selector": f"cluster.x-k8s.io/cluster-name!={LARGE.namespace}", "concurrency": at_a_time}
     intent = {"name": "Patch", "change": {"versions": VERSIONS}, "waves": [wave]}
-    previews = [run.browser.send("/api/v1/campaigns", intent) for _ in range(3)]
-    assert all(each.status == 200 for each in previews), previews[-1].body[:300]
-    plan, slowest = previews[-1].json(), max(pages.seconds(previews))
+    previews, checks = [], []
+    for _ in range(3):
+        previews.append(run.browser.send("/api/v1/campaigns", intent))
+        assert previews[-1].status == 200, previews[-1].body[:300]
+        began, plan = time.monotonic(), previews[-1].json()
+        while plan["checking"]:
+            assert time.monotonic() - began < START_SECONDS
+            time.sleep(2)
+            plan = run.browser.get(f"/api/v1/campaigns/{plan['id']}").json()
+        checks.append(time.monotonic() - began)
+    slowest = max(pages.seconds(previews))
     clusters = {step["cluster"] for step in plan["steps"]}
     assert len(clusters) == run.clusters - 1, plan["skipped"][:3]
     figure = f"{show(slowest)} at most, for {len(plan['steps'])} steps in {len(clusters)} clusters"
-    run.judge("A campaign's preview", figure, "under 10 s", slowest < 10)
+    run.judge("A campaign's preview", figure, "under 5 s", slowest < 5)
     run.report.add("  each in turn", ", ".join(map(show, pages.seconds(previews))))
+    results = Counter(f"{one['name']} {one['result']}" for each in plan["checks"] for one in each["checks"])
+    run.judge("  its checks", f"{show(max(checks))} at most: {dict(results)}", "under 60 s", max(checks) < 60)
     _page(run, "  its page", plan["url"], 'id="campaign-confirm"')
 
     path = f"/api/v1/campaigns/{plan['id']}"

@@ -50,6 +50,15 @@ def preview(client, change=None, waves=({"selector": ""},), **more):
     return reply.json()
 
 
+def checked(client, plan):
+    """The preview once a worker has made its checks."""
+    while plan["checking"]:
+        assert Campaign.objects.filter(pk=plan["id"], due__isnull=False).update(due=timezone.now())
+        advance_campaign(plan["id"])
+        plan = client.get(f"/api/v1/campaigns/{plan['id']}").json()
+    return plan
+
+
 def confirm(client, plan, **answers):
     right = {"reason": "CVE", "confirm": plan["confirm"], "acknowledge": plan["to_acknowledge"]}
     return post(client, f"/{plan['id']}/confirm", right | answers)
@@ -91,7 +100,7 @@ class Estate:
         return {each["metadata"]["name"] for each in self.server.list("Machine", self.namespace)}
 
     def start(self, *arguments, **options):
-        plan = preview(self.operator, *arguments, **options)
+        plan = checked(self.operator, preview(self.operator, *arguments, **options))
         reply = confirm(self.operator, plan)
         assert reply.status_code == 200, (reply.text, plan["skipped"])
         self.id = plan["id"]

@@ -119,10 +119,29 @@ def test_chosen_machines_are_matched_exactly_and_batched(mirrored, operator):
     assert listed(plan, "management") == [("twin",)] * 2
 
 
+def test_a_version_that_nothing_runs_is_a_warning(mirrored, operator):
+    mirrored().load(objects_of(a={}, b={"version": NEW}))
+
+    def slips(*versions):
+        guards = preview(operator, {"versions": versions})["guards"]
+        return [each["message"] for each in guards if each["code"] == "unknown-version"]
+
+    assert slips(NEW) == []
+    assert "v1.33.99," in slips("v1.33.99")[0]
+    assert "runs v1.43.2," in slips(NEW, "v1.43.2")[0]
+
+
+def test_a_surge_machine_is_not_counted_as_replaced(mirrored, operator):
+    objects = objects_of(a={})
+    find(objects, "MachineDeployment", "a-web")["spec"]["replicas"] = 1
+    mirrored().load(objects)
+    assert listed(preview(operator), "name", "machine_count") == [("a-control-plane", 1), ("a-web", 1)]
+
+
 def test_stale_data_is_skipped_and_said(mirrored, operator):
     mirrored().load(objects_of(a={})).fail()
     plan = preview(operator)
-    assert [each["code"] for each in plan["guards"]] == ["nothing-to-do", "incomplete"]
+    assert [each["code"] for each in plan["guards"]] == ["nothing-to-do", "unknown-version", "incomplete"]
     assert confirm(operator, plan).json()["error"]["code"] == "blocked"
 
 
