@@ -52,7 +52,7 @@ def test_confirming_accepts_a_code_only_for_the_step_that_showed_it(estate):
     mark(estate, "prod")
     shown = estate.play()
     assert (states(shown), accepted(shown)) == (["succeeded", "held"], [[MARKED], []])
-    assert (shown["accepted"], shown["to_acknowledge"]) == ([MARKED], [MARKED])
+    assert (shown["accepted"], shown["to_acknowledge"]) == ([MARKED, "unknown-version"], [MARKED])
     assert estate.control("resume").status_code == 422
     assert estate.control("resume", acknowledge=[f"{MARKED}:1"]).status_code == 422
     assert estate.control("resume", acknowledge=[f"{MARKED}:2"]).status_code == 200
@@ -63,7 +63,8 @@ def test_no_code_is_accepted_ahead_or_by_resuming_another_step(estate):
     two_pools(estate)
     plan = preview(estate.operator, waves=WORKERS)
     estate.id = plan["id"]
-    assert confirm(estate.operator, plan, acknowledge=[MARKED, "x:y,", ":"]).json()["accepted"] == []
+    shown = confirm(estate.operator, plan, acknowledge=[*plan["to_acknowledge"], MARKED, "x:y,", ":"]).json()
+    assert shown["accepted"] == ["not-checked", "unknown-version"]
     mark(estate, "dev")
     mark(estate, "prod")
     assert states(estate.work()) == ["held", "pending"]

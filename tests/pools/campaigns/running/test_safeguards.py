@@ -167,7 +167,7 @@ def test_a_pool_that_goes_in_another_wave_keeps_its_approval(estate):
         estate.operator, waves=[WORKERS[0] | {"approval": True, "window": nights}, {"selector": ""}]
     )
     assert [(wave["number"], wave["approval"]) for wave in plan["waves"]] == [(2, True)]
-    assert plan["to_acknowledge"] == ["other-wave"]
+    assert plan["to_acknowledge"] == ["unknown-version", "not-checked", "other-wave"]
 
 
 def test_a_campaign_that_skipped_its_work_says_so(estate):
@@ -194,9 +194,9 @@ def test_a_step_that_is_being_started_yields_to_a_person(estate, monkeypatch, ve
     estate.make(shop={}).start()
     real = getattr(start_step, moment)
 
-    def interrupted(*arguments):
+    def interrupted(*arguments, **options):
         assert estate.control(verb).status_code == 200
-        return real(*arguments)
+        return real(*arguments, **options)
 
     monkeypatch.setattr(start_step, moment, interrupted)
     estate.work()

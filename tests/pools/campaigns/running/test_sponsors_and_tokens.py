@@ -9,7 +9,7 @@ from django.test import Client
 from django.utils import timezone
 
 from pools.access.models import Membership
-from tests.support.campaigning import preview, states
+from tests.support.campaigning import confirm, preview, states
 from tests.support.people import (
     account,
     bearer,
@@ -88,6 +88,9 @@ def test_a_role_of_their_own_needs_no_sign_in_unless_groups_go_with_the_writes(
     settings.IMPERSONATE = impersonating
     through_a_group(estate.operator.user)
     grant(estate.operator.user, "operator")
-    assert bool(estate.make(shop={}).start(waves=GATED)["sign_in_due"]) is impersonating
+    # Confirmed unchecked, since the cluster would refuse this user's dry runs.
+    plan = preview(estate.make(shop={}).operator, waves=GATED)
+    estate.id = confirm(estate.operator, plan).json()["id"]
+    assert bool(plan["sign_in_due"]) is impersonating
     signed_on(hours_ago=13)
     assert estate.work()["code"] == code
