@@ -12,7 +12,7 @@ from pools.status.state.target import RolloutMemory, pending_version, replace_be
 from pools.status.state.up_to_date import is_managed, reports_model, runs, turnover_applies, wanted_kubelet
 from topology.graph.joined import PoolRecords
 from topology.records import Machine, PoolType
-from topology.records.versions import plain_version
+from topology.records.versions import plain_version, same_release
 
 Source = Literal[
     "sets", "machines", "provider", "kubelets", "nodes", "versions", "turnover", "service", "none"
@@ -57,7 +57,7 @@ def count_machines(members: Members, memory: RolloutMemory) -> MachineCounts:
         return MachineCounts(
             "versions", joined - old.total(), coming, old.total(), old_version=_commonest(old)
         )
-    if pending_version(records):
+    if (pending := pending_version(records)) and not same_release(records.effective(pending), pool.version):
         return MachineCounts("turnover", old=len(members.by_key), old_version=plain_version(pool.version))
     return MachineCounts("none")
 

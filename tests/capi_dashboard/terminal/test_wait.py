@@ -5,6 +5,7 @@ from redis import RedisError
 from pools.history.rollouts.models import Rollout
 from pools.web.api import pools
 from pools.web.scope import view_of
+from tests.support.eks import eks
 from tests.support.objects import Fleet, put, ref_to, set_condition
 from tests.support.waiting import wait_for
 from topology.records import Unseen
@@ -75,6 +76,16 @@ def test_a_hosted_control_plane_is_on_the_version_that_it_reports(
 
     assert [minor.code, patch.code] == codes
     assert ("1.34.9 is not confirmed" in patch.err) == (patch.code == 3)
+
+
+@pytest.mark.parametrize("target", ["pool group", "cluster shop"])
+def test_the_patch_that_a_node_group_is_set_to_confirms_nothing(command, local, target):
+    fleet, _ = eks("v1.33.9")
+    local.load(fleet.objects)
+
+    result = command("wait", *target.split(), "--timeout", "0", "--version", "1.33.9")
+
+    assert (result.code, "1.33.9 is not confirmed" in result.err) == (3, True)
 
 
 def test_unverified_is_not_success(command, local, shop):

@@ -26,7 +26,7 @@ from pools.status.state.thresholds import latest, thresholds
 from pools.status.state.topology_waits import blocking_hook, is_failing, unreconciled
 from pools.status.wording import are, listed
 from topology.records import Cluster, PoolType, Topology, fields, keys
-from topology.records.versions import parse_version, same_release, same_version
+from topology.records.versions import parse_version, same_minor, same_release, same_version
 
 # A pool that cannot upgrade delays only itself, so most pool-level blocks are only warnings here.
 _BLOCKS_THE_CLUSTER = {Code.FROZEN, Code.QUORUM, Code.CONTROL_PLANE_SIZE}
@@ -226,11 +226,17 @@ def judge(plan: Plan, situation: ClusterSituation, overdue: bool) -> ActionOutco
         return outcome_checks.waiting(
             f"the control plane to run {version}", why, overdue=overdue, started=True
         )
-    if behind := [each for each in pools if not _has_arrived(each, version)]:
+    only_patch = same_minor(_version_before(plan), version)
+    awaited = (each for each in pools if not (only_patch and _stays_as_it_is(each, version)))
+    if behind := [each for each in awaited if not _has_arrived(each, version)]:
         return _unfinished(plan, situation, behind, overdue)
     if dropped := " ".join(_dropped(plan, situation, version)):
         return ActionOutcome("diverged", f"{dropped} The other pools have been upgraded.")
-    stay = [each.pool.name for each in situation.pools if not same_version(each.pool.version, version)]
+    stay = [
+        each.pool.name
+        for each in situation.pools
+        if not same_version(each.pool.version, each.records.effective(version))
+    ]
     note = f" These stay as they are: {listed(stay, 20)}." if stay else ""
     known = {each.pool.name: upgrade.known_to_run(each, version) for each in pools}
     if vague := [name for name, text in known.items() if text != version]:
@@ -239,6 +245,10 @@ def judge(plan: Plan, situation: ClusterSituation, overdue: bool) -> ActionOutco
         note = f" {are(exact)} on {version}.{note}"
     runs = known[vague[0]] if vague else version
     return ActionOutcome("succeeded", f"Every pool that was to follow runs {runs}.{note}")
+
+
+def _version_before(plan: Plan) -> str:
+    return str(plan.writes[0].changes[0].before)
 
 
 def _dropped(plan: Plan, situation: ClusterSituation, version: str) -> Iterator[str]:
@@ -262,7 +272,7 @@ def _setback_of(name: str, situation: ClusterSituation) -> str:
 def _unfinished(
     plan: Plan, situation: ClusterSituation, behind: list[PoolSituation], overdue: bool
 ) -> ActionOutcome:
-    version, before = plan.request.params["version"], plan.writes[0].changes[0].before
+    version, before = plan.request.params["version"], _version_before(plan)
     # Any step counts, since an upgrade over several minor versions reaches its own version last.
     begun = [each for each in _following(situation) if not same_release(each.pool.version, before)]
     # A stalled pool blocks the pools after it, so report it first.

@@ -88,14 +88,13 @@ def test_a_topology_says_which_pools_take_a_patch():
     fleet, plane = eks()
     group, web = group_of(fleet), fleet.deployment(replicas=0)
     in_topology(fleet, plane, group, web)
-    report_kubelets(group, VERSION)
     plan = plan_for(fleet, "upgrade", fleet.cluster, version=PATCH)
     assert levels(plan) == {"provider-ignores": "warn"}
     assert "eks and group" in guard(plan, "provider-ignores").message
     assert plan.notes == ("Then these follow: web.",)
     write_to(fleet, *plan.writes)
     arrive_at(plane, PATCH)
-    put(group, "spec.template.spec.version", PATCH)
+    assert not summary_of(fleet, group).progress.under_way
     assert verdict_on(fleet, plan).state == "verifying"
     put(web, "spec.template.spec.version", PATCH)
     outcome = verdict_on(fleet, plan)
