@@ -14,7 +14,7 @@ FACETS: dict[str, Callable[[PoolRow], str]] = {
     "cluster": lambda row: row.summary.cluster,
     "kind": lambda row: row.summary.kind,
     "provider": lambda row: row.summary.provider,
-    "version": lambda row: plain_version(row.summary.effective_version),
+    "version": lambda row: plain_version(row.summary.version),
     "health": lambda row: row.summary.health,
 }
 
@@ -36,7 +36,7 @@ SORTS: dict[str, Callable[[PoolRow], Any]] = {
     "name": lambda row: row.summary.name,
     "cluster": lambda row: (row.summary.cluster, row.summary.namespace, row.management),
     "ready": lambda row: (row.summary.ready or 0, row.summary.desired or 0),
-    "version": lambda row: version_order(row.summary.effective_version),
+    "version": lambda row: version_order(row.summary.version),
     "provider": lambda row: row.summary.provider.lower(),
     "rollout": lambda row: (not row.summary.progress.under_way, row.summary.progress.percent),
 }
@@ -50,7 +50,7 @@ def select(pools: list[PoolRow], filters: Mapping[str, Any]) -> list[PoolRow]:
         if (name, wanted) == ("health", "attention"):
             pools = [row for row in pools if row.summary.needs_attention]
         elif wanted and name == "version":
-            pools = [row for row in pools if matches_version(wanted, row.summary.effective_version)]
+            pools = [row for row in pools if matches_version(wanted, row.summary.version)]
         elif wanted:
             pools = [row for row in pools if facet(row).lower() == wanted]
     if words := (filters.get("q") or "").lower().split():

@@ -121,7 +121,7 @@ def versions_in(fleet: Fleet) -> list[Version]:
     """Run or asked for, newest first."""
     texts = {text for row in fleet.pools for text in row.summary.versions}
     for pool in (row.summary for row in fleet.pools if row.summary.version_scheme == "kubernetes"):
-        texts |= {pool.effective_version, pool.progress.to_version}
+        texts |= {pool.version, pool.progress.to_version}
     return sorted(
         set(filter(None, map(parse_version, texts))), key=lambda each: (each.order, str(each)), reverse=True
     )

@@ -70,7 +70,7 @@ def machines_by_version(fleet: Fleet) -> Counter[Version]:
         for text, count in pool.versions.items():
             running[parse_version(text)] += count
         if pool.version_scheme == "kubernetes":
-            for asked in map(parse_version, (pool.effective_version, pool.progress.to_version)):
+            for asked in map(parse_version, (pool.version, pool.progress.to_version)):
                 running[asked] = max(running[asked], pool.total if pool.desired is None else pool.desired)
         counts.update({version: count for version, count in running.items() if version})
     return counts

@@ -49,7 +49,7 @@ def test_a_preview_starts_nothing_and_gives_the_command_that_does(command, local
 
 
 def test_it_starts_only_with_its_name_a_reason_and_every_warning_accepted(command, local, shop, file):
-    shop.machine_pool("spot", "AWSManagedMachinePool")
+    shop.machine_pool("spot", "AzureManagedMachinePool")
     local.load(shop.objects)
     file.write_text(FILE.replace("rollout: true", "versions: [v1.33.9]"))
     warnings = json.loads(command("campaign", "-f", file, "-o", "json").out)["to_acknowledge"]

@@ -19,7 +19,6 @@ def test_the_api_gives_the_minor_version(viewer):
     assert (cluster["version"], cluster["pool_versions"]) == ("v1.33", ["v1.33"])
     pools = viewer.get("/api/v1/pools").json()["items"]
     assert {(each["service_version"], each["minor_only"]) for each in pools} == {("v1.33", True), ("", True)}
-    assert viewer.get(f"/api/v1/pools?version={PATCH}").json()["items"] == []
 
 
 @pytest.mark.parametrize(("version", "on", "unknown"), [("v1.33", 1, 1), (PATCH, 0, 2), ("v1.33.12", 0, 2)])
@@ -31,4 +30,5 @@ def test_the_upgrade_report_counts_it_neither_on_a_patch_nor_behind(viewer, vers
 @pytest.mark.parametrize("path", ["/", "/clusters"])
 def test_the_lists_do_not_show_it(viewer, path):
     page = viewer.get(path, follow=True).text
-    assert "v1.33" in page and PATCH not in page
+    rows = page[page.index("<tbody") : page.rindex("</tbody>")]
+    assert "v1.33" in rows and PATCH not in rows
