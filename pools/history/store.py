@@ -1,8 +1,10 @@
-"""Loads and saves one management cluster's history, each in one transaction."""
+"""Loads and saves one management cluster's history."""
 
+import time
 from datetime import datetime
 
 from django.db import DataError, Error, IntegrityError, transaction
+from msgspec.structs import replace
 
 from pools.history import actions_and_rollouts
 from pools.history.batch import HistoryBatch, Remembered
@@ -14,6 +16,9 @@ from pools.history.rollouts import store as rollouts
 from pools.history.rollouts.models import Watch
 
 _PROGRAM_LIMIT_EXCEEDED = "54"  # PostgreSQL's class of errors for a value that is too large
+ROWS_AT_ONCE = 2000
+# A writer that waits for SQLite's lock tries again every 100 ms.
+_LET_OTHERS_WRITE = 0.12
 
 
 @transaction.atomic
@@ -25,9 +30,29 @@ def load(management: str) -> Remembered:
     return remembered
 
 
-@transaction.atomic
 def save(management: str, batch: HistoryBatch) -> None:
-    """Saving a batch again does no harm, even from another worker at the same time."""
+    """Saving a batch again does no harm, even from another worker at the same time.
+
+    The very first holds the whole fleet, and in one transaction it would keep every other writer waiting.
+    """
+    is_large = len(batch.entries) + len(batch.machines) > ROWS_AT_ONCE
+    if is_large and not RecordedUntil.objects.filter(management=management).exists():
+        _save_in_parts(management, HistoryBatch(entries=batch.entries, machines=batch.machines))
+        batch = replace(batch, entries={}, machines={})
+    _save_whole(management, batch)
+
+
+def _save_in_parts(management: str, batch: HistoryBatch) -> None:
+    if len(batch) > ROWS_AT_ONCE:
+        for half in batch.halves():
+            _save_in_parts(management, half)
+    else:
+        _save_whole(management, batch)
+        time.sleep(_LET_OTHERS_WRITE)
+
+
+@transaction.atomic
+def _save_whole(management: str, batch: HistoryBatch) -> None:
     lock_until_commit("history", management)
     machines.save(management, batch)
     rollouts.save(management, batch)
