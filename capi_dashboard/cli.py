@@ -32,7 +32,7 @@ COMMANDS = {
     "web": ("Run only the web server, for production.", f"{FLEET} {SERVER} {LOGS}"),
     "worker": ("Run only the worker, for production.", f"{FLEET} HOST PROBE_PORT {LOGS}"),
     "token": ("Print a new bearer token.", ""),
-    "login-link": ("Print a one-time sign-in link for an admin.", "PORT PUBLIC_URL"),
+    "login-link": ("Print a one-time sign-in link for an account.", "PORT PUBLIC_URL"),
     "doctor": ("Check settings, connections and permissions, and say how to fix each fault.", FLEET),
 }
 METAVARS = {
@@ -101,7 +101,12 @@ def build_parser() -> argparse.ArgumentParser:
         help="Send a test message by this route of notifications, or by all of them.",
     )
     commands.choices["login-link"].add_argument(
-        "name", metavar="NAME", nargs="?", default="admin", help="The account, made if need be (admin)."
+        "name", metavar="NAME", nargs="?", default="admin", help="The account. Default: admin."
+    )
+    commands.choices["login-link"].add_argument(
+        "--make-admin",
+        action="store_true",
+        help="Make the account if need be, enable it, and make it an admin of everything.",
     )
     return parser
 

@@ -1,4 +1,6 @@
+import sys
 from argparse import Namespace
+from functools import partial
 
 from capi_dashboard.commands import Failure, instance, startup
 
@@ -6,14 +8,12 @@ from capi_dashboard.commands import Failure, instance, startup
 def run(arguments: Namespace) -> None:
     instance.adopt()
     startup.django()
-    print(new_link(arguments.name))
-
-
-def new_link(name: str = "admin") -> str:
     from pools.access.links import create_login_link
 
     try:
         with startup.using_database():
-            return startup.public_origin() + create_login_link(name)
+            say = partial(print, file=sys.stderr)
+            path = create_login_link(arguments.name, make_admin=arguments.make_admin, say=say)
     except ValueError as error:
         raise Failure(str(error)) from None
+    print(startup.public_origin() + path)

@@ -18,11 +18,13 @@ from redis import Redis, RedisError
 
 from capi_dashboard.commands import Failure, heartbeat, instance, startup
 from capi_dashboard.commands.children import Child, keep_running, start_command, stop_all, until_stopped
-from capi_dashboard.commands.login_link import new_link
 from capi_dashboard.config import environment
 from capi_dashboard.local import unsaved_history
 from capi_dashboard.local.process import Process
 from capi_dashboard.local.redis import RedisServer, private_redis
+
+_ANOTHER_LINK = "The link works once. For another, run:"
+_LOCKED_OUT = "If you cannot sign in, run this with your account's name, or with --make-admin:"
 
 logger = logging.getLogger(__name__)
 
@@ -103,14 +105,22 @@ def _answers() -> bool:
 
 
 def announce(details: dict[str, object]) -> str:
-    """Prints where things are, and gives the sign-in link if one can be stored."""
+    """Prints where things are, and gives the sign-in link if one is needed and can be stored."""
+    from pools.access.links import link_at_start
+
+    address, link = settings.PUBLIC_URL or startup.local_origin(), ""
     try:
-        link, advice = new_link(), "The link works once. For another, run:"
+        with startup.using_database():
+            path = link_at_start()
     except Failure as error:
         logger.warning("%s", error)
-        link, advice = "", "Sessions and tokens still work. Once the database can be written, run:"
-    address = settings.PUBLIC_URL or startup.local_origin()
-    lines = {"Dashboard": address, **details, "Sign in": link or "no link can be stored"}
+        sign_in = "no link can be stored"
+        advice = "Sessions and tokens still work. Once the database can be written, run:"
+    else:
+        link = path and startup.public_origin() + path
+        sign_in = link or f"{address.rstrip('/')}/accounts/login/"
+        advice = _ANOTHER_LINK if link else _LOCKED_OUT
+    lines = {"Dashboard": address, **details, "Sign in": sign_in}
     print("".join(f"\n{label + ':':<12}{value}" for label, value in lines.items()))
     print(f"\nCtrl-C stops. {advice}\n  {_link_command()}\n", flush=True)
     return link

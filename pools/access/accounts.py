@@ -8,8 +8,8 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 
 from pools.access.models import Grant
-from pools.access.principal import last_known_principal
-from pools.access.roles import Role
+from pools.access.principal import configured_group_roles
+from pools.access.roles import Role, ScopedRole
 
 
 class LastAdmin(Exception):
@@ -36,14 +36,24 @@ def keeping_an_admin() -> Iterator[None]:
     with transaction.atomic():
         # Without the lock, two admins could each remove the other and both pass the check.
         list(Grant.objects.select_for_update().filter(role=Role.ADMIN.label).order_by("pk"))
-        had_one = _has_fleet_admin()
+        had_one = bool(fleet_admins())
         yield
-        if had_one and not _has_fleet_admin():
+        if had_one and not fleet_admins():
             raise LastAdmin("That would leave no admin of everything. Make someone else one first.")
 
 
-def _has_fleet_admin() -> bool:
-    users = User.objects.filter(is_active=True).select_related("membership")
-    if users.filter(grants__role=Role.ADMIN.label, grants__management="").exists():
-        return True
-    return any(last_known_principal(user).is_fleet_admin for user in users.filter(membership__isnull=False))
+def fleet_admins() -> set[User]:
+    """Someone whose groups have expired still counts, since they need only sign in."""
+    users, groups = User.objects.filter(is_active=True).select_related("membership"), admin_groups()
+    members = users.filter(membership__isnull=False) if groups else []
+    return {
+        *users.filter(grants__role=Role.ADMIN.label, grants__management=""),
+        *(user for user in members if groups.intersection(user.membership.groups)),  # type: ignore[attr-defined]
+    }
+
+
+def admin_groups() -> set[str]:
+    """The identity provider's groups whose members are admins of everything."""
+    granted = Grant.objects.filter(user=None, role=Role.ADMIN.label, management="")
+    configured = (group for group, held in configured_group_roles() if held == ScopedRole(Role.ADMIN))
+    return {*granted.values_list("group", flat=True), *configured}

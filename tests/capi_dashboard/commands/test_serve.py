@@ -29,6 +29,36 @@ def closed_port():
         yield reserved.getsockname()[1]
 
 
+def test_a_restart_and_a_link_promote_nobody_unless_asked(api_server, namespace, tmp_path):
+    settings = {"DATA_DIR": tmp_path, "KUBECONFIG": api_server.kubeconfig, "NAMESPACES": namespace}
+    assert "is now enabled, and an admin" in run("login-link", **settings).stderr
+    assert "No account is named dana" in run("login-link", "dana", **settings).stderr
+    assert "/accounts/link/" in output("login-link", "dana", "--make-admin", **settings)
+    disable = "User.objects.filter(username='admin').update(is_active=False)"
+    output("shell", "--command", disable, **settings)
+    with started("serve", "--port", "0", log=tmp_path / "log", **settings) as serve:
+        serve.wait_until(lambda: "Sign in:" in (tmp_path / "log").read_text())
+        assert (
+            Caller(re.search(r"Sign in: +(\S+)/login/\n", (tmp_path / "log").read_text())[1]).status(
+                "/login/"
+            )
+            == 200
+        )
+        refused = run("login-link", **settings)
+    assert (refused.returncode, refused.stdout) == (1, "")
+    assert "admin is disabled" in refused.stderr
+
+
+def test_a_token_approves_only_with_the_flag(tmp_path):
+    output("token", "plain", "--role", "operator", DATA_DIR=tmp_path)
+    assert run("token", "gate", "--role", "operator", "--may-approve", DATA_DIR=tmp_path).stderr == ""
+    assert (
+        "cannot approve" in run("token", "low", "--role", "viewer", "--may-approve", DATA_DIR=tmp_path).stderr
+    )
+    listing = "print(*Token.objects.order_by('pk').values_list('may_approve', flat=True))"
+    assert "False True True" in output("shell", "--command", listing, DATA_DIR=tmp_path)
+
+
 def test_it_serves_restarts_what_dies_and_leaves_nothing(api_server, namespace, closed_port, tmp_path):
     good = api_server.server.access()
     bad = good | {"cluster": good["cluster"] | {"server": f"https://127.0.0.1:{closed_port}"}}

@@ -90,7 +90,7 @@ def test_a_link_expires(client):
 
 def test_the_command_line_link_recovers_a_disabled_account(client, user):
     User.objects.update(is_active=False)
-    client.post(create_login_link(user.username))
+    client.post(create_login_link(user.username, make_admin=True))
     assert principal_of_user(get_user(client)).is_fleet_admin
 
 
