@@ -9,7 +9,11 @@ INSTALLED_APPS = [
     "allauth.socialaccount",
     "allauth.socialaccount.providers.openid_connect",
 ]
-MIDDLEWARE = ["allauth.account.middleware.AccountMiddleware", "pools.web.access_middleware.AccessMiddleware"]
+MIDDLEWARE = [
+    "allauth.account.middleware.AccountMiddleware",
+    "capi_dashboard.signin.repeats.RepeatedSignInMiddleware",
+    "pools.web.access_middleware.AccessMiddleware",
+]
 PROVIDER_ID = "sso"
 PASSWORD_RULES = "django.contrib.auth.password_validation"
 # Entra ID and Google refuse the whole sign-in if asked for the scope `groups`.

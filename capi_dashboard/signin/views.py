@@ -19,6 +19,7 @@ from pools.access.principal import principal_of
 from pools.fleet.errors import ForbiddenError
 
 CAME_BY_LINK = "came_by_link"
+PASSWORD_IS_SET = "Your password is set, and your other sessions are signed out."
 
 logger = logging.getLogger(__name__)
 
@@ -61,7 +62,7 @@ def password(request: HttpRequest) -> HttpResponse:
     if form.is_valid():
         auth.update_session_auth_hash(request, form.save())
         request.session.pop(CAME_BY_LINK, None)
-        messages.success(request, "Your password is set, and your other sessions are signed out.")
+        messages.success(request, PASSWORD_IS_SET)
         return redirect("fleet")
     return render(request, "account/password.html", {"form": form}, status=400 if form.errors else 200)
 

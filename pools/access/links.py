@@ -48,9 +48,7 @@ def create_login_link(
             "To enable it as an admin of everything, add --make-admin."
         )
     elif user not in fleet_admins():
-        say(
-            f"{user.username} keeps the roles that it has. For an admin of everything, add --make-admin."
-        )
+        say(f"{user.username} keeps the roles that it has. For an admin of everything, add --make-admin.")
     return link_for(user)
 
 
@@ -87,11 +85,11 @@ def _promoted(user: User) -> User:
     return user
 
 
-def link_for(user: User, *, sets_password: bool = False) -> str:
+def link_for(user: User, *, sets_password: bool = False, secret: str = "") -> str:
     """The path of a new link that signs this account in with the roles it already has."""
     now = timezone.now()
     LoginLink.objects.filter(expires_at__lte=now).delete()
-    secret = new_secret()
+    secret = secret or new_secret()
     LoginLink.objects.create(
         user=user, digest=digest_of(secret), expires_at=now + LIFETIME, sets_password=sets_password
     )

@@ -102,6 +102,19 @@ class SentForm(models.Model):
         return f"form sent at {self.sent_at}"
 
 
+class SentSignIn(models.Model):
+    """A form that signs someone in, for as long as a repeat of it gets the same session."""
+
+    digest: "models.CharField[str, str]" = models.CharField(max_length=64, unique=True)
+    sent_at: "models.DateTimeField[datetime, datetime]" = models.DateTimeField(default=timezone.now)
+    session_key: "models.CharField[str, str]" = models.CharField(max_length=40, blank=True)
+    """Empty while the first request is at work."""
+    location: "models.TextField[str, str]" = models.TextField(blank=True)
+
+    def __str__(self) -> str:
+        return f"sign-in sent at {self.sent_at}"
+
+
 class Membership(models.Model):
     """The groups named by the identity provider at the last sign-in. Local accounts have no row."""
 

@@ -32,11 +32,12 @@ def create_token(
     created_by: str = "",
     maker_id: str = "",
     may_approve: bool = False,
+    secret: str = "",
 ) -> str:
     """Make a token and return its secret. Raises ValueError for a bad name, role or scope."""
     check_name(name)
     where = Scope.parse(scope)
-    secret = PREFIX + new_secret()
+    secret = secret or PREFIX + new_secret()
     Token.objects.create(
         name=name,
         digest=digest_of(secret),

@@ -9,7 +9,7 @@ from django.contrib.auth.models import User
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse
 from django.middleware.csrf import CsrfViewMiddleware
-from django.shortcuts import render
+from django.shortcuts import redirect, render
 from django.urls import Resolver404, resolve, reverse
 
 from pools.access.principal import ANONYMOUS, Principal, principal_of_token, principal_of_user
@@ -64,23 +64,23 @@ def _holder_of(secret: str) -> Principal:
 
 
 def _refusal(request: HttpRequest, principal: Principal) -> HttpResponse | None:
-    if not principal.scoped_roles and _page_name(request) in _WALL_FRAMES:
+    if not principal.scoped_roles and page_name(request) in _WALL_FRAMES:
         return None
     if principal is ANONYMOUS:
-        return None if _page_name(request) in SIGN_IN_PAGES else _ask_to_sign_in(request)
-    if not principal.scoped_roles and _page_name(request) not in SIGN_IN_PAGES | OWN_ACCOUNT_PAGES:
+        return None if page_name(request) in SIGN_IN_PAGES else _ask_to_sign_in(request)
+    if not principal.scoped_roles and page_name(request) not in SIGN_IN_PAGES | OWN_ACCOUNT_PAGES:
         return _say_whom_to_ask(request)
     if request.method in READS:
         return None
     if principal.source == "token" and not _is_api(request):
         return _as_json(ForbiddenError("A token can read pages, but makes changes only through /api/v1."))
-    if principal.source != "token" and _is_api(request) and _fails_csrf_check(request):
+    if principal.source != "token" and _is_api(request) and fails_csrf_check(request):
         message = "Send a bearer token, or the session's CSRF token in X-CSRFToken."
         return _as_json(ForbiddenError(message, "csrf_failed"))
     return None
 
 
-def _page_name(request: HttpRequest) -> str | None:
+def page_name(request: HttpRequest) -> str | None:
     try:
         return resolve(request.path_info).view_name
     except Resolver404:
@@ -95,7 +95,7 @@ def _from_htmx(request: HttpRequest) -> bool:
     return bool(request.htmx)  # type: ignore[attr-defined]
 
 
-def _fails_csrf_check(request: HttpRequest) -> bool:
+def fails_csrf_check(request: HttpRequest) -> bool:
     """Django Ninja exempts its views from the check, which is only right for callers with a token."""
 
     def guarded_view(request: HttpRequest) -> HttpResponse:
@@ -111,6 +111,9 @@ def _ask_to_sign_in(request: HttpRequest) -> HttpResponse:
         )
     elif _is_api(request) or request.path_info == "/metrics" or _from_htmx(request):
         message = "Sign in, or send a token as Authorization: Bearer."
+    elif request.method == "POST" and page_name(request) == "account_logout":
+        # After a double click. Coming back here would ask them to sign out as soon as they had signed in.
+        return redirect("account_login")
     else:
         return redirect_to_login(request.get_full_path(), reverse("account_login"))
     response = json_error(401, "unauthorized", message)

@@ -19,6 +19,7 @@ from pools.web.pages.access.common import (
     suggested_scopes,
     warn_if_empty,
 )
+from pools.web.pages.access.once import once
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
@@ -35,11 +36,13 @@ def grants(request: HttpRequest) -> HttpResponse:
             "management": data["scope"].management,
             "namespace": data["scope"].namespace,
         }
-        grant = Grant.objects.filter(**fields).first() or Grant.objects.create(
-            **fields, created_by=admin.name
-        )
-        announce(request, f"Granted {grant}.")
-        warn_if_empty(request, grant.scope)
+        with once(request) as sending:
+            if sending.is_first:
+                existing = Grant.objects.filter(**fields).first()
+                grant = existing or Grant.objects.create(**fields, created_by=admin.name)
+        if sending.is_first:
+            announce(request, f"Granted {grant}.")
+        warn_if_empty(request, data["scope"])
         return redirect("access")
     rows = Grant.objects.filter(admin.scope_filter(Role.ADMIN)).select_related("user")
     page = page_of(request, rows.order_by("management", "namespace", "group", "user__username", "pk"))
@@ -57,9 +60,12 @@ def grants(request: HttpRequest) -> HttpResponse:
 
 @require_POST
 def remove(request: HttpRequest, pk: int) -> HttpResponse:
-    grant = get_object_or_404(Grant.objects.filter(admin_of(request).scope_filter(Role.ADMIN)), pk=pk)
+    within_reach = Grant.objects.filter(admin_of(request).scope_filter(Role.ADMIN))
     try:
-        with keeping_an_admin():
+        with once(request) as sending, keeping_an_admin():
+            if not sending.is_first:
+                return redirect("access")
+            grant = get_object_or_404(within_reach, pk=pk)
             grant.delete()
     except LastAdmin as error:
         messages.error(request, str(error))

@@ -1,30 +1,50 @@
-"""Keeps a form from taking effect twice.
+"""Keeps a form from taking effect twice, and lets its repeat show the same secret.
 
-A reply that shows a secret cannot redirect, because the secret would have to be stored. So a reload sends the
-form again.
+A browser drops the reply to the first half of a double click. A reload also sends a form again, because a
+reply that shows a secret cannot redirect without storing it.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
+from typing import NamedTuple
 
 from django.contrib import messages
+from django.db import transaction
 from django.http import HttpRequest
 from django.utils import timezone
 
-from pools.access.digests import digest_of
+from pools.access.digests import digest_of, new_secret, secret_from
 from pools.access.models import SentForm
 
+DOUBLE_CLICK = timedelta(minutes=1)
 # Longer than any session, after which the form's page cannot be reloaded.
 _KEPT = timedelta(days=400)
 
 
-def is_repeat(request: HttpRequest) -> bool:
-    """Whether this form was sent before. If so, the next page says that nothing was done."""
+class Sending(NamedTuple):
+    is_first: bool
+    secret: str
+    """For whatever the form makes. A prompt repeat gets the same one, and a later repeat gets ""."""
+
+
+def form_key(request: HttpRequest) -> str:
+    """Text that only a repeat of this form shares, and that only its browser knows. "" for a script."""
     # Django masks the CSRF token anew for each page, so only a repeat has the same fields.
-    if "csrfmiddlewaretoken" not in request.POST:
-        return False
-    key = f"{request.path}?{request.POST.urlencode()}"
-    SentForm.objects.filter(sent_at__lt=timezone.now() - _KEPT).delete()
-    _, is_first = SentForm.objects.get_or_create(digest=digest_of(key))
+    return f"{request.path}?{request.POST.urlencode()}" if "csrfmiddlewaretoken" in request.POST else ""
+
+
+@contextmanager
+def once(request: HttpRequest) -> Iterator[Sending]:
+    """Act only if `is_first`. A repeat waits for the first, and takes its place if that one raised."""
+    with transaction.atomic():
+        if not (key := form_key(request)):
+            yield Sending(True, new_secret())
+            return
+        now = timezone.now()
+        SentForm.objects.filter(sent_at__lt=now - _KEPT).delete()
+        sent, is_first = SentForm.objects.get_or_create(digest=digest_of(key))
+        secret = secret_from(f"{request.session.session_key} {key}")
+        yield Sending(is_first, secret if now - sent.sent_at < DOUBLE_CLICK else "")
     if not is_first:
-        messages.info(request, "That form was already sent, so nothing was made or changed again.")
-    return not is_first
+        messages.info(request, "That form was already sent. It took effect once.")

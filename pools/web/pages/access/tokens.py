@@ -1,6 +1,7 @@
 """The page that makes and revokes tokens."""
 
 from datetime import timedelta
+from typing import Any
 
 from django.contrib import messages
 from django.db.models import F
@@ -13,9 +14,9 @@ from django.views.decorators.http import require_http_methods, require_POST
 
 from pools.access.forms import TokenForm
 from pools.access.models import Token
-from pools.access.principal import why_suspended
+from pools.access.principal import principal_of, why_suspended
 from pools.access.roles import Role
-from pools.access.tokens import CANNOT_APPROVE, create_token
+from pools.access.tokens import CANNOT_APPROVE, PREFIX, create_token, find_token
 from pools.fleet.scopes import read_scope
 from pools.web.pages.access.common import (
     admin_of,
@@ -25,7 +26,7 @@ from pools.web.pages.access.common import (
     suggested_scopes,
     warn_if_empty,
 )
-from pools.web.pages.access.once import is_repeat
+from pools.web.pages.access.once import once
 
 
 @never_cache
@@ -35,26 +36,17 @@ def tokens(request: HttpRequest) -> HttpResponse:
     form = TokenForm(admin, request.POST if request.method == "POST" else None, read_scope)
     secret = wall_link = ""
     if form.is_valid():
-        if is_repeat(request):
-            return redirect("access-tokens")
         data = form.cleaned_data
-        expires_at = timezone.now() + timedelta(days=data["days"]) if data["days"] else None
         # Shown in this reply and not after a redirect, which would need it stored in the session.
-        secret = create_token(
-            data["name"],
-            data["role"],
-            data["scope"],
-            expires_at=expires_at,
-            created_by=admin.name,
-            maker_id=admin.id,
-            may_approve=data["may_approve"],
-        )
+        if not (secret := _make(request, data)):
+            messages.info(
+                request, "Its secret cannot be shown again. If you missed it, revoke it and make another."
+            )
+            return redirect("access-tokens")
         if data["may_approve"] and Role.parse(data["role"]) < Role.OPERATOR:
             messages.warning(request, CANNOT_APPROVE)
         if Role.parse(data["role"]) is Role.VIEWER:
             wall_link = f"{request.build_absolute_uri(reverse('wall-fleet'))}#token={secret}"
-        also = ", and may approve" if data["may_approve"] else ""
-        announce(request, f"Made token {data['name']} ({data['role']} on {data['scope']}{also}).")
         warn_if_empty(request, data["scope"])
         form = TokenForm(admin)
     rows = Token.objects.filter(admin.scope_filter(Role.ADMIN))
@@ -70,6 +62,28 @@ def tokens(request: HttpRequest) -> HttpResponse:
         "scopes": suggested_scopes(admin),
     }
     return render(request, "access/tokens.html", context, status=400 if form.errors else 200)
+
+
+def _make(request: HttpRequest, data: dict[str, Any]) -> str:
+    """The token's secret. "" if the form is an old repeat, or its token no longer works."""
+    admin = principal_of(request)
+    with once(request) as sending:
+        secret = PREFIX + sending.secret
+        if not sending.is_first:
+            return secret if find_token(secret) else ""
+        create_token(
+            data["name"],
+            data["role"],
+            data["scope"],
+            expires_at=timezone.now() + timedelta(days=data["days"]) if data["days"] else None,
+            created_by=admin.name,
+            maker_id=admin.id,
+            may_approve=data["may_approve"],
+            secret=secret,
+        )
+    also = ", and may approve" if data["may_approve"] else ""
+    announce(request, f"Made token {data['name']} ({data['role']} on {data['scope']}{also}).")
+    return secret
 
 
 @require_POST

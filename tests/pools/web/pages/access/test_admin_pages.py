@@ -138,7 +138,7 @@ def test_a_reload_keeps_the_link_that_was_just_shown(client):
     admin, user = signed_in("admin"), account("viewer")
     form = {"csrfmiddlewaretoken": form_key(admin.get("/access/accounts"))}
     link = link_in(admin.post(f"/access/accounts/{user.pk}/link", form))
-    assert admin.post(f"/access/accounts/{user.pk}/link", form).status_code == 302
+    assert link_in(admin.post(f"/access/accounts/{user.pk}/link", form)) == link
     assert client.get(link).status_code == 200
 
 
