@@ -4,17 +4,51 @@ This fleet has no controllers, so the steps that start never finish. One thing i
 control plane's status says that the change was seen, since a campaign rightly stops where it was not.
 """
 
+import contextlib
 import time
 from collections import Counter
 from statistics import median
 
 from tests.benchmarks import pages
-from tests.benchmarks.fleet import LARGE
+from tests.benchmarks.fleet import LARGE, MACHINES_PER_CLUSTER, cluster_name
 from tests.benchmarks.report import show
+from tests.support.workload import (
+    add_budget,
+    add_node,
+    add_pod,
+    put_secret,
+    reader_access,
+    running_workload_cluster,
+)
 
 VERSIONS = ["v1.32.19", "v1.33.19", "v1.34.19"]
 AT_A_TIME = 50
 START_SECONDS = 300
+PODS_PER_NODE = 10
+
+
+def with_shared_nodes(objects):
+    """Every cluster's Nodes get the same names, so that one API server can stand for all their clusters."""
+    machines = (each for each in objects if each["kind"] == "Machine")
+    for number, machine in enumerate(
+        () if objects[0]["metadata"]["namespace"] == LARGE.namespace else machines
+    ):
+        machine["status"]["nodeRef"]["name"] = f"node-{number}"
+    return objects
+
+
+@contextlib.contextmanager
+def workload_cluster(management, clusters):
+    with running_workload_cluster() as workload:
+        pods, access = workload.new_namespace(), reader_access(workload)
+        add_budget(workload, pods, "web", {}, healthy=500, needed=400)
+        for node in range(MACHINES_PER_CLUSTER):
+            add_node(workload, f"node-{node}")
+            for number in range(PODS_PER_NODE):
+                add_pod(workload, pods, f"web-{node}-{number}", f"node-{node}")
+        for name in map(cluster_name, range(clusters)):
+            put_secret(management, name, name, access)
+        yield
 
 
 def measure(run):

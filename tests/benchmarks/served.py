@@ -61,8 +61,13 @@ class Run:
 def measure(report, machines, parts, churn_minutes, earlier):
     report.begin(f"{machines:,} machines on a real API server")
     with contextlib.ExitStack() as stack:
-        server = stack.enter_context(loaded_server(machines))
-        site = stack.enter_context(new_site(KUBECONFIG=server.kubeconfig, CONTEXTS="local"))
+        drains = "campaign" in parts
+        server = stack.enter_context(loaded_server(machines, campaign.with_shared_nodes if drains else list))
+        if drains:
+            stack.enter_context(campaign.workload_cluster(server.cluster, machines // MACHINES_PER_CLUSTER))
+        site = stack.enter_context(
+            new_site(KUBECONFIG=server.kubeconfig, CONTEXTS="local", WORKLOAD_SECRETS=drains)
+        )
         browser, *people = site.sign_in([("operator", None), *crowd.grants(machines // MACHINES_PER_CLUSTER)])
         run = Run(report, machines, earlier, server, site, Churn(server), browser, people)
         _describe(run)

@@ -21,7 +21,7 @@ USER = "dashboard"
 
 
 class Server:
-    def __init__(self, cluster, machines):
+    def __init__(self, cluster, machines, prepare):
         self.cluster = cluster
         self.kubeconfig = write_kubeconfig(
             cluster.server.folder / USER, {"local": cluster.server.access(USER)}
@@ -34,7 +34,7 @@ class Server:
         self.machines = collections.defaultdict(dict)
         self.infra_machines = {}
         for objects in clusters(machines):
-            self._load(objects)
+            self._load(prepare(objects))
 
     def _load(self, objects):
         namespace = objects[0]["metadata"]["namespace"]
@@ -99,6 +99,6 @@ class Server:
 
 
 @contextlib.contextmanager
-def loaded_server(machines):
+def loaded_server(machines, prepare=list):
     with running_cluster(audit=True) as cluster:
-        yield Server(cluster, machines)
+        yield Server(cluster, machines, prepare)

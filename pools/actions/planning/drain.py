@@ -29,6 +29,7 @@ class Doomed(NamedTuple):
     victim: Victim
     note: str = ""
     times_out: bool = False
+    is_up: bool = True  # as far as the management cluster knows, so its Node should exist
 
 
 def doomed_by(plan: Plan, situation: AnySituation) -> list[Doomed]:
@@ -56,10 +57,11 @@ def _doomed_in(plan: Plan, situation: PoolSituation) -> list[Doomed]:
 def _machine(machine: Machine, why_undrained: str) -> Doomed:
     why = DRAIN_SKIPPED if keys.SKIP_DRAIN in machine.meta.annotations else why_undrained
     victim = Victim(machine.node, machine.meta.labels, drained=not why)
+    is_up = machine.is_true("Ready") and not machine.deleting
     if why or not machine.drain_timeout:
-        return Doomed(machine.name, victim, why)
+        return Doomed(machine.name, victim, why, is_up=is_up)
     note = f"After {duration(machine.drain_timeout)} the drain gives up, and the machine goes regardless."
-    return Doomed(machine.name, victim, note, times_out=True)
+    return Doomed(machine.name, victim, note, times_out=True, is_up=is_up)
 
 
 def _instances(situation: PoolSituation) -> list[Doomed]:
@@ -101,9 +103,8 @@ def _unchecked(plan: Plan, problem: str) -> Plan:
 
 
 def _with_drain(plan: Plan, read: list[tuple[Doomed, NodeDrain | None]], total: int) -> Plan:
-    instances = [found for each, found in read if not each.victim.node]
-    if instances and not any(instances):
-        return _unchecked(plan, "No Node there has the provider ID of any of these instances.")
+    if any(each.is_up for each, _ in read) and not any(found for _, found in read):
+        return _unchecked(plan, "The cluster that was read has none of these machines' Nodes.")
     drains = [
         MachineDrain.of(each.name, found.node, each.note, found.pods)
         if found

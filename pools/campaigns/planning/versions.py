@@ -126,7 +126,7 @@ def _checked(
     step.check(action, situation)
     present, version = step.before["version"], step.params["version"]
     if _minor(present) != _minor(version):
-        message = f"{step.target.name} moves to another minor version, from {present} to {version}."
+        message = f"It moves to another minor version, from {present} to {version}."
         step.guards.append(Guard("next-minor", "warn", message))
     # Only the object itself says where it names its template, so that change waits for the checks.
     if step.gitops and not step.skipped and "template" not in step.params:

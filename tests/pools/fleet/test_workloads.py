@@ -242,7 +242,16 @@ def test_a_new_minor_warns_of_the_apis_in_use_that_it_removes(shop, start, workl
     assert upgrade("v1.36.0", "v1.37.0") == ("not-checked", {})
 
 
-def test_machines_that_a_dialog_leaves_out_are_a_warning(shop, start, monkeypatch):
+def test_a_ready_machine_whose_node_is_not_there_is_not_checked(shop, start):
+    ready, dead = (each["metadata"]["name"] for each in shop.machines[:2])
+    set_condition(shop.machines[1], "Ready", "False", "NodeDeleted")
+    start()
+    assert results(shop.plan("replace", "machine", ready))["drain"] == "not-checked"
+    assert results(shop.plan("replace", "machine", dead))["drain"] == "passed"
+
+
+def test_machines_that_a_dialog_leaves_out_are_a_warning(shop, start, workload, monkeypatch):
+    add_node(workload, shop.machines[0]["metadata"]["name"])
     monkeypatch.setattr("pools.actions.planning.drain.MAX_SINGLY", 2)
     start()
     plan = shop.plan("rollout", "machinedeployment", f"{shop.namespace}-web")

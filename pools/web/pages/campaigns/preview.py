@@ -8,6 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from pools.actions.planning.plan import CHECK_LABELS
+from pools.campaigns.models import CampaignStep
 from pools.campaigns.visibility import CampaignPart
 from pools.fleet.errors import RefusedError
 from pools.web.errors import status_of
@@ -31,9 +32,10 @@ def preview_page(
 
 
 def _context(request: HttpRequest, part: CampaignPart) -> dict[str, Any]:
-    campaign, now, skipped = part.campaign, part.view.now, defaultdict(list)
+    campaign, now = part.campaign, part.view.now
+    skipped: dict[str, dict[str, list[CampaignStep]]] = defaultdict(dict)
     for step in part.skipped:
-        skipped[step.code].append(step)
+        skipped[step.code].setdefault(step.message, []).append(step)
     return (
         campaign_context(request, part)
         | _checks(part)

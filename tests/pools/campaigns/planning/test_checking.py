@@ -29,14 +29,18 @@ def read(estate, workload, settings):
 
     def read(cluster):
         put_secret(estate.server, estate.namespace, cluster, reader_access(workload))
-        machines = estate.server.list("Machine", estate.namespace)
-        machine = next(each for each in machines if each["metadata"]["name"].startswith(f"{cluster}-web"))
+        for machine in estate.server.list("Machine", estate.namespace):
+            if machine["spec"]["clusterName"] == cluster:
+                # Tests share the workload cluster, so each Node needs a name of its own.
+                name = machine["metadata"]["name"]
+                moved = {"status": {"nodeRef": {"name": f"{estate.namespace}-{name}"}}}
+                estate.server.patch("Machine", estate.namespace, name, moved, status=True)
+                add_node(workload, f"{estate.namespace}-{name}")
+                if "-web" in name:
+                    node = f"{estate.namespace}-{name}"
 
         def block_a_drain():
-            node, pods = f"{estate.namespace}-{cluster}", workload.new_namespace()
-            moved = {"status": {"nodeRef": {"name": node}}}
-            estate.server.patch("Machine", estate.namespace, machine["metadata"]["name"], moved, status=True)
-            add_node(workload, node)
+            pods = workload.new_namespace()
             add_budget(workload, pods, "ledger-budget", {}, healthy=1, needed=1)
             add_pod(workload, pods, "ledger-0", node)
 
