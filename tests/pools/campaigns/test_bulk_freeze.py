@@ -5,6 +5,7 @@ import re
 import pytest
 
 from pools.actions.models import Action
+from pools.web.pages.fleet import freezes as freezes_page
 from tests.support.database_faults import failing_database
 from tests.support.pages import text_of
 from tests.support.people import signed_in
@@ -92,3 +93,23 @@ def test_freezing_overwrites_no_freeze(freezes):
     freezes.annotate("b", "An audit")
     assert "already frozen" in text_of(freezes.post(freezes.ana, "abc", "A sale"))
     assert freezes.reasons == ["A sale", "An audit", "A sale"]
+
+
+@pytest.mark.parametrize("racing", [False, True])
+def test_a_double_click_on_freeze_shows_the_first_clicks_result(freezes, monkeypatch, racing):
+    def click(client=freezes.ana):
+        return freezes.post(client, "ab", "A sale")
+
+    def confirm_after_the_other_click(*arguments):
+        patch.undo()
+        click()
+        freezes_page.confirm(*arguments)
+
+    with monkeypatch.context() as patch:
+        if racing:
+            patch.setattr(freezes_page, "confirm", confirm_after_the_other_click)
+        else:
+            click()
+        assert "Not changed" not in text_of(click())
+    assert (freezes.reasons, Action.objects.all().carried_out().count()) == (["A sale", "A sale", None], 2)
+    assert "already frozen" in text_of(click(freezes.ben))

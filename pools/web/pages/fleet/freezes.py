@@ -27,6 +27,7 @@ from pools.fleet.errors import ConflictError, DomainError, ForbiddenError
 from pools.fleet.view import FleetView
 from pools.history.rollouts.previous_recipe import recipe_history
 from pools.status.summary import ClusterSummary, PoolSummary
+from pools.web.pages.access.once import DOUBLE_CLICK
 from pools.web.scope import view_of
 from topology.records import PoolType
 
@@ -55,6 +56,7 @@ class _Result(NamedTuple):
     action: Action | None
     error: str = ""
     may_have_changed: bool = False
+    code: str = ""
 
 
 class _Lifting(NamedTuple):
@@ -135,12 +137,7 @@ def _submit(view: FleetView, request: HttpRequest, targets: list[_Target], ticke
         return {"preview": rows, "lifted": sum(each.action is not None for each in rows)}
     params = {"reason": reason, "until": request.POST.get("until", "")}
     asked = [(each, _request(freeze.ACTION.name, each, params)) for each in targets]
-    return {
-        "results": [
-            _carry_out(view, each.summary.name, each.kind, reason, partial(_plan_freeze, view, wanted))
-            for each, wanted in asked
-        ]
-    }
+    return {"results": [_freeze(view, each, wanted, reason) for each, wanted in asked]}
 
 
 def _request(action: str, target: _Target, params: dict[str, str]) -> Request:
@@ -148,8 +145,20 @@ def _request(action: str, target: _Target, params: dict[str, str]) -> Request:
     return parse_request(action, target.management, summary.namespace, target.kind, [summary.name], params)
 
 
+def _freeze(view: FleetView, target: _Target, asked: Request, reason: str) -> _Result:
+    plan = partial(_plan_freeze, view, asked)
+    attempt = partial(_carry_out, view, target.summary.name, target.kind, reason, plan)
+    result = attempt()
+    # The other half of a double click may have written first, which a new plan finds.
+    return attempt() if result.code == "plan_changed" else result
+
+
 def _plan_freeze(view: FleetView, asked: Request) -> Action:
     action = create_preview(view, asked, recipe_history)
+    first = frozen_by(action) if action.plan.warnings else None
+    is_same = first and (first.author_id, first.params) == (action.author_id, action.params)
+    if first and is_same and view.now - first.at < DOUBLE_CLICK:
+        return first
     # Someone else's freeze can be replaced only in the target's own dialog.
     if action.plan.warnings and action.plan.allowed:
         raise ConflictError("It is already frozen, and stays as it is.", "blocked")
@@ -214,7 +223,7 @@ def _carry_out(view: FleetView, name: str, kind: str, reason: str, plan: Callabl
     except DomainError as error:
         if not (action and action.is_open):
             spent = action.outcome if action and action.confirmed_at else ""
-            return _Result(name, kind, None, spent or error.message)
+            return _Result(name, kind, None, spent or error.message, code=error.code)
     except db.Error as error:
         if not (cause := outage_cause(error)):
             raise

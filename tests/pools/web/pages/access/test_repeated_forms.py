@@ -2,17 +2,20 @@
 
 import copy
 import re
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import timedelta
 
 import pytest
 from django.apps import apps
 from django.contrib.auth import get_user
 from django.contrib.auth.models import User
+from django.db import connection
 from django.test import Client
 from django.utils import timezone
 
 from pools.access.links import link_for
-from pools.access.models import Grant, SentForm, SentSignIn, Token
+from pools.access.models import Grant, LoginLink, SentForm, SentSignIn, Token
 from tests.support.people import account, signed_in
 
 pytestmark = [pytest.mark.django_db, pytest.mark.postgres]
@@ -120,3 +123,17 @@ def test_a_link_whose_password_was_refused_still_works():
     form = filled(browser, link, dict.fromkeys(PASSWORD, "short"))
     assert [browser.post(link, form).status_code for _ in range(2)] == [400, 400]
     assert browser.post(link, form | PASSWORD).url == "/"
+
+
+@pytest.mark.django_db(transaction=True)
+@pytest.mark.parametrize(("page", "fields"), MAKERS)
+def test_two_at_once_show_one_secret(admin, page, fields):
+    form = filled(admin, page, fields)
+
+    def send(browser):
+        with closing(connection):
+            return SECRET.search(browser.post(page, form).text)[1]
+
+    with ThreadPoolExecutor() as threads:
+        assert len(set(threads.map(send, [twin_of(admin) for _ in range(4)]))) == 1
+    assert Token.objects.count() + LoginLink.objects.count() == 1
