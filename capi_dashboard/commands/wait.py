@@ -20,20 +20,24 @@ _REPEAT_SECONDS = 60  # some CI systems end a job that prints nothing
 
 @exit_codes()
 def run(arguments: Namespace) -> None:
-    target = _target(arguments.kind, arguments.name, arguments.version)
+    target = _target(arguments.kind, arguments.name, arguments.version, arguments.allow_skipped)
     _wait_until_done(DashboardClient.from_environment(), target, arguments.timeout)
 
 
-def _target(kind: str, name: str, version: str | None) -> targets.WaitTarget:
+def _target(kind: str, name: str, version: str | None, allow_skipped: bool) -> targets.WaitTarget:
     if not name.strip():
         raise TerminalError("NAME was given an empty value.", ExitCode.USAGE)
     if version is not None and not typed_version(version):
         raise TerminalError(f"--version must be such as v1.34.1 or 1.34, not {version!r}.", ExitCode.USAGE)
+    if allow_skipped and kind != "campaign":
+        raise TerminalError("--allow-skipped goes with a campaign.", ExitCode.USAGE)
     if kind in ("pool", "cluster"):
         return (targets.AwaitedPool if kind == "pool" else targets.ClusterTarget)(name, version or "")
     if version:
         raise TerminalError("--version goes with a pool or a cluster.", ExitCode.USAGE)
-    return targets.RolloutTarget(name) if kind == "rollout" else targets.CampaignTarget(name)
+    if kind == "rollout":
+        return targets.RolloutTarget(name)
+    return targets.CampaignTarget(name, allow_skipped=allow_skipped)
 
 
 def _wait_until_done(client: DashboardClient, target: WaitTarget, timeout: float) -> None:

@@ -40,13 +40,18 @@ def add_terminal_commands(commands: "argparse._SubParsersAction[argparse.Argumen
     wait = command(
         "wait",
         "Wait until a pool or cluster is healthy, or a rollout or campaign has finished.",
-        _EXIT_CODES.format(failed="it ended without finishing, or halted"),
+        _EXIT_CODES.format(failed="it ended without finishing or with targets skipped, or halted"),
     )
     wait.add_argument("kind", choices=("pool", "cluster", "rollout", "campaign"), type=_singular)
     wait.add_argument(
         "name", metavar="NAME", help="[[MANAGEMENT/]NAMESPACE/]NAME, or a rollout's or campaign's ID."
     )
     wait.add_argument("--version", help="A pool or cluster must also be on this version.")
+    wait.add_argument(
+        "--allow-skipped",
+        action="store_true",
+        help="A campaign may end with targets that lack the change, if some step succeeded.",
+    )
     wait.add_argument(
         "--timeout", type=_duration, default="30m", help="Such as 90s or 1h30m; 0 looks once. Default: 30m."
     )

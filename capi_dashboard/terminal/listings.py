@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from capi_dashboard.terminal.client import Json
 
 Column = str | Callable[[Json], object]  # a field's name, or how to work the cell out
+INCOMPLETE = "ended incomplete"
 
 
 def _age(field: str) -> Column:
@@ -28,6 +29,12 @@ def _share(part: int | None, whole: int | None, doubtful: bool) -> str:
 
 def pool_readiness(pool: Json) -> str:
     return _share(pool["ready"], pool["desired"], not pool["ready_verified"])
+
+
+def campaign_state(campaign: Json) -> str:
+    if campaign["code"] == "some-skipped":
+        return INCOMPLETE
+    return "held up" if campaign.get("held_up") else str(campaign["state"])
 
 
 def cluster_readiness(cluster: Json) -> str:
@@ -99,7 +106,7 @@ COLUMNS: dict[str, dict[str, Column]] = {
     "campaigns": {
         "ID": "id",
         "NAME": "name",
-        "STATE": lambda campaign: "held up" if campaign.get("held_up") else campaign["state"],
+        "STATE": campaign_state,
         "STEPS": lambda campaign: _share(campaign["done"], campaign["total"], not campaign["whole"]),
         "AGE": _age("confirmed_at"),
         "CAUSE": "cause",

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from capi_dashboard.terminal.client import DashboardClient, Json, MissingError
 from capi_dashboard.terminal.exits import ExitCode, TerminalError
-from capi_dashboard.terminal.listings import cluster_readiness, pool_readiness
+from capi_dashboard.terminal.listings import INCOMPLETE, campaign_state, cluster_readiness, pool_readiness
 from pools.fleet.versions import matches_version
 from pools.status.wording import words
 from topology.records.versions import leaves_patch_open, without_patch
@@ -182,8 +182,8 @@ class CampaignTarget:
 
     confirmations = 1
 
-    def __init__(self, name: str) -> None:
-        self._name, self._id = " ".join(name.split()), ""
+    def __init__(self, name: str, *, allow_skipped: bool = False) -> None:
+        self._name, self._id, self._allow_skipped = " ".join(name.split()), "", allow_skipped
 
     def check(self, client: DashboardClient) -> WaitStatus:
         self._id = self._id or self._identify(client)
@@ -193,9 +193,13 @@ class CampaignTarget:
             )
         campaign = client.get(f"campaigns/{self._id}")
         counts = (f"{count} {words(state).lower()}" for state, count in sorted(campaign["counts"].items()))
+        left_out = f"Targets left out: {campaign['left_out']}" if campaign.get("left_out") else ""
+        state = campaign_state(campaign)
         text = _sentence(
-            f"{campaign['name']}: {campaign['state']}", f"Steps: {', '.join(counts)}", campaign["cause"]
+            f"{campaign['name']}: {state}", f"Steps: {', '.join(counts)}", left_out, campaign["cause"]
         )
+        if state == INCOMPLETE and not (self._allow_skipped and campaign["counts"].get("succeeded")):
+            return WaitStatus(WaitStage.FAILED, text)
         stages = {"succeeded": WaitStage.DONE, "halted": WaitStage.FAILED, "cancelled": WaitStage.FAILED}
         return WaitStatus(stages.get(campaign["state"], WaitStage.WAITING), text)
 

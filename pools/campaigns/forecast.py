@@ -56,9 +56,11 @@ def _work(
 ) -> datetime | None:
     running: dict[CampaignStep, datetime] = {}
     for step in steps:
-        if step.state in UNDER_WAY:
+        if step.state in UNDER_WAY or (step.still_rolling and step.state in OVER):
             length = timedelta(seconds=step.seconds * pace)
-            began = (step.state == StepState.RUNNING and (step.arrived_at or step.started_at)) or clock
+            began = (
+                step.state in (StepState.RUNNING, StepState.SKIPPED) and (step.arrived_at or step.started_at)
+            ) or clock
             own = rollout_ends.get(step.number)
             running[step] = max(own, clock) if own else max(began + length, clock + length * OVERRUN)
     waiting = [step for step in steps if step.state not in (*UNDER_WAY, *OVER)]

@@ -14,7 +14,7 @@ from pools.access.roles import Role
 from pools.actions.models import Action, MaybeTime, Number, Text, Time
 from pools.actions.planning.plan import Check, Guard
 from pools.campaigns.intent import Intent, Wave
-from pools.campaigns.states import ADVANCING, NOT_CHECKED, CampaignState, StepState
+from pools.campaigns.states import ADVANCING, NOT_CHECKED, OVER, CampaignState, StepState
 from topology.records import PoolKey
 
 PREVIEW_LIFETIME = timedelta(minutes=30)
@@ -151,6 +151,8 @@ class CampaignStep(models.Model):
     action: "models.ForeignKey[Action | None, Action | None]" = models.ForeignKey(
         Action, models.SET_NULL, null=True, related_name="+"
     )
+    # It was skipped or rolled back, and its pools are still replacing machines.
+    still_rolling: Flag = models.BooleanField(default=False, db_default=False)
     attempts: Number = models.IntegerField(default=0)
     # [pool, code] of each alarming finding that its cluster had when it started, or at the last resume.
     known_findings: Json = models.JSONField(default=list)
@@ -158,7 +160,9 @@ class CampaignStep(models.Model):
         null=True
     )  # of its next try, or its next check for the commit
     started_at: MaybeTime = models.DateTimeField(null=True)
-    arrived_at: MaybeTime = models.DateTimeField(null=True)  # of its commit
+    arrived_at: MaybeTime = models.DateTimeField(
+        null=True
+    )  # of its change in the cluster, by a write or a commit
     finished_at: MaybeTime = models.DateTimeField(null=True)
 
     action_id: uuid.UUID | None
@@ -198,6 +202,10 @@ class CampaignStep(models.Model):
         """A commit starts a rollout, so none is asked for at a time when no other step could start."""
         asked = self.state == StepState.AWAITING_COMMIT and self.code == "commit"
         return asked and self.campaign.state in ADVANCING and self.is_in_window(timezone.now())
+
+    @property
+    def is_done(self) -> bool:
+        return self.state in OVER and not self.still_rolling
 
     @property
     def stage(self) -> int:

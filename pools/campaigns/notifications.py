@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import datetime
 
 from pools.campaigns.models import Campaign, CampaignStep
-from pools.campaigns.states import OVER, CampaignState
+from pools.campaigns.states import OVER, SOME_SKIPPED, CampaignState, lacks_the_change
 from pools.history.last_labels import last_labels
 from pools.notifications.outbox import announce, resolve
 from pools.status.clock import Clock
@@ -21,7 +21,13 @@ def announce_state(campaign: Campaign) -> None:
     event = f"awaits_{campaign.code}" if campaign.state == CampaignState.WAITING else campaign.state
     # Each wait is told once. A halt can come again only after a person has acted, which raises the revision.
     occasion = campaign.revision if campaign.state == CampaignState.HALTED else 0
-    _announce(campaign, about, event, f"{about.number}:{occasion}", f"{campaign.state}. {campaign.cause}")
+    abouts, state = [about], campaign.state
+    if campaign.code == SOME_SKIPPED:
+        # They share a key, so a route hears once, if it covers any cluster that lacks the change.
+        lacking = (each for each in campaign.steps.all() if lacks_the_change(each.state, each.code))
+        abouts, state = [about, *{each.cluster_id: each for each in lacking}.values()], "ended incomplete"
+    for each in abouts:
+        _announce(campaign, each, event, f"{about.number}:{occasion}", f"{state}. {campaign.cause}")
 
 
 def resolve_halt(campaign: Campaign) -> None:

@@ -10,7 +10,17 @@ from pools.actions import log_writer
 from pools.actions.models import Action, ActionState
 from pools.campaigns import notifications
 from pools.campaigns.models import Campaign, CampaignEntry, CampaignStep
-from pools.campaigns.states import ADVANCING, NEEDS_A_PERSON, OVER, UNFINISHED, CampaignState, StepState
+from pools.campaigns.states import (
+    ADVANCING,
+    BY_HAND,
+    NEEDS_A_PERSON,
+    OVER,
+    SOME_SKIPPED,
+    UNDONE,
+    UNFINISHED,
+    CampaignState,
+    StepState,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -48,6 +58,20 @@ def move_step(step: CampaignStep, state: StepState, code: str = "", message: str
         )
 
 
+def roll_back(step: CampaignStep, message: str) -> None:
+    """A halt on this step takes the rollback as its cause, and is not announced again."""
+    campaign = step.campaign
+    update(step, still_rolling=True)
+    move_step(step, StepState.ROLLED_BACK, BY_HAND if step.code == BY_HAND else UNDONE, message)
+    if campaign.state != CampaignState.HALTED:
+        return
+    if campaign.cause_step == step.number:
+        earlier = campaign.cause.removeprefix(f"{step}: ")
+        update(campaign, code=UNDONE, cause=f"{step}: {message} It had halted on this: {earlier}")
+    else:
+        _outdate_pages(campaign)
+
+
 def move(
     campaign: Campaign,
     state: CampaignState,
@@ -71,7 +95,8 @@ def move(
         return
     if state == CampaignState.HALTED:
         _outdate_pages(campaign)
-    note(campaign, state.value, cause or f"{state.label}.", by, step)
+    entry = f"Ended incomplete. {cause}" if code == SOME_SKIPPED else cause or f"{state.label}."
+    note(campaign, state.value, entry, by, step)
     if state in (CampaignState.HALTED, CampaignState.SUCCEEDED) or code in ("approval", "commit"):
         notifications.announce_state(campaign)
     if state in (CampaignState.HALTED, CampaignState.PAUSED):

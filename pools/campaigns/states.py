@@ -22,6 +22,7 @@ class StepState(models.TextChoices):
     FAILED = "failed"
     SUCCEEDED = "succeeded"
     SKIPPED = "skipped"
+    ROLLED_BACK = "rolled_back", "Rolled back"
     CANCELLED = "cancelled"
 
 
@@ -31,7 +32,12 @@ UNFINISHED = (*ADVANCING, *STOPPED)
 
 UNDER_WAY = (StepState.STARTING, StepState.AWAITING_COMMIT, StepState.RUNNING)
 NEEDS_A_PERSON = (StepState.HELD, StepState.FAILED)
-OVER = (StepState.SUCCEEDED, StepState.SKIPPED, StepState.CANCELLED)
+OVER = (StepState.SUCCEEDED, StepState.SKIPPED, StepState.ROLLED_BACK, StepState.CANCELLED)
+
+STEP_STALLED = "step-stalled"
+STILL_ROLLING = "still-rolling"
+UNDONE = "undone"
+SOME_SKIPPED = "some-skipped"
 
 # Codes that both the preview and a running campaign use.
 UNVERIFIED = "unverified"
@@ -44,3 +50,8 @@ BY_HAND = "skipped-by-hand"
 CONTROL_PLANE_SKIPPED = "control-plane-skipped"
 # A control plane that is skipped with one of these already has the minor version, so its pools may go on.
 LETS_POOLS_FOLLOW = (NO_CHANGE, "provider-ignores")
+
+
+def lacks_the_change(state: str, code: str) -> bool:
+    """Whether a step, or a target that the preview left out, has been passed over with work to do."""
+    return state == StepState.ROLLED_BACK or (state == StepState.SKIPPED and code != NO_CHANGE)

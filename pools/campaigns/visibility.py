@@ -16,10 +16,19 @@ from pools.actions.planning.plan import Guard
 from pools.campaigns import consent, controls
 from pools.campaigns.approvals import places_needing_a_role
 from pools.campaigns.cluster_checks import ClusterChecks, checks_by_cluster
+from pools.campaigns.control_checks import holds_role
 from pools.campaigns.forecast import forecast_stages
 from pools.campaigns.intent import Wave
 from pools.campaigns.models import Campaign, CampaignEntry, CampaignStep, WaveGate
-from pools.campaigns.states import ADVANCING, OVER, STOPPED, UNFINISHED, CampaignState, StepState
+from pools.campaigns.states import (
+    ADVANCING,
+    SOME_SKIPPED,
+    STOPPED,
+    UNFINISHED,
+    CampaignState,
+    StepState,
+    lacks_the_change,
+)
 from pools.fleet.errors import NotFoundError
 from pools.fleet.narrowing import narrowed
 from pools.fleet.view import FleetView
@@ -47,10 +56,11 @@ class WavePart(Struct, frozen=True):
     gate: WaveGate | None  # None if it needs no approval
     ends_at: datetime | None  # the forecast, with its soak
     can_approve: bool
+    why_not: str  # why the caller may not give the approval that it still needs
 
     @property
     def done(self) -> int:
-        return sum(step.state in OVER for step in self.steps)
+        return sum(step.is_done for step in self.steps)
 
 
 def visible_campaigns(view: FleetView) -> QuerySet[Campaign]:
@@ -96,6 +106,15 @@ class CampaignPart:
         return [step for step in left_out if self.view.can_see(step.management, step.namespace)]
 
     @property
+    def left_out(self) -> int:
+        """How many of the targets that the preview left out lack the change."""
+        return sum(lacks_the_change(step.state, step.code) for step in self.skipped)
+
+    @property
+    def is_incomplete(self) -> bool:
+        return self.campaign.code == SOME_SKIPPED
+
+    @property
     def is_whole(self) -> bool:
         """Whether every step is in scope."""
         return len(self.steps) == len(self._to_run)
@@ -108,7 +127,9 @@ class CampaignPart:
 
     @property
     def machine_count(self) -> int:
-        return sum(step.machine_count for step in self.steps if step.state != StepState.SKIPPED)
+        return sum(
+            step.machine_count for step in self.steps if step.state != StepState.SKIPPED or step.still_rolling
+        )
 
     @property
     def counts(self) -> Counter[str]:
@@ -116,7 +137,7 @@ class CampaignPart:
 
     @property
     def done(self) -> int:
-        return sum(step.state in OVER for step in self.steps)
+        return sum(step.is_done for step in self.steps)
 
     @property
     def sentence(self) -> str:
@@ -200,23 +221,27 @@ class CampaignPart:
         for number, steps in sorted(by_wave.items()):
             gate, everyone = gates.get(number), (step for step in self._to_run if step.wave == number)
             wanted = gate is not None and gate.approved_at is None and campaign.state in UNFINISHED
-            can_approve = wanted and not controls.why_cannot_approve(principal, campaign, everyone)
+            fault = controls.why_cannot_approve(principal, campaign, everyone) if wanted else None
             ends_at = self._stage_ends.get(steps[-1].stage)
-            parts.append(WavePart(number, campaign.waves[number - 1], steps, gate, ends_at, can_approve))
+            wave, why_not = campaign.waves[number - 1], fault.message if fault else ""
+            parts.append(WavePart(number, wave, steps, gate, ends_at, wanted and not fault, why_not))
         return parts
 
     @property
     def controls(self) -> list[str]:
-        """What the caller may do now, of confirm, pause, resume, skip, cancel and approve."""
+        """What the caller may do now, by the names of the API's routes."""
         campaign, principal = self.campaign, self.view.principal
-        runs_it = controls.holds_role(principal, campaign.role, self._to_run)
+        runs_it = holds_role(principal, campaign.role, self._to_run)
         is_plan = campaign.state == CampaignState.PLANNED and self.view.now < campaign.expires_at
+        steers = campaign.state in UNFINISHED and runs_it
         offered = {
             "confirm": is_plan and self.allowed and principal.id == campaign.author_id,
             "pause": campaign.state in ADVANCING and controls.may_pause(principal, self.steps),
             "resume": campaign.state in STOPPED and runs_it,
-            "skip": campaign.state in UNFINISHED and runs_it,
-            "cancel": campaign.state in UNFINISHED and runs_it,
+            "skip": steers,
+            "repeat": steers and any(step.state == StepState.ROLLED_BACK for step in self.steps),
+            "release": steers and any(step.still_rolling for step in self.steps),
+            "cancel": steers,
             "approve": any(wave.can_approve for wave in self.waves),
         }
         return [name for name, may in offered.items() if may]
@@ -236,8 +261,8 @@ class CampaignPart:
 
     @cached_property
     def rollouts(self) -> dict[int, dict[PoolKey, Progress]]:
-        """The progress of each pool of each running step. Empty if the mirror cannot be read."""
-        running = [step for step in self.steps if step.state == StepState.RUNNING]
+        """The progress of each pool of each step that is rolling. Empty if the mirror cannot be read."""
+        running = [step for step in self.steps if step.state == StepState.RUNNING or step.still_rolling]
         found: dict[tuple[str, PoolKey], Progress] = {}
         with contextlib.suppress(RedisError):
             pools = self.view.whole_fleet.pools if running else []

@@ -53,6 +53,8 @@ class PoolSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):
     provider: str
     version: str
     service_version: str = ""  # what a hosted control plane says that it runs
+    image: str = ""
+    template: str = ""  # the name of its machine template, or of its infrastructure pool
     instance_type: str = ""
     spot: bool = False
     desired: int | None  # None on a hosted control plane
@@ -99,6 +101,7 @@ class ClusterSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):
     uid: str = ""
     exists: bool = True  # False where objects name a Cluster that is not there
     version: str = ""
+    topology_version: str = ""  # the one that is asked for, which `version` follows
     cluster_class: str = ""
     class_namespace: str = ""
     paused: bool = False
@@ -144,6 +147,8 @@ def summarise(members: Members, progress: Progress, clock: Clock) -> tuple[PoolS
         version=pool.version or pool.observed_version,
         service_version=pool.observed_version if pool.hosted else "",
         minor_only=records.minor_only,
+        image=hardware.image,
+        template=pool.template.infra.name if pool.template.infra else "",
         instance_type=hardware.instance_type,
         spot=hardware.spot,
         desired=pool.desired,
@@ -239,6 +244,7 @@ def summarise_cluster(records: ClusterRecords, clock: Clock) -> tuple[ClusterSum
         uid=cluster.uid if cluster else "",
         exists=cluster is not None,
         version=running or (topology.version if topology else ""),
+        topology_version=topology.version if topology else "",
         cluster_class=topology.cluster_class.name if topology else "",
         class_namespace=topology.cluster_class.namespace if topology else "",
         paused=cluster is not None and cluster.paused,

@@ -67,13 +67,14 @@ def _run_campaign(dashboard, page, viewer):
     page.keyboard.press("Escape")
     assert _machines(dashboard) == before
     assert staging.get("MachineDeployment", "staging-apps")["spec"]["template"] == template
+    expect(page.locator("#cause")).to_contain_text("was rolled back")
     page.get_by_label("Your reason").click()
     page.keyboard.type("It waits for more quota")
     page.get_by_role("button", name="and carry on").click()
 
     for each in (page, viewer):
-        expect_campaign(each, "Succeeded")
-    expect(page.locator("#progress")).to_contain_text("6 of 7 steps succeeded, 1 skipped")
-    expect(viewer.locator("#progress")).to_contain_text("2 of 3 steps succeeded, 1 skipped")
+        expect_campaign(each, "Ended incomplete")
+    expect(page.locator("#progress")).to_contain_text("6 of 7 steps succeeded, 1 rolled back")
+    expect(viewer.locator("#progress")).to_contain_text("2 of 3 steps succeeded, 1 rolled back")
     assert not any(name in viewer.content() for name in ("internal-tools", "edge-rke2", "team=it"))
     assert clicks() < 20

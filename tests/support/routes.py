@@ -177,6 +177,8 @@ ROUTES = [
     Route("/api/v1/campaigns/{campaign}/pause", "on-call", {}, 409),
     Route("/api/v1/campaigns/{campaign}/approve", "operator", {}, 409),
     Route("/api/v1/campaigns/{campaign}/skip", "operator", {}, 422),
+    Route("/api/v1/campaigns/{campaign}/repeat", "operator", {}, 422),
+    Route("/api/v1/campaigns/{campaign}/release", "operator", {}, 422),
     Route("/api/v1/campaigns/{campaign}/resume", "operator", {"reason": "x" * 2000}, 422),
     Route("/api/v1/campaigns/{campaign}/cancel", "operator", {"reason": "x" * 2000}, 422),
     # Last, since it ends the session.

@@ -9,7 +9,7 @@ from pools.access.roles import Role, ScopedRole
 from pools.campaigns.models import Campaign, CampaignStep
 from pools.campaigns.planning.health_warning import health_warning
 from pools.campaigns.running.next_moves import Objection
-from pools.campaigns.states import DELETED, NO_CHANGE, UNHEALTHY, StepState
+from pools.campaigns.states import DELETED, NO_CHANGE, STEP_STALLED, UNHEALTHY, StepState
 from pools.fleet.errors import DomainError, NotFoundError
 from pools.fleet.view import FleetView
 from pools.history.problems.models import Fault
@@ -24,7 +24,6 @@ from topology.records.versions import same_release
 
 # The checks must still work if the sponsor loses a role, so they read as a viewer of everything.
 _OBSERVER = Principal(id="", name="", source="anonymous", scoped_roles=(ScopedRole(Role.VIEWER),))
-_UNDONE = "undone"
 _ClusterId = tuple[str, str, str]
 
 
@@ -41,21 +40,38 @@ class FleetChecks:
             self._pools[row.cluster_id].append(row.summary)
 
     def known_findings(self, step: CampaignStep) -> list[list[str]]:
-        known = [[name, finding.code] for name, finding in self._alarms(step.cluster_id)]
-        return known + [[pool.name, _UNDONE] for pool in self._back_at_old_version(step)]
+        return [[name, finding.code] for name, finding in self._alarms(step.cluster_id)]
+
+    def current_pools(self, step: CampaignStep) -> list[PoolSummary] | None:
+        """Those of its pools that still exist. None unless the mirror is live and can see them all."""
+        status, pools = self._statuses.get(step.management), self._own_pools(step)
+        if status is None or status.state != "live":
+            return None
+        if any(each.calls_for == "doubt" for each in self._missing(step, pools)):
+            return None
+        return [each for each in pools if step.kind == "cluster" or each.uid == step.uid]
+
+    def settings_of(self, step: CampaignStep) -> dict[str, str]:
+        """What its target is set to now, by the names of an upgrade's parameters. Empty if unknown."""
+        pools, cluster = self.current_pools(step), self._clusters.get(step.cluster_id)
+        if not pools:
+            return {}
+        if step.kind == "cluster":
+            return {"version": cluster.topology_version} if cluster and cluster.uid == step.uid else {}
+        return {"version": pools[0].version, "image": pools[0].image, "template": pools[0].template}
 
     def labels(self, step: CampaignStep) -> list[dict[str, str]]:
         owners = filter(None, (self._clusters.get(step.cluster_id), *self._own_pools(step)))
         return [each.labels for each in owners]
 
     def of_target(self, step: CampaignStep, *, touched: bool) -> list[Objection]:
-        """Once a step has `touched` its cluster, `new_problems` reports what breaks there."""
+        """Once a step has `touched` one of these pools, `new_problems` reports what breaks there."""
         status = self._statuses.get(step.management)
         if status is None or status.state != "live":
             state = status.state if status else "no longer one of this dashboard's"
             return [Objection("doubt", "not-live", f"{step.management} is {state}, so nothing is known.")]
         pools = self._own_pools(step)
-        objections = [*self._missing(step, pools), *self._doubts(step, pools), *self._undone(step)]
+        objections = [*self._missing(step, pools), *self._doubts(step, pools)]
         for pool in pools:
             warning = health_warning(pool)
             if warning and warning.code not in step.accepted and not (touched and warning.code == UNHEALTHY):
@@ -64,7 +80,7 @@ class FleetChecks:
             rolls = step.verb != "replace" and step.state != StepState.AWAITING_COMMIT
             if rolls and pool.progress.state is RolloutState.STALLED:
                 message = f"The rollout of {pool.name} is stalled. {pool.progress.cause}"
-                objections.append(Objection("stall", "step-stalled", message))
+                objections.append(Objection("stall", STEP_STALLED, message))
         if step.state in (StepState.PENDING, StepState.AWAITING_COMMIT) and pools:
             objections += self._obstacles(step, pools)
         return objections
@@ -139,20 +155,6 @@ class FleetChecks:
             if pool.health is Health.PROGRESSING and not pool.ready_verified:
                 yield Objection("settle", "unsettled", f"{pool.name} has not settled. {pool.reason}.")
 
-    def _undone(self, step: CampaignStep) -> Iterator[Objection]:
-        """Someone who rolls a finished step back has found a fault, which the next steps would repeat."""
-        for pool in self._back_at_old_version(step):
-            if [pool.name, _UNDONE] not in step.known_findings:
-                # Just after the step, the mirror may only be behind.
-                is_sure = Clock(self._view.now).lasted(step.finished_at, thresholds().settle)
-                message = f"{pool.name} is back at {pool.version}, so its upgrade has been undone."
-                yield Objection("halt" if is_sure else "doubt", _UNDONE, message)
-
-    def _back_at_old_version(self, step: CampaignStep) -> list[PoolSummary]:
-        upgraded = step.verb == "upgrade" and step.state == StepState.SUCCEEDED
-        pools = self._own_pools(step) if upgraded else []
-        return [each for each in pools if each.uid == step.uid and each.version == step.before["version"]]
-
     def _obstacles(self, step: CampaignStep, pools: list[PoolSummary]) -> Iterator[Objection]:
         if freeze := next((each.freeze for each in pools if each.freeze), ""):
             yield Objection("wait", "frozen", freeze)
@@ -175,7 +177,8 @@ class FleetChecks:
             if not (record and record.topology):
                 return
             version = record.topology.version
-        if same_release(version, step.params["version"]):
+        # A step that is repeated after only its image was rolled back has the version already.
+        if same_release(version, step.params["version"]) and version != step.before["version"]:
             late = None if same_release(pools[0].version, version) else pools[0]
             unfinished = rolling or late
             yield (

@@ -15,12 +15,16 @@ from pools.campaigns.states import (
     CONTROL_PLANE_SKIPPED,
     LETS_POOLS_FOLLOW,
     NEEDS_A_PERSON,
-    NO_CHANGE,
     OVER,
+    SOME_SKIPPED,
+    STEP_STALLED,
+    STILL_ROLLING,
     UNDER_WAY,
+    UNDONE,
     UNVERIFIED,
     CampaignState,
     StepState,
+    lacks_the_change,
 )
 from pools.status.wording import moment
 
@@ -33,7 +37,7 @@ _UNREADABLE = (Code.NO_FRESH_READ, "unreachable")
 class Objection(Struct, frozen=True):
     """A reason not to go on with a step, and what the campaign should do about it."""
 
-    calls_for: Literal["wait", "skip", "hold", "doubt", "settle", "stall", "halt"]
+    calls_for: Literal["wait", "skip", "hold", "doubt", "settle", "stall", "halt", "undo"]
     code: str
     message: str
 
@@ -53,6 +57,7 @@ class StepFacts(Struct, frozen=True, kw_only=True):
     code: str = ""
     message: str = ""
     started_at: datetime | None = None
+    still_rolling: bool = False
     not_before: datetime | None = None
     report: StepChange | None = None  # of its action or its commit, while it is under way
     objections: tuple[Objection, ...] = ()
@@ -71,6 +76,7 @@ class CampaignFacts(Struct, frozen=True, kw_only=True):
     steps: Sequence[StepFacts]
     upgrades: bool = False  # so a pool must not pass its control plane
     unapproved: frozenset[int] = frozenset()
+    left_work_out: bool = False  # the preview left out a target that lacks the change
     sponsor_fault: str = ""
     sponsor_fault_step: int | None = None
     soaked_stage: int = -1
@@ -98,6 +104,9 @@ class Moves(Struct, frozen=True, kw_only=True):
 
 def next_moves(facts: CampaignFacts, now: datetime) -> Moves:
     changes = {step.number: step.report for step in facts.steps if step.report and step.state in UNDER_WAY}
+    for step in facts.steps:
+        if undo := step.objection("undo"):
+            changes[step.number] = StepChange(StepState.ROLLED_BACK, undo.code, undo.message)
     steps = [_changed(step, changes.get(step.number)) for step in facts.steps]
     moves = Moves(
         changes=changes, campaign_change=None, soaked_stage=facts.soaked_stage, soak_until=facts.soak_until
@@ -118,6 +127,8 @@ def next_moves(facts: CampaignFacts, now: datetime) -> Moves:
         members = [step for step in steps if step.stage == stage]
         if any(step.state not in OVER for step in members):
             return _work_on(facts, members, steps, moves, now)
+        if rolling := [step for step in steps if step.still_rolling]:
+            return _behind_rolling(facts, rolling, replace(moves, soak_until=None), now)
         soak = facts.waves[members[0].wave - 1].soak_seconds * any(step.started_at for step in members)
         until = moves.soak_until or now + timedelta(seconds=soak)
         if now < until:
@@ -125,14 +136,15 @@ def next_moves(facts: CampaignFacts, now: datetime) -> Moves:
             waiting = CampaignChange(CampaignState.WAITING, "soak", f"{what} until {moment(until)}.")
             return replace(moves, campaign_change=waiting, soak_until=until)
         moves = replace(moves, soaked_stage=stage, soak_until=None)
-    if any(step.state == StepState.SKIPPED and step.code != NO_CHANGE for step in steps):
-        cause = "It has ended, but the targets of its skipped steps may not have the change."
-        return replace(moves, campaign_change=CampaignChange(CampaignState.SUCCEEDED, "some-skipped", cause))
-    return replace(moves, campaign_change=CampaignChange(CampaignState.SUCCEEDED))
+    return replace(moves, campaign_change=_ending(facts, steps))
 
 
 def _changed(step: StepFacts, change: StepChange | None) -> StepFacts:
-    return replace(step, state=change.state, code=change.code, message=change.message) if change else step
+    if change is None:
+        return step
+    rolling = step.still_rolling or change.state == StepState.ROLLED_BACK
+    code = BY_HAND if step.code == BY_HAND else change.code
+    return replace(step, state=change.state, code=code, message=change.message, still_rolling=rolling)
 
 
 def _about(state: CampaignState, step: StepFacts, code: str, message: str) -> CampaignChange:
@@ -146,14 +158,18 @@ def _watched(steps: Iterable[StepFacts]) -> list[StepFacts]:
 
 def _halt(facts: CampaignFacts, steps: list[StepFacts], now: datetime) -> CampaignChange | None:
     halted = CampaignState.HALTED
+    for step in facts.steps:
+        # Whoever rolls a step back has found a fault, which the next steps would repeat.
+        was_given_up = step.state == StepState.SKIPPED and step.code == BY_HAND
+        if (undo := step.objection("undo")) and not was_given_up:
+            return _about(halted, step, UNDONE, undo.message)
     if facts.sponsor_fault:
         return CampaignChange(halted, "sponsor", facts.sponsor_fault, facts.sponsor_fault_step)
     for step in steps:
         if step.state in NEEDS_A_PERSON:
             return _about(halted, step, f"step-{step.state}", step.message)
     for step in _watched(steps):
-        since = max(filter(None, (step.started_at, facts.cleared_at)))
-        if step.state not in OVER and (stall := step.objection("stall")) and now - since >= STALL_GRACE:
+        if step.state not in OVER and (stall := _lasting_stall(facts, step, now)):
             return _about(halted, step, stall.code, stall.message)
     for step in steps:
         for objection in step.objections if step.started_at else ():
@@ -161,6 +177,46 @@ def _halt(facts: CampaignFacts, steps: list[StepFacts], now: datetime) -> Campai
             if objection.calls_for == "halt" and not excused:
                 return _about(halted, step, objection.code, objection.message)
     return None
+
+
+def _lasting_stall(facts: CampaignFacts, step: StepFacts, now: datetime) -> Objection | None:
+    since = max(filter(None, (step.started_at, facts.cleared_at)), default=None)
+    return step.objection("stall") if since is None or now - since >= STALL_GRACE else None
+
+
+def _behind_rolling(facts: CampaignFacts, rolling: list[StepFacts], moves: Moves, now: datetime) -> Moves:
+    """Nothing can go on until a step that was skipped or rolled back stops rolling."""
+    for step in rolling:
+        if stall := _lasting_stall(facts, step, now):
+            message = f"Its rollout still counts towards the limit, so nothing can go on. {stall.message}"
+            return replace(moves, campaign_change=_about(CampaignState.HALTED, step, STEP_STALLED, message))
+    doubts = {step.number: doubt.message for step in rolling if (doubt := step.objection("doubt"))}
+    first = rolling[0]
+    why = first.objection("doubt", "stall")
+    what = "skipped" if first.state == StepState.SKIPPED else "rolled back"
+    message = f"It was {what}, and counts towards the limit until it stops rolling."
+    waiting = _about(
+        CampaignState.WAITING, first, STILL_ROLLING, f"{message} {why.message}" if why else message
+    )
+    return replace(moves, campaign_change=waiting, doubts=moves.doubts | doubts)
+
+
+def _ending(facts: CampaignFacts, steps: list[StepFacts]) -> CampaignChange:
+    """It gives no counts, since people who may see only a part of the campaign read it too."""
+    lacking = {step.state for step in steps if lacks_the_change(step.state, step.code)}
+    gaps = {
+        "skipped": StepState.SKIPPED in lacking,
+        "rolled back": StepState.ROLLED_BACK in lacking,
+        "left out by the preview": facts.left_work_out,
+    }
+    if not any(gaps.values()):
+        return CampaignChange(CampaignState.SUCCEEDED)
+    cause = (
+        f"Targets that were {' or '.join(gap for gap, found in gaps.items() if found)} may lack the change."
+    )
+    if not any(step.state == StepState.SUCCEEDED for step in steps):
+        cause = f"No step succeeded. {cause}"
+    return CampaignChange(CampaignState.SUCCEEDED, SOME_SKIPPED, cause)
 
 
 def _doubt(steps: list[StepFacts]) -> CampaignChange | None:
@@ -186,12 +242,11 @@ def _work_on(
     number = members[0].wave
     wave, changes = facts.waves[number - 1], dict(moves.changes)
     # A step that is to be tried again keeps its place, since its pool may still be rolling.
-    busy = [
-        step for step in members if step.state in UNDER_WAY or (step.started_at and step.state not in OVER)
-    ]
-    room, closed = wave.concurrency - len(busy), _closed(facts, number, now)
+    busy = [step for step in steps if step.state in UNDER_WAY or (step.started_at and step.state not in OVER)]
+    rolling = [step for step in steps if step.still_rolling]
+    room, closed = wave.concurrency - len(busy) - len(rolling), _closed(facts, number, now)
     by_number = {step.number: step for step in steps}
-    start, waits, doubts = [], [], {}
+    start, waits, doubts, in_the_way = [], [], {}, []
     for step in members:
         earlier = [by_number[each] for each in step.after]
         if step.state != StepState.PENDING or any(each.state not in OVER for each in earlier):
@@ -208,15 +263,24 @@ def _work_on(
             continue
         if step.code:
             changes[step.number] = StepChange(StepState.PENDING)
-        if not closed and (room > 0 or step.started_at):
+        if closed:
+            continue
+        # A step that is repeated waits for its own rollback.
+        if ahead := [each for each in (*earlier, step) if each.still_rolling]:
+            in_the_way += ahead
+        elif room > 0 or step.started_at:
             start.append(step.number)
             room -= not step.started_at
+        elif not in_the_way:
+            in_the_way += rolling
     commits = [step for step in busy if step.state == StepState.AWAITING_COMMIT]
     if start or any(step.state in (StepState.STARTING, StepState.RUNNING) for step in busy):
         campaign_change = CampaignChange(CampaignState.RUNNING)
     elif commits:
         first = min(commits, key=lambda step: step.code != "commit")
         campaign_change = closed or _about(CampaignState.WAITING, first, first.code, first.message)
+    elif in_the_way:
+        return _behind_rolling(facts, in_the_way, replace(moves, changes=changes, doubts=doubts), now)
     else:
         campaign_change = closed or next(iter(waits), CampaignChange(CampaignState.RUNNING))
     return replace(moves, changes=changes, campaign_change=campaign_change, start=tuple(start), doubts=doubts)
@@ -246,9 +310,11 @@ def _obstacle(
     facts: CampaignFacts, step: StepFacts, earlier: list[StepFacts], now: datetime
 ) -> StepChange | None:
     """What becomes of a pending step whose turn it is, if it cannot start."""
-    skipped = (each for each in earlier if each.state == StepState.SKIPPED)
-    if facts.upgrades and any(each.code not in LETS_POOLS_FOLLOW for each in skipped):
-        return StepChange(StepState.SKIPPED, CONTROL_PLANE_SKIPPED, "Its control plane was skipped.")
+    for each in earlier if facts.upgrades else ():
+        if each.state == StepState.ROLLED_BACK:
+            return StepChange(StepState.SKIPPED, CONTROL_PLANE_SKIPPED, "Its control plane was rolled back.")
+        if each.state == StepState.SKIPPED and each.code not in LETS_POOLS_FOLLOW:
+            return StepChange(StepState.SKIPPED, CONTROL_PLANE_SKIPPED, "Its control plane was skipped.")
     for calls_for, state in (
         ("doubt", StepState.PENDING),
         ("skip", StepState.SKIPPED),

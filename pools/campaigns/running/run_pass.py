@@ -22,8 +22,10 @@ from pools.campaigns.running.fleet_checks import FleetChecks
 from pools.campaigns.running.lease import CampaignLease
 from pools.campaigns.running.next_moves import CampaignFacts, Moves, Objection, StepFacts, next_moves
 from pools.campaigns.running.reports import report_of
+from pools.campaigns.running.rollbacks import find_rollback, note_arrivals
 from pools.campaigns.running.start_step import start_step
-from pools.campaigns.states import STOPPED, UNDER_WAY, CampaignState, StepState
+from pools.campaigns.running.still_rolling import follow_still_rolling
+from pools.campaigns.states import NO_CHANGE, STOPPED, UNDER_WAY, CampaignState, StepState
 
 # The fleet is read again before each start, because planning the last one may have been slow.
 STARTS_PER_PASS = 10
@@ -44,7 +46,10 @@ def run_pass(lease: CampaignLease) -> None:
         now, sponsor = timezone.now(), load_principal(campaign.sponsor_id)
         rows = campaign.steps.filter(left_out=False).defer("machines", "to_commit", "encoded_guards")
         steps = {step.number: step for step in rows}
+        note_arrivals(list(steps.values()))
         fleet, objections = _check_fleet(campaign, list(steps.values()), now)
+        if fleet:
+            follow_still_rolling(lease, list(steps.values()), fleet, now)
         moves = next_moves(_facts(campaign, list(steps.values()), objections, sponsor, now), now)
         with lease.saving():
             _save(campaign, steps, moves, now)
@@ -60,14 +65,15 @@ def _check_fleet(
 ) -> tuple[FleetChecks | None, dict[int, list[Objection]]]:
     # The last step of a stage may end in this pass, so check the next stage that has a pending step.
     stage = min((step.stage for step in steps if step.state == StepState.PENDING), default=None)
-    relevant = [step for step in steps if step.started_at or step.stage == stage]
+    relevant = [step for step in steps if step.started_at or step.still_rolling or step.stage == stage]
     try:
         fleet = FleetChecks(now)
         problems = fleet.new_problems(campaign, steps)
-        touched = {step.cluster_id for step in steps if step.started_at}
+        touched = {name for step in steps if step.started_at for name in step.hold_names}
         objections = {
             step.number: [
-                *fleet.of_target(step, touched=step.cluster_id in touched),
+                *filter(None, [find_rollback(step, fleet)]),
+                *fleet.of_target(step, touched=not touched.isdisjoint(step.hold_names)),
                 *problems[step.number],
             ]
             for step in relevant
@@ -102,6 +108,7 @@ def _facts(
         ],
         upgrades=campaign.intent.change.kind == "versions",
         unapproved=frozenset(campaign.gates.filter(approved_at=None).values_list("wave", flat=True)),
+        left_work_out=campaign.steps.filter(left_out=True).exclude(code=NO_CHANGE).exists(),
         sponsor_fault=fault,
         sponsor_fault_step=fault_step,
         soaked_stage=campaign.soaked_stage,
@@ -127,6 +134,7 @@ def _step_facts(
         code=step.code,
         message=step.message,
         started_at=step.started_at,
+        still_rolling=step.still_rolling,
         not_before=step.not_before,
         report=report_of(step, objections, now) if step.state in UNDER_WAY else None,
         objections=tuple(objections),
@@ -151,7 +159,10 @@ def _sponsor_fault(
 
 def _save(campaign: Campaign, steps: dict[int, CampaignStep], moves: Moves, now: datetime) -> None:
     for number, change in moves.changes.items():
-        state_changes.move_step(steps[number], change.state, change.code, change.message)
+        if change.state == StepState.ROLLED_BACK:
+            state_changes.roll_back(steps[number], change.message)
+        else:
+            state_changes.move_step(steps[number], change.state, change.code, change.message)
     state_changes.update(
         campaign, soaked_stage=moves.soaked_stage, soak_until=moves.soak_until, looked_at=now
     )

@@ -28,7 +28,7 @@ from pools.campaigns.running.fleet_checks import RECREATED, FleetChecks, changed
 from pools.campaigns.running.lease import CampaignLease
 from pools.campaigns.running.next_moves import Objection
 from pools.campaigns.running.reports import ASK_TO_COMMIT
-from pools.campaigns.states import DELETED, NO_CHANGE, StepState
+from pools.campaigns.states import DELETED, NO_CHANGE, UNDONE, StepState
 from pools.fleet.connections import profiles
 from pools.fleet.errors import NotFoundError, RefusedError
 from pools.fleet.thread_limits import WORKER_THREADS, thread_for
@@ -220,6 +220,12 @@ def _objection(plan: Plan, step: CampaignStep) -> Objection | None:
             same = same_release if param == "version" else operator.eq
             if same(str(change.after), step.params[param]) and not same(str(change.before), before):
                 return changed(param, before, change.before)
+            if (
+                step.arrived_at
+                and change.before != change.after
+                and same(str(change.after), step.params[param])
+            ):
+                return Objection("hold", UNDONE, f"Its {param} was put back after this step had changed it.")
     if new := [guard for guard in plan.warnings if guard.code not in step.accepted]:
         return Objection(
             "hold", new[0].code, f"A warning was not accepted. {' '.join(each.message for each in new)}"

@@ -45,7 +45,9 @@ class CampaignControl(Control):
     acknowledge: list[str] = Field(
         [], description="For resume: the codes in `to_acknowledge`. `CODE:3,7` is for those steps only."
     )
-    step: int | None = Field(None, ge=1, le=10**6, description="For skip. Default: the `cause_step`.")
+    step: int | None = Field(
+        None, ge=1, le=10**6, description="For skip, repeat and release. Skip defaults to the `cause_step`."
+    )
     wave: int | None = Field(
         None, ge=1, le=10**6, description="For approve. Default: the first that needs it."
     )
@@ -122,6 +124,7 @@ class CampaignStepOut(Schema):
     state: StepState
     code: str
     message: str
+    still_rolling: bool = Field(description="It was skipped or rolled back, and counts towards the limit")
     action_id: UUID | None
     started_at: datetime | None
     finished_at: datetime | None
@@ -160,6 +163,7 @@ class WaveOut(Schema):
     canary: int
     window: dict[str, str] | None
     approval: bool = Field(description="Whether it needs one, by its own wish or by the setting")
+    why_cannot_approve: str = Field(description="Why you may not give an approval that it still needs")
     approved_by: str
     approved_at: datetime | None
     steps: int
@@ -172,7 +176,10 @@ class WaveOut(Schema):
         fields = {"number": part.number, "steps": len(part.steps), "done": part.done, "ends_at": part.ends_at}
         approval = {"approved_by": gate.approved_by if gate else "", "approved_at": gate and gate.approved_at}
         return cls.model_validate(
-            msgspec.to_builtins(part.wave) | fields | approval | {"approval": bool(gate)}
+            msgspec.to_builtins(part.wave)
+            | fields
+            | approval
+            | {"approval": bool(gate), "why_cannot_approve": part.why_not}
         )
 
 
@@ -201,6 +208,7 @@ class CampaignOut(Schema):
     total: int
     done: int
     counts: dict[str, int] = Field(description="Steps by state")
+    left_out: int = Field(description="Targets that lack the change, and that the preview skipped")
     machines: int
     planned_at: datetime
     confirmed_at: datetime | None
@@ -221,6 +229,7 @@ class CampaignOut(Schema):
             "whole": part.is_whole,
             "total": len(part.steps),
             "done": part.done,
+            "left_out": part.left_out,
             "counts": dict(part.counts),
             "machines": part.machine_count,
             "finishes_at": finish,

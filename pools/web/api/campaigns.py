@@ -8,7 +8,7 @@ from django.utils.http import content_disposition_header
 from ninja import Field, Query, Router
 from redis import RedisError
 
-from pools.campaigns import controls
+from pools.campaigns import controls, step_controls
 from pools.campaigns.commits import as_yaml, commit_groups
 from pools.campaigns.intent import parse_intent
 from pools.campaigns.planning.preview import create_campaign
@@ -82,7 +82,7 @@ def confirm_campaign(
 def control_campaign(
     request: HttpRequest,
     campaign_id: UUID,
-    control: Literal["pause", "resume", "skip", "cancel", "approve"],
+    control: Literal["pause", "resume", "skip", "repeat", "release", "cancel", "approve"],
     body: campaign_schemas.CampaignControl | None = None,
 ) -> campaign_schemas.CampaignDetail:
     view, body = view_of(request), body or campaign_schemas.CampaignControl.model_validate({})
@@ -93,7 +93,11 @@ def control_campaign(
         case "resume":
             controls.resume_campaign(principal, campaign, body.reason, body.acknowledge)
         case "skip":
-            controls.skip_step(principal, campaign, body.reason, body.step)
+            step_controls.skip_step(principal, campaign, body.reason, body.step)
+        case "repeat":
+            step_controls.repeat_step(principal, campaign, body.reason, body.step)
+        case "release":
+            step_controls.release_step(principal, campaign, body.reason, body.step)
         case "cancel":
             controls.cancel_campaign(principal, campaign, body.reason)
         case "approve":

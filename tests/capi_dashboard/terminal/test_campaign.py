@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 
 import pytest
 
-from pools.campaigns.models import Campaign
+from pools.campaigns.models import Campaign, CampaignStep
 from tests.support.commands import run
 from tests.support.pages import text_of
 from tests.support.people import signed_in
@@ -48,10 +48,27 @@ def test_a_preview_starts_nothing_and_gives_the_command_that_does(command, local
     assert command("wait", "campaign", Campaign.objects.get().pk).code == 0
 
 
+def test_wait_fails_for_a_campaign_that_ended_without_its_whole_change(command, local, file, clock):
+    preview = command("campaign", "-f", file)
+    assert command(*shlex.split(preview.err.partition("run: capi-dashboard ")[2])[:-1], "CHG-1").code == 0
+    wait = ("wait", "campaign", Campaign.objects.get().pk)
+    Campaign.objects.update(state="succeeded", code="some-skipped")
+    CampaignStep.objects.update(state="skipped", code="skipped-by-hand")
+    assert [command(*wait).code, command(*wait, "--allow-skipped").code] == [1, 1]
+
+    CampaignStep.objects.filter(number=1).update(state="succeeded", code="")
+    CampaignStep.objects.filter(number=2).update(left_out=True, code="pinned-image")
+    strict = command(*wait)
+    assert "ended incomplete. Steps: 1 succeeded. Targets left out: 1." in strict.err
+    assert [strict.code, command(*wait, "--allow-skipped").code] == [1, 0]
+    assert "ended incomplete" in command("get", "campaigns").out
+    assert command("wait", "pool", "web", "--allow-skipped").code == 2
+
+
 def test_it_starts_only_with_its_name_a_reason_and_every_warning_accepted(command, local, shop, file):
     shop.machine_pool("spot", "AzureManagedMachinePool")
     local.load(shop.objects)
-    file.write_text(FILE.replace("rollout: true", "versions: [v1.33.9]"))
+    file.write_text(FILE.replace("rollout: true", "versions: [v1.34.2]"))
     warnings = json.loads(command("campaign", "-f", file, "-o", "json").out)["to_acknowledge"]
     assert warnings
     name, reason, accepted = (

@@ -9,6 +9,7 @@ from django.db import connection
 
 from pools.campaigns.models import Campaign, CampaignStep
 from tests.support.campaigning import LONG_AGO, WORKERS, confirm, only_workers, preview, states
+from tests.support.people import signed_in
 from topology.records import keys
 
 MARKED = "sibling-marked"
@@ -80,6 +81,37 @@ def test_one_unhealthy_pool_does_not_excuse_another(estate):
     shown = estate.work()
     assert [step["to_acknowledge"] for step in shown["steps"]] == [[], ["unhealthy"]]
     assert (shown["state"], shown["cause_step"]) == ("halted", 2)
+
+
+def test_a_pool_that_broke_before_its_cluster_was_touched_is_still_held(estate):
+    estate.make(shop={}).start({"rollout": True})
+    break_machine(estate, "shop")
+    assert states(estate.work()) == ["running", "pending"]
+    estate.controllers.settle()
+    estate.refresh().work_on_actions()
+    break_machine(estate, "shop")
+    shown = estate.work()
+    assert (states(shown), shown["to_acknowledge"]) == (["succeeded", "held"], ["unhealthy"])
+
+
+def test_whoever_clears_a_halt_may_still_approve_and_the_author_never_may(estate):
+    two_pools(estate)
+    estate.change("Cluster", "dev", {"metadata": {"labels": {"env": "dev"}}})
+    estate.start(waves=[{"selector": f"{WORKERS[0]['selector']},env=dev"}, WORKERS[0] | {"approval": True}])
+    mark(estate, "dev")
+    assert estate.work()["state"] == "halted"
+    second = signed_in("operator", name="eli")
+    assert estate.control("resume", second, acknowledge=[MARKED]).json()["sponsor"] == "eli"
+    assert estate.play()["code"] == "approval"
+
+    url = f"/campaigns/{estate.id}"
+    assert "not its author, dana" in estate.operator.get(url).text
+    assert "not its author, dana" in estate.shown()["waves"][1]["why_cannot_approve"]
+    assert "needs the operator role" in signed_in("on-call").get(url).text
+    assert estate.control("approve").status_code == 403
+    assert "You cannot approve" not in second.get(url).text
+    assert estate.control("approve", second).status_code == 200
+    assert estate.play()["state"] == "succeeded"
 
 
 def test_a_click_does_not_accept_a_hold_that_came_after_the_page_was_read(estate):

@@ -99,7 +99,7 @@ def test_a_wave_that_may_not_start_yet_does_not_wait_on_data(estate):
 
 
 def test_steps_that_cannot_be_read_afresh_are_one_wait_through_their_retries(estate, monkeypatch):
-    def unreadable(*_):
+    def unreadable(*_, **__):
         raise KubeError("The API server does not answer.")
 
     three_clusters(estate)

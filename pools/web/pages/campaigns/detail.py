@@ -11,9 +11,9 @@ from django.shortcuts import redirect
 from django.views.decorators.http import require_http_methods
 from redis import RedisError
 
-from pools.campaigns import controls
+from pools.campaigns import controls, step_controls
 from pools.campaigns.models import Campaign
-from pools.campaigns.states import ADVANCING, BY_HAND, UNFINISHED, CampaignState
+from pools.campaigns.states import ADVANCING, BY_HAND, STEP_STALLED, STILL_ROLLING, UNFINISHED, CampaignState
 from pools.campaigns.visibility import CampaignPart, load_campaign
 from pools.fleet.contents import version_of
 from pools.fleet.errors import ConflictError, InputError, RefusedError
@@ -62,6 +62,7 @@ def _progress(request: HttpRequest, part: CampaignPart) -> HttpResponse:
                 (key, one_pool_button(view, "rollback", management, key))
                 for management, key in to_roll_back(part)
             ],
+            "waits_on_rollout": (STILL_ROLLING, STEP_STALLED),
             "entries": entries,
             "earlier": len(timeline) - len(entries),
             "reason": _refused_reason(request),
@@ -93,6 +94,8 @@ def _control(request: HttpRequest, part: CampaignPart) -> HttpResponse:
     principal, campaign, reason = part.view.principal, part.campaign, request.POST.get("reason", "")
     control = request.POST.get("control", "").split()
     try:
+        if _ends_the_halt(campaign, control):
+            _require_as_shown(request, part)
         match control:
             case ["pause"]:
                 controls.pause_campaign(principal, campaign, reason)
@@ -102,19 +105,21 @@ def _control(request: HttpRequest, part: CampaignPart) -> HttpResponse:
             case ["cancel"]:
                 controls.cancel_campaign(principal, campaign, reason)
             case ["skip", number]:
-                # A later halt can name a step that was skipped before, and skipping that resumes.
-                if _is_done(campaign, control):
-                    _require_as_shown(request, part)
-                controls.skip_step(principal, campaign, reason, _number(number))
+                step_controls.skip_step(principal, campaign, reason, _number(number))
+            case ["repeat", number]:
+                step_controls.repeat_step(principal, campaign, reason, _number(number))
+            case ["release", number]:
+                step_controls.release_step(principal, campaign, reason, _number(number))
             case ["approve", number]:
                 controls.approve_wave(principal, campaign, reason, _number(number))
             case _:
-                raise InputError("control: give pause, resume, cancel, skip STEP or approve WAVE.")
+                raise InputError(
+                    "control: give pause, resume, cancel, approve WAVE, or skip, repeat or release STEP."
+                )
     except RefusedError as refusal:
         if refusal.code == "forbidden":
             raise
-        skips_the_cause = control == ["skip", str(campaign.cause_step)]
-        halted_on_it = campaign.state == CampaignState.HALTED and skips_the_cause
+        halted_on_it = _ends_the_halt(campaign, control)
         if refusal.code in ("wrong_state", "changed") and _is_done(campaign, control) and not halted_on_it:
             return redirect(campaign)
         messages.error(request, f"Not done. {refusal.message}")
@@ -123,11 +128,21 @@ def _control(request: HttpRequest, part: CampaignPart) -> HttpResponse:
     return redirect(campaign)
 
 
+def _ends_the_halt(campaign: Campaign, control: list[str]) -> bool:
+    """Each control of the step that a halt names also resumes."""
+    of_the_cause = [[verb, str(campaign.cause_step)] for verb in ("skip", "repeat", "release")]
+    return campaign.state == CampaignState.HALTED and control in of_the_cause
+
+
 def _is_done(campaign: Campaign, control: list[str]) -> bool:
     """Whether it is already as asked, as after a double click."""
     match control:
         case ["skip", number]:
             return campaign.steps.filter(number=_number(number), code=BY_HAND).exists()
+        case ["repeat", number]:
+            return campaign.steps.filter(number=_number(number), finished_at=None).exists()
+        case ["release", number]:
+            return campaign.steps.filter(number=_number(number), still_rolling=False).exists()
         case ["approve", number]:
             return campaign.gates.filter(wave=_number(number)).exclude(approved_at=None).exists()
     return campaign.state in _STATES_AFTER[control[0]]

@@ -13,6 +13,7 @@ from pools.status.progress.progress import Progress
 from pools.web.pages.campaigns.forms import window_fields
 from topology.records import PoolKey
 
+_IN_VIEW = (*UNDER_WAY, *NEEDS_A_PERSON, StepState.ROLLED_BACK)
 _MOST_QUIET = 10  # of a wave's steps that are neither under way nor stopped
 
 
@@ -56,7 +57,7 @@ def wave_cards(part: CampaignPart, unfolded: str) -> list[WaveCard]:
             active = [
                 step
                 for step in steps
-                if step.state in (*UNDER_WAY, *NEEDS_A_PERSON) or step.number == part.campaign.cause_step
+                if step.state in _IN_VIEW or step.still_rolling or step.number == part.campaign.cause_step
             ]
             steps = steps if len(steps) - len(active) <= _MOST_QUIET else active
         lines = [
@@ -75,7 +76,8 @@ def to_roll_back(part: CampaignPart) -> list[tuple[str, PoolKey]]:
         (step.management, key)
         for step in part.steps
         if step.state == StepState.FAILED or step.number == part.campaign.cause_step
-        if step.verb == "upgrade" and step.state not in (StepState.PENDING, StepState.HELD)
+        if step.verb == "upgrade"
+        and step.state not in (StepState.PENDING, StepState.HELD, StepState.ROLLED_BACK)
         for key in step.pool_keys
     ]
 

@@ -15,7 +15,7 @@ from pools.access.models import Token
 from pools.actions.models import Action
 from pools.campaigns.approvals import same_person
 from pools.campaigns.intent import Wave
-from pools.campaigns.models import Campaign, CampaignStep, PoolHold
+from pools.campaigns.models import Campaign, PoolHold
 from pools.campaigns.running import start_step
 from pools.campaigns.running.next_moves import CampaignFacts, Objection, StepChange, StepFacts, next_moves
 from pools.campaigns.states import CampaignState, StepState
@@ -104,7 +104,6 @@ def test_a_canary_that_was_rolled_back_halts_the_rest(estate):
     estate.start(waves=[WORKERS[0] | {"canary": 1, "soak_seconds": 600}])
     assert estate.play()["code"] == "soak"
     estate.change("MachineDeployment", "a-web", {"spec": {"template": {"spec": {"version": OLD}}}})
-    CampaignStep.objects.filter(number=1).update(finished_at=timezone.now() - timedelta(minutes=5))
     Campaign.objects.update(soak_until=timezone.now())
     shown = estate.play()
     assert (shown["state"], shown["code"], estate.version_of("b-web")) == ("halted", "undone", OLD)
