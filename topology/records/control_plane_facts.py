@@ -26,7 +26,7 @@ class ControlPlane(Value, frozen=True):
     outdated: int = 0  # how many machines it says are outdated, without saying which
     settings: Settings = {}  # the bootstrap settings that it embeds
     rollout_paths: tuple[str, ...] = ROLLOUT_PATHS
-    listed_paths: tuple[str, ...] = ()  # those of them that are read only because its profile lists them
+    listed_paths: tuple[str, ...] = ()  # of the settings that are read because its profile lists them
 
     @property
     def known(self) -> bool:

@@ -2,9 +2,12 @@
 
 from datetime import datetime, timedelta
 
+import msgspec
 import pytest
 
 from pools.history.models import HistoryEntry, MachineLife
+from pools.history.rollouts.known import Known
+from pools.history.rollouts.models import KnownPool
 from tests.support.aws_streams import (
     alarms,
     departures,
@@ -262,3 +265,18 @@ def test_a_refused_update_shows_at_once_and_for_longer_while_the_pool_misses_its
     }
     assert "subnet-0bad" in shown["at once"][0]
     assert (shown["still"], shown["over"]) == (shown["at once"], [])
+
+
+@pytest.mark.parametrize(
+    ("name", "ran"),
+    [
+        ("pool-missing-ami", [True, False, True]),
+        ("no-machines-rollout", [True]),  # a refresh changes no setting
+        ("pool-instance-type", [True, True, True]),
+        ("pool-root-volume", [False, True]),
+    ],
+)
+def test_history_knows_which_settings_ran_a_ready_machine(name, ran):
+    replay(lines_of(name))
+    recipes = msgspec.json.decode(bytes(KnownPool.objects.get(kind="machinepool").detail), type=Known).recipes
+    assert [each.ran for each in (recipes.current, *recipes.past)] == ran
