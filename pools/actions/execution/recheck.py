@@ -84,6 +84,10 @@ def _differences(plan: Plan, fresh: Plan) -> Iterator[str]:
     yield from (f"This no longer holds: {before[code].message}" for code in before if code not in after)
     if fresh.destructive and not plan.destructive:
         yield "It would now delete machines."
+    shown, now = (each.capacity.ready_after if each.capacity else None for each in (plan, fresh))
+    # A scale-up must not be refused because the machines that it is to relieve keep failing.
+    if plan.destructive and shown is not None and now is not None and now < shown:
+        yield f"The fewest machines that stay ready would now be {now}, and the preview said {shown}."
     if fresh.role > plan.role:
         yield f"It now needs the {fresh.role} role."
 

@@ -4,7 +4,7 @@ import pytest
 
 from pools.actions.execution.recheck import recheck
 from pools.actions.planning.plan import PlanChanged
-from tests.support.objects import Fleet, annotate, put
+from tests.support.objects import Fleet, annotate, put, set_condition
 from tests.support.planning import plan_for, set_value, situation_of, start_deleting, write_to
 from topology.records import keys
 
@@ -69,3 +69,22 @@ def test_replicas_stay_if_a_target_that_was_already_marked_loses_its_mark(fleet)
     del marked["metadata"]["annotations"][keys.MARK]
     with pytest.raises(PlanChanged):
         recheck(plan, 1, situation_of(fleet.objects, plan.request))
+
+
+@pytest.mark.parametrize(("action", "refused"), [("replace", True), ("rollout", True), ("scale", False)])
+def test_a_deletion_is_refused_if_it_would_leave_fewer_ready_than_its_preview_said(fleet, action, refused):
+    fleet.control_plane()
+    pool = fleet.deployment(replicas=8)
+    first, second, *_ = fleet.machines(pool)
+    params = {"replicas": 9} if action == "scale" else {}
+    plan = plan_for(fleet, action, first if action == "replace" else pool, **params)
+    set_condition(second, "NodeHealthy", "False", "NodeNotHealthy")
+    set_condition(second, "NodeReady", "False", "NodeNotReady")
+    set_condition(second, "Ready", "False", "NotReady")
+    situation = situation_of(fleet.objects, plan.request)
+
+    if refused:
+        with pytest.raises(PlanChanged, match=f"the preview said {plan.capacity.ready_after}"):
+            recheck(plan, 0, situation)
+    else:
+        assert recheck(plan, 0, situation).intent == plan.writes[0].intent
