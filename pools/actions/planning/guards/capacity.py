@@ -10,6 +10,7 @@ from pools.actions.planning.guards.codes import Code
 from pools.actions.planning.guards.concern import Concern, Suggestion
 from pools.actions.planning.plan import Capacity
 from pools.actions.planning.situation import PoolSituation
+from pools.actions.planning.victims.pool import set_candidates
 from pools.status.state.etcd import is_etcd_unwatched, unlocated_etcd_fault
 from pools.status.state.quoting import named
 from pools.status.state.working import has_etcd_vote
@@ -45,10 +46,28 @@ def _left(situation: PoolSituation, effect: Effect, working: frozenset[str]) -> 
 
 def _taken_by_rollout(situation: PoolSituation, effect: Effect) -> int:
     """How many working machines are deleted at a time. Broken ones count towards a worker pool's limit."""
-    if situation.pool.type is PoolType.CONTROL_PLANE:
+    if situation.pool.type is PoolType.CONTROL_PLANE or not effect.unavailable:
         return effect.unavailable
     down = max((situation.replicas or 0) - len(situation.perhaps_working), 0)
-    return max(effect.unavailable - down, 0)
+    return max(effect.unavailable - max(down - _passed_over(situation), 0), 0)
+
+
+def _passed_over(situation: PoolSituation) -> int:
+    """How many broken machines a shrinking MachineSet may keep, while it deletes ones that work.
+
+    It takes marked machines first, and a Node that has only gone silent does not count as unhealthy.
+    """
+    count = 0
+    for machine_set in situation.records.machine_sets:
+        staying = [
+            each
+            for each in set_candidates(situation.records, machine_set, situation.now)
+            if not each.deleting
+        ]
+        broken = [each for each in staying if each.name not in situation.perhaps_working and not each.marked]
+        outranked = any(each.marked and each.name in situation.perhaps_working for each in staying)
+        count += sum(outranked or not each.unhealthy for each in broken)
+    return count
 
 
 def _takes_any(situation: PoolSituation, effect: Effect, machines: frozenset[str]) -> bool:

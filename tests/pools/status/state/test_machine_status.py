@@ -113,8 +113,27 @@ def test_a_dead_machine_counts_once_in_a_rollouts_lowest_capacity(fleet, own, de
         put(pool, "spec.rollout.after", ago(days=30))
     for machine in fleet.machines(pool)[:dead]:
         stop_kubelet(machine, hours=1)
+        set_condition(machine, "HealthCheckSucceeded", "False", "UnhealthyNode")
     capacity = plan_for(fleet, "rollout", pool, **({"max_unavailable": at_once} if own else {})).capacity
     assert (capacity.ready, capacity.ready_after) == (5 - dead, lowest)
+
+
+@pytest.mark.parametrize(
+    ("flagged", "marked", "lowest"), [(False, False, 3), (True, True, 3), (True, False, 4)]
+)
+def test_a_rollout_takes_a_working_machine_where_its_set_does_not_prefer_the_dead(
+    fleet, flagged, marked, lowest
+):
+    pool = fleet.deployment(replicas=5)
+    put(pool, "spec.rollout.strategy.rollingUpdate", {"maxSurge": 0, "maxUnavailable": 1})
+    put(pool, "spec.rollout.after", ago(days=30))
+    dead, working, *_ = fleet.machines(pool)
+    stop_kubelet(dead, hours=1)
+    if flagged:
+        set_condition(dead, "HealthCheckSucceeded", "False", "UnhealthyNode")
+    if marked:
+        annotate(working, keys.MARK)
+    assert plan_for(fleet, "rollout", pool).capacity.ready_after == lowest
 
 
 @pytest.mark.parametrize(
