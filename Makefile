@@ -20,6 +20,7 @@ soak: .venv/dev.installed
 	$(BIN)/pytest tests/soak
 	$(BIN)/python -m tests.simulation 0 --count 2000
 	$(BIN)/python -m tests.simulation 0 --count 50 --days
+	$(BIN)/python -m tests.simulation 0 --count 500 --actions
 
 bench: .venv/dev.installed
 	$(BIN)/python -m tests.benchmarks $(BENCH)

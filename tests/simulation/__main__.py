@@ -15,7 +15,9 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m tests.simulation")
     parser.add_argument("seed", type=int, help="the first seed")
     parser.add_argument("--count", type=int, default=1, help="how many seeds to play")
-    parser.add_argument("--days", action="store_true", help="play the long story, as `make test` does")
+    kind = parser.add_mutually_exclusive_group()
+    kind.add_argument("--days", action="store_true", help="play the long story, as `make test` does")
+    kind.add_argument("--actions", action="store_true", help="play a story of actions and campaigns")
     parser.add_argument("--processes", type=int, default=os.cpu_count())
     options = parser.parse_args()
 
@@ -23,7 +25,7 @@ def main():
     os.environ["PYTHONHASHSEED"] = "0"
     seeds, started = range(options.seed, options.seed + options.count), time.monotonic()
     failed, checks = [], Counter()
-    play = partial(play_seed, days=options.days, whole_story=options.count == 1)
+    play = partial(play_seed, days=options.days, actions=options.actions, whole_story=options.count == 1)
     with multiprocessing.get_context("spawn").Pool(min(options.processes, options.count)) as pool:
         for done, (seed, broken, report) in enumerate(pool.imap_unordered(play, seeds), 1):
             if report:

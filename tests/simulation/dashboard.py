@@ -1,4 +1,4 @@
-"""The product, from the mirror's writer to the outbox, with no Redis and no threads."""
+"""The product, from the mirror's writer to the outbox, with no threads."""
 
 import contextlib
 import json
@@ -30,7 +30,6 @@ from tests.simulation.clock import date_of
 from tests.simulation.routes import ROUTES
 from tests.simulation.spans import Spans
 from tests.support.recordings import is_mirrored
-from tests.support.timeline import without_redis
 from topology.mirror import optional_feeds
 from topology.mirror.keys import Keys
 from topology.mirror.status import Report
@@ -60,7 +59,6 @@ def installed():
         routes = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "routes.json"
         routes.write_text(json.dumps({"routes": [each.entry() for each in ROUTES]}))
         stack.enter_context(override_settings(NOTIFICATION_ROUTES=routes))
-        stack.enter_context(without_redis())
         for logger in map(logging.getLogger, ("pools", "topology")):
             logger.addHandler(handler := _Raise(logging.ERROR))
             stack.callback(logger.removeHandler, handler)
@@ -83,12 +81,14 @@ class Dashboard:
     # The worker.
 
     def start(self):
-        lease = SimpleNamespace(keys=Keys(MANAGEMENT), keep=lambda: None)
-        self._writer, self._recorder = writer_and_recorder(lease)
+        self._writer, self._recorder = writer_and_recorder(self._lease())
         self._writer.listeners.append(self._note_health)
         self._mirrored = set()
         self._related = optional_feeds._OptionalFeed(self._writer)
         self._recorder.save()
+
+    def _lease(self):
+        return SimpleNamespace(keys=Keys(MANAGEMENT), keep=lambda: None)
 
     def stop(self):
         self._recorder.flush()

@@ -3,6 +3,7 @@
 import functools
 import pickle
 import uuid
+from datetime import timedelta
 from typing import NamedTuple
 
 from capi_dashboard.demo.builder import ClusterBuilder
@@ -12,7 +13,8 @@ from capi_dashboard.demo.objects import get, name, put, stamp
 from capi_dashboard.demo.world import REALISTIC, World
 from tests.simulation.clock import DAY, date_of
 
-POOL_KINDS = ("KubeadmControlPlane", "RKE2ControlPlane", "MachineDeployment", "MachinePool")
+CONTROL_PLANES = ("KubeadmControlPlane", "RKE2ControlPlane", "AWSManagedControlPlane")
+POOL_KINDS = (*CONTROL_PLANES, "MachineDeployment", "MachinePool")
 # Its pools have incidents of their own.
 AWS_CLUSTER = "render"
 
@@ -30,11 +32,17 @@ class Pool(NamedTuple):
 
 
 class _World(World):
+    editor = "kubectl-patch"
+    newest = None  # When set, each instance of a scale set is made at least a second after the last.
+
     def create(self, obj):
         """Its UIDs follow from the seed, and it leaves the clock to the story."""
         now = self.now
         made = super().create(obj)
         made["metadata"]["uid"] = str(uuid.UUID(int=self.random.getrandbits(128), version=4))
+        if self.newest and obj["kind"] == "AzureMachinePoolMachine":
+            self.newest = max(now, self.newest + timedelta(seconds=1))
+            made["metadata"]["creationTimestamp"] = stamp(self.newest)
         self.now = now
         return made
 
@@ -45,11 +53,11 @@ class _World(World):
         ):
             self._sign(after, "manager", "status")
         elif after["kind"] == "MachinePool" and before["spec"]["replicas"] != after["spec"]["replicas"]:
-            self._sign(after, "kubectl-patch", "spec.replicas")
+            self._sign(after, self.editor, "spec.replicas")
         elif after["kind"] == "KubeadmConfig" and get(before, TOKEN) != get(after, TOKEN):
             self._sign(after, "manager", TOKEN)
         elif after["kind"] == "KubeadmConfig" and before["spec"] != after["spec"]:
-            self._sign(after, "kubectl-patch", "spec.preKubeadmCommands")
+            self._sign(after, self.editor, "spec.preKubeadmCommands")
         super()._update(before, after)
 
     def _sign(self, obj, manager, path):
@@ -60,8 +68,11 @@ class _World(World):
 
 
 class Fleet:
-    def __init__(self, seed):
-        self.worlds, self.pools = pickle.loads(_built())
+    def __init__(self, seed, describe=None, choose=list):
+        """`describe` builds other clusters than the usual ones, and `choose` picks from their names."""
+        worlds, pools = pickle.loads(_built(describe or _three_teams))
+        self.worlds = {cluster: worlds[cluster] for cluster in choose(list(worlds))}
+        self.pools = [each for each in pools if each.cluster in self.worlds]
         self.common_pools = [each for each in self.pools if each.cluster != AWS_CLUSTER]
         self.aws_pools = [
             each for each in self.pools if each.cluster == AWS_CLUSTER and not each.control_plane
@@ -87,7 +98,7 @@ class Fleet:
 
 
 @functools.cache
-def _built():
+def _built(describe):
     clusters = {}
 
     def cluster(cluster_name, namespace, team, provider, version="v1.33.5"):
@@ -97,6 +108,17 @@ def _built():
             edited["metadata"]["labels"]["team"] = team
         return builder
 
+    describe(cluster)
+    worlds, pools = {}, []
+    for (cluster_name, team), builder in clusters.items():
+        world = worlds[cluster_name] = builder.world
+        settle(world)
+        found = (each for kind in POOL_KINDS for each in world.all(kind))
+        pools += [Pool(name(each), each["kind"], cluster_name, world.namespace, team) for each in found]
+    return pickle.dumps((worlds, pools))
+
+
+def _three_teams(cluster):
     shop = cluster("shop", "shop", "shop", "azure")
     shop.control_plane(3)
     shop.health_check(shop.deployment("web", 3))
@@ -116,11 +138,3 @@ def _built():
     render.control_plane(1)
     render.machine_pool("frames", 3)
     render.machine_pool("tiles", 2, machines=False)
-
-    worlds, pools = {}, []
-    for (cluster_name, team), builder in clusters.items():
-        world = worlds[cluster_name] = builder.world
-        settle(world)
-        found = (each for kind in POOL_KINDS for each in world.all(kind))
-        pools += [Pool(name(each), each["kind"], cluster_name, world.namespace, team) for each in found]
-    return pickle.dumps((worlds, pools))

@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import logging
 import os
 import traceback
 
@@ -9,12 +10,18 @@ import django
 from django.conf import settings
 from django.core.management import call_command
 
+from capi_dashboard.local.redis import private_redis
 
-def play_seed(seed, *, days, whole_story):
+
+def play_seed(seed, *, days, actions, whole_story):
     """Gives the seed, the names of the checks that it broke, and what to print."""
-    story = _set_up()
+    story, acting = _set_up()
     try:
-        outcome = story.play(seed, story.DAYS if days else story.ONE_SPELL)
+        if actions:
+            with private_redis() as redis:
+                outcome = acting.play(seed, redis.url())
+        else:
+            outcome = story.play(seed, story.DAYS if days else story.ONE_SPELL)
     except Exception:
         return seed, {"error"}, traceback.format_exc()
     lines = outcome.story() if whole_story else []
@@ -29,9 +36,12 @@ def _set_up():
     os.environ.pop("CAPI_TEST_DATABASE_URL", None)
     settings.DATABASES["default"]["NAME"] = ":memory:"
     django.setup()
+    logging.disable(logging.INFO)
     call_command("migrate", verbosity=0)
-    from tests.simulation import story  # It imports models, which need Django set up.
+    # These import models, which need Django set up.
+    from tests.simulation import story
+    from tests.simulation.acting import story as acting
 
     gc.freeze()
     gc.set_threshold(20_000)
-    return story
+    return story, acting

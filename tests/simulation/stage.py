@@ -21,12 +21,12 @@ SAVES_WITHIN = 30
 
 
 class Stage:
-    def __init__(self, seed):
+    def __init__(self, seed, fleet=None, dashboard=Dashboard):
         self.chance = random.Random(seed)
-        self.clock, self.fleet = Clock(), Fleet(seed)
+        self.clock, self.fleet = Clock(), fleet or Fleet(seed)
         self.truth = Truth(self.fleet)
         self.api_version = self.chance.choice(API_VERSIONS)
-        self.dashboard = Dashboard(self.clock, self.api_version, self.expect_news)
+        self.dashboard = dashboard(self.clock, self.api_version, self.expect_news)
         self.story = []  # (time, pool or "", sentence)
         self.rounds = []  # when the worker saved and announced
         # With a generator of their own, the acts stay the same if the number of events changes.
@@ -122,6 +122,9 @@ class Stage:
         while busy:
             self.clock.now += CONTROLLER_PASS
             busy = [cluster for cluster in busy if self._pass(cluster)]
+        self._deliver()
+
+    def _deliver(self):
         if self.live:
             for obj, gone in self._watches.events():
                 if self.dashboard.receive(obj, gone):

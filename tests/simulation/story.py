@@ -10,6 +10,7 @@ from tests.simulation.clock import HOUR, MINUTE, written
 from tests.simulation.incidents import BRIEF, LONG, MEDIUM, SHORT, Incidents, some_time
 from tests.simulation.people import People
 from tests.simulation.stage import Stage
+from tests.support.timeline import without_redis
 
 FAULTS = {
     Incidents.death: 6,
@@ -38,9 +39,10 @@ class Length(NamedTuple):
 
     spells: int
     incidents: int
+    option: str = ""  # that plays it from the command line
 
 
-DAYS, ONE_SPELL = Length(spells=6, incidents=4), Length(spells=1, incidents=5)
+DAYS, ONE_SPELL = Length(spells=6, incidents=4, option=" --days"), Length(spells=1, incidents=5)
 
 
 class Outcome(NamedTuple):
@@ -51,7 +53,7 @@ class Outcome(NamedTuple):
 
     @property
     def title(self):
-        return f"Seed {self.seed}{' --days' * (self.length == DAYS)} ({self.stage.api_version})"
+        return f"Seed {self.seed}{self.length.option} ({self.stage.api_version})"
 
     def report(self):
         """The first failures, and what led up to the first of them."""
@@ -83,7 +85,7 @@ class Outcome(NamedTuple):
 
 def play(seed, length, script=None):
     """A script is called with the Stage, to add acts of its own."""
-    with dashboard.installed():
+    with dashboard.installed(), without_redis():
         stage = Stage(seed)
         people = People(stage)
         starts = _plan(stage, Incidents(stage), people, length)
