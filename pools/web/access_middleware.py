@@ -9,7 +9,7 @@ from django.contrib.auth.models import User
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse
 from django.middleware.csrf import CsrfViewMiddleware
-from django.shortcuts import redirect, render
+from django.shortcuts import render
 from django.urls import Resolver404, resolve, reverse
 
 from pools.access.principal import ANONYMOUS, Principal, principal_of_token, principal_of_user
@@ -113,7 +113,7 @@ def _ask_to_sign_in(request: HttpRequest) -> HttpResponse:
         message = "Sign in, or send a token as Authorization: Bearer."
     elif request.method == "POST" and page_name(request) == "account_logout":
         # After a double click. Coming back here would ask them to sign out as soon as they had signed in.
-        return redirect("account_login")
+        return redirect_to_login(reverse("fleet"), reverse("account_login"))
     else:
         return redirect_to_login(request.get_full_path(), reverse("account_login"))
     response = json_error(401, "unauthorized", message)

@@ -84,7 +84,7 @@ def test_an_invitation_a_new_password_and_a_sign_in_each_end_signed_in(operator,
     expect(page.get_by_role("alert")).to_contain_text("Your password is set")
 
     click_twice(page, "Sign out", keeping_cookies=keeping_cookies)
-    assert page.url == f"{dashboard.url}/accounts/login/"
+    assert page.url.removesuffix("?next=/") == f"{dashboard.url}/accounts/login/"
     page.get_by_label("Name").fill(name)
     fill_passwords(page, PASSWORD.upper())
     ends_signed_in("Sign in")
