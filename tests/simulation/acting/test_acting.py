@@ -79,6 +79,17 @@ def test_it_fails_if_a_preview_forgets_that_a_pool_with_no_surge_loses_a_machine
     assert "said 1, and 0 are ready" in failure.text
 
 
+def test_it_fails_if_a_preview_forgets_the_instance_that_a_refresh_has_just_ended(only_failure):
+    def script(scene):
+        scene.act(1, "upgrade", version="v1.33.4")
+        scene.act(1.2, "replace", scene.machines[0])
+
+    failure = only_failure(script, "training-batch", capacity, "_taken_by_refresh", lambda _: 0)
+
+    assert failure.check == FEWEST_READY
+    assert failure.text.startswith("The replace")
+
+
 def test_it_fails_if_a_scale_down_names_the_wrong_machine(only_failure):
     def script(scene):
         scene.set("spec.deletion.order", None)

@@ -8,6 +8,7 @@ from collections import Counter
 from pools.actions.planning.action import Effect, GuardColumn
 from pools.actions.planning.guards.codes import Code
 from pools.actions.planning.guards.concern import Concern, Suggestion
+from pools.actions.planning.pace import pace_of
 from pools.actions.planning.plan import Capacity
 from pools.actions.planning.situation import PoolSituation
 from pools.actions.planning.victims.pool import set_candidates
@@ -46,10 +47,20 @@ def _left(situation: PoolSituation, effect: Effect, working: frozenset[str]) -> 
 
 def _taken_by_rollout(situation: PoolSituation, effect: Effect) -> int:
     """How many working machines are deleted at a time. Broken ones count towards a worker pool's limit."""
-    if situation.pool.type is PoolType.CONTROL_PLANE or not effect.unavailable:
-        return effect.unavailable
+    unavailable = effect.unavailable or _taken_by_refresh(situation)
+    if situation.pool.type is PoolType.CONTROL_PLANE or not unavailable:
+        return unavailable
     down = max((situation.replicas or 0) - len(situation.perhaps_working), 0)
-    return max(effect.unavailable - max(down - _passed_over(situation), 0), 0)
+    return max(unavailable - max(down - _passed_over(situation), 0), 0)
+
+
+def _taken_by_refresh(situation: PoolSituation) -> int:
+    """An instance refresh goes on beside any action, and its victim's Machine stays Ready for a while."""
+    records = situation.records
+    if not (records.profile and records.profile.refresh_tags) or situation.rolling:
+        return 0
+    refreshing = situation.progress.under_way and situation.progress.code != "not-replaced"
+    return pace_of(records, situation.replicas or 0).unavailable if refreshing else 0
 
 
 def _passed_over(situation: PoolSituation) -> int:
