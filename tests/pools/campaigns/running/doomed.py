@@ -16,9 +16,9 @@ if point:
     when, name = point
     real = getattr(start_step, name)
 
-    def die(*arguments):
+    def die(*arguments, **options):
         if when == "after":
-            real(*arguments)
+            real(*arguments, **options)
         os.kill(os.getpid(), signal.SIGKILL)
 
     setattr(start_step, name, die)
