@@ -31,7 +31,10 @@ def broken_promises(stage, deeds, runs):
 
 @dataclass
 class _Draw:
-    """A scale-down may take `count` of the members `among`, or of any if that is None."""
+    """A scale-down may take `count` of the members `among`, or of any if that is None.
+
+    A member that is draining adds to the count, since a cloud does not know that it is leaving.
+    """
 
     at: float
     count: int
@@ -85,7 +88,7 @@ class _PoolChecks:
             if after.replicas is None:
                 return
             if _resized_from_outside(before, after):
-                draws.append(_Draw(after.at, len(after.staying) - after.replicas, None))
+                draws.append(_Draw(after.at, len(after.members) - after.replicas, None))
             for key in sorted(before.staying - after.staying):
                 member = after.members.get(key, before.members[key])
                 if after.by == OUTSIDER or member.remediated or self._is_named(key, member, after.at):
@@ -98,14 +101,14 @@ class _PoolChecks:
                     yield self._failure(
                         after.at, UNNAMED, f"{member.name or key} goes, and no preview said so"
                     )
-            if len(after.staying) <= after.replicas:
+            if len(after.members) <= after.replicas:
                 draws.clear()
 
     def _draw_of(self, deed):
         """Chance or the cloud picks the rest. An instance that has no Machine has no name to give."""
         state, removes = self._at(deed.confirmed_at), self._ledger.keys(deed.removes)
         nameless = {key for key, each in state.members.items() if not each.name}
-        count = len(state.staying - removes) - deed.replicas
+        count = len(state.members.keys() - removes) - deed.replicas
         return _Draw(deed.confirmed_at, count, self._ledger.keys(deed.may_remove) | nameless)
 
     def _is_named(self, key, member, time):
