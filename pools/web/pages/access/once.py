@@ -31,7 +31,7 @@ class Sending(NamedTuple):
 def form_key(request: HttpRequest) -> str:
     """Text that only a repeat of this form shares, and that only its browser knows. "" for a script."""
     # Django masks the CSRF token anew for each page, so only a repeat has the same fields.
-    return f"{request.path}?{request.POST.urlencode()}" if "csrfmiddlewaretoken" in request.POST else ""
+    return f"{request.path}?{request.POST.urlencode()}" if request.POST.get("csrfmiddlewaretoken") else ""
 
 
 @contextmanager

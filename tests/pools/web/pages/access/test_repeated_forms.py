@@ -137,3 +137,14 @@ def test_two_at_once_show_one_secret(admin, page, fields):
     with ThreadPoolExecutor() as threads:
         assert len(set(threads.map(send, [twin_of(admin) for _ in range(4)]))) == 1
     assert Token.objects.count() + LoginLink.objects.count() == 1
+
+
+def test_a_link_that_a_script_used_with_a_blank_csrf_field_is_spent_for_everyone_else():
+    link = link_for(account("viewer"))
+
+    def use():
+        script = Client(enforce_csrf_checks=True)
+        header = {"X-CSRFToken": filled(script, "/accounts/login/")["csrfmiddlewaretoken"]}
+        return script.post(link, {"csrfmiddlewaretoken": ""}, headers=header).status_code
+
+    assert [use(), use()] == [302, 410]
