@@ -7,7 +7,7 @@ from difflib import get_close_matches
 
 from django.conf import settings
 from django.contrib.auth.models import User
-from django.db import transaction
+from django.db import connection, transaction
 from django.urls import reverse
 from django.utils import timezone
 
@@ -18,6 +18,8 @@ from pools.access.roles import Role
 
 LIFETIME = timedelta(hours=24)
 FIRST_ADMIN = "admin"
+# Any number will do that no other lock uses.
+_FIRST_ADMIN_LOCK = 0xCA92
 
 logger = logging.getLogger(__name__)
 
@@ -31,6 +33,10 @@ def create_login_link(
     The account is made, enabled or promoted only with `make_admin`, or to be the first admin. `say` is told
     of that. Raises ValueError for a name that is bad, unknown or disabled.
     """
+    if connection.vendor == "postgresql":
+        # Servers that start together would each make the first admin. SQLite has one writer anyway.
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_FIRST_ADMIN_LOCK])
     user = User.objects.filter(username__iexact=name).first()
     may_be_first = name.lower() == FIRST_ADMIN or not User.objects.exists()
     if make_admin or (may_be_first and _nobody_administers()):

@@ -1,7 +1,12 @@
 """Who a server's start and `login-link` make an admin, and when a start prints a link."""
 
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from threading import Barrier
+
 import pytest
 from django.contrib.auth.models import User
+from django.db import connection
 
 from pools.access.accounts import fleet_admins
 from pools.access.links import create_login_link, find_link, link_at_start
@@ -26,6 +31,21 @@ def test_each_start_prints_a_link_until_the_first_admin_has_a_password(settings)
     assert holder(create_login_link()) == "admin"
     settings.SIMULATED = True
     assert holder(link_at_start()) == "admin"
+
+
+@pytest.mark.postgres
+@pytest.mark.django_db(transaction=True)
+def test_servers_that_start_together_make_one_first_admin():
+    together = Barrier(4)
+
+    def start(_):
+        with closing(connection):
+            together.wait()
+            return holder(link_at_start())
+
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(start, range(4))) == ["admin"] * 4
+    assert Grant.objects.count() == 1
 
 
 def test_a_start_prints_no_link_once_someone_else_is_an_admin():
