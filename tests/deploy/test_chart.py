@@ -130,6 +130,13 @@ def test_values_that_cannot_work_are_refused(values, advice):
         render(**values)
 
 
+def test_a_checkout_with_windows_line_ends_knows_the_settings(tmp_path):
+    names = shutil.copytree(CHART, tmp_path / "chart") / "files/settings.txt"
+    names.write_text(names.read_text(), newline="\r\n")
+    values = {"settings": {"HISTORY_DAYS": 7}, "extraEnv": [{"name": "CAPI_DASHBOARD_LINKS", "value": "/a"}]}
+    assert render(chart=tmp_path / "chart", **values) == render(**values)
+
+
 def test_the_migration_gets_no_half_of_a_pair_of_settings():
     extra = {
         "CAPI_DASHBOARD_OIDC_CLIENT_ID": "dashboard",

@@ -21,7 +21,7 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- $_ = set $settings "CONTEXTS" .Values.kubeconfig.contexts }}
 {{- range $name, $_ := .Values.settings }}
 {{- if ne $name (upper $name) }}{{ fail (printf "settings.%s must be in upper case, as in the manual" $name) }}{{ end }}
-{{- if not (has (trimSuffix "_FILE" $name) ($.Files.Lines "files/settings.txt")) }}
+{{- if not (has (trimSuffix "_FILE" $name) (regexFindAll `\w+` ($.Files.Get "files/settings.txt") -1)) }}
 {{- fail (printf "settings.%s is not a setting. Give a name from docs/configuration.md, without CAPI_DASHBOARD_" $name) }}
 {{- end }}
 {{- end }}
@@ -121,7 +121,7 @@ securityContext: {{- include "capi.restricted" . | nindent 2 }}
 {{/* The migration takes no other setting: one may need its other half, or a file that only web and worker mount. */}}
 {{- define "capi.migrationEnv" -}}
 {{- include "capi.requiredSecrets" . }}
-{{- $others := without (.Files.Lines "files/settings.txt") "DATABASE_URL" "REDIS_URL" "SECRET_KEY" "DATA_DIR" }}
+{{- $others := without (regexFindAll `\w+` (.Files.Get "files/settings.txt") -1) "DATABASE_URL" "REDIS_URL" "SECRET_KEY" "DATA_DIR" }}
 {{- range .Values.extraEnv }}
 {{- if not (and (hasPrefix "CAPI_DASHBOARD_" .name) (has (.name | trimPrefix "CAPI_DASHBOARD_" | trimSuffix "_FILE") $others)) }}
 - {{ toJson . }}
