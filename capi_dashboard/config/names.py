@@ -8,8 +8,8 @@ from capi_dashboard.config.options import OPTIONS, PREFIX
 
 # The terminal commands and `token` read these.
 COMMAND_VARIABLES = ("URL", "TOKEN", "ROLE", "SCOPE", "DAYS")
-# Build scripts set this one, and it resembles API_VERSION.
-_NOT_OURS = (f"{PREFIX}VERSION",)
+# These resemble a setting: a build's version, a database's own keys in the chart's Secret, a saved token.
+_NOT_OURS = re.compile(rf"{PREFIX}(VERSION|DATABASE_(USER|PORT|CA)|\w+_TOKEN)(_FILE)?")
 # Without these the dashboard allows more than was meant, so a looser resemblance counts.
 _SAFEGUARDS = ("READ_ONLY", "REQUIRE_APPROVAL", "IMPERSONATE")
 _OF_A_SERVICE = re.compile(r"\w+_(SERVICE_(HOST|PORT(_\w+)?)|PORT_\d+_(TCP|UDP|SCTP)(_(PROTO|PORT|ADDR))?)")
@@ -31,11 +31,12 @@ def is_service_link(variable: str, value: str) -> bool:
 
 def near_misses(environ: Mapping[str, str]) -> list[str]:
     """A fault for each. To ignore CAPI_DASHBOARD_READONLY would leave writes on."""
-    known = {*(PREFIX + name for name in _NAMES.values()), *_NOT_OURS}
+    known = {PREFIX + name for name in _NAMES.values()}
     return [
         f"{variable} is not a setting. Write {PREFIX}{meant}, or unset it."
         for variable, value in sorted(environ.items())
-        if variable not in known and value.strip() and not is_service_link(variable, value)
+        if variable not in known and value.strip()
+        if not (_NOT_OURS.fullmatch(variable) or is_service_link(variable, value))
         if (meant := _meant_by(_letters(variable)))
     ]
 

@@ -104,6 +104,7 @@ def test_group_names_may_hold_commas():
         ("CAPI_DASHBOARD_SECRETKEY_FILE", "SECRET_KEY_FILE"),
         ("CAPI_DASHBOARD_SECRET_KY_FILE", "SECRET_KEY_FILE"),
         ("CAPI_DASHBOARD_SCOPES", "SCOPE"),
+        ("CAPI_DASHBOARD_DATABASE_URI", "DATABASE_URL"),
     ],
 )
 def test_a_near_miss_of_a_name_is_refused(variable, meant):
@@ -132,6 +133,11 @@ def test_other_commands_and_other_programs_variables_are_no_near_misses():
     others = "CAPI_VERSION CAPI_KUBECONFIG CAPI_NAMESPACE DASHBOARD_PORT APP_DASHBOARD_HOST READ_ONLY"
     names = [*(f"CAPI_DASHBOARD_{name}" for name in ours.split()), *others.split()]
     assert environment.load(dict.fromkeys(names, "1")) == environment.load({})
+
+
+def test_a_databases_own_keys_in_the_secret_and_saved_tokens_are_no_near_misses():
+    names = "DATABASE_USER DATABASE_PORT DATABASE_CA_FILE DATABASE_PASSWORD CI_TOKEN READONLY_TOKEN"
+    assert environment.load({f"CAPI_DASHBOARD_{name}": "1" for name in names.split()}) == environment.load({})
 
 
 def test_the_chart_knows_every_name():
