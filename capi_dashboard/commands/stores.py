@@ -49,6 +49,8 @@ def check_database() -> None:
             f"{source} names it. Set {OPTIONS['DATABASE_URL'].variable} to an empty database, "
             f"or unset {source} to use SQLite in the data folder."
         )
+    if db.connection.vendor == "postgresql":
+        advice += " To share it, make an empty schema and add ?options=-csearch_path%3DSCHEMA to the URL."
     raise Failure(
         f"The {_database()} is another application's: it has {foreign}. Nothing was written to it. {advice}"
     )

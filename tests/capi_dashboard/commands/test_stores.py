@@ -108,7 +108,7 @@ def test_postgresql_is_shared_only_through_a_schema_of_our_own(options, tmp_path
     with private_postgres() as postgres, psycopg.connect(postgres.url, autocommit=True) as database:
         database.execute("CREATE SCHEMA shop; CREATE TABLE shop.orders (id int); CREATE SCHEMA ours")
         said = refusal("web", DATABASE_URL=postgres.url, **options)
-        assert "shop.orders" in said and postgres.password not in said
+        assert "shop.orders" in said and "?options=-csearch_path%3D" in said and postgres.password not in said
         assert database.execute("SELECT FROM pg_tables WHERE schemaname = 'public'").fetchall() == []
 
         def start(name):
