@@ -70,6 +70,16 @@ class Reader:
         self.raw: dict[Ref, Raw] = {}
         self._profiles = profiles
         self._asked: set[object] = set()
+        self._has_members = False
+
+    def take_members(self, pools: Iterable[PoolRecords]) -> None:
+        """Saves reading their machines, which is most of the work. Never for a plan that may be run."""
+        self._has_members = True
+        for each in pools:
+            members: list[Record] = [*each.machine_sets, *each.machines, *each.infra_machines.values()]
+            members += (*each.orphans, *each.unreadable, *each.unseen)
+            for record in members:
+                self.index.put(record)
 
     def one(self, ref: Ref, role: KindRole | None = None) -> Record | None:
         self._run(self._get(ref, role, essential=True))
@@ -153,7 +163,7 @@ class Reader:
     def pools_of(self, cluster: Cluster, *, members: bool) -> list[Pool]:
         selector = f"{keys.CLUSTER_LABEL}={cluster.name}"
         lists = [self._list(keys.CORE_GROUP, kind, "") for kind in _CORE_POOLS.values()]
-        if members:
+        if members and not self._has_members:
             lists += [self._list(keys.CORE_GROUP, kind, selector) for kind in ("MachineSet", "Machine")]
         self._run(self._of_cluster(cluster), *lists)
         pools = [
@@ -193,6 +203,8 @@ class Reader:
         )
 
     def _members(self, pool: Pool, selector: str) -> list[Job]:
+        if self._has_members:
+            return []
         kinds = ["Machine", "MachineSet"] if pool.type is PoolType.DEPLOYMENT else ["Machine"]
         return [job for kind in kinds for job in self._list(keys.CORE_GROUP, kind, selector)]
 
@@ -209,6 +221,8 @@ class Reader:
         return jobs
 
     def _infra_machines(self, pools: list[Pool], selector: str) -> list[Job]:
+        if self._has_members:
+            return []
         kinds = {
             wanted
             for records in map(self.joined, pools)

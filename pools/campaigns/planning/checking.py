@@ -6,11 +6,12 @@ import time
 from collections import defaultdict
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 
 import msgspec
 from django.db import connection
 from django.utils import timezone
+from redis import RedisError
 
 from pools.access.principal import Principal, load_principal
 from pools.actions.authorization import client_as
@@ -24,12 +25,14 @@ from pools.campaigns import state_changes
 from pools.campaigns.models import CampaignStep
 from pools.campaigns.planning.at_its_turn import worded_for_a_step
 from pools.campaigns.planning.lineup import LINEUP_GUARDS, behind, lineup_guards, pick_canaries
-from pools.campaigns.planning.own_plans import OwnPlan, own_plans, unread_plans
+from pools.campaigns.planning.own_plans import Known, OwnPlan, own_plans, unread_plans
 from pools.campaigns.running.lease import CampaignLease
 from pools.campaigns.states import NOT_CHECKED
+from pools.fleet.errors import DomainError
 from pools.fleet.view import FleetView
+from topology.graph.joined import PoolRecords
 from topology.kube.errors import KubeError
-from topology.records import Record
+from topology.records import ClusterKey, Record
 
 logger = logging.getLogger(__name__)
 
@@ -108,13 +111,20 @@ class _ManagementChecker:
         if time.monotonic() > self._until and not self._controllers.exception():
             return []
         try:
-            return own_plans(steps, self._author, self._controllers.result(), self._turn())
+            known = Known(self._controllers.result(), self._mirrored(steps[0]))
+            return own_plans(steps, self._author, known, self._turn())
         except KubeError as error:
             return unread_plans(steps, error)
         except Exception:
             # A fault in one cluster's plans must not leave the others unchecked.
             logger.exception("The steps in cluster %s could not be checked", steps[0].cluster)
             return unread_plans(steps, KubeError("The dashboard failed to plan it. Its log has the cause."))
+
+    def _mirrored(self, step: CampaignStep) -> list[PoolRecords]:
+        with suppress(RedisError, DomainError):
+            found = FleetView(self._author).cluster(step.management, ClusterKey(step.namespace, step.cluster))
+            return [each.records for each in found.pools] if found.status.state == "live" else []
+        return []
 
     @contextmanager
     def _turn(self) -> Iterator[None]:

@@ -27,6 +27,7 @@ from pools.fleet.connections import profiles
 from pools.fleet.errors import ForbiddenError
 from pools.history.rollouts.previous_recipe import recipe_history
 from pools.status.pool_status import PoolStatus
+from topology.graph.joined import PoolRecords
 from topology.kube.errors import KubeError
 from topology.records import GitOps, Record
 
@@ -36,16 +37,23 @@ class OwnPlan(NamedTuple):
     gitops: GitOps | None = None
 
 
+class Known(NamedTuple):
+    """What a preview's checks need not read for each cluster."""
+
+    controllers: Sequence[Record]  # those that are stopped
+    pools: Sequence[PoolRecords]  # from the mirror; empty if that is not live
+
+
 def own_plans(
     steps: Sequence[CampaignStep],
     principal: Principal,
-    controllers: Sequence[Record] | None = None,
+    known: Known | None = None,
     turn: AbstractContextManager[object] | None = None,
 ) -> list[OwnPlan]:
     """Any obstacle gives a blocked plan. Only the work on the management cluster waits for its `turn`."""
     try:
         with turn or nullcontext():
-            planned = list(_ClusterPlanner(steps, principal, controllers).plans())
+            planned = list(_ClusterPlanner(steps, principal, known).plans())
     except KubeError as error:
         return unread_plans(steps, error)
     read = [(plan, situation) for plan, situation in planned if situation]
@@ -63,14 +71,14 @@ def unread_plans(steps: Sequence[CampaignStep], error: KubeError) -> list[OwnPla
 class _ClusterPlanner:
     """Its steps share their reads."""
 
-    def __init__(
-        self, steps: Sequence[CampaignStep], principal: Principal, controllers: Sequence[Record] | None
-    ) -> None:
+    def __init__(self, steps: Sequence[CampaignStep], principal: Principal, known: Known | None) -> None:
         self._steps, self._principal, self._management = steps, principal, steps[0].management
         client = client_as(self._management, ()).with_timeout(TIMEOUT)
         self._now = client.server_time()
         self._reader = Reader(client, steps[0].namespace, profiles())
-        self._reader.controllers(controllers)
+        self._reader.controllers(known.controllers if known else None)
+        if known and known.pools:
+            self._reader.take_members(known.pools)
         self._statuses: dict[str, PoolStatus] = {}
 
     def plans(self) -> Iterator[tuple[Plan, AnySituation | None]]:

@@ -38,6 +38,7 @@ def read(estate, workload, settings):
                 add_node(workload, f"{estate.namespace}-{name}")
                 if "-web" in name:
                     node = f"{estate.namespace}-{name}"
+        estate.refresh()
 
         def block_a_drain():
             pods = workload.new_namespace()
