@@ -186,8 +186,7 @@ def test_it_fails_if_a_campaign_goes_on_while_it_is_paused_or_takes_another_mach
     assert (failure.check, failure.text.endswith("a person stopped it")) == (UNNAMED, True)
 
 
-@pytest.mark.xfail(strict=True, reason="No preview allows for a provider that picks anew during a drain")
-def test_a_scale_set_whose_instances_are_of_one_age_keeps_its_figure(played):
+def test_a_scale_set_whose_instances_are_of_one_age_promises_no_figure_that_it_breaks(played):
     def script(scene):
         world = scene.stage.world_to_change(scene.pool)
         for instance in world.all("AzureMachinePoolMachine"):

@@ -8,6 +8,7 @@ from collections import Counter
 from pools.actions.planning.action import Effect, GuardColumn
 from pools.actions.planning.guards.codes import Code
 from pools.actions.planning.guards.concern import Concern, Suggestion
+from pools.actions.planning.guards.providers import picks_again
 from pools.actions.planning.pace import pace_of
 from pools.actions.planning.plan import Capacity
 from pools.actions.planning.situation import PoolSituation
@@ -27,6 +28,8 @@ def capacity(situation: PoolSituation, effect: Effect) -> Capacity:
     ):
         return Capacity(desired, after, None, None)
     ready, working = situation.ready, situation.working
+    if picks_again(situation, effect):
+        return Capacity(desired, after, len(ready), None)
     return Capacity(
         desired,
         after,

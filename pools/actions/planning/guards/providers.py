@@ -5,7 +5,7 @@ from pools.actions.planning.guards.codes import Code
 from pools.actions.planning.guards.concern import Concern, Suggestion
 from pools.actions.planning.instances import as_script, instance_commands
 from pools.actions.planning.situation import PoolSituation
-from pools.actions.planning.victims.pool import is_predictable
+from pools.actions.planning.victims.pool import is_predictable, rolls_by_chance
 from pools.status.state.edits import describe_edit
 from topology.providers.instances import parse_provider_id
 from topology.records import PoolType
@@ -108,3 +108,14 @@ def _by_hand(situation: PoolSituation, message: str) -> Concern:
     )
     instead = "Drain the Node, then end the instance in the cloud."
     return Concern(Code.PROVIDER_IGNORES, message, instead, snippet="\n".join(scripts))
+
+
+def picks_again(situation: PoolSituation, effect: Effect) -> Concern | None:
+    """A draining instance still counts as ready, so each new pick drains one more."""
+    if effect.column is not GuardColumn.UPGRADE or not rolls_by_chance(situation.records, situation.now):
+        return None
+    message = (
+        "The provider picks by chance among instances of one age, or under the Random order, and may pick "
+        "again while its first pick drains. So more may be unavailable at a time than its strategy allows."
+    )
+    return Concern(Code.MAY_PICK_AGAIN, message)

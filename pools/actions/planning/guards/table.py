@@ -39,6 +39,7 @@ TABLE: dict[Rule, str] = {
     providers.provider_failing:        "-     warn  -     warn   -       -       -    ",
     providers.edit_not_reached:        "-     -     -     -      warn    warn    warn ",
     providers.cloud_chooses:           "-     warn  -     -      -       -       -    ",
+    providers.picks_again:             "-     -     -     -      -       -       warn ",
     providers.mark_ignored:            "-     -     block block  -       -       -    ",
     providers.instance_survives:       "-     -     -     -      block   -       -    ",
     providers.uneven_zones:            "block block -     -      -       -       -    ",

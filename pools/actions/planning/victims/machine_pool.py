@@ -1,14 +1,17 @@
 """The two ways in which a MachinePool's provider chooses, named as in a profile's `scale_down`."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from pools.actions.planning.victims.choice import Candidate, Choice, first, names
 
 
-def marked_at_once(machines: Sequence[Candidate], replicas: int, order: str, max_unavailable: int) -> Choice:
-    def rank(machine: Candidate) -> float:
-        return {"Oldest": -machine.age, "Newest": machine.age}.get(order, 0)
+def rank(order: str, machine: Candidate) -> float:
+    return {"Oldest": -machine.age, "Newest": machine.age}.get(order, 0)
 
+
+def marked_at_once(machines: Sequence[Candidate], replicas: int, order: str, max_unavailable: int) -> Choice:
+    in_order = partial(rank, order)
     if urgent := [each for each in machines if each.doomed] or [each for each in machines if each.marked]:
         return Choice(names(urgent))
     ready = [machine for machine in machines if machine.ready]
@@ -17,11 +20,11 @@ def marked_at_once(machines: Sequence[Candidate], replicas: int, order: str, max
     if excess < 0:
         return Choice()
     if excess == 0:
-        return first(min(max_unavailable, replicas), [each for each in ready if each.outdated], rank)
+        return first(min(max_unavailable, replicas), [each for each in ready if each.outdated], in_order)
     if excess <= len(outdated):
-        return first(excess, outdated, rank)
+        return first(excess, outdated, in_order)
     # The remaining places are filled from all ready machines, so an outdated one can be chosen twice.
-    rest = first(excess - len(outdated), ready, rank)
+    rest = first(excess - len(outdated), ready, in_order)
     return Choice(names(outdated) | rest.certain, rest.among, rest.count)
 
 

@@ -26,6 +26,15 @@ def is_predictable(records: PoolRecords) -> bool:
     return control.scale_down != "unknown" if control else records.pool.type in _MADE_OF_SETS
 
 
+def rolls_by_chance(records: PoolRecords, now: datetime) -> bool:
+    """Whether the provider picks outdated instances itself, and its order leaves some of them tied."""
+    infra, profile = records.infra_pool, records.profile
+    if not (infra and profile and profile.scale_down == "marked-at-once"):
+        return False
+    ready = [each for each in scale_set_candidates(records, now) if each.ready]
+    return len({machine_pool.rank(infra.strategy.delete_order, each) for each in ready}) < len(ready)
+
+
 def scale_down_victims(
     records: PoolRecords, replicas: int, now: datetime, marking: Collection[str] = ()
 ) -> Victims:
