@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from pools.actions.log_search import add_words
 from pools.actions.models import OPEN_STATES, TROUBLE_STATES, Action, ActionState, Entry, PoolRollout
+from pools.actions.planning.plan import Setback
 from pools.fleet.current_labels import current_labels
 from pools.fleet.narrowing import decode_labels
 from pools.notifications.outbox import announce, resolve
@@ -36,10 +37,13 @@ def note(action: Action, code: str, message: str, by: str = "") -> None:
     transaction.on_commit(lambda: logger.info("%s: %s", action, message, extra=details))
 
 
-def report(action: Action, message: str, setback: str = "") -> None:
+def remember(action: Action, setbacks: tuple[Setback, ...] | None) -> None:
+    if setbacks is not None and setbacks != action.setbacks:
+        update(action, setback=msgspec.json.encode(setbacks).decode())
+
+
+def report(action: Action, message: str) -> None:
     """Record an open action's progress."""
-    if setback and setback != action.setback:
-        update(action, setback=setback)
     if message != action.outcome:
         update(action, outcome=message)
         if action.timeline.filter(code="progress").count() < MAX_PROGRESS_ENTRIES:
@@ -47,8 +51,9 @@ def report(action: Action, message: str, setback: str = "") -> None:
 
 
 def move(action: Action, state: ActionState, message: str, by: str = "") -> None:
-    if state in _OVERTAKEN and action.setback not in message:
-        message = f"{message} What had held it up: {action.setback}"
+    causes = [each.cause for each in action.setbacks if each.cause not in message]
+    if state in _OVERTAKEN and causes:
+        message = f"{message} What had held it up: {' '.join(causes)}"
     update(action, state=state, outcome=message)
     if state not in OPEN_STATES:
         update(action, finished_at=timezone.now())

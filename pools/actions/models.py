@@ -11,7 +11,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from pools.actions.planning.actions import actions_on, target_of
-from pools.actions.planning.plan import Plan, Write
+from pools.actions.planning.plan import Plan, Setback, Write
 
 PLAN_LIFETIME = timedelta(minutes=5)
 
@@ -93,7 +93,7 @@ class Action(models.Model):
 
     state: Text = models.CharField(max_length=16, choices=ActionState.choices)
     outcome: Text = models.TextField(blank=True)  # its current status, or how it ended
-    # The last fault that held it up. A scale-down can delete the only machine that showed it.
+    # Its Setbacks, as JSON. A scale-down can delete the only machine that showed a fault.
     setback: Text = models.TextField(blank=True, default="", db_default="")
 
     planned_at: Time = models.DateTimeField(default=timezone.now)
@@ -142,6 +142,10 @@ class Action(models.Model):
     @cached_property
     def plan(self) -> Plan:
         return msgspec.json.decode(self.preview, type=Plan)
+
+    @property
+    def setbacks(self) -> tuple[Setback, ...]:
+        return msgspec.json.decode(self.setback or "[]", type=tuple[Setback, ...])
 
     @property
     def expires_at(self) -> datetime:

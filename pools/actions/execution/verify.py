@@ -37,7 +37,8 @@ def verify(lease: ActionLease) -> None:
 
 def _record(action: Action, outcome: ActionOutcome, overdue: bool) -> None:
     if outcome.state == "verifying":
-        log_writer.report(action, outcome.message, outcome.setback)
+        log_writer.remember(action, outcome.setbacks)
+        log_writer.report(action, outcome.message)
         if overdue:
             log_writer.update(action, deadline=timezone.now() + EXTENSION)
         return
@@ -46,7 +47,7 @@ def _record(action: Action, outcome: ActionOutcome, overdue: bool) -> None:
     )
     state, message = ActionState(outcome.state), outcome.message
     # What overtook it has hidden why it waited. `move` quotes a setback, but not every cause is one.
-    if state == ActionState.DIVERGED and not action.setback and (progress := _last_progress(action)):
+    if state == ActionState.DIVERGED and not action.setbacks and (progress := _last_progress(action)):
         message = f"{message} Before that: {progress}"
     if state != ActionState.SUCCEEDED and (later := _superseded_by(action)):
         state, message = ActionState.CANCELLED, f"Superseded by {later.author}'s {later}. {message}"
@@ -71,7 +72,7 @@ def _judge(action: Action, overdue: bool) -> ActionOutcome:
             profiles=profiles(),
             overdue=overdue,
             others=_on_its_pool(action),
-            setback=action.setback,
+            setbacks=action.setbacks,
         )
         outcome = check(action.plan)
         if outcome.state == "diverged" and (excused := _excusing_our_other_actions(action)) != action.plan:

@@ -5,8 +5,8 @@ from datetime import datetime, timedelta
 from pools.actions.planning.plan import Plan
 from pools.actions.planning.situation import PoolSituation
 from pools.status.progress.progress import RolloutState
-from pools.status.state.conditions import complaint_of, is_error
-from pools.status.state.movement import activities
+from pools.status.state.conditions import complaint_of
+from pools.status.state.movement import activities, at_work
 from pools.status.state.pauses import pauses
 from pools.status.state.thresholds import latest, thresholds
 
@@ -16,13 +16,15 @@ LONGEST_ACTIVITY = timedelta(days=1)
 
 def provider_has_begun(plan: Plan, situation: PoolSituation) -> bool:
     """Whether the provider of a pool without Machines says that it is at work, or has since tried."""
-    if situation.records.has_machines:
+    records, pool = situation.records, situation.pool
+    if records.has_machines:
         return False
-    reports = [condition for _, condition in activities(situation.records)]
-    # Some hosted control planes have no condition for their work, and only stop being ready.
-    if situation.pool.hosted and (complaint := complaint_of(situation.pool)) and not is_error(complaint):
-        reports.append(complaint)
-    return any(each.status == "True" or (each.since and each.since >= plan.at) for each in reports)
+    # Some hosted control planes have no condition at all, and only stop being ready.
+    if at_work(records) or (pool.hosted and not (pool.conditions or pool.provisioned)):
+        return True
+    holder = pool if pool.hosted else records.infra_pool
+    reports = filter(None, (complaint_of(holder), *(each for _, each in activities(records))))
+    return any(each.since and each.since >= plan.at for each in reports)
 
 
 def provider_is_working(plan: Plan, situation: PoolSituation) -> bool:
@@ -31,8 +33,7 @@ def provider_is_working(plan: Plan, situation: PoolSituation) -> bool:
     if records.has_machines or records.stopped_controllers or pauses(records):
         return False
     return any(
-        each.status == "True" and situation.now - max(plan.at, each.since or plan.at) < LONGEST_ACTIVITY
-        for _, each in activities(records)
+        situation.now - max(plan.at, each.since or plan.at) < LONGEST_ACTIVITY for _, each in at_work(records)
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from pools.actions.planning.lowered_targets import cut_short, planned_replicas, shrinkage
+from pools.actions.planning.lowered_targets import cut_short, planned_replicas, setback_in, shrinkage
 from pools.actions.planning.movement import is_moving, provider_has_begun, provider_is_working
 from pools.actions.planning.plan import ActionOutcome, Change, Plan, PlannedMachine
 from pools.actions.planning.situation import PoolSituation, Situation
@@ -12,7 +12,7 @@ from pools.status.progress.progress import RolloutState
 from pools.status.state.conditions import complaint_of, error_of, words_of
 from pools.status.state.etcd import unlocated_etcd_fault
 from pools.status.state.leaving import ENDED_UNUSED
-from pools.status.state.movement import activities
+from pools.status.state.movement import activities, at_work
 from pools.status.state.pauses import pauses
 from pools.status.state.provider_errors import may_be_unlisted, provider_error_of
 from pools.status.wording import counted, listed, words
@@ -88,7 +88,8 @@ def unfinished(
     if unlisted and (not why or unlisted in why):
         why, started = unlisted, True  # Nothing shows that it has not.
     outcome = waiting(awaited, why, overdue=overdue, started=started or provider_has_begun(plan, situation))
-    return replace(outcome, setback=_setback(plan, situation, whole_pool=whole_pool) if needs_new else "")
+    fault = _setback(plan, situation, whole_pool=whole_pool) if needs_new else ""
+    return replace(outcome, setbacks=setback_in(situation, fault))
 
 
 def waiting(awaited: str, why: str, *, overdue: bool, started: bool) -> ActionOutcome:
@@ -245,11 +246,12 @@ def judge_rolled(
     """`old` of the `total` machines or instances that the plan set out to replace are still there."""
     if outcome := overwritten(plan, situation):
         return outcome
-    if situation.replicas == 0 and plan.capacity and plan.capacity.desired:
+    planned = planned_replicas(plan)
+    ended = cut_short(planned, situation, situation.setbacks)
+    if ended and situation.replicas == 0:
         return ActionOutcome("diverged", "The pool was scaled to 0 in the meantime.")
     if not old and how_many_up(situation) >= (situation.replicas or 0):
-        planned = planned_replicas(plan)
-        if total and (ended := cut_short(planned, situation, situation.setback)):
+        if total and ended:
             return ActionOutcome("diverged", ended)
         if shrunk := shrinkage(planned, situation):
             total = min(total, situation.replicas or 0)
@@ -326,7 +328,7 @@ def _reported(situation: PoolSituation) -> str:
 
 def _activity(situation: PoolSituation) -> str:
     """What the provider is at work on. At rest, such a condition has a message only after a refusal."""
-    for record, each in activities(situation.records):
+    for record, each in (*at_work(situation.records), *activities(situation.records)):
         if each.status == "True" or each.message:
             return f"{record.kind} {record.name} says: {each.message.strip() or words(each.type)}"
     return ""

@@ -17,8 +17,9 @@ from pools.actions.planning.load_situation import (
     load_pool,
     pool_named,
 )
+from pools.actions.planning.lowered_targets import still_standing
 from pools.actions.planning.outcome_checks import newcomers, waiting
-from pools.actions.planning.plan import ActionOutcome, Plan, TargetNotFound
+from pools.actions.planning.plan import ActionOutcome, Plan, Setback, TargetNotFound
 from pools.actions.planning.request import action_for
 from pools.actions.planning.situation import (
     AnySituation,
@@ -51,7 +52,7 @@ def verify(
     profiles: Profiles,
     overdue: bool,
     others: OtherActions = _ALONE,
-    setback: str = "",
+    setbacks: Sequence[Setback] = (),
 ) -> ActionOutcome:
     """Reads afresh. Once overdue, only a rollout that is still moving is left as verifying."""
     request, action = plan.request, action_for(plan.request)
@@ -64,9 +65,11 @@ def verify(
             return judge(plan, load_machine(reader, request.names[0], base), overdue=overdue)
         if plan.pool is None:
             situation = load_cluster(reader, plan.cluster, base, with_pools=action.reads_pools)
-            return judge(plan, situation, overdue=overdue, setback=setback)
+            return judge(plan, situation, overdue=overdue, setbacks=setbacks)
         pool = pool_named(reader, plan.pool.kind, plan.pool.name)
-        outcome = judge(plan, load_pool(reader, pool, base), overdue=overdue, others=others, setback=setback)
+        outcome = judge(
+            plan, load_pool(reader, pool, base), overdue=overdue, others=others, setbacks=setbacks
+        )
     except TargetNotFound:
         return action.when_gone(plan)
     except Undecidable as error:
@@ -84,10 +87,15 @@ def _still_there(reader: Reader, plan: Plan) -> list[str]:
 
 
 def judge(
-    plan: Plan, situation: AnySituation, *, overdue: bool, others: OtherActions = _ALONE, setback: str = ""
+    plan: Plan,
+    situation: AnySituation,
+    *,
+    overdue: bool,
+    others: OtherActions = _ALONE,
+    setbacks: Sequence[Setback] = (),
 ) -> ActionOutcome:
-    """`setback` is the latest that an earlier outcome of this action gave."""
-    action, situation = action_for(plan.request), dataclasses.replace(situation, setback=setback)
+    """`setbacks` are the latest that an earlier outcome of this action gave."""
+    action = action_for(plan.request)
     if not isinstance(situation, MachineSituation):
         subject = situation.cluster if isinstance(situation, ClusterSituation) else situation.pool
         if subject.uid != plan.uids[0]:
@@ -97,12 +105,20 @@ def judge(
         if plan.capacity and (concern := incomplete_read(situation, Effect())):
             return unchecked(concern.message, overdue=overdue)
         situation = _shared_with(others, situation)
+    situation = dataclasses.replace(situation, setbacks=still_standing(setbacks, _pools_in(situation)))
     outcome = action.judge(plan, situation, overdue)
+    outcome = replace(outcome, setbacks=still_standing(situation.setbacks, (), outcome.setbacks or ()))
     if outcome.state == "succeeded" and plan.capacity and isinstance(situation, PoolSituation):
         outcome = _unless_etcd_objects(outcome, plan, situation, overdue)
     if outcome.state != "succeeded" and (down := any_down(situation)):
         return replace(outcome, message=f"{outcome.message} {down.message}")
     return outcome
+
+
+def _pools_in(situation: AnySituation) -> Sequence[PoolSituation]:
+    if isinstance(situation, ClusterSituation):
+        return situation.pools
+    return [situation] if isinstance(situation, PoolSituation) else []
 
 
 def _unless_etcd_objects(

@@ -218,13 +218,23 @@ class Plan(Struct, frozen=True, kw_only=True):
         return "/".join(self.pool or (self.request.namespace, "cluster", self.cluster))
 
 
+class Setback(Struct, frozen=True):
+    """A fault that held an action up, and how its pool stood when that was last seen."""
+
+    pool: str  # its UID
+    cause: str
+    replicas: int
+    updated: int  # ready machines with the new settings
+
+
 class ActionOutcome(Struct, frozen=True):
     """While `state` is verifying, the message says what is awaited."""
 
     state: Literal["verifying", "succeeded", "failed", "no_effect", "diverged"]
     message: str
     newcomers: tuple[str, ...] = ()  # UIDs of the new machines that count for this action, and for no other
-    setback: str = ""  # a fault that holds it up, to be remembered after the evidence has gone
+    # What to remember after the evidence has gone, newest last. None if the pools could not be judged.
+    setbacks: tuple[Setback, ...] | None = None
 
 
 class Offer(Struct, frozen=True):

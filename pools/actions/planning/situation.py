@@ -8,7 +8,7 @@ from itertools import takewhile
 from typing import Any
 
 from pools.actions.planning import writes
-from pools.actions.planning.plan import PlannedMachine, Write
+from pools.actions.planning.plan import PlannedMachine, Setback, Write
 from pools.status.clock import Clock
 from pools.status.health.findings import Finding
 from pools.status.health.new_machines import why_none_can_come
@@ -70,7 +70,7 @@ class Situation:
     action_id: str = ""
     raw: Mapping[Ref, Raw] = field(default_factory=dict)
     has_field: Callable[[Ref, Path], bool] = lambda ref, path: True
-    setback: str = ""  # while judging: the last fault that was seen to hold the action up
+    setbacks: tuple[Setback, ...] = ()  # while judging: those of the action that have not passed
 
     @property
     def clock(self) -> Clock:

@@ -16,7 +16,7 @@ from pools.status.state.conditions import complaint_of, words_of
 from pools.status.state.controllers import is_down
 from pools.status.state.etcd import unlocated_etcd_fault
 from pools.status.state.members import Members
-from pools.status.state.movement import LONG_STEP, activities
+from pools.status.state.movement import LONG_STEP, at_work
 from pools.status.state.quoting import says
 from pools.status.state.target import (
     Forecast,
@@ -291,7 +291,7 @@ def _stalled(
 
 def _patience(records: PoolRecords) -> int:
     """A cloud's own upgrade can be one long step, so it gets longer while its provider is at work."""
-    working = not records.has_machines and any(each.status == "True" for _, each in activities(records))
+    working = not records.has_machines and at_work(records)
     return thresholds().rollout * (LONG_STEP if working else 1)
 
 

@@ -2,8 +2,10 @@
 
 from datetime import datetime
 
+from pools.status.state.conditions import is_error
 from pools.status.state.thresholds import latest
 from topology.graph.joined import PoolRecords
+from topology.providers.states import is_busy
 from topology.records import BaseRecord, Condition, Pool
 
 LONG_STEP = 4
@@ -25,6 +27,20 @@ def activities(records: PoolRecords) -> list[tuple[BaseRecord, Condition]]:
     """The conditions by which a pool's provider says whether it is at work, each with its object."""
     holders = filter(None, (records.pool, records.infra_pool))
     return [(record, each) for record in holders for each in record.conditions if each.meaning == "activity"]
+
+
+def at_work(records: PoolRecords) -> list[tuple[BaseRecord, Condition]]:
+    """The conditions that say so now. Some providers turn a readiness condition False, with that reason."""
+    return [
+        (record, each)
+        for record in filter(None, (records.pool, records.infra_pool))
+        for each in record.conditions
+        if (each.status == "True" if each.meaning == "activity" else _is_busy(each))
+    ]
+
+
+def _is_busy(condition: Condition) -> bool:
+    return condition.status == "False" and is_busy(condition.reason) and not is_error(condition)
 
 
 def work_ended(*records: BaseRecord | None) -> datetime | None:

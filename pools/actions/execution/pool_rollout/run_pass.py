@@ -17,7 +17,7 @@ from pools.actions.log_search import add_words
 from pools.actions.models import Action, ActionState, PoolRollout, Step
 from pools.actions.planning import writes
 from pools.actions.planning.fresh_reads import read_pool
-from pools.actions.planning.lowered_targets import cut_short, planned_replicas
+from pools.actions.planning.lowered_targets import cut_short, planned_replicas, setback_in, still_standing
 from pools.actions.planning.sending import Result, attempt, send
 from pools.actions.planning.situation import PoolSituation
 from pools.fleet.connections import profiles
@@ -77,12 +77,14 @@ class RolloutPass:
             self._stop(ActionState.FAILED, "The pool is gone, or can no longer be read.")
             return ()
         decision = decide(records, rollout.outdated, rollout.max_unavailable, timezone.now())
+        situation = PoolSituation(records=records, now=timezone.now())
         if not records.unseen and not records.unreadable:
+            seen = setback_in(situation, decision.setback)
+            log_writer.remember(action, still_standing(action.setbacks, [situation], seen))
             remaining = sum(machine.uid in rollout.outdated for machine in records.machines)
             self._save(replaced=len(rollout.outdated) - remaining)
         if decision.next == "done":
-            situation = PoolSituation(records=records, now=timezone.now())
-            ended = cut_short(planned_replicas(action.plan), situation, action.setback)
+            ended = cut_short(planned_replicas(action.plan), situation, action.setbacks)
             self._stop(ActionState.DIVERGED if ended else ActionState.SUCCEEDED, ended or decision.message)
         elif decision.next != "delete":
             self._wait(decision)
@@ -101,7 +103,7 @@ class RolloutPass:
                 message = f"The deadline passed, so no more machines will be deleted. {decision.message}"
                 log_writer.move(self.action, ActionState.HALTED, message)
                 return
-            log_writer.report(self.action, decision.message, decision.setback)
+            log_writer.report(self.action, decision.message)
 
     def _lock(self) -> bool:
         try:

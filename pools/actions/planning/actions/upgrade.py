@@ -14,6 +14,7 @@ from pools.actions.planning.actions import upgrade_skew as skew
 from pools.actions.planning.fresh_reads import Reader
 from pools.actions.planning.guards.codes import Code, block, warn
 from pools.actions.planning.guards.drains import upgraded_undrained
+from pools.actions.planning.lowered_targets import planned_replicas, shrinkage
 from pools.actions.planning.plan import ActionOutcome, Guard, Param, Plan
 from pools.actions.planning.situation import PoolSituation, RecipesOf
 from pools.status.state.up_to_date import runs
@@ -327,7 +328,8 @@ def judge(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome:
         return outcome
     known = known_to_run(situation, version)
     doubt = "" if known == version else f" Its provider picks the patch, so {version} is not confirmed."
-    return ActionOutcome("succeeded", f"The pool runs {known}.{doubt}")
+    shrunk = shrinkage(planned_replicas(plan), situation)
+    return ActionOutcome("succeeded", f"The pool runs {known}.{doubt} {shrunk}".strip())
 
 
 ACTION = ActionType[PoolSituation](

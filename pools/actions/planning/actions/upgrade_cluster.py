@@ -260,13 +260,8 @@ def _dropped(plan: Plan, situation: ClusterSituation, version: str) -> Iterator[
             yield f"{awaited.name} was removed from the topology in the meantime."
         elif not _has_arrived(pool, version):
             yield f"The upgrade of {awaited.name} was deferred in the meantime, and it is not on {version}."
-        # The setback is the whole cluster's, and says nothing about another pool's size.
-        elif ended := cut_short(awaited.replicas, pool, _setback_of(awaited.name, situation)):
+        elif ended := cut_short(awaited.replicas, pool, situation.setbacks):
             yield ended
-
-
-def _setback_of(name: str, situation: ClusterSituation) -> str:
-    return situation.setback if situation.setback.startswith(f"{name}: ") else ""
 
 
 def _unfinished(
@@ -293,9 +288,8 @@ def _unfinished(
     condition = unreconciled(situation.cluster)
     told = hook or (says("Cluster API", words_of(condition)) if condition else "")
     message = outcome.message if told in outcome.message else f"{outcome.message} {told}"
-    return replace(
-        outcome, message=message, setback=outcome.setback and f"{first.pool.name}: {outcome.setback}"
-    )
+    named = (replace(each, cause=f"{first.pool.name}: {each.cause}") for each in outcome.setbacks or ())
+    return replace(outcome, message=message, setbacks=tuple(named))
 
 
 def _holding_hook(situation: ClusterSituation, *, begun: bool) -> str:

@@ -85,6 +85,23 @@ def test_shrinking_a_pool_that_hit_a_quota_is_no_success_and_keeps_the_cause(sce
     assert (ended.state, ended.outcome.count("No cores left")) == ("diverged", 1)
 
 
+@pytest.mark.parametrize("kind", ["deployment", "machine_pool"])
+def test_a_fault_that_has_passed_does_not_spoil_an_autoscalers_scale_down(scene, kind):
+    size = len(getattr(scene, kind)().machines())
+    for bound, value in (("min", "1"), ("max", "9")):
+        scene.annotate(f"cluster.x-k8s.io/cluster-api-autoscaler-node-group-{bound}-size", value)
+    scene.annotate(keys.OUT_OF_QUOTA, "No cores left")
+    plan = scene.do("rollout")
+    for _ in range(3):
+        scene.controllers.settle()
+        held = scene.work(plan)
+    assert "No cores left" in held.setbacks[0].cause
+    scene.annotate(keys.OUT_OF_QUOTA, None)
+    scene.change({"spec": {"replicas": size - 1}})
+    ended = scene.finish(plan)
+    assert (ended.state, "No cores left" in ended.outcome) == ("succeeded", False)
+
+
 @pytest.mark.parametrize("ours", [True, False], ids=["by a later action", "by hand"])
 def test_an_action_that_is_overtaken_keeps_its_cause(scene, ours):
     scene.deployment()

@@ -112,6 +112,34 @@ def test_a_hosted_upgrade_is_waited_for_while_its_provider_works(target, kind, g
     assert verdict_on(fleet, plan, overdue=True).state == "failed"
 
 
+@pytest.mark.parametrize("target", ["control plane", "cluster", "node pool"])
+def test_aks_is_at_work_while_its_condition_is_false_for_that_reason(target):
+    fleet, holder = hosted("AzureManagedControlPlane", INFRA, NEXT if target == "node pool" else VERSION)
+    subject, type = holder, "ManagedClusterRunning"
+    if target == "cluster":
+        in_topology(fleet, holder)
+        subject = fleet.cluster
+    elif target == "node pool":
+        subject = fleet.machine_pool(kind="AzureManagedMachinePool")
+        holder, type = fleet.infra(subject), "AgentPoolsReady"
+    plan = begun(fleet, subject, version=NEXT)
+    if target == "cluster":
+        holder["spec"]["version"] = NEXT
+    set_condition(holder, type, "False", "Creating", "creating or updating", since=ago(minutes=-1))
+    outcome = verdict_on(fleet, plan, overdue=True)
+    assert (outcome.state, "creating or updating" in outcome.message) == ("verifying", True)
+    set_condition(holder, type, "False", "Failed", "No cores left", since=ago(minutes=-9))
+    assert verdict_on(fleet, plan, overdue=True).state == "failed"
+
+
+def test_a_control_plane_that_only_stops_being_ready_has_been_acted_on():
+    fleet, plane = hosted("AzureASOManagedControlPlane", INFRA)
+    plan = begun(fleet, plane, version=NEXT)
+    assert verdict_on(fleet, plan, overdue=True).state == "no_effect"
+    plane["status"]["ready"] = False
+    assert verdict_on(fleet, plan, overdue=True).state == "failed"
+
+
 def test_a_node_pool_is_waited_for_while_its_provider_works():
     fleet, _ = hosted("GCPManagedControlPlane", INFRA, NEXT)
     pool = fleet.machine_pool(kind="GCPManagedMachinePool")
