@@ -92,6 +92,10 @@ def _checked(plan: Plan, situation: AnySituation, apis: tuple[Check, list[Guard]
 def _new_machines(plan: Plan, pools: Sequence[PoolSituation]) -> Check:
     if said := _messages(plan, _NONE_CAN_COME):
         return Check("new-machines", "failed", said)
+    # A rollback does not warn of the fault that it is meant to end.
+    if fault := next((each.stops_new_machines for each in pools if each.stops_new_machines), None):
+        detail = f"Whether the change ends this fault is not known. {fault.message}"
+        return Check("new-machines", "not-checked", detail)
     if unseen := [each.pool.name for each in pools if not _shows_its_machines(each)]:
         detail = f"The management cluster does not show whether the machines of {listed(unseen)} join."
         return Check("new-machines", "not-checked", detail)

@@ -1,14 +1,10 @@
 """A rollback's own guards."""
 
-import dataclasses
 from collections.abc import Iterator
-
-from msgspec.structs import replace
 
 from pools.actions.planning.action import Effect
 from pools.actions.planning.actions import rollback_values as values
 from pools.actions.planning.actions import rollout, upgrade
-from pools.actions.planning.actions import upgrade_skew as skew
 from pools.actions.planning.actions.rollback_choices import TO
 from pools.actions.planning.actions.rollback_machines import replaces_none
 from pools.actions.planning.guards.codes import Code, block, warn
@@ -30,7 +26,7 @@ from topology.records.versions import parse_version
 _BY_HAND = "Set the earlier values where this pool is defined."
 
 
-def check(situation: PoolSituation, effect: Effect) -> Iterator[Guard]:
+def check(situation: PoolSituation, _: Effect) -> Iterator[Guard]:
     if situation.rollback_target is None:
         return  # Buttons are decided without the pool's history.
     records, previous = situation.records, situation.rollback_target.previous
@@ -38,7 +34,9 @@ def check(situation: PoolSituation, effect: Effect) -> Iterator[Guard]:
         yield _nothing_to_return_to(situation)
         return
     if previous.version != situation.pool.version:
-        yield from _check_version(situation, previous.version, effect)
+        yield from _check_version(situation, previous.version)
+    if _needs_new_machines(situation, previous.version):
+        yield from warning(cannot_join(situation, previous.version))
     for ref, exists in situation.rollback_target.templates.items():
         if exists is False:
             message = f"The previous template, {ref.kind} {ref.name}, has been deleted."
@@ -134,7 +132,7 @@ def _image_stays(records: PoolRecords, previous: Recipe) -> bool:
     return upgrade.image_holds_version(records) and previous.template_name == now.template_name and same
 
 
-def _check_version(situation: PoolSituation, version: str, effect: Effect) -> Iterator[Guard]:
+def _check_version(situation: PoolSituation, version: str) -> Iterator[Guard]:
     records, pool = situation.records, situation.pool
     wanted, present = parse_version(version), parse_version(pool.version)
     forward = "Fix what is wrong, or upgrade to a later version."
@@ -151,9 +149,6 @@ def _check_version(situation: PoolSituation, version: str, effect: Effect) -> It
     else:
         yield from upgrade.misspelt(pool, version)
         yield from upgrade.skew_guards(situation, version)
-        if skew.minors_between(wanted, present) and _needs_new_machines(situation, version):
-            after = replace(records, pool=replace(pool, template=replace(pool.template, version=version)))
-            yield from warning(cannot_join(dataclasses.replace(situation, records=after), effect))
 
 
 def _needs_new_machines(situation: PoolSituation, version: str) -> bool:

@@ -14,6 +14,8 @@ from pools.actions.planning.actions import upgrade_skew as skew
 from pools.actions.planning.fresh_reads import Reader
 from pools.actions.planning.guards.codes import Code, block, warn
 from pools.actions.planning.guards.drains import upgraded_undrained
+from pools.actions.planning.guards.replacement import cannot_join
+from pools.actions.planning.guards.table import warning
 from pools.actions.planning.lowered_targets import planned_replicas, shrinkage
 from pools.actions.planning.plan import ActionOutcome, Guard, Param, Plan
 from pools.actions.planning.situation import PoolSituation, RecipesOf
@@ -168,7 +170,10 @@ def _check_version(situation: PoolSituation, version: str) -> Iterator[Guard]:
             )
         return
     yield from misspelt(pool, version)
-    yield from skew_guards(situation, version)
+    skewed = list(skew_guards(situation, version))
+    yield from skewed
+    if pool.desired and all(each.level == "warn" for each in skewed):
+        yield from warning(cannot_join(situation, pool.versioning.spelt(version)))
     yield from gated(pool, version)
     yield from _check_image(situation, version)
     yield from rollout.on_delete(situation)

@@ -1,5 +1,7 @@
 """Guards for cases in which a new machine would not be created, or could not join."""
 
+from msgspec.structs import replace
+
 from pools.actions.planning.action import Effect, GuardColumn
 from pools.actions.planning.guards.codes import Code
 from pools.actions.planning.guards.concern import Concern
@@ -21,11 +23,11 @@ def none_can_come(situation: PoolSituation, effect: Effect) -> Concern | None:
 
 
 def held_by_preflight(situation: PoolSituation, effect: Effect) -> Concern | None:
-    # A new version is the cure for a skew, and an upgrade checks the control plane's version itself.
+    # An upgrade and a rollback ask `cannot_join` themselves, with the version that they set.
     if effect.column is GuardColumn.UPGRADE:
         return None
     if effect.column is GuardColumn.ROLLOUT:
-        return cannot_join(situation, effect)
+        return cannot_join(situation, situation.pool.version)
     # A topology holds a scale back until the pool's upgrade.
     waits = effect.column is GuardColumn.SCALE_UP and situation.scaled_by_topology
     message = failed_preflight(
@@ -34,9 +36,10 @@ def held_by_preflight(situation: PoolSituation, effect: Effect) -> Concern | Non
     return Concern(Code.NO_REPLACEMENT, message) if message else None
 
 
-def cannot_join(situation: PoolSituation, _: Effect) -> Concern | None:
-    """For a change of the pool's template, whose machines a new MachineSet makes."""
-    message = failed_preflight(situation.records, new_set=True)
+def cannot_join(situation: PoolSituation, version: str) -> Concern | None:
+    """For a change of the pool's template, whose machines a new MachineSet makes at this version."""
+    pool = replace(situation.pool, template=replace(situation.pool.template, version=version))
+    message = failed_preflight(replace(situation.records, pool=pool), new_set=True)
     return Concern(Code.NO_REPLACEMENT, message) if message else None
 
 

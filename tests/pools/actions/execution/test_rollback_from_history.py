@@ -3,6 +3,7 @@
 import pytest
 from django.utils import timezone
 
+from capi_dashboard.demo import keys
 from pools.actions.planning.fresh_reads import read_pool
 from pools.fleet.connections import client_for, profiles
 from pools.history.batch import HistoryBatch
@@ -98,3 +99,16 @@ def test_the_api_lists_earlier_settings_and_writes_the_chosen_ones(scene):
 
     assert list(choices) == ["v1.33.1", OLD]
     assert scene.pool["spec"]["template"]["spec"]["version"] == OLD
+
+
+def test_the_check_for_new_machines_does_not_pass_while_the_pool_reports_a_fault(scene):
+    remember(scene.deployment())
+    scene.annotate(keys.OUT_OF_QUOTA, "No cores left")
+    scene.change({"spec": {"template": {"spec": {"failureDomain": "elsewhere"}}}})
+    scene.controllers.settle()
+
+    plan = scene.ask("rollback").json()
+
+    check = next(each for each in plan["checks"] if each["name"] == "new-machines")
+    assert (plan["allowed"], check["result"]) == (True, "not-checked")
+    assert "No cores left" in check["detail"]

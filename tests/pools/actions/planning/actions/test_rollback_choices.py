@@ -130,6 +130,15 @@ class Attempts(Tried):
         return None
 
 
+def test_it_warns_when_the_machines_that_it_needs_would_be_held_back():
+    pool = Attempts("deployment")
+    pool.attempt("better", works=True)
+    pool.fleet.find("KubeadmControlPlane", "control")["spec"]["version"] = "v1.33.9"
+    assert "no-replacement" not in levels(pool.plan())
+    pool.fleet.objects.remove(pool.fleet.find("Machine", "good-a-0"))
+    assert "being upgraded to v1.33.9" in guard(pool.plan(), "no-replacement").message
+
+
 def written(plan):
     return list(changes(plan).values())
 

@@ -161,3 +161,19 @@ def test_a_fresh_plan_reads_the_bootstrap_templates_annotation(db, api_server, n
     skip = {"metadata": {"annotations": {keys.SKIP_PREFLIGHT: "ControlPlaneIsStable"}}}
     api_server.patch("KubeadmConfigTemplate", namespace, "web", skip)
     assert "no-replacement" not in levels(plan_on(api_server.client, "replace", shop.machine))
+
+
+@pytest.mark.parametrize(
+    ("wanted", "running", "version", "cause"),
+    [
+        ("v1.35.2", "v1.35.2", "v1.34.1", "only the same minor"),
+        (NEW, OLD, NEW, f"is being upgraded to {NEW}"),
+        ("v1.35.2", "v1.35.2", "v1.35.2", ""),
+    ],
+)
+def test_an_upgrade_is_checked_at_its_new_version(wanted, running, version, cause):
+    shop = Shop()
+    shop.control_plane_at(wanted, running)
+    plan = plan_for(shop.fleet, "upgrade", shop.pool, version=version)
+    assert levels(plan) == ({"no-replacement": "warn"} if cause else {})
+    assert all(cause in each.message for each in plan.guards)
