@@ -7,8 +7,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from pools.actions.planning.action import ActionType, GuardColumn
+from pools.actions.planning.build_plan import ordered
 from pools.actions.planning.drain import doomed_by, with_drains
-from pools.actions.planning.guards.codes import Code
+from pools.actions.planning.guards.codes import Code, warn
 from pools.actions.planning.guards.standalone import out_of_place
 from pools.actions.planning.plan import Check, CheckName, Guard, Plan
 from pools.actions.planning.removed_apis import check_removed_apis, moving_to_a_new_minor
@@ -43,6 +44,7 @@ def with_checks(planned: Sequence[tuple[Plan, AnySituation]], *, thorough: bool)
             }
             doomed = [(plan, doomed_by(plan, each)) for plan, each in planned]
             plans = with_drains(doomed, sources, cluster, _cluster_labels(situation), thorough=thorough)
+            plans = [_warning_of_unlisted(plan, each) for plan, (_, each) in zip(plans, planned, strict=True)]
             apis = {index: each.result() for index, each in asked.items()}
     return [_checked(plan, planned[index][1], apis.get(index)) for index, plan in enumerate(plans)]
 
@@ -115,9 +117,27 @@ def _drain(plan: Plan, situation: AnySituation) -> Check:
         return Check("drain", "not-checked", said)
     if plan.drain:
         return Check("drain", "passed")
-    if doomed_by(plan, situation):
+    if doomed_by(plan, situation) or _unlisted(plan, situation):
         return Check("drain", "not-checked", _READING_IS_OFF)
     return Check("drain", "passed", "No Node is drained.")
+
+
+def _unlisted(plan: Plan, situation: AnySituation) -> list[str]:
+    """The pools whose instances it replaces, and that do not say which those are."""
+    action = action_for(plan.request)
+    pools = _with_nodes(action, situation) if plan.allowed and action.replaces_all else []
+    return [
+        each.pool.name
+        for each in pools
+        if each.replicas and not (each.records.has_machines or each.records.provider_ids)
+    ]
+
+
+def _warning_of_unlisted(plan: Plan, situation: AnySituation) -> Plan:
+    if not (names := _unlisted(plan, situation)):
+        return plan
+    message = f"No instance is listed for {listed(names)}, so what a drain would meet there is not known."
+    return replace(plan, guards=ordered([*plan.guards, warn(Code.DRAIN_UNCHECKED, message)]))
 
 
 def _messages(plan: Plan, codes: Collection[str]) -> str:

@@ -217,6 +217,16 @@ def test_a_budget_on_a_managed_pool_is_found_by_provider_id(shop, start, workloa
     assert plan["drain"]["machines"][0]["node"] == f"{shop.namespace}-2"
 
 
+def test_a_pool_that_lists_no_instances_has_an_unchecked_drain(shop, start):
+    start()
+    unlisted = {"spec": {**OLDER["spec"], "providerIDList": []}}
+    shop.management.patch("MachinePool", shop.namespace, shop.namespace, unlisted)
+    shop.management.patch("AWSManagedMachinePool", *[shop.namespace] * 2, {"spec": {"providerIDList": []}})
+    plan = shop.plan("upgrade", "machinepool", shop.namespace, version="v1.33.4")
+    assert results(plan)["drain"] == "not-checked"
+    assert "drain-unchecked" in [each["code"] for each in plan["guards"]]
+
+
 def test_a_new_minor_warns_of_the_apis_in_use_that_it_removes(shop, start, workload, settings):
     workload.request("GET", f"/apis/{DOOMED_API}/servicecidrs")
     plane = shop.fleet.add("controlplane.cluster.x-k8s.io", "AWSManagedControlPlane", "eks", {})
