@@ -10,6 +10,7 @@ from pools.actions.planning.action import ActionType, GuardColumn
 from pools.actions.planning.build_plan import ordered
 from pools.actions.planning.drain import doomed_by, with_drains
 from pools.actions.planning.guards.codes import Code, warn
+from pools.actions.planning.guards.preflight import failed_preflight
 from pools.actions.planning.guards.standalone import out_of_place
 from pools.actions.planning.plan import Check, CheckName, Guard, Plan
 from pools.actions.planning.removed_apis import check_removed_apis, moving_to_a_new_minor
@@ -98,6 +99,9 @@ def _new_machines(plan: Plan, pools: Sequence[PoolSituation]) -> Check:
     if fault := next((each.stops_new_machines for each in pools if each.stops_new_machines), None):
         detail = f"Whether the change ends this fault is not known. {fault.message}"
         return Check("new-machines", "not-checked", detail)
+    unstable = (failed_preflight(each.records, new_set=True, at_own_version=False) for each in pools)
+    if wait := next(filter(None, unstable), ""):
+        return Check("new-machines", "not-checked", wait)
     if unseen := [each.pool.name for each in pools if not _shows_its_machines(each)]:
         detail = f"The management cluster does not show whether the machines of {listed(unseen)} join."
         return Check("new-machines", "not-checked", detail)

@@ -173,7 +173,8 @@ def _check_version(situation: PoolSituation, version: str) -> Iterator[Guard]:
     skewed = list(skew_guards(situation, version))
     yield from skewed
     if pool.desired and all(each.level == "warn" for each in skewed):
-        yield from warning(cannot_join(situation, pool.versioning.spelt(version)))
+        # A control plane's status lags the end of its upgrade, and a warning would halt a campaign then.
+        yield from warning(cannot_join(situation, pool.versioning.spelt(version), skew_only=True))
     yield from gated(pool, version)
     yield from _check_image(situation, version)
     yield from rollout.on_delete(situation)

@@ -14,11 +14,13 @@ _MOST_MINORS_BEHIND = 3
 _HOLDS = "Cluster API normally makes no new machine here, and remediates none, until"
 
 
-def failed_preflight(records: PoolRecords, *, new_set: bool = False, at_own_version: bool = True) -> str:
+def failed_preflight(
+    records: PoolRecords, *, new_set: bool = False, at_own_version: bool = True, skew_only: bool = False
+) -> str:
     """Why no machine would be made, or "".
 
     With `new_set`, a MachineSet that does not exist yet makes them. Without `at_own_version`, they come only
-    after the pool has taken its control plane's version.
+    after the pool has taken its control plane's version. `skew_only` leaves out what passes by itself.
     """
     control = records.control_plane
     if records.pool.type not in (PoolType.DEPLOYMENT, PoolType.MACHINE_SET):
@@ -29,7 +31,8 @@ def failed_preflight(records: PoolRecords, *, new_set: bool = False, at_own_vers
     ):
         return ""
     skipped = _skipped(records, new_set)
-    failed = [*_unstable(records, control), *(_skewed(records, control) if at_own_version else ())]
+    failed = [] if skew_only else list(_unstable(records, control))
+    failed += _skewed(records, control) if at_own_version else ()
     return next((message for check, message in failed if skipped.isdisjoint((check, "All"))), "")
 
 

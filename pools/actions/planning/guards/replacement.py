@@ -36,10 +36,10 @@ def held_by_preflight(situation: PoolSituation, effect: Effect) -> Concern | Non
     return Concern(Code.NO_REPLACEMENT, message) if message else None
 
 
-def cannot_join(situation: PoolSituation, version: str) -> Concern | None:
+def cannot_join(situation: PoolSituation, version: str, *, skew_only: bool = False) -> Concern | None:
     """For a change of the pool's template, whose machines a new MachineSet makes at this version."""
     pool = replace(situation.pool, template=replace(situation.pool.template, version=version))
-    message = failed_preflight(replace(situation.records, pool=pool), new_set=True)
+    message = failed_preflight(replace(situation.records, pool=pool), new_set=True, skew_only=skew_only)
     return Concern(Code.NO_REPLACEMENT, message) if message else None
 
 

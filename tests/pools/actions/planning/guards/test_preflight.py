@@ -167,7 +167,7 @@ def test_a_fresh_plan_reads_the_bootstrap_templates_annotation(db, api_server, n
     ("wanted", "running", "version", "cause"),
     [
         ("v1.35.2", "v1.35.2", "v1.34.1", "only the same minor"),
-        (NEW, OLD, NEW, f"is being upgraded to {NEW}"),
+        (NEW, OLD, NEW, ""),
         ("v1.35.2", "v1.35.2", "v1.35.2", ""),
     ],
 )
@@ -177,3 +177,12 @@ def test_an_upgrade_is_checked_at_its_new_version(wanted, running, version, caus
     plan = plan_for(shop.fleet, "upgrade", shop.pool, version=version)
     assert levels(plan) == ({"no-replacement": "warn"} if cause else {})
     assert all(cause in each.message for each in plan.guards)
+
+
+@pytest.mark.server
+def test_an_upgrade_behind_its_control_planes_does_not_pass_the_check(db, api_server, namespace):
+    upgrading(shop := Shop(namespace))
+    api_server.load(shop.fleet.objects)
+    plan = plan_on(api_server.client, "upgrade", shop.pool, version=NEW)
+    check = next(each for each in plan.checks if each.name == "new-machines")
+    assert (check.result, "being upgraded" in check.detail) == ("not-checked", True)
