@@ -77,10 +77,14 @@ def _read(file: str) -> Json:
 
 
 def _confirm(client: DashboardClient, plan: Json, accepted: list[str], arguments: Namespace) -> Json:
-    if missing := [code for code in plan["to_acknowledge"] if code not in accepted]:
+    answer = plan["to_acknowledge"]
+    if NOT_CHECKED in accepted and not plan["checking"]:
+        # Its author read it before the checks finished, so the dashboard must accept nothing that they found.
+        answer = accepted
+    if missing := [code for code in answer if code not in accepted]:
         message = f"Nothing was started. To accept its warnings, add --acknowledge {','.join(missing)}"
         raise TerminalError(message, ExitCode.FAILED)
-    body = {"confirm": arguments.confirm, "reason": arguments.reason, "acknowledge": plan["to_acknowledge"]}
+    body = {"confirm": arguments.confirm, "reason": arguments.reason, "acknowledge": answer}
     try:
         return client.post(f"campaigns/{plan['id']}/confirm", body)
     except OutageError as error:

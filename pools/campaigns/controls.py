@@ -26,6 +26,7 @@ from pools.campaigns.models import Campaign, CampaignStep, PoolHold
 from pools.campaigns.resuming import FOR_A_WORKER, read_fleet, record_rollbacks, resume, unnoticed_rollbacks
 from pools.campaigns.states import (
     ADVANCING,
+    NOT_CHECKED,
     OVER,
     STOPPED,
     UNDER_WAY,
@@ -36,6 +37,9 @@ from pools.campaigns.states import (
 from pools.fleet.errors import AnswerError, ConflictError, ForbiddenError
 
 CHANGED_SINCE = "The campaign has changed since you read it. Read it again first."
+_STEPS_CHANGED = (
+    "The checks have since skipped steps. Read it again, and confirm without not-checked."
+)
 
 
 def confirm_campaign(
@@ -57,6 +61,8 @@ def confirm_campaign(
         raise AnswerError(f"To confirm, type the name {campaign.name} exactly.", "name_mismatch")
     try:
         with changing(campaign, [CampaignState.PLANNED]):
+            if NOT_CHECKED in acknowledged and campaign.steps.filter(left_out=True, checked=True).exists():
+                raise ConflictError(_STEPS_CHANGED, "changed")
             steps = steps_of(campaign)  # They may have changed before the lock was taken.
             consent.accept(campaign, steps, acknowledged)
             pools = sorted({name for step in steps for name in step.hold_names})

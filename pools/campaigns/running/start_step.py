@@ -23,7 +23,7 @@ from pools.actions.planning.request import parse_request
 from pools.actions.previews import create_preview
 from pools.campaigns import state_changes
 from pools.campaigns.models import CampaignStep
-from pools.campaigns.planning.own_plans import own_plans
+from pools.campaigns.planning.own_plans import OwnPlan, own_plans
 from pools.campaigns.running.fleet_checks import RECREATED, FleetChecks, changed
 from pools.campaigns.running.lease import CampaignLease
 from pools.campaigns.running.next_moves import Objection
@@ -41,6 +41,7 @@ TRY_AGAIN_AFTER = timedelta(seconds=10)
 _WAITED_FOR = (Code.FROZEN, Code.NO_FRESH_READ)
 _STATE_FOR = {"skip": StepState.SKIPPED, "hold": StepState.HELD, "wait": StepState.PENDING}
 _MACHINES_GONE = Objection("skip", NO_CHANGE, "The machines that the preview listed have all gone.")
+_LEFT_GIT = Objection("hold", "changed", "GitOps no longer applies it. Resuming writes it directly.")
 
 
 class _Stopped(Exception):
@@ -83,7 +84,7 @@ class _StepStart:
         self.step, self.sponsor, self.fleet = step, sponsor, fleet
 
     def run(self) -> None:
-        if self.step.upgrades_control_plane and not self.step.started_at:
+        if self.step.upgrades_control_plane and not self.step.arrived_at:
             self._check_the_rest()
         if not self.step.gitops:
             action = create_preview(FleetView(self.sponsor), self._request(), recipe_history, thorough=True)
@@ -116,26 +117,32 @@ class _StepStart:
         rest = list(self.campaign.steps.filter(**cluster, state=StepState.PENDING))
         if not rest:
             return
-        found: dict[CampaignStep, tuple[Objection, Plan]] = {}
-        for later, (plan, _) in zip(rest, own_plans([step, *rest], self.sponsor)[1:], strict=True):
-            # At its turn, a step waits for a freeze, and hands its change to Git.
-            guards = tuple(each for each in plan.guards if each.code not in (Code.FROZEN, Code.GITOPS))
-            objections = (
-                _objection(replace(plan, guards=guards), later),
-                *self.fleet.of_target(later, touched=False),
-            )
-            for objection in filter(None, objections):
-                if objection.code == Code.NO_FRESH_READ:
-                    raise _Stopped(objection)
-                if objection.calls_for == "hold" and objection.code != DELETED:
-                    found.setdefault(later, (objection, plan))
+        plans = dict(zip(rest, own_plans([step, *rest], self.sponsor)[1:], strict=True))
+        holds = {later: hold for later, own in plans.items() if (hold := self._would_hold(later, own))}
         with self.lease.saving():
-            for later, (objection, plan) in found.items():
-                state_changes.update(later, **_as_planned(plan))
-                message = f"{objection.message} So {step.name} has not been upgraded yet."
-                state_changes.move_step(later, StepState.HELD, objection.code, message)
-        if found:
+            for later, hold in holds.items():
+                state_changes.update(later, **_as_planned(plans[later].plan))
+                if hold is _LEFT_GIT:
+                    state_changes.update(later, gitops=None)
+                message = f"{hold.message} So {step.name} has not been upgraded yet."
+                state_changes.move_step(later, StepState.HELD, hold.code, message)
+        if holds:
             raise _Stopped(Objection("wait", "later-step-held", "A later step of its cluster is held."))
+
+    def _would_hold(self, later: CampaignStep, own: OwnPlan) -> Objection | None:
+        # At its turn, a step waits for a freeze, and hands its change to Git.
+        guards = tuple(each for each in own.plan.guards if each.code not in (Code.FROZEN, Code.GITOPS))
+        found = (
+            _LEFT_GIT if later.gitops and own.gitops is None and own.plan.allowed else None,
+            _objection(replace(own.plan, guards=guards), later),
+            *self.fleet.of_target(later, touched=False),
+        )
+        objections = list(filter(None, found))
+        for each in objections:
+            if each.code == Code.NO_FRESH_READ or each.calls_for == "doubt":
+                message = f"Step {later.number}, {later}, cannot be checked. {each.message}"
+                raise _Stopped(Objection("wait", Code.NO_FRESH_READ, message))
+        return next((each for each in objections if each.calls_for == "hold" and each.code != DELETED), None)
 
     def _await_commit(self) -> None:
         ((plan, owner),) = own_plans([self.step], self.sponsor)
@@ -144,9 +151,7 @@ class _StepStart:
         with self.lease.saving():
             state_changes.update(self.step, gitops=msgspec.structs.asdict(owner) if owner else None)
         if owner is None and plan.allowed:
-            raise _Stopped(
-                Objection("hold", "changed", "GitOps no longer applies it. Resuming writes it directly.")
-            )
+            raise _Stopped(_LEFT_GIT)
         self._check(plan)
         if not (change := change_to_commit(plan.writes)):
             raise _Stopped(

@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import urlencode
 
 import pytest
+from django.utils import timezone
 
 from pools.campaigns.models import Campaign, CampaignStep
 from tests.support.commands import run
@@ -189,3 +190,12 @@ def test_so_do_the_form_and_a_pasted_list(local):
 def test_a_browsers_old_name_for_a_time_zone_needs_no_data_from_the_system():
     code = "import zoneinfo; print('Asia/Calcutta' in zoneinfo.available_timezones())"
     assert subprocess.check_output([sys.executable, "-c", code], env={"PYTHONTZPATH": ""}) == b"True\n"
+
+
+def test_an_early_answer_accepts_nothing_that_the_checks_found_meanwhile(command, local, file):
+    preview = command("campaign", "-f", file, "--acknowledge", "not-checked")
+    late = {"code": "budget-blocks-drain", "level": "warn", "message": "A budget blocks it."}
+    CampaignStep.objects.update(checked=True, encoded_guards=[late], late_codes=[late["code"]])
+    Campaign.objects.update(checked_at=timezone.now())
+    assert command(*shlex.split(preview.err.partition("run: capi-dashboard ")[2])[:-1], "CHG-1").code == 0
+    assert [step.accepted for step in CampaignStep.objects.all()] == [[], []]

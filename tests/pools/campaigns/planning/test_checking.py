@@ -3,8 +3,10 @@
 import pytest
 from django.utils import timezone
 
-from pools.campaigns.models import PREVIEW_LIFETIME, Campaign
+from pools.campaigns.models import PREVIEW_LIFETIME, Campaign, CampaignStep
 from pools.campaigns.planning import checking
+from pools.campaigns.running.fleet_checks import FleetChecks
+from pools.campaigns.running.next_moves import Objection
 from pools.worker.campaigns import advance_campaign
 from tests.support.campaigning import FLUX, NEW, OLD, checked, confirm, preview, states
 from tests.support.pages import text_of
@@ -126,7 +128,8 @@ def test_a_blocked_canary_takes_its_pools_along_and_another_takes_its_place(esta
     change["templates"]["b-control-plane"] = "typo"
     early = preview(estate.operator, change, waves)
     assert "empty-wave" in checked(estate.operator, early)["to_acknowledge"]
-    assert "empty-wave" in confirm(estate.operator, early).json()["error"]["message"]
+    answer = [*early["to_acknowledge"], "empty-wave"]
+    assert confirm(estate.operator, early, acknowledge=answer).status_code == 409
 
     change["templates"]["c-control-plane"] = "typo"
     assert not checked(estate.operator, preview(estate.operator, change, waves))["allowed"]
@@ -185,3 +188,44 @@ def test_an_expired_preview_is_not_checked(estate):
     Campaign.objects.update(planned_at=timezone.now() - PREVIEW_LIFETIME)
     advance_campaign(plan["id"])
     assert (Campaign.objects.get().due, Campaign.objects.get().checked_at) == (None, None)
+
+
+def test_an_early_answer_is_refused_once_the_checks_have_left_a_step_out(estate):
+    estate.make(a={})
+    early = preview(estate.operator, {"versions": [NEW], "templates": {"a-web": "typo"}})
+    plan = checked(estate.operator, early)
+    assert (len(early["steps"]), skipped(plan)) == (2, {"a-web": "unsupported"})
+    reply = confirm(estate.operator, early)
+    assert (reply.status_code, reply.json()["error"]["code"]) == (409, "changed")
+    assert confirm(estate.operator, plan).status_code == 200
+
+
+def test_a_control_plane_whose_write_failed_has_its_cluster_checked_again(estate, read):
+    estate.make(a={})
+    block_a_drain = read("a")
+    estate.start()
+    CampaignStep.objects.filter(number=1).update(started_at=timezone.now(), state="failed")
+    assert estate.work()["code"] == "step-failed"
+    block_a_drain()
+    estate.control("resume")
+    assert (states(estate.work()), control_plane_version(estate, "a")) == (["pending", "held"], OLD)
+
+
+def test_a_control_plane_waits_for_a_pool_that_git_no_longer_applies(estate):
+    estate.make(a={}).change("MachineDeployment", "a-web", {"metadata": {"labels": FLUX}})
+    estate.start()
+    estate.change("MachineDeployment", "a-web", {"metadata": {"labels": dict.fromkeys(FLUX)}})
+    assert (states(estate.work()), control_plane_version(estate, "a")) == (["pending", "held"], OLD)
+    estate.control("resume")
+    assert estate.play()["state"] == "succeeded"
+
+
+def test_a_control_plane_waits_while_the_health_of_a_later_pool_is_unknown(estate, monkeypatch):
+    estate.make(a={}).start()
+    doubt = Objection("doubt", "unknown", "The health of a-web is unknown.")
+    with monkeypatch.context() as patched:
+        patched.setattr(FleetChecks, "_doubts", lambda _, step, pools: [doubt] * (not step.leads))
+        shown = estate.work()
+    assert (shown["state"], control_plane_version(estate, "a")) == ("waiting", OLD)
+    assert "Step 2, a-web in a, cannot be checked" in shown["cause"]
+    assert estate.play()["state"] == "succeeded"
