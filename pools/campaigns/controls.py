@@ -37,9 +37,7 @@ from pools.campaigns.states import (
 from pools.fleet.errors import AnswerError, ConflictError, ForbiddenError
 
 CHANGED_SINCE = "The campaign has changed since you read it. Read it again first."
-_STEPS_CHANGED = (
-    "The checks have since skipped steps. Read it again, and confirm without not-checked."
-)
+_STEPS_CHANGED = "The checks have since skipped steps. Read it again, and confirm without not-checked."
 
 
 def confirm_campaign(

@@ -20,6 +20,7 @@ from pools.campaigns.control_checks import holds_role
 from pools.campaigns.forecast import forecast_stages
 from pools.campaigns.intent import Wave
 from pools.campaigns.models import Campaign, CampaignEntry, CampaignStep, WaveGate
+from pools.campaigns.resuming import read_fleet
 from pools.campaigns.states import (
     ADVANCING,
     SOME_SKIPPED,
@@ -209,6 +210,18 @@ class CampaignPart:
     def answer(self) -> str:
         """What a page's box sends, so that a tick accepts only the steps and codes beside it."""
         return " ".join(consent.answer_for(self.campaign, self.steps))
+
+    @cached_property
+    def other_problems(self) -> dict[str, str]:
+        """Those that ending its halt would accept, besides its cause. Each has an ID and a message."""
+        fleet = read_fleet() if self.campaign.state == CampaignState.HALTED else None
+        found = fleet.new_problems(self.campaign, self.steps) if fleet else {}
+        return {
+            each.problem: f"Step {number}: {each.message}"
+            for number, objections in sorted(found.items())
+            for each in objections
+            if not (number == self.campaign.cause_step and each.message in self.campaign.cause)
+        }
 
     @cached_property
     def waves(self) -> list[WavePart]:

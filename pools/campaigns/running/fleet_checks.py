@@ -95,6 +95,7 @@ class FleetChecks:
             touched[step.cluster_id].append(step)
             since.setdefault(step.cluster_id, max(began, campaign.cleared_at or began))
         objections: dict[int, list[Objection]] = defaultdict(list)
+        recorded = set()
         for fault in opened_since(since, min(since.values())) if since else ():
             seen = fault.sighting
             where = seen.management, seen.namespace, seen.cluster
@@ -104,13 +105,16 @@ class FleetChecks:
             if fault.raised_at >= since[where] and not (known or self._is_catching_up(fault)):
                 message = f"A new problem has opened in {seen.name}. {seen.finding.message}"
                 objections[_nearest(touched[where], seen.name)].append(
-                    Objection("halt", "new-problem", message)
+                    Objection("halt", "new-problem", message, f"{fault.key}/{fault.worst_rank}")
                 )
+                recorded.add((where, seen.name, seen.finding.code))
         for where, begun in touched.items():
             for name, finding in self._alarms(where):
-                if [name, finding.code] not in begun[0].known_findings:
-                    objections[_nearest(begun, name)].append(
-                        Objection("doubt", "new-finding", finding.message)
+                known = [name, finding.code] in begun[0].known_findings
+                if not (known or (where, name, finding.code) in recorded):
+                    number = _nearest(begun, name)
+                    objections[number].append(
+                        Objection("doubt", "new-finding", finding.message, f"{number}/{name}/{finding.code}")
                     )
         return objections
 

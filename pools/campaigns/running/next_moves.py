@@ -40,6 +40,7 @@ class Objection(Struct, frozen=True):
     calls_for: Literal["wait", "skip", "hold", "doubt", "settle", "stall", "halt", "undo"]
     code: str
     message: str
+    problem: str = ""  # identifies the problem that it is about, whose message may be reworded
 
 
 class StepChange(Struct, frozen=True):

@@ -250,6 +250,7 @@ class CampaignDetail(CampaignOut):
     expires_at: datetime
     accepted: list[str] = Field(description="For any of its steps, or for the campaign itself")
     to_acknowledge: list[str]
+    other_problems: list[str] = Field(description="What ending its halt would accept, besides its cause")
     controls: list[str] = Field(description="What you may do now")
     sign_in_due: datetime | None = Field(description="It halts then, unless its sponsor signs in again")
     waves: list[WaveOut]
@@ -267,6 +268,7 @@ class CampaignDetail(CampaignOut):
             checks=msgspec.to_builtins(part.checks),
             confirm=part.campaign.name,
             to_acknowledge=part.to_acknowledge,
+            other_problems=list(part.other_problems.values()),
             controls=part.controls,
             sign_in_due=part.sign_in_due,
             waves=list(map(WaveOut.of, part.waves)),

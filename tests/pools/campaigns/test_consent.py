@@ -4,6 +4,7 @@ import re
 from importlib import import_module
 from types import SimpleNamespace
 
+import pytest
 from django.apps import apps
 from django.db import connection
 
@@ -161,3 +162,23 @@ def test_a_campaign_of_an_earlier_release_carries_on_with_what_its_preview_showe
     assert ["unverified" in each for each in accepted(before)] == [True, True, False, False]
     mark(estate, "d")
     assert states(estate.play()) == ["succeeded", "succeeded", "succeeded", "held"]
+
+
+@pytest.mark.parametrize("control", ["resume", "skip 1"])
+def test_ending_a_halt_accepts_only_the_problems_that_the_page_showed(estate, control):
+    two_pools(estate)
+    estate.start(waves=[WORKERS[0] | {"concurrency": 2, "soak_seconds": 600}])
+    estate.play()
+    break_machine(estate, "dev")
+    estate.mirror.store()
+    assert (estate.work()["code"], estate.shown()["other_problems"]) == ("new-problem", [])
+    url, read = f"/campaigns/{estate.id}", form_on(estate) | {"control": control, "reason": "Known"}
+    break_machine(estate, "prod")
+    estate.mirror.store()
+    estate.work()
+
+    page = estate.operator.post(url, read, follow=True).text
+    assert ("Read it again" in page, "A new problem has opened in prod-web" in page) == (True, True)
+    assert (estate.shown()["state"], len(estate.shown()["other_problems"])) == ("halted", 1)
+    estate.operator.post(url, read | form_on(estate))
+    assert estate.work()["code"] == "soak"

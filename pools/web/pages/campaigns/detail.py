@@ -149,8 +149,11 @@ def _is_done(campaign: Campaign, control: list[str]) -> bool:
 
 
 def _require_as_shown(request: HttpRequest, part: CampaignPart) -> None:
-    """Resuming accepts the present problems, so a page that showed an earlier halt must not do it."""
-    if "resume" in part.controls and request.POST.get("shown") != str(part.campaign.revision):
+    """Resuming accepts the present problems, so only a page that showed this halt and them may do it."""
+    revision, *problems = request.POST.get("shown", "").split(" ")
+    if "resume" not in part.controls:
+        return
+    if revision != str(part.campaign.revision) or part.other_problems.keys() - problems:
         raise ConflictError(controls.CHANGED_SINCE, "changed")
 
 
