@@ -4,10 +4,11 @@ from pools.access.roles import Role
 from pools.actions.planning import outcome_checks
 from pools.actions.planning.action import ActionType, Draft, Effect, GuardColumn
 from pools.actions.planning.actions import rollback_values as values
-from pools.actions.planning.actions import rollout, upgrade
+from pools.actions.planning.actions import rollout
 from pools.actions.planning.actions.rollback_choices import TO, choices, read_more
 from pools.actions.planning.actions.rollback_guards import check
 from pools.actions.planning.actions.rollback_machines import outdated_by_it, replaces_all
+from pools.actions.planning.actions.upgrade_outcome import outdated
 from pools.actions.planning.guards.codes import Code
 from pools.actions.planning.guards.drains import upgraded_undrained
 from pools.actions.planning.plan import ActionOutcome, Plan
@@ -103,7 +104,7 @@ def judge(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome:
         for name, identity in present.items()
     )
     if not present:
-        old = upgrade.outdated(situation, situation.pool.version)
+        old = outdated(situation, situation.pool.version)
     total = max(len(plan.outdates), old)
     outcome = outcome_checks.judge_rolled(plan, situation, overdue, old=old, total=total)
     if outcome.state == "succeeded":

@@ -15,7 +15,6 @@ from django.views.decorators.http import require_http_methods
 from pools.access.roles import Role
 from pools.actions.authorization import missing_role
 from pools.actions.execution.confirm import confirm, reason_fault
-from pools.actions.freeze_authors import frozen_by, last_freeze_action
 from pools.actions.log_queries import visible
 from pools.actions.models import Action, ActionState
 from pools.actions.planning.actions import freeze, unfreeze
@@ -28,6 +27,7 @@ from pools.fleet.view import FleetView
 from pools.history.rollouts.previous_recipe import recipe_history
 from pools.status.summary import ClusterSummary, PoolSummary
 from pools.web.pages.access.once import DOUBLE_CLICK
+from pools.web.pages.fleet.freeze_authors import frozen_by, last_freeze_action
 from pools.web.scope import view_of
 from topology.records import PoolType
 
