@@ -14,7 +14,7 @@ from topology.documents import DocumentError, parse_documents, read_documents
 # Room for 1,000 machines and 1,000 clusters with the longest names, in UTF-16 too.
 _LIMIT = 4_000_000
 NOT_CHECKED = "not-checked"
-_POLL_SECONDS = 2.0
+_POLL_SECONDS = 3.0
 _PATIENCE_SECONDS = 60.0
 
 

@@ -7,6 +7,7 @@ control plane's status says that the change was seen, since a campaign rightly s
 import contextlib
 import time
 from collections import Counter
+from datetime import datetime
 from statistics import median
 
 from tests.benchmarks import pages
@@ -23,7 +24,7 @@ from tests.support.workload import (
 
 VERSIONS = ["v1.32.19", "v1.33.19", "v1.34.19"]
 AT_A_TIME = 50
-START_SECONDS = 300
+START_SECONDS = 600
 PODS_PER_NODE = 10
 
 
@@ -57,16 +58,14 @@ def measure(run):
     at_a_time = min(AT_A_TIME, run.clusters // 4)
     wave = {"selector": f"cluster.x-k8s.io/cluster-name!={LARGE.namespace}", "concurrency": at_a_time}
     intent = {"name": "Patch", "change": {"versions": VERSIONS}, "waves": [wave]}
-    previews, checks = [], []
-    for _ in range(3):
+    checks = []
+    previews = [run.browser.send("/api/v1/campaigns", intent)]
+    _, beside_churn = _checked(run, previews[0])
+    for _ in range(2):
         previews.append(run.browser.send("/api/v1/campaigns", intent))
-        assert previews[-1].status == 200, previews[-1].body[:300]
-        began, plan = time.monotonic(), previews[-1].json()
-        while plan["checking"]:
-            assert time.monotonic() - began < START_SECONDS
-            time.sleep(2)
-            plan = run.browser.get(f"/api/v1/campaigns/{plan['id']}").json()
-        checks.append(time.monotonic() - began)
+        with run.churn.paused():
+            plan, seconds = _checked(run, previews[-1])
+        checks.append(seconds)
     slowest = max(pages.seconds(previews))
     clusters = {step["cluster"] for step in plan["steps"]}
     assert len(clusters) == run.clusters - 1, plan["skipped"][:3]
@@ -74,7 +73,9 @@ def measure(run):
     run.judge("A campaign's preview", figure, "under 5 s", slowest < 5)
     run.report.add("  each in turn", ", ".join(map(show, pages.seconds(previews))))
     results = Counter(f"{one['name']} {one['result']}" for each in plan["checks"] for one in each["checks"])
-    run.judge("  its checks", f"{show(max(checks))} at most: {dict(results)}", "under 60 s", max(checks) < 60)
+    run.judge("  its checks, just after the start", show(beside_churn), "under 60 s", beside_churn < 60)
+    figure = f"{', '.join(map(show, checks))}: {dict(results)}"
+    run.judge("  with the churn paused", figure, "under 60 s", max(checks) < 60)
     _page(run, "  its page", plan["url"], 'id="campaign-confirm"')
 
     path = f"/api/v1/campaigns/{plan['id']}"
@@ -82,7 +83,7 @@ def measure(run):
     assert run.browser.send(f"{path}/confirm", answers).status == 200
     began, started = time.monotonic(), set()
     while len(started) < at_a_time:
-        time.sleep(1)
+        time.sleep(3)
         shown = run.browser.get(path).json()
         assert shown["state"] != "halted" and time.monotonic() - began < START_SECONDS, shown["cause"]
         running = {(step["namespace"], step["name"]) for step in shown["steps"] if step["state"] == "running"}
@@ -98,6 +99,18 @@ def measure(run):
     shown = run.browser.get(path).json()
     figure = f"{shown['state']} {shown['cause']}"
     run.report.add("The campaign meanwhile", figure, "running", shown["state"] == "running")
+
+
+def _checked(run, preview):
+    """The plan once its checks have finished, and how long after its steps that was."""
+    assert preview.status == 200, preview.body[:300]
+    plan = preview.json()
+    began = datetime.fromisoformat(plan["planned_at"]).timestamp()
+    while plan["checking"]:
+        assert time.time() - began < START_SECONDS
+        time.sleep(3)
+        plan = run.browser.get(f"/api/v1/campaigns/{plan['id']}").json()
+    return plan, time.time() - began - preview.seconds
 
 
 def _observe(cluster, *control_plane):

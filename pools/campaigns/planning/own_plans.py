@@ -49,11 +49,16 @@ def own_plans(
     principal: Principal,
     known: Known | None = None,
     turn: AbstractContextManager[object] | None = None,
+    *,
+    after: CampaignStep | None = None,
 ) -> list[OwnPlan]:
-    """Any obstacle gives a blocked plan. Only the work on the management cluster waits for its `turn`."""
+    """Any obstacle gives a blocked plan. Only the work on the management cluster waits for its `turn`.
+
+    Pools are planned as they will be `after` their control plane's step, which is by default the first.
+    """
     try:
         with turn or nullcontext():
-            planned = list(_ClusterPlanner(steps, principal, known).plans())
+            planned = list(_ClusterPlanner(steps, principal, known).plans(after or steps[0]))
     except KubeError as error:
         return unread_plans(steps, error)
     read = [(plan, situation) for plan, situation in planned if situation]
@@ -81,10 +86,10 @@ class _ClusterPlanner:
             self._reader.take_members(known.pools)
         self._statuses: dict[str, PoolStatus] = {}
 
-    def plans(self) -> Iterator[tuple[Plan, AnySituation | None]]:
+    def plans(self, lead: CampaignStep) -> Iterator[tuple[Plan, AnySituation | None]]:
         for step in self._steps:
             try:
-                yield self._plan(step)
+                yield self._plan(step, lead)
             except Undecidable as error:
                 yield _blocked(step, error.guard), None
             except (TargetNotFound, BadRequest) as error:
@@ -92,12 +97,12 @@ class _ClusterPlanner:
             except ForbiddenError as error:
                 yield _blocked(step, block(Code.NO_PERMISSION, error.message, "")), None
 
-    def _plan(self, step: CampaignStep) -> tuple[Plan, AnySituation]:
+    def _plan(self, step: CampaignStep, lead: CampaignStep) -> tuple[Plan, AnySituation]:
         request = _request(step)
         base = Situation(now=self._now, params=request.params, action_id=str(uuid.uuid4()))
         situation = load_situation(self._reader, request, base, is_rolling(self._management), recipe_history)
         if isinstance(situation, PoolSituation):
-            situation = self._at_its_turn(step, situation)
+            situation = self._at_its_turn(step, lead, situation)
         plan = decide(request, situation, waits_for=WAITS_FOR)
         # Where Git makes every change, the dashboard may not be allowed even a dry run.
         if any(guard.code == Code.GITOPS for guard in plan.guards):
@@ -105,8 +110,8 @@ class _ClusterPlanner:
         writer = client_as(self._management, identity_for(self._principal)).with_timeout(TIMEOUT)
         return tried_out(writer, plan, situation), situation
 
-    def _at_its_turn(self, step: CampaignStep, situation: PoolSituation) -> PoolSituation:
-        lead, records = self._steps[0], situation.records
+    def _at_its_turn(self, step: CampaignStep, lead: CampaignStep, situation: PoolSituation) -> PoolSituation:
+        records = situation.records
         if lead.upgrades_control_plane and step is not lead:
             records = after_control_plane(records, lead.params["version"])
         # A pool can have hundreds of steps, which need not each judge all its machines.

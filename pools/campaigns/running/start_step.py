@@ -117,7 +117,7 @@ class _StepStart:
         rest = list(self.campaign.steps.filter(**cluster, state=StepState.PENDING))
         if not rest:
             return
-        plans = dict(zip(rest, own_plans([step, *rest], self.sponsor)[1:], strict=True))
+        plans = dict(zip(rest, own_plans(rest, self.sponsor, after=step), strict=True))
         holds = {later: hold for later, own in plans.items() if (hold := self._would_hold(later, own))}
         with self.lease.saving():
             for later, hold in holds.items():

@@ -27,7 +27,9 @@ def preview_page(
     if refusal:
         typed = {"refusal": refusal, "typed": request.POST, "ticked": request.POST.getlist("acknowledge")}
         return render(request, _TEMPLATE, _context(request, part) | typed, status=status_of(refusal))
-    version = part.campaign.checked_at, part.campaign.steps.filter(checked=True).count()
+    # A large preview is slow to draw, so it is drawn again only for each tenth of its checks.
+    steps = part.campaign.steps.filter(left_out=False)
+    version = part.campaign.checked_at, steps.filter(checked=True).count() * 10 // max(steps.count(), 1)
     return render_live(request, _TEMPLATE, version, lambda: _context(request, part))
 
 
