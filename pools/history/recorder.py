@@ -280,7 +280,11 @@ class Recorder:
             if self._detectors is None or time.monotonic() >= adopt_at:
                 self._unsaved.adopt()
                 adopt_at = time.monotonic() + CHECK_IN_EVERY.total_seconds()
+            began = time.monotonic()
             if self._try_to_save():
+                # Slow saves follow each other without a break, and would keep SQLite's lock from everyone.
+                if time.monotonic() - began > store.LET_OTHERS_WRITE:
+                    self._stopping.wait(store.LET_OTHERS_WRITE)
                 self._wake.wait(CHECK_IN_EVERY.total_seconds())
                 self._wake.clear()
             else:

@@ -18,7 +18,7 @@ from pools.history.rollouts.models import Watch
 _PROGRAM_LIMIT_EXCEEDED = "54"  # PostgreSQL's class of errors for a value that is too large
 ROWS_AT_ONCE = 2000
 # A writer that waits for SQLite's lock tries again every 100 ms.
-_LET_OTHERS_WRITE = 0.12
+LET_OTHERS_WRITE = 0.12
 
 
 @transaction.atomic
@@ -48,7 +48,7 @@ def _save_in_parts(management: str, batch: HistoryBatch) -> None:
             _save_in_parts(management, half)
     else:
         _save_whole(management, batch)
-        time.sleep(_LET_OTHERS_WRITE)
+        time.sleep(LET_OTHERS_WRITE)
 
 
 @transaction.atomic

@@ -1,13 +1,13 @@
 """Reads what a plan needs straight from the API server: a few rounds of parallel requests."""
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from typing import Literal
 
 from django.conf import settings
 
+from pools.actions.planning.parallel import side_by_side
 from pools.actions.planning.plan import TargetNotFound
 from pools.fleet.seen_controllers import seen_controllers
 from topology.controllers.checking import check_controllers
@@ -42,7 +42,6 @@ from topology.records.related_reading import read_bootstrap_config
 _CORE_POOLS = {"machinepool": "MachinePool", "machinedeployment": "MachineDeployment"}
 # No decision is safe without these. Other kinds may be unreadable, and the guards say when that matters.
 _ESSENTIAL = {"Cluster", "Machine", "MachineSet", *_CORE_POOLS.values()}
-_PARALLEL_REQUESTS = 8
 _UNSEEN_BECAUSE: dict[type[KubeError], Literal["forbidden", "not installed", "error"]] = {
     Forbidden: "forbidden",
     NotInstalled: "not installed",
@@ -284,11 +283,10 @@ class Reader:
 
     def _run(self, *groups: list[Job]) -> None:
         jobs = [job for group in groups for job in group]
-        with ThreadPoolExecutor(_PARALLEL_REQUESTS) as threads:
-            for answer in threads.map(lambda job: job(), jobs):
-                for record, raw in answer:
-                    self.index.put(record)
-                    self.raw[record.ref] = raw
+        for answer in side_by_side(lambda job: job(), jobs):
+            for record, raw in answer:
+                self.index.put(record)
+                self.raw[record.ref] = raw
 
 
 def _may_follow(record: Record, ref: Ref) -> bool:

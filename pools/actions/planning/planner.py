@@ -1,6 +1,5 @@
 """Makes a plan: reads afresh, decides, and has the API server try each write without making it."""
 
-from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 from msgspec.structs import replace
@@ -12,6 +11,7 @@ from pools.actions.planning.fresh_reads import Reader
 from pools.actions.planning.guards.codes import Code, block
 from pools.actions.planning.guards.other_writers import gitops_of
 from pools.actions.planning.load_situation import IsRolling, Undecidable, load_situation
+from pools.actions.planning.parallel import side_by_side
 from pools.actions.planning.plan import Guard, Plan, Request, Write
 from pools.actions.planning.sending import Result, send
 from pools.actions.planning.situation import PoolSituation, RecipeLookup, Situation
@@ -23,7 +23,6 @@ from topology.providers import Profiles
 
 # Someone is waiting, and a plan made from slow reads is stale before it is shown.
 TIMEOUT = 10.0
-_PARALLEL_DRY_RUNS = 8
 
 
 def make_plan(
@@ -60,9 +59,8 @@ def make_plan(
 
 def tried_out(client: Client, plan: Plan, situation: Situation) -> Plan:
     """The plan, blocked if a dry run of one of its writes fails."""
-    with ThreadPoolExecutor(_PARALLEL_DRY_RUNS) as threads:
-        refusals = threads.map(lambda write: _dry_run(client, write), _to_try(plan, situation))
-        guard = next(filter(None, refusals), None)
+    refusals = side_by_side(lambda write: _dry_run(client, write), _to_try(plan, situation))
+    guard = next(filter(None, refusals), None)
     return refused(plan, guard) if guard else plan
 
 

@@ -4,9 +4,10 @@ import logging
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager, suppress
+from itertools import islice
 
 import msgspec
 from django.db import connection
@@ -37,10 +38,11 @@ from topology.records import ClusterKey, Record
 logger = logging.getLogger(__name__)
 
 # Planning keeps a processor busy, whereas reading a workload cluster is mostly waiting.
-CLUSTERS_AT_ONCE = 24
+CLUSTERS_AT_ONCE = 12
 PLANNED_AT_ONCE = 3
 # A pass starts no cluster after this long, so that a worker can stop, and other previews get a turn.
-PASS_SECONDS = 15.0
+PASS_SECONDS = 30.0
+SAVE_EVERY_SECONDS = 1.0
 _PREVIEWS_AT_ONCE = threading.Semaphore(2)
 _FOUND = ["checked", "encoded_checks", "encoded_guards", "late_codes", "gitops", "to_commit"]
 _LEFT_OUT = ["left_out", "state", "code", "message", "encoded_guards", "canary"]
@@ -58,11 +60,10 @@ def check_preview(lease: CampaignLease) -> None:
         lease.next_pass_in = 1.0
         return
     try:
+        lease.next_pass_in = 5.0  # in case the database is busy
         unchecked = campaign.steps.filter(left_out=False, checked=False)
         with closing(_by_cluster(list(unchecked), author)) as found:
-            for steps, plans in found:
-                for step, own in zip(steps, plans, strict=True):
-                    _take_in(step, own)
+            for steps in found:
                 with lease.saving():
                     CampaignStep.objects.bulk_update(steps, _FOUND, batch_size=100)
     finally:
@@ -73,32 +74,51 @@ def check_preview(lease: CampaignLease) -> None:
     lease.next_pass_in = 0
 
 
-def _by_cluster(steps: _Steps, author: Principal) -> Generator[tuple[_Steps, list[OwnPlan]], None, None]:
+def _by_cluster(steps: _Steps, author: Principal) -> Generator[_Steps, None, None]:
+    """Gives the steps that have been checked, a few at a time.
+
+    No more clusters are started until the caller has stored those. So while history is slow to write, the
+    checks wait, and do not slow it further.
+    """
     clusters = defaultdict(list)
     for step in steps:
         clusters[step.cluster_id].append(step)
-    until = time.monotonic() + PASS_SECONDS
     # Each management cluster has its own threads, so that one that hangs delays no other.
-    checkers = {name: _ManagementChecker(name, author, until) for name in {step.management for step in steps}}
+    checkers = [
+        _ManagementChecker(name, author, [its for where, its in clusters.items() if where[0] == name])
+        for name in {step.management for step in steps}
+    ]
+    until = time.monotonic() + PASS_SECONDS
     try:
-        asked = {checkers[each[0].management].start(each): each for each in clusters.values()}
-        for answer in as_completed(asked):
-            if plans := answer.result():
-                yield asked[answer], plans
+        while True:
+            for checker in checkers if time.monotonic() < until else ():
+                checker.start_more()
+            if not (running := [answer for checker in checkers for answer in checker.running]):
+                return
+            wait(running, SAVE_EVERY_SECONDS)
+            yield [step for checker in checkers for step in checker.finished()]
     finally:
-        for checker in checkers.values():
+        for checker in checkers:
             checker.threads.shutdown(wait=False, cancel_futures=True)
 
 
 class _ManagementChecker:
-    def __init__(self, name: str, author: Principal, until: float) -> None:
+    def __init__(self, name: str, author: Principal, clusters: Iterable[_Steps]) -> None:
         self.threads = ThreadPoolExecutor(CLUSTERS_AT_ONCE, "preview-checks")
-        self._author, self._until = author, until
+        self.running: dict[Future[list[OwnPlan]], _Steps] = {}
+        self._author, self._waiting = author, iter(clusters)
         self._turns = threading.Semaphore(PLANNED_AT_ONCE)
         self._controllers = self.threads.submit(self._read_controllers, name)
 
-    def start(self, steps: _Steps) -> Future[list[OwnPlan]]:
-        return self.threads.submit(self._check, steps)
+    def start_more(self) -> None:
+        # Once the management cluster is known not to answer, its clusters cost nothing.
+        is_down = self._controllers.done() and self._controllers.exception()
+        for steps in islice(self._waiting, None if is_down else CLUSTERS_AT_ONCE - len(self.running)):
+            self.running[self.threads.submit(self._check, steps)] = steps
+
+    def finished(self) -> Iterator[CampaignStep]:
+        for answer in [each for each in self.running if each.done()]:
+            yield from map(_take_in, self.running.pop(answer), answer.result())
 
     def _read_controllers(self, name: str) -> list[Record]:
         with self._turn():
@@ -107,9 +127,6 @@ class _ManagementChecker:
             return stopped_controllers(client)
 
     def _check(self, steps: _Steps) -> list[OwnPlan]:
-        """Empty if it is left for the next pass."""
-        if time.monotonic() > self._until and not self._controllers.exception():
-            return []
         try:
             known = Known(self._controllers.result(), self._mirrored(steps[0]))
             return own_plans(steps, self._author, known, self._turn())
@@ -132,7 +149,7 @@ class _ManagementChecker:
             yield
 
 
-def _take_in(step: CampaignStep, own: OwnPlan) -> None:
+def _take_in(step: CampaignStep, own: OwnPlan) -> CampaignStep:
     """Adds to what the mirror showed, which its author may be reading."""
     plan, shown = own.plan, {guard.code: guard for guard in step.guards}
     found = worded_for_a_step(plan.guards)
@@ -148,6 +165,7 @@ def _take_in(step: CampaignStep, own: OwnPlan) -> None:
     step.encoded_guards = msgspec.to_builtins(
         [*found, *(guard for guard in step.guards if guard.code not in {each.code for each in found})]
     )
+    return step
 
 
 def _conclude(lease: CampaignLease, view: FleetView) -> None:
