@@ -17,6 +17,7 @@ def confirm_preview(page, name):
     """Ends with a double click, as an impatient person would."""
     form = page.locator("#campaign-confirm")
     expect(form).to_be_visible()
+    expect(page.locator("#checks header")).to_contain_text("Made")
     for warnings in form.get_by_label("I accept these warnings").all():
         warnings.check()
     form.get_by_label("Reason").click()

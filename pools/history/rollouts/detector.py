@@ -65,8 +65,7 @@ class RolloutDetector:
         target = target_of(records)
         known = Known(key=records.key, uid=records.pool.uid, target=target, ids=_ids(records))
         if target.pending:
-            version = plain_version(records.effective(records.pool.version))
-            known.origin = replace(target, version=version, pending=False)
+            known.origin = replace(target, version=plain_version(records.pool.version), pending=False)
         detector = cls(management, known)
         detector.changed = detector._first_look = True
         return detector

@@ -92,7 +92,7 @@ def target_of(records: PoolRecords) -> PoolTarget:
         version = ""  # it only follows the Machines
     wanted = pending_version(records)
     return PoolTarget(
-        version=plain_version(records.effective(wanted or version)),
+        version=plain_version(wanted or version),
         template=template,
         template_name=pool.template.infra.name if pool.template.infra else "",
         bootstrap=bootstrap,

@@ -237,7 +237,10 @@ def wanted_kubelet(records: PoolRecords) -> str:
     """Empty where the pool's version says nothing about its kubelets."""
     if not behaviour_of(records).reads_version:
         return ""
-    return records.effective(pending_version(records) or records.pool.version)
+    version = pending_version(records) or records.pool.version
+    # A cloud that picks the patch is held to this one only once an instance shows that it has picked it.
+    picked = plain_version(version) in map(plain_version, records.pool.versions)
+    return version if picked else records.effective(version)
 
 
 def current_set(records: PoolRecords, clock: Clock) -> MachineSet | None:

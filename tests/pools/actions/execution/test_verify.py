@@ -78,6 +78,8 @@ def test_shrinking_a_pool_that_hit_a_quota_is_no_success_and_keeps_the_cause(sce
     scene.controllers.settle()
     assert "No cores left" in scene.work(plan).outcome
     scene.change({"spec": {"replicas": 1 if replicas is None else len(machines) + replicas}})
+    if action == "replace":
+        scene.controllers.settle()  # or the replacement may come after all, while another machine goes
     scene.annotate(keys.OUT_OF_QUOTA, None)
     if action == "rollout":
         scene.server.delete("Machine", scene.namespace, (set(scene.machines()) - set(machines)).pop())
