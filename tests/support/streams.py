@@ -11,6 +11,7 @@ from pathlib import Path
 from urllib.parse import urlencode
 
 import pytest
+import redis
 
 from capi_dashboard.local.process import free_port
 from tests.support.commands import Caller, output, started
@@ -63,6 +64,8 @@ class WebSite:
 
 @pytest.fixture(scope="module")
 def web_site(redis_server, tmp_path_factory):
+    with redis.from_url(redis_server.url()) as client:
+        client.flushall()  # An earlier test's installation may have claimed it.
     site = WebSite(tmp_path_factory.mktemp("web"), redis_server.url())
     site.start()
     yield site
