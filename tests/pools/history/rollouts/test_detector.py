@@ -62,8 +62,7 @@ def test_undoing_it_before_anything_moved_starts_no_other(kind):
     undone = scene.upgrade(VERSION).look(seconds=3)
     assert undone.state == ("unknown" if kind == "AWSManagedMachinePool" else "idle")
     assert not undone.under_way
-    change = "v1.33 → v1.34" if kind == "AWSManagedMachinePool" else f"{VERSION} → {NEW}"
-    assert outcomes(scene) == [(change, "rolled-back")]
+    assert outcomes(scene) == [(f"{VERSION} → {NEW}", "rolled-back")]
 
 
 def test_a_set_that_is_seen_before_its_deployment_changes_starts_no_rollout_of_its_own():
