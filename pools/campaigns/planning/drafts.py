@@ -7,8 +7,7 @@ from typing import Any
 from pools.actions.planning.action import ActionType
 from pools.actions.planning.build_plan import plan_guards
 from pools.actions.planning.checks import check_names, not_made
-from pools.actions.planning.guards.codes import Code
-from pools.actions.planning.guards.other_writers import gitops_of
+from pools.actions.planning.guards.other_writers import gitops_of, is_for_git
 from pools.actions.planning.plan import Check, Guard
 from pools.actions.planning.situation import ClusterSituation, PoolSituation
 from pools.campaigns.intent import Wave
@@ -50,7 +49,7 @@ class StepDraft:
         self.guards += worded_for_a_step(guards)
         self.checks = not_made(check_names(action, situation), guards)
         self.reached = [each.records for each in action.reaches(situation)]
-        if any(guard.code == Code.GITOPS for guard in guards):
+        if is_for_git(guards):
             self.gitops = gitops_of(situation)
         return self
 

@@ -13,7 +13,7 @@ from pools.actions.planning.build_plan import blank_plan, decide, refused
 from pools.actions.planning.checks import with_checks
 from pools.actions.planning.fresh_reads import Reader
 from pools.actions.planning.guards.codes import Code, block
-from pools.actions.planning.guards.other_writers import gitops_of
+from pools.actions.planning.guards.other_writers import gitops_of, is_for_git
 from pools.actions.planning.load_situation import Undecidable, load_situation
 from pools.actions.planning.plan import BadRequest, Guard, Plan, Request, TargetNotFound
 from pools.actions.planning.planner import TIMEOUT, tried_out, why_unread
@@ -64,7 +64,9 @@ def own_plans(
     read = [(plan, situation) for plan, situation in planned if situation]
     checked = iter(with_checks(read, thorough=True) if read else ())
     return [
-        OwnPlan(next(checked), gitops_of(situation)) if situation else OwnPlan(plan)
+        OwnPlan(next(checked), gitops_of(situation) if is_for_git(plan.guards) else None)
+        if situation
+        else OwnPlan(plan)
         for plan, situation in planned
     ]
 
@@ -105,7 +107,7 @@ class _ClusterPlanner:
             situation = self._at_its_turn(step, lead, situation)
         plan = decide(request, situation, waits_for=WAITS_FOR)
         # Where Git makes every change, the dashboard may not be allowed even a dry run.
-        if any(guard.code == Code.GITOPS for guard in plan.guards):
+        if is_for_git(plan.guards):
             return plan, situation
         writer = client_as(self._management, identity_for(self._principal)).with_timeout(TIMEOUT)
         return tried_out(writer, plan, situation), situation

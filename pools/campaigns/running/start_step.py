@@ -17,7 +17,7 @@ from pools.actions.execution.lease import LeaseLost
 from pools.actions.models import Action
 from pools.actions.planning.fresh_reads import read_pool
 from pools.actions.planning.guards.codes import Code
-from pools.actions.planning.guards.other_writers import change_to_commit
+from pools.actions.planning.guards.other_writers import change_to_commit, is_for_git
 from pools.actions.planning.plan import BadRequest, Plan, Request, TargetNotFound
 from pools.actions.planning.request import parse_request
 from pools.actions.previews import create_preview
@@ -88,7 +88,7 @@ class _StepStart:
             self._check_the_rest()
         if not self.step.gitops:
             action = create_preview(FleetView(self.sponsor), self._request(), recipe_history, thorough=True)
-            if not _is_for_git(action.plan):
+            if not is_for_git(action.plan.guards):
                 self._confirm(action)
                 return
         self._await_commit()
@@ -197,10 +197,6 @@ def _as_planned(plan: Plan) -> dict[str, Any]:
         "encoded_guards": msgspec.to_builtins(plan.guards),
         "encoded_checks": msgspec.to_builtins(plan.checks),
     }
-
-
-def _is_for_git(plan: Plan) -> bool:
-    return any(guard.code == Code.GITOPS for guard in plan.guards)
 
 
 def _objection(plan: Plan, step: CampaignStep) -> Objection | None:

@@ -8,7 +8,7 @@ import yaml
 from pools.actions.planning.action import Effect, GuardColumn
 from pools.actions.planning.guards.codes import Code
 from pools.actions.planning.guards.concern import Concern, Suggestion
-from pools.actions.planning.plan import Write
+from pools.actions.planning.plan import Guard, Write
 from pools.actions.planning.situation import ClusterSituation, PoolSituation, Situation
 from pools.status.state.replica_owners import (
     ReplicaOwner,
@@ -124,6 +124,11 @@ def gitops_of(situation: Situation) -> GitOps | None:
     records = situation.records
     applied = (records.cluster if records.entry else None, records.pool, records.infra_pool)
     return next((each.gitops for each in applied if each and each.gitops), None)
+
+
+def is_for_git(guards: Iterable[Guard]) -> bool:
+    """Whether Git holds what a plan would write. An action may write an object that Git does not hold."""
+    return any(guard.code == Code.GITOPS for guard in guards)
 
 
 def applied_from_git(*records: Cluster | Pool | InfraPool | None) -> Concern | None:

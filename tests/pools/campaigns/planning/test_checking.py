@@ -229,3 +229,15 @@ def test_a_control_plane_waits_while_the_health_of_a_later_pool_is_unknown(estat
     assert (shown["state"], control_plane_version(estate, "a")) == ("waiting", OLD)
     assert "Step 2, a-web in a, cannot be checked" in shown["cause"]
     assert estate.play()["state"] == "succeeded"
+
+
+def test_a_step_that_writes_what_git_does_not_hold_awaits_no_commit(estate, monkeypatch):
+    """The simulated fleet has no K3s, so its kubeadm control plane is told that its entry would jam."""
+    monkeypatch.setattr(
+        "pools.actions.planning.actions.rollout._entry_would_jam",
+        lambda situation: bool(situation.pool.control),
+    )
+    estate.make(a={"topology": True})
+    estate.change("Cluster", "a", {"metadata": {"labels": FLUX}})
+    plan = checked(estate.operator, preview(estate.operator, {"rollout": True}))
+    assert [bool(step["gitops"]) for step in plan["steps"]] == [False, True]
