@@ -127,37 +127,12 @@
   // The browser's Stop button, or a download, can cut a poll short.
   onLive("htmx:sendAbort", retry);
 
-  // Filters, sorting and expanded groups live in the URL, and change the page without moving it.
-  function go(url, method) {
-    history[method](null, "", url);
+  // navigation.js has changed the address.
+  main.addEventListener("live:moved", () => {
     delete main.dataset.revision;
     refresh(main);
-  }
-
-  function applyFilter(event) {
-    const form = event.target.closest("form[data-filter]");
-    if (!form || !isLive(main)) return;
-    event.preventDefault();
-    const query = new URLSearchParams(location.search);
-    query.delete("page");
-    for (const [name, value] of new FormData(form)) value ? query.set(name, value) : query.delete(name);
-    go(query.size ? `?${query}` : location.pathname, "replaceState");
-  }
-
-  document.addEventListener("input", applyFilter);
-  document.addEventListener("submit", applyFilter);
-  document.addEventListener("click", (event) => {
-    const link = event.target.closest("a[data-stay]");
-    if (!link || !isLive(main) || event.ctrlKey || event.metaKey || event.shiftKey) return;
-    event.preventDefault();
-    go(link.getAttribute("href"), "pushState");
   });
-  let shownQuery = location.search;
-  document.addEventListener("htmx:afterSwap", () => {
-    shownQuery = location.search;
-    refreshDue();
-  });
-  addEventListener("popstate", () => location.search === shownQuery || location.reload());
+  document.addEventListener("htmx:afterSwap", refreshDue);
   document.addEventListener("visibilitychange", refreshDue);
   document.addEventListener("DOMContentLoaded", refreshDue);
   setInterval(refreshDue, 200);
