@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 import redis
+from django.template.backends.jinja2 import Template
+from django.test.signals import template_rendered
 
 from capi_dashboard.local.redis import private_redis
 from tests.support.browser import launch, strict_page
@@ -70,6 +72,21 @@ def pytest_runtest_teardown(item, nextitem):
     finally:
         if (name := costly(item)) and not (nextitem and costly(nextitem) == name):
             COSTLY_FIXTURES[name].close()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def recorded_templates():
+    """Gives a test client's response its `context` and `templates`, as Django does for its own engine."""
+    render = Template.render
+
+    def recording(template, context=None, request=None):
+        context = dict(context or {})
+        template_rendered.send(sender=template, template=template.template, context=context)
+        return render(template, context, request)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Template, "render", recording)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -47,7 +47,6 @@ def _application() -> dict[str, Any]:
             "pools.notifications",
             "django.contrib.auth",
             "django.contrib.contenttypes",
-            "django.contrib.humanize",
             "django.contrib.messages",
             "django.contrib.sessions",
             "django.contrib.staticfiles",
@@ -76,21 +75,11 @@ def _application() -> dict[str, Any]:
         ],
         "TEMPLATES": [
             {
-                "BACKEND": "django.template.backends.django.DjangoTemplates",
+                "BACKEND": "django.template.backends.jinja2.Jinja2",
                 "DIRS": [ASSETS / "templates"],
                 "OPTIONS": {
-                    "loaders": [
-                        (
-                            "capi_dashboard.web.templates.Loader",
-                            [
-                                "django.template.loaders.filesystem.Loader",
-                                "django.template.loaders.app_directories.Loader",
-                            ],
-                        )
-                    ],
+                    "environment": "pools.web.templating.environment.create",
                     "context_processors": [
-                        "django.template.context_processors.request",
-                        "django.contrib.auth.context_processors.auth",
                         "django.contrib.messages.context_processors.messages",
                         "pools.web.context.site",
                     ],

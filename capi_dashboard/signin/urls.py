@@ -7,7 +7,7 @@ from django.urls import path
 from capi_dashboard.signin import views
 
 urlpatterns = [
-    path("accounts/login/", account.login, name="account_login"),
+    path("accounts/login/", views.SignIn.as_view(), name="account_login"),
     path("accounts/logout/", account.logout, name="account_logout"),
     path("accounts/disabled/", account.account_inactive, name="account_inactive"),
     path("accounts/password/", views.password, name="account_password"),

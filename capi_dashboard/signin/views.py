@@ -1,7 +1,8 @@
 import logging
-from typing import cast
+from typing import Any, cast
 
 from allauth.account.utils import get_next_redirect_url
+from allauth.account.views import LoginView
 from allauth.socialaccount.adapter import get_adapter
 from allauth.socialaccount.models import SocialApp
 from django.contrib import auth, messages
@@ -22,6 +23,18 @@ CAME_BY_LINK = "came_by_link"
 PASSWORD_IS_SET = "Your password is set, and your other sessions are signed out."
 
 logger = logging.getLogger(__name__)
+
+
+class SignIn(LoginView):  # type: ignore[misc]
+    def get_context_data(self, **given: Any) -> dict[str, Any]:
+        """Adds the links to single sign-on, which allauth offers only as tags for Django's own templates."""
+        context: dict[str, Any] = super().get_context_data(**given)
+        onward = {"next": context["redirect_field_value"]} if context["redirect_field_value"] else {}
+        providers = [
+            {"name": each.name, "url": each.get_login_url(self.request, **onward)}
+            for each in get_adapter().list_providers(self.request)
+        ]
+        return context | {"providers": providers}
 
 
 @never_cache

@@ -84,7 +84,7 @@ ANONYMOUS = Principal(id="", name="", source="anonymous")
 
 
 def principal_of(request: HttpRequest) -> Principal:
-    """The caller, as the middleware found them. Templates have it as `request.principal`."""
+    """The caller, as the middleware found them. Templates have it as `principal`."""
     return getattr(request, "principal", ANONYMOUS)
 
 

@@ -14,6 +14,9 @@ from pools.web.scope import applied_selector, database_outage_of, selector_text,
 
 def site(request: HttpRequest) -> dict[str, Any]:
     return {
+        "query": request.GET,
+        "path": request.path,
+        "principal": getattr(request, "principal", None),
         "simulated": settings.SIMULATED,
         "read_only": settings.READ_ONLY,
         "api_root": f"{get_script_prefix()}api/v1/",

@@ -2,9 +2,9 @@ import csv
 import re
 
 import pytest
-from django.template.loader import render_to_string
 from playwright.sync_api import expect
 
+from pools.web.templating import environment
 from tests.support.waiting import wait_for
 
 PASTE = """text => {
@@ -60,7 +60,7 @@ def test_lines_pasted_into_the_search_box_are_looked_up(page, dashboard):
 def test_a_list_is_looked_up_again_after_an_outage_unless_its_ticks_were_changed(page, dashboard, touched):
     def as_in_an_outage(route):
         """The first answer is given the part that the server adds while `demo` is not live."""
-        region = render_to_string("parts/_live.html", {"url": "/lookup?live="})
+        region = str(environment.current().globals["live_region"]("/lookup?live="))
         region = region.replace('"timeout": 10000', '"timeout": 0')  # The test holds its poll.
         reply = route.fetch()
         route.fulfill(

@@ -92,6 +92,7 @@ def page(request: HttpRequest) -> HttpResponse:
         "groups": Counter(each.terms for each in shown if each.terms and not each.why_not).most_common(8),
         "failed": sum(bool(each.error) for each in step.get("results", ())),
         "error": error,
+        "typed": request.POST,
         "selected": bool(view.selector),
         "statuses": view.fleet.statuses,
     }

@@ -60,7 +60,7 @@ def fragment(request: HttpRequest, management: str, namespace: str, kind: str, n
             "headline": headline(progress, now),
             "counts": counts,
             "recent": rollouts.exclude(ended_at=None)[:RECENT],
-            "query": query,
+            "page_query": query,
             "period": period,
             "periods": PERIODS,
             **_sizes(management, key, marked, period, since, end),

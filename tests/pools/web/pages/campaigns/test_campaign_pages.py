@@ -35,7 +35,7 @@ def test_the_form_keeps_what_was_typed_and_plans_it(estate):
         ({"wave2-concurrency": "101"}, "less than or equal to 100"),
         ({"wave2-soak": "721"}, "30 days at most"),
         ({"closes": ""}, "Fill this in."),
-        ({"time_zone": "<b>Mars"}, "&lt;b&gt;Mars&#x27; is not a time zone"),
+        ({"time_zone": "<b>Mars"}, "&lt;b&gt;Mars&#39; is not a time zone"),
         ({"images": "alone"}, "OLD = NEW"),
         ({"clusters": ", ;"}, "This names no cluster."),
     ]:
@@ -125,7 +125,7 @@ def test_it_is_confirmed_once_and_controlled_by_role(estate):
     client.post(url, {"control": "resume", "shown": before + 1})
     client.post(url, {"control": "skip 2", "reason": "Later"})
     assert (estate.shown()["state"], estate.shown()["steps"][1]["state"]) == ("waiting", "skipped")
-    assert "0 of 4 steps succeeded,\n1 skipped" in client.get("/campaigns").text
+    assert "0 of 4 steps succeeded, 1 skipped" in client.get("/campaigns").text
 
 
 def test_a_second_click_neither_fails_nor_does_anything_more(estate):

@@ -1,65 +1,58 @@
-"""Puts the team's own links on pages. Each tag gives the values that a link's placeholders stand for."""
+"""Puts the team's own links on pages. Each function gives the values that a link's placeholders stand for."""
 
-from typing import Any
-
-from django import template
+from jinja2 import pass_context
+from jinja2.runtime import Context
 
 from pools.fleet.problems import Sighting
 from pools.history.models import MachineLife, Place
 from pools.status.health.findings import Finding
 from pools.status.machine_rows import MachineRow
 from pools.status.summary import ClusterSummary, PoolSummary, region_of
-from pools.web.link_templates import LinkSubject, links_for
+from pools.web.link_templates import LinkSubject, TeamLink, links_for
 from topology.graph.joined import ClusterRecords, PoolRecords
 from topology.providers.instances import console_name, parse_provider_id
 
-register = template.Library()
-register.filter("instance_id", console_name)
-_PART = "parts/_team_links.html"
 
-
-@register.inclusion_tag(_PART, takes_context=True)
-def holder_links(context: template.Context) -> dict[str, Any]:
+@pass_context
+def holder_links(context: Context) -> list[TeamLink]:
     """Of the page's pool or cluster."""
     return _on_page(context, "pool" if isinstance(context["summary"], PoolSummary) else "cluster", {})
 
 
-@register.inclusion_tag(_PART, takes_context=True)
-def finding_links(context: template.Context, finding: Finding) -> dict[str, Any]:
+@pass_context
+def finding_links(context: Context, finding: Finding) -> list[TeamLink]:
     return _on_page(context, "finding", _of_finding(finding))
 
 
-@register.inclusion_tag(_PART, takes_context=True)
-def machine_links(context: template.Context, member: MachineRow) -> dict[str, Any]:
+@pass_context
+def machine_links(context: Context, member: MachineRow) -> list[TeamLink]:
     values = _of_instance(member.provider_id, member.build.zone)
     values |= {"machine": member.name, "node": member.node, "address": member.address}
     return _on_page(context, "machine", values, member.labels)
 
 
-@register.inclusion_tag(_PART, takes_context=True)
-def instance_links(context: template.Context, provider_id: str) -> dict[str, Any]:
+@pass_context
+def instance_links(context: Context, provider_id: str) -> list[TeamLink]:
     return _on_page(context, "machine", _of_instance(provider_id, ""))
 
 
-@register.inclusion_tag(_PART)
-def departed_links(life: MachineLife) -> dict[str, Any]:
+def departed_links(life: MachineLife) -> list[TeamLink]:
     values = _of_place(life.place) | _of_instance(life.provider_id, life.zone)
     values |= {
         "machine": life.name,
         "node": life.node,
         "address": next((each for _, each in life.addresses), ""),
     }
-    return {"links": links_for("machine", values, life.place.labels)}
+    return links_for("machine", values, life.place.labels)
 
 
-@register.inclusion_tag(_PART)
-def problem_links(place: Place, sighting: Sighting) -> dict[str, Any]:
-    return {"links": links_for("finding", _of_place(place) | _of_finding(sighting.finding), place.labels)}
+def problem_links(place: Place, sighting: Sighting) -> list[TeamLink]:
+    return links_for("finding", _of_place(place) | _of_finding(sighting.finding), place.labels)
 
 
 def _on_page(
-    context: template.Context, subject: LinkSubject, own: dict[str, str], labels: dict[str, str] | None = None
-) -> dict[str, Any]:
+    context: Context, subject: LinkSubject, own: dict[str, str], labels: dict[str, str] | None = None
+) -> list[TeamLink]:
     summary: PoolSummary | ClusterSummary = context["summary"]
     records: PoolRecords | ClusterRecords = context["records"]
     values = {"management": context["management"], "namespace": summary.namespace}
@@ -69,7 +62,7 @@ def _on_page(
     else:
         values |= {"cluster": summary.name, "region": summary.region}
     known = {name: value for name, value in own.items() if value}
-    return {"links": links_for(subject, values | known, summary.labels | (labels or {}))}
+    return links_for(subject, values | known, summary.labels | (labels or {}))
 
 
 def _of_place(place: Place) -> dict[str, str]:

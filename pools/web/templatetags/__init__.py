@@ -1,1 +1,0 @@
-"""Tags and filters, which only show. Views do the fetching, and check roles and guards."""
