@@ -10,6 +10,7 @@ from typing import Any
 
 from django.conf import settings
 from django.contrib.staticfiles import finders
+from django.core.files.base import ContentFile
 from django.core.files.storage import FileSystemStorage
 from django.core.management import call_command
 from whitenoise.storage import CompressedManifestStaticFilesStorage
@@ -28,6 +29,13 @@ def _folder(package: str) -> Path:
     return Path(spec.origin).parent / LIBRARY_FILES[package][0]
 
 
+class _EagerlyCompiled(FileSystemStorage):
+    """Asks Chromium to compile a script while it downloads, on another thread than the page's."""
+
+    def _open(self, name: str, mode: str = "rb") -> "ContentFile[bytes]":
+        return ContentFile(b"//# allFunctionsCalledOnLoad\n" + Path(self.path(name)).read_bytes(), name)
+
+
 class LibraryFinder(finders.BaseFinder):
     """Finds only the files that pages load: these packages hold 15 MB more."""
 
@@ -40,7 +48,7 @@ class LibraryFinder(finders.BaseFinder):
 
     def list(self, ignore_patterns: Iterable[str] | None) -> Iterator[tuple[str, FileSystemStorage]]:
         for package, (_, names) in LIBRARY_FILES.items():
-            storage = FileSystemStorage(_folder(package))
+            storage = (_EagerlyCompiled if package == "plotly" else FileSystemStorage)(_folder(package))
             storage.prefix = package  # type: ignore[attr-defined]
             yield from ((name, storage) for name in names)
 

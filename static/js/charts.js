@@ -1,17 +1,21 @@
-// Draws each [data-figure] with Plotly, which is fetched only when a page has one. Pairs with pools/web/charts.py.
+// Draws each [data-figure] with Plotly. Pairs with pools/web/charts.py.
+// Plotly holds up live updates while it loads or draws, so it does so only for a chart that is nearly in view,
+// one chart at a time, and when the page has nothing else to do.
 (() => {
   const source = document.currentScript.dataset.plotly;
   const dark = matchMedia("(prefers-color-scheme: dark)");
   const UTC_TIME = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|\+00:00)$/;
   const CONFIG = { displayModeBar: false, displaylogo: false, showSendToCloud: false, responsive: true };
-  // A figure this large takes the page a second to draw, so it waits until it is nearly in view.
-  const LARGE_FIGURE = 30000;
-  const drawn = new WeakMap();
+  // A page that is never idle still gets its charts.
+  const LONGEST_WAIT_MS = 1000;
+  const known = new Map(); // element -> { figure, near, stale }
   let loading;
+  let working = false;
 
   function loadPlotly() {
     return (loading ??= new Promise((resolve, reject) => {
       const script = Object.assign(document.createElement("script"), { src: source, onload: resolve });
+      script.fetchPriority = "low";
       script.onerror = () => reject((loading = undefined));
       document.head.append(script);
     }));
@@ -38,18 +42,10 @@
   }
 
   async function draw(element) {
-    const version = dark.matches + element.dataset.figure;
-    if (drawn.get(element) === version) return;
-    drawn.set(element, version);
-    try {
-      if (!window.Plotly) await loadPlotly();
-    } catch {
-      return drawn.delete(element);
-    }
+    known.get(element).stale = false;
     const { data, layout } = JSON.parse(element.dataset.figure, localise);
     layout.font = { ...layout.font, family: getComputedStyle(document.body).fontFamily };
     if (element.clientWidth < 500 && layout.xaxis?.type === "date") layout.xaxis.nticks = 3;
-    if (layout.height) element.style.height = `${layout.height}px`;
     const first = !element.on;
     await Plotly.react(element, data, layout, CONFIG);
     if (first) {
@@ -65,25 +61,74 @@
     return false;
   }
 
-  const nearView = new IntersectionObserver(
-    (entries) => entries.filter((each) => each.isIntersecting).forEach((each) => draw(each.target)),
-    { rootMargin: "100px" },
-  );
-  const charts = () => document.querySelectorAll("[data-figure]");
+  const idle = () =>
+    new Promise((resolve) =>
+      window.requestIdleCallback ? requestIdleCallback(resolve, { timeout: LONGEST_WAIT_MS }) : setTimeout(resolve, 50),
+    );
+  const stale = () => [...known.keys()].filter((element) => known.get(element).stale);
+  const next = () => stale().find((element) => known.get(element).near);
 
-  function drawAll() {
-    // Observing afresh reports at once on those that are in view already.
-    nearView.disconnect();
-    // Printing cannot wait for it.
-    if (charts().length) loadPlotly().catch(() => {});
-    for (const each of charts()) each.dataset.figure.length > LARGE_FIGURE ? nearView.observe(each) : draw(each);
+  async function drawNear() {
+    if (working) return;
+    working = true;
+    try {
+      while (next()) {
+        await idle();
+        if (!window.Plotly) await loadPlotly();
+        else if (next()) await draw(next()).catch(reportError);
+      }
+    } catch {
+      // Plotly could not be fetched. The next update or scroll tries again.
+    }
+    working = false;
   }
 
-  addEventListener("beforeprint", () => charts().forEach(draw));
-  addEventListener("load", drawAll);
-  document.addEventListener("htmx:afterSwap", drawAll);
+  const nearView = new IntersectionObserver(
+    (entries) => {
+      for (const { target, isIntersecting } of entries) if (known.has(target)) known.get(target).near = isIntersecting;
+      drawNear();
+    },
+    { rootMargin: "200px" },
+  );
+
+  function findChanges() {
+    for (const element of known.keys()) {
+      if (element.isConnected) continue;
+      known.delete(element);
+      nearView.unobserve(element);
+      window.Plotly?.purge(element); // or its resize listener keeps it in memory
+    }
+    for (const element of document.querySelectorAll("[data-figure]")) {
+      const { figure } = element.dataset;
+      if (known.get(element)?.figure === figure) continue;
+      known.set(element, { ...known.get(element), figure, stale: true });
+      nearView.observe(element);
+      // It takes its room at once, so that drawing it moves nothing.
+      const { height } = JSON.parse(figure).layout;
+      if (height) element.style.height = `${height}px`;
+    }
+    drawNear();
+  }
+
+  // Draws those that are out of view too. Once Plotly is loaded, that is done before it returns.
+  window.drawEveryChart = async () => {
+    if (stale().length && !window.Plotly) await loadPlotly().catch(() => {});
+    if (window.Plotly) await Promise.all(stale().map(draw));
+  };
+
+  // The browser's own Print cannot wait for Plotly, and a chart that is not drawn is printed as its description.
+  addEventListener("beforeprint", drawEveryChart);
+  document.addEventListener("keydown", (event) => {
+    if (event.key !== "p" || !(event.ctrlKey || event.metaKey) || event.altKey || window.Plotly || !known.size) return;
+    event.preventDefault();
+    drawEveryChart().then(() => print());
+  });
+
+  document.addEventListener("DOMContentLoaded", findChanges);
+  document.addEventListener("htmx:afterSwap", findChanges);
   dark.addEventListener("change", () => {
     colours.clear();
-    drawAll();
+    for (const state of known.values()) state.stale = true;
+    drawNear();
   });
 })();

@@ -6,5 +6,7 @@
   };
   addEventListener("beforeprint", () => resize(PAPER_WIDTH));
   addEventListener("afterprint", () => resize(null));
-  document.addEventListener("click", (event) => event.target.closest("[data-print]") && print());
+  document.addEventListener("click", ({ target }) => {
+    if (target.closest("[data-print]")) drawEveryChart().then(() => print());
+  });
 })();

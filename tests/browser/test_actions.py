@@ -209,6 +209,7 @@ def test_from_the_fleet_to_a_live_pool_then_scale_mark_and_roll_out(operator, da
     expect(counts).to_contain_text(re.compile(r"[01] of \d updated"))
     new = wait_for(lambda: objects.machines(keys.POOL_NAME, pool).keys() - old.keys())
     expect(graph).to_contain_text(min(new))
+    page.locator("#pool-rollout-chart").scroll_into_view_if_needed()
     expect(page.locator("#pool-rollout-chart .main-svg").first).to_be_visible()
     for name in old:
         objects.hold_deletion(name, held=False)

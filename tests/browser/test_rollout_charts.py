@@ -1,8 +1,6 @@
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from playwright.sync_api import expect
-
 from tests.support.browser import strict_page
 
 ZONE = "Asia/Kolkata"
@@ -46,23 +44,3 @@ def test_a_chart_is_in_the_readers_zone_keeps_its_zoom_and_follows_the_theme(das
         light = read("data.at(-1).line.color")
         page.emulate_media(color_scheme="dark")
         until_it_changes("data.at(-1).line.color", light)
-
-
-def test_a_large_chart_is_drawn_once_it_comes_into_view(page, dashboard):
-    dashboard.sign_in(page)
-    page.goto(f"{dashboard.url}/activity")
-    page.evaluate(
-        """() => {
-          for (const [id, length] of [["large", 20000], ["small", 2]]) {
-            const chart = Object.assign(document.createElement("div"), { id });
-            chart.style.cssText = "margin-top: 300vh; height: 200px";
-            chart.dataset.figure = JSON.stringify({ data: [{ y: Array(length).fill(1) }], layout: {} });
-            document.querySelector("main").after(chart);
-          }
-          document.dispatchEvent(new Event("htmx:afterSwap"));
-        }"""
-    )
-    expect(page.locator("#small .plot-container")).to_have_count(1)
-    assert page.locator("#large .plot-container").count() == 0
-    page.locator("#large").scroll_into_view_if_needed()
-    expect(page.locator("#large .plot-container")).to_have_count(1)

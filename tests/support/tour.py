@@ -10,6 +10,7 @@ DISPLAYS = {
     "phone": {"viewport": {"width": 390, "height": 844}},
 }
 _SETTLED = """() => ![...document.querySelectorAll(".loading")].some((each) => each.checkVisibility())
+    && (window.drawEveryChart?.(), true)
     && [...document.querySelectorAll("[data-figure]")].every((each) => each.querySelector("svg"))"""
 
 

@@ -28,6 +28,7 @@ def test_an_old_instance_id_leads_to_the_whole_story_in_two_clicks(dashboard, pa
     page.get_by_role("link", name="Its pool at the time").click()
     for text in ("Problem opened", "Problem closed"):
         expect(page.locator("#entries")).to_contain_text(text)
+    page.locator("#lanes-chart").scroll_into_view_if_needed()
     bar = page.locator("#lanes-chart .trace.bars").nth(2).locator(".point path")
     bar.scroll_into_view_if_needed()
     bar.click(force=True)
