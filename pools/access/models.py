@@ -138,3 +138,20 @@ class Membership(models.Model):
     @property
     def has_expired(self) -> bool:
         return self.trusted_until <= timezone.now()
+
+
+class KeptForm(models.Model):
+    """What someone sent in a form, or its answer, so that they can go back to it."""
+
+    owner_id: "models.CharField[str, str]" = models.CharField(max_length=64)
+    key: "models.CharField[str, str]" = models.CharField(max_length=32)
+    packed: "models.Field[bytes, bytes]" = models.BinaryField()
+    kept_at: "models.DateTimeField[datetime, datetime]" = models.DateTimeField(
+        default=timezone.now, db_index=True
+    )
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=["owner_id", "key"], name="one_kept_form_for_a_key"),)
+
+    def __str__(self) -> str:
+        return f"form kept at {self.kept_at}"

@@ -11,13 +11,23 @@
     planning.hidden = false;
   }
 
+  // The server keeps what is sent under this key, so Back shows it whatever the browser remembers.
+  function keepForBack(form) {
+    const key = [...crypto.getRandomValues(new Uint8Array(16))].map((byte) => byte.toString(16).padStart(2, "0"));
+    const address = new URL(form.action);
+    address.searchParams.set("kept", key.join(""));
+    history.replaceState(history.state, "", (form.action = address));
+  }
+
   document.addEventListener("submit", (event) => {
     const form = event.target;
     if (!form.matches("[data-once]")) return;
     if (form.sent) return event.preventDefault();
     form.sent = true; // a live update would remove an attribute
     form.setAttribute("aria-busy", "true");
-    if (planning && !event.submitter?.name) showPlanning();
+    if (!planning) return;
+    keepForBack(form);
+    if (!event.submitter?.name) showPlanning();
   });
 
   function release() {

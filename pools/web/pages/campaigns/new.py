@@ -4,20 +4,25 @@ from contextlib import suppress
 from typing import Any
 from uuid import UUID
 
+from django import db
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_POST
+from msgspec.structs import replace
 from redis import RedisError
 
 from pools.campaigns.intent import MAX_CHOSEN, MAX_WAVES, parse_intent
+from pools.campaigns.models import Campaign
 from pools.campaigns.planning.preview import create_campaign
 from pools.campaigns.visibility import load_campaign
 from pools.fleet.clusters import select_clusters
+from pools.fleet.database_outage import report_failure, why_unwritable
 from pools.fleet.errors import InputError, NotFoundError, RefusedError
 from pools.fleet.view import FleetView
 from pools.history.rollouts import upgrade_report
 from pools.status.wording import counted, listed
 from pools.web.errors import status_of
+from pools.web.kept_forms import PARAMETER, WHY_GONE, Kept, answer, keep, recall
 from pools.web.pages.campaigns.forms import CampaignForm, WaveForm, fields_of
 from pools.web.scope import view_of
 from pools.web.selection import resolve_selection
@@ -25,18 +30,35 @@ from pools.web.selection import resolve_selection
 _Fields = dict[str, Any]
 
 
+class Draft(Kept, frozen=True):
+    fields: _Fields
+    waves: tuple[_Fields, ...] = ({},)
+    notes: tuple[str, ...] = ()
+    focus: int = 0
+    """The number of the wave that takes the focus."""
+    error: str = ""
+    status: int = 200
+    campaign: UUID | None = None
+    """The preview that was made from it."""
+
+
 @require_http_methods(["GET", "HEAD", "POST"])
 def page(request: HttpRequest) -> HttpResponse:
+    view = view_of(request)
     if request.method == "POST":
         return _submitted(request)
+    if PARAMETER in request.GET:
+        gone = Draft({}, notes=(f"That form is no longer here, so this one is new. {WHY_GONE}",), status=404)
+        return _show(request, recall(view.principal, request.GET[PARAMETER], Draft) or gone)
     if "like" in request.GET:
-        return _blank(request, *_like(view_of(request), request.GET["like"]))
-    return _blank(request, _carried_over(request), [{}])
+        fields, waves = _like(view, request.GET["like"])
+        return _show(request, Draft(fields, tuple(waves)))
+    return _show(request, Draft(_carried_over(request)))
 
 
 @require_POST
 def from_selection(request: HttpRequest) -> HttpResponse:
-    """Opens the form with the machines that were ticked. Nothing is stored."""
+    """Opens the form with the machines that were ticked. Nothing is planned."""
     machines, missing, shown = resolve_selection(view_of(request), request.POST)
     if len(machines) > MAX_CHOSEN:
         raise InputError(f"A campaign replaces at most {MAX_CHOSEN:,} machines, and {len(machines):,} match.")
@@ -51,7 +73,7 @@ def from_selection(request: HttpRequest) -> HttpResponse:
         "kind": "replace",
         "machines": "\n".join(f"{each.home.management}/{each.home.namespace}/{each.name}" for each in chosen),
     }
-    return _blank(request, fields, [{}], notes=notes)
+    return answer(request, "campaign-new", Draft(fields, notes=tuple(notes)), _show)
 
 
 def _carried_over(request: HttpRequest) -> _Fields:
@@ -91,35 +113,59 @@ def _submitted(request: HttpRequest) -> HttpResponse:
     view, data = view_of(request), request.POST
     count = max(1, min(len(data.getlist("wave")), MAX_WAVES))
     form, waves = CampaignForm(data), [WaveForm(data, prefix=f"wave{n}") for n in range(1, count + 1)]
+    draft = Draft(_typed(form), tuple(map(_typed, waves)))
     if "add" in data or "remove" in data:
-        kept = [_typed(each) for each in waves if each.prefix != data.get("remove")]
-        kept = [*kept, {}][:MAX_WAVES] if "add" in data or not kept else kept
-        return _blank(request, _typed(form), kept, focus=len(kept))
+        _keep_for_back(request, draft)
+        kept = tuple(_typed(each) for each in waves if each.prefix != data.get("remove"))
+        kept = (*kept, {})[:MAX_WAVES] if "add" in data or not kept else kept
+        return answer(request, "campaign-new", replace(draft, waves=kept, focus=len(kept)), _show)
     error, status = "Nothing was planned. Correct what is marked below.", 400
     if all(each.is_valid() for each in (form, *waves)):
         try:
-            return redirect(create_campaign(view, parse_intent(form.as_document(waves), view.now)))
+            campaign = create_campaign(view, parse_intent(form.as_document(waves), view.now))
         except (InputError, RefusedError) as fault:
             error, status = fault.message, status_of(fault)
         except RedisError:
             error, status = "The fleet cannot be read just now, so nothing was planned. Try again.", 503
-    return _form_page(request, form, waves, status, error=error)
+        except db.Error as fault:
+            if not (cause := why_unwritable(fault)):
+                raise
+            report_failure(fault)
+            error, status = f"{cause}, so this cannot be stored, and nothing was planned.", 503
+        else:
+            _keep_for_back(request, replace(draft, campaign=campaign.id))
+            return redirect(campaign)
+    _keep_for_back(request, draft)
+    return answer(request, "campaign-new", replace(draft, error=error, status=status), _show)
+
+
+def _keep_for_back(request: HttpRequest, draft: Draft) -> None:
+    """static/js/campaigns.js has put this key in the address of the page that sent the form."""
+    if key := request.GET.get(PARAMETER):
+        keep(view_of(request).principal, draft, key)
 
 
 def _typed(form: CampaignForm | WaveForm) -> _Fields:
     return {field.name: field.data for field in form}
 
 
-def _blank(request: HttpRequest, fields: _Fields, waves: list[_Fields], **more: object) -> HttpResponse:
-    """The form with these values, and no errors."""
-    forms = [WaveForm(initial=each, prefix=f"wave{number}") for number, each in enumerate(waves, 1)]
-    return _form_page(request, CampaignForm(initial=fields), forms, 200, **more)
-
-
-def _form_page(
-    request: HttpRequest, form: CampaignForm, waves: list[WaveForm], status: int, **more: object
-) -> HttpResponse:
-    context = {"form": form, "waves": waves, "may_add": len(waves) < MAX_WAVES, **more}
+def _show(request: HttpRequest, draft: Draft) -> HttpResponse:
+    """Only a draft with an error has its fields checked."""
+    form, waves = CampaignForm(draft.fields if draft.error else None, initial=draft.fields), []
+    for number, fields in enumerate(draft.waves, 1):
+        data = {f"wave{number}-{name}": value for name, value in fields.items()} if draft.error else None
+        waves.append(WaveForm(data, initial=fields, prefix=f"wave{number}"))
+    notes = list(draft.notes)
+    if draft.campaign and Campaign.objects.filter(pk=draft.campaign).exclude(confirmed_at=None).exists():
+        notes.append("You have already started a campaign from this form. A preview would plan another.")
+    context = {
+        "form": form,
+        "waves": waves,
+        "may_add": len(waves) < MAX_WAVES,
+        "notes": notes,
+        "focus": draft.focus,
+        "error": draft.error,
+    }
     with suppress(RedisError):
         context["versions"] = upgrade_report.versions_in(view_of(request).whole_fleet)
-    return render(request, "campaigns/new.html", context, status=status)
+    return render(request, "campaigns/new.html", context, status=draft.status)

@@ -14,7 +14,7 @@ from pools.history.search import DepartedHit, living_since, search_departed
 from pools.web.exports import csv_response
 from pools.web.links import hit_url
 from pools.web.live.rendering import render_live
-from pools.web.pages.fleet.lookup import lookup_response
+from pools.web.pages.fleet.lookup import answer_list
 from pools.web.scope import view_of, with_selector
 
 MOST_HITS = 50
@@ -35,8 +35,8 @@ def page(request: HttpRequest) -> HttpResponse:
             request, "search.html", version, lambda: _context(view, text, *_search(view, text))
         )
     # Opening the one match of a list would hide that its other entries were not found.
-    if len(mentions_in(text)) > 1 and (listed := look_up(view, text)).is_a_list:
-        return lookup_response(request, text, listed)
+    if len(mentions_in(text)) > 1 and look_up(view, text).is_a_list:
+        return answer_list(request, text)
     found, departed = _search(view, text)
     earlier_holders = [each.life for each in departed if each.exact]
     # Addresses repeat between clusters, so a match is the only one only if every management cluster answered.

@@ -168,3 +168,15 @@ def test_a_repeated_skip_does_not_reach_the_next_halt_and_a_refused_one_says_so(
     Campaign.objects.update(cause_step=1)  # As when a problem opens in the cluster of a skipped step.
     form = {"control": "skip 1", "shown": Campaign.objects.get().revision - 1, "reason": "Because"}
     assert "Not done" in estate.operator.post(f"/campaigns/{estate.id}", form, follow=True).text
+
+
+def test_going_back_to_a_form_shows_what_was_sent_and_whether_it_was_started(estate):
+    client, address = estate.make(one={"tier": "first"}, two={}).operator, f"/campaigns/new?kept={'a' * 32}"
+    typed = TWO_WAVES | NIGHTS
+    client.post(address, typed)
+    form = client.get(address)
+    assert all(resubmitted(form)[name] == value for name, value in typed.items() if value != "on")
+    assert "already started" not in form.text
+    Campaign.objects.update(confirmed_at=timezone.now())
+    assert "You have already started a campaign from this form" in client.get(address).text
+    assert Campaign.objects.count() == 1
