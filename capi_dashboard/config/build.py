@@ -82,6 +82,7 @@ def _application() -> dict[str, Any]:
                     "context_processors": [
                         "django.contrib.messages.context_processors.messages",
                         "pools.web.context.site",
+                        "pools.web.templating.csrf.one_token",
                     ],
                 },
             }

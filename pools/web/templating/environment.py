@@ -1,7 +1,7 @@
 """The Jinja environment, with every filter, function and macro that needs no import."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, MutableMapping
 from typing import Any, cast
 
 import jinja2
@@ -53,11 +53,17 @@ SHARED_MACROS = (
 )
 
 
+class _Environment(jinja2.Environment):
+    def make_globals(self, d: MutableMapping[str, Any] | None) -> dict[str, Any]:
+        """Ours never change. Jinja's own ChainMap is slow, and each rendering and import copies it."""
+        return {**self.globals, **(d or {})}
+
+
 def create(**options: Any) -> jinja2.Environment:
     """Django's Jinja2 backend calls this. It turns escaping on, and reloads templates only under DEBUG."""
     # An attribute of something that is missing or None is missing too: it is false, and prints nothing.
     options["undefined"] = jinja2.ChainableUndefined
-    environment = jinja2.Environment(lstrip_blocks=True, keep_trailing_newline=True, cache_size=-1, **options)
+    environment = _Environment(lstrip_blocks=True, keep_trailing_newline=True, cache_size=-1, **options)
     environment.filters.update(FILTERS)
     # Without Jinja's own, whose `namespace` would stand in for a missing variable of that name.
     environment.globals = dict(FUNCTIONS)

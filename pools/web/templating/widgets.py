@@ -4,7 +4,7 @@ import functools
 
 from jinja2 import pass_context
 from jinja2.runtime import Context
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from pools.status import wording
 from pools.web import charts
@@ -34,6 +34,6 @@ def sort_header(context: Context, column: str, label: str, classes: str = "") ->
     """A column heading that sets or reverses the `sort` parameter. The context holds its present value."""
     order = {column: "ascending", f"-{column}": "descending"}.get(context["sort"])
     url = querystring(context["query"], page=None, sort=f"-{column}" if order == "ascending" else column)
-    sorted_as = Markup(' aria-sort="{}"').format(order) if order else ""
-    heading = Markup('<th scope="col" class="{}"{}><a href="{}" data-stay>{}</a></th>')
-    return heading.format(classes, sorted_as, url, label)
+    sorted_as = f' aria-sort="{order}"' if order else ""
+    link = f'<a href="{escape(url)}" data-stay>{escape(label)}</a>'
+    return Markup(f'<th scope="col" class="{escape(classes)}"{sorted_as}>{link}</th>')

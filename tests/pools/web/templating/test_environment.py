@@ -1,3 +1,4 @@
+import re
 from datetime import datetime
 
 import pytest
@@ -43,6 +44,12 @@ def test_what_is_missing_is_false_and_prints_nothing():
 )
 def test_a_link_keeps_the_other_parameters(query, changes, address):
     assert querystring(QueryDict(query), **changes) == address
+
+
+def test_the_forms_of_a_page_share_one_token(viewer, local):
+    page = viewer.get("/lookup").text
+    tokens = re.findall(r'(?:name="csrfmiddlewaretoken" value=|"X-CSRFToken": )"(\w{64})"', page)
+    assert len(tokens) == 3 and len(set(tokens)) == 1
 
 
 def test_a_date_is_given_in_utc():
