@@ -58,7 +58,9 @@ def error_response(request: HttpRequest, status: int, message: str = "", code: s
     # Rendered without the request, so that it needs neither the database nor Redis.
     retrying = status == 503 and request.method == "GET"
     context = {"status": status, "title": title, "message": message, "retrying": retrying}
-    page = render_to_string("error.html", {**context, "simulated": settings.SIMULATED})
+    # After an outage or too many requests, Reload is the way to send the form again.
+    refused = request.method == "POST" and status < 500 and status != 429
+    page = render_to_string("error.html", {**context, "refused": refused, "simulated": settings.SIMULATED})
     return HttpResponse(page, status=status, headers={"Refresh": RETRY_SECONDS} if retrying else {})
 
 

@@ -41,7 +41,7 @@ def _navigation(request: HttpRequest) -> list[dict[str, object]]:
 def _selector_box(request: HttpRequest) -> dict[str, Any]:
     """For parts/_selector.html. It reads the fleet, so it is made only for a page that shows it."""
     others = request.GET.copy()
-    for name in ("selector", "page"):
+    for name in ("selector", "page", "kept"):
         others.pop(name, None)
     box = {
         "text": selector_text(request),

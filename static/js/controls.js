@@ -87,3 +87,12 @@ document.addEventListener("paste", (event) => {
   document.addEventListener("htmx:afterSwap", () => (shownQuery = location.search));
   addEventListener("popstate", () => location.search === shownQuery || location.reload());
 })();
+
+// Puts back what refused.js has kept.
+for (const { action, name, value } of history.state?.typed ?? []) {
+  const form = [...document.querySelectorAll("main form")].find((each) => each.getAttribute("action") === action);
+  const field = value && form?.elements.namedItem(name);
+  if (!field) continue;
+  field.value = value;
+  field.closest("details")?.setAttribute("open", "");
+}

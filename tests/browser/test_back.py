@@ -1,5 +1,7 @@
 """Back and Reload send no form again, and lose nothing that was typed."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -8,7 +10,9 @@ from playwright.sync_api import expect
 def posts(operator):
     sent = []
     operator.on("request", lambda request: request.method == "POST" and sent.append(request.url))
-    return sent
+    yield sent
+    # The browser logs the status of each page that turns a form down.
+    operator.errors[:] = [each for each in operator.errors if not re.search("status of 4(00|22)", each)]
 
 
 def test_from_a_campaigns_preview_back_to_the_pasted_list(operator, dashboard, posts):
@@ -40,5 +44,45 @@ def test_from_a_campaigns_preview_back_to_the_pasted_list(operator, dashboard, p
     expect(page.get_by_label("Names, addresses or IDs")).to_have_value("\n".join(names))
     expect(page.locator("#machines tbody tr")).to_have_count(len(names))
     assert len(posts) == 5
-    assert all("400" in each for each in page.errors)
-    page.errors.clear()
+
+
+def test_a_refused_confirmation_is_reloaded_with_its_reason_and_without_its_name(operator, dashboard, posts):
+    page = operator
+    page.goto(f"{dashboard.url}/campaigns/new")
+    page.locator("#id_name").fill("Roll it")
+    page.get_by_label("Roll out").check()
+    page.get_by_label("Only these clusters").fill("demo/staging/staging")
+    page.get_by_role("button", name="Preview").click()
+    page.go_back()
+    expect(page.locator("#id_name")).to_have_value("Roll it")
+    page.go_forward()
+    for box in page.locator("#campaign-confirm [type=checkbox]").all():
+        box.check()
+    page.locator("#reason").fill("A long reason")
+    page.locator("#typed-name").fill("Wrong")
+    page.get_by_role("button", name="Start the campaign").click()
+    expect(page.get_by_text("Not started.")).to_be_visible()
+    page.wait_for_load_state()
+    page.reload()
+    expect(page.locator("#reason")).to_have_value("A long reason")
+    expect(page.locator("#typed-name")).to_have_value("")
+    assert len(posts) == 2
+
+
+@pytest.mark.parametrize(
+    ("path", "field", "press"),
+    [("/access", "#id_name", "Grant"), ("/problems", "[name=note]", "Silence")],
+)
+def test_back_to_a_refused_form(operator, dashboard, posts, path, field, press):
+    page = operator
+    page.goto(dashboard.url + path)
+    if path == "/problems":
+        page.get_by_text("Acknowledge or silence").first.click()
+        page.locator("[name=until]").first.fill("2001-01-01T00:00")
+    page.locator(field).first.fill("nobody-by-this-name")
+    with page.expect_navigation():
+        page.locator("main").get_by_role("button", name=press).first.click()
+    page.get_by_role("link", name="Activity", exact=True).click()
+    page.go_back()
+    expect(page.locator(field)).to_have_value("nobody-by-this-name")
+    assert len(posts) == 1

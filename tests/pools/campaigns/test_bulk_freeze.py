@@ -113,3 +113,21 @@ def test_a_double_click_on_freeze_shows_the_first_clicks_result(freezes, monkeyp
         assert "Not changed" not in text_of(click())
     assert (freezes.reasons, Action.objects.all().carried_out().count()) == (["A sale", "A sale", None], 2)
     assert "already frozen" in text_of(click(freezes.ben))
+
+
+def test_a_browser_goes_back_to_each_step_and_nothing_is_done_again(freezes):
+    browser = signed_in("operator", headers={"Accept": "text/html"})
+    refused = browser.get(freezes.post(browser, "", "A sale", until="2999-01-01").url)
+    assert refused.status_code == 400
+    assert all(each in refused.text for each in ("Tick from 1", 'value="A sale"', 'value="2999-01-01"'))
+    frozen = freezes.post(browser, "ab", "A sale").url
+    preview = freezes.post(browser, "ab", lift="").url
+    assert "Lift 2 freezes?" in text_of(browser.get(preview))
+    lifted = freezes.confirm(browser.get(preview), browser).url
+
+    assert text_of(browser.get(lifted)).count("Lift the freeze of") == 2
+    assert "confirmed already" in text_of(browser.get(preview))
+    assert "Confirm unfreeze" not in text_of(browser.get(preview))
+    assert text_of(browser.get(frozen)).count("Freeze Cluster") == 2
+    assert freezes.reasons == [None, None, None]
+    assert "no longer here" in freezes.ben.get(frozen).text

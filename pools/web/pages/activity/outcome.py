@@ -91,7 +91,7 @@ def control(request: HttpRequest, action_id: UUID) -> HttpResponse:
         control_rollout(view.principal, action, verb, request.POST.get("reason", ""), repeatable=True)
     except RefusedError as refusal:
         context = {"status": status_of(refusal), "title": f"Could not {verb}", "message": refusal.message}
-        return render(request, "error.html", context, status=status_of(refusal))
+        return render(request, "error.html", context | {"refused": True}, status=status_of(refusal))
     return redirect(action)
 
 

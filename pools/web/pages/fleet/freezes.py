@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable
+from datetime import datetime
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from uuid import UUID
 
 from django import db
@@ -11,6 +12,7 @@ from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_http_methods
+from msgspec.structs import replace
 
 from pools.access.roles import Role
 from pools.actions.authorization import missing_role
@@ -18,7 +20,7 @@ from pools.actions.execution.confirm import confirm, reason_fault
 from pools.actions.log_queries import visible
 from pools.actions.models import Action, ActionState
 from pools.actions.planning.actions import freeze, unfreeze
-from pools.actions.planning.plan import BadRequest, Guard, Request
+from pools.actions.planning.plan import BadRequest, Request
 from pools.actions.planning.request import parse_request
 from pools.actions.previews import create_preview
 from pools.fleet.database_outage import outage_cause, report_failure
@@ -26,12 +28,14 @@ from pools.fleet.errors import ConflictError, DomainError, ForbiddenError
 from pools.fleet.view import FleetView
 from pools.history.rollouts.previous_recipe import recipe_history
 from pools.status.summary import ClusterSummary, PoolSummary
+from pools.web.kept_forms import PARAMETER, WHY_GONE, Kept, answer, recall
 from pools.web.pages.access.once import DOUBLE_CLICK
 from pools.web.pages.fleet.freeze_authors import frozen_by, last_freeze_action
 from pools.web.scope import view_of
 from topology.records import PoolType
 
 _MOST = 200
+_DATABASE_FAILED = "database_failed"
 
 
 class _Target(NamedTuple):
@@ -53,50 +57,94 @@ class _Target(NamedTuple):
 class _Result(NamedTuple):
     name: str
     kind: str
-    action: Action | None
     error: str = ""
     may_have_changed: bool = False
     code: str = ""
+    url: str = ""
+    sentence: str = ""
+
+
+class _Freezing(NamedTuple):
+    author: str
+    at: datetime
+    url: str
 
 
 class _Lifting(NamedTuple):
     """A row of the preview."""
 
-    target: _Target
-    action: Action | None = None
-    frozen_by: Action | None = None
-    warnings: tuple[Guard, ...] = ()
+    name: str
+    place: str
     why_not: str = ""
+    plan: UUID | None = None
+    note: str = ""
+    frozen_by: _Freezing | None = None
+    warnings: tuple[str, ...] = ()
+
+
+class _FreezeForm(Kept, frozen=True):
+    """What was sent, and what came of it."""
+
+    ticked: frozenset[str] | None = None
+    reason: str = ""
+    until: str = ""
+    error: str = ""
+    preview: tuple[_Lifting, ...] = ()
+    results: tuple[_Result, ...] = ()
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def page(request: HttpRequest) -> HttpResponse:
-    view, error, step = view_of(request), "", dict[str, Any]()
+    view, data = view_of(request), request.POST
+    if request.method != "POST" and PARAMETER in request.GET:
+        gone = _FreezeForm(error=f"That form is no longer here. Activity lists what was changed. {WHY_GONE}")
+        return _show(request, _as_of_now(recall(view.principal, request.GET[PARAMETER], _FreezeForm) or gone))
+    if request.method != "POST":
+        return _show(request, _FreezeForm())
+    if not any(scoped_role.role >= Role.OPERATOR for scoped_role in view.principal.scoped_roles):
+        raise ForbiddenError("Freezing needs the operator role.")
+    ticked = frozenset(data.getlist("target"))
+    sent = _FreezeForm(ticked, data.get("reason", ""), data.get("until", ""))
+    try:
+        sent = _submit(view, request, sent, [each for each in _targets(view) if each.id in ticked])
+    except BadRequest as fault:
+        sent = replace(sent, error=str(fault))
+    # Another request could meet the same outage, and hide the writes that have been made.
+    if any(each.code == _DATABASE_FAILED for each in sent.results):
+        return _show(request, sent)
+    return answer(request, "freezes", sent, _show)
+
+
+def _as_of_now(sent: _FreezeForm) -> _FreezeForm:
+    """A preview that someone goes back to does not offer what they have confirmed since."""
+    plans = Action.objects.filter(pk__in=[row.plan for row in sent.preview if row.plan])
+    spent = set(plans.exclude(confirmed_at=None).values_list("pk", flat=True))
+    why_not = "This preview has been confirmed already. Activity has the result."
+    rows = (_Lifting(row.name, row.place, why_not) if row.plan in spent else row for row in sent.preview)
+    return replace(sent, preview=tuple(rows))
+
+
+def _show(request: HttpRequest, sent: _FreezeForm) -> HttpResponse:
+    view = view_of(request)
     targets = _targets(view)
     shown = targets[:_MOST]
-    if request.method == "POST":
-        if not any(scoped_role.role >= Role.OPERATOR for scoped_role in view.principal.scoped_roles):
-            raise ForbiddenError("Freezing needs the operator role.")
-        ticked = set(request.POST.getlist("target"))
-        try:
-            step = _submit(view, request, [each for each in targets if each.id in ticked], len(ticked))
-        except BadRequest as fault:
-            error = str(fault)
-    else:
-        # Only what has no freeze starts out ticked, so no freeze is lifted unless someone picks it.
-        ticked = {each.id for each in shown if each.terms == request.GET.get("tick", "")}
+    # Only what has no freeze starts out ticked, so no freeze is lifted unless someone picks it.
+    at_first = {each.id for each in shown if each.terms == request.GET.get("tick", "")}
     context = {
         "targets": shown,
         "count": len(targets),
-        "ticked": ticked,
+        "ticked": at_first if sent.ticked is None else sent.ticked,
         "groups": Counter(each.terms for each in shown if each.terms and not each.why_not).most_common(8),
-        "failed": sum(bool(each.error) for each in step.get("results", ())),
-        "error": error,
-        "typed": request.POST,
+        "results": sent.results,
+        "failed": sum(bool(each.error) for each in sent.results),
+        "preview": sent.preview,
+        "lifted": sum(row.plan is not None for row in sent.preview),
+        "error": sent.error,
+        "typed": sent,
         "selected": bool(view.selector),
         "statuses": view.fleet.statuses,
     }
-    return render(request, "fleet/freezes.html", context | step, status=400 if error else 200)
+    return render(request, "fleet/freezes.html", context, status=400 if sent.error else 200)
 
 
 def _targets(view: FleetView) -> list[_Target]:
@@ -123,22 +171,21 @@ def _targets(view: FleetView) -> list[_Target]:
     ]
 
 
-def _submit(view: FleetView, request: HttpRequest, targets: list[_Target], ticked: int) -> dict[str, Any]:
-    reason = request.POST.get("reason", "")
+def _submit(view: FleetView, request: HttpRequest, sent: _FreezeForm, targets: list[_Target]) -> _FreezeForm:
+    reason, ticked = sent.reason, len(sent.ticked or ())
     if fault := reason_fault(reason):
         raise BadRequest(fault)
     if plans := request.POST.getlist("plan"):
-        return {"results": _lift(view, plans, reason)}
+        return replace(sent, results=tuple(_lift(view, plans, reason)))
     if not 1 <= ticked <= _MOST:
         raise BadRequest(f"Tick from 1 to {_MOST} rows.")
     if len(targets) < ticked:
         raise BadRequest("Some of the ticked rows no longer match. Nothing was changed: check the list.")
     if "lift" in request.POST:
-        rows = _preview_lifting(view, targets)
-        return {"preview": rows, "lifted": sum(each.action is not None for each in rows)}
-    params = {"reason": reason, "until": request.POST.get("until", "")}
+        return replace(sent, preview=tuple(_preview_lifting(view, targets)))
+    params = {"reason": reason, "until": sent.until}
     asked = [(each, _request(freeze.ACTION.name, each, params)) for each in targets]
-    return {"results": [_freeze(view, each, wanted, reason) for each, wanted in asked]}
+    return replace(sent, results=tuple(_freeze(view, each, wanted, reason) for each, wanted in asked))
 
 
 def _request(action: str, target: _Target, params: dict[str, str]) -> Request:
@@ -169,19 +216,23 @@ def _plan_freeze(view: FleetView, asked: Request) -> Action:
 def _preview_lifting(view: FleetView, targets: list[_Target]) -> list[_Lifting]:
     rows, thawed = [], set[tuple[str, str, str]]()
     for target in targets:  # Clusters come first.
+        row = _Lifting(
+            target.summary.name, f"{target.kind}, {target.management} / {target.summary.namespace}"
+        )
         try:
             action = create_preview(view, _request(unfreeze.ACTION.name, target, {}), recipe_history)
         except DomainError as error:
-            rows.append(_Lifting(target, why_not=error.message))
+            rows.append(row._replace(why_not=error.message))
             continue
         if blocks := action.plan.blocks:
-            rows.append(_Lifting(target, why_not=blocks[0].message))
+            rows.append(row._replace(why_not=blocks[0].message))
             continue
         cluster = action.management, action.namespace, action.cluster
         # A pool's only warning is that its Cluster's freeze stays.
-        rows.append(
-            _Lifting(target, action, frozen_by(action), () if cluster in thawed else action.plan.warnings)
-        )
+        warnings = () if cluster in thawed else tuple(guard.message for guard in action.plan.warnings)
+        first, note = frozen_by(action), next(iter(action.plan.notes), "")
+        freezing = _Freezing(first.author, first.at, first.get_absolute_url()) if first else None
+        rows.append(row._replace(plan=action.id, note=note, frozen_by=freezing, warnings=warnings))
         if not action.pool_name:
             thawed.add(cluster)
     return rows
@@ -224,13 +275,13 @@ def _carry_out(view: FleetView, name: str, kind: str, reason: str, plan: Callabl
     except DomainError as error:
         if not (action and action.is_open):
             spent = action.outcome if action and action.confirmed_at else ""
-            return _Result(name, kind, None, spent or error.message, code=error.code)
+            return _Result(name, kind, spent or error.message, code=error.code)
     except db.Error as error:
         if not (cause := outage_cause(error)):
             raise
         # An error page would hide the writes that have been made.
         report_failure(error)
-        return _Result(name, kind, None, f"{cause}.", may_have_changed=action is not None)
+        return _Result(name, kind, f"{cause}.", action is not None, _DATABASE_FAILED)
     if action.state == ActionState.EXECUTING and not action.written_at:
-        return _Result(name, kind, None, action.outcome, may_have_changed=True)
-    return _Result(name, kind, action)
+        return _Result(name, kind, action.outcome, may_have_changed=True)
+    return _Result(name, kind, url=action.get_absolute_url(), sentence=action.sentence)
