@@ -12,6 +12,7 @@ from django.template.backends.jinja2 import Template
 from django.test.signals import template_rendered
 
 from capi_dashboard.local.redis import private_redis
+from pools.web.live import store
 from tests.support.browser import launch, strict_page
 from tests.support.cluster import running_cluster
 from tests.support.dashboard import running_dashboard
@@ -87,6 +88,12 @@ def recorded_templates():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Template, "render", recording)
         yield
+
+
+@pytest.fixture(autouse=True)
+def empty_section_store():
+    """Tests have pools of the same names and content, under other settings."""
+    store.store = store.SectionStore()
 
 
 @pytest.fixture(scope="session")

@@ -10,7 +10,6 @@ from gunicorn.app.base import BaseApplication
 from gunicorn.glogging import Logger
 
 from capi_dashboard.commands import startup
-from pools.web.live.tables import follow_sql
 
 logger = logging.getLogger(__name__)
 
@@ -60,7 +59,6 @@ class Server(BaseApplication):  # type: ignore[misc]
 
 def run(arguments: Namespace) -> None:
     startup.production()
-    follow_sql()
     allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= allowed < _OPEN_FILES:
         resource.setrlimit(resource.RLIMIT_NOFILE, (most if 0 <= most < _OPEN_FILES else _OPEN_FILES, most))

@@ -10,7 +10,6 @@ from django.http import JsonResponse
 from capi_dashboard.commands import heartbeat, startup, stores
 from capi_dashboard.web import probes
 from pools.fleet.redis_owner import ForeignRedisError
-from pools.web.live.tables import follow_sql
 
 # The supervisor runs every second, even while Redis is down, so this long without a pass means a hang.
 STUCK_SECONDS = 60
@@ -18,7 +17,6 @@ STUCK_SECONDS = 60
 
 def run(arguments: Namespace) -> None:
     startup.production()
-    follow_sql()
     from capi_dashboard.celery import run_worker
 
     if settings.PROBE_PORT:

@@ -26,7 +26,7 @@ from pools.web.api.pools import router as pools_router
 from pools.web.api.problems import router as problems_router
 from pools.web.api.rollouts import router as rollouts_router
 from pools.web.api.timeline import router as timeline_router
-from pools.web.scope import database_outage_of, view_of
+from pools.web.visit import view_of, visit_of
 
 DESCRIPTION = """Send `Authorization: Bearer TOKEN`; `capi-dashboard token` makes one. On this page your
 session is used, and **Try it out** acts on real clusters.
@@ -74,7 +74,7 @@ class API(NinjaAPI):
 
         It also says when the database is not being written, since what is read from it then looks current.
         """
-        if isinstance(data, dict) and (outage := database_outage_of(request)):
+        if isinstance(data, dict) and (outage := visit_of(request).database_outage):
             fields = {"since": outage.since, "cause": outage.cause, "message": outage.message}
             data = data | {"database_outage": fields}
         if isinstance(data, dict) and (ignored := self._ignored(request)):

@@ -26,6 +26,8 @@ class Reply(NamedTuple):
     body: bytes = b""
     rest: Iterator[bytes] | None = None
     """The remaining blocks of a large file."""
+    response: object = None
+    """What the application returned."""
 
 
 def environ_of(scope: AsgiMessage) -> WSGIEnvironment:
@@ -80,7 +82,7 @@ def call(application: WSGIApplication, environ: WSGIEnvironment) -> Reply:
     first = next(blocks)
     if len(first) >= _BLOCK_BYTES and getattr(result, "streaming", False):
         return Reply(status, headers, first, blocks)
-    return Reply(status, headers, first + b"".join(blocks))
+    return Reply(status, headers, first + b"".join(blocks), response=result)
 
 
 def _blocks(result: Iterable[bytes]) -> Iterator[bytes]:

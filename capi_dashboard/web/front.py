@@ -1,4 +1,4 @@
-"""What `web` serves: streams and repeated polls on the event loop, and the rest through Django on threads."""
+"""What `web` serves: streams on the event loop, and the rest through Django on threads."""
 
 import asyncio
 import time
@@ -18,12 +18,12 @@ from capi_dashboard.web.bridge import (
     read_body,
     send_reply,
 )
-from capi_dashboard.web.polls import POLL_WAIT_SECONDS, DjangoAnswer, PollCache
 from pools.web.live.hub import StreamHub
 from pools.web.live.stream import TabStream
-from pools.web.live.subscriptions import SUBSCRIPTION
-from pools.web.live.tables import tables_read
+from pools.web.live.subscriptions import StreamWanted
 
+# A tab gives up on a poll after 10 s, so one that has waited this long is not worth a thread.
+_POLL_WAIT_SECONDS = 9
 _LONGEST_ADDRESS = 4094
 _READS = ("GET", "HEAD")
 _STREAM_HEADERS = {
@@ -44,24 +44,22 @@ class Front:
         self._poll_turns = asyncio.Semaphore(max(settings.WEB_THREADS // 2, 1))
         self._write_turns = asyncio.Semaphore(max(settings.WEB_THREADS - 1, 1))
         self.hub = StreamHub()
-        self._polls = PollCache(self.hub.changes, self._in_turn)
 
     async def __call__(self, scope: AsgiMessage, receive: Receive, send: Send) -> None:
         environ = environ_of(scope)
-        environ[SUBSCRIPTION] = None
         if len(scope["raw_path"]) + len(scope["query_string"]) > _LONGEST_ADDRESS:
             reply = Reply(400, _TEXT, b"The address is longer than %d characters." % _LONGEST_ADDRESS)
         elif not await read_body(environ, receive):
             reply = Reply(408, _TEXT, b"The request's body did not arrive.")
         else:
-            reply = await self._polls.answer(environ)
-        subscription = environ.get(SUBSCRIPTION)
+            reply = await self._in_turn(environ)
+        subscription = reply.response.subscription if isinstance(reply.response, StreamWanted) else None
         if subscription and (stream := self.hub.join(subscription)):
             await self._hold(stream, reply, receive, send)
         else:
             await send_reply(reply, send, self._threads)
 
-    async def _in_turn(self, environ: WSGIEnvironment) -> DjangoAnswer:
+    async def _in_turn(self, environ: WSGIEnvironment) -> Reply:
         if environ["REQUEST_METHOD"] not in _READS:
             async with self._write_turns:
                 return await self._on_a_thread(environ)
@@ -70,17 +68,12 @@ class Front:
             return await self._on_a_thread(environ)
         came = time.monotonic()
         async with self._poll_turns:
-            if time.monotonic() - came > POLL_WAIT_SECONDS:
-                return DjangoAnswer(Reply(503, _TEXT, b"Too many updates are waiting."), set(), came)
+            if time.monotonic() - came > _POLL_WAIT_SECONDS:
+                return Reply(503, _TEXT, b"Too many updates are waiting.")
             return await self._on_a_thread(environ)
 
-    def _on_a_thread(self, environ: WSGIEnvironment) -> Awaitable[DjangoAnswer]:
-        return asyncio.get_running_loop().run_in_executor(self._threads, self._call, environ)
-
-    def _call(self, environ: WSGIEnvironment) -> DjangoAnswer:
-        began = time.monotonic()
-        with tables_read() as tables:
-            return DjangoAnswer(call(self._application, environ), tables, began)
+    def _on_a_thread(self, environ: WSGIEnvironment) -> Awaitable[Reply]:
+        return asyncio.get_running_loop().run_in_executor(self._threads, call, self._application, environ)
 
     async def _hold(self, stream: TabStream, reply: Reply, receive: Receive, send: Send) -> None:
         async def end_when_closed() -> None:

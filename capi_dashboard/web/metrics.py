@@ -25,7 +25,7 @@ from pools.history.problems.problem import Problem
 from pools.history.problems.queries import open_problems
 from pools.status.summary import PoolSummary
 from pools.web.exports import label_cells
-from pools.web.scope import view_of
+from pools.web.visit import view_of
 from topology.mirror import status as mirror_status
 from topology.records import ControllerState
 

@@ -9,6 +9,7 @@ from django.utils import timezone
 from pools.actions.log_search import add_words
 from pools.actions.models import OPEN_STATES, TROUBLE_STATES, Action, ActionState, Entry, PoolRollout
 from pools.actions.planning.plan import Setback
+from pools.fleet.changes import publish_change
 from pools.fleet.current_labels import current_labels
 from pools.fleet.narrowing import decode_labels
 from pools.notifications.outbox import announce, resolve
@@ -29,10 +30,12 @@ def update(action: Action, **fields: object) -> None:
     Action.objects.filter(pk=action.pk).update(**fields)
     for name, value in fields.items():
         setattr(action, name, value)
+    publish_change("actions", action.management, [action.namespace])
 
 
 def note(action: Action, code: str, message: str, by: str = "") -> None:
     Entry.objects.create(action=action, code=code, message=message, by=by)
+    publish_change("actions", action.management, [action.namespace])
     details = {"action_id": str(action.id), "event": code, "by": by, "management": action.management}
     transaction.on_commit(lambda: logger.info("%s: %s", action, message, extra=details))
 
@@ -48,6 +51,7 @@ def report(action: Action, message: str) -> None:
         update(action, outcome=message)
         if action.timeline.filter(code="progress").count() < MAX_PROGRESS_ENTRIES:
             Entry.objects.create(action=action, code="progress", message=message)
+            publish_change("actions", action.management, [action.namespace])
 
 
 def move(action: Action, state: ActionState, message: str, by: str = "") -> None:

@@ -14,6 +14,7 @@ from pools.actions.authorization import READ_ONLY, missing_role
 from pools.actions.execution.confirm import reason_fault
 from pools.campaigns.models import Campaign, CampaignStep
 from pools.campaigns.states import CampaignState
+from pools.fleet.changes import publish_change
 from pools.fleet.errors import AnswerError, ConflictError, ForbiddenError
 
 
@@ -29,6 +30,7 @@ def changing(campaign: Campaign, starts_from: Collection[CampaignState]) -> Iter
                 )
             row.filter(runner="", due__isnull=False).update(due=timezone.now())
             campaign.refresh_from_db()
+            publish_change("campaigns")
             yield
     finally:
         campaign.refresh_from_db()

@@ -21,6 +21,7 @@ from pools.campaigns.states import (
     CampaignState,
     StepState,
 )
+from pools.fleet.changes import publish_change
 
 logger = logging.getLogger(__name__)
 
@@ -31,11 +32,13 @@ def update(row: Campaign | CampaignStep, **fields: Any) -> None:
     type(row)._default_manager.filter(pk=row.pk).update(**fields)
     for name, value in fields.items():
         setattr(row, name, value)
+    publish_change("campaigns")
 
 
 def note(campaign: Campaign, code: str, message: str, by: str = "", step: int | None = None) -> None:
     if not _is_repeat(campaign, code, message):
         CampaignEntry.objects.create(campaign=campaign, code=code, message=message, by=by, step=step)
+        publish_change("campaigns")
         details = {"campaign_id": str(campaign.id), "event": code}
         transaction.on_commit(lambda: logger.info("Campaign %s: %s", campaign, message, extra=details))
 

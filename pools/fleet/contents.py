@@ -1,6 +1,6 @@
 """The fleet as one caller sees it, and how far its data can be trusted."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -92,17 +92,6 @@ def failing_webhooks(status: ManagementStatus) -> list[str]:
 
 def stopped_controllers(status: ManagementStatus) -> tuple[Controller, ...]:
     return stopped(status.controllers)
-
-
-def version_of(statuses: Iterable[ManagementStatus], *, with_data: bool = True) -> object:
-    """For render_live: changes with the states, and unless told otherwise with any data."""
-    return [
-        (
-            (each.name, each.state, each.message, each.unseen, each.unreadable),
-            (each.controllers, each.controllers_unchecked, with_data and each.revision),
-        )
-        for each in statuses
-    ]
 
 
 def as_shown(summary: PoolSummary, status: ManagementStatus) -> PoolSummary:

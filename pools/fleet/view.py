@@ -19,7 +19,6 @@ from pools.fleet.contents import (
     left_out,
     scoped,
     stopped_controllers,
-    version_of,
 )
 from pools.fleet.database_outage import DatabaseOutage, current_outage
 from pools.fleet.errors import DomainError, NotFoundError, UnavailableError
@@ -30,7 +29,6 @@ from pools.fleet.search import MAX_QUERY, Found, find, find_exactly, needle
 from pools.fleet.selector import LabelSelector
 from pools.status.machine_rows import MachineRow, RowBucket
 from pools.status.summary import ClusterSummary, PoolSummary
-from topology.mirror.keys import topic
 from topology.mirror.reader import ClusterData, MirrorReader, PoolData
 from topology.mirror.status import ManagementStatus
 from topology.records import ClusterClass, ClusterKey, PoolKey, Ref
@@ -46,17 +44,10 @@ class FleetView:
     principal: Principal
     selector: LabelSelector = field(default_factory=LabelSelector)
     now: datetime = field(default_factory=lambda: datetime.now(UTC))
-    topics: set[str] = field(default_factory=set, compare=False, repr=False)
-    """The parts of the mirror that have been read, so that a live page knows which changes concern it."""
 
     @property
     def _reader(self) -> MirrorReader:
         """Not connected until it is needed, because the action log must work without Redis."""
-        self.topics.update(topic(each.management, each.namespace) for each in self.principal.scopes)
-        return mirror()
-
-    def _reader_of(self, management: str, namespace: str) -> MirrorReader:
-        self.topics.add(topic(management, namespace))
         return mirror()
 
     @cached_property
@@ -177,26 +168,16 @@ class FleetView:
 
     def pool(self, management: str, key: PoolKey) -> PoolData[PoolSummary]:
         visible = self.can_see(management, key.namespace)
-        if found := visible and self._reader_of(management, key.namespace).pool(management, key, PoolSummary):
+        if found := visible and self._reader.pool(management, key, PoolSummary):
             return self._shown(found)
         raise self._no_pool(management, key)
 
     def pool_summary(self, management: str, key: PoolKey) -> tuple[ManagementStatus, PoolSummary]:
         """As `pool`, without the cost of its records."""
         visible = self.can_see(management, key.namespace)
-        if found := visible and self._reader_of(management, key.namespace).pool_summary(
-            management, key, PoolSummary
-        ):
+        if found := visible and self._reader.pool_summary(management, key, PoolSummary):
             status, summary = found
             return scoped(status, self.principal), as_shown(summary, status)
-        raise self._no_pool(management, key)
-
-    def pool_version(self, management: str, key: PoolKey) -> object:
-        """For render_live: cheaper than `pool`, and changes whenever its answer does."""
-        if found := self.can_see(management, key.namespace) and self._reader_of(
-            management, key.namespace
-        ).pool_revision(management, key):
-            return version_of([scoped(found[0], self.principal)], with_data=False), found[1]
         raise self._no_pool(management, key)
 
     def rows(self, pool: PoolData[PoolSummary], q: str = "") -> list[MachineRow]:
@@ -210,9 +191,7 @@ class FleetView:
 
     def cluster(self, management: str, key: ClusterKey) -> ClusterData[PoolSummary, ClusterSummary]:
         visible = self.can_see(management, key.namespace)
-        if found := visible and self._reader_of(management, key.namespace).cluster(
-            management, key, PoolSummary, ClusterSummary
-        ):
+        if found := visible and self._reader.cluster(management, key, PoolSummary, ClusterSummary):
             pools = tuple(map(self._shown, found.pools))
             return replace(found, status=scoped(found.status, self.principal), pools=pools)
         raise self.absence(management, key.namespace, f"cluster {key.name}", "cluster")
@@ -226,11 +205,7 @@ class FleetView:
     def locate(self, management: str, namespace: str, kind: str, name: str) -> PoolKey | ClusterKey | None:
         """The pool or cluster that holds an object."""
         visible = self.can_see(management, namespace)
-        return (
-            self._reader_of(management, namespace).locate(management, namespace, kind, name)
-            if visible
-            else None
-        )
+        return self._reader.locate(management, namespace, kind, name) if visible else None
 
     def search(self, text: str, limit: int) -> Found:
         """If nothing holds the text as a whole, the names, addresses and IDs in it are tried."""

@@ -71,6 +71,13 @@ class HistoryBatch(Struct, omit_defaults=True, forbid_unknown_fields=True):
     def parts(self) -> dict[str, dict[Any, Any]]:
         return asdict(self)
 
+    def namespaces(self) -> set[str]:
+        """Those whose machines, rollouts, sizes or problems it changes."""
+        found = {life.location.namespace for _, life in self.machines.values()}
+        found.update(record.key.namespace for record, _ in self.rollouts.values())
+        found.update(key.namespace for key, _ in self.sizes)
+        return found | {each.location.namespace for each in self.observations.values()}
+
     def add(self, entries: Iterable[NewEntry]) -> None:
         self.entries.update((each.key, each) for each in entries)
 

@@ -8,6 +8,7 @@ from django.db import connection
 from django.utils import timezone
 from msgspec import Struct
 
+from pools.fleet.changes import publish_change
 from pools.history.location import Location, ids_of, stable_id
 from pools.history.models import HistoryEntry, Place
 
@@ -45,6 +46,8 @@ def save_entries(entries: Iterable[NewEntry], *, correct: bool = False) -> None:
     remaining = iter(entries)
     while chunk := list(islice(remaining, CHUNK)):
         save_places(each.location for each in chunk)
+        for management, namespace in {(each.location.management, each.location.namespace) for each in chunk}:
+            publish_change("history", management, [namespace])
         HistoryEntry.objects.bulk_create(
             map(_row, chunk),
             ignore_conflicts=not correct,

@@ -6,6 +6,7 @@ from datetime import datetime
 from django.db import DataError, Error, IntegrityError, transaction
 from msgspec.structs import replace
 
+from pools.fleet.changes import publish_change
 from pools.history import actions_and_rollouts
 from pools.history.batch import HistoryBatch, Remembered
 from pools.history.entries import lock_until_commit
@@ -57,6 +58,7 @@ def _save_whole(management: str, batch: HistoryBatch) -> None:
     machines.save(management, batch)
     rollouts.save(management, batch)
     problems.save(batch)
+    publish_change("history", management, batch.namespaces())
     for start, end in batch.watches.items():
         _save_watch(management, start, end)
 

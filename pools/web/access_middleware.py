@@ -91,7 +91,7 @@ def _is_api(request: HttpRequest) -> bool:
     return request.path_info.startswith("/api/")
 
 
-def _from_htmx(request: HttpRequest) -> bool:
+def from_htmx(request: HttpRequest) -> bool:
     return bool(request.htmx)  # type: ignore[attr-defined]
 
 
@@ -109,7 +109,7 @@ def _ask_to_sign_in(request: HttpRequest) -> HttpResponse:
         message = (
             "This token is unknown, expired or revoked, or its maker has lost their account or its role."
         )
-    elif _is_api(request) or request.path_info == "/metrics" or _from_htmx(request):
+    elif _is_api(request) or request.path_info == "/metrics" or from_htmx(request):
         message = "Sign in, or send a token as Authorization: Bearer."
     elif request.method == "POST" and page_name(request) == "account_logout":
         # After a double click. Coming back here would ask them to sign out as soon as they had signed in.
@@ -132,7 +132,7 @@ def _say_whom_to_ask(request: HttpRequest) -> HttpResponse:
 
 def _reloading(request: HttpRequest, response: HttpResponse) -> HttpResponse:
     """A dialog cannot show this response, so reload its page. Polls show their own notice."""
-    if _from_htmx(request):
+    if from_htmx(request):
         response["HX-Refresh"] = "true"
     return response
 

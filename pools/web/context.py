@@ -1,4 +1,4 @@
-"""Template context for the layout that every page shares."""
+"""Template context that every page has."""
 
 from typing import Any
 
@@ -6,25 +6,45 @@ from django.conf import settings
 from django.http import HttpRequest
 from django.urls import get_script_prefix, reverse
 from django.utils.functional import SimpleLazyObject
+from markupsafe import Markup
 
 from pools.fleet.labels import labels_in, likely_typos
 from pools.fleet.selector import MAX_SELECTOR, SelectorError
-from pools.web.scope import applied_selector, database_outage_of, selector_text, view_of, with_selector
+from pools.web.visit import Visit, visit_of
+
+# Readers share a section, so its token is filled in later: by the shell, and then by static/js/live.js.
+BLANK_CSRF_INPUT = '<input type="hidden" name="csrfmiddlewaretoken" value="">'
 
 
 def site(request: HttpRequest) -> dict[str, Any]:
+    """For the shell, and for pages that are not live."""
+    visit = visit_of(request)
+    is_search = request.resolver_match is not None and request.resolver_match.url_name == "search"
+    return _of_visit(visit) | {
+        "database_outage": SimpleLazyObject(lambda: visit.database_outage),
+        "search_text": visit.query.get("q", "") if is_search else "",
+        "navigation": lambda: _navigation(request),
+    }
+
+
+def section_context(visit: Visit) -> dict[str, Any]:
+    return _of_visit(visit) | {
+        "database_outage": visit.database_outage,
+        "csrf_input": Markup(BLANK_CSRF_INPUT),
+    }
+
+
+def _of_visit(visit: Visit) -> dict[str, Any]:
     return {
-        "query": request.GET,
-        "path": request.path,
-        "principal": getattr(request, "principal", None),
+        "query": visit.query,
+        "path": visit.path,
+        "principal": visit.principal,
         "simulated": settings.SIMULATED,
         "read_only": settings.READ_ONLY,
         "api_root": f"{get_script_prefix()}api/v1/",
         "api_docs": f"{get_script_prefix()}api/v1/docs",
-        "database_outage": SimpleLazyObject(lambda: database_outage_of(request)),
-        "selector": applied_selector(request),
-        "selector_box": lambda: _selector_box(request),
-        "navigation": lambda: _navigation(request),
+        "selector": visit.applied_selector,
+        "selector_box": lambda: _selector_box(visit),
     }
 
 
@@ -33,24 +53,28 @@ def _navigation(request: HttpRequest) -> list[dict[str, object]]:
     folder = module.removeprefix("pools.web.pages.").partition(".")[0]
     current = "rollouts" if folder == "campaigns" else folder
     return [
-        {"label": name.title(), "url": with_selector(request, reverse(name)), "current": name == current}
+        {
+            "label": name.title(),
+            "url": visit_of(request).with_selector(reverse(name)),
+            "current": name == current,
+        }
         for name in ("fleet", "problems", "rollouts", "activity")
     ]
 
 
-def _selector_box(request: HttpRequest) -> dict[str, Any]:
+def _selector_box(visit: Visit) -> dict[str, Any]:
     """For parts/_selector.html. It reads the fleet, so it is made only for a page that shows it."""
-    others = request.GET.copy()
+    others = visit.query.copy()
     for name in ("selector", "page", "kept"):
         others.pop(name, None)
     box = {
-        "text": selector_text(request),
+        "text": visit.selector_text,
         "most": MAX_SELECTOR,
         "others": [(name, value) for name, values in others.lists() for value in values],
-        "clear_url": f"{request.path}?{others.urlencode()}".removesuffix("?"),
+        "clear_url": f"{visit.path}?{others.urlencode()}".removesuffix("?"),
     }
     try:
-        view = view_of(request)
+        view = visit.view
     except SelectorError as error:
         return box | {"error": error.cause}
     # On data that is missing, "nothing has this label" would be a guess.

@@ -6,13 +6,13 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from django.conf import settings
 from django.core.paginator import Page, Paginator
-from django.http import HttpRequest
 
 from pools.fleet.listing import version_order
 from pools.fleet.selector import is_label_key
 from pools.fleet.versions import typed_version
 from pools.status.health.findings import Health
 from pools.status.wording import words
+from pools.web.visit import Visit
 
 
 class FilterMenu(NamedTuple):
@@ -28,9 +28,9 @@ class HealthChip(NamedTuple):
     current: bool
 
 
-def filter_menu(request: HttpRequest, name: str, plural: str, values: Iterable[str]) -> FilterMenu:
+def filter_menu(visit: Visit, name: str, plural: str, values: Iterable[str]) -> FilterMenu:
     """A value in the URL is chosen however it is spelt, and is listed even if no row has it."""
-    typed, found = request.GET.get(name, "").strip(), set(values) - {""}
+    typed, found = visit.query.get(name, "").strip(), set(values) - {""}
     if name == "version":
         typed = str(typed_version(typed) or typed)
     chosen = (
@@ -42,8 +42,8 @@ def filter_menu(request: HttpRequest, name: str, plural: str, values: Iterable[s
     return FilterMenu(name, f"All {plural}", listed, chosen)
 
 
-def health_chips(request: HttpRequest, healths: Counter[Health], attention: int) -> list[HealthChip]:
-    chosen = request.GET.get("health", "").strip().lower()
+def health_chips(visit: Visit, healths: Counter[Health], attention: int) -> list[HealthChip]:
+    chosen = visit.query.get("health", "").strip().lower()
     counts = {"attention": attention, **{health.value: healths[health] for health in Health}}
     counts.setdefault(chosen, 0)
     return [HealthChip("", "All", not chosen)] + [
@@ -55,9 +55,9 @@ def health_chips(request: HttpRequest, healths: Counter[Health], attention: int)
     ]
 
 
-def group_menu(request: HttpRequest) -> FilterMenu:
+def group_menu(visit: Visit) -> FilterMenu:
     """Offers the labels of the LABELS setting. The URL may name any other."""
-    chosen = request.GET.get("group", "").strip()
+    chosen = visit.query.get("group", "").strip()
     chosen = chosen if is_label_key(chosen) else ""
     return FilterMenu(
         "group", "Not grouped", [*dict.fromkeys(filter(None, [*settings.LABELS, chosen]))], chosen
@@ -82,10 +82,10 @@ class RowGroup(NamedTuple, Generic[_Row]):
 
 
 def grouped_page(
-    request: HttpRequest, rows: Sequence[_Row], page_size: int
+    visit: Visit, rows: Sequence[_Row], page_size: int
 ) -> tuple["Page[_Row]", list[RowGroup[_Row]]]:
     """The page asked for, and its rows by the label in `group`. A group goes where its first row would."""
-    key = group_menu(request).chosen
+    key = group_menu(visit).chosen
 
     def title(row: _Row) -> str:
         return (f"{key}={row.labels[key]}" if key in row.labels else f"No {key} label") if key else ""
@@ -94,7 +94,7 @@ def grouped_page(
     for row in rows:
         whole.setdefault(title(row), []).append(row)
     page = Paginator([row for group in whole.values() for row in group], page_size).get_page(
-        request.GET.get("page")
+        visit.query.get("page")
     )
     shown: dict[str, RowGroup[_Row]] = {}
     for row in page:

@@ -23,7 +23,7 @@ from pools.access.principal import Principal, principal_of
 from pools.access.roles import Scope
 from pools.fleet.connections import redis_client
 from pools.fleet.database_outage import current_outage, outage_cause, report_failure
-from pools.web.scope import with_selector
+from pools.web.visit import visit_of
 
 logger = logging.getLogger(__name__)
 
@@ -58,7 +58,7 @@ def answer(
     """Sends a browser to `route`, whose view calls `recall`. If nothing can be stored, it is shown here."""
     # A script has no Back, and gets its answer and status at once.
     if "text/html" in request.headers.get("Accept", "") and (key := keep(principal_of(request), value)):
-        address = with_selector(request, reverse(route, query={PARAMETER: key}))
+        address = visit_of(request).with_selector(reverse(route, query={PARAMETER: key}))
         return HttpResponseRedirect(address, status=303)
     return show(request, value)
 

@@ -67,7 +67,6 @@ urlpatterns = [
     # Activity
     path("activity", activity.activity, name="activity"),
     path("activity.csv", activity.export, name="activity-export"),
-    path("activity/<management>/<namespace>/<kind>/<name>", activity.pool_activity, name="pool-activity"),
     path("timeline", timeline.fleet_page, name="timeline"),
     path("timeline/<management>/<namespace>/<kind>/<name>", timeline.page, name="timeline-of"),
     # The action dialog, and one action

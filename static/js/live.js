@@ -1,4 +1,4 @@
-// Keeps each [data-live] region current, and says so when it cannot. Pairs with pools/web/live/rendering.py.
+// Keeps each [data-live] region current, and says so when it cannot. Pairs with pools/web/live/pages.py.
 // It polls a region unless the stream vouches for it, so whatever goes wrong with the stream, polls take over.
 // A region that seldom changes polls slowly, and at once when the page around it changes its data-cue.
 (() => {
@@ -9,10 +9,9 @@
   const isLive = (element) => element.hasAttribute?.("data-live");
   const liveRegions = () => [...document.querySelectorAll("[data-live]")];
 
-  // A revision is "state.period.seal". The stream may skip periods in which nothing would look different.
-  const stateOf = (revision) => revision?.split(".")[0];
+  // A revision is the digests of a region's sections, with dots between.
   let streamed = new WeakMap();
-  const isStreamed = (region) => streamed.has(region) && streamed.get(region) === stateOf(region.dataset.revision);
+  const isStreamed = (region) => streamed.has(region) && streamed.get(region) === region.dataset.revision;
   const isAsking = (region) => dueAt.get(region) === Infinity;
   const isFailing = (region) =>
     region === main ? document.body.classList.contains("offline") : region.hasAttribute("data-failing");
@@ -25,18 +24,21 @@
   }
 
   const { follow, postpone } = openChangeStream(document.currentScript.dataset.stream, {
-    onLost: () => (streamed = new WeakMap()),
+    onLost() {
+      streamed = new WeakMap();
+      latestNews.clear();
+    },
     onSilent: () => streamed.has(main) && report("unreachable"),
-    onNews(name, news) {
+    onNews(news) {
       const current = streamed;
+      // The stream sends each section once, so those that the new revision still has are kept.
+      const sections = { ...latestNews.get(news.url)?.sections, ...news.sections };
+      news.sections = Object.fromEntries(news.revision.split(".").map((digest) => [digest, sections[digest]]));
       latestNews.set(news.url, news);
       const take = async () => {
         // A busy browser skips to the latest, and does not fall ever further behind.
-        if (latestNews.get(news.url) !== news) return;
-        latestNews.delete(news.url);
-        const html = news.html && (await unpack(news.html));
-        if (current !== streamed) return;
-        for (const region of liveRegions()) if (addressOf(region) === news.url) takeNews(region, name, news, html);
+        if (current !== streamed || latestNews.get(news.url) !== news) return;
+        for (const region of liveRegions()) if (addressOf(region) === news.url) await takeNews(region, news, current);
       };
       unpacking = unpacking.then(take).catch((error) => {
         streamed = new WeakMap();
@@ -50,14 +52,23 @@
     return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).text();
   }
 
-  function takeNews(region, name, { revision }, html) {
-    if (revision) streamed.set(region, stateOf(revision));
-    else streamed.delete(region);
-    if (name === "current" || revision === region.dataset.revision || isAsking(region)) return;
-    if (!html) return refresh(region);
+  async function takeNews(region, { url, revision, sections }, stream) {
+    const before = region.dataset.revision;
+    const shown = before?.split(".") ?? [];
+    const parts = await Promise.all(
+      revision.split(".").map((digest) => {
+        if (shown.includes(digest)) return `<div data-unchanged="${digest}"></div>`;
+        return sections[digest] && unpack(sections[digest]);
+      }),
+    );
+    if (stream !== streamed || addressOf(region) !== url) return;
+    streamed.set(region, revision);
+    if (revision === region.dataset.revision || isAsking(region)) return;
+    // The server could not draw the region, or a poll has replaced a section that the stream counts on.
+    if (!parts.every(Boolean) || before !== region.dataset.revision) return refresh(region);
     region.dataset.revision = revision;
     settle(region, null);
-    htmx.swap(region, html, { swapStyle: "morph" }, { contextElement: region });
+    htmx.swap(region, parts.join(""), { swapStyle: "morph" }, { contextElement: region });
   }
 
   function refresh(region, { timed = false } = {}) {
@@ -109,7 +120,10 @@
   }
 
   onLive("htmx:configRequest", (region, event) => {
+    // The answer leaves out the sections that are shown now, so the stream must not replace them meanwhile.
+    dueAt.set(region, Infinity);
     event.detail.headers["X-Revision"] = region.dataset.revision ?? "none";
+    event.detail.headers["X-Keeps-Sections"] = "true";
     // The server may give these an update that it has just made for another tab.
     if (byTimer.delete(region)) event.detail.headers["X-Timed-Poll"] = "true";
   });
@@ -131,6 +145,13 @@
   main.addEventListener("live:moved", () => {
     delete main.dataset.revision;
     refresh(main);
+  });
+  // A shared section has no CSRF token. The cookie is the newest one, even after signing in again.
+  document.addEventListener("formdata", ({ target, formData }) => {
+    const token = /(?:^|; )csrftoken=(\w+)/.exec(document.cookie)?.[1];
+    if (token && target.closest("[data-digest]") && formData.has("csrfmiddlewaretoken")) {
+      formData.set("csrfmiddlewaretoken", token);
+    }
   });
   document.addEventListener("htmx:afterSwap", refreshDue);
   document.addEventListener("visibilitychange", refreshDue);

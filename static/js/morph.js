@@ -40,6 +40,9 @@
     const keyed = new Map(spare.filter(keyOf).map((node) => [keyOf(node), node]));
     const unkeyed = spare.filter((node) => !keyOf(node));
     const wanted = [...source.childNodes].map((fresh) => {
+      // The server sends a placeholder for a section that the page has already.
+      const digest = fresh.dataset?.unchanged;
+      if (digest) return spare.find((node) => node.dataset?.digest === digest) ?? fresh;
       const place = keyOf(fresh) ? -1 : unkeyed.findIndex((node) => alike(node, fresh));
       const old = place >= 0 ? unkeyed.splice(place, 1)[0] : keyed.get(keyOf(fresh));
       keyed.delete(keyOf(fresh));

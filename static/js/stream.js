@@ -45,9 +45,7 @@ window.openChangeStream = (address, { onNews, onLost, onSilent }) => {
     trustedUntil = openedAt + LATE_MS;
     source.addEventListener("error", fail);
     source.addEventListener("beat", onBeat);
-    for (const name of ["current", "changed"]) {
-      source.addEventListener(name, (event) => onNews(name, JSON.parse(event.data)));
-    }
+    source.addEventListener("update", (event) => onNews(JSON.parse(event.data)));
   }
 
   addEventListener("offline", fail);

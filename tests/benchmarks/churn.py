@@ -79,6 +79,16 @@ class Churn:
         machine = msgspec.json.decode(self._server.machines[pool][name])
         self._request("PATCH", machine, {"status": {"nodeRef": {"name": node}}}, "/status")
 
+    def kill_node(self, pool, name):
+        self._set_conditions(with_dead_node(msgspec.json.decode(self._server.machines[pool][name])))
+
+    def revive_node(self, pool, name):
+        self._set_conditions(msgspec.json.decode(self._server.machines[pool][name]))
+
+    def relabel(self, pool, name):
+        machine = msgspec.json.decode(self._server.machines[pool][name])
+        self._request("PATCH", machine, {"metadata": {"labels": {"note": uuid.uuid4().hex}}})
+
     def _pace(self):
         due = time.monotonic()
         for number in itertools.count(1):

@@ -104,7 +104,8 @@ def open_tabs(run):
             counts = time.monotonic() >= start
             try:
                 timed = {} if revision == "none" else {"X-Timed-Poll": "true"}
-                answer = browser.send(url, headers={"X-Revision": revision, "HX-Request": "true"} | timed)
+                headers = {"X-Revision": revision, "X-Keeps-Sections": "true", "HX-Request": "true"}
+                answer = browser.send(url, headers=headers | timed)
             except (OSError, http.client.HTTPException):
                 answer = None
             if answer is None or answer.status not in (200, 204):

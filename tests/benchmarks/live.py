@@ -11,7 +11,7 @@ from playwright.sync_api import sync_playwright
 
 from tests.benchmarks import crowd
 from tests.benchmarks.dashboard import cpu_seconds, resident_bytes
-from tests.benchmarks.fleet import pool_of
+from tests.benchmarks.fleet import LARGE, pool_of
 from tests.benchmarks.pages import lone_fleet_page
 from tests.benchmarks.report import p95, show
 from tests.benchmarks.tabs import MARK, Tab, opened
@@ -23,12 +23,12 @@ FIRST = pool_of(1, "general")
 SAMPLES = 30
 IDLE_SECONDS = 40
 LAST_CHANGE_SECONDS = 15
-NOTE_MARKS = f"""() => {{
-  window.seen = {{}};
-  const main = document.querySelector("main");
-  document.addEventListener("htmx:afterSwap", () => {{
-    for (const [mark] of main.textContent.matchAll(/{MARK.pattern}/g)) {{
-      requestAnimationFrame(() => (seen[mark] ??= Date.now() / 1000));
+QUIET_SECONDS = 2
+NOTE_MARKS = f"""window.seen = {{}};
+for (const name of ["DOMContentLoaded", "htmx:afterSwap"]) {{
+  document.addEventListener(name, () => {{
+    for (const [mark] of document.querySelector("main").textContent.matchAll(/{MARK.pattern}/g)) {{
+      if (!seen[mark]) requestAnimationFrame(() => (seen[mark] ??= Date.now() / 1000));
     }}
   }});
 }}"""
@@ -68,11 +68,12 @@ def _in_chromium(run):
     with sync_playwright() as playwright, contextlib.closing(launch(playwright)) as chromium:
         # Each has a window of its own, since a tab behind another draws only one frame a second.
         pages = [chromium.new_page(), chromium.new_page()]
-        for page, path in zip(pages, (FLEET, FIRST.path()), strict=True):
+        for page in pages:
             page.context.add_cookies([{"name": name, "value": text, "url": origin} for name, text in pairs])
-            with page.expect_response("**/live?*", timeout=120_000):
-                page.goto(origin + path)
-            page.evaluate(NOTE_MARKS)
+            page.add_init_script(NOTE_MARKS)
+        # The first change is written as soon as both documents have arrived, before their scripts have.
+        for page, path in zip(pages, (FLEET, FIRST.path()), strict=True):
+            page.goto(origin + path, wait_until="commit", timeout=120_000)
         yield lambda: [page.evaluate("() => seen") for page in pages]
 
 
@@ -95,7 +96,7 @@ def on_screen(run):
         delays = _wait_for_last(lambda: [each for page in seen() for each in marks.delays(FIRST, page)])
     run.judge("A change on screen, in Chromium", _spread(delays), "under 1 s", p95(delays) < 1)
     later = [each for number, each in enumerate(delays) if number % SAMPLES >= SAMPLES // 3]
-    run.report.add("  without the first third, when charts load", _spread(later))
+    run.report.add("  without the first third", _spread(later))
 
 
 def _tabs(run):
@@ -134,34 +135,64 @@ def _idle(run, tabs, memory_before):
     )
 
 
+def _processor_time(run):
+    return cpu_seconds(run.worker), sum(map(cpu_seconds, run.web))
+
+
 def _busy(run, tabs, lone):
     chance, clicks, pools = random.Random(0), [], sorted(set(tabs.values()))
     with contextlib.closing(Marks(run)) as marks, _in_chromium(run) as seen:
-        began, cpu, changes = time.monotonic(), sum(map(cpu_seconds, run.web)), run.churn.changes
+        began, before, changes = time.monotonic(), _processor_time(run), run.churn.changes
         for _ in range(SAMPLES):
             marks.write(FIRST)
             marks.write(chance.choice(pools))
             time.sleep(chance.uniform(0.3, 0.9))
             clicks.append(run.browser.get("/", 'id="pools"').seconds)
         took = time.monotonic() - began
-        cores, rate = (sum(map(cpu_seconds, run.web)) - cpu) / took, (run.churn.changes - changes) / took
+        worker, web = (
+            (after - each) / took for after, each in zip(_processor_time(run), before, strict=True)
+        )
+        rate = (run.churn.changes - changes) / took
         delays = _wait_for_last(
             lambda: [d for tab, pool in tabs.items() for d in marks.delays(pool, tab.seen)]
         )
         shown = _wait_for_last(lambda: [each for page in seen() for each in marks.delays(FIRST, page)])
     errors = Counter(error for tab in tabs for error in tab.errors)
-    figure, met = f"{_spread(shown)}; {errors.total()} errors", p95(shown) < 3 and not errors
-    run.judge(f"A change on screen among {len(tabs):,} tabs", figure, "under 3 s, with no errors", met)
-    run.judge("  its arrival at those tabs", _spread(delays), "under 3 s", p95(delays) < 3)
+    figure, met = f"{_spread(shown)}; {errors.total()} errors", p95(shown) < 2 and not errors
+    run.judge(f"A change on screen among {len(tabs):,} tabs", figure, "under 2 s, with no errors", met)
+    run.judge("  its arrival at those tabs", _spread(delays), "under 2 s", p95(delays) < 2)
     if on_pools := [
         d for tab, pool in tabs.items() if tab.path != FLEET for d in marks.delays(pool, tab.seen)
     ]:
         run.report.add("  at those on pools", _spread(on_pools))
     figure = f"p95 {show(p95(clicks))}, {p95(clicks) / lone:.1f} times a lone page ({show(lone)})"
     run.judge("  a click meanwhile", figure, "at most 5 times", p95(clicks) <= 5 * lone)
-    run.report.add("  their load", f"web processes {cores:.2f} cores, at {rate:.0f} changes a second")
+    figure = f"{worker + web:.2f} cores: worker {worker:.2f}, web {web:.2f}; {rate:.0f} changes a second"
+    run.judge("  processor time meanwhile", figure, "under 0.75 of a core", worker + web < 0.75)
     if errors:
         run.report.say(f"The errors: {errors.most_common(3)}")
+
+
+def one_machine(run):
+    """What a tab on the large pool is sent for a change that shows, and for one that does not."""
+    tab, sizes = Tab(run.site.port, run.browser.headers, LARGE.path()), {}
+    machines = list(run.server.machines[LARGE.name])[500:505]
+    with run.churn.paused(), opened([tab]):
+        for name, change in {"shown": run.churn.kill_node, "unseen": run.churn.relabel}.items():
+            for machine in machines:
+                time.sleep(QUIET_SECONDS)
+                tab.updates.clear()
+                change(LARGE.name, machine)
+                time.sleep(QUIET_SECONDS)
+                sizes.setdefault(name, []).append(sum(tab.updates))
+    for machine in machines:
+        run.churn.revive_node(LARGE.name, machine)
+    shown, unseen = sizes["shown"], sizes["unseen"]
+    figure, met = f"{median(shown) / 1000:.1f} kB, at most {max(shown) / 1000:.1f}", max(shown) < 10_000
+    run.judge(
+        "Sent to a tab when a Node of the large pool dies", figure, "under 10 kB", met and min(shown) > 0
+    )
+    run.judge("  when a label that it does not show changes", f"{unseen} bytes", "nothing", not any(unseen))
 
 
 def empty_poll(run):

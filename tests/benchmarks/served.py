@@ -28,6 +28,7 @@ PARTS = {
     "browsing": crowd.browsing,
     "poll": live.empty_poll,
     "tabs": crowd.open_tabs,
+    "bytes": live.one_machine,
     "screen": live.on_screen,
     "streams": live.streams,
 }

@@ -1,7 +1,6 @@
 """Open tabs without browsers: each holds a stream and asks for what static/js/live.js would."""
 
 import asyncio
-import base64
 import contextlib
 import functools
 import gzip
@@ -11,7 +10,7 @@ import re
 import threading
 import time
 
-from tests.support.streams import stream_query
+from tests.support.streams import html_of, stream_query
 
 _REGION = re.compile(r'data-live="(\d+)"(?: data-cue="[^"]*")?\s+hx-get="([^"]*)"')
 _CUE = re.compile(r'data-cue="([^"]*)"\s+hx-get="([^"]*)"')
@@ -35,8 +34,7 @@ def _read(text):
 def _read_event(data):
     """Cached, because hundreds of tabs get the same bytes, and the load shares the server's cores."""
     news = json.loads(data)
-    packed = news.pop("html", None)
-    return news, packed and _read(gzip.decompress(base64.b64decode(packed)).decode())
+    return news, _read(html_of(news))
 
 
 class Tab:
@@ -44,6 +42,7 @@ class Tab:
         self.path, self._port, self._headers = path, port, headers
         self.seen = {}  # mark -> when it first arrived
         self.errors = []
+        self.updates = []  # the bytes of each
         self.streaming = asyncio.Event()
         self._cues = {}
 
@@ -76,7 +75,7 @@ class Tab:
     async def _show(self, marks, cues):
         for mark in marks:
             self.seen.setdefault(mark, time.time())
-        before, self._cues = self._cues, cues
+        before, self._cues = self._cues, self._cues | cues
         for url, cue in cues.items():
             if before.get(url, cue) != cue:
                 await self._refresh(url)
@@ -102,9 +101,10 @@ class Tab:
         while True:
             async with asyncio.timeout(SILENT_SECONDS):
                 name, _, data = (await reader.readuntil(b"\n\n")).partition(b"\ndata: ")
-            if name == b"event: changed":
+            if name == b"event: update":
                 news, content = _read_event(data)
-                if not content:
+                self.updates.append(len(data))
+                if not news["revision"]:
                     await self._refresh(news["url"])
                 elif news["url"] == self.path:
                     await self._show(*content)

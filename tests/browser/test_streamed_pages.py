@@ -15,7 +15,7 @@ from tests.support.streams import PREFIX, web_site  # noqa: F401
 # Keeps each stream where a test can see it, and counts the regions that it has vouched for.
 WATCH_STREAMS = """window.streams = []; window.vouched = 0;
 window.EventSource = class extends EventSource {
-  constructor(url) { super(url); streams.push(this); this.addEventListener("current", () => vouched++); }
+  constructor(url) { super(url); streams.push(this); this.addEventListener("update", () => vouched++); }
 };"""
 BUFFERING = "proxy_ignore_headers X-Accel-Buffering; gzip on; gzip_types text/event-stream;"
 HIDE = """(hidden) => {

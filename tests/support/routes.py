@@ -114,7 +114,6 @@ ROUTES = [
     Route("/activity", lists=True),
     Route("/activity?q=workers", lists=True),
     Route("/activity.csv", lists=True),
-    Route(f"/activity/{POOL}"),
     Route("/timeline", lists=True),
     Route("/timeline?format=csv", lists=True),
     Route(f"/timeline/{POOL}?until=2026-01-01"),  # a chart that ends now differs at each reading

@@ -79,7 +79,7 @@ def stream_query(regions):
 
 
 def html_of(news):
-    return gzip.decompress(base64.b64decode(news["html"])).decode()
+    return "".join(gzip.decompress(base64.b64decode(each)).decode() for each in news["sections"].values())
 
 
 class StreamClient:

@@ -12,7 +12,7 @@ from pools.campaigns.models import Campaign
 from pools.history.problems.models import Fault
 from pools.history.rollouts.models import Rollout
 from pools.notifications.models import Delivery
-from tests.support.objects import CORE, Fleet, put, set_condition
+from tests.support.objects import CORE, Fleet, ago, put, set_condition
 from tests.support.people import account, bearer
 from tests.support.problems import kubelet_says
 from tests.support.routes import scale
@@ -42,6 +42,7 @@ class Tenant:
         # It is hours old, so that its age reads the same from one minute to the next.
         kubelet_says(fleet.machines(raw)[0], now - timedelta(hours=3), self.words)
         mirror.put(*fleet.objects, blind, now=now)
+        self._mirror, self._machine, self._is_ready = mirror, fleet.machines(raw)[1], True
         wait_for(lambda: self._upgrade(mirror, raw, version))
         Delivery.objects.create(key=name, management=mirror.name, namespace=namespace, event=name, due=None)
         self.names["problem"] = wait_for(Fault.objects.filter(place__cluster=name).first).problem
@@ -84,6 +85,11 @@ class Tenant:
         )
         pause = post("", {"action": "pause", "target": scale(8)["target"]})
         self.names |= {"action": plan["id"], "own_plan": pause["id"]}
+
+    def flip_a_node(self):
+        self._is_ready = not self._is_ready
+        set_condition(self._machine, "NodeReady", str(self._is_ready), since=ago(hours=3))
+        self._mirror.put(self._machine).flush()
 
     def renew_access(self):
         """Admins use these up."""

@@ -10,8 +10,6 @@ OWNER = "capi:owner"
 WORKERS = f"{PREFIX}workers"
 """Sorted set: worker ID -> when it last checked in."""
 BROKER = f"{PREFIX}celery:"
-CHANGES = f"{PREFIX}changes"
-"""Channel: the topics that have changed, with spaces between."""
 DATABASE_OUTAGE = f"{PREFIX}database:outage"
 """Hash that expires: since when the database has taken no writes, why, and when one last failed."""
 TOLD_OF_OUTAGE = f"{PREFIX}database:told"
@@ -130,13 +128,3 @@ def place(namespace: str, kind: str, name: str) -> str:
 def turn(job: str) -> str:
     """String that expires: set when a worker starts this periodic job."""
     return f"{PREFIX}turn:{job}"
-
-
-def topic(management: str = "", namespace: str = "") -> str:
-    """The name under which a change to the mirror is announced. An empty part means any."""
-    return f"mirror:{management}/{namespace}"
-
-
-def rendering_key(digest: str) -> str:
-    """String that expires: part of a page, for every web process to use."""
-    return f"{PREFIX}rendering:{digest}"

@@ -13,7 +13,7 @@ from redis.client import Pipeline
 
 from topology.graph.joined import ClusterRecords, PoolRecords
 from topology.mirror.copies import Holders, Joined, Rows, Tables
-from topology.mirror.keys import Digests, Holder, Keys, Table, holder_named, name_of, place
+from topology.mirror.keys import Holder, Keys, Table, holder_named, name_of, place
 from topology.mirror.packing import unpack
 from topology.mirror.refusals import write_refusal
 from topology.mirror.status import ManagementStatus, judge
@@ -105,15 +105,6 @@ class MirrorReader:
         pipeline.hget(Keys(management).table("pools"), name_of(key))
         (status,), (summary,) = self._execute(pipeline, [management])
         return (status, msgspec.json.decode(summary, type=summary_type)) if summary else None
-
-    def pool_revision(self, management: str, key: PoolKey) -> tuple[ManagementStatus, str] | None:
-        """For polling: the status and `PoolData.revision`, with no record fetched."""
-        if management not in self.managements:
-            return None
-        pipeline = self._redis.pipeline()
-        pipeline.hget(Keys(management).digests, name_of(key))
-        (status,), (digest,) = self._execute(pipeline, [management])
-        return (status, Digests.parse(digest).shown) if digest else None
 
     def cluster(
         self, management: str, key: ClusterKey, pool_type: type[P], cluster_type: type[C]

@@ -15,7 +15,6 @@ from topology.mirror import packing
 from topology.mirror.batch import Batch
 from topology.mirror.commit import Snapshot
 from topology.mirror.keys import (
-    CHANGES,
     MAX_REMOVALS,
     Digests,
     Holder,
@@ -26,9 +25,9 @@ from topology.mirror.keys import (
     name_of,
     place,
     summary_table,
-    topic,
 )
 from topology.mirror.leases import Lease
+from topology.mirror.topics import CHANGES, holder_topic, topics_changed
 from topology.records import ClusterClass, ClusterKey, Controller, Record, Ref, Unseen, Workload
 
 _encode = msgspec.json.Encoder().encode
@@ -78,6 +77,7 @@ class Store:
         self._holders: dict[str, tuple[Holder, ...]] = {}
         self._moved: set[str] = set()
         self._changed_namespaces: set[str] = set()
+        self._changed_holders: set[Holder] = set()
         self._batch = Batch()
         self._batch.command("DEL", keys.places, keys.classes, *map(keys.removals, get_args(Table)))
         # Redis may have been flushed or rolled back, so readers must not build on their earlier copies.
@@ -104,7 +104,8 @@ class Store:
         if digests == before or self._inherited.pop(holder, None) == str(digests):
             return
 
-        self._changed_namespaces.add(holder.namespace)
+        if digests.shown != before.shown:
+            self._changed_holders.add(holder)
         if new:
             self._batch.command("DEL", keys.records(name))
         self._batch.set_fields(keys.records(name), {f: packing.compress(v) for f, v in written.items()})
@@ -122,7 +123,7 @@ class Store:
             self._compare(holder, held, [() for _ in held.groups])
         elif not self._inherited.pop(holder, None):
             return
-        self._changed_namespaces.add(holder.namespace)
+        self._changed_holders.add(holder)
         self._batch.command("DEL", self._keys.records(name))
         self._batch.command("HDEL", self._keys.digests, name)
         self._delete(summary_table(holder), name)
@@ -152,10 +153,13 @@ class Store:
         return True
 
     def _announce(self, batch: Batch) -> None:
+        holders, self._changed_holders = self._changed_holders, set()
         namespaces, self._changed_namespaces = self._changed_namespaces, set()
+        namespaces.update(each.namespace for each in holders)
         batch.set_fields(self._keys.revisions, dict.fromkeys(namespaces, self._next))
-        topics = [topic(self._keys.management, each) for each in ("", *namespaces)]
-        batch.command("PUBLISH", CHANGES, " ".join([topic(), *topics]))
+        topics = topics_changed("mirror", self._keys.management, namespaces)
+        topics.update(holder_topic(self._keys.management, each) for each in holders)
+        batch.command("PUBLISH", CHANGES, " ".join(topics))
 
     def _write(self, table: Table, field: str, value: bytes) -> None:
         self._batch.command("HSET", self._keys.table(table), field, value)

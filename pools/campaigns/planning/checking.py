@@ -29,6 +29,7 @@ from pools.campaigns.planning.lineup import LINEUP_GUARDS, behind, lineup_guards
 from pools.campaigns.planning.own_plans import Known, OwnPlan, own_plans, unread_plans
 from pools.campaigns.running.lease import CampaignLease
 from pools.campaigns.states import NOT_CHECKED
+from pools.fleet.changes import publish_change
 from pools.fleet.errors import DomainError
 from pools.fleet.view import FleetView
 from topology.graph.joined import PoolRecords
@@ -66,6 +67,7 @@ def check_preview(lease: CampaignLease) -> None:
             for steps in found:
                 with lease.saving():
                     CampaignStep.objects.bulk_update(steps, _FOUND, batch_size=100)
+                    publish_change("campaigns")
     finally:
         _PREVIEWS_AT_ONCE.release()
     if not unchecked.all().exists():

@@ -95,7 +95,7 @@ def _in_its_burst(faults: QuerySet[Fault], problem_id: int) -> list[Fault]:
 
 
 def problems_version(view: FleetView) -> object:
-    """For render_live: changes when a problem in view does."""
+    """Changes when a problem in view does."""
     return (
         _faults(view)
         .filter(closed_at=None)

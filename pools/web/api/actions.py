@@ -18,7 +18,7 @@ from pools.fleet.view import FleetView
 from pools.history.rollouts.previous_recipe import recipe_history
 from pools.web.api import action_schemas
 from pools.web.api.schemas import Items
-from pools.web.scope import view_of
+from pools.web.visit import view_of
 
 router = Router(tags=["Actions"])
 

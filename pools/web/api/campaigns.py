@@ -19,7 +19,7 @@ from pools.fleet.contents import not_live
 from pools.web.api import campaign_schemas
 from pools.web.api.action_schemas import Confirmation
 from pools.web.api.schemas import Items
-from pools.web.scope import view_of
+from pools.web.visit import view_of
 
 router = Router(tags=["Campaigns"])
 

@@ -13,7 +13,7 @@ from pools.fleet.search import MAX_QUERY
 from pools.status.health.findings import Health
 from pools.web.api.schemas import FindingOut, Items, SelectorWindow
 from pools.web.links import cluster_url
-from pools.web.scope import view_of
+from pools.web.visit import view_of
 
 router = Router(tags=["Fleet"])
 

@@ -8,7 +8,7 @@ from ninja import Field, Router, Schema
 from pools.history.lookup import look_up
 from pools.web.api.departed import DepartedMachineOut
 from pools.web.api.machines import Coverage, FleetMachineOut, coverage_of
-from pools.web.scope import view_of
+from pools.web.visit import view_of
 
 router = Router(tags=["Fleet"])
 MOST_CANDIDATES = 10

@@ -13,7 +13,7 @@ from pools.status.machine_rows import STATE_ORDER, MachineRow
 from pools.web.api.departed import DepartedMachineOut, departed_items
 from pools.web.api.schemas import MachineOut, SelectorWindow
 from pools.web.links import fleet_machine_url
-from pools.web.scope import view_of
+from pools.web.visit import view_of
 
 router = Router(tags=["Fleet"])
 

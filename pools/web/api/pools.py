@@ -22,7 +22,7 @@ from pools.web.api.schemas import (
     Window,
 )
 from pools.web.links import hit_url
-from pools.web.scope import view_of
+from pools.web.visit import view_of
 from topology.graph.tree import edges, pool_tree
 from topology.records import PoolKey
 

@@ -18,7 +18,7 @@ from pools.history.problems.models import Ending
 from pools.history.problems.problem import Problem, ShownFault
 from pools.web.api.schemas import Items, SelectorWindow
 from pools.web.links import sighting_url
-from pools.web.scope import view_of
+from pools.web.visit import view_of
 
 router = Router(tags=["Problems"])
 _IN_A_LIST = 10

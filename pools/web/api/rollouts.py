@@ -17,7 +17,7 @@ from pools.status.state.recipe import RecipeDiff
 from pools.web.api import rollout_schemas
 from pools.web.api.schemas import Items, SelectorWindow, Window
 from pools.web.rollout_figures import timeline_rows
-from pools.web.scope import view_of
+from pools.web.visit import view_of
 from topology.records import PoolKey
 
 router = Router(tags=["Rollouts"])
@@ -88,7 +88,7 @@ def list_sizes(
 ) -> dict[str, Any]:
     """Desired and ready machines, oldest first. Each sample holds until the next."""
     view, key = view_of(request), PoolKey(namespace, kind.lower(), name)
-    view.pool_version(management, key)  # refuses a pool that is not the caller's to see
+    view.pool_summary(management, key)  # refuses a pool that is not the caller's to see
     since = view.now - timedelta(hours=query.hours)
     samples = queries.sizes(management, key, since)
     gaps = queries.gaps(management, max(since, samples[0].at), view.now) if samples else []

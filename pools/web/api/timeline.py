@@ -10,8 +10,8 @@ from pools.fleet.errors import InputError
 from pools.fleet.view import FleetView
 from pools.history.reading import TOPICS, TimelineFilter, TimelineSubject, matching, read_page, subject_named
 from pools.web.api.schemas import MOST_ITEMS, Items, SelectorWindow
-from pools.web.scope import view_of
 from pools.web.timeline_rows import shown
+from pools.web.visit import view_of
 
 router = Router(tags=["Timeline"])
 

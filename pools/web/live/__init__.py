@@ -1,1 +1,1 @@
-"""Pushes changes to open tabs, as server-sent events. docs/live-updates.md explains the whole."""
+"""Live pages: sections, the store of their renderings, and the streams that carry them to open tabs."""

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable
 from redis import RedisError
 
 from pools.fleet.connections import mirror, redis_client
-from pools.fleet.contents import version_of
 from pools.fleet.database_outage import current_outage
-from topology.mirror.keys import CHANGES
+from pools.web.live.inputs import states_input
+from topology.mirror.topics import CHANGES
 
 logger = logging.getLogger(__name__)
 
@@ -21,14 +21,15 @@ _DEAF_AFTER_SECONDS = 5.0
 class ChangeListener:
     """Times are those of `time.monotonic`."""
 
-    def __init__(self, on_change: Callable[[], object]) -> None:
-        self._on_change = on_change
+    def __init__(self) -> None:
+        self._on_change: Callable[[], object] = lambda: None
         self._changed: dict[str, float] = {}
         self._all_changed = time.monotonic()
         self._heard = float("-inf")
         self._statuses: object = None
 
-    def start(self) -> None:
+    def start(self, on_change: Callable[[], object]) -> None:
+        self._on_change = on_change
         threading.Thread(target=self._run, name="changes", daemon=True).start()
 
     @property
@@ -76,7 +77,7 @@ class ChangeListener:
 
     def _compare_statuses(self) -> None:
         """These are polled, because neither a worker that dies nor a key that expires announces anything."""
-        statuses = version_of(mirror().statuses(), with_data=False), current_outage()
+        statuses = states_input(mirror().statuses()), current_outage()
         if statuses != self._statuses:
             self._statuses = statuses
             self._change_all()
@@ -84,3 +85,7 @@ class ChangeListener:
     def _change_all(self) -> None:
         self._all_changed = time.monotonic()
         self._on_change()
+
+
+# Only `web` starts it. Under another server it is never listening, and every poll reads its inputs.
+listener = ChangeListener()

@@ -9,14 +9,8 @@ from django.db import close_old_connections
 from django.http import HttpRequest
 from django.utils import timezone
 
-from pools.access.models import Grant, Membership, Token
+from pools.access.models import Grant, Token
 from pools.access.principal import Principal, load_principal, maker_of, principal_of
-from pools.web.live.tables import table_topic
-
-# The tables that say who a caller is, and what they may see.
-ACCESS_TOPICS = frozenset(
-    table_topic(each._meta.db_table) for each in (Session, User, Membership, Grant, Token)
-)
 
 
 class StreamReader(NamedTuple):

@@ -1,98 +1,63 @@
-"""Serves a page, and the updates that keep it current. static/js/live.js asks for them, or is sent them."""
+"""Draws one section, and names the result by what it shows."""
 
+import base64
+import gzip
 import hashlib
-import zlib
-from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple, cast
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
-from django.http import HttpRequest, HttpResponse
-from django.template.loader import render_to_string
-from django.utils.cache import patch_vary_headers
-from django.utils.crypto import salted_hmac
-from django_htmx.middleware import HtmxDetails
+from django.template.loader import get_template
+from jinja2 import Template
 
-from pools.web.live.render_cache import Renderings, shared_between_processes
-from pools.web.scope import view_of
+from pools.web.context import section_context
+from pools.web.live.sections import Section
+from pools.web.visit import Visit
 
-# Pages are rendered again this often even with no change, for content that depends on the time.
-REDRAW_SECONDS = 30
-# Keys in a request's environment, which no header can set.
-ASKED_BY_STREAM = "capi_dashboard.asked_by_stream"
-TOPICS_READ = "capi_dashboard.topics_read"
-SHARED_WITH = "capi_dashboard.shared_with"
-
-_renderings = Renderings()
+# static/js/times.js keeps these current, so they are no change of content.
+_AGES = re.compile(r"(<time [^>]*data-show[^>]*>)[^<]*")
+_SHELL_BLOCKS = ("title", "head")
+_FIRST_BLOCKS = ("content", "heading")
 
 
-class Revision(NamedTuple):
-    state: str
-    """Changes with the data and the reader's roles."""
-    period: str
-    """Changes with the clock."""
-    seal: str
-    """Proves that the address is a live region's."""
+@dataclass(frozen=True)
+class Rendering:
+    digest: str
+    html: str
+    shell: dict[str, str]
+    """The page's title and assets, if this is its first section."""
 
-    def __str__(self) -> str:
-        return ".".join(self)
-
-
-class LiveContent(NamedTuple):
-    revision: Revision
-    render: Callable[[], str]
-    shared: bool
+    @cached_property
+    def packed(self) -> str:
+        """Gzipped, in Base64. A stream is not compressed, since a compressor for each would take 300 kB."""
+        return base64.b64encode(gzip.compress(self.html.encode(), compresslevel=5)).decode()
 
 
-def htmx_of(request: HttpRequest) -> HtmxDetails:
-    """`request.htmx`, with its type. It is true of a request that htmx sent."""
-    return cast(HtmxDetails, request.htmx)  # type: ignore[attr-defined]
+def render_section(section: Section, visit: Visit, extra: Mapping[str, Any] | None = None) -> Rendering:
+    template = _template(section)
+    context = template.new_context({**section_context(visit), **section.context(), **(extra or {})})
+    blocks = template.blocks
+    body = "".join((blocks[section.block] if blocks else template.root_render_func)(context)).strip()
+    leads = section.block in _FIRST_BLOCKS
+    shell = {name: "".join(blocks[name](context)) for name in _SHELL_BLOCKS if leads and name in blocks}
+    name = re.sub(r"\W+", "-", f"{section.template.removesuffix('.html')}-{section.block}")
+    shown = name + _AGES.sub(r"\1", body)
+    digest = hashlib.sha256(shown.encode()).hexdigest()[:12]
+    return Rendering(digest, f'<div id="section-{name}" data-digest="{digest}">{body}</div>', shell)
 
 
-def seal_of(path: str) -> str:
-    return salted_hmac("live region", path, algorithm="sha256").hexdigest()[:16]
+def is_of_a_whole_page(section: Section) -> bool:
+    """Other templates fill a region inside a page."""
+    return "title" in _template(section).blocks
 
 
-def render_live(
-    request: HttpRequest,
-    template: str,
-    version: object,
-    context: Callable[[], dict[str, Any]],
-    *,
-    audience: Hashable = None,
-) -> HttpResponse:
-    """`version` is anything whose repr changes when the page should; `context` runs only if it has.
+def _template(section: Section) -> Template:
+    template: Template = get_template(section.template).template  # type: ignore[attr-defined]
+    return template
 
-    The version must follow from the address and the caller's roles, and ignore what they may not see.
 
-    Callers with the same `audience` may get the same rendering of an update. It must be all that the content
-    takes from the caller, which rules out a name or a CSRF token. A whole page is never shared.
-    """
-    view, path = view_of(request), request.get_full_path()
-    # Offset the period by the address, so that open tabs are not all rendered again at once.
-    period = int(view.now.timestamp() + zlib.crc32(path.encode())) // REDRAW_SECONDS
-    subject = repr((version, path, view.database_outage))
-    state = hashlib.sha256(f"{subject}{view.principal.fingerprint}".encode()).hexdigest()[:16]
-    revision = Revision(state, str(period), seal_of(path))
-    shown = request.headers.get("X-Revision")
-    request.META[TOPICS_READ] = frozenset(view.topics)
-    request.META[SHARED_WITH] = view.principal.scoped_roles if audience else ()
-
-    def draw() -> str:
-        return render_to_string(
-            template, context() | {"revision": str(revision), "fragment": bool(shown)}, request
-        )
-
-    def render() -> str:
-        if not (shown and audience):
-            return draw()
-        key = subject, period, audience
-        return _renderings.get(key, lambda: shared_between_processes(key, draw))
-
-    if shown == str(revision) or ASKED_BY_STREAM in request.META:
-        response = HttpResponse(status=204)
-        response.live_content = LiveContent(revision, render, bool(audience))  # type: ignore[attr-defined]
-    else:
-        response = HttpResponse(render())
-    response["X-Revision"] = str(revision)
-    response["Cache-Control"] = "no-store"
-    patch_vary_headers(response, ["X-Revision"])
-    return response
+def revision_of(renderings: Sequence[Rendering]) -> str:
+    """It lists the sections' digests, so that any process can tell which ones a tab lacks."""
+    return ".".join(each.digest for each in renderings)

@@ -4,7 +4,7 @@ from redis import RedisError
 
 from pools.history.rollouts.models import Rollout
 from pools.web.api import pools
-from pools.web.scope import view_of
+from pools.web.visit import view_of
 from tests.support.eks import eks
 from tests.support.objects import Fleet, put, ref_to, set_condition
 from tests.support.waiting import wait_for

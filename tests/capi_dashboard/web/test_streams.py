@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import socket
 import sqlite3
 
@@ -9,10 +10,11 @@ import pytest
 
 from pools.access.principal import ANONYMOUS
 from pools.web.live.readers import StreamReader
-from pools.web.live.stream import TabStream
-from pools.web.live.subscriptions import Subscription
+from pools.web.live.rendering import Rendering
+from pools.web.live.stream import TabStream, Update
+from pools.web.live.subscriptions import Subscription, parse_region
 from tests.support.commands import Caller, output
-from tests.support.objects import Fleet
+from tests.support.objects import Fleet, set_condition
 from tests.support.streams import PREFIX, StreamClient, html_of, stream_query, web_site  # noqa: F401
 from tests.support.waiting import wait_for
 
@@ -40,14 +42,14 @@ def site(web_site, people, mirrored):  # noqa: F811
 def follow(site):
     with contextlib.ExitStack() as stack:
 
-        def opened(headers, path="/", revision=None, first="current"):
+        def opened(headers, path="/", revision=None, current=True):
             def attempt():
                 tab = stack.enter_context(contextlib.closing(StreamClient(site, headers, path, revision)))
                 return tab.response.status == 200 and tab
 
             tab = wait_for(attempt)
-            name, tab.first = tab.news()
-            assert name == first
+            _, tab.first = tab.news()
+            assert (tab.first["revision"] == tab.revision) == current
             return tab
 
         yield opened
@@ -64,11 +66,9 @@ def test_a_change_is_carried_only_to_those_who_may_see_it(site, people, follow):
     site.shop.deployment("secret")
     site.commit()
     name, news = everything.news()
-    assert (name, news["url"]) == ("changed", f"{PREFIX}/") and "secret" in html_of(news)
+    assert (name, news["url"]) == ("update", f"{PREFIX}/") and "secret" in html_of(news)
     # Nor does a poll show that anything happened.
-    assert (
-        site.get("/", people["narrow"]).headers["X-Revision"].split(".")[0] == narrow.revision.split(".")[0]
-    )
+    assert site.get("/", people["narrow"]).headers["X-Revision"] == narrow.revision
 
     site.lab.deployment("training")
     site.commit()
@@ -76,10 +76,24 @@ def test_a_change_is_carried_only_to_those_who_may_see_it(site, people, follow):
     assert "training" in html and "secret" not in html
 
 
+def test_a_stream_is_sent_only_the_sections_that_changed_and_never_an_export(site, people, follow):
+    revision = site.get(POOL, people["viewer"]).headers["X-Revision"]
+    tab = follow(people["viewer"], f"{POOL}?format=csv", revision, current=False)
+    assert "provider_id" not in html_of(tab.first)
+    machine = site.shop.machines(site.shop.find("MachineDeployment", "web"))[0]
+    machine["metadata"]["labels"]["team"] = "unseen"
+    site.commit()
+    assert tab.news(beats=2) is None
+    set_condition(machine, "NodeReady", "False")
+    site.commit()
+    news = tab.news()[1]
+    assert "Not ready" in html_of(news) and 0 < len(news["sections"]) < len(news["revision"].split("."))
+
+
 def test_a_region_beyond_the_scope_says_the_same_whatever_happens_there(site, people, follow):
     borrowed = site.get(POOL, people["viewer"]).headers["X-Revision"]
-    narrow = follow(people["narrow"], POOL, borrowed, first="changed")
-    assert narrow.first == {"url": PREFIX + POOL}
+    narrow = follow(people["narrow"], POOL, borrowed, current=False)
+    assert narrow.first == {"url": PREFIX + POOL, "revision": "", "sections": {}}
     site.shop = Fleet()
     site.commit()
     assert narrow.news(beats=2) is None
@@ -89,7 +103,7 @@ def test_a_tab_that_comes_back_is_sent_what_it_missed(site, people, follow):
     revision = site.get("/", people["viewer"]).headers["X-Revision"]
     site.shop.deployment("meanwhile")
     site.commit()
-    assert "meanwhile" in html_of(follow(people["viewer"], "/", revision, first="changed").first)
+    assert "meanwhile" in html_of(follow(people["viewer"], "/", revision, current=False).first)
 
 
 def test_data_that_goes_stale_is_sent_though_no_commit_says_so(site, people, follow, mirrored):
@@ -163,7 +177,7 @@ def test_only_live_regions_can_be_followed(site, people):
     def status(*regions):
         return site.get(f"/live?{stream_query(regions)}", people["viewer"]).status
 
-    assert status((2, revision, f"{PREFIX}/?format=csv")) == 204
+    assert status((2, revision, f"{PREFIX}/activity.csv")) == status((2, revision, "/nowhere")) == 204
     assert status((2, revision, "https://example.com/")) == status(("nonsense",)) == 400
     assert status(*[(2, revision, f"{PREFIX}/")] * 9) == 400
     assert site.get(f"/live?{stream_query([(2, revision, f'{PREFIX}/')])}", {}).status == 302
@@ -196,9 +210,10 @@ def test_stopping_ends_the_streams_and_does_not_wait_for_them(site, people, foll
 
 def test_a_slow_reader_is_kept_only_the_latest_of_each_region():
     async def read_late():
-        stream = TabStream(Subscription(StreamReader(ANONYMOUS), []))
+        stream = TabStream(Subscription(StreamReader(ANONYMOUS), [parse_region("2 a.b /", ANONYMOUS)]))
         for number in range(1000):
-            stream.tell("/", b"<%d>" % number)
+            stream.tell(Update("/", [Rendering(each, each, {}) for each in ("a", "c", f"d{number}")]))
         return await anext(stream.chunks())
 
-    assert asyncio.run(read_late()).endswith(b"\n\n<999>")
+    _, update = asyncio.run(read_late()).split(b"event: update\ndata: ")
+    assert html_of(json.loads(update)) == "cd999"

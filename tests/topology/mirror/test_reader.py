@@ -124,7 +124,6 @@ def test_a_management_that_is_no_longer_configured_is_not_served(reader, writing
     writing(fleet, name="retired")
     assert reader.status("retired") is None
     assert reader.pool("retired", WEB, int) is None
-    assert reader.pool_revision("retired", WEB) is None
     assert reader.cluster("retired", SHOP, int, int) is None
     assert reader.locate("retired", "default", "cluster", "shop") is None
 
@@ -156,5 +155,5 @@ def test_round_trips_do_not_grow_with_the_fleet(redis, writing, fleet, monkeypat
     assert trips(reader.summaries, int, int) == 1
     assert trips(reader.machines, str) == 1
     assert trips(reader.pool, "m3", WEB, int) == 1
-    assert trips(reader.pool_revision, "m3", WEB) == 1
+    assert trips(reader.pool_summary, "m3", WEB, int) == 1
     assert trips(reader.cluster, "m3", SHOP, int, int) == 2

@@ -53,7 +53,7 @@ def contents(redis, name):
 
 def test_a_change_writes_only_that_record(redis, reader, writing, fleet):
     writer = writing(fleet)
-    others = reader.pool_revision("east", WORKERS)[1]
+    others = reader.pool("east", WORKERS, int).revision
     machine = fleet.find("Machine", "web-a-1")
     set_condition(machine, "NodeReady", "False")
     writer.apply(map(read, fleet.objects))
@@ -62,7 +62,7 @@ def test_a_change_writes_only_that_record(redis, reader, writing, fleet):
 
     assert re.findall(r"\w+/[\w-]+/default/", command) == ["Machine/web-a-1/default/"]
     assert reader.pool("east", WEB, int).records.machine("web-a-1").is_false("NodeReady")
-    assert reader.pool_revision("east", WORKERS)[1] == others
+    assert reader.pool("east", WORKERS, int).revision == others
 
 
 def test_with_no_change_the_revision_stays_the_same(reader, writing, fleet):

@@ -11,19 +11,20 @@ from pools.actions.log_queries import (
     STATE_GROUPS,
     LogFilter,
     log_version,
-    pool_log_version,
     selected_actions,
     visible,
     with_controls,
 )
 from pools.actions.models import OPEN_STATES, Action, ActionQuerySet, ActionState
 from pools.actions.planning.actions import ACTIONS
-from pools.fleet.errors import InputError, NotFoundError
+from pools.fleet.errors import InputError
 from pools.fleet.periods import period_choices
 from pools.fleet.view import FleetView
 from pools.web.exports import csv_response
-from pools.web.live.rendering import render_live
-from pools.web.scope import view_of
+from pools.web.live import inputs
+from pools.web.live.pages import Declared, live_page
+from pools.web.live.sections import Audience, Input, Section
+from pools.web.visit import Visit, view_of
 from topology.records import PoolKey
 
 PAGE_SIZE = 50
@@ -44,27 +45,28 @@ EXPORTED = (
 )
 
 
-@require_safe
-def activity(request: HttpRequest) -> HttpResponse:
-    view, chosen = view_of(request), LogFilter(request.GET)
+@live_page(Audience.ROLES)
+def activity(visit: Visit) -> Declared:
+    view, chosen = visit.view, LogFilter(visit.query)
 
     def context() -> dict[str, Any]:
         actions = selected_actions(view, chosen.actions(view.principal, view.now))
         return {
             "filter": chosen,
-            **_page(with_controls(actions), request.GET.get("page", "")),
+            **_page(with_controls(actions), visit.query.get("page", "")),
             "tabs": _tabs(chosen, view),
             "most_counted": MOST_COUNTED,
             "periods": period_choices(chosen.cleaned_data.get("hours")),
             "action_names": _action_names(view),
             "narrowed": [
-                (name, request.GET[name])
+                (name, visit.query[name])
                 for name in ("management", "namespace", "cluster", "pool", "author", "since", "until")
-                if request.GET.get(name)
+                if visit.query.get(name)
             ],
         }
 
-    return render_live(request, "actions/activity.html", log_version(view.principal), context)
+    logged = Input(inputs.in_scope(view, "actions"), log_version(view.principal), exact=False)
+    return [Section("actions/activity.html", [logged], context)]
 
 
 @require_safe
@@ -84,28 +86,6 @@ def export(request: HttpRequest) -> HttpResponse:
 def _exported(action: Action) -> list[object]:
     cells = [" ".join(action.names) if name == "names" else getattr(action, name) for name in EXPORTED]
     return [*cells, "; ".join(f"{each.control} by {each.by}" for each in action.controls)]
-
-
-@require_safe
-def pool_activity(
-    request: HttpRequest, management: str, namespace: str, kind: str, name: str
-) -> HttpResponse:
-    view = view_of(request)
-    if not view.can_see(management, namespace):
-        raise NotFoundError
-
-    def context() -> dict[str, Any]:
-        on_pool = visible(view.principal).logged().on_pool(management, namespace, kind, name)
-        actions = with_controls(on_pool.defer("preview"))
-        return {
-            "actions": [
-                *actions.filter(state__in=OPEN_STATES)[:PAGE_SIZE],
-                *actions.exclude(state__in=OPEN_STATES)[:ON_POOL_PAGE],
-            ]
-        }
-
-    version = pool_log_version(management, namespace, kind, name)
-    return render_live(request, "actions/_pool_activity.html", version, context, audience="all in scope")
 
 
 def _page(actions: ActionQuerySet, asked: str) -> dict[str, "Page[Action] | bool"]:
@@ -138,11 +118,23 @@ def _tabs(chosen: LogFilter, view: FleetView) -> list[tuple[str | None, str, int
     ]
 
 
-def activity_card(management: str, key: PoolKey, version: int) -> dict[str, object]:
-    """For actions/_pool_card.html, which asks for `pool_activity` again when the version changes."""
-    query = {"management": management, "namespace": key.namespace, "pool": key.name}
-    return {
-        "url": reverse("pool-activity", args=[management, *key]),
-        "all_url": reverse("activity", query=query),
-        "cue": version,
-    }
+def activity_section(visit: Visit, template: str, management: str, key: PoolKey) -> Section:
+    """The `activity` block of a page that is about one pool."""
+    logged = inputs.pool_log_input(management, key)
+
+    def context() -> dict[str, Any]:
+        query = {"management": management, "namespace": key.namespace, "pool": key.name}
+        return {
+            "all_url": reverse("activity", query=query),
+            "actions": _latest_on(visit.view, management, key) if logged.digest else [],
+        }
+
+    return Section(template, [logged], context, "activity", Audience.SCOPES)
+
+
+def _latest_on(view: FleetView, management: str, key: PoolKey) -> list[Action]:
+    actions = with_controls(visible(view.principal).logged().on_pool(management, *key).defer("preview"))
+    return [
+        *actions.filter(state__in=OPEN_STATES)[:PAGE_SIZE],
+        *actions.exclude(state__in=OPEN_STATES)[:ON_POOL_PAGE],
+    ]

@@ -23,10 +23,10 @@ from pools.fleet.database_outage import report_failure, why_unwritable
 from pools.fleet.errors import NotFoundError, RefusedError
 from pools.history.rollouts.previous_recipe import recipe_history
 from pools.status.wording import counted, words
+from pools.web.access_middleware import from_htmx
 from pools.web.errors import status_of
-from pools.web.live.rendering import htmx_of
 from pools.web.pages.activity.outcome import describe_outcome
-from pools.web.scope import view_of
+from pools.web.visit import view_of
 from topology.graph.joined import PoolRecords
 
 PARAM_PREFIX = "param-"
@@ -104,7 +104,7 @@ def confirm_action(request: HttpRequest, action_id: UUID) -> HttpResponse:
             at_fault = FIELD_AT_FAULT.get(refusal.code)
             context = _plan_context(request, action) | {"error": refusal.message, "at_fault": at_fault}
             return _render(request, draft, "preview", status_of(refusal), **context)
-    if not htmx_of(request):
+    if not from_htmx(request):
         return redirect(action)
     return _render(request, draft, "outcome", **describe_outcome(view, action))
 
@@ -186,7 +186,7 @@ def _render(
         "fields": [(field, draft.params.get(field.name, field.initial)) for field in fields],
         "max_reason": MAX_REASON,
     }
-    template = "actions/_dialog.html" if htmx_of(request) else "actions/new.html"
+    template = "actions/_dialog.html" if from_htmx(request) else "actions/new.html"
     # The header tells actions.js that a 4xx body is the dialog itself, and is to be shown.
     response = render(request, template, context, status=status)
     response["X-Dialog-Step"] = step

@@ -4,14 +4,13 @@ from collections import Counter, defaultdict
 from datetime import datetime, timedelta
 from typing import Any
 
-from django.http import HttpRequest
-
 from pools.fleet.view import FleetView
 from pools.history.past import PAST_STATES, MachineLane, Stretch, lanes
 from pools.history.problems.queries import open_problems
 from pools.history.reading import unwatched
 from pools.status.wording import duration
 from pools.web.charts import Figure, chart_text
+from pools.web.visit import Visit
 from topology.names import shorten
 from topology.records import PoolKey
 
@@ -28,13 +27,13 @@ _FILLS = {
 
 
 def over_time(
-    request: HttpRequest, view: FleetView, management: str, pool: PoolKey, start: datetime, end: datetime
+    visit: Visit, view: FleetView, management: str, pool: PoolKey, start: datetime, end: datetime
 ) -> dict[str, Any]:
     gaps = unwatched(view, management, start, end)
     found = lanes(view, management, pool, (start, end), gaps)
     chosen = {lane.life.id for lane in sorted(found, key=_interest)[:MOST_LANES]}
     shown = [lane for lane in found if lane.life.id in chosen]
-    figure = _figure(request, pool, shown, start, end)
+    figure = _figure(visit, pool, shown, start, end)
     for gap in gaps:
         label = {"text": "Not watched", "font": {"color": "var(--muted)"}}
         wide = (gap.end - gap.start) * 8 > end - start
@@ -74,10 +73,10 @@ def mark_moment(figure: Figure, at: datetime) -> None:
     figure.add_shape(type="line", x0=at, x1=at, yref="paper", y0=0, y1=1, line={"color": "var(--accent)"})
 
 
-def moment_url(request: HttpRequest, at: datetime) -> str:
-    query = request.GET.copy()
+def moment_url(visit: Visit, at: datetime) -> str:
+    query = visit.query.copy()
     query["at"] = at.isoformat().replace("+00:00", "Z")
-    return f"{request.path}?{query.urlencode(safe=':')}#moment"
+    return f"{visit.path}?{query.urlencode(safe=':')}#moment"
 
 
 def _interest(lane: MachineLane) -> tuple[int, float]:
@@ -86,9 +85,7 @@ def _interest(lane: MachineLane) -> tuple[int, float]:
     return worst, -lane.stretches[-1].start.timestamp()
 
 
-def _figure(
-    request: HttpRequest, pool: PoolKey, shown: list[MachineLane], start: datetime, end: datetime
-) -> Figure:
+def _figure(visit: Visit, pool: PoolKey, shown: list[MachineLane], start: datetime, end: datetime) -> Figure:
     bars: dict[str, list[tuple[int, Stretch]]] = defaultdict(list)
     for number, lane in enumerate(shown):
         for stretch in lane.stretches:
@@ -106,7 +103,7 @@ def _figure(
             "showgrid": False,
             "fixedrange": True,
         },
-        uirevision=request.GET.urlencode() or "kept",
+        uirevision=visit.query.urlencode() or "kept",
     )
     for state, (colour, hatching) in _FILLS.items():
         if drawn := bars[state]:
@@ -124,9 +121,7 @@ def _figure(
                 },
                 hovertext=[_hover(shown[number], each) for number, each in drawn],
                 hoverinfo="text",
-                customdata=[
-                    moment_url(request, each.start + (each.end - each.start) / 2) for _, each in drawn
-                ],
+                customdata=[moment_url(visit, each.start + (each.end - each.start) / 2) for _, each in drawn],
             )
     return figure
 

@@ -1,13 +1,12 @@
 """One action's page, and its live progress."""
 
-import contextlib
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from django.views.decorators.http import require_POST, require_safe
+from django.views.decorators.http import require_POST
 from redis import RedisError
 
 from pools.access.sponsors import sign_in_due
@@ -22,10 +21,12 @@ from pools.history.rollouts.cluster_upgrade import ClusterUpgrade, cluster_upgra
 from pools.status.machine_rows import MachineRow
 from pools.status.summary import PoolSummary
 from pools.web.errors import status_of
-from pools.web.live.rendering import render_live
-from pools.web.scope import view_of
+from pools.web.live.pages import Declared, live_page
+from pools.web.live.sections import Audience, Input, Section
+from pools.web.visit import Visit, view_of
 from topology.graph.joined import PoolRecords
 from topology.mirror.reader import PoolData
+from topology.mirror.topics import holder_topic, topics_within
 from topology.records import ClusterKey
 
 # After this, the state of the pool's machines no longer reflects this action.
@@ -42,9 +43,9 @@ class Watched(NamedTuple):
     new: bool = False
 
 
-@require_safe
-def detail(request: HttpRequest, action_id: UUID) -> HttpResponse:
-    view = view_of(request)
+@live_page(Audience.ROLES)
+def detail(visit: Visit, action_id: UUID) -> Declared:
+    view = visit.view
     action = load_action(view, action_id)
     upgrade = _cluster_upgrade(view, action)
 
@@ -57,7 +58,8 @@ def detail(request: HttpRequest, action_id: UUID) -> HttpResponse:
         }
 
     moved = upgrade and (upgrade.live, [each.progress for each in upgrade.parts])
-    return render_live(request, "actions/action.html", (_version(view, action), moved), context)
+    parts = Input(topics_within("mirror", action.management, action.namespace), moved)
+    return [Section("actions/action.html", [_action_input(view, action), parts], context)]
 
 
 def _cluster_upgrade(view: FleetView, action: Action) -> ClusterUpgrade | None:
@@ -71,13 +73,12 @@ def _cluster_upgrade(view: FleetView, action: Action) -> ClusterUpgrade | None:
         return None
 
 
-@require_safe
-def outcome(request: HttpRequest, action_id: UUID) -> HttpResponse:
-    view = view_of(request)
+@live_page(Audience.ROLES)
+def outcome(visit: Visit, action_id: UUID) -> Declared:
+    view = visit.view
     action = load_action(view, action_id)
-    return render_live(
-        request, "actions/_outcome.html", _version(view, action), lambda: describe_outcome(view, action)
-    )
+    shown = _action_input(view, action)
+    return [Section("actions/_outcome.html", [shown], lambda: describe_outcome(view, action))]
 
 
 @require_POST
@@ -132,18 +133,19 @@ def _is_watched(action: Action, now: datetime) -> bool:
     return bool(action.written_at) and recent
 
 
-def _version(view: FleetView, action: Action) -> object:
-    pool: object = None
-    # The log, and the button that pauses a rollout, must work without Redis.
-    with contextlib.suppress(RedisError, DomainError):
-        if _is_watched(action, view.now) and action.plan.pool:
-            pool = view.pool_version(action.management, action.plan.pool)
-    return action.state, action.outcome, action.timeline.count(), pool
+def _action_input(view: FleetView, action: Action) -> Input:
+    topics, pool = topics_within("actions", action.management, action.namespace), None
+    if action.plan.pool:
+        topics.add(holder_topic(action.management, action.plan.pool))
+    if found := _live_pool(view, action):
+        pool = found.revision
+    return Input(topics, (action.state, action.outcome, action.timeline.count(), pool), exact=False)
 
 
 def _live_pool(view: FleetView, action: Action) -> PoolData[PoolSummary] | None:
     if not (_is_watched(action, view.now) and action.plan.pool):
         return None
+    # The log, and the button that pauses a rollout, must work without Redis.
     try:
         found = view.pool(action.management, action.plan.pool)
     except (RedisError, DomainError):

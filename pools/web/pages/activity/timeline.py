@@ -4,9 +4,8 @@ from datetime import timedelta
 from typing import Any
 
 from django.db.models import Max
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
 from django.utils.http import content_disposition_header
-from django.views.decorators.http import require_safe
 
 from pools.fleet.errors import InputError
 from pools.fleet.periods import period_choices
@@ -24,11 +23,13 @@ from pools.history.reading import (
 )
 from pools.status.wording import moment
 from pools.web.exports import csv_response
-from pools.web.live.rendering import render_live
+from pools.web.live import inputs
+from pools.web.live.pages import Declared, live_page
+from pools.web.live.sections import Audience, Input, Section
 from pools.web.pages.activity import lanes
 from pools.web.pages.fleet import departed
-from pools.web.scope import view_of
 from pools.web.timeline_rows import ShownEntry, as_markdown, shown
+from pools.web.visit import Visit
 from topology.records import PoolKey
 
 PAGE_SIZE = 50
@@ -37,35 +38,34 @@ DRAWN_BY_DEFAULT = timedelta(hours=36)
 AROUND_A_MOMENT = timedelta(hours=1)
 
 
-@require_safe
-def fleet_page(request: HttpRequest) -> HttpResponse:
-    return _respond(request, TimelineSubject())
+@live_page(Audience.SCOPES)
+def fleet_page(visit: Visit) -> Declared:
+    return _respond(visit, TimelineSubject())
 
 
-@require_safe
-def page(request: HttpRequest, management: str, namespace: str, kind: str, name: str) -> HttpResponse:
-    view = view_of(request)
-    if kind == "machine" and (life := departed.asked_for(request, view, management, namespace)):
-        return _respond(request, TimelineSubject(management, life.place.pool, life))
-    return _respond(request, subject_named(view, management, namespace, kind, name))
+@live_page(Audience.SCOPES)
+def page(visit: Visit, management: str, namespace: str, kind: str, name: str) -> Declared:
+    view = visit.view
+    if kind == "machine" and (life := departed.asked_for(visit, view, management, namespace)):
+        return _respond(visit, TimelineSubject(management, life.place.pool, life))
+    return _respond(visit, subject_named(view, management, namespace, kind, name))
 
 
-def _respond(request: HttpRequest, subject: TimelineSubject) -> HttpResponse:
-    view, chosen = view_of(request), TimelineFilter(request.GET)
+def _respond(visit: Visit, subject: TimelineSubject) -> Declared:
+    view, chosen = visit.view, TimelineFilter(visit.query)
     chosen.check()
     if (at := chosen.time("at")) and at > view.now:
         raise InputError(f"at: that is in the future. It is now {moment(view.now)}.")
-    if request.GET.get("format"):
-        return _export(request, view, subject, chosen)
+    if visit.export_format:
+        return _export(visit, view, subject, chosen)
     latest = matching(view, subject, chosen).values_list("id", flat=True).first()
     # An entry can be dated before the latest, so the highest ID in scope counts too.
     entries = HistoryEntry.objects.all()
     if scope := view.principal.scope_filter():
         entries = entries.filter(cluster_id__in=Place.objects.filter(scope).values("cluster_id"))
-    version = latest, entries.aggregate(Max("id"))
-    return render_live(
-        request, "timeline/page.html", version, lambda: _context(request, view, subject, chosen)
-    )
+    topics = inputs.in_scope(view, "history", "actions")
+    written = Input(topics, (latest, entries.aggregate(Max("id"))), exact=False)
+    return [Section("timeline/page.html", [written], lambda: _context(visit, view, subject, chosen))]
 
 
 def _name(subject: TimelineSubject) -> str:
@@ -73,7 +73,7 @@ def _name(subject: TimelineSubject) -> str:
 
 
 def _context(
-    request: HttpRequest, view: FleetView, subject: TimelineSubject, chosen: TimelineFilter
+    visit: Visit, view: FleetView, subject: TimelineSubject, chosen: TimelineFilter
 ) -> dict[str, Any]:
     found = read_page(view, subject, chosen, PAGE_SIZE)
     pool = subject.within if isinstance(subject.within, PoolKey) and not subject.life else None
@@ -81,14 +81,14 @@ def _context(
         "subject": subject,
         "name": _name(subject),
         "rows": [
-            (row, lanes.moment_url(request, row.at) if pool else "") for row in map(shown, found.merged())
+            (row, lanes.moment_url(visit, row.at) if pool else "") for row in map(shown, found.merged())
         ],
         "next": found.next,
         "topics": list(TOPICS),
         "periods": period_choices(chosen.cleaned_data["hours"]),
         "chosen": chosen.cleaned_data,
         "pool": pool,
-        "kept_on_picking": [(name, value) for name, value in request.GET.items() if name != "at"],
+        "kept_on_picking": [(name, value) for name, value in visit.query.items() if name != "at"],
     }
     if subject.within is None:
         return context
@@ -104,7 +104,7 @@ def _context(
         if start is None and at and at <= end:
             start, end = at - AROUND_A_MOMENT, min(end, at + AROUND_A_MOMENT)
         start = start or end - DRAWN_BY_DEFAULT
-        drawing = lanes.over_time(request, view, subject.management, pool, start, end)
+        drawing = lanes.over_time(visit, view, subject.management, pool, start, end)
         context |= drawing
         if at:
             lanes.mark_moment(drawing["figure"], at)
@@ -112,16 +112,14 @@ def _context(
     return context
 
 
-def _export(
-    request: HttpRequest, view: FleetView, subject: TimelineSubject, chosen: TimelineFilter
-) -> HttpResponse:
-    if request.GET["format"] not in ("csv", "md"):
+def _export(visit: Visit, view: FleetView, subject: TimelineSubject, chosen: TimelineFilter) -> HttpResponse:
+    if visit.query["format"] not in ("csv", "md"):
         raise InputError("format: give csv or md.")
     if matching(view, subject, chosen)[MOST_EXPORTED:].exists():
         raise InputError(f"An export holds at most {MOST_EXPORTED:,} entries. Choose a shorter period.")
     rows = [shown(each) for each in reversed(read_page(view, subject, chosen, MOST_EXPORTED).merged())]
     name = _name(subject) or "fleet"
-    if request.GET["format"] == "csv":
+    if visit.query["format"] == "csv":
         return csv_response(f"{name}-timeline", ShownEntry._fields, rows)
     start, until, topic = chosen.start(view.now), chosen.time("until"), chosen.cleaned_data["topic"]
     notes = [f"From {moment(start) if start else 'the first entry'} to {moment(until or view.now)}."]

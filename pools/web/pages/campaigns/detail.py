@@ -15,13 +15,15 @@ from pools.campaigns import controls, step_controls
 from pools.campaigns.models import Campaign
 from pools.campaigns.states import ADVANCING, BY_HAND, STEP_STALLED, STILL_ROLLING, UNFINISHED, CampaignState
 from pools.campaigns.visibility import CampaignPart, load_campaign
-from pools.fleet.contents import version_of
 from pools.fleet.errors import ConflictError, InputError, RefusedError
-from pools.web.live.rendering import render_live
+from pools.web.live import inputs
+from pools.web.live.pages import Declared, live_page, serves
+from pools.web.live.sections import Audience, Input, Section
 from pools.web.pages.action_buttons import one_pool_button
-from pools.web.pages.campaigns.preview import preview_page
+from pools.web.pages.campaigns.preview import preview_sections, refused_preview
 from pools.web.pages.campaigns.rows import campaign_context, to_roll_back
-from pools.web.scope import view_of
+from pools.web.visit import Visit, view_of
+from topology.mirror.topics import topics_within
 
 _NEGLECTED_AFTER = timedelta(seconds=30)
 _LATEST_ENTRIES = 15
@@ -33,17 +35,24 @@ _STATES_AFTER = {
 }
 
 
+@live_page(Audience.PERSON)
+def _shown(visit: Visit, campaign_id: UUID) -> Declared:
+    part = load_campaign(visit.view, campaign_id)
+    is_preview = part.campaign.state == CampaignState.PLANNED
+    return preview_sections(visit, part) if is_preview else _progress(visit, part)
+
+
+@serves(_shown)
 @require_http_methods(["GET", "HEAD", "POST"])
 def page(request: HttpRequest, campaign_id: UUID) -> HttpResponse:
+    if request.method != "POST":
+        reason = _refused_reason(request)
+        return _shown.respond(request, {"campaign_id": campaign_id}, {"reason": reason} if reason else None)
     part = load_campaign(view_of(request), campaign_id)
-    if request.method == "POST":
-        return _confirm(request, part) if "confirm" in request.POST else _control(request, part)
-    if part.campaign.state == CampaignState.PLANNED:
-        return preview_page(request, part)
-    return _progress(request, part)
+    return _confirm(request, part) if "confirm" in request.POST else _control(request, part)
 
 
-def _progress(request: HttpRequest, part: CampaignPart) -> HttpResponse:
+def _progress(visit: Visit, part: CampaignPart) -> list[Section]:
     campaign, view = part.campaign, part.view
     statuses = None  # It must still be possible to pause a campaign when Redis is down.
     with suppress(RedisError):
@@ -51,10 +60,10 @@ def _progress(request: HttpRequest, part: CampaignPart) -> HttpResponse:
 
     def context() -> dict[str, Any]:
         timeline = part.timeline[::-1]
-        entries = timeline if "history" in request.GET else timeline[:_LATEST_ENTRIES]
+        entries = timeline if "history" in visit.query else timeline[:_LATEST_ENTRIES]
         involved = {step.management for step in part.steps}
         overdue = campaign.due is not None and view.now - campaign.due > _NEGLECTED_AFTER
-        return campaign_context(request, part) | {
+        return campaign_context(visit, part) | {
             "statuses": [each for each in statuses or () if each.name in involved],
             "unreadable": statuses is None,
             "neglected": overdue and campaign.state in ADVANCING and not part.held_up,
@@ -65,16 +74,19 @@ def _progress(request: HttpRequest, part: CampaignPart) -> HttpResponse:
             "waits_on_rollout": (STILL_ROLLING, STEP_STALLED),
             "entries": entries,
             "earlier": len(timeline) - len(entries),
-            "reason": _refused_reason(request),
+            "reason": "",
         }
 
-    version = campaign.revision, campaign.cause, campaign.timeline.count(), statuses and version_of(statuses)
-    return render_live(request, "campaigns/page.html", (version, part.sign_in_due), context)
+    digest = campaign.revision, campaign.cause, campaign.timeline.count(), part.sign_in_due
+    stored = Input(topics_within("campaigns"), digest, exact=False)
+    fleet = inputs.fleet_input(view) if statuses else Input((), statuses)
+    return [Section("campaigns/page.html", [stored, fleet], context)]
 
 
 def _refused_reason(request: HttpRequest) -> str:
     """Taking it out of the session is a write, which must not fail the page."""
-    return "" if view_of(request).database_outage else str(request.session.pop(_REFUSED_REASON, ""))
+    waits = _REFUSED_REASON in request.session and "X-Revision" not in request.headers
+    return str(request.session.pop(_REFUSED_REASON)) if waits and not view_of(request).database_outage else ""
 
 
 def _confirm(request: HttpRequest, part: CampaignPart) -> HttpResponse:
@@ -85,7 +97,7 @@ def _confirm(request: HttpRequest, part: CampaignPart) -> HttpResponse:
     except RefusedError as refusal:
         # After a second click it is running already, which is what was asked for.
         if campaign.state == CampaignState.PLANNED:
-            return preview_page(request, part, refusal)
+            return refused_preview(request, part, refusal)
     return redirect(campaign)
 
 

@@ -24,8 +24,8 @@ from pools.status.wording import counted, listed
 from pools.web.errors import status_of
 from pools.web.kept_forms import PARAMETER, WHY_GONE, Kept, answer, keep, recall
 from pools.web.pages.campaigns.forms import CampaignForm, WaveForm, fields_of
-from pools.web.scope import view_of
 from pools.web.selection import resolve_selection
+from pools.web.visit import view_of
 
 _Fields = dict[str, Any]
 

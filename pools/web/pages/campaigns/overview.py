@@ -4,21 +4,21 @@ from typing import Any
 
 from django.core.paginator import Paginator
 from django.db.models import Max
-from django.http import HttpRequest, HttpResponse
-from django.views.decorators.http import require_safe
 
 from pools.campaigns.models import CampaignEntry
 from pools.campaigns.states import UNFINISHED, CampaignState
 from pools.campaigns.visibility import CampaignPart, visible_campaigns
-from pools.web.live.rendering import render_live
-from pools.web.scope import view_of
+from pools.web.live.pages import Declared, live_page
+from pools.web.live.sections import Audience, Input, Section
+from pools.web.visit import Visit
+from topology.mirror.topics import topics_within
 
 _PAGE_SIZE = 10
 
 
-@require_safe
-def page(request: HttpRequest) -> HttpResponse:
-    view = view_of(request)
+@live_page(Audience.PERSON)
+def page(visit: Visit) -> Declared:
+    view = visit.view
     found = visible_campaigns(view)
 
     def context() -> dict[str, Any]:
@@ -26,7 +26,7 @@ def page(request: HttpRequest) -> HttpResponse:
             found.filter(state__in=UNFINISHED), key=lambda each: each.state != CampaignState.HALTED
         )
         over = found.exclude(finished_at=None).order_by("-finished_at")
-        shown = Paginator(over, _PAGE_SIZE).get_page(request.GET.get("page"))
+        shown = Paginator(over, _PAGE_SIZE).get_page(visit.query.get("page"))
         return {
             "under_way": [CampaignPart(view, each) for each in unfinished],
             "ended": [CampaignPart(view, each) for each in shown],
@@ -34,5 +34,5 @@ def page(request: HttpRequest) -> HttpResponse:
         }
 
     # Whatever happens to a campaign adds a line to its timeline.
-    version = CampaignEntry.objects.filter(campaign__in=found).aggregate(Max("id"))
-    return render_live(request, "campaigns/list.html", version, context)
+    latest = CampaignEntry.objects.filter(campaign__in=found).aggregate(Max("id"))
+    return [Section("campaigns/list.html", [Input(topics_within("campaigns"), latest, exact=False)], context)]

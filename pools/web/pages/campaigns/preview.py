@@ -12,34 +12,37 @@ from pools.campaigns.models import CampaignStep
 from pools.campaigns.visibility import CampaignPart
 from pools.fleet.errors import RefusedError
 from pools.web.errors import status_of
-from pools.web.live.rendering import render_live
+from pools.web.live.sections import Input, Section
 from pools.web.pages.campaigns.forms import fields_of
 from pools.web.pages.campaigns.rows import campaign_context
+from pools.web.visit import Visit, visit_of
+from topology.mirror.topics import topics_within
 
 _TEMPLATE = "campaigns/preview.html"
 _NEGLECTED_AFTER = timedelta(seconds=15)
 _CLUSTERS_SHOWN = 8
 
 
-def preview_page(
-    request: HttpRequest, part: CampaignPart, refusal: RefusedError | None = None
-) -> HttpResponse:
-    if refusal:
-        typed = {"refusal": refusal, "typed": request.POST, "ticked": request.POST.getlist("acknowledge")}
-        return render(request, _TEMPLATE, _context(request, part) | typed, status=status_of(refusal))
+def preview_sections(visit: Visit, part: CampaignPart) -> list[Section]:
     # A large preview is slow to draw, so it is drawn again only for each tenth of its checks.
     steps = part.campaign.steps.filter(left_out=False)
-    version = part.campaign.checked_at, steps.filter(checked=True).count() * 10 // max(steps.count(), 1)
-    return render_live(request, _TEMPLATE, version, lambda: _context(request, part))
+    digest = part.campaign.checked_at, steps.filter(checked=True).count() * 10 // max(steps.count(), 1)
+    checked = Input(topics_within("campaigns"), digest, exact=False)
+    return [Section(_TEMPLATE, [checked], lambda: _context(visit, part))]
 
 
-def _context(request: HttpRequest, part: CampaignPart) -> dict[str, Any]:
+def refused_preview(request: HttpRequest, part: CampaignPart, refusal: RefusedError) -> HttpResponse:
+    typed = {"refusal": refusal, "typed": request.POST, "ticked": request.POST.getlist("acknowledge")}
+    return render(request, _TEMPLATE, _context(visit_of(request), part) | typed, status=status_of(refusal))
+
+
+def _context(visit: Visit, part: CampaignPart) -> dict[str, Any]:
     campaign, now = part.campaign, part.view.now
     skipped: dict[str, dict[str, list[CampaignStep]]] = defaultdict(dict)
     for step in part.skipped:
         skipped[step.code].setdefault(step.message, []).append(step)
     return (
-        campaign_context(request, part)
+        campaign_context(visit, part)
         | _checks(part)
         | {
             "skipped": sorted(skipped.items()),

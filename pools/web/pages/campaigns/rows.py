@@ -2,8 +2,6 @@
 
 from typing import Any, NamedTuple
 
-from django.http import HttpRequest
-
 from pools.campaigns.models import CampaignStep
 from pools.campaigns.states import NEEDS_A_PERSON, UNDER_WAY, CampaignState, StepState
 from pools.campaigns.visibility import CampaignPart, WavePart
@@ -11,6 +9,7 @@ from pools.campaigns.windows import StartWindow
 from pools.history.rollouts.current_status import headline
 from pools.status.progress.progress import Progress
 from pools.web.pages.campaigns.forms import window_fields
+from pools.web.visit import Visit
 from topology.records import PoolKey
 
 _IN_VIEW = (*UNDER_WAY, *NEEDS_A_PERSON, StepState.ROLLED_BACK)
@@ -36,14 +35,14 @@ class WaveCard(NamedTuple):
     window: str
 
 
-def campaign_context(request: HttpRequest, part: CampaignPart) -> dict[str, Any]:
+def campaign_context(visit: Visit, part: CampaignPart) -> dict[str, Any]:
     """What the preview and the running campaign both show."""
     return {
         "part": part,
         "campaign": part.campaign,
         "controls": part.controls,
         "codes": " ".join(part.to_acknowledge),
-        "cards": wave_cards(part, request.GET.get("wave", "")),
+        "cards": wave_cards(part, visit.query.get("wave", "")),
         "has_gitops": any(step.gitops for step in part.steps),
     }
 

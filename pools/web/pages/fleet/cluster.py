@@ -4,24 +4,24 @@ import math
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
-from django.http import HttpRequest, HttpResponse
-from django.views.decorators.http import require_safe
-
 from pools.fleet.clusters import ClusterOverview
-from pools.fleet.contents import STALE, version_of
+from pools.fleet.contents import STALE
 from pools.status.health.findings import Finding, Health
 from pools.status.state.conditions import complaint_of
 from pools.status.summary import ClusterSummary, PoolSummary
 from pools.web.gone import says_when_gone
-from pools.web.live.rendering import render_live
+from pools.web.live import inputs
+from pools.web.live.pages import Declared, live_page
+from pools.web.live.sections import Audience, Input, Section
 from pools.web.pages.action_buttons import cluster_buttons
 from pools.web.pages.fleet.graph import draw
 from pools.web.pages.fleet.graph_status import VertexStatuses
 from pools.web.pages.problems.next_steps import with_next_steps
-from pools.web.scope import view_of
+from pools.web.visit import Visit
 from topology.graph.joined import ClusterRecords
 from topology.graph.tree import cluster_tree
 from topology.mirror.reader import ClusterData
+from topology.mirror.topics import holder_topic
 from topology.records import NO_CLUSTER, AppliedResource, ClusterKey, ResourceSet
 
 MOST_ALARMS = 6
@@ -35,22 +35,21 @@ class Alarm(NamedTuple):
     others: int  # the pool's further alarming findings
 
 
-@require_safe
+@live_page(Audience.ROLES)
 @says_when_gone("cluster")
-def page(request: HttpRequest, management: str, namespace: str, name: str) -> HttpResponse:
-    found = view_of(request).cluster(management, ClusterKey(namespace, name))
-    version = (
-        version_of([found.status], with_data=False),
-        found.revision,
-        [pool.revision for pool in found.pools],
-    )
-    return render_live(request, "cluster/page.html", version, lambda: _context(request, management, found))
+def page(visit: Visit, management: str, namespace: str, name: str) -> Declared:
+    found = visit.view.cluster(management, ClusterKey(namespace, name))
+    topics = {holder_topic(management, each.key) for each in found.records.pools}
+    topics.add(holder_topic(management, found.records.key))
+    held = Input(topics, (found.revision, [pool.revision for pool in found.pools]))
+    states = inputs.states_input([found.status])
+    return [Section("cluster/page.html", [states, held], lambda: _context(visit, management, found))]
 
 
 def _context(
-    request: HttpRequest, management: str, found: ClusterData[PoolSummary, ClusterSummary]
+    visit: Visit, management: str, found: ClusterData[PoolSummary, ClusterSummary]
 ) -> dict[str, Any]:
-    view, records, live = view_of(request), found.records, found.status.state == "live"
+    view, records, live = visit.view, found.records, found.status.state == "live"
     members = [(pool, view.rows(pool)) for pool in found.pools]
     tree = cluster_tree(records, (pool.records for pool in found.pools))
     return {
@@ -75,7 +74,7 @@ def _context(
             }
         ),
         "graph": draw(
-            request,
+            visit,
             management,
             tree,
             VertexStatuses(members, found.summary.findings, live=live),

@@ -2,20 +2,19 @@
 
 from typing import Any
 
-from django.http import HttpRequest, HttpResponse
-from django.views.decorators.http import require_safe
-
 from pools.fleet.clusters import overviews_of
-from pools.fleet.contents import version_of
 from pools.web.gone import says_when_gone
-from pools.web.live.rendering import render_live
-from pools.web.scope import view_of
+from pools.web.live import inputs
+from pools.web.live.pages import Declared, live_page
+from pools.web.live.sections import Audience, Section
+from pools.web.visit import Visit
 
 
-@require_safe
+@live_page(Audience.SCOPES)
 @says_when_gone("class")
-def page(request: HttpRequest, management: str, namespace: str, name: str) -> HttpResponse:
-    view = view_of(request)
+def page(visit: Visit, management: str, namespace: str, name: str) -> Declared:
+    view = visit.view
+    fleet = inputs.fleet_input(view)
     cluster_class = view.cluster_class(management, namespace, name)
     statuses = [each for each in view.statuses() if each.name == management]
 
@@ -28,4 +27,4 @@ def page(request: HttpRequest, management: str, namespace: str, name: str) -> Ht
         ]
         return {"management": management, "status": statuses[0], "class": cluster_class, "clusters": users}
 
-    return render_live(request, "cluster/class.html", version_of(statuses), context)
+    return [Section("cluster/class.html", [fleet], context)]

@@ -4,8 +4,6 @@ from collections import Counter
 from typing import Any
 
 from django.conf import settings
-from django.http import HttpRequest, HttpResponse
-from django.views.decorators.http import require_safe
 
 from pools.fleet.clusters import (
     CLUSTER_FACETS,
@@ -14,12 +12,13 @@ from pools.fleet.clusters import (
     order_clusters,
     select_clusters,
 )
-from pools.fleet.contents import version_of
 from pools.fleet.listing import DEFAULT_SORT
 from pools.web.exports import csv_response, label_cells, label_headers
 from pools.web.filters import filter_menu, group_menu, grouped_page, health_chips
-from pools.web.live.rendering import render_live
-from pools.web.scope import view_of
+from pools.web.live import inputs
+from pools.web.live.pages import Declared, live_page
+from pools.web.live.sections import Audience, Section
+from pools.web.visit import Visit
 
 PAGE_SIZE = 50
 _MENUS = {
@@ -36,43 +35,42 @@ _EXPORTED = (
 )
 
 
-@require_safe
-def page(request: HttpRequest) -> HttpResponse:
-    view, sort = view_of(request), request.GET.get("sort", "")
+@live_page(Audience.SCOPES)
+def page(visit: Visit) -> Declared:
+    view, sort = visit.view, visit.query.get("sort", "")
     sort = sort if sort.removeprefix("-") in CLUSTER_SORTS else DEFAULT_SORT
 
     def chosen() -> list[ClusterOverview]:
-        return order_clusters(select_clusters(view.clusters, request.GET), sort)
+        return order_clusters(select_clusters(view.clusters, visit.query), sort)
 
     def context() -> dict[str, Any]:
         fleet = view.whole_fleet
-        of_any_health = select_clusters(view.clusters, {**request.GET.dict(), "health": ""})
+        of_any_health = select_clusters(view.clusters, {**visit.query.dict(), "health": ""})
         attention = sum(each.needs_attention for each in of_any_health)
         unasked = {"namespace"} if len(fleet.statuses) > 1 else {"namespace", "management"}
-        shown, groups = grouped_page(request, chosen(), PAGE_SIZE)
+        shown, groups = grouped_page(visit, chosen(), PAGE_SIZE)
         return {
             "fleet": fleet,
             "statuses": view.fleet.statuses,
             "count": len(view.clusters),
             "menus": [
                 filter_menu(
-                    request, name, plural, (v for each in view.clusters for v in CLUSTER_FACETS[name](each))
+                    visit, name, plural, (v for each in view.clusters for v in CLUSTER_FACETS[name](each))
                 )
                 for name, plural in _MENUS.items()
-                if name not in unasked or request.GET.get(name)
+                if name not in unasked or visit.query.get(name)
             ],
-            "group_menu": group_menu(request),
-            "chips": health_chips(request, Counter(each.health for each in of_any_health), attention),
+            "group_menu": group_menu(visit),
+            "chips": health_chips(visit, Counter(each.health for each in of_any_health), attention),
             "label_columns": settings.LABELS,
             "sort": sort,
             "page": shown,
             "groups": groups,
         }
 
-    if request.GET.get("format") == "csv":
+    if visit.export_format == "csv":
         return csv_response("clusters", [*_EXPORTED, *label_headers()], map(_cells, chosen()))
-    version = version_of(view.statuses())
-    return render_live(request, "cluster/list.html", version, context, audience=view.principal.scopes)
+    return [Section("cluster/list.html", [inputs.fleet_input(view)], context)]
 
 
 def _cells(cluster: ClusterOverview) -> list[object]:

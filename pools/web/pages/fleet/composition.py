@@ -5,17 +5,16 @@ import textwrap
 from collections import Counter
 from typing import Any
 
-from django.http import HttpRequest, HttpResponse
-from django.views.decorators.http import require_safe
-
-from pools.fleet.contents import PoolRow, version_of
+from pools.fleet.contents import PoolRow
 from pools.fleet.listing import version_order
 from pools.status.health.findings import Health
 from pools.status.wording import counted, listed
 from pools.web.charts import Figure, chart_text
 from pools.web.links import pool_url
-from pools.web.live.rendering import render_live
-from pools.web.scope import view_of
+from pools.web.live import inputs
+from pools.web.live.pages import Declared, live_page
+from pools.web.live.sections import Audience, Section
+from pools.web.visit import Visit
 from topology.records.versions import plain_version
 
 # More tiles than this are too small to see, so the smallest and healthiest pools share one.
@@ -26,16 +25,11 @@ _TONES = {Health.HEALTHY: "ok", Health.PROGRESSING: "busy", Health.DEGRADED: "wa
 _HATCHING = {"warn": "/", "bad": "x", "busy": "."}
 
 
-@require_safe
-def fragment(request: HttpRequest) -> HttpResponse:
-    view = view_of(request)
-    return render_live(
-        request,
-        "fleet/_composition.html",
-        version_of(view.statuses()),
-        lambda: _context(view.fleet.pools),
-        audience=view.principal.scopes,
-    )
+@live_page(Audience.SCOPES)
+def fragment(visit: Visit) -> Declared:
+    view = visit.view
+    fleet = inputs.fleet_input(view)
+    return [Section("fleet/_composition.html", [fleet], lambda: _context(view.fleet.pools))]
 
 
 def _context(pools: list[PoolRow]) -> dict[str, Any]:

@@ -2,8 +2,6 @@
 
 from datetime import datetime
 
-from django.http import HttpRequest, HttpResponse
-
 from pools.fleet.errors import NotFoundError
 from pools.fleet.view import FleetView
 from pools.history.machines.replacements import FOLLOW_AT_MOST, NOT_REPLACED
@@ -11,7 +9,9 @@ from pools.history.models import GoneBecause, MachineLife
 from pools.history.queries import entries_of, find_life, lives
 from pools.history.search import departed_named
 from pools.status.wording import duration
-from pools.web.live.rendering import render_live
+from pools.web.live.sections import Input, Section
+from pools.web.visit import Visit
+from topology.mirror.topics import topics_within
 
 MOST_ENTRIES = 100
 MOST_HOLDERS = 20
@@ -28,9 +28,9 @@ EVIDENCE = {
 }
 
 
-def asked_for(request: HttpRequest, view: FleetView, management: str, namespace: str) -> MachineLife | None:
+def asked_for(visit: Visit, view: FleetView, management: str, namespace: str) -> MachineLife | None:
     """The machine that `?life=` picks out, among those that have had one name."""
-    if not (text := request.GET.get("life")):
+    if not (text := visit.query.get("life")):
         return None
     readable = len(text) <= 20 and text.isascii() and text.removeprefix("-").isdecimal()
     life = find_life(view, int(text)) if readable else None
@@ -39,7 +39,7 @@ def asked_for(request: HttpRequest, view: FleetView, management: str, namespace:
     return life
 
 
-def page(request: HttpRequest, view: FleetView, life: MachineLife) -> HttpResponse:
+def sections(view: FleetView, life: MachineLife) -> list[Section]:
     place = life.place
 
     def context() -> dict[str, object]:
@@ -62,7 +62,10 @@ def page(request: HttpRequest, view: FleetView, life: MachineLife) -> HttpRespon
             "has_earlier": len(entries) > MOST_ENTRIES,
         }
 
-    return render_live(request, "machine/departed.html", (life.id, life.observed_at), context)
+    topics = topics_within("history", place.management, place.namespace)
+    return [
+        Section("machine/departed.html", [Input(topics, (life.id, life.observed_at), exact=False)], context)
+    ]
 
 
 def _shortage(life: MachineLife, now: datetime) -> str:

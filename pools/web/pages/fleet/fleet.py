@@ -1,23 +1,25 @@
 """The fleet page: totals, what needs attention, and every pool."""
 
+import functools
 from collections import Counter
 from typing import Any
 
 from django.conf import settings
-from django.http import HttpRequest, HttpResponse
-from django.views.decorators.http import require_safe
+from django.http import HttpResponse
 
 from pools.fleet import listing
-from pools.fleet.contents import Fleet, PoolRow, version_of
+from pools.fleet.contents import Fleet, PoolRow
 from pools.fleet.ready_totals import ready_totals
-from pools.history.problems.queries import problems_version
 from pools.status.health.findings import Health
 from pools.web.exports import csv_response, label_cells, label_headers
 from pools.web.filters import FilterMenu, filter_menu, group_menu, grouped_page, health_chips
-from pools.web.live.rendering import render_live
+from pools.web.live import inputs
+from pools.web.live.pages import Declared, live_page
+from pools.web.live.sections import Audience, Section
 from pools.web.pages.problems.rows import attention_rows, attention_totals
-from pools.web.scope import view_of
+from pools.web.visit import Visit
 
+_TEMPLATE = "fleet/page.html"
 PAGE_SIZE = 25
 MOST_ALARMS = 6
 MOST_ALARMS_UNFOLDED = 200
@@ -31,46 +33,58 @@ _MENUS = {
 }
 
 
-@require_safe
-def page(request: HttpRequest) -> HttpResponse:
-    view = view_of(request)
-    sort = listing.known_sort(request.GET.get("sort", ""))
+@live_page(Audience.SCOPES)
+def page(visit: Visit) -> Declared:
+    view = visit.view
+    sort = listing.known_sort(visit.query.get("sort", ""))
 
-    def chosen(fleet: Fleet) -> list[PoolRow]:
-        return listing.ordered(listing.select(fleet.pools, request.GET), sort)
+    def chosen() -> list[PoolRow]:
+        return listing.ordered(listing.select(view.fleet.pools, visit.query), sort)
 
-    def context() -> dict[str, Any]:
+    @functools.cache
+    def summary() -> dict[str, Any]:
         fleet = view.fleet
-        filtered = _filtered(fleet, request)
-        totals, alarms = totals_of(filtered), attention_rows(view, filtered, filtered=filtered is not fleet)
-        shown, groups = grouped_page(request, chosen(fleet), PAGE_SIZE)
-        most = MOST_ALARMS_UNFOLDED if request.GET.get("alarms") == "all" else MOST_ALARMS
-        return {
-            "fleet": fleet,
-            "totals": totals,
-            "chips": health_chips(request, totals["healths"], totals["attention"]),
+        filtered = _filtered(fleet, visit)
+        return {"fleet": fleet, "filtered": filtered, "totals": totals_of(filtered)}
+
+    def attention() -> dict[str, Any]:
+        filtered = summary()["filtered"]
+        alarms = attention_rows(view, filtered, filtered=filtered is not view.fleet)
+        most = MOST_ALARMS_UNFOLDED if visit.query.get("alarms") == "all" else MOST_ALARMS
+        return summary() | {
             "alarms": alarms[:most],
             "alarm_totals": attention_totals(alarms),
             "more_alarms": len(alarms[most:]),
-            "menus": _menus(request, fleet),
-            "group_menu": group_menu(request),
-            "label_columns": settings.LABELS,
-            "sort": sort,
-            "map_cue": "".join(str(int(status.state == "live")) for status in fleet.statuses),
-            "page": shown,
-            "groups": groups,
         }
 
-    if request.GET.get("format") == "csv":
-        return _export(chosen(view.fleet))
-    version = version_of(view.statuses()), problems_version(view)
-    audience = view.principal.scopes, view.principal.is_fleet_admin
-    return render_live(request, "fleet/page.html", version, context, audience=audience)
+    def pools() -> dict[str, Any]:
+        totals = summary()["totals"]
+        shown, groups = grouped_page(visit, chosen(), PAGE_SIZE)
+        return summary() | {
+            "chips": health_chips(visit, totals["healths"], totals["attention"]),
+            "menus": _menus(visit, view.fleet),
+            "group_menu": group_menu(visit),
+            "label_columns": settings.LABELS,
+            "sort": sort,
+            "page": shown,
+            "groups": groups,
+            "map_cue": "".join(str(int(status.state == "live")) for status in view.fleet.statuses),
+            "sees_everything": view.can_see("", ""),
+        }
+
+    if visit.export_format == "csv":
+        return _export(chosen())
+    mirror = inputs.fleet_input(view)
+    return [
+        Section(_TEMPLATE, [mirror], summary, "heading"),
+        Section(_TEMPLATE, [mirror, inputs.problems_input(view)], attention, "attention"),
+        Section(_TEMPLATE, [mirror], pools, "pools"),
+    ]
 
 
-def _filtered(fleet: Fleet, request: HttpRequest) -> Fleet:
+def _filtered(fleet: Fleet, visit: Visit) -> Fleet:
     """By every filter but health, so that each health's count is what choosing it would list."""
-    pools = listing.select(fleet.pools, {**request.GET.dict(), "health": ""})
+    pools = listing.select(fleet.pools, {**visit.query.dict(), "health": ""})
     if len(pools) == len(fleet.pools):
         return fleet
     holders = {row.cluster_id for row in pools}
@@ -97,12 +111,12 @@ def totals_of(fleet: Fleet) -> dict[str, Any]:
     }
 
 
-def _menus(request: HttpRequest, fleet: Fleet) -> list[FilterMenu]:
+def _menus(visit: Visit, fleet: Fleet) -> list[FilterMenu]:
     only_if_asked = {"namespace", "cluster"} | (set() if len(fleet.statuses) > 1 else {"management"})
     return [
-        filter_menu(request, name, plural, map(listing.FACETS[name], fleet.pools))
+        filter_menu(visit, name, plural, map(listing.FACETS[name], fleet.pools))
         for name, plural in _MENUS.items()
-        if name not in only_if_asked or request.GET.get(name)
+        if name not in only_if_asked or visit.query.get(name)
     ]
 
 

@@ -31,7 +31,7 @@ from pools.status.summary import ClusterSummary, PoolSummary
 from pools.web.kept_forms import PARAMETER, WHY_GONE, Kept, answer, recall
 from pools.web.pages.access.once import DOUBLE_CLICK
 from pools.web.pages.fleet.freeze_authors import frozen_by, last_freeze_action
-from pools.web.scope import view_of
+from pools.web.visit import view_of
 from topology.records import PoolType
 
 _MOST = 200

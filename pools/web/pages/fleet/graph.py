@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from django.http import HttpRequest
 from django.utils.timezone import now
 from msgspec import Struct
 
 from pools.status.wording import counted, duration
 from pools.web.links import best_url, machine_url, object_url, pool_url
+from pools.web.visit import Visit
 from topology.graph.fold import StatusOf, VertexStatus, fold, only_problems
 from topology.graph.layout import BOX_HEIGHT, lay_out
 from topology.graph.tree import Column, Vertex
@@ -33,10 +33,8 @@ class Label(Struct, frozen=True):
         return PADDING + round(max(len(self.name) * NAME_CHARACTER, len(self.caption) * CAPTION_CHARACTER))
 
 
-def draw(
-    request: HttpRequest, management: str, root: Vertex, status_of: StatusOf, most_quiet: int
-) -> dict[str, Any]:
-    problems_only, opened = request.GET.get("graph") == "problems", request.GET.getlist("open")
+def draw(visit: Visit, management: str, root: Vertex, status_of: StatusOf, most_quiet: int) -> dict[str, Any]:
+    problems_only, opened = visit.query.get("graph") == "problems", visit.query.getlist("open")
     root = fold(only_problems(root, status_of) if problems_only else root, status_of, opened, most_quiet)
     labels = {id(vertex): _label(vertex, status_of(vertex)) for vertex in root.walk()}
     drawing = lay_out(root, lambda vertex: labels[id(vertex)].width)
@@ -45,7 +43,7 @@ def draw(
         "drawing": drawing,
         "box_height": BOX_HEIGHT,
         "boxes": [
-            (box, labels[id(box.vertex)], _link(request, management, box.vertex, cluster))
+            (box, labels[id(box.vertex)], _link(visit, management, box.vertex, cluster))
             for box in drawing.boxes
         ],
         "problems_only": problems_only,
@@ -74,9 +72,9 @@ def _label(vertex: Vertex, status: VertexStatus) -> Label:
     return Label(shorten(name, MOST_NAME), shorten(caption, MOST_CAPTION), title, status)
 
 
-def _link(request: HttpRequest, management: str, vertex: Vertex, cluster: ClusterKey) -> str:
+def _link(visit: Visit, management: str, vertex: Vertex, cluster: ClusterKey) -> str:
     if vertex.folds:
-        query = request.GET.copy()
+        query = visit.query.copy()
         if vertex.group not in query.getlist("open"):
             query.appendlist("open", vertex.group)
             return f"?{query.urlencode()}"

@@ -10,14 +10,16 @@ from django.urls import reverse
 from django.views.decorators.http import require_http_methods
 from redis import RedisError
 
-from pools.fleet.contents import not_live, partly_read, version_of
+from pools.fleet.contents import not_live, partly_read
 from pools.fleet.errors import InputError
 from pools.fleet.view import FleetView
 from pools.history.lookup import LookupResult, look_up
 from pools.web.kept_forms import PARAMETER, WHY_GONE, Kept, answer, recall
-from pools.web.live.rendering import render_live
+from pools.web.live import inputs
+from pools.web.live.pages import Declared, live_page, serves
+from pools.web.live.sections import Audience, Section
 from pools.web.pages.fleet.machine_table import TITLES, MachineColumn, lines_of
-from pools.web.scope import view_of
+from pools.web.visit import Visit, view_of
 from topology.mirror.status import ManagementStatus
 
 _COLUMNS = [MachineColumn(name, TITLES[name]) for name in ("namespace", "cluster", "pool", "zone", "age")]
@@ -32,6 +34,15 @@ class KeptList(Kept, frozen=True):
     """The management clusters that had data then."""
 
 
+@live_page(Audience.SCOPES)
+def _recovery(visit: Visit) -> Declared:
+    """The one live part of a result made in an outage. `live` names those that were live for it."""
+    statuses = visit.view.statuses()
+    back = [name for name in _live(statuses) if name not in visit.query.getlist("live")]
+    return [Section("machine/_recovery.html", [inputs.states_input(statuses)], lambda: {"back": back})]
+
+
+@serves(_recovery)
 @require_http_methods(["GET", "HEAD", "POST"])
 def page(request: HttpRequest) -> HttpResponse:
     """A list comes by POST, since it can be longer than an address may be. The fleet is not changed."""
@@ -99,14 +110,6 @@ def _result(request: HttpRequest, text: str, found: LookupResult) -> HttpRespons
 
 def _recovery_url(statuses: list[ManagementStatus]) -> str:
     return f"{reverse('machines-lookup')}?{urlencode({'live': _live(statuses)}, doseq=True)}"
-
-
-def _recovery(request: HttpRequest) -> HttpResponse:
-    """The one live part of a result made in an outage. `live` names those that were live for it."""
-    statuses = view_of(request).statuses()
-    back = [name for name in _live(statuses) if name not in request.GET.getlist("live")]
-    version = version_of(statuses, with_data=False)
-    return render_live(request, "machine/_recovery.html", version, lambda: {"back": back})
 
 
 def _live(statuses: list[ManagementStatus]) -> list[str]:

@@ -2,58 +2,54 @@
 
 from urllib.parse import urlencode
 
-from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
-from django.views.decorators.http import require_safe
 
-from pools.actions.log_queries import pool_log_version
-from pools.fleet.contents import version_of
 from pools.fleet.errors import NotFoundError
 from pools.history.search import departed_named
 from pools.status.clock import Clock
 from pools.status.health.rules.certificates import with_own_expiry
 from pools.status.state.behaviour import behaviour_of
 from pools.status.state.last_seen import why_last_seen
+from pools.web.gone import gone_sections
 from pools.web.links import object_url, pool_url
-from pools.web.live.rendering import render_live
+from pools.web.live import inputs
+from pools.web.live.pages import Declared, live_page
+from pools.web.live.sections import Audience, Section
 from pools.web.pages.action_buttons import machine_buttons
-from pools.web.pages.activity.activity import activity_card
+from pools.web.pages.activity.activity import activity_section
 from pools.web.pages.fleet import departed
 from pools.web.pages.problems.next_steps import with_next_steps
-from pools.web.scope import view_of
+from pools.web.visit import Visit
 from topology.providers.instances import parse_provider_id
 from topology.records import ClusterKey, PoolKey, Ref, keys
 
 
-@require_safe
-def page(request: HttpRequest, management: str, namespace: str, name: str) -> HttpResponse:
-    view = view_of(request)
-    life = departed.asked_for(request, view, management, namespace)
+@live_page(Audience.ROLES)
+def page(visit: Visit, management: str, namespace: str, name: str) -> Declared:
+    view = visit.view
+    life = departed.asked_for(visit, view, management, namespace)
     if life and life.gone_at:
-        return departed.page(request, view, life)
+        return departed.sections(view, life)
     if life and not life.uid and life.place.pool:
         return redirect(f"{pool_url(management, life.place.pool)}?{urlencode({'q': life.name})}#machines")
     holder = view.locate(management, namespace, "Machine", name)
     pool = view.pool(management, holder) if isinstance(holder, PoolKey) else None
     machine = pool.records.machine(name) if pool else None
-    polling = "X-Revision" in request.headers
 
     if pool is None or machine is None:
         unreadable = pool and any(each.name == name for each in pool.records.unreadable)
-        if (isinstance(holder, ClusterKey) or unreadable) and not polling:
+        if (isinstance(holder, ClusterKey) or unreadable) and not visit.is_update:
             return redirect(object_url(management, Ref(keys.CORE_GROUP, "Machine", namespace, name)))
         error = view.absence(management, namespace, f"machine {name}", "machine")
         # Without live data, a name in the history may belong to a machine that has come since.
         if holder is None and isinstance(error, NotFoundError):
             for life in departed_named(view, management, namespace, name, 1):
-                return departed.page(request, view, life)
+                return departed.sections(view, life)
         # Someone who watches a machine drain should see it go, and not an error.
         gone = view.can_see(management, namespace) and holder is None and isinstance(error, NotFoundError)
-        if not (polling and gone):
+        if not (visit.is_update and gone):
             raise error
-        return render_live(request, "parts/_gone.html", None, lambda: {"noun": "machine", "name": name})
-
-    logged = pool_log_version(management, *pool.records.key)
+        return gone_sections(management, namespace, "machine", name)
 
     def context() -> dict[str, object]:
         row = next(each for each in view.rows(pool) if each.name == name)
@@ -81,8 +77,9 @@ def page(request: HttpRequest, management: str, namespace: str, name: str) -> Ht
             "findings": with_next_steps(view, management, pool.records.key, findings),
             "explained": any(each.code == row.state.code for each in findings),
             "health_checks": [each for each in pool.records.health_checks if each.selects(machine)],
-            "activity": activity_card(management, pool.records.key, logged),
         }
 
-    version = version_of([pool.status], with_data=False), pool.revision, logged
-    return render_live(request, "machine/page.html", version, context)
+    return [
+        Section("machine/page.html", [inputs.pool_input(management, pool)], context, "heading"),
+        activity_section(visit, "machine/page.html", management, pool.records.key),
+    ]

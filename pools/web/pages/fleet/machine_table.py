@@ -5,7 +5,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from django.conf import settings
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
 from django.utils.html import format_html
 
 from pools.fleet.view import FleetView
@@ -13,6 +13,7 @@ from pools.status.machine_rows import MachineRow
 from pools.web.exports import csv_response, label_cells, label_headers
 from pools.web.formatting import age, short
 from pools.web.links import cluster_url, fleet_machine_url, pool_url
+from pools.web.visit import Visit
 
 TITLES = {
     "management": "Management cluster",
@@ -61,9 +62,9 @@ def all_columns() -> list[MachineColumn]:
     return [MachineColumn(*each) for each in (TITLES | labels).items()]
 
 
-def chosen_columns(request: HttpRequest) -> list[MachineColumn]:
+def chosen_columns(visit: Visit) -> list[MachineColumn]:
     """Name and state are always shown, and are not among these."""
-    asked = request.GET.get("columns")
+    asked = visit.query.get("columns")
     names = asked.lower().replace(" ", "").split(",") if asked else (*_DEFAULT_COLUMNS, *label_headers())
     wanted = {name.lower() for name in names}
     return [column for column in all_columns() if column.name.lower() in wanted]

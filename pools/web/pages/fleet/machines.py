@@ -5,41 +5,38 @@ from urllib.parse import urlencode
 
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
-from django.views.decorators.http import require_POST, require_safe
+from django.views.decorators.http import require_POST
 
-from pools.fleet.contents import not_live, partly_read, version_of
+from pools.fleet.contents import not_live, partly_read
 from pools.fleet.errors import InputError
 from pools.fleet.hotspots import hotspots
 from pools.fleet.machines import DEFAULT_MACHINE_SORT, MACHINE_SORTS, MachineListing
 from pools.fleet.search import MAX_QUERY
 from pools.fleet.view import FleetView
-from pools.web.live.rendering import render_live
+from pools.web.live import inputs
+from pools.web.live.pages import Declared, live_page
+from pools.web.live.sections import Audience, Section
 from pools.web.pages.fleet.machine_breakdown import breakdowns_of
 from pools.web.pages.fleet.machine_menus import counted_menus, state_chips
 from pools.web.pages.fleet.machine_table import all_columns, chosen_columns, export_machines, lines_of
-from pools.web.scope import view_of
 from pools.web.selection import resolve_selection
+from pools.web.visit import Visit, view_of
 
 PAGE_SIZE = 50
 _HOTSPOT_WORDS = {"zone": "in the zone", "os_image": "on the image", "instance_type": "on the instance type"}
 
 
-@require_safe
-def page(request: HttpRequest) -> HttpResponse:
-    if len(request.GET.get("q", "")) > MAX_QUERY:
+@live_page(Audience.ROLES)
+def page(visit: Visit) -> Declared:
+    if len(visit.query.get("q", "")) > MAX_QUERY:
         raise InputError(f"A filter can be at most {MAX_QUERY} characters long.")
-    view, sort = view_of(request), request.GET.get("sort", "")
+    view, sort = visit.view, visit.query.get("sort", "")
     sort = sort if sort.removeprefix("-") in MACHINE_SORTS else DEFAULT_MACHINE_SORT
-    listing = MachineListing(view, request.GET)
-    if request.GET.get("format") == "csv":
+    fleet = inputs.fleet_input(view)
+    listing = MachineListing(view, visit.query)
+    if visit.export_format == "csv":
         return export_machines(listing.ordered(sort), _gaps(view))
-    return render_live(
-        request,
-        "machine/list.html",
-        version_of(view.statuses()),
-        lambda: _context(request, listing, sort),
-        audience=view.principal.scoped_roles,
-    )
+    return [Section("machine/list.html", [fleet], lambda: _context(visit, listing, sort))]
 
 
 @require_POST
@@ -58,15 +55,15 @@ def _gaps(view: FleetView) -> list[str]:
     ]
 
 
-def _context(request: HttpRequest, listing: MachineListing, sort: str) -> dict[str, Any]:
-    view, asked = view_of(request), request.GET.dict() | {"selector": view_of(request).selector.text}
+def _context(visit: Visit, listing: MachineListing, sort: str) -> dict[str, Any]:
+    view, asked = visit.view, visit.query.dict() | {"selector": visit.view.selector.text}
 
     def link(**changes: str) -> str:
         query = {name: value for name, value in (asked | {"page": ""} | changes).items() if value}
-        return f"{request.path}?{urlencode(query, safe=',:')}".removesuffix("?")
+        return f"{visit.path}?{urlencode(query, safe=',:')}".removesuffix("?")
 
-    shown = Paginator(listing.ordered(sort), PAGE_SIZE).get_page(request.GET.get("page"))
-    columns, (menus, more_menus) = chosen_columns(request), counted_menus(listing)
+    shown = Paginator(listing.ordered(sort), PAGE_SIZE).get_page(visit.query.get("page"))
+    columns, (menus, more_menus) = chosen_columns(visit), counted_menus(listing)
     filters = listing.filters | ({"q": text} if (text := asked.get("q", "").strip()) else {})
     choices = []
     for column in (everything := all_columns()):

@@ -2,19 +2,17 @@
 
 from typing import Any
 
-from django.http import HttpRequest, HttpResponse
-from django.views.decorators.http import require_safe
-
-from pools.fleet.contents import version_of
 from pools.fleet.errors import NotFoundError
 from pools.status.state.controllers import how_to_revive
-from pools.web.live.rendering import render_live
-from pools.web.scope import view_of
+from pools.web.live import inputs
+from pools.web.live.pages import Declared, live_page
+from pools.web.live.sections import Audience, Section
+from pools.web.visit import Visit
 
 
-@require_safe
-def page(request: HttpRequest, management: str) -> HttpResponse:
-    status = view_of(request).status(management)
+@live_page(Audience.SCOPES)
+def page(visit: Visit, management: str) -> Declared:
+    status = visit.view.status(management)
     if status is None:
         raise NotFoundError(f"There is no management cluster {management}, or it is not yours to see.")
 
@@ -27,4 +25,4 @@ def page(request: HttpRequest, management: str) -> HttpResponse:
             "unseen": [each for each in status.unseen if each.reason in ("forbidden", "error")],
         }
 
-    return render_live(request, "management/page.html", version_of([status], with_data=False), context)
+    return [Section("management/page.html", [inputs.states_input([status])], context)]

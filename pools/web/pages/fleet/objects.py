@@ -12,7 +12,6 @@ from msgspec import Struct
 
 from pools.actions.planning.instances import instance_commands
 from pools.fleet.connections import client_for
-from pools.fleet.contents import version_of
 from pools.fleet.errors import NotFoundError
 from pools.fleet.thread_limits import thread_for
 from pools.fleet.view import FleetView
@@ -21,13 +20,16 @@ from pools.status.state.last_seen import why_last_seen
 from pools.status.state.machine_state import MachineState, in_the_past
 from pools.status.state.nodes import node_state
 from pools.web.links import segment
-from pools.web.live.rendering import render_live
+from pools.web.live import inputs
+from pools.web.live.pages import Declared, live_page, serves
+from pools.web.live.sections import Audience, Input, Section
 from pools.web.pages.action_buttons import lone_machine_buttons
-from pools.web.scope import view_of
+from pools.web.visit import Visit, view_of
 from topology.graph.joined import PoolRecords
 from topology.graph.tree import cluster_tree, pool_tree
 from topology.kube.errors import KubeError, NotFound
 from topology.mirror.status import ManagementStatus
+from topology.mirror.topics import topics_within
 from topology.records import ClusterKey, Machine, Node, PoolKey, Record, Ref
 from topology.records.events import read_event
 from topology.records.redact import redact_object
@@ -70,20 +72,25 @@ class Located(Struct, frozen=True):
         return not built_in and self.ref.kind not in _NOT_IN_THE_MANAGEMENT_CLUSTER
 
 
+@live_page(Audience.ROLES)
+def _shown(visit: Visit, management: str, namespace: str, kind: str, name: str) -> Declared:
+    view = visit.view
+    found = _locate(view, management, namespace, kind.lower(), name, visit.query.get("in", ""))
+    states = inputs.states_input(filter(None, [found.status]))
+    digest = found.record, found.why_last_seen(view.now)
+    held = Input(topics_within("mirror", management, namespace), digest, exact=False)
+    return [Section("object/page.html", [states, held], lambda: _context(view, management, found))]
+
+
+@serves(_shown)
 @require_safe
 def page(request: HttpRequest, management: str, namespace: str, kind: str, name: str) -> HttpResponse:
-    view = view_of(request)
-    found = _locate(view, management, namespace, kind.lower(), name, request.GET.get("in", ""))
-    if show := request.GET.get("show"):
-        if show not in ("yaml", "events") or not found.fetchable:
-            raise NotFoundError("That cannot be shown for this object.")
-        return render(request, "object/_fetched.html", _fetch(management, found.ref, show))
-    version = (
-        version_of(filter(None, [found.status]), with_data=False),
-        found.record,
-        found.why_last_seen(view.now),
-    )
-    return render_live(request, "object/page.html", version, lambda: _context(view, management, found))
+    if not (show := request.GET.get("show")):
+        return _shown(request, management=management, namespace=namespace, kind=kind, name=name)
+    found = _locate(view_of(request), management, namespace, kind.lower(), name, request.GET.get("in", ""))
+    if show not in ("yaml", "events") or not found.fetchable:
+        raise NotFoundError("That cannot be shown for this object.")
+    return render(request, "object/_fetched.html", _fetch(management, found.ref, show))
 
 
 def _context(view: FleetView, management: str, found: Located) -> dict[str, Any]:

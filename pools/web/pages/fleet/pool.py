@@ -1,17 +1,17 @@
 """A pool's page."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
 from operator import attrgetter
 from typing import Any
 
 from django.core.paginator import Paginator
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
-from django.views.decorators.http import require_safe
 
-from pools.actions.log_queries import pool_log_version
 from pools.actions.planning.instances import instance_commands
 from pools.fleet.errors import DomainError
 from pools.status.machine_rows import MachineRow
@@ -21,20 +21,23 @@ from pools.status.summary import PoolSummary
 from pools.web.exports import csv_response
 from pools.web.gone import says_when_gone
 from pools.web.links import object_url
-from pools.web.live.rendering import render_live
-from pools.web.pages.action_buttons import pool_buttons
-from pools.web.pages.activity.activity import activity_card
+from pools.web.live import inputs
+from pools.web.live.pages import Declared, live_page
+from pools.web.live.sections import Audience, Section
+from pools.web.pages.action_buttons import Buttons, pool_buttons
+from pools.web.pages.activity.activity import activity_section
 from pools.web.pages.fleet.graph import draw
 from pools.web.pages.fleet.graph_status import VertexStatuses
 from pools.web.pages.fleet.tiles import tiles
 from pools.web.pages.problems.next_steps import with_next_steps
-from pools.web.scope import view_of
+from pools.web.visit import Visit
 from topology.graph.joined import PoolRecords
 from topology.graph.tree import pool_tree
 from topology.mirror.reader import PoolData
 from topology.providers.instances import console_name, parse_provider_id
 from topology.records import PoolKey, Ref
 
+_TEMPLATE = "pool/page.html"
 PAGE_SIZE = 25
 # Beyond these, ready machines fold into one vertex of the graph, and into one row of a table that has
 # other machines to show and would take several pages.
@@ -42,27 +45,34 @@ MOST_READY_ROWS = 12
 MOST_READY_VERTICES = 6
 
 
-@require_safe
+@live_page(Audience.ROLES)
 @says_when_gone("pool")
-def page(request: HttpRequest, management: str, namespace: str, kind: str, name: str) -> HttpResponse:
-    view, key = view_of(request), PoolKey(namespace, kind.lower(), name)
-    if request.GET.get("format") == "csv":
-        return _export(request, view.pool(management, key))
+def page(visit: Visit, management: str, namespace: str, kind: str, name: str) -> Declared:
+    view, key = visit.view, PoolKey(namespace, kind.lower(), name)
+    if visit.export_format == "csv":
+        return _export(visit, view.pool(management, key))
     try:
-        version = view.pool_version(management, key)
+        pool = view.pool(management, key)
     except DomainError:
         # A pool that could not be read still has the page that any object has.
-        if not view.locate(management, *key) or "X-Revision" in request.headers:
+        if not view.locate(management, *key) or visit.is_update:
             raise
         return redirect(object_url(management, Ref("", key.kind, namespace, name)))
-    logged = pool_log_version(management, *key)
-    return render_live(
-        request,
-        "pool/page.html",
-        (version, logged),
-        lambda: _context(request, management, view.pool(management, key), logged),
-        audience=view.principal.scoped_roles,
-    )
+    contexts, shown = _Contexts(visit, management, pool), [inputs.pool_input(management, pool)]
+
+    def section(block: str, context: Callable[[], dict[str, Any]], audience: Audience) -> Section:
+        return Section(_TEMPLATE, shown, lambda: contexts.common | context(), block, audience)
+
+    return [
+        section("heading", contexts.heading, Audience.ROLES),
+        section("counts", contexts.counts, Audience.SCOPES),
+        section("findings", contexts.findings, Audience.ROLES),
+        section("graph", contexts.graph, Audience.SCOPES),
+        section("machines", contexts.machines, Audience.ROLES),
+        section("rollout", contexts.rollout, Audience.SCOPES),
+        activity_section(visit, _TEMPLATE, management, key),
+        section("details", contexts.details, Audience.SCOPES),
+    ]
 
 
 def _worst_first(rows: list[MachineRow]) -> list[MachineRow]:
@@ -71,49 +81,84 @@ def _worst_first(rows: list[MachineRow]) -> list[MachineRow]:
     )
 
 
-def _context(
-    request: HttpRequest, management: str, pool: PoolData[PoolSummary], logged: int
-) -> dict[str, Any]:
-    view = view_of(request)
-    records, progress, members = pool.records, pool.summary.progress, _worst_first(view.rows(pool))
-    actions, bulk = pool_buttons(view, management, records)
-    statuses = VertexStatuses([(pool, members)], live=pool.status.state == "live")
-    return {
-        "management": management,
-        "status": pool.status,
-        "summary": pool.summary,
-        "records": records,
-        "behaviour": behaviour_of(records),
-        "pool": records.pool,
-        "key": records.key,
-        "actions": actions,
-        "bulk": bulk if records.has_machines else None,
-        "findings": with_next_steps(view, management, records.key, pool.summary.findings),
-        "activity": activity_card(management, records.key, logged),
-        "zones": (records.infra_pool.zones if records.infra_pool else ()) or records.pool.zones,
-        "strategy": (records.infra_pool or records.pool).strategy,
-        "controllers": replica_owners(records),
-        # The panel's period is in this page's query, and a stream knows a region only by its address.
-        "rollout_url": reverse("pool-rollout", args=[management, *records.key], query=request.GET),
-        "rollout_cue": f"{pool.status.state} {progress.state} {progress.id} {request.GET.urlencode()}",
-        "graph": draw(request, management, pool_tree(records), statuses, MOST_READY_VERTICES),
-        **(
-            _table(request, pool, members)
-            if records.has_machines or records.nodes_visible
-            else _lists(request, records)
-        ),
-    }
+@dataclass(frozen=True)
+class _Contexts:
+    """What each section shows. The sections that are drawn together work out once what they share."""
+
+    visit: Visit
+    management: str
+    pool: PoolData[PoolSummary]
+
+    @cached_property
+    def common(self) -> dict[str, Any]:
+        records = self.pool.records
+        return {
+            "management": self.management,
+            "status": self.pool.status,
+            "summary": self.pool.summary,
+            "records": records,
+            "behaviour": behaviour_of(records),
+            "pool": records.pool,
+            "key": records.key,
+        }
+
+    @cached_property
+    def _members(self) -> list[MachineRow]:
+        return _worst_first(self.visit.view.rows(self.pool))
+
+    @cached_property
+    def _buttons(self) -> tuple[Buttons, Buttons]:
+        return pool_buttons(self.visit.view, self.management, self.pool.records)
+
+    def heading(self) -> dict[str, Any]:
+        return {"actions": self._buttons[0]}
+
+    def counts(self) -> dict[str, Any]:
+        return {"controllers": replica_owners(self.pool.records)}
+
+    def findings(self) -> dict[str, Any]:
+        key, findings = self.pool.records.key, self.pool.summary.findings
+        return {"findings": with_next_steps(self.visit.view, self.management, key, findings)}
+
+    def graph(self) -> dict[str, Any]:
+        statuses = VertexStatuses([(self.pool, self._members)], live=self.pool.status.state == "live")
+        tree = pool_tree(self.pool.records)
+        return {"graph": draw(self.visit, self.management, tree, statuses, MOST_READY_VERTICES)}
+
+    def machines(self) -> dict[str, Any]:
+        records = self.pool.records
+        bulk = {"bulk": self._buttons[1] if records.has_machines else None}
+        if records.has_machines or records.nodes_visible:
+            return bulk | _table(self.visit, self.pool, self._members)
+        return bulk | _lists(self.visit, records)
+
+    def rollout(self) -> dict[str, Any]:
+        query, progress = self.visit.query, self.pool.summary.progress
+        return {
+            # The panel's period is in this page's query, and a stream knows a region only by its address.
+            "rollout_url": reverse(
+                "pool-rollout", args=[self.management, *self.pool.records.key], query=query
+            ),
+            "rollout_cue": f"{self.pool.status.state} {progress.state} {progress.id} {query.urlencode()}",
+        }
+
+    def details(self) -> dict[str, Any]:
+        records = self.pool.records
+        return {
+            "zones": (records.infra_pool.zones if records.infra_pool else ()) or records.pool.zones,
+            "strategy": (records.infra_pool or records.pool).strategy,
+        }
 
 
-def _table(request: HttpRequest, pool: PoolData[PoolSummary], members: list[MachineRow]) -> dict[str, Any]:
-    records, rows = pool.records, _chosen(request, pool) if request.GET else members
+def _table(visit: Visit, pool: PoolData[PoolSummary], members: list[MachineRow]) -> dict[str, Any]:
+    records, rows = pool.records, _chosen(visit, pool) if visit.query else members
     quiet = sum(member.quiet for member in rows)
     crowded = MOST_READY_ROWS < quiet < len(rows) and len(rows) > PAGE_SIZE
-    folded = quiet if crowded and not (request.GET.get("state") or request.GET.get("q")) else 0
+    folded = quiet if crowded and not (visit.query.get("state") or visit.query.get("q")) else 0
     if folded:
         rows = [member for member in rows if not member.quiet]
     states = Counter(member.state.state for member in members)
-    page = Paginator(rows, PAGE_SIZE).get_page(request.GET.get("page"))
+    page = Paginator(rows, PAGE_SIZE).get_page(visit.query.get("page"))
     one_instance = len(page) == 1 and not records.has_machines
     return {
         "members": members,
@@ -126,23 +171,23 @@ def _table(request: HttpRequest, pool: PoolData[PoolSummary], members: list[Mach
     }
 
 
-def _chosen(request: HttpRequest, pool: PoolData[PoolSummary]) -> list[MachineRow]:
-    state, rows = request.GET.get("state", ""), view_of(request).rows(pool, request.GET.get("q", ""))
+def _chosen(visit: Visit, pool: PoolData[PoolSummary]) -> list[MachineRow]:
+    state, rows = visit.query.get("state", ""), visit.view.rows(pool, visit.query.get("q", ""))
     return _worst_first([row for row in rows if state in ("", "all", row.state.state)])
 
 
-def _matching(request: HttpRequest, names: Iterable[str]) -> list[str]:
-    text = request.GET.get("q", "").strip().lower()
+def _matching(visit: Visit, names: Iterable[str]) -> list[str]:
+    text = visit.query.get("q", "").strip().lower()
     found = [each for each in names if text in f"{each} {console_name(each)}".lower()]
     return [each for each in found if text in (each.lower(), console_name(each).lower())] or found
 
 
-def _lists(request: HttpRequest, records: PoolRecords) -> dict[str, Any]:
+def _lists(visit: Visit, records: PoolRecords) -> dict[str, Any]:
     """The Nodes and provider IDs of a pool without Machines. The two lists cannot be paired."""
-    provider_ids = _matching(request, records.provider_ids)
-    node_names = _matching(request, records.pool.node_names)
+    provider_ids = _matching(visit, records.provider_ids)
+    node_names = _matching(visit, records.pool.node_names)
     longer = max(len(provider_ids), len(node_names))
-    page = Paginator(range(longer), PAGE_SIZE).get_page(request.GET.get("page"))
+    page = Paginator(range(longer), PAGE_SIZE).get_page(visit.query.get("page"))
     shown = slice(max(page.start_index() - 1, 0), page.end_index())
     instances = [*map(parse_provider_id, provider_ids[shown])]
     return {
@@ -153,11 +198,11 @@ def _lists(request: HttpRequest, records: PoolRecords) -> dict[str, Any]:
     }
 
 
-def _export(request: HttpRequest, pool: PoolData[PoolSummary]) -> HttpResponse:
+def _export(visit: Visit, pool: PoolData[PoolSummary]) -> HttpResponse:
     name, records = f"{pool.summary.name}-machines", pool.records
     if not (records.has_machines or records.nodes_visible):
-        listed = [("provider_id", each) for each in _matching(request, records.provider_ids)]
-        listed += [("node", each) for each in _matching(request, records.pool.node_names)]
+        listed = [("provider_id", each) for each in _matching(visit, records.provider_ids)]
+        listed += [("node", each) for each in _matching(visit, records.pool.node_names)]
         return csv_response(name, ["type", "value"], listed)
     columns = {
         "name": "name",
@@ -170,4 +215,4 @@ def _export(request: HttpRequest, pool: PoolData[PoolSummary]) -> HttpResponse:
         "state": "state.label",
         "cause": "state.cause",
     }
-    return csv_response(name, [*columns], map(attrgetter(*columns.values()), _chosen(request, pool)))
+    return csv_response(name, [*columns], map(attrgetter(*columns.values()), _chosen(visit, pool)))

@@ -4,7 +4,6 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_safe
 
-from pools.fleet.contents import version_of
 from pools.fleet.errors import InputError
 from pools.fleet.mentions import mentions_in
 from pools.fleet.search import MAX_QUERY, Found
@@ -13,40 +12,49 @@ from pools.history.lookup import look_up
 from pools.history.search import DepartedHit, living_since, search_departed
 from pools.web.exports import csv_response
 from pools.web.links import hit_url
-from pools.web.live.rendering import render_live
+from pools.web.live import inputs
+from pools.web.live.pages import Declared, live_page, serves
+from pools.web.live.sections import Audience, Section
 from pools.web.pages.fleet.lookup import answer_list
-from pools.web.scope import view_of, with_selector
+from pools.web.visit import Visit, view_of
 
 MOST_HITS = 50
 MOST_EXPORTED = 10_000
 
 
-@require_safe
-def page(request: HttpRequest) -> HttpResponse:
-    view, text = view_of(request), request.GET.get("q", "")
+@live_page(Audience.ROLES)
+def _results(visit: Visit) -> Declared:
+    view, text = visit.view, visit.query.get("q", "")
     if len(text) > MAX_QUERY:
         raise InputError(f"A search can be at most {MAX_QUERY} characters long.")
-    if request.GET.get("format") == "csv":
+    if visit.export_format == "csv":
         return _export(view, text)
     statuses = view.statuses()
-    version = version_of(statuses, with_data=False)
-    if "X-Revision" in request.headers:
-        return render_live(
-            request, "search.html", version, lambda: _context(view, text, *_search(view, text))
-        )
-    # Opening the one match of a list would hide that its other entries were not found.
-    if len(mentions_in(text)) > 1 and look_up(view, text).is_a_list:
-        return answer_list(request, text)
+    states = inputs.states_input(statuses)._replace(exact=False)
+    if visit.is_update:
+        return [Section("search.html", [states], lambda: _context(view, text, *_search(view, text)))]
     found, departed = _search(view, text)
     earlier_holders = [each.life for each in departed if each.exact]
     # Addresses repeat between clusters, so a match is the only one only if every management cluster answered.
     if found.exact + len(earlier_holders) == 1 and all(status.state == "live" for status in statuses):
         if found.exact:
-            return redirect(with_selector(request, hit_url(found.hits[0])))
+            return redirect(visit.with_selector(hit_url(found.hits[0])))
         if not found.count:
             return redirect(earlier_holders[0])
     # It is live so that it is searched again when an outage ends.
-    return render_live(request, "search.html", version, lambda: _context(view, text, found, departed))
+    return [Section("search.html", [states], lambda: _context(view, text, found, departed))]
+
+
+@serves(_results)
+@require_safe
+def page(request: HttpRequest) -> HttpResponse:
+    view, text = view_of(request), request.GET.get("q", "")
+    if len(text) > MAX_QUERY or "X-Revision" in request.headers or request.GET.get("format") == "csv":
+        return _results(request)
+    # Opening the one match of a list would hide that its other entries were not found.
+    if len(mentions_in(text)) > 1 and look_up(view, text).is_a_list:
+        return answer_list(request, text)
+    return _results(request)
 
 
 def _search(view: FleetView, text: str) -> tuple[Found, list[DepartedHit]]:

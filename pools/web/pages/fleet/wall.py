@@ -20,18 +20,20 @@ from pools.campaigns.states import UNFINISHED, CampaignState
 from pools.campaigns.visibility import CampaignPart, visible_campaigns
 from pools.fleet.clusters import order_clusters, overviews_of
 from pools.fleet.connections import management_names
-from pools.fleet.contents import Fleet, not_live, partly_read, stopped_controllers, version_of
+from pools.fleet.contents import Fleet, not_live, partly_read, stopped_controllers
 from pools.fleet.errors import DomainError, ForbiddenError
 from pools.fleet.listing import DEFAULT_SORT
 from pools.fleet.selector import SelectorError
 from pools.fleet.view import FleetView
-from pools.history.problems.queries import problems_version
 from pools.history.rollouts.current_status import headline, under_way
 from pools.web.errors import status_of
-from pools.web.live.rendering import render_live
+from pools.web.live import inputs
+from pools.web.live.pages import Declared, LivePage, live_page
+from pools.web.live.sections import Audience, Input, Section
 from pools.web.pages.fleet.fleet import totals_of
 from pools.web.pages.problems.rows import attention_rows
-from pools.web.scope import view_of
+from pools.web.visit import Visit
+from topology.mirror.topics import topics_within
 
 _STYLES = ("css/app.css", "css/rollouts.css", "css/wall.css")
 _SCRIPTS = ("js/times.js", "js/wall.js")
@@ -53,12 +55,12 @@ def rollouts_frame(request: HttpRequest) -> HttpResponse:
 
 @require_safe
 def fleet_content(request: HttpRequest) -> HttpResponse:
-    return _content(request, "wall/_fleet.html", _fleet)
+    return _content(request, _fleet_page)
 
 
 @require_safe
 def rollouts_content(request: HttpRequest) -> HttpResponse:
-    return _content(request, "wall/_rollouts.html", _rollouts)
+    return _content(request, _rollouts_page)
 
 
 def _frame(request: HttpRequest, title: str, content: str) -> HttpResponse:
@@ -71,34 +73,37 @@ def _build() -> str:
     return hashlib.sha256(" ".join(map(static, _STYLES + _SCRIPTS)).encode()).hexdigest()[:12]
 
 
-def _content(
-    request: HttpRequest, template: str, details: Callable[[FleetView], dict[str, Any]]
-) -> HttpResponse:
+def _content(request: HttpRequest, page: LivePage) -> HttpResponse:
     principal = principal_of(request)
     if principal.source == "token" and any(each.role > Role.VIEWER for each in principal.scoped_roles):
         message = "This token can make changes. A wall screen takes only a viewer's token."
         return _refuse(request, ForbiddenError(message))
     try:
-        view = view_of(request)
+        response = page(request)
     except SelectorError as error:
         return _refuse(request, error)
-
-    def context() -> dict[str, Any]:
-        return {
-            "fleet": view.fleet,
-            "gaps": _gaps(view.fleet),
-            "scopes": _narrow_scopes(view),
-            **details(view),
-        }
-
-    version = (
-        version_of(view.statuses()),
-        problems_version(view),
-        list(visible_campaigns(view).filter(state__in=UNFINISHED).values_list("pk", "state")),
-    )
-    response = render_live(request, template, version, context, audience=principal.scopes)
     response["X-Build"] = _build()
     return response
+
+
+@live_page(Audience.SCOPES)
+def _fleet_page(visit: Visit) -> Declared:
+    return [_section(visit.view, "wall/_fleet.html", _fleet)]
+
+
+@live_page(Audience.SCOPES)
+def _rollouts_page(visit: Visit) -> Declared:
+    return [_section(visit.view, "wall/_rollouts.html", _rollouts)]
+
+
+def _section(view: FleetView, template: str, details: Callable[[FleetView], dict[str, Any]]) -> Section:
+    def context() -> dict[str, Any]:
+        shared = {"fleet": view.fleet, "gaps": _gaps(view.fleet), "scopes": _narrow_scopes(view)}
+        return shared | details(view)
+
+    states = list(visible_campaigns(view).filter(state__in=UNFINISHED).values_list("pk", "state"))
+    campaigns = Input(topics_within("campaigns"), states, exact=False)
+    return Section(template, [inputs.fleet_input(view), inputs.problems_input(view), campaigns], context)
 
 
 def _refuse(request: HttpRequest, error: DomainError) -> HttpResponse:

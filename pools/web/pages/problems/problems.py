@@ -8,18 +8,21 @@ from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
-from django.views.decorators.http import require_POST, require_safe
+from django.views.decorators.http import require_POST
 
-from pools.fleet.contents import not_live, partly_read, version_of
+from pools.fleet.contents import not_live, partly_read
 from pools.fleet.errors import ConflictError, InputError
 from pools.fleet.periods import MomentField
 from pools.fleet.problems import place_order
+from pools.fleet.view import FleetView
 from pools.history.problems import acknowledging, queries
 from pools.history.problems.current import unrecorded
 from pools.web.errors import status_of
-from pools.web.live.rendering import render_live
+from pools.web.live import inputs
+from pools.web.live.pages import Declared, live_page
+from pools.web.live.sections import Audience, Input, Section
 from pools.web.pages.problems.rows import AttentionRow, ProblemRow
-from pools.web.scope import view_of, with_selector
+from pools.web.visit import Visit, view_of, visit_of
 
 PAGE_SIZE = 50
 _PERIODS = {
@@ -40,10 +43,10 @@ _SILENCES = {
 _FORM = {"silences": _SILENCES, "max_note": acknowledging.MAX_NOTE}
 
 
-@require_safe
-def page(request: HttpRequest) -> HttpResponse:
-    view, hours = view_of(request), request.GET.get("hours") or "24"
-    statuses, at = view.statuses(), _time(request.GET.get("at", ""))
+@live_page(Audience.ROLES)
+def page(visit: Visit) -> Declared:
+    view, hours = visit.view, visit.query.get("hours") or "24"
+    statuses, at = view.statuses(), _time(visit.query.get("at", ""))
     if hours not in _PERIODS:
         raise InputError(f"hours must be one of {', '.join(_PERIODS)}.")
     if at and at > view.now:
@@ -54,7 +57,7 @@ def page(request: HttpRequest) -> HttpResponse:
         found = queries.open_problems(view, at)
         closed: Any = queries.ClosedProblems(view, since, at)
         # The two lists share one pager, which follows the longer.
-        longer = Paginator(max(found, closed, key=len), PAGE_SIZE).get_page(request.GET.get("page"))
+        longer = Paginator(max(found, closed, key=len), PAGE_SIZE).get_page(visit.query.get("page"))
         window = slice((longer.number - 1) * PAGE_SIZE, longer.number * PAGE_SIZE)
         shown = [ProblemRow(view, each, not_live(statuses)) for each in found[window]]
         missing = [] if at else unrecorded(view, found)
@@ -77,15 +80,20 @@ def page(request: HttpRequest) -> HttpResponse:
         }
 
     # While nothing is recorded, the page follows the mirror.
-    version = version_of(statuses, with_data=view.database_outage is not None), queries.problems_version(view)
-    return render_live(request, "problems/list.html", version, context)
+    mirror = inputs.fleet_input(view) if view.database_outage else inputs.states_input(statuses)
+    return [Section("problems/list.html", [mirror, _problems_input(view)], context)]
 
 
-@require_safe
-def detail(request: HttpRequest, id: str) -> HttpResponse:
-    view = view_of(request)
-    version = version_of(view.statuses(), with_data=False), queries.problems_version(view)
-    return render_live(request, "problems/page.html", version, lambda: _detail(request, id))
+@live_page(Audience.ROLES)
+def detail(visit: Visit, id: str) -> Declared:
+    view = visit.view
+    shown = [inputs.states_input(view.statuses()), _problems_input(view)]
+    return [Section("problems/page.html", shown, lambda: _detail(visit, id))]
+
+
+def _problems_input(view: FleetView) -> Input:
+    """These pages also show closed problems, and those that are not yet recorded."""
+    return inputs.problems_input(view)._replace(exact=False)
 
 
 @require_POST
@@ -104,21 +112,21 @@ def acknowledge(request: HttpRequest, id: str) -> HttpResponse:
             # The list would not make plain that a fault has come since the form was shown.
             to_problem |= as_of is not None and problem.as_of > as_of
     except (InputError, ConflictError) as error:
-        context = _detail(request, id) | {"error": error.message, "note": form.get("note", "")}
+        context = _detail(visit_of(request), id) | {"error": error.message, "note": form.get("note", "")}
         return render(request, "problems/page.html", context, status=status_of(error))
     back = reverse("problem", args=[id]) if to_problem else reverse("problems")
-    return redirect(with_selector(request, back))
+    return redirect(visit_of(request).with_selector(back))
 
 
-def _detail(request: HttpRequest, id: str) -> dict[str, Any]:
-    view = view_of(request)
+def _detail(visit: Visit, id: str) -> dict[str, Any]:
+    view = visit.view
     problem, statuses = queries.find_problem(view, id), view.statuses()
     faults = sorted(problem.faults, key=lambda each: (each.closed_at is not None, place_order(each.sighting)))
     managements = {each.sighting.management for each in faults}
     return _FORM | {
         "statuses": [each for each in statuses if each.name in managements],
         "row": ProblemRow(view, problem, not_live(statuses)),
-        "page": Paginator(faults, PAGE_SIZE).get_page(request.GET.get("page")),
+        "page": Paginator(faults, PAGE_SIZE).get_page(visit.query.get("page")),
     }
 
 

@@ -3,25 +3,25 @@
 from datetime import timedelta
 from typing import Any
 
-from django.http import HttpRequest, HttpResponse
-from django.views.decorators.http import require_safe
 from redis import RedisError
 
-from pools.fleet.contents import version_of
 from pools.fleet.errors import DomainError, NotFoundError
 from pools.fleet.view import FleetView
 from pools.history.rollouts.current_status import RolloutStatus, headline, status_of
 from pools.history.rollouts.models import Rollout
 from pools.history.rollouts.queries import gaps, load_rollout
 from pools.web import rollout_figures
-from pools.web.live.rendering import render_live
+from pools.web.live import inputs
+from pools.web.live.pages import Declared, live_page
+from pools.web.live.sections import Audience, Input, Section
 from pools.web.pages.action_buttons import Buttons, one_pool_button
-from pools.web.scope import view_of
+from pools.web.visit import Visit
+from topology.mirror.topics import holder_topic, topics_within
 
 
-@require_safe
-def page(request: HttpRequest, id: str) -> HttpResponse:
-    view = view_of(request)
+@live_page(Audience.ROLES)
+def page(visit: Visit, id: str) -> Declared:
+    view = visit.view
     rollout = load_rollout(view, id)
     today = _pool_today(view, rollout)
 
@@ -51,9 +51,11 @@ def page(request: HttpRequest, id: str) -> HttpResponse:
             "timeline": rollout_figures.timeline_figure(shown, unwatched, end) if shown else None,
         }
 
-    statuses = None if rollout.ended_at else version_of(view.statuses(), with_data=False)
-    version = rollout.observed_at, rollout.state, statuses, *today.items()
-    return render_live(request, "rollouts/rollout.html", version, context)
+    topics = topics_within("history", rollout.management, rollout.namespace)
+    topics.add(holder_topic(rollout.management, rollout.key))
+    stored = Input(topics, (rollout.observed_at, rollout.state, today), exact=False)
+    states = inputs.states_input([] if rollout.ended_at else view.statuses())
+    return [Section("rollouts/rollout.html", [stored, states], context)]
 
 
 def way_back(view: FleetView, current: RolloutStatus) -> Buttons | None:

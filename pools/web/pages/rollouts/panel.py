@@ -2,20 +2,20 @@
 
 from datetime import datetime, timedelta
 from typing import Any
-from urllib.parse import urlsplit
 
 from django.db.models import Max, Q
-from django.http import HttpRequest, HttpResponse, QueryDict
-from django.views.decorators.http import require_safe
 
 from pools.actions.models import Action
 from pools.history.rollouts.current_status import RolloutStatus, headline
 from pools.history.rollouts.models import Rollout, SizeSample
 from pools.history.rollouts.queries import gaps, sizes, visible_rollouts, wide_gaps
 from pools.web import rollout_figures
-from pools.web.live.rendering import htmx_of, render_live
+from pools.web.live import inputs
+from pools.web.live.pages import Declared, live_page
+from pools.web.live.sections import Audience, Input, Section
 from pools.web.pages.rollouts.detail import way_back
-from pools.web.scope import view_of
+from pools.web.visit import Visit
+from topology.mirror.topics import holder_topic, topics_within
 from topology.records import PoolKey
 
 PERIODS = {
@@ -30,19 +30,17 @@ MOST_MARKS = 50
 LISTED_SIZES = 30
 
 
-@require_safe
-def fragment(request: HttpRequest, management: str, namespace: str, kind: str, name: str) -> HttpResponse:
-    view, key = view_of(request), PoolKey(namespace, kind.lower(), name)
-    revision = view.pool_version(management, key)
+@live_page(Audience.ROLES)
+def fragment(visit: Visit, management: str, namespace: str, kind: str, name: str) -> Declared:
+    view, key = visit.view, PoolKey(namespace, kind.lower(), name)
+    status, summary = view.pool_summary(management, key)
     here = Q(management=management, **key._asdict())
     rollouts = visible_rollouts(view.principal).filter(here)
-    # The period belongs in the address of the page that this is part of.
-    query = request.GET or QueryDict(urlsplit(htmx_of(request).current_url or "").query)
-    period = query.get("period", "")
+    period = visit.query.get("period", "")
     period = period if period in PERIODS else DEFAULT_PERIOD
 
     def context() -> dict[str, Any]:
-        (status, summary), now = view.pool_summary(management, key), view.now
+        now = view.now
         progress, live, since = summary.progress, status.state == "live", now - PERIODS[period]
         stored = rollouts.filter(id=progress.id).first() if progress.id else None
         marked = list(rollouts.filter(Q(ended_at=None) | Q(ended_at__gte=since))[:MOST_MARKS])
@@ -60,17 +58,22 @@ def fragment(request: HttpRequest, management: str, namespace: str, kind: str, n
             "headline": headline(progress, now),
             "counts": counts,
             "recent": rollouts.exclude(ended_at=None)[:RECENT],
-            "page_query": query,
             "period": period,
             "periods": PERIODS,
             **_sizes(management, key, marked, period, since, end),
         }
 
     sampled = SizeSample.objects.filter(here).order_by("-at").values_list("at", "desired", "ready").first()
-    version = revision, rollouts.aggregate(Max("observed_at")), sampled, query
-    return render_live(
-        request, "rollouts/_pool_panel.html", version, context, audience=view.principal.scoped_roles
-    )
+    recorded = rollouts.aggregate(Max("observed_at")), sampled
+    shown = [
+        inputs.states_input([status]),
+        Input({holder_topic(management, key)}, (summary.progress, summary.cluster, summary.freeze)),
+        Input(topics_within("history", management, namespace), recorded),
+        inputs.pool_log_input(management, key),
+    ]
+    # Only a stalled rollout has a button.
+    audience = None if summary.progress.state == "stalled" else Audience.SCOPES
+    return [Section("rollouts/_pool_panel.html", shown, context, audience=audience)]
 
 
 def _sizes(

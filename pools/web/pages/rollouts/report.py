@@ -6,16 +6,18 @@ from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
-from pools.fleet.contents import Fleet, is_partial, version_of
+from pools.fleet.contents import Fleet, is_partial
 from pools.fleet.listing import FACETS
 from pools.history.rollouts import upgrade_report
 from pools.history.rollouts.queries import wide_gaps
 from pools.history.rollouts.upgrade_target import UpgradeTarget, typed_target
 from pools.web.exports import csv_response, label_cells, label_headers
 from pools.web.filters import filter_menu, group_menu
-from pools.web.live.rendering import render_live
+from pools.web.live import inputs
+from pools.web.live.pages import Declared, live_page
+from pools.web.live.sections import Audience, Input, Section
 from pools.web.rollout_figures import trend_figure
-from pools.web.scope import view_of
+from pools.web.visit import Visit, visit_of
 from topology.mirror.status import ManagementStatus
 from topology.records.versions import Version
 
@@ -36,30 +38,30 @@ COLUMNS = (
 )
 
 
-@require_safe
-def page(request: HttpRequest) -> HttpResponse:
-    view = view_of(request)
+@live_page(Audience.ROLES)
+def page(visit: Visit) -> Declared:
+    view = visit.view
+    period = Input(inputs.in_scope(view, "mirror"), view.now.timestamp() // REFRESH_SECONDS, exact=False)
+    states = inputs.states_input(view.statuses())
+    return [Section("rollouts/report.html", [states, period], lambda: _context(visit))]
 
-    version = version_of(view.statuses(), with_data=False), view.now.timestamp() // REFRESH_SECONDS
-    return render_live(request, "rollouts/report.html", version, lambda: _context(request))
 
-
-def _context(request: HttpRequest) -> dict[str, Any]:
-    view, (fleet, target) = view_of(request), _asked_for(request)
+def _context(visit: Visit) -> dict[str, Any]:
+    view, (fleet, target) = visit.view, _asked_for(visit)
     if target is None:
         return {"fleet": view.fleet}
-    result, grouping = upgrade_report.report(fleet, target), group_menu(request)
+    result, grouping = upgrade_report.report(fleet, target), group_menu(visit)
     groups = upgrade_report.by_label(fleet, target, grouping.chosen) if grouping.chosen else []
     parts = groups or [upgrade_report.UpgradeGroup("", None, result)]
     lagging = [
         (part.title, line) for part in parts for line in part.report.lines if line.pools.verdict != "on"
     ]
-    points = upgrade_report.selected_trend(view, request.GET.dict(), target)
+    points = upgrade_report.selected_trend(view, visit.query.dict(), target)
     names = [status.name for status in fleet.statuses]
     unwatched = wide_gaps(names, points[0].at, view.now) if points else []
     known = upgrade_report.versions_in(view.whole_fleet)
     choices = {*known, *(Version(each.major, each.minor, None) for each in known)}
-    typed = typed_target(_typed(request))
+    typed = typed_target(_typed(visit))
     unasked = {"namespace", "cluster"} | ({"management"} if len(view.fleet.statuses) < 2 else set())
     return {
         "fleet": fleet,
@@ -73,18 +75,18 @@ def _context(request: HttpRequest) -> dict[str, Any]:
         "passed_over": []
         if typed
         else [str(each) for each in known if each.order > target.versions[-1].order],
-        "others": [(name, value) for name, value in request.GET.items() if name not in ("version", "page")],
+        "others": [(name, value) for name, value in visit.query.items() if name not in ("version", "page")],
         "menus": [
-            filter_menu(request, name, plural, map(FACETS[name], view.fleet.pools))
+            filter_menu(visit, name, plural, map(FACETS[name], view.fleet.pools))
             for name, plural in _MENUS.items()
-            if name not in unasked or request.GET.get(name)
+            if name not in unasked or visit.query.get(name)
         ],
         "group_menu": grouping,
-        "filters": [(name, request.GET[name]) for name in upgrade_report.FILTERS if request.GET.get(name)],
+        "filters": [(name, visit.query[name]) for name in upgrade_report.FILTERS if visit.query.get(name)],
         "shares": {"cluster": result.clusters, "pool": result.pools, "machine": result.machines},
         "groups": groups,
         "behind": result.clusters.total - result.clusters.on,
-        "page": Paginator(lagging, _PAGE_SIZE).get_page(request.GET.get("page")),
+        "page": Paginator(lagging, _PAGE_SIZE).get_page(visit.query.get("page")),
         "unfolded": len(lagging) <= _MOST_UNFOLDED,
         "done": [line for line in result.lines if line.pools.verdict == "on"],
         "trend": trend_figure(points, str(target), unwatched, view.now) if points else None,
@@ -94,7 +96,8 @@ def _context(request: HttpRequest) -> dict[str, Any]:
 
 @require_safe
 def download(request: HttpRequest) -> HttpResponse:
-    fleet, target = _asked_for(request)
+    visit = visit_of(request)
+    fleet, target = _asked_for(visit)
     data = {each.name: _data(each) for each in fleet.statuses}
     header = [*COLUMNS, *label_headers()]
     rows: list[list[object]] = []
@@ -135,12 +138,12 @@ def _data(status: ManagementStatus) -> str:
     return "partial" if status.state == "live" and is_partial(status) else status.state
 
 
-def _typed(request: HttpRequest) -> str:
-    return ",".join(request.GET.getlist("version"))
+def _typed(visit: Visit) -> str:
+    return ",".join(visit.query.getlist("version"))
 
 
-def _asked_for(request: HttpRequest) -> tuple[Fleet, UpgradeTarget | None]:
-    view = view_of(request)
-    return upgrade_report.filtered(view.fleet, request.GET.dict()), upgrade_report.chosen_target(
-        _typed(request), view
+def _asked_for(visit: Visit) -> tuple[Fleet, UpgradeTarget | None]:
+    view = visit.view
+    return upgrade_report.filtered(view.fleet, visit.query.dict()), upgrade_report.chosen_target(
+        _typed(visit), view
     )

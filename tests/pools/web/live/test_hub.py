@@ -10,17 +10,15 @@ import redis
 
 from pools.access.principal import ANONYMOUS
 from pools.web.live import changes, hub
+from pools.web.live.pages import Drawn, LivePage
 from pools.web.live.readers import StreamReader
-from pools.web.live.rendering import LiveContent, Revision
-from pools.web.live.subscriptions import FollowedRegion, Subscription
-
-
-def revision(state):
-    return Revision(state, "0", "seal")
+from pools.web.live.rendering import Rendering
+from pools.web.live.subscriptions import Subscription, parse_region
 
 
 def join(streams, url):
-    return streams.join(Subscription(StreamReader(ANONYMOUS), [FollowedRegion(url, 2, revision("old"))]))
+    region = parse_region("2 old /", ANONYMOUS)._replace(url=url)
+    return streams.join(Subscription(StreamReader(ANONYMOUS), [region]))
 
 
 async def until(condition):
@@ -35,19 +33,19 @@ def views(monkeypatch):
     views = SimpleNamespace(state="old", go=threading.Event(), calls=0, checks=0)
     views.go.set()
 
-    def check_region(url, principal):
+    def draw(self, visit, route, opening):
         views.calls += 1
         views.go.wait(60)
-        return LiveContent(revision(views.state), str, False), frozenset()
+        return Drawn([Rendering(views.state, "", {})], frozenset())
 
     def refused(self, readers):
         views.checks += 1
         return set()
 
     monkeypatch.setattr(hub, "_ACCESS_CHECK_SECONDS", 60)
-    monkeypatch.setattr(hub, "check_region", check_region)
+    monkeypatch.setattr(LivePage, "draw", draw)
     monkeypatch.setattr(hub.AccessCheck, "refused", refused)
-    monkeypatch.setattr(changes.ChangeListener, "start", lambda self: None)
+    monkeypatch.setattr(changes.ChangeListener, "start", lambda self, on_change: None)
     monkeypatch.setattr(changes.ChangeListener, "listening", True)
     yield views
     views.go.set()
@@ -84,9 +82,23 @@ def test_a_tab_that_joins_during_a_check_is_told_what_it_found(views):
             await until(lambda: views.calls == 2)
             late = join(streams, "/")
             views.go.set()
-            await until(lambda: b"new.0.seal" in late._unsent["/"])
+            await until(lambda: late._unsent["/"].revision == "new")
 
     asyncio.run(join_late())
+
+
+def test_a_tab_with_a_newer_page_is_never_sent_the_last_update(views):
+    async def join_ahead():
+        with contextlib.closing(hub.StreamHub()) as streams:
+            first = join(streams, "/")
+            await until(lambda: first._unsent)
+            views.state = "new"
+            ahead = streams.join(Subscription(StreamReader(ANONYMOUS), [parse_region("2 new /", ANONYMOUS)]))
+            assert not ahead._unsent
+            await until(lambda: ahead._unsent)
+            assert ahead._unsent["/"].revision == first._unsent["/"].revision == "new"
+
+    asyncio.run(join_ahead())
 
 
 def test_the_clock_redraws_the_most_followed_region_first_and_then_rests(views):
@@ -98,7 +110,7 @@ def test_the_clock_redraws_the_most_followed_region_first_and_then_rests(views):
                 watch.redraw_at = 0
             for _ in range(3):
                 await streams._redraw_one()
-            return [each.url for each in streams._watches.values() if each.redraw_at]
+            return [each.region.url for each in streams._watches.values() if each.redraw_at]
 
     assert asyncio.run(drawn_again()) == ["/crowded"]
 
@@ -123,7 +135,9 @@ def test_only_the_tabs_of_a_region_that_is_behind_lose_their_beat(views):
             await until(lambda: current._unsent and behind._unsent)
             now = streams._pass_began
             assert streams._kept_current(now) == {current, behind}
-            next(each for each in streams._watches.values() if each.url == "/behind").due_since = now - 30
+            next(each for each in streams._watches.values() if each.region.url == "/behind").due_since = (
+                now - 30
+            )
             assert streams._kept_current(now) == {current}
 
     asyncio.run(check())
@@ -131,7 +145,7 @@ def test_only_the_tabs_of_a_region_that_is_behind_lose_their_beat(views):
 
 def test_an_account_that_can_subscribe_but_not_publish_is_not_trusted_to_hear(mirrored, redis_url):
     mirrored()
-    listener = changes.ChangeListener(lambda: None)
+    listener = changes.ChangeListener()
     with redis.from_url(redis_url) as admin:
         admin.execute_command("ACL", "SETUSER", "default", "-publish")
         try:

@@ -97,7 +97,7 @@ def test_totals_count_only_what_is_in_scope(db, shop, mirrored):
 
 
 def test_a_poll_gets_nothing_until_something_changes(viewer, shop, local, monkeypatch):
-    monkeypatch.setattr("pools.web.live.rendering.REDRAW_SECONDS", 10**12)
+    monkeypatch.setattr("pools.web.live.store.REDRAW_SECONDS", 10**12)
     polling = {"X-Revision": viewer.get("/")["X-Revision"]}
     assert viewer.get("/", headers=polling).status_code == 204
     shop.deployment("added")

@@ -1,0 +1,112 @@
+"""A web process's renderings of sections. The first load, the stream and the poll all get theirs here."""
+
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from pools.web.live.changes import listener
+from pools.web.live.rendering import Rendering, render_section
+from pools.web.live.sections import Section
+from pools.web.visit import Visit
+
+# A rendering is made again after this long even with no change, for text that depends on the time.
+REDRAW_SECONDS = 30
+MOST_CHARACTERS = 20_000_000
+MOST_PAGES = 2000
+# Shorter than the time between a tab's polls, so that no tab gets older content than it shows.
+_SHARE_SECONDS = 1.5
+# What a section costs besides its text, such as its key and its digests.
+_OVERHEAD = 1000
+
+
+@dataclass
+class _Slot:
+    """The latest rendering of one section for one audience."""
+
+    rendering: Rendering | None = None
+    digests: object = None
+    drawn_at: float = 0.0
+    size: int = 0
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def is_young(self, now: float) -> bool:
+        return abs(now - self.drawn_at) < REDRAW_SECONDS
+
+
+class _CheckedPage(NamedTuple):
+    keys: list[Hashable]
+    topics: frozenset[str]
+    checked_at: float
+
+
+class SectionStore:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._slots: OrderedDict[Hashable, _Slot] = OrderedDict()  # least recently used first
+        self._pages: OrderedDict[Hashable, _CheckedPage] = OrderedDict()
+        self._size = 0
+
+    def renderings(
+        self, visit: Visit, sections: Sequence[Section], checked_at: float, *, opening: bool
+    ) -> list[Rendering]:
+        """`checked_at` is the monotonic time before the sections' inputs were read."""
+        keys: list[Hashable] = [
+            (visit.address, each.template, each.block, audience)
+            for each in sections
+            for audience in [each.audience.of(visit.principal) if each.audience else visit.principal]
+        ]
+        found = [self._rendering(key, each, visit, opening) for key, each in zip(keys, sections, strict=True)]
+        page = visit.address, visit.principal
+        with self._lock:
+            self._pages[page] = _CheckedPage(keys, topics_of(sections), checked_at)
+            self._pages.move_to_end(page)
+            if len(self._pages) > MOST_PAGES:
+                self._pages.popitem(last=False)
+        return found
+
+    def recent(self, visit: Visit, *, shared: bool) -> list[Rendering] | None:
+        """The page as last checked, if no topic has changed since, or if others checked it a moment ago."""
+        if not (page := self._pages.get((visit.address, visit.principal))):
+            return None
+        unchanged = listener.listening and not listener.changed_since(page.checked_at, page.topics)
+        if not (unchanged or (shared and time.monotonic() - page.checked_at < _SHARE_SECONDS)):
+            return None
+        now, slots = time.time(), [self._slots.get(key) for key in page.keys]
+        found = [each.rendering for each in slots if each and each.rendering and each.is_young(now)]
+        return found if len(found) == len(slots) else None
+
+    def _rendering(self, key: Hashable, section: Section, visit: Visit, opening: bool) -> Rendering:
+        """Of the callers that arrive together, one renders and the rest wait. A failure is not kept."""
+        digests = [each.digest for each in section.inputs], visit.view.database_outage
+        reusable = not opening or all(each.exact for each in section.inputs)
+        with self._lock:
+            slot = self._slots.setdefault(key, _Slot())
+            self._slots.move_to_end(key)
+        with slot.lock:
+            if slot.rendering and reusable and slot.digests == digests and slot.is_young(time.time()):
+                return slot.rendering
+            slot.rendering = None
+            try:
+                rendering = render_section(section, visit)
+                slot.rendering, slot.digests, slot.drawn_at = rendering, digests, time.time()
+                return rendering
+            finally:
+                self._resize(key, slot)
+
+    def _resize(self, key: Hashable, slot: _Slot) -> None:
+        with self._lock:
+            if self._slots.get(key) is slot:
+                size = _OVERHEAD + (len(slot.rendering.html) if slot.rendering else 0)
+                self._size, slot.size = self._size + size - slot.size, size
+            while self._size > MOST_CHARACTERS:
+                self._size -= self._slots.popitem(last=False)[1].size
+
+
+def topics_of(sections: Sequence[Section]) -> frozenset[str]:
+    return frozenset(topic for section in sections for each in section.inputs for topic in each.topics)
+
+
+store = SectionStore()
