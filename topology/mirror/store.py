@@ -12,7 +12,7 @@ from redis import Redis
 
 from topology.graph.differences import changed_items
 from topology.mirror import packing
-from topology.mirror.batch import Batch
+from topology.mirror.batch import Batch, Position
 from topology.mirror.commit import Snapshot
 from topology.mirror.keys import (
     MAX_REMOVALS,
@@ -27,6 +27,7 @@ from topology.mirror.keys import (
     summary_table,
 )
 from topology.mirror.leases import Lease
+from topology.mirror.status import Report
 from topology.mirror.topics import CHANGES, holder_topic, topics_changed
 from topology.records import ClusterClass, ClusterKey, Controller, Record, Ref, Unseen, Workload
 
@@ -64,22 +65,27 @@ class Store:
         self._keys = keys = lease.keys
         pipeline = lease.redis.pipeline()
         pipeline.hgetall(keys.digests)
-        pipeline.hget(keys.meta, "revision")
-        pipeline.hkeys(keys.table("machines"))
+        pipeline.hmget(keys.meta, "revision", "part")
+        pipeline.hgetall(keys.places)
+        for table in ("pools", "clusters", "machines"):
+            pipeline.hkeys(keys.table(table))
         pipeline.time()
-        digests, revision, buckets, (seconds, microseconds) = pipeline.execute()
+        digests, (revision, part), places, pools, clusters, buckets, (seconds, micros) = pipeline.execute()
+        # One that has a summary and no digests was left half-written.
+        digests = dict.fromkeys([*pools, *clusters], b"unfinished") | digests
         self._inherited = {holder_named(name.decode()): digest.decode() for name, digest in digests.items()}
+        self._inherited_places = {field.decode(): name.decode() for field, name in places.items()}
         self._inherited_buckets = Counter(name.decode().rpartition("#")[0] for name in buckets)
-        self._committed = int(revision or 0)
+        self._committed = Position(int(revision or 0), (part or b"").decode())
         # Revisions start from the clock, so that none is reused even if Redis loses the last one.
-        self._next = max(seconds * 1_000_000 + microseconds, self._committed + 1)
+        self._next = max(seconds * 1_000_000 + micros, self._committed.revision + 1)
         self._held: dict[Holder, _Held] = {}
         self._holders: dict[str, tuple[Holder, ...]] = {}
         self._moved: set[str] = set()
         self._changed_namespaces: set[str] = set()
         self._changed_holders: set[Holder] = set()
         self._batch = Batch()
-        self._batch.command("DEL", keys.places, keys.classes, *map(keys.removals, get_args(Table)))
+        self._batch.command("DEL", keys.classes, *map(keys.removals, get_args(Table)))
         # Redis may have been flushed or rolled back, so readers must not build on their earlier copies.
         self._batch.command("HSET", keys.meta, "floor", self._next)
 
@@ -106,16 +112,25 @@ class Store:
 
         if digests.shown != before.shown:
             self._changed_holders.add(holder)
-        if new:
-            self._batch.command("DEL", keys.records(name))
-        self._batch.set_fields(keys.records(name), {f: packing.compress(v) for f, v in written.items()})
-        self._batch.delete_fields(keys.records(name), deleted)
-        self._batch.command("HSET", keys.digests, name, str(digests))
+        head, rest = Batch(), Batch()
         if digests.summary != before.summary:
-            self._write(summary_table(holder), name, held.summary)
+            self._write(head, summary_table(holder), name, held.summary)
+        if new:
+            rest.command("DEL", keys.records(name))
+        rest.set_fields(keys.records(name), {f: packing.compress(v) for f, v in written.items()})
+        rest.delete_fields(keys.records(name), deleted)
         for field, value in buckets.items():
-            self._write("machines", field, value)
-        self._delete_buckets(name, range(len(held.buckets), had_buckets))
+            self._write(rest, "machines", field, value)
+        self._delete_buckets(rest, name, range(len(held.buckets), had_buckets))
+        rest.command("HSET", keys.digests, name, str(digests))
+        if rest.is_large:
+            # Until it has digests again, no reader keeps a copy of it, and no successor trusts it.
+            head.command("HDEL", keys.digests, name)
+            self._batch.extend(head)
+            self._batch.extend(rest, divisible=True)
+        else:
+            head.extend(rest)
+            self._batch.extend(head)
 
     def drop(self, holder: Holder) -> None:
         held, name = self._held.pop(holder, None), name_of(holder)
@@ -124,10 +139,12 @@ class Store:
         elif not self._inherited.pop(holder, None):
             return
         self._changed_holders.add(holder)
-        self._batch.command("DEL", self._keys.records(name))
-        self._batch.command("HDEL", self._keys.digests, name)
-        self._delete(summary_table(holder), name)
-        self._delete_buckets(name, range(len(held.buckets) if held else self._inherited_buckets.pop(name, 0)))
+        batch, buckets = Batch(), len(held.buckets) if held else self._inherited_buckets.pop(name, 0)
+        batch.command("DEL", self._keys.records(name))
+        batch.command("HDEL", self._keys.digests, name)
+        self._delete(batch, summary_table(holder), name)
+        self._delete_buckets(batch, name, range(buckets))
+        self._batch.extend(batch)
 
     def save_class(self, ref: Ref, record: ClusterClass | None) -> None:
         field = place(ref.namespace, ref.kind, ref.name)
@@ -137,20 +154,33 @@ class Store:
         else:
             self._batch.command("HDEL", self._keys.classes, field)
 
-    def commit(self, report: bytes, contact_age: float | None) -> bool:
+    def commit(self, report: Report, contact_age: float | None) -> bool:
         self._save_places()
         batch, self._batch = self._batch, Batch()
         changed = bool(batch)
+        if batch.is_large:
+            *parts, batch = batch.parts()
+            if not all(self._commit_part(part, number, report) for number, part in enumerate(parts)):
+                return False
         if changed:
+            batch.command("HDEL", self._keys.meta, "part")
             batch.command("HSET", self._keys.meta, "revision", self._next)
             self._announce(batch)
-        batch.command("HSET", self._keys.meta, "report", report)
+        batch.command("HSET", self._keys.meta, "report", _encode(report))
         if not batch.commit(self._lease, onto=self._committed, contact_age=contact_age):
             return False
         if changed:
-            self._committed = self._next
+            self._committed = Position(self._next)
             self._next += 1
         return True
+
+    def _commit_part(self, part: Batch, number: int, report: Report) -> bool:
+        """Nothing is live until the last part. Each needs the one before it, in case Redis has lost that."""
+        onto, self._committed = self._committed, self._committed._replace(part=f"{self._next}:{number}")
+        unfinished = _encode(replace(report, syncing=True))
+        part.command("HSET", self._keys.meta, "part", self._committed.part, "report", unfinished)
+        self._lease.keep()
+        return part.commit(self._lease, onto=onto)
 
     def _announce(self, batch: Batch) -> None:
         holders, self._changed_holders = self._changed_holders, set()
@@ -161,19 +191,22 @@ class Store:
         topics.update(holder_topic(self._keys.management, each) for each in holders)
         batch.command("PUBLISH", CHANGES, " ".join(topics))
 
-    def _write(self, table: Table, field: str, value: bytes) -> None:
-        self._batch.command("HSET", self._keys.table(table), field, value)
-        self._batch.command("ZADD", self._keys.journal(table), self._next, field)
+    # A part may end after any of these commands. Their order keeps every field of a journal in its table,
+    # and leaves no hole among a holder's buckets.
 
-    def _delete(self, table: Table, field: str) -> None:
-        self._batch.command("HDEL", self._keys.table(table), field)
-        self._batch.command("ZREM", self._keys.journal(table), field)
-        self._batch.command("ZADD", self._keys.removals(table), self._next, field)
-        self._batch.command("ZREMRANGEBYRANK", self._keys.removals(table), 0, -MAX_REMOVALS - 1)
+    def _write(self, batch: Batch, table: Table, field: str, value: bytes) -> None:
+        batch.command("HSET", self._keys.table(table), field, value)
+        batch.command("ZADD", self._keys.journal(table), self._next, field)
 
-    def _delete_buckets(self, holder: str, numbers: range) -> None:
-        for number in numbers:
-            self._delete("machines", bucket_name(holder, number))
+    def _delete(self, batch: Batch, table: Table, field: str) -> None:
+        batch.command("ZREM", self._keys.journal(table), field)
+        batch.command("HDEL", self._keys.table(table), field)
+        batch.command("ZADD", self._keys.removals(table), self._next, field)
+        batch.command("ZREMRANGEBYRANK", self._keys.removals(table), 0, -MAX_REMOVALS - 1)
+
+    def _delete_buckets(self, batch: Batch, holder: str, numbers: range) -> None:
+        for number in reversed(numbers):
+            self._delete(batch, "machines", bucket_name(holder, number))
 
     def _compare(
         self, holder: Holder, held: _Held, groups: list[Collection[Record]]
@@ -218,13 +251,16 @@ class Store:
         found = {
             field: name_of(_home(field, self._holders[field])) for field in moved if field in self._holders
         }
-        self._batch.set_fields(self._keys.places, found)
-        self._batch.delete_fields(self._keys.places, moved - found.keys())
+        inherited, self._inherited_places = self._inherited_places, {}
+        self._batch.set_fields(self._keys.places, dict(found.items() - inherited.items()))
+        self._batch.delete_fields(self._keys.places, (moved | inherited.keys()) - found.keys())
 
 
 def stored_records(redis: Redis, management: str) -> Iterator[Record]:
     """Every record that Redis holds for a management cluster. Shared ones come more than once."""
     keys = Keys(management)
+    if not redis.hexists(keys.meta, "revision"):
+        return  # Anything there is part of a first commit that was never finished.
     names: Any = redis.hkeys(keys.digests)
     for key in [*(keys.records(name.decode()) for name in names), keys.classes]:
         values: Any = redis.hvals(key)

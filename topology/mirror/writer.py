@@ -41,7 +41,7 @@ class Writer:
         self.index = Index()
         self.listeners: list[Listener] = []
         self.sharing_with = 0
-        """How many other writers the process may run. They divide one writer's budget between them."""
+        """How many other writers the process runs. They divide one writer's budget between them."""
         self._judge = judge
         self._lock = threading.Lock()
         # Keyed by object, so that a busy object costs one entry however long Redis is down.
@@ -110,9 +110,10 @@ class Writer:
             self._save_due(store, now)
 
         unreadable = heapq.nsmallest(MAX_UNREADABLE_REPORTED, self._unreadable.values(), key=lambda r: r.ref)
-        encoded = msgspec.json.encode(msgspec.structs.replace(report, unreadable=tuple(unreadable)))
+        whole_report = msgspec.structs.replace(report, unreadable=tuple(unreadable))
+        encoded = msgspec.json.encode(whole_report)
         if store.pending or self._has_news(encoded):
-            if not store.commit(encoded, contact_age):
+            if not store.commit(whole_report, contact_age):
                 # Redis was flushed or rolled back, or this worker was paused. Start again from what Redis
                 # holds.
                 if not self.lease.acquire():
