@@ -43,6 +43,11 @@ CHECK_IN_EVERY = timedelta(seconds=10)
 MAX_BACKLOG = 5000
 RETRY_SECONDS = 1.0
 STOP_SECONDS = 5.0
+# Rows cost far less in one transaction than in several. So after a save the thread rests for this many times
+# the processor time that it took, up to a limit: a lone change is saved at once, and a stream each second.
+REST_FACTOR, LONGEST_REST = 25, 1.0
+# Reading the repeats takes longer the more has happened, so it is done less often then.
+RECALL_FACTOR, LONGEST_WITHOUT_RECALL = 100, 60.0
 # A worker that has handed over its management cluster keeps trying this long, in case Redis loses the spool.
 LINGER_SECONDS = 3600
 
@@ -89,12 +94,13 @@ class Recorder:
         self._following = False
         self._checked_in: datetime | None = None
         self._recalled_at: datetime | None = None
+        self._recall_every = timedelta()
         self._recalled: set[Ref] = set()
         self._left_open: deque[list[Observation]] = deque(maxlen=1)
         self._to_adopt: list[Observation] | None = None
         self.open_faults: dict[Holder | None, list[Sighting]] | None = None  # as last read from the database
         self._inherited = False
-        self._loading = threading.Lock()
+        self._loading, self.loaded = threading.Lock(), threading.Event()
         self._wake, self._stopping, self._stopped = threading.Event(), threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, name=f"history-{management}", daemon=True)
 
@@ -249,9 +255,14 @@ class Recorder:
             remembered = store.load(self.management)
             self._recall(remembered.until)
             self._carry_on_from(remembered)
-        elif checked_in != self._recalled_at:
+        elif checked_in and self._is_recall_due(checked_in):
+            spent = time.thread_time()
             self._recall(checked_in)
-            self._recalled_at = checked_in
+            pause = min(RECALL_FACTOR * (time.thread_time() - spent), LONGEST_WITHOUT_RECALL)
+            self._recalled_at, self._recall_every = checked_in, timedelta(seconds=pause)
+
+    def _is_recall_due(self, checked_in: datetime) -> bool:
+        return self._recalled_at is None or abs(checked_in - self._recalled_at) > self._recall_every
 
     def _recall(self, now: datetime | None) -> None:
         """Reads what keeps happening in each pool, and the problems that are open in the database."""
@@ -268,6 +279,7 @@ class Recorder:
     def _carry_on_from(self, remembered: Remembered) -> None:
         with self._loading:
             self._detectors = self._detectors or _Detectors(self.management, remembered)
+        self.loaded.set()
 
     def _load_from_spool(self) -> None:
         spool = self._unsaved.spool
@@ -280,11 +292,13 @@ class Recorder:
             if self._detectors is None or time.monotonic() >= adopt_at:
                 self._unsaved.adopt()
                 adopt_at = time.monotonic() + CHECK_IN_EVERY.total_seconds()
-            began = time.monotonic()
+            began, spent = time.monotonic(), time.thread_time()
             if self._try_to_save():
+                rest = min(REST_FACTOR * (time.thread_time() - spent), LONGEST_REST)
                 # Slow saves follow each other without a break, and would keep SQLite's lock from everyone.
                 if time.monotonic() - began > store.LET_OTHERS_WRITE:
-                    self._stopping.wait(store.LET_OTHERS_WRITE)
+                    rest = max(rest, store.LET_OTHERS_WRITE)
+                self._stopping.wait(rest)
                 self._wake.wait(CHECK_IN_EVERY.total_seconds())
                 self._wake.clear()
             else:

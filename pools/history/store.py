@@ -18,6 +18,8 @@ from pools.history.rollouts.models import Watch
 
 _PROGRAM_LIMIT_EXCEEDED = "54"  # PostgreSQL's class of errors for a value that is too large
 ROWS_AT_ONCE = 2000
+# One transaction spends about this long at most on a backlog of problems.
+SECONDS_AT_ONCE = 0.5
 # A writer that waits for SQLite's lock tries again every 100 ms.
 LET_OTHERS_WRITE = 0.12
 
@@ -34,12 +36,16 @@ def load(management: str) -> Remembered:
 def save(management: str, batch: HistoryBatch) -> None:
     """Saving a batch again does no harm, even from another worker at the same time.
 
-    The very first holds the whole fleet, and in one transaction it would keep every other writer waiting.
+    The very first holds the whole fleet, and one after an outage a long backlog. In one transaction either
+    would keep every other writer waiting.
     """
     is_large = len(batch.entries) + len(batch.machines) > ROWS_AT_ONCE
     if is_large and not RecordedUntil.objects.filter(management=management).exists():
         _save_in_parts(management, HistoryBatch(entries=batch.entries, machines=batch.machines))
         batch = replace(batch, entries={}, machines={})
+    elif len(batch.entries) > ROWS_AT_ONCE:
+        _save_in_parts(management, HistoryBatch(entries=batch.entries))
+        batch = replace(batch, entries={})
     _save_whole(management, batch)
 
 
@@ -52,15 +58,22 @@ def _save_in_parts(management: str, batch: HistoryBatch) -> None:
         time.sleep(LET_OTHERS_WRITE)
 
 
-@transaction.atomic
 def _save_whole(management: str, batch: HistoryBatch) -> None:
-    lock_until_commit("history", management)
-    machines.save(management, batch)
-    rollouts.save(management, batch)
-    problems.save(batch)
-    publish_change("history", management, batch.namespaces())
-    for start, end in batch.watches.items():
-        _save_watch(management, start, end)
+    """The times with live data go last, so that they never vouch for rows that are not stored."""
+    backlog, first = problems.Backlog(batch), True
+    while True:
+        with transaction.atomic():
+            lock_until_commit("history", management)
+            if first:
+                machines.save(management, batch)
+                rollouts.save(management, batch)
+            publish_change("history", management, batch.namespaces())
+            if backlog.save_some(SECONDS_AT_ONCE):
+                for start, end in batch.watches.items():
+                    _save_watch(management, start, end)
+                return
+        first = False
+        time.sleep(LET_OTHERS_WRITE)
 
 
 def is_refusal(error: Exception) -> bool:

@@ -45,9 +45,14 @@ def pool_buckets(
     for key in changed:
         keys[zlib.crc32(key.encode(errors="replace")) % count].add(key)
     for number in keys.keys() | (set(range(count)) - buckets.keys()):
-        kept = buckets[number].packed if number in buckets else []
-        keys[number].update(map(attrgetter("name" if records.has_machines else "provider_id"), kept))
-        buckets[number] = _pack(context, [by_key[key] for key in keys[number] if key in by_key])
+        entries = [_entry_of(by_key[key], context) for key in keys[number] if key in by_key]
+        if bucket := buckets.get(number):
+            entries += (
+                _Entry(by_key[key], row, bucket.builds[row.build], bucket.statuses[row.status])
+                for row in bucket.packed
+                if (key := row.name if records.has_machines else row.provider_id) not in changed
+            )
+        buckets[number] = _pack(context, entries)
     if (others := _others_in_pool(members)) != buckets[0].others:
         buckets[0] = replace(buckets[0], others=others)
     return tuple(buckets[number] for number in range(count))
@@ -62,7 +67,8 @@ def cluster_buckets(management: str, records: ClusterRecords) -> tuple[RowBucket
         if isinstance(each, Machine)
     ]
     labels = records.cluster.meta.labels if records.cluster else {}
-    bucket = _pack(_Context(MachineHome(management, *records.key), labels, Hardware(), True), members)
+    context = _Context(MachineHome(management, *records.key), labels, Hardware(), True)
+    bucket = _pack(context, [_entry_of(each, context) for each in members])
     itself = [SearchEntry("Cluster", records.cluster.name)] if records.cluster else []
     return (replace(bucket, others=(*itself, *map(_infra_entry, infra.values()))),)
 
@@ -93,29 +99,47 @@ def _context_of(management: str, status: PoolStatus) -> _Context:
     )
 
 
-def _pack(context: _Context, members: Iterable[Member]) -> RowBucket:
+class _Entry(NamedTuple):
+    """A row before it has its place in a bucket, so the positions in it mean nothing."""
+
+    member: Member
+    row: PackedRow
+    build: MachineBuild
+    status: MachineStatus
+
+
+def _entry_of(member: Member, context: _Context) -> _Entry:
+    machine, created = member.machine, member.created
+    addresses = tuple([address for _, address in member.addresses])
+    row = PackedRow(
+        member.name,
+        machine.meta.uid if machine else "",
+        member.node_name,
+        member.provider_id,
+        addresses,
+        _aliases(member, addresses),
+        int(created.timestamp()) if created else 0,
+        build=0,
+        status=0,
+        labels=0,
+    )
+    status = MachineStatus(member.state, member.up_to_date, member.marked, member.paused, member.node_ready)
+    return _Entry(member, row, _build_of(member, context), status)
+
+
+def _pack(context: _Context, entries: Iterable[_Entry]) -> RowBucket:
     builds: dict[MachineBuild, int] = {}
     statuses: dict[MachineStatus, int] = {}
     own_labels: dict[tuple[tuple[str, str], ...], int] = {}
     packed = []
-    for member in sorted(members, key=attrgetter("name", "provider_id")):
-        machine, created = member.machine, member.created
-        status = MachineStatus(
-            member.state, member.up_to_date, member.marked, member.paused, member.node_ready
-        )
-        addresses = tuple([address for _, address in member.addresses])
+    for member, row, build, status in sorted(entries, key=attrgetter("row.name", "row.provider_id")):
+        own = tuple(member.machine.meta.labels.items()) if member.machine else ()
         packed.append(
-            PackedRow(
-                member.name,
-                machine.meta.uid if machine else "",
-                member.node_name,
-                member.provider_id,
-                addresses,
-                _aliases(member, addresses),
-                int(created.timestamp()) if created else 0,
-                _position(builds, _build_of(member, context)),
-                _position(statuses, status),
-                _position(own_labels, tuple(machine.meta.labels.items()) if machine else ()),
+            replace(
+                row,
+                build=_position(builds, build),
+                status=_position(statuses, status),
+                labels=_position(own_labels, own),
             )
         )
     labels = context.labels if packed else {}

@@ -68,7 +68,7 @@ class Bench:
         while True:
             before = time.process_time()
             self.commit()
-            time.sleep(0.5)
+            time.sleep(1.5)  # longer than history rests
             if time.process_time() - before < 0.02:
                 return
 
@@ -77,13 +77,16 @@ class Bench:
 
     def cost(self, changes):
         """The COSTS of each change."""
+        from pools.history.recorder import LONGEST_REST
+
         changes = [list(each) for each in itertools.islice(changes, CHANGES_IN_A_ROUND)]
         received, spent = self.redis.info("stats")["total_net_input_bytes"], time.process_time()
         own = time.thread_time()
         for records, removed in changes:
             self.writer.apply(records, removed)
             self.commit()
-            time.sleep(0.02)  # for history's thread, whose time counts too
+            time.sleep(0.02)
+        time.sleep(LONGEST_REST + 0.2)  # for history's thread, whose time counts too
         spent, own = time.process_time() - spent, time.thread_time() - own
         received = self.redis.info("stats")["total_net_input_bytes"] - received
         return [each / len(changes) for each in (1000 * spent, 1000 * own, received)]

@@ -93,6 +93,10 @@ class Fault(Placed):
             models.Index(fields=("cause", "closed_at")),
             models.Index(fields=("cluster_id", "raised_at")),
             models.Index(fields=("onset",), name="fault_onsets"),
+            # A burst can hold thousands of faults, and each new one asks these of it.
+            models.Index(fields=("problem_id", "valid_until", "closed_at"), name="problem_faults_open"),
+            models.Index(fields=("problem_id", "valid_until", "listed_at"), name="problem_faults_listed"),
+            models.Index(fields=("problem_id", "valid_until", "onset"), name="problem_onsets"),
         )
 
     def __str__(self) -> str:

@@ -1,6 +1,7 @@
 """Applies observations to the stored faults. One that is already known changes nothing."""
 
-from collections import defaultdict
+import time
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
@@ -9,10 +10,10 @@ from msgspec.structs import replace
 
 from pools.fleet.problems import Sighting
 from pools.history.batch import HistoryBatch, Observation
-from pools.history.entries import CHUNK, location_at, save_entries, save_places
-from pools.history.location import ids_of, stable_id
+from pools.history.entries import CHUNK, NewEntry, location_at, save_entries, save_places
+from pools.history.location import Location, ids_of, stable_id
 from pools.history.problems.earlier_release import split_occurrences
-from pools.history.problems.grouping import group
+from pools.history.problems.grouping import StoredOnsets, group
 from pools.history.problems.models import FLICKER, Ending, Fault, lock_problems, save_faults
 from pools.history.problems.news import OPEN_WAIT, is_worth_telling
 from pools.history.problems.notifications import note_changes
@@ -38,18 +39,44 @@ def _as_dated(row: Fault) -> Sighting:
     )
 
 
-def save(batch: HistoryBatch) -> None:
-    if batch.observations or batch.still_wrong:
+class Backlog:
+    """A batch's observations, to be saved in as many transactions as it takes."""
+
+    def __init__(self, batch: HistoryBatch) -> None:
+        by_time = defaultdict(list)
+        for each in batch.observations.values():
+            by_time[each.at].append(each)
+        self._moments = deque(by_time.items())
+        self._seen_to_end = {each.key: bool(each.ending) for each in batch.observations.values()}
+        self._unsplit = list(batch.observations.values())
+        self._still_wrong = batch.still_wrong
+
+    def save_some(self, seconds: float) -> bool:
+        """Saves whole moments, one at least, until the time is up. Returns whether that was all."""
+        if not (self._moments or self._still_wrong):
+            return True
         lock_problems()
-    by_time = defaultdict(list)
-    for each in batch.observations.values():
-        by_time[each.at].append(each)
-    seen_to_end = {each.key: bool(each.ending) for each in batch.observations.values()}
-    split_occurrences(list(batch.observations.values()))
-    for at, observations in by_time.items():
-        _Moment(at, observations, seen_to_end).save()
+        deadline, onsets = time.monotonic() + seconds, StoredOnsets()
+        split_occurrences(self._unsplit)
+        self._unsplit = []
+        entries: list[NewEntry] = []
+        places: set[Location] = set()
+        while self._moments:
+            at, observations = self._moments.popleft()
+            entries += _Moment(at, observations, self._seen_to_end, onsets).save()
+            places.update(each.location for each in observations)
+            if time.monotonic() >= deadline:
+                break
+        save_places(places - {each.location for each in entries})
+        save_entries(entries)
+        if not self._moments:
+            _save_still_wrong(self._still_wrong)
+        return not self._moments
+
+
+def _save_still_wrong(times: dict[int, datetime]) -> None:
     keys_by_time = defaultdict(list)
-    for key, at in batch.still_wrong.items():
+    for key, at in times.items():
         keys_by_time[at].append(key)
     for at, keys in keys_by_time.items():
         for start in range(0, len(keys), CHUNK):
@@ -61,9 +88,13 @@ class _Moment:
     """The observations of one commit. They are grouped together, so their order does not matter."""
 
     def __init__(
-        self, at: datetime, observations: Sequence[Observation], seen_to_end: dict[int, bool]
+        self,
+        at: datetime,
+        observations: Sequence[Observation],
+        seen_to_end: dict[int, bool],
+        onsets: StoredOnsets,
     ) -> None:
-        self._at, self._observations = at, observations
+        self._at, self._onsets = at, onsets
         self._changed: dict[int, Fault] = {}
         self._earlier_states: list[Fault] = []
         self._changes: list[Change] = []
@@ -76,14 +107,15 @@ class _Moment:
         for each in observations:
             self._apply(each, ends=seen_to_end[each.key])
 
-    def save(self) -> None:
+    def save(self) -> list[NewEntry]:
+        """The caller must save the entries that it returns, and the places."""
         moved = self._group()
         self._list([*moved, *(each.row for each in self._changes if each.kind != "closed")])
         entries = entries_of(self._changes, self._at)
-        save_places(each.location for each in self._observations)
         save_faults([*self._changed.values(), *self._earlier_states])
-        save_entries(entries)
+        self._onsets.note(self._changed.values())
         note_changes([*moved, *(each.row for each in self._changes)], self._passed, self._at)
+        return entries
 
     def _apply(self, seen: Observation, *, ends: bool) -> None:
         """`ends` says that whoever saw this also saw it end."""
@@ -171,8 +203,10 @@ class _Moment:
         if not (opened or reopened):
             return []
         # What has just ended must not take in a new fault.
-        save_faults(each.row for each in self._changes if each.kind == "closed")
-        problems, in_burst = group(opened, reopened, self._at)
+        closed = [self._changed.pop(each.row.id) for each in self._changes if each.kind == "closed"]
+        save_faults(closed)
+        self._onsets.note(closed)
+        problems, in_burst = group(opened, reopened, self._at, self._onsets)
         self._changed |= Fault.objects.in_bulk(in_burst - self._changed.keys())
         for id in in_burst:
             self._changed[id].in_burst = True
@@ -190,7 +224,9 @@ class _Moment:
 
     def _list(self, rows: list[Fault]) -> None:
         """Workers do not save in the order of their clocks, and an acknowledgement goes by these times."""
-        stored = Fault.objects.filter(problem_id__in={row.problem_id for row in rows})
+        stored = Fault.objects.filter(
+            problem_id__in={row.problem_id for row in rows}, listed_at__gte=self._at
+        )
         latest = dict(stored.values_list("problem_id").annotate(Max("listed_at")))
         for row in rows:
             before = latest.get(row.problem_id)
