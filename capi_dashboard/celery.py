@@ -109,6 +109,7 @@ def run_worker() -> None:
     app.conf.imports = supervisor.TASK_MODULES
     # With a receiver here, Celery leaves Django's logging as it is.
     signals.setup_logging.connect(lambda **_: None, weak=False)
+    signals.worker_ready.connect(lambda **_: watcher.consuming.set(), weak=False)
     signals.worker_shutting_down.connect(lambda **_: watcher.stop(), weak=False)
     signals.worker_shutting_down.connect(lambda **_: sender.stop(), weak=False)
     # Celery warns root about pickle, which this app does not accept.

@@ -24,13 +24,16 @@ LOGS = "LOG_LEVEL LOG_FORMAT"
 
 # Command -> what it does, and the settings that it takes as flags.
 COMMANDS = {
-    "serve": ("Run everything for your own management clusters.", f"{FLEET} {SERVER} {LOGS}"),
+    "serve": (
+        "Run everything for your own management clusters.",
+        f"{FLEET} {SERVER} WORKER_PROCESSES {LOGS}",
+    ),
     "demo": (
         "Run everything on a local API server with a simulated fleet.",
         f"MACHINES API_VERSION NO_BROWSER READ_ONLY {SERVER} {LOGS}",
     ),
     "web": ("Run only the web server, for production.", f"{FLEET} {SERVER} {LOGS}"),
-    "worker": ("Run only the worker, for production.", f"{FLEET} HOST PROBE_PORT {LOGS}"),
+    "worker": ("Run only the worker, for production.", f"{FLEET} WORKER_PROCESSES HOST PROBE_PORT {LOGS}"),
     "token": ("Print a new bearer token.", ""),
     "login-link": ("Print a one-time sign-in link for an account.", "PORT PUBLIC_URL"),
     "doctor": ("Check settings, connections and permissions, and say how to fix each fault.", FLEET),

@@ -1,4 +1,4 @@
-"""Keeps the processes of `serve` running."""
+"""Keeps the processes of `serve`, or of a `worker` with several, running."""
 
 import logging
 import os
@@ -6,11 +6,13 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import NoReturn
 
+from capi_dashboard.commands import heartbeat
 from capi_dashboard.local.errors import LocalError
 from capi_dashboard.local.process import Process
 
@@ -68,10 +70,22 @@ class Child:
                 logger.error("Cannot restart the %s process: %s", self.name, error)
 
 
-def start_command(name: str) -> Process:
+def start_command(name: str, variables: Mapping[str, str] | None = None) -> Process:
     """Runs another of our commands the way that this one was run: as a script or with `-m`."""
     launcher = sys.orig_argv[1 : len(sys.orig_argv) - len(sys.argv) + 1]
-    return Process([sys.executable, *launcher, name], env=os.environ)
+    return Process([sys.executable, *launcher, name], env={**os.environ, **(variables or {})})
+
+
+@contextmanager
+def workers(count: int) -> Iterator[list[Child]]:
+    """Starts worker processes. They, and any child that is added to the list, are stopped together."""
+    children: list[Child] = []
+    with ExitStack() as stack:
+        beats = [stack.enter_context(heartbeat.listening()) for _ in range(count)]
+        stack.callback(stop_all, children)
+        for variables, answers in beats:
+            children.append(Child("worker", partial(start_command, "worker", variables), answers=answers))
+        yield children
 
 
 def _keep_checking(child: Child) -> NoReturn:
@@ -90,7 +104,7 @@ def keep_running(children: list[Child]) -> NoReturn:
 
 
 def stop_all(children: list[Child]) -> None:
-    with ThreadPoolExecutor() as pool:
+    with ThreadPoolExecutor(len(children) or 1) as pool:
         list(pool.map(lambda child: child.process.stop(), children))
 
 

@@ -1,4 +1,4 @@
-"""How the worker tells `serve` that it is not frozen: it keeps making a file, which `serve` removes."""
+"""How a worker tells its parent that it is not frozen: it keeps making a file, which the parent removes."""
 
 import os
 import tempfile
@@ -12,11 +12,10 @@ _VARIABLE = "CAPI_WORKER_HEARTBEAT"
 
 
 @contextmanager
-def listening() -> Iterator[Callable[[], bool]]:
-    """Gives a function that says whether a worker started in this block has beaten since the last call."""
+def listening() -> Iterator[tuple[dict[str, str], Callable[[], bool]]]:
+    """Gives one worker's variables, and a function that says whether it has beaten since the last call."""
     with tempfile.TemporaryDirectory(prefix="capi-worker-") as folder:
         path = Path(folder, "alive")
-        os.environ[_VARIABLE] = str(path)
 
         def has_beaten() -> bool:
             # If a cleaner of temporary files has removed the folder, the worker cannot be heard.
@@ -24,11 +23,15 @@ def listening() -> Iterator[Callable[[], bool]]:
             path.unlink(missing_ok=True)
             return beaten
 
-        yield has_beaten
+        yield {_VARIABLE: str(path)}, has_beaten
+
+
+def is_supervised() -> bool:
+    return bool(os.environ.get(_VARIABLE))
 
 
 def send_while(is_working: Callable[[], bool]) -> None:
-    """Does nothing in a worker that `serve` did not start."""
+    """Does nothing in a worker that no parent supervises."""
 
     def beat(path: Path) -> None:
         while True:

@@ -16,8 +16,8 @@ from urllib.parse import urlsplit
 from django.conf import settings
 from redis import Redis, RedisError
 
-from capi_dashboard.commands import Failure, heartbeat, instance, startup
-from capi_dashboard.commands.children import Child, keep_running, start_command, stop_all, until_stopped
+from capi_dashboard.commands import Failure, instance, startup
+from capi_dashboard.commands.children import Child, keep_running, start_command, until_stopped, workers
 from capi_dashboard.config import environment
 from capi_dashboard.local import unsaved_history
 from capi_dashboard.local.process import Process
@@ -81,16 +81,13 @@ def _restart(redis: RedisServer) -> Process:
 
 @contextmanager
 def halves() -> Iterator[list[Child]]:
-    """Starts the worker and the web server, and waits until the web server answers."""
-    children: list[Child] = []
-    with heartbeat.listening() as worker_answers:
-        try:
-            for name, answers in (("worker", worker_answers), ("web", _answers)):
-                children.append(Child(name, partial(start_command, name), answers=answers))
-            children[-1].process.wait_until(_answers)
-            yield children
-        finally:
-            stop_all(children)
+    """Starts the workers and the web server, and waits until the web server answers."""
+    if settings.WORKER_PROCESSES > 1:
+        environment.clear("PROBE_PORT")  # They cannot all listen on it.
+    with workers(settings.WORKER_PROCESSES) as children:
+        children.append(Child("web", partial(start_command, "web"), answers=_answers))
+        children[-1].process.wait_until(_answers)
+        yield children
 
 
 def _answers() -> bool:

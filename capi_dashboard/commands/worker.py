@@ -1,5 +1,7 @@
 import threading
 from argparse import Namespace
+from collections.abc import Callable
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
@@ -8,6 +10,8 @@ from django.conf import settings
 from django.http import JsonResponse
 
 from capi_dashboard.commands import heartbeat, startup, stores
+from capi_dashboard.commands.children import keep_running, until_stopped, workers
+from capi_dashboard.config import environment
 from capi_dashboard.web import probes
 from pools.fleet.redis_owner import ForeignRedisError
 
@@ -17,13 +21,23 @@ STUCK_SECONDS = 60
 
 def run(arguments: Namespace) -> None:
     startup.production()
+    if settings.WORKER_PROCESSES > 1 and not heartbeat.is_supervised():
+        _supervise()
+    else:
+        _work()
+
+
+def _supervise() -> None:
+    environment.clear("PROBE_PORT")  # This process answers for them all.
+    with until_stopped(), workers(settings.WORKER_PROCESSES) as children:
+        _serve_probes(lambda: any(each.process.running for each in children))
+        keep_running(children)
+
+
+def _work() -> None:
     from capi_dashboard.celery import run_worker
 
-    if settings.PROBE_PORT:
-        server = ThreadingHTTPServer(("", 0), ProbeHandler, bind_and_activate=False)
-        server.socket.close()
-        server.socket = startup.listen(settings.HOST, settings.PROBE_PORT)
-        threading.Thread(target=server.serve_forever, name="probes", daemon=True).start()
+    _serve_probes(_is_working)
     heartbeat.send_while(_is_working)
     try:
         run_worker()
@@ -37,15 +51,27 @@ def _is_working() -> bool:
     return seconds_since_tick() <= STUCK_SECONDS
 
 
+def _serve_probes(is_working: Callable[[], bool]) -> None:
+    if settings.PROBE_PORT:
+        server = ThreadingHTTPServer(("", 0), partial(ProbeHandler, is_working), bind_and_activate=False)
+        server.socket.close()
+        server.socket = startup.listen(settings.HOST, settings.PROBE_PORT)
+        threading.Thread(target=server.serve_forever, name="probes", daemon=True).start()
+
+
 class ProbeHandler(BaseHTTPRequestHandler):
     timeout = 10
+
+    def __init__(self, is_working: Callable[[], bool], *arguments: Any) -> None:
+        self._is_working = is_working
+        super().__init__(*arguments)
 
     def do_GET(self) -> None:
         probe = probes.PROBES.get(self.path)
         if probe is None:
             self.send_error(404)
             return
-        response = probe() if _is_working() else JsonResponse({"status": "stuck"}, status=503)
+        response = probe() if self._is_working() else JsonResponse({"status": "stuck"}, status=503)
         db.connections.close_all()
         self.send_response(response.status_code)
         self.send_header("Content-Type", "application/json")

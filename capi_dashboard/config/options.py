@@ -101,6 +101,8 @@ TABLE = (
            help="How long browsers insist on TLS for an `https` public URL's host and its subdomains."),
     Option("WEB_PROCESSES", p.integer(1, 64), "2", flag="--processes", help="Web server processes."),
     Option("WEB_THREADS", p.integer(1, 256), "8", help="Threads, and so database connections, in each."),
+    Option("WORKER_PROCESSES", p.integer(1, 64), "1", flag="--worker-processes",
+           help="Worker processes, which share the management clusters. One uses one core at most."),
     Option("PROBE_PORT", p.integer(1, 65_535), "", flag="--probe-port", unset=None,
            help="`worker` only: serve `/healthz` and `/readyz` on this port."),
     Option("MAX_BODY_BYTES", p.integer(1024, 10_485_760), "65536", help="Largest request body."),

@@ -1,4 +1,7 @@
-"""Replaces a worker's watches: feeds each management cluster's real writer, on a thread each."""
+"""Replaces a worker's watches: feeds each management cluster's real writer, on a thread each.
+
+Its arguments are the machines in each, a folder for the benchmark's signals, and this process's names.
+"""
 
 import collections
 import random
@@ -20,19 +23,19 @@ from topology.records import read
 
 # This many Machines of each management cluster are kept as JSON, to be changed.
 CHANGEABLE = 200
-# Once the deletion file holds a time, a Machine of this pool has been deleting since then.
+# Once the file "deletion" holds a time, a Machine of this pool has been deleting since then.
 TIMED_POOL = pool_of(1, "batch")
 
 
-def feed(name, machines, rate, loading, unloaded, deletion_file):
-    from pools.fleet.connections import management_names, redis_client
+def feed(name, machines, rate, loading, sharing_with, folder):
+    from pools.fleet.connections import redis_client
     from pools.worker.mirroring import writer_and_recorder
     from tests.support.recordings import is_mirrored
 
     chance, changeable, doomed = random.Random(name), [], []
     lease = Lease(redis_client(), name)
     writer, recorder = writer_and_recorder(lease)
-    writer.sharing_with = len(management_names()) - 1
+    writer.sharing_with = sharing_with
 
     def commit():
         writer.commit(datetime.now(UTC), Report(), contact_age=0)
@@ -49,13 +52,14 @@ def feed(name, machines, rate, loading, unloaded, deletion_file):
         assert lease.acquire()
         recorder.start(lease.redis)
         commit()
-        unloaded.remove(name)
 
     broken, owed, last = collections.deque(), 0.0, time.monotonic()
+    deletion_file, changing = folder / "deletion", False
     while True:
         started = time.monotonic()
         # Changes begin once all are loaded, since they would leave little time for loading.
-        owed, last = 0 if unloaded else owed + (started - last) * rate, started
+        changing = changing or (folder / "loaded").exists()
+        owed, last = owed + (started - last) * rate * changing, started
         while owed >= 1:
             owed -= 1
             if len(broken) >= BROKEN_AT_ONCE:
@@ -71,16 +75,14 @@ def feed(name, machines, rate, loading, unloaded, deletion_file):
         time.sleep(max(started + TICK - time.monotonic(), 0))
 
 
-def main(machines, deletion_file):
+def main(machines, folder, names):
     startup.django()
     from pools.fleet.connections import management_names
 
-    names, loading, unloaded = management_names(), threading.Lock(), management_names()
+    rate, loading = RATE / len(management_names()), threading.Lock()
     for name in names:
-        threading.Thread(
-            target=feed, args=(name, machines, RATE / len(names), loading, unloaded, deletion_file)
-        ).start()
+        threading.Thread(target=feed, args=(name, machines, rate, loading, len(names) - 1, folder)).start()
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), Path(sys.argv[2]))
+    main(int(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:])

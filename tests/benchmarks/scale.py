@@ -1,4 +1,4 @@
-"""Feeds a fleet, and one ten times its size, straight into the mirror's writers, with the real `web`."""
+"""Feeds a fleet, and one ten times its size, into writers in several processes, with the real `web`."""
 
 import contextlib
 import sys
@@ -23,11 +23,15 @@ from tests.benchmarks.pages import (
     seconds,
 )
 from tests.benchmarks.report import megabytes, show
+from tests.benchmarks.served import TARGET_SIZE
 from tests.support import commands
 from tests.support.rolling import stamp
 
 MANAGEMENTS = (2, 20)
 GROWTH = MANAGEMENTS[1] / MANAGEMENTS[0]
+# How much a figure may grow, where that is less than the fleet does.
+MOST_GROWTH = {"Fleet page": 2}
+WRITER_PROCESSES = 4
 # Nothing connects to it: there is no watch here, and pages read only Redis.
 NO_SERVER = {"cluster": {"server": "https://127.0.0.1:1"}, "user": {}}
 
@@ -40,7 +44,8 @@ def measure(report, machines):
     for name, (after, shown) in large.items():
         before, _ = small[name]
         figure = f"{shown(before)}, then {shown(after)}; {after / before:.1f} times"
-        report.add(name, figure, f"at most {GROWTH:.0f} times", after <= GROWTH * before)
+        most = MOST_GROWTH.get(name, GROWTH)
+        report.add(name, figure, f"at most {most:.0f} times", after <= most * before)
 
 
 def _figures(report, count, machines):
@@ -53,21 +58,30 @@ def _figures(report, count, machines):
         (browser,) = site.sign_in([("operator", None)])
         web = stack.enter_context(site.started("web"))
         stack.callback(browser.close)
-        program = [sys.executable, "-m", "tests.benchmarks.feeder", str(machines), str(folder / "deletion")]
-        feeder = Process(program, log=folder / "log", cwd=ROOT, env=commands.variables(site.settings))
-        stack.callback(feeder.stop)
-        feeder.wait_until(lambda: is_live(browser), timeout=1200)
+        program = [sys.executable, "-m", "tests.benchmarks.feeder", str(machines), str(folder)]
+        options = {"log": folder / "log", "cwd": ROOT, "env": commands.variables(site.settings)}
+        feeders = []
+        for number in range(min(count, WRITER_PROCESSES)):
+            feeders.append(Process([*program, *names[number::WRITER_PROCESSES]], **options))
+            stack.callback(feeders[-1].stop)
+        feeders[0].wait_until(lambda: is_live(browser) or not all(each.running for each in feeders), 1200)
+        assert all(each.running for each in feeders), (folder / "log").read_text()
+        (folder / "loaded").touch()
 
         report.say(f"Measuring pages, with {browser.get('/api/v1/pools?limit=1').json()['count']:,} pools")
-        started, cpu = time.monotonic(), cpu_seconds(feeder.pid)
+        started, cpu = time.monotonic(), [cpu_seconds(each.pid) for each in feeders]
         fleet = median(seconds(after_changes(browser, "/", 'id="pools"')))
         clusters, listed = lone_clusters_page(browser), lone_machines_page(browser)
         pool = _first_openings(browser, names[0], machines // MACHINES_PER_CLUSTER)
         search = searches(browser, machines // MACHINES_PER_CLUSTER)
-        cores = (cpu_seconds(feeder.pid) - cpu) / (time.monotonic() - started)
+        lasted = time.monotonic() - started
+        cores = [(cpu_seconds(each.pid) - was) / lasted for each, was in zip(feeders, cpu, strict=True)]
         delay = _delay_of_a_timed_finding(browser, names, folder / "deletion")
         judged = delay < 2 if count == MANAGEMENTS[1] else None
         report.add(f"A finding after its threshold, worst of {count}", show(delay), "under 2 s", judged)
+        peak = site.redis.info("memory")["used_memory_peak"] / (count * machines)
+        judged = peak < 4000 if count * machines >= TARGET_SIZE else None
+        report.add("Redis at its peak, for each machine", f"{peak / 1000:.2f} kB", "under 4 kB", judged)
         assert is_live(browser)
         return {
             "Fleet page": (fleet, show),
@@ -75,8 +89,9 @@ def _figures(report, count, machines):
             "Machines page, filtered": (listed, show),
             "A pool's page, opened for the first time": (pool, show),
             "Search": (search, show),
-            "Writers' memory, peak": (resident_bytes(feeder.pid, "VmHWM"), megabytes),
-            "Writers' processor time": (cores, "{:.2f} cores".format),
+            "Writers' memory, peak": (sum(resident_bytes(each.pid, "VmHWM") for each in feeders), megabytes),
+            "Writers' processor time": (sum(cores), "{:.2f} cores".format),
+            "  of the busiest process": (max(cores), "{:.2f} cores".format),
             "Redis memory": (site.redis_bytes(), megabytes),
             "Web process memory": (max(map(resident_bytes, children(web.pid, "web"))), megabytes),
         }

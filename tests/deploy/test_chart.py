@@ -110,9 +110,17 @@ def test_the_dashboard_accepts_the_arguments_and_settings_that_it_is_given():
     assert (values["IMPERSONATE"], values["WORKLOAD_SECRETS"], values["READ_ONLY"]) == (True, True, False)
 
 
+@pytest.mark.parametrize(("values", "processes"), [({}, "1"), ({"worker": {"processes": 4}}, "4")])
+def test_each_worker_pod_runs_as_many_processes_as_asked(values, processes):
+    _, worker = pods(of_kind(render(**values), "Deployment"))
+    given = {entry["name"]: entry.get("value") for entry in worker["spec"]["containers"][0]["env"]}
+    assert given["CAPI_DASHBOARD_WORKER_PROCESSES"] == processes
+
+
 @pytest.mark.parametrize(
     ("values", "advice"),
     [
+        ({"worker": {"processes": 0}}, "processes"),
         ({"secretName": ""}, "secretName is required"),
         ({"impersonation": {"enabled": True}}, "impersonation.users"),
         ({"settings": {"READ_ONLY": True}}, "value of its own"),

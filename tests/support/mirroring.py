@@ -108,9 +108,7 @@ class RunningMirror:
 
         self.name, self._namespaces = name, namespaces
         self._lease, self._stop = _lease(name), threading.Event()
-        self._thread = threading.Thread(
-            target=run_mirror, args=(self._lease, self._stop), kwargs={"sharing_with": 0}, daemon=True
-        )
+        self._thread = threading.Thread(target=run_mirror, args=(self._lease, self._stop), daemon=True)
         self._thread.start()
 
     def catch_up(self):

@@ -36,8 +36,13 @@ class Keys(NamedTuple):
         return self._key("lease")
 
     @property
+    def heir(self) -> str:
+        """String that expires: the token of a writer that has listed everything, and asks for the lease."""
+        return self._key("heir")
+
+    @property
     def meta(self) -> str:
-        """Hash: the writer's report, its heartbeat, the last contact and the revision counters."""
+        """Hash: the writer's report and heartbeat, the last contact, the revision, any unfinished part."""
         return self._key("meta")
 
     @property

@@ -3,6 +3,7 @@
 import secrets
 import time
 from collections.abc import Sequence
+from typing import Any
 
 from redis import Redis
 
@@ -13,20 +14,22 @@ from topology.mirror.keys import Keys
 LEASE_MS = 8_000
 RENEW_EVERY = 1.0
 WORKER_GONE_AFTER_MS = 5_000
+ASK_MS = 2_000
 
 # A free lease is taken again, so that a flushed Redis is refilled from memory with no new list.
 _HOLD = """
 local holder = redis.call('GET', KEYS[1])
-if holder and holder ~= ARGV[1] then return 0 end
+if holder and holder ~= ARGV[1] then return {0, 0} end
 redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
-return 1
+if not holder then redis.call('DEL', KEYS[2]) end
+return {1, redis.call('EXISTS', KEYS[2])}
 """
 _RELEASE = "if redis.call('GET', KEYS[1]) == ARGV[1] then redis.call('DEL', KEYS[1]) end"
 _CHECK_IN = """
 local now = redis.call('TIME')[1] * 1000
-redis.call('ZADD', KEYS[1], now, ARGV[1])
 redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', now - ARGV[2])
-return redis.call('ZCARD', KEYS[1])
+local new = redis.call('ZADD', KEYS[1], now, ARGV[1])
+return {new, redis.call('ZRANGE', KEYS[1], 0, -1)}
 """
 
 
@@ -41,17 +44,24 @@ class Lease:
     token again inside Redis.
     """
 
-    def __init__(self, redis: Redis, management: str) -> None:
+    def __init__(self, redis: Redis, management: str, worker: str = "") -> None:
         self.redis = redis
         self.keys = Keys(management)
-        self.token = secrets.token_hex(16)
+        self.token = f"{worker}:{secrets.token_hex(16)}"
+        self.is_asked_for = False
+        """Another writer is ready to carry on, as of the last renewal."""
         self._renewed = float("-inf")
 
     def acquire(self) -> bool:
-        held = bool(self.redis.eval(_HOLD, 1, self.keys.lease, self.token, LEASE_MS))
+        reply: Any = self.redis.eval(_HOLD, 2, self.keys.lease, self.keys.heir, self.token, LEASE_MS)
+        held, self.is_asked_for = map(bool, reply)
         if held:
             self._renewed = time.monotonic()
         return held
+
+    def ask(self) -> None:
+        """Asks the holder to let go. Repeat it until `acquire` succeeds."""
+        self.redis.set(self.keys.heir, self.token, px=ASK_MS)
 
     def keep(self) -> None:
         """Renews the lease.
@@ -65,14 +75,18 @@ class Lease:
         self.redis.eval(_RELEASE, 1, self.keys.lease, self.token)
 
 
-def unleased(redis: Redis, managements: Sequence[str]) -> list[str]:
-    holders = redis.mget([Keys(name).lease for name in managements]) if managements else []
-    return [name for name, holder in zip(managements, holders, strict=True) if holder is None]
+def holders(redis: Redis, managements: Sequence[str]) -> dict[str, str | None]:
+    """The worker that has each lease, if any has."""
+    tokens: Any = redis.mget([Keys(name).lease for name in managements]) if managements else []
+    workers = (token and token.decode().partition(":")[0] for token in tokens)
+    return dict(zip(managements, workers, strict=True))
 
 
-def check_in(redis: Redis, worker: str) -> int:
-    """Record that this worker is alive, and return the number of live workers."""
-    return int(redis.eval(_CHECK_IN, 1, keys.WORKERS, worker, WORKER_GONE_AFTER_MS))
+def check_in(redis: Redis, worker: str) -> tuple[list[str], bool]:
+    """Records that this worker is alive. Returns the live workers, and whether it was among them before."""
+    reply: Any = redis.eval(_CHECK_IN, 1, keys.WORKERS, worker, WORKER_GONE_AFTER_MS)
+    new, workers = reply
+    return [each.decode() for each in workers], not new
 
 
 def check_out(redis: Redis, worker: str) -> None:

@@ -12,6 +12,7 @@ from redis import RedisError
 from topology.kube.client import Client
 from topology.mirror.controllers import ControllerMemory, ControllerPoller
 from topology.mirror.feeds import Feeds
+from topology.mirror.freshness import Freshness
 from topology.mirror.leases import LeaseLost
 from topology.mirror.status import Report
 from topology.mirror.stopped_controllers import StoppedControllers
@@ -26,6 +27,8 @@ TICK = 0.25
 RETRY_REDIS_AFTER = 1.0
 # The first commit waits this long for the controllers and optional kinds, so that it shows no false recovery.
 WAIT_FOR_EVIDENCE = 15.0
+# After its lists are whole, an heir gives `before_commit` this long to find what else it must read.
+HEIR_SETTLES = 2.0
 
 
 class Mirror:
@@ -49,25 +52,62 @@ class Mirror:
         self._before_commit = before_commit
         self._name = writer.lease.keys.management
         self._adopted = self._synced = False
-        self._listed_at = 0.0
+        self._listed_at = self._synced_at = 0.0
         self._unseen: tuple[Unseen, ...] = ()
         self._problem = ""
 
-    def run(self, stop: threading.Event) -> None:
-        """Returns when `stop` is set, or when another worker has taken over."""
+    def __enter__(self) -> "Mirror":
         self._feeds.start()
         self._controllers.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._feeds.stop()
+        self._controllers.stop()
+
+    def inherit(
+        self, stop: threading.Event, *, wanted: Callable[[], bool], ready: Callable[[], bool]
+    ) -> bool:
+        """Lists while another worker writes, and only then asks for its lease, so that the data stays live.
+
+        Returns True once the lease is ours, and False if it is no longer `wanted`.
+        """
+        lease = self._writer.lease
+        while not stop.wait(TICK):
+            with contextlib.suppress(RedisError):
+                if lease.acquire():
+                    return True
+                if not wanted():
+                    return False
+                freshness = self._review()
+                if self._synced:
+                    self._stopped_controllers.review(freshness)
+                    self._writer.current_index()
+                    self._before_commit()
+                    waited = time.monotonic() - self._synced_at
+                    settled = waited > (HEIR_SETTLES if ready() else WAIT_FOR_EVIDENCE)
+                    if settled and not freshness.problem:
+                        lease.ask()
+        return False
+
+    def run(self, stop: threading.Event) -> None:
+        """Returns when `stop` is set, or when another worker has taken over or asks to.
+
+        In that last case the data is left live, and the caller must release the lease.
+        """
+        lease = self._writer.lease
         try:
             pause = 0.0
-            while not stop.wait(pause):
+            while not (stop.wait(pause) or lease.is_asked_for):
                 pause = self._tick()
         except LeaseLost:
             log.warning("Another worker has taken over %s", self._name)
         finally:
-            self._feeds.stop()
-            self._controllers.stop()
-            with contextlib.suppress(RedisError):
-                self._writer.resign()
+            if lease.is_asked_for:
+                log.info("Handing over %s", self._name)
+            else:
+                with contextlib.suppress(RedisError):
+                    self._writer.resign()
 
     def _tick(self) -> float:
         """Returns the time to wait before the next tick."""
@@ -82,13 +122,18 @@ class Mirror:
             return RETRY_REDIS_AFTER
         return max(TICK - (time.monotonic() - started), 0.0)
 
-    def _commit(self, now: datetime) -> str:
+    def _review(self) -> Freshness:
         freshness = self._feeds.review()
         if freshness.complete and not self._adopted:
             self._feeds.adopt(stored_records(self._writer.lease.redis, self._name))
             self._adopted, self._listed_at = True, time.monotonic()
             freshness = self._feeds.review()
-        self._synced = self._synced or (freshness.complete and self._has_waited())
+        if not self._synced and freshness.complete and self._has_waited():
+            self._synced, self._synced_at = True, time.monotonic()
+        return freshness
+
+    def _commit(self, now: datetime) -> str:
+        freshness = self._review()
         checked = self._stopped_controllers.review(freshness) if self._synced else self._controllers.report()
         report = Report(
             freshness.problem,

@@ -70,6 +70,10 @@ class NodeFeed:
         if unproven:
             self.stream.reconnect()
 
+    @property
+    def is_listing(self) -> bool:
+        return self._applied is None or self._applied[0] == "syncing"
+
     def withdraw(self, index: Index) -> None:
         self.stream.stop()
         with self._lock:

@@ -33,6 +33,9 @@ class WorkloadNodes:
         for feed in self._feeds.values():
             feed.apply(index)
 
+    def all_tried(self) -> bool:
+        return not any(feed.is_listing for feed in self._feeds.values())
+
     def stop(self) -> None:
         for feed in self._feeds.values():
             feed.stream.stop()

@@ -105,6 +105,9 @@ web:
 # The second worker shares the management clusters, and takes over when the first dies.
 worker:
   replicas: 2
+  # In each Pod. A process uses one core at most, and a management cluster is mirrored by one process.
+  # Raise the memory limit by 200Mi for each further one.
+  processes: 1
   resources:
     requests: {cpu: 100m, memory: 256Mi}
     limits: {memory: 1Gi}

@@ -35,12 +35,13 @@ def test_a_child_that_misses_some_checks_is_left_alone():
     child.process.stop()
 
 
-def test_a_frozen_worker_is_replaced(monkeypatch):
+def test_a_frozen_worker_is_replaced():
     program = "import time, capi_dashboard.commands.heartbeat as h; h.send_while(lambda: 1); time.sleep(600)"
-    monkeypatch.setattr(os, "environ", dict(os.environ))
-    with heartbeat.listening() as beats:
+    with heartbeat.listening() as (variables, beats):
         child = Child(
-            "worker", lambda: Process([sys.executable, "-c", program], env=os.environ), answers=beats
+            "worker",
+            lambda: Process([sys.executable, "-c", program], env=os.environ | variables),
+            answers=beats,
         )
         frozen = child.process
         wait_for(beats)

@@ -2,7 +2,9 @@ import contextlib
 import importlib
 import itertools
 import os
+import random
 import signal
+from collections import Counter
 from types import SimpleNamespace
 
 import pytest
@@ -13,6 +15,7 @@ from pools.fleet import connections
 from pools.notifications.models import Delivery
 from pools.worker import periodic, supervisor
 from pools.worker.periodic import Periodic
+from pools.worker.shares import share_out
 from tests.support.gateway import gateway_to
 from tests.support.objects import Fleet
 from tests.support.waiting import wait_for
@@ -40,7 +43,7 @@ def three_managements(settings, redis_url, monkeypatch):
     monkeypatch.setattr(leases, "WORKER_GONE_AFTER_MS", 600_000)
 
 
-def test_each_unleased_management_is_prompted_once_among_all_workers(three_managements, slots):
+def test_each_unleased_management_is_prompted_once(three_managements, slots):
     assert leases.Lease(connections.redis_client(), "b").acquire()
     sent = Outbox()
     for _ in range(2):
@@ -48,38 +51,84 @@ def test_each_unleased_management_is_prompted_once_among_all_workers(three_manag
     assert sent == [(supervisor.MIRROR_TASK, "a"), (supervisor.MIRROR_TASK, "c")]
 
 
-def test_a_worker_hands_over_its_surplus_to_a_newcomer_and_takes_no_more(
+def test_a_newcomer_inherits_its_share_once_it_has_lasted_and_takes_no_more(
     three_managements, slots, monkeypatch
 ):
+    sent, redis = Outbox(), connections.redis_client()
+    leases.check_in(redis, "first")
+    assert all(leases.Lease(redis, name, "first").acquire() for name in "abc")
+    newcomer = supervisor.Supervisor(sent)
+    newcomer.share_managements()
+    assert not (sent or slots.to_take or slots.to_inherit)
+
     monkeypatch.setattr(supervisor, "REBALANCE_AFTER", -1)
-    first, redis = supervisor.Supervisor(Outbox()), connections.redis_client()
-    first.share_managements()
-    with contextlib.ExitStack() as running:
-        stops = [running.enter_context(slots.claim(name)) for name in "abc"]
-        assert all(leases.Lease(redis, name).acquire() for name in "abc")
-        first.share_managements()
-        assert not any(stop.is_set() for stop in stops)
-
-        leases.check_in(redis, "newcomer")
-        for _ in range(3):
-            first.share_managements()
-        assert [stop.is_set() for stop in stops] == [False, False, True]
-
-    with slots.claim("a") as a, slots.claim("a") as again, slots.claim("b") as b, slots.claim("c") as c:
-        assert [bool(stop) for stop in (a, again, b, c)] == [True, False, True, False]
+    newcomer.share_managements()
+    assert (sent, slots.to_inherit) == ([(supervisor.MIRROR_TASK, "c")] * 2, {"c"})
+    with slots.claim("c") as c, slots.claim("c") as again, slots.claim("b") as b:
+        assert [bool(stop) for stop in (c, again, b)] == [True, False, False]
 
 
 def test_a_management_that_no_other_worker_takes_is_taken_beyond_the_share(
     three_managements, slots, monkeypatch
 ):
-    leases.check_in(connections.redis_client(), "alive but taking nothing")
+    leases.check_in(connections.redis_client(), "with us but taking nothing")
     watcher = supervisor.Supervisor(Outbox())
     watcher.share_managements()
-    assert slots.share == 2
+    assert slots.to_take == {"a", "b"}
 
     monkeypatch.setattr(supervisor, "TAKE_ANY_AFTER", -1)
     watcher.share_managements()
-    assert slots.share == 3
+    assert (slots.to_take, slots.to_inherit) == ({"a", "b", "c"}, set())
+
+
+@pytest.mark.parametrize("sibling_comes", [True, False])
+def test_the_first_of_several_processes_waits_for_the_others_but_not_for_ever(
+    three_managements, slots, settings, monkeypatch, sibling_comes
+):
+    settings.WORKER_PROCESSES = 2
+    watcher = supervisor.Supervisor(Outbox())
+    watcher.share_managements()
+    assert not slots.to_take
+    if sibling_comes:
+        leases.check_in(connections.redis_client(), "sibling")
+    else:
+        monkeypatch.setattr(supervisor, "WAIT_FOR_SIBLINGS", -1)
+    watcher.share_managements()
+    assert slots.to_take == set("ab" if sibling_comes else "abc")
+
+
+def test_after_a_flush_the_others_have_time_to_take_their_leases_back(three_managements, slots, monkeypatch):
+    monkeypatch.setattr(supervisor, "WAIT_AFTER_REJOINING", 600)
+    watcher = supervisor.Supervisor(Outbox())
+    watcher.share_managements()
+    connections.redis_client().flushdb()
+    for _ in range(2):
+        watcher.share_managements()
+        assert not slots.to_take
+    monkeypatch.setattr(supervisor, "WAIT_AFTER_REJOINING", 0)
+    watcher.share_managements()
+    assert slots.to_take == set("abc")
+
+
+def test_shares_end_even_with_the_fewest_moves_in_whatever_order_they_are_taken():
+    for seed in range(500):
+        check_shares(random.Random(seed))
+
+
+def check_shares(dice):
+    workers = list("vwxyz"[: dice.randint(1, 5)])
+    holders = {str(number): dice.choice([None, *workers[:3]]) for number in range(dice.randint(1, 12))}
+    plan, before = share_out(holders, workers), Counter(filter(None, holders.values()))
+    after = Counter(plan.values())
+    loads = [after[worker] for worker in workers]
+    assert (plan.keys(), max(loads) - min(loads) <= 1) == (holders.keys(), True)
+    moved = [name for name, holder in holders.items() if holder and holder != plan[name]]
+    assert len(moved) == (before - after).total()
+    most_first = zip(sorted(before.values(), reverse=True), sorted(loads, reverse=True), strict=False)
+    assert len(moved) == sum(max(had - gets, 0) for had, gets in most_first)
+    for name in dice.sample(list(plan), len(plan)):
+        holders[name] = plan[name]
+        assert share_out(holders, workers) == plan
 
 
 def test_a_slow_periodic_task_cannot_take_every_slot(three_managements, monkeypatch):
@@ -160,7 +209,7 @@ def test_real_workers_survive_a_freeze_a_kill_and_the_loss_of_redis(api_server, 
         os.kill(first.pid, signal.SIGTERM)
         wait_for(lambda: not first.running)
         assert workers.state("good") == "stale"
-        assert "good" in leases.unleased(workers.redis, ["good"])
+        assert leases.holders(workers.redis, ["good"]) == {"good": None}
         assert "Traceback" not in second.log.read_text()
 
 

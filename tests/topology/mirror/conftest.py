@@ -85,8 +85,12 @@ class Running:
             before_commit=lambda: None,
         )
         self._stop = threading.Event()
-        self._thread = threading.Thread(target=mirror.run, args=[self._stop])
+        self._thread = threading.Thread(target=self._run, args=[mirror])
         self._thread.start()
+
+    def _run(self, mirror):
+        with mirror:
+            mirror.run(self._stop)
 
     def status(self):
         return self.reader.statuses()[0]

@@ -18,6 +18,7 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- $_ := set $settings "WORKLOAD_SECRETS" .Values.workloadSecrets.enabled }}
 {{- $_ = set $settings "NAMESPACES" .Values.namespaces }}
 {{- $_ = set $settings "PUBLIC_URL" .Values.publicUrl }}
+{{- $_ = set $settings "WORKER_PROCESSES" (.Values.worker.processes | default 1 | int) }}
 {{- $_ = set $settings "CONTEXTS" .Values.kubeconfig.contexts }}
 {{- range $name, $_ := .Values.settings }}
 {{- if ne $name (upper $name) }}{{ fail (printf "settings.%s must be in upper case, as in the manual" $name) }}{{ end }}
