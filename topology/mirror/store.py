@@ -84,6 +84,10 @@ class Store:
         self._moved: set[str] = set()
         self._changed_namespaces: set[str] = set()
         self._changed_holders: set[Holder] = set()
+        if part:  # Nothing was announced of the parts that an earlier writer left.
+            namespaces: Any = lease.redis.hkeys(keys.revisions)
+            self._changed_namespaces.update(each.decode() for each in namespaces)
+            self._changed_holders.update(self._inherited)
         self._batch = Batch()
         self._batch.command("DEL", keys.classes, *map(keys.removals, get_args(Table)))
         # Redis may have been flushed or rolled back, so readers must not build on their earlier copies.

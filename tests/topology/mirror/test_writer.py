@@ -15,6 +15,7 @@ from topology.mirror.leases import Lease, LeaseLost
 from topology.mirror.reader import MirrorReader
 from topology.mirror.status import Report
 from topology.mirror.store import stored_records
+from topology.mirror.topics import CHANGES, holder_topic
 from topology.records import ClusterKey, PoolKey, read
 
 WEB = PoolKey("default", "machinedeployment", "web")
@@ -427,3 +428,22 @@ def test_no_script_is_much_larger_than_a_part_even_for_one_large_pool(redis, wri
     monkeypatch.setattr(redis, "eval", measured)
     writing(fleet)
     assert max(sizes) < 310_000 < sum(sizes) / 3
+
+
+def test_a_successor_announces_what_an_unfinished_commit_wrote(redis, reader, writing, fleet, monkeypatch):
+    writer, records = writing(fleet), other_records()
+    before, commit = reader.revision_in("east", ["default"]), batch.Batch.commit
+
+    def all_but_the_last(self, lease, **options):
+        return "contact_age" not in options and commit(self, lease, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(batch, "PART_BYTES", 1)
+        patch.setattr(batch.Batch, "commit", all_but_the_last)
+        hold_only(writer, records).commit(NOW)
+    with redis.pubsub() as listener:
+        listener.subscribe(CHANGES)
+        assert listener.get_message(timeout=30)["type"] == "subscribe"
+        hold_only(writing(), records).commit(NOW)
+        assert holder_topic("east", WEB) in listener.get_message(timeout=30)["data"].decode().split()
+    assert reader.revision_in("east", ["default"]) > before
