@@ -1,14 +1,9 @@
 from allauth.account.auth_backends import AuthenticationBackend
 from django.contrib.auth.models import User
 
-_USERS = User.objects.select_related("membership")
+from pools.access.plain_sql import enabled_account
 
 
 class Backend(AuthenticationBackend):  # type: ignore[misc]
     def get_user(self, user_id: int) -> User | None:
-        """Loads the groups in the same query, since every open tab asks every two seconds."""
-        try:
-            user = _USERS.get(pk=user_id)
-        except User.DoesNotExist:
-            return None
-        return user if user.is_active else None
+        return enabled_account(user_id)

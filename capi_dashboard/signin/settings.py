@@ -46,6 +46,7 @@ def settings(values: dict[str, Any]) -> dict[str, Any]:
         ],
         "LOGIN_URL": "account_login",
         "LOGIN_REDIRECT_URL": "fleet",
+        "SESSION_ENGINE": "capi_dashboard.signin.sessions",
         "SESSION_COOKIE_AGE": values["SESSION_HOURS"] * 3600,
         "ACCOUNT_ADAPTER": "capi_dashboard.signin.adapters.LocalAccounts",
         "ACCOUNT_EMAIL_VERIFICATION": "none",

@@ -10,7 +10,8 @@ from django.contrib.auth.models import User
 from django.db.models import Q
 from django.http import HttpRequest
 
-from pools.access.models import Grant, Token
+from pools.access.models import Token
+from pools.access.plain_sql import enabled_account, granted_roles
 from pools.access.roles import EVERYTHING, Role, Scope, ScopedRole, parse_group_role
 
 
@@ -101,8 +102,7 @@ def load_principal(principal_id: str) -> Principal | None:
 def load_account(principal_id: str) -> User | None:
     """None for a token, and for an account that is disabled or deleted."""
     kind, _, key = principal_id.partition(":")
-    enabled = User.objects.select_related("membership").filter(is_active=True)
-    return enabled.filter(pk=key).first() if kind == "user" else None
+    return enabled_account(int(key)) if kind == "user" else None
 
 
 def token_works(token: Token) -> bool:
@@ -154,8 +154,7 @@ def last_known_principal(user: User) -> Principal:
 
 
 def principal_in_groups(user: User, groups: Sequence[str]) -> Principal:
-    held = Q(user_id=user.pk) | Q(group__in=groups) if groups else Q(user_id=user.pk)
-    scoped_roles = {grant.scoped_role for grant in Grant.objects.filter(held)}
+    scoped_roles = granted_roles(user.pk, groups)
     scoped_roles.update(scoped_role for group, scoped_role in configured_group_roles() if group in groups)
     return Principal(
         id=f"user:{user.pk}",

@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from pools.access.digests import digest_of, new_secret
 from pools.access.models import Token
+from pools.access.plain_sql import token_with
 from pools.access.principal import token_works
 from pools.access.roles import Role, Scope
 
@@ -55,7 +56,7 @@ def create_token(
 
 def find_token(secret: str) -> Token | None:
     """The working token with this secret."""
-    token = Token.objects.filter(digest=digest_of(secret)).first()
+    token = token_with(digest_of(secret))
     return token if token and token_works(token) else None
 
 
