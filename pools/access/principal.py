@@ -68,6 +68,10 @@ class Principal(msgspec.Struct, frozen=True):
         """Whether any part of it is in scope."""
         return any(scoped_role.scope.management in ("", management) for scoped_role in self.scoped_roles)
 
+    def namespaces_in(self, management: str) -> set[str]:
+        """Those that are granted one by one. It matters only where `can_see(management, "")` is false."""
+        return {each.namespace for each in self.scopes if each.management in ("", management)}
+
     def scope_filter(self, at_least: Role = Role.VIEWER) -> Q:
         """Selects the rows in scope, for models with `management` and `namespace` fields."""
         rows = Q(pk__in=[])

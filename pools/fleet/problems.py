@@ -26,6 +26,9 @@ _QUOTE_AN_ERROR = (
     *("pool-deletion-stuck", "cluster-deletion-stuck"),
 )
 
+PlaceKey = tuple[str, str, str, str]
+"""A pool's, cluster's or controller's management cluster, namespace, kind and name."""
+
 
 class Sighting(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """One fault as it looks at one time, with its pool, cluster or controller. Stored as JSON."""
@@ -52,7 +55,7 @@ class Sighting(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return PoolKey(self.namespace, self.kind.lower(), self.name)
 
     @property
-    def place(self) -> tuple[str, str, str, str]:
+    def place(self) -> PlaceKey:
         return self.management, self.namespace, self.kind, self.name
 
     @property
@@ -77,6 +80,14 @@ class Reach:
         for each in self.sightings:
             first.setdefault(each.place, each)
         return list(first.values())
+
+    @cached_property
+    def nouns(self) -> dict[PlaceKey, str]:
+        """What each of its places is."""
+        return {
+            each.place: "pool" if each.is_pool else "cluster" if each.holder else "controller"
+            for each in self.places
+        }
 
     @cached_property
     def level(self) -> Level:
@@ -154,15 +165,19 @@ def place_order(each: Sighting) -> tuple[object, ...]:
     return *first, each.management, each.namespace, each.name, each.likeness, name_of(each.finding)
 
 
+def place_of(management: str, summary: PoolSummary | ClusterSummary) -> PlaceKey:
+    if isinstance(summary, PoolSummary):
+        return management, summary.namespace, summary.kind, summary.name
+    if summary.name == NO_CLUSTER:
+        return management, summary.namespace, "Namespace", summary.namespace
+    return management, summary.namespace, "Cluster", summary.name
+
+
 def sightings_of(
     management: str, summary: PoolSummary | ClusterSummary, faults: Iterable[FaultFinding]
 ) -> list[Sighting]:
-    if isinstance(summary, PoolSummary):
-        kind, name, cluster = summary.kind, summary.name, summary.cluster
-    elif summary.name == NO_CLUSTER:
-        kind, name, cluster = "Namespace", summary.namespace, summary.name
-    else:
-        kind, name, cluster = "Cluster", summary.name, summary.name
+    _, _, kind, name = place_of(management, summary)
+    cluster = summary.cluster if isinstance(summary, PoolSummary) else summary.name
     place = f"{summary.namespace}/{kind}/{name}"
     return [
         Sighting(

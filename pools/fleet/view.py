@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -11,7 +12,6 @@ from pools.access.principal import Principal
 from pools.fleet.clusters import ClusterOverview, overviews_of
 from pools.fleet.connections import management_names, mirror
 from pools.fleet.contents import (
-    ClusterRow,
     Fleet,
     PoolRow,
     as_shown,
@@ -22,6 +22,7 @@ from pools.fleet.contents import (
 )
 from pools.fleet.database_outage import DatabaseOutage, current_outage
 from pools.fleet.errors import DomainError, NotFoundError, UnavailableError
+from pools.fleet.management_rows import ManagementRows, in_scope, rows_of, selected
 from pools.fleet.mentions import mentions_in
 from pools.fleet.naming import ExactHits, found_in
 from pools.fleet.pool_rows import PoolRows, decode_bucket
@@ -83,7 +84,7 @@ class FleetView:
         """So that a page does not show even when something changed beyond the caller's scope."""
         if self.can_see(status.name, ""):
             return status
-        namespaces = [each.namespace for each in self.principal.scopes if each.management == status.name]
+        namespaces = list(self.principal.namespaces_in(status.name))
         return replace(status, revision=self._reader.revision_in(status.name, namespaces))
 
     def status(self, management: str) -> ManagementStatus | None:
@@ -91,27 +92,27 @@ class FleetView:
         return scoped(found, self.principal) if found else None
 
     @cached_property
+    def _rows(self) -> dict[str, ManagementRows]:
+        return {
+            each.status.name: rows_of(each, self.principal)
+            for each in self._reader.summaries(PoolSummary, ClusterSummary)
+            if self.principal.can_see_management(each.status.name)
+        }
+
+    @cached_property
     def whole_fleet(self) -> Fleet:
         """Everything in scope, whatever the selector."""
         fleet = Fleet([], [], [])
-        for found in self._reader.summaries(PoolSummary, ClusterSummary):
-            status, name, live = found.status, found.status.name, found.status.state == "live"
-            if not self.principal.can_see_management(name):
-                continue
-            namespaces = {key.namespace for keys in (found.pools, found.clusters) for key in keys}
-            visible = {namespace for namespace in namespaces if self.can_see(name, namespace)}
-            fleet.statuses.append(scoped(status, self.principal))
-            fleet.pools.extend(
-                PoolRow(name, as_shown(summary, status), live)
-                for key, summary in found.pools.items()
-                if key.namespace in visible
-            )
-            fleet.clusters.extend(
-                ClusterRow(name, summary, live)
-                for key, summary in found.clusters.items()
-                if key.namespace in visible
-            )
+        for status, pools, clusters in self._rows.values():
+            fleet.statuses.append(status)
+            fleet.pools.extend(pools.values())
+            fleet.clusters.extend(clusters.values())
         return fleet
+
+    @cached_property
+    def selected_pools(self) -> dict[str, dict[PoolKey, PoolRow]]:
+        """`fleet.pools` by management cluster. Do not change them."""
+        return {name: selected(rows, self.principal, self.selector) for name, rows in self._rows.items()}
 
     @cached_property
     def fleet(self) -> Fleet:
@@ -119,7 +120,7 @@ class FleetView:
         whole, matches = self.whole_fleet, self.selector.matches
         if not self.selector:
             return whole
-        pools = [row for row in whole.pools if matches(row.summary.labels)]
+        pools = [row for each in self.selected_pools.values() for row in each.values()]
         holders = {row.cluster_id for row in pools}
         clusters = [row for row in whole.clusters if row.cluster_id in holders or matches(row.summary.labels)]
         return Fleet([for_pools(each, pools) for each in whole.statuses], pools, clusters)
@@ -129,27 +130,22 @@ class FleetView:
         """The Clusters whose own labels the selector matches, each with all its pools."""
         return [each for each in overviews_of(self.whole_fleet) if self.selector.matches(each.labels)]
 
-    @cached_property
-    def _freezes(self) -> dict[tuple[str, PoolKey | ClusterKey], str]:
-        """The sentence for each frozen pool and cluster, by management cluster and key."""
-        found: dict[tuple[str, PoolKey | ClusterKey], str] = {}
-        for each in self._reader.summaries(PoolSummary, ClusterSummary):
-            name = each.status.name
-            for summaries in (each.pools, each.clusters):
-                for key, summary in summaries.items():
-                    if summary.freeze and self.can_see(name, key.namespace):
-                        found[name, key] = summary.freeze
-        return found
-
     def freeze_on(self, management: str, namespace: str, cluster: str, pool: PoolKey | None) -> str:
-        return self._freezes.get((management, pool or ClusterKey(namespace, cluster)), "")
+        """The sentence for a pool or cluster that is frozen."""
+        if not (rows := self._rows.get(management)):
+            return ""
+        row = rows.pools.get(pool) if pool else rows.clusters.get(ClusterKey(namespace, cluster))
+        return row.summary.freeze if row else ""
 
     @cached_property
     def _machine_tables(
         self,
     ) -> list[tuple[ManagementStatus, dict[PoolKey | ClusterKey, tuple[RowBucket, ...]]]]:
-        found = self._reader.machines(RowBucket)
-        return [(status, rows) for status, rows in found if self.principal.can_see_management(status.name)]
+        return [
+            (status, in_scope(rows, status.name, self.principal))
+            for status, rows in self._reader.machines(RowBucket)
+            if self.principal.can_see_management(status.name)
+        ]
 
     @cached_property
     def machine_statuses(self) -> list[ManagementStatus]:
@@ -159,12 +155,11 @@ class FleetView:
     @cached_property
     def machine_rows(self) -> list[PoolRows]:
         """Of each pool and cluster in scope, whatever the selector."""
-        found = []
-        for status, table in self._machine_tables:
-            visible = {each for each in {key.namespace for key in table} if self.can_see(status.name, each)}
-            live = status.state == "live"
-            found += [PoolRows(buckets, live) for key, buckets in table.items() if key.namespace in visible]
-        return found
+        return [
+            PoolRows(buckets, status.state == "live")
+            for status, table in self._machine_tables
+            for buckets in table.values()
+        ]
 
     def pool(self, management: str, key: PoolKey) -> PoolData[PoolSummary]:
         visible = self.can_see(management, key.namespace)
@@ -222,7 +217,7 @@ class FleetView:
         return find_exactly(frozenset(terms) - {""}, self._buckets())
 
     def _buckets(self) -> Iterable[RowBucket]:
-        return (bucket for each in self.machine_rows for bucket in each.buckets)
+        return chain.from_iterable(chain.from_iterable(table.values() for _, table in self._machine_tables))
 
     def absence(self, management: str, namespace: str, what: str, kind: str = "") -> DomainError:
         """The error for a failed lookup. Only live data on its `kind` (in lower case) proves it absent."""

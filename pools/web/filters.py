@@ -77,7 +77,7 @@ _Row = TypeVar("_Row", bound=_Labelled)
 class RowGroup(NamedTuple, Generic[_Row]):
     title: str  # empty if the list is not grouped
     size: int  # this and `attention` count every page
-    attention: int
+    attention: int  # only in a group with a title
     rows: list[_Row]
 
 
@@ -85,10 +85,12 @@ def grouped_page(
     visit: Visit, rows: Sequence[_Row], page_size: int
 ) -> tuple["Page[_Row]", list[RowGroup[_Row]]]:
     """The page asked for, and its rows by the label in `group`. A group goes where its first row would."""
-    key = group_menu(visit).chosen
+    if not (key := group_menu(visit).chosen):
+        page = Paginator(rows, page_size).get_page(visit.query.get("page"))
+        return page, [RowGroup("", len(rows), 0, list(page))] if rows else []
 
     def title(row: _Row) -> str:
-        return (f"{key}={row.labels[key]}" if key in row.labels else f"No {key} label") if key else ""
+        return f"{key}={row.labels[key]}" if key in row.labels else f"No {key} label"
 
     whole: dict[str, list[_Row]] = {}
     for row in rows:

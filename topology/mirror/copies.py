@@ -4,9 +4,9 @@ Every copy is checked against Redis on every read, so it is never behind. Reads 
 pipeline, and each gives back a function that takes its reply.
 """
 
+import functools
 import threading
-from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
@@ -25,25 +25,31 @@ from topology.mirror.keys import (
     summary_table,
 )
 from topology.mirror.packing import unpack
+from topology.mirror.recent import Recent
 from topology.records import PoolKey, Ref
 
 # About 50 MB, with their indexes.
 MAX_RECORDS_KEPT = 8_000
 
 # Values are joined in Redis because one long reply is parsed far faster than a thousand short ones.
-_TABLE = """
-local meta, rows, journal, removals = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
-local have, most_removals = ARGV[1], tonumber(ARGV[2])
-local revision, floor = unpack(redis.call('HMGET', meta, 'revision', 'floor'))
-if not revision then return {'0', 1, '', '', {}} end
-if revision == have then return {revision, 0, '', '', {}} end
-local whole = tonumber(have) < tonumber(floor) or tonumber(have) > tonumber(revision)
-local removed = whole and {} or redis.call('ZRANGEBYSCORE', removals, '(' .. have, '+inf')
--- Earlier removals that this reader has not seen may have been forgotten.
-if #removed >= most_removals then whole, removed = true, {} end
-local names, values = redis.call('ZRANGEBYSCORE', journal, whole and '-inf' or '(' .. have, '+inf'), {}
-for at, name in ipairs(names) do values[at] = redis.call('HGET', rows, name) end
-return {revision, whole and 1 or 0, table.concat(names, '\\n'), table.concat(values, ','), removed}
+_TABLES = """
+local function changes(have, most_removals, meta, rows, journal, removals)
+    local revision, floor = unpack(redis.call('HMGET', meta, 'revision', 'floor'))
+    if not revision then return {'0', 1, '', '', {}} end
+    if revision == have then return {} end
+    local whole = tonumber(have) < tonumber(floor) or tonumber(have) > tonumber(revision)
+    local removed = whole and {} or redis.call('ZRANGEBYSCORE', removals, '(' .. have, '+inf')
+    -- Earlier removals that this reader has not seen may have been forgotten.
+    if #removed >= most_removals then whole, removed = true, {} end
+    local names, values = redis.call('ZRANGEBYSCORE', journal, whole and '-inf' or '(' .. have, '+inf'), {}
+    for at, name in ipairs(names) do values[at] = redis.call('HGET', rows, name) end
+    return {revision, whole and 1 or 0, table.concat(names, '\\n'), table.concat(values, ','), removed}
+end
+local replies = {}
+for at = 1, #KEYS / 4 do
+    replies[at] = changes(ARGV[at + 1], tonumber(ARGV[1]), unpack(KEYS, 4 * at - 3, 4 * at))
+end
+return replies
 """
 _HOLDER = """
 local digests, summaries, records, machines = unpack(KEYS)
@@ -65,33 +71,49 @@ class Rows(msgspec.Struct, frozen=True):
     by_holder: dict[Holder, Any] = {}  # its summary, or a tuple of its buckets
 
 
+Slot = tuple[str, Table, type]
+"""A management cluster, one of its tables, and the type to decode that as."""
+
+
 class Tables:
     def __init__(self) -> None:
-        self._copies: dict[tuple[Keys, Table, type], Rows] = {}
+        self._copies: dict[Slot, Rows] = {}
 
-    def read(self, pipeline: Pipeline, keys: Keys, table: Table, shape: type) -> Callable[[Any], Rows]:
-        slot = (keys, table, shape)
-        have = self._copies.get(slot, Rows())
-        names = keys.meta, keys.table(table), keys.journal(table), keys.removals(table)
-        pipeline.eval(_TABLE, len(names), *names, have.revision, MAX_REMOVALS)
+    def read(self, pipeline: Pipeline, slots: Sequence[Slot]) -> Callable[[Any], list[Rows]]:
+        """One script reads them all, because each command costs more in Python than it does in Redis."""
+        copies = [self._copies.get(slot) or Rows() for slot in slots]
+        names = [name for management, table, _ in slots for name in _keys_of(management, table)]
+        pipeline.eval(_TABLES, len(names), *names, MAX_REMOVALS, *(each.revision for each in copies))
+        return lambda replies: list(map(self._finish, slots, copies, replies))
 
-        def finish(reply: Any) -> Rows:
-            revision, whole, fields, values, removed = reply
-            rows = {} if whole else have.by_holder
-            if fields or removed:
-                decoded = msgspec.json.decode(b"[%s]" % values, type=list[shape])  # type: ignore[valid-type]
-                # A field that was removed and is also here was written again afterwards.
-                changes = dict.fromkeys(each.decode() for each in removed)
-                changes |= zip(fields.decode().split("\n"), decoded, strict=False)
-                rows = _updated(rows, changes, bucketed=table == "machines")
-            fresh = self._copies[slot] = Rows(revision, rows)
-            return fresh
+    def _finish(self, slot: Slot, have: Rows, reply: Any) -> Rows:
+        if not reply:
+            return have
+        (_, table, shape), (revision, whole, fields, values, removed) = slot, reply
+        rows = {} if whole else have.by_holder
+        if fields or removed:
+            decoded = _list_decoder(shape).decode(b"[%s]" % values)
+            # A field that was removed and is also here was written again afterwards.
+            changes = dict.fromkeys(each.decode() for each in removed)
+            changes |= zip(fields.decode().split("\n"), decoded, strict=False)
+            rows = _updated(rows, changes, bucketed=table == "machines")
+        fresh = self._copies[slot] = Rows(revision, rows)
+        return fresh
 
-        return finish
+
+@functools.cache
+def _keys_of(management: str, table: Table) -> tuple[str, ...]:
+    keys = Keys(management)
+    return keys.meta, keys.table(table), keys.journal(table), keys.removals(table)
+
+
+@functools.cache
+def _list_decoder(shape: Any) -> "msgspec.json.Decoder[list[Any]]":
+    """Making one takes longer than decoding a few values."""
+    return msgspec.json.Decoder(list[shape])
 
 
 def _updated(rows: dict[Holder, Any], changes: dict[str, Any], *, bucketed: bool) -> dict[Holder, Any]:
-    """A new dict in key order, since other threads may be iterating over the old one. None removes."""
     changed: dict[Holder, Any] = {}
     if bucketed:
         for field, bucket in changes.items():
@@ -104,6 +126,13 @@ def _updated(rows: dict[Holder, Any], changes: dict[str, Any], *, bucketed: bool
             changed[holder] = tuple(each for _, each in sorted(buckets.items()) if each is not None) or None
     else:
         changed = {holder_named(name): value for name, value in changes.items()}
+    return with_changes(rows, changed)
+
+
+def with_changes(rows: dict[Any, Any], changed: dict[Any, Any]) -> dict[Any, Any]:
+    """A new dict in key order, since other threads may be iterating over the old one. None removes."""
+    if not changed:
+        return rows
     updated = rows | changed
     if len(updated) > len(rows) or any(each is None for each in changed.values()):
         return {holder: updated[holder] for holder in sorted(updated) if updated[holder] is not None}
@@ -126,6 +155,10 @@ class _Copy:
         self._lock = threading.Lock()
         self._index = Index()
         self._refs: dict[bytes, Ref] = {}
+
+    @property
+    def size(self) -> int:
+        return len(self._refs)
 
     def update(
         self, digests: Digests, summary: bytes, values: list[bytes], buckets: list[bytes]
@@ -150,13 +183,11 @@ class Holders:
     """A cache of the most recently read pools and clusters."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._copies: OrderedDict[tuple[Keys, Holder], tuple[_Copy, int]] = OrderedDict()
-        self._size = 0
+        self._copies: Recent[_Copy] = Recent(MAX_RECORDS_KEPT)
 
     def read(self, pipeline: Pipeline, keys: Keys, holder: Holder) -> Callable[[Any], Joined | None]:
         name = name_of(holder)
-        copy, size = self._copies.get((keys, holder)) or (_Copy(holder), 0)
+        copy = self._copies.get((keys, holder)) or _Copy(holder)
         have = copy.joined
         summaries = keys.table(summary_table(holder))
         names = keys.digests, summaries, keys.records(name), keys.table("machines")
@@ -165,19 +196,12 @@ class Holders:
         def finish(reply: Any) -> Joined | None:
             match reply:
                 case [digests, summary, values, buckets]:
-                    self._keep((keys, holder), copy, len(values))
+                    self._copies.keep((keys, holder), copy, len(values))
                     return copy.update(Digests.parse(digests), summary, values, buckets)
                 case [_unchanged]:
-                    self._keep((keys, holder), copy, size)
+                    self._copies.keep((keys, holder), copy, copy.size)
                     return have
                 case _:
                     return None
 
         return finish
-
-    def _keep(self, slot: tuple[Keys, Holder], copy: _Copy, size: int) -> None:
-        with self._lock:
-            self._size += size - self._copies.pop(slot, (copy, 0))[1]
-            self._copies[slot] = (copy, size)
-            while self._size > MAX_RECORDS_KEPT and len(self._copies) > 1:
-                self._size -= self._copies.popitem(last=False)[1][1]

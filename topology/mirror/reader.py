@@ -4,7 +4,7 @@ If Redis cannot be reached, RedisError is raised: an error is safer than showing
 """
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -12,7 +12,7 @@ from redis import Redis
 from redis.client import Pipeline
 
 from topology.graph.joined import ClusterRecords, PoolRecords
-from topology.mirror.copies import Holders, Joined, Rows, Tables
+from topology.mirror.copies import Holders, Joined, Tables
 from topology.mirror.keys import Holder, Keys, Table, holder_named, name_of, place
 from topology.mirror.packing import unpack
 from topology.mirror.refusals import write_refusal
@@ -21,6 +21,12 @@ from topology.records import ClusterClass, ClusterKey, PoolKey
 
 # For this long, a management cluster that is missing from Redis is assumed to be starting.
 WAIT_FOR_WORKER = 15.0
+
+_METAS = """
+local replies = {redis.call('TIME')}
+for at, meta in ipairs(KEYS) do replies[at + 1] = redis.call('HGETALL', meta) end
+return replies
+"""
 
 P = TypeVar("P")
 C = TypeVar("C")
@@ -138,16 +144,12 @@ class MirrorReader:
 
     def _read(self, shapes: dict[Table, type]) -> list[tuple[ManagementStatus, dict[Table, dict[Any, Any]]]]:
         pipeline = self._redis.pipeline()
-        reads: list[dict[Table, Callable[[Any], Rows]]] = [
-            {table: self._tables.read(pipeline, Keys(name), table, shape) for table, shape in shapes.items()}
-            for name in self.managements
-        ]
-        statuses, replies = self._execute(pipeline, self.managements)
-        reply = iter(replies)
-        return [
-            (status, {table: finish(next(reply)).by_holder for table, finish in read.items()})
-            for status, read in zip(statuses, reads, strict=True)
-        ]
+        finish = self._tables.read(
+            pipeline, [(name, *each) for name in self.managements for each in shapes.items()]
+        )
+        statuses, (reply,) = self._execute(pipeline, self.managements)
+        rows = iter(finish(reply))
+        return [(status, {table: next(rows).by_holder for table in shapes}) for status in statuses]
 
     def _read_holders(
         self, management: str, holders: Sequence[Holder]
@@ -161,15 +163,12 @@ class MirrorReader:
 
     def _execute(self, pipeline: Pipeline, names: Sequence[str]) -> tuple[list[ManagementStatus], list[Any]]:
         """The pipeline's replies, with statuses from the same transaction, so that the two agree."""
-        queued = len(pipeline)
-        for name in names:
-            pipeline.hgetall(Keys(name).meta)
-        pipeline.time()
-        *replies, (seconds, microseconds) = pipeline.execute()
-        now = seconds + microseconds / 1e6
-        metas = zip(names, replies[queued:], strict=True)
+        pipeline.eval(_METAS, len(names), *(Keys(name).meta for name in names))
+        *replies, ((seconds, microseconds), *pairs) = pipeline.execute()
+        now = int(seconds) + int(microseconds) / 1e6
+        metas = zip(names, (dict(zip(each[::2], each[1::2], strict=True)) for each in pairs), strict=True)
         statuses = [judge(name, meta, now, awaited=self._awaited(name, meta)) for name, meta in metas]
-        return self._with_refusal(statuses), replies[:queued]
+        return self._with_refusal(statuses), replies
 
     def _with_refusal(self, statuses: list[ManagementStatus]) -> list[ManagementStatus]:
         """A worker whose writes Redis refuses looks stopped, and cannot say why. This costs a round trip."""

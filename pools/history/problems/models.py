@@ -83,6 +83,9 @@ class Fault(Placed):
     # The routes that were sent its end while it was acknowledged. They must hear if it comes back.
     end_sent_to: "models.JSONField[list[str], list[str]]" = models.JSONField(default=list)
 
+    # New at each save, so that a process can tell which of its copies are out of date.
+    stamp: MaybeId = models.BigIntegerField(null=True)
+
     objects: ClassVar[_CurrentFaults] = _CurrentFaults()
     states: "ClassVar[models.Manager[Fault]]" = models.Manager()
 
@@ -97,6 +100,17 @@ class Fault(Placed):
             models.Index(fields=("problem_id", "valid_until", "closed_at"), name="problem_faults_open"),
             models.Index(fields=("problem_id", "valid_until", "listed_at"), name="problem_faults_listed"),
             models.Index(fields=("problem_id", "valid_until", "onset"), name="problem_onsets"),
+            # These two answer the query in open_faults.py.
+            models.Index(
+                fields=("valid_until", "closed_at", "problem_id", "stamp", "id"),
+                condition=models.Q(valid_until=None, closed_at=None),
+                name="open_faults",
+            ),
+            models.Index(
+                fields=("problem_id", "valid_until", "closed_at"),
+                condition=models.Q(acknowledged_at__isnull=False),
+                name="noted_faults",
+            ),
         )
 
     def __str__(self) -> str:
@@ -146,6 +160,9 @@ class Fault(Placed):
 
 
 def save_faults(rows: Iterable[Fault]) -> None:
+    rows = list(rows)
+    for row in rows:
+        row.stamp = randbits(63)
     columns = [each.name for each in Fault._meta.fields if not each.primary_key]
     Fault.states.bulk_create(
         rows, batch_size=CHUNK, update_conflicts=True, unique_fields=["id"], update_fields=columns

@@ -5,12 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime
 
-from django.db.models import Count, Max, Min, Q, QuerySet
+from django.db.models import Max, Min, Q, QuerySet
 
 from pools.fleet.errors import NotFoundError
 from pools.fleet.view import FleetView
 from pools.history.location import cluster_id
 from pools.history.problems.models import Fault
+from pools.history.problems.open_faults import open_faults
 from pools.history.problems.problem import Problem, ShownFault
 from pools.history.queries import in_view
 from topology.records import PoolKey
@@ -96,14 +97,7 @@ def _in_its_burst(faults: QuerySet[Fault], problem_id: int) -> list[Fault]:
 
 def problems_version(view: FleetView) -> object:
     """Changes when a problem in view does."""
-    return (
-        _faults(view)
-        .filter(closed_at=None)
-        .aggregate(
-            *(Count("id"), Count("acknowledged_at"), Max("valid_from"), Max("listed_at"), Max("observed_at")),
-            hidden=Count("id", filter=Q(out_of_sight=True)),
-        )
-    )
+    return sum(row.stamp or id for id, row in open_faults(view).items() if row.closed_at is None)
 
 
 def _faults(

@@ -128,12 +128,13 @@ def test_a_management_that_is_no_longer_configured_is_not_served(reader, writing
     assert reader.locate("retired", "default", "cluster", "shop") is None
 
 
-def test_decoded_pools_are_kept_up_to_a_limit(reader, writing, fleet, monkeypatch):
+def test_decoded_pools_are_kept_up_to_a_limit(redis, writing, fleet, monkeypatch):
     writing(fleet)
+    monkeypatch.setattr(copies, "MAX_RECORDS_KEPT", 12)
+    reader = MirrorReader(redis, ["east"])
     first = reader.pool("east", WEB, int).records
     assert reader.pool("east", WEB, int).records is first
 
-    monkeypatch.setattr(copies, "MAX_RECORDS_KEPT", 12)
     reader.pool("east", PoolKey("default", "kubeadmcontrolplane", "control"), int)
     assert reader.pool("east", WEB, int).records is not first
 

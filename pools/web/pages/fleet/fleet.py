@@ -1,22 +1,21 @@
 """The fleet page: totals, what needs attention, and every pool."""
 
 import functools
-from collections import Counter
 from typing import Any
 
 from django.conf import settings
 from django.http import HttpResponse
 
 from pools.fleet import listing
-from pools.fleet.contents import Fleet, PoolRow
-from pools.fleet.ready_totals import ready_totals
-from pools.status.health.findings import Health
+from pools.fleet.contents import PoolRow
+from pools.fleet.overview import facet_values, listed_pools, overview_of
+from pools.history.problems.attention import current_problems
 from pools.web.exports import csv_response, label_cells, label_headers
 from pools.web.filters import FilterMenu, filter_menu, group_menu, grouped_page, health_chips
 from pools.web.live import inputs
 from pools.web.live.pages import Declared, live_page
 from pools.web.live.sections import Audience, Section
-from pools.web.pages.problems.rows import attention_rows, attention_totals
+from pools.web.pages.problems.rows import attention_totals
 from pools.web.visit import Visit
 
 _TEMPLATE = "fleet/page.html"
@@ -38,18 +37,13 @@ def page(visit: Visit) -> Declared:
     view = visit.view
     sort = listing.known_sort(visit.query.get("sort", ""))
 
-    def chosen() -> list[PoolRow]:
-        return listing.ordered(listing.select(view.fleet.pools, visit.query), sort)
+    overview = functools.cache(lambda: overview_of(view, visit.query))
 
-    @functools.cache
     def summary() -> dict[str, Any]:
-        fleet = view.fleet
-        filtered = _filtered(fleet, visit)
-        return {"fleet": fleet, "filtered": filtered, "totals": totals_of(filtered)}
+        return {"fleet": view.fleet, "totals": overview().totals}
 
     def attention() -> dict[str, Any]:
-        filtered = summary()["filtered"]
-        alarms = attention_rows(view, filtered, filtered=filtered is not view.fleet)
+        alarms = current_problems(view, overview())
         most = MOST_ALARMS_UNFOLDED if visit.query.get("alarms") == "all" else MOST_ALARMS
         return summary() | {
             "alarms": alarms[:most],
@@ -59,10 +53,10 @@ def page(visit: Visit) -> Declared:
 
     def pools() -> dict[str, Any]:
         totals = summary()["totals"]
-        shown, groups = grouped_page(visit, chosen(), PAGE_SIZE)
+        shown, groups = grouped_page(visit, listed_pools(view, visit.query, sort), PAGE_SIZE)
         return summary() | {
             "chips": health_chips(visit, totals["healths"], totals["attention"]),
-            "menus": _menus(visit, view.fleet),
+            "menus": _menus(visit),
             "group_menu": group_menu(visit),
             "label_columns": settings.LABELS,
             "sort": sort,
@@ -73,7 +67,7 @@ def page(visit: Visit) -> Declared:
         }
 
     if visit.export_format == "csv":
-        return _export(chosen())
+        return _export(listed_pools(view, visit.query, sort))
     mirror = inputs.fleet_input(view)
     return [
         Section(_TEMPLATE, [mirror], summary, "heading"),
@@ -82,39 +76,11 @@ def page(visit: Visit) -> Declared:
     ]
 
 
-def _filtered(fleet: Fleet, visit: Visit) -> Fleet:
-    """By every filter but health, so that each health's count is what choosing it would list."""
-    pools = listing.select(fleet.pools, {**visit.query.dict(), "health": ""})
-    if len(pools) == len(fleet.pools):
-        return fleet
-    holders = {row.cluster_id for row in pools}
-    return Fleet(fleet.statuses, pools, [row for row in fleet.clusters if row.cluster_id in holders])
-
-
-def totals_of(fleet: Fleet) -> dict[str, Any]:
-    summaries = [row.summary for row in fleet.pools]
-    healths = Counter(summary.health for summary in summaries)
-    troubled = Counter(summary.health for summary in summaries if summary.needs_attention)
-    rollouts = Counter(summary.progress.state for summary in summaries if summary.progress.under_way)
-    return {
-        "known": any(status.has_data for status in fleet.statuses),
-        "clusters": sum(row.summary.exists for row in fleet.clusters),
-        "healths": healths,
-        "pools": len(summaries),
-        "attention": troubled.total(),
-        "attention_by_health": [(health, troubled[health]) for health in Health if troubled[health]],
-        "healthy": healths[Health.HEALTHY],
-        "unverified": healths[Health.UNVERIFIED],
-        "machines": ready_totals((row.summary, row.live) for row in fleet.pools),
-        "rollouts": rollouts.total(),
-        "stalled": sum(count for state, count in rollouts.items() if state == "stalled"),
-    }
-
-
-def _menus(visit: Visit, fleet: Fleet) -> list[FilterMenu]:
+def _menus(visit: Visit) -> list[FilterMenu]:
+    fleet, values = visit.view.fleet, facet_values(visit.view)
     only_if_asked = {"namespace", "cluster"} | (set() if len(fleet.statuses) > 1 else {"management"})
     return [
-        filter_menu(visit, name, plural, map(listing.FACETS[name], fleet.pools))
+        filter_menu(visit, name, plural, values[name])
         for name, plural in _MENUS.items()
         if name not in only_if_asked or visit.query.get(name)
     ]

@@ -23,15 +23,15 @@ from pools.fleet.connections import management_names
 from pools.fleet.contents import Fleet, not_live, partly_read, stopped_controllers
 from pools.fleet.errors import DomainError, ForbiddenError
 from pools.fleet.listing import DEFAULT_SORT
+from pools.fleet.overview import overview_of
 from pools.fleet.selector import SelectorError
 from pools.fleet.view import FleetView
+from pools.history.problems.attention import current_problems
 from pools.history.rollouts.current_status import headline, under_way
 from pools.web.errors import status_of
 from pools.web.live import inputs
 from pools.web.live.pages import Declared, LivePage, live_page
 from pools.web.live.sections import Audience, Input, Section
-from pools.web.pages.fleet.fleet import totals_of
-from pools.web.pages.problems.rows import attention_rows
 from pools.web.visit import Visit
 from topology.mirror.topics import topics_within
 
@@ -127,15 +127,15 @@ def _narrow_scopes(view: FleetView) -> list[str]:
 
 
 def _fleet(view: FleetView) -> dict[str, Any]:
-    fleet = view.fleet
-    alarms = attention_rows(view, fleet, filtered=False)
+    fleet, overview = view.fleet, overview_of(view, {})
+    alarms = current_problems(view, overview)
     # A cluster's health counts all its pools, even those that the selector leaves out.
     selected = {row.cluster_id for row in fleet.clusters}
     clusters = [
         each for each in overviews_of(view.whole_fleet) if (each.management, *each.summary.key) in selected
     ]
     return {
-        "totals": totals_of(fleet),
+        "totals": overview.totals,
         "alarms": alarms[:_MOST_ROWS],
         "alarm_count": len(alarms),
         "clusters": order_clusters(clusters, DEFAULT_SORT)[:_MOST_TILES],

@@ -16,12 +16,13 @@ from pools.fleet.periods import MomentField
 from pools.fleet.problems import place_order
 from pools.fleet.view import FleetView
 from pools.history.problems import acknowledging, queries
+from pools.history.problems.attention import CurrentProblem
 from pools.history.problems.current import unrecorded
 from pools.web.errors import status_of
 from pools.web.live import inputs
 from pools.web.live.pages import Declared, live_page
 from pools.web.live.sections import Audience, Input, Section
-from pools.web.pages.problems.rows import AttentionRow, ProblemRow
+from pools.web.pages.problems.rows import ProblemRow
 from pools.web.visit import Visit, view_of, visit_of
 
 PAGE_SIZE = 50
@@ -73,7 +74,7 @@ def page(visit: Visit) -> Declared:
             "acknowledged_count": sum(each.acknowledged for each in found),
             "closed_count": len(closed),
             "open": shown,
-            "unrecorded": [AttentionRow(each, False, None, False) for each in missing[:PAGE_SIZE]],
+            "unrecorded": [CurrentProblem(each, None, False, False) for each in missing[:PAGE_SIZE]],
             "unrecorded_count": len(missing),
             "closed": [ProblemRow(view, each) for each in closed[window]],
             "page": longer,

@@ -4,14 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
-from pools.fleet.contents import Fleet, not_live
-from pools.fleet.problems import Reach
+from pools.fleet.problems import PlaceKey
 from pools.fleet.view import FleetView
-from pools.history.problems import queries
 from pools.history.problems.acknowledging import may_acknowledge
-from pools.history.problems.current import current_problems
+from pools.history.problems.attention import CurrentProblem
 from pools.history.problems.problem import Problem
 from pools.status.wording import counted, listed
 from pools.web.links import best_url, controllers_url, sighting_url
@@ -69,26 +66,11 @@ class ProblemRow:
         return NextStep(f"Open the {'pool' if reach.pools else 'cluster'}", sighting_url(lead))
 
 
-class AttentionRow(NamedTuple):
-    reach: Reach
-    as_last_seen: bool
-    problem: Problem | None  # None until it is recorded
-    acknowledged: bool
-
-
-def attention_rows(view: FleetView, fleet: Fleet, *, filtered: bool) -> list[AttentionRow]:
-    """Of the same pools and clusters as the totals beside it."""
-    stale = not_live(fleet.statuses)
-    found = current_problems(view, fleet, queries.open_problems(view), controllers=not filtered)
-    return [
-        AttentionRow(reach, all(each.management in stale for each in reach.places), problem, acknowledged)
-        for reach, problem, acknowledged in found
-    ]
-
-
-def attention_totals(rows: list[AttentionRow]) -> dict[str, object]:
+def attention_totals(rows: list[CurrentProblem]) -> dict[str, object]:
     """Counts the problems, and the pools, clusters and controllers that have one of their own."""
-    places = {each.place: each for row in rows for each in row.reach.places}.values()
-    nouns = Counter("pool" if each.is_pool else "cluster" if each.holder else "controller" for each in places)
+    places: dict[PlaceKey, str] = {}
+    for row in rows:
+        places.update(row.reach.nouns)
+    nouns = Counter(places.values())
     where = listed([counted(nouns[noun], noun) for noun in ("pool", "cluster", "controller") if nouns[noun]])
     return {"clusters": nouns["cluster"], "sentence": f"{counted(len(rows), 'problem')} in {where}."}

@@ -1,0 +1,53 @@
+"""A process's copy of the faults that make the open problems. Each read loads only the rows that changed."""
+
+from pools.access.plain_sql import select
+from pools.access.roles import EVERYTHING
+from pools.fleet.view import FleetView
+from pools.history.entries import CHUNK
+from pools.history.problems.models import Fault
+
+_STAMPS = """
+SELECT id, stamp FROM timeline_occurrence WHERE valid_until IS NULL AND closed_at IS NULL
+UNION ALL
+SELECT id, stamp FROM timeline_occurrence
+WHERE valid_until IS NULL AND closed_at IS NOT NULL AND acknowledged_at IS NOT NULL AND problem_id IN (
+    SELECT problem_id FROM timeline_occurrence WHERE valid_until IS NULL AND closed_at IS NULL
+)
+"""
+
+
+class _Copy:
+    def __init__(self) -> None:
+        # Replaced together and never changed, so threads need no lock.
+        self._last: tuple[set[tuple[int, int | None]], dict[int, Fault]] = set(), {}
+
+    def read(self) -> dict[int, Fault]:
+        (known, faults), stamps = self._last, set(select(_STAMPS))
+        if stamps == known:
+            return faults
+        faults, known, ids = faults.copy(), known & stamps, [id for id, _ in stamps - known]
+        for id in faults.keys() - dict(known).keys():
+            del faults[id]
+        for start in range(0, len(ids), CHUNK):
+            for row in Fault.objects.select_related("place").filter(id__in=ids[start : start + CHUNK]):
+                faults[row.id] = row
+                known.add((row.id, row.stamp))
+        self._last = known, faults
+        return faults
+
+
+_copy = _Copy()
+
+
+def open_faults(view: FleetView) -> dict[int, Fault]:
+    """By ID, those in view that are open, and those that have ended and left a note on an open problem.
+
+    They are shared between requests: do not change them. Each stays the same object until it is saved again.
+    """
+    faults = _copy.read()
+    if EVERYTHING not in view.principal.scopes:
+        can_see = view.principal.can_see
+        faults = {id: row for id, row in faults.items() if can_see(row.place.management, row.place.namespace)}
+    if view.selector:
+        faults = {id: row for id, row in faults.items() if view.selector.matches(row.place.labels)}
+    return faults
