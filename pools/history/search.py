@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from django.db.models import Exists, Max, OuterRef, QuerySet
 
+from pools.access.plain_sql import select
 from pools.fleet.mentions import Mention, mentions_in
 from pools.fleet.search import Hit, needle
 from pools.fleet.view import FleetView
@@ -17,6 +18,7 @@ from pools.history.models import MachineAlias, MachineLife, Place
 # A machine has several terms that begin alike, such as its Node's short and long names.
 _TERMS_ALIKE = 3
 _TERMS_PER_QUERY = 900
+_ANY_ALIKE = f"SELECT 1 FROM {MachineAlias._meta.db_table} WHERE term >= %s AND term < %s LIMIT 1"
 
 
 class DepartedHit(NamedTuple):
@@ -29,16 +31,18 @@ def search_departed(view: FleetView, text: str, limit: int) -> list[DepartedHit]
     """Exact matches first, and among equals the latest to go. Each holder of a reused name is a hit."""
     if not (wanted := needle(text)):
         return []
-    term, aliases = term_for(wanted), _aliases(view)
-    alike = aliases.filter(term__gte=term, term__lt=term + b"\xff")
+    term = term_for(wanted)
     # Most searches are for the living, and one small query settles those.
-    if not alike.exists():
+    if not select(_ANY_ALIKE, term, term + b"\xff"):
         return _mentioned(view, text, tried=wanted)[:limit]
+    aliases = _aliases(view)
     whole = aliases.filter(term=term).order_by("-id")[:limit]
     begun = aliases.filter(term__gt=term, term__lt=term + b"\xff").order_by("term", "id")[
         : limit * _TERMS_ALIKE
     ]
     ids = dict.fromkeys(id for each in (whole, begun) for id in each.values_list("life_id", flat=True))
+    if not ids:
+        return _mentioned(view, text, tried=wanted)[:limit]
     hits = [_hit(life, wanted) for life in _latest_first(list(ids)[:limit])]
     return sorted(hits, key=lambda hit: not hit.exact)
 

@@ -135,7 +135,10 @@ class PoolSituation(Situation):
     @cached_property
     def status(self) -> PoolStatus:
         """With no rollout memory, which may be older than these records."""
-        return pool_status(self.records, self.now, NO_MEMORY, self.earlier)
+        known = self.earlier
+        if known and known.records is self.records and known.at == self.now and known.memory is NO_MEMORY:
+            return known
+        return pool_status(self.records, self.now, NO_MEMORY, known)
 
     @cached_property
     def states(self) -> dict[str, MachineState]:

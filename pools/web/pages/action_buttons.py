@@ -15,10 +15,16 @@ from pools.actions.planning.actions import actions_on
 from pools.actions.planning.build_plan import READ_ONLY
 from pools.actions.planning.plan import Offer
 from pools.fleet.view import FleetView
-from pools.status.pool_status import pool_status
+from pools.status.pool_status import PoolStatus, pool_status
 from pools.status.state.target import NO_MEMORY
 from topology.graph.joined import ClusterRecords, PoolRecords
+from topology.mirror.copies import MAX_RECORDS_KEPT
+from topology.mirror.recent import Recent
 from topology.records import Machine, PoolKey
+
+# The last status of each pool, so that only the machines that have changed since are judged again.
+# It holds the pool's records, of which a machine has about two.
+_statuses: Recent[PoolStatus] = Recent(MAX_RECORDS_KEPT // 2)
 
 
 class Button(NamedTuple):
@@ -38,7 +44,7 @@ class Buttons(NamedTuple):
 def pool_buttons(view: FleetView, management: str, records: PoolRecords) -> tuple[Buttons, Buttons]:
     """For the pool, and for the machines that are ticked in its table."""
     rollout, read_only = open_rollout(management, records), settings.READ_ONLY
-    status = pool_status(records, view.now, NO_MEMORY)
+    status = _status(view, management, records)
     offers = buttons.offers(records, view.now, read_only=read_only, rolling=bool(rollout), earlier=status)
     bulk = buttons.bulk_offers(records, view.now, read_only=read_only, earlier=status)
     return (
@@ -49,7 +55,14 @@ def pool_buttons(view: FleetView, management: str, records: PoolRecords) -> tupl
 
 def machine_buttons(view: FleetView, management: str, records: PoolRecords, machine: Machine) -> Buttons:
     rolling = bool(open_rollout(management, records))
-    offers = buttons.offers(records, view.now, machine, read_only=settings.READ_ONLY, rolling=rolling)
+    offers = buttons.offers(
+        records,
+        view.now,
+        machine,
+        read_only=settings.READ_ONLY,
+        rolling=rolling,
+        earlier=_status(view, management, records),
+    )
     return _buttons(view, offers, management, machine.namespace, "machine", machine.name)
 
 
@@ -86,6 +99,13 @@ def one_pool_button(view: FleetView, name: str, management: str, key: PoolKey) -
     found = _buttons(view, [offer], management, *key)
     # The pool's page has the same button at its top, and an id must be unique.
     return found._replace(buttons=[each._replace(id=f"{each.id}-alone") for each in found.buttons])
+
+
+def _status(view: FleetView, management: str, records: PoolRecords) -> PoolStatus:
+    key = management, records.key
+    status = pool_status(records, view.now, NO_MEMORY, _statuses.get(key))
+    _statuses.keep(key, status, len(status.members.by_key) + 1)
+    return status
 
 
 def _buttons(
