@@ -28,8 +28,8 @@ from topology.mirror.packing import unpack
 from topology.mirror.recent import Recent
 from topology.records import PoolKey, Ref
 
-# About 50 MB, with their indexes.
-MAX_RECORDS_KEPT = 8_000
+# Room for 200 open pools of 25 machines, and two of 1,000. About 110 MB, with their indexes.
+MAX_RECORDS_KEPT = 16_000
 
 # Values are joined in Redis because one long reply is parsed far faster than a thousand short ones.
 _TABLES = """
