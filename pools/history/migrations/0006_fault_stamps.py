@@ -14,12 +14,4 @@ class Migration(migrations.Migration):
                 name="open_faults",
             ),
         ),
-        migrations.AddIndex(
-            "fault",
-            models.Index(
-                fields=("problem_id", "valid_until", "closed_at"),
-                condition=models.Q(acknowledged_at__isnull=False),
-                name="noted_faults",
-            ),
-        ),
     ]

@@ -100,16 +100,11 @@ class Fault(Placed):
             models.Index(fields=("problem_id", "valid_until", "closed_at"), name="problem_faults_open"),
             models.Index(fields=("problem_id", "valid_until", "listed_at"), name="problem_faults_listed"),
             models.Index(fields=("problem_id", "valid_until", "onset"), name="problem_onsets"),
-            # These two answer the query in open_faults.py.
+            # It answers the query in open_faults.py.
             models.Index(
                 fields=("valid_until", "closed_at", "problem_id", "stamp", "id"),
                 condition=models.Q(valid_until=None, closed_at=None),
                 name="open_faults",
-            ),
-            models.Index(
-                fields=("problem_id", "valid_until", "closed_at"),
-                condition=models.Q(acknowledged_at__isnull=False),
-                name="noted_faults",
             ),
         )
 

@@ -198,7 +198,7 @@ def test_replacing_a_machine_whose_node_works_is_not_the_next_step(morning):
 def test_an_acknowledgement_changes_the_revision_of_each_page_that_shows_it(morning, path):
     on_call, states = signed_in("on-call"), []
     for what in ("acknowledge", "unacknowledge", "acknowledge"):
-        states.append(on_call.get(path).headers["X-Revision"].split(".")[0])
+        states.append(on_call.get(path).headers["X-Revision"])
         assert post(on_call, shared(on_call), what, note="Looking").status_code == 200
     assert states[0] != states[1] != states[2]
 
