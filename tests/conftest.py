@@ -78,14 +78,20 @@ def pytest_runtest_teardown(item, nextitem):
 @pytest.fixture(scope="session", autouse=True)
 def recorded_templates():
     """Gives a test client's response its `context` and `templates`, as Django does for its own engine."""
-    render = Template.render
+    render, render_section = Template.render, store.render_section
 
     def recording(template, context=None, request=None):
         context = dict(context or {})
         template_rendered.send(sender=template, template=template.template, context=context)
         return render(template, context, request)
 
+    def recording_section(section, visit):
+        context = section.context()
+        template_rendered.send(sender=store, template=section, context=context)
+        return render_section(section._replace(context=lambda: context), visit)
+
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(store, "render_section", recording_section)
         patch.setattr(Template, "render", recording)
         yield
 

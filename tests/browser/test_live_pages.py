@@ -51,7 +51,6 @@ def test_an_update_keeps_ticks_typed_text_focus_and_scroll(page, dashboard, mark
 def test_the_slowly_polled_parts_of_a_pool_page_follow_the_rest(page, dashboard):
     page.goto(f"{dashboard.url}/pools/demo/{NAMESPACE}/machinedeployment/storefront-prod-web")
     expect(page.locator("#period-day")).to_have_attribute("aria-current", "true")
-    expect(page.locator("#pool-activity .loading")).to_have_count(0)
     # With the clock stopped, no poll falls due. Only the click below asks for anything.
     page.clock.set_fixed_time(0)
     action = pause_and_resume(dashboard)

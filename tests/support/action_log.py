@@ -4,12 +4,18 @@ import csv
 import io
 from datetime import timedelta
 
+from django.http import QueryDict
 from django.test import Client
 from django.utils import timezone
 
+from pools.access.principal import principal_of_user
 from pools.actions.log_search import index_action
 from pools.actions.models import Action
+from pools.web.live.rendering import render_section
+from pools.web.pages.activity.activity import activity_section
+from pools.web.visit import Visit
 from tests.support.people import bearer
+from topology.records import PoolKey
 
 
 def logged(name="web", hours_ago=0, **fields):
@@ -37,3 +43,10 @@ def listed(query="", scope=None):
 
 def exported(client, query=""):
     return list(csv.DictReader(io.StringIO(client.get(f"/activity.csv?{query}").text, newline="")))
+
+
+def pool_activity(client, name):
+    """The card on the page of a pool of prod/shop, which needs no mirror."""
+    visit = Visit(principal_of_user(client.user), "/", QueryDict())
+    section = activity_section(visit, "pool/page.html", "prod", PoolKey("shop", "machinepool", name))
+    return render_section(section, visit).html

@@ -13,7 +13,7 @@ from pools.actions import log_search, log_writer
 from pools.actions.execution.pool_rollout.controls import control_rollout
 from pools.actions.models import Action, ActionState, SearchedText, SearchFragment, Step
 from pools.web.pages.activity import activity
-from tests.support.action_log import exported, listed, logged
+from tests.support.action_log import exported, listed, logged, pool_activity
 from tests.support.people import bearer, signed_in
 
 pytestmark = pytest.mark.django_db
@@ -53,7 +53,7 @@ def test_whoever_pauses_or_cancels_a_rollout_is_named_and_found():
     assert listed("q=ben") == listed("q=cleo") == listed("q=latency") == ["rolled"]
     page = client.get("/activity?state=cancelled")
     assert ("cancelled", "Cancelled", 1) in page.context["tabs"]
-    for text in (page.text, client.get("/activity/prod/shop/machinepool/rolled").text):
+    for text in (page.text, pool_activity(client, "rolled")):
         assert "Paused by ben" in text
         assert "Cancelled by cleo" in text
     assert exported(client, "q=ben")[0]["controls"] == "Paused by ben; Cancelled by cleo"

@@ -92,7 +92,8 @@ def test_a_change_or_a_fault_is_not_hidden_by_a_stored_section(viewer, shop, loc
 
 def test_one_machine_in_a_thousand_costs_a_tab_little_and_nothing_if_it_is_not_shown(db, mirrored):
     shop = Fleet()
-    machine = shop.machines(shop.machine_pool("workers", replicas=1000))[500]
+    shop.machine_pool("workers", replicas=1000)
+    machine = shop.find("Machine", "workers-500")
     local, client = mirrored().load(shop.objects), signed_in("operator")
     revision = client.get(POOL)["X-Revision"]
     annotate(machine, "example.com/note", "unseen")

@@ -1,7 +1,7 @@
 import pytest
 
 from pools.web.pages.activity.activity import PAGE_SIZE
-from tests.support.action_log import exported, listed, logged
+from tests.support.action_log import exported, listed, logged, pool_activity
 from tests.support.people import signed_in
 
 pytestmark = pytest.mark.django_db
@@ -23,7 +23,6 @@ def test_scope_holds_on_every_way_into_the_log():
         f"/actions/{hidden.id}",
         f"/actions/{hidden.id}/outcome",
         f"/api/v1/actions/{hidden.id}",
-        "/activity/prod/bank/machinepool/theirs",
     ):
         assert client.get(path).status_code == 404
     for path in (f"/actions/{hidden.id}/confirm", f"/actions/{hidden.id}/control"):
@@ -77,5 +76,5 @@ def test_what_people_type_stays_text():
     client = signed_in("viewer")
     (row,) = exported(client)
     assert (row["reason"], row["author"]) == ('\'=HYPERLINK("x")\n<script>', "'@someone")
-    for path in ("/activity", "/activity/prod/shop/machinepool/web"):
-        assert "&lt;script&gt;" in client.get(path).text
+    for text in (client.get("/activity").text, pool_activity(client, "web")):
+        assert "&lt;script&gt;" in text
