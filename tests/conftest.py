@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 import redis
+from django.dispatch import receiver
 from django.template.backends.jinja2 import Template
-from django.test.signals import template_rendered
+from django.test.signals import setting_changed, template_rendered
 
 from capi_dashboard.local.redis import private_redis
 from pools.web.live import store
@@ -96,10 +97,15 @@ def recorded_templates():
         yield
 
 
+@receiver(setting_changed)
+def forget_sections(**signal):
+    """A running dashboard's settings never change, so no section has them as an input."""
+    store.store = store.SectionStore()
+
+
 @pytest.fixture(autouse=True)
 def empty_section_store():
-    """Tests have pools of the same names and content, under other settings."""
-    store.store = store.SectionStore()
+    forget_sections()
 
 
 @pytest.fixture(scope="session")

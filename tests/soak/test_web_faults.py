@@ -160,14 +160,14 @@ def test_a_write_to_sql_in_another_process_reaches_a_stream(site, api_server, na
 
     with contextlib.ExitStack() as stack:
         with frozen(second):
-            carried, named = follow(stack, site, viewer), follow(stack, site, viewer, "/problems")
-        while carried.news(beats=2) or named.news(beats=2):
+            fleet_tab, problems_tab = follow(stack, site, viewer), follow(stack, site, viewer, "/problems")
+        while fleet_tab.news(beats=2) or problems_tab.news(beats=2):
             pass
         with frozen(first):
             site.operator.api(f"problems/{problem['id']}/acknowledge", {"note": "Mending the kubelet"})
-        _, took = timed(sent, carried, "Mending the kubelet")
+        _, took = timed(sent, fleet_tab, "Mending the kubelet")
         print(f"\nAn acknowledgement took {took:.2f} s")
-        assert named.news(beats=4)[0] == "changed"
+        assert "Mending the kubelet" in html_of(problems_tab.news(beats=4)[1])
 
         def hears_the_worker(start, field, text):
             with frozen(site.child("worker")):
@@ -175,7 +175,7 @@ def test_a_write_to_sql_in_another_process_reaches_a_stream(site, api_server, na
                 tab = follow(stack, site, viewer, f"/{path}")
             wait_for(lambda: text in site.operator.api(path)[field])
             began, latest = time.monotonic(), site.get(f"/{path}", viewer).headers["X-Revision"]
-            while tab.news(beats=4)[1]["revision"].split(".")[0] != latest.split(".")[0]:
+            while tab.news(beats=4)[1]["revision"] != latest:
                 pass
             print(f"{path.split('/')[0]}: {text} took {time.monotonic() - began:.2f} s more than the API")
 

@@ -12,6 +12,7 @@ from pools.access.principal import principal_of_user
 from pools.actions.log_search import index_action
 from pools.actions.models import Action
 from pools.web.live.rendering import render_section
+from pools.web.live.sections import Input
 from pools.web.pages.activity.activity import activity_section
 from pools.web.visit import Visit
 from tests.support.people import bearer
@@ -48,5 +49,6 @@ def exported(client, query=""):
 def pool_activity(client, name):
     """The card on the page of a pool of prod/shop, which needs no mirror."""
     visit = Visit(principal_of_user(client.user), "/", QueryDict())
-    section = activity_section(visit, "pool/page.html", "prod", PoolKey("shop", "machinepool", name))
+    key = PoolKey("shop", "machinepool", name)
+    section = activity_section(visit, "pool/page.html", "prod", key, Input((), 1))
     return render_section(section, visit).html

@@ -118,9 +118,8 @@ def _tabs(chosen: LogFilter, view: FleetView) -> list[tuple[str | None, str, int
     ]
 
 
-def activity_section(visit: Visit, template: str, management: str, key: PoolKey) -> Section:
-    """The `activity` block of a page that is about one pool."""
-    logged = inputs.pool_log_input(management, key)
+def activity_section(visit: Visit, template: str, management: str, key: PoolKey, logged: Input) -> Section:
+    """The `activity` block of a page that is about one pool. `logged` is its `pool_log_input`."""
 
     def context() -> dict[str, Any]:
         query = {"management": management, "namespace": key.namespace, "pool": key.name}

@@ -79,7 +79,8 @@ def page(visit: Visit, management: str, namespace: str, name: str) -> Declared:
             "health_checks": [each for each in pool.records.health_checks if each.selects(machine)],
         }
 
+    logged = inputs.pool_log_input(management, pool.records.key)
     return [
-        Section("machine/page.html", [inputs.pool_input(management, pool)], context, "heading"),
-        activity_section(visit, "machine/page.html", management, pool.records.key),
+        Section("machine/page.html", [inputs.pool_input(management, pool), logged], context, "heading"),
+        activity_section(visit, "machine/page.html", management, pool.records.key, logged),
     ]

@@ -58,7 +58,9 @@ def page(visit: Visit, management: str, namespace: str, kind: str, name: str) ->
         if not view.locate(management, *key) or visit.is_update:
             raise
         return redirect(object_url(management, Ref("", key.kind, namespace, name)))
-    contexts, shown = _Contexts(visit, management, pool), [inputs.pool_input(management, pool)]
+    contexts, logged = _Contexts(visit, management, pool), inputs.pool_log_input(management, key)
+    # The buttons depend on whether a rollout is open in the log.
+    shown = [inputs.pool_input(management, pool), logged]
 
     def section(block: str, context: Callable[[], dict[str, Any]], audience: Audience) -> Section:
         return Section(_TEMPLATE, shown, lambda: contexts.common | context(), block, audience)
@@ -70,7 +72,7 @@ def page(visit: Visit, management: str, namespace: str, kind: str, name: str) ->
         section("graph", contexts.graph, Audience.SCOPES),
         section("machines", contexts.machines, Audience.ROLES),
         section("rollout", contexts.rollout, Audience.SCOPES),
-        activity_section(visit, _TEMPLATE, management, key),
+        activity_section(visit, _TEMPLATE, management, key, logged),
         section("details", contexts.details, Audience.SCOPES),
     ]
 

@@ -34,7 +34,7 @@ def drawn(path, client):
 
 def sections(client, path, **headers):
     response = client.get(path, headers={"X-Revision": "other", **headers})
-    return response.status_code, TIMES.sub("", response.text) if response.status_code == 200 else ""
+    return TIMES.sub("", response.text).splitlines() if response.status_code == 200 else response.status_code
 
 
 def test_a_stream_sees_each_page_as_a_poll_does_and_no_other_tenant_moves_it(add_tenant, monkeypatch):  # noqa: F811
@@ -72,7 +72,7 @@ def test_a_stored_section_equals_a_fresh_one_for_that_reader(add_tenant, monkeyp
                 alone.setattr(store, "store", store.SectionStore())
                 alone.setattr(Audience, "of", lambda self, principal: principal)
                 assert stored == sections(reader, path), path
-            shown += stored[0] == 200
+            shown += isinstance(stored, list)
     assert shown > 2 * len(paths)
 
 
@@ -113,5 +113,4 @@ def test_each_write_announces_a_topic_of_every_page_that_shows_it(add_tenant, re
             changed, heard = [path for path in paths if sections(client, path) != before[path][0]], set()
             assert changed, name
             for path in changed:
-                print(name, path)
                 wait_for(lambda: announced(channel, heard, before[path][1]))  # noqa: B023

@@ -123,7 +123,7 @@ def test_the_pool_panel_marks_rollouts_and_actions(world, viewer):
     where = {"management": "local", "namespace": "shop", "pool_kind": "machinepool", "pool_name": "workers"}
     action = Action.objects.create(action="scale", names=[], author=MARKUP, written_at=world.now, **where)
 
-    response = viewer.get(PANEL, headers={"HX-Current-URL": "http://testserver/pool?sort=age&period=week"})
+    response = viewer.get(f"{PANEL}?sort=age&period=week")
 
     sizes = traces(response, "pool-size-chart")
     assert sizes["Desired"]["y"][-1] == sizes["Ready"]["y"][-1] == 20
