@@ -19,8 +19,8 @@
     return `${count} ${unit}${count === 1 ? "" : "s"}`;
   }
 
-  function show(root) {
-    for (const element of root.querySelectorAll("time[data-show]")) {
+  function show(root, which = "time[data-show]") {
+    for (const element of root.querySelectorAll(which)) {
       const time = new Date(element.dateTime);
       const kind = element.dataset.show;
       const age = duration(Math.max(0, (Date.now() + skew - time) / 1000));
@@ -31,7 +31,7 @@
   }
 
   show(document);
-  setInterval(() => document.hidden || show(document), 1000);
+  setInterval(() => document.hidden || show(document, "time[data-show=age], time[data-show=ago]"), 1000);
   document.addEventListener("morph:before", (event) => show(event.detail));
   document.addEventListener("htmx:afterSwap", (event) => show(event.target));
 })();

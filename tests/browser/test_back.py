@@ -5,6 +5,9 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.browser_actions import Objects
+from tests.support.waiting import wait_for
+
 
 @pytest.fixture
 def posts(operator):
@@ -86,3 +89,27 @@ def test_back_to_a_refused_form(operator, dashboard, posts, path, field, press):
     page.go_back()
     expect(page.locator(field)).to_have_value("nobody-by-this-name")
     assert len(posts) == 1
+
+
+def test_an_open_list_and_open_search_results_lose_a_deleted_machine(operator, dashboard):
+    page, objects = operator, Objects(dashboard, "staging")
+    gone, *rest = sorted(objects.machines("cluster.x-k8s.io/deployment-name", "staging-apps"))
+    search = page.context.new_page()
+    search.goto(f"{dashboard.url}/search?q=staging-apps-")
+    expect(search.locator(f"a[href$='/{gone}']")).to_be_visible()
+    page.goto(f"{dashboard.url}/lookup")
+    box = page.get_by_label("Names, addresses or IDs")
+    box.fill("\n".join([gone, *rest]))
+    page.get_by_role("button", name="Look up").click()
+    expect(page.get_by_label(f"Select {gone}")).to_be_checked()
+    box.fill("Half a new list")
+
+    dashboard.client.delete(dashboard.client.resource("cluster.x-k8s.io", "Machine"), "staging", gone)
+
+    expect(page.locator("#gone")).to_contain_text(gone)
+    expect(page.locator("#machines tbody input:checked")).to_have_count(len(rest))
+    expect(box).to_have_value("Half a new list")
+    expect(search.locator(f"tr[id^=hit-] a[href$='/{gone}']")).to_have_count(0)
+    wait_for(
+        lambda: dashboard.api("pools/demo/staging/machinedeployment/staging-apps")["health"] == "healthy"
+    )

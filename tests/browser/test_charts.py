@@ -1,5 +1,7 @@
 """When Plotly is loaded, and which charts are drawn."""
 
+import re
+
 from playwright.sync_api import expect
 
 ADD_CHARTS = """() => {
@@ -61,3 +63,17 @@ def test_the_print_shortcut_waits_for_the_charts(operator, dashboard):
     )
     operator.keyboard.press("Control+p")
     operator.wait_for_function("() => window.printed === 3")
+
+
+def test_the_fleets_charts_follow_the_menus_that_its_totals_follow(operator, dashboard):
+    providers = sorted({each["provider"] for each in dashboard.api("pools")["items"] if each["ready"]})
+    operator.goto(f"{dashboard.url}/?health=failed")
+    menu = operator.get_by_role("combobox", name="Provider")
+    menu.select_option(providers[0])
+    expect(operator.locator("#provider")).to_have_attribute(
+        "aria-label", re.compile(rf"^\d+ on {providers[0]}$")
+    )
+    operator.locator("#provider").scroll_into_view_if_needed()
+    expect(operator.locator("#provider .ytick")).to_have_text([providers[0]])
+    menu.select_option("")
+    expect(operator.locator("#provider")).to_have_attribute("aria-label", re.compile(providers[1]))

@@ -1,11 +1,7 @@
 import csv
 import re
 
-import pytest
 from playwright.sync_api import expect
-
-from pools.web.templating import environment
-from tests.support.waiting import wait_for
 
 PASTE = """text => {
     const clipboardData = new DataTransfer();
@@ -54,33 +50,3 @@ def test_lines_pasted_into_the_search_box_are_looked_up(page, dashboard):
     expect(page.locator("#not-found")).to_contain_text("i-0fff")
     page.wait_for_load_state()
     assert exported(page) == kafka
-
-
-@pytest.mark.parametrize("touched", [False, True])
-def test_a_list_is_looked_up_again_after_an_outage_unless_its_ticks_were_changed(page, dashboard, touched):
-    def as_in_an_outage(route):
-        """The first answer is given the part that the server adds while `demo` is not live."""
-        region = str(environment.current().globals["live_region"]("/lookup?live="))
-        region = region.replace('"timeout": 10000', '"timeout": 0')  # The test holds its poll.
-        reply = route.fetch()
-        route.fulfill(
-            response=reply, body=reply.text().replace("</main>", f'<div id="recovery" {region}></div></main>')
-        )
-
-    kafka = names(dashboard, "pool=analytics-eks-kafka")
-    dashboard.sign_in(page)
-    page.goto(f"{dashboard.url}/lookup")
-    page.get_by_label("Names, addresses or IDs").fill("\n".join(kafka))
-    polls = []
-    page.route("**/lookup?live=", lambda route: polls.append(route))
-    page.route("**/lookup", as_in_an_outage, times=1)
-    page.get_by_role("button", name="Look up").click()
-    box = page.get_by_label(f"Select {kafka[0]}")
-    wait_for(lambda: page.title() and polls)
-    if touched:
-        box.uncheck()
-    polls[0].continue_()
-    expect(
-        page.locator("#recovery #data-is-back" if touched else "main:not(:has(#recovery))")
-    ).to_be_visible()
-    expect(box).to_be_checked(checked=not touched)

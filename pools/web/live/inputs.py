@@ -38,6 +38,11 @@ def fleet_input(view: FleetView) -> Input:
     )
 
 
+def found_input(view: FleetView, statuses: Iterable[ManagementStatus], found: object) -> Input:
+    """What a search found among the living and the gone. Few changes in a fleet change that."""
+    return Input(in_scope(view, "mirror", "history"), (states_input(statuses).digest, found))
+
+
 def pool_input(management: str, pool: PoolData[Any]) -> Input:
     topics = {holder_topic(management, pool.records.key)}
     return Input(topics, (states_input([pool.status]).digest, pool.revision))

@@ -5,8 +5,10 @@ import textwrap
 from collections import Counter
 from typing import Any
 
+from django.urls import reverse
+
 from pools.fleet.contents import PoolRow
-from pools.fleet.listing import version_order
+from pools.fleet.listing import FACETS, select, version_order
 from pools.status.health.findings import Health
 from pools.status.wording import counted, listed
 from pools.web.charts import Figure, chart_text
@@ -29,7 +31,17 @@ _HATCHING = {"warn": "/", "bad": "x", "busy": "."}
 def fragment(visit: Visit) -> Declared:
     view = visit.view
     fleet = inputs.fleet_input(view)
-    return [Section("fleet/_composition.html", [fleet], lambda: _context(view.fleet.pools))]
+    return [
+        Section("fleet/_composition.html", [fleet], lambda: _context(select(view.fleet.pools, visit.query)))
+    ]
+
+
+def address(visit: Visit) -> str:
+    """With the filters of the fleet page that its totals follow, which are all but health."""
+    names = [name for name in (*FACETS, "q") if name != "health" and visit.query.get(name)]
+    return visit.with_selector(
+        reverse("fleet-composition", query={name: visit.query[name] for name in names})
+    )
 
 
 def _context(pools: list[PoolRow]) -> dict[str, Any]:

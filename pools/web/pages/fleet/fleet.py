@@ -15,6 +15,7 @@ from pools.web.filters import FilterMenu, filter_menu, group_menu, grouped_page,
 from pools.web.live import inputs
 from pools.web.live.pages import Declared, live_page
 from pools.web.live.sections import Audience, Section
+from pools.web.pages.fleet import composition
 from pools.web.pages.problems.rows import attention_totals
 from pools.web.visit import Visit
 
@@ -62,6 +63,7 @@ def page(visit: Visit) -> Declared:
             "sort": sort,
             "page": shown,
             "groups": groups,
+            "map_url": composition.address(visit),
             "map_cue": "".join(str(int(status.state == "live")) for status in view.fleet.statuses),
             "sees_everything": view.can_see("", ""),
         }

@@ -30,19 +30,18 @@ def _results(visit: Visit) -> Declared:
     if visit.export_format == "csv":
         return _export(view, text)
     statuses = view.statuses()
-    states = inputs.states_input(statuses)._replace(exact=False)
-    if visit.is_update:
-        return [Section("search.html", [states], lambda: _context(view, text, *_search(view, text)))]
-    found, departed = _search(view, text)
+    found, departed = view.search(text, MOST_HITS), search_departed(view, text, MOST_HITS + 1)
     earlier_holders = [each.life for each in departed if each.exact]
     # Addresses repeat between clusters, so a match is the only one only if every management cluster answered.
-    if found.exact + len(earlier_holders) == 1 and all(status.state == "live" for status in statuses):
+    only_one = found.exact + len(earlier_holders) == 1 and all(status.state == "live" for status in statuses)
+    if only_one and not visit.is_update:
         if found.exact:
             return redirect(visit.with_selector(hit_url(found.hits[0])))
         if not found.count:
             return redirect(earlier_holders[0])
-    # It is live so that it is searched again when an outage ends.
-    return [Section("search.html", [states], lambda: _context(view, text, found, departed))]
+    context = _context(view, text, found, departed)
+    shown = inputs.found_input(view, statuses, (found, departed, context["hits"]))
+    return [Section("search.html", [shown], lambda: context)]
 
 
 @serves(_results)
@@ -55,10 +54,6 @@ def page(request: HttpRequest) -> HttpResponse:
     if len(mentions_in(text)) > 1 and look_up(view, text).is_a_list:
         return answer_list(request, text)
     return _results(request)
-
-
-def _search(view: FleetView, text: str) -> tuple[Found, list[DepartedHit]]:
-    return view.search(text, MOST_HITS), search_departed(view, text, MOST_HITS + 1)
 
 
 def _context(view: FleetView, text: str, found: Found, departed: list[DepartedHit]) -> dict[str, object]:

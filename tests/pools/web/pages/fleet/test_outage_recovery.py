@@ -5,6 +5,7 @@ from django.template.loader import render_to_string
 from tests.support.pages import links_of, text_of
 
 POLL = {"X-Revision": "none"}
+GREEN = 'class="status ready"'
 MACHINE = "/machines/local/default/workers-2"
 
 
@@ -23,22 +24,31 @@ def test_the_page_for_an_outage_has_a_way_back():
     assert 'href="/"' in render_to_string("error.html", {"status": 503, "retrying": True})
 
 
-def test_a_list_looked_up_in_an_outage_is_kept_and_told_of_its_end(
-    viewer, shop, mirrored, settings, tmp_path
-):
-    def look_up(**more):
-        reply = viewer.post("/lookup", {"text": "workers-1 workers-2", **more})
-        assert ">workers-1 workers-2</textarea>" in reply.text
-        return reply.status_code, reply.context["recovery_url"]
+def test_open_search_results_lose_a_deleted_machine(viewer, shop, mirrored):
+    local = mirrored().load(shop.objects)
+    before = viewer.get("/search?q=workers-")
+    shown = {"X-Revision": before["X-Revision"]}
+    assert MACHINE in links_of(before)
+    assert viewer.get("/search?q=workers-", headers=shown).status_code == 204
+    local.remove(shop.find("Machine", "workers-2"))
+    assert MACHINE not in links_of(viewer.get("/search?q=workers-", headers=shown))
 
-    local = mirrored()
+
+def test_a_pasted_list_follows_an_outage_and_its_end(viewer, shop, mirrored, settings, tmp_path):
+    local = mirrored().load(shop.objects)
+    address = viewer.post("/lookup", {"text": "workers-1 workers-2"}, headers={"Accept": "text/html"}).url
+    before = viewer.get(address)
+    shown = {"X-Revision": before["X-Revision"]}
+    assert GREEN in before.text
+    assert viewer.get(address, headers=shown).status_code == 204
+
     local.fail()
-    status, recovery = look_up()
-    assert (status, text_of(viewer.get(recovery, headers=POLL))) == (200, "")
-    local.load(shop.objects)
-    assert "local is live again" in text_of(viewer.get(recovery, headers=POLL))
-    assert not look_up()[1]
-    assert not text_of(viewer.get("/lookup?live=local", headers=POLL))
+    during = viewer.get(address, headers=shown)
+    assert "Some data is old or missing" in text_of(during)
+    assert GREEN not in during.text
+    local.commit()
+    assert viewer.get(address, headers=shown).status_code == 204
+
     settings.REDIS_URL = f"unix://{tmp_path}/gone.sock"
-    assert look_up() == (503, recovery)
-    assert look_up(again="true") == (503, False)
+    assert viewer.get(address, headers=shown).status_code == 503
+    assert "data-live" in viewer.get(address).text
