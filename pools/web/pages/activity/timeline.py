@@ -3,7 +3,7 @@
 from datetime import timedelta
 from typing import Any
 
-from django.db.models import Count, Max
+from django.db.models import Max
 from django.http import HttpResponse
 from django.utils.http import content_disposition_header
 
@@ -21,7 +21,6 @@ from pools.history.reading import (
     read_page,
     subject_named,
 )
-from pools.history.rollouts.models import Watch
 from pools.status.wording import moment
 from pools.web.exports import csv_response
 from pools.web.live import inputs
@@ -65,10 +64,7 @@ def _respond(visit: Visit, subject: TimelineSubject) -> Declared:
     if scope := view.principal.scope_filter():
         entries = entries.filter(cluster_id__in=Place.objects.filter(scope).values("cluster_id"))
     topics = inputs.in_scope(view, "history", "actions")
-    # Each new period of watching ends a gap, which the timeline shows.
-    periods = Watch.objects.values_list("management").annotate(Count("id")).order_by("management")
-    watched = [each for each in periods if view.principal.can_see_management(each[0])]
-    written = Input(topics, (latest, entries.aggregate(Max("id")), watched), exact=False)
+    written = Input(topics, (latest, entries.aggregate(Max("id"))), exact=False)
     return [Section("timeline/page.html", [written], lambda: _context(visit, view, subject, chosen))]
 
 
