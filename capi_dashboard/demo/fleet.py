@@ -127,11 +127,11 @@ def staging(scenario: Scenario) -> None:
 
 
 def edge(scenario: Scenario) -> None:
-    """A cluster that kubeadm does not run."""
+    """A cluster that kubeadm does not run, with a pool whose table has two pages."""
     cluster = scenario.begin("edge-rke2", "aws", f"{CURRENT}+rke2r1", days=45)
     scenario.label(cluster, "edge", "staging", "eu-west-1")
     cluster.control_plane()
-    cluster.deployment("gateways", 2, size="c6i.large")
+    cluster.deployment("gateways", 32, size="c6i.large")
     scenario.skip_to(days=44)
 
 
