@@ -12,7 +12,7 @@ from pools.fleet.connections import redis_client
 
 WINDOW_SECONDS = 60
 # These are sent by POST only because a list of machines is long. They change nothing.
-_TAKE_LISTS = ("/api/v1/lookup", "/lookup", "/machines/selection", "/campaigns/selection")
+_TAKE_LISTS = ("/api/v1/lookup", "/lookup", "/machines/selection", "/machines/ticks", "/campaigns/selection")
 # A new campaign lists machines and clusters, and accepting its warnings lists its steps.
 _CAMPAIGNS = ("/campaigns/", "/api/v1/campaigns")
 

@@ -1,7 +1,7 @@
 """Makes a plan for a caller, and stores it so that they can confirm it."""
 
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from datetime import timedelta
 
 from django.conf import settings
@@ -29,11 +29,18 @@ KEEP_UNCONFIRMED = timedelta(days=1)
 
 
 def create_preview(
-    view: FleetView, request: Request, recipes: RecipeLookup, *, typed: bool = False, thorough: bool = False
+    view: FleetView,
+    request: Request,
+    recipes: RecipeLookup,
+    *,
+    typed: bool = False,
+    thorough: bool = False,
+    uids: Collection[str] = (),
 ) -> Action:
     """Raises BadRequest, NotFoundError or RefusedError. Any other obstacle gives a blocked plan.
 
-    A request that a person `typed` is also checked for likely slips.
+    A request that a person `typed` is also checked for likely slips. With `uids`, the machines that it
+    names must be those, and not their successors.
     """
     principal, management, namespace = view.principal, request.management, request.namespace
     view.require_scope(management, namespace)
@@ -55,6 +62,8 @@ def create_preview(
         raise NotFoundError(str(error)) from None
     except KubeError as error:
         raise UnreachableError(error.message, "unreachable") from None
+    if uids and not set(_machine_uids(plan)) <= set(uids):
+        raise NotFoundError("A machine that you ticked is gone, and another has its name. Check the table.")
     if typed and plan.allowed and (slip := unknown_version(view, request)):
         plan = replace(plan, guards=(*plan.guards, slip))
     if message := missing_role(principal, plan.role, management, namespace):
@@ -83,6 +92,10 @@ def create_preview(
     )
     index_action(action)
     return action
+
+
+def _machine_uids(plan: Plan) -> tuple[str, ...]:
+    return plan.uids[1:] if plan.pool else plan.uids
 
 
 def signature(principal: Principal) -> str:

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Annotated, Literal
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 from msgspec.structs import replace
 
 from pools.access.roles import Role
@@ -30,6 +30,7 @@ class ChosenMachine(Struct, frozen=True, forbid_unknown_fields=True):
     name: str  # or its Node's name, or its provider ID
     namespace: str = ""
     management: str = ""
+    uid: str | UnsetType = UNSET  # if given, a successor with the same name is not meant
 
 
 class FleetChange(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):

@@ -37,6 +37,7 @@ urlpatterns = [
     path("clusters", clusters.page, name="clusters"),
     path("machines", machines.page, name="machines"),
     path("machines/selection", machines.export_selection, name="machines-selection"),
+    path("machines/ticks", machines.check_ticks, name="machines-ticks"),
     path("freezes", freezes.page, name="freezes"),
     # Fleet: finding things
     path("search", search.page, name="search"),

@@ -7,11 +7,11 @@
   const TROUBLE = {
     403: "The form was out of date, or your role does not allow this. Reload the page and try again.",
     404: "It no longer exists, or is outside your access.",
+    413: "That is too much for one action. Select fewer machines, or replace them in a campaign.",
     429: "Too many requests. Wait a minute and try again.",
     503: "The dashboard cannot use its database or Redis. Try again shortly.",
   };
   const isConfirming = () => Boolean(root()?.hasAttribute("data-confirming"));
-  const ticks = () => [...document.querySelectorAll("input[type=checkbox][form=bulk]")];
   let openerId = "";
   let fromTicks = false;
 
@@ -20,16 +20,6 @@
     root().toggleAttribute("data-confirming", confirming);
     for (const button of root().querySelectorAll("[data-close]")) button.disabled = confirming;
     if (confirming) root().querySelector(".commit [data-close]").textContent = "Close";
-  }
-
-  function showTicks() {
-    const all = document.getElementById("tick-shown");
-    const ticked = ticks().filter((box) => box.checked).length;
-    if (all) Object.assign(all, { checked: ticked === ticks().length, indeterminate: ticked % ticks().length > 0 });
-  }
-
-  function tickAll(checked) {
-    for (const box of ticks()) box.checked = checked;
   }
 
   function open() {
@@ -53,7 +43,7 @@
     const failed = root().querySelector(".verdict.failed");
     if (root().matches(".step-outcome") && !failed) {
       sessionStorage.removeItem(draftKey());
-      if (fromTicks) tickAll(false);
+      if (fromTicks) document.dispatchEvent(new Event("selection:used"));
     }
     if (dialog.contains(root())) open();
     dialog.scrollTop = 0;
@@ -81,7 +71,7 @@
     if (!isOurs(target)) return;
     if (target.closest("[data-opens-dialog]")) {
       openerId = document.activeElement.id || target.id;
-      fromTicks = target.id === "bulk";
+      fromTicks = Boolean(target.closest(".selection-actions"));
     } else root().setAttribute("aria-busy", "true");
     if (target.id === "action-confirm") setConfirming(true);
   });
@@ -98,11 +88,6 @@
   });
   document.addEventListener("htmx:afterSwap", ({ target }) => {
     if (target === dialog || target.id === "action-dialog") startStep();
-    showTicks();
-  });
-  document.addEventListener("change", ({ target }) => {
-    if (target.id === "tick-shown") tickAll(target.checked);
-    showTicks();
   });
 
   document.addEventListener("input", ({ target }) => {
@@ -138,6 +123,7 @@
   dialog.addEventListener("cancel", (event) => isConfirming() && event.preventDefault());
   dialog.addEventListener("close", () => {
     dialog.replaceChildren();
-    (document.getElementById(openerId) ?? document.getElementById("main")).focus({ preventScroll: true });
+    const opener = document.getElementById(openerId);
+    (opener && !opener.disabled ? opener : document.getElementById("main")).focus({ preventScroll: true });
   });
 })();

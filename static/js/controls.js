@@ -55,39 +55,6 @@ document.addEventListener("paste", (event) => {
   document.body.appendChild(form).submit();
 });
 
-// Filters, sorting, paging and expanded groups live in the URL, and change the page without loading it again.
-(() => {
-  const main = document.getElementById("main");
-  if (!main.hasAttribute("data-live")) return;
-
-  function go(url, method) {
-    history[method](null, "", url);
-    main.dispatchEvent(new Event("live:moved"));
-  }
-
-  function applyFilter(event) {
-    const form = event.target.closest("form[data-filter]");
-    if (!form) return;
-    event.preventDefault();
-    const query = new URLSearchParams(location.search);
-    query.delete("page");
-    for (const [name, value] of new FormData(form)) value ? query.set(name, value) : query.delete(name);
-    go(query.size ? `?${query}` : location.pathname, "replaceState");
-  }
-
-  document.addEventListener("input", applyFilter);
-  document.addEventListener("submit", applyFilter);
-  document.addEventListener("click", (event) => {
-    const link = event.target.closest("a[data-stay]");
-    if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
-    event.preventDefault();
-    go(link.getAttribute("href"), "pushState");
-  });
-  let shownQuery = location.search;
-  document.addEventListener("htmx:afterSwap", () => (shownQuery = location.search));
-  addEventListener("popstate", () => location.search === shownQuery || location.reload());
-})();
-
 // Puts back what refused.js has kept.
 for (const { action, name, value } of history.state?.typed ?? []) {
   const form = [...document.querySelectorAll("main form")].find((each) => each.getAttribute("action") === action);

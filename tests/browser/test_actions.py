@@ -134,7 +134,7 @@ def test_a_preview_can_be_changed_and_a_block_leads_to_what_would_work(operator,
 def test_a_reason_stays_with_its_action_and_nothing_cancels_a_sent_confirmation(operator, dashboard):
     page, pool, reason = operator, "staging-apps", operator.get_by_label("Reason", exact=True)
     page.goto(f"{dashboard.url}/pools/demo/staging/machinedeployment/{pool}")
-    boxes, ticked = page.locator("[form=bulk]"), page.locator("[form=bulk]:checked")
+    boxes, ticked = page.locator("[form=selection]"), page.locator("[form=selection]:checked")
     page.get_by_label("Tick every machine shown").check()
     expect(ticked).to_have_count(boxes.count())
     page.get_by_label("Tick every machine shown").uncheck()

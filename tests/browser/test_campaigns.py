@@ -31,6 +31,7 @@ def test_a_machine_from_a_pasted_list_is_replaced_once(page, dashboard):
     expect(page.locator("#history li", has_text="Confirmed.")).to_have_count(1)
     after = machines()
     assert (before - after, len(after)) == ({chosen}, len(before))
+    assert chosen not in page.evaluate("JSON.stringify(sessionStorage)")
 
 
 def test_the_second_half_of_a_double_click_presses_nothing_on_the_page_that_comes_back(page, dashboard):

@@ -39,7 +39,7 @@ def test_an_update_keeps_ticks_typed_text_focus_and_scroll(page, dashboard, mark
     expect(page).to_have_url(f"{dashboard.url}{PATH}?q=checkout")
     top = field.bounding_box()["y"]
 
-    mark(last)
+    mark(last.split("/")[2])
     # The marked machine moves to the top, and the tick stays with its own machine.
     expect(boxes.first).to_have_attribute("value", last)
     assert [box.get_attribute("value") for box in boxes.all() if box.is_checked()] == [ticked]

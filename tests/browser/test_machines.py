@@ -21,7 +21,7 @@ def names(dashboard, query):
     return sorted(each["name"] for each in dashboard.api(f"machines?{query}")["items"])
 
 
-def test_ticks_outlast_a_filter_and_all_that_match_does_not(page, dashboard):
+def test_ticks_outlast_a_filter_and_all_that_match_does_not_grow_with_it(page, dashboard):
     kafka, search = (
         names(dashboard, f"pool={pool}") for pool in ("analytics-eks-kafka", "storefront-prod-search")
     )
@@ -36,7 +36,8 @@ def test_ticks_outlast_a_filter_and_all_that_match_does_not(page, dashboard):
     page.get_by_label("that match").check()
     assert exported(page) == search
     page.get_by_role("combobox", name="Pool").select_option("")
-    expect(page.get_by_role("button", name="Export selection")).to_be_disabled()
+    expect(page.get_by_label("that match")).not_to_be_checked()
+    assert exported(page) == search
 
     page.locator("#by-age .trace").last.locator(".point").first.click(force=True)
     expect(page).to_have_url(re.compile(r"age="))

@@ -71,6 +71,7 @@ ROUTES = [
     Route("/lookup"),
     Route("/lookup", body={"text": "home-workers-1"}),
     Route("/machines/selection", body={"all": "true"}, lists=True),
+    Route("/machines/ticks", body={"all": "true"}, lists=True),
     Route("/labels?selector=cluster.x-k8s.io/cluster-name%3D", lists=True),
     Route("/?selector=cluster.x-k8s.io/cluster-name%3Dnone", lists=True),
     Route("/wall", ANYONE),

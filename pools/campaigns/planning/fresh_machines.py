@@ -99,6 +99,7 @@ def find_chosen(
             (management, machine)
             for management, machine in by_name.get(each.name, [])
             if each.management in ("", management) and each.namespace in ("", machine.namespace)
+            if not each.uid or each.uid == machine.uid
         ]
         if len(found) == 1:
             uids[found[0][0]].add(found[0][1].uid)

@@ -1,5 +1,6 @@
 """The dialog: parameters, preview, confirmation, outcome. Without JavaScript it is a page of its own."""
 
+from contextlib import suppress
 from typing import Any
 from uuid import UUID
 
@@ -9,6 +10,7 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_POST
 from msgspec import Struct
 from msgspec.structs import replace
+from redis import RedisError
 
 from pools.actions.execution.confirm import MAX_REASON, confirm
 from pools.actions.log_queries import load_action, plan_for
@@ -16,16 +18,17 @@ from pools.actions.models import Action, ActionState
 from pools.actions.planning import buttons
 from pools.actions.planning.actions import actions_on, target_of
 from pools.actions.planning.plan import BadRequest, Param
-from pools.actions.planning.request import parse_request
+from pools.actions.planning.request import MAX_MACHINES, parse_request
 from pools.actions.previews import create_preview
 from pools.actions.suggestions import target_records, with_suggestions
 from pools.fleet.database_outage import report_failure, why_unwritable
-from pools.fleet.errors import NotFoundError, RefusedError
+from pools.fleet.errors import InputError, NotFoundError, RefusedError
 from pools.history.rollouts.previous_recipe import recipe_history
-from pools.status.wording import counted, words
+from pools.status.wording import counted, listed, words
 from pools.web.access_middleware import from_htmx
 from pools.web.errors import status_of
 from pools.web.pages.activity.outcome import describe_outcome
+from pools.web.selection import gone_ticks, ticks_in
 from pools.web.visit import view_of
 from topology.graph.joined import PoolRecords
 
@@ -46,6 +49,8 @@ class DialogInput(Struct, frozen=True):
     reason: str = ""
     confirm: str = ""
     acknowledge: str = ""  # the codes of the warnings, with spaces between
+    uids: str = ""  # of the machines that were ticked, with spaces between
+    gone: str = ""  # the names of ticked machines that are left out, with spaces between
 
     @property
     def key(self) -> str:
@@ -66,15 +71,43 @@ def new(request: HttpRequest) -> HttpResponse:
     data = request.POST if request.method == "POST" else request.GET
     draft = _draft_from(data)
     view_of(request).require_scope(draft.management, draft.namespace)
+    if from_ticks := "machine" in data and not draft.names:
+        draft = _with_ticks(request, draft, data)
     if not draft.names:
-        return _render(request, draft, "problem", error="Tick the machines in the table first.")
+        error = (
+            "None of the ticked machines is left." if draft.gone else "Tick the machines in the table first."
+        )
+        return _render(request, draft, "problem", error=error)
+    if from_ticks and len(draft.names) > MAX_MACHINES:
+        error = (
+            f"{len(draft.names):,} machines are selected, and one action takes at most {MAX_MACHINES}. "
+            "Select fewer, or replace them in a campaign."
+        )
+        return _render(request, replace(draft, names=[], uids=""), "problem", error=error)
+    submitted = request.method == "POST" and not from_ticks
     if offer := data.get("offer"):
         draft = replace(draft, action=offer, params={}, confirm="", acknowledge="")
     fields = _fields(request, draft)
     unanswered = any((field.required or field.asked) and field.name not in draft.params for field in fields)
-    if "edit" in data or (unanswered and (request.method != "POST" or offer)):
+    if "edit" in data or (unanswered and (not submitted or offer)):
         return _render(request, draft, "parameters")
-    return _preview(request, draft) if request.method == "POST" else _render(request, draft, "loading")
+    return _preview(request, draft) if submitted else _render(request, draft, "loading")
+
+
+def _with_ticks(request: HttpRequest, draft: DialogInput, data: QueryDict) -> DialogInput:
+    """Without the mirror none is left out, and the preview refuses a machine that is gone."""
+    ticks, gone = ticks_in(data), set()
+    if any(tick.uid and tick[:2] != (draft.management, draft.namespace) for tick in ticks):
+        raise InputError("The ticked machines are not all of this pool.")
+    with suppress(RedisError):
+        gone = set(gone_ticks(view_of(request), ticks))
+    left = [tick for tick in ticks if tick not in gone]
+    return replace(
+        draft,
+        names=[tick.name for tick in left],
+        uids=" ".join(tick.uid for tick in left).strip(),
+        gone=" ".join(tick.name for tick in ticks if tick in gone),
+    )
 
 
 @require_POST
@@ -114,7 +147,7 @@ def _preview(request: HttpRequest, draft: DialogInput, changed: str = "") -> Htt
         asked = parse_request(
             draft.action, draft.management, draft.namespace, draft.kind, draft.names, draft.params
         )
-        action = create_preview(view_of(request), asked, recipe_history, typed=True)
+        action = create_preview(view_of(request), asked, recipe_history, typed=True, uids=draft.uids.split())
     except BadRequest as error:
         return _render(
             request, draft, "parameters" if _fields(request, draft) else "problem", 422, error=str(error)
@@ -151,11 +184,13 @@ def _draft_from(data: QueryDict) -> DialogInput:
         management=data.get("management", ""),
         namespace=data.get("namespace", ""),
         kind=data.get("kind", ""),
-        names=data.getlist("name") or data.getlist("machine"),
+        names=data.getlist("name"),
         params={key.removeprefix(PARAM_PREFIX): data[key] for key in data if key.startswith(PARAM_PREFIX)},
         reason=data.get("reason", "").replace("\r\n", "\n"),
         confirm=data.get("confirm", ""),
         acknowledge=" ".join(data.getlist("acknowledge")),
+        uids=data.get("uids", ""),
+        gone=data.get("gone", ""),
     )
 
 
@@ -184,6 +219,7 @@ def _render(
         "draft": draft,
         "step": step,
         "fields": [(field, draft.params.get(field.name, field.initial)) for field in fields],
+        "left_out": listed(draft.gone.split(), 20),
         "max_reason": MAX_REASON,
     }
     template = "actions/_dialog.html" if from_htmx(request) else "actions/new.html"

@@ -9,6 +9,7 @@ from msgspec import Struct, inspect
 from pools.campaigns.intent import MAX_SOAK, ChosenMachine, FleetChange, Intent, Wave
 from pools.fleet.selector import SelectorError, parse_selector
 from pools.status.wording import duration
+from pools.web.selection import Tick
 from topology.text import without_invisible
 
 _DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
@@ -48,6 +49,11 @@ def _checked_selector(text: str) -> str:
 
 def _entries(text: str) -> list[str]:
     return re.findall(r"[^\s,;\"']+", without_invisible(text))
+
+
+def _machines(text: str, ticks: str) -> list[object]:
+    ticked = {"/".join(tick[:3]): tick._asdict() for tick in map(Tick.parse, ticks.split())}
+    return [ticked.get(entry, entry) for entry in _entries(text)]
 
 
 def _pairs(text: str) -> dict[str, str]:
@@ -125,6 +131,8 @@ class CampaignForm(forms.Form):
         label="Only pools with a machine older than", help_text="In days", min_value=0, required=False
     )
     machines = _text("Machines", "Up to 1,000 machine names, Node names or provider IDs", rows=6)
+    # The lines that came from ticks, each with its machine's UID.
+    ticks = forms.CharField(required=False, widget=forms.HiddenInput)
     per_pool = _number("At a time in each pool", FleetChange, "per_pool")
 
     labels = _text("Only with these labels", "Applies to every wave", placeholder="Any")
@@ -172,7 +180,7 @@ class CampaignForm(forms.Form):
                 **{name: data[name] for name in ("next_minor", "images", "templates")},
             ),
             "rollout": _given(rollout=True, older_than_days=data["older_than_days"] or None),
-            "replace": _given(replace=_entries(data["machines"]), per_pool=data["per_pool"]),
+            "replace": _given(replace=_machines(data["machines"], data["ticks"]), per_pool=data["per_pool"]),
         }
         opens, closes = data["opens"], data["closes"]
         window = opens and {
@@ -214,6 +222,11 @@ def fields_of(intent: Intent) -> tuple[dict[str, Any], list[dict[str, Any]]] | N
         "templates": "\n".join(map(" = ".join, change.templates.items())),
         "older_than_days": change.older_than_days,
         "machines": "\n".join(map(_machine_line, change.replace)),
+        "ticks": " ".join(
+            f"{_machine_line(each)}/{each.uid}"
+            for each in change.replace
+            if isinstance(each, ChosenMachine) and each.uid
+        ),
         "per_pool": change.per_pool,
         "clusters": "\n".join(intent.clusters),
         "time_zone": window.time_zone if window else "",

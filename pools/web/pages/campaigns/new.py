@@ -72,6 +72,7 @@ def from_selection(request: HttpRequest) -> HttpResponse:
         "name": f"Replace {counted(len(chosen), 'machine')}",
         "kind": "replace",
         "machines": "\n".join(f"{each.home.management}/{each.home.namespace}/{each.name}" for each in chosen),
+        "ticks": " ".join(each.id for each in chosen),
     }
     return answer(request, "campaign-new", Draft(fields, notes=tuple(notes)), _show)
 

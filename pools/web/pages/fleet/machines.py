@@ -4,11 +4,11 @@ from typing import Any
 from urllib.parse import urlencode
 
 from django.core.paginator import Paginator
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views.decorators.http import require_POST
 
 from pools.fleet.contents import not_live, partly_read
-from pools.fleet.errors import InputError
+from pools.fleet.errors import ConflictError, InputError
 from pools.fleet.hotspots import hotspots
 from pools.fleet.machines import DEFAULT_MACHINE_SORT, MACHINE_SORTS, MachineListing
 from pools.fleet.search import MAX_QUERY
@@ -19,7 +19,7 @@ from pools.web.live.sections import Audience, Section
 from pools.web.pages.fleet.machine_breakdown import breakdowns_of
 from pools.web.pages.fleet.machine_menus import counted_menus, state_chips
 from pools.web.pages.fleet.machine_table import all_columns, chosen_columns, export_machines, lines_of
-from pools.web.selection import resolve_selection
+from pools.web.selection import all_that_match, gone_ticks, matches_of, resolve_selection, ticks_in
 from pools.web.visit import Visit, view_of
 
 PAGE_SIZE = 50
@@ -45,6 +45,18 @@ def export_selection(request: HttpRequest) -> HttpResponse:
     selection = resolve_selection(view, request.POST)
     missing = [f"{name} was selected, but is gone or cannot be seen" for name in selection.missing]
     return export_machines(selection.machines, [*missing, *_gaps(view)])
+
+
+@require_POST
+def check_ticks(request: HttpRequest) -> HttpResponse:
+    """For static/js/selection.js: the ticks that "Select all" stands for, or else which ticks are gone."""
+    view, form = view_of(request), request.POST
+    if not form.get("all"):
+        return JsonResponse({"gone": [*map(str, gone_ticks(view, ticks_in(form)))]})
+    try:
+        return JsonResponse({"ticks": [each.id for each in all_that_match(view, form)]})
+    except ConflictError as error:
+        return JsonResponse({"refusal": error.message})
 
 
 def _gaps(view: FleetView) -> list[str]:
@@ -74,6 +86,7 @@ def _context(visit: Visit, listing: MachineListing, sort: str) -> dict[str, Any]
         "complete": not _gaps(view),
         "count": shown.paginator.count,
         "filters": urlencode(filters),
+        "matches": matches_of(listing.machines, urlencode(filters)),
         "clear_url": link(**dict.fromkeys(filters, "")),
         "menus": menus,
         "more_menus": more_menus,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from operator import attrgetter
 from typing import Any
+from urllib.parse import urlencode
 
 from django.core.paginator import Paginator
 from django.http import HttpResponse
@@ -13,6 +14,7 @@ from django.shortcuts import redirect
 from django.urls import reverse
 
 from pools.actions.planning.instances import instance_commands
+from pools.actions.planning.request import MAX_MACHINES
 from pools.fleet.errors import DomainError
 from pools.status.machine_rows import MachineRow
 from pools.status.state.behaviour import behaviour_of
@@ -30,6 +32,7 @@ from pools.web.pages.fleet.graph import draw
 from pools.web.pages.fleet.graph_status import VertexStatuses
 from pools.web.pages.fleet.tiles import tiles
 from pools.web.pages.problems.next_steps import with_next_steps
+from pools.web.selection import matches_of, pool_matches
 from pools.web.visit import Visit
 from topology.graph.joined import PoolRecords
 from topology.graph.tree import pool_tree
@@ -39,9 +42,9 @@ from topology.records import PoolKey, Ref
 
 _TEMPLATE = "pool/page.html"
 PAGE_SIZE = 25
-# Beyond these, ready machines fold into one vertex of the graph, and into one row of a table that has
-# other machines to show and would take several pages.
-MOST_READY_ROWS = 12
+# A pool with more machines has a tile for each, above its table.
+MOST_WITHOUT_TILES = 12
+# Beyond this, ready machines fold into one vertex of the graph.
 MOST_READY_VERTICES = 6
 
 
@@ -154,19 +157,16 @@ class _Contexts:
 
 def _table(visit: Visit, pool: PoolData[PoolSummary], members: list[MachineRow]) -> dict[str, Any]:
     records, rows = pool.records, _chosen(visit, pool) if visit.query else members
-    quiet = sum(member.quiet for member in rows)
-    crowded = MOST_READY_ROWS < quiet < len(rows) and len(rows) > PAGE_SIZE
-    folded = quiet if crowded and not (visit.query.get("state") or visit.query.get("q")) else 0
-    if folded:
-        rows = [member for member in rows if not member.quiet]
+    filters = urlencode({name: visit.query.get(name, "") for name in ("q", "state")})
     states = Counter(member.state.state for member in members)
     page = Paginator(rows, PAGE_SIZE).get_page(visit.query.get("page"))
     one_instance = len(page) == 1 and not records.has_machines
     return {
         "members": members,
         "states": list(states.items()),
-        "tiles": tiles(members) if len(members) > MOST_READY_ROWS else "",
-        "folded": folded,
+        "tiles": tiles(members) if len(members) > MOST_WITHOUT_TILES else "",
+        "matches": matches_of(rows, filters, "/".join((pool.status.name, *records.key))),
+        "most_at_once": MAX_MACHINES,
         "page": page,
         "lines": [(row, node.ref if (node := records.nodes.get(row.provider_id)) else None) for row in page],
         "by_hand": instance_commands(records, page[0].provider_id) if one_instance else None,
@@ -174,8 +174,7 @@ def _table(visit: Visit, pool: PoolData[PoolSummary], members: list[MachineRow])
 
 
 def _chosen(visit: Visit, pool: PoolData[PoolSummary]) -> list[MachineRow]:
-    state, rows = visit.query.get("state", ""), visit.view.rows(pool, visit.query.get("q", ""))
-    return _worst_first([row for row in rows if state in ("", "all", row.state.state)])
+    return _worst_first(pool_matches(visit.view, pool, visit.query))
 
 
 def _matching(visit: Visit, names: Iterable[str]) -> list[str]:

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from django.urls import reverse
 
@@ -110,3 +112,47 @@ def test_several_machines_are_unmarked_at_once(scene, operator):
     confirm(operator, preview, reason="Wrong pool", acknowledge=preview.context["codes"])
     after = operator.post("/actions/new", target(scene, "unmark", *marked))
     assert f"{marked[0]}, {marked[1]} and {marked[2]} are not marked" in after.text
+
+
+def ticked(scene, operator, uids):
+    """The preview of replacing these machines, as a pool's table asks for it."""
+    ticks = "\n".join(f"local/{scene.namespace}/{name}/{uid}" for name, uid in uids.items())
+    opened = operator.post("/actions/new", target(scene, "replace", "") | {"name": [], "machine": ticks})
+    assert opened["X-Dialog-Step"] == "loading"
+    return operator.post("/actions/new", hidden_fields(opened))
+
+
+def hidden_fields(response):
+    return dict(re.findall(r'<input type="hidden" name="(\w+)" value="([^"]*)"', response.text))
+
+
+def test_a_tick_is_never_planned_on_a_namesake(scene, operator):
+    machine = scene.deployment().machines()[0]
+    refused = ticked(scene, operator, {machine: "its-predecessor"})
+    assert (refused.status_code, "another has its name" in refused.text) == (404, True)
+    assert operator.post("/actions/new", hidden_fields(refused)).status_code == 404
+    assert not Action.objects.exists()
+
+    uid = scene.server.get("Machine", scene.namespace, machine)["metadata"]["uid"]
+    preview = ticked(scene, operator, {machine: uid})
+    assert [each.uid for each in preview.context["plan"].removes] == [uid]
+    # A plan that is made again at the confirmation is held to the ticks too.
+    assert f'name="uids" value="{uid}"' in preview.text.partition('id="action-confirm"')[2]
+    scene.age({"id": preview.context["action"].id}, "planned_at")
+    assert confirm(operator, preview, reason="Disk", confirm=machine, uids="another").status_code == 404
+    assert scene.deleting() == []
+
+
+@pytest.mark.parametrize(
+    ("ticks", "said"),
+    [
+        ("", "Tick the machines in the table first."),
+        ("local/elsewhere/a/1", "not all of this pool"),
+        ("\n".join(f"local/{{0}}/m{each}/{each}" for each in range(51)), "one action takes at most 50"),
+    ],
+    ids=["none", "another namespace", "too many"],
+)
+def test_ticks_that_one_action_cannot_take_plan_nothing(scene, operator, ticks, said):
+    form = target(scene, "replace", "") | {"name": [], "machine": ticks.format(scene.namespace)}
+    assert said in operator.post("/actions/new", form).text
+    assert not Action.objects.exists()

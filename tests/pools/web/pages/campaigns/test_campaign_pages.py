@@ -180,3 +180,16 @@ def test_going_back_to_a_form_shows_what_was_sent_and_whether_it_was_started(est
     Campaign.objects.update(confirmed_at=timezone.now())
     assert "You have already started a campaign from this form" in client.get(address).text
     assert Campaign.objects.count() == 1
+
+
+def test_a_ticked_machine_is_never_planned_on_a_namesake(estate):
+    client = estate.make(two={}).operator
+    form = resubmitted(client.post("/campaigns/selection", {"all": "true"}, follow=True))
+    replaced, *others = form["ticks"].split()
+    form["ticks"] = " ".join([f"{replaced}-predecessor", *others])
+    preview = client.post("/campaigns/new", form, follow=True)
+    chosen = {uid for step in Campaign.objects.get().steps.all() for uid in step.machines}
+    assert chosen == {tick.split("/")[3] for tick in others}
+    assert f"left out: {replaced.split('/')[2]}" in preview.text
+    again = client.get(f"/campaigns/new?like={Campaign.objects.get().id}")
+    assert resubmitted(again)["ticks"] == form["ticks"]

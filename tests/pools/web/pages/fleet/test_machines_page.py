@@ -171,3 +171,40 @@ def test_all_that_match_keeps_the_filters_and_the_selector(viewer, mixed):
     response = viewer.post("/machines/selection?selector=team%3Dweb", {"all": "true", "filters": "pool=web"})
     assert [row["name"] for row in rows_of(response)] == WEB[:2]
     assert viewer.post("/machines/selection").status_code == 400
+
+
+def select_all_of(response):
+    fields = re.findall(r'name="(filters|pool|digest)" value="([^"]*)"', response.text)
+    return {name: html.unescape(value) for name, value in fields} | {"all": "true"}
+
+
+@pytest.mark.parametrize("path", ["/machines?pool=web", "/pools/local/default/machinedeployment/web?q=web-a"])
+def test_select_all_means_the_machines_that_the_page_counted(viewer, shop, mixed, path):
+    page = viewer.get(path)
+    form = select_all_of(page)
+    annotate(shop.find("Machine", "web-a-0"), keys.MARK)
+    mixed.put(shop.find("Machine", "web-a-0"))
+    assert sorted(viewer.post("/machines/ticks", form).json()["ticks"]) == sorted(ticks_of(page).values())
+
+    shop.find("Machine", "web-a-1")["metadata"]["uid"] = "successor"
+    mixed.put(shop.find("Machine", "web-a-1"))
+    assert "has just changed" in viewer.post("/machines/ticks", form).json()["refusal"]
+    assert viewer.post("/machines/selection", form).status_code == 409
+
+
+def test_a_list_that_is_too_long_has_no_select_all(viewer, mixed, monkeypatch):
+    monkeypatch.setattr("pools.web.selection.MOST_TICKS", 2)
+    page = viewer.get("/machines")
+    assert "Too many to select them all" in page.text and 'name="all"' not in page.text
+    assert (
+        viewer.post("/machines/selection", {"machine": "\n".join(ticks_of(page).values())}).status_code == 400
+    )
+
+
+def test_a_tick_is_called_gone_only_on_live_data(viewer, shop, mixed):
+    ticks = ticks_of(viewer.get("/machines"))
+    form = {"machine": "\n".join(ticks.values())}
+    mixed.remove(shop.find("Machine", "web-a-1"))
+    assert viewer.post("/machines/ticks", form).json() == {"gone": [ticks["web-a-1"]]}
+    mixed.fail()
+    assert viewer.post("/machines/ticks", form).json() == {"gone": []}

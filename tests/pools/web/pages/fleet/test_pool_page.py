@@ -54,14 +54,14 @@ def test_the_graph_filters_to_problems(viewer, local):
     }
 
 
-def test_a_pool_of_a_thousand_folds_its_ready_machines(viewer, mirrored):
+def test_a_pool_of_a_thousand_shows_a_page_of_them_worst_first(viewer, mirrored):
     fleet = Fleet()
     fleet.machine_pool(replicas=1000)
     annotate(fleet.find("Machine", "workers-500"), keys.MARK)
     mirrored().load(fleet.objects)
     response = viewer.get(WORKERS)
-    assert machine_names(response) == ["workers-500"]
-    assert "999 ready" in text_of(response)
+    assert (machine_names(response)[0], len(machine_names(response))) == ("workers-500", 25)
+    assert "Select all 1,000 that match" in text_of(response)
     assert len(response.content) < 100_000
     assert len(machine_names(viewer.get(f"{WORKERS}?state=all&page=2"))) == 25
     assert machine_names(viewer.get(f"{WORKERS}?q=WORKERS-777")) == ["workers-777"]
