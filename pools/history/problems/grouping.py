@@ -6,8 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from django.db.models import Q
-
 from pools.history.location import stable_id
 from pools.history.problems.models import Fault
 from pools.history.problems.news import CLOSE_WAIT
@@ -64,9 +62,10 @@ class StoredOnsets:
             covers = self._covers = first - self._MARGIN, last + self._MARGIN, closed_since
         if unread := set(likenesses) - self._likenesses:
             self._likenesses |= unread
-            lately = Q(closed_at=None) | Q(closed_at__gte=covers[2])
-            stored = Fault.objects.filter(lately, likeness__in=unread, onset__range=covers[:2])
-            for likeness, *columns in stored.values_list("likeness", "onset", *_Onset._fields[1:]):
+            stored = Fault.objects.filter(likeness__in=unread, onset__range=covers[:2])
+            rows = stored.values_list("likeness", "onset", *_Onset._fields[1:])
+            # As one query, SQLite would go through every fault.
+            for likeness, *columns in (*rows.filter(closed_at=None), *rows.filter(closed_at__gte=covers[2])):
                 self._onsets[columns[1]] = likeness, _Onset(*columns)
         found: dict[int, dict[int, _Onset]] = defaultdict(dict)
         for id, (likeness, each) in self._onsets.items():

@@ -101,8 +101,10 @@ class _Moment:
         self._passed: list[Fault] = []  # states that have ended or eased, and were no mere flicker
         self._by_key: dict[int, list[Fault]] = defaultdict(list)
         keys = [each.key for each in observations]
+        # Asked as `Fault.objects` asks it, SQLite would go through every fault, and not find these by key.
+        current = Fault.states.exclude(valid_until__isnull=False).order_by("noticed_at")
         for start in range(0, len(keys), CHUNK):
-            for row in Fault.objects.filter(key__in=keys[start : start + CHUNK]).order_by("noticed_at"):
+            for row in current.filter(key__in=keys[start : start + CHUNK]):
                 self._by_key[row.key].append(row)
         for each in observations:
             self._apply(each, ends=seen_to_end[each.key])

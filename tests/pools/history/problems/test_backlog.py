@@ -5,6 +5,7 @@ from unittest import mock
 
 import pytest
 from django.db import OperationalError, connection, transaction
+from django.test.utils import CaptureQueriesContext
 
 from pools.history import store
 from pools.history.models import HistoryEntry, Place, RecordedUntil
@@ -83,3 +84,16 @@ def test_others_can_write_during_a_backlog_and_a_failure_midway_loses_nothing(
         store.save("local", batch)
     assert (stored(), set(pauses)) == (expected, {False})
     assert RecordedUntil.objects.get().at > until
+
+
+@pytest.mark.skipif(connection.vendor != "sqlite", reason="It reads SQLite's plans.")
+def test_saving_never_goes_through_every_stored_fault(db, backlog):
+    batch, plans = backlog(0), set()
+    with CaptureQueriesContext(connection) as queries:
+        store.save("local", batch)
+    with connection.cursor() as cursor:
+        for sql in (each["sql"] for each in queries if each["sql"].startswith("SELECT")):
+            cursor.execute(f"EXPLAIN QUERY PLAN {sql}")
+            plans.update(step for *_, step in cursor.fetchall() if Fault._meta.db_table in step)
+    assert any(step.endswith("(key=?)") for step in plans)
+    assert not [step for step in plans if step.startswith("SCAN") or step.endswith("(valid_until=?)")]
