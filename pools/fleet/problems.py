@@ -18,6 +18,7 @@ from topology.controllers.dependence import stopped
 from topology.records import NO_CLUSTER, ClusterKey, Controller, PoolKey, PoolType
 
 _CONTROLLER = "Controller"
+_CLUSTER_KINDS = ("Cluster", "Namespace")
 # These quote a controller's error. Others may quote a kubelet or a health check, as any dead Node would.
 _QUOTE_AN_ERROR = (
     *("provisioning-failed", "machine-failed", "bootstrap-failed", "machine-not-provisioning"),
@@ -50,7 +51,7 @@ class Sighting(Struct, frozen=True, kw_only=True, omit_defaults=True):
         """None for a controller."""
         if self.kind == _CONTROLLER:
             return None
-        if self.kind in ("Cluster", "Namespace"):
+        if self.kind in _CLUSTER_KINDS:
             return ClusterKey(self.namespace, self.cluster)
         return PoolKey(self.namespace, self.kind.lower(), self.name)
 
@@ -60,7 +61,7 @@ class Sighting(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def is_pool(self) -> bool:
-        return isinstance(self.holder, PoolKey)
+        return self.kind not in (_CONTROLLER, *_CLUSTER_KINDS)
 
 
 class Reach:
@@ -93,7 +94,7 @@ class Reach:
     def level(self) -> Level:
         return min((each.finding for each in self.sightings), key=lambda each: each.rank).level
 
-    @property
+    @cached_property
     def since(self) -> datetime | None:
         return min(filter(None, (each.finding.since for each in self.sightings)), default=None)
 
@@ -107,7 +108,8 @@ class Reach:
 
     @property
     def clusters(self) -> int:
-        return len({(each.management, each.namespace, each.cluster) for each in self.places if each.holder})
+        held = (each for each in self.places if each.kind != _CONTROLLER)
+        return len({(each.management, each.namespace, each.cluster) for each in held})
 
     @property
     def machines(self) -> int:
@@ -121,7 +123,7 @@ class Reach:
             return f"{counted(self.machines, 'machine')} {fault.headline}"
         return finding.headline + f", and {others:,} more" * bool(others and finding.uid)
 
-    @property
+    @cached_property
     def message(self) -> str:
         """The first fault stands for the rest."""
         lead = self.lead
@@ -134,7 +136,7 @@ class Reach:
         # An effect such as a lost quorum matters more than its cause.
         return " ".join([*effects, cause] if lead.finding.level == "failed" else [cause, *effects])
 
-    @property
+    @cached_property
     def extent(self) -> str:
         """Such as "2 control planes and 148 other pools in 40 clusters". Empty if it is in one place."""
         if len(self.places) == 1:
@@ -149,9 +151,8 @@ class Reach:
     @property
     def urgency(self) -> tuple[int, bool, int, float]:
         """Sorts by level, then control planes first, then the widest, then the longest lasting."""
-        rank = min(each.finding.rank for each in self.sightings)
-        since = self.since.timestamp() if self.since else float("inf")
-        return rank, not self.control_planes, -len(self.places), since
+        rank, since = min(each.finding.rank for each in self.sightings), self.since
+        return rank, not self.control_planes, -len(self.places), since.timestamp() if since else float("inf")
 
 
 def name_of(finding: Finding) -> str:
@@ -161,7 +162,7 @@ def name_of(finding: Finding) -> str:
 
 def place_order(each: Sighting) -> tuple[object, ...]:
     """The controller at fault, then control planes, then the worst."""
-    first = each.holder is not None, not each.control_plane, each.finding.rank, not each.effects
+    first = each.kind != _CONTROLLER, not each.control_plane, each.finding.rank, not each.effects
     return *first, each.management, each.namespace, each.name, each.likeness, name_of(each.finding)
 
 

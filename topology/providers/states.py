@@ -1,5 +1,6 @@
 """Maps each provider's state names for instances and pools to a few common ones."""
 
+import functools
 from typing import Literal
 
 # `ending` is shutting down, `ended` is terminated, and `stopped` still exists, powered off.
@@ -26,5 +27,6 @@ def is_busy(state: str) -> bool:
     return state.lower() in _BUSY
 
 
+@functools.lru_cache(maxsize=256)
 def lifecycle_of(state: str) -> Lifecycle:
     return _LIFECYCLES.get(state.lower(), "other")

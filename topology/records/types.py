@@ -194,7 +194,7 @@ class InfraMachine(BaseRecord, frozen=True, kw_only=True):
     @property
     def down(self) -> bool:
         """The instance has stopped or ended, or is about to."""
-        return self.ended or self.lifecycle == "stopped"
+        return self.lifecycle in ("ending", "ended", "stopped")
 
 
 class InfraPool(BaseRecord, frozen=True, kw_only=True):

@@ -1,9 +1,14 @@
 """A process's copy of the faults that make the open problems. Each read loads only the rows that changed."""
 
+import json
+from collections.abc import Iterator
+from typing import Any
+
 from pools.access.plain_sql import select
 from pools.access.roles import EVERYTHING
 from pools.fleet.view import FleetView
 from pools.history.entries import CHUNK
+from pools.history.models import Place
 from pools.history.problems.models import Fault
 
 _STAMPS = """
@@ -13,6 +18,11 @@ SELECT id, stamp FROM timeline_occurrence
 WHERE valid_until IS NULL AND closed_at IS NOT NULL AND acknowledged_at IS NOT NULL AND problem_id IN (
     SELECT problem_id FROM timeline_occurrence WHERE valid_until IS NULL AND closed_at IS NULL
 )
+"""
+# The ORM would take longer to write this than to load the few rows that have changed.
+_ROWS = """
+SELECT f.*, p.management, p.namespace, p.labels AS place_labels
+FROM timeline_occurrence f JOIN timeline_place p ON p.id = f.place_id WHERE f.id IN ({})
 """
 
 
@@ -29,11 +39,20 @@ class _Copy:
         for id in faults.keys() - dict(known).keys():
             del faults[id]
         for start in range(0, len(ids), CHUNK):
-            for row in Fault.objects.select_related("place").filter(id__in=ids[start : start + CHUNK]):
+            for row in _load(ids[start : start + CHUNK]):
                 faults[row.id] = row
                 known.add((row.id, row.stamp))
         self._last = known, faults
         return faults
+
+
+def _load(ids: list[int]) -> Iterator[Fault]:
+    """Each with as much of its place as scopes and selectors need."""
+    row: Any
+    for row in Fault.states.raw(_ROWS.format(", ".join(["%s"] * len(ids))), ids):
+        labels = json.loads(row.place_labels)
+        row.place = Place(id=row.place_id, management=row.management, namespace=row.namespace, labels=labels)
+        yield row
 
 
 _copy = _Copy()

@@ -123,6 +123,8 @@ class Problem:
     @cached_property
     def acknowledgement(self) -> Fault | None:
         """The fault with the latest note, which stays on show when the problem outgrows it."""
+        if not any(each.row.acknowledged_at for each in self.faults):
+            return None  # This saves sorting a burst's faults.
         among = self.current if self.acknowledged else self.faults
         noted = [
             (each.row.acknowledged_at, each.row.key, each.row) for each in among if each.row.acknowledged_at

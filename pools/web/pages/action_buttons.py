@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from typing import NamedTuple
+from urllib.parse import urlencode
 
 from django.conf import settings
 from django.urls import reverse
@@ -17,6 +18,7 @@ from pools.actions.planning.plan import Offer
 from pools.fleet.view import FleetView
 from pools.status.pool_status import PoolStatus, pool_status
 from pools.status.state.target import NO_MEMORY
+from pools.web.links import route_url
 from topology.graph.joined import ClusterRecords, PoolRecords
 from topology.mirror.copies import MAX_RECORDS_KEPT
 from topology.mirror.recent import Recent
@@ -112,13 +114,14 @@ def _buttons(
     view: FleetView, offers: Iterable[Offer], management: str, namespace: str, kind: str, name: str
 ) -> Buttons:
     target = {"management": management, "namespace": namespace, "kind": kind}
+    dialog, query = route_url("action-new"), urlencode({**target, "name": name})
     return Buttons(
         target,
         [
             Button(
                 offer,
                 f"{offer.action}-{kind}-{name}",
-                reverse("action-new", query={"action": offer.action, **target, "name": name}),
+                f"{dialog}?action={offer.action}&{query}",
                 why_disabled(view.principal, offer, management, namespace),
             )
             for offer in offers
