@@ -26,6 +26,8 @@ def is_unrefreshed(records: PoolRecords) -> bool:
 
 def has_old_status(infra: InfraMachine, records: PoolRecords) -> bool:
     """Whether its provider has stopped writing its status, or we can no longer read it."""
+    if not (records.unseen or records.stopped_controllers):
+        return False
     providers = (each for each in records.stopped_controllers if not each.is_core)
     return records.is_unseen(infra.ref) or any(serves(each, infra, [infra.ref]) for each in providers)
 
