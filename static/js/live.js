@@ -16,6 +16,7 @@
   const isFailing = (region) =>
     region === main ? document.body.classList.contains("offline") : region.hasAttribute("data-failing");
   const latestNews = new Map();
+  let received = new Map();
   let unpacking = Promise.resolve();
 
   function addressOf(region) {
@@ -26,19 +27,21 @@
   const { follow, postpone } = openChangeStream(document.currentScript.dataset.stream, {
     onLost() {
       streamed = new WeakMap();
-      latestNews.clear();
+      received = new Map();
     },
     onSilent: () => streamed.has(main) && report("unreachable"),
     onNews(news) {
-      const current = streamed;
-      // The stream sends each section once, so those that the new revision still has are kept.
-      const sections = { ...latestNews.get(news.url)?.sections, ...news.sections };
-      news.sections = Object.fromEntries(news.revision.split(".").map((digest) => [digest, sections[digest]]));
+      const stream = received;
       latestNews.set(news.url, news);
       const take = async () => {
+        // The stream sends each section once, so those that the new revision still has are kept.
+        const known = { ...stream.get(news.url), ...(news.sections && (await unpack(news.sections))) };
+        const sections = Object.fromEntries(news.revision.split(".").map((digest) => [digest, known[digest]]));
+        stream.set(news.url, sections);
         // A busy browser skips to the latest, and does not fall ever further behind.
-        if (current !== streamed || latestNews.get(news.url) !== news) return;
-        for (const region of liveRegions()) if (addressOf(region) === news.url) await takeNews(region, news, current);
+        if (stream !== received || latestNews.get(news.url) !== news) return;
+        latestNews.delete(news.url);
+        for (const region of liveRegions()) if (addressOf(region) === news.url) show(region, news.revision, sections);
       };
       unpacking = unpacking.then(take).catch((error) => {
         streamed = new WeakMap();
@@ -49,23 +52,18 @@
 
   function unpack(packed) {
     const bytes = Uint8Array.from(atob(packed), (letter) => letter.charCodeAt(0));
-    return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).text();
+    return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
   }
 
-  async function takeNews(region, { url, revision, sections }, stream) {
-    const before = region.dataset.revision;
-    const shown = before?.split(".") ?? [];
-    const parts = await Promise.all(
-      revision.split(".").map((digest) => {
-        if (shown.includes(digest)) return `<div data-unchanged="${digest}"></div>`;
-        return sections[digest] && unpack(sections[digest]);
-      }),
-    );
-    if (stream !== streamed || addressOf(region) !== url) return;
+  function show(region, revision, sections) {
     streamed.set(region, revision);
     if (revision === region.dataset.revision || isAsking(region)) return;
+    const shown = region.dataset.revision?.split(".") ?? [];
+    const parts = revision
+      .split(".")
+      .map((digest) => (shown.includes(digest) ? `<div data-unchanged="${digest}"></div>` : sections[digest]));
     // The server could not draw the region, or a poll has replaced a section that the stream counts on.
-    if (!parts.every(Boolean) || before !== region.dataset.revision) return refresh(region);
+    if (!parts.every(Boolean)) return refresh(region);
     region.dataset.revision = revision;
     settle(region, null);
     htmx.swap(region, parts.join(""), { swapStyle: "morph" }, { contextElement: region });

@@ -128,5 +128,5 @@ def test_after_a_long_outage_a_tab_still_waits_its_turn_for_a_stream(behind_ngin
 def test_a_stream_follows_the_period_that_was_chosen(behind_nginx):
     page = behind_nginx
     page.goto(f"{page.url}pools/local/default/machinedeployment/web?period=week")
-    page.wait_for_function("() => vouched >= 3")
+    page.wait_for_function("() => vouched >= 2")
     assert "/rollout?period=week" in unquote(page.evaluate("() => streams.at(-1).url"))

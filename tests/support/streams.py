@@ -78,8 +78,12 @@ def stream_query(regions):
     return urlencode([("region", " ".join(map(str, each))) for each in regions])
 
 
+def sections_of(news):
+    return json.loads(gzip.decompress(base64.b64decode(news["sections"]))) if news["sections"] else {}
+
+
 def html_of(news):
-    return "".join(gzip.decompress(base64.b64decode(each)).decode() for each in news["sections"].values())
+    return "".join(sections_of(news).values())
 
 
 class StreamClient:

@@ -6,7 +6,7 @@ pipeline, and each gives back a function that takes its reply.
 
 import functools
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import msgspec
@@ -31,19 +31,21 @@ from topology.records import PoolKey, Ref
 # Room for 200 open pools of 25 machines, and two of 1,000. About 110 MB, with their indexes.
 MAX_RECORDS_KEPT = 16_000
 
-# Values are joined in Redis because one long reply is parsed far faster than a thousand short ones.
+# Values are joined in Redis because one long reply is parsed far faster than many short ones. A script
+# holds what it reads five times over, so it leaves much or all of a table to HGETALL.
 _TABLES = """
 local function changes(have, most_removals, meta, rows, journal, removals)
     local revision, floor = unpack(redis.call('HMGET', meta, 'revision', 'floor'))
-    if not revision then return {'0', 1, '', '', {}} end
+    if not revision then return {'0'} end
     if revision == have then return {} end
-    local whole = tonumber(have) < tonumber(floor) or tonumber(have) > tonumber(revision)
-    local removed = whole and {} or redis.call('ZRANGEBYSCORE', removals, '(' .. have, '+inf')
+    if tonumber(have) < tonumber(floor) or tonumber(have) > tonumber(revision) then return {revision} end
+    local removed = redis.call('ZRANGEBYSCORE', removals, '(' .. have, '+inf')
     -- Earlier removals that this reader has not seen may have been forgotten.
-    if #removed >= most_removals then whole, removed = true, {} end
-    local names, values = redis.call('ZRANGEBYSCORE', journal, whole and '-inf' or '(' .. have, '+inf'), {}
+    if #removed >= most_removals then return {revision} end
+    local names, values = redis.call('ZRANGEBYSCORE', journal, '(' .. have, '+inf'), {}
+    if #names > math.max(200, redis.call('HLEN', rows) / 4) then return {revision} end
     for at, name in ipairs(names) do values[at] = redis.call('HGET', rows, name) end
-    return {revision, whole and 1 or 0, table.concat(names, '\\n'), table.concat(values, ','), removed}
+    return {revision, table.concat(names, '\\n'), table.concat(values, ','), removed}
 end
 local replies = {}
 for at = 1, #KEYS / 4 do
@@ -79,23 +81,44 @@ class Tables:
     def __init__(self) -> None:
         self._copies: dict[Slot, Rows] = {}
 
-    def read(self, pipeline: Pipeline, slots: Sequence[Slot]) -> Callable[[Any], list[Rows]]:
-        """One script reads them all, because each command costs more in Python than it does in Redis."""
+    def read(
+        self, pipeline: Pipeline, slots: Sequence[Slot], whole: Collection[Slot]
+    ) -> Callable[[list[Any]], list[Rows | None]]:
+        """None stands for a table that must be read again, among the `whole` ones.
+
+        One script reads them all, because each command costs more in Python than it does in Redis.
+        """
         copies = [self._copies.get(slot) or Rows() for slot in slots]
         names = [name for management, table, _ in slots for name in _keys_of(management, table)]
         pipeline.eval(_TABLES, len(names), *names, MAX_REMOVALS, *(each.revision for each in copies))
-        return lambda replies: list(map(self._finish, slots, copies, replies))
+        fetched = [slot for slot in slots if slot in whole or slot not in self._copies]
+        for management, table, _ in fetched:
+            pipeline.hgetall(Keys(management).table(table))
 
-    def _finish(self, slot: Slot, have: Rows, reply: Any) -> Rows:
-        if not reply:
-            return have
-        (_, table, shape), (revision, whole, fields, values, removed) = slot, reply
-        rows = {} if whole else have.by_holder
-        if fields or removed:
+        def finish(replies: list[Any]) -> list[Rows | None]:
+            tables = dict(zip(fetched, replies[1:], strict=True))
+            return list(map(self._finish, slots, copies, replies[0], map(tables.get, slots)))
+
+        return finish
+
+    def _finish(self, slot: Slot, have: Rows, reply: Any, whole: dict[bytes, bytes] | None) -> Rows | None:
+        _, table, shape = slot
+        match reply:
+            case []:
+                return have
+            case [b"0" as revision]:
+                rows, names, values, removed = {}, b"", b"", []
+            case [revision, names, values, removed]:
+                rows = have.by_holder
+            case [revision] if whole is not None:
+                rows, names, values, removed = {}, b"\n".join(whole), b",".join(whole.values()), []
+            case _:
+                return None
+        if names or removed:
             decoded = _list_decoder(shape).decode(b"[%s]" % values)
             # A field that was removed and is also here was written again afterwards.
             changes = dict.fromkeys(each.decode() for each in removed)
-            changes |= zip(fields.decode().split("\n"), decoded, strict=False)
+            changes |= zip(names.decode().split("\n"), decoded, strict=False)
             rows = _updated(rows, changes, bucketed=table == "machines")
         fresh = self._copies[slot] = Rows(revision, rows)
         return fresh

@@ -1,4 +1,4 @@
-"""What pages and the API read. A call is one Redis round trip (`cluster`: two), however large the fleet.
+"""What pages and the API read. A call is one Redis round trip or two, however large the fleet.
 
 If Redis cannot be reached, RedisError is raised: an error is safer than showing an empty fleet.
 """
@@ -12,7 +12,7 @@ from redis import Redis
 from redis.client import Pipeline
 
 from topology.graph.joined import ClusterRecords, PoolRecords
-from topology.mirror.copies import Holders, Joined, Tables
+from topology.mirror.copies import Holders, Joined, Slot, Tables
 from topology.mirror.keys import Holder, Keys, Table, holder_named, name_of, place
 from topology.mirror.packing import unpack
 from topology.mirror.refusals import write_refusal
@@ -143,12 +143,17 @@ class MirrorReader:
         return sorted(classes, key=lambda record: record.ref)
 
     def _read(self, shapes: dict[Table, type]) -> list[tuple[ManagementStatus, dict[Table, dict[Any, Any]]]]:
-        pipeline = self._redis.pipeline()
-        finish = self._tables.read(
-            pipeline, [(name, *each) for name in self.managements for each in shapes.items()]
-        )
-        statuses, (reply,) = self._execute(pipeline, self.managements)
-        rows = iter(finish(reply))
+        slots = [(name, *each) for name in self.managements for each in shapes.items()]
+        whole: set[Slot] = set()
+        while True:
+            pipeline = self._redis.pipeline()
+            finish = self._tables.read(pipeline, slots, whole)
+            statuses, replies = self._execute(pipeline, self.managements)
+            found = finish(replies)
+            if not (unread := {slot for slot, each in zip(slots, found, strict=True) if each is None}):
+                break
+            whole |= unread
+        rows = filter(None, found)
         return [(status, {table: next(rows).by_holder for table in shapes}) for status in statuses]
 
     def _read_holders(

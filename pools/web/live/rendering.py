@@ -1,13 +1,9 @@
 """Draws one section, and names the result by what it shows."""
 
-import base64
-import gzip
 import hashlib
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.template.loader import get_template
 from jinja2 import Template
@@ -22,17 +18,11 @@ _SHELL_BLOCKS = ("title", "head")
 _FIRST_BLOCKS = ("content", "heading")
 
 
-@dataclass(frozen=True)
-class Rendering:
+class Rendering(NamedTuple):
     digest: str
     html: str
     shell: dict[str, str]
     """The page's title and assets, if this is its first section."""
-
-    @cached_property
-    def packed(self) -> str:
-        """Gzipped, in Base64. A stream is not compressed, since a compressor for each would take 300 kB."""
-        return base64.b64encode(gzip.compress(self.html.encode(), compresslevel=5)).decode()
 
 
 def render_section(section: Section, visit: Visit, extra: Mapping[str, Any] | None = None) -> Rendering:

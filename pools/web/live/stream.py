@@ -1,6 +1,8 @@
 """One tab's stream: what it holds, and what it has yet to be sent."""
 
 import asyncio
+import base64
+import gzip
 import random
 import time
 from collections.abc import AsyncIterator
@@ -25,8 +27,12 @@ class Update:
         """It carries only the sections that the revision `held` lacks. Most tabs hold the same one."""
         if held not in self._events:
             digests = held.split(".")
-            sections = {each.digest: each.packed for each in self._renderings if each.digest not in digests}
-            news = {"url": self.url, "revision": self.revision, "sections": sections}
+            sections = {each.digest: each.html for each in self._renderings if each.digest not in digests}
+            news = {
+                "url": self.url,
+                "revision": self.revision,
+                "sections": _packed(sections) if sections else "",
+            }
             self._events = {held: _event("update", news)}
         return self._events[held]
 
@@ -66,6 +72,11 @@ class TabStream:
                 self._held[url] = update.revision
             self._unsent.clear()
             yield b"".join(events)
+
+
+def _packed(data: object) -> str:
+    """JSON, gzipped, in Base64. A stream is not compressed, since a compressor for each would take 300 kB."""
+    return base64.b64encode(gzip.compress(msgspec.json.encode(data), compresslevel=5)).decode()
 
 
 def _event(name: str, data: object) -> bytes:

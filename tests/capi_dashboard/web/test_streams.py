@@ -15,7 +15,7 @@ from pools.web.live.stream import TabStream, Update
 from pools.web.live.subscriptions import Subscription, parse_region
 from tests.support.commands import Caller, output
 from tests.support.objects import Fleet, set_condition
-from tests.support.streams import PREFIX, StreamClient, html_of, stream_query, web_site  # noqa: F401
+from tests.support.streams import PREFIX, StreamClient, html_of, sections_of, stream_query, web_site  # noqa: F401
 from tests.support.waiting import wait_for
 
 POOL = "/pools/local/default/machinedeployment/web"
@@ -87,13 +87,13 @@ def test_a_stream_is_sent_only_the_sections_that_changed_and_never_an_export(sit
     set_condition(machine, "NodeReady", "False")
     site.commit()
     news = tab.news()[1]
-    assert "Not ready" in html_of(news) and 0 < len(news["sections"]) < len(news["revision"].split("."))
+    assert "Not ready" in html_of(news) and 0 < len(sections_of(news)) < len(news["revision"].split("."))
 
 
 def test_a_region_beyond_the_scope_says_the_same_whatever_happens_there(site, people, follow):
     borrowed = site.get(POOL, people["viewer"]).headers["X-Revision"]
     narrow = follow(people["narrow"], POOL, borrowed, current=False)
-    assert narrow.first == {"url": PREFIX + POOL, "revision": "", "sections": {}}
+    assert narrow.first == {"url": PREFIX + POOL, "revision": "", "sections": ""}
     site.shop = Fleet()
     site.commit()
     assert narrow.news(beats=2) is None

@@ -23,6 +23,7 @@ TIMES = re.compile(r'data-digest="\w+"|\d\d:\d\d:\d\d(\.\d+)?|\d+ (second|minute
 def live_paths(tenant):
     paths = [tenant.fill(each.path) for each in ROUTES if each.method == "GET" and "show=" not in each.path]
     anyone = principal_of_user(signed_in("viewer").user)
+    paths.remove("/lookup")  # It is live only once a list has been pasted.
     return [path for path in paths if "format=" not in path and parse_region(f"2 none {path}", anyone)]
 
 
