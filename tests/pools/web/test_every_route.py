@@ -88,7 +88,7 @@ def test_each_caller_gets_only_what_their_role_and_scope_allow(add_tenant, names
 
 VOLATILE = re.compile(
     r"<time.*?</time>|\d{4}-\d\d-\d\d(T| at | )[\d:.]+|\b\d{10,13}(\.\d+)?\b|\b[a-zA-Z0-9]{64}\b"
-    r"|data-revision=\S+|(?<=mirror_age_seconds)\S+ \S+|\d+ (second|minute)s?"
+    r"|data-(revision|digest)=\S+|(?<=mirror_age_seconds)\S+ \S+|\d+ (second|minute)s?"
 )
 
 

@@ -158,3 +158,14 @@ def test_round_trips_do_not_grow_with_the_fleet(redis, writing, fleet, monkeypat
     assert trips(reader.pool, "m3", WEB, int) == 1
     assert trips(reader.pool_summary, "m3", WEB, int) == 1
     assert trips(reader.cluster, "m3", SHOP, int, int) == 2
+
+
+def test_a_reader_that_has_missed_most_of_a_table_reads_it_whole(redis, reader, writing, fleet):
+    writer = writing(fleet)
+    assert len(reader.summaries(int)[0].pools) == 2
+    for number in range(201):
+        fleet.deployment(f"added-{number}", 0)
+    writer.apply(map(read, fleet.objects))
+    writer.commit(NOW)
+    assert reader.summaries(int)[0].pools == MirrorReader(redis, ["east"]).summaries(int)[0].pools
+    assert len(reader.summaries(int)[0].pools) == 203
