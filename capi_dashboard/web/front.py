@@ -65,7 +65,8 @@ class Front:
                 return await self._on_a_thread(environ)
         # A request with no revision comes from a person who has opened or filtered a page.
         if environ.get("HTTP_X_REVISION", "none") == "none":
-            return await self._on_a_thread(environ)
+            with self.hub.giving_way():
+                return await self._on_a_thread(environ)
         came = time.monotonic()
         async with self._poll_turns:
             if time.monotonic() - came > _POLL_WAIT_SECONDS:

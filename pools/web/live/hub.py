@@ -5,7 +5,7 @@ import contextlib
 import logging
 import time
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from pools.web.live.changes import listener
@@ -23,8 +23,10 @@ MOST_STREAMS_EACH = 100
 BEAT_SECONDS = 3.0
 _ACCESS_CHECK_SECONDS = 3.0
 _PASS_SECONDS = 0.2
-# The hub rests for this share of the time that it worked, so that clicks are served meanwhile.
-_REST = 0.5
+# While a person waits for an answer, the hub rests this many times as long as it works.
+_REST = 2
+# Announcements that come close together are handled in one pass.
+_GATHER_SECONDS = 0.02
 # Redrawing text that ages takes at most this share of the time, however many tabs are open.
 _REDRAW_SHARE = 0.005
 
@@ -40,6 +42,7 @@ class StreamHub:
         self._renderer = ThreadPoolExecutor(1, "regions")
         self._guard = ThreadPoolExecutor(1, "access")
         self._closed = False
+        self._people_waiting = 0
         self._pass_began = self._next_redraw = time.monotonic()
         listener.start(lambda: self._closed or loop.call_soon_threadsafe(self._wake.set))
         self._tasks = [loop.create_task(self._follow()), loop.create_task(self._check_access())]
@@ -62,6 +65,15 @@ class StreamHub:
         """Call when the connection closes. Until then even an ended stream counts against its holder."""
         self._drop(stream)
         self._held[stream.reader.principal.id] -= 1
+
+    @contextlib.contextmanager
+    def giving_way(self) -> Iterator[None]:
+        """Use it around a request that a person waits for."""
+        self._people_waiting += 1
+        try:
+            yield
+        finally:
+            self._people_waiting -= 1
 
     def close(self) -> None:
         self._closed = True
@@ -87,11 +99,14 @@ class StreamHub:
             began = self._pass_began = time.monotonic()
             due, pause = self._due(began)
             for watch in due:
+                check_began = time.monotonic()
                 await self._check(watch)
+                if self._people_waiting:
+                    await asyncio.sleep(min((time.monotonic() - check_began) * _REST, _PASS_SECONDS))
                 if time.monotonic() - began > _PASS_SECONDS:
                     break
             await self._redraw_one()
-            await asyncio.sleep(min((time.monotonic() - began) * _REST, _PASS_SECONDS))
+            await asyncio.sleep(_GATHER_SECONDS)
             if not due:
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(self._wake.wait(), pause)
