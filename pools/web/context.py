@@ -4,12 +4,13 @@ from typing import Any
 
 from django.conf import settings
 from django.http import HttpRequest
-from django.urls import get_script_prefix, reverse
+from django.urls import get_script_prefix
 from django.utils.functional import SimpleLazyObject
 from markupsafe import Markup
 
 from pools.fleet.labels import labels_in, likely_typos
 from pools.fleet.selector import MAX_SELECTOR, SelectorError
+from pools.web.links import route_url
 from pools.web.visit import Visit, visit_of
 
 # Readers share a section, so its token is filled in later: by the shell, and then by static/js/live.js.
@@ -55,7 +56,7 @@ def _navigation(request: HttpRequest) -> list[dict[str, object]]:
     return [
         {
             "label": name.title(),
-            "url": visit_of(request).with_selector(reverse(name)),
+            "url": visit_of(request).with_selector(route_url(name)),
             "current": name == current,
         }
         for name in ("fleet", "problems", "rollouts", "activity")

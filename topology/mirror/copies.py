@@ -103,6 +103,7 @@ class Tables:
 
     def _finish(self, slot: Slot, have: Rows, reply: Any, whole: dict[bytes, bytes] | None) -> Rows | None:
         _, table, shape = slot
+        removed: list[bytes]
         match reply:
             case []:
                 return have

@@ -53,12 +53,8 @@ class SectionStore:
         self, visit: Visit, sections: Sequence[Section], checked_at: float, *, opening: bool
     ) -> list[Rendering]:
         """`checked_at` is the monotonic time before the sections' inputs were read."""
-        keys: list[Hashable] = [
-            (visit.address, each.template, each.block, audience)
-            for each in sections
-            for audience in [each.audience.of(visit.principal) if each.audience else visit.principal]
-        ]
-        found = [self._rendering(key, each, visit, opening) for key, each in zip(keys, sections, strict=True)]
+        found = [self.rendering(visit, each, opening=opening) for each in sections]
+        keys = [_key(visit, each) for each in sections]
         page = visit.address, visit.principal
         with self._lock:
             self._pages[page] = _CheckedPage(keys, topics_of(sections), checked_at)
@@ -78,8 +74,12 @@ class SectionStore:
         found = [each.rendering for each in slots if each and each.rendering and each.is_young(now)]
         return found if len(found) == len(slots) else None
 
-    def _rendering(self, key: Hashable, section: Section, visit: Visit, opening: bool) -> Rendering:
-        """Of the callers that arrive together, one renders and the rest wait. A failure is not kept."""
+    def rendering(self, visit: Visit, section: Section, *, opening: bool = True) -> Rendering:
+        """Of the callers that arrive together, one renders and the rest wait. A failure is not kept.
+
+        A section's context may call it for a part that more readers can share.
+        """
+        key = _key(visit, section)
         digests = [each.digest for each in section.inputs], visit.view.database_outage
         reusable = not opening or all(each.exact for each in section.inputs)
         with self._lock:
@@ -103,6 +103,11 @@ class SectionStore:
                 self._size, slot.size = self._size + size - slot.size, size
             while self._size > MOST_CHARACTERS:
                 self._size -= self._slots.popitem(last=False)[1].size
+
+
+def _key(visit: Visit, section: Section) -> Hashable:
+    audience = section.audience.of(visit.principal) if section.audience else visit.principal
+    return visit.address, section.template, section.block, audience
 
 
 def topics_of(sections: Sequence[Section]) -> frozenset[str]:

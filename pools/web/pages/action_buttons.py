@@ -1,6 +1,8 @@
 """The buttons that open the action dialog, each with the reason why the reader cannot press it, if any."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import NamedTuple
 from urllib.parse import urlencode
 
@@ -24,9 +26,32 @@ from topology.mirror.copies import MAX_RECORDS_KEPT
 from topology.mirror.recent import Recent
 from topology.records import Machine, PoolKey
 
-# The last status of each pool, so that only the machines that have changed since are judged again.
+_Offers = tuple[Offer, ...]
+
+
+@dataclass
+class _Judged:
+    """A pool at one moment. Its page is drawn for each role in turn, with the same offers."""
+
+    records: PoolRecords
+    status: PoolStatus
+    _offers: dict[tuple[bool, bool], tuple[_Offers, _Offers]] = field(default_factory=dict)
+
+    def offers(self, rolling: bool, read_only: bool) -> tuple[_Offers, _Offers]:
+        """For the pool, and for several of its machines."""
+        if (rolling, read_only) not in self._offers:
+            records, status = self.records, self.status
+            self._offers[rolling, read_only] = (
+                buttons.offers(records, status.at, read_only=read_only, rolling=rolling, earlier=status),
+                buttons.bulk_offers(records, status.at, read_only=read_only, earlier=status),
+            )
+        return self._offers[rolling, read_only]
+
+
+# The last judgement of each pool, so that only the machines that have changed since are judged again.
 # It holds the pool's records, of which a machine has about two.
-_statuses: Recent[PoolStatus] = Recent(MAX_RECORDS_KEPT // 2)
+_judgements: Recent[_Judged] = Recent(MAX_RECORDS_KEPT // 2)
+_SAME_MOMENT = timedelta(seconds=1)
 
 
 class Button(NamedTuple):
@@ -45,10 +70,8 @@ class Buttons(NamedTuple):
 
 def pool_buttons(view: FleetView, management: str, records: PoolRecords) -> tuple[Buttons, Buttons]:
     """For the pool, and for the machines that are ticked in its table."""
-    rollout, read_only = open_rollout(management, records), settings.READ_ONLY
-    status = _status(view, management, records)
-    offers = buttons.offers(records, view.now, read_only=read_only, rolling=bool(rollout), earlier=status)
-    bulk = buttons.bulk_offers(records, view.now, read_only=read_only, earlier=status)
+    rollout = open_rollout(management, records)
+    offers, bulk = _judged(view, management, records).offers(bool(rollout), settings.READ_ONLY)
     return (
         _buttons(view, offers, management, *records.key)._replace(rollout=rollout),
         _buttons(view, bulk, management, records.key.namespace, "machine", ""),
@@ -63,7 +86,7 @@ def machine_buttons(view: FleetView, management: str, records: PoolRecords, mach
         machine,
         read_only=settings.READ_ONLY,
         rolling=rolling,
-        earlier=_status(view, management, records),
+        earlier=_judged(view, management, records).status,
     )
     return _buttons(view, offers, management, machine.namespace, "machine", machine.name)
 
@@ -103,11 +126,14 @@ def one_pool_button(view: FleetView, name: str, management: str, key: PoolKey) -
     return found._replace(buttons=[each._replace(id=f"{each.id}-alone") for each in found.buttons])
 
 
-def _status(view: FleetView, management: str, records: PoolRecords) -> PoolStatus:
+def _judged(view: FleetView, management: str, records: PoolRecords) -> _Judged:
     key = management, records.key
-    status = pool_status(records, view.now, NO_MEMORY, _statuses.get(key))
-    _statuses.keep(key, status, len(status.members.by_key) + 1)
-    return status
+    last = _judgements.get(key)
+    if last and last.records is records and abs(view.now - last.status.at) < _SAME_MOMENT:
+        return last
+    judged = _Judged(records, pool_status(records, view.now, NO_MEMORY, last.status if last else None))
+    _judgements.keep(key, judged, len(judged.status.members.by_key) + 1)
+    return judged
 
 
 def _buttons(

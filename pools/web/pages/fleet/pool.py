@@ -12,6 +12,7 @@ from django.core.paginator import Paginator
 from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
+from markupsafe import Markup
 
 from pools.actions.planning.instances import instance_commands
 from pools.actions.planning.request import MAX_MACHINES
@@ -23,7 +24,7 @@ from pools.status.summary import PoolSummary
 from pools.web.exports import csv_response
 from pools.web.gone import says_when_gone
 from pools.web.links import object_url
-from pools.web.live import inputs
+from pools.web.live import inputs, store
 from pools.web.live.pages import Declared, live_page
 from pools.web.live.sections import Audience, Section
 from pools.web.pages.action_buttons import Buttons, pool_buttons
@@ -134,7 +135,11 @@ class _Contexts:
         records = self.pool.records
         bulk = {"bulk": self._buttons[1] if records.has_machines else None}
         if records.has_machines or records.nodes_visible:
-            return bulk | _table(self.visit, self.pool, self._members)
+            listed = _table(self.visit, self.pool, self._members)
+            # The rows are most of the work, and are the same for every role.
+            shown = [inputs.pool_input(self.management, self.pool)]
+            rows = Section("pool/_table.html", shown, lambda: self.common | listed, audience=Audience.SCOPES)
+            return bulk | listed | {"table": Markup(store.store.rendering(self.visit, rows).html)}
         return bulk | _lists(self.visit, records)
 
     def rollout(self) -> dict[str, Any]:

@@ -29,7 +29,7 @@ def _results(visit: Visit) -> Declared:
         raise InputError(f"A search can be at most {MAX_QUERY} characters long.")
     if visit.export_format == "csv":
         return _export(view, text)
-    statuses = view.statuses()
+    statuses = view.machine_statuses
     found, departed = view.search(text, MOST_HITS), search_departed(view, text, MOST_HITS + 1)
     earlier_holders = [each.life for each in departed if each.exact]
     # Addresses repeat between clusters, so a match is the only one only if every management cluster answered.
@@ -62,7 +62,7 @@ def _context(view: FleetView, text: str, found: Found, departed: list[DepartedHi
     return {
         "search_text": text,
         "found": found,
-        "statuses": view.statuses(),
+        "statuses": view.machine_statuses,
         "hits": [
             (
                 hit,

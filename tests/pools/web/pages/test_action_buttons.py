@@ -20,7 +20,7 @@ def test_buttons_from_a_kept_status_equal_those_from_a_fresh_one(db, mirrored, m
         records = view.pool("local", key).records
         kept = action_buttons.pool_buttons(view, "local", records)
         with monkeypatch.context() as patch:
-            patch.setattr(action_buttons, "_statuses", Recent(1))
+            patch.setattr(action_buttons, "_judgements", Recent(1))
             assert kept == action_buttons.pool_buttons(view, "local", records)
         seen.add(repr(kept))
     assert len(seen) > 1
