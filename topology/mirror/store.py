@@ -28,7 +28,7 @@ from topology.mirror.keys import (
 )
 from topology.mirror.leases import Lease
 from topology.mirror.status import Report
-from topology.mirror.topics import CHANGES, holder_topic, topics_changed
+from topology.mirror.topics import CHANGES, STATES, holder_topic, topics_changed
 from topology.records import ClusterClass, ClusterKey, Controller, Record, Ref, Unseen, Workload
 
 _encode = msgspec.json.Encoder().encode
@@ -79,6 +79,7 @@ class Store:
         self._committed = Position(int(revision or 0), (part or b"").decode())
         # Revisions start from the clock, so that none is reused even if Redis loses the last one.
         self._next = max(seconds * 1_000_000 + micros, self._committed.revision + 1)
+        self._announced_live: bool | None = None
         self._held: dict[Holder, _Held] = {}
         self._holders: dict[str, tuple[Holder, ...]] = {}
         self._moved: set[str] = set()
@@ -164,12 +165,17 @@ class Store:
         changed = bool(batch)
         if batch.is_large:
             *parts, batch = batch.parts()
+            self._announced_live = None
             if not all(self._commit_part(part, number, report) for number, part in enumerate(parts)):
                 return False
         if changed:
             batch.command("HDEL", self._keys.meta, "part")
             batch.command("HSET", self._keys.meta, "revision", self._next)
             self._announce(batch)
+        if (live := not (report.problem or report.syncing)) != self._announced_live:
+            # Pages poll states only each second, and one may have been drawn during a shorter spell.
+            batch.command("PUBLISH", CHANGES, STATES)
+            self._announced_live = live
         batch.command("HSET", self._keys.meta, "report", _encode(report))
         if not batch.commit(self._lease, onto=self._committed, contact_age=contact_age):
             return False

@@ -7,6 +7,8 @@ from topology.mirror.keys import PREFIX, Holder, name_of
 
 CHANGES = f"{PREFIX}changes"
 """Channel: the topics that have changed, with spaces between."""
+STATES = "states"
+"""Topic: a management cluster has begun or ceased to be live."""
 
 Source = Literal["mirror", "history", "actions", "campaigns"]
 

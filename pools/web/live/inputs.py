@@ -11,7 +11,7 @@ from pools.history.problems.queries import problems_version
 from pools.web.live.sections import Input
 from topology.mirror.reader import PoolData
 from topology.mirror.status import ManagementStatus
-from topology.mirror.topics import Source, holder_topic, topics_within
+from topology.mirror.topics import STATES, Source, holder_topic, topics_within
 from topology.records import PoolKey
 
 
@@ -27,25 +27,26 @@ def in_scope(view: FleetView, *sources: Source) -> set[str]:
 
 def states_input(statuses: Iterable[ManagementStatus]) -> Input:
     """The states of management clusters, without their data. A change to one wakes every page."""
-    return Input((), [replace(each, last_contact=None, revision=0) for each in statuses])
+    return Input({STATES}, [replace(each, last_contact=None, revision=0) for each in statuses])
+
+
+def _with_states(statuses: Iterable[ManagementStatus], topics: set[str], digest: object) -> Input:
+    return Input(topics | {STATES}, (states_input(statuses).digest, digest))
 
 
 def fleet_input(view: FleetView) -> Input:
     """All of the mirror that is in scope."""
     statuses = view.statuses()
-    return Input(
-        in_scope(view, "mirror"), (states_input(statuses).digest, [each.revision for each in statuses])
-    )
+    return _with_states(statuses, in_scope(view, "mirror"), [each.revision for each in statuses])
 
 
 def found_input(view: FleetView, statuses: Iterable[ManagementStatus], found: object) -> Input:
     """What a search found among the living and the gone. Few changes in a fleet change that."""
-    return Input(in_scope(view, "mirror", "history"), (states_input(statuses).digest, found))
+    return _with_states(statuses, in_scope(view, "mirror", "history"), found)
 
 
 def pool_input(management: str, pool: PoolData[Any]) -> Input:
-    topics = {holder_topic(management, pool.records.key)}
-    return Input(topics, (states_input([pool.status]).digest, pool.revision))
+    return _with_states([pool.status], {holder_topic(management, pool.records.key)}, pool.revision)
 
 
 def problems_input(view: FleetView) -> Input:

@@ -60,10 +60,10 @@ class LivePage:
         revision = revision_of(renderings)
         if shown == revision:
             response = HttpResponse(status=204)
-        elif shown:
-            response = HttpResponse(
-                _update(renderings, shown if "X-Keeps-Sections" in request.headers else "")
-            )
+        elif shown and "X-Keeps-Sections" in request.headers:
+            response = HttpResponse(_update(renderings, shown))
+        elif shown:  # From a wall screen, or from a tab that an earlier release served.
+            response = HttpResponse(_joined(request, renderings))
         else:
             response = HttpResponse(_whole(request, renderings))
         response["X-Revision"] = revision
@@ -110,10 +110,13 @@ def _update(renderings: list[Rendering], shown: str) -> str:
     )
 
 
-def _whole(request: HttpRequest, renderings: list[Rendering]) -> str:
+def _joined(request: HttpRequest, renderings: list[Rendering]) -> str:
     html = "".join(each.html for each in renderings)
-    if BLANK_CSRF_INPUT in html:
-        html = html.replace(BLANK_CSRF_INPUT, csrf_input(request))
+    return html.replace(BLANK_CSRF_INPUT, csrf_input(request)) if BLANK_CSRF_INPUT in html else html
+
+
+def _whole(request: HttpRequest, renderings: list[Rendering]) -> str:
+    html = _joined(request, renderings)
     if not (shell := next(filter(None, (each.shell for each in renderings)), None)):
         return html
     context = {name: Markup(text) for name, text in (shell | {"sections": html}).items()}

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pools.web.live.changes import listener
-from pools.web.live.rendering import Rendering, render_section
+from pools.web.live.rendering import Rendering, render_section, revision_of
 from pools.web.live.sections import Section
 from pools.web.visit import Visit
 
@@ -38,6 +38,7 @@ class _Slot:
 
 class _CheckedPage(NamedTuple):
     keys: list[Hashable]
+    revision: str
     topics: frozenset[str]
     checked_at: float
 
@@ -57,7 +58,7 @@ class SectionStore:
         keys = [_key(visit, each) for each in sections]
         page = visit.address, visit.principal
         with self._lock:
-            self._pages[page] = _CheckedPage(keys, topics_of(sections), checked_at)
+            self._pages[page] = _CheckedPage(keys, revision_of(found), topics_of(sections), checked_at)
             self._pages.move_to_end(page)
             if len(self._pages) > MOST_PAGES:
                 self._pages.popitem(last=False)
@@ -72,7 +73,8 @@ class SectionStore:
             return None
         now, slots = time.time(), [self._slots.get(key) for key in page.keys]
         found = [each.rendering for each in slots if each and each.rendering and each.is_young(now)]
-        return found if len(found) == len(slots) else None
+        # A slower reader may since have drawn a section from older inputs.
+        return found if revision_of(found) == page.revision else None
 
     def rendering(self, visit: Visit, section: Section, *, opening: bool = True) -> Rendering:
         """Of the callers that arrive together, one renders and the rest wait. A failure is not kept.

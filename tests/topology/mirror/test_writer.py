@@ -15,7 +15,7 @@ from topology.mirror.leases import Lease, LeaseLost
 from topology.mirror.reader import MirrorReader
 from topology.mirror.status import Report
 from topology.mirror.store import stored_records
-from topology.mirror.topics import CHANGES, holder_topic
+from topology.mirror.topics import CHANGES, STATES, holder_topic
 from topology.records import ClusterKey, PoolKey, read
 
 WEB = PoolKey("default", "machinedeployment", "web")
@@ -447,3 +447,22 @@ def test_a_successor_announces_what_an_unfinished_commit_wrote(redis, reader, wr
         hold_only(writing(), records).commit(NOW)
         assert holder_topic("east", WEB) in listener.get_message(timeout=30)["data"].decode().split()
     assert reader.revision_in("east", ["default"]) > before
+
+
+def test_each_change_of_state_is_announced_though_no_data_changes(redis, writing, fleet, monkeypatch):
+    writer = writing(fleet)
+
+    def announces(write):
+        with redis.pubsub() as listener:
+            listener.subscribe(CHANGES)
+            assert listener.get_message(timeout=30)["type"] == "subscribe"
+            write()
+            redis.publish(CHANGES, "end")
+            heard = iter(lambda: listener.get_message(timeout=30)["data"].decode(), "end")
+            return STATES in " ".join(heard).split()
+
+    assert announces(lambda: writer.commit(NOW, Report("Unreachable")))
+    assert announces(lambda: writer.commit(NOW))
+    assert not announces(lambda: hold_only(writer, other_records()).commit(NOW))
+    monkeypatch.setattr(batch, "PART_BYTES", 1)
+    assert announces(lambda: hold_only(writer, [read(raw) for raw in fleet.objects]).commit(NOW))

@@ -44,5 +44,7 @@ def page(visit: Visit) -> Declared:
             "page": Paginator(ended, PAGE_SIZE).get_page(visit.query.get("page")),
         }
 
-    stored = Input(inputs.in_scope(view, "history"), rollouts.aggregate(Count("id"), Max("observed_at")))
+    # Workers do not save in the order of their clocks, so an end need not be the latest change.
+    digest = rollouts.aggregate(Count("id"), Count("ended_at"), Max("observed_at"))
+    stored = Input(inputs.in_scope(view, "history"), digest)
     return [Section("rollouts/overview.html", [inputs.fleet_input(view), stored], context)]

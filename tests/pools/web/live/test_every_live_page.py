@@ -33,7 +33,7 @@ def drawn(path, client):
 
 
 def sections(client, path, **headers):
-    response = client.get(path, headers={"X-Revision": "other", **headers})
+    response = client.get(path, headers={"X-Revision": "other", "X-Keeps-Sections": "true", **headers})
     return (
         re.split("[\n,]", TIMES.sub("", response.text))
         if response.status_code == 200

@@ -3,6 +3,7 @@
 import gzip
 import re
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -12,12 +13,13 @@ from pools.access.principal import ANONYMOUS
 from pools.web.live import store
 from pools.web.live.changes import ChangeListener
 from pools.web.live.rendering import Rendering
-from pools.web.live.sections import Input, Section
+from pools.web.live.sections import Audience, Input, Section
 from pools.web.live.stream import Update
 from pools.web.live.subscriptions import parse_region
 from pools.web.visit import Visit
 from tests.support.objects import Fleet, annotate, set_condition
 from tests.support.people import principal, signed_in
+from topology.mirror.topics import STATES
 
 POOL = "/pools/local/default/machinepool/workers"
 SHARED = ["/", "/makeup", "/machines", "/clusters", POOL, f"{POOL}/rollout", "/clusters/local/default/shop"]
@@ -185,3 +187,33 @@ def test_the_least_recently_used_section_makes_room(ask, monkeypatch):
     for path in ("/kept", "/dropped", "/kept", "/third"):
         ask(lambda: "old".ljust(10_000), path)
     assert [ask(lambda: "new", path).strip() for path in ("/kept", "/dropped")] == ["old", "new"]
+
+
+def test_a_slow_reader_cannot_put_an_old_section_into_a_newer_page(db, redis_url, settings, monkeypatch):
+    settings.REDIS_URL, kept = redis_url, store.SectionStore()
+    monkeypatch.setattr(store, "listener", ChangeListener())
+    monkeypatch.setattr(ChangeListener, "listening", True)
+    monkeypatch.setattr(store, "render_section", lambda each, visit: Rendering(*[each.context()] * 2, {}))
+    quick, slow = (Visit(principal(role), "/", QueryDict()) for role in ("viewer", "operator"))
+
+    def draw(visit, text):
+        section = Section("", [Input((), text)], lambda: text, audience=Audience.SCOPES)
+        return kept.renderings(visit, [section], time.monotonic(), opening=False)
+
+    assert draw(quick, "Failed") == kept.recent(quick, shared=True)
+    draw(slow, "Healthy")  # It read its inputs before the failure.
+    assert kept.recent(quick, shared=True) is None
+
+
+def test_a_tab_of_an_earlier_release_can_send_the_forms_of_an_update(db, local):
+    client = signed_in("operator", enforce_csrf_checks=True)
+    client.get("/")
+    update = client.get("/machines", headers={"X-Revision": "earlier"}).text
+    form = {"all": "true", "csrfmiddlewaretoken": re.findall(r'middlewaretoken" value="(\w*)', update)[0]}
+    assert client.post("/machines/selection", form).status_code == 200
+
+
+@pytest.mark.parametrize("path", SHARED)
+def test_a_page_follows_a_state_that_lasts_too_briefly_to_be_polled(db, local, path):
+    region = parse_region(f"2 none {path}", principal("viewer", "local/default"))
+    assert STATES in region.page.draw(region.visit(), region.route, opening=False).topics

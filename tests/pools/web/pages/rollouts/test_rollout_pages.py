@@ -254,3 +254,13 @@ def test_a_cluster_links_to_its_rollout_and_that_to_no_deleted_pool(world, viewe
         viewer.get(next(each for each in links if "timeline" in each and "workers" in each)).status_code
         == 200
     )
+
+
+def test_an_end_that_is_saved_after_a_later_change_elsewhere_is_shown_at_once(world, viewer):
+    assert url_of("ci") in links_of(viewer.get("/rollouts"))
+    late = Rollout.objects.filter(namespace="ci")
+    ended_at = late.get().ended_at
+    late.update(ended_at=None)
+    assert url_of("ci") not in links_of(viewer.get("/rollouts"))
+    late.update(ended_at=ended_at)
+    assert url_of("ci") in links_of(viewer.get("/rollouts"))
