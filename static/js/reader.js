@@ -5,7 +5,7 @@ const reader = (() => {
   // After this long a pointer has been left lying there, and must not hold a list back.
   const IDLE_MS = 60000;
   const BLOCKS = "h1, h2, h3, p, tr, li, form, .stat, .chart";
-  const ALARMS = `.notice:not(.status):is(.warn, .bad), :is(li, tr, .page-head)
+  const ALARMS = `.notice:not(.status):is(.warn, .bad), a[data-faults], :is(li, tr, .page-head)
     .status:is(.degraded, .not-ready, .stalled, .stale, .warn, .failed, .unreachable, .diverged, .unknown, .bad)`;
   const slack = { top: 0, bottom: 0 };
   let pointer = null;
@@ -84,11 +84,15 @@ const reader = (() => {
     scrollFurther(shifts(first)[0] ?? commonest(shifts(rest)), atWork);
   }
 
+  // An alarm that stands for several machines is news again when another joins them.
   function watchForFaults(change) {
-    const before = new Map([...main.querySelectorAll(ALARMS)].map((each) => [each, each.className]));
+    const alarms = () => [...main.querySelectorAll(ALARMS)];
+    const faultsOf = (alarm) => Number(alarm.closest("[data-faults]")?.dataset.faults ?? 0);
+    const before = new Map(alarms().map((each) => [each, { look: each.className, faults: faultsOf(each) }]));
+    const isNew = (each) => before.get(each)?.look !== each.className || before.get(each).faults < faultsOf(each);
     change();
     if (isMoving()) unseen = [];
-    else unseen.unshift(...[...main.querySelectorAll(ALARMS)].filter((each) => before.get(each) !== each.className));
+    else unseen.unshift(...alarms().filter(isNew));
     showNews();
   }
 
@@ -98,7 +102,8 @@ const reader = (() => {
     news.hidden = !unseen.length;
     if (news.hidden) return;
     const alarm = unseen.find((each) => each.closest("#findings, .notice")) ?? unseen[0];
-    const words = (alarm.closest("li, tr, .notice:not(.status)") ?? alarm.parentElement).innerText.replace(/\s+/g, " ").trim();
+    const whole = alarm.closest("li, tr, [data-faults], .notice:not(.status)") ?? alarm.parentElement;
+    const words = whole.innerText.replace(/\s+/g, " ").trim();
     const text = `New ${topOf(alarm) < 0 ? "above" : "below"}: ${words.slice(0, 200)}`;
     const [show] = news.children;
     if (show.textContent !== text) show.textContent = text;

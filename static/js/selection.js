@@ -127,7 +127,9 @@
     if (!isHeading && (!form() || target.form !== form())) return;
     if (target.name === "all") return target.checked ? selectAll() : change(clear);
     change(() => {
-      for (const box of isHeading ? listed() : [target]) ticked[target.checked ? "add" : "delete"](box.value);
+      // The heading never ticks a row that has left the list, but unticks one, which is still on the screen.
+      const changed = !isHeading ? [target] : target.checked ? listed() : boxes();
+      for (const box of changed) ticked[target.checked ? "add" : "delete"](box.value);
       if (!target.checked) allOf = null;
     });
   });

@@ -75,6 +75,23 @@ def test_one_that_goes_is_said_to_be_gone_and_its_successor_is_not_ticked(page, 
     expect(page.locator("#dialog-title")).to_contain_text(f"{SIZE - 1} machines")
 
 
+def test_the_heading_unticks_a_row_that_has_left_and_never_ticks_it(page, dashboard, large_pool):
+    name = large_pool.names()[1]
+    page.goto(f"{dashboard.url}{POOL_PATH}?state=ready")
+    heading = page.get_by_label("Tick every machine shown")
+    heading.check()
+    box(page, name).focus()
+    page.keyboard.press("Tab")
+    large_pool.kill_node(name)
+    expect(page.locator("#machines tr", has_text=name)).to_contain_text("No longer here")
+    # A press would take the focus, and the row would go.
+    heading.evaluate("box => { if (!box.checked) box.click(); box.click(); }")
+    expect_count(page, "")
+    heading.evaluate("box => box.click()")
+    expect_count(page, "25 selected")
+    expect(box(page, name)).not_to_be_checked()
+
+
 @pytest.mark.parametrize(
     ("answer", "said"),
     [({"json": {"refusal": "It changed."}}, "It changed."), ({"body": "<h1>Sign in</h1>"}, "did not answer")],

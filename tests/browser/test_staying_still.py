@@ -57,6 +57,23 @@ def test_a_dying_node_moves_no_row_and_is_noticed(page, dashboard, large_pool, s
     expect(page.locator("#news")).to_be_hidden()
 
 
+@pytest.mark.parametrize(
+    ("path", "said"),
+    [(f"{POOL_PATH}?state=ready", "2 machines"), (f"/machines?pool={POOL}&state=ready", "Needs attention 2")],
+)
+def test_a_second_dying_node_is_noticed_though_its_row_leaves(page, dashboard, large_pool, path, said):
+    names = large_pool.names()
+    large_pool.kill_node(names[0])
+    wait_for(lambda: large_pool.machines()[0]["state"] != "ready")
+    page.set_viewport_size(PHONE)
+    open_at(page, dashboard.url + path, names[20])
+    expect(box(page, names[0])).to_have_count(0)
+    box(page, names[20]).hover()
+    large_pool.kill_node(names[20])
+    expect(page.locator("#machines tr", has_text=names[20])).to_contain_text("No longer here")
+    expect(page.locator("#news").get_by_role("button", name=said)).to_be_visible()
+
+
 @pytest.mark.parametrize("path", [POOL_PATH, f"/machines?pool={POOL}"])
 def test_a_reader_who_touches_nothing_keeps_their_place(page, dashboard, large_pool, path):
     names = large_pool.names()

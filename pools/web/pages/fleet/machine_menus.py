@@ -35,6 +35,7 @@ class StateChip(NamedTuple):
     text: str
     change: dict[str, str]
     current: bool
+    faults: int = 0  # the reader is told when this grows
 
 
 def counted_menus(listing: MachineListing) -> tuple[list[CountedMenu], list[CountedMenu]]:
@@ -52,8 +53,8 @@ def state_chips(listing: MachineListing) -> list[StateChip]:
     chips = [StateChip("all", f"All {len(machines):,}", neither, not (state or wanted))]
     for value, text in (("true", "Needs attention"), ("false", "Needs no attention")):
         if value == wanted or (value == "true" and attention[value]):
-            change = neither | {"attention": value}
-            chips.append(StateChip(value, f"{text} {attention[value]:,}", change, value == wanted))
+            change, faults = neither | {"attention": value}, attention[value] if value == "true" else 0
+            chips.append(StateChip(value, f"{text} {attention[value]:,}", change, value == wanted, faults))
     return chips + [
         StateChip(each, f"{words(each)} {states[each]:,}", neither | {"state": each}, each == state)
         for each in STATE_ORDER
