@@ -110,6 +110,8 @@ def find_chosen(
         message = f"Several machines go by each of these names: {listed(ambiguous, 20)}."
         guards.append(Guard("ambiguous", "block", message, "Write each as MANAGEMENT/NAMESPACE/NAME."))
     if missing:
-        message = f"These are gone, or name no machine of a pool, so they are left out: {listed(missing, 20)}."
+        message = (
+            f"These are gone, or name no machine of a pool, so they are left out: {listed(missing, 20)}."
+        )
         guards.append(Guard("not-found", "warn", message))
     return uids, guards
