@@ -20,10 +20,12 @@ from tests.support.browser import launch
 # In this order the first rows stay the same, so a change to FIRST is always on the page.
 FLEET = "/?sort=name"
 FIRST = pool_of(1, "general")
+TIMED_POLL = {"HX-Request": "true", "X-Timed-Poll": "true", "X-Keeps-Sections": "true"}
 SAMPLES = 30
 IDLE_SECONDS = 40
 LAST_CHANGE_SECONDS = 15
 QUIET_SECONDS = 2
+CHARTS_SECONDS = 16
 NOTE_MARKS = f"""window.seen = {{}};
 for (const name of ["DOMContentLoaded", "htmx:afterSwap"]) {{
   document.addEventListener(name, () => {{
@@ -179,6 +181,7 @@ def one_machine(run):
     machines = list(run.server.machines[LARGE.name])[500:505]
     with run.churn.paused(), opened([tab]):
         for name, change in {"shown": run.churn.kill_node, "unseen": run.churn.relabel}.items():
+            time.sleep(CHARTS_SECONDS)  # The charts may still owe an update for earlier changes.
             for machine in machines:
                 time.sleep(QUIET_SECONDS)
                 tab.updates.clear()
@@ -189,10 +192,8 @@ def one_machine(run):
         run.churn.revive_node(LARGE.name, machine)
     shown, unseen = sizes["shown"], sizes["unseen"]
     figure, met = f"{median(shown) / 1000:.1f} kB, at most {max(shown) / 1000:.1f}", max(shown) < 10_000
-    run.judge(
-        "Sent to a tab when a Node of the large pool dies", figure, "under 10 kB", met and min(shown) > 0
-    )
-    run.judge("  when a label that it does not show changes", f"{unseen} bytes", "nothing", not any(unseen))
+    run.judge("Sent for a dead Node in the large pool", figure, "under 10 kB", met and min(shown) > 0)
+    run.judge("  for a label that is not shown", f"{unseen} bytes", "nothing", not any(unseen))
 
 
 def empty_poll(run):
@@ -203,7 +204,7 @@ def empty_poll(run):
         revisions = {each: each.get("/").revision for each in people}
         for person in people * 10:
             time.sleep(1 / len(people))
-            answer = person.send("/", headers={"X-Revision": revisions[person], "HX-Request": "true"})
+            answer = person.send("/", headers={"X-Revision": revisions[person], **TIMED_POLL})
             revisions[person] = answer.revision
             polls += [answer.seconds] if answer.status == 204 else []
             time.sleep(1 / len(people))

@@ -160,7 +160,7 @@ def test_a_session_from_one_web_process_works_on_the_other_under_the_prefix(site
 
 
 def test_text_that_postgresql_cannot_hold_is_refused(site):
-    assert site.first.status("/timeline/local/shop/machinepool/a%00b") == 400
+    assert site.first.status("/machines/local/shop/a%00b") == 400
 
 
 def test_plain_http_is_sent_to_the_public_address(site):

@@ -84,6 +84,7 @@ class ChangeListener:
 
     def _change_all(self) -> None:
         self._all_changed = time.monotonic()
+        self._changed.clear()
         self._on_change()
 
 

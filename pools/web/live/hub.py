@@ -23,10 +23,10 @@ MOST_STREAMS_EACH = 100
 BEAT_SECONDS = 3.0
 _ACCESS_CHECK_SECONDS = 3.0
 _PASS_SECONDS = 0.2
-# While a person waits for an answer, the hub rests this many times as long as it works.
-_REST = 2
-# Announcements that come close together are handled in one pass.
-_GATHER_SECONDS = 0.02
+# The hub rests for this share of the time that it worked, and for more while a person waits for an answer.
+# So on a busy machine changes gather, and a page is drawn once for several of them.
+_REST = 0.5
+_REST_FOR_PEOPLE = 2
 # Redrawing text that ages takes at most this share of the time, however many tabs are open.
 _REDRAW_SHARE = 0.005
 
@@ -102,11 +102,13 @@ class StreamHub:
                 check_began = time.monotonic()
                 await self._check(watch)
                 if self._people_waiting:
-                    await asyncio.sleep(min((time.monotonic() - check_began) * _REST, _PASS_SECONDS))
+                    await asyncio.sleep(
+                        min((time.monotonic() - check_began) * _REST_FOR_PEOPLE, _PASS_SECONDS)
+                    )
                 if time.monotonic() - began > _PASS_SECONDS:
                     break
             await self._redraw_one()
-            await asyncio.sleep(_GATHER_SECONDS)
+            await asyncio.sleep(min((time.monotonic() - began) * _REST, _PASS_SECONDS))
             if not due:
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(self._wake.wait(), pause)

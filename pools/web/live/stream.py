@@ -76,7 +76,7 @@ class TabStream:
 
 def _packed(data: object) -> str:
     """JSON, gzipped, in Base64. A stream is not compressed, since a compressor for each would take 300 kB."""
-    return base64.b64encode(gzip.compress(msgspec.json.encode(data), compresslevel=5)).decode()
+    return base64.b64encode(gzip.compress(msgspec.json.encode(data), compresslevel=6)).decode()
 
 
 def _event(name: str, data: object) -> bytes:
