@@ -88,13 +88,15 @@ def test_a_reader_who_touches_nothing_keeps_their_place(page, dashboard, large_p
 def test_a_finding_that_comes_and_goes_moves_nothing_on_a_page_that_fits(page, dashboard, large_pool):
     names = large_pool.names()
     page.set_viewport_size({"width": 1440, "height": 4000})
-    large_pool.kill_node(names[0])
+    large_pool.kill_node(names[17])
     page.goto(dashboard.url + POOL_PATH)
-    expect(page.locator("#findings")).to_be_visible()
+    # The pool may have another finding too: the Nodes that other tests kill come to count as dropping out.
+    finding = page.locator("#findings li", has_text=names[17]).filter(has_not_text="keeps dropping out")
+    expect(finding).to_be_visible()
     box(page, names[5]).hover()
     before = top_of(box(page, names[5]))
     large_pool.restore()
-    expect(page.locator("#findings")).to_have_count(0)
+    expect(finding).to_have_count(0)
     assert top_of(box(page, names[5])) == pytest.approx(before, abs=2)
 
 

@@ -56,7 +56,7 @@ def test_a_list_pasted_while_redis_is_down_is_kept(viewer, local, settings, tmp_
 
 
 def test_redis_keeps_it_when_the_database_cannot_and_with_neither_it_is_shown_at_once(
-    viewer, local, settings, tmp_path
+    transactional_db, viewer, local, settings, tmp_path
 ):
     with failing_database():
         assert ticked(viewer.get(paste(viewer))) == LIST.split()
