@@ -60,7 +60,7 @@ def test_a_stored_section_equals_a_fresh_one_for_that_reader(add_tenant, monkeyp
     scopes = [None, "prod", "hidden-staging", *(each.scope for each in tenants)]
     readers = [signed_in(chance.choice(ROLES), chance.choice(scopes)) for _ in range(6)]
     paths = sorted({path for each in tenants[:2] for path in live_paths(each)}, key=len)
-    shown = 0
+    everywhere, shown = signed_in("operator"), 0
 
     def fresh(reader, path):
         with monkeypatch.context() as alone:
@@ -68,20 +68,31 @@ def test_a_stored_section_equals_a_fresh_one_for_that_reader(add_tenant, monkeyp
             alone.setattr(Audience, "of", lambda self, principal: principal)
             return sections(reader, path)
 
+    def agrees(reader, path):
+        """False if there was no page to compare."""
+        before, stored = fresh(reader, path), sections(reader, path)
+        timed = sections(reader, path, **{"X-Timed-Poll": "true"})
+        # History is saved on another thread, so a page can change between two readings.
+        if before != fresh(reader, path):
+            return False
+        assert stored == timed == before, path
+        return isinstance(stored, list)
+
     for path in [*paths, "/wall/content", "/wall/rollouts/content"]:
-        for reader in chance.choices(readers, k=6):
-            if chance.random() < 0.2:
-                reader.user.grants.all().delete()
-            if chance.random() < 0.3 or not reader.user.grants.exists():
+        for reader in [everywhere, *chance.choices(readers, k=3)]:
+            if reader is not everywhere and chance.random() < 0.5:
+                if chance.random() < 0.5:
+                    reader.user.grants.all().delete()
                 grant(reader.user, chance.choice(ROLES), chance.choice(scopes))
-            if chance.random() < 0.1:
+            if chance.random() < 0.15:
                 chance.choice(tenants).flip_a_node()
-            before, stored = fresh(reader, path), sections(reader, path)
-            timed = sections(reader, path, **{"X-Timed-Poll": "true"})
-            # History is saved on another thread, so a page can change between two readings.
-            if before == fresh(reader, path):
-                assert stored == timed == before, path
-                shown += isinstance(stored, list)
+            shown += agrees(reader, path)
+            # The same scopes with other roles, which is where a section could be shared too widely.
+            for each in reader.user.grants.all():
+                role = chance.choice(ROLES[1:]) if each.role == "viewer" else "viewer"
+                each.delete()
+                grant(reader.user, role, "/".join(filter(None, [each.management, each.namespace])) or None)
+            shown += agrees(reader, path)
     assert shown > 2 * len(paths)
 
 
