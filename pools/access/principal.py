@@ -1,6 +1,5 @@
 """Who is asking, and what they may see and do."""
 
-import hashlib
 from collections.abc import Sequence
 from typing import Literal
 
@@ -25,11 +24,6 @@ class Principal(msgspec.Struct, frozen=True):
     """They had groups, which count again once the identity provider confirms them."""
     may_approve: bool = False
     """Whether they can be the second person that an approval needs. The role is a separate question."""
-
-    @property
-    def fingerprint(self) -> str:
-        """Changes when the caller's roles or scopes do, so that live pages are rendered again."""
-        return hashlib.sha256(msgspec.json.encode(self.scoped_roles)).hexdigest()[:12]
 
     @property
     def scopes(self) -> frozenset[Scope]:

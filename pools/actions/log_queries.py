@@ -4,10 +4,10 @@ from datetime import datetime, timedelta
 from uuid import UUID
 
 from django import forms
-from django.db import connection
 from django.db.models import Max, Prefetch, Q
 from msgspec.structs import replace
 
+from pools.access.plain_sql import select
 from pools.access.principal import Principal
 from pools.access.roles import Role
 from pools.actions.log_search import containing
@@ -116,13 +116,11 @@ def log_version(principal: Principal) -> object:
 
 def pool_log_version(management: str, namespace: str, kind: str, name: str) -> int:
     """Plain SQL: every open tab asks at each poll, and building the query cost far more than running it."""
-    with connection.cursor() as cursor:
-        cursor.execute(
-            "SELECT COUNT(*) FROM actions_entry JOIN actions_action ON actions_action.id = action_id"
-            " WHERE management = %s AND namespace = %s AND pool_kind = %s AND pool_name = %s",
-            [management, namespace, kind, name],
-        )
-        return int(cursor.fetchone()[0])
+    sql = (
+        "SELECT COUNT(*) FROM actions_entry JOIN actions_action ON actions_action.id = action_id"
+        " WHERE management = %s AND namespace = %s AND pool_kind = %s AND pool_name = %s"
+    )
+    return int(select(sql, management, namespace, kind, name)[0][0])
 
 
 def open_rollout(management: str, records: PoolRecords) -> Action | None:

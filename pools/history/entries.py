@@ -46,8 +46,6 @@ def save_entries(entries: Iterable[NewEntry], *, correct: bool = False) -> None:
     remaining = iter(entries)
     while chunk := list(islice(remaining, CHUNK)):
         save_places(each.location for each in chunk)
-        for management, namespace in {(each.location.management, each.location.namespace) for each in chunk}:
-            publish_change("history", management, [namespace])
         HistoryEntry.objects.bulk_create(
             map(_row, chunk),
             ignore_conflicts=not correct,
@@ -55,6 +53,8 @@ def save_entries(entries: Iterable[NewEntry], *, correct: bool = False) -> None:
             unique_fields=["key"] if correct else None,
             update_fields=["at", "after", "text", "by", "data", "place"] if correct else None,
         )
+        for management, namespace in {(each.location.management, each.location.namespace) for each in chunk}:
+            publish_change("history", management, [namespace])
 
 
 def save_places(places: Iterable[Location]) -> None:

@@ -60,14 +60,14 @@ def _save_in_parts(management: str, batch: HistoryBatch) -> None:
 
 def _save_whole(management: str, batch: HistoryBatch) -> None:
     """The times with live data go last, so that they never vouch for rows that are not stored."""
-    backlog, first = problems.Backlog(batch), True
+    backlog, namespaces, first = problems.Backlog(batch), batch.namespaces(), True
     while True:
         with transaction.atomic():
             lock_until_commit("history", management)
             if first:
                 machines.save(management, batch)
                 rollouts.save(management, batch)
-            publish_change("history", management, batch.namespaces())
+            publish_change("history", management, namespaces)
             if backlog.save_some(SECONDS_AT_ONCE):
                 for start, end in batch.watches.items():
                     _save_watch(management, start, end)

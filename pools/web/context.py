@@ -10,6 +10,7 @@ from markupsafe import Markup
 
 from pools.fleet.labels import labels_in, likely_typos
 from pools.fleet.selector import MAX_SELECTOR, SelectorError
+from pools.web import kept_forms
 from pools.web.links import route_url
 from pools.web.visit import Visit, visit_of
 
@@ -66,7 +67,7 @@ def _navigation(request: HttpRequest) -> list[dict[str, object]]:
 def _selector_box(visit: Visit) -> dict[str, Any]:
     """For parts/_selector.html. It reads the fleet, so it is made only for a page that shows it."""
     others = visit.query.copy()
-    for name in ("selector", "page", "kept"):
+    for name in ("selector", "page", kept_forms.PARAMETER):
         others.pop(name, None)
     box = {
         "text": visit.selector_text,

@@ -61,7 +61,7 @@ def test_loading_again_sees_lost_grants_and_disabled_accounts():
     Grant.objects.update(role="viewer")
     after = load_principal(before.id)
     assert after.role_in("prod", "shop") is Role.VIEWER
-    assert after.fingerprint != before.fingerprint
+    assert after.scoped_roles != before.scoped_roles
     User.objects.update(is_active=False)
     assert load_principal(before.id) is None
 
