@@ -104,23 +104,25 @@ def plan_for(principal: Principal, action: Action) -> Plan:
 
 
 def log_version(principal: Principal) -> object:
-    """A value that changes with the log in scope, since every change to an action adds a timeline entry."""
+    """Changes with the log in scope. Every change adds an entry, except progress past the entries' limit."""
+    actions, entries = visible(principal), Entry.objects.all()
+    unfinished = dict(actions.filter(state__in=OPEN_STATES).order_by().values_list("id", "outcome"))
     if principal.scope_filter():
         # Only open and new actions change, and reading the rest would grow with the log.
-        actions = visible(principal).values_list("id", flat=True)
-        unfinished = sorted(actions.filter(state__in=OPEN_STATES).order_by())
-        newest = visible(principal).logged().order_by("-at").values_list("id", flat=True)[:_NEWEST]
-        return unfinished, Entry.objects.filter(action__in=[*unfinished, *newest]).aggregate(Max("id"))
-    return Entry.objects.aggregate(Max("id"))
+        newest = actions.logged().order_by("-at").values_list("id", flat=True)[:_NEWEST]
+        entries = entries.filter(action__in=[*unfinished, *newest])
+    return unfinished, entries.aggregate(Max("id"))
 
 
-def pool_log_version(management: str, namespace: str, kind: str, name: str) -> int:
-    """Plain SQL: every open tab asks at each poll, and building the query cost far more than running it."""
+def pool_log_version(management: str, namespace: str, kind: str, name: str) -> frozenset[object]:
+    """As `log_version`, and empty for a pool with no actions."""
+    # Every open tab asks at each poll, and building the query cost far more than running it.
     sql = (
-        "SELECT COUNT(*) FROM actions_entry JOIN actions_action ON actions_action.id = action_id"
-        " WHERE management = %s AND namespace = %s AND pool_kind = %s AND pool_name = %s"
+        "SELECT CASE WHEN finished_at IS NULL THEN outcome END, COUNT(*)"
+        " FROM actions_entry JOIN actions_action ON actions_action.id = action_id"
+        " WHERE management = %s AND namespace = %s AND pool_kind = %s AND pool_name = %s GROUP BY 1"
     )
-    return int(select(sql, management, namespace, kind, name)[0][0])
+    return frozenset(select(sql, management, namespace, kind, name))
 
 
 def open_rollout(management: str, records: PoolRecords) -> Action | None:

@@ -55,5 +55,5 @@ def problems_input(view: FleetView) -> Input:
 
 
 def pool_log_input(management: str, key: PoolKey) -> Input:
-    """The actions on one pool. The digest is the number of their entries."""
+    """The actions on one pool. The digest is empty if there are none."""
     return Input(topics_within("actions", management, key.namespace), pool_log_version(management, *key))
