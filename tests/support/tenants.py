@@ -16,7 +16,6 @@ from tests.support.objects import CORE, Fleet, ago, put, set_condition
 from tests.support.people import account, bearer
 from tests.support.problems import kubelet_says
 from tests.support.routes import scale
-from tests.support.waiting import wait_for
 from topology.records import Unseen
 
 
@@ -41,11 +40,13 @@ class Tenant:
         # A cause of its own, since a shared problem has one ID for all who have a part in it.
         # It is hours old, so that its age reads the same from one minute to the next.
         kubelet_says(fleet.machines(raw)[0], now - timedelta(hours=3), self.words)
-        mirror.put(*fleet.objects, blind, now=now)
+        mirror.put(*fleet.objects, blind, now=now).store()
         self._mirror, self._machine, self._is_ready = mirror, fleet.machines(raw)[1], True
-        wait_for(lambda: self._upgrade(mirror, raw, version))
+        put(raw, "spec.template.spec.version", version)
+        mirror.put(raw).store()
+        self.names["rollout"] = Rollout.objects.get(name=pool).id
         Delivery.objects.create(key=name, management=mirror.name, namespace=namespace, event=name, due=None)
-        self.names["problem"] = wait_for(Fault.objects.filter(place__cluster=name).first).problem
+        self.names["problem"] = Fault.objects.filter(place__cluster=name).first().problem
         self._campaign(name)
         self.renew_access()
 
@@ -61,13 +62,6 @@ class Tenant:
             number=1, wave=1, kind="machinepool", name=pool, verb="rollout", gitops=flux, **where
         )
         self.names["campaign"] = campaign.id
-
-    def _upgrade(self, mirror, pool, version):
-        put(pool, "spec.template.spec.version", version)
-        mirror.put(pool).flush()
-        rollout = Rollout.objects.filter(name=self.names["pool"]).first()
-        self.names["rollout"] = rollout and rollout.id
-        return rollout
 
     def _act(self, name):
         script = Client(headers=bearer("operator", self.scope, name=f"{name}-script"))
@@ -87,9 +81,13 @@ class Tenant:
         self.names |= {"action": plan["id"], "own_plan": pause["id"]}
 
     def flip_a_node(self):
+        """History lacks it until `record`."""
         self._is_ready = not self._is_ready
         set_condition(self._machine, "NodeReady", str(self._is_ready), since=ago(hours=3))
-        self._mirror.put(self._machine).flush()
+        self._mirror.put(self._machine, now=datetime.now(UTC))
+
+    def record(self):
+        self._mirror.store()
 
     def renew_access(self):
         """Admins use these up."""
@@ -110,12 +108,15 @@ class Tenant:
 @pytest.fixture
 def add_tenant(mirrored, api_server, namespace, transactional_db):
     """Each other tenant shares either the home tenant's management cluster, or its namespace's name."""
-    mirrors = {name: mirrored(name, api_server, history=True) for name in ("prod", "hidden-staging")}
+    # History is saved in the test's thread, so that no page changes between two readings.
+    mirrors = {name: mirrored(name, api_server) for name in ("prod", "hidden-staging")}
+    for each in mirrors.values():
+        each.beat()
     places = {
         "home": (mirrors["prod"], api_server, namespace, "home", 3, "v1.34.1"),
         "neighbour": (mirrors["prod"], api_server, api_server.new_namespace(), "hidden-bank", 5, "v1.35.7"),
         "namesake": (mirrors["hidden-staging"], api_server, namespace, "hidden-twin", 6, "v1.36.9"),
     }
-    # The mirror's clock stands still, so that no finding appears between two readings.
+    # The mirror's clock moves only when a Node flips, so that no finding appears between two readings.
     now = datetime.now(UTC)
     return lambda which: Tenant(*places[which], class_namespace=namespace, now=now)

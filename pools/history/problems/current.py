@@ -32,6 +32,12 @@ def unrecorded(view: FleetView, stored: Sequence[Problem], management: str = "")
     return sorted(map(Reach, groups.values()), key=lambda each: each.urgency)
 
 
+def unrecorded_version(view: FleetView) -> object:
+    """Changes when the mirror's side of `unrecorded` does. A controller's faults are in the statuses."""
+    rows: Iterable[PoolRow | ClusterRow] = (*view.fleet.pools, *view.fleet.clusters)
+    return [(row.management, row.summary.findings) for row in rows if row.summary.faults_digest]
+
+
 def _recorded(stored: Iterable[Problem]) -> dict[object, list[ShownFault]]:
     by_place: dict[object, list[ShownFault]] = defaultdict(list)
     for problem in stored:

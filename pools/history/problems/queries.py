@@ -16,6 +16,9 @@ from pools.history.problems.problem import Problem, ShownFault
 from pools.history.queries import in_view
 from topology.records import PoolKey
 
+# More than one, since the clocks of management clusters' workers can differ.
+_LATEST_CLOSED = 50
+
 
 def opened_since(clusters: Iterable[tuple[str, str, str]], since: datetime) -> QuerySet[Fault]:
     """What was seen to open, reopen or worsen since then, in these (management, namespace, cluster).
@@ -96,8 +99,14 @@ def _in_its_burst(faults: QuerySet[Fault], problem_id: int) -> list[Fault]:
 
 
 def problems_version(view: FleetView) -> object:
-    """Changes when a problem in view does."""
+    """Changes when an open problem in view does."""
     return sum(row.stamp or id for id, row in open_faults(view).items() if row.closed_at is None)
+
+
+def closed_version(view: FleetView) -> object:
+    """Changes when a fault in view ends, even one that opened since this was last read."""
+    latest = _faults(view).filter(closed_at__isnull=False).order_by("-closed_at")
+    return set(latest.values_list("stamp", flat=True)[:_LATEST_CLOSED])
 
 
 def _faults(

@@ -17,7 +17,7 @@ from pools.fleet.problems import place_order
 from pools.fleet.view import FleetView
 from pools.history.problems import acknowledging, queries
 from pools.history.problems.attention import CurrentProblem
-from pools.history.problems.current import unrecorded
+from pools.history.problems.current import unrecorded, unrecorded_version
 from pools.web.errors import status_of
 from pools.web.live import inputs
 from pools.web.live.pages import Declared, live_page
@@ -80,21 +80,19 @@ def page(visit: Visit) -> Declared:
             "page": longer,
         }
 
-    # While nothing is recorded, the page follows the mirror.
-    mirror = inputs.fleet_input(view) if view.database_outage else inputs.states_input(statuses)
-    return [Section("problems/list.html", [mirror, _problems_input(view)], context)]
+    mirror = Input(inputs.in_scope(view, "mirror"), None if at else unrecorded_version(view))
+    return [Section("problems/list.html", [mirror, *_recorded_inputs(view)], context)]
 
 
 @live_page(Audience.ROLES)
 def detail(visit: Visit, id: str) -> Declared:
-    view = visit.view
-    shown = [inputs.states_input(view.statuses()), _problems_input(view)]
-    return [Section("problems/page.html", shown, lambda: _detail(visit, id))]
+    return [Section("problems/page.html", _recorded_inputs(visit.view), lambda: _detail(visit, id))]
 
 
-def _problems_input(view: FleetView) -> Input:
-    """These pages also show closed problems, and those that are not yet recorded."""
-    return inputs.problems_input(view)._replace(exact=False)
+def _recorded_inputs(view: FleetView) -> list[Input]:
+    # Older faults expire unannounced, and a next step's button also depends on its pool.
+    closed = Input(inputs.in_scope(view, "history"), queries.closed_version(view), exact=False)
+    return [inputs.states_input(view.statuses()), inputs.problems_input(view), closed]
 
 
 @require_POST

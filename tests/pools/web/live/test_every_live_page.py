@@ -2,10 +2,16 @@
 
 import random
 import re
+from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
+from unittest import mock
 
+import pytest
 import redis
 
 from pools.access.principal import principal_of_user
+from pools.actions import log_writer
+from pools.actions.models import Action
 from pools.web.live import store
 from pools.web.live.rendering import revision_of
 from pools.web.live.sections import Audience
@@ -18,6 +24,14 @@ from topology.mirror.topics import CHANGES
 
 ROLES = ["viewer", "on-call", "operator", "admin"]
 TIMES = re.compile(r'data-digest="\w+"|\d\d:\d\d:\d\d(\.\d+)?|\d+ (second|minute)s?')
+
+
+@pytest.fixture(autouse=True)
+def pages_do_not_age(monkeypatch):
+    """Text that follows the clock is redrawn by a timer, which would hide a missing input."""
+    now = datetime.now(UTC) + timedelta(minutes=10)
+    monkeypatch.setattr("pools.fleet.view.datetime", SimpleNamespace(now=lambda zone: now))
+    monkeypatch.setattr(store, "REDRAW_SECONDS", 10**9)
 
 
 def live_paths(tenant):
@@ -41,12 +55,10 @@ def sections(client, path, **headers):
     )
 
 
-def test_a_stream_sees_each_page_as_a_poll_does_and_no_other_tenant_moves_it(add_tenant, monkeypatch):  # noqa: F811
-    monkeypatch.setattr(store, "REDRAW_SECONDS", 10**9)
+def test_a_stream_sees_each_page_as_a_poll_does_and_no_other_tenant_moves_it(add_tenant):  # noqa: F811
     home = add_tenant("home")
     client = signed_in("operator", home.scope)
-    # The upgrade report follows the clock.
-    paths = [path for path in live_paths(home) if path != "/rollouts/upgrade"]
+    paths = live_paths(home)
     polled = {path: client.get(path, headers={"X-Revision": "none"})["X-Revision"] for path in paths}
     assert {"/", "/activity", "/timeline", "/problems", "/rollouts"} <= polled.keys()
     add_tenant("neighbour")
@@ -54,29 +66,23 @@ def test_a_stream_sees_each_page_as_a_poll_does_and_no_other_tenant_moves_it(add
     assert {path: revision_of(drawn(path, client).renderings) for path in paths} == polled
 
 
+def fresh_and_stored_agree(monkeypatch, reader, path):
+    """Asserts it, for an update and for a timed poll. False if there was no page to compare."""
+    with monkeypatch.context() as alone:
+        alone.setattr(store, "store", store.SectionStore())
+        alone.setattr(Audience, "of", lambda self, principal: principal)
+        fresh = sections(reader, path)
+    assert sections(reader, path) == fresh, path
+    assert sections(reader, path, **{"X-Timed-Poll": "true"}) == fresh, path
+    return isinstance(fresh, list)
+
+
 def test_a_stored_section_equals_a_fresh_one_for_that_reader(add_tenant, monkeypatch):  # noqa: F811
-    monkeypatch.setattr(store, "REDRAW_SECONDS", 10**9)
     chance, tenants = random.Random(0), [add_tenant(each) for each in ("home", "neighbour", "namesake")]
     scopes = [None, "prod", "hidden-staging", *(each.scope for each in tenants)]
     readers = [signed_in(chance.choice(ROLES), chance.choice(scopes)) for _ in range(6)]
-    paths = sorted({path for each in tenants[:2] for path in live_paths(each)}, key=len)
+    paths = list(dict.fromkeys(path for each in tenants[:2] for path in live_paths(each)))
     everywhere, shown = signed_in("operator"), 0
-
-    def fresh(reader, path):
-        with monkeypatch.context() as alone:
-            alone.setattr(store, "store", store.SectionStore())
-            alone.setattr(Audience, "of", lambda self, principal: principal)
-            return sections(reader, path)
-
-    def agrees(reader, path):
-        """False if there was no page to compare."""
-        before, stored = fresh(reader, path), sections(reader, path)
-        timed = sections(reader, path, **{"X-Timed-Poll": "true"})
-        # History is saved on another thread, so a page can change between two readings.
-        if before != fresh(reader, path):
-            return False
-        assert stored == timed == before, path
-        return isinstance(stored, list)
 
     for path in [*paths, "/wall/content", "/wall/rollouts/content"]:
         for reader in [everywhere, *chance.choices(readers, k=3)]:
@@ -86,14 +92,27 @@ def test_a_stored_section_equals_a_fresh_one_for_that_reader(add_tenant, monkeyp
                 grant(reader.user, chance.choice(ROLES), chance.choice(scopes))
             if chance.random() < 0.15:
                 chance.choice(tenants).flip_a_node()
-            shown += agrees(reader, path)
+            if chance.random() < 0.3:
+                chance.choice(tenants).record()
+            shown += fresh_and_stored_agree(monkeypatch, reader, path)
             # The same scopes with other roles, which is where a section could be shared too widely.
             for each in reader.user.grants.all():
                 role = chance.choice(ROLES[1:]) if each.role == "viewer" else "viewer"
                 each.delete()
                 grant(reader.user, role, "/".join(filter(None, [each.management, each.namespace])) or None)
-            shown += agrees(reader, path)
+            shown += fresh_and_stored_agree(monkeypatch, reader, path)
     assert shown > 2 * len(paths)
+
+
+def test_a_stored_section_follows_a_fault_before_and_after_history_records_it(add_tenant, monkeypatch):  # noqa: F811
+    home, reader = add_tenant("home"), signed_in("operator")
+    paths, flip, record = [*live_paths(home), "/wall/content"], home.flip_a_node, home.record
+    comes_and_goes = [flip, record, flip, record]
+    for steps in ([], *([each] for each in comes_and_goes), comes_and_goes):
+        for step in steps:
+            step()
+        for path in paths:
+            fresh_and_stored_agree(monkeypatch, reader, path)
 
 
 def _act(tenant, client):
@@ -102,16 +121,32 @@ def _act(tenant, client):
     client.post(f"/api/v1/actions/{plan['id']}/confirm", answers, "application/json")
 
 
+def _report_progress_past_the_limit(tenant, client):
+    with mock.patch.object(log_writer, "MAX_PROGRESS_ENTRIES", 0):
+        log_writer.report(Action.objects.get(pk=tenant.names["action"]), "7 of 8 are ready.")
+
+
 WRITES = {
     "a Node": lambda tenant, client: tenant.flip_a_node(),
+    "its record": lambda tenant, client: tenant.record(),
     "an acknowledgement": lambda tenant, client: client.post(
         tenant.fill("/problems/{problem}/acknowledge"), {"note": "Looking"}
     ),
+    "progress": _report_progress_past_the_limit,
     "an action": _act,
     "a campaign": lambda tenant, client: client.post(
         tenant.fill("/campaigns/{campaign}"), {"control": "cancel", "reason": "Enough"}
     ),
 }
+
+
+def test_a_stored_section_follows_each_write(add_tenant, monkeypatch):  # noqa: F811
+    home = add_tenant("home")
+    client, paths = signed_in("operator", home.scope), [*live_paths(home), "/wall/rollouts/content"]
+    for write in [lambda tenant, client: None, *WRITES.values()]:
+        write(home, client)
+        for path in paths:
+            fresh_and_stored_agree(monkeypatch, client, path)
 
 
 def test_each_write_announces_a_topic_of_every_page_that_shows_it(add_tenant, redis_url, monkeypatch):  # noqa: F811
