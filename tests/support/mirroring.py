@@ -25,6 +25,7 @@ from tests.support.waiting import wait_for
 from topology.graph.index import Index
 from topology.kube.errors import NotFound
 from topology.mirror import leases, status, writer
+from topology.mirror.keys import Keys
 from topology.mirror.kinds import discover, referred_to
 from topology.mirror.leases import Lease
 from topology.mirror.packing import unpack
@@ -121,6 +122,18 @@ class RunningMirror:
     def stop(self):
         self._stop.set()
         self._thread.join()
+
+
+def contents(redis, name):
+    """All that is stored for a management cluster, bar its bookkeeping."""
+    prefix = Keys(name).meta.removesuffix("meta").encode()
+    return {
+        key.removeprefix(prefix): sorted(redis.zrange(key, 0, -1))
+        if b"journal" in key
+        else redis.hgetall(key)
+        for key in redis.keys(prefix + b"*")
+        if not key.endswith((b":meta", b":lease", b":revisions", b":removed"))
+    }
 
 
 def differences(redis, name, client, namespaces=()):

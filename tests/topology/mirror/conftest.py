@@ -6,7 +6,7 @@ import pytest
 import redis as redis_py
 
 from tests.support.mirroring import differences
-from tests.support.objects import NOW
+from tests.support.objects import NOW, Fleet
 from tests.support.waiting import wait_for
 from topology.graph.joined import ClusterRecords
 from topology.kube.client import Client
@@ -47,6 +47,15 @@ class DefaultingWriter(Writer):
 def redis(redis_url):
     with redis_py.from_url(redis_url) as client:
         yield client
+
+
+@pytest.fixture
+def fleet():
+    fleet = Fleet()
+    fleet.control_plane()
+    fleet.deployment("web", 3)
+    fleet.machine_pool("workers", replicas=2)
+    return fleet
 
 
 @pytest.fixture
