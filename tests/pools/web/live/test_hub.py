@@ -101,7 +101,10 @@ def test_a_tab_with_a_newer_page_is_never_sent_the_last_update(views):
     asyncio.run(join_ahead())
 
 
-def test_the_clock_redraws_the_most_followed_region_first_and_then_rests(views):
+def test_the_clock_redraws_the_most_followed_region_first_and_then_rests(views, monkeypatch):
+    # After a very quick redraw the rest would be over within one pause of a busy machine.
+    monkeypatch.setattr(hub, "_REDRAW_SHARE", 1e-9)
+
     async def drawn_again():
         with contextlib.closing(hub.StreamHub()) as streams:
             tabs = [join(streams, url) for url in ("/lonely", "/crowded", "/crowded")]
