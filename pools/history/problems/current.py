@@ -35,7 +35,11 @@ def unrecorded(view: FleetView, stored: Sequence[Problem], management: str = "")
 def unrecorded_version(view: FleetView) -> object:
     """Changes when the mirror's side of `unrecorded` does. A controller's faults are in the statuses."""
     rows: Iterable[PoolRow | ClusterRow] = (*view.fleet.pools, *view.fleet.clusters)
-    return [(row.management, row.summary.findings) for row in rows if row.summary.faults_digest]
+    return [
+        (row.management, digest, row.summary.findings)
+        for row in rows
+        if (digest := row.summary.faults_digest)
+    ]
 
 
 def _recorded(stored: Iterable[Problem]) -> dict[object, list[ShownFault]]:

@@ -251,6 +251,22 @@ def test_what_history_has_not_recorded_is_listed_from_the_mirror(db, mirrored):
     assert "Not acknowledged as it is now" in text_of(viewer.get("/"))
 
 
+def test_an_open_page_follows_an_unrecorded_fault_that_changes_no_words(db, mirrored):
+    fleet, viewer, now = Fleet(), signed_in("viewer"), datetime.now(UTC)
+    *dead, last, other = fleet.machines(fleet.deployment("web", 31))
+    for each in (*dead, last):
+        kill_node(each, now)
+    mirror = mirrored().load(fleet.objects, now)
+    Worker(now=now).see(fleet.objects, 0)
+    page = viewer.get("/problems")
+    assert "Not recorded yet" not in page.text
+
+    revive(last, now)
+    kill_node(other, now)
+    mirror.put(last, other)
+    assert "Not recorded yet" in viewer.get("/problems", headers={"X-Revision": page["X-Revision"]}).text
+
+
 def test_a_cluster_that_only_a_pools_label_selects_is_not_called_unrecorded(morning, mirrored):
     morning.lab.find("MachineDeployment", "gpu")["metadata"]["labels"]["team"] = "ml"
     mirrored().load(morning.objects)
