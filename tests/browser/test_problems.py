@@ -3,12 +3,20 @@
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
+import pytest
 from playwright.sync_api import expect
 
 from capi_dashboard.demo.keys import DEAD_NODE
 from tests.support.browser import strict_page
 
 ZONE = "Asia/Kolkata"
+UPDATE = """(text) => {
+  const fresh = main.cloneNode(true);
+  fresh.querySelector("#unrecorded")?.remove();
+  const card = `<section class="card" id="unrecorded">${text}</section>`;
+  if (text) fresh.querySelector("#open").insertAdjacentHTML("beforebegin", card);
+  htmx.swap(main, fresh.innerHTML, { swapStyle: "morph" }, { contextElement: main });
+}"""
 
 
 def test_on_call_silences_a_problem_until_a_time_on_their_own_clock(dashboard, browser):
@@ -55,3 +63,39 @@ def test_a_node_that_dies_while_a_note_is_typed_is_not_acknowledged(dashboard, b
             for name in names:
                 set_dead(name, None)
         expect(page.locator(".subtitle")).to_contain_text("Closed")
+
+
+def test_what_is_not_recorded_yet_comes_above_the_open_problems_only_if_it_lasts(operator, dashboard):
+    page, card = operator, operator.locator("#unrecorded")
+    # The test makes every update, and moves the clock.
+    page.route(
+        lambda url: "/static/" not in url,
+        lambda route: (
+            route.fallback() if route.request.is_navigation_request() else route.fulfill(status=204)
+        ),
+    )
+    page.clock.install(time=0)
+    page.goto(f"{dashboard.url}/problems")
+    page.clock.pause_at(3600)
+
+    def update(unrecorded, then_ms):
+        page.evaluate(UPDATE, unrecorded)
+        page.clock.run_for(then_ms)
+
+    update("", 0)
+    update("one", 2000)
+    expect(card).to_have_count(0)
+    update("", 2000)
+    expect(card).to_have_count(0)
+
+    page.locator("#open summary").first.click()
+    note = page.locator("details[open]").get_by_label("Note")
+    note.fill("Looking")
+    top = note.bounding_box()["y"]
+    update("one", 2000)
+    update("two", 1000)
+    expect(card).to_have_text("two")
+    update("three", 0)
+    expect(card).to_have_text("three")
+    expect(note).to_have_value("Looking")
+    assert note.bounding_box()["y"] == pytest.approx(top, abs=2)
