@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import cached_property
 from uuid import UUID
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 from msgspec import Struct
 from redis import RedisError
 
@@ -72,6 +72,14 @@ def visible_campaigns(view: FleetView) -> QuerySet[Campaign]:
     if not view.selector:
         chosen |= Q(author_id=view.principal.id, confirmed_at=None)
     return Campaign.objects.filter(chosen)
+
+
+def unfinished_version(view: FleetView) -> object:
+    """Changes with the state, cause or tally of a campaign under way. Its timeline omits some."""
+    campaigns = visible_campaigns(view).filter(state__in=UNFINISHED).values_list("pk", "state", "cause")
+    found = {pk: shown for pk, *shown in campaigns}
+    steps = CampaignStep.objects.filter(view.principal.scope_filter(), campaign__in=found)
+    return found, set(steps.values_list("campaign", "state").annotate(Count("id")))
 
 
 def load_campaign(view: FleetView, campaign_id: UUID) -> "CampaignPart":

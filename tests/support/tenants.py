@@ -41,7 +41,7 @@ class Tenant:
         # It is hours old, so that its age reads the same from one minute to the next.
         kubelet_says(fleet.machines(raw)[0], now - timedelta(hours=3), self.words)
         mirror.put(*fleet.objects, blind, now=now).store()
-        self._mirror, self._machine, self._is_ready = mirror, fleet.machines(raw)[1], True
+        self.mirror, self._machine, self._is_ready = mirror, fleet.machines(raw)[1], True
         put(raw, "spec.template.spec.version", version)
         mirror.put(raw).store()
         self.names["rollout"] = Rollout.objects.get(name=pool).id
@@ -84,10 +84,14 @@ class Tenant:
         """History lacks it until `record`."""
         self._is_ready = not self._is_ready
         set_condition(self._machine, "NodeReady", str(self._is_ready), since=ago(hours=3))
-        self._mirror.put(self._machine, now=datetime.now(UTC))
+        self.mirror.put(self._machine, now=datetime.now(UTC))
+
+    def stall_the_rollout(self):
+        """History lacks it until `record`."""
+        self.mirror.commit(datetime.now(UTC) + timedelta(hours=3))
 
     def record(self):
-        self._mirror.store()
+        self.mirror.store()
 
     def renew_access(self):
         """Admins use these up."""

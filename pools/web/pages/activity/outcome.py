@@ -26,7 +26,7 @@ from pools.web.live.sections import Audience, Input, Section
 from pools.web.visit import Visit, view_of
 from topology.graph.joined import PoolRecords
 from topology.mirror.reader import PoolData
-from topology.mirror.topics import holder_topic, topics_within
+from topology.mirror.topics import STATES, holder_topic, topics_within
 from topology.records import ClusterKey
 
 # After this, the state of the pool's machines no longer reflects this action.
@@ -136,7 +136,7 @@ def _is_watched(action: Action, now: datetime) -> bool:
 def _action_input(view: FleetView, action: Action) -> Input:
     topics, pool = topics_within("actions", action.management, action.namespace), None
     if action.plan.pool:
-        topics.add(holder_topic(action.management, action.plan.pool))
+        topics |= {STATES, holder_topic(action.management, action.plan.pool)}
     if found := _live_pool(view, action):
         pool = found.revision
     return Input(topics, (action.state, action.outcome, action.timeline.count(), pool), exact=False)

@@ -77,10 +77,13 @@ def _progress(visit: Visit, part: CampaignPart) -> list[Section]:
             "reason": "",
         }
 
-    digest = campaign.revision, campaign.cause, campaign.timeline.count(), part.sign_in_due
-    stored = Input(topics_within("campaigns"), digest, exact=False)
-    fleet = inputs.fleet_input(view) if statuses else Input((), statuses)
-    return [Section("campaigns/page.html", [stored, fleet], context)]
+    steps = [(each.state, each.message) for each in part.steps]
+    digest = campaign.revision, campaign.state, campaign.cause, campaign.timeline.count(), steps
+    shown = [Input(topics_within("campaigns"), (digest, part.sign_in_due), exact=False)]
+    shown += [inputs.states_input(statuses), inputs.fleet_input(view)] if statuses else [Input((), statuses)]
+    if campaign.state == CampaignState.HALTED:
+        shown.append(Input(inputs.in_scope(view, "history"), part.other_problems))
+    return [Section("campaigns/page.html", shown, context)]
 
 
 def _refused_reason(request: HttpRequest) -> str:

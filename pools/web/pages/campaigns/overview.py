@@ -7,7 +7,7 @@ from django.db.models import Max
 
 from pools.campaigns.models import CampaignEntry
 from pools.campaigns.states import UNFINISHED, CampaignState
-from pools.campaigns.visibility import CampaignPart, visible_campaigns
+from pools.campaigns.visibility import CampaignPart, unfinished_version, visible_campaigns
 from pools.web.live.pages import Declared, live_page
 from pools.web.live.sections import Audience, Input, Section
 from pools.web.visit import Visit
@@ -33,6 +33,7 @@ def page(visit: Visit) -> Declared:
             "page": shown,
         }
 
-    # Whatever happens to a campaign adds a line to its timeline.
+    # A campaign that began and ended between two checks has still added to its timeline.
     latest = CampaignEntry.objects.filter(campaign__in=found).aggregate(Max("id"))
-    return [Section("campaigns/list.html", [Input(topics_within("campaigns"), latest, exact=False)], context)]
+    stored = Input(topics_within("campaigns"), (latest, unfinished_version(view)), exact=False)
+    return [Section("campaigns/list.html", [stored], context)]

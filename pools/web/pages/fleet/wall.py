@@ -17,7 +17,7 @@ from django.views.decorators.http import require_safe
 from pools.access.principal import principal_of
 from pools.access.roles import Role
 from pools.campaigns.states import UNFINISHED, CampaignState
-from pools.campaigns.visibility import CampaignPart, visible_campaigns
+from pools.campaigns.visibility import CampaignPart, unfinished_version, visible_campaigns
 from pools.fleet.clusters import order_clusters, overviews_of
 from pools.fleet.connections import management_names
 from pools.fleet.contents import Fleet, not_live, partly_read, stopped_controllers
@@ -101,8 +101,7 @@ def _section(view: FleetView, template: str, details: Callable[[FleetView], dict
         shared = {"fleet": view.fleet, "gaps": _gaps(view.fleet), "scopes": _narrow_scopes(view)}
         return shared | details(view)
 
-    states = list(visible_campaigns(view).filter(state__in=UNFINISHED).values_list("pk", "state"))
-    campaigns = Input(topics_within("campaigns"), states, exact=False)
+    campaigns = Input(topics_within("campaigns"), unfinished_version(view), exact=False)
     return Section(template, [inputs.fleet_input(view), inputs.problems_input(view), campaigns], context)
 
 

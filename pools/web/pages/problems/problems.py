@@ -24,6 +24,7 @@ from pools.web.live.pages import Declared, live_page
 from pools.web.live.sections import Audience, Input, Section
 from pools.web.pages.problems.rows import ProblemRow
 from pools.web.visit import Visit, view_of, visit_of
+from topology.mirror.status import ManagementStatus
 
 PAGE_SIZE = 50
 _PERIODS = {
@@ -81,18 +82,19 @@ def page(visit: Visit) -> Declared:
         }
 
     mirror = Input(inputs.in_scope(view, "mirror"), None if at else unrecorded_version(view))
-    return [Section("problems/list.html", [mirror, *_recorded_inputs(view)], context)]
+    return [Section("problems/list.html", [mirror, *_recorded_inputs(view, statuses)], context)]
 
 
 @live_page(Audience.ROLES)
 def detail(visit: Visit, id: str) -> Declared:
-    return [Section("problems/page.html", _recorded_inputs(visit.view), lambda: _detail(visit, id))]
+    shown = _recorded_inputs(visit.view, visit.view.statuses())
+    return [Section("problems/page.html", shown, lambda: _detail(visit, id))]
 
 
-def _recorded_inputs(view: FleetView) -> list[Input]:
+def _recorded_inputs(view: FleetView, statuses: list[ManagementStatus]) -> list[Input]:
     # Older faults expire unannounced, and a next step's button also depends on its pool.
     closed = Input(inputs.in_scope(view, "history"), queries.closed_version(view), exact=False)
-    return [inputs.states_input(view.statuses()), inputs.problems_input(view), closed]
+    return [inputs.states_input(statuses), inputs.problems_input(view), closed]
 
 
 @require_POST

@@ -23,10 +23,11 @@ from topology.mirror.topics import holder_topic, topics_within
 def page(visit: Visit, id: str) -> Declared:
     view = visit.view
     rollout = load_rollout(view, id)
-    today = _pool_today(view, rollout)
+    states = inputs.states_input([] if rollout.ended_at else view.statuses())
+    today, current = _pool_today(view, rollout), status_of(view, rollout)
 
     def context() -> dict[str, Any]:
-        current, rollout_record, now = status_of(view, rollout), rollout.record, view.now
+        rollout_record, now = rollout.record, view.now
         end = rollout.ended_at or (now if current.live else rollout.observed_at)
         unwatched = gaps(rollout.management, rollout.started_at, rollout.ended_at or now)
         forecast = current.progress.forecast
@@ -53,8 +54,7 @@ def page(visit: Visit, id: str) -> Declared:
 
     topics = topics_within("history", rollout.management, rollout.namespace)
     topics.add(holder_topic(rollout.management, rollout.key))
-    stored = Input(topics, (rollout.observed_at, rollout.state, today), exact=False)
-    states = inputs.states_input([] if rollout.ended_at else view.statuses())
+    stored = Input(topics, (rollout.observed_at, rollout.state, today, current.progress), exact=False)
     return [Section("rollouts/rollout.html", [stored, states], context)]
 
 

@@ -12,6 +12,10 @@ import redis
 from pools.access.principal import principal_of_user
 from pools.actions import log_writer
 from pools.actions.models import Action
+from pools.campaigns import state_changes
+from pools.campaigns.models import Campaign
+from pools.campaigns.states import CampaignState, StepState
+from pools.fleet.view import FleetView
 from pools.web.live import store
 from pools.web.live.rendering import revision_of
 from pools.web.live.sections import Audience
@@ -20,7 +24,7 @@ from tests.support.people import grant, signed_in
 from tests.support.routes import ROUTES, scale
 from tests.support.tenants import add_tenant  # noqa: F401
 from tests.support.waiting import wait_for
-from topology.mirror.topics import CHANGES
+from topology.mirror.topics import CHANGES, STATES
 
 ROLES = ["viewer", "on-call", "operator", "admin"]
 TIMES = re.compile(r'data-digest="\w+"|\d\d:\d\d:\d\d(\.\d+)?|\d+ (second|minute)s?')
@@ -30,7 +34,8 @@ TIMES = re.compile(r'data-digest="\w+"|\d\d:\d\d:\d\d(\.\d+)?|\d+ (second|minute
 def pages_do_not_age(monkeypatch):
     """Text that follows the clock is redrawn by a timer, which would hide a missing input."""
     now = datetime.now(UTC) + timedelta(minutes=10)
-    monkeypatch.setattr("pools.fleet.view.datetime", SimpleNamespace(now=lambda zone: now))
+    for module in ("pools.fleet.view", "pools.web.formatting"):
+        monkeypatch.setattr(f"{module}.datetime", SimpleNamespace(now=lambda zone: now))
     monkeypatch.setattr(store, "REDRAW_SECONDS", 10**9)
 
 
@@ -113,6 +118,61 @@ def test_a_stored_section_follows_a_fault_before_and_after_history_records_it(ad
             step()
         for path in paths:
             fresh_and_stored_agree(monkeypatch, reader, path)
+
+
+def test_a_rollout_is_followed_while_history_lags(add_tenant, monkeypatch):  # noqa: F811
+    home, reader = add_tenant("home"), signed_in("operator")
+    path = home.fill("/rollouts/{rollout}")
+    assert "Stalled" not in reader.get(path).text
+    home.stall_the_rollout()
+    fresh_and_stored_agree(monkeypatch, reader, path)
+    assert "Stalled" in reader.get(path).text
+
+
+@pytest.mark.parametrize("path", ["/campaigns", "/campaigns/{campaign}", "/wall/rollouts/content"])
+def test_a_campaign_is_followed_with_or_without_a_line_in_its_timeline(add_tenant, monkeypatch, path):  # noqa: F811
+    home, reader = add_tenant("home"), signed_in("operator")
+    campaign = Campaign.objects.get()
+    step = campaign.steps.get()
+    for change, *arguments in [
+        (state_changes.move, campaign, CampaignState.RUNNING),
+        (state_changes.move, campaign, CampaignState.WAITING, "window", "It opens on Monday."),
+        (state_changes.move, campaign, CampaignState.WAITING, "window", "It does not open again."),
+        (state_changes.move, campaign, CampaignState.RUNNING),
+        (state_changes.move_step, step, StepState.RUNNING, "", "1 of 3 are ready."),
+        (state_changes.move_step, step, StepState.RUNNING, "", "No vCPUs are left."),
+        (state_changes.move_step, step, StepState.SUCCEEDED),
+    ]:
+        change(*arguments)
+        assert fresh_and_stored_agree(monkeypatch, reader, home.fill(path))
+
+
+def test_a_halted_campaign_follows_the_problems_that_resuming_would_accept(add_tenant, monkeypatch):  # noqa: F811
+    home, reader = add_tenant("home"), signed_in("operator")
+    campaign = Campaign.objects.get()
+    campaign.steps.update(started_at=datetime.now(UTC))
+    state_changes.move(campaign, CampaignState.HALTED, "sponsor", "Its sponsor has left.")
+    for step in (home.flip_a_node, home.record):
+        step()
+        assert fresh_and_stored_agree(monkeypatch, reader, campaign.get_absolute_url())
+
+
+@pytest.mark.parametrize("path", ["/problems", "/campaigns/{campaign}"])
+def test_data_that_goes_stale_during_a_check_is_not_kept_as_live(add_tenant, monkeypatch, path):  # noqa: F811
+    home, reader, read = add_tenant("home"), signed_in("operator"), FleetView.statuses
+
+    def read_and_fail(view):
+        statuses = read(view)
+        home.mirror.fail()
+        return statuses
+
+    with mock.patch.object(FleetView, "statuses", read_and_fail):
+        sections(reader, home.fill(path))
+    assert fresh_and_stored_agree(monkeypatch, reader, home.fill(path))
+
+
+def test_an_action_follows_a_state_that_lasts_too_briefly_to_be_polled(add_tenant):  # noqa: F811
+    assert STATES in drawn(add_tenant("home").fill("/actions/{action}"), signed_in("viewer")).topics
 
 
 def _act(tenant, client):
