@@ -97,7 +97,8 @@ const reader = (() => {
   }
 
   function showNews() {
-    const isUnseen = (each) => each.matches(ALARMS) && each.getClientRects().length && !inView(each);
+    const isAlarm = (each) => each.matches(ALARMS) && !each.closest("[data-ended]");
+    const isUnseen = (each) => isAlarm(each) && each.getClientRects().length && !inView(each);
     unseen = [...new Set(unseen)].filter(isUnseen);
     news.hidden = !unseen.length;
     if (news.hidden) return;

@@ -19,6 +19,11 @@ UPDATE = """(text) => {
 }"""
 
 
+def set_dead(dashboard, name, value):
+    machines = dashboard.client.resource("cluster.x-k8s.io", "Machine")
+    dashboard.client.patch(machines, "ci", name, {"metadata": {"annotations": {DEAD_NODE: value}}})
+
+
 def test_on_call_silences_a_problem_until_a_time_on_their_own_clock(dashboard, browser):
     until = (datetime.now(UTC) + timedelta(hours=2)).replace(second=0, microsecond=0)
     with strict_page(browser, timezone_id=ZONE) as page:
@@ -41,28 +46,37 @@ def test_on_call_silences_a_problem_until_a_time_on_their_own_clock(dashboard, b
 
 
 def test_a_node_that_dies_while_a_note_is_typed_is_not_acknowledged(dashboard, browser):
-    machines, namespace = dashboard.client.resource("cluster.x-k8s.io", "Machine"), "ci"
     names = [each["name"] for each in dashboard.api("machines?q=ci-runners-burst")["items"][:2]]
-
-    def set_dead(name, value):
-        dashboard.client.patch(machines, namespace, name, {"metadata": {"annotations": {DEAD_NODE: value}}})
-
     with strict_page(browser) as page:
         dashboard.sign_in(page)
         page.goto(f"{dashboard.url}/problems")
         row = page.locator("#open li", has_text=names[0])
         try:
-            set_dead(names[0], "yes")
+            set_dead(dashboard, names[0], "yes")
             row.get_by_text("Acknowledge or silence").click()
             row.get_by_label("Note").fill("Rebooting it")
-            set_dead(names[1], "yes")
+            set_dead(dashboard, names[1], "yes")
             expect(row).to_contain_text(names[1])
             row.get_by_role("button", name="Acknowledge", exact=True).click()
             expect(page.locator("main")).to_contain_text("1 of 2 faults not acknowledged")
         finally:
             for name in names:
-                set_dead(name, None)
+                set_dead(dashboard, name, None)
         expect(page.locator(".subtitle")).to_contain_text("Closed")
+
+
+def test_a_problem_out_of_view_is_news_only_until_it_closes(operator, dashboard):
+    page, name = operator, dashboard.api("machines?q=ci-runners-burst")["items"][-1]["name"]
+    page.set_viewport_size({"width": 390, "height": 300})
+    page.goto(f"{dashboard.url}/problems")
+    try:
+        set_dead(dashboard, name, "yes")
+        expect(page.locator("#open")).to_contain_text(name)
+        expect(page.locator("#news")).to_be_visible()
+    finally:
+        set_dead(dashboard, name, None)
+    expect(page.locator("#closed")).to_contain_text(name)
+    expect(page.locator("#news:visible", has_text=name)).to_have_count(0)
 
 
 def test_what_is_not_recorded_yet_comes_above_the_open_problems_only_if_it_lasts(operator, dashboard):
