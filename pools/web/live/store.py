@@ -72,7 +72,8 @@ class SectionStore:
         if not (unchanged or (shared and time.monotonic() - page.checked_at < _SHARE_SECONDS)):
             return None
         now, slots = time.time(), [self._slots.get(key) for key in page.keys]
-        found = [each.rendering for each in slots if each and each.rendering and each.is_young(now)]
+        # Each rendering is read once, because another thread empties its slot to draw it again.
+        found = [held for each in slots if each and (held := each.rendering) and each.is_young(now)]
         # A slower reader may since have drawn a section from older inputs.
         return found if revision_of(found) == page.revision else None
 

@@ -205,6 +205,19 @@ def test_a_slow_reader_cannot_put_an_old_section_into_a_newer_page(db, redis_url
     assert kept.recent(quick, shared=True) is None
 
 
+def test_a_timed_poll_survives_a_redraw_that_begins_while_it_reads(db, local, monkeypatch):
+    client, is_young = signed_in("viewer"), store._Slot.is_young
+    page = client.get("/")
+
+    def then_another_thread_redraws(slot, now):
+        slot.rendering = None
+        return is_young(slot, now)
+
+    monkeypatch.setattr(store, "_SHARE_SECONDS", 10**9)
+    monkeypatch.setattr(store._Slot, "is_young", then_another_thread_redraws)
+    assert client.get("/", headers=TIMED)["X-Revision"] == page["X-Revision"]
+
+
 def test_a_tab_of_an_earlier_release_can_send_the_forms_of_an_update(db, local):
     client = signed_in("operator", enforce_csrf_checks=True)
     client.get("/")
