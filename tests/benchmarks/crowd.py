@@ -84,7 +84,7 @@ def _tab_of(person, clusters):
 def open_tabs(run):
     """Each tab polls every live region of its page, as static/js/live.js does without a stream."""
     lone = lone_fleet_page(run)
-    opening = 10
+    opening, errors = 10, []
     start = time.monotonic() + opening + 2
 
     tabs = [Browser(run.site.port, run.people[tab % PEOPLE].headers) for tab in range(POLLING_TABS)]
@@ -106,25 +106,26 @@ def open_tabs(run):
                 timed = {} if revision == "none" else {"X-Timed-Poll": "true"}
                 headers = {"X-Revision": revision, "X-Keeps-Sections": "true", "HX-Request": "true"}
                 answer = browser.send(url, headers=headers | timed)
-            except (OSError, http.client.HTTPException):
-                answer = None
-            if answer is None or answer.status not in (200, 204):
-                yield None
+            except (OSError, http.client.HTTPException) as error:
+                errors.append(type(error).__name__)
             else:
-                revision = answer.revision
-                if counts:
-                    yield answer._replace(body=b"")
+                if answer.status not in (200, 204):
+                    errors.append(f"status {answer.status}")
+                else:
+                    revision = answer.revision
+                    if counts:
+                        yield answer._replace(body=b"")
             # The script rests 0.3 s less than the interval, and looks at the clock every 0.2 s.
             heapq.heappush(due, (time.monotonic() + every - chance.uniform(0.1, 0.3), url, every, revision))
 
     began, cpu = time.monotonic(), sum(map(cpu_seconds, run.web))
-    results = _together(tabs, lambda tab, browser: list(poll(tab, browser)))
+    answers = _together(tabs, lambda tab, browser: list(poll(tab, browser)))
     for browser in tabs:
         browser.close()
     cores = (sum(map(cpu_seconds, run.web)) - cpu) / (time.monotonic() - began)
-    answers = [answer for answer in results if answer]
-    errors, slow = len(results) - len(answers), p95([answer.seconds for answer in answers])
-    figure = f"{errors} errors; p95 {show(slow)}, {slow / lone:.1f} times a lone fleet page ({show(lone)})"
+    slow, causes = p95([answer.seconds for answer in answers]), ", ".join(sorted(set(errors)))
+    figure = f"{len(errors)} errors ({causes})" if errors else "no errors"
+    figure += f"; p95 {show(slow)}, {slow / lone:.1f} times a lone fleet page ({show(lone)})"
     run.judge(
         f"{POLLING_TABS} tabs that poll",
         figure,
