@@ -11,6 +11,7 @@ import signal
 import threading
 import time
 from collections import Counter
+from datetime import UTC, datetime
 
 import pytest
 
@@ -22,7 +23,7 @@ from tests.support.cluster import RBAC, running_cluster
 from tests.support.gateway import gateway_to
 from tests.support.objects import Fleet
 from tests.support.waiting import wait_for
-from tests.support.workers import workers_for
+from tests.support.workers import live_since, workers_for
 from topology.mirror.keys import Keys
 
 # What the documentation promises, in seconds.
@@ -146,9 +147,10 @@ def test_a_standby_takes_over(rig, fault):
 
     def taken_over():
         now = {name: rig.lease(name) for name in before}
-        return all(now.values()) and now != before and {*map(rig.workers.state, now)} == {"live"}
+        return all(now.values()) and now != before and live_since(rig.workers.reader, struck_at)
 
     os.kill(victim.pid, fault)
+    struck_at = datetime.now(UTC)
     rig.within(TAKEOVER, "taken over", taken_over)
     if fault == signal.SIGSTOP:
         os.kill(victim.pid, signal.SIGCONT)

@@ -18,6 +18,14 @@ from tests.support.waiting import wait_for
 from topology.mirror.reader import MirrorReader
 
 
+def live_since(reader, moment):
+    """Whether every management cluster is live, by a commit after `moment`.
+
+    A dead worker's data is live until its heartbeat is old, which can be after its lease has been taken.
+    """
+    return all(each.state == "live" and each.last_contact > moment for each in reader.statuses())
+
+
 class Workers:
     def __init__(self, folder, kubeconfigs, namespace, cleanup):
         self.redis_server = cleanup.enter_context(private_redis())

@@ -18,7 +18,7 @@ from tests.support.receiver import receiving, routes_file
 from tests.support.serving import children, processes, serving
 from tests.support.timeline import kill_node
 from tests.support.waiting import wait_for
-from tests.support.workers import workers_for
+from tests.support.workers import live_since, workers_for
 from topology.mirror import leases
 from topology.mirror.reader import MirrorReader
 
@@ -41,7 +41,7 @@ def states_seen(reader):
 
     def look():
         while not stop.wait(0.02):
-            seen.update(each.state for each in reader.statuses())
+            seen.update((each.state, each.message) for each in reader.statuses())
 
     thread = threading.Thread(target=look)
     thread.start()
@@ -84,14 +84,17 @@ def test_serve_spreads_the_mirrors_and_again_after_a_death_and_tells_each_fault_
         (replacement,) = wait_for(lambda: workers_under(site.process) - first)
         os.kill(replacement, signal.SIGSTOP)
         wait_for(lambda: loads(redis, names) == [2, 2], 120)
-        site.wait_until_live()
+        reader, taken_at = MirrorReader(redis, names), datetime.now(UTC)
+        wait_for(lambda: live_since(reader, taken_at), 120)
 
-        with states_seen(MirrorReader(redis, names)) as states:
+        with states_seen(reader) as states:
             os.kill(replacement, signal.SIGCONT)
             wait_for(lambda: loads(redis, names) == [1, 1, 2], 120)
+            inherited_at = datetime.now(UTC)
+            wait_for(lambda: live_since(reader, inherited_at), 120)
             api_server.delete("MachineDeployment", namespace, "web")
             wait_for(lambda: all(each["name"] != "web" for each in site.operator.api("pools")["items"]))
-        assert (states, site.log.read_text().count("Handing over")) == ({"live"}, 1)
+        assert (states, site.log.read_text().count("Handing over")) == ({("live", "")}, 1)
         assert told()[:4] == first_told and len(set(told())) == len(told())
         assert [event for event, _ in told()].count("problem.opened") <= 4
         last = workers_under(site.process)
