@@ -63,15 +63,21 @@ class FleetView:
         if not self.can_see(management, namespace) or management not in management_names():
             raise NotFoundError
 
+    @cached_property
+    def _all_statuses(self) -> list[ManagementStatus]:
+        return self._reader.statuses()
+
+    @cached_property
     def statuses(self) -> list[ManagementStatus]:
-        found = (each for each in self._reader.statuses() if self.principal.can_see_management(each.name))
+        """Read once, so that a section's inputs and its text have the same ones."""
+        found = (each for each in self._all_statuses if self.principal.can_see_management(each.name))
         return [self._selected(scoped(self._with_own_revision(each), self.principal)) for each in found]
 
     def controllers_left_out(self) -> set[tuple[str, Ref | None]]:
         """By management cluster, those on which nothing in the caller's scope and selector depends."""
         every, shown = (
             {(status.name, each.ref) for status in statuses for each in status.controllers}
-            for statuses in (self._reader.statuses(), self.statuses())
+            for statuses in (self._all_statuses, self.statuses)
         )
         return set(every - shown)
 

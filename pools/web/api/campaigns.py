@@ -46,7 +46,7 @@ def list_campaigns(request: HttpRequest, query: Query[campaign_schemas.CampaignQ
     found = visible.filter(state=query.state) if query.state else visible.exclude(state=CampaignState.PLANNED)
     items = [campaign_schemas.CampaignOut.of(CampaignPart(view, each)) for each in found[query.slice]]
     try:
-        stale = not_live(view.statuses())
+        stale = not_live(view.statuses)
     except RedisError:  # The list itself needs only the database.
         stale = list(filter(view.principal.can_see_management, management_names()))
     return {"items": items, "count": found.count(), "not_live": stale}

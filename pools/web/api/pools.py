@@ -52,7 +52,7 @@ class SearchQuery(Window):
 
 @router.get("/managements", response=Items[Management])
 def list_managements(request: HttpRequest, window: Query[Window]) -> dict[str, Any]:
-    statuses = view_of(request).statuses()
+    statuses = view_of(request).statuses
     items = [
         Management(
             name=each.name,
@@ -145,4 +145,4 @@ def search(request: HttpRequest, query: Query[SearchQuery]) -> dict[str, Any]:
     gone = [
         DepartedSearchHit.of(hit) for hit in search_departed(view, query.q, query.slice.stop)[query.slice]
     ]
-    return {"items": items, "count": found.count, "not_live": not_live(view.statuses()), "gone": gone}
+    return {"items": items, "count": found.count, "not_live": not_live(view.statuses), "gone": gone}

@@ -198,7 +198,7 @@ def list_problems(request: HttpRequest, query: Query[ProblemQuery]) -> dict[str,
     else:
         found = queries.open_problems(view, query.at, query.management)
         missing = [] if query.at else unrecorded(view, found, query.management)
-    statuses = view.statuses()
+    statuses = view.statuses
     return {
         "items": [ProblemOut.of(each, _IN_A_LIST) for each in found[query.slice]],
         "count": len(found),

@@ -36,7 +36,7 @@ def _with_states(statuses: Iterable[ManagementStatus], topics: set[str], digest:
 
 def fleet_input(view: FleetView) -> Input:
     """All of the mirror that is in scope."""
-    statuses = view.statuses()
+    statuses = view.statuses
     return _with_states(statuses, in_scope(view, "mirror"), [each.revision for each in statuses])
 
 

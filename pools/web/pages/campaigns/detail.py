@@ -56,7 +56,7 @@ def _progress(visit: Visit, part: CampaignPart) -> list[Section]:
     campaign, view = part.campaign, part.view
     statuses = None  # It must still be possible to pause a campaign when Redis is down.
     with suppress(RedisError):
-        statuses = view.statuses() if campaign.state in UNFINISHED else []
+        statuses = view.statuses if campaign.state in UNFINISHED else []
 
     def context() -> dict[str, Any]:
         timeline = part.timeline[::-1]
@@ -80,7 +80,7 @@ def _progress(visit: Visit, part: CampaignPart) -> list[Section]:
     steps = [(each.state, each.message) for each in part.steps]
     digest = campaign.revision, campaign.state, campaign.cause, campaign.timeline.count(), steps
     shown = [Input(topics_within("campaigns"), (digest, part.sign_in_due), exact=False)]
-    shown += [inputs.states_input(statuses), inputs.fleet_input(view)] if statuses else [Input((), statuses)]
+    shown += [inputs.fleet_input(view) if statuses else Input((), statuses)]
     if campaign.state == CampaignState.HALTED:
         shown.append(Input(inputs.in_scope(view, "history"), part.other_problems))
     return [Section("campaigns/page.html", shown, context)]

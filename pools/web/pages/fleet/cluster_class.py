@@ -16,7 +16,7 @@ def page(visit: Visit, management: str, namespace: str, name: str) -> Declared:
     view = visit.view
     fleet = inputs.fleet_input(view)
     cluster_class = view.cluster_class(management, namespace, name)
-    statuses = [each for each in view.statuses() if each.name == management]
+    statuses = [each for each in view.statuses if each.name == management]
 
     def context() -> dict[str, Any]:
         users = [

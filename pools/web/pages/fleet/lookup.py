@@ -68,7 +68,7 @@ def answer_list(request: HttpRequest, text: str) -> HttpResponse:
     view, pasted = view_of(request), KeptList(text)
     with suppress(InputError, RedisError):  # Its page gives the cause.
         matched = frozenset(each.machine.id for each in look_up(view, text).matches)
-        pasted = KeptList(text, matched, frozenset(each.name for each in view.statuses() if each.has_data))
+        pasted = KeptList(text, matched, frozenset(each.name for each in view.statuses if each.has_data))
     return answer(request, "machines-lookup", pasted, _show_once)
 
 

@@ -24,7 +24,6 @@ from pools.web.live.pages import Declared, live_page
 from pools.web.live.sections import Audience, Input, Section
 from pools.web.pages.problems.rows import ProblemRow
 from pools.web.visit import Visit, view_of, visit_of
-from topology.mirror.status import ManagementStatus
 
 PAGE_SIZE = 50
 _PERIODS = {
@@ -48,7 +47,7 @@ _FORM = {"silences": _SILENCES, "max_note": acknowledging.MAX_NOTE}
 @live_page(Audience.ROLES)
 def page(visit: Visit) -> Declared:
     view, hours = visit.view, visit.query.get("hours") or "24"
-    statuses, at = view.statuses(), _time(visit.query.get("at", ""))
+    statuses, at = view.statuses, _time(visit.query.get("at", ""))
     if hours not in _PERIODS:
         raise InputError(f"hours must be one of {', '.join(_PERIODS)}.")
     if at and at > view.now:
@@ -82,19 +81,18 @@ def page(visit: Visit) -> Declared:
         }
 
     mirror = Input(inputs.in_scope(view, "mirror"), None if at else unrecorded_version(view))
-    return [Section("problems/list.html", [mirror, *_recorded_inputs(view, statuses)], context)]
+    return [Section("problems/list.html", [mirror, *_recorded_inputs(view)], context)]
 
 
 @live_page(Audience.ROLES)
 def detail(visit: Visit, id: str) -> Declared:
-    shown = _recorded_inputs(visit.view, visit.view.statuses())
-    return [Section("problems/page.html", shown, lambda: _detail(visit, id))]
+    return [Section("problems/page.html", _recorded_inputs(visit.view), lambda: _detail(visit, id))]
 
 
-def _recorded_inputs(view: FleetView, statuses: list[ManagementStatus]) -> list[Input]:
+def _recorded_inputs(view: FleetView) -> list[Input]:
     # Older faults expire unannounced, and a next step's button also depends on its pool.
     closed = Input(inputs.in_scope(view, "history"), queries.closed_version(view), exact=False)
-    return [inputs.states_input(statuses), inputs.problems_input(view), closed]
+    return [inputs.states_input(view.statuses), inputs.problems_input(view), closed]
 
 
 @require_POST
@@ -121,7 +119,7 @@ def acknowledge(request: HttpRequest, id: str) -> HttpResponse:
 
 def _detail(visit: Visit, id: str) -> dict[str, Any]:
     view = visit.view
-    problem, statuses = queries.find_problem(view, id), view.statuses()
+    problem, statuses = queries.find_problem(view, id), view.statuses
     faults = sorted(problem.faults, key=lambda each: (each.closed_at is not None, place_order(each.sighting)))
     managements = {each.sighting.management for each in faults}
     return _FORM | {

@@ -23,7 +23,7 @@ from topology.mirror.topics import holder_topic, topics_within
 def page(visit: Visit, id: str) -> Declared:
     view = visit.view
     rollout = load_rollout(view, id)
-    states = inputs.states_input([] if rollout.ended_at else view.statuses())
+    states = inputs.states_input([] if rollout.ended_at else view.statuses)
     today, current = _pool_today(view, rollout), status_of(view, rollout)
 
     def context() -> dict[str, Any]:

@@ -42,7 +42,7 @@ COLUMNS = (
 def page(visit: Visit) -> Declared:
     view = visit.view
     period = Input(inputs.in_scope(view, "mirror"), view.now.timestamp() // REFRESH_SECONDS, exact=False)
-    states = inputs.states_input(view.statuses())
+    states = inputs.states_input(view.statuses)
     return [Section("rollouts/report.html", [states, period], lambda: _context(visit))]
 
 

@@ -15,7 +15,6 @@ from pools.actions.models import Action
 from pools.campaigns import state_changes
 from pools.campaigns.models import Campaign
 from pools.campaigns.states import CampaignState, StepState
-from pools.fleet.view import FleetView
 from pools.web.live import store
 from pools.web.live.rendering import revision_of
 from pools.web.live.sections import Audience
@@ -24,6 +23,7 @@ from tests.support.people import grant, signed_in
 from tests.support.routes import ROUTES, scale
 from tests.support.tenants import add_tenant  # noqa: F401
 from tests.support.waiting import wait_for
+from topology.mirror.reader import MirrorReader
 from topology.mirror.topics import CHANGES, STATES
 
 ROLES = ["viewer", "on-call", "operator", "admin"]
@@ -157,18 +157,20 @@ def test_a_halted_campaign_follows_the_problems_that_resuming_would_accept(add_t
         assert fresh_and_stored_agree(monkeypatch, reader, campaign.get_absolute_url())
 
 
-@pytest.mark.parametrize("path", ["/problems", "/campaigns/{campaign}"])
-def test_data_that_goes_stale_during_a_check_is_not_kept_as_live(add_tenant, monkeypatch, path):  # noqa: F811
-    home, reader, read = add_tenant("home"), signed_in("operator"), FleetView.statuses
+def test_data_that_goes_stale_during_a_check_is_not_kept_as_live(add_tenant, monkeypatch):  # noqa: F811
+    home, reader, read = add_tenant("home"), signed_in("operator"), MirrorReader.statuses
 
-    def read_and_fail(view):
-        statuses = read(view)
+    def read_and_fail(mirror):
+        statuses = read(mirror)
         home.mirror.fail()
         return statuses
 
-    with mock.patch.object(FleetView, "statuses", read_and_fail):
-        sections(reader, home.fill(path))
-    assert fresh_and_stored_agree(monkeypatch, reader, home.fill(path))
+    for path in [*live_paths(home), "/wall/content", "/wall/rollouts/content"]:
+        home.mirror.commit()
+        with mock.patch.object(MirrorReader, "statuses", read_and_fail):
+            sections(reader, path)
+        home.mirror.fail()
+        fresh_and_stored_agree(monkeypatch, reader, path)
 
 
 def test_an_action_follows_a_state_that_lasts_too_briefly_to_be_polled(add_tenant):  # noqa: F811
