@@ -178,7 +178,8 @@ def _busy(run, tabs, lone):
 def one_machine(run):
     """What a tab on the large pool is sent for a change that shows, and for one that does not."""
     tab, sizes = Tab(run.site.port, run.browser.headers, LARGE.path()), {}
-    machines = list(run.server.machines[LARGE.name])[500:505]
+    pool = list(run.server.machines[LARGE.name])
+    machines = pool[len(pool) // 2 :][:5]
     with run.churn.paused(), opened([tab]):
         for name, change in {"shown": run.churn.kill_node, "unseen": run.churn.relabel}.items():
             time.sleep(CHARTS_SECONDS)  # The charts may still owe an update for earlier changes.
