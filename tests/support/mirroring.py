@@ -44,22 +44,25 @@ class FedMirror:
         self.writer, self.recorder = writer_and_recorder(_lease(name))
         self._report = Report(syncing=True)
         self._now = None
-        self._lock = threading.Lock()
+        # Held from a change until its commit, or a heartbeat could commit the change at the earlier time.
+        self._lock = threading.RLock()
 
     def load(self, objects, now=None):
         """Make the mirror hold exactly these raw objects (or records), summarised at `now`."""
         records = _records(objects)
         with self._lock:
             self.writer.apply(records, [record.ref for record in self.writer.records()])
-        return self.commit(now)
+            return self.commit(now)
 
     def put(self, *objects, now=None):
-        self.writer.apply(_records(objects))
-        return self.commit(now)
+        with self._lock:
+            self.writer.apply(_records(objects))
+            return self.commit(now)
 
     def remove(self, *objects, now=None):
-        self.writer.apply(removed=[record.ref for record in _records(objects)])
-        return self.commit(now)
+        with self._lock:
+            self.writer.apply(removed=[record.ref for record in _records(objects)])
+            return self.commit(now)
 
     def commit(self, now=None, problem=""):
         """Commits at `now`: by default the last one given, else the real time."""
