@@ -32,7 +32,7 @@ def loads(redis, names):
 
 
 def workers_under(process):
-    return {pid for pid in children(process.pid, " worker$") if "/bin/sh" not in processes()[pid][1]}
+    return set(children(process.pid, "^(?!/bin/sh).* worker$"))
 
 
 @contextlib.contextmanager
