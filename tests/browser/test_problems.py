@@ -81,11 +81,12 @@ def test_a_problem_out_of_view_is_news_only_until_it_closes(operator, dashboard)
 
 def test_what_is_not_recorded_yet_comes_above_the_open_problems_only_if_it_lasts(operator, dashboard):
     page, card = operator, operator.locator("#unrecorded")
-    # The test makes every update, and moves the clock.
+    # The test makes every update, and moves the clock. Without a revision, a poll would bring a banner.
+    unchanged = {"status": 204, "headers": {"X-Revision": "unchanged"}}
     page.route(
         lambda url: "/static/" not in url,
         lambda route: (
-            route.fallback() if route.request.is_navigation_request() else route.fulfill(status=204)
+            route.fallback() if route.request.is_navigation_request() else route.fulfill(**unchanged)
         ),
     )
     page.clock.install(time=0)

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser_actions import confirm, dialog, expect_state
-from tests.support.browser_tables import POOL, POOL_PATH, SIZE, box, expect_count, exported, follow
+from tests.support.browser_tables import AT_REST, POOL, POOL_PATH, SIZE, box, expect_count, exported, follow
 
 
 @pytest.fixture
@@ -42,9 +42,9 @@ def test_ticks_outlast_paging_filters_history_and_a_reload(page, dashboard, larg
     assert exported(page) == sorted(each.split("/")[2] for each in (first, second))
 
 
-@pytest.mark.parametrize("path", [POOL_PATH, "/machines?sort=name"])
+@pytest.mark.parametrize("path", [POOL_PATH, f"/machines?sort=name&{AT_REST}"])
 def test_all_less_one_is_all_less_one(page, dashboard, large_pool, path):
-    listed = dashboard.api(f"machines?limit=500&pool={POOL if path == POOL_PATH else ''}")["items"]
+    listed = dashboard.api(f"machines?limit=500&{AT_REST}&pool={POOL if path == POOL_PATH else ''}")["items"]
     page.goto(dashboard.url + path)
     page.get_by_label(f"Select all {len(listed)} that match").check()
     spared = page.locator("[form=selection]").nth(3)
@@ -120,12 +120,14 @@ def test_ticks_stay_with_their_list_and_their_account(page, dashboard, large_poo
     assert exported(page) == names[3:5]
 
     def as_another_account(route):
+        if not route.request.is_navigation_request():  # A poll has the same address.
+            return route.fallback()
         reply = route.fetch()
         route.fulfill(response=reply, body=reply.text().replace('data-account="', 'data-account="another-'))
 
     page.goto(dashboard.url + POOL_PATH)
     expect_count(page, "1 selected")
-    page.route(f"**{POOL_PATH}", as_another_account, times=1)
+    page.route(f"**{POOL_PATH}", as_another_account)
     page.reload()
     expect(page.get_by_role("button", name="Export selection")).to_be_disabled()
     assert names[0] not in page.evaluate("JSON.stringify(sessionStorage)")

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser_tables import POOL, POOL_PATH, box, follow
+from tests.support.browser_tables import AT_REST, POOL, POOL_PATH, box, follow
 from tests.support.waiting import wait_for
 
 PHONE, DESK = {"width": 390, "height": 800}, {"width": 1440, "height": 900}
@@ -130,7 +130,7 @@ def test_a_notice_above_a_form_leaves_its_text_and_a_row_without_an_id_stays_its
 
 
 @pytest.mark.parametrize("size", [DESK, PHONE])
-@pytest.mark.parametrize("path", [POOL_PATH, "/machines"])
+@pytest.mark.parametrize("path", [POOL_PATH, f"/machines?{AT_REST}"])
 def test_next_starts_at_the_first_row_and_back_returns_to_the_pager(page, dashboard, large_pool, path, size):
     page.set_viewport_size(size)
     page.goto(dashboard.url + path)

@@ -10,6 +10,8 @@ from tests.support.waiting import wait_for
 
 POOL, SIZE = "edge-rke2-gateways", 32
 POOL_PATH = f"/pools/demo/edge/machinedeployment/{POOL}"
+# The demo rolls a pool of this team out for its first quarter of an hour, so those rows come and go.
+AT_REST = "selector=team!%3Dpayments"
 
 
 class LargePool:
