@@ -56,6 +56,7 @@ def test_a_refused_confirmation_is_reloaded_with_its_reason_and_without_its_name
     page.get_by_label("Roll out").check()
     page.get_by_label("Only these clusters").fill("demo/staging/staging")
     page.get_by_role("button", name="Preview").click()
+    expect(page.locator("#campaign-confirm")).to_be_visible()
     page.go_back()
     expect(page.locator("#id_name")).to_have_value("Roll it")
     page.go_forward()
@@ -86,6 +87,7 @@ def test_back_to_a_refused_form(operator, dashboard, posts, path, field, press):
     with page.expect_navigation():
         page.locator("main").get_by_role("button", name=press).first.click()
     page.get_by_role("link", name="Activity", exact=True).click()
+    page.wait_for_url(f"{dashboard.url}/activity")
     page.go_back()
     expect(page.locator(field)).to_have_value("nobody-by-this-name")
     assert len(posts) == 1
