@@ -120,6 +120,7 @@ class Estate:
     def work(self):
         """One pass over each action and then the campaign, as if every claim and pause had run out."""
         self.work_on_actions()
+        self.mirror.beat()
         Campaign.objects.filter(due__isnull=False).update(due=timezone.now())
         CampaignStep.objects.update(not_before=None)
         advance_campaign(self.id)
@@ -145,7 +146,8 @@ def only_workers(estate, *names):
 
 
 @pytest.fixture
-def estate(transactional_db, api_server, namespace, mirrored, tmp_path):
+def estate(transactional_db, api_server, namespace, mirrored, tmp_path, monkeypatch):
+    monkeypatch.setattr("topology.mirror.writer.HEARTBEAT_SECONDS", 0)
     with proxy_before(api_server, tmp_path) as proxy:
         mirror = mirrored("local", proxy)
         yield Estate(api_server, namespace, proxy, mirror)

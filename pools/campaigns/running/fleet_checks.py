@@ -19,6 +19,7 @@ from pools.status.health.findings import Finding, Health
 from pools.status.progress.progress import RolloutState
 from pools.status.state.thresholds import thresholds
 from pools.status.summary import ClusterSummary, PoolSummary
+from topology.mirror.status import WORKER_SILENT_AFTER
 from topology.records import Cluster, ClusterKey, PoolType
 from topology.records.versions import same_release
 
@@ -38,6 +39,15 @@ class FleetChecks:
         self._pools: dict[_ClusterId, list[PoolSummary]] = defaultdict(list)
         for row in fleet.pools:
             self._pools[row.cluster_id].append(row.summary)
+
+    def is_behind(self, step: CampaignStep, moment: datetime | None) -> bool:
+        """Whether its mirror is live, yet older than `moment`, as after a worker's death or in a handover."""
+        status = self._statuses.get(step.management)
+        if not (moment and status and status.state == "live" and status.last_contact):
+            return False
+        # An older mirror would be stale by now. So a slow clock in Redis cannot make the wait longer.
+        is_recent = (self._view.now - moment).total_seconds() <= WORKER_SILENT_AFTER
+        return is_recent and status.last_contact < moment
 
     def known_findings(self, step: CampaignStep) -> list[list[str]]:
         return [[name, finding.code] for name, finding in self._alarms(step.cluster_id)]

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 import msgspec
 from django.conf import settings
+from django.utils import timezone
 
 from pools.actions.authorization import client_as
 from pools.actions.models import Action, ActionState
@@ -14,6 +15,7 @@ from pools.actions.planning.plan import Plan
 from pools.actions.planning.situation import Situation
 from pools.campaigns import state_changes
 from pools.campaigns.models import CampaignStep
+from pools.campaigns.running.fleet_checks import FleetChecks
 from pools.campaigns.running.next_moves import Objection, StepChange
 from pools.campaigns.states import NO_CHANGE, StepState
 from pools.fleet.connections import profiles
@@ -24,26 +26,41 @@ from topology.records import fields
 
 MOST_ATTEMPTS = 3
 COMMIT_CHECK_EVERY = timedelta(seconds=5)
+# A committed change has had its effect. The step's `not_before` is then when that was seen.
+_VERIFIED = "verified"
 ASK_TO_COMMIT = StepChange(
     StepState.AWAITING_COMMIT, "commit", "Commit its change. The step carries on when the change arrives."
 )
 
 
-def report_of(step: CampaignStep, objections: Sequence[Objection], now: datetime) -> StepChange | None:
+def report_of(
+    step: CampaignStep, fleet: FleetChecks | None, objections: Sequence[Objection], now: datetime
+) -> StepChange | None:
     """Needs the campaign's lease. A step that is still `starting` was then left by a worker that died."""
     if step.action:
-        return _of_action(step, step.action)
+        return _of_action(step, step.action, fleet)
     if step.state == StepState.STARTING:
         return StepChange(StepState.PENDING)
+    if step.state == StepState.RUNNING and step.code == _VERIFIED:
+        return _success(step, step.message, step.not_before, fleet)
     return _of_commit(step, objections, now)
 
 
-def _of_action(step: CampaignStep, action: Action) -> StepChange:
+def _success(
+    step: CampaignStep, message: str, at: datetime | None, fleet: FleetChecks | None
+) -> StepChange | None:
+    """Success comes from fresh reads, but harm to the cluster shows in the mirror, which must catch up."""
+    if fleet and fleet.is_behind(step, at):
+        return None
+    return StepChange(StepState.SUCCEEDED, "", message)
+
+
+def _of_action(step: CampaignStep, action: Action, fleet: FleetChecks | None) -> StepChange | None:
     if action.confirmed_at is None:
         state_changes.withdraw_unconfirmed(step.campaign)
         action.refresh_from_db()
     if action.state == ActionState.SUCCEEDED:
-        return StepChange(StepState.SUCCEEDED, "", action.outcome)
+        return _success(step, action.outcome, action.finished_at, fleet)
     if action.is_open and action.state != ActionState.HALTED:
         return StepChange(StepState.RUNNING, "", action.outcome)
     untouched = action.written_at is None and not action.steps.exclude(status="skipped").exists()
@@ -81,7 +98,8 @@ def _of_commit(step: CampaignStep, objections: Sequence[Objection], now: datetim
     if outcome.state == "verifying":
         return StepChange(StepState.RUNNING, "", outcome.message)
     if outcome.state == "succeeded":
-        return StepChange(StepState.SUCCEEDED, "", outcome.message)
+        state_changes.update(step, not_before=timezone.now())
+        return StepChange(StepState.RUNNING, _VERIFIED, outcome.message)
     return StepChange(StepState.FAILED, outcome.state, outcome.message)
 
 

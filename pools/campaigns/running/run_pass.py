@@ -50,7 +50,7 @@ def run_pass(lease: CampaignLease) -> None:
         fleet, objections = _check_fleet(campaign, list(steps.values()), now)
         if fleet:
             follow_still_rolling(lease, list(steps.values()), fleet, now)
-        moves = next_moves(_facts(campaign, list(steps.values()), objections, sponsor, now), now)
+        moves = next_moves(_facts(campaign, list(steps.values()), fleet, objections, sponsor, now), now)
         with lease.saving():
             _save(campaign, steps, moves, now)
         if not (moves.start and sponsor and fleet):
@@ -90,6 +90,7 @@ def _check_fleet(
 def _facts(
     campaign: Campaign,
     steps: list[CampaignStep],
+    fleet: FleetChecks | None,
     objections: dict[int, list[Objection]],
     sponsor: Principal | None,
     now: datetime,
@@ -104,7 +105,8 @@ def _facts(
         state=CampaignState(campaign.state),
         waves=campaign.waves,
         steps=[
-            _step_facts(step, of_cluster[step.cluster_id], objections.get(step.number), now) for step in steps
+            _step_facts(step, of_cluster[step.cluster_id], fleet, objections.get(step.number), now)
+            for step in steps
         ],
         upgrades=campaign.intent.change.kind == "versions",
         unapproved=frozenset(campaign.gates.filter(approved_at=None).values_list("wave", flat=True)),
@@ -120,7 +122,11 @@ def _facts(
 
 
 def _step_facts(
-    step: CampaignStep, siblings: Sequence[CampaignStep], objections: list[Objection] | None, now: datetime
+    step: CampaignStep,
+    siblings: Sequence[CampaignStep],
+    fleet: FleetChecks | None,
+    objections: list[Objection] | None,
+    now: datetime,
 ) -> StepFacts:
     if objections is None:
         # No step starts before its target has been checked.
@@ -136,7 +142,7 @@ def _step_facts(
         started_at=step.started_at,
         still_rolling=step.still_rolling,
         not_before=step.not_before,
-        report=report_of(step, objections, now) if step.state in UNDER_WAY else None,
+        report=report_of(step, fleet, objections, now) if step.state in UNDER_WAY else None,
         objections=tuple(objections),
     )
 

@@ -11,12 +11,13 @@ from django.db import connection
 from django.urls import reverse
 from django.utils import timezone
 
+from capi_dashboard.demo.keys import DEAD_NODE
 from pools.access.models import Token
 from pools.actions.models import Action
 from pools.campaigns.approvals import same_person
 from pools.campaigns.intent import Wave
 from pools.campaigns.models import Campaign, PoolHold
-from pools.campaigns.running import start_step
+from pools.campaigns.running import fleet_checks, start_step
 from pools.campaigns.running.next_moves import CampaignFacts, Objection, StepChange, StepFacts, next_moves
 from pools.campaigns.states import CampaignState, StepState
 from pools.worker.campaigns import advance_campaign
@@ -201,3 +202,44 @@ def test_a_step_that_is_being_started_yields_to_a_person(estate, monkeypatch, ve
     estate.work()
     assert (estate.work()["state"][:5], estate.proxy.landed) == (verb[:5], [])
     assert NEW not in {each["spec"]["version"] for each in estate.server.list("Machine", estate.namespace)}
+
+
+def end_a_step_unseen(estate, monkeypatch, *, by_commit=False):
+    """The first of two steps ends after the mirror's last heartbeat, while the mirror still reads as live."""
+    estate.make(a={}, b={})
+    only_workers(estate, "a", "b")
+    if by_commit:
+        estate.change("MachineDeployment", "a-web", {"metadata": {"labels": FLUX}})
+    estate.start(waves=WORKERS)
+    estate.work()
+    if by_commit:
+        estate.change("MachineDeployment", "a-web", {"spec": {"template": {"spec": {"version": NEW}}}})
+    monkeypatch.setattr(estate.mirror, "beat", lambda: None)
+    monkeypatch.setattr(fleet_checks, "WORKER_SILENT_AFTER", 600)
+    estate.controllers.settle()
+    estate.work()
+    advance(estate)
+
+
+def advance(estate):
+    Campaign.objects.update(due=timezone.now())
+    advance_campaign(estate.id)
+    return estate.shown()
+
+
+@pytest.mark.parametrize("by_commit", [False, True])
+def test_harm_that_a_live_mirror_has_not_seen_yet_stops_the_next_step(estate, monkeypatch, by_commit):
+    end_a_step_unseen(estate, monkeypatch, by_commit=by_commit)
+    assert states(estate.shown()) == ["running", "pending"]
+
+    broken = next(each for each in estate.machines() if each.startswith("a-control-plane"))
+    estate.server.patch("Machine", estate.namespace, broken, {"metadata": {"annotations": {DEAD_NODE: ""}}})
+    estate.controllers.settle()
+    shown = advance(estate.refresh())
+    assert (shown["code"], states(shown)) == ("new-problem", ["succeeded", "pending"])
+
+
+def test_a_slow_clock_in_redis_holds_a_step_only_until_an_old_mirror_would_be_stale(estate, monkeypatch):
+    end_a_step_unseen(estate, monkeypatch)
+    monkeypatch.setattr(fleet_checks, "WORKER_SILENT_AFTER", 0)
+    assert states(advance(estate))[0] == "succeeded"
