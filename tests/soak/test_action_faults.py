@@ -15,7 +15,7 @@ from capi_dashboard.demo.keys import DEAD_NODE
 from capi_dashboard.local.apiserver import AUDIT_POLICY
 from tests.support.campaigning import NEW, build
 from tests.support.cluster import running_cluster
-from tests.support.serving import children, frozen, processes, serving
+from tests.support.serving import frozen, serving, workers_under
 from tests.support.simulation import new_world, simulate
 from tests.support.waiting import wait_for
 from topology.mirror.keys import BROKER
@@ -45,15 +45,11 @@ class Installation:
         self.api(f"{path}/confirm", {"reason": "CVE", "confirm": plan["confirm"], "acknowledge": codes})
         return path
 
-    def workers(self):
-        found = children(self.site.process.pid, " worker$")
-        return {pid for pid in found if "/bin/sh" not in processes()[pid][1]}
-
     def replace_a_worker(self):
         """The new one is held back until another has the mirror, so that a handover follows."""
-        first = self.workers()
+        first = workers_under(self.site.process)
         os.kill(min(first), signal.SIGKILL)
-        (heir,) = wait_for(lambda: self.workers() - first)
+        (heir,) = wait_for(lambda: workers_under(self.site.process) - first)
         with frozen(heir):
             wait_for(lambda: len(self.logged("Mirroring ")) > len(self.servers), 120)
         return heir

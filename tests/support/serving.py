@@ -31,6 +31,10 @@ def child(parent, pattern):
     return next(iter(children(parent, pattern)), None)
 
 
+def workers_under(process):
+    return set(children(process.pid, "^(?!/bin/sh).* worker$"))
+
+
 @contextlib.contextmanager
 def frozen(pid, kill=os.kill):
     kill(pid, signal.SIGSTOP)

@@ -15,7 +15,7 @@ from capi_dashboard.local.process import free_port
 from tests.support.commands import Caller
 from tests.support.objects import Fleet
 from tests.support.receiver import receiving, routes_file
-from tests.support.serving import children, processes, serving
+from tests.support.serving import processes, serving, workers_under
 from tests.support.timeline import kill_node
 from tests.support.waiting import wait_for
 from tests.support.workers import live_since, workers_for
@@ -29,10 +29,6 @@ def loads(redis, names):
     """How many management clusters each worker has, once all have one."""
     holders = leases.holders(redis, list(names)).values()
     return sorted(Counter(holders).values()) if all(holders) else None
-
-
-def workers_under(process):
-    return set(children(process.pid, "^(?!/bin/sh).* worker$"))
 
 
 @contextlib.contextmanager
