@@ -8,6 +8,8 @@ from tests.support.browser_campaigns import confirm_preview, count_clicks, expec
 from tests.support.dashboard import running_dashboard
 
 QUOTA = {"metadata": {"annotations": {"simulator.capi-dashboard.io/out-of-quota": "No vCPUs left"}}}
+# One at a time, the demo's large pool would roll for eight minutes.
+SURGE = {"spec": {"rollout": {"strategy": {"rollingUpdate": {"maxSurge": "25%"}}}}}
 # The demo's other clusters are broken on purpose, or wait for a commit or a deletion.
 WAVES = ("team=it", "team=platform,environment=staging", "team=edge")
 POOL = "pools/demo/staging/machinedeployment/staging-apps"
@@ -32,6 +34,7 @@ def _run_campaign(dashboard, page, viewer):
     before = _machines(dashboard)
     template = staging.get("MachineDeployment", "staging-apps")["spec"]["template"]
     staging.patch("MachineDeployment", "staging-apps", QUOTA)
+    Objects(dashboard, "edge").patch("MachineDeployment", "edge-rke2-gateways", SURGE)
     dashboard.sign_in(page)
     page.goto(dashboard.url)
     clicks = count_clicks(page)
