@@ -1,6 +1,7 @@
 """Where each API version keeps the fields that actions write.
 
 A path is a tuple of steps. A step in brackets, such as `[workers]`, picks the list item of that name.
+In a list whose items have no names, `[0]` picks the first.
 """
 
 from typing import Any
@@ -33,8 +34,13 @@ def item_name(step: str) -> str | None:
 
 
 def position(listed: Any, name: str) -> int | None:
-    named = enumerate(listed if isinstance(listed, list) else [])
-    return next((index for index, item in named if get(item, "name") == name), None)
+    names = item_names(listed if isinstance(listed, list) else [])
+    return names.index(name) if name in names else None
+
+
+def item_names(listed: list[Any]) -> list[Any]:
+    names = [get(item, "name") for item in listed]
+    return names if any(names) else list(map(str, range(len(listed))))
 
 
 def value_at(raw: Any, path: Path) -> Any:

@@ -13,12 +13,13 @@ from msgspec.structs import replace
 from pools.actions.planning.plan import Change, Write
 from topology.records import BaseRecord, fields, keys
 from topology.records.fields import Path
-from topology.records.raw import Raw
+from topology.records.raw import Raw, get
 from topology.records.redact import redact_text
 
 Patch = dict[str, Any] | list[dict[str, Any]]
 
 _COMMAND = re.compile(r"^kubectl(?= --namespace )", re.MULTILINE)
+_UID = ("metadata", "uid")
 ACTION_ID = fields.annotation(keys.ACTION)
 
 
@@ -36,7 +37,7 @@ def patch(
     reversible: bool = False,
 ) -> Write:
     """A value of None removes the field."""
-    identity: dict[Path, Any] = {("metadata", "uid"): record.uid}
+    identity: dict[Path, Any] = {_UID: record.uid}
     ours = {("metadata", "resourceVersion"): record.meta.resource_version, ACTION_ID: action_id}
     # A merge patch would replace a whole list, and with it the other entries of a topology.
     in_list = any(fields.in_schema(path) != path for path in values)
@@ -107,26 +108,65 @@ def _merge_patch(_: Raw, values: Mapping[Path, Any]) -> Patch:
 
 
 def _json_patch(raw: Raw, values: Mapping[Path, Any]) -> Patch:
+    return edited(raw, values)[1]
+
+
+def edited(raw: Raw, values: Mapping[Path, Any]) -> tuple[Raw, list[dict[str, Any]]]:
+    """A copy of the object with these values, and the JSON Patch that does the same."""
     operations: list[dict[str, Any]] = []
     patched = copy.deepcopy(raw)
-    for (*parents, last), value in values.items():
-        section: Any = patched
-        pointer = ""
-        for step in parents:
-            if (name := fields.item_name(step)) is not None:
-                index = fields.position(section, name)
-                section, pointer = section[index], f"{pointer}/{index}"
-                test = {"op": "test", "path": f"{pointer}/name", "value": name}
-                operations += [] if test in operations else [test]
+    for path, value in values.items():
+        if value is None:
+            if fields.value_at(patched, path) is None:
                 continue
-            pointer += _escaped(step)
-            if section.get(step) is None:
-                section[step] = {}
-                operations.append({"op": "add", "path": pointer, "value": {}})
-            section = section[step]
-        operation = "test" if (*parents, last) == ("metadata", "uid") else "add"
-        operations.append({"op": operation, "path": pointer + _escaped(last), "value": value})
-    return operations
+            path = _with_emptied_parents(patched, path)
+        section, key, pointer = _walk(patched, path, operations)
+        if value is None:
+            del section[key]
+            operations.append({"op": "remove", "path": pointer})
+            continue
+        section[key] = copy.deepcopy(value)
+        operation = "test" if path == _UID else "replace" if isinstance(key, int) else "add"
+        operations.append({"op": operation, "path": pointer, "value": value})
+    return patched, operations
+
+
+def _with_emptied_parents(raw: Raw, path: Path) -> Path:
+    """Newer schemas refuse an empty list or section, so one that would be left empty goes too."""
+    while len(path) > 2 and len(fields.value_at(raw, path[:-1])) == 1:
+        path = path[:-1]
+    return path
+
+
+def _walk(raw: Raw, path: Path, operations: list[dict[str, Any]]) -> tuple[Any, str | int, str]:
+    """Returns what holds the last step, its key there and its pointer. Adds what is missing on the way."""
+    section: Any = raw
+    pointer = ""
+    for step, following in zip(path, [*path[1:], None], strict=True):
+        key: str | int = step
+        if (name := fields.item_name(step)) is not None:
+            key = _item(section, name, pointer, operations)
+        pointer += _escaped(str(key))
+        if following is None:
+            break
+        if isinstance(key, str) and section.get(key) is None:
+            empty = list if fields.item_name(following) is not None else dict
+            section[key] = empty()
+            operations.append({"op": "add", "path": pointer, "value": empty()})
+        section = section[key]
+    return section, key, pointer
+
+
+def _item(listed: list[Any], name: str, pointer: str, operations: list[dict[str, Any]]) -> int:
+    index = fields.position(listed, name)
+    if index is None:
+        listed.append({"name": name})
+        operations.append({"op": "add", "path": f"{pointer}/-", "value": {"name": name}})
+        index = len(listed) - 1
+    test = {"op": "test", "path": f"{pointer}/{index}/name", "value": name}
+    if get(listed[index], "name") == name and test not in operations:
+        operations.append(test)
+    return index
 
 
 def _escaped(step: str) -> str:
