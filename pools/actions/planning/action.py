@@ -79,6 +79,7 @@ class ActionType(Generic[S]):
     description: str
     role: Role  # the lowest role that can use it in some form
     destructive: bool = False  # styles its button; each draft says whether it really is destructive
+    in_details: bool = False  # its button is beside the fact that it changes, and not at the top of the page
     several: bool = False  # takes several machines of one pool
     params: tuple[Param, ...] = ()
     effect: Callable[[S], Effect] = lambda situation: Effect()

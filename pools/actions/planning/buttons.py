@@ -81,7 +81,6 @@ def _offers(
                 (each for each in guards if each.level == "block" and each.code not in overlook), None
             )
             role = role_for(action, situation, effect)
-            found.append(
-                Offer(action.name, action.label, action.description, role, action.destructive, blocked)
-            )
+            described = action.name, action.label, action.description
+            found.append(Offer(*described, role, action.destructive, blocked, action.in_details))
     return tuple(found)

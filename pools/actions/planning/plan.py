@@ -246,6 +246,7 @@ class Offer(Struct, frozen=True):
     role: Role  # the lowest role that can use it in some form
     destructive: bool
     blocked: Guard | None = None  # why it is disabled
+    in_details: bool = False
 
 
 class Param(Struct, frozen=True):

@@ -251,6 +251,7 @@ ACTION = ActionType[PoolSituation](
     label="Set strategy",
     description="Set how many machines a rollout adds and takes at a time, and which go first.",
     role=Role.OPERATOR,
+    in_details=True,
     params=PARAMS,
     check=check,
     draft=draft,

@@ -77,7 +77,7 @@ def page(visit: Visit, management: str, namespace: str, kind: str, name: str) ->
         section("machines", contexts.machines, Audience.ROLES),
         section("rollout", contexts.rollout, Audience.SCOPES),
         activity_section(visit, _TEMPLATE, management, key, logged),
-        section("details", contexts.details, Audience.SCOPES),
+        section("details", contexts.details, Audience.ROLES),
     ]
 
 
@@ -155,6 +155,7 @@ class _Contexts:
     def details(self) -> dict[str, Any]:
         records = self.pool.records
         return {
+            "actions": self._buttons[0],
             "zones": (records.infra_pool.zones if records.infra_pool else ()) or records.pool.zones,
             "strategy": (records.infra_pool or records.pool).strategy,
         }
