@@ -19,6 +19,7 @@ from tests.support.cluster import running_cluster
 from tests.support.dashboard import running_dashboard
 from tests.support.mirroring import mirror_of, mirrored, patient_mirror  # noqa: F401
 from tests.support.workload import running_workload_cluster
+from topology.records.variables import use_listed
 
 # Each with the servers that it has started.
 COSTLY_FIXTURES = {"dashboard": contextlib.ExitStack(), "shared_cluster": contextlib.ExitStack()}
@@ -28,6 +29,13 @@ DATABASE_FIXTURES = {"db", "transactional_db"}
 
 # The API servers and etcd then take more memory, and much less processor time.
 os.environ.setdefault("GOGC", "300")
+
+
+@receiver(setting_changed)
+def list_variables(setting, value, **_):
+    """So that `settings.CLUSTER_VARIABLES = [...]` in a test takes effect, as it does at start."""
+    if setting == "CLUSTER_VARIABLES":
+        use_listed(value or ())
 
 
 def markers_for(item):

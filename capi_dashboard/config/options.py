@@ -50,6 +50,9 @@ TABLE = (
     Option("LABELS", p.label_keys, "", unset=[],
            help="Labels of Clusters and pools that become columns, groupings and metric labels, such as "
                 "`team,environment`."),
+    Option("CLUSTER_VARIABLES", p.variable_names, "", unset=[],
+           help="The ClusterClass variables that may be shown and changed, such as `imageId,workerType`. "
+                "Default: none, since they can hold secrets."),
     Option("LINKS", p.existing_file, "", unset=None,
            help="A YAML or JSON file of links to your cloud console, logs and runbooks."),
     Option("THRESHOLDS", p.thresholds, "", unset={},

@@ -144,6 +144,15 @@ def label_keys(text: str) -> list[str]:
     return keys
 
 
+def variable_names(text: str) -> list[str]:
+    names = list(dict.fromkeys(words(text)))
+    if not all(re.fullmatch(r"[\w-]{1,256}", name) for name in names):
+        raise ValueError(
+            "must list whole names of variables, such as imageId,workerType, separated by commas"
+        )
+    return names
+
+
 def metric_label(key: str) -> str:
     """A Kubernetes label's name in Prometheus."""
     return "label_" + re.sub(r"\W", "_", key)

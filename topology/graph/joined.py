@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from itertools import chain
+from typing import Any
 
 from msgspec import Struct
 
@@ -146,6 +147,15 @@ class PoolRecords(Struct, frozen=True, kw_only=True):
         name = "" if self.pool.type is PoolType.CONTROL_PLANE else self.pool.topology_entry
         entries = self.cluster.topology.entries
         return next((each for each in entries if (each.type, each.name) == (self.pool.type, name)), None)
+
+    @property
+    def variables(self) -> dict[str, Any]:
+        """The listed variables that its topology generates it from, with its entry's overrides applied."""
+        entry, topology = self.entry, self.cluster.topology if self.cluster else None
+        if not (entry and topology):
+            return {}
+        inherited = {name: value for name, value in topology.values.items() if name not in entry.overrides}
+        return inherited | entry.values
 
     @property
     def worker_class(self) -> WorkerClass | None:

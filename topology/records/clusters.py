@@ -10,6 +10,7 @@ from topology.records.managers import read_gitops, read_sizer, read_writers
 from topology.records.raw import Raw, flag, get, items, mapping, number, text, text_map, texts, time
 from topology.records.settings import sealed
 from topology.records.types import Cluster, ClusterClass, PoolType, Topology, TopologyEntry, WorkerClass
+from topology.records.variables import read_schemas, read_values
 
 
 def read_cluster(raw: Raw, catalog: Catalog = BUILT_IN) -> Cluster:
@@ -59,6 +60,7 @@ def _topology(topology: Raw, namespace: str) -> Topology | None:
         version=text(topology, "version"),
         entries=tuple(_entry(*part) for part in _parts(topology)),
         variables=_digests(items(topology, "variables")),
+        values=read_values(items(topology, "variables")),
     )
 
 
@@ -76,6 +78,7 @@ def _entry(type: PoolType, index: int, entry: Raw) -> TopologyEntry:
         rollout_after=time(entry, "rollout.after"),
         own_strategy=bool(raw_strategy(entry)),
         overrides=_digests(items(entry, "variables.overrides")),
+        values=read_values(items(entry, "variables.overrides")),
     )
 
 
@@ -94,6 +97,7 @@ def read_cluster_class(raw: Raw) -> ClusterClass:
         has_patches=bool(items(spec, "patches")),
         plans_upgrades=get(spec, "upgrade.external.generateUpgradePlanExtension") is not None,
         variables=tuple(text(variable, "name") for variable in items(spec, "variables")),
+        schemas=read_schemas(raw),
     )
 
 

@@ -26,6 +26,7 @@ from topology.records.owners import MachineOwner
 from topology.records.related import AddressClaim, BootstrapConfig, CertificateEnd, LatestWarning
 from topology.records.repeats import PoolRepeats
 from topology.records.settings import Settings
+from topology.records.variables import VariableSchema
 
 
 class PoolType(StrEnum):
@@ -248,6 +249,7 @@ class TopologyEntry(Value, frozen=True):
     rollout_after: datetime | None = None
     own_strategy: bool = False  # the entry overrides its class's strategy
     overrides: dict[str, str] = {}  # a keyed digest of each variable that it overrides
+    values: dict[str, Any] = {}  # of the overrides that may be shown
 
 
 class Topology(Value, frozen=True):
@@ -255,6 +257,7 @@ class Topology(Value, frozen=True):
     version: str = ""
     entries: tuple[TopologyEntry, ...] = ()  # in upgrade order: control plane, deployments, pools
     variables: dict[str, str] = {}  # a keyed digest of each: values can be secrets
+    values: dict[str, Any] = {}  # of the variables that may be shown
 
 
 class Cluster(BaseRecord, frozen=True, kw_only=True):
@@ -313,6 +316,7 @@ class ClusterClass(BaseRecord, frozen=True, kw_only=True):
     has_patches: bool = False
     plans_upgrades: bool = False  # an extension may allow skipping minor versions
     variables: tuple[str, ...] = ()  # names only: values can be secrets
+    schemas: dict[str, VariableSchema] = {}  # of the variables that may be shown
 
 
 class ResourceSet(BaseRecord, frozen=True, kw_only=True):
