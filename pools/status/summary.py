@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -21,13 +22,15 @@ from pools.status.health.rules.waits import ASK_THE_CLOUD, reported_wait, wait_f
 from pools.status.progress.progress import Progress, RolloutState
 from pools.status.state.members import Members
 from pools.status.state.pauses import freeze_of, pauses
+from pools.status.state.replica_owners import bounds_of
 from topology.graph.joined import ClusterRecords, PoolRecords
 from topology.providers.profile import VersionScheme
-from topology.records import ClusterKey, PoolKey, PoolType
+from topology.records import Bounds, ClusterKey, PoolKey, PoolType
 from topology.records.versions import without_patch
 
 MAX_FINDINGS = 12
 MAX_VERSIONS = 8
+MAX_OTHERS = 8
 _STALLS = {
     "pinned-image": "Rollout cannot start: image is pinned",
     "old-kubelets": "Machines still run the old version",
@@ -76,6 +79,19 @@ class PoolSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):
     freeze: str = ""  # its own or its Cluster's, as a sentence
     faults_digest: int = 0  # shows whether history has recorded the faults that it has now
     minor_only: bool = False  # its provider ignores the patch of `version`
+    zones: tuple[str, ...] = ()
+    # The bounds that count.
+    min: int | None = None
+    max: int | None = None
+    variables: dict[str, Any] = {}  # the listed ones, with its entry's overrides applied
+    # Machines by what they run, where the pool asks for something else or leaves it to the provider.
+    other_images: dict[str, int] = {}
+    other_instance_types: dict[str, int] = {}
+
+    @property
+    def instance_types(self) -> list[str]:
+        """A mixed policy has several."""
+        return _types_in(self.instance_type)
 
     def effective(self, version: str) -> str:
         """As much of a version as its provider acts on."""
@@ -112,6 +128,7 @@ class ClusterSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):
     frozen: bool = False
     freeze: str = ""  # as a sentence
     faults_digest: int = 0  # as a pool's
+    variables: dict[str, Any] = {}  # the listed ones
 
     @property
     def key(self) -> ClusterKey:
@@ -136,6 +153,7 @@ def summarise(members: Members, progress: Progress, clock: Clock) -> tuple[PoolS
     freeze = freeze_of(pool, records.cluster, clock=clock)
     findings = [with_cause(each, *pool.cluster_key, pool.name) for each in findings]
     faults = faults_among(findings)
+    bounds = bounds_of(records) or Bounds()
     summary = PoolSummary(
         namespace=pool.namespace,
         kind=pool.kind,
@@ -169,8 +187,30 @@ def summarise(members: Members, progress: Progress, clock: Clock) -> tuple[PoolS
         freeze=freeze.sentence if freeze else "",
         versions=dict(list(kubelet_versions(members).items())[:MAX_VERSIONS]),
         troubled=dict(Counter(member.state.state for member in facts.troubled)),
+        zones=_zones_of(records),
+        min=bounds.min,
+        max=bounds.max,
+        variables=records.variables,
+        other_images=_others(members.images(), [hardware.image]),
+        other_instance_types=_others(members.instance_types(), _types_in(hardware.instance_type)),
     )
     return summary, faults
+
+
+def _types_in(instance_type: str) -> list[str]:
+    return instance_type.split(", ") if instance_type else []
+
+
+def _zones_of(records: PoolRecords) -> tuple[str, ...]:
+    """Those that it asks for."""
+    pool, infra = records.pool, records.infra_pool
+    return (infra.zones if infra else ()) or pool.zones or tuple(filter(None, [pool.template.zone]))
+
+
+def _others(running: Counter[str], wanted: list[str]) -> dict[str, int]:
+    known = {each.lower() for each in wanted}
+    others = [(value, count) for value, count in running.items() if value.lower() not in known]
+    return dict(sorted(others, key=lambda each: (-each[1], each[0]))[:MAX_OTHERS])
 
 
 def _to_store(findings: list[Finding]) -> tuple[Finding, ...]:
@@ -251,6 +291,7 @@ def summarise_cluster(records: ClusterRecords, clock: Clock) -> tuple[ClusterSum
         deleting=cluster is not None and cluster.deleting,
         labels=cluster.meta.labels if cluster else {},
         region=region_of(records),
+        variables=topology.values if topology else {},
         frozen=freeze is not None,
         freeze=freeze.sentence if freeze else "",
         findings=_to_store(findings),

@@ -11,6 +11,7 @@ from pools.actions.planning.situation import PoolSituation
 from pools.campaigns.intent import ChosenMachine, FleetChange
 from pools.campaigns.planning.drafts import StepDraft, WaveChooser
 from pools.campaigns.states import NO_CHANGE, NO_WAVE
+from pools.status.state.ages import has_machine_before
 from pools.status.wording import duration, listed
 from topology.graph.joined import PoolRecords
 from topology.providers.instances import console_name
@@ -26,9 +27,9 @@ def rollout_steps(
             continue
         step = StepDraft(wave=_after_lead(wave, steps), verb="rollout", target=records.pool, pools=[records])
         steps.append(step)
-        if change.older_than_days and _is_too_young(step, timedelta(days=change.older_than_days), now):
-            continue
         situation = PoolSituation(now=now, records=records)
+        if change.older_than_days and _is_too_young(step, timedelta(days=change.older_than_days), situation):
+            continue
         step.check(rollout.ACTION, situation)
         if step.gitops and rollout_machine_pool.by_worker(situation):
             message = "GitOps applies this pool, and no field that could be committed would roll it."
@@ -36,11 +37,14 @@ def rollout_steps(
     return steps
 
 
-def _is_too_young(step: StepDraft, age: timedelta, now: datetime) -> bool:
-    (records,) = step.pools
-    if not records.has_machines:
-        step.skip("age-unknown", "It has no Machines, so the age of its instances is not known.")
-    elif not any(each.meta.created and now - each.meta.created > age for each in records.machines):
+def _is_too_young(step: StepDraft, age: timedelta, situation: PoolSituation) -> bool:
+    found = has_machine_before(situation.status.members, situation.now - age)
+    if found is None:
+        step.skip(
+            "age-unknown",
+            "It has instances with no Machine and no Node that we read, so their age is not known.",
+        )
+    elif not found:
         step.skip(NO_CHANGE, f"None of its machines is over {duration(age.total_seconds())} old.")
     return step.skipped is not None
 

@@ -12,6 +12,7 @@ from msgspec import Struct
 from pools.status.clock import Clock
 from pools.status.first_seen import Starts
 from pools.status.state.edits import Edit, open_edits
+from pools.status.state.images import AssumedImages, assumed_images
 from pools.status.state.inputs import PoolInputs, machine_inputs, pool_inputs
 from pools.status.state.leaving import ended_unused, excuse_departure, why_expected
 from pools.status.state.machine_state import READY, UNVERIFIED, MachineState, in_the_past
@@ -24,7 +25,7 @@ from pools.status.state.working import with_node_verdict
 from topology.graph.differences import changed_items, changed_keys
 from topology.graph.joined import PoolRecords
 from topology.providers.instances import parse_provider_id
-from topology.records import InfraMachine, Machine, Node, PoolType, keys
+from topology.records import Hardware, InfraMachine, Machine, Node, PoolType, keys
 
 _ORPHAN = MachineState("unknown", None, "In no pool", "What should own it is missing, so it is not judged.")
 
@@ -39,6 +40,9 @@ class Traits(NamedTuple):
     machine_set: str = ""
     cordoned: bool = False
     kept: bool = False  # though outdated, since its provider replaces no machine for such a change
+    # As its InfraMachine or its Node says.
+    image: str = ""
+    instance_type: str = ""
 
 
 class Member(Struct, frozen=True, kw_only=True, gc=False):
@@ -99,9 +103,7 @@ class Member(Struct, frozen=True, kw_only=True, gc=False):
 
     @property
     def instance_type(self) -> str:
-        return (
-            self.infra.hardware.instance_type if self.infra else self.node.instance_type if self.node else ""
-        )
+        return self.traits.instance_type
 
     @property
     def addresses(self) -> tuple[tuple[str, str], ...]:
@@ -111,6 +113,7 @@ class Member(Struct, frozen=True, kw_only=True, gc=False):
 
     @property
     def created(self) -> datetime | None:
+        """An instance is as old as its Node, even one that can no longer be read."""
         source = self.machine or self.node
         return source.meta.created if source else None
 
@@ -128,6 +131,7 @@ class Members(Struct, frozen=True, kw_only=True):
     rule: MachineRule | InstanceRule
     edits: list[Edit]
     ignored_edit: Edit | None
+    assumed_images: AssumedImages
 
     @property
     def notable_machines(self) -> list[Machine]:
@@ -139,6 +143,20 @@ class Members(Struct, frozen=True, kw_only=True):
         for traits, count in self.tally.items():
             if wanted(traits):
                 found[traits.version] += count
+        return found
+
+    def images(self) -> Counter[str]:
+        """How many members run each image."""
+        return self._count(lambda traits: traits.image or self.assumed_images.of(traits.up_to_date))
+
+    def instance_types(self) -> Counter[str]:
+        return self._count(attrgetter("instance_type"))
+
+    def _count(self, value_of: Callable[[Traits], str]) -> Counter[str]:
+        found: Counter[str] = Counter()
+        for traits, count in self.tally.items():
+            if value := value_of(traits):
+                found[value] += count
         return found
 
 
@@ -186,16 +204,25 @@ def members_of(
         rule=rule,
         edits=edits,
         ignored_edit=memory.edits.ignored,
+        assumed_images=assumed_images(records, memory),
     )
 
 
 def orphan_member(machine: Machine, infra: InfraMachine | None) -> Member:
+    hardware = infra.hardware if infra else Hardware()
     return Member(
         name=machine.name,
         provider_id=machine.provider_id,
         state=_ORPHAN,
         last_known=_ORPHAN,
-        traits=Traits(False, None, bool(machine.node), machine.kubelet_version),
+        traits=Traits(
+            False,
+            None,
+            bool(machine.node),
+            machine.kubelet_version,
+            image=hardware.image,
+            instance_type=hardware.instance_type,
+        ),
         machine=machine,
         infra=infra,
         marked=machine.marked,
@@ -284,6 +311,8 @@ def _machine(
             machine.kubelet_version or machine.version,
             owner.name if owner else "",
             kept=up_to_date is False and rule.keeps(machine, infra),
+            image=infra.hardware.image if infra else "",
+            instance_type=infra.hardware.instance_type if infra else "",
         ),
         machine=machine,
         infra=infra,
@@ -301,7 +330,7 @@ def _instance(
     provider_id: str, records: PoolRecords, pool: PoolInputs, rule: InstanceRule, clock: Clock
 ) -> Member:
     current, last = records.nodes.get(provider_id), records.last_nodes.get(provider_id)
-    up_to_date = rule.judge(provider_id, current)
+    node, up_to_date = current or last, rule.judge(provider_id, current)
     if pool.nodes_visible:
         state = node_state(current, clock, pool.spot)
         if current and not state.ready:
@@ -311,7 +340,7 @@ def _instance(
     else:
         state = last_seen_state(last, Clock(pool.nodes_lost_at) if pool.nodes_lost_at else clock, pool.spot)
     return Member(
-        name=instance_name(provider_id, current or last),
+        name=instance_name(provider_id, node),
         provider_id=provider_id,
         state=in_the_past(state) if state.ready and not pool.nodes_visible else state,
         last_known=state,
@@ -321,8 +350,9 @@ def _instance(
             current is not None,
             current.kubelet_version if current else "",
             cordoned=current is not None and current.cordoned,
+            instance_type=node.instance_type if node else "",
         ),
-        node=current or last,
+        node=node,
         refreshed=pool.nodes_visible,
         leaving=state.state == "deleting",
         notable=(state is not READY and state is not UNVERIFIED) or clock.changes_at < math.inf,

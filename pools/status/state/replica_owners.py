@@ -45,6 +45,15 @@ def replica_owners(records: PoolRecords) -> tuple[ReplicaOwner, ...]:
     return found or (ReplicaOwner("pool", sentence, pool.name),)
 
 
+def bounds_of(records: PoolRecords) -> Bounds | None:
+    """The minimum and maximum that count: those of whatever sizes the pool, or else its cloud group's."""
+    if found := next(filter(None, (each.bounds for each in replica_owners(records))), None):
+        return found
+    infra, profile = records.infra_pool, records.profile
+    # Where the cloud can autoscale, its bounds count only while it does.
+    return infra.bounds if infra and profile and not profile.fields.cloud_autoscales else None
+
+
 def _between(bounds: Bounds | None) -> str:
     return f", between {bounds.min or 0} and {bounds.max}" if bounds and bounds.max is not None else ""
 
