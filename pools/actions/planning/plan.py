@@ -255,7 +255,7 @@ class Param(Struct, frozen=True):
     name: str
     label: str
     # A text is a name or an ID, a note is a line of prose, and an amount is a count or a percentage.
-    type: Literal["count", "version", "text", "note", "date", "amount", "choice"]
+    type: Literal["count", "version", "text", "note", "date", "time", "amount", "choice"]
     help: str = ""
     required: bool = False
     choices: tuple[str, ...] = ()  # suggestions; for a choice, all that is allowed

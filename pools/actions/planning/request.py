@@ -98,6 +98,16 @@ def _parse_date(param: Param, value: Any) -> str:
     raise BadRequest(f"{param.name} must be a day, {examples}.")
 
 
+def _parse_time(param: Param, value: Any) -> str:
+    try:
+        moment = datetime.fromisoformat(value.upper().replace(" UTC", "Z"))
+        if moment.tzinfo and 1970 <= moment.year < 9000:
+            return timestamp(moment.astimezone(UTC))
+    except (AttributeError, ValueError):
+        pass
+    raise BadRequest(f"{param.name} must be a time with its zone, such as 2027-01-31T18:00Z.")
+
+
 def _parse_amount(param: Param, value: Any) -> int | str:
     found = re.fullmatch(r"([0-9]{1,5})\s*(%?)", str(value)) if type(value) in (int, str) else None
     if not found or int(found[1]) > (100 if found[2] else MAX_COUNT):
@@ -116,6 +126,7 @@ def _parse_choice(param: Param, value: Any) -> str:
 _PARSERS: dict[str, Callable[[Param, Any], int | str]] = {
     "note": _parse_note,
     "date": _parse_date,
+    "time": _parse_time,
     "amount": _parse_amount,
     "choice": _parse_choice,
 }
