@@ -5,7 +5,7 @@ import re
 from uuid import UUID
 
 TERMINAL_COMMANDS = ("get", "wait", "campaign")
-_LISTS = ("clusters", "pools", "machines", "problems", "rollouts", "campaigns")
+_LISTS = ("clusters", "classes", "pools", "machines", "problems", "rollouts", "campaigns")
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _CONNECTION = "It calls the dashboard at CAPI_DASHBOARD_URL with CAPI_DASHBOARD_TOKEN."
 _EXIT_CODES = (
@@ -24,18 +24,21 @@ def add_terminal_commands(commands: "argparse._SubParsersAction[argparse.Argumen
 
     get = command(
         "get",
-        "List clusters, pools, machines, problems, rollouts or campaigns.",
+        "List clusters, classes, pools, machines, problems, rollouts or campaigns.",
         "Exit codes: 0 success; 2 a wrong argument; 4 the dashboard is away or refuses; "
         "5 the list may be out of date or incomplete.",
     )
-    get.add_argument("kind", choices=_LISTS, type=lambda word: _singular(word) + "s")
+    get.add_argument("kind", choices=_LISTS, type=_plural)
     get.add_argument(
         "-l", "--selector", action="append", default=[], help="A label selector. May be repeated."
     )
+    get.add_argument("--image", help="Only the pools or machines with this image.")
+    get.add_argument("--instance-type", help="Only the pools or machines of this instance type.")
+    get.add_argument("--age", help="Only the machines older than this, such as 45d or 12h.")
     get.add_argument(
         "--allow-incomplete", action="store_true", help="Exit with 0 even if the list is stale or incomplete."
     )
-    _add_output(get)
+    _add_output(get, "wide")
 
     wait = command(
         "wait",
@@ -78,12 +81,16 @@ def add_terminal_commands(commands: "argparse._SubParsersAction[argparse.Argumen
     _add_output(campaign)
 
 
-def _add_output(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-o", "--output", choices=("table", "json"), default="table", type=str.lower)
+def _add_output(parser: argparse.ArgumentParser, *more: str) -> None:
+    parser.add_argument("-o", "--output", choices=("table", *more, "json"), default="table", type=str.lower)
 
 
 def _singular(word: str) -> str:
     return word.lower().removesuffix("s")
+
+
+def _plural(word: str) -> str:
+    return "classes" if word.lower() == "class" else _singular(word) + "s"
 
 
 def _duration(text: str) -> float:

@@ -66,6 +66,12 @@ COLUMNS: dict[str, dict[str, Column]] = {
         "ROLLOUTS": "rollouts",
         "REASON": "reason",
     },
+    "classes": {
+        **_PLACE,
+        "NAME": "name",
+        "STATE": "state",
+        "CLUSTERS": lambda each: ",".join(cluster["name"] for cluster in each["clusters"]),
+    },
     "pools": {
         **_PLACE,
         "KIND": "kind",
@@ -112,7 +118,23 @@ COLUMNS: dict[str, dict[str, Column]] = {
         "CAUSE": "cause",
     },
 }
+_WIDE: dict[str, dict[str, Column]] = {
+    "pools": {
+        "MIN": "min",
+        "MAX": "max",
+        "ZONES": lambda pool: ",".join(pool.get("zones", ())),
+        "TYPE": lambda pool: pool["instance_type"].replace(", ", ","),
+        "IMAGE": "image",
+    },
+    "machines": {"TYPE": "instance_type", "IMAGE": "image"},
+}
 
 
-def cells(kind: str, item: Json) -> list[object]:
-    return [item[column] if isinstance(column, str) else column(item) for column in COLUMNS[kind].values()]
+def columns_of(kind: str, *, wide: bool) -> dict[str, Column]:
+    """The last column stays last, since it holds sentences."""
+    *first, last = COLUMNS[kind].items()
+    return dict([*first, *(_WIDE.get(kind, {}).items() if wide else ()), last])
+
+
+def cells(columns: dict[str, Column], item: Json) -> list[object]:
+    return [item.get(column) if isinstance(column, str) else column(item) for column in columns.values()]

@@ -19,6 +19,7 @@ from pools.fleet.errors import DomainError
 from pools.fleet.scopes import scope_warnings
 from pools.web.api.actions import router as actions_router
 from pools.web.api.campaigns import router as campaigns_router
+from pools.web.api.classes import router as classes_router
 from pools.web.api.clusters import router as clusters_router
 from pools.web.api.lookup import router as lookup_router
 from pools.web.api.machines import router as machines_router
@@ -147,6 +148,7 @@ api = API(
 for router in (
     pools_router,
     clusters_router,
+    classes_router,
     machines_router,
     lookup_router,
     problems_router,

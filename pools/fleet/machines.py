@@ -11,6 +11,7 @@ from itertools import chain, compress
 from operator import attrgetter
 from typing import Any
 
+from pools.fleet.ages import AgeRange, parse_age
 from pools.fleet.errors import InputError
 from pools.fleet.listing import version_order
 from pools.fleet.versions import matches_version
@@ -18,6 +19,7 @@ from pools.fleet.view import FleetView
 from pools.status.machine_rows import STATE_ORDER, MachineRow
 
 NOT_REPORTED = "none"
+# The bands that machines are counted in. Any other age can be asked for.
 AGES = {
     "under-1d": "Under 1 day",
     "1-7d": "1 to 7 days",
@@ -25,7 +27,6 @@ AGES = {
     "30-90d": "30 to 90 days",
     "over-90d": "Over 90 days",
 }
-AGE_SPANS = {"over-7d": ("7-30d", "30-90d", "over-90d"), "over-30d": ("30-90d", "over-90d")}
 _AGE_EDGES = (90, 30, 7, 1)
 
 _PATHS = {
@@ -34,6 +35,7 @@ _PATHS = {
     **{name: f"home.{name}" for name in ("management", "namespace", "cluster", "pool")},
     "age": "created",
     **{name: f"build.{name}" for name in ("zone", "version", "os_image", "kernel", "runtime")},
+    "image": "build.image",
     "instance_type": "build.instance_type",
     "spot": "build.spot",
     "marked": "status.marked",
@@ -44,7 +46,6 @@ MACHINE_SORTS = ("name", *MACHINE_FACETS[1:])
 DEFAULT_MACHINE_SORT = "state"
 _FIXED_CHOICES = {
     "state": STATE_ORDER,
-    "age": (*AGES, *AGE_SPANS, NOT_REPORTED),
     **dict.fromkeys(YES_OR_NO, ("true", "false")),
 }
 _SYNONYMS = {"yes": "true", "1": "true", "no": "false", "0": "false"}
@@ -65,7 +66,7 @@ def accepts(name: str, typed: str, value: str) -> bool:
     """Whether a filter, in lower case, takes machines with this value."""
     if name == "version" and value != NOT_REPORTED:
         return matches_version(typed, value)
-    return value.lower() == typed or (name == "age" and value in AGE_SPANS.get(typed, ()))
+    return value.lower() == typed
 
 
 def _as_text(value: str | bool) -> str:
@@ -77,6 +78,8 @@ class MachineListing:
 
     def __init__(self, view: FleetView, asked: Mapping[str, Any]) -> None:
         self.filters = chosen_filters(asked)
+        age = self.filters.get("age", NOT_REPORTED)
+        self.age_range: AgeRange | None = None if age == NOT_REPORTED else parse_age(age)
         self._view = view
         self._q = asked.get("q") or ""
         now = view.now.timestamp()
@@ -128,10 +131,16 @@ class MachineListing:
             return self._candidates
         if names not in self._passing:
             machines, name = self._matching(names[:-1]), names[-1]
-            column = list(self._column(name, machines))
-            taken = {value for value in set(column) if accepts(name, self.filters[name], _as_text(value))}
-            self._passing[names] = list(compress(machines, map(taken.__contains__, column)))
+            self._passing[names] = list(compress(machines, self._passes(name, machines)))
         return self._passing[names]
+
+    def _passes(self, name: str, machines: list[MachineRow]) -> Iterator[bool]:
+        if name == "age" and self.age_range:
+            times = self.age_range.creation_times(self._view.now)
+            return map(times.__contains__, map(attrgetter("created"), machines))
+        column = list(self._column(name, machines))
+        taken = {value for value in set(column) if accepts(name, self.filters[name], _as_text(value))}
+        return map(taken.__contains__, column)
 
     @cached_property
     def _candidates(self) -> list[MachineRow]:

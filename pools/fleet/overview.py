@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from pools.fleet import listing
 from pools.fleet.contents import ClusterRow, PoolRow
+from pools.fleet.hardware_search import uses_of
 from pools.fleet.kept import kept
 from pools.fleet.problems import PlaceKey, place_of
 from pools.fleet.ready_totals import ReadyTotals, ready_totals
@@ -66,6 +67,12 @@ def facet_values(view: FleetView) -> dict[str, list[str]]:
     """For each of `listing.FACETS`, the values that pools have, in no order."""
     with _up_to_date(view, _Facets, ()) as facets:
         return {name: list(counts) for name, counts in facets.counts.items()}
+
+
+def machines_left_on(view: FleetView, field: str, value: str) -> int:
+    """How many machines run an image or an instance type that their pool does not ask for."""
+    with _up_to_date(view, _Facets, ()) as facets:
+        return facets.left_on.get((field, value.strip().lower()), 0)
 
 
 _Filters = tuple[tuple[str, str], ...]
@@ -150,10 +157,15 @@ class _Facets(_Tally):
     def __init__(self, filters: _Filters) -> None:
         super().__init__(filters)
         self.counts: dict[str, dict[str, int]] = {name: {} for name in listing.FACETS}
+        self.left_on: dict[tuple[str, str], int] = {}
 
     def count(self, row: PoolRow, step: int) -> None:
         for name, facet in listing.FACETS.items():
-            _add(self.counts[name], facet(row), step)
+            for value in facet(row):
+                _add(self.counts[name], value, step)
+        for field, value, machines in uses_of(row.summary):
+            if machines:
+                _add(self.left_on, (field, value.lower()), step * machines)
 
 
 class _Order(_Tally):

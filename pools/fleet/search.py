@@ -3,7 +3,7 @@
 import heapq
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -29,8 +29,20 @@ class Hit(msgspec.Struct, frozen=True):
     pool: PoolKey | None
     """The pool that contains it, or the pool itself. None for a cluster, and for a machine in no pool."""
     matched: str
-    """The name, address or ID that matched."""
+    """The name, address, ID, image or instance type that matched."""
     exact: bool
+    field: str = ""
+    """`image` or `instance_type`, for a pool that matched by that."""
+    machines: int = 0
+    """How many of that pool's machines run it, if the pool itself does not ask for it."""
+
+
+class HardwareMatch(NamedTuple):
+    field: str
+    value: str
+    exact: bool
+    pools: int = 0  # that ask for it
+    machines: int = 0  # of other pools, that run it
 
 
 class Found(msgspec.Struct, frozen=True):
@@ -39,6 +51,13 @@ class Found(msgspec.Struct, frozen=True):
     count: int = 0
     """Of all the matches that the caller may see."""
     exact: int = 0
+    """Of the names, addresses and IDs among them."""
+    hardware: tuple[HardwareMatch, ...] = ()
+    """The images and instance types that matched, exact ones first."""
+
+    @property
+    def exact_hardware(self) -> bool:
+        return bool(self.hardware) and self.hardware[0].exact
 
 
 def needle(text: str) -> str:

@@ -22,6 +22,7 @@ from pools.fleet.contents import (
 )
 from pools.fleet.database_outage import DatabaseOutage, current_outage
 from pools.fleet.errors import DomainError, NotFoundError, UnavailableError
+from pools.fleet.hardware_search import with_hardware
 from pools.fleet.management_rows import ManagementRows, in_scope, rows_of, selected
 from pools.fleet.mentions import mentions_in
 from pools.fleet.naming import ExactHits, found_in
@@ -72,6 +73,11 @@ class FleetView:
         """Read once, so that a section's inputs and its text have the same ones."""
         found = (each for each in self._all_statuses if self.principal.can_see_management(each.name))
         return [self._selected(scoped(self._with_own_revision(each), self.principal)) for each in found]
+
+    def watches(self, management: str, namespace: str) -> bool:
+        """A status in the caller's scope cannot tell: it lists no namespace if none of theirs is watched."""
+        watched = next((each.namespaces for each in self._all_statuses if each.name == management), ())
+        return not watched or namespace in watched
 
     def controllers_left_out(self) -> set[tuple[str, Ref | None]]:
         """By management cluster, those on which nothing in the caller's scope and selector depends."""
@@ -197,8 +203,11 @@ class FleetView:
             return replace(found, status=scoped(found.status, self.principal), pools=pools)
         raise self.absence(management, key.namespace, f"cluster {key.name}", "cluster")
 
+    def cluster_classes(self, management: str) -> list[ClusterClass]:
+        return [each for each in self._reader.classes(management) if self.can_see(management, each.namespace)]
+
     def cluster_class(self, management: str, namespace: str, name: str) -> ClusterClass:
-        for each in self._reader.classes(management) if self.can_see(management, namespace) else []:
+        for each in self.cluster_classes(management):
             if (each.namespace, each.name) == (namespace, name):
                 return each
         raise self.absence(management, namespace, f"class {name}", "clusterclass")
@@ -210,8 +219,10 @@ class FleetView:
 
     def search(self, text: str, limit: int) -> Found:
         """If nothing holds the text as a whole, the names, addresses and IDs in it are tried."""
-        found = find(needle(text), self._buckets(), limit)
-        mentions = mentions_in(text) if len(text) <= MAX_QUERY and not found.exact else []
+        found = find(wanted := needle(text), self._buckets(), limit)
+        found = with_hardware(found, wanted, self.whole_fleet.pools, limit)
+        settled = found.exact or found.exact_hardware or len(text) > MAX_QUERY
+        mentions = [] if settled else mentions_in(text)
         # A cloud's own resource ID is part of the provider ID, and yet names one machine.
         if not mentions or (found.count and not mentions[0].is_cloud_id):
             return found

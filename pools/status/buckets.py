@@ -18,6 +18,7 @@ from pools.status.machine_rows import (
     SearchEntry,
 )
 from pools.status.pool_status import PoolStatus
+from pools.status.state.images import AssumedImages
 from pools.status.state.members import Member, Members, orphan_member
 from topology.graph.differences import changed_keys
 from topology.graph.joined import ClusterRecords
@@ -81,6 +82,7 @@ class _Context(NamedTuple):
     hardware: Hardware
     has_machines: bool
     new_instance_type: bool = False  # so an outdated machine may have another than its pool's
+    images: AssumedImages = AssumedImages()
 
 
 def _context_of(management: str, status: PoolStatus) -> _Context:
@@ -96,6 +98,7 @@ def _context_of(management: str, status: PoolStatus) -> _Context:
         records.infra_pool.hardware if records.infra_pool else Hardware(),
         records.has_machines,
         retyped or (origin is not None and origin.instance_type != records.hardware.instance_type),
+        status.members.assumed_images,
     )
 
 
@@ -157,7 +160,8 @@ def _build_of(member: Member, context: _Context) -> MachineBuild:
     spot = pool.spot or (member.infra is not None and member.infra.hardware.spot)
     predates_type = context.new_instance_type and member.up_to_date is False
     instance_type = member.instance_type or ("" if predates_type else pool.instance_type)
-    return MachineBuild(member.zone, member.version, *system, instance_type, spot)
+    image = member.traits.image_given(context.images)
+    return MachineBuild(member.zone, member.version, *system, instance_type, spot, image)
 
 
 def _aliases(member: Member, addresses: tuple[str, ...]) -> tuple[str, ...]:

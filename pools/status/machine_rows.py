@@ -42,6 +42,7 @@ class MachineBuild(Struct, frozen=True, array_like=True, gc=False):
     runtime: str
     instance_type: str
     spot: bool
+    image: str = ""  # as its provider names it; `os_image` is what its Node reports
 
 
 class MachineStatus(Struct, frozen=True, array_like=True, gc=False):

@@ -21,7 +21,7 @@ def csv_response(name: str, header: Sequence[str], rows: Iterable[Sequence[objec
 
 
 def label_headers() -> list[str]:
-    """The last columns of an export: one for each label of the LABELS setting."""
+    """A column for each label of the LABELS setting."""
     return [f"label:{key}" for key in settings.LABELS]
 
 

@@ -44,6 +44,17 @@ def short(name: str, most: int = 44) -> str:
     return name if len(name) <= most else format_html('<span title="{}">{}</span>', name, shorten(name, most))
 
 
+def image_label(image: str, most: int) -> str:
+    """A long path or address loses its start, since its end names the image."""
+    return f"…{image[1 - most :]}" if len(image) > most and "/" in image else shorten(image, most)
+
+
+def short_image(image: str, most: int = 44) -> str:
+    """As `short`."""
+    label = image_label(image, most)
+    return image if label == image else format_html('<span title="{}">{}</span>', image, label)
+
+
 def tone_of(member: MachineRow) -> str:
     """The status colour. A stuck drain, or a Node under pressure, must not look healthy."""
     state = member.state

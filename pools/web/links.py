@@ -38,12 +38,21 @@ def route_url(route: str) -> str:
     return _url(route)
 
 
+def list_url(route: str, name: str, value: str) -> str:
+    """A list with one filter."""
+    return f"{_url(route)}?{urlencode({name: value})}"
+
+
 def pool_url(management: str, key: PoolKey) -> str:
     return _url("pool", management, *key)
 
 
 def cluster_url(management: str, namespace: str, name: str) -> str:
     return _url("cluster", management, namespace, name)
+
+
+def class_url(management: str, namespace: str, name: str) -> str:
+    return _url("cluster-class", management, namespace, name)
 
 
 def machine_url(management: str, namespace: str, name: str) -> str:
@@ -107,7 +116,7 @@ def best_url(management: str, ref: Ref, holder: PoolKey | ClusterKey | None = No
         case "Cluster":
             return cluster_url(management, ref.namespace, ref.name)
         case "ClusterClass":
-            return _url("cluster-class", management, ref.namespace, ref.name)
+            return class_url(management, ref.namespace, ref.name)
         case "MachinePool" | "MachineDeployment":
             return pool_url(management, key)
     return pool_url(management, key) if key == holder else object_url(management, ref, holder)

@@ -9,6 +9,7 @@ from pools.web.pages.campaigns import detail as campaign
 from pools.web.pages.campaigns import new as new_campaign
 from pools.web.pages.campaigns import overview as campaigns
 from pools.web.pages.fleet import (
+    classes,
     cluster,
     cluster_class,
     clusters,
@@ -35,6 +36,7 @@ urlpatterns = [
     path("", fleet.page, name="fleet"),
     path("makeup", composition.fragment, name="fleet-composition"),
     path("clusters", clusters.page, name="clusters"),
+    path("classes", classes.page, name="classes"),
     path("machines", machines.page, name="machines"),
     path("machines/selection", machines.export_selection, name="machines-selection"),
     path("machines/ticks", machines.check_ticks, name="machines-ticks"),

@@ -43,6 +43,18 @@ def test_ticks_outlast_a_filter_and_all_that_match_does_not_grow_with_it(page, d
     expect(page).to_have_url(re.compile(r"age="))
 
 
+def test_an_age_is_typed_and_a_mistake_is_explained_beside_it(page, dashboard):
+    dashboard.sign_in(page)
+    page.goto(f"{dashboard.url}/machines")
+    age = page.get_by_label("Age: older than")
+    age.press_sequentially("3m")
+    expect(page.locator("#age-error")).to_contain_text("minutes or months")
+    expect(age).to_be_focused()
+    age.press_sequentially("onths")
+    expect(page.locator(".subtitle")).to_contain_text("older than 90 days")
+    expect(age).to_have_value("3months")
+
+
 def test_lines_pasted_into_the_search_box_are_looked_up(page, dashboard):
     kafka = names(dashboard, "pool=analytics-eks-kafka")
     dashboard.sign_in(page)

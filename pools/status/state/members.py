@@ -44,6 +44,9 @@ class Traits(NamedTuple):
     image: str = ""
     instance_type: str = ""
 
+    def image_given(self, assumed: AssumedImages) -> str:
+        return self.image or assumed.of(self.up_to_date)
+
 
 class Member(Struct, frozen=True, kw_only=True, gc=False):
     name: str
@@ -147,7 +150,7 @@ class Members(Struct, frozen=True, kw_only=True):
 
     def images(self) -> Counter[str]:
         """How many members run each image."""
-        return self._count(lambda traits: traits.image or self.assumed_images.of(traits.up_to_date))
+        return self._count(lambda traits: traits.image_given(self.assumed_images))
 
     def instance_types(self) -> Counter[str]:
         return self._count(attrgetter("instance_type"))

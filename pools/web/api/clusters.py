@@ -52,6 +52,7 @@ class ClusterOut(Schema):
     providers: list[str]
     region: str
     cluster_class: str
+    variables: dict[str, Any] = Field(description="Its topology's listed variables")
     rollouts: int = Field(description="How many are under way")
     paused: bool
     frozen: bool

@@ -5,7 +5,7 @@ from django.http import HttpRequest
 from ninja import Field, Query, Router, Schema
 
 from pools.fleet.contents import not_live, partly_read
-from pools.fleet.machines import AGE_SPANS, AGES, DEFAULT_MACHINE_SORT, MACHINE_SORTS, MachineListing
+from pools.fleet.machines import DEFAULT_MACHINE_SORT, MACHINE_SORTS, MachineListing
 from pools.fleet.search import MAX_QUERY
 from pools.fleet.view import FleetView
 from pools.history.departed_filters import departed_matching
@@ -27,11 +27,12 @@ class MachineQuery(SelectorWindow):
     cluster: str = ""
     pool: str = ""
     zone: str = Field("", description="Here and below, `none` means not reported")
-    age: str = Field("", description=", ".join([*AGES, *AGE_SPANS]))
+    age: str = Field("", description="Older than 45d, 12h or 2 weeks; or such as under-1d or 7-30d")
     version: str = Field("", description="Of the kubelet, such as v1.33.4 or 1.33")
     os_image: str = ""
     kernel: str = ""
     runtime: str = ""
+    image: str = Field("", description="As its provider names it, such as an AMI's ID")
     instance_type: str = ""
     spot: str = Field("", description="true or false")
     marked: str = Field("", description="true or false")
@@ -51,6 +52,7 @@ class FleetMachineOut(MachineOut):
     os_image: str
     kernel: str
     runtime: str
+    image: str
     instance_type: str
     instance_id: str
     spot: bool

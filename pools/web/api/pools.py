@@ -21,7 +21,7 @@ from pools.web.api.schemas import (
     SelectorWindow,
     Window,
 )
-from pools.web.links import hit_url
+from pools.web.links import hit_url, list_url
 from pools.web.visit import view_of
 from topology.graph.tree import edges, pool_tree
 from topology.records import PoolKey
@@ -38,6 +38,8 @@ class PoolQuery(SelectorWindow):
     kind: str = ""
     provider: str = ""
     version: str = Field("", description="Such as v1.33.4, or 1.33 for each of its patches")
+    image: str = Field("", description="The whole of the image that the pool asks for")
+    instance_type: str = Field("", description="The one that it asks for, or one of several")
     health: str = Field(
         "",
         pattern=f"^(|attention|{'|'.join(Health)})$",
@@ -123,7 +125,7 @@ class Hits(Items[SearchHit]):
 
 @router.get("/search", response=Hits)
 def search(request: HttpRequest, query: Query[SearchQuery]) -> dict[str, Any]:
-    """By Node name, address, provider ID, instance ID or name; whole or part. Exact matches come first."""
+    """By Node name, address, ID, name, image or instance type; whole or part. Exact matches come first."""
     if not query.q.strip():
         raise InputError("q: give something to search for")
     view = view_of(request)
@@ -139,6 +141,9 @@ def search(request: HttpRequest, query: Query[SearchQuery]) -> dict[str, Any]:
             matched=hit.matched,
             exact=hit.exact,
             url=hit_url(hit),
+            field=hit.field,
+            machines=hit.machines,
+            list_url=hit.field and list_url("machines" if hit.machines else "fleet", hit.field, hit.matched),
         )
         for hit in found.hits[query.slice]
     ]

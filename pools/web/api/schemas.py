@@ -1,7 +1,7 @@
 """The JSON that the API answers with. Scripts depend on these fields: add, but never rename or remove."""
 
 from datetime import datetime
-from typing import Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 from ninja import Field, Schema
 
@@ -107,6 +107,15 @@ class PoolOut(Schema):
     service_version: str = Field("", description="What a hosted control plane says that it runs; or empty")
     minor_only: bool = Field(False, description="Its provider ignores the patch of `version`")
     versions: dict[str, int] = Field({}, description="Machines by the version that they report")
+    image: str = ""
+    zones: list[str] = Field([], description="Those that it asks for")
+    min: int | None = Field(
+        None, description="With `max`, the bounds that count: the autoscaler's or the cloud's"
+    )
+    max: int | None = None
+    variables: dict[str, Any] = Field({}, description="The listed ones, with its entry's overrides applied")
+    other_images: dict[str, int] = Field({}, description="Machines by image, where that is not `image`")
+    other_instance_types: dict[str, int] = Field({}, description="Likewise for `instance_type`")
 
     @classmethod
     def of(cls, management: str, summary: PoolSummary) -> Self:
@@ -178,3 +187,6 @@ class SearchHit(Schema):
     matched: str
     exact: bool
     url: str
+    field: str = Field("", description="image or instance_type, where a pool matched by that")
+    machines: int = Field(0, description="How many of its machines run that, if the pool does not ask for it")
+    list_url: str = Field("", description="The page that lists the other pools, or machines, that run it")

@@ -17,6 +17,7 @@ from pools.web import charts, formatting, links
 from pools.web.templating import addresses, fleet, team_links, text, widgets
 from pools.web.timeline_rows import timeline_url
 from topology.providers.instances import console_name
+from topology.records.variables import as_text
 from topology.records.versions import plain_version, same_version
 
 
@@ -30,16 +31,19 @@ FILTERS = {
     **_by_name(formatting.age, formatting.ago, formatting.moment, formatting.clock, formatting.short),
     **_by_name(text.thousands, text.as_json, text.truncatechars, text.utc, addresses.query_value),
     **_by_name(fleet.doubts, fleet.strategy_text, fleet.rules_text, fleet.own_labels, links.fault_url),
+    **_by_name(formatting.image_label, formatting.short_image, fleet.bounds_text),
     **_by_name(contents.failing_webhooks, contents.hidden_kinds),
     **_by_name(contents.stopped_controllers, contents.left_out),
     "instance_id": console_name,
     "place_url": links.sighting_url,
     "tone": formatting.tone_of,
+    "variable_text": as_text,
 }
 FUNCTIONS = {
     **_by_name(static, htmx_script, charts.map_style_id),
     **_by_name(addresses.url_for, addresses.selected_url, addresses.querystring, timeline_url),
     **_by_name(links.pool_url, links.cluster_url, links.machine_url, links.object_url, links.best_url),
+    **_by_name(links.class_url, links.list_url),
     **_by_name(widgets.badge, widgets.copy_button, widgets.chart, widgets.sort_header),
     **_by_name(fleet.controller_badge, fleet.loud_and_quiet),
     **_by_name(team_links.holder_links, team_links.finding_links, team_links.machine_links),

@@ -3,9 +3,10 @@
 from pools.fleet.labels import is_bookkeeping
 from pools.fleet.ready_totals import ReadyTotals
 from pools.status.state.conditions import is_quiet
+from pools.status.summary import PoolSummary
 from pools.status.wording import duration, words
 from pools.web.templating.widgets import badge
-from topology.records import BaseRecord, Condition, Controller, HealthRules, Strategy
+from topology.records import BaseRecord, Bounds, Condition, Controller, HealthRules, Strategy
 
 _MOST_CONDITIONS = 40
 
@@ -34,6 +35,12 @@ def controller_badge(controller: Controller) -> str:
 def doubts(totals: ReadyTotals) -> str:
     parts = (totals.unverified, "unverified"), (totals.unknown, "cannot be checked")
     return ", ".join(f"{number:,} {what}" for number, what in parts if number)
+
+
+def bounds_text(bounds: Bounds | PoolSummary) -> str:
+    if bounds.max is None:
+        return "" if bounds.min is None else f"{bounds.min:,} or more"
+    return f"{bounds.min or 0:,} to {bounds.max:,}"
 
 
 def strategy_text(strategy: Strategy) -> str:

@@ -14,7 +14,7 @@ from tests.support.objects import put, set_condition
 from tests.support.waiting import wait_for
 from topology.records import Unseen
 
-LISTS = ["clusters", "pools", "machines", "problems", "rollouts", "campaigns"]
+LISTS = ["clusters", "classes", "pools", "machines", "problems", "rollouts", "campaigns"]
 
 
 def test_each_list_is_a_table(command, local, shop):
@@ -52,6 +52,19 @@ def test_json_holds_every_page_and_the_selector_narrows_it(command, local, monke
     assert (whole["count"], len({each["name"] for each in whole["items"]}), whole["not_live"]) == (6, 6, [])
     assert len(narrowed["items"]) == 3
     assert [command("get", "pools", "-l", bad).code for bad in ("team in (", "")] == [2, 2]
+
+
+def test_pools_and_machines_are_narrowed_and_shown_by_image_and_type(command, local, shop):
+    template = shop.infra(shop.find("MachineDeployment", "web"))
+    put(template, "spec.template.spec", {"customImage": "node:v2", "instanceType": "large"})
+    local.put(template)
+
+    for flag, value in (("--image", "node:v2"), ("--instance-type", "large")):
+        header, row = map(str.split, command("get", "pools", flag, value, "-o", "wide").out.splitlines())
+        assert header[-3:] == ["TYPE", "IMAGE", "REASON"] and {"web", "large", "node:v2"} <= set(row)
+    assert "No machines with these filters" in command("get", "machines", "--age", "100y").err
+    wrong = [("pools", "--image", " "), ("clusters", "--image", "node:v2"), ("machines", "--age", "old")]
+    assert [command("get", *words).code for words in wrong] == [2, 2, 2]
 
 
 def test_old_data_comes_with_a_warning(command, local):
@@ -111,7 +124,7 @@ def test_a_database_outage_spoils_only_the_lists_that_are_recorded(command, prox
     monkeypatch.setenv("CAPI_DASHBOARD_URL", server.url)
     monkeypatch.setenv("CAPI_DASHBOARD_TOKEN", "capid_any")
 
-    assert (codes(command, kinds=LISTS[:3]), codes(command, kinds=LISTS[3:])) == ({0}, {5})
+    assert (codes(command, kinds=LISTS[:4]), codes(command, kinds=LISTS[4:])) == ({0}, {5})
     assert "The disk is full." in command("get", "pools").err
 
 

@@ -175,7 +175,7 @@ def test_what_is_kept_equals_a_walk_of_the_fleet(mirrored, monkeypatch, seed):
             expected = listing.ordered(listing.select(fleet.pools, filters), sort)
             assert listed_pools(view, filters, sort) == expected
             for name, values in facet_values(view).items():
-                assert sorted(values) == sorted(set(map(listing.FACETS[name], fleet.pools)))
+                assert sorted(values) == sorted({v for row in fleet.pools for v in listing.FACETS[name](row)})
 
             overview, part = overview_of(view, filters), narrowed(fleet, filters)
             assert overview.totals == overview.totals | plain_totals(part)

@@ -20,6 +20,7 @@ from tests.support.people import bearer, signed_in
 from tests.support.planted import PLACES, SECRET
 
 pytestmark = pytest.mark.server
+LISTED_VALUE = "harmless-value"
 
 
 def merged(old, new):
@@ -55,6 +56,14 @@ def planted_fleet(namespace):
         raw, planted = object_of(fleet, kind), {}
         put(planted, path, value)
         raw |= merged(raw, planted)
+    # A pool of the topology, with a variable that is listed beside those that are not.
+    topology, shown = fleet.cluster["spec"]["topology"], {"name": "shown", "value": LISTED_VALUE}
+    topology["variables"].append(shown)
+    entry = topology["workers"]["machineDeployments"][0]
+    entry["name"] = "web"
+    entry["variables"]["overrides"].append(shown)
+    labels = {"topology.cluster.x-k8s.io/owned": "", "topology.cluster.x-k8s.io/deployment-name": "web"}
+    fleet.find("MachineDeployment", "web")["metadata"]["labels"] |= labels
     return fleet
 
 
@@ -65,7 +74,8 @@ def accepting_anything(group, kind):
     return definition
 
 
-def test_a_secret_is_in_no_page_reply_log_redis_value_or_row(mirror_of, caplog):
+def test_a_secret_is_in_no_page_reply_log_redis_value_or_row(mirror_of, caplog, settings):
+    settings.CLUSTER_VARIABLES = ["shown"]
     caplog.set_level(logging.DEBUG)
     with running_cluster(bare=True) as server:
         namespace = server.new_namespace()
@@ -91,6 +101,12 @@ def test_a_secret_is_in_no_page_reply_log_redis_value_or_row(mirror_of, caplog):
             shown[path] = response.content.decode()
             return response.json()
 
+        for path in ("/", "/clusters", "/classes", "/machines"):
+            shown |= {url: admin.get(url).content.decode() for url in (path, f"{path}?format=csv")}
+        pages = (f"/clusters/local/{namespace}/shop", f"/pools/local/{namespace}/machinedeployment/web")
+        assert all(LISTED_VALUE in shown[each] for each in pages)
+        assert LISTED_VALUE in str(api("clusters")) and api("classes")["count"] == 1
+        assert api(f"search?q={SECRET}")["count"] == 0
         for pool in api("pools")["items"]:
             for part in ("machines", "graph"):
                 api(f"pools/local/{namespace}/{pool['kind']}/{pool['name']}/{part}")

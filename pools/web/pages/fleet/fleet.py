@@ -8,10 +8,11 @@ from django.http import HttpResponse
 
 from pools.fleet import listing
 from pools.fleet.contents import PoolRow
-from pools.fleet.overview import facet_values, listed_pools, overview_of
+from pools.fleet.overview import facet_values, listed_pools, machines_left_on, overview_of
 from pools.history.problems.attention import current_problems
 from pools.web.exports import csv_response, label_cells, label_headers
 from pools.web.filters import FilterMenu, filter_menu, group_menu, grouped_page, health_chips
+from pools.web.links import list_url
 from pools.web.live import inputs
 from pools.web.live.pages import Declared, live_page
 from pools.web.live.sections import Audience, Section
@@ -23,6 +24,7 @@ _TEMPLATE = "fleet/page.html"
 PAGE_SIZE = 25
 MOST_ALARMS = 6
 MOST_ALARMS_UNFOLDED = 200
+_HARDWARE = ("image", "instance_type")
 _MENUS = {
     "management": "management clusters",
     "namespace": "namespaces",
@@ -30,6 +32,8 @@ _MENUS = {
     "kind": "kinds",
     "provider": "providers",
     "version": "versions",
+    "image": "images",
+    "instance_type": "instance types",
 }
 
 
@@ -58,6 +62,7 @@ def page(visit: Visit) -> Declared:
         return summary() | {
             "chips": health_chips(visit, totals["healths"], totals["attention"]),
             "menus": _menus(visit),
+            "left_behind": _left_behind(visit),
             "group_menu": group_menu(visit),
             "label_columns": settings.LABELS,
             "sort": sort,
@@ -81,10 +86,21 @@ def page(visit: Visit) -> Declared:
 def _menus(visit: Visit) -> list[FilterMenu]:
     fleet, values = visit.view.fleet, facet_values(visit.view)
     only_if_asked = {"namespace", "cluster"} | (set() if len(fleet.statuses) > 1 else {"management"})
+    only_if_asked |= {name for name in _HARDWARE if not any(values[name])}
     return [
         filter_menu(visit, name, plural, values[name])
         for name, plural in _MENUS.items()
         if name not in only_if_asked or visit.query.get(name)
+    ]
+
+
+def _left_behind(visit: Visit) -> list[tuple[str, int, str]]:
+    """These filters take the pools that ask for a value. Machines of other pools may run it too."""
+    chosen = {name: visit.query.get(name, "").strip() for name in _HARDWARE}
+    return [
+        (name, machines, visit.with_selector(list_url("machines", name, value)))
+        for name, value in chosen.items()
+        if value and (machines := machines_left_on(visit.view, name, value))
     ]
 
 
@@ -103,7 +119,18 @@ def _export(pools: list[PoolRow]) -> HttpResponse:
     fields += ["version", "provider", "instance_type"]
     return csv_response(
         "pools",
-        ["management", *fields, "rollout", "updated", "total", *label_headers()],
+        [
+            "management",
+            *fields,
+            "rollout",
+            "updated",
+            "total",
+            *label_headers(),
+            "image",
+            "zones",
+            "min",
+            "max",
+        ],
         (
             [
                 row.management,
@@ -112,6 +139,7 @@ def _export(pools: list[PoolRow]) -> HttpResponse:
                 each.updated,
                 each.total,
                 *label_cells(row.labels),
+                *(row.summary.image, " ".join(row.summary.zones), row.summary.min, row.summary.max),
             ]
             for row in pools
             for each in [row.summary.progress]

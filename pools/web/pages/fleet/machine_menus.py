@@ -7,17 +7,18 @@ from typing import NamedTuple
 from django.utils.safestring import SafeString, mark_safe
 
 from pools.fleet.listing import version_order
-from pools.fleet.machines import AGE_SPANS, AGES, NOT_REPORTED, MachineListing, accepts
+from pools.fleet.machines import AGES, NOT_REPORTED, MachineListing, accepts
 from pools.fleet.versions import typed_version
 from pools.status.machine_rows import STATE_ORDER
 from pools.status.wording import words
+from pools.web.formatting import image_label
 from pools.web.pages.fleet.machine_table import TITLES
 
 MOST_CHOICES = 300
 _FIRST = ("cluster", "pool", "zone", "age", "version", "os_image")
-_MORE = ("kernel", "runtime", "instance_type", "spot", "marked", "namespace", "management")
+_MORE = ("image", "instance_type", "kernel", "runtime", "spot", "marked", "namespace", "management")
 _TEXTS = {
-    "age": AGES | {"over-7d": "All over 7 days", "over-30d": "All over 30 days"},
+    "age": AGES,
     "spot": {"true": "Spot", "false": "Not spot"},
     "marked": {"true": "Marked for deletion", "false": "Not marked"},
 }
@@ -66,13 +67,15 @@ def _menu(listing: MachineListing, name: str) -> CountedMenu:
     found, typed = listing.choices(name), listing.filters.get(name, "")
     counts = _versions(found) if name == "version" else dict(sorted(found.most_common(MOST_CHOICES)))
     if name in _TEXTS:
-        counts |= {span: sum(found[each] for each in ages) for span, ages in AGE_SPANS.items()}
         counts = {value: counts[value] for value in (*_TEXTS[name], NOT_REPORTED) if counts.get(value)}
     spelt = str(typed_version(typed) or typed) if name == "version" else typed
     chosen = typed and next((value for value in counts if value.lower() == spelt), spelt)
-    if chosen:
+    # An age is typed, and its choices are only suggestions.
+    if chosen and name != "age":
         counts[chosen] = sum(count for value, count in found.items() if accepts(name, typed, value))
     texts = _TEXTS.get(name, {}) | {NOT_REPORTED: "Not reported"}
+    if name == "image":
+        texts = {value: image_label(value, 64) for value in counts} | texts
     # Built here, since a template takes 20 times as long over a few hundred options.
     options = [
         f'<option value="{escape(value)}"{" selected" * (value == chosen)}>'

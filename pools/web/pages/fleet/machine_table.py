@@ -11,7 +11,7 @@ from django.utils.html import format_html
 from pools.fleet.view import FleetView
 from pools.status.machine_rows import MachineRow
 from pools.web.exports import csv_response, label_cells, label_headers
-from pools.web.formatting import age, short
+from pools.web.formatting import age, short, short_image
 from pools.web.links import cluster_url, fleet_machine_url, pool_url
 from pools.web.visit import Visit
 
@@ -26,6 +26,7 @@ TITLES = {
     "os_image": "OS image",
     "kernel": "Kernel",
     "runtime": "Container runtime",
+    "image": "Image",
     "instance_type": "Instance type",
     "spot": "Spot",
     "marked": "Mark",
@@ -99,6 +100,7 @@ _CELLS: dict[str, Callable[[MachineRow], str]] = {
     "cluster": _cluster,
     "pool": _pool,
     "age": lambda machine: age(machine.created_at),
+    "image": lambda machine: short_image(machine.build.image, 28),
     "spot": lambda machine: "Spot" if machine.build.spot else "",
     "marked": lambda machine: "Marked" if machine.status.marked else "",
     "address": lambda machine: short(next(iter(machine.addresses), ""), 40),
@@ -113,15 +115,17 @@ def _cell_maker(name: str) -> Callable[[MachineRow], str]:
 
 def export_machines(machines: Iterable[MachineRow], gaps: Iterable[str]) -> HttpResponse:
     """Every field, whatever columns are shown. Each of `gaps` says what is missing, in a row of its own."""
-    header, fields = [*_EXPORTED, "addresses", *label_headers(), "note"], attrgetter(*_EXPORTED.values())
+    header = [*_EXPORTED, "addresses", *label_headers(), "note", "image"]
+    fields = attrgetter(*_EXPORTED.values())
     rows: list[list[Any]] = [
         [
             *fields(each),
             " ".join(each.addresses),
             *label_cells(each.labels),
             "" if each.live else "Out of date",
+            each.build.image,
         ]
         for each in machines
     ]
-    rows += ([*[""] * (len(header) - 1), gap] for gap in gaps)
+    rows += ([gap if name == "note" else "" for name in header] for gap in gaps)
     return csv_response("machines", header, rows)

@@ -33,10 +33,17 @@ def page(visit: Visit) -> Declared:
     view, sort = visit.view, visit.query.get("sort", "")
     sort = sort if sort.removeprefix("-") in MACHINE_SORTS else DEFAULT_MACHINE_SORT
     fleet = inputs.fleet_input(view)
-    listing = MachineListing(view, visit.query)
+    age_error = ""
+    try:
+        listing = MachineListing(view, visit.query)
+    except InputError as error:
+        # An open page shows each keystroke's result, so a half-typed age must not make it look broken.
+        if not visit.is_update:
+            raise
+        listing, age_error = MachineListing(view, visit.query.dict() | {"age": ""}), error.message
     if visit.export_format == "csv":
         return export_machines(listing.ordered(sort), _gaps(view))
-    return [Section("machine/list.html", [fleet], lambda: _context(visit, listing, sort))]
+    return [Section("machine/list.html", [fleet], lambda: _context(visit, listing, sort, age_error))]
 
 
 @require_POST
@@ -67,16 +74,19 @@ def _gaps(view: FleetView) -> list[str]:
     ]
 
 
-def _context(visit: Visit, listing: MachineListing, sort: str) -> dict[str, Any]:
+def _context(visit: Visit, listing: MachineListing, sort: str, age_error: str) -> dict[str, Any]:
     view, asked = visit.view, visit.query.dict() | {"selector": visit.view.selector.text}
 
     def link(**changes: str) -> str:
         query = {name: value for name, value in (asked | {"page": ""} | changes).items() if value}
         return f"{visit.path}?{urlencode(query, safe=',:')}".removesuffix("?")
 
-    shown = Paginator(listing.ordered(sort), PAGE_SIZE).get_page(visit.query.get("page"))
+    machines = [] if age_error else listing.ordered(sort)
+    shown = Paginator(machines, PAGE_SIZE).get_page(visit.query.get("page"))
     columns, (menus, more_menus) = chosen_columns(visit), counted_menus(listing)
     filters = listing.filters | ({"q": text} if (text := asked.get("q", "").strip()) else {})
+    if age_error:
+        filters |= {"age": asked["age"]}
     choices = []
     for column in (everything := all_columns()):
         toggled = [each.name for each in everything if (each in columns) != (each == column)]
@@ -86,8 +96,10 @@ def _context(visit: Visit, listing: MachineListing, sort: str) -> dict[str, Any]
         "complete": not _gaps(view),
         "count": shown.paginator.count,
         "filters": urlencode(filters),
-        "matches": matches_of(listing.machines, urlencode(filters)),
+        "matches": matches_of([] if age_error else listing.machines, urlencode(filters)),
         "clear_url": link(**dict.fromkeys(filters, "")),
+        "age_range": listing.age_range,
+        "age_error": age_error,
         "menus": menus,
         "more_menus": more_menus,
         "chips": [(chip, link(**chip.change)) for chip in state_chips(listing)],

@@ -156,7 +156,6 @@ class _Contexts:
         records = self.pool.records
         return {
             "actions": self._buttons[0],
-            "zones": (records.infra_pool.zones if records.infra_pool else ()) or records.pool.zones,
             "strategy": (records.infra_pool or records.pool).strategy,
         }
 

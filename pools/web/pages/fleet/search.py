@@ -19,6 +19,7 @@ from pools.web.pages.fleet.lookup import answer_list
 from pools.web.visit import Visit, view_of
 
 MOST_HITS = 50
+MOST_HARDWARE = 12
 MOST_EXPORTED = 10_000
 
 
@@ -34,7 +35,7 @@ def _results(visit: Visit) -> Declared:
     earlier_holders = [each.life for each in departed if each.exact]
     # Addresses repeat between clusters, so a match is the only one only if every management cluster answered.
     only_one = found.exact + len(earlier_holders) == 1 and all(status.state == "live" for status in statuses)
-    if only_one and not visit.is_update:
+    if only_one and not (visit.is_update or found.exact_hardware):
         if found.exact:
             return redirect(visit.with_selector(hit_url(found.hits[0])))
         if not found.count:
@@ -51,7 +52,11 @@ def page(request: HttpRequest) -> HttpResponse:
     if len(text) > MAX_QUERY or "X-Revision" in request.headers or request.GET.get("format") == "csv":
         return _results(request)
     # Opening the one match of a list would hide that its other entries were not found.
-    if len(mentions_in(text)) > 1 and look_up(view, text).is_a_list:
+    if (
+        len(mentions_in(text)) > 1
+        and look_up(view, text).is_a_list
+        and not view.search(text, 1).exact_hardware
+    ):
         return answer_list(request, text)
     return _results(request)
 
@@ -67,11 +72,12 @@ def _context(view: FleetView, text: str, found: Found, departed: list[DepartedHi
             (
                 hit,
                 hit_url(hit),
-                living_since(hit) if dated and hit.exact else None,
+                living_since(hit) if dated and hit.exact and not hit.field else None,
                 view.freeze_on(hit.management, hit.namespace, hit.cluster, hit.pool),
             )
             for hit in found.hits
         ],
+        "hardware": found.hardware[:MOST_HARDWARE],
         "departed": departed[:MOST_HITS],
         "more_departed": len(departed) > MOST_HITS,
         "reused": dated and found.exact + len(earlier_holders) > 1,
@@ -79,9 +85,9 @@ def _context(view: FleetView, text: str, found: Found, departed: list[DepartedHi
 
 
 def _export(view: FleetView, text: str) -> HttpResponse:
-    fields = ["kind", "management", "namespace", "name", "cluster", "matched", "exact"]
+    fields = ["kind", "management", "namespace", "name", "cluster", "matched", "exact", "field"]
     rows = [[getattr(hit, field) for field in fields] for hit in view.search(text, MOST_EXPORTED).hits]
     for life, matched, exact in search_departed(view, text, MOST_EXPORTED - len(rows)):
         place, kind = life.place, "Gone machine" if life.uid else "Gone instance"
-        rows.append([kind, place.management, place.namespace, life.name, place.cluster, matched, exact])
+        rows.append([kind, place.management, place.namespace, life.name, place.cluster, matched, exact, ""])
     return csv_response("search", fields, rows)

@@ -77,7 +77,7 @@ def _context(visit: Visit) -> dict[str, Any]:
         else [str(each) for each in known if each.order > target.versions[-1].order],
         "others": [(name, value) for name, value in visit.query.items() if name not in ("version", "page")],
         "menus": [
-            filter_menu(visit, name, plural, map(FACETS[name], view.fleet.pools))
+            filter_menu(visit, name, plural, (v for row in view.fleet.pools for v in FACETS[name](row)))
             for name, plural in _MENUS.items()
             if name not in unasked or visit.query.get(name)
         ],

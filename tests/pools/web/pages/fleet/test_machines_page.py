@@ -73,6 +73,7 @@ def test_each_filter_gives_the_same_on_the_page_in_the_export_and_in_the_api(vie
         *({"zone": "North"}, {"os_image": "<b>old</b> 22.04"}, {"kernel": "5.15.0"}, {"marked": "yes"}),
         *({"version": "1.32"}, {"version": "V1.32.9"}, {"runtime": "containerd://1.0"}, {"q": "A-2 web"}),
         *({"selector": "team=data"}, {"age": "over-30d", "pool": "web", "state": "ready", "spot": "false"}),
+        *({"age": typed, "pool": "web"} for typed in ("45", "11d", "2 Weeks", "99-101d")),
     ):
         assert names(viewer, **query) == ["web-a-2"], query
         assert list(ticks_of(viewer.get("/machines", query))) == ["web-a-2"], query
@@ -96,6 +97,14 @@ def test_a_value_that_no_machine_can_have_is_refused_with_the_choices(viewer, mi
     assert "over-90d" in viewer.get("/api/v1/machines?age=old").json()["error"]["message"]
     assert viewer.get("/machines?state=broken").status_code == 400
     assert viewer.get("/api/v1/machines?gone=true&kernel=5").status_code == 422
+
+
+def test_a_half_typed_age_is_explained_in_place_and_lists_nothing(viewer, mixed):
+    typing = viewer.get("/machines?age=3m", headers={"X-Revision": "old"})
+    assert "could mean minutes or months" in text_of(typing) and not ticks_of(typing)
+    assert b'name="age" value="3m"' in typing.content
+    assert [viewer.get(f"/machines?age=3m{more}").status_code for more in ("", "&format=csv")] == [400, 400]
+    assert "2 machines older than 12 hours" in text_of(viewer.get("/machines?age=12h&pool=web"))
 
 
 def test_a_choice_counts_what_it_would_give_beside_the_other_filters(viewer, mixed):
