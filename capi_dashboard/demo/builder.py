@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from capi_dashboard.demo import keys, manifests
+from capi_dashboard.demo import classes, keys, manifests
 from capi_dashboard.demo.controllers.machine import bootstrap_config
 from capi_dashboard.demo.kinds import KINDS
 from capi_dashboard.demo.objects import Object, labels, name, new, put, reference
@@ -65,7 +65,7 @@ class ClusterBuilder:
             }
         world.create(infra)
 
-    def control_plane(self, replicas: int = 3) -> Object:
+    def control_plane(self, replicas: int = 3, *, image: str = "") -> Object:
         plane_name = f"{self.name}-control-plane"
         if self._hosted:
             spec = {"region": "eu-west-1", "version": self.version.rpartition(".")[0]}
@@ -75,30 +75,43 @@ class ClusterBuilder:
         else:
             manifest = manifests.rke2_control_plane if self._rke2 else manifests.control_plane
             plane = manifest(
-                self.cluster, plane_name, replicas, self.version, self._machine_template(plane_name)
+                self.cluster,
+                plane_name,
+                replicas,
+                self.version,
+                self._machine_template(plane_name, image=image),
             )
         with self.world.edit(self.cluster) as cluster:
             put(cluster, "spec.controlPlaneRef", reference(plane["kind"], plane_name))
         return self.world.create(plane)
 
-    def deployment(self, role: str, replicas: int, *, size: str = "", order: str | None = None) -> Object:
+    def deployment(
+        self, role: str, replicas: int, *, size: str = "", image: str = "", order: str | None = None
+    ) -> Object:
         pool_name = f"{self.name}-{role}"
         config = "RKE2ConfigTemplate" if self._rke2 else "KubeadmConfigTemplate"
         settings: Object = {"agentConfig": {"format": "cloud-config"}} if self._rke2 else manifests.KUBEADM
         bootstrap = None if self._hosted else self._template(config, pool_name, settings)
         spec = manifests.machine_spec(
-            self.cluster, self.version, self._machine_template(pool_name, size), bootstrap
+            self.cluster, self.version, self._machine_template(pool_name, size, image), bootstrap
         )
         pool = manifests.deployment(self.cluster, pool_name, replicas, spec)
         put(pool, "spec.deletion.order", order)
         return self.world.create(pool)
 
     def machine_pool(
-        self, role: str, replicas: int, *, size: str = "", machines: bool = True, **infra_spec: Any
+        self,
+        role: str,
+        replicas: int,
+        *,
+        size: str = "",
+        image: str = "",
+        machines: bool = True,
+        **infra_spec: Any,
     ) -> Object:
         """`machines` matters on AWS, where they are optional. `infra_spec` goes into the provider's pool."""
         pool_name = f"{self.name}-{role}"
-        kind, spec, machine_kind = self._infra_pool(size or self._provider.size, replicas)
+        kind, spec, machine_kind = self._infra_pool(size or self._provider.size, image, replicas)
         bootstrap = None if self._hosted else {"kind": "KubeadmConfig", "name": pool_name}
         template = manifests.machine_spec(
             self.cluster, self.version, {"kind": kind, "name": pool_name}, bootstrap
@@ -128,18 +141,19 @@ class ClusterBuilder:
         }
         return self.world.create(manifests.in_cluster(self.cluster, "MachineHealthCheck", name(pool), spec))
 
-    def topology(self, control_plane: int = 1, deployments: Any = (), machine_pools: Any = ()) -> Object:
-        """Make this a Docker cluster of the class "standard", with these topology entries.
-
-        The deployment classes are "general" and "stateful" (OnDelete); the machine pool class is "pool".
-        """
+    def topology(
+        self, control_plane: int = 1, deployments: Any = (), machine_pools: Any = (), **variables: str
+    ) -> Object:
+        """Make this a Docker cluster of the class "standard", with these topology entries and variables."""
         if not self.world.find("ClusterClass", "standard"):
-            self._standard_class()
+            classes.create(self.world, "standard")
         workers = {"machineDeployments": list(deployments), "machinePools": list(machine_pools)}
         with self.world.edit(self.cluster) as cluster:
             cluster["metadata"]["labels"][keys.TOPOLOGY_OWNED] = ""
             topology = {"classRef": {"name": "standard"}, "version": self.version}
             cluster["spec"]["topology"] = topology | {"controlPlane": {"replicas": control_plane}}
+            values = [{"name": variable, "value": value} for variable, value in variables.items()]
+            put(cluster, "spec.topology.variables", values or None)
             put(
                 cluster,
                 "spec.topology.workers",
@@ -147,66 +161,42 @@ class ClusterBuilder:
             )
         return cluster
 
-    def _standard_class(self) -> None:
-        def template(kind: str, spec: Object) -> Object:
-            return {"templateRef": self._template(kind, "standard", spec, shared=True)}
-
-        machines = template("DockerMachineTemplate", {"bootstrapTimeout": "3m"})
-        worker = {
-            "bootstrap": template("KubeadmConfigTemplate", manifests.KUBEADM),
-            "infrastructure": machines,
-        }
-        pool = template(
-            "DockerMachinePoolTemplate", {"template": {"preLoadImages": ["registry.k8s.io/pause:3.10"]}}
-        )
-        plane = template("KubeadmControlPlaneTemplate", {"kubeadmConfigSpec": manifests.KUBEADM})
-        spec = {
-            "infrastructure": template("DockerClusterTemplate", {"loadBalancer": {"imageTag": "latest"}}),
-            "controlPlane": plane | {"machineInfrastructure": machines},
-            "workers": {
-                "machineDeployments": [
-                    {"class": "general", **worker},
-                    {"class": "stateful", **worker, "rollout": {"strategy": {"type": "OnDelete"}}},
-                ],
-                "machinePools": [{"class": "pool", **worker, "infrastructure": pool}],
-            },
-        }
-        self.world.create(new("ClusterClass", "standard", spec))
-
-    def _infra_pool(self, size: str, replicas: int) -> tuple[str, Object, str]:
+    def _infra_pool(self, size: str, image: str, replicas: int) -> tuple[str, Object, str]:
         """The provider's pool kind, its spec, and the kind of its machines."""
         zones = {"availabilityZones": self._provider.zones}
         if self._hosted:
             scaling = {"minSize": 1, "maxSize": replicas * 3}
-            return "AWSManagedMachinePool", {**zones, "instanceType": size, "scaling": scaling}, ""
+            release = {"amiVersion": image} if image else {}
+            return "AWSManagedMachinePool", {**zones, **release, "instanceType": size, "scaling": scaling}, ""
         if self._provider.prefix == "AWS":
             bounds = {"minSize": 0, "maxSize": max(replicas * 3, 10)}
             return (
                 "AWSMachinePool",
-                {**zones, **bounds, "awsLaunchTemplate": {"instanceType": size}},
+                {**zones, **bounds, "awsLaunchTemplate": self._machine(size, image)},
                 "AWSMachine",
             )
         if self._provider.prefix == "Azure":
             update = {"maxSurge": 1, "maxUnavailable": 0, "deletePolicy": "Oldest"}
             strategy = {"type": "RollingUpdate", "rollingUpdate": update}
-            spec = {"location": "westeurope", "template": self._machine(size), "strategy": strategy}
+            spec = {"location": "westeurope", "template": self._machine(size, image), "strategy": strategy}
             return "AzureMachinePool", spec, "AzureMachinePoolMachine"
-        return "DockerMachinePool", {}, "DockerMachine"
+        return "DockerMachinePool", {"template": {"customImage": image}} if image else {}, "DockerMachine"
 
-    def _machine(self, size: str) -> Object:
+    def _machine(self, size: str, image: str) -> Object:
+        """An Azure image is a version in a gallery."""
         if self._provider.prefix == "Azure":
-            return {"vmSize": size, "osDisk": {"osType": "Linux", "diskSizeGB": 128}}
-        return {"instanceType": size} if self._provider.prefix == "AWS" else {"bootstrapTimeout": "3m"}
+            gallery = {"computeGallery": {"gallery": "platform", "name": "capi-ubuntu", "version": image}}
+            disk = {"osType": "Linux", "diskSizeGB": 128}
+            return {"vmSize": size, "osDisk": disk} | ({"image": gallery} if image else {})
+        if self._provider.prefix == "AWS":
+            return {"instanceType": size} | ({"ami": {"id": image}} if image else {})
+        return {"bootstrapTimeout": "3m"} | ({"customImage": image} if image else {})
 
-    def _machine_template(self, template_name: str, size: str = "") -> Object:
+    def _machine_template(self, template_name: str, size: str = "", image: str = "") -> Object:
         kind = f"{self._provider.prefix}MachineTemplate"
-        return self._template(kind, template_name, self._machine(size or self._provider.size))
+        return self._template(kind, template_name, self._machine(size or self._provider.size, image))
 
-    def _template(self, kind: str, template_name: str, spec: Object, *, shared: bool = False) -> Object:
+    def _template(self, kind: str, template_name: str, spec: Object) -> Object:
         body = {"template": {"spec": spec}}
-        self.world.create(
-            new(kind, template_name, body)
-            if shared
-            else manifests.in_cluster(self.cluster, kind, template_name, body)
-        )
+        self.world.create(manifests.in_cluster(self.cluster, kind, template_name, body))
         return {"apiVersion": KINDS[kind].api_version(), "kind": kind, "name": template_name}

@@ -2,7 +2,7 @@
 
 import hashlib
 from datetime import datetime, timedelta
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 
@@ -12,6 +12,18 @@ from capi_dashboard.demo.world import World
 
 SUBSCRIPTION = "00000000-0000-4000-8000-000000000000"
 Ending = Literal["refresh", "scale-in", "deleted"]
+IMAGE_FIELDS = (
+    "ami.id",
+    "customImage",
+    "image.id",
+    "image.computeGallery.version",
+    "image.marketplace.version",
+)
+
+
+class Hardware(NamedTuple):
+    instance_type: str = ""
+    image: str = ""  # empty if the provider looks one up
 
 
 class SimulatedInstance(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -25,11 +37,23 @@ class SimulatedInstance(msgspec.Struct, frozen=True, omit_defaults=True):
     launched_at: datetime
     running_at: datetime
     joined_at: datetime
-    # Only an Auto Scaling group sets these. Its `model` is the launch template's version.
     instance_type: str = ""
     image: str = ""
+    # Only an Auto Scaling group sets these. Its `model` is the launch template's version.
     ended_at: datetime | None = None
     ended_because: Ending | None = None
+
+
+def hardware(settings: Object | None) -> Hardware:
+    """What a machine's spec, or a pool's template for its instances, asks for."""
+    image = next(filter(None, (get(settings, field) for field in IMAGE_FIELDS)), "")
+    return Hardware(get(settings, "instanceType") or get(settings, "vmSize", ""), image)
+
+
+def refusal(pool: Object, wanted: Hardware | None = None) -> str | None:
+    """The cloud's message, if it has no quota for such an instance of this pool."""
+    only = annotations(pool).get(keys.QUOTA_FOR)
+    return None if only and only not in (wanted or ()) else annotations(pool).get(keys.OUT_OF_QUOTA)
 
 
 def instances(holder: Object | None) -> list[SimulatedInstance]:
@@ -71,6 +95,7 @@ def launch(
     world: World,
     holder: Object,
     instance_name: str,
+    made_of: Hardware,
     *,
     kubelet: str,
     zone: str,
@@ -97,7 +122,9 @@ def launch(
         seconds=(world.pace.boot if boot is None else boot) * world.random.uniform(0.75, 1.25)
     )
     times = (world.now, world.now + duration / 2, world.now + duration)
-    return SimulatedInstance(instance_name, provider_id, node, address, zone, kubelet, model, *times)
+    return SimulatedInstance(
+        instance_name, provider_id, node, address, zone, kubelet, model, *times, *made_of
+    )
 
 
 def addresses(instance: SimulatedInstance) -> list[Object]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from capi_dashboard.demo import cloud, keys
+from capi_dashboard.demo import classes, cloud, keys
 from capi_dashboard.demo.conditions import Conditions
 from capi_dashboard.demo.objects import adopt, name, new, stamp
 from capi_dashboard.demo.scenario import Scenario
@@ -15,6 +15,11 @@ WORKLOAD_NAMESPACE, WORKLOAD_CLUSTER = "analytics", "analytics-eks"
 WORKLOAD_NODE_DEAD_MINUTES = 41
 MACHINES_PER_EXTRA_CLUSTER = 100
 TEAMS = ("payments", "storefront", "data", "platform")
+OLD_AMI, NEW_AMI = "ami-0a3f5c1e7b9d24680", "ami-0d82b6f04c7e13579"
+VCPU_ERROR = (
+    "VcpuLimitExceeded: You have requested more vCPU capacity than your current vCPU limit of 64 allows "
+    "for the instance bucket that the specified instance type belongs to."
+)
 QUOTA_ERROR = (
     "OperationNotAllowed: creating the VM would exceed the approved Standard NCADSA100v4 Family cores quota "
     "in westeurope. Current limit: 72, current usage: 72, additional required: 24."
@@ -71,14 +76,22 @@ def storefront(scenario: Scenario) -> None:
 
 
 def analytics(scenario: Scenario) -> None:
-    """EKS: a dead Node in a managed pool that says all is well, and budgets that would block a drain."""
+    """EKS: a dead Node in a managed pool that says all is well, budgets, and an autoscaler at its limits."""
     cluster = scenario.begin(WORKLOAD_CLUSTER, "eks", CURRENT, days=61)
     scenario.label(cluster, "data", "prod", "eu-west-1")
     cluster.control_plane()
-    cluster.machine_pool("system", 2, size="t3.large")
+    cluster.machine_pool("system", 2, size="t3.large", image="1.33.5-20251002")
     spark = cluster.machine_pool("spark", 5, size="r6i.4xlarge")
     kafka = cluster.deployment("kafka", 3, size="i4i.xlarge")
+    etl = cluster.deployment("etl", 2, size="m6i.2xlarge")
+    notebooks = cluster.deployment("notebooks", 1, size="g5.xlarge")
+    for pool, most in [(etl, 2), (notebooks, 4)]:
+        scenario.annotate(pool, keys.AUTOSCALER_MIN, "1")
+        scenario.annotate(pool, keys.AUTOSCALER_MAX, str(most))
     scenario.skip_to(minutes=WORKLOAD_NODE_DEAD_MINUTES)
+    scenario.annotate(etl, keys.DEMAND, "4")
+    scenario.annotate(notebooks, keys.DEMAND, "3")
+    scenario.annotate(notebooks, keys.OUT_OF_QUOTA, VCPU_ERROR)
     for number, machine in enumerate(scenario.machines(kafka)):
         scenario.annotate(machine, keys.BLOCKED_DRAIN, f"streaming/kafka-{number}/kafka")
     victim = cloud.instances(scenario.world.find("AWSManagedMachinePool", name(spark)))[1]
@@ -99,11 +112,24 @@ def training(scenario: Scenario) -> None:
 
 
 def builds(scenario: Scenario) -> None:
-    """A cluster made from a ClusterClass."""
+    """Two clusters made from a ClusterClass, one with images from its variables, and a class to move to."""
     cluster = scenario.begin("ci-runners", "docker", OLD, days=27)
     scenario.label(cluster, "platform", "dev", "on-prem")
     jobs = {"class": "general", "name": "jobs", "replicas": 4}
     cluster.topology(3, [jobs], [{"class": "pool", "name": "burst", "replicas": 4}])
+    classes.create(scenario.world, "audited")
+    scenario.skip_to(days=21)
+    nightly = scenario.begin("ci-nightly", "docker", CURRENT, days=21)
+    scenario.label(nightly, "platform", "dev", "on-prem")
+    bounds = {"annotations": {keys.AUTOSCALER_MIN: "2", keys.AUTOSCALER_MAX: "5"}}
+    nightly.topology(
+        1,
+        [{"class": "general", "name": "tests", "metadata": bounds}],
+        [{"class": "pool", "name": "builds", "replicas": 1}],
+        workerImage=f"registry.example.com/ci-node:{CURRENT}-1",
+        controlPlaneImage=f"kindest/node:{CURRENT}",
+        registryPassword="demo-password-that-is-never-shown",
+    )
     scenario.skip_to(days=6, hours=3)
     scenario.set(cluster.cluster, "spec.topology.version", CURRENT)
     scenario.skip_to(days=4)
@@ -144,6 +170,20 @@ def tools(scenario: Scenario) -> None:
     scenario.skip_to(days=346)
 
 
+def media(scenario: Scenario) -> None:
+    """Pools on one AMI, whose successor already runs in dev. One has no quota left to surge with."""
+    roles = {"dev": ["api"], "staging": ["api", "encoder"], "prod": ["api", "encoder"]}
+    for days, environment in enumerate(roles):
+        cluster = scenario.begin(f"media-{environment}", "aws", CURRENT, days=33 - days)
+        scenario.label(cluster, "media", environment, "eu-west-1")
+        cluster.control_plane(1)
+        for role in roles[environment]:
+            image = NEW_AMI if environment == "dev" else OLD_AMI
+            pool = cluster.deployment(role, 2 if environment == "prod" else 1, image=image)
+        scenario.skip_to(days=32 - days)
+    scenario.annotate(pool, keys.OUT_OF_QUOTA, VCPU_ERROR)
+
+
 def _add_ons(world: World, cluster: str) -> None:
     resources = [
         {"kind": "ConfigMap", "name": addon} for addon in ("calico", "metrics-server", "csi-snapshots")
@@ -176,6 +216,7 @@ SCENARIOS = {
     "staging": staging,
     "edge": edge,
     "tools": tools,
+    "media": media,
 }
 
 

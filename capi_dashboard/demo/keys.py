@@ -36,6 +36,8 @@ HOLD_UPGRADES = "topology.cluster.x-k8s.io/hold-upgrade-sequence"
 # What the simulated clouds remember, so that the simulator itself keeps no state.
 INSTANCES = "simulator.capi-dashboard.io/instances"
 CLOUD_SIZE = "simulator.capi-dashboard.io/size"
+CLOUD_TYPE = "simulator.capi-dashboard.io/instance-type"
+BACKOFF_SINCE = "simulator.capi-dashboard.io/backoff-since"
 LAUNCHED = "simulator.capi-dashboard.io/launched"
 GROUP = "simulator.capi-dashboard.io/auto-scaling-group"
 SYNCS = "simulator.capi-dashboard.io/syncs"
@@ -47,6 +49,8 @@ DEAD_NODE = "simulator.capi-dashboard.io/dead-node"  # On a Machine; or on a Mac
 BLOCKED_DRAIN = "simulator.capi-dashboard.io/blocked-drain"  # On a Machine: NAMESPACE/POD/BUDGET.
 STUCK_VOLUME = "simulator.capi-dashboard.io/stuck-volume"  # On a Machine: the volume's name.
 OUT_OF_QUOTA = "simulator.capi-dashboard.io/out-of-quota"  # On a pool: the cloud's message.
+QUOTA_FOR = "simulator.capi-dashboard.io/quota-for"  # Limits that to one instance type or image.
+DEMAND = "simulator.capi-dashboard.io/demand"  # On an autoscaled pool: the Nodes that its Pods need.
 SLOW_ROLLOUT = "simulator.capi-dashboard.io/slow-rollout"  # On a MachinePool, until its rollout ends.
 HUNG = "simulator.capi-dashboard.io/hung"  # On a controller's Deployment: its Pod stays ready.
 

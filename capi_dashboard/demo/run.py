@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from capi_dashboard.demo import crds, fleet, loading
+from capi_dashboard.demo import classes, crds, fleet, loading
 from capi_dashboard.demo.kinds import API_VERSIONS, KINDS
 from capi_dashboard.demo.scenario import Frame
 from capi_dashboard.demo.versions import for_server
@@ -31,6 +31,7 @@ class Demo:
             "KUBECONFIG": str(kubeconfig),
             "CONTEXTS": MANAGEMENT,
             "WORKLOADS": f"{workload}={fleet.WORKLOAD_CLUSTER}",
+            "CLUSTER_VARIABLES": ",".join(classes.HARMLESS_VARIABLES),
             "SIMULATED": "true",
         }
         self.start_simulator()

@@ -63,8 +63,8 @@ class WorkloadCluster:
 
 def existing_nodes(world: World, cluster_name: str, dead_since: datetime) -> Iterator[Object]:
     """The cluster's Nodes with their true ages, to load before anything else is written."""
-    for owner, member, size in _members(world, cluster_name):
-        node = _node(owner, member, size)
+    for owner, member in _members(world, cluster_name):
+        node = _node(owner, member)
         node["metadata"]["creationTimestamp"] = stamp(member.instance.joined_at)
         yield node | {"status": _dated(node["status"], {}, stamp(dead_since))}
 
@@ -90,25 +90,24 @@ def contents(world: World, cluster_name: str) -> list[Object]:
     template = {"metadata": {"labels": {"app": "kube-proxy"}}, "spec": {"containers": CONTAINERS}}
     daemon_set = {"selector": {"matchLabels": {"app": "kube-proxy"}}, "template": template}
     objects = [_object("DaemonSet", "kube-system", "kube-proxy", daemon_set)]
-    for pool, member, size in _members(world, cluster_name):
+    for pool, member in _members(world, cluster_name):
         if world.reached(member.instance.joined_at):
-            objects += [_node(pool, member, size), *_pods(world, member)]
+            objects += [_node(pool, member), *_pods(world, member)]
     namespaces = sorted({get(obj, "metadata.namespace") for obj in objects} - {None})
     return [*(_object("Namespace", None, namespace, {}) for namespace in namespaces), *objects]
 
 
-def _members(world: World, cluster_name: str) -> Iterator[tuple[Object, GroupMember, str]]:
-    """Each instance, with its pool and its instance type."""
+def _members(world: World, cluster_name: str) -> Iterator[tuple[Object, GroupMember]]:
+    """Each instance, with its MachinePool or else its Machine."""
     for pool in world.all("MachinePool"):
         infra_pool = world.follow(get(pool, "spec.template.spec.infrastructureRef"))
         if infra_pool and pool["spec"]["clusterName"] == cluster_name:
-            size = get(infra_pool, "spec.instanceType", "")
-            yield from ((pool, member, size) for member in members(world, infra_pool))
+            yield from ((pool, member) for member in members(world, infra_pool))
     for machine in world.all("Machine"):
         infra = world.follow(machine["spec"]["infrastructureRef"])
         if machine["spec"]["clusterName"] == cluster_name and keys.POOL_NAME not in labels(machine):
             for instance in cloud.instances(infra):
-                yield machine, GroupMember(instance, infra, machine), get(infra, "spec.instanceType", "")
+                yield machine, GroupMember(instance, infra, machine)
 
 
 def _object(kind: str, namespace: str | None, object_name: str, spec: Object, **metadata: object) -> Object:
@@ -116,7 +115,7 @@ def _object(kind: str, namespace: str | None, object_name: str, spec: Object, **
     return {"apiVersion": RESOURCES[kind].api_version, "kind": kind, "metadata": meta, "spec": spec}
 
 
-def _node(owner: Object, member: GroupMember, size: str) -> Object:
+def _node(owner: Object, member: GroupMember) -> Object:
     instance = member.instance
     dead_nodes = annotations(owner).get(keys.DEAD_NODE)
     dead = dead_nodes is not None and (owner["kind"] == "Machine" or instance.node in dead_nodes.split(","))
@@ -131,7 +130,10 @@ def _node(owner: Object, member: GroupMember, size: str) -> Object:
             ("Ready", "KubeletReady"),
         ]
     ]
-    node_labels = {"topology.kubernetes.io/zone": instance.zone, "node.kubernetes.io/instance-type": size}
+    node_labels = {
+        "topology.kubernetes.io/zone": instance.zone,
+        "node.kubernetes.io/instance-type": instance.instance_type,
+    }
     spec = {"providerID": instance.provider_id, "unschedulable": member.leaving}
     status = {
         "conditions": conditions,

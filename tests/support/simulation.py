@@ -17,16 +17,46 @@ from datetime import UTC, datetime, timedelta
 from capi_dashboard.demo.builder import ClusterBuilder
 from capi_dashboard.demo.controllers.manager import settle
 from capi_dashboard.demo.live import LiveWorld
+from capi_dashboard.demo.objects import annotate, name, put
 from capi_dashboard.demo.versions import for_server
-from capi_dashboard.demo.world import INSTANT, World
+from capi_dashboard.demo.world import BRISK, INSTANT, World
 from tests.support.cluster import client_from
 
-__all__ = ["ClusterBuilder", "new_world", "settle", "simulate"]
+__all__ = ["ClusterBuilder", "Shop", "new_world", "settle", "simulate"]
 
 
 def new_world(namespace="default", seed=0, pace=INSTANT):
     """Its clock starts three days ago, so that what is built in it is older than any rollout trigger."""
     return World(namespace, datetime.now(UTC) - timedelta(days=3), pace, seed)
+
+
+class Shop(ClusterBuilder):
+    """Each change is followed by the controllers running until they rest."""
+
+    def __init__(self, provider="docker", version="v1.33.5"):
+        super().__init__(new_world(pace=BRISK), "shop", provider, version)
+        self.plane = self.control_plane(3)
+
+    def now(self, obj):
+        settle(self.world)
+        return self.world.find(obj["kind"], name(obj))
+
+    def machines(self, pool):
+        settle(self.world)
+        return [m for m in self.world.all("Machine") if name(self.world.pool_of(m)) == name(pool)]
+
+    def names(self, pool):
+        return set(map(name, self.machines(pool)))
+
+    def set(self, obj, path, value, observe=None):
+        with self.world.edit(self.now(obj)) as edited:
+            put(edited, path, value)
+        settle(self.world, observe=observe)
+
+    def annotate(self, obj, key, value=""):
+        with self.world.edit(self.now(obj)) as edited:
+            annotate(edited, key, value)
+        settle(self.world)
 
 
 class Controllers:

@@ -21,6 +21,10 @@ class LaunchTemplate(msgspec.Struct, frozen=True):
     image: str
     kubelet: str
 
+    @property
+    def hardware(self) -> cloud.Hardware:
+        return cloud.Hardware(self.instance_type, self.image)
+
 
 class Group(msgspec.Struct):
     template: LaunchTemplate
@@ -74,7 +78,7 @@ def run(world: World, infra_pool: Object) -> None:
         _shrink(world, group)
         _refresh(world, group)
         _unlist(world, group, slow=keys.SLOW_GROUP in annotations(pool))
-        if keys.OUT_OF_QUOTA not in annotations(pool):
+        if cloud.refusal(pool, group.template.hardware) is None:
             _grow(world, group, infra_pool)
         _tell_machines(world, group, infra_pool)
         known = {*group.listed, *get(infra_pool, "spec.providerIDList", ())}
@@ -112,9 +116,15 @@ def _grow(world: World, group: Group, infra_pool: Object) -> None:
         used = Counter(each.zone for each in group.running)
         zone = min(group.zones or ["zone-a"], key=lambda zone: used[zone])
         launched = cloud.launch(
-            world, infra_pool, "", kubelet=template.kubelet, zone=zone, model=str(template.version)
+            world,
+            infra_pool,
+            "",
+            template.hardware,
+            kubelet=template.kubelet,
+            zone=zone,
+            model=str(template.version),
         )
-        group.instances.append(replace(launched, instance_type=template.instance_type, image=template.image))
+        group.instances.append(launched)
         group.listed.append(launched.provider_id)
 
 

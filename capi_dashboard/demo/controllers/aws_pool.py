@@ -146,14 +146,16 @@ class _Provider:
     def _update(self, group: Group) -> str:
         """Returns why AWS refused, if it did."""
         replicas = get(self.pool, "spec.replicas", 1)
+        least, most = self.spec.get("minSize", 0), self.spec.get("maxSize", replicas)
         if self.faults.get(keys.MANAGED_BY, "false") != "false":
             with self.world.edit(self.pool) as pool:
-                pool["spec"]["replicas"] = replicas = group.desired
+                pool["spec"]["replicas"] = group.desired
+            # The provider then sends no size, and AWS moves the group's own into the new bounds.
+            replicas = min(max(group.desired, least), most)
         if (replicas, self._group_settings()) == (group.desired, group.settings):
             return ""
         if keys.REFUSED_UPDATE in self.faults:
             return self.faults[keys.REFUSED_UPDATE] or "The subnet ID 'subnet-0bad' does not exist"
-        least, most = self.spec.get("minSize", 0), self.spec.get("maxSize", replicas)
         if not least <= replicas <= most:
             bounds = f"min size:{least} and max size:{most}"
             return f"Desired capacity:{replicas} must be between the specified {bounds}"

@@ -2,7 +2,7 @@
 
 import random
 
-from capi_dashboard.demo import keys
+from capi_dashboard.demo import cloud, keys
 from capi_dashboard.demo.controllers import counting
 from capi_dashboard.demo.controllers.instance_group import InstanceGroup, members
 from capi_dashboard.demo.objects import Object, annotate, annotations, created, deleting, get, name, put
@@ -59,7 +59,8 @@ def reconcile(world: World, infra_pool: Object) -> None:
     if not pool:
         return
     image = get(infra_pool, "spec.template.image") or get(pool, "spec.template.spec.version")
-    group = InstanceGroup(world, infra_pool, pool, image)
+    wanted = cloud.hardware(get(infra_pool, "spec.template"))
+    group = InstanceGroup(world, infra_pool, pool, image, wanted)
     for member in group.members:
         assert member.infra
         with world.edit(member.infra) as instance:
@@ -76,7 +77,10 @@ def reconcile(world: World, infra_pool: Object) -> None:
         surge = counting.amount(get(update, "maxSurge", 1), group.size, round_up=True)
         for victim in victims(instances, group.size, update, world.random):
             group.drain_and_terminate(by_name[name(victim)])
-    group.grow(get(pool, "spec.failureDomains", []), surge=surge)
+    # A new size surges the scale set once. No instance is outdated, so only that many are then replaced.
+    resized = annotations(infra_pool).get(keys.CLOUD_TYPE, wanted.instance_type) != wanted.instance_type
+    if group.grow(get(pool, "spec.failureDomains", []), surge=surge, extra=surge * resized):
+        annotate(infra_pool, keys.CLOUD_TYPE, wanted.instance_type)
     group.publish(sum(map(_ready, instances)))
     settled = len(group.members) == group.size and not any(map(group.outdated, group.members))
     put(infra_pool, "status.provisioningState", "Succeeded" if settled else "Updating")

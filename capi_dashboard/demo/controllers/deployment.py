@@ -6,6 +6,7 @@ from capi_dashboard.demo import cloud, keys
 from capi_dashboard.demo.controllers import counting
 from capi_dashboard.demo.objects import (
     Object,
+    adopt,
     annotate,
     annotations,
     clone,
@@ -22,6 +23,10 @@ TEMPLATE_HASH = "machine-template-hash"
 
 
 def reconcile(world: World, deployment: Object) -> None:
+    template = world.follow(get(deployment, "spec.template.spec.infrastructureRef"))
+    if template and (cluster := world.cluster_of(deployment)):
+        with world.edit(template) as adopted:
+            adopt(adopted, cluster, controller=False)
     sets = sorted(world.owned(deployment, "MachineSet"), key=_revision)
     current = next((found for found in reversed(sets) if not _difference(world, deployment, found)), None)
     if not current and not get(deployment, "spec.paused"):

@@ -10,8 +10,10 @@ def reconcile(world: World, infra_pool: Object) -> None:
     pool = world.controller(infra_pool)
     if not pool:
         return
-    image = get(infra_pool, "spec.template.customImage") or get(pool, "spec.template.spec.version")
-    group = InstanceGroup(world, infra_pool, pool, image)
+    wanted = cloud.hardware(get(infra_pool, "spec.template"))
+    group = InstanceGroup(
+        world, infra_pool, pool, wanted.image or get(pool, "spec.template.spec.version"), wanted
+    )
 
     def rank(member: GroupMember) -> tuple[bool, bool, str]:
         marked = bool(member.machine and keys.MARK in annotations(member.machine))

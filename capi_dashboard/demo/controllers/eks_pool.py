@@ -2,8 +2,9 @@
 
 from collections import Counter
 
+from capi_dashboard.demo import cloud, keys
 from capi_dashboard.demo.controllers.instance_group import InstanceGroup
-from capi_dashboard.demo.objects import Object, get
+from capi_dashboard.demo.objects import Object, annotate, annotations, get
 from capi_dashboard.demo.world import World
 
 
@@ -13,7 +14,15 @@ def reconcile(world: World, infra_pool: Object) -> None:
         return
     spec, version = infra_pool["spec"], get(pool, "spec.template.spec.version", "")
     settings = [version.split(".")[:2], spec.get("amiVersion"), spec.get("awsLaunchTemplate")]
-    group = InstanceGroup(world, infra_pool, pool, settings)
+    # The provider sends spec.instanceType only when it creates the node group.
+    first_type = annotations(infra_pool).get(keys.CLOUD_TYPE, spec.get("instanceType", ""))
+    annotate(infra_pool, keys.CLOUD_TYPE, first_type)
+    template, release = cloud.hardware(spec.get("awsLaunchTemplate")), spec.get("amiVersion", "")
+    wanted = cloud.Hardware(template.instance_type or first_type, template.image or release)
+    group = InstanceGroup(world, infra_pool, pool, settings, wanted)
+    # A release such as 1.33.5-20251002 names its kubelet.
+    if f"v{release}".split(".")[:2] == version.split(".")[:2]:
+        version = f"v{release.partition('-')[0]}"
 
     for _ in range(group.surplus()):
         crowd = Counter(member.instance.zone for member in group.members)
@@ -22,5 +31,5 @@ def reconcile(world: World, infra_pool: Object) -> None:
             key=lambda m: (not group.outdated(m), -crowd[m.instance.zone], m.instance.launched_at),
         )
         group.members.remove(victim)
-    group.grow(spec.get("availabilityZones", []), kubelet_suffix="-eks-113cf36")
+    group.grow(spec.get("availabilityZones", []), kubelet=f"{version}-eks-113cf36")
     group.publish(len(group.members))

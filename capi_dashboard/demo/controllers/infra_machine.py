@@ -18,15 +18,17 @@ def reconcile(world: World, infra: Object) -> None:
     if not cloud.instances(infra):
         if not machine:
             return
-        pool = world.pool_of(machine) or machine
-        if keys.OUT_OF_QUOTA in annotations(pool):
+        wanted = cloud.hardware(infra["spec"])
+        if (refusal := cloud.refusal(world.pool_of(machine) or machine, wanted)) is not None:
             reason = QUOTA_REASONS.get(infra["kind"], "InstanceProvisionFailed")
-            _report(world, infra, False, reason, annotations(pool)[keys.OUT_OF_QUOTA])
+            _report(world, infra, False, reason, refusal)
             return
         zone = get(machine, "spec.failureDomain") or world.random.choice(
             cloud.zones_of(world.cluster_of(infra)) or ["zone-a"]
         )
-        launched = cloud.launch(world, infra, name(infra), kubelet=machine["spec"]["version"], zone=zone)
+        launched = cloud.launch(
+            world, infra, name(infra), wanted, kubelet=machine["spec"]["version"], zone=zone
+        )
         cloud.remember(infra, [launched])
 
     (instance,) = cloud.instances(infra)

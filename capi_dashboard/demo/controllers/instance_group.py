@@ -40,16 +40,19 @@ def members(world: World, infra_pool: Object) -> list[GroupMember]:
 
 
 class InstanceGroup:
-    """`settings` are whatever makes instances outdated by changing."""
+    """`settings` are whatever makes instances outdated by changing. New ones are `made_of` that."""
 
-    def __init__(self, world: World, infra_pool: Object, pool: Object, settings: object) -> None:
+    def __init__(
+        self, world: World, infra_pool: Object, pool: Object, settings: object, made_of: cloud.Hardware
+    ) -> None:
         self.world = world
         self.infra_pool = infra_pool
         self.pool = pool
+        self.made_of = made_of
         self.model = cloud.digest(settings)
         self.managed_elsewhere = annotations(pool).get(keys.MANAGED_BY, "false") != "false"
+        self.error = ""
         self.size = self._size()
-        self._launch_error = ""
         self.members = members(world, infra_pool)
         if len(self.members) > self.size:
             world.refresh("Machine")  # A mark made before the decrement must be seen.
@@ -67,17 +70,16 @@ class InstanceGroup:
         rolling = any(map(self.outdated, staying))
         return max((sum(map(self.joined, staying)) if rolling else len(staying)) - self.size, 0)
 
-    def grow(self, zones: list[str], *, surge: int = 1, kubelet_suffix: str = "") -> None:
+    def grow(self, zones: list[str], *, surge: int = 1, extra: int = 0, kubelet: str = "") -> bool:
+        """Launches what is missing, and `extra` instances beyond the size. False if the cloud refused."""
         current = [member.instance for member in self.members if not self.outdated(member)]
         rolling = len(current) < len(self.members)
         # A pinned image keeps its kubelet, whatever version the pool asks for.
-        kubelet = (
-            current[0].kubelet if current else get(self.pool, "spec.template.spec.version") + kubelet_suffix
-        )
-        missing = min(self.size + surge - len(self.members), self.size - len(current))
-        if keys.OUT_OF_QUOTA in annotations(self.pool):
-            self._launch_error = annotations(self.pool)[keys.OUT_OF_QUOTA] if missing > 0 else ""
-            return
+        kubelet = current[0].kubelet if current else kubelet or get(self.pool, "spec.template.spec.version")
+        missing = min(self.size + surge - len(self.members), self.size + extra - len(current))
+        if missing > 0 and (refusal := cloud.refusal(self.pool, self.made_of)) is not None:
+            self.error = refusal
+            return False
         slow = keys.SLOW_ROLLOUT in annotations(self.pool)
         for _ in range(missing):
             used = Counter(member.instance.zone for member in self.members if not self.outdated(member))
@@ -86,6 +88,7 @@ class InstanceGroup:
                 self.world,
                 self.infra_pool,
                 self._next_name(),
+                self.made_of,
                 kubelet=kubelet,
                 zone=min(zones or ["zone-a"], key=lambda zone: used[zone]),
                 model=self.model,
@@ -95,6 +98,7 @@ class InstanceGroup:
         if slow and not rolling:
             with self.world.edit(self.pool) as pool:
                 annotate(pool, keys.SLOW_ROLLOUT, None)
+        return True
 
     def drain_and_terminate(self, member: GroupMember) -> None:
         if member.machine:
@@ -107,17 +111,30 @@ class InstanceGroup:
         put(self.infra_pool, "spec.providerIDList", provider_ids or None)
         put(self.infra_pool, "status.replicas", replicas)
         put(self.infra_pool, "status.ready", True)
-        error = self._launch_error
+        error = self.error
         path = OLD_STYLE if self.infra_pool["kind"] == "DockerMachinePool" else NEW_STYLE
         Conditions(self.infra_pool, self.world.now, path).old("Ready", not error, "Failed", error, "Error")
 
     def _size(self) -> int:
         size = int(get(self.pool, "spec.replicas", 1))
+        present = int(annotations(self.infra_pool).get(keys.CLOUD_SIZE, size))
         if self.managed_elsewhere:
-            size = int(annotations(self.infra_pool).get(keys.CLOUD_SIZE, size))
             with self.world.edit(self.pool) as pool:
-                pool["spec"]["replicas"] = size
-        annotate(self.infra_pool, keys.CLOUD_SIZE, str(size) if self.managed_elsewhere else None)
+                pool["spec"]["replicas"] = size = present
+        # The provider sends EKS the size with the bounds, and EKS refuses a size that is outside them.
+        scaling = get(self.infra_pool, "spec.scaling")
+        least, most = get(scaling, "minSize", size), get(scaling, "maxSize", size)
+        if not least <= size <= most:
+            cause = (
+                f"Minimum capacity {least} can't be greater than desired size {size}"
+                if size < least
+                else f"Desired capacity {size} can't be greater than max size {most}"
+            )
+            self.error, size = (
+                f"failed to update nodegroup config: InvalidParameterException: {cause}",
+                present,
+            )
+        annotate(self.infra_pool, keys.CLOUD_SIZE, str(size) if self.managed_elsewhere or scaling else None)
         return size
 
     def _next_name(self) -> str:
@@ -138,6 +155,8 @@ class InstanceGroup:
         }
         spec = {"providerID": instance.provider_id}
         infra = new(kind, instance.name, spec, labels=labels, finalizers=[infra_machine.FINALIZER])
+        if kind == "DockerMachine" and instance.image:
+            infra["spec"]["customImage"] = instance.image
         if kind == "AzureMachinePoolMachine":
             infra["spec"]["instanceID"] = instance.provider_id.rpartition("/")[2]
             infra["status"] = {"latestModelApplied": True}

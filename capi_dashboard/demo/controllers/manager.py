@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from capi_dashboard.demo.conditions import Conditions
 from capi_dashboard.demo.controllers import (
     auto_scaling_group,
+    autoscaler,
     aws_machine,
     aws_pool,
     azure_pool,
@@ -60,6 +61,7 @@ def run_once(world: World) -> bool:
     for infra_pool in world.all("AWSMachinePool"):  # No pause or stopped provider holds these up.
         join_token.run(world, infra_pool)
         auto_scaling_group.run(world, infra_pool)
+    autoscaler.run(world)
     alarms: list[datetime | None] = [world.wake_at]
     for kind, reconcile in CONTROLLERS:
         if KINDS[kind].provider in world.stopped:
@@ -100,6 +102,8 @@ def _run(world: World, found: Object, reconcile: Reconcile) -> None:
                 put(obj, "status.observedGeneration", obj["metadata"]["generation"])
         if not pause:
             reconcile(world, obj)
+        elif reconcile is topology.reconcile:
+            topology.report_pause(world, obj, pause)
 
 
 def _run_unless_at_rest(world: World, found: Object, reconcile: Reconcile) -> None:

@@ -5,40 +5,10 @@ import pytest
 from capi_dashboard.demo import cloud, keys
 from capi_dashboard.demo.conditions import condition, is_false, is_true
 from capi_dashboard.demo.manifests import label_value
-from capi_dashboard.demo.objects import annotate, deleting, get, name, put, stamp
-from capi_dashboard.demo.world import BRISK
-from tests.support.simulation import ClusterBuilder, new_world, settle
+from capi_dashboard.demo.objects import annotate, deleting, get, name, stamp
+from tests.support.simulation import Shop, settle
 
 NEXT = "v1.34.1"
-
-
-class Shop(ClusterBuilder):
-    """Each change is followed by the controllers running until they rest."""
-
-    def __init__(self, provider="docker", version="v1.33.5"):
-        super().__init__(new_world(pace=BRISK), "shop", provider, version)
-        self.plane = self.control_plane(3)
-
-    def now(self, obj):
-        settle(self.world)
-        return self.world.find(obj["kind"], name(obj))
-
-    def machines(self, pool):
-        settle(self.world)
-        return [m for m in self.world.all("Machine") if name(self.world.pool_of(m)) == name(pool)]
-
-    def names(self, pool):
-        return set(map(name, self.machines(pool)))
-
-    def set(self, obj, path, value, observe=None):
-        with self.world.edit(self.now(obj)) as edited:
-            put(edited, path, value)
-        settle(self.world, observe=observe)
-
-    def annotate(self, obj, key, value=""):
-        with self.world.edit(self.now(obj)) as edited:
-            annotate(edited, key, value)
-        settle(self.world)
 
 
 @pytest.mark.parametrize("kind", ["deployment", "control plane", "docker", "azure"])
