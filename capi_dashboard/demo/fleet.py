@@ -120,7 +120,7 @@ def builds(scenario: Scenario) -> None:
     classes.create(scenario.world, "audited")
     scenario.skip_to(days=21)
     nightly = scenario.begin("ci-nightly", "docker", CURRENT, days=21)
-    scenario.label(nightly, "platform", "dev", "on-prem")
+    scenario.label(nightly, "qa", "dev", "on-prem")
     bounds = {"annotations": {keys.AUTOSCALER_MIN: "2", keys.AUTOSCALER_MAX: "5"}}
     nightly.topology(
         1,

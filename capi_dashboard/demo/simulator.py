@@ -21,7 +21,7 @@ SECONDS_AFTER_FAILURE = 5
 
 
 class Simulator:
-    """`after_pass` sees each World once the controllers have run on it."""
+    """`after_pass` sees each World once the controllers have run on it, and may ask for a later pass."""
 
     def __init__(self, client: Client, api_version: str, after_pass: Callable[[World], None]) -> None:
         self._client = client
@@ -54,11 +54,12 @@ class Simulator:
         del self._due[namespace]
         world.stopped = self._stopped
         try:
-            if world.step():
+            busy = world.step()
+            self._after_pass(world)
+            if busy:
                 self._due[namespace] = 0
             elif world.wake_at:
                 self._due[namespace] = world.wake_at.timestamp()
-            self._after_pass(world)
         except Exception:  # Anything can be written with kubectl, and it must not stop the other namespaces.
             log.exception("The simulated controllers failed in the namespace %s", namespace)
             world.stale = set(KINDS)

@@ -1,4 +1,4 @@
-"""Keep a second API server's Nodes, Pods and disruption budgets in step with one simulated cluster."""
+"""Keep a second API server's Nodes, Pods, budgets and autoscaler status in step with a simulated cluster."""
 
 import contextlib
 import uuid
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from functools import partial
 
-from capi_dashboard.demo import cloud, keys
+from capi_dashboard.demo import autoscaler_status, cloud, keys
 from capi_dashboard.demo.conditions import condition
 from capi_dashboard.demo.controllers.instance_group import GroupMember, members
 from capi_dashboard.demo.controllers.machine import SILENT, node_info
@@ -22,6 +22,7 @@ RESOURCES = {
     "Namespace": Resource("", "v1", "Namespace", "namespaces", namespaced=False),
     "Node": Resource("", "v1", "Node", "nodes", namespaced=False),
     "Pod": Resource("", "v1", "Pod", "pods"),
+    "ConfigMap": Resource("", "v1", "ConfigMap", "configmaps"),
     "DaemonSet": Resource("apps", "v1", "DaemonSet", "daemonsets"),
     "PodDisruptionBudget": Resource("policy", "v1", "PodDisruptionBudget", "poddisruptionbudgets"),
 }
@@ -56,7 +57,7 @@ class WorkloadCluster:
         try:
             stored = self._client.create(resource, namespace, obj, field_manager=FIELD_MANAGER)
         except Conflict:
-            stored = write({} if kind == "Pod" else {"spec": obj["spec"]})
+            stored = write(obj if kind == "ConfigMap" else {} if kind == "Pod" else {"spec": obj["spec"]})
         if "status" in obj:
             write({"status": _dated(obj["status"], stored, now)}, subresource="status")
 
@@ -93,6 +94,8 @@ def contents(world: World, cluster_name: str) -> list[Object]:
     for pool, member in _members(world, cluster_name):
         if world.reached(member.instance.joined_at):
             objects += [_node(pool, member), *_pods(world, member)]
+    if report := autoscaler_status.config_map(world, cluster_name):
+        objects.append(report)
     namespaces = sorted({get(obj, "metadata.namespace") for obj in objects} - {None})
     return [*(_object("Namespace", None, namespace, {}) for namespace in namespaces), *objects]
 

@@ -1,4 +1,5 @@
 import pytest
+import yaml
 
 from capi_dashboard.demo import cloud, keys
 from capi_dashboard.demo.conditions import condition
@@ -6,7 +7,7 @@ from capi_dashboard.demo.objects import annotate, get, name
 from capi_dashboard.demo.workload import WorkloadCluster
 from capi_dashboard.demo.world import World
 from capi_dashboard.local.errors import Refused
-from tests.support.simulation import ClusterBuilder, new_world, settle
+from tests.support.simulation import ClusterBuilder, Shop, new_world, settle
 
 
 def test_nodes_pods_and_budgets_follow_the_machines(api_server, namespace):
@@ -41,3 +42,33 @@ def test_nodes_pods_and_budgets_follow_the_machines(api_server, namespace):
     workload.follow(World("empty", world.now))
     assert api_server.get("Node", None, node) is None
     assert api_server.list("Pod", namespace) == []
+
+
+def test_the_autoscaler_reports_a_back_off_until_the_cloud_has_room(api_server):
+    shop = Shop("eks")
+    pool = shop.deployment("web", 1)
+    for key, value in {
+        keys.AUTOSCALER_MAX: "3",
+        keys.OUT_OF_QUOTA: "No vCPUs left",
+        keys.DEMAND: "2",
+    }.items():
+        shop.annotate(pool, key, value)
+    workload = WorkloadCluster(api_server.client, "shop")
+
+    def reported():
+        workload.follow(shop.world)
+        stored = api_server.request(
+            "GET", "/api/v1/namespaces/kube-system/configmaps/cluster-autoscaler-status"
+        )
+        (group,) = yaml.safe_load(stored["data"]["status"])["nodeGroups"]
+        return (
+            group["name"],
+            get(group, "scaleUp.backoffInfo.errorMessage"),
+            get(group, "health.cloudProviderTarget"),
+        )
+
+    assert reported() == ("MachineDeployment/default/shop-web", "Machine provisioning failed", 1)
+    assert shop.world.wake_at > shop.world.now  # for the next report
+    shop.annotate(pool, keys.OUT_OF_QUOTA, None)
+    assert reported()[1:] == (None, 2)
+    workload.follow(World("empty", shop.world.now))
