@@ -40,12 +40,21 @@ def run(arguments: Namespace) -> None:
             raise TerminalError("The campaign is blocked. Nothing was started.", ExitCode.FAILED)
         if confirming:
             plan = _confirm(client, plan, accepted, arguments)
-            say(f"Started {plan['name']}. Follow it with: capi-dashboard wait campaign {plan['id']}")
+            _say_confirmed(plan)
         else:
             say(f"Nothing was started. To start this plan, add a reason and run: {_confirmation(plan)}")
     finally:
         if as_json:
             print_json(plan)
+
+
+def _say_confirmed(plan: Json) -> None:
+    if plan["total"]:
+        start = plan.get("not_before")
+        begun = f"Confirmed {plan['name']}, which waits for {start}" if start else f"Started {plan['name']}"
+        say(f"{begun}. Follow it with: capi-dashboard wait campaign {plan['id']}")
+    if plan.get("schedule_id"):
+        say(f"Its schedule is {plan['schedule_id']}. See it with: capi-dashboard get schedules")
 
 
 def _checked(client: DashboardClient, plan: Json) -> Json:

@@ -7,7 +7,7 @@ from capi_dashboard.terminal.listings import cells, columns_of
 from capi_dashboard.terminal.text import print_json, print_table, say
 
 # These come from the database. The other lists come from the mirror, which goes on without it.
-_RECORDED = ("problems", "rollouts", "campaigns")
+_RECORDED = ("problems", "rollouts", "campaigns", "schedules")
 _UNRECORDED = {"id": "not recorded", "opened_at": None, "acknowledged": False}
 # Each filter, with the lists that take it.
 _FILTERS = {"image": ("pools", "machines"), "instance_type": ("pools", "machines"), "age": ("machines",)}

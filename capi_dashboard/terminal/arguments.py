@@ -5,7 +5,7 @@ import re
 from uuid import UUID
 
 TERMINAL_COMMANDS = ("get", "wait", "campaign")
-_LISTS = ("clusters", "classes", "pools", "machines", "problems", "rollouts", "campaigns")
+_LISTS = ("clusters", "classes", "pools", "machines", "problems", "rollouts", "campaigns", "schedules")
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _CONNECTION = "It calls the dashboard at CAPI_DASHBOARD_URL with CAPI_DASHBOARD_TOKEN."
 _EXIT_CODES = (
@@ -24,7 +24,7 @@ def add_terminal_commands(commands: "argparse._SubParsersAction[argparse.Argumen
 
     get = command(
         "get",
-        "List clusters, classes, pools, machines, problems, rollouts or campaigns.",
+        "List clusters, classes, pools, machines, problems, rollouts, campaigns or schedules.",
         "Exit codes: 0 success; 2 a wrong argument; 4 the dashboard is away or refuses; "
         "5 the list may be out of date or incomplete.",
     )

@@ -13,8 +13,15 @@ _MOST_NAMES = 10
 def print_preview(plan: Json) -> None:
     print(plain(f"{plan['name']}: {plan['sentence']}"))
     totals = f"{counted(plan['total'], 'step')}, replacing {counted(plan['machines'], 'machine')}"
-    seconds = plan["estimated_seconds"]
-    print(f"{totals}, in about {duration(seconds)}." if seconds else f"{totals}.")
+    seconds, start = plan["estimated_seconds"], plan.get("not_before")
+    ends = f", {'ending ' * bool(start)}in about {duration(seconds)}" if seconds else ""
+    print(f"{totals}{ends}.")
+    if start:
+        print(plain(f"No step starts before {start}. It holds its pools meanwhile."))
+    if terms := plan.get("terms"):
+        _heading("Confirming agrees to this")
+        for term in terms:
+            print(f"  {plain(term)}")
     for wave in plan["waves"]:
         _heading(_wave(wave))
         if steps := [step for step in plan["steps"] if step["wave"] == wave["number"]]:

@@ -117,6 +117,17 @@ COLUMNS: dict[str, dict[str, Column]] = {
         "AGE": _age("confirmed_at"),
         "CAUSE": "cause",
     },
+    "schedules": {
+        "ID": "id",
+        "NAME": "name",
+        "STATE": "state",
+        "OWNER": "owner",
+        "NEXT": lambda schedule: schedule["next_at"] or "",
+        "LAST": lambda schedule: next(
+            (run["campaign_state"] or run["outcome"] for run in schedule["runs"]), ""
+        ),
+        "CAUSE": "cause",
+    },
 }
 _WIDE: dict[str, dict[str, Column]] = {
     "pools": {

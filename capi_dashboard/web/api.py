@@ -26,6 +26,7 @@ from pools.web.api.machines import router as machines_router
 from pools.web.api.pools import router as pools_router
 from pools.web.api.problems import router as problems_router
 from pools.web.api.rollouts import router as rollouts_router
+from pools.web.api.schedules import router as schedules_router
 from pools.web.api.timeline import router as timeline_router
 from pools.web.visit import view_of, visit_of
 
@@ -156,6 +157,7 @@ for router in (
     actions_router,
     rollouts_router,
     campaigns_router,
+    schedules_router,
 ):
     api.add_router("", router)
 

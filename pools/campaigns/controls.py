@@ -22,12 +22,16 @@ from pools.campaigns.control_checks import (
     steps_of,
     with_reason,
 )
-from pools.campaigns.models import Campaign, CampaignStep, PoolHold
-from pools.campaigns.resuming import FOR_A_WORKER, read_fleet, record_rollbacks, resume, unnoticed_rollbacks
+from pools.campaigns.models import Campaign, CampaignStep
+from pools.campaigns.resuming import read_fleet, record_rollbacks, resume, unnoticed_rollbacks
+from pools.campaigns.schedules.controls import set_up_schedule
+from pools.campaigns.schedules.runs import omissions_among
 from pools.campaigns.states import (
     ADVANCING,
     NOT_CHECKED,
+    NOTHING_TO_DO,
     OVER,
+    SOME_SKIPPED,
     STOPPED,
     UNDER_WAY,
     UNFINISHED,
@@ -63,15 +67,24 @@ def confirm_campaign(
                 raise ConflictError(_STEPS_CHANGED, "changed")
             steps = steps_of(campaign)  # They may have changed before the lock was taken.
             consent.accept(campaign, steps, acknowledged)
-            pools = sorted({name for step in steps for name in step.hold_names})
-            PoolHold.objects.bulk_create(PoolHold(campaign=campaign, pool=each) for each in pools)
-            now = timezone.now()
-            state_changes.update(campaign, reason=reason.strip(), confirmed_at=now, due=now)
-            state_changes.update(campaign, state=CampaignState.WAITING, code="worker", cause=FOR_A_WORKER)
+            state_changes.begin(campaign, steps, reason)
             state_changes.note(campaign, "confirmed", with_reason("Confirmed.", reason), campaign.author)
+            if campaign.intent.repeat:
+                _set_up_later_runs(principal, campaign)
     except IntegrityError:
         message = "Another campaign now holds one of these pools. Plan this one again."
         raise ConflictError(message, "busy") from None
+
+
+def _set_up_later_runs(principal: Principal, campaign: Campaign) -> None:
+    """A first run with no step ends here, unannounced, since its author is looking at it."""
+    steps = list(campaign.steps.defer("machines"))
+    set_up_schedule(principal, campaign, steps)
+    if all(step.left_out for step in steps):
+        code = SOME_SKIPPED if omissions_among(steps) else NOTHING_TO_DO
+        cause = "This run had no step. Its schedule is set up."
+        state_changes.update(campaign, state=CampaignState.SUCCEEDED, code=code, cause=cause)
+        state_changes.update(campaign, finished_at=timezone.now(), due=None)
 
 
 def pause_campaign(principal: Principal, campaign: Campaign, reason: str) -> None:

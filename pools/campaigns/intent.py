@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from pools.access.roles import Role
 from pools.actions.planning.plan import BadRequest
 from pools.actions.planning.request import MAX_MACHINES, parse_request
+from pools.campaigns.timing import Repeat, checked_repeat, parse_start
 from pools.campaigns.windows import StartWindow, checked_window
 from pools.fleet.errors import InputError
 from pools.fleet.selector import parse_selector
@@ -72,6 +73,12 @@ class Intent(Struct, frozen=True, forbid_unknown_fields=True):
     window: StartWindow | None = None
     # Only these, each MANAGEMENT/NAMESPACE/NAME. Empty if the request had no list.
     clusters: Annotated[tuple[str, ...], Meta(max_length=MAX_CHOSEN)] = ()
+    not_before: datetime | None = None
+    repeat: Repeat | None = None
+
+    def next_run(self, now: datetime) -> datetime | None:
+        """The one after the run that confirming now would start."""
+        return self.repeat.next_after(max(now, self.not_before or now)) if self.repeat else None
 
 
 _OPTIONS = {
@@ -83,6 +90,8 @@ _OPTIONS = {
 
 def parse_intent(given: object, now: datetime) -> Intent:
     """From decoded JSON or YAML, or from a form's text. Raises InputError, which names the cause."""
+    if isinstance(given, Mapping) and given.get("not_before") is not None:
+        given = {**given, "not_before": parse_start(given["not_before"], now)}
     try:
         intent = msgspec.convert(as_declared(given, Intent), Intent, strict=False)
         msgspec.json.encode(intent)
@@ -107,7 +116,10 @@ def parse_intent(given: object, now: datetime) -> Intent:
         )
         for wave in intent.waves or (Wave(""),)
     )
-    return Intent(name, change, tuple(waves), window, clusters)
+    if intent.repeat and change.kind != "rollout":
+        raise InputError(f"repeat: only a rollout can repeat, and this is a change of {change.kind}.")
+    repeat = checked_repeat(intent.repeat, now) if intent.repeat else None
+    return Intent(name, change, tuple(waves), window, clusters, intent.not_before, repeat)
 
 
 def _refuse_empty(given: object, intent: Intent, change: FleetChange) -> None:

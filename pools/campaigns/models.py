@@ -14,7 +14,8 @@ from pools.access.roles import Role
 from pools.actions.models import Action, MaybeTime, Number, Text, Time
 from pools.actions.planning.plan import Check, Guard
 from pools.campaigns.intent import Intent, Wave
-from pools.campaigns.states import ADVANCING, NOT_CHECKED, OVER, CampaignState, StepState
+from pools.campaigns.states import ADVANCING, NOT_CHECKED, OVER, CampaignState, RunOutcome, StepState
+from pools.campaigns.timing import Repeat
 from topology.records import PoolKey
 
 PREVIEW_LIFETIME = timedelta(minutes=30)
@@ -95,6 +96,17 @@ class Campaign(models.Model):
     @property
     def role(self) -> Role:
         return self.intent.change.role
+
+    @cached_property
+    def schedule_id(self) -> uuid.UUID | None:
+        """Of the schedule that it is a run of."""
+        runs = ScheduleRun.objects.filter(campaign=self)
+        return runs.values_list("schedule", flat=True).first() if self.intent.repeat else None
+
+    def starts_at(self, now: datetime) -> datetime | None:
+        """Its `not_before`, while that is ahead."""
+        start = self.intent.not_before
+        return start if start and now < start and self.finished_at is None else None
 
     @property
     def guards(self) -> list[Guard]:
@@ -270,3 +282,88 @@ class CampaignEntry(models.Model):
 
     def __str__(self) -> str:
         return self.message
+
+
+class Schedule(models.Model):
+    """Starts the later runs of a campaign that repeats. Nothing deletes it."""
+
+    id: "models.UUIDField[uuid.UUID, uuid.UUID]" = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    name: Text = models.CharField(max_length=100)
+    encoded_intent: Text = models.TextField()
+    reason: Text = models.TextField()
+    owner: Text = models.CharField(max_length=300)
+    owner_id: Text = models.CharField(max_length=64)
+    # [management, namespace, cluster] of each that it covered at its last run. They decide who sees it.
+    clusters: Json = models.JSONField(default=list)
+
+    created_at: Time = models.DateTimeField(default=timezone.now)
+    next_at: MaybeTime = models.DateTimeField(null=True)  # None once it is stopped
+    due: MaybeTime = models.DateTimeField(null=True, db_index=True)  # when a worker may next try that run
+    waiting_since: MaybeTime = models.DateTimeField(null=True)  # for live data
+    stopped_at: MaybeTime = models.DateTimeField(null=True)
+    stopped_by: Text = models.CharField(max_length=300, blank=True)
+    stop_reason: Text = models.TextField(blank=True)
+
+    runs: "models.Manager[ScheduleRun]"
+
+    def __str__(self) -> str:
+        return self.name
+
+    def get_absolute_url(self) -> str:
+        return f"{get_script_prefix()}campaigns#schedule-{self.id}"
+
+    @cached_property
+    def intent(self) -> Intent:
+        return msgspec.json.decode(self.encoded_intent, type=Intent)
+
+    @property
+    def repeat(self) -> Repeat:
+        assert self.intent.repeat
+        return self.intent.repeat
+
+    @property
+    def cluster_ids(self) -> list[tuple[str, str, str]]:
+        return [(management, namespace, cluster) for management, namespace, cluster in self.clusters]
+
+    @property
+    def places(self) -> set[tuple[str, str]]:
+        return {each[:2] for each in self.cluster_ids}
+
+
+class Omission(msgspec.Struct, frozen=True):
+    """A pool, a cluster or a management cluster that a run left out, though it may have had work there."""
+
+    management: str
+    namespace: str
+    cluster: str
+    name: str
+    code: str
+    message: str
+
+
+class ScheduleRun(models.Model):
+    """One of a schedule's times, whether or not it started a campaign."""
+
+    schedule: "models.ForeignKey[Schedule, Schedule]" = models.ForeignKey(
+        Schedule, models.CASCADE, related_name="runs"
+    )
+    at: Time = models.DateTimeField()
+    outcome: Text = models.CharField(max_length=16, choices=RunOutcome.choices)
+    code: Text = models.CharField(max_length=40, blank=True)  # of what was announced, if anything
+    message: Text = models.TextField(blank=True)  # names no cluster, so whoever sees the schedule may read it
+    encoded_omissions: Json = models.JSONField(default=list)
+    campaign: "models.OneToOneField[Campaign | None, Campaign | None]" = models.OneToOneField(
+        Campaign, models.SET_NULL, null=True, related_name="+"
+    )
+
+    campaign_id: uuid.UUID | None
+
+    class Meta:
+        ordering = ["-id"]
+
+    def __str__(self) -> str:
+        return f"run of {self.schedule}"
+
+    @property
+    def omissions(self) -> list[Omission]:
+        return msgspec.convert(self.encoded_omissions, list[Omission])

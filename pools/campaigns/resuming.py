@@ -17,8 +17,6 @@ from pools.campaigns.running.fleet_checks import FleetChecks
 from pools.campaigns.running.rollbacks import find_rollback, note_arrivals
 from pools.campaigns.states import NEEDS_A_PERSON, CampaignState, StepState
 
-FOR_A_WORKER = "It is waiting for a worker."
-
 
 def read_fleet() -> FleetChecks | None:
     """None without Redis. The controls must work all the same."""
@@ -80,7 +78,11 @@ def resume(
                 step, StepState.RUNNING if step.action_id in resumed else StepState.PENDING
             )
     state_changes.update(
-        campaign, state=CampaignState.WAITING, code="worker", cause=FOR_A_WORKER, cause_step=None
+        campaign,
+        state=CampaignState.WAITING,
+        code="worker",
+        cause=state_changes.FOR_A_WORKER,
+        cause_step=None,
     )
     also = f" Accepted: {', '.join(accepted)}." if accepted else ""
     state_changes.note(campaign, "resumed", with_reason(f"Resumed.{also}", reason), by)

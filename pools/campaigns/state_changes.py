@@ -1,6 +1,7 @@
 """Changes and announces a campaign's state. Call these inside the transaction that makes the change."""
 
 import logging
+from collections.abc import Iterable
 from typing import Any
 
 from django.db import transaction
@@ -9,7 +10,7 @@ from django.utils import timezone
 from pools.actions import log_writer
 from pools.actions.models import Action, ActionState
 from pools.campaigns import notifications
-from pools.campaigns.models import Campaign, CampaignEntry, CampaignStep
+from pools.campaigns.models import Campaign, CampaignEntry, CampaignStep, PoolHold
 from pools.campaigns.states import (
     ADVANCING,
     BY_HAND,
@@ -25,6 +26,7 @@ from pools.fleet.changes import publish_change
 
 logger = logging.getLogger(__name__)
 
+FOR_A_WORKER = "It is waiting for a worker."
 _REPEATS_WITHIN = 3
 
 
@@ -41,6 +43,15 @@ def note(campaign: Campaign, code: str, message: str, by: str = "", step: int | 
         publish_change("campaigns")
         details = {"campaign_id": str(campaign.id), "event": code}
         transaction.on_commit(lambda: logger.info("Campaign %s: %s", campaign, message, extra=details))
+
+
+def begin(campaign: Campaign, steps: Iterable[CampaignStep], reason: str) -> None:
+    """Hands it to the workers. Raises IntegrityError if another campaign holds one of its pools."""
+    pools = sorted({name for step in steps for name in step.hold_names})
+    PoolHold.objects.bulk_create(PoolHold(campaign=campaign, pool=each) for each in pools)
+    now = timezone.now()
+    update(campaign, reason=reason.strip(), confirmed_at=now, due=now)
+    update(campaign, state=CampaignState.WAITING, code="worker", cause=FOR_A_WORKER)
 
 
 def move_step(step: CampaignStep, state: StepState, code: str = "", message: str = "", by: str = "") -> None:

@@ -26,6 +26,14 @@ class StepState(models.TextChoices):
     CANCELLED = "cancelled"
 
 
+class RunOutcome(models.TextChoices):
+    """What came of one of a schedule's times."""
+
+    STARTED = "started"
+    NOTHING_TO_DO = "nothing_to_do", "Nothing to do"
+    MISSED = "missed"
+
+
 ADVANCING = (CampaignState.WAITING, CampaignState.RUNNING)
 STOPPED = (CampaignState.PAUSED, CampaignState.HALTED)
 UNFINISHED = (*ADVANCING, *STOPPED)
@@ -38,6 +46,7 @@ STEP_STALLED = "step-stalled"
 STILL_ROLLING = "still-rolling"
 UNDONE = "undone"
 SOME_SKIPPED = "some-skipped"
+NOT_BEFORE = "not-before"
 
 # Codes that both the preview and a running campaign use.
 UNVERIFIED = "unverified"
@@ -46,6 +55,10 @@ NO_WAVE = "no-wave"
 DELETED = "deleted"
 NOT_CHECKED = "not-checked"
 NO_CHANGE = "no-change"
+NOTHING_TO_DO = "nothing-to-do"
+AGE_UNKNOWN = "age-unknown"
+OVER_CAP = "over-cap"
+LARGER_THAN_CAP = "larger-than-cap"
 BY_HAND = "skipped-by-hand"
 CONTROL_PLANE_SKIPPED = "control-plane-skipped"
 # A control plane that is skipped with one of these already has the minor version, so its pools may go on.

@@ -21,8 +21,12 @@ from pools.campaigns.forecast import forecast_stages
 from pools.campaigns.intent import Wave
 from pools.campaigns.models import Campaign, CampaignEntry, CampaignStep, WaveGate
 from pools.campaigns.resuming import read_fleet
+from pools.campaigns.schedules.terms import repeat_terms
+from pools.campaigns.schedules.visibility import SchedulePart, load_schedule
 from pools.campaigns.states import (
     ADVANCING,
+    NO_CHANGE,
+    OVER_CAP,
     SOME_SKIPPED,
     STOPPED,
     UNFINISHED,
@@ -84,7 +88,9 @@ def unfinished_version(view: FleetView) -> object:
 
 def load_campaign(view: FleetView, campaign_id: UUID) -> "CampaignPart":
     campaign = visible_campaigns(FleetView(view.principal)).filter(pk=campaign_id).first()
-    if campaign is None:
+    # The first run of a schedule may have no step, and so be in no list.
+    own = Campaign.objects.filter(pk=campaign_id, author_id=view.principal.id).exclude(steps__left_out=False)
+    if (campaign := campaign or own.first()) is None:
         raise NotFoundError("There is no such campaign, or it is not yours to see.")
     return CampaignPart(view, campaign)
 
@@ -273,7 +279,26 @@ class CampaignPart:
         campaign = self.campaign
         if campaign.state not in (CampaignState.PLANNED, *ADVANCING):
             return None
-        return sign_in_due(campaign.sponsor_id, campaign.role, places_needing_a_role(self._to_run))
+        due = sign_in_due(campaign.sponsor_id, campaign.role, places_needing_a_role(self._to_run))
+        return due and max(due, self.starts_at or due)
+
+    @property
+    def starts_at(self) -> datetime | None:
+        return self.campaign.starts_at(self.view.now)
+
+    @property
+    def terms(self) -> list[str]:
+        """What confirming a campaign that repeats agrees to. Empty once it is confirmed."""
+        campaign = self.campaign
+        covered = (step for step in (*self.steps, *self.skipped) if step.code in ("", NO_CHANGE, OVER_CAP))
+        machines = sum(step.machine_count for step in covered)
+        return [] if campaign.confirmed_at else list(repeat_terms(campaign.intent, campaign.author, machines))
+
+    @cached_property
+    def schedule(self) -> SchedulePart | None:
+        with contextlib.suppress(NotFoundError):
+            return load_schedule(self.view, self.campaign.schedule_id) if self.campaign.schedule_id else None
+        return None
 
     @property
     def finishes_at(self) -> datetime | None:
@@ -314,7 +339,7 @@ class CampaignPart:
         ends = forecast_stages(
             campaign.waves,
             self._to_run,
-            self.view.now,
+            self.starts_at or self.view.now,
             soaked_stage=campaign.soaked_stage,
             soak_until=campaign.soak_until,
             rollout_ends=rollout_ends,

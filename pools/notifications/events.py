@@ -18,12 +18,19 @@ EVENT_LEVELS: dict[str, Literal["failed", "degraded", "notice"]] = {
     "action.halted": "degraded",
     "campaign.halted": "degraded",
     "campaign.awaits_data": "degraded",
+    "campaign.run_missed": "degraded",
     "campaign.awaits_approval": "notice",
     "campaign.awaits_commit": "notice",
     "campaign.succeeded": "notice",
 }
 # On a pager, each of these opens an incident that `outbox.resolve` ends.
-LASTING_EVENTS = ("rollout.stalled", "action.halted", "campaign.halted", "campaign.awaits_data")
+LASTING_EVENTS = (
+    "rollout.stalled",
+    "action.halted",
+    "campaign.halted",
+    "campaign.awaits_data",
+    "campaign.run_missed",
+)
 RESOLVED = "incident.resolved"  # only pagers get it, and no route chooses it
 
 

@@ -8,6 +8,7 @@ from pools.web.pages.activity import activity, dialog, outcome, timeline
 from pools.web.pages.campaigns import detail as campaign
 from pools.web.pages.campaigns import new as new_campaign
 from pools.web.pages.campaigns import overview as campaigns
+from pools.web.pages.campaigns import schedules
 from pools.web.pages.fleet import (
     classes,
     cluster,
@@ -67,6 +68,7 @@ urlpatterns = [
     path("campaigns/new", new_campaign.page, name="campaign-new"),
     path("campaigns/selection", new_campaign.from_selection, name="campaign-selection"),
     path("campaigns/<uuid:campaign_id>", campaign.page, name="campaign"),
+    path("campaigns/schedules/<uuid:schedule_id>/stop", schedules.stop, name="schedule-stop"),
     # Activity
     path("activity", activity.activity, name="activity"),
     path("activity.csv", activity.export, name="activity-export"),

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from celery import Celery, Task
 from celery.worker import state
@@ -21,8 +21,9 @@ from kombu.exceptions import OperationalError as BrokerError
 from redis import RedisError
 
 from pools.actions.models import Action
-from pools.campaigns.models import Campaign
+from pools.campaigns.models import Campaign, Schedule
 from pools.campaigns.running.run_pass import run_pass_if_due
+from pools.campaigns.schedules.start_run import start_run_if_due
 from pools.fleet.connections import redis_client
 from pools.history.problems.notifications import has_news
 from pools.notifications.delivery import deliver_due
@@ -44,12 +45,12 @@ class Periodic(NamedTuple):
     without_redis: Callable[[], None] = lambda: None
 
 
-def _due(model: type[Action | Campaign]) -> QuerySet[Action] | QuerySet[Campaign]:
+def _due(model: type[Action | Campaign | Schedule]) -> QuerySet[Any]:
     return model._default_manager.filter(due__lte=timezone.now())
 
 
-def _any_due(model: type[Action | Campaign]) -> bool:
-    return _due(model).exists()
+def _any_due(*models: type[Action | Campaign | Schedule]) -> bool:
+    return any(_due(model).exists() for model in models)
 
 
 def _anything_to_tell() -> bool:
@@ -59,18 +60,25 @@ def _anything_to_tell() -> bool:
 def _pass_over_campaigns() -> None:
     for campaign in Campaign.objects.filter(due__lte=timezone.now()).exclude(confirmed_at=None):
         run_pass_if_due(campaign)
+    for schedule in _due(Schedule):
+        start_run_if_due(schedule)
 
 
 PERIODIC = [
     Periodic("pools.actions.tasks.advance_actions", 1, partial(_any_due, Action)),
-    Periodic("pools.campaigns.tasks.advance_campaigns", 1, partial(_any_due, Campaign), _pass_over_campaigns),
+    Periodic(
+        "pools.campaigns.tasks.advance_campaigns",
+        1,
+        partial(_any_due, Campaign, Schedule),
+        _pass_over_campaigns,
+    ),
     Periodic("pools.webhooks.tasks.deliver_webhooks", 2, _anything_to_tell, deliver_due),
     Periodic("pools.rollouts.tasks.prune_history", 3600, lambda: True),
 ]
 SHORT_TASK_SLOTS = RUNS_AT_ONCE * len(PERIODIC) + 4
 
 
-def start_each_due(model: type[Action | Campaign], task: Task) -> None:
+def start_each_due(model: type[Action | Campaign | Schedule], task: Task) -> None:
     """Each has its own task, so that a hung management cluster delays only those that touch it."""
     for each in list(_due(model).values_list("id", flat=True)):
         task.apply_async([str(each)], expires=5)

@@ -114,6 +114,7 @@ ROUTES = [
     Route("/campaigns/{campaign}", "operator", {"control": "approve 1"}, 302),
     Route("/campaigns/{campaign}", "operator", {"control": "skip 1"}, 302),
     Route("/campaigns/{campaign}", "operator", {"control": "cancel", "reason": "x" * 2000}, 302),
+    Route("/campaigns/schedules/{schedule}/stop", "operator", {"reason": "x" * 2000}, 302),
     Route("/activity", lists=True),
     Route("/activity?q=workers", lists=True),
     Route("/activity.csv", lists=True),
@@ -184,6 +185,9 @@ ROUTES = [
     Route("/api/v1/campaigns/{campaign}/release", "operator", {}, 422),
     Route("/api/v1/campaigns/{campaign}/resume", "operator", {"reason": "x" * 2000}, 422),
     Route("/api/v1/campaigns/{campaign}/cancel", "operator", {"reason": "x" * 2000}, 422),
+    Route("/api/v1/schedules", lists=True),
+    Route("/api/v1/schedules/{schedule}"),
+    Route("/api/v1/schedules/{schedule}/stop", "operator", {"reason": "x" * 2000}, 422),
     # Last, since it ends the session.
     Route("/accounts/logout/", SIGNED_IN, {}, 302),
 ]

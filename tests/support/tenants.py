@@ -8,7 +8,7 @@ import pytest
 from django.test import Client
 
 from pools.access.models import Token
-from pools.campaigns.models import Campaign
+from pools.campaigns.models import Campaign, Schedule
 from pools.history.problems.models import Fault
 from pools.history.rollouts.models import Rollout
 from pools.notifications.models import Delivery
@@ -62,6 +62,19 @@ class Tenant:
             number=1, wave=1, kind="machinepool", name=pool, verb="rollout", gitops=flux, **where
         )
         self.names["campaign"] = campaign.id
+        repeats = json.loads(intent) | {"repeat": {"schedule": "0 2 * * mon", "time_zone": "UTC"}}
+        schedule = Schedule.objects.create(
+            name=name,
+            encoded_intent=json.dumps(repeats),
+            owner_id="token:0",
+            clusters=[list(where.values())],
+            next_at="2100-01-04T02:00Z",
+        )
+        left_out = where | {"name": pool, "code": "over-cap", "message": name}
+        schedule.runs.create(
+            at=schedule.created_at, outcome="started", campaign=campaign, encoded_omissions=[left_out]
+        )
+        self.names["schedule"] = schedule.id
 
     def _act(self, name):
         script = Client(headers=bearer("operator", self.scope, name=f"{name}-script"))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 from pools.actions.planning.action import ActionType
@@ -31,6 +32,7 @@ class StepDraft:
     reached: Sequence[PoolRecords] = ()  # its pools, without those that a topology defers
     gitops: GitOps | None = None
     to_commit: str = ""
+    oldest: datetime | None = None  # for a rollout: when its oldest machine was made, if that is known
 
     @property
     def leads(self) -> bool:

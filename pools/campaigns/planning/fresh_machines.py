@@ -10,7 +10,7 @@ from pools.actions.planning.plan import Guard
 from pools.actions.planning.situation import PoolSituation
 from pools.campaigns.intent import ChosenMachine, FleetChange
 from pools.campaigns.planning.drafts import StepDraft, WaveChooser
-from pools.campaigns.states import NO_CHANGE, NO_WAVE
+from pools.campaigns.states import AGE_UNKNOWN, NO_CHANGE, NO_WAVE
 from pools.status.state.ages import has_machine_before
 from pools.status.wording import duration, listed
 from topology.graph.joined import PoolRecords
@@ -28,8 +28,11 @@ def rollout_steps(
         step = StepDraft(wave=_after_lead(wave, steps), verb="rollout", target=records.pool, pools=[records])
         steps.append(step)
         situation = PoolSituation(now=now, records=records)
-        if change.older_than_days and _is_too_young(step, timedelta(days=change.older_than_days), situation):
+        if guard := why_not_due(situation, change.older_than_days):
+            step.skip(guard.code, guard.message)
             continue
+        made = (each.created for each in situation.status.members.by_key.values())
+        step.oldest = min(filter(None, made), default=None)
         step.check(rollout.ACTION, situation)
         if step.gitops and rollout_machine_pool.by_worker(situation):
             message = "GitOps applies this pool, and no field that could be committed would roll it."
@@ -37,16 +40,19 @@ def rollout_steps(
     return steps
 
 
-def _is_too_young(step: StepDraft, age: timedelta, situation: PoolSituation) -> bool:
-    found = has_machine_before(situation.status.members, situation.now - age)
-    if found is None:
-        step.skip(
-            "age-unknown",
-            "It has instances with no Machine and no Node that we read, so their age is not known.",
-        )
-    elif not found:
-        step.skip(NO_CHANGE, f"None of its machines is over {duration(age.total_seconds())} old.")
-    return step.skipped is not None
+def why_not_due(situation: PoolSituation, older_than_days: float | None) -> Guard | None:
+    """None if it has a machine past that age, or if no age is given."""
+    if older_than_days is None:
+        return None
+    if situation.pool.type is PoolType.CONTROL_PLANE and not situation.records.has_machines:
+        return Guard(NO_CHANGE, "block", "It is hosted, so it has no machines to grow old.")
+    age = timedelta(days=older_than_days)
+    is_due = has_machine_before(situation.status.members, situation.now - age)
+    if is_due is None:
+        message = "It has instances with no Machine and no Node that we read, so their age is not known."
+        return Guard(AGE_UNKNOWN, "block", message)
+    message = f"None of its machines is over {duration(age.total_seconds())} old."
+    return None if is_due else Guard(NO_CHANGE, "block", message)
 
 
 def replace_steps(

@@ -7,11 +7,11 @@ from pools.actions.planning.plan import Guard
 from pools.campaigns.intent import Intent
 from pools.campaigns.models import CampaignStep
 from pools.campaigns.planning.empty_waves import empty_wave_guards
-from pools.campaigns.states import CONTROL_PLANE_SKIPPED, LETS_POOLS_FOLLOW
+from pools.campaigns.states import CONTROL_PLANE_SKIPPED, LETS_POOLS_FOLLOW, NOTHING_TO_DO
 from pools.fleet.contents import Fleet
 from topology.records import Machine
 
-LINEUP_GUARDS = ("nothing-to-do", "empty-wave")
+LINEUP_GUARDS = (NOTHING_TO_DO, "empty-wave")
 
 
 def behind(skipped_lead: Guard | None) -> Guard | None:
@@ -39,7 +39,11 @@ def lineup_guards(
     machines: Iterable[Machine],
     gated: Collection[int],
 ) -> Iterator[Guard]:
-    if all(step.left_out for step in steps):
+    if intent.repeat:
+        # Its later runs may have work. But to match nothing at all is more likely a slip.
+        if not steps:
+            yield Guard(NOTHING_TO_DO, "warn", "Nothing matches, so no run has work until something does.")
+    elif all(step.left_out for step in steps):
         message = "Every target is skipped." if steps else "Nothing matches."
-        yield Guard("nothing-to-do", "block", message, "Change the waves or the change.")
+        yield Guard(NOTHING_TO_DO, "block", message, "Change the waves or the change.")
     yield from empty_wave_guards(intent, steps, fleet, machines, gated)

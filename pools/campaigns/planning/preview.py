@@ -1,6 +1,8 @@
 """Makes a preview from the mirror, and stores it for a worker to check and its author to confirm."""
 
 from collections.abc import Iterator
+from datetime import datetime
+from typing import NamedTuple
 
 import msgspec
 from django.conf import settings
@@ -14,7 +16,8 @@ from pools.actions.previews import KEEP_UNCONFIRMED, signature
 from pools.actions.suggestions import unknown_versions
 from pools.campaigns.approvals import setting_requires_approval
 from pools.campaigns.intent import ChosenMachine, Intent
-from pools.campaigns.models import Campaign, CampaignStep, PoolHold, WaveGate
+from pools.campaigns.models import Campaign, CampaignStep, PoolHold, Schedule, WaveGate
+from pools.campaigns.planning.cap import keep_within_cap
 from pools.campaigns.planning.drafts import StepDraft, WaveChooser
 from pools.campaigns.planning.estimates import machines_replaced, paces_in, seconds_for
 from pools.campaigns.planning.fresh_machines import find_chosen, replace_steps, rollout_steps
@@ -33,7 +36,26 @@ from topology.records import ClusterKey
 _Cluster = ClusterData[PoolSummary, ClusterSummary]
 
 
+class PlannedCampaign(NamedTuple):
+    campaign: Campaign
+    steps: list[CampaignStep]
+    gated: set[int]  # the waves that need approval
+
+    @transaction.atomic
+    def save(self) -> None:
+        self.campaign.save()
+        CampaignStep.objects.bulk_create(self.steps, batch_size=200)
+        WaveGate.objects.bulk_create(WaveGate(campaign=self.campaign, wave=each) for each in self.gated)
+
+
 def create_campaign(view: FleetView, intent: Intent) -> Campaign:
+    planned = plan_campaign(view, intent)
+    Campaign.objects.filter(confirmed_at=None, planned_at__lt=view.now - KEEP_UNCONFIRMED).delete()
+    planned.save()
+    return planned.campaign
+
+
+def plan_campaign(view: FleetView, intent: Intent) -> PlannedCampaign:
     """Raises ForbiddenError if the caller has the role nowhere. Other obstacles skip a step or block it."""
     principal, role = view.principal, intent.change.role
     if not any(scoped_role.role >= role for scoped_role in principal.scoped_roles):
@@ -56,13 +78,9 @@ def create_campaign(view: FleetView, intent: Intent) -> Campaign:
         campaign.checked_at = view.now
     else:
         campaign.due = view.now
-    gated = {step.wave for step in steps if not step.left_out and intent.waves[step.wave - 1].approval}
-    Campaign.objects.filter(confirmed_at=None, planned_at__lt=view.now - KEEP_UNCONFIRMED).delete()
-    with transaction.atomic():
-        campaign.save()
-        CampaignStep.objects.bulk_create(steps, batch_size=200)
-        WaveGate.objects.bulk_create(WaveGate(campaign=campaign, wave=each) for each in gated | preview.gated)
-    return campaign
+    running = {step.wave for step in steps if not step.left_out}
+    gated = {each for each in running if intent.waves[each - 1].approval or each in preview.gated}
+    return PlannedCampaign(campaign, steps, gated)
 
 
 class _Preview:
@@ -76,11 +94,15 @@ class _Preview:
 
     def steps(self, campaign: Campaign) -> list[CampaignStep]:
         steps = []
+        oldest: dict[str, datetime | None] = {}
         self._found = self._clusters()
         for data, drafts in self._drafts(self._found):
             for draft in drafts:
                 self._check(data, draft, drafts)
                 steps.append(self._row(campaign, data, draft))
+                oldest[draft.target.uid] = draft.oldest
+        if repeat := self.intent.repeat:
+            keep_within_cap(steps, oldest, repeat.max_machines)
         pick_canaries(self.intent, steps)
         steps.sort(key=lambda step: (step.left_out, step.stage))
         for number, step in enumerate(steps, 1):
@@ -93,6 +115,12 @@ class _Preview:
         machines = (each for data in self._found for pool in data.pools for each in pool.records.machines)
         yield from lineup_guards(self.intent, steps, self.view.whole_fleet, machines, self.gated)
         yield from self._list_faults
+        same = Schedule.objects.filter(
+            name=self.intent.name, owner_id=self.view.principal.id, stopped_at=None
+        )
+        if self.intent.repeat and same.exists():
+            message = "You have a schedule of this name already. Confirming adds a second, with its own cap."
+            yield Guard("already-repeats", "warn", message, "To replace it, stop it first.")
         classes = (each.records.cluster_class for each in self._found)
         if slip := unknown_versions(self.view, self.intent.change.versions, filter(None, classes)):
             yield slip
@@ -212,6 +240,9 @@ class _Preview:
             gitops=msgspec.structs.asdict(draft.gitops) if draft.gitops else None,
             to_commit=draft.to_commit,
         )
+        if self.intent.repeat:
+            # A cap must also count a surge machine, as the step's own plan will.
+            step.machine_count = sum(len(each.machines or each.pool.provider_ids) for each in draft.pools)
         if skipped:
             step.leave_out(skipped)
         return step

@@ -6,7 +6,9 @@ from datetime import datetime
 
 from pools.access.principal import Principal
 from pools.access.roles import Role, ScopedRole
+from pools.actions.planning.situation import PoolSituation
 from pools.campaigns.models import Campaign, CampaignStep
+from pools.campaigns.planning.fresh_machines import why_not_due
 from pools.campaigns.planning.health_warning import health_warning
 from pools.campaigns.running.next_moves import Objection
 from pools.campaigns.states import DELETED, NO_CHANGE, STEP_STALLED, UNHEALTHY, StepState
@@ -69,6 +71,15 @@ class FleetChecks:
         if step.kind == "cluster":
             return {"version": cluster.topology_version} if cluster and cluster.uid == step.uid else {}
         return {"version": pools[0].version, "image": pools[0].image, "template": pools[0].template}
+
+    def why_no_longer_due(self, step: CampaignStep, older_than_days: float) -> Objection | None:
+        """Its old machines may have been replaced since the preview, which can be days ago."""
+        found = self._view.cluster(step.management, ClusterKey(step.namespace, step.cluster))
+        for records in (each.records for each in found.pools if each.records.pool.uid == step.uid):
+            guard = why_not_due(PoolSituation(now=self._view.now, records=records), older_than_days)
+            if guard and guard.code == NO_CHANGE:
+                return Objection("skip", NO_CHANGE, guard.message)
+        return None
 
     def labels(self, step: CampaignStep) -> list[dict[str, str]]:
         owners = filter(None, (self._clusters.get(step.cluster_id), *self._own_pools(step)))

@@ -15,6 +15,7 @@ from pools.campaigns.states import (
     CONTROL_PLANE_SKIPPED,
     LETS_POOLS_FOLLOW,
     NEEDS_A_PERSON,
+    NOT_BEFORE,
     OVER,
     SOME_SKIPPED,
     STEP_STALLED,
@@ -85,6 +86,7 @@ class CampaignFacts(Struct, frozen=True, kw_only=True):
     looked_at: datetime | None = None
     unattended: bool = False  # no worker has made a pass for much longer than usual
     cleared_at: datetime | None = None
+    not_before: datetime | None = None
 
 
 class CampaignChange(Struct, frozen=True):
@@ -122,6 +124,8 @@ def next_moves(facts: CampaignFacts, now: datetime) -> Moves:
         moves = replace(moves, soak_until=facts.soak_until + (now - (facts.looked_at or now)))
     if facts.state not in ADVANCING:
         return moves
+    if early := _before_its_start(facts, steps, now):
+        return replace(moves, campaign_change=early)
     if doubt:
         return replace(moves, campaign_change=doubt, doubts=_doubts_of_started(steps))
     for stage in sorted({step.stage for step in steps if step.stage > facts.soaked_stage}):
@@ -138,6 +142,18 @@ def next_moves(facts: CampaignFacts, now: datetime) -> Moves:
             return replace(moves, campaign_change=waiting, soak_until=until)
         moves = replace(moves, soaked_stage=stage, soak_until=None)
     return replace(moves, campaign_change=_ending(facts, steps))
+
+
+def _before_its_start(facts: CampaignFacts, steps: list[StepFacts], now: datetime) -> CampaignChange | None:
+    """No step is judged yet, since what is wrong today may be right by then."""
+    wave = min((step.wave for step in steps if step.state not in OVER), default=None)
+    if wave is None or facts.not_before is None or now >= facts.not_before:
+        return None
+    # An approval is asked for now, while there is still time to give it.
+    if wave in facts.unapproved:
+        return _closed(facts, wave, now)
+    cause = f"No step starts before {moment(facts.not_before)}."
+    return CampaignChange(CampaignState.WAITING, NOT_BEFORE, cause)
 
 
 def _changed(step: StepFacts, change: StepChange | None) -> StepFacts:

@@ -30,6 +30,7 @@ from pools.campaigns.states import NO_CHANGE, STOPPED, UNDER_WAY, CampaignState,
 # The fleet is read again before each start, because planning the last one may have been slow.
 STARTS_PER_PASS = 10
 _UNATTENDED_AFTER = timedelta(minutes=2)
+_EARLY_PASS_EVERY = timedelta(seconds=30)
 _NO_MIRROR = Objection("doubt", "not-live", "Redis cannot be reached, so nothing is known.")
 
 
@@ -58,6 +59,8 @@ def run_pass(lease: CampaignLease) -> None:
         step = steps[moves.start[0]]
         start_step(lease, step, sponsor, fleet)
     lease.next_pass_in = 5.0 if campaign.state in STOPPED else 1.0
+    if start := campaign.starts_at(now):
+        lease.next_pass_in = min(_EARLY_PASS_EVERY, start - now).total_seconds()
 
 
 def _check_fleet(
@@ -101,6 +104,8 @@ def _facts(
     under_way = [step for step in steps if step.state in UNDER_WAY]
     prefetch_related_objects(under_way, Prefetch("action", Action.objects.defer("preview")))
     fault, fault_step = _sponsor_fault(campaign, steps, sponsor)
+    if campaign.starts_at(now) and (settings.READ_ONLY or (sponsor and sponsor.groups_expired)):
+        fault, fault_step = "", None  # Either may be over by its start, with nobody having to resume.
     return CampaignFacts(
         state=CampaignState(campaign.state),
         waves=campaign.waves,
@@ -118,6 +123,7 @@ def _facts(
         looked_at=campaign.looked_at,
         unattended=now - (campaign.looked_at or now) > _UNATTENDED_AFTER,
         cleared_at=campaign.cleared_at,
+        not_before=campaign.intent.not_before,
     )
 
 

@@ -3,7 +3,7 @@
 import contextlib
 import operator
 from datetime import timedelta
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from django.utils import timezone
@@ -23,6 +23,7 @@ from pools.actions.planning.request import parse_request
 from pools.actions.previews import create_preview
 from pools.campaigns import state_changes
 from pools.campaigns.models import CampaignStep
+from pools.campaigns.planning.cap import room_for, why_over_cap
 from pools.campaigns.planning.own_plans import OwnPlan, own_plans
 from pools.campaigns.running.fleet_checks import RECREATED, FleetChecks, changed
 from pools.campaigns.running.lease import CampaignLease
@@ -30,7 +31,7 @@ from pools.campaigns.running.next_moves import Objection
 from pools.campaigns.running.reports import ASK_TO_COMMIT
 from pools.campaigns.states import DELETED, NO_CHANGE, UNDONE, StepState
 from pools.fleet.connections import profiles
-from pools.fleet.errors import NotFoundError, RefusedError
+from pools.fleet.errors import NotFoundError, RefusedError, UnavailableError
 from pools.fleet.thread_limits import WORKER_THREADS, thread_for
 from pools.fleet.view import FleetView
 from pools.history.rollouts.previous_recipe import recipe_history
@@ -62,7 +63,7 @@ def start_step(lease: CampaignLease, step: CampaignStep, sponsor: Principal, fle
         return
     except _Stopped as stopped:
         objection = stopped.objection
-    except (KubeError, TargetNotFound, NotFoundError) as error:
+    except (KubeError, TargetNotFound, NotFoundError, UnavailableError) as error:
         # If the target was deleted, a later pass sees that in the mirror and skips the step.
         objection = Objection("wait", Code.NO_FRESH_READ, str(error))
     except BadRequest as error:
@@ -84,6 +85,9 @@ class _StepStart:
         self.step, self.sponsor, self.fleet = step, sponsor, fleet
 
     def run(self) -> None:
+        days = None if self.step.started_at else self.campaign.intent.change.older_than_days
+        if days and (objection := self.fleet.why_no_longer_due(self.step, days)):
+            raise _Stopped(objection)
         if self.step.upgrades_control_plane and not self.step.arrived_at:
             self._check_the_rest()
         if not self.step.gitops:
@@ -190,6 +194,17 @@ class _StepStart:
             state_changes.update(self.step, **_as_planned(plan))
         if objection := _objection(plan, self.step):
             raise _Stopped(objection)
+        if repeat := self.campaign.intent.repeat:
+            self._keep_within_cap(len(plan.members or plan.instances), repeat.max_machines)
+
+    def _keep_within_cap(self, machines: int, cap: int) -> None:
+        """Its pool may have grown since the run was planned."""
+        if guard := why_over_cap(machines, room_for(self.step, cap), cap):
+            # A step that is tried again may still be rolling, so a person decides whether to leave it.
+            calls_for: Literal["hold", "skip"] = "hold" if self.step.started_at else "skip"
+            raise _Stopped(Objection(calls_for, guard.code, f"It has grown. {guard.message} {guard.instead}"))
+        with self.lease.saving():
+            state_changes.update(self.step, machine_count=machines)
 
 
 def _as_planned(plan: Plan) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from pools.campaigns.states import CampaignState, StepState
 from pools.campaigns.visibility import CampaignPart, WarningGroup, WavePart
 from pools.status.wording import counted
 from pools.web.api.action_schemas import CheckOut, Control, GuardOut, Strict
+from pools.web.api.schedules import RepeatOut
 from pools.web.api.schemas import SelectorWindow
 
 _MESSAGES_SHOWN = 20
@@ -38,6 +39,10 @@ class CampaignRequest(Strict):
         default_factory=list,
         description="Only these, each MANAGEMENT/NAMESPACE/NAME. An empty list is refused.",
         json_schema_extra={"minItems": 1},
+    )
+    not_before: str | None = Field(None, description="No step starts sooner. A time with its zone.")
+    repeat: dict[str, Any] | None = Field(
+        None, description="For a rollout: `schedule` (cron), `time_zone`, and optionally `max_machines`."
     )
 
 
@@ -216,6 +221,9 @@ class CampaignOut(Schema):
     finishes_at: datetime | None = Field(description="The forecast, if nobody has to be waited for")
     estimated_seconds: int | None = Field(description="From now until then")
     url: str
+    not_before: datetime | None
+    repeat: RepeatOut | None
+    schedule_id: UUID | None = Field(description="In /schedules, if it is a run of one")
 
     @classmethod
     def of(cls, part: CampaignPart, **more: object) -> Self:
@@ -235,6 +243,8 @@ class CampaignOut(Schema):
             "finishes_at": finish,
             "estimated_seconds": finish and round((finish - part.view.now).total_seconds()),
             "url": campaign.get_absolute_url(),
+            "not_before": campaign.intent.not_before,
+            "repeat": msgspec.to_builtins(campaign.intent.repeat),
             **more,
         }
         copied = {name: getattr(campaign, name) for name in cls.model_fields.keys() - worked_out.keys()}
@@ -248,6 +258,7 @@ class CampaignDetail(CampaignOut):
     checks: list[ClusterChecksOut] = Field(description="Worst first")
     confirm: str
     expires_at: datetime
+    terms: list[str] = Field(description="What confirming agrees to, if it repeats")
     accepted: list[str] = Field(description="For any of its steps, or for the campaign itself")
     to_acknowledge: list[str]
     other_problems: list[str] = Field(description="What ending its halt would accept, besides its cause")
@@ -268,6 +279,7 @@ class CampaignDetail(CampaignOut):
             checks=msgspec.to_builtins(part.checks),
             confirm=part.campaign.name,
             to_acknowledge=part.to_acknowledge,
+            terms=part.terms,
             other_problems=list(part.other_problems.values()),
             controls=part.controls,
             sign_in_due=part.sign_in_due,

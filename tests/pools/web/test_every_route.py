@@ -21,7 +21,9 @@ def patterns(resolver, prefix=""):
 
 
 def example(route):
-    path = re.sub(r"\{(action|own_plan|campaign)\}", "00000000-0000-0000-0000-000000000000", route.path)
+    path = re.sub(
+        r"\{(action|own_plan|campaign|schedule)\}", "00000000-0000-0000-0000-000000000000", route.path
+    )
     return re.sub(r"\{\w+\}", "1", path).partition("?")[0]
 
 

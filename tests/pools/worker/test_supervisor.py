@@ -224,6 +224,10 @@ def test_every_task_keeps_its_public_name_and_is_registered_under_it():
         "pools.webhooks.tasks.deliver_webhooks",
         "pools.rollouts.tasks.prune_history",
     }
-    started_by_those = {"pools.actions.tasks.advance_action", "pools.campaigns.tasks.advance_campaign"}
+    started_by_those = {
+        "pools.actions.tasks.advance_action",
+        "pools.campaigns.tasks.advance_campaign",
+        "pools.campaigns.tasks.start_run",
+    }
     assert {name for name in app.tasks if name.startswith("pools.")} == sent | started_by_those
     assert app.conf.task_routes == {supervisor.MIRROR_TASK: {"queue": "mirror"}}

@@ -79,7 +79,8 @@ def _progress(visit: Visit, part: CampaignPart) -> list[Section]:
 
     steps = [(each.state, each.message) for each in part.steps]
     digest = campaign.revision, campaign.state, campaign.cause, campaign.timeline.count(), steps
-    shown = [Input(topics_within("campaigns"), (digest, part.sign_in_due), exact=False)]
+    timing = part.sign_in_due, part.starts_at, part.schedule and part.schedule.version
+    shown = [Input(topics_within("campaigns"), (digest, timing), exact=False)]
     shown += [inputs.fleet_input(view) if statuses else Input((), statuses)]
     if campaign.state == CampaignState.HALTED:
         shown.append(Input(inputs.in_scope(view, "history"), part.other_problems))

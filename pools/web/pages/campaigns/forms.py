@@ -9,6 +9,7 @@ from msgspec import Struct, inspect
 from pools.campaigns.intent import MAX_SOAK, ChosenMachine, FleetChange, Intent, Wave
 from pools.fleet.selector import SelectorError, parse_selector
 from pools.status.wording import duration
+from pools.web.pages.campaigns.timing_fields import TimingFields, timing_fields
 from pools.web.selection import Tick
 from topology.text import without_invisible
 
@@ -104,7 +105,7 @@ class WaveForm(forms.Form):
         return round(soak * _UNITS.get(data.get("soak_unit", ""), 0))
 
 
-class CampaignForm(forms.Form):
+class CampaignForm(TimingFields):
     name = forms.CharField(label="Name", max_length=100, widget=forms.TextInput({"autocomplete": "off"}))
     kind = forms.ChoiceField(
         choices=[("versions", "Upgrade"), ("rollout", "Roll out"), ("replace", "Replace machines")],
@@ -146,7 +147,9 @@ class CampaignForm(forms.Form):
     )
     opens = _time("From")
     closes = _time("Until")
-    time_zone = _text("Time zone", placeholder="Europe/Berlin", list="time-zones")
+    time_zone = _text(
+        "Time zone", "Of the window, and of repeats", placeholder="Europe/Berlin", list="time-zones"
+    )
 
     def clean_labels(self) -> str:
         return _checked_selector(self.cleaned_data["labels"])
@@ -168,6 +171,8 @@ class CampaignForm(forms.Form):
         needed = {"versions": ["versions"], "replace": ["machines"]}.get(data.get("kind", ""), [])
         if data.get("opens") or data.get("closes"):
             needed += ["days", "opens", "closes", "time_zone"]
+        if self.repeats:
+            needed += ["repeat_time", "time_zone"]
         for name in needed:
             if not data.get(name) and name not in self.errors:
                 self.add_error(name, "Tick at least one day." if name == "days" else "Fill this in.")
@@ -194,6 +199,7 @@ class CampaignForm(forms.Form):
             clusters=data["clusters"],
             waves=[wave.as_document(data["labels"]) for wave in waves],
             window=window,
+            **self.timing_document(),
         )
 
 
@@ -211,7 +217,8 @@ def fields_of(intent: Intent) -> tuple[dict[str, Any], list[dict[str, Any]]] | N
     """The form's values and each wave's. None if the form cannot hold all of it."""
     change, window = intent.change, intent.window
     times = window_fields(window.opens, window.closes) if window else {}
-    if times is None or any(wave.window != window for wave in intent.waves):
+    timing = timing_fields(intent)
+    if times is None or timing is None or any(wave.window != window for wave in intent.waves):
         return None
     fields = times | {
         "name": intent.name,
@@ -231,7 +238,7 @@ def fields_of(intent: Intent) -> tuple[dict[str, Any], list[dict[str, Any]]] | N
         "clusters": "\n".join(intent.clusters),
         "time_zone": window.time_zone if window else "",
     }
-    return fields, list(map(_wave_fields, intent.waves))
+    return fields | timing, list(map(_wave_fields, intent.waves))
 
 
 def _machine_line(machine: str | ChosenMachine) -> str:

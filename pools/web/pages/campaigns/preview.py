@@ -46,7 +46,7 @@ def _context(visit: Visit, part: CampaignPart) -> dict[str, Any]:
         | _checks(part)
         | {
             "skipped": sorted(skipped.items()),
-            "seconds": part.finishes_at and (part.finishes_at - now).total_seconds(),
+            "seconds": part.finishes_at and (part.finishes_at - (part.starts_at or now)).total_seconds(),
             "expired": now >= campaign.expires_at,
             "neglected": campaign.due is not None and now - campaign.due > _NEGLECTED_AFTER,
             "may_change": campaign.author_id == part.view.principal.id and fields_of(campaign.intent),

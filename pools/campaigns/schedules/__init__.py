@@ -1,0 +1,1 @@
+"""Rollout campaigns that repeat: their schedules, and the start of each run."""
