@@ -19,6 +19,7 @@ from topology.kube.discovery import CLUSTER_API, Resource
 from topology.kube.errors import Forbidden, NotInstalled
 from topology.mirror.optional_feeds import ADDRESS_CLAIMS
 from topology.providers.loading import catalog_of
+from topology.providers.machines import TEMPLATE_EDITING
 from topology.providers.owners import ETCD_OWNERS
 from topology.records import CORE_KINDS, KindRole, Pool, guess_role, read, wanted_kinds
 
@@ -106,6 +107,8 @@ def _needs(client: Client) -> Iterator[Need]:
             yield Need("patch", resource, "for actions")
         if writes and resource.kind == "MachineSet":
             yield Need("patch", resource, "for actions on a standalone MachineSet", "warn")
+        if writes and not all(each.refused for each in TEMPLATE_EDITING.get(resource.kind, {}).values()):
+            yield Need("create", resource, "to change a pool's image or instance type", "warn")
         if writes and resource.kind == "Machine":
             yield Need("delete", resource, "for actions")
     yield Need("list", EVENTS, "to show an object's Events", "warn")

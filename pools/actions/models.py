@@ -164,7 +164,7 @@ class Action(models.Model):
         """What was asked for, such as "to 5"."""
         found = actions_on(target_of(self.kind)).get(self.action)
         try:
-            return found.detail.format_map(self.params) if found else ""
+            return found.detail(self.params) if found else ""
         except KeyError:  # The parameter is optional, or newer than this row.
             return ""
 

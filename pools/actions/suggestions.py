@@ -1,5 +1,6 @@
-"""The versions and machine templates that exist, for the dialog's fields to offer."""
+"""The versions, images and other values that the fleet runs, for the dialog's fields to offer."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
@@ -14,10 +15,13 @@ from pools.fleet.errors import DomainError
 from pools.fleet.listing import version_order
 from pools.fleet.thread_limits import thread_for
 from pools.fleet.view import FleetView
+from pools.status.summary import region_of
 from topology.graph.joined import ClusterRecords, PoolRecords
 from topology.kube.errors import KubeError
-from topology.records import ClusterClass, ClusterKey, PoolKey, wanted_kinds
+from topology.records import ClusterClass, ClusterKey, PoolKey, Ref, wanted_kinds
+from topology.records.editable import Fact
 from topology.records.raw import text
+from topology.records.variables import as_text
 from topology.records.versions import parse_version, plain_version
 
 _MOST = 50
@@ -31,9 +35,41 @@ def with_suggestions(
     with suppress(RedisError, DomainError, KubeError):
         if field.type == "version":
             return replace(field, choices=_later_versions(view, records, field.initial))
-        if field.names_template and isinstance(records, PoolRecords):
-            return replace(field, choices=_other_templates(view, management, records))
+        if field.suggests == "variable" and not field.choices:
+            return replace(field, choices=_variable_values(view, records, field.name.partition(".")[2]))
+        if field.suggests == "class" and records.cluster and records.cluster.topology:
+            return replace(field, choices=_others(view, management, records.cluster.topology.cluster_class))
+        if field.suggests in ("image", "instance_type") and isinstance(records, PoolRecords):
+            return replace(field, choices=_fleet_hardware(view, records, field.suggests))
+        if field.suggests == "template" and isinstance(records, PoolRecords):
+            present = records.pool.template.infra
+            if present and any(wanted_kinds(records.pool)):
+                return replace(field, choices=_others(view, management, present))
     return field
+
+
+def _fleet_hardware(view: FleetView, records: PoolRecords, fact: Fact) -> tuple[str, ...]:
+    """What the provider's other pools have, and this one could take. Those of its own region come first."""
+    fleet, region, present = view.whole_fleet, region_of(records), getattr(records.hardware, fact)
+    near = {row.cluster_id for row in fleet.clusters if row.summary.region == region}
+    pools = [row for row in fleet.pools if row.summary.provider == records.provider]
+    counts = Counter(getattr(row.summary, fact) for row in pools)
+    nearby = {getattr(row.summary, fact) for row in pools if row.cluster_id in near}
+    writable = [each for each in records.editable(fact) if not each.editing.refused]
+    usable = (each for each in counts if each not in ("", present) and ", " not in each)
+    fitting = (value for value in usable if any(field.takes(value) for field in writable))
+    return tuple(sorted(fitting, key=lambda each: (each not in nearby, -counts[each], each))[:_MOST])
+
+
+def _variable_values(view: FleetView, records: PoolRecords | ClusterRecords, name: str) -> tuple[str, ...]:
+    fleet, topology = view.whole_fleet, records.cluster.topology if records.cluster else None
+    own = records.variables if isinstance(records, PoolRecords) else topology.values if topology else {}
+    having = [
+        *(row.summary.variables for row in fleet.clusters),
+        *(row.summary.variables for row in fleet.pools),
+    ]
+    counts = Counter(as_text(each[name]) for each in having if name in each)
+    return tuple(value for value, _ in counts.most_common(_MOST) if value != as_text(own.get(name)))
 
 
 def _class_versions(records: PoolRecords | ClusterRecords) -> tuple[str, ...]:
@@ -64,11 +100,9 @@ def _has_suffix(version: str) -> bool:
     return plain_version(version).lstrip("v") != version.lstrip("v")
 
 
-def _other_templates(view: FleetView, management: str, records: PoolRecords) -> tuple[str, ...]:
-    """Newest first. The mirror holds only the templates in use, so the API server is asked."""
-    present = records.pool.template.infra
-    if present is None or not any(wanted_kinds(records.pool)):
-        return ()
+def _others(view: FleetView, management: str, present: Ref) -> tuple[str, ...]:
+    """Of its kind and namespace, newest first. The mirror lacks unused templates, so this asks afresh."""
+    view.require_scope(management, present.namespace)
     client = client_as(management, identity_for(view.principal)).with_timeout(_TIMEOUT)
     with thread_for(management):
         found = client.list(client.resource(present.group, present.kind), present.namespace)

@@ -59,6 +59,7 @@ class PoolSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):
     image: str = ""
     template: str = ""  # the name of its machine template, or of its infrastructure pool
     instance_type: str = ""
+    architecture: str = ""
     spot: bool = False
     desired: int | None  # None on a hosted control plane
     ready: int | None  # None where it cannot be known
@@ -168,6 +169,7 @@ def summarise(members: Members, progress: Progress, clock: Clock) -> tuple[PoolS
         image=hardware.image,
         template=pool.template.infra.name if pool.template.infra else "",
         instance_type=hardware.instance_type,
+        architecture=records.architecture,
         spot=hardware.spot,
         desired=pool.desired,
         ready=facts.ready,

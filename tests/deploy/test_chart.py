@@ -11,6 +11,7 @@ from tests.support.cluster import allowed_on, client_from
 from tests.support.waiting import wait_for
 from topology.kube.discovery import Resource
 from topology.providers import BUILT_IN
+from topology.providers.machines import TEMPLATE_EDITING
 
 pytestmark = pytest.mark.server
 
@@ -181,6 +182,20 @@ def test_it_can_follow_and_change_every_built_in_kind_of_control_plane(api_serve
         assert all(client.allowed(verb, resource) for verb in ("get", "list", "watch", "patch")), kind
     machines = Resource("rke-machine.cattle.io", "v1", "Amazonec2Machine", "amazonec2machines")
     assert (client.allowed("watch", machines), client.allowed("patch", machines)) == (True, False)
+
+
+def test_it_may_create_the_templates_that_a_change_can_copy_unless_that_is_turned_off():
+    def creatable(**rbac):
+        rules = (rule for obj in render(rbac=rbac) for rule in obj.get("rules", []))
+        return {name for rule in rules if "create" in rule["verbs"] for name in rule["resources"]} - {
+            "events"
+        }
+
+    writable = (
+        kind for kind, paths in TEMPLATE_EDITING.items() if not all(each.refused for each in paths.values())
+    )
+    assert creatable(create=True) == {f"{kind.lower()}s" for kind in writable}
+    assert creatable(createTemplates=False) == set()
 
 
 def test_the_read_only_variant_grants_nothing_but_reads():

@@ -1,5 +1,7 @@
 """Plans made from raw objects or on an API server, and their writes applied to a simulated World."""
 
+from itertools import pairwise
+
 from pools.actions.execution.recheck import next_write
 from pools.actions.planning.build_plan import decide
 from pools.actions.planning.outcomes import judge
@@ -7,6 +9,7 @@ from pools.actions.planning.planner import make_plan
 from pools.actions.planning.request import parse_request
 from pools.actions.planning.sending import send
 from pools.actions.planning.situation import ClusterSituation, PoolSituation
+from pools.actions.planning.template_copies import manifest_of
 from pools.status.state.recipe import followed
 from tests.support.objects import CORE, NOW, ago, set_condition
 from tests.support.recordings import is_mirrored
@@ -55,8 +58,7 @@ def situation_of(objects, request, now=NOW, pool=None, **more):
         )
     found = index.pool((request.namespace, request.kind, name))
     workers = tuple(each.pool for each in pools if each.pool.type is not PoolType.CONTROL_PLANE)
-    template = next((record for record, _ in records if record.name == request.params.get("template")), None)
-    return PoolSituation(records=found, workers=workers, new_template=template, **shared, **more)
+    return PoolSituation(records=found, workers=workers, **shared, **more)
 
 
 def plan_for(source, action, *targets, now=None, **params):
@@ -107,6 +109,9 @@ def changes(plan):
 
 def apply(world, *writes):
     for write in writes:
+        if write.verb == "create":
+            world.create(manifest_of(write, world.find(write.ref.kind, write.original.name)))
+            continue
         target = world.find(write.ref.kind, write.ref.name)
         if write.verb == "delete":
             world.delete(target)
@@ -117,14 +122,20 @@ def apply(world, *writes):
 
 
 def set_value(raw, change):
-    *parents, last = change.steps
-    for step in parents:
-        name = fields.item_name(step)
-        raw = raw[fields.position(raw, name)] if name else raw.setdefault(step, {})
+    """In place, since tests hold on to parts of the object."""
+    last = change.steps[-1]
+    for step, following in pairwise(change.steps):
+        if name := fields.item_name(step):
+            if fields.position(raw, name) is None:
+                raw.append({"name": name})
+            raw = raw[fields.position(raw, name)]
+        else:
+            raw = raw.setdefault(step, [] if fields.item_name(following) else {})
+    key = fields.position(raw, fields.item_name(last)) if fields.item_name(last) else last
     if change.after is None:
-        del raw[last]
+        del raw[key]
     else:
-        raw[last] = change.after
+        raw[key] = change.after
 
 
 def add_topology(fleet, pool, **entry):
@@ -159,6 +170,12 @@ def health_check(fleet, **status):
 def write_to(fleet, *writes):
     assert writes
     for write in writes:
+        if write.verb == "create":
+            copy = manifest_of(write, fleet.find(write.ref.kind, write.original.name))
+            fleet.add(write.ref.group, write.ref.kind, write.ref.name, copy["spec"])["metadata"] |= copy[
+                "metadata"
+            ]
+            continue
         for change in write.changes:
             set_value(fleet.find(write.ref.kind, write.ref.name), change)
 

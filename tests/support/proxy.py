@@ -60,7 +60,7 @@ def _serving(server, answer):
 
 
 class Proxy:
-    """Writes are the PATCHes and DELETEs that are not dry runs, counted from 1.
+    """Writes are the PATCHes, DELETEs and new templates that are not dry runs, counted from 1.
 
     `faults[n] = lambda send: ...` handles the nth: `send(user=None)` passes it on and gives the reply, and
     the fault returns the reply to give, or None for none.
@@ -95,7 +95,8 @@ class Proxy:
         if self.down:
             return None
         method, path, given = request.command, request.path, request.headers
-        is_write = (method == "PATCH" and "dryRun" not in path) or (
+        creates = method == "POST" and "machinetemplates" in path
+        is_write = ((method == "PATCH" or creates) and "dryRun" not in path) or (
             method == "DELETE" and not json.loads(body).get("dryRun")
         )
 

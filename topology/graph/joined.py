@@ -38,6 +38,7 @@ from topology.records import (
     WorkerClass,
     Workload,
 )
+from topology.records.editable import EditableField, Fact
 from topology.records.versions import without_patch
 
 
@@ -134,10 +135,29 @@ class PoolRecords(Struct, frozen=True, kw_only=True):
         return self.workload is not None and self.workload.state == "live"
 
     @property
+    def downloads_version(self) -> bool:
+        """Whether its machines fetch their Kubernetes version, so that any image will do."""
+        control = self.control_plane
+        return self.pool.versioning.downloads and not (control and control.versioning.air_gapped)
+
+    @property
+    def infra(self) -> InfraPool | InfraTemplate | None:
+        """The provider's object that says what its machines are like."""
+        ref = self.pool.template.infra
+        return self.infra_pool or (self.templates.get(ref) if ref else None)
+
+    @property
     def hardware(self) -> Hardware:
-        infra = self.pool.template.infra
-        source = self.infra_pool or (self.templates.get(infra) if infra else None)
-        return source.hardware if source else Hardware()
+        return self.infra.hardware if self.infra else Hardware()
+
+    def editable(self, fact: Fact) -> list[EditableField]:
+        return [each for each in self.infra.editable if each.fact == fact] if self.infra else []
+
+    @property
+    def architecture(self) -> str:
+        """That of its first Node that reports one."""
+        reporting: Iterator[Machine | Node] = chain(self.machines, self.nodes.values())
+        return next((each.architecture for each in reporting if each.architecture), "")
 
     @property
     def entry(self) -> TopologyEntry | None:

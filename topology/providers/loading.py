@@ -168,6 +168,16 @@ def _check_pool(profile: Profile) -> None:
         raise ValueError(
             f"`scale_down: {profile.scale_down}` needs `mark: {mark_needed[profile.scale_down]}`"
         )
+    named = (*profile.fields.instance_type, *profile.fields.image, *profile.fields.pinned_image)
+    for path, editing in profile.editing.items():
+        if path not in named or (editing.adds and "[]" in path):
+            raise ValueError(
+                f"{path} in `editing` must be an image's or a type's path, and to add it, have no []"
+            )
+        try:
+            re.compile(editing.takes)
+        except re.error as error:
+            raise ValueError(f"`takes` of {path} is not a regular expression: {error}") from None
     try:
         parts = list(Formatter().parse(profile.terminate_command or ""))
     except ValueError:

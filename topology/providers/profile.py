@@ -61,6 +61,21 @@ class Fields(Declared, frozen=True):
     refresh_disabled: tuple[Test, ...] = ()
 
 
+class Editing(Declared, frozen=True):
+    """How `change` may write one path that holds an image or an instance type."""
+
+    takes: Text = ".+"  # a regular expression for the values that belong here
+    example: Text | None = None
+    refused: Text | None = None  # why it cannot be changed
+    one_way: Text | None = None  # why a rollback cannot take it back
+    # Whether it may be set where it is unset: if the path `needs` is set, and none of `unless` is.
+    adds: bool = False
+    needs: Path | None = None
+    unless: tuple[Path, ...] = ()
+    # Whether an image exists only in some regions.
+    regional: bool = True
+
+
 class Profile(Declared, frozen=True):
     """The defaults are the cautious ones: they allow no per-machine action."""
 
@@ -101,6 +116,8 @@ class Profile(Declared, frozen=True):
     # May use {instance}, {group}, {region}, {zone}, {project} and {resource_group}.
     terminate_command: Text | None = None
     fields: Fields = Fields()
+    # For paths of `instance_type`, `image` and `pinned_image`. One that is not here is written if it is set.
+    editing: dict[Path, Editing] = {}
     # Whose versions `version_field` holds.
     version_scheme: VersionScheme = "kubernetes"
     # Condition types that are True while work goes on, and False at rest.

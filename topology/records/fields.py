@@ -8,7 +8,7 @@ from typing import Any
 
 from topology.records import keys
 from topology.records.base import BaseRecord
-from topology.records.raw import Raw, get, mapping, text_map
+from topology.records.raw import Raw, get, item_names, mapping, text_map
 from topology.records.types import Pool, PoolType, TopologyEntry
 
 Path = tuple[str, ...]
@@ -17,6 +17,7 @@ REPLICAS: Path = ("spec", "replicas")
 PAUSED: Path = ("spec", "paused")
 ROLLOUT_AFTER: Path = ("spec", "rollout", "after")
 TOPOLOGY_VERSION: Path = ("spec", "topology", "version")
+TOPOLOGY_VARIABLES: Path = ("spec", "topology", "variables")
 
 _ENTRY_LISTS = {PoolType.DEPLOYMENT: "machineDeployments", PoolType.MACHINE_POOL: "machinePools"}
 
@@ -38,11 +39,6 @@ def position(listed: Any, name: str) -> int | None:
     return names.index(name) if name in names else None
 
 
-def item_names(listed: list[Any]) -> list[Any]:
-    names = [get(item, "name") for item in listed]
-    return names if any(names) else list(map(str, range(len(listed))))
-
-
 def value_at(raw: Any, path: Path) -> Any:
     for step in path:
         if (name := item_name(step)) is not None:
@@ -61,12 +57,14 @@ def version(pool: Pool) -> Path:
     return dotted(pool.control.version_path if pool.control else "spec.template.spec.version")
 
 
-def template_name(pool: Pool, raw: Raw) -> Path | None:
-    """Where a MachineDeployment or a control plane names its machine template."""
-    places = pool.control.template_paths if pool.control else ("spec.template.spec.infrastructureRef",)
-    if pool.type is PoolType.MACHINE_POOL:
-        return None
-    return next((dotted(f"{place}.name") for place in places if get(raw, f"{place}.name")), None)
+def template_name(pool: Pool, raw: Raw) -> Path:
+    """Where a pool names its machine template, or its infrastructure pool."""
+    places = (pool.control and pool.control.template_paths) or ("spec.template.spec.infrastructureRef",)
+    return dotted(f"{next((each for each in places if get(raw, f'{each}.name')), places[0])}.name")
+
+
+def class_name(cluster: BaseRecord) -> Path:
+    return dotted("spec.topology.class" if is_old(cluster) else "spec.topology.classRef.name")
 
 
 def rollout_after(pool: Pool) -> tuple[Path, ...]:
@@ -83,6 +81,10 @@ def entry(of: TopologyEntry) -> Path:
 
 def entry_replicas(of: TopologyEntry) -> Path:
     return *entry(of), "replicas"
+
+
+def entry_overrides(of: TopologyEntry) -> Path:
+    return *entry(of), "variables", "overrides"
 
 
 def entry_rollout_after(of: TopologyEntry) -> Path:

@@ -2,12 +2,13 @@
 
 from topology.providers import Profile
 from topology.providers.catalog import Catalog
-from topology.providers.machines import MACHINE_FIELDS
-from topology.providers.profile import Fields
+from topology.providers.machines import MACHINE_FIELDS, TEMPLATE_EDITING
+from topology.providers.profile import Editing, Fields
 from topology.records import keys
 from topology.records.base import Bounds, Strategy
 from topology.records.common import read_addresses, read_common
 from topology.records.control_planes import explained
+from topology.records.editable import read_editable
 from topology.records.managers import read_gitops, read_writers, read_written
 from topology.records.profile_paths import find, first, holds, words
 from topology.records.raw import (
@@ -53,9 +54,13 @@ def read_infra_machine(raw: Raw) -> InfraMachine:
 
 
 def read_infra_template(raw: Raw) -> InfraTemplate:
-    hardware = _hardware(mapping(raw, "spec.template"), MACHINE_FIELDS, prefix="spec.template.")
-    settings = read_settings(mapping(raw, "spec.template.spec"), "spec.template.spec")
-    return InfraTemplate(**read_common(raw), hardware=hardware, settings=settings)
+    machine, editing = mapping(raw, "spec.template"), TEMPLATE_EDITING.get(text(raw, "kind"), {})
+    return InfraTemplate(
+        **read_common(raw),
+        hardware=_hardware(machine, MACHINE_FIELDS, prefix="spec.template."),
+        settings=read_settings(mapping(machine, "spec"), "spec.template.spec"),
+        editable=read_editable(machine, MACHINE_FIELDS, editing, prefix=("spec", "template")),
+    )
 
 
 def read_infra_cluster(raw: Raw) -> InfraCluster:
@@ -96,6 +101,7 @@ def read_infra_pool(raw: Raw, profile: Profile | None, catalog: Catalog) -> Infr
         writers=read_writers(raw, catalog),
         written=read_written(raw),
         settings=_pool_settings(raw, fields),
+        editable=read_editable(raw, fields, profile.editing if profile else {}, otherwise=Editing()),
     )
 
 

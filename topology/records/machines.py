@@ -71,6 +71,7 @@ def read_machine(raw: Raw, catalog: Catalog = BUILT_IN) -> Machine:
 def _read_system(raw: Raw) -> dict[str, Any]:
     """A Machine copies these from its Node. Thousands of records share each value."""
     fields = {"os_image": "osImage", "kernel": "kernelVersion", "runtime": "containerRuntimeVersion"}
+    fields["architecture"] = "architecture"
     return {name: intern(text(raw, f"status.nodeInfo.{field}")) for name, field in fields.items()}
 
 

@@ -28,16 +28,23 @@ _FIELD_PATHS = {
         "kubeadmConfigSpec",
         "awsLaunchTemplate",
         "additionalTags",
+        "amiVersion",
+        "image",
+        "imageFamily",
+        "imageType",
+        "instanceType",
     ),
     "rollout_after": ("rolloutAfter", "rollout.after"),
     "strategy": ("strategy", "rollout.strategy", "rolloutStrategy"),
     "paused": ("paused",),
     "workers": ("topology.workers",),
+    "inputs": ("topology.variables", "topology.class", "topology.classRef"),
 }
 # Cluster API fills this in on every MachinePool, under whatever name its binary has.
 _SECRET_NAME: Raw = {"f:spec": {"f:bootstrap": {"f:dataSecretName": {}}}}
 _UNKNOWN_OWNER = WriterProfile("Another controller")
 _NAME = re.compile(r"([a-z0-9-]{1,63}/)?[a-z0-9.-]{1,253}")
+_TRACKING = re.compile(r"\b(fluxcd\.io|argoproj\.io|helm\.sh|kubectl\.kubernetes\.io|cattle\.io|k14s\.io)$")
 # The wrangler library notes the source here, as "group/version, Kind=Cluster", even with no owner.
 _APPLIED_FOR = "objectset.rio.cattle.io/owner-"
 
@@ -101,6 +108,12 @@ def read_gitops(raw: Raw) -> GitOps | None:
             "Helm", "release", _qualified(annotations.get("meta.helm.sh/release-namespace"), release)
         )
     return None
+
+
+def belongs_to_a_tool(key: str, raw: Raw) -> bool:
+    """Whether a tool that applies the object keeps track of it by this label or annotation."""
+    shared = key in ("app.kubernetes.io/instance", "app.kubernetes.io/managed-by")
+    return bool(_TRACKING.search(key.partition("/")[0])) or (shared and read_gitops(raw) is not None)
 
 
 def _qualified(namespace: str | None, name: str) -> str:

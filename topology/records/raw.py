@@ -43,6 +43,12 @@ def collect(raw: Any, path: str) -> list[Any]:
     return [each for item in found for each in collect(item, rest[1:])] if rest else found
 
 
+def item_names(listed: list[Any]) -> list[Any]:
+    """What a path calls each item of a list: its name, or its place if none has a name."""
+    names = [get(item, "name") for item in listed]
+    return names if any(names) else list(map(str, range(len(listed))))
+
+
 def text(raw: Any, *paths: str) -> str:
     value = get(raw, *paths)
     return value[:MAX_TEXT] if isinstance(value, str) else ""

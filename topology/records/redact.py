@@ -55,6 +55,7 @@ _CLOSED_KEYS = re.compile(
 _SAFE_KEYS = re.compile(
     r"apiGroup|apiVersion|kind|name|namespace|uid|class|clusterName|clusterResourceSetName|dataSecretName"
     r"|type|status|reason|message|severity|phase|state|selector|key|operator|values|targets|strategy|order"
+    r"|imageFamily|imageId|imageName|imageLookupBaseOS|nodeShape|flavorID"
     r"|address|host|region|location|sku|shape|flavor|mode|id|image|customImage|offer|publisher|gallery"
     r"|after|rolloutAfter|lastUpdated|failureDomains?|failureMessage|failureReason|nodeLocations|format|path"
     r"|providerID|providerIDList|instanceID|instanceName|infrastructureMachineKind|cidrBlocks|serviceDomain"

@@ -45,6 +45,9 @@ def is_sealed(value: Any) -> bool:
 
 def differ(one: Any, other: Any) -> bool:
     """Digests made with different keys cannot be compared, so a new key does not look like an edit."""
+    # An earlier release may have hidden a field that is now shown.
+    if is_sealed(one) != is_sealed(other) and None not in (one, other):
+        one, other = (each if is_sealed(each) else sealed(each) for each in (one, other))
     if is_sealed(one) and is_sealed(other) and one.split()[1] != other.split()[1]:
         return False
     return bool(one != other)

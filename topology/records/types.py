@@ -22,6 +22,7 @@ from topology.records.base import (
 )
 from topology.records.control_plane_facts import Component, ControlPlane, Versioning
 from topology.records.controllers import Controller
+from topology.records.editable import EditableField
 from topology.records.owners import MachineOwner
 from topology.records.related import AddressClaim, BootstrapConfig, CertificateEnd, LatestWarning
 from topology.records.repeats import PoolRepeats
@@ -131,6 +132,7 @@ class Machine(BaseRecord, frozen=True, kw_only=True):
     runs_control_plane: bool = False  # its labels say that it runs etcd or an API server
     kernel: str = ""
     runtime: str = ""  # the container runtime and its version
+    architecture: str = ""
     foreign_owners: tuple[tuple[str, str], ...] = ()  # the group and kind of each that is not Cluster API's
 
     @property
@@ -221,6 +223,7 @@ class InfraPool(BaseRecord, frozen=True, kw_only=True):
     writers: tuple[FieldManager, ...] = ()
     written: datetime | None = None
     settings: Settings = {}  # its spec, apart from its size and strategy
+    editable: tuple[EditableField, ...] = ()
 
     @property
     def lifecycle(self) -> Lifecycle:
@@ -230,6 +233,7 @@ class InfraPool(BaseRecord, frozen=True, kw_only=True):
 class InfraTemplate(BaseRecord, frozen=True, kw_only=True):
     hardware: Hardware = Hardware()
     settings: Settings = {}
+    editable: tuple[EditableField, ...] = ()
 
 
 class InfraCluster(BaseRecord, frozen=True, kw_only=True):
@@ -350,6 +354,7 @@ class Node(BaseRecord, frozen=True, kw_only=True):
     os_image: str = ""
     kernel: str = ""
     runtime: str = ""
+    architecture: str = ""
 
 
 class Workload(BaseRecord, frozen=True, kw_only=True):

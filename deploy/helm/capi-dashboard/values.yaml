@@ -70,6 +70,8 @@ rbac:
   bootstrapConfigs: true
   # Also lets us watch them, to quote the errors of each Machine's config and notice an edit at once. No secret is kept.
   watchBootstrapConfigs: false
+  # Lets us create machine templates, to change the image or instance type of a MachineDeployment or a control plane.
+  createTemplates: true
   # API groups of providers that are outside cluster.x-k8s.io, such as [infrastructure.example.com].
   extraApiGroups: []
   # The infrastructure kinds that actions may patch: pools, and the control planes that some providers keep

@@ -163,7 +163,8 @@ class Execution:
 
     def _abandon(self, step: Step, stop: Stop) -> None:
         # The proof of a write is on its object, and goes with it.
-        unknown = step.status == Status.SENDING and settling.current_object(self.client, step.write) is None
+        in_doubt = step.status == Status.SENDING and step.write.verb != "create"
+        unknown = in_doubt and settling.current_object(self.client, step.write) is None
         refused = stop.changed and not unknown and not self._steps_in(Status.DONE)
         with self.lease.saving():
             if unknown:
@@ -191,8 +192,11 @@ class Execution:
         if unknown:
             cause = f"{cause}. {unknown.message.rstrip('.')}"
         with self.lease.saving():
-            if left := self._summaries(Status.DONE):
-                done = [step.write for step in self._steps_in(Status.DONE)]
+            done = [step.write for step in self._steps_in(Status.DONE)]
+            if not unknown and [write.verb for write in done] == ["create"]:
+                copy = f"{done[0].ref.kind} {done[0].ref.name} was created, and a second attempt will use it."
+                self._end(ActionState.FAILED, f"{cause}. The pool was not changed. {copy}")
+            elif left := self._summaries(Status.DONE):
                 result = action_for(self.plan.request).half_done(done)
                 self._end(ActionState.DIVERGED, f"{cause}. Done, and not undone: {left}. {result}".strip())
             elif unknown:
@@ -240,7 +244,8 @@ class Execution:
 
     def _leave_events(self) -> None:
         for step in self._steps_in(Status.DONE, Status.UNDONE):
-            leave_event(self.client, self.action, step)
+            if step.write.verb != "create":
+                leave_event(self.client, self.action, step)
 
     def _end(self, state: ActionState, message: str) -> None:
         log_writer.update(self.action, lock=None)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from pools.actions.image_evidence import EVIDENCE_GUARDS
 from pools.actions.planning.build_plan import decide
 from pools.actions.planning.checks import WORKLOAD_GUARDS
 from pools.actions.planning.fresh_reads import Reader
@@ -77,7 +78,7 @@ def _differences(plan: Plan, fresh: Plan) -> Iterator[str]:
     if list(map(_uids, _victims(plan))) != list(map(_uids, _victims(fresh))):
         names = sorted(member.name for group in _victims(fresh) for member in group)
         yield f"The affected machines have changed: they are now {listed(names) or 'none'}."
-    preview_only = {*WORKLOAD_GUARDS, Code.UNKNOWN_VERSION}
+    preview_only = {*WORKLOAD_GUARDS, *EVIDENCE_GUARDS, Code.UNKNOWN_VERSION}
     before = {guard.code: guard for guard in plan.guards if guard.code not in preview_only}
     after = {guard.code: guard for guard in fresh.guards}
     yield from (f"There is a new warning: {after[code].message}" for code in after if code not in before)

@@ -22,7 +22,9 @@ LONGEST_FLIGHT = timedelta(seconds=90)
 
 def settle(client: Client, action: Action, step: Step) -> bool:
     """Whether a step that got no reply was applied. The answer is final, or KubeError is raised."""
-    _fence(client, step)
+    # A copy that arrives late is used by nothing, and the next attempt finds it.
+    if step.write.verb != "create":
+        _fence(client, step)
     return has_landed(client, action, step)
 
 
@@ -35,7 +37,7 @@ def has_landed(client: Client, action: Action, step: Step) -> bool:
 
 
 def was_applied(client: Client, plan: Plan, write: Write) -> bool:
-    """The action's ID on the object shows that a patch was ours."""
+    """The action's ID on the object shows that a patch or a copy was ours."""
     raw = current_object(client, write)
     if write.verb == "delete":
         return raw is None or get(raw, "metadata.deletionTimestamp") is not None
@@ -52,7 +54,7 @@ def current_object(client: Client, write: Write) -> Raw | None:
         raw = client.get(resource, write.ref.namespace, write.ref.name)
     except NotFound:
         return None
-    return raw if get(raw, "metadata.uid") == write.uid else None
+    return raw if write.verb == "create" or get(raw, "metadata.uid") == write.uid else None
 
 
 def settle_others(client: Client, action: Action, write: Write) -> None:

@@ -1,9 +1,9 @@
 """The types that define an action."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from msgspec import Struct
 
@@ -13,6 +13,7 @@ from pools.actions.planning.plan import (
     ActionOutcome,
     Choice,
     Guard,
+    NewHardware,
     Param,
     Plan,
     PlannedPool,
@@ -62,6 +63,7 @@ class Draft(Struct, frozen=True):
     deletes_victims: bool = True  # False if the victims are deleted only later, if at all
     outdates: tuple[str, ...] = ()  # see `Plan`
     awaits: tuple[PlannedPool, ...] = ()
+    hardware: tuple[NewHardware, ...] = ()
 
 
 def _deleted_meanwhile(plan: Plan) -> ActionOutcome:
@@ -82,6 +84,7 @@ class ActionType(Generic[S]):
     in_details: bool = False  # its button is beside the fact that it changes, and not at the top of the page
     several: bool = False  # takes several machines of one pool
     params: tuple[Param, ...] = ()
+    needs_a_param: bool = False  # though none of them is required
     effect: Callable[[S], Effect] = lambda situation: Effect()
     # Its own guards, beyond the table's. Also runs for buttons, with records and nothing else.
     check: Callable[[S, Effect], Iterable[Guard]]
@@ -92,7 +95,8 @@ class ActionType(Generic[S]):
     form: Callable[[S], Iterable[Param]] | None = None  # where the fields depend on the target
     choices: Callable[[S], tuple[Choice, ...]] = lambda situation: ()  # offered beside the preview
     shown: Callable[[S], bool] = lambda situation: True
-    detail: str = ""  # follows its target in the log, with its parameters filled in, such as "to {version}"
+    # Follows its target in the log, given its parameters. Such as "to v1.34.1".
+    detail: Callable[[Mapping[str, Any]], str] = lambda params: ""
     needs_controllers: bool = True  # False if it does its job while a controller is down
     overlooks: Callable[[S], Collection[str]] = lambda situation: ()  # shared guards that it skips, by code
 

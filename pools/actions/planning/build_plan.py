@@ -129,6 +129,7 @@ def decide(
         destructive=draft.destructive,
         outdates=draft.outdates,
         awaits=draft.awaits,
+        hardware=draft.hardware,
     )
     if isinstance(situation, PoolSituation) and effect.column and draft.deletes_victims:
         removes, may_remove = map(situation.members, (effect.victims.certain, effect.victims.possible))

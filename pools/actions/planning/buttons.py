@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any
 
+from msgspec.structs import replace
+
 from pools.actions.planning.action import ActionType
 from pools.actions.planning.actions import actions_on
 from pools.actions.planning.build_plan import guards_of, role_for
@@ -13,7 +15,7 @@ from pools.actions.planning.plan import Offer, Param
 from pools.actions.planning.situation import ClusterSituation, MachineSituation, PoolSituation, Situation
 from pools.status.pool_status import PoolStatus
 from topology.graph.joined import ClusterRecords, PoolRecords
-from topology.records import Cluster, Machine
+from topology.records import Machine
 
 
 def offers(
@@ -57,16 +59,23 @@ def cluster_offers(records: ClusterRecords, now: datetime, *, read_only: bool = 
     return _offers(actions_on("cluster").values(), situation, read_only, ())
 
 
-def form(action: str, records: PoolRecords | None, cluster: Cluster | None = None) -> tuple[Param, ...]:
-    """The fields that apply to this pool or, without `records`, to this Cluster."""
+def form(action: str, records: PoolRecords | ClusterRecords | None) -> tuple[Param, ...]:
+    """The fields that apply to this pool or Cluster."""
     now = datetime.now(UTC)
-    found = actions_on("pool" if records else "cluster").get(action)
-    if found and found.form and records:
+    found = actions_on("pool" if isinstance(records, PoolRecords) else "cluster").get(action)
+    if found and found.form and isinstance(records, PoolRecords):
         return tuple(found.form(PoolSituation(records=records, now=now)))
-    if found and found.form and cluster:
-        return tuple(found.form(ClusterSituation(cluster=cluster, now=now)))
+    if found and found.form and records and records.cluster:
+        situation = ClusterSituation(cluster=records.cluster, cluster_class=records.cluster_class, now=now)
+        return tuple(found.form(situation))
     found = found or actions_on("pool").get(action)
-    return found.params if found else ()
+    return plain_form(found) if found else ()
+
+
+def plain_form(action: ActionType[Any]) -> tuple[Param, ...]:
+    """For when the mirror cannot say which fields apply."""
+    params = (each for each in action.params if each.type not in ("variables", "values"))
+    return tuple(replace(each, asked=each.asked or action.needs_a_param) for each in params)
 
 
 def _offers(

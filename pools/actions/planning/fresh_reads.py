@@ -84,7 +84,7 @@ class Reader:
         self._run(self._get(ref, role, essential=True))
         return self.index.get(ref)
 
-    def optional(self, ref: Ref, role: KindRole) -> None:
+    def optional(self, ref: Ref, role: KindRole | None = None) -> None:
         self._run(self._get(ref, role))
 
     def infra_machine(self, machine: Machine) -> Record | None:

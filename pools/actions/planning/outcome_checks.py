@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from pools.actions.planning.lowered_targets import cut_short, planned_replicas, setback_in, shrinkage
 from pools.actions.planning.movement import is_moving, provider_has_begun, provider_is_working
-from pools.actions.planning.plan import ActionOutcome, Change, Plan, PlannedMachine
+from pools.actions.planning.plan import ActionOutcome, Change, Plan, PlannedMachine, PlannedPool
 from pools.actions.planning.situation import PoolSituation, Situation
 from pools.status.progress.progress import RolloutState
 from pools.status.state.conditions import complaint_of, error_of, words_of
@@ -61,7 +61,7 @@ def overwritten(plan: Plan, situation: Situation) -> ActionOutcome | None:
 
 def _still_holds(change: Change, value: object) -> bool:
     """Compares loosely, since webhooks fill in defaults and some drop a version's patch number."""
-    if change.steps[-1] == "version" and isinstance(value, str):
+    if change.steps[-1] == "version" and isinstance(value, str) and value != change.after:
         return same_version(value, change.after)
     return (
         value == change.after or isinstance(change.after, dict) or (value is False and change.after is None)
@@ -241,26 +241,32 @@ def unfinished_rollout(
 
 
 def judge_rolled(
-    plan: Plan, situation: PoolSituation, overdue: bool, *, old: int, total: int
+    plan: Plan,
+    situation: PoolSituation,
+    overdue: bool,
+    *,
+    old: int,
+    total: int,
+    planned: PlannedPool | None = None,
 ) -> ActionOutcome:
     """`old` of the `total` machines or instances that the plan set out to replace are still there."""
     if outcome := overwritten(plan, situation):
         return outcome
-    planned = planned_replicas(plan)
-    ended = cut_short(planned, situation, situation.setbacks)
+    replicas = planned.replicas if planned else planned_replicas(plan)
+    ended = cut_short(replicas, situation, situation.setbacks)
     if ended and situation.replicas == 0:
         return ActionOutcome("diverged", "The pool was scaled to 0 in the meantime.")
     if not old and how_many_up(situation) >= (situation.replicas or 0):
         if total and ended:
             return ActionOutcome("diverged", ended)
-        if shrunk := shrinkage(planned, situation):
+        if shrunk := shrinkage(replicas, situation):
             total = min(total, situation.replicas or 0)
         return ActionOutcome("succeeded", f"{counted(total, 'machine')} replaced. {shrunk}".strip())
     advanced = old < total or any(each.updating_in_place for each in situation.records.machines)
     moving = (advanced and is_moving(plan, situation)) or provider_is_working(plan, situation)
     started = advanced or bool(newcomers(plan, situation))
     awaited = f"{counted(old, 'old machine')} to be replaced" if old else "the new machines to be ready"
-    if not (situation.records.has_machines or plan.instances):
+    if not (situation.records.has_machines or plan.instances or (planned and planned.outdates)):
         awaited = f"its provider to update {situation.pool.name}"
     return unfinished_rollout(plan, awaited, situation, overdue=overdue and not moving, started=started)
 

@@ -59,17 +59,27 @@ class Change(Struct, frozen=True):
         return ".".join(self.steps).replace(".[", "[")
 
 
+class Original(Struct, frozen=True):
+    """The object of which a write creates a copy, as it was when planned."""
+
+    name: str
+    uid: str
+    generation: int
+
+
 class Write(Struct, frozen=True, kw_only=True):
-    verb: Literal["patch", "delete"]
+    verb: Literal["patch", "delete", "create"]
     ref: Ref
     api_version: str
-    uid: str
+    uid: str  # empty for an object that is to be created
     resource_version: str
     summary: str  # such as "Lower replicas from 5 to 4"
     changes: tuple[Change, ...] = ()  # empty for a deletion
-    body: dict[str, Any] | list[dict[str, Any]] | None = None  # a merge patch or a JSON Patch
+    # A merge patch or a JSON Patch. For a copy, only its own metadata.
+    body: dict[str, Any] | list[dict[str, Any]] | None = None
     command: str = ""  # the same write, as a kubectl command
     reversible: bool = False  # undone if a later write of the plan fails
+    original: Original | None = None
 
     @property
     def intent(self) -> tuple[object, ...]:
@@ -77,7 +87,7 @@ class Write(Struct, frozen=True, kw_only=True):
 
         Resource versions and indexes may differ.
         """
-        return self.verb, self.ref, self.uid, self.changes
+        return self.verb, self.ref, self.uid, self.changes, self.original
 
 
 class PlannedMachine(Struct, frozen=True):
@@ -144,11 +154,28 @@ class Replacement(Struct, frozen=True):
 
 
 class PlannedPool(Struct, frozen=True):
-    """A pool that an action on its Cluster waits for, as it was when planned."""
+    """A pool that an action waits for, as it was when planned."""
 
     name: str
     uid: str
     replicas: int | None
+    # The rest is for a change.
+    replaces: bool = True  # False where only new machines get it
+    outdates: tuple[str, ...] = ()  # see `Plan`
+    # Digests of all its settings, and of those that replace machines. They show what a topology did to it.
+    settings: str = ""
+    replaced_on: str = ""
+
+
+class NewHardware(Struct, frozen=True):
+    """The image and the instance type that a pool is to get. One that stays is empty."""
+
+    pool: str  # its UID
+    image: str = ""
+    instance_type: str = ""
+    kubelet: str = ""  # the version that the image must hold, if any
+    regional: bool = False  # such an image exists only in some regions
+    keeps_pinned_image: bool = False  # so the provider will not look one up for a new architecture
 
 
 class Choice(Struct, frozen=True):
@@ -188,6 +215,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     instances: tuple[str, ...] = ()  # provider IDs, for a pool without Machines
     outdates: tuple[str, ...] = ()  # Machine UIDs or provider IDs that must go before it has succeeded
     awaits: tuple[PlannedPool, ...] = ()
+    hardware: tuple[NewHardware, ...] = ()
     choices: tuple[Choice, ...] = ()
 
     def offering(self, choices: tuple[Choice, ...]) -> "Plan":
@@ -255,14 +283,18 @@ class Param(Struct, frozen=True):
     name: str
     label: str
     # A text is a name or an ID, a note is a line of prose, and an amount is a count or a percentage.
-    type: Literal["count", "version", "text", "note", "date", "time", "amount", "choice"]
+    # A value is an image or a type, which may have spaces. The last two are objects.
+    type: Literal[
+        "count", "version", "text", "note", "date", "time", "amount", "choice", "value", "variables", "values"
+    ]
     help: str = ""
     required: bool = False
     choices: tuple[str, ...] = ()  # suggestions; for a choice, all that is allowed
     least: int = 0
     initial: str = ""
     asked: bool = False  # the dialog asks for it before the first preview, though it is not required
-    names_template: bool = False  # the dialog suggests the machine templates that exist
+    # What the dialog suggests, besides `choices`.
+    suggests: Literal["", "image", "instance_type", "template", "variable", "class"] = ""
 
 
 class InstanceCommands(Struct, frozen=True):

@@ -104,7 +104,9 @@ def _dry_run(client: Client, write: Write) -> Guard | None:
         message = f"The API server refuses {what}: {error.message}"
         return block(Code.WRITE_REFUSED, message, "Deal with the reason that it gives.")
     if isinstance(error, Forbidden | Unauthorized):
-        return _no_permission(f"There is no permission for {what}: {error.message}")
+        guard = _no_permission(f"There is no permission for {what}: {error.message}")
+        by_hand = f"{guard.instead} Or make the copy yourself, and give it as the machine template."
+        return replace(guard, instead=by_hand, snippet=write.command) if write.original else guard
     if failure.result is Result.CONFLICT:
         return block(Code.NO_FRESH_READ, f"{write.ref.kind} {write.ref.name} has just changed.", "Try again.")
     return block(Code.NO_FRESH_READ, f"{what} could not be tried out: {error.message}", "Try again.")

@@ -1,7 +1,11 @@
 """Checks a request for an action, before anything is read."""
 
+import dataclasses
+import json
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
@@ -11,6 +15,7 @@ from pools.actions.planning.actions import ACTIONS, actions_on, target_of
 from pools.actions.planning.plan import BadRequest, Param, Request
 from pools.actions.planning.writes import timestamp
 from topology.records.redact import redact_text
+from topology.records.variables import MAX_VALUE, as_text, listed, may_show
 
 MAX_MACHINES = 50
 MAX_COUNT = 10_000
@@ -62,6 +67,7 @@ def _find(name: str, kind: str) -> ActionType[Any]:
 
 def _parse_params(action: ActionType[Any], given: Mapping[str, Any]) -> dict[str, Any]:
     params = {param.name: param for param in action.params}
+    given = _with_variables_gathered(given)
     if unknown := [name for name in given if name not in params]:
         takes = f"takes only: {', '.join(params)}" if params else "takes no parameters"
         raise BadRequest(f"{unknown[0][:40]!r} is not a parameter: {action.name} {takes}.")
@@ -69,11 +75,68 @@ def _parse_params(action: ActionType[Any], given: Mapping[str, Any]) -> dict[str
     for name, param in params.items():
         value = given.get(name)
         value = value.strip() if isinstance(value, str) else value
-        if value is not None and value != "":
+        if value in (None, "", {}):
+            if param.required:
+                raise BadRequest(f"{name} is required. {param.help}")
+        elif param.type == "values":
+            others = tuple(each for each in action.params if each is not param)
+            parsed[name] = _parse_params(dataclasses.replace(action, params=others), _as_object(param, value))
+        else:
             parsed[name] = _parse(param, value)
-        elif param.required:
-            raise BadRequest(f"{name} is required. {param.help}")
+    if action.needs_a_param and not any(params[name].type != "values" for name in parsed):
+        raise BadRequest("Give at least one new value.")
     return parsed
+
+
+def _with_variables_gathered(given: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A form has a field `variables.NAME` for each variable, and leaves blank those that stay."""
+    fields = {key: value for key, value in given.items() if key.startswith("variables.")}
+    filled = {key.partition(".")[2]: value for key, value in fields.items() if str(value).strip()}
+    rest = {key: value for key, value in given.items() if key not in fields}
+    return rest | {"variables": filled} if filled else rest
+
+
+def as_form(params: Mapping[str, Any]) -> dict[str, Any]:
+    """Parsed parameters, as the fields of a form that gives the same again."""
+    variables = params.get("variables", {})
+    if None not in variables.values() and "" not in variables.values():
+        params = {key: value for key, value in params.items() if key != "variables"}
+        params |= {f"variables.{name}": value for name, value in variables.items()}
+    return {key: as_text(value) for key, value in params.items()}
+
+
+def _parse_value(param: Param, value: Any) -> str:
+    """Quotes and invisible characters come along when a value is copied from a manifest or a console."""
+    visible = "".join(each for each in str(value) if unicodedata.category(each) != "Cf")
+    text = visible.replace("\xa0", " ").strip().strip("\"'`“”").strip() if type(value) in (str, int) else ""
+    if not (0 < len(text) <= 500 and text.isprintable() and redact_text(text) == text):
+        raise BadRequest(
+            f"{param.name} must be a name or an ID of up to 500 characters, with no credentials."
+        )
+    return text
+
+
+def _as_object(param: Param, value: Any) -> dict[str, Any]:
+    with suppress(ValueError, RecursionError):
+        value = json.loads(value) if isinstance(value, str) else value
+    if not isinstance(value, dict):
+        raise BadRequest(f"{param.name} must be an object. {param.help}")
+    return value
+
+
+def _parse_variables(param: Param, value: Any) -> dict[str, Any]:
+    """The values go into the log, so one that may be a secret is refused before anything is stored."""
+    variables = _as_object(param, value)
+    for name, each in variables.items():
+        if name not in listed():
+            known = f"Those that may are: {', '.join(listed())}." if listed() else "None may."
+            setting = "The setting CAPI_DASHBOARD_CLUSTER_VARIABLES lists them."
+            raise BadRequest(f"{name[:60]!r} is not a variable that may be changed. {known} {setting}")
+        if each is not None and not may_show(each):
+            raise BadRequest(
+                f"The value of {name} must have up to {MAX_VALUE:,} characters, and no credentials."
+            )
+    return {name: each.strip() if isinstance(each, str) else each for name, each in sorted(variables.items())}
 
 
 def _parse_note(param: Param, value: Any) -> str:
@@ -123,7 +186,9 @@ def _parse_choice(param: Param, value: Any) -> str:
     raise BadRequest(f"{param.name} must be one of: {', '.join(param.choices)}.")
 
 
-_PARSERS: dict[str, Callable[[Param, Any], int | str]] = {
+_PARSERS: dict[str, Callable[[Param, Any], Any]] = {
+    "value": _parse_value,
+    "variables": _parse_variables,
     "note": _parse_note,
     "date": _parse_date,
     "time": _parse_time,
@@ -132,7 +197,7 @@ _PARSERS: dict[str, Callable[[Param, Any], int | str]] = {
 }
 
 
-def _parse(param: Param, value: Any) -> int | str:
+def _parse(param: Param, value: Any) -> Any:
     if parser := _PARSERS.get(param.type):
         return parser(param, value)
     if param.type == "count":

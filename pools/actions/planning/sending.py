@@ -5,8 +5,10 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from pools.actions.planning.plan import Write
+from pools.actions.planning.template_copies import manifest_of
 from topology.kube.client import Client
 from topology.kube.errors import Conflict, Forbidden, Invalid, KubeError, NotFound, ReplyLost
+from topology.records.raw import get
 
 
 class Result(Enum):
@@ -53,7 +55,15 @@ def send(client: Client, write: Write, *, dry_run: bool = False) -> Failure | No
 def _request(client: Client, write: Write, dry_run: bool) -> None:
     ref = write.ref
     resource = client.resource(ref.group, ref.kind)
-    if write.body is not None:
+    if write.original:
+        raw = client.get(resource, ref.namespace, write.original.name)
+        if (get(raw, "metadata.uid"), get(raw, "metadata.generation")) != (
+            write.original.uid,
+            write.original.generation,
+        ):
+            raise Conflict(f"{ref.kind} {write.original.name} has changed since it was read.", 409)
+        client.create(resource, ref.namespace, manifest_of(write, raw), dry_run=dry_run)
+    elif write.body is not None:
         client.patch(resource, ref.namespace, ref.name, write.body, dry_run=dry_run)
     else:
         version = write.resource_version or None

@@ -28,7 +28,6 @@ from topology.records import (
     InfraMachine,
     Machine,
     Pool,
-    Record,
     Ref,
     fields,
 )
@@ -76,6 +75,11 @@ class Situation:
     def clock(self) -> Clock:
         return Clock(self.now)
 
+    @property
+    def is_read_afresh(self) -> bool:
+        """False where the records are the mirror's, which lacks unused templates."""
+        return any(self.raw.values())
+
     def patch(
         self, record: BaseRecord, values: Mapping[Path, Any], summary: str, *, reversible: bool = False
     ) -> Write:
@@ -111,7 +115,6 @@ class PoolSituation(Situation):
     targets: tuple[Machine, ...] = ()
     rolling: bool = False  # our worker is replacing this pool's machines
     workers: tuple[Pool, ...] = ()  # the cluster's, read for a control plane's upgrade
-    new_template: Record | None = None  # the one that an upgrade names
     # While judging, by UID: the new machines that count for our other actions, and the ones they replace.
     counted_elsewhere: frozenset[str] = frozenset()
     replaced_elsewhere: frozenset[str] = frozenset()

@@ -51,13 +51,15 @@ def patch(
         uid=record.uid,
         resource_version=record.meta.resource_version,
         summary=summary,
-        changes=tuple(
-            Change(path, _safe(fields.value_at(raw, path)), value) for path, value in values.items()
-        ),
+        changes=changes_to(raw, values),
         body=build(raw, {**identity, **ours, **values}),
         command=kubectl("patch", record, f"--type={'json' if in_list else 'merge'}", "--patch", by_hand),
         reversible=reversible,
     )
+
+
+def changes_to(raw: Raw, values: Mapping[Path, Any]) -> tuple[Change, ...]:
+    return tuple(Change(path, _safe(fields.value_at(raw, path)), value) for path, value in values.items())
 
 
 def delete(machine: BaseRecord) -> Write:
@@ -76,7 +78,7 @@ def at_any_version(write: Write) -> Write:
     """The same write, bound to its object by UID alone."""
     body = copy.deepcopy(write.body)
     if isinstance(body, dict):
-        del body["metadata"]["resourceVersion"]
+        body["metadata"].pop("resourceVersion", None)
     elif body:
         body = [operation for operation in body if operation["path"] != "/metadata/resourceVersion"]
     return replace(write, body=body, resource_version="")

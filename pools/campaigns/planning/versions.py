@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from msgspec.structs import replace
-
 from pools.actions.planning.action import ActionType, Effect
 from pools.actions.planning.actions import upgrade, upgrade_cluster
 from pools.actions.planning.guards.codes import Code
@@ -19,7 +17,7 @@ from pools.campaigns.planning.drafts import StepDraft, WaveChooser
 from pools.campaigns.planning.lineup import behind
 from pools.campaigns.states import NO_CHANGE
 from topology.graph.joined import PoolRecords
-from topology.records import Cluster, InfraTemplate, Meta, PoolType
+from topology.records import Cluster, PoolType
 from topology.records.versions import builds_ahead, leaves_patch_open, parse_version, same_release
 
 
@@ -107,15 +105,12 @@ def _of_pool(
     if lead and not lead.skipped:
         records = after_control_plane(records, lead.params["version"])
     _add_image(step, records, change)
-    infra, template = records.pool.template.infra, step.params.get("template")
     situation = PoolSituation(
         now=now,
         params=step.params,
         raw=defaultdict(dict),
         records=records,
         workers=tuple(each.pool for each in pools if each.pool.type is not PoolType.CONTROL_PLANE),
-        # The mirror has only the templates that are in use. The step's checks look for this one.
-        new_template=InfraTemplate(meta=Meta(replace(infra, name=template))) if infra and template else None,
     )
     return _checked(step, upgrade.ACTION, situation)
 

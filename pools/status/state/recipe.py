@@ -26,6 +26,12 @@ class TopologyInputs(Value, frozen=True):
     cluster_class: str = ""
     worker_class: str = ""
     variables: dict[str, str] = {}  # a keyed digest of each, with the entry's overrides applied
+    values: dict[str, Any] = {}  # of those that may be shown
+    overridden: tuple[str, ...] | None = None  # by the entry; None in what earlier releases stored
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        return self.cluster_class, self.worker_class, self.variables
 
 
 class Recipe(Value, frozen=True):
@@ -108,7 +114,9 @@ def _inputs(records: PoolRecords) -> TopologyInputs | None:
     if not (entry and topology):
         return None
     variables = topology.variables | entry.overrides
-    return TopologyInputs(topology.cluster_class.name, entry.worker_class, variables)
+    return TopologyInputs(
+        topology.cluster_class.name, entry.worker_class, variables, records.variables, tuple(entry.overrides)
+    )
 
 
 def earlier_set(records: PoolRecords) -> Recipe | None:
@@ -160,12 +168,13 @@ def is_same(records: PoolRecords, one: Recipe, other: Recipe) -> bool:
     """A topology that goes back generates the same templates again, under new names."""
     if not is_another(records, one, other):
         return True
-    regenerated = one.inputs is not None and None not in (one.machine, other.machine)
-    return (
-        regenerated
-        and (one.version, one.zone, one.inputs) == (other.version, other.zone, other.inputs)
-        and not (changed_paths(one.machine, other.machine) or bootstrap_changes(one, other))
-    )
+    if not (one.inputs and other.inputs) or None in (one.machine, other.machine):
+        return False
+    return (one.version, one.zone, one.inputs.identity) == (
+        other.version,
+        other.zone,
+        other.inputs.identity,
+    ) and not (changed_paths(one.machine, other.machine) or bootstrap_changes(one, other))
 
 
 def followed(history: RecipeHistory | None, records: PoolRecords, now: datetime | None) -> RecipeHistory:
@@ -179,7 +188,8 @@ def followed(history: RecipeHistory | None, records: PoolRecords, now: datetime 
     if seen.bootstrap is None and seen.bootstrap_name == current.bootstrap_name:
         seen = replace(seen, bootstrap=current.bootstrap)
     if not is_another(records, current, seen):
-        return replace(history, current=replace(seen, inputs=current.inputs or seen.inputs, ran=current.ran))
+        inputs = _with_listed_values(current.inputs, seen.inputs)
+        return replace(history, current=replace(seen, inputs=inputs, ran=current.ran))
     # What is known of a recipe stays known when the pool returns to it.
     seen = replace(seen, ran=next((each.ran for each in history.past if is_same(records, each, seen)), False))
     settling = now and history.changed_at and now - history.changed_at < SETTLING and not current.ran
@@ -188,6 +198,16 @@ def followed(history: RecipeHistory | None, records: PoolRecords, now: datetime 
     others = (each for each in history.past if not is_same(records, each, current))
     past = [replace(current, until=now), *others]
     return RecipeHistory(seen, changed_at=now).with_past(_worth_keeping(past))
+
+
+def _with_listed_values(first: TopologyInputs | None, now: TopologyInputs | None) -> TopologyInputs | None:
+    """A variable may have been listed since the recipe appeared."""
+    if not (first and now):
+        return first or now
+    same = {
+        name: value for name, value in now.values.items() if first.variables.get(name) == now.variables[name]
+    }
+    return replace(first, values=first.values | same)
 
 
 def _worth_keeping(past: list[Recipe]) -> list[Recipe]:

@@ -95,7 +95,7 @@ class ChangeOut(Schema):
 
 
 class WriteOut(Schema):
-    verb: Literal["patch", "delete"]
+    verb: Literal["patch", "delete", "create"]
     api_version: str
     kind: str
     namespace: str

@@ -21,7 +21,9 @@ ENGINE = [
 ]
 ALLOWED = {
     "planning/guards/concern.py": set(Suggestion),
-    # The same words, for other things: the controls of a running rollout, and a kind of pause.
+    # The same words, for other things: the controls of a running rollout, a kind of pause, and the
+    # operations of a JSON Patch.
+    "planning/writes.py": {"remove", "replace"},
     "execution/pool_rollout/controls.py": {"pause", "resume"},
     "planning/guards/state.py": {"rollout"},
 }

@@ -136,7 +136,7 @@ def test_the_manuals_table_is_the_one_that_the_profiles_generate():
 
 def test_the_manual_explains_every_key_and_value():
     rows = dict(re.findall(r"^\| `(\w+)` \|(.*)$", MANUAL.read_text(), re.M))
-    for struct in (Profile, declared.Fields, declared.Test):
+    for struct in (Profile, declared.Fields, declared.Editing, declared.Test):
         for key, type in get_type_hints(struct).items():
             values = get_args(type) if get_origin(type) is Literal else ()
             assert [value for value in values if f"`{value}`" not in rows[key]] == []

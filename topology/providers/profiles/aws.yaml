@@ -47,6 +47,11 @@
     min_healthy_percent: [spec.refreshPreferences.minHealthyPercentage]
     max_healthy_percent: [spec.refreshPreferences.maxHealthyPercentage]
     refresh_disabled: [{path: spec.refreshPreferences.disable, equals: [true]}]
+  editing:
+    spec.awsLaunchTemplate.ami.id: &ami
+      {takes: 'ami-\S+', example: ami-0123456789abcdef0, adds: true, needs: spec.awsLaunchTemplate}
+    spec.awsLaunchTemplate.ami.eksLookupType: {regional: false}
+    spec.awsLaunchTemplate.imageLookupBaseOS: {regional: false}
 
 - kind: AWSManagedMachinePool
   provider: AWS
@@ -86,6 +91,17 @@
     later_on: [spec.awsLaunchTemplate]
     template_version: [status.launchTemplateVersion]
     spot: [{path: spec.capacityType, equals: [spot]}]
+  editing:
+    spec.awsLaunchTemplate.ami.id: *ami
+    spec.amiVersion:
+      takes: '\d+\.\d+\S*'
+      example: 1.34.1-20251103
+      adds: true
+      unless: [spec.awsLaunchTemplate]
+      regional: false
+      one_way: EKS does not take a node group back to an earlier AMI release.
+    spec.amiType: {refused: The provider's webhook refuses it.}
+    spec.instanceType: {refused: EKS fixes it when the node group is made. Only a launch template's can change.}
 
 - kind: ROSAMachinePool
   provider: AWS
@@ -108,3 +124,6 @@
     group_name: [spec.nodePoolName]
     replaced_on: [spec.version]
     cloud_autoscales: [{path: spec.autoscaling}]
+  editing:
+    spec.instanceType: &fixed {refused: The provider sends it only when it makes the pool.}
+    spec.imageType: *fixed

@@ -27,6 +27,11 @@
     # The provider leaves the network profile out of every update.
     ignored_on: [spec.template.networkInterfaces, spec.template.subnetName, spec.template.acceleratedNetworking]
     spot: [{path: spec.template.spotVMOptions}]
+  editing:
+    spec.template.image.id: {takes: /.+, example: /subscriptions/…, adds: true, unless: [spec.template.image]}
+    spec.template.image.computeGallery.version: &gallery {takes: '\d+\.\d+\.\d+|latest', example: 1.34.1}
+    spec.template.image.marketplace.version: *gallery
+    spec.template.image.sharedGallery.version: *gallery
 
 - kind: AzureManagedMachinePool
   provider: Azure
@@ -45,6 +50,9 @@
     group_name: [spec.name]
     spot: [{path: spec.scaleSetPriority, equals: [Spot]}]
     cloud_autoscales: [{path: spec.scaling}]
+  editing:
+    spec.sku: &immutable {refused: The provider's webhook refuses it.}
+    spec.osType: *immutable
 
 - kind: AzureASOManagedMachinePool
   provider: Azure
@@ -64,3 +72,6 @@
     group_name: ["spec.resources[].spec.azureName"]
     spot: [{path: "spec.resources[].spec.scaleSetPriority", equals: [Spot]}]
     cloud_autoscales: [{path: "spec.resources[].spec.enableAutoScaling", equals: [true]}]
+  editing:
+    spec.resources[].spec.vmSize: &embedded {refused: What an edit of the embedded agent pool does is up to AKS.}
+    spec.resources[].spec.osSKU: *embedded

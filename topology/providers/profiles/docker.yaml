@@ -10,6 +10,8 @@
   fields:
     pinned_image: [spec.template.customImage]
     replaced_on: [spec.template.customImage]
+  editing:
+    spec.template.customImage: {adds: true, regional: false}
 
 - kind: DevMachinePool
   provider: Dev
@@ -23,3 +25,5 @@
   fields:
     pinned_image: [spec.backend.docker.customImage]
     replaced_on: [spec.backend.docker.customImage]
+  editing:
+    spec.backend.docker.customImage: {adds: true, needs: spec.backend.docker, regional: false}

@@ -33,6 +33,9 @@
     spot:
       - {path: spec.preemptible, equals: [true]}
       - {path: spec.provisioningModel, equals: [Spot]}
+  editing:
+    spec.image: {takes: '(?!.*/family/).+', example: projects/…/images/…, adds: true, regional: false}
+    spec.imageFamily: {example: projects/…/images/family/…, adds: true, regional: false}
 
 - kind: GCPManagedMachinePool
   provider: GCP
@@ -55,3 +58,7 @@
     # The webhook refuses a new type or disk, but checks only the other spelling of this field.
     ignored_on: [spec.diskSizeGB]
     cloud_autoscales: [{path: spec.scaling.enableAutoscaling, unless: [false]}]
+  editing:
+    spec.instanceType: &immutable {refused: The provider's webhook refuses it.}
+    spec.machineType: *immutable
+    spec.imageType: {takes: '[A-Za-z_]+', example: COS_CONTAINERD, adds: true, regional: false}

@@ -132,6 +132,21 @@ rules:
   - apiGroups: [infrastructure.cluster.x-k8s.io]
     resources: {{ toJson .Values.rbac.patchableInfrastructure }}
     verbs: [patch]
+  {{- if ne (toString .Values.rbac.createTemplates) "false" }}
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources:
+      - awsmachinetemplates
+      - azuremachinetemplates
+      - devmachinetemplates
+      - dockermachinetemplates
+      - gcpmachinetemplates
+      - hcloudmachinetemplates
+      - kubevirtmachinetemplates
+      - openstackmachinetemplates
+      - proxmoxmachinetemplates
+      - vspheremachinetemplates
+    verbs: [create]
+  {{- end }}
   {{- if $events }}
   - apiGroups: [""]
     resources: [events]

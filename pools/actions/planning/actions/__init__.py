@@ -4,6 +4,8 @@ from typing import Any
 
 from pools.actions.planning.action import ActionType, TargetKind
 from pools.actions.planning.actions import (
+    change,
+    change_cluster,
     freeze,
     mark,
     pause,
@@ -24,6 +26,7 @@ from pools.actions.planning.actions import (
 
 ACTIONS: tuple[ActionType[Any], ...] = (
     scale.ACTION,
+    change.ACTION,
     rollout.ACTION,
     upgrade.ACTION,
     rollback.ACTION,
@@ -33,6 +36,7 @@ ACTIONS: tuple[ActionType[Any], ...] = (
     freeze.ACTION,
     unfreeze.ACTION,
     upgrade_cluster.ACTION,
+    change_cluster.ACTION,
     pause.CLUSTER_ACTION,
     resume.CLUSTER_ACTION,
     freeze.CLUSTER_ACTION,

@@ -67,6 +67,10 @@ def draft(situation: PoolSituation, effect: Effect) -> Draft:
     ][:20]
     if skipped := situation.rollback_target.skipped:
         notes.insert(0, f"This undoes {len(skipped) + 1} changes.")
+    if any(each.before is None and "overrides" in each.steps for write in writes for each in write.changes):
+        notes.append(
+            "A variable of the whole Cluster changed. This pool overrides it, and the others keep it."
+        )
     if _bootstrap_is_unknown(records, previous):
         notes.append("Its bootstrap settings stay as they are. Whether they have changed since is not known.")
     if records.profile:

@@ -20,6 +20,7 @@ from pools.status.state.recipe import (
 from pools.status.state.up_to_date import is_managed, runs
 from pools.status.wording import listed, moment
 from topology.graph.joined import PoolRecords
+from topology.records import Ref
 from topology.records.settings import is_within
 from topology.records.versions import parse_version
 
@@ -53,10 +54,11 @@ def check(situation: PoolSituation, _: Effect) -> Iterator[Guard]:
     stays = bootstrap_that_stays(situation, previous)
     restored = values.restoring(situation, previous)
     if restored.lost:
-        yield block(Code.NO_PREVIOUS, restored.lost, _BY_HAND)
+        yield block(Code.NO_PREVIOUS, restored.lost, restored.instead or _BY_HAND)
     elif not restored.values and previous.version == situation.pool.version:
         message = f"These settings differ in nothing that the dashboard can put back. {stays}"
         yield block(Code.NO_CHANGE, message.strip(), _BY_HAND)
+    yield from _one_way(records, restored.values)
     if stays:
         yield warn(
             Code.BOOTSTRAP_STAYS, stays, "If the fault is there, put it right where the pool is defined."
@@ -72,6 +74,22 @@ def check(situation: PoolSituation, _: Effect) -> Iterator[Guard]:
             f"The pinned image, {records.hardware.image}, stays. It must be able to run {previous.version}."
         )
         yield warn(Code.PINNED_IMAGE, message)
+
+
+def _one_way(records: PoolRecords, edits: dict[Ref, values.Values]) -> Iterator[Guard]:
+    """Taking such a field away does nothing at all. An earlier value is at least passed to the cloud."""
+    of_infra = edits.get(records.infra_pool.ref, {}) if records.infra_pool else {}
+    for field in records.editable("image"):
+        if field.editing.one_way and field.steps in of_infra:
+            if of_infra[field.steps] is None:
+                message = (
+                    f"Without {field.path}, the pool stays on the image that it has. {field.editing.one_way}"
+                )
+                yield block(
+                    Code.PROVIDER_IGNORES, message, "Change it to an image that works.", offer="change"
+                )
+            else:
+                yield warn(Code.DOWNGRADE, f"The cloud may refuse this. {field.editing.one_way}")
 
 
 def _nothing_to_return_to(situation: PoolSituation) -> Guard:

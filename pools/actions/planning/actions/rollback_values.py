@@ -3,21 +3,21 @@
 from typing import Any, NamedTuple
 
 from pools.actions.planning.situation import PoolSituation
-from pools.status.state.recipe import Recipe, bootstrap_changes, changed_in_place, recipe_of
+from pools.status.state.recipe import Recipe, TopologyInputs, bootstrap_changes, changed_in_place, recipe_of
 from pools.status.wording import listed
-from topology.records import Ref, fields
-from topology.records.settings import Settings, differ, is_sealed, is_within, sealed
+from topology.records import Ref, fields, variables
+from topology.records.settings import Settings, changed_paths, differ, is_sealed, is_within, sealed
 
 Values = dict[fields.Path, Any]
 
 _BOOTSTRAP_NAME = fields.dotted("spec.template.spec.bootstrap.configRef.name")
-_INFRA_NAME = fields.dotted("spec.template.spec.infrastructureRef.name")
 _ZONE = fields.dotted("spec.template.spec.failureDomain")
 
 
 class Restoring(NamedTuple):
     values: dict[Ref, Values]
     lost: str = ""  # why the previous recipe cannot be put back whole
+    instead: str = ""
 
 
 def restoring(situation: PoolSituation, previous: Recipe) -> Restoring:
@@ -25,7 +25,7 @@ def restoring(situation: PoolSituation, previous: Recipe) -> Restoring:
     now = recipe_of(records)
     if pool.topology_owned:
         return _through_topology(situation, previous, now)
-    template = fields.template_name(pool, situation.raw[pool.ref]) or _INFRA_NAME
+    template = fields.template_name(pool, situation.raw[pool.ref])
     named = (
         (fields.version(pool), previous.version, now.version),
         (template, previous.template_name, now.template_name),
@@ -74,9 +74,18 @@ def _through_topology(situation: PoolSituation, previous: Recipe, now: Recipe) -
     before, inputs = previous.inputs, now.inputs
     if not (entry and cluster and before and inputs):
         return Restoring({}, "A topology generates this pool, and what it said before is not known.")
-    if before.cluster_class != inputs.cluster_class:
+    changed = [
+        name
+        for name in sorted(before.variables.keys() | inputs.variables.keys())
+        if differ(before.variables.get(name), inputs.variables.get(name))
+    ]
+    own = [name for name in changed if name in (*entry.overrides, *(before.overridden or ()))]
+    # What else has changed for the whole Cluster since may have left this pool alone.
+    if _account_for_it(own, previous, now):
+        changed = own
+    elif before.cluster_class != inputs.cluster_class:
         message = f"The whole Cluster moved from class {before.cluster_class} to {inputs.cluster_class}."
-        return Restoring({}, message)
+        return Restoring({}, message, f"Use Change on Cluster {cluster.name} to move it back.")
     place, values = fields.entry(entry), Values()
     if before.worker_class != inputs.worker_class:
         values[*place, "class"] = before.worker_class
@@ -84,22 +93,42 @@ def _through_topology(situation: PoolSituation, previous: Recipe, now: Recipe) -
         if not previous.zone:
             return Restoring({}, "Its entry in the topology had no failure domain before.")
         values[*place, "failureDomain"] = previous.zone
-    for name in sorted(before.variables.keys() | inputs.variables.keys()):
-        old, new = before.variables.get(name), inputs.variables.get(name)
-        if not differ(old, new):
-            continue
-        if name not in entry.overrides:
+    for name in changed:
+        old, item = before.variables.get(name), (*fields.entry_overrides(entry), f"[{name}]")
+        inherited = before.overridden is not None and name not in before.overridden
+        if name not in entry.overrides and name not in variables.listed():
             return Restoring({}, f"The variable {name} changed, and this pool has no override of its own.")
-        value = _shown_value(old, previous)
-        if value is None or _shown_value(new, now) is None:
+        value = _shown_value(name, previous)
+        if name in entry.overrides and _shown_value(name, now) is None:
             return Restoring({}, f"The variable {name} changed, and its earlier value is not kept.")
-        values[*place, "variables", "overrides", f"[{name}]", "value"] = value
+        if inherited and cluster.topology and cluster.topology.variables.get(name) == old:
+            values[item] = None
+        elif value is None:
+            return Restoring({}, f"The variable {name} changed, and its earlier value is not kept.")
+        else:
+            values[*item, "value"] = value
     if not values and previous.version == now.version:
         return Restoring({}, f"The change came from ClusterClass {inputs.cluster_class} or its templates.")
     return Restoring({cluster.ref: values} if values else {})
 
 
-def _shown_value(digest: str | None, recipe: Recipe) -> Any:
-    """A variable may be a secret, so only its digest is kept. A template's visible field can match that."""
+def _account_for_it(names: list[str], previous: Recipe, now: Recipe) -> bool:
+    """Whether each field that differs in the recipes had, or has, the value of one of these variables."""
+    paths = changed_paths(previous.machine, now.machine)
+    bootstrap_differs = bootstrap_changes(previous, now) or previous.bootstrap_name != now.bootstrap_name
+
+    def from_variable(path: str, recipe: Recipe) -> bool:
+        value, digests = (recipe.machine or {}).get(path), recipe.inputs.variables if recipe.inputs else {}
+        return (value if is_sealed(value) else sealed(value)) in map(digests.get, names)
+
+    explained = all(from_variable(path, previous) or from_variable(path, now) for path in paths)
+    return bool(paths) and explained and not bootstrap_differs
+
+
+def _shown_value(name: str, recipe: Recipe) -> Any:
+    """Of a variable that is not listed only a digest is kept. A template's visible field can match that."""
+    inputs = recipe.inputs or TopologyInputs()
+    if name in inputs.values and name in variables.listed():
+        return inputs.values[name]
     shown = (each for each in (recipe.machine or {}).values() if not is_sealed(each))
-    return next((each for each in shown if sealed(each) == digest), None)
+    return next((each for each in shown if sealed(each) == inputs.variables.get(name)), None)

@@ -185,7 +185,7 @@ ACTION = ActionType[PoolSituation](
     judge=judge,
     needs_role=lambda _, effect: Role.OPERATOR if effect.column is GuardColumn.SCALE_DOWN else Role.ON_CALL,
     form=lambda situation: [replace(REPLICAS, initial=str(situation.replicas or 0))],
-    detail="to {replicas}",
+    detail="to {replicas}".format_map,
     exempt=lambda _, effect: effect.column is GuardColumn.SCALE_UP,
     why_undrained=_why_undrained,
 )

@@ -2,26 +2,28 @@
 
 import dataclasses
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from msgspec.structs import replace
 
 from pools.access.roles import Role
 from pools.actions.planning.action import ActionType, Draft, Effect, GuardColumn
+from pools.actions.planning.actions import change_hardware as hardware
 from pools.actions.planning.actions import rollout
 from pools.actions.planning.actions import upgrade_skew as skew
+from pools.actions.planning.actions.change_hardware import IMAGE, TEMPLATE
 from pools.actions.planning.actions.upgrade_outcome import judge
 from pools.actions.planning.fresh_reads import Reader
 from pools.actions.planning.guards.codes import Code, block, warn
 from pools.actions.planning.guards.drains import upgraded_undrained
 from pools.actions.planning.guards.replacement import cannot_join
 from pools.actions.planning.guards.table import warning
+from pools.actions.planning.new_hardware import new_hardware
 from pools.actions.planning.plan import Guard, Param
 from pools.actions.planning.situation import PoolSituation, RecipesOf
 from pools.status.state.up_to_date import runs
 from pools.status.wording import listed
 from topology.graph.joined import PoolRecords
-from topology.records import InfraTemplate, KindRole, Pool, PoolType, fields
+from topology.records import Pool, PoolType
 from topology.records.versions import (
     leaves_patch_open,
     parse_version,
@@ -30,29 +32,6 @@ from topology.records.versions import (
 )
 
 VERSION = Param("version", "Version", "version", "Such as v1.34.1.", required=True)
-IMAGE = Param("image", "Image", "text", "An image built for the new version.")
-TEMPLATE = Param(
-    "template",
-    "Machine template",
-    "text",
-    "An existing template whose image has the new version.",
-    names_template=True,
-)
-
-
-def _image_param(situation: PoolSituation) -> Param:
-    """The image field. Machine templates are immutable, so for those it names another template."""
-    return IMAGE if situation.pool.type is PoolType.MACHINE_POOL else TEMPLATE
-
-
-def _present_image(situation: PoolSituation) -> str:
-    infra = situation.pool.template.infra
-    return situation.records.hardware.image if _image_param(situation) is IMAGE or not infra else infra.name
-
-
-def _new_image(situation: PoolSituation) -> str | None:
-    given = situation.params.get(_image_param(situation).name)
-    return None if given == _present_image(situation) else given
 
 
 def with_workers(reader: Reader, situation: PoolSituation) -> PoolSituation:
@@ -65,20 +44,13 @@ def with_workers(reader: Reader, situation: PoolSituation) -> PoolSituation:
 
 
 def _read_more(reader: Reader, situation: PoolSituation, _: RecipesOf) -> PoolSituation:
-    pool, situation = situation.pool, with_workers(reader, situation)
-    name, present = situation.params.get("template", "/"), pool.template.infra
-    if "/" not in name and present in situation.records.templates:
-        ref = replace(present, name=name)
-        reader.optional(ref, KindRole.INFRA_TEMPLATE)
-        situation = dataclasses.replace(situation, new_template=reader.index.get(ref))
-    return situation
+    hardware.read_templates(reader, situation)
+    return with_workers(reader, situation)
 
 
 def image_holds_version(records: PoolRecords) -> bool:
     """Whether a new version needs a new image: one is pinned, and machines do not download their version."""
-    control = records.control_plane
-    downloads = records.pool.versioning.downloads and not (control and control.versioning.air_gapped)
-    return bool(records.hardware.pinned_field) and not downloads
+    return bool(records.hardware.pinned_field) and not records.downloads_version
 
 
 def misspelt(pool: Pool, version: str) -> Iterator[Guard]:
@@ -127,13 +99,18 @@ def gated(pool: Pool, version: str) -> Iterator[Guard]:
 
 
 def form(situation: PoolSituation) -> Iterator[Param]:
-    pool, param = situation.pool, _image_param(situation)
+    """Only a version that cannot go without an image asks for one. Any other new image is a change."""
+    pool, records = situation.pool, situation.records
     example = "4.19.3" if pool.versioning.scheme == "openshift" else f"v1.34.1{pool.versioning.suffix}"
     yield replace(VERSION, initial=pool.version, help=f"Such as {example}.")
-    # A template can pin its image in a field that we do not know, so it is always offered.
-    if situation.records.hardware.pinned_field or (param is TEMPLATE and pool.template.infra):
-        required = image_holds_version(situation.records)
-        yield replace(param, required=required, help=f"{param.help} It is now {_present_image(situation)}.")
+    required = image_holds_version(records)
+    if hardware.can_write(records, "image"):
+        help = f"One that is built for the new version. The pool pins {records.hardware.image}."
+        yield from [replace(IMAGE, required=True, help=help)] if required else []
+    # A template can pin its image in a field that we do not know.
+    elif pool.template.infra and hardware.takes_template(records):
+        help = f"One whose image has the new version. It is now {pool.template.infra.name}."
+        yield replace(TEMPLATE, required=required, help=help)
 
 
 def check(situation: PoolSituation, _: Effect) -> Iterator[Guard]:
@@ -158,7 +135,9 @@ def _check_version(situation: PoolSituation, version: str) -> Iterator[Guard]:
         yield ignored_patch([situation.records], version)
         return
     # A suffix can be all that an upgrade changes, and a service that picks the patch release stores none.
-    if f"{version.lstrip('v')}.".startswith(f"{pool.version.lstrip('v')}.") and not _new_image(situation):
+    if f"{version.lstrip('v')}.".startswith(f"{pool.version.lstrip('v')}.") and not hardware.differs(
+        situation
+    ):
         if situation.progress.under_way:
             message = f"The upgrade to {version} is already under way. {situation.progress.cause}".strip()
             yield block(Code.ROLLOUT_UNDER_WAY, message, "Let it finish, or deal with what holds it.")
@@ -190,7 +169,7 @@ def _asks_for_an_ignored_patch(situation: PoolSituation, version: str) -> bool:
     if not (present and wanted and records.minor_only and same_minor(records.pool.version, version)):
         return False
     # A new image does bring a patch, and `pinned-image` asks for one that is missing.
-    if records.hardware.pinned_field and situation.params.get(IMAGE.name) != _present_image(situation):
+    if records.hardware.pinned_field and situation.params.get(IMAGE.name) != records.hardware.image:
         return False
     # A repeat of an upgrade that is under way, or of the bare minor version, has a better answer.
     repeats = wanted.order == present.order and (situation.progress.under_way or not wanted.patch)
@@ -215,49 +194,32 @@ def _only_new_machines(situation: PoolSituation) -> bool:
 
 
 def _check_image(situation: PoolSituation, version: str) -> Iterator[Guard]:
-    pool, hardware, param = situation.pool, situation.records.hardware, _image_param(situation)
-    infra, given = pool.template.infra, situation.params.get(param.name)
-    usable = (
-        {"version", param.name} if hardware.pinned_field or (param is TEMPLATE and infra) else {"version"}
-    )
-    if unusable := sorted(set(situation.params) - usable):
-        yield block(
-            Code.UNSUPPORTED, f"This pool takes no {unusable[0]}.", f"Give only: {', '.join(sorted(usable))}."
-        )
-    elif (
-        param is TEMPLATE and _new_image(situation) and not isinstance(situation.new_template, InfraTemplate)
-    ):
-        message = f"The dashboard finds no {infra.kind if infra else 'machine template'} named {given}."
-        yield block(Code.UNSUPPORTED, message, "Create the template first.")
-    elif infra and image_holds_version(situation.records):
-        pinned = f"{infra.kind} {infra.name} pins its image in {hardware.pinned_field}"
-        new = situation.new_template
-        if not given:
+    records, infra = situation.records, situation.pool.template.infra
+    if blocks := list(hardware.check(situation)):
+        yield from blocks
+    elif infra and image_holds_version(records):
+        pinned = f"{infra.kind} {infra.name} pins its image in {records.hardware.pinned_field}"
+        unread = hardware.other_template(situation) and not situation.is_read_afresh
+        if situation.params.keys() == {VERSION.name}:
+            needed = IMAGE if hardware.can_write(records, "image") else TEMPLATE
             message = f"{pinned}, so a new version alone would not change what the machines run."
-            yield block(Code.PINNED_IMAGE, message, f"Also give the {param.name} for {version}.")
-        elif not _new_image(situation) or (
-            isinstance(new, InfraTemplate) and new.hardware.image == hardware.image
-        ):
+            yield block(Code.PINNED_IMAGE, message, f"Also give the {needed.name} for {version}.")
+        elif not (unread or "image" in hardware.resulting(situation)):
             yield warn(
                 Code.PINNED_IMAGE, f"{pinned}, and that image stays. It must be able to run {version}."
             )
 
 
 def draft(situation: PoolSituation, effect: Effect) -> Draft:
-    pool, infra = situation.pool, situation.records.infra_pool
+    pool, records = situation.pool, situation.records
     version = pool.versioning.spelt(situation.params["version"])
-    image = _new_image(situation)
-    values: dict[fields.Path, Any] = {} if version == pool.version else {fields.version(pool): version}
-    if image and (path := fields.template_name(pool, situation.raw[pool.ref])):
-        values[path] = image
-    # Write the version first: while the old image is pinned it replaces nothing, so it can be undone.
-    summary = f"Set the version to {version}"
-    writes = [situation.patch(pool, values, summary, reversible=bool(image and infra))] if values else []
-    if image and infra:
-        path = fields.dotted(infra.hardware.pinned_field)
-        writes.append(situation.patch(infra, {path: image}, f"Set the image to {image}"))
+    other = hardware.other_template(situation)
+    image = other.name if other else hardware.asked_for(situation).get("image")
+    writes = hardware.writes_for(situation, "" if version == pool.version else version)
     sentence = f"Take {pool.name} from {pool.version} to {version}" + (f", on {image}." if image else ".")
-    profile = situation.records.profile
+    if version == pool.version:
+        sentence = f"Move {pool.name} to {image}. It stays on {version}."
+    profile = records.profile
     if profile:
         notes: tuple[str, ...] = (f"What replaces instances here: {profile.replaced_by}",)
     elif pool.control and pool.control.updates == "in-place" and not image:
@@ -270,7 +232,13 @@ def draft(situation: PoolSituation, effect: Effect) -> Draft:
         )
     if leaves_patch_open(effective := situation.records.effective(version), version) and not image:
         notes += (f"Its provider acts only on {effective}, and the cloud picks the patch.",)
-    return Draft(sentence, tuple(writes), notes, destructive=True)
+    return Draft(
+        sentence,
+        writes,
+        (*hardware.differences(situation), *hardware.notes_on(situation), *notes),
+        destructive=True,
+        hardware=new_hardware(records, hardware.resulting(situation), version),
+    )
 
 
 ACTION = ActionType[PoolSituation](
@@ -286,8 +254,9 @@ ACTION = ActionType[PoolSituation](
     draft=draft,
     judge=judge,
     form=form,
-    detail="to {version}",
+    detail="to {version}".format_map,
     read_more=_read_more,
     replaces_all=True,
     why_undrained=upgraded_undrained,
+    writes_in_order=True,
 )

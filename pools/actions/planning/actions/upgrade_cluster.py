@@ -8,6 +8,7 @@ from pools.access.roles import Role
 from pools.actions.planning.action import ActionType, Draft, Effect
 from pools.actions.planning.actions import upgrade
 from pools.actions.planning.actions import upgrade_skew as skew
+from pools.actions.planning.actions.topology_guards import of_cluster, of_its_pool
 from pools.actions.planning.actions.upgrade_cluster_outcome import judge
 from pools.actions.planning.actions.upgrade_order import (
     following_pools,
@@ -15,19 +16,14 @@ from pools.actions.planning.actions.upgrade_order import (
     is_deferred,
     stays_as_it_is,
 )
-from pools.actions.planning.guards import other_writers, state
+from pools.actions.planning.guards import other_writers
 from pools.actions.planning.guards.codes import Code, block, warn
-from pools.actions.planning.guards.table import blocking, shared_guards, warning
+from pools.actions.planning.guards.table import warning
 from pools.actions.planning.plan import Guard, Param, PlannedPool
 from pools.actions.planning.situation import ClusterSituation, PoolSituation
-from pools.status.state.pauses import cluster_pauses
 from pools.status.wording import are, listed
 from topology.records import PoolType, Topology, fields
 from topology.records.versions import parse_version, same_version
-
-# A pool that cannot upgrade delays only itself, so most pool-level blocks are only warnings here.
-_BLOCKS_THE_CLUSTER = {Code.FROZEN, Code.QUORUM, Code.CONTROL_PLANE_SIZE}
-_CHECKED_FOR_THE_CLUSTER = {Code.UPGRADE_PENDING, Code.GITOPS, Code.GENERATED, Code.OTHER_WRITER}
 
 
 def check(situation: ClusterSituation, _: Effect) -> Iterator[Guard]:
@@ -36,9 +32,7 @@ def check(situation: ClusterSituation, _: Effect) -> Iterator[Guard]:
         message = "This Cluster has no topology, and so no version of its own."
         yield block(Code.UNSUPPORTED, message, "Upgrade its control plane, and then each pool.")
         return
-    yield from blocking(state.being_deleted(cluster), state.freeze_on(cluster, now=situation.now))
-    for pause in cluster_pauses(cluster):
-        yield block(Code.PAUSED, pause.sentence, f"Resume {cluster.name} first.", offer="resume")
+    yield from of_cluster(situation)
     yield from warning(other_writers.applied_from_git(cluster), other_writers.also_writes(cluster, "version"))
     if held_by := hook_annotations(cluster):
         yield warn(
@@ -114,11 +108,7 @@ def _check_patch(situation: ClusterSituation, version: str) -> Iterator[Guard]:
 
 def _check_pool(situation: ClusterSituation, of: PoolSituation) -> Iterator[Guard]:
     pool, hardware = of.pool, of.records.hardware
-    for guard in shared_guards(of, upgrade.ACTION.effect(of)):
-        if guard.code not in _CHECKED_FOR_THE_CLUSTER:
-            holds_all = guard.code in _BLOCKS_THE_CLUSTER or pool.type is PoolType.CONTROL_PLANE
-            level = guard.level if holds_all else "warn"
-            yield replace(guard, level=level, message=f"{pool.name}: {guard.message}")
+    yield from of_its_pool(of, upgrade.ACTION.effect(of))
     if pool.strategy.type == "OnDelete":
         message = (
             f"{pool.name} replaces a machine only when someone deletes it, and holds up the pools after it."
@@ -204,7 +194,7 @@ ACTION = ActionType[ClusterSituation](
     draft=draft,
     judge=judge,
     form=form,
-    detail="to {version}",
+    detail="to {version}".format_map,
     reads_pools=True,
     replaces_all=True,
     reaches=following_pools,

@@ -33,7 +33,7 @@ def known_to_run(situation: PoolSituation, version: str) -> str:
     return next((plain_version(each) for each in told if leaves_patch_open(each, version)), version)
 
 
-def _updated_in_place(name: str, plan: Plan, situation: PoolSituation) -> bool:
+def updated_in_place(name: str, plan: Plan, situation: PoolSituation) -> bool:
     """Whether a Machine that the plan knew has since been given the new settings, without being replaced."""
     records, pool = situation.records, situation.pool
     machine, infra = records.machine(name), records.infra_machines.get(name)
@@ -65,7 +65,7 @@ def judge(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome:
     versions_tell = moves and (in_place or not any(guard.code == Code.DOWNGRADE for guard in plan.guards))
     if plan.members and not versions_tell:
         stayed = outcome_checks.remaining(plan.members, situation)
-        old = max(old, sum(not _updated_in_place(each.name, plan, situation) for each in stayed))
+        old = max(old, sum(not updated_in_place(each.name, plan, situation) for each in stayed))
     elif plan.instances and not plan.members and not (versions_tell and situation.pool.versions):
         old = len(set(plan.instances) & set(situation.pool.provider_ids))
     outcome = outcome_checks.judge_rolled(plan, situation, overdue, old=old, total=max(total, old))

@@ -86,9 +86,10 @@ def unknown_manager(situation: PoolSituation, effect: Effect) -> Concern | None:
         return _may_undo(_controller(situation, "manager"))
     if generator(records):
         return None
+    params, undoes = situation.params, situation.rollback_target is not None
     written = [
-        "version",
-        *(["template"] if "template" in situation.params or situation.rollback_target else []),
+        *(["version"] if undoes or "version" in params else []),
+        *(["template"] if undoes or params.keys() & {"template", "image", "instance_type"} else []),
     ]
     return _may_undo(other_manager(records.pool, *written) or other_manager(records.infra_pool, *written))
 
@@ -156,15 +157,28 @@ def change_to_commit(writes: Iterable[Write]) -> str:
         }
         for change in changes:
             _place(document, change.steps, change.after)
-        documents.append(document)
-    return yaml.safe_dump_all(documents, sort_keys=False)
+        copy = f"# Copy {write.original.name} under this name, and set:\n" if write.original else ""
+        documents.append(copy + yaml.safe_dump(document, sort_keys=False))
+    return "---\n".join(documents)
 
 
 def _place(section: dict[str, Any], steps: fields.Path, value: Any) -> None:
     step, *rest = steps
     if not rest:
         section[step] = value
-    elif (name := fields.item_name(rest[0])) is not None:
-        _place(section.setdefault(step, [{"name": name}])[0], tuple(rest[1:]), value)
-    else:
+    elif (name := fields.item_name(rest[0])) is None:
         _place(section.setdefault(step, {}), tuple(rest), value)
+    elif rest[1:]:
+        _place(_item(section.setdefault(step, []), name), tuple(rest[1:]), value)
+    elif value is None:
+        _item(section.setdefault(step, []), name)["$patch"] = "delete"
+    else:
+        section[step] = [value]
+
+
+def _item(listed: list[dict[str, Any]], name: str) -> dict[str, Any]:
+    """A name that is a number stands for a place in a list of one."""
+    named = {} if name.isdecimal() else {"name": name}
+    if not any(named.items() <= each.items() for each in listed):
+        listed.append(named)
+    return next(each for each in listed if named.items() <= each.items())

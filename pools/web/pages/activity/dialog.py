@@ -18,7 +18,7 @@ from pools.actions.models import Action, ActionState
 from pools.actions.planning import buttons
 from pools.actions.planning.actions import actions_on, target_of
 from pools.actions.planning.plan import BadRequest, Param
-from pools.actions.planning.request import MAX_MACHINES, parse_request
+from pools.actions.planning.request import MAX_MACHINES, as_form, parse_request
 from pools.actions.previews import create_preview
 from pools.actions.suggestions import target_records, with_suggestions
 from pools.fleet.database_outage import report_failure, why_unwritable
@@ -122,7 +122,7 @@ def confirm_action(request: HttpRequest, action_id: UUID) -> HttpResponse:
         namespace=action.namespace,
         kind=action.kind,
         names=action.names,
-        params=action.params,
+        params=as_form(action.params),
     )
     try:
         confirm(principal, action, draft.reason, draft.confirm, draft.acknowledge.split(), recipe_history)
@@ -202,9 +202,9 @@ def _fields(request: HttpRequest, draft: DialogInput, *, suggest: bool = False) 
         fields = buttons.form(draft.action, records)
     elif target_of(draft.kind) == "pool":
         action = actions_on("pool").get(draft.action)
-        fields = action.params if action else ()
+        fields = buttons.plain_form(action) if action else ()
     else:
-        fields = buttons.form(draft.action, None, records.cluster if records else None)
+        fields = buttons.form(draft.action, records)
     if suggest and records:
         return tuple(with_suggestions(view, draft.management, records, each) for each in fields)
     return fields

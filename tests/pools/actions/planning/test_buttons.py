@@ -19,10 +19,12 @@ def test_a_pool_offers_what_applies_to_it():
     fleet = Fleet()
     pool = fleet.deployment()
     assert reasons(offers(fleet.records(pool), NOW)) == dict.fromkeys(
-        ["scale", "rollout", "upgrade", "rollback", "set-strategy", "pause", "freeze"]
+        ["scale", "change", "rollout", "upgrade", "rollback", "set-strategy", "pause", "freeze"]
     )
     put(pool, "spec.paused", True)
-    expected = {"scale": None, "rollout": "paused", "upgrade": "paused", "rollback": None, "resume": None}
+    expected = dict.fromkeys(["scale", "rollback", "resume"]) | dict.fromkeys(
+        ["change", "rollout", "upgrade"], "paused"
+    )
     expected |= {"set-strategy": None, "freeze": None}
     assert reasons(offers(fleet.records(pool), NOW)) == expected
     assert reasons(cluster_offers(fleet.cluster_records(), NOW)) == {
@@ -56,7 +58,8 @@ def test_a_form_has_only_the_fields_that_apply():
     web = fleet.records(fleet.deployment())
     pinned = fleet.records(fleet.machine_pool(spec={"template": {"customImage": "node:old"}}))
     assert [(each.name, each.initial) for each in form("scale", web)] == [("replicas", "3")]
-    assert [each.name for each in form("upgrade", web) + form("rollout", web)] == ["version", "template"]
+    assert [each.name for each in form("upgrade", web) + form("rollout", web)] == ["version"]
+    assert [each.name for each in form("change", web)] == ["image", "template"]
     assert [each.name for each in form("upgrade", pinned) + form("rollout", pinned)] == [
         "version",
         "image",

@@ -306,9 +306,9 @@ def test_the_preview_says_how_the_machines_are_updated(strategy, words, destroys
     assert ("quorum" in levels(plan)) is destroys
 
 
-def test_the_form_always_offers_the_template():
+def test_the_form_offers_the_template_where_the_images_field_is_not_known():
     fleet = Fleet()
-    pool = fleet.deployment()
+    pool = fleet.deployment(machine_kind="ExampleMachine")
     situation = situation_of(fleet.objects, request_for("upgrade", pool, version="v1.34.1"))
     assert [(each.name, each.required) for each in upgrade.form(situation)] == [
         ("version", True),

@@ -311,10 +311,10 @@ def test_a_cluster_whose_control_plane_cannot_be_read_has_not_been_upgraded(flee
     [
         (
             "AWSMachinePool",
-            {"awsLaunchTemplate": {"ami": {"id": "old"}}},
-            {"version": VERSION, "image": "new"},
+            {"awsLaunchTemplate": {"ami": {"id": "ami-old"}}},
+            {"version": VERSION, "image": "ami-new"},
         ),
-        ("AzureMachinePool", {"template": {"image": {"id": "old"}}}, {"version": VERSION, "image": "new"}),
+        ("AzureMachinePool", {"template": {"image": {"id": "/old"}}}, {"version": VERSION, "image": "/new"}),
         ("AWSManagedMachinePool", {}, {"version": "v1.32.1"}),
     ],
 )

@@ -28,7 +28,7 @@ def test_a_machine_that_is_picked_twice_counts_once():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"action": "explode"}, "choose from: scale, rollout"),
+        ({"action": "explode"}, "choose from: scale, change, rollout"),
         ({"action": "remove"}, "remove is not an action on a pool"),
         ({"action": "pause", "replicas": 3}, "takes no parameters"),
         ({"action": "rollout", "max_unavailable": 0}, "from 1 to"),

@@ -1,62 +1,28 @@
-import copy
-import dataclasses
 from datetime import timedelta
 
 import msgspec
 import pytest
 from msgspec.structs import replace
 
-from pools.actions.planning.actions.rollback_choices import rollback_target
-from pools.actions.planning.build_plan import decide
 from pools.history.batch import HistoryBatch
 from pools.history.rollouts.detector import RolloutDetector
 from pools.history.rollouts.previous_recipe import recipe_history
 from pools.history.rollouts.store import save
-from pools.status.state.recipe import Recipe, followed
+from pools.status.state.recipe import Recipe
 from tests.support.objects import NOW, VERSION, Fleet, put, set_condition
 from tests.support.planning import (
     add_topology,
     changes,
     guard,
     levels,
-    request_for,
-    situation_of,
     verdict_on,
     write_to,
 )
+from tests.support.rollbacks import Watched, new_template
 from tests.support.status import observed
 
 NEWER = VERSION.rpartition(".")[0] + ".99"
 TEMPLATE = "spec.template.spec.infrastructureRef.name"
-
-
-class Watched:
-    """A pool whose history is followed as the worker would."""
-
-    def __init__(self, fleet, pool):
-        self.fleet, self.pool, self.history, self.now = fleet, pool, None, NOW
-        self.look()
-
-    def look(self):
-        self.now += timedelta(minutes=1)
-        self.history = followed(self.history, self.fleet.records(self.pool), self.now)
-
-    def plan(self):
-        self.look()
-        request = request_for("rollback", self.pool)
-        situation = situation_of(self.fleet.objects, request)
-        names = {(raw["kind"], raw["metadata"]["name"]) for raw in self.fleet.objects}
-        found = rollback_target(situation.records, self.history, lambda ref: (ref.kind, ref.name) in names)
-        return decide(request, dataclasses.replace(situation, rollback_target=found))
-
-
-def new_template(fleet, pool, name, **spec):
-    raw = copy.deepcopy(fleet.infra(pool))
-    raw["metadata"]["name"], raw["spec"] = name, {"template": {"spec": spec}}
-    fleet.objects.append(raw)
-    pool["spec"]["template"]["spec"]["infrastructureRef"] = pool["spec"]["template"]["spec"][
-        "infrastructureRef"
-    ] | {"name": name}
 
 
 @pytest.fixture

@@ -31,14 +31,14 @@ def test_a_self_managed_pool_takes_the_patch():
 
 
 def test_a_pinned_node_group_takes_a_patch_only_with_a_new_image_and_new_instances():
-    fleet, _ = eks(awsLaunchTemplate={"ami": {"id": "old"}})
+    fleet, _ = eks(awsLaunchTemplate={"ami": {"id": "ami-old"}})
     group = group_of(fleet)
     report_kubelets(group, VERSION)
     assert levels(plan_for(fleet, "upgrade", group, version=PATCH)) == {"pinned-image": "block"}
-    assert levels(plan_for(fleet, "upgrade", group, version=PATCH, image="old")) == {
+    assert levels(plan_for(fleet, "upgrade", group, version=PATCH, image="ami-old")) == {
         "provider-ignores": "block"
     }
-    plan = plan_for(fleet, "upgrade", group, version=PATCH, image="new")
+    plan = plan_for(fleet, "upgrade", group, version=PATCH, image="ami-new")
     write_to(fleet, *plan.writes)
     assert verdict_on(fleet, plan).state == "verifying"
     group["spec"]["providerIDList"] = [f"{each}-new" for each in group["spec"]["providerIDList"]]

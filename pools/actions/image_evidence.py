@@ -1,0 +1,102 @@
+"""What the fleet's own pools say against an image or an instance type that a plan would set.
+
+No cloud is asked. Only pools that the caller may see count, and only those that are known to run the value.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
+from redis import RedisError
+
+from pools.actions.planning.build_plan import ordered
+from pools.actions.planning.guards.codes import Code, warn
+from pools.actions.planning.plan import Guard, NewHardware, Plan
+from pools.fleet.contents import Fleet, PoolRow
+from pools.fleet.view import FleetView
+from pools.status.summary import PoolSummary
+from pools.status.wording import listed
+from topology.records.versions import same_version
+
+# The mirror is read once, for the preview, so these are not compared when the plan is confirmed.
+EVIDENCE_GUARDS = frozenset(
+    {Code.IMAGE_REGION, Code.IMAGE_ARCHITECTURE, Code.IMAGE_KUBELET, Code.IMAGE_UNCHECKED}
+)
+_UNCHECKED = warn(
+    Code.IMAGE_UNCHECKED, "The fleet cannot be read just now, so where else this runs is not known."
+)
+
+
+class _Pool(NamedTuple):
+    summary: PoolSummary
+    region: str
+
+
+def with_evidence(view: FleetView, plan: Plan) -> Plan:
+    if not (plan.allowed and plan.hardware):
+        return plan
+    try:
+        return against(view.whole_fleet, plan)
+    except RedisError:
+        return replace(plan, guards=(*plan.guards, _UNCHECKED))
+
+
+def against(fleet: Fleet, plan: Plan) -> Plan:
+    regions = {row.cluster_id: row.summary.region for row in fleet.clusters}
+
+    def located(rows: Iterable[PoolRow]) -> list[_Pool]:
+        return [_Pool(row.summary, regions.get(row.cluster_id, "")) for row in rows]
+
+    guards, notes = list(plan.guards), list(plan.notes)
+    for new in plan.hardware:
+        own = located(row for row in fleet.pools if row.summary.uid == new.pool)
+        on_image = located(row for row in fleet.pools if _runs(row.summary, "image", new.image))
+        on_type = located(
+            row for row in fleet.pools if _runs(row.summary, "instance_type", new.instance_type)
+        )
+        guards += _objections(new, own[0], on_image, on_type) if own else [_UNCHECKED]
+        if new.image and own:
+            names = listed([each.summary.name for each in on_image])
+            notes.append(
+                f"{new.image} runs in {names}."
+                if names
+                else f"No pool that you can see runs {new.image} yet."
+            )
+    return replace(plan, guards=ordered(guards), notes=tuple(dict.fromkeys(notes)))
+
+
+def _runs(pool: PoolSummary, fact: str, value: str) -> bool:
+    """In a pool that is still rolling, the ready machines may all be the old ones."""
+    settled = not (pool.progress.under_way or pool.other_images)
+    return bool(value and getattr(pool, fact) == value and pool.ready and settled)
+
+
+def _objections(
+    new: NewHardware, pool: _Pool, on_image: list[_Pool], on_type: list[_Pool]
+) -> Iterator[Guard]:
+    own = pool.summary
+    on_image = [each for each in on_image if each.summary.provider == own.provider]
+    regions = sorted({each.region for each in on_image})
+    if new.regional and pool.region and regions and not {pool.region, ""} & set(regions):
+        message = f"{new.image} runs only in {listed(regions)}, and {own.name} is in {pool.region}."
+        yield warn(Code.IMAGE_REGION, message, "Check that the image exists there, under this name.")
+
+    of_image = _architectures(on_image if new.image else [pool] if new.keeps_pinned_image else [])
+    of_type = _architectures(on_type if new.instance_type else [pool])
+    if of_image and of_type and of_image.isdisjoint(of_type):
+        image, type = new.image or own.image, new.instance_type or own.name
+        message = f"{image} runs only on {listed(sorted(of_image))}, and {type} is {listed(sorted(of_type))}."
+        yield warn(
+            Code.IMAGE_ARCHITECTURE, message, "The image and the instance type must be of one architecture."
+        )
+
+    kubelets = sorted({version for each in on_image for version in each.summary.versions})
+    if new.kubelet and kubelets and not any(same_version(each, new.kubelet) for each in kubelets):
+        message = (
+            f"{new.image} runs only with kubelet {listed(kubelets)}, and {own.name} asks for {new.kubelet}."
+        )
+        yield warn(Code.IMAGE_KUBELET, message, "To change the version too, use Upgrade.")
+
+
+def _architectures(pools: Iterable[_Pool]) -> set[str]:
+    return {each.summary.architecture for each in pools} - {""}

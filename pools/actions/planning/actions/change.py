@@ -1,0 +1,250 @@
+"""Changes what a pool's machines are made of: the image, the instance type, the template or its variables."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec.structs import replace
+
+from pools.access.roles import Role
+from pools.actions.planning.action import ActionType, Draft, Effect, GuardColumn
+from pools.actions.planning.actions import change_hardware as hardware
+from pools.actions.planning.actions import change_request, rollout
+from pools.actions.planning.actions.change_outcome import as_planned, judge_pool
+from pools.actions.planning.actions.change_request import FROM, Values, named
+from pools.actions.planning.actions.change_variables import VARIABLES, Variables
+from pools.actions.planning.fresh_reads import Reader
+from pools.actions.planning.guards import other_writers
+from pools.actions.planning.guards.codes import Code, block, warn
+from pools.actions.planning.guards.drains import upgraded_undrained
+from pools.actions.planning.guards.replacement import cannot_join
+from pools.actions.planning.guards.table import warning
+from pools.actions.planning.new_hardware import new_hardware
+from pools.actions.planning.plan import Guard, Param, Write
+from pools.actions.planning.situation import PoolSituation, RecipesOf
+from pools.status.wording import listed
+from topology.graph.joined import PoolRecords
+from topology.records import fields
+from topology.records.editable import Fact
+from topology.records.variables import as_text
+
+ONLY_NEW = warn(
+    Code.ONLY_NEW_MACHINES,
+    "Nothing will replace the running machines: only new ones get this change.",
+    "Roll the pool, or replace its instances, afterwards.",
+)
+_LIST_IT = "List the variable that sets it in CAPI_DASHBOARD_CLUSTER_VARIABLES, and change that."
+
+
+def _variables_of(records: PoolRecords) -> Variables | None:
+    entry, topology = records.entry, records.cluster.topology if records.cluster else None
+    if not (entry and topology):
+        return None
+    return Variables(
+        fields.entry_overrides(entry),
+        own=frozenset(entry.overrides),
+        names=frozenset(topology.variables | entry.overrides),
+        values=records.variables,
+        cluster_class=records.cluster_class,
+    )
+
+
+def variable_behind(records: PoolRecords, fact: Fact) -> str | None:
+    """No class's patch is simulated. A listed variable that alone has the value is taken to set it."""
+    present = getattr(records.hardware, fact)
+    alike = [name for name, value in records.variables.items() if present and as_text(value) == present]
+    return alike[0] if len(alike) == 1 else None
+
+
+def _new_variables(situation: PoolSituation, variables: Variables) -> dict[str, Any]:
+    given = dict(situation.params.get(VARIABLES.name, {}))
+    for fact, value in hardware.asked_for(situation).items():
+        if name := variable_behind(situation.records, fact):
+            given.setdefault(name, value)
+    return variables.differing(given)
+
+
+def _present(situation: PoolSituation) -> Values:
+    records, infra = situation.records, situation.pool.template.infra
+    own: Values = {fact: getattr(records.hardware, fact) for fact in hardware.FACTS}
+    return named({**own, "template": infra.name if infra else "", "variables": records.variables})
+
+
+def _wanted(situation: PoolSituation) -> Values:
+    """The requested values that the pool does not have yet."""
+    variables, template = _variables_of(situation.records), hardware.other_template(situation)
+    given = situation.params.get(VARIABLES.name, {})
+    return named(
+        {
+            **{str(fact): value for fact, value in hardware.asked_for(situation).items()},
+            **({"template": template.name} if template else {}),
+            "variables": variables.differing(given) if variables else given,
+        }
+    )
+
+
+def _replaces(situation: PoolSituation) -> bool:
+    records, facts = situation.records, hardware.asked_for(situation)
+    if variables := _variables_of(records):
+        return replaces_for(situation, _new_variables(situation, variables))
+    return situation.behaviour.on_change != "new-only" and not hardware.only_for_new_instances(records, facts)
+
+
+def replaces_for(situation: PoolSituation, variables: dict[str, Any]) -> bool:
+    """A variable whose effect is not known is taken to replace every machine."""
+    facts = facts_set_by(situation.records, variables)
+    spared = len(facts) == len(variables) and hardware.only_for_new_instances(situation.records, facts)
+    return situation.behaviour.on_change != "new-only" and not spared
+
+
+def effect(situation: PoolSituation) -> Effect:
+    unavailable = rollout.taken_at_once(situation) if _replaces(situation) else 0
+    return Effect(GuardColumn.UPGRADE, unavailable=unavailable)
+
+
+def _overlooks(situation: PoolSituation) -> list[str]:
+    return [] if _replaces(situation) else [Code.NO_DRAIN, Code.MAY_PICK_AGAIN]
+
+
+def check(situation: PoolSituation, _: Effect) -> Iterator[Guard]:
+    records, pool, wanted = situation.records, situation.pool, _wanted(situation)
+    if not situation.params:  # A button has no values to check.
+        if not any(form(situation)):
+            yield (
+                _not_generated(records, "image")
+                if records.entry
+                else hardware.why_unwritable(records, "image")
+            )
+        return
+    if not wanted:
+        message = f"{pool.name} already has these values. {situation.progress.cause}".strip()
+        yield block(Code.NO_CHANGE, message, "Give another value.")
+        return
+    yield from change_request.check_origin(situation.params, _present(situation), wanted)
+    if variables := _variables_of(records):
+        yield from _check_topology(situation, variables)
+    elif VARIABLES.name in situation.params:
+        yield block(
+            Code.UNSUPPORTED, "No topology generates this pool, so it has no variables.", "Leave them out."
+        )
+    else:
+        yield from hardware.check(situation)
+    if pool.desired:
+        yield from warning(cannot_join(situation, pool.version))
+    yield from rollout.on_delete(situation)
+    if not _replaces(situation):
+        yield ONLY_NEW
+
+
+def _check_topology(situation: PoolSituation, variables: Variables) -> Iterator[Guard]:
+    records, wanted = situation.records, _new_variables(situation, variables)
+    if hardware.other_template(situation):
+        message = f"The topology of Cluster {situation.pool.meta.cluster} makes this pool's templates."
+        yield block(Code.TOPOLOGY_OWNED, message, "Change a variable, or the Cluster's class.")
+    for fact, value in hardware.asked_for(situation).items():
+        if not (name := variable_behind(records, fact)):
+            yield _not_generated(records, fact)
+        elif as_text(wanted.get(name)) != value:
+            message = f"The variable {name} sets the {fact.replace('_', ' ')}, and the two values differ."
+            yield block(Code.UNSUPPORTED, message, "Give only one of them.")
+        elif records.editable(fact) and not hardware.can_write(records, fact) and records.infra_pool:
+            yield hardware.why_unwritable(records, fact)
+    yield from variables.check(wanted)
+    if records.cluster and not other_writers.generated(situation, Effect()):
+        yield from warning(other_writers.also_writes(records.cluster, "workers"))
+
+
+def _not_generated(records: PoolRecords, fact: Fact) -> Guard:
+    message = (
+        f"The topology of Cluster {records.pool.meta.cluster} sets this pool's {fact.replace('_', ' ')}, "
+        "and no listed variable is known to hold it."
+    )
+    return block(Code.TOPOLOGY_OWNED, message, _LIST_IT)
+
+
+def form(situation: PoolSituation) -> Iterator[Param]:
+    records, infra = situation.records, situation.pool.template.infra
+    if variables := _variables_of(records):
+        yield from variables.form()
+        return
+    for fact, param in hardware.FACTS.items():
+        if hardware.can_write(records, fact):
+            present = getattr(records.hardware, fact)
+            yield replace(param, asked=True, help=f"It is now {present}." if present else "None is set.")
+    if infra and hardware.takes_template(records):
+        help = f"Instead, name a template that you have made. It is now {infra.name}."
+        yield replace(hardware.TEMPLATE, asked=True, help=help)
+
+
+def draft(situation: PoolSituation, effect: Effect) -> Draft:
+    records, pool = situation.records, situation.pool
+    variables, facts = _variables_of(records), hardware.resulting(situation)
+    if variables and records.cluster:
+        wanted = _new_variables(situation, variables)
+        writes: tuple[Write, ...] = (_override(situation, variables, wanted),)
+        notes = [
+            "The class's patches decide what a variable changes, and the dashboard does not run them. "
+            "The Cluster's other pools are untouched."
+        ]
+        facts = facts_set_by(records, wanted)
+    else:
+        writes, notes = hardware.writes_for(situation), list(hardware.notes_on(situation))
+    replaces = _replaces(situation)
+    if records.profile:
+        result = "Its provider then replaces every instance." if replaces else "No instance is replaced."
+        notes.append(f"What replaces instances here: {records.profile.replaced_by}")
+    else:
+        result = f"Every machine is replaced. {rollout.pace(situation, effect)}"
+    if variables and replaces and not facts:
+        result = "If that changes its templates, every machine is replaced."
+    changes = change_request.old_and_new(_present(situation), _wanted(situation))
+    return Draft(
+        f"On {pool.name}, change the {changes}. {result}".strip(),
+        writes,
+        (*hardware.differences(situation), *notes),
+        destructive=replaces,
+        awaits=(as_planned(situation, replaces=replaces),),
+        hardware=new_hardware(records, facts, pool.version),
+    )
+
+
+def facts_set_by(records: PoolRecords, variables: dict[str, Any]) -> dict[Fact, str]:
+    """The image and the instance type that new values of variables are expected to lead to."""
+    behind = ((fact, variables.get(variable_behind(records, fact) or "")) for fact in hardware.FACTS)
+    return {fact: as_text(value) for fact, value in behind if value is not None}
+
+
+def _override(situation: PoolSituation, variables: Variables, wanted: dict[str, Any]) -> Write:
+    entry, cluster = situation.records.entry, situation.records.cluster
+    assert entry and cluster
+    where = f"the topology's entry {entry.name}" if entry.name else "the topology's control plane"
+    verb = "Stop overriding" if set(map(type, wanted.values())) == {type(None)} else "Override"
+    return situation.patch(cluster, variables.edits(wanted), f"{verb} {listed(list(wanted))} in {where}")
+
+
+def _read_more(reader: Reader, situation: PoolSituation, _: RecipesOf) -> PoolSituation:
+    hardware.read_templates(reader, situation)
+    return situation
+
+
+ACTION = ActionType[PoolSituation](
+    name="change",
+    target="pool",
+    label="Change",
+    description="Give the pool another image, instance type or value of a variable.",
+    role=Role.OPERATOR,
+    destructive=True,
+    params=(*hardware.FACTS.values(), hardware.TEMPLATE, VARIABLES, FROM),
+    needs_a_param=True,
+    effect=effect,
+    check=check,
+    draft=draft,
+    judge=judge_pool,
+    form=form,
+    shown=lambda situation: situation.pool.template.infra is not None,
+    detail=change_request.detail,
+    overlooks=_overlooks,
+    read_more=_read_more,
+    replaces_all=True,
+    why_undrained=upgraded_undrained,
+    writes_in_order=True,
+)
