@@ -1,14 +1,23 @@
-"""Plans of rollbacks, from a history that is followed with no worker."""
+"""A pool's history, followed with no worker, for rollbacks to go by."""
 
 import copy
 import dataclasses
 from datetime import timedelta
 
+from django.utils import timezone
+
 from pools.actions.planning.actions.rollback_choices import rollback_target
 from pools.actions.planning.build_plan import decide
+from pools.actions.planning.fresh_reads import read_pool
+from pools.fleet.connections import client_for, profiles
+from pools.history.batch import HistoryBatch
+from pools.history.rollouts.detector import RolloutDetector
+from pools.history.rollouts.store import save
 from pools.status.state.recipe import followed
 from tests.support.objects import NOW
 from tests.support.planning import request_for, situation_of
+from tests.support.status import observed
+from topology.records import PoolKey
 
 
 class Watched:
@@ -38,3 +47,13 @@ def new_template(fleet, pool, name, **spec):
     pool["spec"]["template"]["spec"]["infrastructureRef"] = pool["spec"]["template"]["spec"][
         "infrastructureRef"
     ] | {"name": name}
+
+
+def remember(scene, detector=None):
+    """Stores the pool as the worker would on seeing it."""
+    key = PoolKey(scene.namespace, scene.kind.lower(), scene.name)
+    records, now = read_pool(client_for("local"), key, profiles()), timezone.now()
+    detector = detector or RolloutDetector.meet("local", records)
+    observed(detector, records, now)
+    save("local", HistoryBatch(known={key: (now, detector.known)}))
+    return detector

@@ -70,6 +70,15 @@ def test_a_removal_is_finished_once(scene, crash, when, number):
     assert len(scene.proxy.landed) == len(scene.server.list("Event", scene.namespace)) == 2
 
 
+@pytest.mark.parametrize(("when", "number"), [("after", 1), ("before", 2)])
+def test_a_change_killed_between_its_writes_leaves_one_copy(scene, crash, when, number):
+    plan = scene.deployment(1).plan("change", image="kindest/node:v1.33.5-patched")
+    crash(plan, when, number)
+
+    assert scene.finish(plan).state == "succeeded"
+    assert [method for method, _, _ in scene.proxy.landed] == ["POST", "PATCH"]
+
+
 def test_a_removal_found_long_after_is_undone_even_if_the_undoing_is_killed_too(scene, crash):
     before = scene.deployment().machines()
     plan = scene.plan("remove", before[-1])

@@ -1,18 +1,11 @@
 """A rollback from plan to outcome, with its earlier values read from history."""
 
 import pytest
-from django.utils import timezone
 
 from capi_dashboard.demo import keys
-from pools.actions.planning.fresh_reads import read_pool
-from pools.fleet.connections import client_for, profiles
-from pools.history.batch import HistoryBatch
-from pools.history.rollouts.detector import RolloutDetector
-from pools.history.rollouts.store import save
 from tests.support.acting import succeed
+from tests.support.rollbacks import remember
 from tests.support.simulation import ClusterBuilder, new_world, simulate
-from tests.support.status import observed
-from topology.records import PoolKey
 
 OLD = "v1.33.5"
 
@@ -20,16 +13,6 @@ OLD = "v1.33.5"
 @pytest.fixture
 def scene(any_scene):
     return any_scene
-
-
-def remember(scene, detector=None):
-    """Stores the pool as the worker would on seeing it."""
-    key = PoolKey(scene.namespace, scene.kind.lower(), scene.name)
-    records, now = read_pool(client_for("local"), key, profiles()), timezone.now()
-    detector = detector or RolloutDetector.meet("local", records)
-    observed(detector, records, now)
-    save("local", HistoryBatch(known={key: (now, detector.known)}))
-    return detector
 
 
 @pytest.mark.parametrize("pinned", [False, True], ids=["deployment", "machine pool, in two writes"])
