@@ -3,8 +3,9 @@
 No cloud is asked. Only pools that the caller may see count, and only those that are known to run the value.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from msgspec.structs import replace
 from redis import RedisError
@@ -12,10 +13,11 @@ from redis import RedisError
 from pools.actions.planning.build_plan import ordered
 from pools.actions.planning.guards.codes import Code, warn
 from pools.actions.planning.plan import Guard, NewHardware, Plan
-from pools.fleet.contents import Fleet, PoolRow
+from pools.fleet.contents import Fleet
 from pools.fleet.view import FleetView
 from pools.status.summary import PoolSummary
 from pools.status.wording import listed
+from topology.records.editable import Fact
 from topology.records.versions import same_version
 
 # The mirror is read once, for the preview, so these are not compared when the plan is confirmed.
@@ -32,50 +34,54 @@ class _Pool(NamedTuple):
     region: str
 
 
-def with_evidence(view: FleetView, plan: Plan) -> Plan:
-    if not (plan.allowed and plan.hardware):
-        return plan
-    try:
-        return against(view.whole_fleet, plan)
-    except RedisError:
-        return replace(plan, guards=(*plan.guards, _UNCHECKED))
+class Evidence:
+    """Made once for all the plans of a campaign."""
 
+    def __init__(self, fleet: Fleet | None) -> None:
+        rows, clusters = (fleet.pools, fleet.clusters) if fleet else ([], [])
+        regions = {row.cluster_id: row.summary.region for row in clusters}
+        self._pools = {row.summary.uid: _Pool(row.summary, regions.get(row.cluster_id, "")) for row in rows}
+        self._running: dict[tuple[Fact, str], list[_Pool]] = defaultdict(list)
+        for pool in self._pools.values():
+            summary = pool.summary
+            # In a pool that is still rolling, the ready machines may all be the old ones.
+            if summary.ready and not summary.progress.under_way:
+                if summary.image and not summary.other_images:
+                    self._running["image", summary.image].append(pool)
+                if summary.instance_type and not summary.other_instance_types:
+                    self._running["instance_type", summary.instance_type].append(pool)
 
-def against(fleet: Fleet, plan: Plan) -> Plan:
-    regions = {row.cluster_id: row.summary.region for row in fleet.clusters}
+    @classmethod
+    def seen_by(cls, view: FleetView) -> Self:
+        try:
+            return cls(view.whole_fleet)
+        except RedisError:
+            return cls(None)
 
-    def located(rows: Iterable[PoolRow]) -> list[_Pool]:
-        return [_Pool(row.summary, regions.get(row.cluster_id, "")) for row in rows]
-
-    guards, notes = list(plan.guards), list(plan.notes)
-    for new in plan.hardware:
-        own = located(row for row in fleet.pools if row.summary.uid == new.pool)
-        on_image = located(row for row in fleet.pools if _runs(row.summary, "image", new.image))
-        on_type = located(
-            row for row in fleet.pools if _runs(row.summary, "instance_type", new.instance_type)
-        )
-        guards += _objections(new, own[0], on_image, on_type) if own else [_UNCHECKED]
-        if new.image and own:
-            names = listed([each.summary.name for each in on_image])
-            notes.append(
-                f"{new.image} runs in {names}."
-                if names
-                else f"No pool that you can see runs {new.image} yet."
+    def added_to(self, plan: Plan) -> Plan:
+        if not (plan.allowed and plan.hardware):
+            return plan
+        guards, notes = list(plan.guards), list(plan.notes)
+        for new in plan.hardware:
+            if (own := self._pools.get(new.pool)) is None:
+                guards.append(_UNCHECKED)
+                continue
+            alike = self._running.get(("image", new.image), [])
+            on_image = [each for each in alike if each.summary.provider == own.summary.provider]
+            guards += _objections(
+                new, own, on_image, self._running.get(("instance_type", new.instance_type), [])
             )
-    return replace(plan, guards=ordered(guards), notes=tuple(dict.fromkeys(notes)))
-
-
-def _runs(pool: PoolSummary, fact: str, value: str) -> bool:
-    """In a pool that is still rolling, the ready machines may all be the old ones."""
-    settled = not (pool.progress.under_way or pool.other_images)
-    return bool(value and getattr(pool, fact) == value and pool.ready and settled)
+            if on_image:
+                notes.append(f"{new.image} runs in {listed([each.summary.name for each in on_image])}.")
+            elif new.image:
+                notes.append(f"No pool that you can see runs {new.image} yet.")
+        return replace(plan, guards=ordered(guards), notes=tuple(dict.fromkeys(notes)))
 
 
 def _objections(
     new: NewHardware, pool: _Pool, on_image: list[_Pool], on_type: list[_Pool]
 ) -> Iterator[Guard]:
     own = pool.summary
-    on_image = [each for each in on_image if each.summary.provider == own.provider]
     regions = sorted({each.region for each in on_image})
     if new.regional and pool.region and regions and not {pool.region, ""} & set(regions):
         message = f"{new.image} runs only in {listed(regions)}, and {own.name} is in {pool.region}."

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from pools.access.principal import Principal
 from pools.actions import log_writer
 from pools.actions.authorization import client_as, identity_for, missing_role, require_role
-from pools.actions.image_evidence import with_evidence
+from pools.actions.image_evidence import Evidence
 from pools.actions.log_search import index_action
 from pools.actions.models import PREVIEWS, Action, ActionState, PoolRollout
 from pools.actions.planning.plan import Guard, Plan, Request, TargetNotFound
@@ -65,7 +65,8 @@ def create_preview(
         raise UnreachableError(error.message, "unreachable") from None
     if uids and not set(_machine_uids(plan)) <= set(uids):
         raise NotFoundError("A machine that you ticked is gone, and another has its name. Check the table.")
-    plan = with_evidence(view, plan)
+    if plan.hardware:
+        plan = Evidence.seen_by(view).added_to(plan)
     if typed and plan.allowed and (slip := unknown_version(view, request)):
         plan = replace(plan, guards=(*plan.guards, slip))
     if message := missing_role(principal, plan.role, management, namespace):

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager, suppress
+from functools import cached_property
 from itertools import islice
 
 import msgspec
@@ -16,6 +17,7 @@ from redis import RedisError
 
 from pools.access.principal import Principal, load_principal
 from pools.actions.authorization import client_as
+from pools.actions.image_evidence import Evidence
 from pools.actions.planning.checks import not_made
 from pools.actions.planning.fresh_reads import stopped_controllers
 from pools.actions.planning.guards.codes import Code, warn
@@ -131,13 +133,21 @@ class _ManagementChecker:
     def _check(self, steps: _Steps) -> list[OwnPlan]:
         try:
             known = Known(self._controllers.result(), self._mirrored(steps[0]))
-            return own_plans(steps, self._author, known, self._turn())
+            plans = own_plans(steps, self._author, known, self._turn())
+            return [
+                each._replace(plan=self._evidence.added_to(each.plan)) if each.plan.hardware else each
+                for each in plans
+            ]
         except KubeError as error:
             return unread_plans(steps, error)
         except Exception:
             # A fault in one cluster's plans must not leave the others unchecked.
             logger.exception("The steps in cluster %s could not be checked", steps[0].cluster)
             return unread_plans(steps, KubeError("The dashboard failed to plan it. Its log has the cause."))
+
+    @cached_property
+    def _evidence(self) -> Evidence:
+        return Evidence.seen_by(FleetView(self._author))
 
     def _mirrored(self, step: CampaignStep) -> list[PoolRecords]:
         with suppress(RedisError, DomainError):

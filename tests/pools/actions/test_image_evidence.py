@@ -2,7 +2,7 @@
 
 import pytest
 
-from pools.actions.image_evidence import against
+from pools.actions.image_evidence import Evidence
 from pools.fleet import contents
 from tests.support.objects import NOW, VERSION, Fleet, put
 from tests.support.planning import guard, levels, plan_for
@@ -35,7 +35,7 @@ def previewed(*others, action="change", **params):
             for each in every
         ],
     )
-    return against(fleet, plan_for(own, action, own.pool, **params))
+    return Evidence(fleet).added_to(plan_for(own, action, own.pool, **params))
 
 
 @pytest.mark.parametrize(
@@ -78,3 +78,9 @@ def test_an_upgrades_image_is_compared_with_the_new_version():
     newer = cluster("newer", "ami-new", version="v1.33.9")
     assert levels(previewed(newer, action="upgrade", version="v1.33.9", image="ami-new")) == {}
     assert "image-kubelet" in levels(previewed(newer, action="upgrade", version="v1.33.8", image="ami-new"))
+
+
+def test_a_fleet_that_cannot_be_read_does_not_look_like_one_with_nothing_to_say():
+    own = cluster("own", "ami-old")
+    plan = Evidence(None).added_to(plan_for(own, "change", own.pool, image="ami-new"))
+    assert levels(plan) == {"image-unchecked": "warn"}
