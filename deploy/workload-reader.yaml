@@ -20,6 +20,11 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list]
+  # What the cluster autoscaler reports. Without this rule, a pool says that it is not read.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-autoscaler-status]
+    verbs: [get]
   # The APIs in use that a new minor version removes. Without this rule, an upgrade says "not checked".
   - nonResourceURLs: [/metrics]
     verbs: [get]

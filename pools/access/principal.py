@@ -146,7 +146,7 @@ def principal_of_user(user: User) -> Principal:
 
 
 def last_known_principal(user: User) -> Principal:
-    """With the groups of their last single sign-on, however long ago. Nobody acts as this principal."""
+    """With the groups of their last single sign-on, however long ago. Only a scheduled return acts as it."""
     membership = getattr(user, "membership", None)
     return principal_in_groups(user, membership.groups if membership else ())
 

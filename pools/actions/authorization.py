@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from django.conf import settings
 
 from pools.access.impersonation import CannotImpersonate, identity_of
-from pools.access.principal import Principal, load_principal
+from pools.access.principal import Principal, last_known_principal, load_account, load_principal
 from pools.access.roles import Role
 from pools.access.sponsors import why_sign_in_again
 from pools.actions.models import Action
@@ -52,8 +52,15 @@ def authorise(principal: Principal | None, action: Action) -> list[str]:
     return identity_for(principal)
 
 
+def load_returner(principal_id: str) -> Principal | None:
+    """The author of a temporary change. Its return must not depend on their signing in again meanwhile."""
+    user = load_account(principal_id)
+    return last_known_principal(user) if user else load_principal(principal_id)
+
+
 def reauthorise(principal_id: str, action: Action) -> list[str]:
-    principal, place = load_principal(principal_id), (action.management, action.namespace)
+    load = load_returner if action.returns_attempted.exists() else load_principal
+    principal, place = load(principal_id), (action.management, action.namespace)
     if principal and (cause := why_sign_in_again(principal, action.plan.role, [place])):
         raise ForbiddenError(cause)
     return authorise(principal, action)

@@ -68,16 +68,16 @@ def move(action: Action, state: ActionState, message: str, by: str = "") -> None
     if state != ActionState.HALTED:
         resolve("action.halted", f"action:{action.id}:")
     if state in TROUBLE_STATES:
-        _announce(action)
+        announce_about(action, state.value, f"{state.label.lower()}. {message}")
 
 
-def _announce(action: Action) -> None:
+def announce_about(action: Action, event: str, text: str) -> None:
     announce(
-        key=f"action:{action.id}:{action.state}:{action.timeline.count()}",
-        event=f"action.{action.state}",
+        key=f"action:{action.id}:{event}:{action.timeline.count()}",
+        event=f"action.{event}",
         management=action.management,
         namespace=action.namespace,
-        text=f"{action.author}'s {action}: {ActionState(action.state).label.lower()}. {action.outcome}",
+        text=f"{action.author}'s {action}: {text}",
         path=action.get_absolute_url(),
         data={"id": str(action.id), "action": action.action, "names": action.names, "state": action.state},
         labels=_labels(action),

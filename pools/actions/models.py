@@ -3,7 +3,7 @@
 import uuid
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import msgspec
 from django.db import models
@@ -11,9 +11,11 @@ from django.urls import reverse
 from django.utils import timezone
 
 from pools.actions.planning.actions import actions_on, target_of
-from pools.actions.planning.plan import Plan, Setback, Write
+from pools.actions.planning.plan import Plan, Return, Setback, Write
 
 PLAN_LIFETIME = timedelta(minutes=5)
+# A return takes a few seconds, and may have to wait for another action's writes.
+LATE_AFTER = timedelta(minutes=1)
 
 Text: TypeAlias = "models.Field[str, str]"
 MaybeText: TypeAlias = "models.Field[str | None, str | None]"
@@ -114,6 +116,7 @@ class Action(models.Model):
     steps: "models.Manager[Step]"
     timeline: "models.Manager[Entry]"
     pool_rollout: "PoolRollout"
+    returns_attempted: "models.Manager[ScheduledReturn]"
     controls: "list[Entry]"  # set by log_queries.with_controls
 
     class Meta:
@@ -288,6 +291,40 @@ class Newcomer(models.Model):
 
     def __str__(self) -> str:
         return self.uid
+
+
+class ScheduledReturn(models.Model):
+    """The undoing of a temporary change. It is stored with the confirmation, so no crash can lose it."""
+
+    action: "models.OneToOneField[Action, Action]" = models.OneToOneField(
+        Action, models.CASCADE, primary_key=True, related_name="scheduled_return"
+    )
+    at: Time = models.DateTimeField()
+    # The latest action that the worker made for it. Once it has ended, the action that ended it, if any did.
+    attempt: "models.ForeignKey[Action | None, Action | None]" = models.ForeignKey(
+        Action, models.SET_NULL, null=True, related_name="returns_attempted"
+    )
+    attempts: Number = models.IntegerField(default=0)
+    outcome: Text = models.TextField(blank=True)  # why it is late, or how it ended
+    told_late: "models.Field[bool, bool]" = models.BooleanField(default=False)
+    ended_at: MaybeTime = models.DateTimeField(null=True, db_index=True)
+    dropped: "models.Field[bool, bool]" = models.BooleanField(default=False)  # a newer edit overtook it
+    runner: Text = models.CharField(max_length=32, blank=True)
+    due: MaybeTime = models.DateTimeField(null=True, db_index=True)
+
+    def __str__(self) -> str:
+        return f"the return of {self.action}"
+
+    @property
+    def planned(self) -> Return:
+        assert self.action.plan.returns
+        return self.action.plan.returns
+
+    def state(self, now: datetime) -> Literal["waiting", "late", "dropped", "ended"]:
+        if self.ended_at:
+            return "dropped" if self.dropped else "ended"
+        # With no worker, nothing records that it is late.
+        return "late" if self.told_late or now > self.at + LATE_AFTER else "waiting"
 
 
 class PoolRollout(models.Model):

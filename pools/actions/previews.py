@@ -17,6 +17,7 @@ from pools.actions.planning.plan import Guard, Plan, Request, TargetNotFound
 from pools.actions.planning.planner import make_plan
 from pools.actions.planning.request import least_role
 from pools.actions.planning.situation import RecipeLookup
+from pools.actions.returns import waiting_returns
 from pools.actions.suggestions import unknown_version
 from pools.fleet.connections import profiles
 from pools.fleet.errors import NotFoundError, UnreachableError
@@ -58,6 +59,7 @@ def create_preview(
                 rolling=is_rolling(management),
                 recipes=recipes,
                 thorough=thorough,
+                returns=waiting_returns(request),
             )
     except TargetNotFound as error:
         raise NotFoundError(str(error)) from None

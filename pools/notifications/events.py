@@ -16,6 +16,8 @@ EVENT_LEVELS: dict[str, Literal["failed", "degraded", "notice"]] = {
     "action.diverged": "degraded",
     "action.no_effect": "degraded",
     "action.halted": "degraded",
+    "action.return_late": "degraded",
+    "action.return_dropped": "degraded",
     "campaign.halted": "degraded",
     "campaign.awaits_data": "degraded",
     "campaign.run_missed": "degraded",
@@ -27,6 +29,7 @@ EVENT_LEVELS: dict[str, Literal["failed", "degraded", "notice"]] = {
 LASTING_EVENTS = (
     "rollout.stalled",
     "action.halted",
+    "action.return_late",
     "campaign.halted",
     "campaign.awaits_data",
     "campaign.run_missed",

@@ -1,4 +1,4 @@
-"""Worker tasks: verifying actions, rolling pools, and recovering from crashes. SQL says what is due."""
+"""Worker tasks: verifying actions, rolling pools, returning bounds and recovering from crashes."""
 
 import time
 from contextlib import suppress
@@ -9,8 +9,9 @@ from django.utils import timezone
 from pools.actions.execution.execute import Execution
 from pools.actions.execution.lease import ActionLease
 from pools.actions.execution.pool_rollout.run_pass import RolloutPass
+from pools.actions.execution.return_pass import pass_over_return
 from pools.actions.execution.verify import verify
-from pools.actions.models import Action, ActionState
+from pools.actions.models import Action, ActionState, ScheduledReturn
 from pools.fleet.thread_limits import WORKER_THREADS, Busy, thread_for
 from pools.history.rollouts.previous_recipe import recipe_history
 from pools.worker.periodic import start_each_due
@@ -32,6 +33,16 @@ def advance_action(action_id: str) -> None:
     # An action that is turned away stays due, and is tried again in a second.
     with suppress(Busy), thread_for(action.management, WORKER_THREADS):
         _advance(ActionLease(action))
+
+
+@shared_task(name="pools.actions.tasks.advance_returns")  # type: ignore[untyped-decorator]
+def advance_returns() -> None:
+    start_each_due(ScheduledReturn, advance_return)
+
+
+@shared_task(name="pools.actions.tasks.advance_return")  # type: ignore[untyped-decorator]
+def advance_return(action_id: str) -> None:
+    pass_over_return(ScheduledReturn.objects.get(pk=action_id), recipe_history)
 
 
 def _advance(lease: ActionLease) -> None:

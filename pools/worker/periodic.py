@@ -15,17 +15,19 @@ from typing import Any, NamedTuple
 from celery import Celery, Task
 from celery.worker import state
 from django.db import InterfaceError, OperationalError, connection
-from django.db.models import QuerySet
+from django.db.models import Model, QuerySet
 from django.utils import timezone
 from kombu.exceptions import OperationalError as BrokerError
 from redis import RedisError
 
-from pools.actions.models import Action
+from pools.actions.execution.return_pass import pass_over_return
+from pools.actions.models import Action, ScheduledReturn
 from pools.campaigns.models import Campaign, Schedule
 from pools.campaigns.running.run_pass import run_pass_if_due
 from pools.campaigns.schedules.start_run import start_run_if_due
 from pools.fleet.connections import redis_client
 from pools.history.problems.notifications import has_news
+from pools.history.rollouts.previous_recipe import recipe_history
 from pools.notifications.delivery import deliver_due
 from pools.notifications.models import Delivery
 from topology.mirror import leases
@@ -45,16 +47,21 @@ class Periodic(NamedTuple):
     without_redis: Callable[[], None] = lambda: None
 
 
-def _due(model: type[Action | Campaign | Schedule]) -> QuerySet[Any]:
+def _due(model: type[Model]) -> QuerySet[Any]:
     return model._default_manager.filter(due__lte=timezone.now())
 
 
-def _any_due(*models: type[Action | Campaign | Schedule]) -> bool:
+def _any_due(*models: type[Model]) -> bool:
     return any(_due(model).exists() for model in models)
 
 
 def _anything_to_tell() -> bool:
     return Delivery.objects.filter(due__isnull=False).exists() or has_news(timezone.now())
+
+
+def _pass_over_returns() -> None:
+    for scheduled in ScheduledReturn.objects.filter(due__lte=timezone.now()):
+        pass_over_return(scheduled, recipe_history)
 
 
 def _pass_over_campaigns() -> None:
@@ -67,6 +74,9 @@ def _pass_over_campaigns() -> None:
 PERIODIC = [
     Periodic("pools.actions.tasks.advance_actions", 1, partial(_any_due, Action)),
     Periodic(
+        "pools.actions.tasks.advance_returns", 1, partial(_any_due, ScheduledReturn), _pass_over_returns
+    ),
+    Periodic(
         "pools.campaigns.tasks.advance_campaigns",
         1,
         partial(_any_due, Campaign, Schedule),
@@ -78,9 +88,9 @@ PERIODIC = [
 SHORT_TASK_SLOTS = RUNS_AT_ONCE * len(PERIODIC) + 4
 
 
-def start_each_due(model: type[Action | Campaign | Schedule], task: Task) -> None:
+def start_each_due(model: type[Model], task: Task) -> None:
     """Each has its own task, so that a hung management cluster delays only those that touch it."""
-    for each in list(_due(model).values_list("id", flat=True)):
+    for each in list(_due(model).values_list("pk", flat=True)):
         task.apply_async([str(each)], expires=5)
 
 

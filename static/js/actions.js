@@ -70,7 +70,7 @@
   document.addEventListener("htmx:beforeRequest", ({ target }) => {
     if (!isOurs(target)) return;
     if (target.closest("[data-opens-dialog]")) {
-      openerId = document.activeElement.id || target.id;
+      if (!root()) openerId = document.activeElement.id || target.id;
       fromTicks = Boolean(target.closest(".selection-actions"));
     } else root().setAttribute("aria-busy", "true");
     if (target.id === "action-confirm") setConfirming(true);

@@ -87,9 +87,12 @@ class Index:
 
     def machine_pools(self) -> list[PoolRecords]:
         """Far cheaper than going through `pool_keys`, which looks at every record."""
-        self._lookup.asked = set()
-        keys = [each.key for each in self._lookup.all(Pool, "type", PoolType.MACHINE_POOL)]
+        keys = [each.key for each in self.pools_of_type(PoolType.MACHINE_POOL)]
         return list(filter(None, map(self.pool, keys)))
+
+    def pools_of_type(self, type: PoolType) -> list[Pool]:
+        self._lookup.asked = set()
+        return self._lookup.all(Pool, "type", type)
 
     def cluster_keys(self) -> list[ClusterKey]:
         """Includes names that only orphaned objects refer to, for which `cluster` may return None."""

@@ -12,6 +12,7 @@ from topology.providers.instances import comparable
 from topology.records import (
     CORE_KINDS,
     NO_CLUSTER,
+    AutoscalerReport,
     BaseRecord,
     Cluster,
     ClusterClass,
@@ -128,6 +129,7 @@ def join_pool(lookup: Lookup, pool: Pool) -> PoolRecords:
         nodes=nodes if workload and workload.state == "live" else {},
         last_nodes=nodes if workload and workload.state != "live" else {},
         stopped_controllers=stopped,
+        autoscaler_report=lookup.one(AutoscalerReport, AutoscalerReport.meta_for(pool).ref),
         unread_bootstrap=lookup.one(Unseen, Unseen.meta_for_object(config).ref) if config else None,
         unreadable=tuple(_by_name(unreadable)),
         unseen=_unseen(lookup, pool.namespace, kinds),

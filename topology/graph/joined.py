@@ -11,6 +11,7 @@ from topology.providers import Profile
 from topology.providers.machines import provider_of
 from topology.providers.profile import VersionScheme
 from topology.records import (
+    AutoscalerReport,
     Cluster,
     ClusterClass,
     ClusterKey,
@@ -65,6 +66,7 @@ class PoolRecords(Struct, frozen=True, kw_only=True):
     last_nodes: dict[str, Node] = {}  # as `nodes`, but as last seen, while the workload is not live
     stopped_controllers: tuple[Controller, ...] = ()  # those that this pool depends on; the core one first
     unread_bootstrap: Unseen | None = None  # a MachinePool's config cannot be read, so an edit would not show
+    autoscaler_report: AutoscalerReport | None = None  # only where the workload cluster is read
 
     @property
     def key(self) -> PoolKey:
@@ -209,7 +211,7 @@ class PoolRecords(Struct, frozen=True, kw_only=True):
             few.append(self.control_plane)
         for each in (self.cluster, self.cluster_class, self.infra_cluster, self.infra_pool, self.workload):
             few += [each] if each else []
-        few += filter(None, [self.owner, self.unread_bootstrap])
+        few += filter(None, [self.owner, self.unread_bootstrap, self.autoscaler_report])
         few += [*self.templates.values(), *self.machine_sets, *self.orphans, *self.health_checks]
         few += [*self.stopped_controllers, *self.related.records(), *self.unreadable, *self.unseen]
         return [

@@ -29,7 +29,16 @@ from topology.mirror.keys import (
 from topology.mirror.leases import Lease
 from topology.mirror.status import Report
 from topology.mirror.topics import CHANGES, STATES, holder_topic, topics_changed
-from topology.records import ClusterClass, ClusterKey, Controller, Record, Ref, Unseen, Workload
+from topology.records import (
+    AutoscalerReport,
+    ClusterClass,
+    ClusterKey,
+    Controller,
+    Record,
+    Ref,
+    Unseen,
+    Workload,
+)
 
 _encode = msgspec.json.Encoder().encode
 
@@ -248,7 +257,7 @@ class Store:
         return written, list(map(_field, gone))
 
     def _place(self, record: Record, holder: Holder, present: bool) -> None:
-        if isinstance(record, Controller | Unseen | Workload):
+        if isinstance(record, Controller | Unseen | Workload | AutoscalerReport):
             return
         field = place(record.namespace, record.kind, record.name)
         others = tuple(each for each in self._holders.pop(field, ()) if each != holder)

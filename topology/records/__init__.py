@@ -21,6 +21,7 @@ from topology.records.reading import CORE_KINDS, KindRole, guess_role, read, wan
 from topology.records.related import AddressClaim, BootstrapConfig, CertificateEnd, LatestWarning
 from topology.records.types import (
     AppliedResource,
+    AutoscalerReport,
     Cluster,
     ClusterClass,
     Hardware,
@@ -52,6 +53,7 @@ __all__ = [
     "NO_CLUSTER",
     "AddressClaim",
     "AppliedResource",
+    "AutoscalerReport",
     "BaseRecord",
     "BootstrapConfig",
     "Bounds",

@@ -36,6 +36,7 @@ _FIELD_PATHS = {
     ),
     "rollout_after": ("rolloutAfter", "rollout.after"),
     "strategy": ("strategy", "rollout.strategy", "rolloutStrategy"),
+    "bounds": ("maxSize", "minSize", "scaling", "autoscaling"),
     "paused": ("paused",),
     "workers": ("topology.workers",),
     "inputs": ("topology.variables", "topology.class", "topology.classRef"),
@@ -53,7 +54,7 @@ def read_writers(raw: Raw, catalog: Catalog) -> tuple[FieldManager, ...]:
     writers = [
         FieldManager(text(entry, "manager"), time(entry, "time"), fields, _is_foreign(entry, fields, catalog))
         for entry in items(raw, "metadata.managedFields")
-        if (fields := _fields(mapping(entry, "fieldsV1.f:spec"), "f:"))
+        if (fields := _managed_fields(entry))
     ]
     saved = text_map(raw, "metadata.annotations").get("kubectl.kubernetes.io/last-applied-configuration")
     with contextlib.suppress(msgspec.DecodeError, RecursionError):
@@ -61,6 +62,12 @@ def read_writers(raw: Raw, catalog: Catalog) -> tuple[FieldManager, ...]:
             FieldManager(LAST_APPLIED, None, _fields(mapping(msgspec.json.decode(saved or "{}"), "spec")))
         )
     return tuple(writer for writer in writers if writer.fields)
+
+
+def _managed_fields(entry: Raw) -> tuple[str, ...]:
+    annotations = mapping(entry, "fieldsV1.f:metadata.f:annotations")
+    has_bounds = any(key.endswith((keys.AUTOSCALER_MIN, keys.AUTOSCALER_MAX)) for key in annotations)
+    return (*_fields(mapping(entry, "fieldsV1.f:spec"), "f:"), *(["bounds"] if has_bounds else []))
 
 
 def _writer_called(manager: str, catalog: Catalog) -> WriterProfile | None:

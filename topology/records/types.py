@@ -368,6 +368,19 @@ class Workload(BaseRecord, frozen=True, kw_only=True):
         return Meta(Ref("", "Workload", namespace, cluster), cluster=cluster)
 
 
+class AutoscalerReport(BaseRecord, frozen=True, kw_only=True):
+    """What the cluster autoscaler's status says of one pool. In `halted` the whole cluster is unhealthy."""
+
+    state: Literal["idle", "growing", "backoff", "unhealthy", "halted", "unlisted", "stale", "unread"]
+    since: datetime | None = None  # for a stale one, its last report
+    message: str = ""  # the error of a back-off, or why it is unread
+
+    @staticmethod
+    def meta_for(pool: Pool) -> Meta:
+        ref = Ref("", "AutoscalerReport", pool.namespace, f"{pool.kind.lower()}.{pool.name}")
+        return Meta(ref, cluster=pool.meta.cluster)
+
+
 class Unseen(BaseRecord, frozen=True, kw_only=True):
     """A kind that we cannot read, so a missing object of this kind may still exist."""
 
@@ -416,4 +429,5 @@ Record = (
     | Unreadable
     | Unseen
     | Workload
+    | AutoscalerReport
 )

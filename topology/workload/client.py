@@ -16,6 +16,7 @@ from topology.kube.transport import NETWORK_ERRORS, ApiRequest, Transport
 NODES = Resource("", "v1", "Node", "nodes", namespaced=False)
 NAMESPACES = Resource("", "v1", "Namespace", "namespaces", namespaced=False)
 PODS = Resource("", "v1", "Pod", "pods")
+CONFIG_MAPS = Resource("", "v1", "ConfigMap", "configmaps")
 DAEMON_SETS = Resource("apps", "v1", "DaemonSet", "daemonsets")
 BUDGETS = Resource("policy", "v1", "PodDisruptionBudget", "poddisruptionbudgets")
 

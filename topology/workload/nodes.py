@@ -1,4 +1,4 @@
-"""Decides which workload clusters to watch, and brings their Nodes into the mirror."""
+"""Decides which workload clusters to read, and mirrors their Nodes and autoscalers' reports."""
 
 import time
 from collections.abc import Iterable
@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from topology.graph.index import Index
 from topology.graph.joined import PoolRecords
 from topology.records import ClusterKey, Node, Record, Workload
+from topology.workload.autoscalers import AutoscalerReports
 from topology.workload.feed import NodeFeed
 from topology.workload.sources import Sources
 
@@ -23,12 +24,14 @@ class WorkloadNodes:
                 self._earlier.setdefault(record.cluster_key, []).append(record)
         self._sources = sources
         self._feeds: dict[ClusterKey, NodeFeed] = {}
+        self._autoscalers = AutoscalerReports(sources)
         self._review_at = 0.0
 
     def sync(self, index: Index) -> None:
         """Call before each commit."""
         if time.monotonic() >= self._review_at:
             self._review(index)
+            self._autoscalers.sync(index)
             self._review_at = time.monotonic() + REVIEW_EVERY
         for feed in self._feeds.values():
             feed.apply(index)
@@ -37,6 +40,7 @@ class WorkloadNodes:
         return not any(feed.is_listing for feed in self._feeds.values())
 
     def stop(self) -> None:
+        self._autoscalers.stop()
         for feed in self._feeds.values():
             feed.stream.stop()
 

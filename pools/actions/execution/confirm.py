@@ -11,7 +11,7 @@ from django.db import IntegrityError, transaction
 from django.utils import timezone
 
 from pools.access.principal import Principal
-from pools.actions import log_writer
+from pools.actions import log_writer, returns
 from pools.actions.authorization import authorise
 from pools.actions.execution.execute import Execution
 from pools.actions.execution.lease import LEASE_TIME, ActionLease
@@ -163,6 +163,7 @@ def _record_intent(lease: ActionLease, reason: str, identity: list[str]) -> None
                     max_unavailable=plan.replacement.max_unavailable,
                     sponsor_id=action.author_id,
                 )
+            returns.schedule(action)
             codes = ", ".join(guard.code for guard in plan.warnings)
             message = f"Confirmed, acknowledging: {codes}." if codes else "Confirmed."
             add_words(action.pk, [reason])

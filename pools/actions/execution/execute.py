@@ -7,7 +7,7 @@ from functools import cached_property
 from django.conf import settings
 from django.utils import timezone
 
-from pools.actions import log_writer
+from pools.actions import log_writer, returns
 from pools.actions.authorization import READ_ONLY, client_as, reauthorise
 from pools.actions.execution import recheck, settling
 from pools.actions.execution.kubernetes_events import leave_event
@@ -153,6 +153,7 @@ class Execution:
                 profiles=profiles(),
                 rolling=rolling,
                 recipes=self.recipes,
+                returns=returns.waiting_returns(self.plan.request, besides=self.action),
             )
             settling.settle_others(self.client, self.action, write)
         except PlanChanged as change:
@@ -222,6 +223,7 @@ class Execution:
         self._leave_events()
         with self.lease.saving():
             log_writer.update(self.action, written_at=self.action.written_at or timezone.now())
+            returns.supersede(self.action)
             if self.plan.replacement:
                 self._end(ActionState.ROLLING, "The worker will now replace the machines.")
             else:

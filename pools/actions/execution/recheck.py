@@ -16,6 +16,7 @@ from pools.actions.planning.plan import (
     PlanChanged,
     PlannedMachine,
     Request,
+    Return,
     TargetNotFound,
     Write,
 )
@@ -34,10 +35,11 @@ def next_write(
     profiles: Profiles,
     rolling: IsRolling,
     recipes: RecipeLookup,
+    returns: tuple[Return, ...] = (),
 ) -> Write:
     """Rebuilds the write at `index` from a fresh read. Raises PlanChanged if it differs from the preview."""
     request = _still_to_do(plan, index)
-    base = Situation(now=plan.at, params=request.params, action_id=plan.action_id)
+    base = Situation(now=plan.at, params=request.params, action_id=plan.action_id, returns=returns)
     try:
         situation = load_situation(
             Reader(client, request.namespace, profiles), request, base, rolling, recipes
@@ -83,6 +85,8 @@ def _differences(plan: Plan, fresh: Plan) -> Iterator[str]:
     after = {guard.code: guard for guard in fresh.guards}
     yield from (f"There is a new warning: {after[code].message}" for code in after if code not in before)
     yield from (f"This no longer holds: {before[code].message}" for code in before if code not in after)
+    if (plan.returns, plan.supersedes) != (fresh.returns, fresh.supersedes):
+        yield "What is to return, or was waiting to, has changed."
     if fresh.destructive and not plan.destructive:
         yield "It would now delete machines."
     shown, now = (each.capacity.ready_after if each.capacity else None for each in (plan, fresh))

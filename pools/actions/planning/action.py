@@ -18,6 +18,7 @@ from pools.actions.planning.plan import (
     Plan,
     PlannedPool,
     Replacement,
+    Return,
     Write,
 )
 from pools.actions.planning.situation import PoolSituation, RecipesOf, Situation
@@ -64,6 +65,8 @@ class Draft(Struct, frozen=True):
     outdates: tuple[str, ...] = ()  # see `Plan`
     awaits: tuple[PlannedPool, ...] = ()
     hardware: tuple[NewHardware, ...] = ()
+    returns: Return | None = None
+    supersedes: tuple[str, ...] = ()
 
 
 def _deleted_meanwhile(plan: Plan) -> ActionOutcome:

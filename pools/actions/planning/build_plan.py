@@ -87,6 +87,7 @@ def refused(plan: Plan, guard: Guard) -> Plan:
         may_remove=(),
         capacity=None,
         replacement=None,
+        returns=None,
     )
 
 
@@ -130,6 +131,8 @@ def decide(
         outdates=draft.outdates,
         awaits=draft.awaits,
         hardware=draft.hardware,
+        returns=draft.returns,
+        supersedes=draft.supersedes,
     )
     if isinstance(situation, PoolSituation) and effect.column and draft.deletes_victims:
         removes, may_remove = map(situation.members, (effect.victims.certain, effect.victims.possible))

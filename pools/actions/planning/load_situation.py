@@ -152,7 +152,7 @@ def load_cluster(reader: Reader, name: str, base: Situation, *, with_pools: bool
 
 
 def _shared(reader: Reader, base: Situation) -> dict[str, Any]:
-    given = {"now": base.now, "params": base.params, "action_id": base.action_id}
+    given = {"now": base.now, "params": base.params, "action_id": base.action_id, "returns": base.returns}
     return given | {"raw": reader.raw, "has_field": reader.has_field}
 
 

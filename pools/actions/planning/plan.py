@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from pools.access.roles import Role
 from pools.actions.planning.drain_preview import DrainPreview
-from topology.records import PoolKey, Ref
+from topology.records import Bounds, PoolKey, Ref
 
 
 class BadRequest(ValueError):
@@ -38,6 +38,14 @@ class Request(Struct, frozen=True):
     params: dict[str, Any] = {}
 
 
+class PoolStep(Struct, frozen=True):
+    """An action on the target's pool that a guard offers, with its parameters filled in."""
+
+    action: str
+    params: dict[str, Any]
+    order: str  # first, next or instead: how it stands to the action that was asked for
+
+
 class Guard(Struct, frozen=True):
     code: str
     level: Literal["block", "warn"]
@@ -45,6 +53,7 @@ class Guard(Struct, frozen=True):
     instead: str = ""  # what to do instead; every block has one
     offer: str = ""  # an action on the same target that would work
     snippet: str = ""  # commands or a change to copy
+    step: PoolStep | None = None
 
 
 class Change(Struct, frozen=True):
@@ -188,6 +197,27 @@ class Choice(Struct, frozen=True):
     chosen: bool = False  # this plan is for it, by request or by default
 
 
+class ReturnPart(Struct, frozen=True):
+    """One object's bounds. In each change, `before` is the temporary value and `after` the original."""
+
+    ref: Ref
+    uid: str
+    changes: tuple[Change, ...]
+
+
+class Return(Struct, frozen=True, kw_only=True):
+    """How a temporary change is undone, and when."""
+
+    action: str  # the name of the action that does it
+    of: str  # the ID of the action that made the change
+    pool: str  # its UID
+    at: datetime
+    summary: str  # such as "The bounds return to between 2 and 5"
+    bounds: Bounds  # those that counted before
+    meanwhile: Bounds  # those that count until then
+    parts: tuple[ReturnPart, ...]
+
+
 class Plan(Struct, frozen=True, kw_only=True):
     request: Request
     action_id: str
@@ -217,6 +247,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     awaits: tuple[PlannedPool, ...] = ()
     hardware: tuple[NewHardware, ...] = ()
     choices: tuple[Choice, ...] = ()
+    returns: Return | None = None
+    supersedes: tuple[str, ...] = ()  # IDs of the actions whose returns end once this one has written
 
     def offering(self, choices: tuple[Choice, ...]) -> "Plan":
         """The request then names what was chosen, so that a recheck cannot default to something else."""

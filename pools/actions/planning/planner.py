@@ -12,7 +12,7 @@ from pools.actions.planning.guards.codes import Code, block
 from pools.actions.planning.guards.other_writers import gitops_of
 from pools.actions.planning.load_situation import IsRolling, Undecidable, load_situation
 from pools.actions.planning.parallel import side_by_side
-from pools.actions.planning.plan import Guard, Plan, Request, Write
+from pools.actions.planning.plan import Guard, Plan, Request, Return, Write
 from pools.actions.planning.sending import Result, send
 from pools.actions.planning.situation import PoolSituation, RecipeLookup, Situation
 from pools.status.state.controllers import REPAIR_WEBHOOK
@@ -35,6 +35,7 @@ def make_plan(
     rolling: IsRolling,
     recipes: RecipeLookup,
     thorough: bool = False,
+    returns: tuple[Return, ...] = (),
 ) -> Plan:
     """Raises TargetNotFound or BadRequest. Any other error gives a blocked plan that explains it.
 
@@ -43,7 +44,9 @@ def make_plan(
     client = client.with_timeout(TIMEOUT)
     base = Situation(now=datetime.now(UTC), params=request.params, action_id=action_id)
     try:
-        base = Situation(now=client.server_time(), params=request.params, action_id=action_id)
+        base = Situation(
+            now=client.server_time(), params=request.params, action_id=action_id, returns=returns
+        )
         situation = load_situation(
             Reader(client, request.namespace, profiles), request, base, rolling, recipes
         )

@@ -8,7 +8,7 @@ from itertools import takewhile
 from typing import Any
 
 from pools.actions.planning import writes
-from pools.actions.planning.plan import PlannedMachine, Setback, Write
+from pools.actions.planning.plan import PlannedMachine, Return, Setback, Write
 from pools.status.clock import Clock
 from pools.status.health.findings import Finding
 from pools.status.health.new_machines import why_none_can_come
@@ -70,6 +70,7 @@ class Situation:
     raw: Mapping[Ref, Raw] = field(default_factory=dict)
     has_field: Callable[[Ref, Path], bool] = lambda ref, path: True
     setbacks: tuple[Setback, ...] = ()  # while judging: those of the action that have not passed
+    returns: tuple[Return, ...] = ()  # those that are waiting on the target, newest first
 
     @property
     def clock(self) -> Clock:

@@ -20,6 +20,7 @@ from pools.actions.planning.planner import TIMEOUT, tried_out, why_unread
 from pools.actions.planning.request import parse_request
 from pools.actions.planning.situation import AnySituation, PoolSituation, Situation
 from pools.actions.previews import is_rolling
+from pools.actions.returns import waiting_returns
 from pools.campaigns.models import CampaignStep
 from pools.campaigns.planning.at_its_turn import WAITS_FOR, after_control_plane
 from pools.campaigns.states import DELETED
@@ -101,7 +102,12 @@ class _ClusterPlanner:
 
     def _plan(self, step: CampaignStep, lead: CampaignStep) -> tuple[Plan, AnySituation]:
         request = _request(step)
-        base = Situation(now=self._now, params=request.params, action_id=str(uuid.uuid4()))
+        base = Situation(
+            now=self._now,
+            params=request.params,
+            action_id=str(uuid.uuid4()),
+            returns=waiting_returns(request),
+        )
         situation = load_situation(self._reader, request, base, is_rolling(self._management), recipe_history)
         if isinstance(situation, PoolSituation):
             situation = self._at_its_turn(step, lead, situation)

@@ -9,7 +9,7 @@ import msgspec
 from ninja import Field, Schema
 from pydantic import ConfigDict, model_validator
 
-from pools.actions.models import Action, ActionState, PoolRollout
+from pools.actions.models import Action, ActionState, PoolRollout, ScheduledReturn
 from pools.actions.planning import plan as plans
 from pools.fleet.view import FleetView
 from pools.web.api.schemas import SelectorWindow
@@ -71,6 +71,33 @@ class LogQuery(SelectorWindow):
     until: datetime | None = None
 
 
+class StepOut(Schema):
+    action: str
+    params: dict[str, Any]
+    order: str = Field(description="`first`, `next` or `instead`")
+
+
+class ReturnOut(Schema):
+    at: datetime
+    summary: str
+    state: Literal["planned", "waiting", "late", "dropped", "ended"]
+    outcome: str = Field(description="Why it is late, or how it ended")
+    ended_by: UUID | None = Field(description="The action that carried it out, or took its place")
+
+    @classmethod
+    def of(cls, action: Action, view: FleetView) -> Self | None:
+        if not (planned := action.plan.returns):
+            return None
+        row = ScheduledReturn.objects.filter(action=action).first()
+        return cls(
+            at=planned.at,
+            summary=planned.summary,
+            state=row.state(view.now) if row else "planned",
+            outcome=row.outcome if row else "",
+            ended_by=row.attempt.pk if row and row.ended_at and row.attempt else None,
+        )
+
+
 class GuardOut(Schema):
     code: str
     level: Literal["block", "warn"]
@@ -78,6 +105,9 @@ class GuardOut(Schema):
     instead: str
     offer: str
     snippet: str
+    step: StepOut | None = Field(
+        None, description="An action on the pool that it offers, with its parameters"
+    )
 
 
 class ChoiceOut(Schema):
@@ -192,6 +222,7 @@ class ActionDetail(ActionEntry):
     destructive: bool
     expires_at: datetime
     rollout: RolloutCount | None
+    returns: ReturnOut | None = None
     timeline: list[TimelineEntry]
 
     @classmethod
@@ -218,5 +249,6 @@ class ActionDetail(ActionEntry):
                 total=len(rollout.outdated),
                 max_unavailable=rollout.max_unavailable,
             ),
+            returns=ReturnOut.of(action, view),
             timeline=list(action.timeline.values("at", "code", "message", "by")),
         )

@@ -220,11 +220,13 @@ def test_every_task_keeps_its_public_name_and_is_registered_under_it():
     assert sent == {
         "pools.tasks.mirror_management",
         "pools.actions.tasks.advance_actions",
+        "pools.actions.tasks.advance_returns",
         "pools.campaigns.tasks.advance_campaigns",
         "pools.webhooks.tasks.deliver_webhooks",
         "pools.rollouts.tasks.prune_history",
     }
     started_by_those = {
+        "pools.actions.tasks.advance_return",
         "pools.actions.tasks.advance_action",
         "pools.campaigns.tasks.advance_campaign",
         "pools.campaigns.tasks.start_run",

@@ -18,11 +18,10 @@ from pools.status.state.pauses import Work, pause_stopping
 from pools.status.state.target import pending_version
 from pools.status.wording import counted, listed
 from topology.records import Cluster, InfraPool, Pool, PoolType, fields
-from topology.records.raw import Raw, items, mapping, text
+from topology.records.raw import Raw
 
 Values = dict[fields.Path, Any]
 
-_TOPOLOGY_MANAGER = "capi-topology"
 _ROLLING = {"max_surge": "maxSurge", "max_unavailable": "maxUnavailable"}
 _ORDER = ("deletion", "order")
 
@@ -115,14 +114,8 @@ def _leaves(section: Raw, path: fields.Path) -> Iterator[tuple[fields.Path, Any]
 
 
 def _set_by_topology(situation: PoolSituation, places: Places, name: str) -> bool:
-    """Whether a class's template sets this field of a generated object. The topology would put it back."""
     paths = [places.paths[name], *([places.percent] if places.percent else [])]
-    return any(
-        fields.value_at(mapping(each, "fieldsV1"), tuple(f"f:{step}" for step in path)) is not None
-        for each in items(situation.raw.get(places.holder.ref), "metadata.managedFields")
-        if text(each, "manager") == _TOPOLOGY_MANAGER and not isinstance(places.holder, Cluster)
-        for path in paths
-    )
+    return any(other_writers.set_by_topology(situation, places.holder, path) for path in paths)
 
 
 def _differing(situation: PoolSituation, params: dict[str, Any]) -> dict[str, Any]:

@@ -1,23 +1,48 @@
 """Guards against changing a field that something else also writes."""
 
 from collections.abc import Iterable
+from itertools import takewhile
 from typing import Any
 
 import yaml
+from msgspec.structs import replace
 
 from pools.actions.planning.action import Effect, GuardColumn
 from pools.actions.planning.guards.codes import Code
 from pools.actions.planning.guards.concern import Concern, Suggestion
-from pools.actions.planning.plan import Guard, Write
+from pools.actions.planning.plan import Guard, PoolStep, Write
 from pools.actions.planning.situation import ClusterSituation, PoolSituation, Situation
 from pools.status.state.replica_owners import (
     ReplicaOwner,
+    bounds_of,
     generator,
     generator_of,
     other_manager,
     replica_owners,
 )
-from topology.records import Cluster, GitOps, InfraPool, Pool, PoolType, fields, keys
+from topology.records import BaseRecord, Bounds, Cluster, GitOps, InfraPool, Pool, PoolType, fields, keys
+from topology.records.raw import items, mapping, text
+
+_TOPOLOGY_MANAGER = "capi-topology"
+
+
+def managers_of(situation: Situation, record: BaseRecord, path: fields.Path) -> set[str]:
+    """The field managers of exactly this field."""
+    steps = tuple(
+        f"f:{step}" if (name := fields.item_name(step)) is None else f'k:{{"name":"{name}"}}' for step in path
+    )
+    return {
+        text(each, "manager")
+        for each in items(situation.raw.get(record.ref), "metadata.managedFields")
+        if fields.value_at(mapping(each, "fieldsV1"), steps) is not None
+    }
+
+
+def set_by_topology(situation: Situation, record: BaseRecord, path: fields.Path) -> bool:
+    """Whether a class sets this field of a generated object. The topology would put it back."""
+    # A list whose items have no names is managed as a whole.
+    whole = tuple(takewhile(lambda step: not (fields.item_name(step) or "").isdigit(), path))
+    return not isinstance(record, Cluster) and _TOPOLOGY_MANAGER in managers_of(situation, record, whole)
 
 
 def _controller(situation: PoolSituation, kind: str) -> ReplicaOwner | None:
@@ -33,7 +58,15 @@ def externally_managed(situation: PoolSituation, effect: Effect) -> Concern | No
         return Concern(
             Code.EXTERNALLY_MANAGED, message, "Replace the machine instead.", offer=Suggestion.REPLACE
         )
-    return Concern(Code.EXTERNALLY_MANAGED, cloud.sentence, "Change that autoscaler's bounds instead.")
+    concern = Concern(Code.EXTERNALLY_MANAGED, cloud.sentence, "Change that autoscaler's bounds instead.")
+    if cloud.bounds is None or effect.replicas is None:
+        return concern
+    if effect.column is GuardColumn.SCALE_UP:
+        params = {"min": effect.replicas, "max": max(effect.replicas, cloud.bounds.max or 0)}
+    else:
+        params = {"min": min(effect.replicas, cloud.bounds.min or 0), "max": effect.replicas}
+    step = PoolStep(Suggestion.SET_BOUNDS.value, params, "instead")
+    return replace(concern, offer=step.action, step=step)
 
 
 def autoscaler(situation: PoolSituation, effect: Effect) -> Concern | None:
@@ -61,16 +94,18 @@ def outside_bounds(situation: PoolSituation, effect: Effect) -> Concern | None:
     # Where the cloud can autoscale, its bounds count only while it does, and then we do not scale at all.
     if infra and profile and not profile.fields.cloud_autoscales:
         limits.append((f"The {profile.title}", infra.bounds, f"its bounds on {infra.kind} {infra.name}"))
+    counts = bounds_of(situation.records) or Bounds()
     for who, bounds, where in limits:
         if bounds and bounds.min is not None and effect.replicas < bounds.min:
-            limit = f"at least {bounds.min}"
+            limit, params = f"at least {bounds.min}", {"min": min(effect.replicas, counts.min or 0)}
         elif bounds and bounds.max is not None and effect.replicas > bounds.max:
-            limit = f"at most {bounds.max}"
+            limit, params = f"at most {bounds.max}", {"max": max(effect.replicas, counts.max or 0)}
         else:
             continue
         message = f"{who} keeps this pool to {limit}, so it cannot have {effect.replicas}."
-        offer = Suggestion.REPLACE if effect.column is GuardColumn.REMOVE else ""
-        return Concern(Code.OUTSIDE_BOUNDS, message, f"Change {where} first.", offer=offer)
+        offer = Suggestion.REPLACE if effect.column is GuardColumn.REMOVE else Suggestion.SET_BOUNDS
+        step = PoolStep(Suggestion.SET_BOUNDS.value, params, "first")
+        return Concern(Code.OUTSIDE_BOUNDS, message, f"Change {where} first.", offer=offer, step=step)
     return None
 
 

@@ -96,7 +96,7 @@ def holds(records: PoolRecords, now: datetime) -> list[Guard]:
 
 def blocking(*concerns: Concern | None) -> list[Guard]:
     return [
-        Guard(each.code.value, "block", each.message, each.instead, str(each.offer), each.snippet)
+        Guard(each.code.value, "block", each.message, each.instead, str(each.offer), each.snippet, each.step)
         for each in filter(None, concerns)
     ]
 

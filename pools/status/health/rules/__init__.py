@@ -2,6 +2,7 @@
 
 from pools.status.health.rules import (
     arrivals,
+    autoscaling,
     certificates,
     controllers,
     counts,
@@ -52,6 +53,8 @@ RULES = (
     counts.provider_ids_differ,
     counts.replicas_conflict,
     counts.outside_bounds,
+    autoscaling.autoscaler_report,
+    autoscaling.at_maximum,
     certificates.expiring,
     versions.version_skew,
     visibility.unreadable_objects,

@@ -27,12 +27,13 @@ from pools.history.rollouts.previous_recipe import recipe_history
 from pools.status.wording import counted, listed, words
 from pools.web.access_middleware import from_htmx
 from pools.web.errors import status_of
+from pools.web.pages.activity import offers
+from pools.web.pages.activity.offers import PARAM_PREFIX
 from pools.web.pages.activity.outcome import describe_outcome
 from pools.web.selection import gone_ticks, ticks_in
 from pools.web.visit import view_of
 from topology.graph.joined import PoolRecords
 
-PARAM_PREFIX = "param-"
 FIELD_AT_FAULT = {"reason_required": "reason", "name_mismatch": "confirm", "unacknowledged": "acknowledge"}
 NEEDS_A_NEW_PREVIEW = ("plan_changed", "expired")
 
@@ -51,6 +52,7 @@ class DialogInput(Struct, frozen=True):
     acknowledge: str = ""  # the codes of the warnings, with spaces between
     uids: str = ""  # of the machines that were ticked, with spaces between
     gone: str = ""  # the names of ticked machines that are left out, with spaces between
+    then: str = ""  # the query that opens the action which this one had to go before
 
     @property
     def key(self) -> str:
@@ -135,11 +137,12 @@ def confirm_action(request: HttpRequest, action_id: UUID) -> HttpResponse:
             return _preview(request, replace(draft, acknowledge=""), changed=action.outcome)
         if refusal.code not in ("already_confirmed", "write_failed"):
             at_fault = FIELD_AT_FAULT.get(refusal.code)
-            context = _plan_context(request, action) | {"error": refusal.message, "at_fault": at_fault}
+            context = _plan_context(request, action, draft) | {"error": refusal.message, "at_fault": at_fault}
             return _render(request, draft, "preview", status_of(refusal), **context)
     if not from_htmx(request):
         return redirect(action)
-    return _render(request, draft, "outcome", **describe_outcome(view, action))
+    after = offers.step_after(action, draft.then)
+    return _render(request, draft, "outcome", step_after=after, **describe_outcome(view, action))
 
 
 def _preview(request: HttpRequest, draft: DialogInput, changed: str = "") -> HttpResponse:
@@ -164,17 +167,19 @@ def _preview(request: HttpRequest, draft: DialogInput, changed: str = "") -> Htt
         return _render(request, draft, "problem", 503, error=message)
     # An action that has a reason of its own is not asked for another.
     draft = replace(draft, reason=draft.reason or asked.params.get("reason", ""))
-    context = _plan_context(request, action)
+    context = _plan_context(request, action, draft)
     return _render(request, draft, "preview", 409 if changed else 200, changed=changed, **context)
 
 
-def _plan_context(request: HttpRequest, action: Action) -> dict[str, Any]:
+def _plan_context(request: HttpRequest, action: Action, draft: DialogInput) -> dict[str, Any]:
     plan = plan_for(view_of(request).principal, action)
     return {
         "action": action,
         "plan": plan,
         "codes": " ".join(guard.code for guard in plan.warnings),
-        "alternatives": sorted({guard.offer for guard in plan.blocks or plan.warnings if guard.offer}),
+        "alternatives": offers.alternatives(plan),
+        "steps_before": offers.steps_before(action, plan, draft.reason),
+        "next_step": offers.next_step(plan),
     }
 
 
@@ -191,6 +196,7 @@ def _draft_from(data: QueryDict) -> DialogInput:
         acknowledge=" ".join(data.getlist("acknowledge")),
         uids=data.get("uids", ""),
         gone=data.get("gone", ""),
+        then=data.get("then", ""),
     )
 
 

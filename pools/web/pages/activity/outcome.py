@@ -23,6 +23,7 @@ from pools.status.summary import PoolSummary
 from pools.web.errors import status_of
 from pools.web.live.pages import Declared, live_page
 from pools.web.live.sections import Audience, Input, Section
+from pools.web.pages.activity.returns import return_of_action
 from pools.web.visit import Visit, view_of
 from topology.graph.joined import PoolRecords
 from topology.mirror.reader import PoolData
@@ -108,6 +109,7 @@ def describe_outcome(view: FleetView, action: Action) -> dict[str, Any]:
         "action": action,
         "plan": plan_for(view.principal, action),
         "rollout": rollout if action.written_at else None,
+        "shown_return": return_of_action(view, action),
         "sign_in_due": _sign_in_due(action, rollout),
         "controls": [
             (verb, missing_role(view.principal, each.role, action.management, action.namespace))

@@ -36,7 +36,7 @@ from topology.records.redact import redact_object
 
 FETCH_TIMEOUT = 10
 MOST_EVENTS = 50
-_NOT_IN_THE_MANAGEMENT_CLUSTER = ("Node", "Instance", "Workload", "Unseen")
+_NOT_IN_THE_MANAGEMENT_CLUSTER = ("Node", "Instance", "Workload", "AutoscalerReport", "Unseen")
 
 
 class Located(Struct, frozen=True):

@@ -29,6 +29,7 @@ from pools.web.live.pages import Declared, live_page
 from pools.web.live.sections import Audience, Section
 from pools.web.pages.action_buttons import Buttons, pool_buttons
 from pools.web.pages.activity.activity import activity_section
+from pools.web.pages.activity.returns import return_of_pool
 from pools.web.pages.fleet.graph import draw
 from pools.web.pages.fleet.graph_status import VertexStatuses
 from pools.web.pages.fleet.tiles import tiles
@@ -62,7 +63,8 @@ def page(visit: Visit, management: str, namespace: str, kind: str, name: str) ->
         if not view.locate(management, *key) or visit.is_update:
             raise
         return redirect(object_url(management, Ref("", key.kind, namespace, name)))
-    contexts, logged = _Contexts(visit, management, pool), inputs.pool_log_input(management, key)
+    logged = inputs.pool_log_input(management, key)
+    contexts = _Contexts(visit, management, pool, has_log=bool(logged.digest))
     # The buttons depend on whether a rollout is open in the log.
     shown = [inputs.pool_input(management, pool), logged]
 
@@ -94,6 +96,7 @@ class _Contexts:
     visit: Visit
     management: str
     pool: PoolData[PoolSummary]
+    has_log: bool
 
     @cached_property
     def common(self) -> dict[str, Any]:
@@ -117,7 +120,9 @@ class _Contexts:
         return pool_buttons(self.visit.view, self.management, self.pool.records)
 
     def heading(self) -> dict[str, Any]:
-        return {"actions": self._buttons[0]}
+        records = self.pool.records
+        shown_return = return_of_pool(self.visit.view, self.management, records) if self.has_log else None
+        return {"actions": self._buttons[0], "shown_return": shown_return}
 
     def counts(self) -> dict[str, Any]:
         return {"controllers": replica_owners(self.pool.records)}

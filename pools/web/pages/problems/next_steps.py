@@ -24,6 +24,7 @@ _OF_A_POOL = {
     **dict.fromkeys(("certificates-expiring", "certificates-expired"), ("rollout", "Roll out…")),
     **dict.fromkeys(("pool-paused", "rollout-paused"), ("resume", "Resume the pool…")),
     "outside-bounds": ("scale", "Scale the pool…"),
+    "at-maximum": ("set-bounds", "Raise the maximum…"),
 }
 
 

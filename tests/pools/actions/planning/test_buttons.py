@@ -19,13 +19,13 @@ def test_a_pool_offers_what_applies_to_it():
     fleet = Fleet()
     pool = fleet.deployment()
     assert reasons(offers(fleet.records(pool), NOW)) == dict.fromkeys(
-        ["scale", "change", "rollout", "upgrade", "rollback", "set-strategy", "pause", "freeze"]
+        ["scale", "change", "rollout", "upgrade", "rollback", "set-strategy", "set-bounds", "pause", "freeze"]
     )
     put(pool, "spec.paused", True)
     expected = dict.fromkeys(["scale", "rollback", "resume"]) | dict.fromkeys(
         ["change", "rollout", "upgrade"], "paused"
     )
-    expected |= {"set-strategy": None, "freeze": None}
+    expected |= {"set-strategy": None, "set-bounds": None, "freeze": None}
     assert reasons(offers(fleet.records(pool), NOW)) == expected
     assert reasons(cluster_offers(fleet.cluster_records(), NOW)) == {
         "upgrade": "unsupported",

@@ -20,7 +20,7 @@ def test_a_set_offers_all_but_a_rollout_and_an_upgrade():
     fleet = Fleet()
     key = lone_set(fleet)
     records = fleet.index().pool(key)
-    assert offered(records) == {"scale": None, "pause": None, "freeze": None}
+    assert offered(records) == {"scale": None, "set-bounds": None, "pause": None, "freeze": None}
     assert [offered(records, "lone-0")[each] for each in ("replace", "remove", "mark")] == [None] * 3
     for action, params in (("rollout", {}), ("upgrade", {"version": "v1.34.1"})):
         plan = plan_for(fleet, action, fleet.find("MachineSet", "lone"), **params)
