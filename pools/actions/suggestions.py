@@ -38,13 +38,11 @@ def with_suggestions(
         if field.suggests == "variable" and not field.choices:
             return replace(field, choices=_variable_values(view, records, field.name.partition(".")[2]))
         if field.suggests == "class" and records.cluster and records.cluster.topology:
-            return replace(field, choices=_others(view, management, records.cluster.topology.cluster_class))
+            return replace(field, choices=_others(view, management, records.cluster.topology.cluster_class)[:_MOST])
         if field.suggests in ("image", "instance_type") and isinstance(records, PoolRecords):
             return replace(field, choices=_fleet_hardware(view, records, field.suggests))
         if field.suggests == "template" and isinstance(records, PoolRecords):
-            present = records.pool.template.infra
-            if present and any(wanted_kinds(records.pool)):
-                return replace(field, choices=_others(view, management, present))
+            return replace(field, choices=_unused_templates(view, management, records))
     return field
 
 
@@ -100,6 +98,16 @@ def _has_suffix(version: str) -> bool:
     return plain_version(version).lstrip("v") != version.lstrip("v")
 
 
+def _unused_templates(view: FleetView, management: str, records: PoolRecords) -> tuple[str, ...]:
+    """Another pool's template has that pool's roles and networks, so it is seldom what is wanted."""
+    present = records.pool.template.infra
+    if present is None or not any(wanted_kinds(records.pool)):
+        return ()
+    pools = (row.summary for row in view.whole_fleet.pools if row.management == management)
+    used = {each.template for each in pools if each.namespace == present.namespace}
+    return tuple(name for name in _others(view, management, present) if name not in used)[:_MOST]
+
+
 def _others(view: FleetView, management: str, present: Ref) -> tuple[str, ...]:
     """Of its kind and namespace, newest first. The mirror lacks unused templates, so this asks afresh."""
     view.require_scope(management, present.namespace)
@@ -108,7 +116,7 @@ def _others(view: FleetView, management: str, present: Ref) -> tuple[str, ...]:
         found = client.list(client.resource(present.group, present.kind), present.namespace)
     found.sort(key=lambda raw: text(raw, "metadata.creationTimestamp"), reverse=True)
     names = (text(raw, "metadata.name") for raw in found if not text(raw, "metadata.deletionTimestamp"))
-    return tuple(name for name in names if name != present.name)[:_MOST]
+    return tuple(name for name in names if name != present.name)
 
 
 def target_records(

@@ -223,8 +223,8 @@ def notes_on(situation: PoolSituation) -> Iterator[str]:
     if holder and copy:
         made = "An earlier attempt has made it" if situation.raw.get(copy) else "Nothing else in it differs"
         yield (
-            f"Machine templates are immutable, so the pool gets a copy of {holder.name}. {made}. "
-            f"{holder.name} stays as it is, for any other pool that uses it, and for Roll back."
+            f"Machine templates are immutable, so the pool gets a copy of its template. {made}. "
+            "The original stays as it is, for Roll back and for any other pool that uses it."
         )
     for each in new_values(situation):
         if each.field.editing.one_way:
