@@ -38,7 +38,9 @@ def with_suggestions(
         if field.suggests == "variable" and not field.choices:
             return replace(field, choices=_variable_values(view, records, field.name.partition(".")[2]))
         if field.suggests == "class" and records.cluster and records.cluster.topology:
-            return replace(field, choices=_others(view, management, records.cluster.topology.cluster_class)[:_MOST])
+            return replace(
+                field, choices=_others(view, management, records.cluster.topology.cluster_class)[:_MOST]
+            )
         if field.suggests in ("image", "instance_type") and isinstance(records, PoolRecords):
             return replace(field, choices=_fleet_hardware(view, records, field.suggests))
         if field.suggests == "template" and isinstance(records, PoolRecords):

@@ -68,6 +68,7 @@ class Editing(Declared, frozen=True):
     example: Text | None = None
     refused: Text | None = None  # why it cannot be changed
     one_way: Text | None = None  # why a rollback cannot take it back
+    surges: bool = False  # the provider does not roll the pool for it, but does surge once
     # Whether it may be set where it is unset: if the path `needs` is set, and none of `unless` is.
     adds: bool = False
     needs: Path | None = None

@@ -28,6 +28,7 @@
     ignored_on: [spec.template.networkInterfaces, spec.template.subnetName, spec.template.acceleratedNetworking]
     spot: [{path: spec.template.spotVMOptions}]
   editing:
+    spec.template.vmSize: {surges: true}
     spec.template.image.id: {takes: /.+, example: /subscriptions/…, adds: true, unless: [spec.template.image]}
     spec.template.image.computeGallery.version: &gallery {takes: '\d+\.\d+\.\d+|latest', example: 1.34.1}
     spec.template.image.marketplace.version: *gallery

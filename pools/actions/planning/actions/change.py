@@ -29,7 +29,7 @@ from topology.records.variables import as_text
 
 ONLY_NEW = warn(
     Code.ONLY_NEW_MACHINES,
-    "Nothing will replace the running machines: only new ones get this change.",
+    "The provider will not roll the pool: only new machines get this change.",
     "Roll the pool, or replace its instances, afterwards.",
 )
 _LIST_IT = "List the variable that sets it in CAPI_DASHBOARD_CLUSTER_VARIABLES, and change that."
@@ -189,19 +189,29 @@ def draft(situation: PoolSituation, effect: Effect) -> Draft:
     else:
         writes, notes = hardware.writes_for(situation), list(hardware.notes_on(situation))
     replaces = _replaces(situation)
+    surge = hardware.replaced_by_surge(situation, facts)
     if records.profile:
-        result = "Its provider then replaces every instance." if replaces else "No instance is replaced."
+        few = f"Its provider then replaces {surge} of its instances, and leaves the rest."
+        result = (
+            "Its provider then replaces every instance."
+            if replaces
+            else few
+            if surge
+            else "No instance is replaced."
+        )
         notes.append(f"What replaces instances here: {records.profile.replaced_by}")
     else:
         result = f"Every machine is replaced. {rollout.pace(situation, effect)}"
-    if variables and replaces and not facts:
+    if situation.behaviour.on_change == "on-delete":
+        result = "Each machine gets it only when someone deletes it."
+    elif variables and replaces and not facts:
         result = "If that changes its templates, every machine is replaced."
     changes = change_request.old_and_new(_present(situation), _wanted(situation))
     return Draft(
         f"On {pool.name}, change the {changes}. {result}".strip(),
         writes,
         (*hardware.differences(situation), *notes),
-        destructive=replaces,
+        destructive=replaces or surge > 0,
         awaits=(as_planned(situation, replaces=replaces),),
         hardware=new_hardware(records, facts, pool.version),
     )

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from pools.actions.planning import template_copies
 from pools.actions.planning.fresh_reads import Reader
 from pools.actions.planning.guards.codes import Code, block
+from pools.actions.planning.pace import pace_of
 from pools.actions.planning.plan import Guard, Param, Write
 from pools.actions.planning.situation import PoolSituation
 from pools.status.state.recipe import Recipe, compared
@@ -111,6 +112,12 @@ def only_for_new_instances(records: PoolRecords, values: Mapping[Fact, str]) -> 
     if not (profile and located):
         return False
     return not any(is_within(each.field.path, profile.fields.replaced_on) for each in located)
+
+
+def replaced_by_surge(situation: PoolSituation, values: Mapping[Fact, str]) -> int:
+    records, replicas = situation.records, situation.replicas or 0
+    surges = any(each.field.editing.surges for each in _located(records, values))
+    return min(pace_of(records, replicas).surge, replicas) if surges else 0
 
 
 def _edits(situation: PoolSituation) -> dict[fields.Path, Any]:

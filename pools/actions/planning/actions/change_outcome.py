@@ -14,7 +14,7 @@ from pools.status.state.provider_errors import provider_error_of
 from pools.status.state.quoting import says
 from pools.status.state.thresholds import latest
 from pools.status.state.topology_waits import is_failing, says_deferred, unreconciled
-from pools.status.wording import counted, listed
+from pools.status.wording import listed
 from topology.graph.joined import PoolRecords
 from topology.kube.client import FIELD_MANAGER
 from topology.records import Cluster, PoolType, fields
@@ -107,8 +107,7 @@ def _for_new_machines(plan: Plan, situation: PoolSituation, overdue: bool) -> Ac
     if error or records.stopped_controllers or not _has_had_time(plan, situation):
         why = says("The provider", error.words) if error else ""
         return outcome_checks.waiting("the provider to take it", why, overdue=overdue, started=bool(error))
-    running = counted(len(_identities(situation)), "running machine")
-    return ActionOutcome("succeeded", f"Only new machines get it: nothing replaces the {running}.")
+    return ActionOutcome("succeeded", "Only new machines get it, since its provider does not roll the pool.")
 
 
 def _not_passed_on(plan: Plan, situation: Situation, cluster: Cluster, overdue: bool) -> ActionOutcome:

@@ -80,7 +80,13 @@ def draft(situation: PoolSituation, effect: Effect) -> Draft:
             )
         notes.append(f"What replaces instances here: {records.profile.replaced_by}")
     else:
-        notes.append(f"Machines that already match stay. {rollout.pace(situation, effect)}")
+        anew = "The topology makes its templates anew, so every machine is replaced."
+        kept = (
+            anew
+            if pool.topology_owned and previous.template_name != recipe_of(records).template_name
+            else "Machines that already match stay."
+        )
+        notes.append(f"{kept} {rollout.pace(situation, effect)}")
     if _lifts_pause(situation):
         notes.append("Its rollouts are paused. The same write resumes them.")
     unnamed = "earlier settings" if skipped else "its previous settings"

@@ -96,3 +96,8 @@ def test_a_large_template_is_bounded_and_its_last_field_still_counts():
     one, other = (read_settings({f"a{n:03}": n for n in range(900)} | {"z": z}, "spec") for z in (1, 2))
     assert len(one) == 301
     assert one != other
+
+
+def test_a_field_that_an_earlier_release_hid_has_not_changed_by_being_shown():
+    assert not differ(sealed("ubuntu-22.04"), "ubuntu-22.04")
+    assert differ(sealed("ubuntu-22.04"), "ubuntu-24.04") and differ(sealed("ubuntu-22.04"), None)

@@ -205,15 +205,18 @@ def test_a_node_group_takes_a_release_and_waits_for_new_instances():
     assert verdict_on(fleet, plan).state == "succeeded"
 
 
-def test_a_change_that_replaces_nothing_says_so_before_and_after(fleet):
+def test_a_change_that_rolls_nothing_says_so_before_and_after(fleet):
     pool = fleet.machine_pool(kind="AzureMachinePool", spec={"template": {"vmSize": "D4"}})
     plan = plan_for(fleet, "change", pool, instance_type="D8")
-    assert (levels(plan), plan.destructive) == ({"only-new-machines": "warn"}, False)
-    assert plan.sentence.endswith("No instance is replaced.")
+    assert (levels(plan), plan.destructive) == ({"only-new-machines": "warn"}, True)
+    assert plan.sentence.endswith("replaces 1 of its instances, and leaves the rest.")
+    group = fleet.machine_pool("group", "GCPMachinePool", spec={"instanceType": "n2"})
+    untouched = plan_for(fleet, "change", group, instance_type="n4")
+    assert untouched.sentence.endswith("No instance is replaced.") and not untouched.destructive
     write_to(fleet, *plan.writes)
     assert verdict_on(fleet, plan).state == "verifying"
     fleet.now = LATER
-    assert "nothing replaces the 3 running machines" in verdict_on(fleet, plan).message
+    assert "Only new machines get it" in verdict_on(fleet, plan).message
     set_condition(fleet.infra(pool), "ScaleSetRunning", "False", "Failed", "SkuNotAvailable: D8")
     outcome = verdict_on(fleet, plan, overdue=True)
     assert outcome.state == "failed" and "SkuNotAvailable" in outcome.message
