@@ -33,7 +33,7 @@ _MENUS = {
     "provider": "providers",
     "version": "versions",
     "image": "images",
-    "instance_type": "instance types",
+    "instance_type": "types",
 }
 
 

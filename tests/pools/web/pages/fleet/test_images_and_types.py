@@ -78,7 +78,7 @@ def test_a_pool_gives_its_image_zones_and_bounds_everywhere(viewer, local):
     ]
     (row,) = rows_of(viewer.get("/?q=mixed&format=csv"))
     assert list(row.values())[-4:] == [OLD, "eu-west-1a eu-west-1b", "2", "9"]
-    assert f"2 zones {OLD} m5.large, c5.xlarge" in text_of(viewer.get("/"))
+    assert f"{OLD} AWS 2 zones m5.large, c5.xlarge" in text_of(viewer.get("/"))
     page = viewer.get("/pools/local/default/machinepool/mixed")
     assert "Bounds 2 to 9" in text_of(page) and "Zones eu-west-1a, eu-west-1b" in text_of(page)
     assert {f"/?image={OLD}", "/?instance_type=c5.xlarge"} <= set(links_of(page, "details"))
