@@ -34,6 +34,12 @@ from topology.mirror.reader import ClusterData
 from topology.records import ClusterKey
 
 _Cluster = ClusterData[PoolSummary, ClusterSummary]
+_ALREADY_REPEATS = Guard(
+    "already-repeats",
+    "warn",
+    "You have a schedule of this name already. Confirming adds a second, with its own cap.",
+    "To replace it, stop it first.",
+)
 
 
 class PlannedCampaign(NamedTuple):
@@ -50,6 +56,9 @@ class PlannedCampaign(NamedTuple):
 
 def create_campaign(view: FleetView, intent: Intent) -> Campaign:
     planned = plan_campaign(view, intent)
+    same = Schedule.objects.filter(name=intent.name, owner_id=view.principal.id, stopped_at=None)
+    if intent.repeat and same.exists():
+        planned.campaign.encoded_guards.append(msgspec.to_builtins(_ALREADY_REPEATS))
     Campaign.objects.filter(confirmed_at=None, planned_at__lt=view.now - KEEP_UNCONFIRMED).delete()
     planned.save()
     return planned.campaign
@@ -115,12 +124,6 @@ class _Preview:
         machines = (each for data in self._found for pool in data.pools for each in pool.records.machines)
         yield from lineup_guards(self.intent, steps, self.view.whole_fleet, machines, self.gated)
         yield from self._list_faults
-        same = Schedule.objects.filter(
-            name=self.intent.name, owner_id=self.view.principal.id, stopped_at=None
-        )
-        if self.intent.repeat and same.exists():
-            message = "You have a schedule of this name already. Confirming adds a second, with its own cap."
-            yield Guard("already-repeats", "warn", message, "To replace it, stop it first.")
         classes = (each.records.cluster_class for each in self._found)
         if slip := unknown_versions(self.view, self.intent.change.versions, filter(None, classes)):
             yield slip

@@ -56,4 +56,4 @@ def why_nothing_to_do(steps: Iterable[CampaignStep]) -> str:
     steps = list(steps)
     if not steps:
         return "No pool matched."
-    return "It could roll no pool." if omissions_among(steps) else "No pool was due."
+    return "Each pool was young enough, or left out." if omissions_among(steps) else "No pool was due."

@@ -84,7 +84,7 @@ class _RunStart:
             hours = settings.SESSION_HOURS
             self._miss("owner", f"The groups of {schedule.owner} count only for {hours} h after a sign-in.")
         elif schedule.runs.filter(campaign__state__in=UNFINISHED).exists():
-            self._miss("last-run-open", "The last run is still open. Let it end, or cancel it.")
+            self._miss("last-run-open", "The run before was still open. None starts until that one ends.")
         else:
             self._plan(FleetView(owner, now=self.now))
 
@@ -114,10 +114,11 @@ class _RunStart:
             state_changes.note(campaign, "confirmed", "Started by its schedule, with no warning accepted.")
             news = [each for each in omissions if each.code in _OUT_OF_REACH]
         else:
-            known = set(last.omissions) if (last := schedule.runs.first()) else set()
+            last_planned = schedule.runs.filter(code__in=("", "left-out")).first()
+            known = set(last_planned.omissions if last_planned else ())
             news = [each for each in omissions if each.code not in _TOLD_ONCE or each not in known]
             outcome = RunOutcome.MISSED if news else RunOutcome.NOTHING_TO_DO
-            message = "It could roll no pool." if news else why_nothing_to_do(planned.steps)
+            message = "It had to leave out all that may be due." if news else why_nothing_to_do(planned.steps)
         if news:
             announce_omissions(schedule, news, self.now)
         else:
@@ -147,16 +148,19 @@ class _RunStart:
 
     def _miss(self, code: str, message: str) -> None:
         with self._moving_on():
-            announce_missed(self.schedule, code, message, self.now)
-            record_run(self.schedule, self.now, RunOutcome.MISSED, message, code=code)
+            self._report_missed(code, message)
+
+    def _report_missed(self, code: str, message: str) -> None:
+        announce_missed(self.schedule, code, message, self.now)
+        record_run(self.schedule, self.now, RunOutcome.MISSED, message, code=code)
 
     def _wait_for_data(self) -> None:
         since = self.schedule.waiting_since or self.now
         with db.transaction.atomic():
             if self._row.update(waiting_since=since, due=self.now + _TRY_AGAIN_AFTER):
                 publish_change("campaigns")
-                if self._has_waited:
-                    announce_missed(self.schedule, "not-live", WAITS_FOR_DATA, self.now)
+                if self._has_waited and not self.schedule.runs.filter(at__gte=since, code="not-live").exists():
+                    self._report_missed("not-live", WAITS_FOR_DATA)
 
     @property
     def _has_waited(self) -> bool:

@@ -14,7 +14,7 @@ def schedule_sentence(intent: Intent) -> str:
     assert intent.repeat
     days, cap = intent.change.older_than_days, counted(intent.repeat.max_machines, "machine")
     pools = f"the pools that have a machine over {_long(days * _DAY)} old" if days else "its pools"
-    return f"Rolls {pools} {intent.repeat.in_words}. At most {cap} in a run."
+    return f"Runs {intent.repeat.in_words}. Rolls {pools}, up to {cap} in a run."
 
 
 def repeat_terms(intent: Intent, owner: str, machines: int) -> Iterator[str]:
