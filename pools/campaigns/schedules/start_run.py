@@ -159,7 +159,10 @@ class _RunStart:
         with db.transaction.atomic():
             if self._row.update(waiting_since=since, due=self.now + _TRY_AGAIN_AFTER):
                 publish_change("campaigns")
-                if self._has_waited and not self.schedule.runs.filter(at__gte=since, code="not-live").exists():
+                if (
+                    self._has_waited
+                    and not self.schedule.runs.filter(at__gte=since, code="not-live").exists()
+                ):
                     self._report_missed("not-live", WAITS_FOR_DATA)
 
     @property

@@ -4,6 +4,7 @@ import re
 import shlex
 import subprocess
 import sys
+from datetime import timedelta
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -128,6 +129,22 @@ def test_a_bad_file_is_refused_with_the_cause(command, local, file):
         result = command("campaign", "-f", file)
         assert (result.code, cause in result.err) == (2, True), result.err
     assert states() == []
+
+
+def test_a_file_can_start_later_and_repeat(command, local, file):
+    day = f"{timezone.now() + timedelta(days=3):%Y-%m-%d}"
+    repeat = "repeat: {schedule: 0 2 * * mon, time_zone: UTC, max_machines: 010}\n"
+    file.write_text(f"{FILE}{repeat}not_before: {day} 22:00:00\n")
+    zoneless = command("campaign", "-f", file)
+    assert (zoneless.code, "has no time zone" in zoneless.err) == (2, True)
+
+    file.write_text(f"{FILE}{repeat}not_before: {day}T22:00:00+01:00\n")
+    preview = command("campaign", "-f", file)
+    assert f"No step starts before {day}T21:00:00Z" in preview.out
+    assert "at most 10 machines" in preview.out
+    confirmed = command(*shlex.split(preview.err.partition("run: capi-dashboard ")[2])[:-1], "CHG-1")
+    assert "get schedules" in confirmed.err
+    assert re.search(r"Fresh machines +active .*T02:00:00Z +waiting", command("get", "schedules").out)
 
 
 def test_a_file_means_what_it_says(command, local, file):

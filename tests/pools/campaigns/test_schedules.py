@@ -190,6 +190,7 @@ def test_it_waits_for_live_data_tells_once_that_lasts_and_then_starts(shops, mon
         Schedule.objects.update(waiting_since=F("waiting_since") - timedelta(minutes=10))
         its_time_comes(), its_time_comes()
         assert [event for event, _ in told()] == ["campaign.run_missed"]
+        assert [run["code"] for run in shops.shown()["runs"]] == ["not-live", ""]
     shops.age()
     assert (its_time_comes().outcome, shops.shown()["code"]) == ("started", "")
 
