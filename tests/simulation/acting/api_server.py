@@ -1,6 +1,6 @@
 """The Worlds, behind the product's own Kubernetes client. It stands in for the client's transport.
 
-It has discovery, label selectors, preconditions and dry runs, but no validation, RBAC or controllers' Pods.
+It has discovery, selectors, preconditions and dry runs, but no validation, RBAC or controllers' Pods.
 """
 
 import random
@@ -21,7 +21,12 @@ from topology.kube.errors import Conflict, Invalid, NotFound, ReplyLost, Unreach
 from topology.kube.kubeconfig import ClusterEntry, UserEntry
 
 LOST_REPLIES = 0.08
+CRASHES = 0.12  # in a story of changes
 _PLURALS = {kind.plural: kind.name for kind in KINDS.values()} | {"events": "Event"}
+
+
+class Crash(BaseException):
+    """Ends the process that is writing. No handler of the product's catches it."""
 
 
 class ApiServer:
@@ -57,6 +62,8 @@ class ApiServer:
                 return {"status": {"allowed": True}}
             case "POST", [*_, "events"]:
                 return request.body
+            case "POST", [_, _, "namespaces", namespace, _]:
+                return self._create(request, self._cluster_in(namespace))
             case "GET", [_, _, "namespaces", namespace, plural]:
                 return {"metadata": {}, "items": self._list(namespace, _PLURALS[plural], request.query)}
             case method, [_, _, "namespaces", namespace, plural, name]:
@@ -107,13 +114,34 @@ class ApiServer:
             raise Conflict("The object has been modified.", 409)
         if not request.changes_things:
             return served
-        lost = self._chance.random() < LOST_REPLIES
-        if not lost or self._chance.random() < 0.5:
-            with self._stage.written_by_dashboard(cluster) as world:
-                self._apply(world, found, after)
-        if lost:
-            raise ReplyLost("The connection was reset.")
+        self._store(cluster, lambda world: self._apply(world, found, after))
         return after or served
+
+    def _create(self, request, cluster):
+        body = clone(request.body)
+        if self._stage.fleet.worlds[cluster].find(body["kind"], body["metadata"]["name"]):
+            raise Conflict(f'{body["kind"]} "{body["metadata"]["name"]}" already exists', 409)
+        if request.changes_things:
+            stored = from_server(body, self._version) | {"spec": body["spec"]}
+            self._store(cluster, lambda world: world.create(stored))
+        return body
+
+    def _store(self, cluster, write):
+        """A write whose reply is lost, or whose writer crashes, has landed or not by chance."""
+        fault, lands = self._stage.write_faults.pop(0) if self._stage.write_faults else self._some_fault()
+        if lands:
+            with self._stage.written_by_dashboard(cluster) as world:
+                write(world)
+        if fault is Crash:
+            self._stage.tell(f"The dashboard crashes {'after' if lands else 'before'} a write")
+        if fault:
+            raise fault("The connection was reset.")
+
+    def _some_fault(self):
+        draw = self._chance.random()
+        if draw >= LOST_REPLIES + CRASHES * self._stage.of_changes:
+            return None, True
+        return ReplyLost if draw < LOST_REPLIES else Crash, self._chance.random() < 0.5
 
     def _apply(self, world, found, after):
         if after is None:
@@ -153,7 +181,11 @@ def _json_patched(target, operations):
         section = patched
         for step in parents:
             section = section[int(step) if isinstance(section, list) else step]
-        if operation["op"] == "test":
+        if isinstance(section, list):
+            index = len(section) if last == "-" else int(last)
+            added = [] if operation["op"] == "remove" else [operation["value"]]
+            section[index : index + (operation["op"] != "add")] = added
+        elif operation["op"] == "test":
             if section.get(last) != operation["value"]:
                 raise Invalid(f"The test of {operation['path']} failed.", 422)
         elif operation.get("value") is None:

@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field
 
 from capi_dashboard.demo.objects import get, name
+from tests.simulation.acting.fleet import images_of
 from tests.simulation.acting.operators import NEXT_MINOR, PATCHES
+from tests.simulation.clock import date_of
 from tests.simulation.incidents import BRIEF, LONG, MEDIUM, SHORT, some_time
 from tests.simulation.spans import Spans
 
@@ -42,6 +44,16 @@ class Campaigners:
 
     def rollout(self, pool):
         self._start(pool, {"rollout": True})
+
+    def images(self, pool):
+        new = self._chance.choice((1, 2))
+        self._start(
+            pool, {"set": {"image": {images_of(each)[0]: images_of(each)[new] for each in self._fleet.pools}}}
+        )
+
+    def bounds(self, pool):
+        until = date_of(round(self._stage.clock.now + some_time(self._chance, MEDIUM, LONG)))
+        self._start(pool, {"bounds": {"min": 1, "max": 16, "until": until.isoformat()}})
 
     def replace(self, pool):
         near = (

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from math import inf
 
 from tests.simulation.acting.campaigners import pools_of
+from tests.simulation.acting.change_checks import ChangeChecks, asked_of, lacking
 from tests.simulation.acting.ledger import DASHBOARD, OUTSIDER, release
 from tests.simulation.checks.failure import Failure
 from tests.simulation.clock import time_of, written
@@ -11,6 +12,7 @@ from tests.simulation.clock import time_of, written
 FEWEST_READY, UNNAMED, UNTRUE = "below the preview", "not named", "untrue success"
 # The controllers report a fault within this time, so a preview made sooner cannot know of it.
 UNREPORTED = 1
+BOUNDS_VERBS = ("set-bounds", "restore-bounds")
 
 
 def broken_promises(stage, deeds, runs):
@@ -20,6 +22,7 @@ def broken_promises(stage, deeds, runs):
         own = [each for each in deeds if each.cluster == pool.cluster and each.pool in ("", pool.name)]
         checks = _PoolChecks(stage, pool, own)
         failures += [*checks.fewest_ready(), *checks.departures(), *checks.successes()]
+        failures += checks.of_changes.failures()
     for run in runs:
         own = [each for each in deeds if each.campaign == run.preview["id"]]
         failures += [
@@ -46,6 +49,7 @@ class _PoolChecks:
         self._ledger, self._pool, self._deeds = stage.ledger, pool, deeds
         self._changes = list(stage.ledger.changes(pool.name))
         self._claimed = set()
+        self.of_changes = ChangeChecks(stage, pool, deeds)
 
     def _at(self, time):
         return self._ledger.at(self._pool.name, time)
@@ -118,6 +122,10 @@ class _PoolChecks:
                 return True
             if self._replaces_all(deed) and self._is_outdated_by(deed, key, member):
                 return True
+        # An instance can start with the old image between the write and its provider's next look.
+        wanted = self._at(time).hardware
+        if any(each.replaces for each in deeds) and wanted.image and member.hardware != wanted:
+            return True
         version = next((each.version for each in reversed(deeds) if each.version), None)
         return bool(version) and not _runs(member, version)
 
@@ -129,6 +137,8 @@ class _PoolChecks:
     def _replaces_all(self, deed):
         """An Auto Scaling group replaces even the instances that match."""
         in_group = self._pool.kind == "MachinePool" and self._pool.cluster == "training"
+        if deed.verb == "change" or (deed.verb != "rollout" and self._at(0).hardware.image):
+            return deed.replaces
         return (deed.verb == "rollout" and not deed.in_turn) or (in_group and bool(deed.version))
 
     # What has succeeded is true.
@@ -141,16 +151,17 @@ class _PoolChecks:
                 yield self._failure(deed.ended_at, UNTRUE, text)
 
     def _untruths(self, deed, before, now):
+        yield from self.of_changes.untruths(deed)
         removes = self._ledger.keys(deed.removes)
         if left := removes & now.members.keys():
-            yield f"{_listed(now, left)} is still there"
+            yield f"{now.listed(left)} is still there"
         if deed.verb == "replace" or (deed.verb == "mark" and removes):
             yield from self._unreplaced(deed, before, now)
         elif deed.verb == "mark":
             if plain := [
                 key for key in now.staying & self._ledger.keys(deed.targets) if not now.members[key].marked
             ]:
-                yield f"{_listed(now, plain)} has no mark"
+                yield f"{now.listed(plain)} has no mark"
         elif deed.verb == "scale":
             yield from self._unscaled(deed, before, now)
         elif deed.verb == "remove":
@@ -161,7 +172,7 @@ class _PoolChecks:
             ]
             if deed.replicas not in asked:
                 yield f"replicas never became {deed.replicas}"
-        elif now.replicas is not None:
+        elif now.replicas is not None and deed.verb not in BOUNDS_VERBS:
             yield from self._unrolled(deed, before, now)
 
     def _unreplaced(self, deed, before, now):
@@ -183,10 +194,14 @@ class _PoolChecks:
     def _unrolled(self, deed, before, now):
         if deed.version:
             old = [key for key in now.staying if not _runs(now.members[key], deed.version)]
-        else:
+        elif deed.verb == "rollout":
             old = now.staying & before.members.keys()
+        elif deed.replaces and (before.hardware != now.hardware or deed.pool or "class" in deed.params):
+            old = []
+        else:
+            return
         if old:
-            yield f"{_listed(now, old)} is as it was"
+            yield f"{now.listed(old)} is as it was"
         # A Node that has just died is a new fault, and no failure of the rollout.
         up = now.ready | (now.staying & self._at(deed.ended_at - UNREPORTED).ready)
         if len(up) < now.replicas:
@@ -206,10 +221,6 @@ def _runs(member, version):
     """A version without a patch number is that of a managed service, which picks its own."""
     has, wanted = release(member.kubelet), release(version)
     return has[: len(wanted)] == wanted[: len(has)]
-
-
-def _listed(state, keys):
-    return ", ".join(sorted(state.members[key].name or key for key in keys))
 
 
 def _title(deed):
@@ -261,14 +272,16 @@ def _ending(fleet, ledger, run):
             if "versions" in run.change:
                 wanted = release(step["params"]["version"])
                 old = [key for key in now.staying if _is_older(now.members[key], wanted)]
+            elif "set" in run.change:
+                old = lacking(now, asked_of(pool, step["params"]))
+            elif "bounds" in run.change:
+                old = []  # They may have returned since. Each step's own action is checked.
             elif "replace" in run.change:
                 old = now.staying & ledger.keys(step["machines"])
             else:
                 old = now.staying & before.members.keys()
             if old and now.replicas is not None:
-                text = (
-                    f"A campaign succeeded, step {step['number']} too, but {_listed(now, old)} is as it was"
-                )
+                text = f"A campaign succeeded, step {step['number']} too, but {now.listed(old)} is as it was"
                 yield Failure(ended_at, UNTRUE, text, (pool.name,))
 
 

@@ -9,6 +9,7 @@ from capi_dashboard.demo.conditions import is_false
 from capi_dashboard.demo.controllers import auto_scaling_group
 from capi_dashboard.demo.controllers.instance_group import members
 from capi_dashboard.demo.objects import annotations, deleting, get, labels, name
+from tests.simulation.acting import specs
 
 # Who made a change.
 OUTSIDER, DASHBOARD, CONTROLLERS = "outsider", "dashboard", "controllers"
@@ -25,6 +26,7 @@ class Member(NamedTuple):
     marked: bool = False
     remediated: bool = False
     machine_set: str = ""
+    hardware: cloud.Hardware = cloud.Hardware()
 
     @property
     def ready(self):
@@ -36,6 +38,10 @@ class PoolState(NamedTuple):
     by: str
     replicas: int | None  # None once the pool is deleted
     members: dict  # by name, or by provider ID where an instance can come before its Machine
+    # What its objects ask for.
+    hardware: cloud.Hardware = cloud.Hardware()
+    template: str = ""  # a UID
+    bounds: tuple | None = None
 
     @property
     def ready(self):
@@ -45,17 +51,29 @@ class PoolState(NamedTuple):
     def staying(self):
         return {key for key, each in self.members.items() if not each.leaving}
 
+    def listed(self, keys):
+        return ", ".join(sorted(self.members[key].name or key for key in keys))
+
 
 class Ledger:
     def __init__(self, fleet):
         self._fleet = fleet
         self.states = defaultdict(list)  # by pool
+        self.templates = {}  # machine templates as they first were, by UID
+        self.copies = []  # those that the dashboard made, each with its time
         self._keys = {}
 
     def note(self, now, cluster, by):
+        for obj in self._fleet.worlds[cluster].everything():
+            if obj["kind"].endswith("MachineTemplate") and obj["metadata"]["uid"] not in self.templates:
+                self.templates[obj["metadata"]["uid"]] = obj
+                self.copies += [(now, obj)] * (by == DASHBOARD)
         for pool in self._fleet.pools:
             if pool.cluster == cluster:
-                state, states = PoolState(now, by, *self._read(pool)), self.states[pool.name]
+                state, states = (
+                    PoolState(now, by, *self._read(pool), *self._asked_of(pool)),
+                    self.states[pool.name],
+                )
                 if not states or state[2:] != states[-1][2:]:
                     states.append(state)
 
@@ -70,12 +88,19 @@ class Ledger:
     def keys(self, names):
         return {self._keys.get(each, each) for each in names}
 
+    def _asked_of(self, pool):
+        found, world = self._fleet.find(pool), self._fleet.world(pool)
+        if not found:
+            return ()
+        template = get(specs.infrastructure(world, found), "metadata.uid", "")
+        return specs.hardware(world, found), template, specs.bounds(world, found)
+
     def _read(self, pool):
         found, world = self._fleet.find(pool), self._fleet.world(pool)
         if pool.kind == "AWSManagedControlPlane":
             return 1, {pool.name: Member("", True, self._hosted_version(pool, found))}
         machines, infra_pool = self._fleet.machines(pool), self._fleet.infra_pool(pool)
-        replicas = None if not found or deleting(found) else _replicas(world, found)
+        replicas = None if not found or deleting(found) else specs.replicas(world, found)
         if group := auto_scaling_group.find(infra_pool):
             instances = {each.provider_id: each for each in group.instances}
             listed = {key: _member(world, None, each) for key, each in instances.items() if not each.ended_at}
@@ -105,16 +130,6 @@ def release(version):
     return tuple(map(int, version.removeprefix("v").replace("+", "-").partition("-")[0].split(".")))
 
 
-def _replicas(world, pool):
-    """A topology's entry outranks the pool that it generates."""
-    topology = get(world.cluster_of(pool), "spec.topology")
-    if topology and pool["kind"].endswith("ControlPlane"):
-        return topology["controlPlane"]["replicas"]
-    entry_name = labels(pool).get(keys.TOPOLOGY_DEPLOYMENT) or labels(pool).get(keys.TOPOLOGY_POOL)
-    entries = (entry for listed in get(topology, "workers", {}).values() for entry in listed)
-    return next((each for each in entries if each["name"] == entry_name), pool["spec"])["replicas"]
-
-
 def _member(world, machine, instance):
     notes = annotations(machine) if machine else {}
     return Member(
@@ -126,4 +141,11 @@ def _member(world, machine, instance):
         marked=keys.MARK in notes,
         remediated=bool(machine and is_false(machine, "OwnerRemediated")),
         machine_set=labels(machine).get(keys.SET_NAME, "") if machine else "",
+        hardware=_hardware(world, machine, instance),
     )
+
+
+def _hardware(world, machine, instance):
+    if instance:
+        return cloud.Hardware(instance.instance_type, instance.image)
+    return cloud.hardware(get(world.follow(machine["spec"]["infrastructureRef"]), "spec"))

@@ -78,7 +78,7 @@ class Operators:
         self.act("rollout", pool, **({"max_unavailable": 2} if by_worker else {}))
 
     def upgrade(self, pool):
-        self.act("upgrade", pool, version=self._version_for(pool))
+        self.act("upgrade", pool, version=self.version_for(pool))
 
     def rollback(self, pool):
         self.act("rollback", pool)
@@ -116,12 +116,12 @@ class Operators:
 
     # Previewing and confirming.
 
-    def act(self, verb, pool, machines=(), tries=2, delay=None, **params):
+    def act(self, verb, pool, machines=(), tries=2, delay=None, whole_cluster=False, **params):
         """Previews now, and confirms after the delay."""
         person, target = self._chance.choice(self.people), {"kind": pool.kind, "name": pool.name}
         if machines:
             target = {"kind": "machine", "names": machines}
-        elif verb == "upgrade" and in_topology(self._fleet, pool):
+        elif whole_cluster or (verb == "upgrade" and in_topology(self._fleet, pool)):
             target = {"kind": "cluster", "name": pool.cluster}
         target |= {"management": MANAGEMENT, "namespace": pool.namespace}
         self._stage.save()
@@ -140,7 +140,9 @@ class Operators:
             )
             self._stage.expect_work()
             if tries > 1 and self._chance.random() < (0.8 if "error" in reply else 0.15):
-                self._later(lambda: self.act(verb, pool, machines, tries - 1, **params))
+                self._later(
+                    lambda: self.act(verb, pool, machines, tries - 1, whole_cluster=whole_cluster, **params)
+                )
 
         self._stage.tell(f"{person.name} previews {asked}", pool)
         if delay is None:
@@ -152,7 +154,7 @@ class Operators:
             count = 1 if pool.control_plane else min(self._chance.choice((1, 1, 2)), len(names))
             self.act(verb, pool, self._chance.sample(names, count))
 
-    def _version_for(self, pool):
+    def version_for(self, pool):
         """A worker may not pass its control plane, so it mostly moves among the patches below."""
         if pool.control_plane or in_topology(self._fleet, pool):
             version = self._chance.choice((*PATCHES, NEXT_MINOR))

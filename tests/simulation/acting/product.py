@@ -10,19 +10,22 @@ from django import db
 from django.test import override_settings
 from django.utils import timezone
 
-from pools.actions.models import NEEDS_A_WORKER, Action
+from capi_dashboard.demo.classes import HARMLESS_VARIABLES
+from pools.actions.models import NEEDS_A_WORKER, Action, ScheduledReturn, Step
 from pools.campaigns.models import Campaign
 from pools.campaigns.states import STOPPED
 from pools.fleet import connections
-from pools.worker.actions import advance_action
+from pools.worker.actions import advance_action, advance_return
 from pools.worker.campaigns import advance_campaign
 from tests.simulation import dashboard
-from tests.simulation.acting.api_server import ApiServer
+from tests.simulation.acting.api_server import ApiServer, Crash
 from tests.simulation.clock import DAY, date_of, time_of
 from tests.simulation.dashboard import MANAGEMENT, Dashboard
+from tests.simulation.stage import EVENT
 from tests.support.people import signed_in
 from topology.kube.client import Client
 from topology.mirror.leases import Lease
+from topology.records import variables
 
 # The modules that ask `datetime` for the time. Others ask Django or the API server.
 _CLOCK_READERS = ("django.utils.timezone", "pools.fleet.view")
@@ -45,6 +48,8 @@ def installed(redis_url):
         stack.enter_context(mock.patch.object(ThreadPoolExecutor, "submit", _run_at_once))
         # A pool's thread closes its connection when it is done, and here that is the story's own.
         stack.enter_context(mock.patch.object(db.connections["default"], "close"))
+        stack.callback(variables.use_listed, variables.listed())
+        variables.use_listed(HARMLESS_VARIABLES)
         for name, value in _LIMITS.items():
             stack.enter_context(mock.patch(name, value))
         connections.redis_client().flushall()
@@ -100,6 +105,13 @@ class Deed(NamedTuple):
     replicas: int | None  # afterwards
     fewest_ready: int | None
     version: str | None
+    params: dict
+    replaces: bool  # whether the preview said that it takes machines
+    creates: tuple  # the names of templates
+    written_at: float | None  # when its last write was made
+
+    def is_open(self, time):
+        return self.confirmed_at <= time <= (self.ended_at or time) + EVENT
 
 
 class ActingDashboard(Dashboard):
@@ -113,15 +125,21 @@ class ActingDashboard(Dashboard):
         super().stop()
 
     def work(self):
-        """One pass over each action and campaign that is due."""
-        for model, advance in ((Action, advance_action), (Campaign, advance_campaign)):
-            due = model.objects.filter(due__lte=timezone.now()).order_by("confirmed_at")
-            for each in list(due.values_list("id", flat=True)):
-                advance(str(each))
+        """One pass over each action, return and campaign that is due."""
+        for model, order, advance in (
+            (Action, "confirmed_at", advance_action),
+            (ScheduledReturn, "at", advance_return),
+            (Campaign, "confirmed_at", advance_campaign),
+        ):
+            due = model.objects.filter(due__lte=timezone.now()).order_by(order)
+            for each in list(due.values_list("pk", flat=True)):
+                with contextlib.suppress(Crash):
+                    advance(str(each))
 
     def has_work(self):
         return (
             Action.objects.filter(state__in=NEEDS_A_WORKER).exists()
+            or ScheduledReturn.objects.filter(ended_at=None).exists()
             or Campaign.objects.exclude(due=None).exclude(state__in=STOPPED).exists()
         )
 
@@ -133,6 +151,7 @@ def _deed(action):
     plan, capacity = action.plan, action.plan.capacity
     changes = (change for write in plan.writes for change in write.changes)
     written = next((each.after for each in changes if each.steps[-1] == "version"), None)
+    last = action.steps.last()
     return Deed(
         id=str(action.id),
         verb=action.action,
@@ -152,6 +171,10 @@ def _deed(action):
         replicas=capacity and capacity.desired_after,
         fewest_ready=capacity and capacity.ready_after,
         version=action.params.get("version", written),
+        params=action.params,
+        replaces=plan.destructive and action.action in ("change", "upgrade", "rollback"),
+        creates=tuple(each.ref.name for each in plan.writes if each.verb == "create"),
+        written_at=time_of(last.at) + 2 * EVENT if last and last.status == Step.Status.DONE else None,
     )
 
 
@@ -160,7 +183,7 @@ def _names(machines):
 
 
 class Operator:
-    """Someone who uses the JSON API. A refusal is an answer with `error`, and a crash is raised."""
+    """Someone who uses the JSON API. A refusal or a `Crash` gives `error`, and a bug is raised."""
 
     def __init__(self, name):
         self.name, self._client = name, signed_in("operator", name=name)
@@ -169,7 +192,10 @@ class Operator:
         return self._client.get(f"/api/v1/{path}").json()
 
     def post(self, path, **body):
-        reply = self._client.post(f"/api/v1/{path}", body, "application/json")
+        try:
+            reply = self._client.post(f"/api/v1/{path}", body, "application/json")
+        except Crash:
+            return {"error": {"message": "The server went away."}}
         assert reply.status_code not in (401, 403, 500), reply.text
         return reply.json()
 

@@ -18,8 +18,10 @@ LONGEST_STORY = 6 * HOUR
 
 
 class ActingStage(Stage):
-    def __init__(self, seed, clusters):
-        super().__init__(seed, fleet_for(seed, clusters), ActingDashboard)
+    def __init__(self, seed, clusters, of_changes):
+        super().__init__(seed, fleet_for(seed, clusters, of_changes), ActingDashboard)
+        self.of_changes = of_changes
+        self.write_faults = []  # for a script: the next writes' errors, each with whether the write lands
         self.ledger = Ledger(self.fleet)
         self.watchers = []  # called after each pass of the worker
         self._worker_chance, self._work_at = random.Random(f"worker {seed}"), inf

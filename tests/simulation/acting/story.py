@@ -4,6 +4,7 @@ import contextlib
 
 from tests.simulation.acting import product
 from tests.simulation.acting.campaigners import Campaigners
+from tests.simulation.acting.changers import Changers
 from tests.simulation.acting.checks import broken_promises
 from tests.simulation.acting.operators import Faults, Operators
 from tests.simulation.acting.stage import ActingStage
@@ -24,6 +25,18 @@ ACTS = {
     Operators.upgrade_and_regret: 2,
 }
 CAMPAIGNS = (Campaigners.versions, Campaigners.versions, Campaigners.rollout, Campaigners.replace)
+CHANGES = {
+    Changers.change: 5,
+    Changers.change_twice_at_once: 2,
+    Changers.change_and_regret: 4,
+    Changers.upgrade: 1,
+    Changers.set_bounds: 2,
+    Changers.bounds_and_another_edit: 3,
+    Operators.scale: 1,
+    Operators.replace: 1,
+    Operators.rollout: 1,
+}
+CAMPAIGNS_OF_CHANGES = (Campaigners.images, Campaigners.images, Campaigners.bounds)
 FAULTS = {
     Faults.death: 5,
     Faults.deaths_in_one_pool: 2,
@@ -37,11 +50,15 @@ FAULTS = {
 ACTIONS = Length(spells=1, incidents=6, option=" --actions")
 
 
-def play(seed, redis_url, script=None, clusters=None):
-    """A script replaces the seed's acts. It is called with the Stage, Faults, Operators and Campaigners."""
+def play(seed, redis_url, script=None, clusters=None, of_changes=None):
+    """A script replaces the seed's acts. It is called with the Stage, Faults, Operators and Campaigners.
+
+    An odd seed is a story of changes: its pools pin their images, and the dashboard also crashes.
+    """
+    of_changes = seed % 2 == 1 if of_changes is None else of_changes
     with (
         product.installed(redis_url),
-        product.connected(stage := ActingStage(seed, clusters), seed),
+        product.connected(stage := ActingStage(seed, clusters, of_changes), seed),
         _noting(seed, stage),
     ):
         faults = Faults(stage)
@@ -73,17 +90,20 @@ def _plan(stage, faults, operators, campaigners):
     weights = [3 if each.kind == "MachineDeployment" else 1 if each.control_plane else 2 for each in pools]
     pool, campaign_turn = None, chance.randrange(2 * ACTIONS.incidents)
 
+    acts, campaigns = (CHANGES, CAMPAIGNS_OF_CHANGES) if stage.of_changes else (ACTS, CAMPAIGNS)
+    changers = Changers(stage, faults, operators)
+
     def fault_near(pool, fault):
         faults.aim_at(pool)
         fault(faults)
 
-    for turn, act in enumerate(chance.choices(list(ACTS), list(ACTS.values()), k=ACTIONS.incidents)):
+    for turn, act in enumerate(chance.choices(list(acts), list(acts.values()), k=ACTIONS.incidents)):
         if pool is None or chance.random() < 0.5:
             (pool,) = chance.choices(pools, weights)
         if turn == campaign_turn:
-            after(time, chance.choice(CAMPAIGNS), campaigners, pool)
+            after(time, chance.choice(campaigns), campaigners, pool)
         else:
-            after(time, act, operators, pool)
+            after(time, act, changers if act in vars(Changers).values() else operators, pool)
         if chance.random() < 0.5:
             (fault,) = chance.choices(list(FAULTS), list(FAULTS.values()))
             after(time + some_time(chance, BRIEF, SHORT, MEDIUM) - 2 * MINUTE, fault_near, pool, fault)
@@ -109,5 +129,6 @@ def _tell_the_rest(stage):
             for what, keys in news.items():
                 for key in sorted(keys):
                     member = after.members.get(key) or before.members[key]
-                    text = f"    {member.name or key} ({member.kubelet}) {what}"
+                    runs = " ".join(filter(None, (member.kubelet, *member.hardware)))
+                    text = f"    {member.name or key} ({runs}) {what}"
                     stage.story.append((after.at, pool, f"{text}: {len(after.ready)} of {after.replicas}"))
