@@ -15,7 +15,7 @@ from tests.simulation.clock import MINUTE
 
 pytestmark = [pytest.mark.slow, pytest.mark.django_db]
 
-SEEDS = (0, 14, 17, 23)
+SEEDS = (0, 14, 11, 23)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -24,48 +24,6 @@ def test_previews_and_outcomes_keep_their_word(seed, redis_url):
 
     assert not outcome.failures, outcome.report()
     assert any(each.state == "succeeded" for each in outcome.stage.deeds)
-
-
-class Scene:
-    """What a script has to hand, in a story about one pool."""
-
-    def __init__(self, pool, stage, faults, operators, campaigners):
-        self.stage, self.faults, self.operators, self.campaigners = stage, faults, operators, campaigners
-        self.pool = next(each for each in stage.fleet.pools if each.name == pool)
-        self.machines = sorted(map(name, stage.fleet.machines(self.pool)))
-
-    def set(self, path, value):
-        with self.stage.world_to_change(self.pool).edit(self.stage.fleet.find(self.pool)) as edited:
-            put(edited, path, value)
-
-    def at(self, minutes, act, *arguments):
-        self.stage.clock.after(minutes * MINUTE, act, *arguments)
-
-    def act(self, minutes, verb, *machines, **params):
-        self.at(minutes, lambda: self.operators.act(verb, self.pool, machines, tries=1, delay=0, **params))
-
-
-@pytest.fixture
-def played(redis_url):
-    def played(script, pool):
-        return play(0, redis_url, lambda *cast: script(Scene(pool, *cast)), [pool.partition("-")[0]])
-
-    return played
-
-
-@pytest.fixture
-def only_failure(played, monkeypatch):
-    """Plays a script with the product as it is, and then with a fault in it. Gives what that breaks."""
-
-    def only_failure(script, pool, *fault):
-        sound = played(script, pool)
-        assert sound.stage.deeds
-        assert not sound.failures, sound.report()
-        monkeypatch.setattr(*fault)
-        (failure,) = played(script, pool).failures
-        return failure
-
-    return only_failure
 
 
 def test_it_fails_if_a_preview_forgets_that_a_pool_with_no_surge_loses_a_machine(only_failure):
@@ -120,11 +78,6 @@ def test_it_fails_if_a_replacement_succeeds_because_its_pool_was_shrunk(only_fai
     assert "only 0 came, and 1 of 2 are ready" in failure.text
 
 
-def succeed_at_once(monkeypatch):
-    monkeypatch.setattr(outcomes, "judge", lambda *_, **__: ActionOutcome("succeeded", "Done."))
-    monkeypatch.setattr(outcomes, "_still_there", lambda *_: [])
-
-
 @pytest.mark.parametrize(
     ("pool", "verb", "params", "untruth"),
     [
@@ -137,8 +90,8 @@ def succeed_at_once(monkeypatch):
         ("billing-control-plane", "upgrade", {"version": "v1.34.1"}, "is as it was"),
     ],
 )
-def test_it_fails_if_an_action_succeeds_once_it_is_written(played, monkeypatch, pool, verb, params, untruth):
-    succeed_at_once(monkeypatch)
+def test_it_fails_if_an_action_succeeds_once_it_is_written(played, succeed_at_once, pool, verb, params, untruth):
+    succeed_at_once()
 
     outcome = played(
         lambda scene: scene.act(1, verb, *scene.machines[: params is None], **params or {}), pool
@@ -148,10 +101,10 @@ def test_it_fails_if_an_action_succeeds_once_it_is_written(played, monkeypatch, 
     assert (failure.check, failure.text.endswith(untruth)) == (UNTRUE, True), failure.text
 
 
-def test_it_fails_if_a_rollback_succeeds_once_it_is_written(played, monkeypatch):
+def test_it_fails_if_a_rollback_succeeds_once_it_is_written(played, succeed_at_once):
     def script(scene):
         scene.act(1, "upgrade", version="v1.33.4")
-        scene.at(14, succeed_at_once, monkeypatch)
+        scene.at(14, succeed_at_once)
         scene.act(15, "rollback")
 
     (failure,) = played(script, "search-crawler").failures
@@ -160,8 +113,8 @@ def test_it_fails_if_a_rollback_succeeds_once_it_is_written(played, monkeypatch)
     assert failure.text.startswith("The rollback")
 
 
-def test_it_fails_if_a_campaign_succeeds_with_its_work_undone(played, monkeypatch):
-    succeed_at_once(monkeypatch)
+def test_it_fails_if_a_campaign_succeeds_with_its_work_undone(played, succeed_at_once):
+    succeed_at_once()
 
     outcome = played(lambda scene: scene.at(1, scene.campaigners.start, {"rollout": True}), "edge-cache")
 
