@@ -73,9 +73,13 @@ class ChangeChecks:
     def _before_last_change(self, rollback):
         """Where a rollback must lead, if it follows the change of a pool whose machines were all alike."""
         earlier = [
-            d for d in self._deeds if d.confirmed_at < rollback.confirmed_at and d.verb in RECIPE_VERBS
+            each
+            for each in self._deeds
+            if each is not rollback and each.confirmed_at < rollback.ended_at and each.verb in RECIPE_VERBS
         ]
-        if not earlier or earlier[-1].verb != "change" or any(d.state != "succeeded" for d in earlier[:-1]):
+        if not earlier or earlier[-1].verb != "change" or earlier[-1].confirmed_at > rollback.confirmed_at:
+            return None
+        if any(each.state != "succeeded" for each in earlier[:-1]):
             return None
         before = self._at(earlier[-1].confirmed_at)
         alike = not lacking(before, before.hardware._asdict()) and earlier[-1].replaces

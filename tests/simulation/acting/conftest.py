@@ -34,7 +34,9 @@ def of_changes():
 @pytest.fixture
 def played(redis_url, of_changes):
     def played(script, pool):
-        return play(0, redis_url, lambda *cast: script(Scene(pool, *cast)), [pool.partition("-")[0]], of_changes)
+        return play(
+            0, redis_url, lambda *cast: script(Scene(pool, *cast)), [pool.partition("-")[0]], of_changes
+        )
 
     return played
 

@@ -150,7 +150,8 @@ class ActingDashboard(Dashboard):
 def _deed(action):
     plan, capacity = action.plan, action.plan.capacity
     changes = (change for write in plan.writes for change in write.changes)
-    written = next((each.after for each in changes if each.steps[-1] == "version"), None)
+    versions = {("spec", "version"), ("topology", "version")}
+    written = next((each.after for each in changes if tuple(each.steps[-2:]) in versions), None)
     last = action.steps.last()
     return Deed(
         id=str(action.id),

@@ -2,7 +2,7 @@
 
 import pytest
 
-from capi_dashboard.demo.objects import name, put
+from capi_dashboard.demo.objects import put
 from pools.actions.planning import outcomes
 from pools.actions.planning.guards import capacity
 from pools.actions.planning.plan import ActionOutcome
@@ -11,7 +11,6 @@ from pools.actions.planning.victims.choice import Choice
 from pools.campaigns import controls
 from tests.simulation.acting.checks import FEWEST_READY, UNNAMED, UNTRUE, broken_promises
 from tests.simulation.acting.story import play
-from tests.simulation.clock import MINUTE
 
 pytestmark = [pytest.mark.slow, pytest.mark.django_db]
 
@@ -90,7 +89,9 @@ def test_it_fails_if_a_replacement_succeeds_because_its_pool_was_shrunk(only_fai
         ("billing-control-plane", "upgrade", {"version": "v1.34.1"}, "is as it was"),
     ],
 )
-def test_it_fails_if_an_action_succeeds_once_it_is_written(played, succeed_at_once, pool, verb, params, untruth):
+def test_it_fails_if_an_action_succeeds_once_it_is_written(
+    played, succeed_at_once, pool, verb, params, untruth
+):
     succeed_at_once()
 
     outcome = played(

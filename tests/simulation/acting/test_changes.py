@@ -1,18 +1,17 @@
 """Proof that each check on images and bounds can fail. Odd seeds play these acts among faults."""
 
 from datetime import timedelta
-from itertools import count
 
 import pytest
 from django.utils import timezone
 from msgspec.structs import replace
 
-from capi_dashboard.demo.objects import put, take
+from capi_dashboard.demo.objects import take
 from pools.actions import returns
 from pools.actions.models import ScheduledReturn
-from pools.actions.planning import template_copies
-from pools.actions.planning.actions import change_hardware, restore_bounds, rollback, rollback_values
-from tests.simulation.acting.api_server import ApiServer, Crash
+from pools.actions.planning import sending, template_copies
+from pools.actions.planning.actions import change_hardware, restore_bounds, rollback_values
+from tests.simulation.acting.api_server import Crash
 from tests.simulation.acting.change_checks import BAD_COPY, BAD_RETURN, BYSTANDER
 from tests.simulation.acting.changers import Changers
 from tests.simulation.acting.checks import UNTRUE
@@ -45,7 +44,9 @@ def until(minutes):
 def test_it_fails_if_a_change_succeeds_once_it_is_written(played, succeed_at_once, pool, params):
     succeed_at_once()
 
-    (failure,) = played(lambda scene: scene.act(1, "change", **params), pool).failures
+    outcome = played(lambda scene: scene.act(1, "change", **params), pool)
+    print("\n".join(outcome.story()))
+    (failure,) = outcome.failures
 
     assert (failure.check, " runs Hardware(" in failure.text) == (UNTRUE, True), failure.text
 
@@ -75,7 +76,7 @@ def test_it_fails_if_the_copy_loses_a_field_that_is_never_shown(only_failure):
     def script(scene):
         scene.act(1, "change", image=AMIS[1])
 
-    failure = only_failure(script, "training-gpu", template_copies, "manifest_of", lossy)
+    failure = only_failure(script, "training-gpu", sending, "manifest_of", lossy)
 
     assert (failure.check, "additionalTags/password" in failure.text) == (BAD_COPY, True)
 
@@ -102,11 +103,14 @@ def test_it_fails_if_a_rollback_leads_to_other_hardware(played, monkeypatch):
         scene.act(20, "rollback")
 
     def elsewhere(situation, previous, sound=rollback_values.restoring):
-        return sound(situation, replace(previous, machine=previous.machine | {"spec.awsLaunchTemplate.ami.id": AMIS[2]}))
+        return sound(
+            situation,
+            replace(previous, machine=previous.machine | {"spec.awsLaunchTemplate.ami.id": AMIS[2]}),
+        )
 
     sound = played(script, "training-batch")
     assert ([each.state for each in sound.stage.deeds], sound.failures) == (["succeeded"] * 2, [])
-    monkeypatch.setattr(rollback, "restoring", elsewhere)
+    monkeypatch.setattr(rollback_values, "restoring", elsewhere)
 
     (failure,) = played(script, "training-batch").failures
 
@@ -132,7 +136,9 @@ def test_it_fails_if_bounds_return_at_another_time(only_failure, shift, text):
 
     def shifted(action):
         if planned := action.plan.returns:
-            ScheduledReturn.objects.create(action=action, at=planned.at, due=planned.at + timedelta(minutes=shift))
+            ScheduledReturn.objects.create(
+                action=action, at=planned.at, due=planned.at + timedelta(minutes=shift)
+            )
 
     failure = only_failure(script, "edge-cache", returns, "schedule", shifted)
 
