@@ -17,7 +17,7 @@ BOUNDS = {keys.AUTOSCALER_MIN: "1", keys.AUTOSCALER_MAX: "6"}
 
 
 def images_of(pool):
-    """In a story of changes it starts on the first."""
+    """In a story of changes, pools start on the first, apart from a topology's control plane."""
     if pool.cluster == "billing" and pool.kind == "MachinePool":
         return RELEASES
     return {"shop": GALLERY, "training": AMIS, "billing": AMIS}.get(pool.cluster, CONTAINERS)
@@ -107,7 +107,8 @@ def _describe_pinned(cluster):
             {"class": "general", "name": "queue", "metadata": {"annotations": BOUNDS}},
         ],
         [{"class": "pool", "name": "jobs", "replicas": 2}],
-        **dict.fromkeys(classes.HARMLESS_VARIABLES, CONTAINERS[0]),
+        workerImage=CONTAINERS[0],
+        controlPlaneImage=CONTAINERS[2],
         registryPassword="hunter2",
     )
     classes.create(blog.world, "audited")

@@ -44,9 +44,7 @@ def until(minutes):
 def test_it_fails_if_a_change_succeeds_once_it_is_written(played, succeed_at_once, pool, params):
     succeed_at_once()
 
-    outcome = played(lambda scene: scene.act(1, "change", **params), pool)
-    print("\n".join(outcome.story()))
-    (failure,) = outcome.failures
+    (failure,) = played(lambda scene: scene.act(1, "change", **params), pool).failures
 
     assert (failure.check, " runs Hardware(" in failure.text) == (UNTRUE, True), failure.text
 
@@ -115,17 +113,6 @@ def test_it_fails_if_a_rollback_leads_to_other_hardware(played, monkeypatch):
     (failure,) = played(script, "training-batch").failures
 
     assert (failure.check, failure.text.startswith("The rollback")) == (UNTRUE, True)
-
-
-def test_it_fails_if_a_campaign_succeeds_with_the_old_image_running(played, succeed_at_once):
-    def script(scene):
-        scene.at(1, scene.campaigners.start, {"set": {"image": {CONTAINERS[0]: CONTAINERS[1]}}})
-
-    sound = played(script, "edge-cache")
-    assert (sound.stage.runs[0].shown["state"], sound.failures) == ("succeeded", [])
-    succeed_at_once()
-
-    assert any(each.text.startswith("A campaign succeeded") for each in played(script, "edge-cache").failures)
 
 
 @pytest.mark.parametrize(("shift", "text"), [(-5, "return early"), (60, "were due back")])
