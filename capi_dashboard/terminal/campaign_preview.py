@@ -12,7 +12,9 @@ _MOST_NAMES = 10
 
 def print_preview(plan: Json) -> None:
     print(plain(f"{plan['name']}: {plan['sentence']}"))
-    totals = f"{counted(plan['total'], 'step')}, replacing {counted(plan['machines'], 'machine')}"
+    totals = counted(plan["total"], "step")
+    if plan["kind"] != "bounds":
+        totals += f", replacing {counted(plan['machines'], 'machine')}"
     seconds, start = plan["estimated_seconds"], plan.get("not_before")
     ends = f", {'ending ' * bool(start)}in about {duration(seconds)}" if seconds else ""
     print(f"{totals}{ends}.")
@@ -101,10 +103,9 @@ def _target(step: Json) -> str:
 
 
 def _change(step: Json) -> str:
-    before = step["before"]
     changes = [
-        f"{name} {before[name]} -> {value}" if before.get(name) else f"{name} {value}"
-        for name, value in step["params"].items()
+        f"{each['key']} {each['old']} -> {each['new']}" if each["old"] else f"{each['key']} {each['new']}"
+        for each in step["changes"]
     ]
     named = step["machines"] if step["action"] == "replace" else []
     notes = ["canary"] * step["canary"] + ["by a commit to Git"] * bool(step["gitops"])

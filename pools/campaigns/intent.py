@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from pools.access.roles import Role
 from pools.actions.planning.plan import BadRequest
 from pools.actions.planning.request import MAX_MACHINES, parse_request
+from pools.campaigns.new_values import NewBounds, NewValues, checked_bounds, checked_values
 from pools.campaigns.timing import Repeat, checked_repeat, parse_start
 from pools.campaigns.windows import StartWindow, checked_window
 from pools.fleet.errors import InputError
@@ -24,7 +25,8 @@ MAX_WAVES = 20
 MAX_CHOSEN = 1000
 MAX_SOAK = 30 * 86400
 
-ChangeKind = Literal["versions", "rollout", "replace"]
+ChangeKind = Literal["versions", "set", "bounds", "rollout", "replace"]
+_KINDS: tuple[ChangeKind, ...] = get_args(ChangeKind)
 
 
 class ChosenMachine(Struct, frozen=True, forbid_unknown_fields=True):
@@ -41,6 +43,9 @@ class FleetChange(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults
     images: dict[str, str] = {}
     templates: dict[str, str] = {}
 
+    set: NewValues | None = None
+    bounds: NewBounds | None = None
+
     rollout: bool = False
     older_than_days: Annotated[float, Meta(gt=0, le=36_500)] | None = None
 
@@ -49,7 +54,7 @@ class FleetChange(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults
 
     @property
     def kind(self) -> ChangeKind:
-        return "versions" if self.versions else "rollout" if self.rollout else "replace"
+        return next((kind for kind in _KINDS if getattr(self, kind)), "replace")
 
     @property
     def role(self) -> Role:
@@ -100,7 +105,7 @@ def parse_intent(given: object, now: datetime) -> Intent:
     name = " ".join(intent.name.split())
     if not (0 < len(name) <= 100 and safe_text(name) == name):
         raise InputError("name: give 1 to 100 printable characters.")
-    change = _checked_change(intent.change)
+    change = _checked_change(intent.change, now)
     _refuse_empty(given, intent, change)
     if not (intent.waves or intent.clusters or change.replace):
         raise InputError("waves: give at least one. An empty selector takes every cluster.")
@@ -118,6 +123,9 @@ def parse_intent(given: object, now: datetime) -> Intent:
     )
     if intent.repeat and change.kind != "rollout":
         raise InputError(f"repeat: only a rollout can repeat, and this is a change of {change.kind}.")
+    until = change.bounds and change.bounds.until
+    if until and intent.not_before and datetime.fromisoformat(until) <= intent.not_before:
+        raise InputError("change: until is no later than not_before, so no step could run.")
     repeat = checked_repeat(intent.repeat, now) if intent.repeat else None
     return Intent(name, change, tuple(waves), window, clusters, intent.not_before, repeat)
 
@@ -141,10 +149,10 @@ def build_of(version: str) -> str:
     return re.sub(r"[\d.]+$", "", version.partition("+")[2])
 
 
-def _checked_change(change: FleetChange) -> FleetChange:
+def _checked_change(change: FleetChange, now: datetime) -> FleetChange:
     change = replace(change, replace=tuple(dict.fromkeys(filter(None, map(_chosen, change.replace)))))
-    if sum(map(bool, (change.versions, change.rollout, change.replace))) != 1:
-        raise InputError("change: give exactly one of versions, rollout and replace.")
+    if sum(bool(getattr(change, kind)) for kind in _KINDS) != 1:
+        raise InputError("change: give exactly one of versions, set, bounds, rollout and replace.")
     blank = FleetChange()
     for kind, options in _OPTIONS.items():
         for option in options:
@@ -160,6 +168,8 @@ def _checked_change(change: FleetChange) -> FleetChange:
     return replace(
         change,
         versions=versions,
+        set=change.set and checked_values(change.set),
+        bounds=change.bounds and checked_bounds(change.bounds, now),
         images={old.strip(): _upgrade_param("image", new) for old, new in change.images.items()},
         templates={old.strip(): _upgrade_param("template", new) for old, new in change.templates.items()},
     )

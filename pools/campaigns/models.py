@@ -16,6 +16,7 @@ from pools.actions.planning.plan import Check, Guard
 from pools.campaigns.intent import Intent, Wave
 from pools.campaigns.states import ADVANCING, NOT_CHECKED, OVER, CampaignState, RunOutcome, StepState
 from pools.campaigns.timing import Repeat
+from pools.campaigns.values import Move, moves_of, written_moves
 from topology.records import PoolKey
 
 PREVIEW_LIFETIME = timedelta(minutes=30)
@@ -200,6 +201,39 @@ class CampaignStep(models.Model):
     @property
     def upgrades_control_plane(self) -> bool:
         return self.leads and self.verb == "upgrade"
+
+    @property
+    def changes_control_plane(self) -> bool:
+        return self.leads and self.verb in ("upgrade", "change")
+
+    @property
+    def sets_values(self) -> bool:
+        return self.verb in ("change", "set-bounds")
+
+    @property
+    def can_be_undone(self) -> bool:
+        """Bounds that return at their time have not been rolled back."""
+        return (self.verb == "upgrade" or self.sets_values) and not self.has_lapsed(timezone.now())
+
+    @property
+    def starts_rollout(self) -> bool:
+        return self.verb not in ("replace", "set-bounds")
+
+    @property
+    def word(self) -> str:
+        """As in "upgrade it again"."""
+        return "upgrade" if self.verb == "upgrade" else "change"
+
+    @property
+    def moves(self) -> list[Move]:
+        return moves_of(self.params, self.before)
+
+    @property
+    def written(self) -> list[Move]:
+        return written_moves(self.params, self.before)
+
+    def has_lapsed(self, now: datetime) -> bool:
+        return "until" in self.params and datetime.fromisoformat(self.params["until"]) <= now
 
     @property
     def checks(self) -> list[Check]:

@@ -59,12 +59,16 @@ NOTHING_TO_DO = "nothing-to-do"
 AGE_UNKNOWN = "age-unknown"
 OVER_CAP = "over-cap"
 LARGER_THAN_CAP = "larger-than-cap"
+NO_BOUNDS = "no-bounds"
+VALUE_UNKNOWN = "value-unknown"
 BY_HAND = "skipped-by-hand"
 CONTROL_PLANE_SKIPPED = "control-plane-skipped"
 # A control plane that is skipped with one of these already has the minor version, so its pools may go on.
 LETS_POOLS_FOLLOW = (NO_CHANGE, "provider-ignores")
+# A target that is skipped with one of these had nothing to change.
+NEEDS_NO_CHANGE = (NO_CHANGE, NO_BOUNDS)
 
 
 def lacks_the_change(state: str, code: str) -> bool:
     """Whether a step, or a target that the preview left out, has been passed over with work to do."""
-    return state == StepState.ROLLED_BACK or (state == StepState.SKIPPED and code != NO_CHANGE)
+    return state == StepState.ROLLED_BACK or (state == StepState.SKIPPED and code not in NEEDS_NO_CHANGE)

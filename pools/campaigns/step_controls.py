@@ -90,11 +90,14 @@ def repeat_step(principal: Principal, campaign: Campaign, reason: str, number: i
         if step.state != StepState.ROLLED_BACK:
             message = f"That is for a step that was rolled back. Step {number} is {_in_words(step)}."
             raise ConflictError(message, "wrong_state")
-        present = fleet.settings_of(step) if fleet else {}
-        before = {param: present.get(param, value) for param, value in step.before.items()}
-        state_changes.update(step, before=before, started_at=None, arrived_at=None, action=None)
+        if step.verb != "change":  # That one still takes only its old values.
+            present = fleet.settings_of(step) if fleet else {}
+            state_changes.update(
+                step, before={key: present.get(key, old) for key, old in step.before.items()}
+            )
+        state_changes.update(step, started_at=None, arrived_at=None, action=None)
         state_changes.update(step, attempts=0, not_before=None)
-        message = with_reason(f"{by} chose to upgrade it again.", reason)
+        message = with_reason(f"{by} chose to {step.word} it again.", reason)
         state_changes.move_step(step, StepState.PENDING, "", message, by)
         for each in campaign.steps.filter(left_out=False, code=CONTROL_PLANE_SKIPPED):
             if each.follows(step):

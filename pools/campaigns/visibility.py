@@ -23,6 +23,7 @@ from pools.campaigns.models import Campaign, CampaignEntry, CampaignStep, WaveGa
 from pools.campaigns.resuming import read_fleet
 from pools.campaigns.schedules.terms import repeat_terms
 from pools.campaigns.schedules.visibility import SchedulePart, load_schedule
+from pools.campaigns.sentences import sentence_of
 from pools.campaigns.states import (
     ADVANCING,
     NO_CHANGE,
@@ -38,7 +39,6 @@ from pools.fleet.errors import NotFoundError
 from pools.fleet.narrowing import narrowed
 from pools.fleet.view import FleetView
 from pools.status.progress.progress import Progress
-from pools.status.wording import counted, duration, listed
 from topology.records import PoolKey
 
 _ELSEWHERE = "The cause is in a part of the campaign that is not yours to see."
@@ -156,15 +156,7 @@ class CampaignPart:
 
     @property
     def sentence(self) -> str:
-        change, clusters = self.campaign.intent.change, len({step.cluster_id for step in self.steps})
-        machines = f"{counted(self.machine_count, 'machine')} in {counted(clusters, 'cluster')}"
-        if change.kind == "versions":
-            versions = listed(sorted({step.params["version"] for step in self.steps}), 5)
-            return f"Upgrade {machines} to {versions}." if versions else "Upgrade nothing."
-        if change.older_than_days:
-            age = duration(change.older_than_days * 86400)
-            return f"Roll the pools that have a machine over {age} old: {machines}."
-        return f"{'Roll' if change.rollout else 'Replace'} {machines}."
+        return sentence_of(self.campaign.intent.change, self.steps, self.machine_count)
 
     @property
     def cause_step(self) -> CampaignStep | None:

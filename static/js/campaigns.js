@@ -60,5 +60,14 @@
     zones.append(...Intl.supportedValuesOf("timeZone").map((zone) => new Option(zone)));
     zones.closest("form").elements.time_zone.value ||= Intl.DateTimeFormat().resolvedOptions().timeZone;
   }
-  document.querySelector("[data-arrive] input:not([type=hidden])")?.focus();
+
+  document.addEventListener("change", ({ target }) => {
+    if (target.name !== "what") return;
+    for (const input of target.closest(".value-row").querySelectorAll("input")) {
+      input.setAttribute("list", `known-${target.value}`);
+    }
+  });
+
+  const arrival = [...document.querySelectorAll("[data-arrive] input:not([type=hidden])")];
+  (arrival.find((input) => input.matches(".value-row *") && !input.value) ?? arrival[0])?.focus();
 })();

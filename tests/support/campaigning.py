@@ -1,8 +1,11 @@
 """Simulated clusters on a real API server, and an operator who runs campaigns over them through the API."""
 
+from datetime import timedelta
+
 import pytest
 from django.utils import timezone
 
+from capi_dashboard.demo.keys import AUTOSCALER_MAX, AUTOSCALER_MIN
 from capi_dashboard.demo.world import World
 from pools.actions.models import Action
 from pools.campaigns.models import Campaign, CampaignStep
@@ -16,17 +19,32 @@ OLD, NEW = "v1.33.4", "v1.33.9"
 WORKERS = [{"selector": "!cluster.x-k8s.io/control-plane,tier=web"}]
 LONG_AGO = "2020-01-01T00:00:00Z"
 FLUX = {"kustomize.toolkit.fluxcd.io/name": "shop", "kustomize.toolkit.fluxcd.io/namespace": "flux-system"}
+BOUNDS = {AUTOSCALER_MIN: "1", AUTOSCALER_MAX: "5"}
 
 
-def build(world: World, name, *, version=OLD, provider="docker", topology=False, pool=None, **labels):
-    """A control plane of one machine, and two workers. With `pool`, the options of their MachinePool."""
+def in_hours(hours):
+    return (timezone.now() + timedelta(hours=hours)).isoformat()
+
+
+def build(
+    world: World, name, *, version=OLD, provider="docker", topology=False, pool=None, image="", **labels
+):
+    """A control plane of one machine, and two workers. With `pool`, the options of their MachinePool.
+
+    A topology gives its workers their `image` by the variable workerImage.
+    """
     cluster = ClusterBuilder(world, name, provider, version)
     cluster.cluster["metadata"]["labels"] = cluster.cluster["metadata"]["labels"] | labels
     if topology:
-        cluster.topology(1, [{"class": "general", "name": "web", "replicas": 2}])
+        cluster.topology(
+            1,
+            [{"class": "general", "name": "web", "replicas": 2}],
+            **({"workerImage": image} if image else {}),
+        )
     else:
         cluster.control_plane(1)
-        cluster.deployment("web", 2) if pool is None else cluster.machine_pool("web", 2, **pool)
+        add = cluster.deployment if pool is None else cluster.machine_pool
+        add("web", 2, image=image, **pool or {})
     return cluster
 
 

@@ -132,12 +132,8 @@ class _ManagementChecker:
 
     def _check(self, steps: _Steps) -> list[OwnPlan]:
         try:
-            known = Known(self._controllers.result(), self._mirrored(steps[0]))
-            plans = own_plans(steps, self._author, known, self._turn())
-            return [
-                each._replace(plan=self._evidence.added_to(each.plan)) if each.plan.hardware else each
-                for each in plans
-            ]
+            known = Known(self._controllers.result(), self._mirrored(steps[0]), self._evidence)
+            return own_plans(steps, self._author, known, self._turn())
         except KubeError as error:
             return unread_plans(steps, error)
         except Exception:
@@ -171,7 +167,7 @@ def _take_in(step: CampaignStep, own: OwnPlan) -> CampaignStep:
     elif plan.allowed:
         step.gitops = msgspec.structs.asdict(own.gitops) if own.gitops else None
         # A rollout's change holds the time, so it is worked out at its turn.
-        step.to_commit = change_to_commit(plan.writes) if own.gitops and step.verb == "upgrade" else ""
+        step.to_commit = change_to_commit(plan.writes) if own.gitops and step.verb != "rollout" else ""
     step.checked, step.encoded_checks = True, msgspec.to_builtins(checks)
     step.late_codes = [guard.code for guard in found if guard.code not in shown]
     step.encoded_guards = msgspec.to_builtins(

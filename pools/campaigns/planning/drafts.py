@@ -8,6 +8,7 @@ from typing import Any
 from pools.actions.planning.action import ActionType
 from pools.actions.planning.build_plan import plan_guards
 from pools.actions.planning.checks import check_names, not_made
+from pools.actions.planning.guards.codes import Code
 from pools.actions.planning.guards.other_writers import gitops_of, is_for_git
 from pools.actions.planning.plan import Check, Guard
 from pools.actions.planning.situation import ClusterSituation, PoolSituation
@@ -37,6 +38,11 @@ class StepDraft:
     @property
     def leads(self) -> bool:
         return isinstance(self.target, Cluster) or self.target.type is PoolType.CONTROL_PLANE
+
+    @property
+    def replaces_machines(self) -> bool:
+        only_new = self.verb == "change" and any(each.code == Code.ONLY_NEW_MACHINES for each in self.guards)
+        return self.verb != "set-bounds" and not (only_new and isinstance(self.target, Pool))
 
     @property
     def skipped(self) -> Guard | None:

@@ -85,6 +85,8 @@ class _Waves:
             cause, hint = "its selector matches nothing that you can see", self._hint(selector)
         elif self._intent.change.replace:
             cause = "its selector matches none of the chosen machines"
+        elif self._intent.change.set:
+            cause = "nothing that it selects has an old value"
         elif self._intent.clusters:
             cause = "its selector matches nothing in the listed clusters"
         else:

@@ -14,6 +14,8 @@ from topology.records import PoolKey, PoolType
 # Assumed for a pool that has never been seen to roll.
 SECONDS_PER_MACHINE = 300
 SECONDS_PER_HOSTED_CONTROL_PLANE = 1200
+# For a step that only writes, and checks what it wrote.
+SECONDS_TO_WRITE = 5
 
 
 class _KnownPaces(msgspec.Struct):
@@ -28,10 +30,14 @@ def paces_in(management: str) -> dict[PoolKey, float]:
 
 
 def machines_replaced(step: StepDraft) -> int:
+    if not step.replaces_machines:
+        return 0
     return len(step.chosen) if step.chosen else sum(map(_size, step.reached or step.pools))
 
 
 def seconds_for(step: StepDraft, paces: dict[PoolKey, float]) -> int:
+    if not step.replaces_machines:
+        return SECONDS_TO_WRITE
     if step.chosen is not None:
         return round(paces.get(step.pools[0].key, SECONDS_PER_MACHINE))
     return round(

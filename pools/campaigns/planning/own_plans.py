@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from pools.access.principal import Principal
 from pools.actions.authorization import client_as, identity_for
+from pools.actions.image_evidence import Evidence
 from pools.actions.planning.build_plan import blank_plan, decide, refused
 from pools.actions.planning.checks import with_checks
 from pools.actions.planning.fresh_reads import Reader
@@ -26,6 +27,7 @@ from pools.campaigns.planning.at_its_turn import WAITS_FOR, after_control_plane
 from pools.campaigns.states import DELETED
 from pools.fleet.connections import profiles
 from pools.fleet.errors import ForbiddenError
+from pools.fleet.view import FleetView
 from pools.history.rollouts.previous_recipe import recipe_history
 from pools.status.pool_status import PoolStatus
 from topology.graph.joined import PoolRecords
@@ -43,6 +45,7 @@ class Known(NamedTuple):
 
     controllers: Sequence[Record]  # those that are stopped
     pools: Sequence[PoolRecords]  # from the mirror; empty if that is not live
+    evidence: Evidence
 
 
 def own_plans(
@@ -63,9 +66,10 @@ def own_plans(
     except KubeError as error:
         return unread_plans(steps, error)
     read = [(plan, situation) for plan, situation in planned if situation]
+    evidence = known.evidence if known else Evidence.seen_by(FleetView(principal))
     checked = iter(with_checks(read, thorough=True) if read else ())
     return [
-        OwnPlan(next(checked), gitops_of(situation) if is_for_git(plan.guards) else None)
+        OwnPlan(evidence.added_to(next(checked)), gitops_of(situation) if is_for_git(plan.guards) else None)
         if situation
         else OwnPlan(plan)
         for plan, situation in planned
@@ -96,7 +100,8 @@ class _ClusterPlanner:
             except Undecidable as error:
                 yield _blocked(step, error.guard), None
             except (TargetNotFound, BadRequest) as error:
-                yield _blocked(step, Guard(DELETED, "block", str(error))), None
+                is_gone = isinstance(error, TargetNotFound) or not step.sets_values
+                yield _blocked(step, Guard(DELETED if is_gone else "changed", "block", str(error))), None
             except ForbiddenError as error:
                 yield _blocked(step, block(Code.NO_PERMISSION, error.message, "")), None
 
@@ -128,10 +133,13 @@ class _ClusterPlanner:
         return situation
 
 
-def _request(step: CampaignStep) -> Request:
+def _request(step: CampaignStep, *, checked: bool = True) -> Request:
     kind, names = ("machine", step.machines.values()) if step.verb == "replace" else (step.kind, [step.name])
+    if not checked:
+        return Request(step.verb, step.management, step.namespace, kind, tuple(sorted(names)))
     return parse_request(step.verb, step.management, step.namespace, kind, names, step.params)
 
 
 def _blocked(step: CampaignStep, guard: Guard) -> Plan:
-    return refused(blank_plan(_request(step), Situation(now=datetime.now(UTC))), guard)
+    """Its parameters may be what is wrong, as when a variable is no longer listed."""
+    return refused(blank_plan(_request(step, checked=False), Situation(now=datetime.now(UTC))), guard)

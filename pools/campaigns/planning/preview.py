@@ -23,6 +23,9 @@ from pools.campaigns.planning.estimates import machines_replaced, paces_in, seco
 from pools.campaigns.planning.fresh_machines import find_chosen, replace_steps, rollout_steps
 from pools.campaigns.planning.health_warning import health_warning
 from pools.campaigns.planning.lineup import behind, lineup_guards, pick_canaries
+from pools.campaigns.planning.set_bounds import bounds_steps
+from pools.campaigns.planning.set_values import value_steps
+from pools.campaigns.planning.unmatched import unmatched_guards
 from pools.campaigns.planning.versions import target_for, version_steps
 from pools.campaigns.states import NO_CHANGE, CampaignState
 from pools.fleet.contents import not_live, partly_read
@@ -124,6 +127,8 @@ class _Preview:
         machines = (each for data in self._found for pool in data.pools for each in pool.records.machines)
         yield from lineup_guards(self.intent, steps, self.view.whole_fleet, machines, self.gated)
         yield from self._list_faults
+        if values := self.intent.change.set:
+            yield from unmatched_guards(values, steps, self.view.whole_fleet)
         classes = (each.records.cluster_class for each in self._found)
         if slip := unknown_versions(self.view, self.intent.change.versions, filter(None, classes)):
             yield slip
@@ -172,6 +177,10 @@ class _Preview:
             pools = [each.records for each in data.pools]
             if change.kind == "versions":
                 yield data, version_steps(pools, change, self.waves, now)
+            elif change.set:
+                yield data, value_steps(pools, change.set, self.waves, now)
+            elif change.bounds:
+                yield data, bounds_steps(data.status.name, pools, change.bounds, self.waves, now)
             elif change.kind == "rollout":
                 yield data, rollout_steps(pools, change, self.waves, now)
             else:
@@ -218,9 +227,8 @@ class _Preview:
 
     def _row(self, campaign: Campaign, data: _Cluster, draft: StepDraft) -> CampaignStep:
         target, skipped = draft.target, draft.skipped
-        machines = draft.chosen or [
-            each for pool in draft.reached for each in pool.machines if not each.deleting
-        ]
+        rolled = draft.reached if draft.replaces_machines else ()
+        machines = draft.chosen or [each for pool in rolled for each in pool.machines if not each.deleting]
         step = CampaignStep(
             campaign=campaign,
             wave=draft.wave,

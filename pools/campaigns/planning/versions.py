@@ -20,6 +20,8 @@ from topology.graph.joined import PoolRecords
 from topology.records import Cluster, PoolType
 from topology.records.versions import builds_ahead, leaves_patch_open, parse_version, same_release
 
+_USE_SET = "For a new image with the same version, use set (Change values, in the form)."
+
 
 def target_for(present: str, versions: Sequence[str], *, next_minor: bool) -> str:
     """The listed version for something that is at `present`, or "" if there is none."""
@@ -98,13 +100,13 @@ def _of_pool(
     step: StepDraft, pools: Sequence[PoolRecords], lead: StepDraft | None, change: FleetChange, now: datetime
 ) -> StepDraft:
     (records,) = step.pools
+    _add_image(step, records, change)
     if _has_nothing_to_do(step):
         return step
     if lead and (guard := behind(lead.skipped)):
         return step.skip(guard.code, guard.message)
     if lead and not lead.skipped:
         records = after_control_plane(records, lead.params["version"])
-    _add_image(step, records, change)
     situation = PoolSituation(
         now=now,
         params=step.params,
@@ -142,7 +144,7 @@ def _has_nothing_to_do(step: StepDraft) -> bool:
     elif leaves_patch_open(present, version):
         step.skip(NO_CHANGE, f"It is set to {present}, which names no patch, so it may not run {version}.")
     elif same_release(present, version):
-        step.skip(NO_CHANGE, f"It is already set to {present}.")
+        step.skip(NO_CHANGE, f"It is already set to {present}.", _USE_SET * (len(step.params) > 1))
     elif wanted.order < now.order or (wanted.order == now.order and builds_ahead(present, version) > 0):
         step.skip(NO_CHANGE, f"It is at {present}, which is newer than {version}.")
     return step.skipped is not None

@@ -1,12 +1,13 @@
 """Checks each step's target against the mirror and the record of problems."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 
 from pools.access.principal import Principal
 from pools.access.roles import Role, ScopedRole
 from pools.actions.planning.situation import PoolSituation
+from pools.campaigns import values
 from pools.campaigns.models import Campaign, CampaignStep
 from pools.campaigns.planning.fresh_machines import why_not_due
 from pools.campaigns.planning.health_warning import health_warning
@@ -64,13 +65,13 @@ class FleetChecks:
         return [each for each in pools if step.kind == "cluster" or each.uid == step.uid]
 
     def settings_of(self, step: CampaignStep) -> dict[str, str]:
-        """What its target is set to now, by the names of an upgrade's parameters. Empty if unknown."""
+        """What its target is set to now, by the keys of `values`. Empty if unknown."""
         pools, cluster = self.current_pools(step), self._clusters.get(step.cluster_id)
         if not pools:
             return {}
         if step.kind == "cluster":
-            return {"version": cluster.topology_version} if cluster and cluster.uid == step.uid else {}
-        return {"version": pools[0].version, "image": pools[0].image, "template": pools[0].template}
+            return values.of_cluster(cluster) if cluster and cluster.uid == step.uid else {}
+        return values.of_pool(pools[0])
 
     def why_no_longer_due(self, step: CampaignStep, older_than_days: float) -> Objection | None:
         """Its old machines may have been replaced since the preview, which can be days ago."""
@@ -98,7 +99,7 @@ class FleetChecks:
             if warning and warning.code not in step.accepted and not (touched and warning.code == UNHEALTHY):
                 message = f"A warning was not accepted. {warning.message}"
                 objections.append(Objection("halt" if step.started_at else "hold", warning.code, message))
-            rolls = step.verb != "replace" and step.state != StepState.AWAITING_COMMIT
+            rolls = step.starts_rollout and step.state != StepState.AWAITING_COMMIT
             if rolls and pool.progress.state is RolloutState.STALLED:
                 message = f"The rollout of {pool.name} is stalled. {pool.progress.cause}"
                 objections.append(Objection("stall", STEP_STALLED, message))
@@ -186,6 +187,8 @@ class FleetChecks:
         rolling = next((each for each in pools if each.progress.under_way), None)
         if step.verb == "rollout" and rolling and rolling.progress.code != "not-replaced":
             yield _behind(rolling)
+        if step.sets_values:
+            yield from self._value_obstacles(step, rolling)
         if step.verb != "upgrade":
             return
         # Its control plane may have no step here, because someone has already started that upgrade.
@@ -214,6 +217,23 @@ class FleetChecks:
         elif version != step.before["version"]:
             yield changed("version", step.before["version"], version)
 
+    def _value_obstacles(self, step: CampaignStep, rolling: PoolSummary | None) -> Iterator[Objection]:
+        present, cluster = self.settings_of(step), self._clusters.get(step.cluster_id)
+        if step.kind == "cluster" and cluster and cluster.exists and cluster.uid != step.uid:
+            yield RECREATED
+        elif step.has_lapsed(self._view.now):
+            yield Objection("skip", "too-late", "The time at which its old bounds were to return has passed.")
+        elif other := given_another_value(step, present):
+            yield other
+        elif step.verb == "change" and values.has_new_values(step.written, present):
+            # A step that is tried again has made its write. It is done only when its rollout is.
+            is_unfinished = rolling and rolling.progress.code != "not-replaced"
+            yield (
+                _behind(rolling)
+                if rolling and is_unfinished
+                else Objection("skip", NO_CHANGE, "It already has the new values.")
+            )
+
     def _cluster_record(self, step: CampaignStep) -> Cluster | None:
         try:
             return self._view.cluster(step.management, ClusterKey(step.namespace, step.name)).records.cluster
@@ -230,6 +250,14 @@ def changed(what: str, before: object, now: object) -> Objection:
     return Objection(
         "hold", "changed", f"Someone changed its {what} from {before} to {now} after the preview."
     )
+
+
+def given_another_value(step: CampaignStep, present: Mapping[str, str]) -> Objection | None:
+    """A value that is not known is left to the step's own plan."""
+    for move in step.written:
+        if present.get(move.key, move.old) != move.old and not move.is_made_in(present):
+            return changed(move.what, move.old or "none", present[move.key])
+    return None
 
 
 def _nearest(started: list[CampaignStep], pool: str) -> int:

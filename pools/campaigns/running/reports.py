@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 import msgspec
 from django.conf import settings
 from django.utils import timezone
+from msgspec.structs import replace
 
 from pools.actions.authorization import client_as
 from pools.actions.models import Action, ActionState
@@ -16,8 +17,10 @@ from pools.actions.planning.situation import Situation
 from pools.campaigns import state_changes
 from pools.campaigns.models import CampaignStep
 from pools.campaigns.running.fleet_checks import FleetChecks
+from pools.campaigns.running.fresh_settings import read_settings
 from pools.campaigns.running.next_moves import Objection, StepChange
 from pools.campaigns.states import NO_CHANGE, StepState
+from pools.campaigns.values import has_new_values
 from pools.fleet.connections import profiles
 from pools.fleet.thread_limits import WORKER_THREADS, thread_for
 from topology.kube.client import Client
@@ -87,20 +90,30 @@ def _of_commit(step: CampaignStep, objections: Sequence[Objection], now: datetim
     try:
         with thread_for(step.management, WORKER_THREADS):
             client = client_as(step.management, ())
+            has_values = step.verb == "change" and has_new_values(step.written, read_settings(step))
             if step.arrived_at is None:
-                if not _has_arrived(client, plan, now):
+                if not (has_values if step.verb == "change" else _has_arrived(client, plan, now)):
                     return unchanged
                 state_changes.update(step, arrived_at=now)
             overdue = now - (step.arrived_at or now) > timedelta(seconds=settings.ACTION_DEADLINE)
+            if step.verb == "change":
+                plan = _whatever_its_names(plan)
             outcome = outcomes.verify(client, plan, profiles=profiles(), overdue=overdue)
     except KubeError:
         return unchanged
+    if step.verb == "change" and not has_values:
+        return StepChange(StepState.FAILED, "diverged", "It no longer has the values that were committed.")
     if outcome.state == "verifying":
         return StepChange(StepState.RUNNING, "", outcome.message)
     if outcome.state == "succeeded":
         state_changes.update(step, not_before=timezone.now())
         return StepChange(StepState.RUNNING, _VERIFIED, outcome.message)
     return StepChange(StepState.FAILED, outcome.state, outcome.message)
+
+
+def _whatever_its_names(plan: Plan) -> Plan:
+    """Whoever commits a new template names it. So the values are checked, and not the planned fields."""
+    return replace(plan, writes=tuple(replace(each, changes=()) for each in plan.writes))
 
 
 def _has_arrived(client: Client, plan: Plan, now: datetime) -> bool:

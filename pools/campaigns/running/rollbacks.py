@@ -1,22 +1,18 @@
-"""Finds that someone has undone a step's upgrade, whether by a rollback, with kubectl or in Git."""
+"""Finds that someone has undone a step's change, whether by a rollback, with kubectl or in Git."""
 
 from collections.abc import Mapping, Sequence
 
-from pools.actions.authorization import client_as
 from pools.actions.models import Action, Step
-from pools.actions.planning.fresh_reads import Reader, core_ref, read_pool
 from pools.campaigns import state_changes
 from pools.campaigns.models import CampaignStep
 from pools.campaigns.running.fleet_checks import FleetChecks
+from pools.campaigns.running.fresh_settings import read_settings
 from pools.campaigns.running.next_moves import Objection
 from pools.campaigns.states import UNDONE, StepState
-from pools.fleet.connections import profiles
 from pools.fleet.thread_limits import WORKER_THREADS, thread_for
 from topology.kube.errors import KubeError
-from topology.records import Cluster
 from topology.records.versions import builds_ahead, parse_version, same_release
 
-_TIMEOUT = 5.0
 _NOT_MADE = [each for each in Step.Status if each not in (Step.Status.DONE, Step.Status.SKIPPED)]
 
 
@@ -30,49 +26,31 @@ def note_arrivals(steps: Sequence[CampaignStep]) -> None:
 
 def find_rollback(step: CampaignStep, fleet: FleetChecks) -> Objection | None:
     """The mirror may be behind the step's own write, so only a fresh read decides."""
-    if step.verb != "upgrade" or not step.arrived_at or step.state == StepState.ROLLED_BACK:
+    if not step.can_be_undone or not step.arrived_at or step.state == StepState.ROLLED_BACK:
         return None
     if not _what_is_back(step, fleet.settings_of(step)):
         return None
     try:
-        back = _what_is_back(step, _read_settings(step))
+        with thread_for(step.management, WORKER_THREADS):
+            back = _what_is_back(step, read_settings(step))
     except KubeError as error:
         return Objection("doubt", UNDONE, f"It may have been rolled back, which cannot be checked. {error}")
     if back:
-        return Objection("undo", UNDONE, f"Its upgrade to {step.params['version']} was rolled back: {back}.")
+        what = f"upgrade to {step.params['version']}" if step.verb == "upgrade" else "change"
+        return Objection("undo", UNDONE, f"Its {what} was rolled back: {back}.")
     if step.state == StepState.SUCCEEDED:
-        return Objection("doubt", UNDONE, "The dashboard's data does not show its upgrade yet.")
+        return Objection("doubt", UNDONE, "The dashboard's data does not show its change yet.")
     return None
 
 
 def _what_is_back(step: CampaignStep, present: Mapping[str, str]) -> str:
-    wanted, version = step.params["version"], present.get("version", "")
-    now, target = parse_version(version), parse_version(wanted)
-    is_older = now and target and (now.order, builds_ahead(version, wanted)) < (target.order, 0)
-    if is_older and not same_release(version, wanted):
-        return f"it is set to {version}"
-    for param, before in step.before.items():
-        if param != "version" and present.get(param) == before != step.params[param]:
-            return f"its {param} is {before} again"
+    if step.verb == "upgrade":
+        wanted, version = step.params["version"], present.get("version", "")
+        now, target = parse_version(version), parse_version(wanted)
+        is_older = now and target and (now.order, builds_ahead(version, wanted)) < (target.order, 0)
+        if is_older and not same_release(version, wanted):
+            return f"it is set to {version}"
+    for move in step.written:
+        if move.key != "version" and present.get(move.key) == move.old != move.new:
+            return f"its {move.what} is {move.old} again"
     return ""
-
-
-def _read_settings(step: CampaignStep) -> dict[str, str]:
-    """As `FleetChecks.settings_of`."""
-    with thread_for(step.management, WORKER_THREADS):
-        client = client_as(step.management, ()).with_timeout(_TIMEOUT)
-        if step.kind == "cluster":
-            found = Reader(client, step.namespace, profiles()).one(
-                core_ref("Cluster", step.namespace, step.name)
-            )
-            topology = found.topology if isinstance(found, Cluster) and found.uid == step.uid else None
-            return {"version": topology.version} if topology else {}
-        records = read_pool(client, step.pool_keys[0], profiles())
-    if records is None or records.pool.uid != step.uid:
-        return {}
-    infra = records.pool.template.infra
-    return {
-        "version": records.pool.version,
-        "image": records.hardware.image,
-        "template": infra.name if infra else "",
-    }

@@ -25,7 +25,7 @@ from pools.campaigns.running.reports import report_of
 from pools.campaigns.running.rollbacks import find_rollback, note_arrivals
 from pools.campaigns.running.start_step import start_step
 from pools.campaigns.running.still_rolling import follow_still_rolling
-from pools.campaigns.states import NO_CHANGE, STOPPED, UNDER_WAY, CampaignState, StepState
+from pools.campaigns.states import NEEDS_NO_CHANGE, STOPPED, UNDER_WAY, CampaignState, StepState
 
 # The fleet is read again before each start, because planning the last one may have been slow.
 STARTS_PER_PASS = 10
@@ -115,7 +115,7 @@ def _facts(
         ],
         upgrades=campaign.intent.change.kind == "versions",
         unapproved=frozenset(campaign.gates.filter(approved_at=None).values_list("wave", flat=True)),
-        left_work_out=campaign.steps.filter(left_out=True).exclude(code=NO_CHANGE).exists(),
+        left_work_out=campaign.steps.filter(left_out=True).exclude(code__in=NEEDS_NO_CHANGE).exists(),
         sponsor_fault=fault,
         sponsor_fault_step=fault_step,
         soaked_stage=campaign.soaked_stage,

@@ -25,7 +25,9 @@ from pools.campaigns import state_changes
 from pools.campaigns.models import CampaignStep
 from pools.campaigns.planning.cap import room_for, why_over_cap
 from pools.campaigns.planning.own_plans import OwnPlan, own_plans
-from pools.campaigns.running.fleet_checks import RECREATED, FleetChecks, changed
+from pools.campaigns.planning.set_bounds import NO_RETURN_IN_GIT
+from pools.campaigns.running.fleet_checks import RECREATED, FleetChecks, changed, given_another_value
+from pools.campaigns.running.fresh_settings import read_settings
 from pools.campaigns.running.lease import CampaignLease
 from pools.campaigns.running.next_moves import Objection
 from pools.campaigns.running.reports import ASK_TO_COMMIT
@@ -88,7 +90,7 @@ class _StepStart:
         days = None if self.step.started_at else self.campaign.intent.change.older_than_days
         if days and (objection := self.fleet.why_no_longer_due(self.step, days)):
             raise _Stopped(objection)
-        if self.step.upgrades_control_plane and not self.step.arrived_at:
+        if self.step.changes_control_plane and not self.step.arrived_at:
             self._check_the_rest()
         if not self.step.gitops:
             action = create_preview(FleetView(self.sponsor), self._request(), recipe_history, thorough=True)
@@ -115,7 +117,7 @@ class _StepStart:
         return parse_request(step.verb, step.management, step.namespace, kind, names, step.params)
 
     def _check_the_rest(self) -> None:
-        """A control plane cannot go back, so first make sure that its cluster's other steps can follow."""
+        """A control plane or a class may have no way back, so its cluster's other steps are checked first."""
         step = self.step
         cluster = {"management": step.management, "namespace": step.namespace, "cluster": step.cluster}
         rest = list(self.campaign.steps.filter(**cluster, state=StepState.PENDING))
@@ -123,12 +125,13 @@ class _StepStart:
             return
         plans = dict(zip(rest, own_plans(rest, self.sponsor, after=step), strict=True))
         holds = {later: hold for later, own in plans.items() if (hold := self._would_hold(later, own))}
+        done = "upgraded" if step.verb == "upgrade" else "changed"
         with self.lease.saving():
             for later, hold in holds.items():
                 state_changes.update(later, **_as_planned(plans[later].plan))
                 if hold is _LEFT_GIT:
                     state_changes.update(later, gitops=None)
-                message = f"{hold.message} So {step.name} has not been upgraded yet."
+                message = f"{hold.message} So {step.name} has not been {done} yet."
                 state_changes.move_step(later, StepState.HELD, hold.code, message)
         if holds:
             raise _Stopped(Objection("wait", "later-step-held", "A later step of its cluster is held."))
@@ -157,6 +160,8 @@ class _StepStart:
         if owner is None and plan.allowed:
             raise _Stopped(_LEFT_GIT)
         self._check(plan)
+        if "until" in self.step.params:
+            raise _Stopped(Objection("hold", Code.GITOPS, NO_RETURN_IN_GIT))
         if not (change := change_to_commit(plan.writes)):
             raise _Stopped(
                 Objection("hold", Code.GITOPS, "GitOps applies it, and there is no change to commit.")
@@ -194,6 +199,11 @@ class _StepStart:
             state_changes.update(self.step, **_as_planned(plan))
         if objection := _objection(plan, self.step):
             raise _Stopped(objection)
+        # `set-bounds` takes no `from`. Confirming checks that nothing has changed since this plan.
+        if self.step.verb == "set-bounds" and (
+            other := given_another_value(self.step, read_settings(self.step))
+        ):
+            raise _Stopped(other)
         if repeat := self.campaign.intent.repeat:
             self._keep_within_cap(len(plan.members or plan.instances), repeat.max_machines)
 
@@ -231,8 +241,10 @@ def _objection(plan: Plan, step: CampaignStep) -> Objection | None:
         and not any(each.uid in step.machines for each in plan.members)
     ):
         return _MACHINES_GONE
+    if step.sets_values and step.arrived_at:
+        return Objection("hold", UNDONE, "Its old values were put back after this step had changed them.")
     for change in (change for write in plan.writes for change in write.changes):
-        for param, before in step.before.items():
+        for param, before in step.before.items() if step.verb == "upgrade" else ():
             same = same_release if param == "version" else operator.eq
             if same(str(change.after), step.params[param]) and not same(str(change.before), before):
                 return changed(param, before, change.before)

@@ -9,6 +9,7 @@ from pools.campaigns.models import CampaignStep
 from pools.campaigns.running.fleet_checks import FleetChecks
 from pools.campaigns.running.lease import CampaignLease
 from pools.campaigns.states import BY_HAND, StepState
+from pools.campaigns.values import has_new_values
 from pools.status.health.findings import Health
 from pools.status.summary import PoolSummary
 from topology.records.versions import same_release
@@ -44,7 +45,7 @@ def _is_moving(step: CampaignStep, pool: PoolSummary) -> bool:
     progress = pool.progress
     if progress.dormant:
         return progress.in_flight > 0
-    return pool.health is Health.PROGRESSING or (progress.under_way and step.verb != "replace")
+    return pool.health is Health.PROGRESSING or (progress.under_way and step.starts_rollout)
 
 
 def _commit_came_late(step: CampaignStep, fleet: FleetChecks) -> bool:
@@ -53,4 +54,6 @@ def _commit_came_late(step: CampaignStep, fleet: FleetChecks) -> bool:
         return False
     if step.verb == "upgrade":
         return same_release(fleet.settings_of(step).get("version", ""), step.params["version"])
+    if step.sets_values:
+        return has_new_values(step.written, fleet.settings_of(step))
     return any(pool.progress.under_way for pool in fleet.current_pools(step) or ())

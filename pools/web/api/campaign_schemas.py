@@ -24,9 +24,10 @@ class CampaignRequest(Strict):
 
     name: str
     change: dict[str, Any] = Field(
-        description="One of `versions` (with `next_minor`, `images`, `templates`), `rollout` (with "
-        "`older_than_days`) and `replace` (with `per_pool`).",
-        examples=[{"versions": ["v1.34.2"]}],
+        description="One of `versions` (with `next_minor`, `images`, `templates`), `set` (old to new, "
+        "for `image`, `instance_type`, `class` and each of `variables`), `bounds` (`min`, `max`, `until`), "
+        "`rollout` (with `older_than_days`) and `replace` (with `per_pool`).",
+        examples=[{"versions": ["v1.34.2"]}, {"set": {"image": {"ami-0a1b": "ami-0c2d"}}}],
     )
     waves: list[dict[str, Any]] = Field(
         [],
@@ -106,6 +107,12 @@ class StepRollout(Schema):
     total: int | None
 
 
+class StepValue(Schema):
+    key: str = Field(description="Such as version, image, max or variables.NAME")
+    old: str = Field(description="Empty if it was not set")
+    new: str
+
+
 class CampaignStepOut(Schema):
     number: int
     wave: int
@@ -119,6 +126,7 @@ class CampaignStepOut(Schema):
     action: str
     params: dict[str, Any]
     before: dict[str, str]
+    changes: list[StepValue]
     machines: list[str]
     machine_count: int
     estimated_seconds: int
@@ -139,6 +147,7 @@ class CampaignStepOut(Schema):
     def of(cls, step: CampaignStep, part: CampaignPart) -> Self:
         worked_out = {
             "action": step.verb,
+            "changes": [each._asdict() for each in step.moves],
             "machines": part.machines[step.number],
             "estimated_seconds": step.seconds,
             "warnings": [guard.code for guard in step.guards if guard.level == "warn"],
@@ -199,7 +208,7 @@ class CampaignEvent(Schema):
 class CampaignOut(Schema):
     id: UUID
     name: str
-    kind: str = Field(description="versions, rollout or replace")
+    kind: str = Field(description="versions, set, bounds, rollout or replace")
     sentence: str
     author: str
     sponsor: str

@@ -1,9 +1,9 @@
 """The buttons that open the action dialog, each with the reason why the reader cannot press it, if any."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 from django.conf import settings
@@ -14,13 +14,15 @@ from pools.actions.authorization import why_disabled
 from pools.actions.log_queries import open_rollout
 from pools.actions.models import Action
 from pools.actions.planning import buttons
-from pools.actions.planning.actions import actions_on
+from pools.actions.planning.actions import actions_on, target_of
 from pools.actions.planning.build_plan import READ_ONLY
 from pools.actions.planning.plan import Offer
+from pools.actions.planning.request import as_form
 from pools.fleet.view import FleetView
 from pools.status.pool_status import PoolStatus, pool_status
 from pools.status.state.target import NO_MEMORY
 from pools.web.links import route_url
+from pools.web.pages.activity.offers import PARAM_PREFIX
 from topology.graph.joined import ClusterRecords, PoolRecords
 from topology.mirror.copies import MAX_RECORDS_KEPT
 from topology.mirror.recent import Recent
@@ -124,6 +126,25 @@ def one_pool_button(view: FleetView, name: str, management: str, key: PoolKey) -
     found = _buttons(view, [offer], management, *key)
     # The pool's page has the same button at its top, and an id must be unique.
     return found._replace(buttons=[each._replace(id=f"{each.id}-alone") for each in found.buttons])
+
+
+def reverse_button(
+    view: FleetView,
+    action: str,
+    params: Mapping[str, Any],
+    management: str,
+    namespace: str,
+    kind: str,
+    name: str,
+) -> Buttons:
+    """Roll back, for a change that the same action undoes with the earlier values."""
+    found, blocked = actions_on(target_of(kind))[action], READ_ONLY if settings.READ_ONLY else None
+    offer = Offer(
+        found.name, "Roll back", "Put back the earlier values.", found.role, found.destructive, blocked
+    )
+    target, (button,), _ = _buttons(view, [offer], management, namespace, kind, name)
+    filled = urlencode({PARAM_PREFIX + key: value for key, value in as_form(params).items()})
+    return Buttons(target, [button._replace(url=f"{button.url}&{filled}")])
 
 
 def _judged(view: FleetView, management: str, records: PoolRecords) -> _Judged:

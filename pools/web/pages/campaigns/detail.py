@@ -19,9 +19,9 @@ from pools.fleet.errors import ConflictError, InputError, RefusedError
 from pools.web.live import inputs
 from pools.web.live.pages import Declared, live_page, serves
 from pools.web.live.sections import Audience, Input, Section
-from pools.web.pages.action_buttons import one_pool_button
 from pools.web.pages.campaigns.preview import preview_sections, refused_preview
-from pools.web.pages.campaigns.rows import campaign_context, to_roll_back
+from pools.web.pages.campaigns.rows import campaign_context
+from pools.web.pages.campaigns.ways_back import ways_back
 from pools.web.visit import Visit, view_of
 from topology.mirror.topics import topics_within
 
@@ -67,10 +67,7 @@ def _progress(visit: Visit, part: CampaignPart) -> list[Section]:
             "statuses": [each for each in statuses or () if each.name in involved],
             "unreadable": statuses is None,
             "neglected": overdue and campaign.state in ADVANCING and not part.held_up,
-            "to_roll_back": [
-                (key, one_pool_button(view, "rollback", management, key))
-                for management, key in to_roll_back(part)
-            ],
+            "ways_back": list(ways_back(part)),
             "waits_on_rollout": (STILL_ROLLING, STEP_STALLED),
             "entries": entries,
             "earlier": len(timeline) - len(entries),

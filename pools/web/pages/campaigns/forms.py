@@ -10,6 +10,7 @@ from pools.campaigns.intent import MAX_SOAK, ChosenMachine, FleetChange, Intent,
 from pools.fleet.selector import SelectorError, parse_selector
 from pools.status.wording import duration
 from pools.web.pages.campaigns.timing_fields import TimingFields, timing_fields
+from pools.web.pages.campaigns.value_rows import ValueRowsField, as_values, rows_of
 from pools.web.selection import Tick
 from topology.text import without_invisible
 
@@ -108,7 +109,13 @@ class WaveForm(forms.Form):
 class CampaignForm(TimingFields):
     name = forms.CharField(label="Name", max_length=100, widget=forms.TextInput({"autocomplete": "off"}))
     kind = forms.ChoiceField(
-        choices=[("versions", "Upgrade"), ("rollout", "Roll out"), ("replace", "Replace machines")],
+        choices=[
+            ("versions", "Upgrade"),
+            ("set", "Change values"),
+            ("bounds", "Set bounds"),
+            ("rollout", "Roll out"),
+            ("replace", "Replace machines"),
+        ],
         initial="versions",
         widget=forms.RadioSelect,
     )
@@ -128,6 +135,10 @@ class CampaignForm(TimingFields):
     )
     images = _text("New images", "For MachinePools. A line each: its image or name = the new image", rows=2)
     templates = _text("New templates", "For other pools: its template or name = the new template", rows=2)
+    values = ValueRowsField(required=False)
+    min = forms.IntegerField(label="Minimum", min_value=0, required=False)
+    max = forms.IntegerField(label="Maximum", min_value=0, required=False)
+    until = forms.CharField(label="Until", required=False)
     older_than_days = forms.FloatField(
         label="Only pools with a machine older than", help_text="In days", min_value=0, required=False
     )
@@ -168,6 +179,11 @@ class CampaignForm(TimingFields):
                     data[name] = _pairs(data.get(name, ""))
                 except forms.ValidationError as error:
                     self.add_error(name, error)
+        if data.get("kind") == "set":
+            try:
+                data["set"] = as_values(data.get("values", ()))
+            except forms.ValidationError as error:
+                self.add_error("values", error)
         needed = {"versions": ["versions"], "replace": ["machines"]}.get(data.get("kind", ""), [])
         if data.get("opens") or data.get("closes"):
             needed += ["days", "opens", "closes", "time_zone"]
@@ -184,6 +200,8 @@ class CampaignForm(TimingFields):
                 versions=[each for each in _entries(data["versions"]) if each != "and"],
                 **{name: data[name] for name in ("next_minor", "images", "templates")},
             ),
+            "set": {"set": data.get("set")},
+            "bounds": {"bounds": _given(min=data["min"], max=data["max"], until=data["until"] or None)},
             "rollout": _given(rollout=True, older_than_days=data["older_than_days"] or None),
             "replace": _given(replace=_machines(data["machines"], data["ticks"]), per_pool=data["per_pool"]),
         }
@@ -227,6 +245,8 @@ def fields_of(intent: Intent) -> tuple[dict[str, Any], list[dict[str, Any]]] | N
         "next_minor": "" if change.next_minor is None else str(change.next_minor),
         "images": "\n".join(map(" = ".join, change.images.items())),
         "templates": "\n".join(map(" = ".join, change.templates.items())),
+        "values": rows_of(change.set),
+        **(change.bounds.params if change.bounds else {}),
         "older_than_days": change.older_than_days,
         "machines": "\n".join(map(_machine_line, change.replace)),
         "ticks": " ".join(

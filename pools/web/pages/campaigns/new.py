@@ -14,7 +14,9 @@ from redis import RedisError
 from pools.campaigns.intent import MAX_CHOSEN, MAX_WAVES, parse_intent
 from pools.campaigns.models import Campaign
 from pools.campaigns.planning.preview import create_campaign
+from pools.campaigns.values import in_words
 from pools.campaigns.visibility import load_campaign
+from pools.fleet import listing
 from pools.fleet.clusters import select_clusters
 from pools.fleet.database_outage import report_failure, why_unwritable
 from pools.fleet.errors import InputError, NotFoundError, RefusedError
@@ -23,6 +25,7 @@ from pools.history.rollouts import upgrade_report
 from pools.status.wording import counted, listed
 from pools.web.errors import status_of
 from pools.web.kept_forms import PARAMETER, WHY_GONE, Kept, answer, keep, recall
+from pools.web.pages.campaigns import value_rows
 from pools.web.pages.campaigns.forms import CampaignForm, WaveForm, fields_of
 from pools.web.selection import resolve_selection
 from pools.web.visit import view_of
@@ -36,6 +39,8 @@ class Draft(Kept, frozen=True):
     notes: tuple[str, ...] = ()
     focus: int = 0
     """The number of the wave that takes the focus."""
+    at_values: bool = False
+    """The last row of values takes the focus."""
     error: str = ""
     status: int = 200
     campaign: UUID | None = None
@@ -53,6 +58,8 @@ def page(request: HttpRequest) -> HttpResponse:
     if "like" in request.GET:
         fields, waves = _like(view, request.GET["like"])
         return _show(request, Draft(fields, tuple(waves)))
+    if rows := value_rows.linked_rows(request.GET.dict()):
+        return _show(request, _for_values(request, rows))
     return _show(request, Draft(_carried_over(request)))
 
 
@@ -94,11 +101,29 @@ def _carried_over(request: HttpRequest) -> _Fields:
         case "report":
             pools = upgrade_report.filtered(view.fleet, query.dict()).pools
             chosen, narrowed = {row.cluster_id for row in pools}, len(pools) < len(view.fleet.pools)
+        case "fleet":
+            pools = listing.select(view.fleet.pools, query)
+            key = "image" if query.get("image") else "instance_type"
+            by_value = listing.select(view.fleet.pools, {key: query.get(key)})
+            chosen, narrowed = {row.cluster_id for row in pools}, len(pools) < len(by_value)
+            fields["versions"] = ""
         case _:
             return fields
     if narrowed and not chosen:
         raise InputError("No cluster matches those filters, so there is nothing to start a campaign on.")
     return fields | {"clusters": "\n".join(sorted(map("/".join, chosen))) if narrowed else ""}
+
+
+def _for_values(request: HttpRequest, rows: list[value_rows.ValueRow]) -> Draft:
+    fields, notes = _carried_over(request), []
+    # On the fleet's list, an instance type beside an image is one more filter.
+    rows = rows[:1] if request.GET.get("from") == "fleet" else rows
+    with suppress(RedisError):
+        rows = value_rows.as_the_fleet_spells(rows, view_of(request).fleet)
+    if fields.get("clusters"):
+        notes.append("The list's other filters became a list of clusters, each with all its pools.")
+    name = f"New {listed([in_words(row.what) for row in rows])}"[:100]
+    return Draft(fields | {"name": name, "kind": "set", "values": rows}, notes=tuple(notes), at_values=True)
 
 
 def _like(view: FleetView, text: str) -> tuple[_Fields, list[_Fields]]:
@@ -115,6 +140,10 @@ def _submitted(request: HttpRequest) -> HttpResponse:
     count = max(1, min(len(data.getlist("wave")), MAX_WAVES))
     form, waves = CampaignForm(data), [WaveForm(data, prefix=f"wave{n}") for n in range(1, count + 1)]
     draft = Draft(_typed(form), tuple(map(_typed, waves)))
+    if "add-value" in data:
+        _keep_for_back(request, draft)
+        fields = draft.fields | {"values": value_rows.with_another(draft.fields["values"])}
+        return answer(request, "campaign-new", replace(draft, fields=fields, at_values=True), _show)
     if "add" in data or "remove" in data:
         _keep_for_back(request, draft)
         kept = tuple(_typed(each) for each in waves if each.prefix != data.get("remove"))
@@ -165,8 +194,11 @@ def _show(request: HttpRequest, draft: Draft) -> HttpResponse:
         "may_add": len(waves) < MAX_WAVES,
         "notes": notes,
         "focus": draft.focus,
+        "arrive_at_values": draft.at_values,
+        "value_choices": value_rows.choices(),
         "error": draft.error,
     }
     with suppress(RedisError):
         context["versions"] = upgrade_report.versions_in(view_of(request).whole_fleet)
+        context["known_values"] = value_rows.suggestions(view_of(request).whole_fleet)
     return render(request, "campaigns/new.html", context, status=draft.status)

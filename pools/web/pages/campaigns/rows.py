@@ -67,20 +67,6 @@ def wave_cards(part: CampaignPart, unfolded: str) -> list[WaveCard]:
     return cards
 
 
-def to_roll_back(part: CampaignPart) -> list[tuple[str, PoolKey]]:
-    """The pools of a halted campaign's failed upgrades. Each button's own preview finds what blocks it."""
-    if part.campaign.state != CampaignState.HALTED:
-        return []
-    return [
-        (step.management, key)
-        for step in part.steps
-        if step.state == StepState.FAILED or step.number == part.campaign.cause_step
-        if step.verb == "upgrade"
-        and step.state not in (StepState.PENDING, StepState.HELD, StepState.ROLLED_BACK)
-        for key in step.pool_keys
-    ]
-
-
 def _rollouts(part: CampaignPart, step: CampaignStep) -> list[PoolLine]:
     pools = part.rollouts.get(step.number, {}).items()
     return [PoolLine(key, each, headline(each, part.view.now)) for key, each in pools if each.under_way]
