@@ -15,7 +15,6 @@ from pools.actions.planning.guards.codes import Code
 from pools.actions.planning.plan import Plan, Request
 from pools.actions.planning.situation import RecipeLookup
 from pools.actions.previews import create_preview
-from pools.fleet.connections import management_names
 from pools.fleet.errors import NotFoundError, RefusedError
 from pools.fleet.thread_limits import WORKER_THREADS, Busy, thread_for
 from pools.fleet.view import FleetView
@@ -86,18 +85,20 @@ class _ReturnPass:
         if not returns.may_have_written(original):
             self._end("Nothing was written, so nothing returns.")
             return
-        if original.management not in management_names():
-            raise _Waits(f"The dashboard no longer has a management cluster called {original.management}.")
         author = load_returner(original.author_id)
         if author is None:
             raise _Waits(f"The account or token of {original.author} no longer works.")
         require_role(author, original.plan.role, original.management, original.namespace)
-        target = original.plan.request
+        view, target = FleetView(author), original.plan.request
+        try:
+            view.require_scope(target.management, target.namespace)
+        except NotFoundError:
+            raise _Waits(f"The dashboard no longer covers {target.management}/{target.namespace}.") from None
         request = Request(
             scheduled.planned.action, target.management, target.namespace, target.kind, target.names
         )
         try:
-            action = create_preview(FleetView(author), request, self.recipes)
+            action = create_preview(view, request, self.recipes)
         except NotFoundError:
             self._end(f"{original.pool_name} was deleted, so nothing returns.")
             return
@@ -118,6 +119,8 @@ class _ReturnPass:
         guards = {each.code: each for each in plan.guards}
         if edit := guards.get(Code.NEWER_EDIT):
             self._end(f"The old bounds were not put back. {edit.message}", dropped=True)
+        elif going := guards.get(Code.POOL_DELETING):
+            self._end(f"{going.message} Nothing returns.")
         elif Code.NO_CHANGE in guards:
             self._end("The pool had its old bounds already.")
         elif held := guards.get(Code.FROZEN) or next(iter(plan.blocks), None):

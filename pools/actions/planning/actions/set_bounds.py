@@ -149,7 +149,8 @@ def draft(situation: PoolSituation, _: Effect) -> Draft:
     (place, after), changed = _wanted(situation)[0], _changed(situation)
     writes = [_write(situation, each, bounds, reversible=each != place) for each, bounds in changed]
     returns = _return(situation, changed)
-    until = f" until {in_words(returns.at)}" if returns else ""
+    # Pages show the time itself, in the reader's zone.
+    until = " for a limited time" if returns else ""
     was = "It has none now" if place.bounds.max is None else f"They are {between(place.bounds)} now"
     sentence = f"Set the bounds of {situation.pool.name} to {between(after)}{until}. {was}."
     if not writes:
