@@ -73,6 +73,8 @@ def _annotations(situation: PoolSituation) -> Place:
         # The topology keeps annotations that someone else has put on the pool.
         if not any(set_by_topology(situation, pool, path) for path in paths):
             return Place("autoscaler", pool, paths, annotated(on_pool))
+    if situation.records.worker_class is None:
+        inherited = annotated(on_pool)  # The class cannot be read, but its values are on the pool.
     bounds = Bounds(
         inherited.min if own.min is None else own.min, inherited.max if own.max is None else own.max
     )

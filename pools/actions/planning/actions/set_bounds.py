@@ -106,7 +106,7 @@ def _refusal(situation: PoolSituation, place: Place, after: Bounds) -> Guard | N
         message = f"A minimum of {after.min} is above a maximum of {after.max}."
         return block(Code.UNSUPPORTED, message, "Lower the minimum, or raise the maximum.")
     if until and until <= situation.now:
-        return block(Code.NO_CHANGE, f"{in_words(until)} has passed.", "Choose a later time.")
+        return block(Code.UNSUPPORTED, f"{in_words(until)} has passed.", "Choose a later time.")
     if until and until > situation.now + LONGEST:
         message = f"{in_words(until)} is over {LONGEST.days} days away."
         return block(Code.UNSUPPORTED, message, "Choose an earlier time, or none.")

@@ -54,7 +54,7 @@ def test_one_bound_alone_keeps_the_other_and_the_pools_prefix():
         ({"min": 0, "max": 0}, {"not-autoscaled": "warn"}),
         ({"min": 4}, {"outside-bounds": "warn"}),
         ({"max": 2}, {"outside-bounds": "warn"}),
-        ({"max": 9, "until": NOW.isoformat()}, {"no-change": "block"}),
+        ({"max": 9, "until": NOW.isoformat()}, {"unsupported": "block"}),
         ({"max": 9, "until": (NOW + timedelta(days=31)).isoformat()}, {"unsupported": "block"}),
         ({"max": 9, "until": SOON}, {}),
     ],
@@ -131,6 +131,15 @@ def test_an_entry_overrides_its_class_and_succeeds_only_once_the_pool_has_the_bo
     assert verdict_on(fleet, plan).state == "succeeded"
     put(fleet.cluster, "spec.paused", True)
     assert levels(plan_for(fleet, "set-bounds", pool, max=12))["paused"] == "block"
+
+
+def test_the_minimum_of_a_class_that_cannot_be_read_is_kept():
+    fleet = Fleet()
+    pool = bounded(fleet.deployment(), 2, 5)
+    add_topology(fleet, pool)
+    owned = {"f:metadata": {"f:annotations": {f"f:{MIN}": {}, f"f:{MAX}": {}}}}
+    pool["metadata"]["managedFields"] = [{"manager": "capi-topology", "fieldsV1": owned}]
+    assert paths(plan_for(fleet, "set-bounds", pool, max=9)) == {f"{ENTRY}.{MAX}": "9"}
 
 
 def test_an_entry_cannot_have_both_replicas_and_bounds():
