@@ -35,25 +35,36 @@ def autoscaler_report(facts: Facts) -> Iterator[Finding]:
     report = facts.records.autoscaler_report
     if report is None or facts.pool.deleting:
         return
-    match report.state:
-        case "backoff":
-            code, headline = "autoscaler-backoff", "Autoscaler is backing off"
-            error = says("It", report.message) if report.message else "It gives no error."
-            message = (
-                f"The cluster autoscaler failed to add a machine, and waits before it tries again. {error}"
-            )
-            step = "Put right what kept the machine from coming, such as a quota."
-        case "unhealthy" | "halted":
-            code, headline = "autoscaler-halted", "Autoscaler has halted"
-            whose = "this pool's" if report.state == "unhealthy" else "its cluster's"
-            message = (
-                f"The cluster autoscaler adds no machine, because too many of {whose} Nodes are not ready."
-            )
-            step = "Repair or replace those Nodes."
-        case "stale":
-            code, headline = "autoscaler-silent", "Autoscaler is silent"
-            message = "The cluster autoscaler has stopped updating its status, so it may not be running."
-            step = "Look at its Pod and its log."
-        case _:
-            return
-    yield Finding(code, "notice", message, report.since, facts.pool.ref, step, headline=headline)
+    since, subject = report.since, facts.pool.ref
+    if report.state == "backoff":
+        error = says("It", report.message) if report.message else "It gives no error."
+        yield Finding(
+            "autoscaler-backoff",
+            "notice",
+            f"The cluster autoscaler failed to add a machine, and waits before it tries again. {error}",
+            since,
+            subject,
+            "Put right what kept the machine from coming, such as a quota.",
+            headline="Autoscaler is backing off",
+        )
+    elif report.state in ("unhealthy", "halted"):
+        whose = "this pool's" if report.state == "unhealthy" else "its cluster's"
+        yield Finding(
+            "autoscaler-halted",
+            "notice",
+            f"The cluster autoscaler adds no machine, because too many of {whose} Nodes are not ready.",
+            since,
+            subject,
+            "Repair or replace those Nodes.",
+            headline="Autoscaler has halted",
+        )
+    elif report.state == "stale":
+        yield Finding(
+            "autoscaler-silent",
+            "notice",
+            "The cluster autoscaler has stopped updating its status, so it may not be running.",
+            since,
+            subject,
+            "Look at its Pod and its log.",
+            headline="Autoscaler is silent",
+        )

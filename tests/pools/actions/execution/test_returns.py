@@ -204,7 +204,7 @@ def test_a_return_needs_its_authors_role_but_no_new_sign_on(web):
     params = {"max": 9, "until": later(100)}
     request = parse_request("set-bounds", "local", web.namespace, web.kind, [web.name], params)
     action = create_preview(FleetView(author), request, recipe_history)
-    confirm(author, action, "The weekend", "", [], recipe_history)
+    confirm(author, action, "The weekend", "", [each.code for each in action.plan.warnings], recipe_history)
     signed_on(hours_ago=100)
     Grant.objects.update(role="viewer")
     assert "needs the operator role" in come_due({"id": action.pk}).outcome
