@@ -1,5 +1,6 @@
 """Read and edit Kubernetes objects, which the simulator keeps as plain dicts."""
 
+import functools
 from datetime import datetime
 from typing import Any, TypeVar
 
@@ -12,11 +13,19 @@ T = TypeVar("T")
 
 
 def get(obj: Object | None, path: str, default: Any = None) -> Any:
+    """The controllers spend more time here than anywhere, and the demo's start waits for them."""
     value: Any = obj
-    for step in path.split("."):
-        if not isinstance(value, dict) or (value := value.get(step)) is None:
-            return default
-    return value
+    try:
+        for step in _steps(path):
+            value = value[step]
+    except (KeyError, TypeError):
+        return default
+    return default if value is None else value
+
+
+@functools.cache
+def _steps(path: str) -> list[str]:
+    return path.split(".")
 
 
 def put(obj: Object, path: str, value: Any) -> None:
