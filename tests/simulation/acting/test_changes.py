@@ -115,6 +115,17 @@ def test_it_fails_if_a_rollback_leads_to_other_hardware(played, monkeypatch):
     assert (failure.check, failure.text.startswith("The rollback")) == (UNTRUE, True)
 
 
+def test_it_fails_if_a_campaign_succeeds_with_the_old_image_running(played, succeed_at_once):
+    def script(scene):
+        scene.at(1, scene.campaigners.start, {"set": {"image": {CONTAINERS[0]: CONTAINERS[1]}}})
+
+    sound = played(script, "edge-cache")
+    assert (sound.stage.runs[0].shown["state"], sound.failures) == ("succeeded", [])
+    succeed_at_once()
+
+    assert any(each.text.startswith("A campaign succeeded") for each in played(script, "edge-cache").failures)
+
+
 @pytest.mark.parametrize(("shift", "text"), [(-5, "return early"), (60, "were due back")])
 def test_it_fails_if_bounds_return_at_another_time(only_failure, shift, text):
     def script(scene):
