@@ -6,15 +6,17 @@ import pytest
 from django.utils import timezone
 from msgspec.structs import replace
 
-from capi_dashboard.demo.objects import take
+from capi_dashboard.demo.controllers import auto_scaling_group
+from capi_dashboard.demo.objects import name, take
 from pools.actions import returns
 from pools.actions.models import ScheduledReturn
 from pools.actions.planning import sending, template_copies
 from pools.actions.planning.actions import change_hardware, restore_bounds, rollback_values
+from pools.actions.planning.guards import capacity
 from tests.simulation.acting.api_server import Crash
 from tests.simulation.acting.change_checks import BAD_COPY, BAD_RETURN, BYSTANDER
 from tests.simulation.acting.changers import Changers
-from tests.simulation.acting.checks import UNTRUE
+from tests.simulation.acting.checks import FEWEST_READY, UNTRUE
 from tests.simulation.acting.fleet import AMIS, CONTAINERS, GALLERY, RELEASES
 from tests.simulation.clock import MINUTE, date_of
 
@@ -47,6 +49,19 @@ def test_it_fails_if_a_change_succeeds_once_it_is_written(played, succeed_at_onc
     (failure,) = played(lambda scene: scene.act(1, "change", **params), pool).failures
 
     assert (failure.check, " runs Hardware(" in failure.text) == (UNTRUE, True), failure.text
+
+
+def test_it_fails_if_a_preview_expects_a_refresh_to_know_of_a_dead_node(only_failure):
+    def script(scene):
+        fleet = scene.stage.fleet
+        last = auto_scaling_group.find(fleet.infra_pool(scene.pool)).running[-1]
+        (machine,) = (m for m in fleet.machines(scene.pool) if m["spec"]["providerID"] == last.provider_id)
+        scene.at(1, scene.faults._kill, scene.pool, name(machine))
+        scene.act(3, "change", image=AMIS[1])
+
+    failure = only_failure(script, "training-batch", capacity, "_unknown_to_refresh", lambda *_: 0)
+
+    assert (failure.check, "said 1, and 0 are ready" in failure.text) == (FEWEST_READY, True)
 
 
 def test_it_fails_if_the_shared_template_is_edited_in_place(played, monkeypatch):

@@ -54,7 +54,17 @@ def _taken_by_rollout(situation: PoolSituation, effect: Effect) -> int:
     if situation.pool.type is PoolType.CONTROL_PLANE or not unavailable:
         return unavailable
     down = max((situation.replicas or 0) - len(situation.perhaps_working), 0)
-    return max(unavailable - max(down - _passed_over(situation), 0), 0)
+    down -= _passed_over(situation) + _unknown_to_refresh(situation, effect)
+    return max(unavailable - max(down, 0), 0)
+
+
+def _unknown_to_refresh(situation: PoolSituation, effect: Effect) -> int:
+    """How many broken machines an instance refresh takes for healthy, since it does not look at Nodes."""
+    records, members = situation.records, situation.status.members
+    if not (records.profile and records.profile.refresh_tags) or effect.column is GuardColumn.ROLLOUT:
+        return 0
+    broken = (each for each in records.machines if each.name not in situation.perhaps_working)
+    return sum(bool(each.node) and not members.by_key[each.name].leaving for each in broken)
 
 
 def _taken_by_refresh(situation: PoolSituation) -> int:
