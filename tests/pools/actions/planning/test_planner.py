@@ -6,6 +6,7 @@ import shlex
 import msgspec
 import pytest
 
+from capi_dashboard.demo import classes
 from capi_dashboard.demo import keys as faults
 from capi_dashboard.demo.objects import annotate, name
 from pools.actions.execution.execute import undo
@@ -63,6 +64,7 @@ def every_action(world):
     spot = aws.machine_pool("spot", 2, machines=False, awsLaunchTemplate={"ami": {"id": "ami-1"}})
     batch, idle = ClusterBuilder(world, "batch"), ClusterBuilder(world, "idle")
     batch.topology(deployments=ENTRIES, machine_pools=[{"name": "burst", "class": "pool", "replicas": 2}])
+    classes.create(world, "audited")
     settle(world)
     with world.edit(machines_of(world, moved)[0]) as raw:
         annotate(raw, faults.BLOCKED_DRAIN, "default/pay-0/payments")
@@ -93,6 +95,13 @@ def every_action(world):
         *(("rollout", [pool], {}) for pool in (plane, web, api, spot, store, batch_plane)),
         *(("upgrade", [pool], {"version": "v1.33.9"}) for pool in (plane, web, api, batch.cluster)),
         ("upgrade", [spot], {"version": "v1.33.9", "image": "ami-2"}),
+        *(("change", [pool], {"instance_type": "larger"}) for pool in (plane, web, api)),
+        ("change", [spot], {"image": "ami-2"}),
+        *(
+            ("change", [each], {"variables": {classes.WORKER_IMAGE: "node:new"}})
+            for each in (store, batch.cluster)
+        ),
+        ("change", [batch.cluster], {"class": "audited"}),
         *(("pause", [pool], {}) for pool in (plane, web, api, shop.cluster)),
         *(("resume", [pool], {}) for pool in (still, idle.cluster)),
         *((action, machines[:2], {}) for action in ("mark", "remove", "replace")),
@@ -108,7 +117,10 @@ def every_action(world):
     ]
 
 
-def test_no_plan_changes_anything_and_every_write_does_what_its_diff_says(any_api_server, namespace, db):
+def test_no_plan_changes_anything_and_every_write_does_what_its_diff_says(
+    any_api_server, namespace, db, settings
+):
+    settings.CLUSTER_VARIABLES = [classes.WORKER_IMAGE]
     server, world = any_api_server, new_world(namespace)
     requests = every_action(world)
     simulate(server, world)
@@ -128,7 +140,7 @@ def test_no_plan_changes_anything_and_every_write_does_what_its_diff_says(any_ap
     assert covered == {(action.name, action.target) for action in ACTIONS}
     assert msgspec.json.decode(msgspec.json.encode(plans), type=list[Plan]) == plans
 
-    for write in (write for plan in plans for write in plan.writes if write.body):
+    for write in (write for plan in plans for write in plan.writes if write.verb == "patch"):
         ref = write.ref
         resource = server.client.resource(ref.group, ref.kind)
         for body in (write.body, json.loads(shlex.split(write.command)[-1])):
