@@ -14,14 +14,14 @@ RETURNS_WITHIN = 15 * MINUTE
 RECIPE_VERBS = ("change", "upgrade", "rollback", "rollout")
 
 
-def asked_of(pool, params):
+def _asked_of(pool, params):
     """The image and the instance type that these parameters give the pool."""
     variable = classes.CONTROL_PLANE_IMAGE if pool.control_plane else classes.WORKER_IMAGE
     asked = {"image": params.get("variables", {}).get(variable)} | params
     return {fact: asked[fact] for fact in cloud.Hardware._fields if asked.get(fact)}
 
 
-def lacking(state, values):
+def _lacking(state, values):
     """The members that do not run all of these."""
     return [
         key
@@ -56,7 +56,7 @@ class ChangeChecks:
             return
         present = now.hardware._asdict()
         # An override shields a pool from its Cluster's variable.
-        asked = asked_of(self._pool, deed.params) if deed.pool else {}
+        asked = _asked_of(self._pool, deed.params) if deed.pool else {}
         if deed.verb == "rollback" and (earlier := self._before_last_change(deed)):
             asked = earlier._asdict()
         if not asked.items() <= present.items():
@@ -64,7 +64,7 @@ class ChangeChecks:
         wanted = {fact: value for fact, value in present.items() if value != getattr(before.hardware, fact)}
         if self._pool.cluster == "shop" and self._pool.kind == "MachinePool" and "image" not in wanted:
             wanted = {} if "Only new machines" in deed.outcome else wanted
-        if old := lacking(now, wanted):
+        if old := _lacking(now, wanted):
             yield f"{now.listed(old)} runs {now.members[old[0]].hardware}"
         kept = now.staying & before.members.keys()
         if kept and "class" in deed.params and self._pool.kind != "MachinePool":
@@ -82,7 +82,7 @@ class ChangeChecks:
         if any(each.state != "succeeded" for each in earlier[:-1]):
             return None
         before = self._at(earlier[-1].confirmed_at)
-        alike = not lacking(before, before.hardware._asdict()) and earlier[-1].replaces
+        alike = not _lacking(before, before.hardware._asdict()) and earlier[-1].replaces
         return (
             before.hardware if alike and before.hardware != self._at(rollback.confirmed_at).hardware else None
         )
@@ -112,7 +112,7 @@ class ChangeChecks:
             if not deed:
                 continue
             original = self._ledger.templates[self._at(at).template]
-            values = asked_of(self._pool, deed.params).items() - self._at(at).hardware._asdict().items()
+            values = _asked_of(self._pool, deed.params).items() - self._at(at).hardware._asdict().items()
             old, new = _leaves(original["spec"]), _leaves(copy["spec"])
             differing = {path: new.get(path) for path in old | new if old.get(path) != new.get(path)}
             if sorted(differing.values(), key=str) != sorted(value for _, value in values):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from math import inf
 
 from tests.simulation.acting.campaigners import pools_of
-from tests.simulation.acting.change_checks import ChangeChecks, asked_of, lacking
+from tests.simulation.acting.change_checks import ChangeChecks
 from tests.simulation.acting.ledger import DASHBOARD, OUTSIDER, release
 from tests.simulation.checks.failure import Failure
 from tests.simulation.clock import time_of, written
@@ -273,7 +273,11 @@ def _ending(fleet, ledger, run):
                 wanted = release(step["params"]["version"])
                 old = [key for key in now.staying if _is_older(now.members[key], wanted)]
             elif "set" in run.change:
-                old = lacking(now, asked_of(pool, step["params"]))
+                old = [
+                    key
+                    for key in now.staying
+                    if now.members[key].hardware.image in run.change["set"]["image"]
+                ]
             elif "bounds" in run.change:
                 old = []  # They may have returned since. Each step's own action is checked.
             elif "replace" in run.change:
