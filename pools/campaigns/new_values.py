@@ -66,9 +66,8 @@ def _checked_pairs(key: str, pairs: _Pairs) -> _Pairs:
         if not all(may_show(each) and safe_text(as_text(each)) == as_text(each) for each in (old, new)):
             raise InputError(f"change: a value in set.{key} is very long, unprintable, or has a credential.")
         if not key.startswith(VARIABLE):
-            # Some clouds number their images, and YAML reads that as a number.
-            param = {key: str(new) if type(new) is int else new}
-            new = _params("change", "cluster" if key == "class" else "machinepool", param)[key]
+            kind = "cluster" if key == "class" else "machinepool"
+            old, new = (_params("change", kind, {key: each})[key] for each in (old, new))
         if as_text(new) == old:
             raise InputError(f"change: set.{key} gives {old[:80]} as both the old and the new value.")
         if checked.setdefault(old, new) != new:

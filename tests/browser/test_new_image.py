@@ -4,7 +4,8 @@ import pytest
 from playwright.sync_api import expect
 
 from capi_dashboard.demo.fleet import NEW_AMI, OLD_AMI
-from tests.support.browser_actions import Objects, confirm, expect_state
+from tests.support.browser import strict_page
+from tests.support.browser_actions import Objects, dialog, expect_state
 from tests.support.browser_campaigns import confirm_preview, count_clicks, expect_campaign
 from tests.support.dashboard import running_dashboard
 
@@ -13,8 +14,8 @@ OUT_OF_QUOTA = "media-prod-encoder"
 
 
 @pytest.mark.slow
-def test_pools_move_to_a_new_image_in_two_waves_and_roll_back_restores_the_one_that_halts(page, tmp_path):
-    with running_dashboard(tmp_path) as dashboard:
+def test_pools_move_to_a_new_image_in_two_waves_and_roll_back_restores_the_one_that_halts(browser, tmp_path):
+    with running_dashboard(tmp_path) as dashboard, strict_page(browser) as page:
         media = Objects(dashboard, "media")
 
         def as_it_stands():
@@ -22,9 +23,9 @@ def test_pools_move_to_a_new_image_in_two_waves_and_roll_back_restores_the_one_t
             return media.get("MachineDeployment", OUT_OF_QUOTA)["spec"]["template"], set(machines)
 
         before = as_it_stands()
-        clicks = count_clicks(page)
         dashboard.sign_in(page)
-        page.evaluate("sessionStorage.clicks = 0")
+        clicks = count_clicks(page)
+        page.reload()
 
         page.locator("#search").click()
         page.keyboard.type(f"{OLD_AMI}\n")
@@ -36,6 +37,8 @@ def test_pools_move_to_a_new_image_in_two_waves_and_roll_back_restores_the_one_t
         page.keyboard.type(NEW_AMI)
         page.locator("#wave1").get_by_label("Labels").click()
         page.keyboard.type("environment=staging")
+        page.locator("#wave1").get_by_label("Steps at a time").click()
+        page.keyboard.press("ArrowUp")
         page.get_by_role("button", name="Add a wave").click()
         expect(page.locator("#wave2").get_by_label("Labels")).to_be_focused()
         page.keyboard.type("environment=prod")
@@ -47,7 +50,11 @@ def test_pools_move_to_a_new_image_in_two_waves_and_roll_back_restores_the_one_t
         expect(page.locator("#cause")).to_contain_text("VcpuLimitExceeded")
         expect(page.locator("#wave-1 .status")).to_have_text(["Succeeded"] * 2)
         page.get_by_role("button", name="Roll back").click()
-        confirm(page, "Out of quota", OUT_OF_QUOTA)
+        expect(dialog(page).get_by_label("Reason", exact=True)).to_be_focused()
+        page.keyboard.type("Out of quota")
+        dialog(page).get_by_label("to confirm").click()
+        page.keyboard.type(OUT_OF_QUOTA)
+        dialog(page).get_by_role("button", name="Confirm").click()
         expect_state(page, "Succeeded")
         expect(page.locator("#cause")).to_contain_text(f"its image is {OLD_AMI} again")
 

@@ -12,6 +12,7 @@ import pytest
 from django.utils import timezone
 
 from pools.campaigns.models import Campaign, CampaignStep
+from tests.support.campaigning import objects_of
 from tests.support.commands import run
 from tests.support.pages import text_of
 from tests.support.people import signed_in
@@ -48,6 +49,15 @@ def test_a_preview_starts_nothing_and_gives_the_command_that_does(command, local
     assert ("Halted Fresh machines" in wall, "A step failed." in wall) == (True, True)
     Campaign.objects.update(state="succeeded")
     assert command("wait", "campaign", Campaign.objects.get().pk).code == 0
+
+
+def test_a_file_sets_values_that_yaml_reads_as_numbers(command, local, file):
+    local.load(objects_of(a={"provider": "docker", "image": "1010"}))
+    file.write_text(FILE.replace("rollout: true", "set: {image: {1010: 2020, 010: 2020}}"))
+    preview = command("campaign", "-f", file).out
+    assert "Change the image from 1010 to 2020, for 1 pool in 1 cluster." in preview
+    assert "image 1010 -> 2020" in preview
+    assert "Nothing that you can see has the image 010." in preview
 
 
 def test_wait_fails_for_a_campaign_that_ended_without_its_whole_change(command, local, file, clock):

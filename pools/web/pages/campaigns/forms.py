@@ -138,7 +138,7 @@ class CampaignForm(TimingFields):
     values = ValueRowsField(required=False)
     min = forms.IntegerField(label="Minimum", min_value=0, required=False)
     max = forms.IntegerField(label="Maximum", min_value=0, required=False)
-    until = forms.CharField(label="Until", required=False)
+    until = forms.CharField(label="Old bounds return at", required=False)
     older_than_days = forms.FloatField(
         label="Only pools with a machine older than", help_text="In days", min_value=0, required=False
     )

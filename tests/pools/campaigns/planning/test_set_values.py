@@ -38,7 +38,7 @@ def override(objects, cluster, name, value):
 
 def test_a_chain_moves_each_pool_once_with_all_its_values_in_one_step(operator, mirrored):
     mirrored().load(objects_of(a=aws(A), b=aws(B), c=aws(C)))
-    change = {"image": {A: B, f" {B} ": C}, "instance_type": {"m6i.xlarge": "m7i.xlarge"}}
+    change = {"image": {A: B, f' "{B}" ': C}, "instance_type": {"m6i.xlarge": "m7i.xlarge"}}
     plan = preview(operator, {"set": change}, [{"selector": "!cluster.x-k8s.io/control-plane"}])
     steps = {name: params for name, params in listed(plan, "name", "params") if name.endswith("-web")}
     size = {"instance_type": "m7i.xlarge"}

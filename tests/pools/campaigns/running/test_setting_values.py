@@ -129,6 +129,17 @@ def test_an_image_that_a_topology_has_yet_to_pass_on_is_not_taken_for_a_rollback
     assert (states(estate.play()), pools(estate)) == (["succeeded"], {"a": "two"})
 
 
+def test_roll_back_takes_away_the_override_that_a_step_made(estate):
+    estate.make(a=IN_A_CLASS)
+    topology = estate.server.get("Cluster", estate.namespace, "a")["spec"]["topology"]
+    estate.start({"set": {"image": {"one": "two"}}})
+    halt_on_its_deadline(estate)
+    estate.controllers.settle()
+    press_roll_back(estate.refresh())
+    assert states(estate.refresh().work()) == ["rolled_back"]
+    assert estate.server.get("Cluster", estate.namespace, "a")["spec"]["topology"] == topology
+
+
 def test_a_clusters_step_is_rolled_back_by_the_reverse_change(estate):
     estate.make(a=IN_A_CLASS, b=IN_A_CLASS).start(NEW_VARIABLE)
     halt_on_its_deadline(estate)
@@ -185,6 +196,18 @@ def test_new_bounds_complete_the_campaign_and_a_second_one_can_extend_them(estat
         shown = estate.play()
         assert (shown["state"], shown["code"], states(shown)) == ("succeeded", "", ["succeeded"])
     assert pools(estate, "max") == {"a": 9, "b": None}
+
+
+def test_bounds_are_rolled_back_after_a_fault_has_halted_the_campaign(estate):
+    annotate(estate.make(a={}), "a", BOUNDS)
+    estate.start({"bounds": {"min": 2, "max": 9}}, [{"selector": "", "soak_seconds": 600}])
+    assert estate.play()["code"] == "soak"
+    annotate(estate, "a", {OUT_OF_QUOTA: "No vCPUs left"})
+    estate.change("MachineDeployment", "a-web", {"spec": {"replicas": 3}})
+    assert estate.play()["code"] == "new-problem"
+    press_roll_back(estate)
+    assert states(estate.refresh().work()) == ["rolled_back"]
+    assert (pools(estate, "min"), pools(estate, "max")) == ({"a": 1}, {"a": 5})
 
 
 def test_a_bound_that_the_mirror_has_not_seen_change_is_not_overwritten(estate):
