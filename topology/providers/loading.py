@@ -176,8 +176,9 @@ def _check_pool(profile: Profile) -> None:
             )
         try:
             re.compile(editing.takes)
+            re.compile(str(editing.adds))
         except re.error as error:
-            raise ValueError(f"`takes` of {path} is not a regular expression: {error}") from None
+            raise ValueError(f"`takes` or `adds` of {path} is not a regular expression: {error}") from None
     try:
         parts = list(Formatter().parse(profile.terminate_command or ""))
     except ValueError:

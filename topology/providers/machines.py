@@ -84,10 +84,8 @@ TEMPLATE_EDITING: dict[str, dict[str, Editing]] = {
     },
     "GCPMachineTemplate": {
         "spec.instanceType": _PLAIN,
-        "spec.image": Editing(
-            takes="(?!.*/family/).+", example="projects/…/images/…", adds=True, regional=False
-        ),
-        "spec.imageFamily": Editing(example="projects/…/images/family/…", adds=True, regional=False),
+        "spec.image": Editing(adds="(?!.*/family/).+", regional=False),
+        "spec.imageFamily": Editing(adds=True, regional=False),
     },
     "DockerMachineTemplate": {"spec.customImage": Editing(adds=True, regional=False)},
     "DevMachineTemplate": {

@@ -68,9 +68,11 @@ class Editing(Declared, frozen=True):
     example: Text | None = None
     refused: Text | None = None  # why it cannot be changed
     one_way: Text | None = None  # why a rollback cannot take it back
+    sticks: bool = False  # taking it out again changes nothing in the cloud
     surges: bool = False  # the provider does not roll the pool for it, but does surge once
     # Whether it may be set where it is unset: if the path `needs` is set, and none of `unless` is.
-    adds: bool = False
+    # A regular expression allows that only for some values.
+    adds: bool | Text = False
     needs: Path | None = None
     unless: tuple[Path, ...] = ()
     # Whether an image exists only in some regions.

@@ -25,6 +25,9 @@ class EditableField(Value, frozen=True):
     is_number: bool = False
 
     def takes(self, value: str) -> bool:
+        adds = self.editing.adds
+        if isinstance(adds, str) and not (self.is_set or re.fullmatch(adds, value)):
+            return False
         return re.fullmatch(self.editing.takes, value) is not None
 
 
@@ -55,7 +58,7 @@ def read_editable(
 
 def _may_add(raw: Raw, rule: Editing) -> bool:
     has_what_it_needs = rule.needs is None or get(raw, rule.needs) is not None
-    return rule.adds and has_what_it_needs and get(raw, *rule.unless) is None
+    return bool(rule.adds) and has_what_it_needs and get(raw, *rule.unless) is None
 
 
 def _steps(section: Any, path: str, value: object) -> list[str]:

@@ -22,6 +22,11 @@ _SECRETS = re.compile(
     re.DOTALL,
 )
 
+# Cluster API quotes the value of a variable that it rejects.
+_REJECTED_VARIABLE = re.compile(
+    r'((?:variables|overrides)\[\S{1,300}: (?:Invalid|Unsupported) value: )"(?:[^"\\]|\\.?)*+"?'
+)
+
 _SAFE_ANNOTATIONS = {
     keys.MARK,
     keys.PAUSED,
@@ -66,6 +71,8 @@ _SAFE_KEYS = re.compile(
 
 
 def redact_text(text: str) -> str:
+    if " value: " in text:
+        text = _REJECTED_VARIABLE.sub(rf"\1{REDACTED}", text)
     return _SECRETS.sub(REDACTED, text)
 
 

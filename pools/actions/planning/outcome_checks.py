@@ -64,7 +64,9 @@ def _still_holds(change: Change, value: object) -> bool:
     if change.steps[-1] == "version" and isinstance(value, str) and value != change.after:
         return same_version(value, change.after)
     return (
-        value == change.after or isinstance(change.after, dict) or (value is False and change.after is None)
+        value == change.after
+        or isinstance(change.after, dict | list)
+        or (value is False and change.after is None)
     )
 
 

@@ -174,6 +174,8 @@ class PlannedPool(Struct, frozen=True):
     # Digests of all its settings, and of those that replace machines. They show what a topology did to it.
     settings: str = ""
     replaced_on: str = ""
+    template: str = ""
+    overrides: tuple[str, ...] = ()  # the names of the variables that its entry sets
 
 
 class NewHardware(Struct, frozen=True):

@@ -99,6 +99,7 @@
       adds: true
       unless: [spec.awsLaunchTemplate]
       regional: false
+      sticks: true
       one_way: EKS does not take a node group back to an earlier AMI release.
     spec.amiType: {refused: The provider's webhook refuses it.}
     spec.instanceType: {refused: EKS fixes it when the node group is made. Only a launch template's can change.}

@@ -34,8 +34,8 @@
       - {path: spec.preemptible, equals: [true]}
       - {path: spec.provisioningModel, equals: [Spot]}
   editing:
-    spec.image: {takes: '(?!.*/family/).+', example: projects/…/images/…, adds: true, regional: false}
-    spec.imageFamily: {example: projects/…/images/family/…, adds: true, regional: false}
+    spec.image: {adds: '(?!.*/family/).+', regional: false}
+    spec.imageFamily: {adds: true, regional: false}
 
 - kind: GCPManagedMachinePool
   provider: GCP
@@ -61,4 +61,4 @@
   editing:
     spec.instanceType: &immutable {refused: The provider's webhook refuses it.}
     spec.machineType: *immutable
-    spec.imageType: {takes: '[A-Za-z_]+', example: COS_CONTAINERD, adds: true, regional: false}
+    spec.imageType: {takes: '[A-Za-z_]+', example: COS_CONTAINERD, adds: true, sticks: true, regional: false}

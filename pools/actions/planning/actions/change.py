@@ -63,6 +63,12 @@ def _new_variables(situation: PoolSituation, variables: Variables) -> dict[str, 
     return variables.differing(given)
 
 
+def _effective(records: PoolRecords, wanted: dict[str, Any]) -> dict[str, Any]:
+    """A pool that stops overriding a variable gets the Cluster's value."""
+    inherited = records.cluster.topology.values if records.cluster and records.cluster.topology else {}
+    return {name: inherited.get(name) if value is None else value for name, value in wanted.items()}
+
+
 def _present(situation: PoolSituation) -> Values:
     records, infra = situation.records, situation.pool.template.infra
     own: Values = {fact: getattr(records.hardware, fact) for fact in hardware.FACTS}
@@ -77,7 +83,7 @@ def _wanted(situation: PoolSituation) -> Values:
         {
             **{str(fact): value for fact, value in hardware.asked_for(situation).items()},
             **({"template": template.name} if template else {}),
-            "variables": variables.differing(given) if variables else given,
+            "variables": _effective(situation.records, variables.differing(given)) if variables else given,
         }
     )
 
@@ -85,7 +91,7 @@ def _wanted(situation: PoolSituation) -> Values:
 def _replaces(situation: PoolSituation) -> bool:
     records, facts = situation.records, hardware.asked_for(situation)
     if variables := _variables_of(records):
-        return replaces_for(situation, _new_variables(situation, variables))
+        return replaces_for(situation, _effective(records, _new_variables(situation, variables)))
     return situation.behaviour.on_change != "new-only" and not hardware.only_for_new_instances(records, facts)
 
 
@@ -146,11 +152,17 @@ def _check_topology(situation: PoolSituation, variables: Variables) -> Iterator[
         elif as_text(wanted.get(name)) != value:
             message = f"The variable {name} sets the {fact.replace('_', ' ')}, and the two values differ."
             yield block(Code.UNSUPPORTED, message, "Give only one of them.")
-        elif records.editable(fact) and not hardware.can_write(records, fact) and records.infra_pool:
-            yield hardware.why_unwritable(records, fact)
+    yield from refused_by_provider(records, _effective(records, wanted))
     yield from variables.check(wanted)
     if records.cluster and not other_writers.generated(situation, Effect()):
         yield from warning(other_writers.also_writes(records.cluster, "workers"))
+
+
+def refused_by_provider(records: PoolRecords, variables: dict[str, Any]) -> Iterator[Guard]:
+    """A topology edits an infrastructure pool in place. If that is refused, it applies nothing more."""
+    for fact in facts_set_by(records, variables):
+        if records.infra_pool and records.editable(fact) and not hardware.can_write(records, fact):
+            yield hardware.why_unwritable(records, fact)
 
 
 def _not_generated(records: PoolRecords, fact: Fact) -> Guard:
@@ -185,7 +197,7 @@ def draft(situation: PoolSituation, effect: Effect) -> Draft:
             "The class's patches decide what a variable changes, and the dashboard does not run them. "
             "The Cluster's other pools are untouched."
         ]
-        facts = facts_set_by(records, wanted)
+        facts = facts_set_by(records, _effective(records, wanted))
     else:
         writes, notes = hardware.writes_for(situation), list(hardware.notes_on(situation))
     replaces = _replaces(situation)
@@ -201,7 +213,9 @@ def draft(situation: PoolSituation, effect: Effect) -> Draft:
         )
         notes.append(f"What replaces instances here: {records.profile.replaced_by}")
     else:
-        result = f"Every machine is replaced. {rollout.pace(situation, effect)}"
+        # In a rollout, some may be made from the template that the pool goes back to.
+        which = "Every machine that differs" if situation.progress.under_way else "Every machine"
+        result = f"{which} is replaced. {rollout.pace(situation, effect)}"
     if situation.behaviour.on_change == "on-delete":
         result = "Each machine gets it only when someone deletes it."
     elif variables and replaces and not facts:
@@ -220,7 +234,8 @@ def draft(situation: PoolSituation, effect: Effect) -> Draft:
 def facts_set_by(records: PoolRecords, variables: dict[str, Any]) -> dict[Fact, str]:
     """The image and the instance type that new values of variables are expected to lead to."""
     behind = ((fact, variables.get(variable_behind(records, fact) or "")) for fact in hardware.FACTS)
-    return {fact: as_text(value) for fact, value in behind if value is not None}
+    texts = ((fact, as_text(value)) for fact, value in behind if value is not None)
+    return {fact: value for fact, value in texts if value != getattr(records.hardware, fact)}
 
 
 def _override(situation: PoolSituation, variables: Variables, wanted: dict[str, Any]) -> Write:

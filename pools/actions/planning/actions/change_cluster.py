@@ -102,7 +102,14 @@ def check(situation: ClusterSituation, _: Effect) -> Iterator[Guard]:
         yield from of_its_pool(each, Effect(GuardColumn.UPGRADE, unavailable=rollout.taken_at_once(each)))
         joins = warning(cannot_join(each, each.pool.version)) if each.pool.desired else []
         stays = [] if _replaces(situation, each) else [change.ONLY_NEW]
-        for guard in (*joins, *rollout.on_delete(each), *stays):
+        # Another class may use the variable in another way.
+        kept = {} if _other_class(situation) else _inherited(situation, each)
+        for guard in (
+            *change.refused_by_provider(each.records, kept),
+            *joins,
+            *rollout.on_delete(each),
+            *stays,
+        ):
             yield replace(guard, message=f"{each.pool.name}: {guard.message}")
 
 

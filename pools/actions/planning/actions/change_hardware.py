@@ -236,5 +236,7 @@ def notes_on(situation: PoolSituation) -> Iterator[str]:
     for each in new_values(situation):
         if each.field.editing.one_way:
             yield each.field.editing.one_way
-        if each.field.fact == "image" and not each.field.is_set:
+        if each.field.editing.sticks and not each.field.is_set:
+            yield f"Roll back cannot undo this, since taking {each.field.path} out again changes nothing."
+        elif each.field.fact == "image" and not each.field.is_set:
             yield f"This sets {each.field.path}, so the provider stops choosing the image for each version."

@@ -1,15 +1,21 @@
 """Whether a change has reached every machine."""
 
+from datetime import datetime
+
 from msgspec.structs import replace
 
 from pools.actions.planning import outcome_checks
+from pools.actions.planning.action import Effect
+from pools.actions.planning.actions.change_hardware import FACTS
 from pools.actions.planning.actions.change_request import named
 from pools.actions.planning.actions.change_variables import holds
 from pools.actions.planning.actions.upgrade_outcome import updated_in_place
+from pools.actions.planning.guards.state import incomplete_read
 from pools.actions.planning.plan import ActionOutcome, Plan, PlannedPool
 from pools.actions.planning.situation import ClusterSituation, PoolSituation, Situation
 from pools.status.state.conditions import words_of
 from pools.status.state.etcd import unlocated_etcd_fault
+from pools.status.state.pauses import Work, pause_stopping
 from pools.status.state.provider_errors import provider_error_of
 from pools.status.state.quoting import says
 from pools.status.state.thresholds import latest
@@ -23,6 +29,7 @@ from topology.records.raw import fingerprint, items, number, text, time
 
 # How long a controller that says nothing is given to act, or to object.
 _QUIET_SECONDS = 30
+_BOOTSTRAP_UNSEEN = "A MachinePool's bootstrap config is edited in place, and was not compared."
 
 
 def as_planned(situation: PoolSituation, *, replaces: bool) -> PlannedPool:
@@ -42,6 +49,8 @@ def as_planned(situation: PoolSituation, *, replaces: bool) -> PlannedPool:
         settings=_settings(records),
         replaced_on=_replaced_on(records),
         replaces=replaces,
+        template=_template_name(records),
+        overrides=tuple(records.entry.overrides) if records.entry else (),
     )
 
 
@@ -65,71 +74,108 @@ def _replaced_on(records: PoolRecords) -> str:
     return fingerprint([pool.template.infra, pool.template.bootstrap, infra and infra.fingerprint, inline])
 
 
+def _template_name(records: PoolRecords) -> str:
+    return records.pool.template.infra.name if records.pool.template.infra else ""
+
+
 def judge_pool(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome:
     if outcome := _overwritten(plan, situation):
         return outcome
-    (planned,), records, params = plan.awaits, situation.records, plan.request.params
+    (planned,), records = plan.awaits, situation.records
     if records.entry and records.cluster:
-        if _settings(records) == planned.settings:
-            return _not_passed_on(plan, situation, records.cluster, overdue)
-        for fact in ("image", "instance_type"):
-            if (has := getattr(records.hardware, fact)) != params.get(fact, has):
-                message = f"The topology has given the pool the {fact.replace('_', ' ')} {has or 'none'}"
-                return ActionOutcome("diverged", f"{message}, and not {params[fact]}.")
-    outcome = _of_pool(plan, planned, situation, overdue)
+        outcome = _of_override(plan, situation, records.cluster, overdue)
+    else:
+        outcome = _of_pool(plan, planned, situation, overdue)
     if outcome.state == "succeeded":
-        changed = listed(list(named(params)))
+        changed = listed(list(named(plan.request.params)))
         return replace(outcome, message=f"{situation.pool.name} has the new {changed}. {outcome.message}")
     return outcome
+
+
+def _of_override(plan: Plan, situation: PoolSituation, cluster: Cluster, overdue: bool) -> ActionOutcome:
+    (planned,), records, params = plan.awaits, situation.records, plan.request.params
+    if _settings(records) == planned.settings:
+        return _not_passed_on(plan, situation, cluster, overdue)
+    outcome = _of_pool(plan, planned, situation, overdue)
+    for fact in FACTS:
+        if (has := getattr(records.hardware, fact)) != params.get(fact, has):
+            message = f"The topology has given the pool the {fact.replace('_', ' ')} {has or 'none'}"
+            outcome = ActionOutcome("diverged", f"{message}, and not {params[fact]}.")
+    # The pool's new templates may be the work of an earlier change.
+    unproven = has_applied(situation, cluster) is False and not _shows_every_value(plan, records)
+    if unproven and outcome.state in ("succeeded", "diverged"):
+        return waiting_for_topology(cluster, overdue)
+    return outcome
+
+
+def _shows_every_value(plan: Plan, records: PoolRecords) -> bool:
+    """Whether each variable was to set the image or the instance type, and has."""
+    pairs = ((getattr(new, fact), getattr(records.hardware, fact)) for new in plan.hardware for fact in FACTS)
+    return sum(wanted == has for wanted, has in pairs if wanted) == len(plan.writes[0].changes)
 
 
 def _of_pool(plan: Plan, planned: PlannedPool, situation: PoolSituation, overdue: bool) -> ActionOutcome:
     records = situation.records
     if not planned.replaces or (records.entry and _replaced_on(records) == planned.replaced_on):
-        return _for_new_machines(plan, situation, overdue)
-    doomed, by_set = set(planned.outdates), situation.pool.type is PoolType.DEPLOYMENT
-    # A MachineDeployment's sets show what is outdated. Elsewhere old machines seem up to date for a while.
+        only_new = "Only new machines get it, since its provider does not roll the pool."
+        return _waiting_for_provider(plan, situation, overdue) or ActionOutcome("succeeded", only_new)
     old = sum(
-        not situation.up_to_date.get(name)
-        if by_set
-        else situation.up_to_date.get(name) is False
-        or (identity in doomed and not updated_in_place(name, plan, situation))
-        for name, identity in _identities(situation).items()
+        _is_old(name, identity, plan, planned, situation) for name, identity in _identities(situation).items()
     )
-    total = max(len(doomed), old)
-    return outcome_checks.judge_rolled(plan, situation, overdue, old=old, total=total, planned=planned)
+    total = max(len(planned.outdates), old)
+    outcome = outcome_checks.judge_rolled(plan, situation, overdue, old=old, total=total, planned=planned)
+    # An empty pool shows nothing, and nor does a new instance that has no Machine.
+    unproven = not total or (not records.has_machines and provider_error_of(records, situation.clock))
+    if outcome.state == "succeeded" and records.infra_pool and unproven:
+        return _waiting_for_provider(plan, situation, overdue) or outcome
+    return outcome
 
 
-def _for_new_machines(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome:
-    """No machine will show the change, so the most that can be seen is that the provider does not object."""
-    records = situation.records
-    error = provider_error_of(records, situation.clock)
-    if error or records.stopped_controllers or not _has_had_time(plan, situation):
-        why = says("The provider", error.words) if error else ""
+def _is_old(name: str, identity: str, plan: Plan, planned: PlannedPool, situation: PoolSituation) -> bool:
+    """A MachineDeployment's sets show what is old. Elsewhere old machines seem up to date for a while."""
+    if situation.pool.type is PoolType.DEPLOYMENT:
+        return not situation.up_to_date.get(name)
+    if identity in planned.outdates:
+        renamed = _template_name(situation.records) != planned.template
+        return not updated_in_place(name, plan, situation, template_tells=renamed)
+    return situation.up_to_date.get(name) is False
+
+
+def _waiting_for_provider(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome | None:
+    """Where no machine shows the change, the most that can be seen is that the provider does not object."""
+    records, infra = situation.records, situation.records.infra_pool
+    error, pause = provider_error_of(records, situation.clock), pause_stopping(records, Work.UPGRADE)
+    # A topology can pass a change on long after it was written.
+    passed_on = [each.time for each in infra.writers] if infra and records.entry else []
+    if error or pause or records.stopped_controllers or not _has_had_time(plan, situation, *passed_on):
+        why = says("The provider", error.words) if error else pause.sentence if pause else ""
         return outcome_checks.waiting("the provider to take it", why, overdue=overdue, started=bool(error))
-    return ActionOutcome("succeeded", "Only new machines get it, since its provider does not roll the pool.")
+    return None
 
 
-def _not_passed_on(plan: Plan, situation: Situation, cluster: Cluster, overdue: bool) -> ActionOutcome:
-    if _has_applied(situation, cluster) and _has_had_time(plan, situation):
-        message = "The topology has been applied, and this pool's templates are as they were."
-        return ActionOutcome("no_effect", f"{message} No patch of the class may use the variable for it.")
-    return _waiting_for_topology(cluster, overdue)
+def _not_passed_on(plan: Plan, situation: PoolSituation, cluster: Cluster, overdue: bool) -> ActionOutcome:
+    if not (has_applied(situation, cluster) and _has_had_time(plan, situation)):
+        return waiting_for_topology(cluster, overdue)
+    if situation.pool.type is PoolType.MACHINE_POOL:
+        message = "The topology has been applied, and this pool's infrastructure is as it was."
+        return ActionOutcome("no_effect", f"{message} {_BOOTSTRAP_UNSEEN}")
+    message = "The topology has been applied, and this pool's templates are as they were."
+    return ActionOutcome("no_effect", f"{message} No patch of the class may use the variable for it.")
 
 
-def _has_had_time(plan: Plan, situation: Situation) -> bool:
+def _has_had_time(plan: Plan, situation: Situation, *since: datetime | None) -> bool:
     managers = items(situation.raw.get(plan.writes[-1].ref), "metadata.managedFields")
     ours = (time(each, "time") for each in managers if text(each, "manager") == FIELD_MANAGER)
-    return situation.clock.lasted(latest(plan.at, *ours), _QUIET_SECONDS)
+    return situation.clock.lasted(latest(plan.at, *ours, *since), _QUIET_SECONDS)
 
 
-def _waiting_for_topology(cluster: Cluster, overdue: bool) -> ActionOutcome:
+def waiting_for_topology(cluster: Cluster, overdue: bool) -> ActionOutcome:
     condition = unreconciled(cluster)
     why = says("Cluster API", words_of(condition)) if condition else ""
     return outcome_checks.waiting("the topology to apply it", why, overdue=overdue, started=bool(condition))
 
 
-def _has_applied(situation: Situation, cluster: Cluster) -> bool | None:
+def has_applied(situation: Situation, cluster: Cluster) -> bool | None:
     """None where the release of Cluster API does not say which generation its condition is about."""
     if (condition := unreconciled(cluster)) and (is_failing(condition) or not says_deferred(condition)):
         return False
@@ -147,20 +193,43 @@ def judge_cluster(plan: Plan, situation: ClusterSituation, overdue: bool) -> Act
         return outcome
     cluster, present = situation.cluster, {each.pool.uid: each for each in situation.pools}
     pairs = [(each, present[each.uid]) for each in plan.awaits if each.uid in present]
+    for planned, pool in pairs:
+        if concern := incomplete_read(pool, Effect()):
+            awaited = f"{planned.name} to be read"
+            return outcome_checks.waiting(awaited, concern.message, overdue=overdue, started=True)
+        if names := _overridden_since(plan, planned, pool.records):
+            return ActionOutcome(
+                "diverged", f"{planned.name} now overrides {listed(names)} with another value."
+            )
     changed = [(planned, pool) for planned, pool in pairs if _settings(pool.records) != planned.settings]
     outcomes = [(pool, _of_pool(plan, planned, pool, overdue)) for planned, pool in changed]
     if unfinished := [(pool, each) for pool, each in outcomes if each.state != "succeeded"]:
         return _worst(unfinished)
-    applied = _has_applied(situation, cluster)
+    applied = has_applied(situation, cluster)
     if applied is False or (applied is None and not changed):
-        return _waiting_for_topology(cluster, overdue)
+        return waiting_for_topology(cluster, overdue)
     if missing := [each.name for each in plan.awaits if each.uid not in present]:
         return ActionOutcome("diverged", f"{listed(missing)} went, or could not be read, in the meantime.")
     if fault := next(filter(None, (unlocated_etcd_fault(pool.records) for _, pool in changed)), None):
         return outcome_checks.waiting("etcd to be healthy", fault, overdue=overdue, started=True)
     results = [f"{pool.pool.name}: {each.message}" for pool, each in outcomes]
     others = "No other pool's templates changed." if results else "No pool's templates changed."
+    if any(pool.pool.type is PoolType.MACHINE_POOL for _, pool in pairs):
+        others += f" {_BOOTSTRAP_UNSEEN}"
     return ActionOutcome("succeeded", " ".join(["The topology has applied it.", *results, others]))
+
+
+def _overridden_since(plan: Plan, planned: PlannedPool, records: PoolRecords) -> list[str]:
+    """As after a rollback of the pool, which also gives it new templates and new machines."""
+    entry, topology = records.entry, records.cluster.topology if records.cluster else None
+    if not (entry and topology):
+        return []
+    return [
+        name
+        for name in plan.request.params.get("variables", {})
+        if name in entry.overrides and name not in planned.overrides
+        if entry.overrides[name] != topology.variables.get(name)
+    ]
 
 
 def _worst(unfinished: list[tuple[PoolSituation, ActionOutcome]]) -> ActionOutcome:
@@ -177,7 +246,7 @@ def _worst(unfinished: list[tuple[PoolSituation, ActionOutcome]]) -> ActionOutco
 
 
 def _overwritten(plan: Plan, situation: Situation) -> ActionOutcome | None:
-    """The shared check does not look into a value that is an object."""
+    """The shared check does not look into a value that is an object or a list."""
     for write in plan.writes:
         for change in write.changes if write.ref.kind == "Cluster" else ():
             if not holds(change.after, fields.value_at(situation.raw.get(write.ref), change.steps)):

@@ -5,6 +5,7 @@ from pools.actions.planning import outcome_checks
 from pools.actions.planning.action import ActionType, Draft, Effect, GuardColumn
 from pools.actions.planning.actions import rollback_values as values
 from pools.actions.planning.actions import rollout
+from pools.actions.planning.actions.change_outcome import has_applied, waiting_for_topology
 from pools.actions.planning.actions.rollback_choices import TO, choices, read_more
 from pools.actions.planning.actions.rollback_guards import check
 from pools.actions.planning.actions.rollback_machines import outdated_by_it, replaces_all
@@ -118,6 +119,10 @@ def judge(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome:
     total = max(len(plan.outdates), old)
     outcome = outcome_checks.judge_rolled(plan, situation, overdue, old=old, total=total)
     if outcome.state == "succeeded":
+        # No machine had to go, so only the topology can show that the earlier values have reached the pool.
+        cluster = records.cluster if records.entry and not plan.outdates else None
+        if cluster and has_applied(situation, cluster) is False:
+            return waiting_for_topology(cluster, overdue)
         stays = any(each.code == Code.BOOTSTRAP_STAYS for each in plan.guards)
         but = ", except for bootstrap settings that the rollback left as they were" if stays else ""
         return ActionOutcome("succeeded", f"{situation.pool.name} is back on its previous settings{but}.")

@@ -77,19 +77,16 @@ def check(situation: PoolSituation, _: Effect) -> Iterator[Guard]:
 
 
 def _one_way(records: PoolRecords, edits: dict[Ref, values.Values]) -> Iterator[Guard]:
-    """Taking such a field away does nothing at all. An earlier value is at least passed to the cloud."""
     of_infra = edits.get(records.infra_pool.ref, {}) if records.infra_pool else {}
     for field in records.editable("image"):
-        if field.editing.one_way and field.steps in of_infra:
-            if of_infra[field.steps] is None:
-                message = (
-                    f"Without {field.path}, the pool stays on the image that it has. {field.editing.one_way}"
-                )
-                yield block(
-                    Code.PROVIDER_IGNORES, message, "Change it to an image that works.", offer="change"
-                )
-            else:
-                yield warn(Code.DOWNGRADE, f"The cloud may refuse this. {field.editing.one_way}")
+        if field.steps not in of_infra:
+            continue
+        one_way = field.editing.one_way or ""
+        if field.editing.sticks and of_infra[field.steps] is None:
+            message = f"Without {field.path}, the pool stays on the image that it has. {one_way}".strip()
+            yield block(Code.PROVIDER_IGNORES, message, "Change it to an image that works.", offer="change")
+        elif one_way:
+            yield warn(Code.DOWNGRADE, f"The cloud may refuse this. {one_way}")
 
 
 def _nothing_to_return_to(situation: PoolSituation) -> Guard:

@@ -53,6 +53,12 @@ def image_holds_version(records: PoolRecords) -> bool:
     return bool(records.hardware.pinned_field) and not records.downloads_version
 
 
+def _field_with_release(records: PoolRecords) -> str:
+    """The cloud moves to a new minor version without it, and is then asked for the old release again."""
+    named = (each for each in records.editable("image") if each.is_set and each.editing.sticks)
+    return next((each.path for each in named if records.minor_only), "")
+
+
 def misspelt(pool: Pool, version: str) -> Iterator[Guard]:
     if pool.versioning.lacks_suffix(version):
         example = plain_version(version) + pool.versioning.suffix
@@ -106,7 +112,8 @@ def form(situation: PoolSituation) -> Iterator[Param]:
     required = image_holds_version(records)
     if hardware.can_write(records, "image"):
         help = f"One that is built for the new version. The pool pins {records.hardware.image}."
-        yield from [replace(IMAGE, required=True, help=help)] if required else []
+        if required or _field_with_release(records):
+            yield replace(IMAGE, required=required, help=help)
     # A template can pin its image in a field that we do not know.
     elif pool.template.infra and hardware.takes_template(records):
         help = f"One whose image has the new version. It is now {pool.template.infra.name}."
@@ -208,6 +215,11 @@ def _check_image(situation: PoolSituation, version: str) -> Iterator[Guard]:
             yield warn(
                 Code.PINNED_IMAGE, f"{pinned}, and that image stays. It must be able to run {version}."
             )
+    elif (path := _field_with_release(records)) and not (
+        hardware.differs(situation) or same_minor(situation.pool.version, version)
+    ):
+        message = f"{path} stays at {records.hardware.image}, which its provider will go on asking for."
+        yield warn(Code.PINNED_IMAGE, message, f"Also give the latest release for {version} as the image.")
 
 
 def draft(situation: PoolSituation, effect: Effect) -> Draft:

@@ -33,7 +33,7 @@ def known_to_run(situation: PoolSituation, version: str) -> str:
     return next((plain_version(each) for each in told if leaves_patch_open(each, version)), version)
 
 
-def updated_in_place(name: str, plan: Plan, situation: PoolSituation) -> bool:
+def updated_in_place(name: str, plan: Plan, situation: PoolSituation, *, template_tells: bool = True) -> bool:
     """Whether a Machine that the plan knew has since been given the new settings, without being replaced."""
     records, pool = situation.records, situation.pool
     machine, infra = records.machine(name), records.infra_machines.get(name)
@@ -44,7 +44,7 @@ def updated_in_place(name: str, plan: Plan, situation: PoolSituation) -> bool:
     if pool.type is PoolType.DEPLOYMENT:
         return True  # It has been moved to the current MachineSet.
     # Just after the write, a control plane's Machines still carry the verdict from before it.
-    if infra and infra.cloned_from and pool.template.infra:
+    if template_tells and infra and infra.cloned_from and pool.template.infra:
         return infra.cloned_from == pool.template.infra.name
     verdict = machine.condition("UpToDate")
     return bool(verdict and verdict.since and verdict.since >= plan.at)

@@ -9,9 +9,10 @@ import pytest
 from pools.actions.planning.buttons import form, offers
 from pools.actions.planning.plan import BadRequest
 from pools.actions.planning.template_copies import manifest_of
-from tests.support.eks import eks
+from tests.support.eks import arrive_at, eks
 from tests.support.objects import INFRA, NOW, VERSION, Fleet, annotate, put, set_condition
 from tests.support.planning import changes, guard, levels, plan_for, verdict_on, write_to
+from tests.support.rollbacks import Watched
 from topology.records import keys
 
 REFERENCE = "spec.template.spec.infrastructureRef.name"
@@ -254,3 +255,75 @@ def test_a_bad_request_is_told_why(fleet, web, params, message):
     with pytest.raises(BadRequest, match=message) as raised:
         plan_for(fleet, "change", web, **params)
     assert "secret" not in str(raised.value)
+
+
+@pytest.mark.parametrize("replicas", [0, 1])
+def test_an_image_that_the_provider_refuses_is_no_success_though_no_old_instance_is_left(fleet, replicas):
+    spec = {"awsLaunchTemplate": {"ami": {"id": "ami-old"}}}
+    pool = fleet.machine_pool(kind="AWSMachinePool", replicas=replicas, spec=spec)
+    plan = plan_for(fleet, "change", pool, image="ami-typo")
+    write_to(fleet, *plan.writes)
+    assert verdict_on(fleet, plan).state == "verifying"
+    fleet.now = LATER
+    # The cloud has replaced a reclaimed instance, from the launch template that it has.
+    pool["spec"]["providerIDList"] = [f"{each}-new" for each in pool["spec"]["providerIDList"]]
+    set_condition(fleet.infra(pool), "LaunchTemplateReady", "False", "Failed", "InvalidAMIID.NotFound")
+    outcome = verdict_on(fleet, plan, overdue=True)
+    assert outcome.state == "failed" and "InvalidAMIID" in outcome.message
+    set_condition(fleet.infra(pool), "LaunchTemplateReady", "True")
+    assert verdict_on(fleet, plan).state == "succeeded"
+
+
+def test_the_silence_of_a_paused_provider_is_no_success(fleet):
+    pool = fleet.machine_pool(kind="GCPMachinePool", spec={"instanceType": "n2"})
+    plan = plan_for(fleet, "change", pool, instance_type="n4")
+    write_to(fleet, *plan.writes)
+    fleet.now = LATER
+    annotate(fleet.infra(pool), keys.PAUSED)
+    outcome = verdict_on(fleet, plan)
+    assert outcome.state == "verifying" and "paused" in outcome.message
+
+
+@pytest.mark.parametrize("present", ["projects/p/global/images/a", "projects/p/global/images/family/a"])
+def test_a_family_goes_where_the_image_is_if_that_is_set(fleet, present):
+    pool = fleet.machine_pool(kind="GCPMachinePool", spec={"image": present})
+    family = "projects/p/global/images/family/b"
+    plan = plan_for(fleet, "upgrade", pool, version="v1.33.9", image=family)
+    assert changes(plan)["GCPMachinePool", "spec.image"] == family
+
+
+def test_an_upgrade_of_a_node_group_that_was_given_a_release_asks_for_another():
+    fleet, plane = eks(amiVersion="1.33.4-20260501")
+    arrive_at(plane, "v1.34.0")
+    group = fleet.find("MachinePool", "group")
+    assert [each.name for each in form("upgrade", fleet.records(group))] == ["version", "image"]
+    warning = guard(plan_for(fleet, "upgrade", group, version="v1.34.0"), "pinned-image")
+    assert warning.level == "warn" and "spec.amiVersion" in warning.message
+    assert levels(plan_for(fleet, "upgrade", group, version="v1.34.0", image="1.34.1-20260601")) == {}
+
+
+def test_a_rollback_does_not_take_out_an_image_type_that_the_cloud_would_keep(fleet):
+    pool = fleet.machine_pool(kind="GCPManagedMachinePool")
+    watched = Watched(fleet, pool)
+    plan = plan_for(fleet, "change", pool, image="UBUNTU_CONTAINERD")
+    assert "Roll back cannot undo this" in " ".join(plan.notes)
+    write_to(fleet, *plan.writes)
+    assert levels(watched.plan())["provider-ignores"] == "block"
+
+
+def test_a_rollback_puts_back_the_one_type_of_a_mixed_policy(fleet):
+    policy = {"mixedInstancesPolicy": {"overrides": [{"instanceType": "m5.large"}]}}
+    pool = fleet.machine_pool(kind="AWSMachinePool", spec=policy)
+    watched = Watched(fleet, pool)
+    # History must not share the list.
+    fleet.infra(pool)["spec"] = copy.deepcopy(policy)
+    write_to(fleet, *plan_for(fleet, "change", pool, instance_type="m6i.large").writes)
+    assert list(changes(watched.plan()).values()) == [[{"instanceType": "m5.large"}]]
+
+
+def test_going_back_to_a_template_during_a_rollout_is_not_said_to_replace_every_machine(fleet, web):
+    write_to(fleet, *plan_for(fleet, "change", web, image="ami-new").writes)
+    fleet.machine_set(web, "web-b", 1, revision=2)
+    assert (
+        "Every machine that differs is replaced." in plan_for(fleet, "change", web, template="web").sentence
+    )
