@@ -42,6 +42,8 @@ PRE_TERMINATE_HOOK = "pre-terminate.delete.hook.machine.cluster.x-k8s.io"
 # The autoscaler's prefix is configurable, so these two are matched by their ending.
 AUTOSCALER_MIN = "/cluster-api-autoscaler-node-group-min-size"
 AUTOSCALER_MAX = "/cluster-api-autoscaler-node-group-max-size"
+# These tell the autoscaler what a machine of an empty pool would be like.
+AUTOSCALER_CAPACITY = "capacity.cluster-autoscaler.kubernetes.io"
 
 OUR_PREFIX = "capi-dashboard.io/"
 FREEZE = OUR_PREFIX + "freeze"

@@ -80,6 +80,9 @@ def _differences(plan: Plan, fresh: Plan) -> Iterator[str]:
     if list(map(_uids, _victims(plan))) != list(map(_uids, _victims(fresh))):
         names = sorted(member.name for group in _victims(fresh) for member in group)
         yield f"The affected machines have changed: they are now {listed(names) or 'none'}."
+    # Only a Machine says what it was made from, so a newer instance would pass for a changed one.
+    if set(fresh.instances) & (_outdated(fresh) - _outdated(plan)):
+        yield "The pool has instances that the preview did not know of."
     preview_only = {*WORKLOAD_GUARDS, *EVIDENCE_GUARDS, Code.UNKNOWN_VERSION}
     before = {guard.code: guard for guard in plan.guards if guard.code not in preview_only}
     after = {guard.code: guard for guard in fresh.guards}
@@ -95,6 +98,10 @@ def _differences(plan: Plan, fresh: Plan) -> Iterator[str]:
         yield f"The fewest machines that stay ready would now be {now}, and the preview said {shown}."
     if fresh.role > plan.role:
         yield f"It now needs the {fresh.role} role."
+
+
+def _outdated(plan: Plan) -> set[str]:
+    return {each for pool in plan.awaits for each in pool.outdates}
 
 
 def _victims(plan: Plan) -> tuple[tuple[PlannedMachine, ...], ...]:

@@ -83,7 +83,9 @@ def _with_edits(reader: Reader, situation: PoolSituation, recipes: RecipesOf) ->
     """The objects do not date every edit, so history is asked too."""
     reader.bootstrap_config(situation.pool)
     records = reader.joined(situation.pool)
-    return replace(situation, records=records, edits=tuple(open_edits(records, recipes(records).edits)))
+    history = recipes(records)
+    edits = tuple(open_edits(records, history.edits))
+    return replace(situation, records=records, edits=edits, old_ids=history.old_ids)
 
 
 def _load_target(reader: Reader, request: Request, base: Situation, rolling: IsRolling) -> AnySituation:

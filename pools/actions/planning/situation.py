@@ -122,6 +122,7 @@ class PoolSituation(Situation):
     earlier: PoolStatus | None = None  # of the same pool, so that its machines are not all judged again
     rollback_target: RollbackTarget | None = None
     edits: tuple[Edit, ...] = ()  # of a MachinePool, which some of its instances may lack
+    old_ids: frozenset[str] = frozenset()  # its instances from before its latest change
 
     @property
     def pool(self) -> Pool:

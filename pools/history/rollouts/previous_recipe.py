@@ -30,7 +30,7 @@ def recipe_history(management: str, records: PoolRecords) -> RecipeHistory:
     known = msgspec.json.decode(bytes(row.detail), type=Known) if row else None
     if known is None or known.uid != records.pool.uid:
         return followed(None, records, None)
-    history = replace(followed(known.recipes, records, None), edits=known.edits)
+    history = replace(followed(known.recipes, records, None), edits=known.edits, old_ids=known.old_ids)
     behind = not (history.past or known.target.same_machines(target_of(records)))
     if behind or not created or (history.past and all(each.ran is not None for each in history.past)):
         return history

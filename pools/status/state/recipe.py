@@ -77,7 +77,9 @@ class RecipeHistory(Value, frozen=True):
     previous: Recipe | None = None
     changed_at: datetime | None = None
     earlier: Recipe | None = None  # the one before `previous`
-    edits: EditHistory = NO_EDITS  # filled in for a plan, and not stored here
+    # These two are filled in for a plan, and not stored here.
+    edits: EditHistory = NO_EDITS
+    old_ids: frozenset[str] = frozenset()  # a MachinePool's instances from before its latest change
     older: tuple[Recipe, ...] = ()  # those before `earlier`
 
     @property

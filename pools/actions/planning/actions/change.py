@@ -18,12 +18,14 @@ from pools.actions.planning.guards.codes import Code, block, warn
 from pools.actions.planning.guards.drains import upgraded_undrained
 from pools.actions.planning.guards.replacement import cannot_join
 from pools.actions.planning.guards.table import warning
+from pools.actions.planning.movement import last_moved
 from pools.actions.planning.new_hardware import new_hardware
 from pools.actions.planning.plan import Guard, Param, Write
 from pools.actions.planning.situation import PoolSituation, RecipesOf
-from pools.status.wording import listed
+from pools.status.state.thresholds import thresholds
+from pools.status.wording import counted, listed
 from topology.graph.joined import PoolRecords
-from topology.records import fields
+from topology.records import fields, keys
 from topology.records.editable import Fact
 from topology.records.variables import as_text
 
@@ -139,6 +141,21 @@ def check(situation: PoolSituation, _: Effect) -> Iterator[Guard]:
     yield from rollout.on_delete(situation)
     if not _replaces(situation):
         yield ONLY_NEW
+    elif left := _left_by_earlier_change(situation):
+        message = (
+            f"An earlier change has {counted(left, 'instance')} left to replace. Its new instances could "
+            "not be told from those of this change."
+        )
+        yield block(Code.ROLLOUT_UNDER_WAY, message, "Let it finish, or wait until it has stalled.")
+
+
+def _left_by_earlier_change(situation: PoolSituation) -> int:
+    """For a cloud that finishes one update before it starts the next, and whose instances show no image."""
+    records, profile = situation.records, situation.records.profile
+    if records.has_machines or profile is None or profile.replaces_all:
+        return 0
+    stalled = situation.clock.lasted(last_moved(situation), thresholds().rollout)
+    return 0 if stalled else len(situation.old_ids.intersection(records.provider_ids))
 
 
 def _check_topology(situation: PoolSituation, variables: Variables) -> Iterator[Guard]:
@@ -220,6 +237,9 @@ def draft(situation: PoolSituation, effect: Effect) -> Draft:
         result = "Each machine gets it only when someone deletes it."
     elif variables and replaces and not facts:
         result = "If that changes its templates, every machine is replaced."
+    annotations = situation.value(pool, ("metadata", "annotations")) or {}
+    if "instance_type" in facts and any(key.startswith(keys.AUTOSCALER_CAPACITY) for key in annotations):
+        notes.append(f"Its {keys.AUTOSCALER_CAPACITY} annotations describe the old type. Update them too.")
     changes = change_request.old_and_new(_present(situation), _wanted(situation))
     return Draft(
         f"On {pool.name}, change the {changes}. {result}".strip(),

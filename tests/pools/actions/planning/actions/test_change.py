@@ -6,12 +6,23 @@ from datetime import timedelta
 import msgspec
 import pytest
 
+from pools.actions.execution.recheck import recheck
+from pools.actions.planning.build_plan import decide
 from pools.actions.planning.buttons import form, offers
-from pools.actions.planning.plan import BadRequest
+from pools.actions.planning.plan import BadRequest, PlanChanged
 from pools.actions.planning.template_copies import manifest_of
 from tests.support.eks import arrive_at, eks
-from tests.support.objects import INFRA, NOW, VERSION, Fleet, annotate, put, set_condition
-from tests.support.planning import changes, guard, levels, plan_for, verdict_on, write_to
+from tests.support.objects import INFRA, NOW, VERSION, Fleet, ago, annotate, put, set_condition
+from tests.support.planning import (
+    changes,
+    guard,
+    levels,
+    plan_for,
+    request_for,
+    situation_of,
+    verdict_on,
+    write_to,
+)
 from tests.support.rollbacks import Watched
 from topology.records import keys
 
@@ -204,6 +215,35 @@ def test_a_node_group_takes_a_release_and_waits_for_new_instances():
     assert verdict_on(fleet, plan).state == "verifying"
     group["spec"]["providerIDList"] = [f"{each}-new" for each in group["spec"]["providerIDList"]]
     assert verdict_on(fleet, plan).state == "succeeded"
+
+
+def test_a_node_group_takes_no_second_change_while_the_first_is_moving():
+    fleet, _ = eks(amiVersion="1.33.4-20260501")
+    group = fleet.find("MachinePool", "group")
+    group["metadata"]["managedFields"] = [{"manager": "manager", "time": ago(minutes=2)}]
+    request = request_for("change", group, image="1.33.4-20260601")
+
+    def levels_at(now, *old_ids):
+        return levels(decide(request, situation_of(fleet.objects, request, now, old_ids=frozenset(old_ids))))
+
+    left = group["spec"]["providerIDList"][0]
+    assert levels_at(NOW, left, "gone") == {"rollout-under-way": "block"}
+    assert levels_at(NOW, "gone") == levels_at(NOW + timedelta(hours=1), left) == {}
+
+
+def test_an_instance_that_comes_after_the_preview_is_not_taken_for_a_changed_one(fleet):
+    pool = fleet.machine_pool(kind="AWSMachinePool", spec={"awsLaunchTemplate": {"ami": {"id": "ami-old"}}})
+    plan = plan_for(fleet, "change", pool, image="ami-new")
+    assert recheck(plan, 0, situation_of(fleet.objects, plan.request))
+    pool["spec"]["providerIDList"][0] += "-successor"
+    with pytest.raises(PlanChanged, match="instances that the preview did not know of"):
+        recheck(plan, 0, situation_of(fleet.objects, plan.request))
+
+
+def test_a_new_type_mentions_the_autoscalers_capacity_annotations(fleet, web):
+    annotate(web, f"{keys.AUTOSCALER_CAPACITY}/cpu", "2")
+    assert "describe the old type" in " ".join(plan_for(fleet, "change", web, instance_type="big").notes)
+    assert "describe the old type" not in " ".join(plan_for(fleet, "change", web, image="ami-new").notes)
 
 
 def test_a_change_that_rolls_nothing_says_so_before_and_after(fleet):
