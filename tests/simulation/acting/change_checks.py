@@ -61,8 +61,11 @@ class ChangeChecks:
             asked = earlier._asdict()
         if not asked.items() <= present.items():
             yield f"the pool asks for {now.hardware}, and not for {asked}"
-        wanted = {fact: value for fact, value in present.items() if value != getattr(before.hardware, fact)}
-        if self._pool.cluster == "shop" and self._pool.kind == "MachinePool" and "image" not in wanted:
+        # A later action answers for what it changes.
+        own = self._at(deed.written_at).hardware._asdict().items() - before.hardware._asdict().items()
+        wanted = {fact: present[fact] for fact, _ in own}
+        # A scale set does not roll for a new size, and the outcome must say so.
+        if self._pool.name == "shop-api" and "image" not in wanted:
             wanted = {} if "Only new machines" in deed.outcome else wanted
         if old := _lacking(now, wanted):
             yield f"{now.listed(old)} runs {now.members[old[0]].hardware}"
