@@ -1,8 +1,10 @@
 """Whether someone may act, and as whom their writes are sent."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 
 from django.conf import settings
+from django.utils import timezone
 
 from pools.access.impersonation import CannotImpersonate, identity_of
 from pools.access.principal import Principal, last_known_principal, load_account, load_principal
@@ -16,6 +18,8 @@ from topology.kube.client import Client
 
 REQUEST_TIMEOUT = 15.0
 READ_ONLY = "This dashboard is read-only, so it writes nothing."
+# A day more than bounds can be set for, so that only a return that is held up long meets it.
+_GROUPS_LAST_FOR_A_RETURN = timedelta(days=31)
 
 
 def missing_role(principal: Principal, role: Role, management: str, namespace: str) -> str:
@@ -55,7 +59,10 @@ def authorise(principal: Principal | None, action: Action) -> list[str]:
 def load_returner(principal_id: str) -> Principal | None:
     """The author of a temporary change. Its return must not depend on their signing in again meanwhile."""
     user = load_account(principal_id)
-    return last_known_principal(user) if user else load_principal(principal_id)
+    membership = getattr(user, "membership", None)
+    if user and membership and timezone.now() < membership.trusted_until + _GROUPS_LAST_FOR_A_RETURN:
+        return last_known_principal(user)
+    return load_principal(principal_id)
 
 
 def reauthorise(principal_id: str, action: Action) -> list[str]:

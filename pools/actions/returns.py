@@ -25,6 +25,9 @@ def supersede(action: Action) -> None:
     for scheduled in ScheduledReturn.objects.filter(pk__in=action.plan.supersedes, ended_at=None):
         if action.action == scheduled.planned.action:
             end(scheduled, f"The old values were written back by {action.author}.", by=action)
+        elif action.plan.returns and action.plan.returns.bounds != scheduled.planned.bounds:
+            cause = f"The bounds were edited since, and {action.author}'s {action} goes back to that edit."
+            end(scheduled, f"The old bounds will not be put back. {cause}", by=action, dropped=True)
         else:
             end(scheduled, f"{action.author}'s {action} took the place of its return.", by=action)
 

@@ -1,6 +1,5 @@
 """Reads who else writes an object: GitOps tools, field managers, and controllers that size or generate it."""
 
-import contextlib
 import re
 from collections.abc import Iterator
 from datetime import datetime
@@ -56,12 +55,17 @@ def read_writers(raw: Raw, catalog: Catalog) -> tuple[FieldManager, ...]:
         for entry in items(raw, "metadata.managedFields")
         if (fields := _managed_fields(entry))
     ]
-    saved = text_map(raw, "metadata.annotations").get("kubectl.kubernetes.io/last-applied-configuration")
-    with contextlib.suppress(msgspec.DecodeError, RecursionError):
-        writers.append(
-            FieldManager(LAST_APPLIED, None, _fields(mapping(msgspec.json.decode(saved or "{}"), "spec")))
-        )
+    writers.append(FieldManager(LAST_APPLIED, None, _fields(mapping(last_applied(raw), "spec"))))
     return tuple(writer for writer in writers if writer.fields)
+
+
+def last_applied(raw: Raw) -> Raw:
+    """Client-side apply's saved copy of the manifest. Empty if there is none."""
+    saved = text_map(raw, "metadata.annotations").get("kubectl.kubernetes.io/last-applied-configuration")
+    try:
+        return msgspec.json.decode(saved, type=dict) if saved else {}
+    except (msgspec.DecodeError, RecursionError):
+        return {}
 
 
 def _managed_fields(entry: Raw) -> tuple[str, ...]:

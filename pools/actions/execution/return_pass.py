@@ -1,15 +1,17 @@
 """One pass over a return that is due: plans its action afresh as the author, and confirms it."""
 
 import contextlib
+import logging
 from collections.abc import Iterator
 from datetime import datetime
 
+from django import db
 from django.utils import timezone
 
 from pools.actions import log_writer, returns
 from pools.actions.authorization import load_returner, require_role
 from pools.actions.execution.confirm import MAX_REASON, confirm
-from pools.actions.execution.lease import Lease
+from pools.actions.execution.lease import Lease, LeaseLost
 from pools.actions.models import LATE_AFTER, Action, ActionState, ScheduledReturn
 from pools.actions.planning.guards.codes import Code
 from pools.actions.planning.plan import Plan, Request
@@ -20,11 +22,15 @@ from pools.fleet.thread_limits import WORKER_THREADS, Busy, thread_for
 from pools.fleet.view import FleetView
 from pools.status.state.pauses import in_words
 
+logger = logging.getLogger(__name__)
+
 SHORTEST_WAIT = 5.0
 LONGEST_WAIT = 120.0
 # Each attempt that fails is logged and announced, so they come ever further apart.
 LONGEST_WAIT_AFTER_A_FAILURE = 6 * 3600.0
 _PASSING = (Code.NO_FRESH_READ, Code.WEBHOOK_FAILING, "unreachable", "busy", "plan_changed")
+# A topology makes a pool again under another name, and `clusterctl move` copies it elsewhere.
+_MAY_LIVE_ON = "If a pool takes its place, that one may have the temporary bounds."
 
 
 class _Waits(Exception):
@@ -73,6 +79,11 @@ class _ReturnPass:
             self._report(error.message, tell=late)
         except RefusedError as refusal:
             self._report(refusal.message, tell=late or refusal.code not in _PASSING)
+        except (LeaseLost, db.OperationalError, db.InterfaceError):
+            raise
+        except Exception:
+            logger.exception("%s failed", scheduled)
+            self._report("The dashboard failed to carry it out. Its log has the cause.", tell=True)
         if scheduled.attempt and scheduled.attempt.state in (ActionState.FAILED, ActionState.DIVERGED):
             backoff = min(SHORTEST_WAIT * 4**scheduled.attempts, LONGEST_WAIT_AFTER_A_FAILURE)
             self.lease.next_pass_in = max(self.lease.next_pass_in, backoff)
@@ -100,7 +111,7 @@ class _ReturnPass:
         try:
             action = create_preview(view, request, self.recipes)
         except NotFoundError:
-            self._end(f"{original.pool_name} was deleted, so nothing returns.")
+            self._drop(f"{original.pool_name} was deleted or moved. {_MAY_LIVE_ON}")
             return
         try:
             if not self._may_run(action.plan):
@@ -118,9 +129,9 @@ class _ReturnPass:
         """False if the return has ended instead. Raises _Waits."""
         guards = {each.code: each for each in plan.guards}
         if edit := guards.get(Code.NEWER_EDIT):
-            self._end(f"The old bounds were not put back. {edit.message}", dropped=True)
+            self._drop(edit.message)
         elif going := guards.get(Code.POOL_DELETING):
-            self._end(f"{going.message} Nothing returns.")
+            self._drop(f"{going.message} {_MAY_LIVE_ON}")
         elif Code.NO_CHANGE in guards:
             self._end("The pool had its old bounds already.")
         elif held := guards.get(Code.FROZEN) or next(iter(plan.blocks), None):
@@ -142,9 +153,13 @@ class _ReturnPass:
             scheduled.attempt, scheduled.attempts = action, scheduled.attempts + 1
             scheduled.save(update_fields=["attempt", "attempts"])
 
-    def _end(self, outcome: str, *, dropped: bool = False) -> None:
+    def _end(self, outcome: str) -> None:
         with self.lease.saving():
-            returns.end(self.scheduled, outcome, dropped=dropped)
+            returns.end(self.scheduled, outcome)
+
+    def _drop(self, cause: str) -> None:
+        with self.lease.saving():
+            returns.end(self.scheduled, f"The old bounds were not put back. {cause}", dropped=True)
 
     def _report(self, cause: str, *, tell: bool) -> None:
         scheduled, original = self.scheduled, self.original

@@ -8,7 +8,7 @@ from pools.actions.planning.actions import replace, rollout, rollout_machine_poo
 from pools.actions.planning.guards.codes import Code
 from pools.actions.planning.plan import Guard
 from pools.actions.planning.situation import PoolSituation
-from pools.campaigns.intent import ChosenMachine, FleetChange
+from pools.campaigns.intent import ChosenMachine, Intent
 from pools.campaigns.planning.drafts import StepDraft, WaveChooser
 from pools.campaigns.states import AGE_UNKNOWN, NO_CHANGE, NO_WAVE
 from pools.status.state.ages import has_machine_before
@@ -19,7 +19,7 @@ from topology.records import Machine, PoolType
 
 
 def rollout_steps(
-    pools: Sequence[PoolRecords], change: FleetChange, waves: WaveChooser, now: datetime
+    pools: Sequence[PoolRecords], intent: Intent, waves: WaveChooser, now: datetime
 ) -> list[StepDraft]:
     steps: list[StepDraft] = []
     for records in pools:
@@ -28,7 +28,7 @@ def rollout_steps(
         step = StepDraft(wave=_after_lead(wave, steps), verb="rollout", target=records.pool, pools=[records])
         steps.append(step)
         situation = PoolSituation(now=now, records=records)
-        if guard := why_not_due(situation, change.older_than_days):
+        if guard := why_not_due(situation, intent.change.older_than_days, intent.not_before):
             step.skip(guard.code, guard.message)
             continue
         made = (each.created for each in situation.status.members.by_key.values())
@@ -40,18 +40,20 @@ def rollout_steps(
     return steps
 
 
-def why_not_due(situation: PoolSituation, older_than_days: float | None) -> Guard | None:
-    """None if it has a machine past that age, or if no age is given."""
+def why_not_due(
+    situation: PoolSituation, older_than_days: float | None, start: datetime | None = None
+) -> Guard | None:
+    """None if it has a machine past that age, now or at a later `start`, or if no age is given."""
     if older_than_days is None:
         return None
     if situation.pool.type is PoolType.CONTROL_PLANE and not situation.records.has_machines:
         return Guard(NO_CHANGE, "block", "It is hosted, so it has no machines to grow old.")
     age = timedelta(days=older_than_days)
-    is_due = has_machine_before(situation.status.members, situation.now - age)
+    is_due = has_machine_before(situation.status.members, (start or situation.now) - age)
     if is_due is None:
         message = "It has instances with no Machine and no Node that we read, so their age is not known."
         return Guard(AGE_UNKNOWN, "block", message)
-    message = f"None of its machines is over {duration(age.total_seconds())} old."
+    message = f"None of its machines {'will be' if start else 'is'} over {duration(age.total_seconds())} old."
     return None if is_due else Guard(NO_CHANGE, "block", message)
 
 

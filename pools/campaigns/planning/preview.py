@@ -182,7 +182,7 @@ class _Preview:
             elif change.bounds:
                 yield data, bounds_steps(data.status.name, pools, change.bounds, self.waves, now)
             elif change.kind == "rollout":
-                yield data, rollout_steps(pools, change, self.waves, now)
+                yield data, rollout_steps(pools, self.intent, self.waves, now)
             else:
                 yield data, replace_steps(pools, uids[data.status.name], change.per_pool, self.waves, now)
 

@@ -98,6 +98,10 @@ class _RunStart:
             return
         planned = plan_campaign(view, self.schedule.intent)
         omissions = [*self._out_of_sight(view, statuses), *omissions_among(planned.steps)]
+        has_matched = any(cluster for *_, cluster in self.schedule.cluster_ids)
+        if has_matched and not (planned.steps or omissions):
+            self._miss("no-match", "Its waves no longer match any pool. Their labels may have changed.")
+            return
         kept = {each for each in self.schedule.cluster_ids if each[0] in unread}
         clusters = clusters_covered(view.principal, planned.steps) | kept
         with self._moving_on(clusters=sorted(clusters) or self.schedule.clusters):

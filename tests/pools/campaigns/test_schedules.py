@@ -110,6 +110,21 @@ def test_the_preview_gives_the_terms_and_warns_of_a_slip(shops):
     assert "already-repeats" in preview(shops.owner, OVER_30_DAYS, repeat=WEEKLY)["to_acknowledge"]
 
 
+def test_a_later_start_takes_the_pools_that_will_be_old_enough_by_then(shops):
+    start = (timezone.now() + timedelta(days=10)).isoformat()
+    plan = preview(shops.age(a=25, b=15).owner, OVER_30_DAYS, [{"selector": ""}], not_before=start)
+    assert [each["name"] for each in plan["steps"]] == ["a-web"]
+
+
+def test_a_schedule_whose_pools_no_longer_match_says_so(shops):
+    shops.repeat([{"selector": "tier=first"}])
+    for labels, outcome in [({}, "missed"), ({"tier": "first"}, "nothing_to_do")]:
+        shops.objects = objects_of(a=labels)
+        shops.age()
+        assert its_time_comes().outcome == outcome
+    assert [event for event, _ in told("pager")] == ["campaign.run_missed", "incident.resolved"]
+
+
 def test_the_cap_counts_whole_pools_and_takes_the_oldest_first(shops):
     first = shops.age(a=40, b=60, c=50).repeat(max_machines=5)
     assert ([each["name"] for each in first["steps"]], first["machines"]) == (["b-web", "c-web"], 4)

@@ -12,7 +12,8 @@ from pools.actions.planning.guards.other_writers import managers_of
 from pools.actions.planning.plan import Guard, Return, ReturnPart
 from pools.actions.planning.situation import PoolSituation
 from topology.kube.client import FIELD_MANAGER
-from topology.records import Bounds
+from topology.records import Bounds, fields
+from topology.records.managers import last_applied
 
 # An API server gives this name to whoever wrote the fields of an object that had no managers.
 _NOT_AN_EDITOR = {FIELD_MANAGER, "before-first-apply"}
@@ -45,10 +46,14 @@ def _overtaken(situation: PoolSituation, returns: Return) -> str:
             now = "removed" if place.bounds.max is None else f"changed to {between(place.bounds)}"
             return f"Someone has since edited {subject}: its bounds were {now}."
         # A write that changes a field becomes its only manager, so any other has set it since.
-        ours = (each.steps for each in part.changes if each.before != each.after)
+        ours = {each.steps: each.before for each in part.changes if each.before != each.after}
         managers = {name for path in ours for name in managers_of(situation, place.holder, path)}
         if others := sorted(managers - _NOT_AN_EDITOR):
             return f"The field manager “{others[0]}” has since written the bounds of {subject}."
+        # Client-side apply takes over no field that has its value already.
+        manifest = last_applied(situation.raw.get(place.holder.ref, {}))
+        if any(fields.value_at(manifest, path) == value for path, value in ours.items()):
+            return f"The manifest that was last applied to {subject} has the new bounds too."
     return ""
 
 

@@ -1,10 +1,12 @@
 """Bounds that were set until a time, and their return, on a real API server."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import timedelta
 
 import pytest
+import redis
 from django.db import connection
 from django.test import Client
 from django.utils import timezone
@@ -12,6 +14,7 @@ from django.utils import timezone
 from capi_dashboard.demo import keys
 from pools.access.models import Grant, Token
 from pools.access.principal import principal_of_user
+from pools.actions.execution import return_pass
 from pools.actions.execution.confirm import confirm
 from pools.actions.execution.execute import Execution
 from pools.actions.models import Action, ScheduledReturn
@@ -134,6 +137,24 @@ def test_nothing_returns_over_a_newer_edit(web, edits):
     assert (bounds(web), told(), restores().count()) == (edited, ["action.return_dropped"], 0)
 
 
+@pytest.mark.parametrize(("applied", "left"), [("9", "9"), ("5", "5")])
+def test_a_manifest_that_adopts_the_temporary_bounds_is_a_newer_edit(web, applied, left):
+    plan = raised(web)
+    # `kubectl apply` patches only what differs, so it takes no field over.
+    manifest = {"metadata": {"annotations": {MIN: "2", MAX: applied}}}
+    web.annotate("kubectl.kubernetes.io/last-applied-configuration", json.dumps(manifest))
+    assert (come_due(plan).dropped, bounds(web)) == (applied == "9", ("2", left))
+
+
+def test_a_return_that_an_edit_overtook_is_told_even_if_another_takes_its_place(web):
+    first = raised(web)
+    web.annotate(MIN, "3")
+    second = raised(web, max=12)
+    assert (shown(web, first)["state"], told()) == ("dropped", ["action.return_dropped"])
+    come_due(second)
+    assert bounds(web) == ("3", "9")
+
+
 def test_an_edit_just_before_the_write_is_not_overwritten_either(web):
     plan = raised(web)
     web.proxy.before(web.proxy.attempts + 1, lambda: web.annotate(MAX, "7"))
@@ -151,8 +172,37 @@ def test_nothing_returns_to_a_pool_that_was_deleted(web, made_again):
         kept = {key: pool["metadata"][key] for key in ("name", "namespace", "labels", "annotations")}
         web.server.create(pool | {"metadata": kept})
     scheduled = come_due(plan)
-    assert (scheduled.due, scheduled.dropped, restores().count()) == (None, made_again, 0)
+    assert (scheduled.due, told(), restores().count()) == (None, ["action.return_dropped"], 0)
     assert "was deleted" in scheduled.outcome
+
+
+def test_an_entry_that_keeps_the_bounds_of_a_pool_that_is_being_deleted_is_told(scene):
+    scene.topology(web=1)
+    workers = {"machineDeployments": [{"class": "general", "name": "web"}]}
+    scene.server.patch("Cluster", scene.namespace, "shop", {"spec": {"topology": {"workers": workers}}})
+    plan = raised(scene, min=1)
+    scene.change({"metadata": {"finalizers": ["example.com/slow"]}})
+    scene.server.delete(scene.kind, scene.namespace, scene.name)
+    assert (come_due(plan).dropped, told()) == (True, ["action.return_dropped"])
+
+
+def test_a_fault_of_the_dashboards_own_is_told_and_tried_again(web, monkeypatch):
+    plan = raised(web)
+    with monkeypatch.context() as patch:
+        patch.setattr(return_pass, "create_preview", lambda *_: 1 / 0)
+        assert "Its log has the cause" in come_due(plan).outcome
+    come_due(plan)
+    assert (bounds(web), told()) == (("2", "5"), ["action.return_late"])
+
+
+def test_bounds_return_while_redis_is_down(web, monkeypatch):
+    def refuse(*arguments, **options):
+        raise redis.ConnectionError
+
+    plan = raised(web)
+    monkeypatch.setattr(redis.ConnectionPool, "get_connection", refuse)
+    come_due(plan, minutes_ago=2)
+    assert (bounds(web), told()) == (("2", "5"), ["action.return_late"])
 
 
 def test_a_freeze_and_a_read_only_dashboard_hold_the_return_and_it_is_told_once(web, settings):
@@ -197,7 +247,7 @@ def test_nothing_is_written_for_a_token_that_has_gone_but_any_operator_can_resto
     assert [each["code"] for each in web.ask("restore-bounds").json()["guards"]] == ["no-previous"]
 
 
-def test_a_return_needs_its_authors_role_but_no_new_sign_on(web):
+def test_a_return_needs_its_authors_role_and_a_sign_on_in_the_last_month(web):
     user = account("operator")
     through_a_group(user)
     author = principal_of_user(user)
@@ -209,6 +259,9 @@ def test_a_return_needs_its_authors_role_but_no_new_sign_on(web):
     Grant.objects.update(role="viewer")
     assert "needs the operator role" in come_due({"id": action.pk}).outcome
     Grant.objects.update(role="operator")
+    signed_on(hours_ago=32 * 24)
+    assert (come_due({"id": action.pk}).ended_at, bounds(web)) == (None, ("2", "9"))
+    signed_on(hours_ago=30 * 24)
     come_due({"id": action.pk})
     assert bounds(web) == ("2", "5")
 
