@@ -308,7 +308,9 @@ class ScheduledReturn(models.Model):
     outcome: Text = models.TextField(blank=True)  # why it is late, or how it ended
     told_late: "models.Field[bool, bool]" = models.BooleanField(default=False)
     ended_at: MaybeTime = models.DateTimeField(null=True, db_index=True)
-    dropped: "models.Field[bool, bool]" = models.BooleanField(default=False)  # an edit or a deletion came first
+    dropped: "models.Field[bool, bool]" = models.BooleanField(
+        default=False
+    )  # an edit or a deletion came first
     runner: Text = models.CharField(max_length=32, blank=True)
     due: MaybeTime = models.DateTimeField(null=True, db_index=True)
 

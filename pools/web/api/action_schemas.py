@@ -11,6 +11,7 @@ from pydantic import ConfigDict, model_validator
 
 from pools.actions.models import Action, ActionState, PoolRollout, ScheduledReturn
 from pools.actions.planning import plan as plans
+from pools.actions.returns import may_have_written
 from pools.fleet.view import FleetView
 from pools.web.api.schemas import SelectorWindow
 
@@ -89,6 +90,8 @@ class ReturnOut(Schema):
         if not (planned := action.plan.returns):
             return None
         row = ScheduledReturn.objects.filter(action=action).first()
+        if row and not (row.ended_at or may_have_written(action)):
+            row = None  # It was confirmed, but nothing is written, so nothing waits.
         return cls(
             at=planned.at,
             summary=planned.summary,

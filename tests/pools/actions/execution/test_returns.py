@@ -27,6 +27,7 @@ from pools.worker.actions import advance_return
 from tests.support.acting import succeed
 from tests.support.objects import Fleet
 from tests.support.people import account, bearer, signed_on, through_a_group
+from tests.support.waiting import wait_for
 from topology.records.keys import FREEZE
 
 MIN, MAX = keys.AUTOSCALER_MIN, keys.AUTOSCALER_MAX
@@ -120,7 +121,7 @@ def test_a_change_without_a_time_warns_and_cancels_the_return(web):
 def test_of_two_previews_the_second_is_refused_since_it_would_lose_the_original_bounds(web):
     other = web.plan("set-bounds", min=3, until=later())
     plan = raised(web)
-    assert web.confirm(other).status_code == 409
+    assert (web.confirm(other).status_code, shown(web, other)["state"]) == (409, "planned")
     assert come_due(other).outcome == "Nothing was written, so nothing returns."
     assert bounds(web) == ("2", "9")
     come_due(plan)
@@ -294,6 +295,34 @@ def test_a_return_that_dies_in_the_middle_is_written_once(web, monkeypatch, step
     assert interrupted.state == "executing"
     web.finish({"id": interrupted.pk})
     assert (come_due(plan).due, bounds(web), len(web.proxy.landed)) == (None, ("2", "5"), landed + 1)
+
+
+@pytest.mark.parametrize(("step", "returned"), [("_recheck", 0), ("_record_write", 1), ("_hand_over", 1)])
+def test_a_change_that_dies_in_the_middle_returns_only_if_it_was_written(web, monkeypatch, step, returned):
+    first, second = raised(web), web.plan("set-bounds", max=12, until=later(1))
+
+    def die(*_):
+        raise SystemExit
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(Execution, step, die)
+        web.confirm(second)
+    assert "has not finished writing" in come_due(second).outcome
+    web.finish(second)
+    assert (come_due(second).due, restores().count()) == (None, returned)
+    come_due(first)
+    assert (bounds(web), restores().count()) == (("2", "5"), 1)
+
+
+def test_a_return_is_written_as_its_author_when_impersonating(web, settings):
+    plan, name = raised(web), "capi-dashboard:token:deploys"
+    settings.IMPERSONATE = True
+    assert name in come_due(plan).outcome
+    assert (bounds(web), told()) == (("2", "9"), ["action.return_late"])
+    rules = [{"apiGroups": ["cluster.x-k8s.io"], "resources": ["machinedeployments"], "verbs": ["patch"]}]
+    web.server.user(name, rules, web.namespace)
+    wait_for(lambda: come_due(plan).ended_at)
+    assert (bounds(web), restores().get().acts_as) == (("2", "5"), [name])
 
 
 def test_a_write_that_is_refused_is_told_and_tried_again(web):
