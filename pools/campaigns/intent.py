@@ -125,7 +125,7 @@ def parse_intent(given: object, now: datetime) -> Intent:
         raise InputError(f"repeat: only a rollout can repeat, and this is a change of {change.kind}.")
     until = change.bounds and change.bounds.until
     if until and intent.not_before and datetime.fromisoformat(until) <= intent.not_before:
-        raise InputError("change: until is no later than not_before, so no step could run.")
+        raise InputError("change: the old bounds would return (until) before it starts (not_before).")
     repeat = checked_repeat(intent.repeat, now) if intent.repeat else None
     return Intent(name, change, tuple(waves), window, clusters, intent.not_before, repeat)
 

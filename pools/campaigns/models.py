@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from pools.access.roles import Role
 from pools.actions.models import Action, MaybeTime, Number, Text, Time
-from pools.actions.planning.plan import Check, Guard
+from pools.actions.planning.plan import Check, Guard, Plan
 from pools.campaigns.intent import Intent, Wave
 from pools.campaigns.states import ADVANCING, NOT_CHECKED, OVER, CampaignState, RunOutcome, StepState
 from pools.campaigns.timing import Repeat
@@ -214,6 +214,17 @@ class CampaignStep(models.Model):
     def can_be_undone(self) -> bool:
         """Bounds that return at their time have not been rolled back."""
         return (self.verb == "upgrade" or self.sets_values) and not self.has_lapsed(timezone.now())
+
+    @property
+    def has_written_values(self) -> bool:
+        return self.sets_values and self.can_be_undone and self.arrived_at is not None
+
+    @property
+    def plan(self) -> Plan | None:
+        """The one that its action carried out, or that its commit stands for."""
+        if self.action:
+            return self.action.plan
+        return msgspec.json.decode(self.commit_plan, type=Plan) if self.commit_plan else None
 
     @property
     def starts_rollout(self) -> bool:

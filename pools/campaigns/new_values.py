@@ -84,7 +84,7 @@ def checked_bounds(bounds: NewBounds, now: datetime) -> NewBounds:
         raise InputError("change: until is blank. Give a time, or leave it out for bounds that stay.")
     checked = NewBounds(**_params("set-bounds", "machinepool", bounds.params))
     if checked.until and datetime.fromisoformat(checked.until) <= now:
-        raise InputError("change: until has passed. Give a later time.")
+        raise InputError("change: the time for the old bounds to return (until) has passed.")
     return checked
 
 

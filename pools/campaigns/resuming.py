@@ -74,9 +74,11 @@ def resume(
     for step in steps:
         if step.state in NEEDS_A_PERSON:
             state_changes.update(step, attempts=0, not_before=None)
-            state_changes.move_step(
-                step, StepState.RUNNING if step.action_id in resumed else StepState.PENDING
+            # Values that are written prove nothing, so that step is watched until they have had an effect.
+            goes_on = step.action_id in resumed or (
+                step.state == StepState.FAILED and step.has_written_values
             )
+            state_changes.move_step(step, StepState.RUNNING if goes_on else StepState.PENDING)
     state_changes.update(
         campaign,
         state=CampaignState.WAITING,

@@ -90,6 +90,10 @@ def repeat_step(principal: Principal, campaign: Campaign, reason: str, number: i
         if step.state != StepState.ROLLED_BACK:
             message = f"That is for a step that was rolled back. Step {number} is {_in_words(step)}."
             raise ConflictError(message, "wrong_state")
+        if fleet and (put_back := fleet.pools_put_back(step)):
+            pool, move = put_back[0]
+            message = f"{step} still has the new {move.what}, which {pool.name} overrides."
+            raise ConflictError(f"{message} Use Change on that pool first.", "wrong_state")
         if step.verb != "change":  # That one still takes only its old values.
             present = fleet.settings_of(step) if fleet else {}
             state_changes.update(

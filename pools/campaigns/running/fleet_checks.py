@@ -23,7 +23,7 @@ from pools.status.progress.progress import RolloutState
 from pools.status.state.thresholds import thresholds
 from pools.status.summary import ClusterSummary, PoolSummary
 from topology.mirror.status import WORKER_SILENT_AFTER
-from topology.records import Cluster, ClusterKey, PoolType
+from topology.records import Cluster, ClusterKey, PoolKey, PoolType
 from topology.records.versions import same_release
 
 # The checks must still work if the sponsor loses a role, so they read as a viewer of everything.
@@ -72,6 +72,26 @@ class FleetChecks:
         if step.kind == "cluster":
             return values.of_cluster(cluster) if cluster and cluster.uid == step.uid else {}
         return values.of_pool(pools[0])
+
+    def pools_put_back(self, step: CampaignStep) -> list[tuple[PoolKey, values.Move]]:
+        """Of a Cluster's step: the pools that it gave a variable, and that now override it with the old."""
+        present = self.settings_of(step) if step.kind == "cluster" else {}
+        made = [
+            each for each in step.moves if each.key.startswith(values.VARIABLE) and each.is_made_in(present)
+        ]
+        found = [
+            (pool, move)
+            for move in made
+            for pool in self._own_pools(step)
+            if values.of_pool(pool).get(move.key) == move.old
+        ]
+        plan = step.plan if found else None
+        own = {each.uid: each.overrides for each in plan.awaits} if plan else {}
+        return [
+            (pool.key, move)
+            for pool, move in found
+            if pool.uid in own and move.key.removeprefix(values.VARIABLE) not in own[pool.uid]
+        ]
 
     def why_no_longer_due(self, step: CampaignStep, older_than_days: float) -> Objection | None:
         """Its old machines may have been replaced since the preview, which can be days ago."""
@@ -226,13 +246,12 @@ class FleetChecks:
         elif other := given_another_value(step, present):
             yield other
         elif step.verb == "change" and values.has_new_values(step.written, present):
-            # A step that is tried again has made its write. It is done only when its rollout is.
-            is_unfinished = rolling and rolling.progress.code != "not-replaced"
-            yield (
-                _behind(rolling)
-                if rolling and is_unfinished
-                else Objection("skip", NO_CHANGE, "It already has the new values.")
-            )
+            if rolling and rolling.progress.code != "not-replaced":
+                yield _behind(rolling)
+            elif values.has_new_values(step.moves, present):
+                yield Objection("skip", NO_CHANGE, "It already has the new values.")
+            else:
+                yield Objection("hold", "changed", "Its variable has the new value, but the pool does not.")
 
     def _cluster_record(self, step: CampaignStep) -> Cluster | None:
         try:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-import msgspec
 from django.conf import settings
 from django.utils import timezone
 from msgspec.structs import replace
@@ -16,10 +15,10 @@ from pools.actions.planning.plan import Plan
 from pools.actions.planning.situation import Situation
 from pools.campaigns import state_changes
 from pools.campaigns.models import CampaignStep
-from pools.campaigns.running.fleet_checks import FleetChecks
+from pools.campaigns.running.fleet_checks import RECREATED, FleetChecks
 from pools.campaigns.running.fresh_settings import read_settings
 from pools.campaigns.running.next_moves import Objection, StepChange
-from pools.campaigns.states import NO_CHANGE, StepState
+from pools.campaigns.states import DELETED, NO_CHANGE, StepState
 from pools.campaigns.values import has_new_values
 from pools.fleet.connections import profiles
 from pools.fleet.thread_limits import WORKER_THREADS, thread_for
@@ -29,7 +28,7 @@ from topology.records import fields
 
 MOST_ATTEMPTS = 3
 COMMIT_CHECK_EVERY = timedelta(seconds=5)
-# A committed change has had its effect. The step's `not_before` is then when that was seen.
+# Fresh reads show that its change has had its effect. The step's `not_before` is then when that was seen.
 _VERIFIED = "verified"
 ASK_TO_COMMIT = StepChange(
     StepState.AWAITING_COMMIT, "commit", "Commit its change. The step carries on when the change arrives."
@@ -40,13 +39,20 @@ def report_of(
     step: CampaignStep, fleet: FleetChecks | None, objections: Sequence[Objection], now: datetime
 ) -> StepChange | None:
     """Needs the campaign's lease. A step that is still `starting` was then left by a worker that died."""
-    if step.action:
+    if step.action and not _is_judged_again(step, step.action):
         return _of_action(step, step.action, fleet)
     if step.state == StepState.STARTING:
         return StepChange(StepState.PENDING)
     if step.state == StepState.RUNNING and step.code == _VERIFIED:
         return _success(step, step.message, step.not_before, fleet)
-    return _of_commit(step, objections, now)
+    return _of_its_plan(step, objections, now)
+
+
+def _is_judged_again(step: CampaignStep, action: Action) -> bool:
+    """Its action made its writes and failed, and someone has resumed since."""
+    ended, resumed = action.finished_at, step.campaign.cleared_at
+    failed_before = action.state != ActionState.SUCCEEDED and ended and resumed and ended < resumed
+    return bool(failed_before) and step.has_written_values
 
 
 def _success(
@@ -72,8 +78,12 @@ def _of_action(step: CampaignStep, action: Action, fleet: FleetChecks | None) ->
     return StepChange(StepState.FAILED, action.state, action.outcome)
 
 
-def _of_commit(step: CampaignStep, objections: Sequence[Objection], now: datetime) -> StepChange | None:
+def _of_its_plan(step: CampaignStep, objections: Sequence[Objection], now: datetime) -> StepChange | None:
+    """From fresh reads, for a step that no open action follows."""
     unchanged = None
+    gone = next((each for each in objections if each.code in (DELETED, RECREATED.code)), None)
+    if gone and step.sets_values and not any(each.calls_for == "doubt" for each in objections):
+        return StepChange(StepState.SKIPPED, gone.code, gone.message)
     if step.state == StepState.AWAITING_COMMIT:
         frozen = next((objection for objection in objections if objection.code == Code.FROZEN), None)
         unchanged = (
@@ -86,7 +96,8 @@ def _of_commit(step: CampaignStep, objections: Sequence[Objection], now: datetim
     if step.not_before and now < step.not_before:
         return unchanged
     state_changes.update(step, not_before=now + COMMIT_CHECK_EVERY)
-    plan = msgspec.json.decode(step.commit_plan, type=Plan)
+    plan = step.plan
+    assert plan
     try:
         with thread_for(step.management, WORKER_THREADS):
             client = client_as(step.management, ())
@@ -95,14 +106,15 @@ def _of_commit(step: CampaignStep, objections: Sequence[Objection], now: datetim
                 if not (has_values if step.verb == "change" else _has_arrived(client, plan, now)):
                     return unchanged
                 state_changes.update(step, arrived_at=now)
-            overdue = now - (step.arrived_at or now) > timedelta(seconds=settings.ACTION_DEADLINE)
+            since = max(filter(None, (step.arrived_at, step.campaign.cleared_at)), default=now)
+            overdue = now - since > timedelta(seconds=settings.ACTION_DEADLINE)
             if step.verb == "change":
                 plan = _whatever_its_names(plan)
             outcome = outcomes.verify(client, plan, profiles=profiles(), overdue=overdue)
     except KubeError:
         return unchanged
     if step.verb == "change" and not has_values:
-        return StepChange(StepState.FAILED, "diverged", "It no longer has the values that were committed.")
+        return StepChange(StepState.FAILED, "diverged", "It no longer has the new values.")
     if outcome.state == "verifying":
         return StepChange(StepState.RUNNING, "", outcome.message)
     if outcome.state == "succeeded":

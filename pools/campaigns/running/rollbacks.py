@@ -29,7 +29,7 @@ def find_rollback(step: CampaignStep, fleet: FleetChecks) -> Objection | None:
     if not step.can_be_undone or not step.arrived_at or step.state == StepState.ROLLED_BACK:
         return None
     if not _what_is_back(step, fleet.settings_of(step)):
-        return None
+        return _of_one_pool(step, fleet)
     try:
         with thread_for(step.management, WORKER_THREADS):
             back = _what_is_back(step, read_settings(step))
@@ -40,6 +40,14 @@ def find_rollback(step: CampaignStep, fleet: FleetChecks) -> Objection | None:
         return Objection("undo", UNDONE, f"Its {what} was rolled back: {back}.")
     if step.state == StepState.SUCCEEDED:
         return Objection("doubt", UNDONE, "The dashboard's data does not show its change yet.")
+    return None
+
+
+def _of_one_pool(step: CampaignStep, fleet: FleetChecks) -> Objection | None:
+    """A mirror that has the Cluster's new value is not behind the step, so this needs no fresh read."""
+    for pool, move in fleet.pools_put_back(step):
+        message = f"Its change was rolled back for {pool.name}, whose {move.what} is {move.old} again."
+        return Objection("undo", UNDONE, message)
     return None
 
 

@@ -90,7 +90,7 @@ def outside_bounds(situation: PoolSituation, effect: Effect) -> Concern | None:
     if effect.replicas is None:
         return None
     infra, profile = situation.records.infra_pool, situation.records.profile
-    limits = [("The cluster autoscaler", situation.pool.autoscaler, "its bounds in the pool's annotations")]
+    limits = [("The cluster autoscaler", situation.pool.autoscaler, "its bounds")]
     # Where the cloud can autoscale, its bounds count only while it does, and then we do not scale at all.
     if infra and profile and not profile.fields.cloud_autoscales:
         limits.append((f"The {profile.title}", infra.bounds, f"its bounds on {infra.kind} {infra.name}"))

@@ -184,6 +184,8 @@ class CampaignForm(TimingFields):
                 data["set"] = as_values(data.get("values", ()))
             except forms.ValidationError as error:
                 self.add_error("values", error)
+        if data.get("kind") == "bounds" and (data.get("min", 0), data.get("max", 0)) == (None, None):
+            self.add_error("max", "Give a minimum, a maximum or both.")
         needed = {"versions": ["versions"], "replace": ["machines"]}.get(data.get("kind", ""), [])
         if data.get("opens") or data.get("closes"):
             needed += ["days", "opens", "closes", "time_zone"]

@@ -1,14 +1,18 @@
 """A campaign's preview, whose checks fill in while it is open."""
 
 from collections import Counter, defaultdict
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
+from redis import RedisError
 
+from pools.actions.planning.actions.change_hardware import FACTS
 from pools.actions.planning.plan import CHECK_LABELS
 from pools.campaigns.models import CampaignStep
+from pools.campaigns.values import values_in
 from pools.campaigns.visibility import CampaignPart
 from pools.fleet.errors import RefusedError
 from pools.web.errors import status_of
@@ -46,12 +50,22 @@ def _context(visit: Visit, part: CampaignPart) -> dict[str, Any]:
         | _checks(part)
         | {
             "skipped": sorted(skipped.items()),
+            "untried": _untried(part),
             "seconds": part.finishes_at and (part.finishes_at - (part.starts_at or now)).total_seconds(),
             "expired": now >= campaign.expires_at,
             "neglected": campaign.due is not None and now - campaign.due > _NEGLECTED_AFTER,
             "may_change": campaign.author_id == part.view.principal.id and fields_of(campaign.intent),
         }
     )
+
+
+def _untried(part: CampaignPart) -> list[str]:
+    """The new images and instance types that nothing has yet. One may be a typing mistake."""
+    moves = {each for step in part.steps if step.verb == "change" for each in step.moves if each.key in FACTS}
+    with suppress(RedisError):
+        known = values_in(part.view.whole_fleet) if moves else {}
+        return sorted({f"the {each.what} {each.new}" for each in moves if each.new not in known[each.key]})
+    return []
 
 
 def _checks(part: CampaignPart) -> dict[str, Any]:

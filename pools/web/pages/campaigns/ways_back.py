@@ -27,7 +27,10 @@ def ways_back(part: CampaignPart) -> Iterator[WayBack]:
             continue
         target = step.management, step.namespace, step.kind, step.name
         if step.verb == "set-bounds":
-            if step.before:
+            # Setting the earlier bounds would cancel the return, though those may be for a time too.
+            if "until" in step.params:
+                yield WayBack(step, step.name, "bounds", reverse_button(view, "restore-bounds", {}, *target))
+            elif step.before:
                 yield WayBack(
                     step, step.name, "bounds", reverse_button(view, step.verb, step.before, *target)
                 )

@@ -45,6 +45,12 @@ def give_variable(estate, cluster, value):
     estate.change("Cluster", cluster, {"spec": {"topology": {"variables": variables}}})
 
 
+def give_override(estate, cluster, value):
+    workers = estate.server.get("Cluster", estate.namespace, cluster)["spec"]["topology"]["workers"]
+    workers["machineDeployments"][0]["variables"] = {"overrides": [{"name": "workerImage", "value": value}]}
+    estate.change("Cluster", cluster, {"spec": {"topology": {"workers": workers}}})
+
+
 def annotate(estate, cluster, annotations):
     estate.change("MachineDeployment", f"{cluster}-web", {"metadata": {"annotations": annotations}})
 
@@ -129,6 +135,57 @@ def test_an_image_that_a_topology_has_yet_to_pass_on_is_not_taken_for_a_rollback
     assert (states(estate.play()), pools(estate)) == (["succeeded"], {"a": "two"})
 
 
+@pytest.mark.parametrize("change", [NEW_VARIABLE, {"set": {"image": {"one": "two"}}}])
+def test_a_resumed_step_is_done_only_once_its_values_have_had_an_effect(estate, settings, change):
+    estate.make(a=IN_A_CLASS, b=IN_A_CLASS).start(change)
+    halt_on_its_deadline(estate)
+    estate.control("resume")
+    assert states(estate.work()) == ["running", "pending"]
+    deadline, settings.ACTION_DEADLINE = settings.ACTION_DEADLINE, 0
+    assert (estate.work()["code"], pools(estate)) == ("step-failed", {"a": "one", "b": "one"})
+
+    settings.ACTION_DEADLINE = deadline
+    estate.control("resume")
+    assert (states(estate.play()), pools(estate)) == (["succeeded"] * 2, {"a": "two", "b": "two"})
+    assert Action.objects.count() == 2
+
+
+def test_a_resumed_step_whose_pool_has_gone_is_skipped(estate):
+    estate.make(a=ON_A).start(A_TO_B)
+    halt_on_its_deadline(estate)
+    estate.server.delete("MachineDeployment", estate.namespace, "a-web")
+    estate.controllers.settle()
+    estate.refresh().control("resume")
+    assert [(each["state"], each["code"]) for each in estate.work()["steps"]] == [("skipped", "deleted")]
+
+
+def test_a_variable_that_has_not_reached_the_pool_does_not_count_as_its_new_image(estate):
+    estate.make(a=IN_A_CLASS).start({"set": {"image": {"one": "two"}}})
+    give_variable(estate, "a", "two")
+    assert states(estate.work()) == ["held"]
+    estate.controllers.settle()
+    estate.refresh().control("resume")
+    assert (estate.play()["state"], pools(estate)) == ("succeeded", {"a": "two"})
+
+
+def test_rolling_one_pool_back_from_its_clusters_step_halts_the_campaign(estate):
+    estate.make(a=IN_A_CLASS, b=IN_A_CLASS)
+    estate.start(NEW_VARIABLE, [{"selector": "", "canary": 1, "soak_seconds": 600}])
+    assert estate.play()["code"] == "soak"
+    give_override(estate, "a", "one")
+    shown = estate.play()
+    assert (shown["code"], states(shown)) == ("undone", ["rolled_back", "pending"])
+    assert "Use Change on that pool first" in estate.control("repeat", step=1).text
+
+
+def test_an_override_that_was_there_before_is_no_rollback(estate):
+    give_override(estate.make(a=IN_A_CLASS), "a", "one")
+    standard = estate.server.get("ClusterClass", estate.namespace, "standard")
+    estate.server.load([standard | {"metadata": {"name": "next", "namespace": estate.namespace}}])
+    estate.start({"set": NEW_VARIABLE["set"] | {"class": {"standard": "next"}}})
+    assert (states(estate.play()), pools(estate)) == (["succeeded"] * 2, {"a": "two"})
+
+
 def test_roll_back_takes_away_the_override_that_a_step_made(estate):
     estate.make(a=IN_A_CLASS)
     topology = estate.server.get("Cluster", estate.namespace, "a")["spec"]["topology"]
@@ -198,9 +255,14 @@ def test_new_bounds_complete_the_campaign_and_a_second_one_can_extend_them(estat
     assert pools(estate, "max") == {"a": 9, "b": None}
 
 
-def test_bounds_are_rolled_back_after_a_fault_has_halted_the_campaign(estate):
+@pytest.mark.parametrize("for_a_time", [False, True])
+def test_bounds_are_rolled_back_after_a_fault_has_halted_the_campaign(estate, for_a_time):
     annotate(estate.make(a={}), "a", BOUNDS)
-    estate.start({"bounds": {"min": 2, "max": 9}}, [{"selector": "", "soak_seconds": 600}])
+    until = {"until": in_hours(2)} if for_a_time else {}
+    if for_a_time:  # Bounds that were themselves set for a time must not stay for good.
+        estate.start({"bounds": {"max": 7, "until": in_hours(1)}})
+        estate.play()
+    estate.start({"bounds": {"min": 2, "max": 9, **until}}, [{"selector": "", "soak_seconds": 600}])
     assert estate.play()["code"] == "soak"
     annotate(estate, "a", {OUT_OF_QUOTA: "No vCPUs left"})
     estate.change("MachineDeployment", "a-web", {"spec": {"replicas": 3}})

@@ -53,7 +53,7 @@ def test_a_link_fills_in_only_listed_variables(operator):
 
 
 def test_rows_keep_what_was_typed_and_come_back_from_the_preview(operator):
-    typed = [("image", f" {A}\u200b", B), ("class", "", ""), ("variables.workerImage", "one", "two")]
+    typed = [("image", f" {A}\u200b", B), ("class", "", ""), ("variables.workerImage", "'one'", '"two",')]
     for wrong, message in [
         (("image", "<b>", ""), "Row 4 needs both"),
         (("image", A, "other"), "is given two replacements"),
@@ -69,14 +69,16 @@ def test_rows_keep_what_was_typed_and_come_back_from_the_preview(operator):
     assert rows(added) == [*typed, ("variables.workerImage", "", "")]
     assert not Campaign.objects.exists()
 
-    assert f"{A} → {B}" in operator.post("/campaigns/new", sent(*typed), follow=True).text
+    preview = operator.post("/campaigns/new", sent(*typed), follow=True).text
+    assert f"<span>{A}</span> <span>→ {B}</span>" in preview
+    assert f"No pool that you can see has the image {B} yet" in preview
     again = operator.get(f"/campaigns/new?like={Campaign.objects.get().id}")
-    assert rows(again) == [("image", A, B), typed[2]]
+    assert rows(again) == [("image", A, B), ("variables.workerImage", "one", "two")]
 
 
 def test_bounds_come_back_from_the_preview(operator):
     until = in_hours(2)[:19] + "Z"
-    assert "needs min, max or both" in operator.post("/campaigns/new", FORM | {"kind": "bounds"}).text
+    assert "Give a minimum, a maximum" in operator.post("/campaigns/new", FORM | {"kind": "bounds"}).text
     preview = operator.post(
         "/campaigns/new", FORM | {"kind": "bounds", "min": 0, "until": until}, follow=True
     )
