@@ -49,11 +49,6 @@ def test_a_changed_template_is_shown_and_rolled_back(operator, dashboard):
     page, objects = operator, Objects(dashboard, "staging")
     path = "pools/demo/staging/machinedeployment/staging-apps"
     old = objects.get("MachineDeployment", "staging-apps")["spec"]["template"]["spec"]["infrastructureRef"]
-    kind = dashboard.client.resource("infrastructure.cluster.x-k8s.io", old["kind"])
-    raw = dashboard.client.get(kind, "staging", old["name"])
-    raw["metadata"] = {"name": "staging-apps-next", "namespace": "staging"}
-    raw["spec"]["template"]["spec"]["customImage"] = "kindest/node:next"
-    dashboard.client.create(kind, "staging", raw)
 
     page.goto(f"{dashboard.url}/{path}")
     page.get_by_role("button", name="Set strategy").click()
@@ -63,12 +58,15 @@ def test_a_changed_template_is_shown_and_rolled_back(operator, dashboard):
     expect(page.get_by_label("Last day")).to_be_visible()
     page.keyboard.press("Escape")
     page.get_by_role("button", name="Upgrade").click()
-    dialog(page).get_by_role("button", name="staging-apps-next").click()
     version = page.get_by_label("Version", exact=True)
-    present = version.input_value()
-    version.fill(present.rpartition(".")[0] + ".77")
+    version.fill(version.input_value().rpartition(".")[0] + ".77")
     dialog(page).get_by_role("button", name="Preview").click()
     expect(dialog(page)).to_contain_text("No pool that you can see runs")
+    page.keyboard.press("Escape")
+    page.get_by_role("button", name="Change", exact=True).click()
+    page.get_by_label("Image", exact=True).fill("kindest/node:next")
+    dialog(page).get_by_role("button", name="Preview").click()
+    expect(dialog(page)).to_contain_text(f"as a copy of {old['name']}")
     confirm(page, "A new image", "staging-apps")
     rollout = wait_for(lambda: dashboard.api(path)["rollout"]["id"])
     wait_for(lambda: rollout in [each["id"] for each in dashboard.api("rollouts?namespace=staging")["items"]])
@@ -79,9 +77,7 @@ def test_a_changed_template_is_shown_and_rolled_back(operator, dashboard):
     page.goto(f"{dashboard.url}/{path}")
     page.locator("#pool-actions").get_by_role("button", name="Roll back").click()
     expect(dialog(page).get_by_role("button", pressed=True)).to_contain_text("Ran a ready machine")
-    expect(dialog(page)).to_contain_text(
-        f"Return staging-apps to {present} and machine template {old['name']}"
-    )
+    expect(dialog(page)).to_contain_text(f"Return staging-apps to machine template {old['name']}")
     # The rollout goes on meanwhile, and a confirmation is refused if that has brought a new warning.
     for _ in range(5):
         with page.expect_response(lambda reply: reply.request.method == "POST") as answer:

@@ -76,20 +76,24 @@ def _of_pool(
         return step.skip(
             Code.UNSUPPORTED, "It has several instance types, and only a single one can be changed."
         )
-    holders: dict[str, str] = {
-        fact: VARIABLE + name for fact in FACTS if (name := change.variable_behind(records, fact))
+    holders: dict[str, set[str]] = {
+        fact: {VARIABLE + name for name in change.variables_behind(records, fact)} for fact in FACTS
     }
     # Where the campaign changes the variable that gives the image or the type, that is enough.
     changing = _matching(flat({"variables": records.variables}), pairs)
     hardware: _Values = {
-        fact: getattr(records.hardware, fact) for fact in FACTS if holders.get(fact) not in changing
+        fact: getattr(records.hardware, fact)
+        for fact in FACTS
+        if not holders[fact] or holders[fact] - changing.keys()
     }
     overrides = flat({"variables": records.entry.values if records.entry else {}})
     if not (old := _matching(hardware | overrides, pairs)):
         return None
     step = _step(wave, records.pool, [records], old, pairs)
     # A topology passes a variable on later, so only the variable tells whether the change still stands.
-    step.before = {holders.get(key, key): value for key, value in step.before.items()}
+    step.before = {
+        name: value for key, value in step.before.items() for name in sorted(holders.get(key) or [key])
+    }
     return step.check(change.ACTION, PoolSituation(now=now, params=step.params, records=records))
 
 

@@ -50,17 +50,19 @@ def _variables_of(records: PoolRecords) -> Variables | None:
     )
 
 
-def variable_behind(records: PoolRecords, fact: Fact) -> str | None:
-    """No class's patch is simulated. A listed variable that alone has the value is taken to set it."""
+def variables_behind(records: PoolRecords, fact: Fact) -> list[str]:
+    """No class's patch is simulated, so any listed variable that has the value may be what sets it.
+
+    An override reaches only its own pool, so overriding one too many does no harm.
+    """
     present = getattr(records.hardware, fact)
-    alike = [name for name, value in records.variables.items() if present and as_text(value) == present]
-    return alike[0] if len(alike) == 1 else None
+    return sorted(name for name, value in records.variables.items() if present and as_text(value) == present)
 
 
 def _new_variables(situation: PoolSituation, variables: Variables) -> dict[str, Any]:
     given = dict(situation.params.get(VARIABLES.name, {}))
     for fact, value in hardware.asked_for(situation).items():
-        if name := variable_behind(situation.records, fact):
+        for name in variables_behind(situation.records, fact):
             given.setdefault(name, value)
     return variables.differing(given)
 
@@ -100,7 +102,8 @@ def _replaces(situation: PoolSituation) -> bool:
 def replaces_for(situation: PoolSituation, variables: dict[str, Any]) -> bool:
     """A variable whose effect is not known is taken to replace every machine."""
     facts = facts_set_by(situation.records, variables)
-    spared = len(facts) == len(variables) and hardware.only_for_new_instances(situation.records, facts)
+    known = {name for fact in facts for name in variables_behind(situation.records, fact)}
+    spared = known == variables.keys() and hardware.only_for_new_instances(situation.records, facts)
     return situation.behaviour.on_change != "new-only" and not spared
 
 
@@ -164,9 +167,9 @@ def _check_topology(situation: PoolSituation, variables: Variables) -> Iterator[
         message = f"The topology of Cluster {situation.pool.meta.cluster} makes this pool's templates."
         yield block(Code.TOPOLOGY_OWNED, message, "Change a variable, or the Cluster's class.")
     for fact, value in hardware.asked_for(situation).items():
-        if not (name := variable_behind(records, fact)):
+        if not (names := variables_behind(records, fact)):
             yield _not_generated(records, fact)
-        elif as_text(wanted.get(name)) != value:
+        elif name := next((each for each in names if as_text(wanted.get(each)) != value), ""):
             message = f"The variable {name} sets the {fact.replace('_', ' ')}, and the two values differ."
             yield block(Code.UNSUPPORTED, message, "Give only one of them.")
     yield from refused_by_provider(records, _effective(records, wanted))
@@ -218,44 +221,47 @@ def draft(situation: PoolSituation, effect: Effect) -> Draft:
     else:
         writes, notes = hardware.writes_for(situation), list(hardware.notes_on(situation))
     replaces = _replaces(situation)
-    surge = hardware.replaced_by_surge(situation, facts)
     if records.profile:
-        few = f"Its provider then replaces {surge} of its instances, and leaves the rest."
-        result = (
-            "Its provider then replaces every instance."
-            if replaces
-            else few
-            if surge
-            else "No instance is replaced."
-        )
         notes.append(f"What replaces instances here: {records.profile.replaced_by}")
-    else:
-        # In a rollout, some may be made from the template that the pool goes back to.
-        which = "Every machine that differs" if situation.progress.under_way else "Every machine"
-        result = f"{which} is replaced. {rollout.pace(situation, effect)}"
-    if situation.behaviour.on_change == "on-delete":
-        result = "Each machine gets it only when someone deletes it."
-    elif variables and replaces and not facts:
-        result = "If that changes its templates, every machine is replaced."
     annotations = situation.value(pool, ("metadata", "annotations")) or {}
     if "instance_type" in facts and any(key.startswith(keys.AUTOSCALER_CAPACITY) for key in annotations):
         notes.append(f"Its {keys.AUTOSCALER_CAPACITY} annotations describe the old type. Update them too.")
     changes = change_request.old_and_new(_present(situation), _wanted(situation))
     return Draft(
-        f"On {pool.name}, change the {changes}. {result}".strip(),
+        f"On {pool.name}, change the {changes}. {_what_is_replaced(situation, effect, facts)}",
         writes,
         (*hardware.differences(situation), *notes),
-        destructive=replaces or surge > 0,
+        destructive=replaces or hardware.replaced_by_surge(situation, facts) > 0,
         awaits=(as_planned(situation, replaces=replaces),),
         hardware=new_hardware(records, facts, pool.version),
     )
 
 
+def _what_is_replaced(situation: PoolSituation, effect: Effect, facts: dict[Fact, str]) -> str:
+    if situation.behaviour.on_change == "on-delete":
+        return "Each machine gets it only when someone deletes it."
+    if not _replaces(situation):
+        surge = hardware.replaced_by_surge(situation, facts)
+        few = f"Its provider then replaces {surge} of its instances, and leaves the rest."
+        return few if surge else "No instance is replaced."
+    if situation.records.entry and not facts:
+        return "If that changes its templates, every machine is replaced."
+    if situation.records.profile:
+        return "Its provider then replaces every instance."
+    # In a rollout, some may be made from the template that the pool goes back to.
+    which = "Every machine that differs" if situation.progress.under_way else "Every machine"
+    return f"{which} is replaced. {rollout.pace(situation, effect)}"
+
+
 def facts_set_by(records: PoolRecords, variables: dict[str, Any]) -> dict[Fact, str]:
     """The image and the instance type that new values of variables are expected to lead to."""
-    behind = ((fact, variables.get(variable_behind(records, fact) or "")) for fact in hardware.FACTS)
-    texts = ((fact, as_text(value)) for fact, value in behind if value is not None)
-    return {fact: value for fact, value in texts if value != getattr(records.hardware, fact)}
+    found: dict[Fact, str] = {}
+    for fact in hardware.FACTS:
+        value, *others = [variables.get(name) for name in variables_behind(records, fact)] or [None]
+        agreed = value is not None and all(each == value for each in others)
+        if agreed and as_text(value) != getattr(records.hardware, fact):
+            found[fact] = as_text(value)
+    return found
 
 
 def _override(situation: PoolSituation, variables: Variables, wanted: dict[str, Any]) -> Write:

@@ -87,7 +87,10 @@ def judge_pool(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOut
     else:
         outcome = _of_pool(plan, planned, situation, overdue)
     if outcome.state == "succeeded":
-        changed = listed(list(named(plan.request.params)))
+        kept = [fact for fact in FACTS if not any(getattr(each, fact) for each in plan.hardware)]
+        changed = listed(
+            list(named({key: each for key, each in plan.request.params.items() if key not in kept}))
+        )
         return replace(outcome, message=f"{situation.pool.name} has the new {changed}. {outcome.message}")
     return outcome
 

@@ -99,7 +99,7 @@ def test_a_copy_that_someone_has_edited_or_is_deleting_is_not_used(fleet, web):
 
 
 def test_it_has_succeeded_only_once_every_machine_is_of_the_new_template(fleet, web):
-    plan = plan_for(fleet, "change", web, instance_type="m6i.large")
+    plan = plan_for(fleet, "change", web, instance_type="m6i.large", image="ami-old")
     write_to(fleet, *plan.writes)
     assert verdict_on(fleet, plan).message.startswith("Waiting for 3 old machines to be replaced.")
     assert verdict_on(fleet, plan, overdue=True).state == "no_effect"

@@ -69,6 +69,14 @@ def test_an_image_overrides_the_one_listed_variable_that_holds_it(fleet, setting
     assert levels(plan_for(fleet, "change", fleet.web, image="ami-new")) == {"topology-owned": "block"}
 
 
+def test_an_image_that_two_variables_hold_overrides_both_for_this_pool_alone(fleet, settings):
+    settings.CLUSTER_VARIABLES = ["ami", "key"]
+    fleet.variables[1]["value"] = "ami-old"
+    plan = plan_for(fleet, "change", fleet.web, image="ami-new")
+    assert changes(plan) == {("Cluster", f"{OVERRIDES}[{name}].value"): "ami-new" for name in ("ami", "key")}
+    assert plan_for(fleet, "change", fleet.cluster, variables={"key": "ami-new"}).hardware == ()
+
+
 def test_the_form_has_the_listed_variables_that_the_class_defines(fleet):
     fields = form("change", fleet.records(fleet.jobs))
     assert [each.name for each in fields] == ["variables.ami", "variables.disk", "variables.tags"]
