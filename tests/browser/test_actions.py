@@ -167,9 +167,7 @@ def test_a_reason_stays_with_its_action_and_nothing_cancels_a_sent_confirmation(
 def test_the_worker_rolls_a_machine_pool_until_it_is_paused_and_cancelled(operator, dashboard):
     page, objects = operator, Objects(dashboard, "ci")
     pools = dashboard.api("pools?limit=1000")["items"]
-    pool = next(
-        each["name"] for each in pools if (each["namespace"], each["kind"].lower()) == ("ci", "machinepool")
-    )
+    pool = next(each["name"] for each in pools if each["name"].startswith("ci-runners-burst"))
     before = objects.machines(keys.POOL_NAME, pool)
     second = sorted(before, key=lambda name: (before[name]["metadata"]["creationTimestamp"], name))[1]
     objects.hold_deletion(second)
@@ -197,7 +195,8 @@ def test_from_the_fleet_to_a_live_pool_then_scale_mark_and_roll_out(operator, da
     page, pool, objects = operator, "staging-pool", Objects(dashboard, "staging")
     objects.patch("MachinePool", pool, {"spec": {"replicas": 2}})
     old = wait_for(lambda: len(found := objects.machines(keys.POOL_NAME, pool)) == 2 and found)
-    page.goto(dashboard.url)
+    # Healthy pools come last, on the fleet's second page.
+    page.goto(f"{dashboard.url}/?namespace=staging")
     page.locator("#pools").get_by_role("link", name=pool, exact=True).click()
     graph, counts = page.locator("#graph"), page.locator("#counts")
     expect(counts).to_contain_text("2 of 2")
@@ -237,7 +236,7 @@ def test_from_the_fleet_to_a_live_pool_then_scale_mark_and_roll_out(operator, da
     assert page.evaluate("window.neverReloaded")
 
     apps = objects.machines(keys.DEPLOYMENT_NAME, "staging-apps")
-    page.get_by_role("link", name="Fleet").first.click()
+    page.get_by_label("Breadcrumb").get_by_role("link", name="staging", exact=True).first.click()
     page.locator("#pools").get_by_role("link", name="staging-apps", exact=True).click()
     page.get_by_role("button", name="Roll out").click()
     confirm(page, "Rotate certificates", "staging-apps")
