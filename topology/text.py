@@ -16,6 +16,7 @@ _NEEDED = (
 )
 _UNSAFE = re.compile(rf"(?=[\t\n{_INVISIBLE}])(?:(?P<needed>{_NEEDED})|.)", re.DOTALL)
 _HIDDEN = re.compile(rf"(?!\s)[{_INVISIBLE}]")
+_QUOTED = re.compile("[\"'`“]([^\"'`”]*)[\"'`”],?")
 
 
 def safe_text(text: str, *, lines: bool = False) -> str:
@@ -42,3 +43,9 @@ def safe_values(value: object) -> object:
 def without_invisible(text: str) -> str:
     """For pasted names, which never hold such a character. White space stays."""
     return _HIDDEN.sub("", text)
+
+
+def as_pasted(value: str) -> str:
+    """Without the quotes, the comma and the invisible characters that come along from YAML, JSON or a chat."""
+    text = without_invisible(value).replace("\xa0", " ").strip()
+    return quoted[1].strip() if (quoted := _QUOTED.fullmatch(text)) else text

@@ -68,14 +68,19 @@ class Evidence:
                 continue
             alike = self._running.get(("image", new.image), [])
             on_image = [each for each in alike if each.summary.provider == own.summary.provider]
-            guards += _objections(
-                new, own, on_image, self._running.get(("instance_type", new.instance_type), [])
-            )
-            if on_image:
-                notes.append(f"{new.image} runs in {listed([each.summary.name for each in on_image])}.")
-            elif new.image:
-                notes.append(f"No pool that you can see runs {new.image} yet.")
+            on_type = self._running.get(("instance_type", new.instance_type), [])
+            guards += _objections(new, own, on_image, on_type)
+            notes += [
+                _where(value, on)
+                for value, on in ((new.image, on_image), (new.instance_type, on_type))
+                if value
+            ]
         return replace(plan, guards=ordered(guards), notes=tuple(dict.fromkeys(notes)))
+
+
+def _where(value: str, pools: list[_Pool]) -> str:
+    names = listed([each.summary.name for each in pools])
+    return f"{value} runs in {names}." if pools else f"No pool that you can see runs {value} yet."
 
 
 def _objections(

@@ -18,7 +18,8 @@ from pools.fleet.view import FleetView
 from pools.status.summary import region_of
 from topology.graph.joined import ClusterRecords, PoolRecords
 from topology.kube.errors import KubeError
-from topology.records import ClusterClass, ClusterKey, PoolKey, Ref, wanted_kinds
+from topology.records import NO_CLUSTER, ClusterClass, ClusterKey, PoolKey, Ref, wanted_kinds
+from topology.records.common import read_meta
 from topology.records.editable import Fact
 from topology.records.raw import text
 from topology.records.variables import as_text
@@ -101,23 +102,25 @@ def _has_suffix(version: str) -> bool:
 
 
 def _unused_templates(view: FleetView, management: str, records: PoolRecords) -> tuple[str, ...]:
-    """Another pool's template has that pool's roles and networks, so it is seldom what is wanted."""
+    """Another pool's or cluster's template has its roles and networks, so it is seldom what is wanted."""
     present = records.pool.template.infra
     if present is None or not any(wanted_kinds(records.pool)):
         return ()
     pools = (row.summary for row in view.whole_fleet.pools if row.management == management)
     used = {each.template for each in pools if each.namespace == present.namespace}
-    return tuple(name for name in _others(view, management, present) if name not in used)[:_MOST]
+    others = _others(view, management, present, cluster=records.pool.meta.cluster)
+    return tuple(name for name in others if name not in used)[:_MOST]
 
 
-def _others(view: FleetView, management: str, present: Ref) -> tuple[str, ...]:
+def _others(view: FleetView, management: str, present: Ref, cluster: str = "") -> tuple[str, ...]:
     """Of its kind and namespace, newest first. The mirror lacks unused templates, so this asks afresh."""
     view.require_scope(management, present.namespace)
     client = client_as(management, identity_for(view.principal)).with_timeout(_TIMEOUT)
     with thread_for(management):
         found = client.list(client.resource(present.group, present.kind), present.namespace)
     found.sort(key=lambda raw: text(raw, "metadata.creationTimestamp"), reverse=True)
-    names = (text(raw, "metadata.name") for raw in found if not text(raw, "metadata.deletionTimestamp"))
+    usable = (each for each in map(read_meta, found) if not each.deleted)
+    names = (each.ref.name for each in usable if not cluster or each.cluster in (cluster, NO_CLUSTER))
     return tuple(name for name in names if name != present.name)
 
 

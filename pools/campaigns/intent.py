@@ -101,7 +101,10 @@ def parse_intent(given: object, now: datetime) -> Intent:
         intent = msgspec.convert(as_declared(given, Intent), Intent, strict=False)
         msgspec.json.encode(intent)
     except (msgspec.ValidationError, ValueError) as error:
-        raise InputError(str(error).replace("`$.", "`")[:300]) from None
+        pairs = (
+            ". Give old and new values, as in {image: {OLD: NEW}}." if "`$.change.set." in str(error) else ""
+        )
+        raise InputError(str(error).replace("`$.", "`")[:300] + pairs) from None
     name = " ".join(intent.name.split())
     if not (0 < len(name) <= 100 and safe_text(name) == name):
         raise InputError("name: give 1 to 100 printable characters.")

@@ -236,7 +236,7 @@ def test_from_the_fleet_to_a_live_pool_then_scale_mark_and_roll_out(operator, da
     assert page.evaluate("window.neverReloaded")
 
     apps = objects.machines(keys.DEPLOYMENT_NAME, "staging-apps")
-    page.get_by_label("Breadcrumb").get_by_role("link", name="staging", exact=True).first.click()
+    page.goto(f"{dashboard.url}/?namespace=staging")
     page.locator("#pools").get_by_role("link", name="staging-apps", exact=True).click()
     page.get_by_role("button", name="Roll out").click()
     confirm(page, "Rotate certificates", "staging-apps")

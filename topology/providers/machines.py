@@ -72,7 +72,7 @@ _GALLERY = Editing(takes=r"\d+\.\d+\.\d+|latest", example="1.34.1")
 TEMPLATE_EDITING: dict[str, dict[str, Editing]] = {
     "AWSMachineTemplate": {
         "spec.instanceType": _PLAIN,
-        "spec.ami.id": Editing(takes=r"ami-\S+", example="ami-0123456789abcdef0", adds=True),
+        "spec.ami.id": Editing(takes=r"ami-[\w-]+", example="ami-0123456789abcdef0", adds=True),
         "spec.imageLookupBaseOS": _ANYWHERE,
     },
     "AzureMachineTemplate": {

@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import re
-import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
@@ -16,6 +15,7 @@ from pools.actions.planning.plan import BadRequest, Param, Request
 from pools.actions.planning.writes import timestamp
 from topology.records.redact import redact_text
 from topology.records.variables import MAX_VALUE, as_text, listed, may_show
+from topology.text import as_pasted
 
 MAX_MACHINES = 50
 MAX_COUNT = 10_000
@@ -91,7 +91,11 @@ def _parse_params(action: ActionType[Any], given: Mapping[str, Any]) -> dict[str
 def _with_variables_gathered(given: Mapping[str, Any]) -> Mapping[str, Any]:
     """A form has a field `variables.NAME` for each variable, and leaves blank those that stay."""
     fields = {key: value for key, value in given.items() if key.startswith("variables.")}
-    filled = {key.partition(".")[2]: value for key, value in fields.items() if str(value).strip()}
+    filled = {
+        key.partition(".")[2]: as_pasted(as_text(value))
+        for key, value in fields.items()
+        if str(value).strip()
+    }
     rest = {key: value for key, value in given.items() if key not in fields}
     return rest | {"variables": filled} if filled else rest
 
@@ -106,9 +110,7 @@ def as_form(params: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _parse_value(param: Param, value: Any) -> str:
-    """Quotes and invisible characters come along when a value is copied from a manifest or a console."""
-    visible = "".join(each for each in str(value) if unicodedata.category(each) != "Cf")
-    text = visible.replace("\xa0", " ").strip().strip("\"'`“”").strip() if type(value) in (str, int) else ""
+    text = as_pasted(str(value)).rstrip(",") if type(value) in (str, int) else ""
     if not (0 < len(text) <= 500 and text.isprintable() and redact_text(text) == text):
         raise BadRequest(
             f"{param.name} must be a name or an ID of up to 500 characters, with no credentials."

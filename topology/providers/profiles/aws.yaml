@@ -49,7 +49,7 @@
     refresh_disabled: [{path: spec.refreshPreferences.disable, equals: [true]}]
   editing:
     spec.awsLaunchTemplate.ami.id: &ami
-      {takes: 'ami-\S+', example: ami-0123456789abcdef0, adds: true, needs: spec.awsLaunchTemplate}
+      {takes: 'ami-[\w-]+', example: ami-0123456789abcdef0, adds: true, needs: spec.awsLaunchTemplate}
     spec.awsLaunchTemplate.ami.eksLookupType: {regional: false}
     spec.awsLaunchTemplate.imageLookupBaseOS: {regional: false}
 

@@ -155,7 +155,10 @@ def check(situation: PoolSituation) -> Iterator[Guard]:
 
 
 def _check_value(records: PoolRecords, fact: Fact, value: str) -> Iterator[Guard]:
-    field = _field_for(records, fact, value)
+    field, present = _field_for(records, fact, value), getattr(records.hardware, fact)
+    if fact == "instance_type" and value.lower() == present.lower():
+        message = f"{value} differs from the pool's {present} only in case."
+        yield block(Code.NO_CHANGE, message, "Give another instance type.")
     examples = [each.editing.example for each in records.editable(fact) if not each.editing.refused]
     if field is None and examples:
         message = f"{value} is not an {FACTS[fact].label.lower()} in a form that this pool takes."

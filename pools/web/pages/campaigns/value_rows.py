@@ -1,6 +1,5 @@
 """The form's rows of old and new values, and the values that it suggests for them."""
 
-import re
 from collections.abc import Iterable, Mapping
 from itertools import zip_longest
 from typing import Any, NamedTuple
@@ -12,10 +11,9 @@ from pools.campaigns.values import VARIABLE, in_words, nested, values_in
 from pools.fleet.contents import Fleet
 from pools.status.wording import counted
 from topology.records.variables import as_text, listed
-from topology.text import without_invisible
+from topology.text import as_pasted
 
 _MOST_SUGGESTED = 100
-_QUOTED = re.compile("[\"'`“]([^\"'`”]*)[\"'`”],?")
 
 
 class ValueRow(NamedTuple):
@@ -46,7 +44,7 @@ def as_values(rows: Iterable[ValueRow]) -> dict[str, Any]:
     """The `set` of a change. A row with neither value is left out."""
     pairs: dict[str, dict[str, str]] = {}
     for number, row in enumerate(rows, 1):
-        old, new = _as_meant(row.old), _as_meant(row.new)
+        old, new = as_pasted(row.old), as_pasted(row.new)
         if not (old or new):
             continue
         if row.what not in choices():
@@ -58,12 +56,6 @@ def as_values(rows: Iterable[ValueRow]) -> dict[str, Any]:
     if not pairs:
         raise forms.ValidationError("Give an old value and a new one.")
     return nested(pairs)
-
-
-def _as_meant(typed: str) -> str:
-    """Quotes and a comma come along when a value is copied from YAML or JSON."""
-    text = without_invisible(typed).strip()
-    return quoted[1] if (quoted := _QUOTED.fullmatch(text)) else text
 
 
 def rows_of(values: NewValues | None) -> list[ValueRow]:

@@ -71,7 +71,7 @@ def test_another_role_draws_only_the_sections_with_buttons(db, local, drawn):
     signed_in("operator").get(POOL)
     drawn.clear()
     signed_in("viewer").get(POOL)
-    assert drawn == ["heading", "findings", "machines"]
+    assert drawn == ["heading", "findings", "machines", "details"]
 
 
 def test_another_scope_gets_its_own_sections(db, shop, mirrored):

@@ -137,6 +137,11 @@ def test_it_meets_the_guards_of_a_rollout(fleet, web):
     assert (found["frozen"], found["paused"]) == ("block", "block")
 
 
+def test_a_slip_of_the_keys_rolls_nothing(fleet, web):
+    assert levels(plan_for(fleet, "change", web, instance_type="M5.large")) == {"no-change": "block"}
+    assert levels(plan_for(fleet, "change", web, image='ami-new"')) == {"unsupported": "block"}
+
+
 def test_a_value_that_someone_else_has_changed_is_not_overwritten(fleet, web):
     def asking(image, expected):
         return levels(plan_for(fleet, "change", web, image=image, **{"from": {"image": expected}}))
@@ -275,7 +280,9 @@ def test_an_upgrade_of_a_pinned_deployment_takes_the_image_and_makes_the_copy(fl
     assert same.sentence == f"Move web to ami-new. It stays on {VERSION}."
 
 
-@pytest.mark.parametrize("typed", [" ami-new\n", '"ami-new"', "`ami-new`", "\u200bami-new\xa0"])
+@pytest.mark.parametrize(
+    "typed", [" ami-new\n", '"ami-new"', "`ami-new`", '"ami-new",', "ami-new,", "\u200bami-new\xa0"]
+)
 def test_an_image_is_taken_as_people_paste_it(fleet, web, typed):
     assert plan_for(fleet, "change", web, image=typed).request.params == {"image": "ami-new"}
 

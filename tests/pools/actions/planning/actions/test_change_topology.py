@@ -89,6 +89,8 @@ def test_a_forms_text_takes_the_type_of_the_variable(fleet):
     plan = plan_for(fleet, "change", fleet.web, **typed)
     assert list(changes(plan).values()) == [80, {"a": "b"}]
     assert request_for("change", fleet.web, **as_form(plan.request.params)) == plan.request
+    quoted = plan_for(fleet, "change", fleet.web, **{"variables.ami": '"ami-new"'})
+    assert list(changes(quoted).values()) == ["ami-new"]
     wrong = plan_for(fleet, "change", fleet.web, variables={"disk": "80 GB"})
     assert guard(wrong, "unsupported").message == "disk is of type integer."
 
