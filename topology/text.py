@@ -46,6 +46,6 @@ def without_invisible(text: str) -> str:
 
 
 def as_pasted(value: str) -> str:
-    """Without the quotes, the comma and the invisible characters that come along from YAML, JSON or a chat."""
+    """Without the quotes, comma and invisible characters that come along from YAML, JSON or a chat."""
     text = without_invisible(value).replace("\xa0", " ").strip()
     return quoted[1].strip() if (quoted := _QUOTED.fullmatch(text)) else text
