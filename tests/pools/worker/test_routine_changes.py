@@ -27,7 +27,10 @@ POOLS = {
     "azure": ("azure", lambda cluster, size: cluster.machine_pool("web", size)),
     "aws": ("aws", lambda cluster, size: cluster.machine_pool("web", size)),
     "aws without machines": ("aws", lambda cluster, size: cluster.machine_pool("web", size, machines=False)),
-    "eks": ("eks", lambda cluster, size: cluster.machine_pool("web", size)),
+    "eks": (
+        "eks",
+        lambda cluster, size: cluster.machine_pool("web", size, scaling={"minSize": 0, "maxSize": 9}),
+    ),
     "control plane": ("docker", None),
 }
 
