@@ -189,7 +189,7 @@ def summarise(members: Members, progress: Progress, clock: Clock) -> tuple[PoolS
         freeze=freeze.sentence if freeze else "",
         versions=dict(list(kubelet_versions(members).items())[:MAX_VERSIONS]),
         troubled=dict(Counter(member.state.state for member in facts.troubled)),
-        zones=_zones_of(records),
+        zones=_zones_of(records) or tuple(sorted(members.zones())),
         min=bounds.min,
         max=bounds.max,
         variables=records.variables,

@@ -43,6 +43,7 @@ class Traits(NamedTuple):
     # As its InfraMachine or its Node says.
     image: str = ""
     instance_type: str = ""
+    zone: str = ""
 
     def image_given(self, assumed: AssumedImages) -> str:
         return self.image or assumed.of(self.up_to_date)
@@ -101,8 +102,7 @@ class Member(Struct, frozen=True, kw_only=True, gc=False):
 
     @property
     def zone(self) -> str:
-        source = self.machine or self.node
-        return (source.zone if source else "") or parse_provider_id(self.provider_id).zone
+        return self.traits.zone
 
     @property
     def instance_type(self) -> str:
@@ -154,6 +154,9 @@ class Members(Struct, frozen=True, kw_only=True):
 
     def instance_types(self) -> Counter[str]:
         return self._count(attrgetter("instance_type"))
+
+    def zones(self) -> Counter[str]:
+        return self._count(attrgetter("zone"))
 
     def _count(self, value_of: Callable[[Traits], str]) -> Counter[str]:
         found: Counter[str] = Counter()
@@ -211,6 +214,10 @@ def members_of(
     )
 
 
+def _zone_of(source: Machine | Node | None, provider_id: str) -> str:
+    return (source.zone if source else "") or parse_provider_id(provider_id).zone
+
+
 def orphan_member(machine: Machine, infra: InfraMachine | None) -> Member:
     hardware = infra.hardware if infra else Hardware()
     return Member(
@@ -225,6 +232,7 @@ def orphan_member(machine: Machine, infra: InfraMachine | None) -> Member:
             machine.kubelet_version,
             image=hardware.image,
             instance_type=hardware.instance_type,
+            zone=_zone_of(machine, machine.provider_id),
         ),
         machine=machine,
         infra=infra,
@@ -316,6 +324,7 @@ def _machine(
             kept=up_to_date is False and rule.keeps(machine, infra),
             image=infra.hardware.image if infra else "",
             instance_type=infra.hardware.instance_type if infra else "",
+            zone=_zone_of(machine, machine.provider_id),
         ),
         machine=machine,
         infra=infra,
@@ -354,6 +363,7 @@ def _instance(
             current.kubelet_version if current else "",
             cordoned=current is not None and current.cordoned,
             instance_type=node.instance_type if node else "",
+            zone=_zone_of(node, provider_id),
         ),
         node=node,
         refreshed=pool.nodes_visible,

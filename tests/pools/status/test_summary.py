@@ -58,3 +58,12 @@ def test_only_listed_variables_are_kept(settings):
     put(fleet.cluster, "spec.topology.variables", [{"name": k, "value": v} for k, v in values.items()])
     assert summary_of(fleet, pool).variables == {"image": "new", "disk": 80}
     assert cluster_summary_of(fleet).variables == {"image": "old", "disk": 80}
+
+
+def test_a_pool_that_asks_for_no_zone_has_those_of_its_machines():
+    fleet = Fleet()
+    assert status_at(fleet.records(fleet.control_plane()), NOW).summary.zones == (
+        "zone-a",
+        "zone-b",
+        "zone-c",
+    )
