@@ -26,10 +26,10 @@ def test_a_worker_that_dies_between_parts_loses_and_invents_nothing(db, monkeypa
 
     monkeypatch.setattr(store, "ROWS_AT_ONCE", 4)
     dying = mock.Mock(side_effect=[*[None] * (parts_saved - 1), OperationalError])
-    with mock.patch.object(store.time, "sleep", dying), pytest.raises(OperationalError):
+    with mock.patch.object(store, "time", mock.Mock(sleep=dying)), pytest.raises(OperationalError):
         Worker().see(objects)
     assert len(stored()[0]) + len(stored()[1]) > entries + lives
 
-    with mock.patch.object(store.time, "sleep"):
+    with mock.patch.object(store, "time"):
         Worker(now=NOW + timedelta(minutes=5)).see(objects).wait(30)
     assert (*map(len, stored()), gone()) == (2 * entries, 2 * lives, {})
