@@ -11,6 +11,7 @@ from capi_dashboard.demo import crds, loading
 from capi_dashboard.demo.kinds import CONTROL_PLANE, INFRASTRUCTURE, KINDS, Kind
 from capi_dashboard.local.apiserver import private_api_server, write_kubeconfig
 from capi_dashboard.local.errors import Refused
+from tests.support.waiting import wait_for
 from topology.kube.client import Client
 from topology.kube.config import load_connections
 
@@ -96,6 +97,19 @@ class Cluster:
             if error.status != 404:
                 raise
             return None
+
+    def warm_up(self):
+        """A new server fills a kind's cache at the first request, and refuses watches until it is full."""
+
+        def is_cached(kind):
+            try:
+                return self.request("GET", f"{self.path(kind, None)}?resourceVersion=0")
+            except Refused as error:
+                if error.status != 429:
+                    raise
+                return False
+
+        wait_for(lambda: not [kind for kind in self._resources if not is_cached(kind)])
 
     def list(self, kind, namespace=None):
         return self.request("GET", self.path(kind, namespace))["items"]

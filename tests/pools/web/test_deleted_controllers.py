@@ -23,6 +23,7 @@ PAGES = ["/", "/clusters", "/machines", "/problems", "/rollouts", "/wall/content
 @pytest.fixture
 def server():
     with running_cluster() as server:
+        server.warm_up()
         yield server
 
 
