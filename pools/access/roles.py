@@ -12,7 +12,9 @@ NAMESPACE_NAME = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
 class Role(IntEnum):
     """Each role may do all that the ones before it may."""
 
-    VIEWER = 1
+    # Stored plans hold these numbers, so those from on-call up cannot change. A role of 0 would be false.
+    VIEWER = -1
+    REQUESTER = 1
     ON_CALL = 2
     OPERATOR = 3
     ADMIN = 4

@@ -28,6 +28,11 @@ class ActionState(models.TextChoices):
     PLANNED = "planned"
     BLOCKED = "blocked"
     REFUSED = "refused"
+    PROPOSED = "proposed"
+    REJECTED = "rejected"
+    WITHDRAWN = "withdrawn"
+    EXPIRED = "expired"
+    AWAITING_COMMIT = "awaiting_commit", "Awaiting commit"
     EXECUTING = "executing"
     VERIFYING = "verifying"
     ROLLING = "rolling"
@@ -38,6 +43,13 @@ class ActionState(models.TextChoices):
     NO_EFFECT = "no_effect", "No effect"
     DIVERGED = "diverged"
     CANCELLED = "cancelled"
+
+
+class Via(models.TextChoices):
+    """How a confirmed change reaches the cluster."""
+
+    CLUSTER = "cluster"
+    GIT = "git"
 
 
 PREVIEWS = (ActionState.PLANNED, ActionState.BLOCKED)
@@ -87,6 +99,11 @@ class Action(models.Model):
     campaign: Text = models.CharField(max_length=36, blank=True, db_index=True)  # if it is a step of one
     # The user name and groups that its writes are sent as, where impersonation is on.
     acts_as: "models.JSONField[list[str], list[str]]" = models.JSONField(default=list)
+    via: Text = models.CharField(
+        max_length=8, choices=Via.choices, default=Via.CLUSTER, db_default=Via.CLUSTER
+    )
+    # While it awaits its commit: why that must not be made just now.
+    commit_hold: Text = models.TextField(blank=True, default="", db_default="")
     reason: Text = models.TextField(blank=True)
     sentence: Text = models.TextField()
     preview: Text = models.TextField()  # the Plan, as JSON

@@ -7,13 +7,14 @@ from msgspec.structs import replace
 
 from pools.access.roles import Role
 from pools.actions.planning.action import ActionType, Effect
+from pools.actions.planning.git_change import as_fragments, manifest_edits
 from pools.actions.planning.guards.capacity import capacity
 from pools.actions.planning.guards.codes import Code, block
 from pools.actions.planning.guards.controllers import any_down
-from pools.actions.planning.guards.other_writers import change_to_commit
+from pools.actions.planning.guards.other_writers import gitops_of, is_for_git
 from pools.actions.planning.guards.standalone import out_of_place
 from pools.actions.planning.guards.table import blocking, shared_guards, warning
-from pools.actions.planning.plan import Guard, Plan, Request, Write
+from pools.actions.planning.plan import GitChange, Guard, Plan, Request
 from pools.actions.planning.request import action_for
 from pools.actions.planning.situation import (
     AnySituation,
@@ -83,6 +84,8 @@ def refused(plan: Plan, guard: Guard) -> Plan:
         guards=ordered([guard, *plan.guards]),
         notes=(),
         writes=(),
+        commit=None,
+        only_git=None,
         removes=(),
         may_remove=(),
         capacity=None,
@@ -125,7 +128,6 @@ def decide(
         sentence=draft.sentence,
         notes=draft.notes,
         writes=draft.writes,
-        guards=tuple(_with_change_to_commit(guard, draft.writes) for guard in plan.guards),
         replacement=draft.replacement,
         destructive=draft.destructive,
         outdates=draft.outdates,
@@ -134,6 +136,7 @@ def decide(
         returns=draft.returns,
         supersedes=draft.supersedes,
     )
+    plan = _with_commit(plan, situation)
     if isinstance(situation, PoolSituation) and effect.column and draft.deletes_victims:
         removes, may_remove = map(situation.members, (effect.victims.certain, effect.victims.possible))
         return replace(plan, removes=removes, may_remove=may_remove, capacity=capacity(situation, effect))
@@ -160,6 +163,17 @@ def _placed(plan: Plan, situation: AnySituation) -> Plan:
     )
 
 
-def _with_change_to_commit(guard: Guard, writes: Iterable[Write]) -> Guard:
-    change = change_to_commit(writes) if guard.code == Code.GITOPS else ""
-    return replace(guard, instead="Commit this change instead.", snippet=change) if change else guard
+def _with_commit(plan: Plan, situation: Situation) -> Plan:
+    edits = manifest_edits(plan.writes, situation) if is_for_git(plan.guards) else ()
+    if not edits:
+        return plan
+    owner = gitops_of(situation)
+    # Without its marks a lower count would delete other machines, and nothing returns a value in Git.
+    is_whole = len(edits) == len(plan.writes) and not (plan.replacement or plan.returns)
+    commit = GitChange(owner, edits) if owner and is_whole else None
+    advice = "Commit this change instead." if commit else "For it to last, commit this change too."
+    guards = (
+        replace(each, instead=advice, snippet=as_fragments(edits)) if each.code == Code.GITOPS else each
+        for each in plan.guards
+    )
+    return replace(plan, guards=tuple(guards), commit=commit)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from pools.access.roles import Role
 from pools.actions.planning.drain_preview import DrainPreview
-from topology.records import Bounds, PoolKey, Ref
+from topology.records import Bounds, GitOps, PoolKey, Ref
 
 
 class BadRequest(ValueError):
@@ -97,6 +97,24 @@ class Write(Struct, frozen=True, kw_only=True):
         Resource versions and indexes may differ.
         """
         return self.verb, self.ref, self.uid, self.changes, self.original
+
+
+class ManifestEdit(Struct, frozen=True, kw_only=True):
+    """What to change in one object's manifest, in the API version that Git holds it in."""
+
+    api_version: str
+    kind: str
+    namespace: str
+    name: str
+    changes: tuple[Change, ...]
+    copy_of: str = ""  # for a new object: the name of the one of its kind to copy
+
+
+class GitChange(Struct, frozen=True):
+    """A plan's writes as a commit."""
+
+    owner: GitOps
+    edits: tuple[ManifestEdit, ...]
 
 
 class PlannedMachine(Struct, frozen=True):
@@ -229,6 +247,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     notes: tuple[str, ...] = ()  # further facts that need no acknowledgement
     guards: tuple[Guard, ...] = ()  # blocks first; each code at most once
     writes: tuple[Write, ...] = ()  # in order; empty when blocked
+    commit: GitChange | None = None  # where a commit can do all that the writes do
+    only_git: Guard | None = None  # why the writes cannot be sent, though the commit can be made
     removes: tuple[PlannedMachine, ...] = ()
     may_remove: tuple[PlannedMachine, ...] = ()
     capacity: Capacity | None = None

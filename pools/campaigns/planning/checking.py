@@ -20,8 +20,8 @@ from pools.actions.authorization import client_as
 from pools.actions.image_evidence import Evidence
 from pools.actions.planning.checks import not_made
 from pools.actions.planning.fresh_reads import stopped_controllers
+from pools.actions.planning.git_change import as_fragments
 from pools.actions.planning.guards.codes import Code, warn
-from pools.actions.planning.guards.other_writers import change_to_commit
 from pools.actions.planning.plan import Guard
 from pools.actions.planning.planner import TIMEOUT
 from pools.campaigns import state_changes
@@ -167,7 +167,11 @@ def _take_in(step: CampaignStep, own: OwnPlan) -> CampaignStep:
     elif plan.allowed:
         step.gitops = msgspec.structs.asdict(own.gitops) if own.gitops else None
         # A rollout's change holds the time, so it is worked out at its turn.
-        step.to_commit = change_to_commit(plan.writes) if own.gitops and step.verb != "rollout" else ""
+        step.to_commit = (
+            as_fragments(plan.commit.edits if plan.commit else ())
+            if own.gitops and step.verb != "rollout"
+            else ""
+        )
     step.checked, step.encoded_checks = True, msgspec.to_builtins(checks)
     step.late_codes = [guard.code for guard in found if guard.code not in shown]
     step.encoded_guards = msgspec.to_builtins(

@@ -7,8 +7,8 @@ from typing import Any
 
 from pools.actions.planning.action import ActionType, Effect
 from pools.actions.planning.actions import upgrade, upgrade_cluster
+from pools.actions.planning.git_change import as_fragments, manifest_edits
 from pools.actions.planning.guards.codes import Code
-from pools.actions.planning.guards.other_writers import change_to_commit
 from pools.actions.planning.plan import Guard
 from pools.actions.planning.situation import ClusterSituation, PoolSituation
 from pools.campaigns.intent import FleetChange, build_of
@@ -127,7 +127,7 @@ def _checked(
         step.guards.append(Guard("next-minor", "warn", message))
     # Only the object itself says where it names its template, so that change waits for the checks.
     if step.gitops and not step.skipped and "template" not in step.params:
-        step.to_commit = change_to_commit(action.draft(situation, Effect()).writes)
+        step.to_commit = as_fragments(manifest_edits(action.draft(situation, Effect()).writes, situation))
     return step
 
 

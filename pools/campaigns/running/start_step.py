@@ -16,8 +16,9 @@ from pools.actions.execution.confirm import confirm
 from pools.actions.execution.lease import LeaseLost
 from pools.actions.models import Action
 from pools.actions.planning.fresh_reads import read_pool
+from pools.actions.planning.git_change import as_fragments
 from pools.actions.planning.guards.codes import Code
-from pools.actions.planning.guards.other_writers import change_to_commit, is_for_git
+from pools.actions.planning.guards.other_writers import is_for_git
 from pools.actions.planning.plan import BadRequest, Plan, Request, TargetNotFound
 from pools.actions.planning.request import parse_request
 from pools.actions.previews import create_preview
@@ -162,7 +163,7 @@ class _StepStart:
         self._check(plan)
         if "until" in self.step.params:
             raise _Stopped(Objection("hold", Code.GITOPS, NO_RETURN_IN_GIT))
-        if not (change := change_to_commit(plan.writes)):
+        if not (change := as_fragments(plan.commit.edits if plan.commit else ())):
             raise _Stopped(
                 Objection("hold", Code.GITOPS, "GitOps applies it, and there is no change to commit.")
             )

@@ -2,15 +2,13 @@
 
 from collections.abc import Iterable
 from itertools import takewhile
-from typing import Any
 
-import yaml
 from msgspec.structs import replace
 
 from pools.actions.planning.action import Effect, GuardColumn
 from pools.actions.planning.guards.codes import Code
 from pools.actions.planning.guards.concern import Concern, Suggestion
-from pools.actions.planning.plan import Guard, PoolStep, Write
+from pools.actions.planning.plan import Guard, PoolStep
 from pools.actions.planning.situation import ClusterSituation, PoolSituation, Situation
 from pools.status.state.replica_owners import (
     ReplicaOwner,
@@ -20,7 +18,7 @@ from pools.status.state.replica_owners import (
     other_manager,
     replica_owners,
 )
-from topology.records import BaseRecord, Bounds, Cluster, GitOps, InfraPool, Pool, PoolType, fields, keys
+from topology.records import BaseRecord, Bounds, Cluster, GitOps, InfraPool, Pool, PoolType, fields
 from topology.records.raw import items, mapping, text
 
 _TOPOLOGY_MANAGER = "capi-topology"
@@ -175,45 +173,3 @@ def applied_from_git(*records: Cluster | Pool | InfraPool | None) -> Concern | N
                 Code.GITOPS, f"The {name} applies {record.kind} {record.name}, and may undo an edit."
             )
     return None
-
-
-def change_to_commit(writes: Iterable[Write]) -> str:
-    """The writes as fragments of manifests. Marks and our own notes have no place in Git."""
-    documents = []
-    for write in writes:
-        changes = [change for change in write.changes if not change.steps[-1].startswith(keys.OUR_PREFIX)]
-        if not changes or write.ref.kind == "Machine":
-            continue
-        names = {"name": write.ref.name, "namespace": write.ref.namespace}
-        document: dict[str, Any] = {
-            "apiVersion": write.api_version,
-            "kind": write.ref.kind,
-            "metadata": names,
-        }
-        for change in changes:
-            _place(document, change.steps, change.after)
-        copy = f"# Copy {write.original.name} under this name, and set:\n" if write.original else ""
-        documents.append(copy + yaml.safe_dump(document, sort_keys=False))
-    return "---\n".join(documents)
-
-
-def _place(section: dict[str, Any], steps: fields.Path, value: Any) -> None:
-    step, *rest = steps
-    if not rest:
-        section[step] = value
-    elif (name := fields.item_name(rest[0])) is None:
-        _place(section.setdefault(step, {}), tuple(rest), value)
-    elif rest[1:]:
-        _place(_item(section.setdefault(step, []), name), tuple(rest[1:]), value)
-    elif value is None:
-        _item(section.setdefault(step, []), name)["$patch"] = "delete"
-    else:
-        section[step] = [value]
-
-
-def _item(listed: list[dict[str, Any]], name: str) -> dict[str, Any]:
-    """A name that is a number stands for a place in a list of one."""
-    named = {} if name.isdecimal() else {"name": name}
-    if not any(named.items() <= each.items() for each in listed):
-        listed.append(named)
-    return next(each for each in listed if named.items() <= each.items())
