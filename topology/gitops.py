@@ -1,59 +1,195 @@
-"""Finds where in Git a Flux Kustomization or an Argo CD Application reads its manifests."""
+"""Finds where in Git Flux or Argo CD reads its manifests, and whether a commit there would be applied."""
 
-from typing import NamedTuple
+import re
+from collections.abc import Callable
+
+from msgspec import Struct
 
 from topology.kube.client import Client
-from topology.kube.errors import KubeError
+from topology.kube.errors import Forbidden, KubeError, NotFound, NotInstalled, scrub
 from topology.records.base import GitOps
-from topology.records.raw import Raw, items, mapping, text
-from topology.records.redact import redact_text
+from topology.records.managers import read_gitops
+from topology.records.raw import Raw, flag, get, items, mapping, number, text, text_map
+from topology.records.redact import REDACTED, redact_text
 
-KUSTOMIZATION = ("kustomize.toolkit.fluxcd.io", "Kustomization")
-GIT_REPOSITORY = ("source.toolkit.fluxcd.io", "GitRepository")
-APPLICATION = ("argoproj.io", "Application")
+_SOURCES = ("GitRepository", "OCIRepository", "Bucket", "HelmRepository", "HelmChart", "ExternalArtifact")
+GROUPS = {
+    "Kustomization": "kustomize.toolkit.fluxcd.io",
+    "HelmRelease": "helm.toolkit.fluxcd.io",
+    **dict.fromkeys(_SOURCES, "source.toolkit.fluxcd.io"),
+    "Application": "argoproj.io",
+}
+"""The API group of each kind that is read."""
+
 _ARGO_NAMESPACE = "argocd"
+_PINNED = re.compile(r"[0-9a-f]{7,64}|refs/tags/.+")
+# A token often stands alone before the @, where `redact_text` takes it for a user's name.
+_URL_USER = re.compile(r"(https?://)[^/\s@]+(?=@)")
 
 
-class GitSource(NamedTuple):
-    """Each is empty where it cannot be read."""
+class GitSource(Struct, frozen=True):
+    """The place is empty where it cannot be read. All is well only if both sentences are empty."""
 
     repository: str = ""
     path: str = ""
     revision: str = ""
+    trouble: str = ""  # why a commit may not be applied
+    unchecked: str = ""  # what could not be read, and why
 
 
 def read_git_source(client: Client, owner: GitOps) -> GitSource:
-    if owner.kind == KUSTOMIZATION[1]:
-        found = _of_flux(client, *owner.name.rpartition("/")[::2])
-    elif owner.kind == APPLICATION[1]:
-        found = _of_argo(client, owner.name)
+    return git_source(owner, lambda kind, *name: client.get(client.resource(GROUPS[kind], kind), *name))
+
+
+def git_source(owner: GitOps, fetch: Callable[[str, str, str], Raw]) -> GitSource:
+    """`fetch` takes a kind, a namespace and a name, and may raise KubeError."""
+    reading = _Reading(owner.tool, fetch)
+    if owner.kind == "Kustomization":
+        place = reading.kustomization(owner.name)
+    elif owner.kind == "HelmRelease":
+        place = reading.helm_release(owner.name)
+    elif owner.kind == "Application":
+        place = reading.application(owner.name)
     else:
-        return GitSource()
-    # A repository's URL may hold a password.
-    return GitSource(*(redact_text(each[:500]) for each in found))
+        return GitSource(unchecked=f"Nothing is known to upgrade the {owner.title} after a commit.")
+    repository, path, revision = (_safe(each)[:500] for each in place)
+    return GitSource(repository, path, revision, " ".join(reading.troubles), " ".join(reading.unchecked))
 
 
-def _of_flux(client: Client, namespace: str, name: str) -> GitSource:
-    spec = mapping(_get(client, KUSTOMIZATION, namespace, name), "spec")
-    repository: Raw = {}
-    if text(spec, "sourceRef.kind") == GIT_REPOSITORY[1]:
-        home = text(spec, "sourceRef.namespace") or namespace
-        repository = _get(client, GIT_REPOSITORY, home, text(spec, "sourceRef.name"))
-    revision = text(repository, "spec.ref.tag") or text(repository, "spec.ref.branch")
-    return GitSource(text(repository, "spec.url"), text(spec, "path"), revision)
+def unchecked(what: str, error: KubeError) -> str:
+    if isinstance(error, NotInstalled):
+        why = "its kind is not installed in this management cluster, so it may run in another."
+    elif isinstance(error, NotFound):
+        why = "it is not there, so it may be in another namespace or cluster."
+    elif isinstance(error, Forbidden):
+        why = "the dashboard has no permission to get it."
+    else:
+        why = _quoted(error.message)
+    return f"The {what} could not be checked: {why}"
 
 
-def _of_argo(client: Client, tracked_as: str) -> GitSource:
-    """An Application outside Argo CD's own namespace is tracked as NAMESPACE_NAME."""
-    namespace, _, name = tracked_as.rpartition("_")
-    application = _get(client, APPLICATION, namespace or _ARGO_NAMESPACE, name)
-    sources = [each for each in items(application, "spec.sources") if text(each, "path")]
-    source = sources[0] if len(sources) == 1 else mapping(application, "spec.source")
-    return GitSource(text(source, "repoURL"), text(source, "path"), text(source, "targetRevision"))
+class _Reading:
+    """Each public method gives a repository, a path and a revision, and notes what it finds on the way."""
+
+    def __init__(self, tool: str, fetch: Callable[[str, str, str], Raw]) -> None:
+        self._tool, self._fetch = tool, fetch
+        self.troubles: list[str] = []
+        self.unchecked: list[str] = []
+
+    def kustomization(self, qualified: str) -> tuple[str, str, str]:
+        found = self._flux("Kustomization", *qualified.rpartition("/")[::2])
+        source = self._source(found, "spec.sourceRef")
+        # An image or a bucket is built from a repository that Flux does not know.
+        if text(source, "kind") != "GitRepository":
+            return "", text(found, "spec.path"), ""
+        revision, is_pinned = _flux_revision(mapping(source, "spec.ref"))
+        if is_pinned:
+            self._note(source, f"follows {_safe(revision)[:200]}, so a commit to a branch changes nothing.")
+        return text(source, "spec.url"), text(found, "spec.path"), revision
+
+    def helm_release(self, qualified: str) -> tuple[str, str, str]:
+        """Its values are changed where the HelmRelease itself is kept."""
+        found = self._flux("HelmRelease", *qualified.rpartition("/")[::2])
+        self._source(found, "spec.chartRef", "spec.chart.spec.sourceRef")
+        parent = read_gitops(found)
+        return self.kustomization(parent.name) if parent and parent.kind == "Kustomization" else ("", "", "")
+
+    def application(self, tracked_as: str) -> tuple[str, str, str]:
+        """An Application outside Argo CD's own namespace is tracked as NAMESPACE_NAME."""
+        namespace, _, name = tracked_as.rpartition("_")
+        found = self._get("Application", namespace or _ARGO_NAMESPACE, name)
+        if not found:
+            return "", "", ""
+        skip = text_map(found, "metadata.annotations").get("argocd.argoproj.io/skip-reconcile", "")
+        automated = get(found, "spec.syncPolicy.automated")
+        if skip.lower() in ("true", "t", "1"):
+            self._note(found, "is suspended by its skip-reconcile annotation.")
+        elif automated is None or get(automated, "enabled") is False:
+            self._note(found, "does not sync by itself, so someone must sync it after the commit.")
+        if error := _argo_error(found):
+            self._note(found, f"is failing: {_quoted(error)}")
+        if staging := text(found, "spec.sourceHydrator.hydrateTo.targetBranch"):
+            self._note(found, f"hydrates to {staging[:200]}, from which a commit must still be promoted.")
+        source = _argo_source(found)
+        revision = text(source, "targetRevision")
+        if _PINNED.fullmatch(revision):
+            self._note(found, f"follows {revision[:200]}, so a commit to a branch changes nothing.")
+        return text(source, "repoURL"), text(source, "path"), revision
+
+    def _source(self, user: Raw, *paths: str) -> Raw:
+        ref = mapping(user, *paths)
+        if text(ref, "kind") not in _SOURCES:
+            return {}
+        namespace = text(ref, "namespace") or text(user, "metadata.namespace")
+        return self._flux(text(ref, "kind"), namespace, text(ref, "name"))
+
+    def _flux(self, kind: str, namespace: str, name: str) -> Raw:
+        found = self._get(kind, namespace, name)
+        ready = next((each for each in items(found, "status.conditions") if each.get("type") == "Ready"), {})
+        if flag(found, "spec.suspend"):
+            self._note(found, "is suspended.")
+        elif ready.get("status") == "False":
+            self._note(found, f"is failing: {_quoted(text(ready, 'message') or text(ready, 'reason'))}")
+        return found
+
+    def _get(self, kind: str, namespace: str, name: str) -> Raw:
+        try:
+            if not (namespace and name):
+                raise NotFound("It has no namespace or no name.")
+            return self._fetch(kind, namespace, name)
+        except KubeError as error:
+            self.unchecked.append(unchecked(f"{self._tool} {kind} {namespace}/{name}", error))
+            return {}
+
+    def _note(self, found: Raw, predicate: str) -> None:
+        name = f"{text(found, 'metadata.namespace')}/{text(found, 'metadata.name')}"
+        sentence = f"The {self._tool} {text(found, 'kind')} {name} {predicate}"
+        # A chart and its HelmRelease may come from one repository.
+        if sentence not in self.troubles:
+            self.troubles.append(sentence)
 
 
-def _get(client: Client, kind: tuple[str, str], namespace: str, name: str) -> Raw:
-    try:
-        return client.get(client.resource(*kind), namespace, name) if namespace and name else {}
-    except KubeError:
-        return {}
+def _flux_revision(ref: Raw) -> tuple[str, bool]:
+    """What a GitRepository follows, in Flux's order of precedence, and whether that is not a branch."""
+    if commit := text(ref, "commit"):
+        return f"commit {commit}", True
+    if name := text(ref, "name"):
+        return name.removeprefix("refs/heads/"), name.startswith("refs/tags/")
+    if versions := text(ref, "semver"):
+        return f"the newest tag in {versions}", True
+    if tag := text(ref, "tag"):
+        return f"tag {tag}", True
+    return text(ref, "branch") or "master", False
+
+
+def _argo_source(application: Raw) -> Raw:
+    """A hydrator's input is what people edit. Of several sources, the only one with a path is taken."""
+    if dry := mapping(application, "spec.sourceHydrator.drySource"):
+        return dry
+    if sources := items(application, "spec.sources"):
+        with_path = [each for each in sources if text(each, "path")]
+        return with_path[0] if len(with_path) == 1 else {}
+    return mapping(application, "spec.source")
+
+
+def _argo_error(application: Raw) -> str:
+    status = mapping(application, "status")
+    failures = [each for each in items(status, "conditions") if text(each, "type").endswith("Error")]
+    if text(status, "sourceHydrator.currentOperation.phase") == "Failed":
+        failures.append(mapping(status, "sourceHydrator.currentOperation"))
+    sync = mapping(status, "operationState")
+    # The last sync stays in the status after what it failed at has been put right.
+    has_failed = text(sync, "phase") in ("Failed", "Error") and text(status, "sync.status") != "Synced"
+    if has_failed or (text(sync, "phase") == "Running" and number(sync, "retryCount")):
+        failures.append(sync)
+    return next((text(each, "message") or text(each, "type", "phase") for each in failures), "")
+
+
+def _quoted(error: str) -> str:
+    """A refused apply can quote the whole manifest."""
+    said = scrub(_safe(error)) or "it gives no reason"
+    return said if said.endswith((".", "…")) else f"{said}."
+
+
+def _safe(value: str) -> str:
+    return redact_text(_URL_USER.sub(rf"\1{REDACTED}", value))

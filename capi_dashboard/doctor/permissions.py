@@ -13,7 +13,7 @@ from django.conf import settings
 from capi_dashboard.doctor.clusters import client_of
 from capi_dashboard.doctor.results import Result
 from pools.fleet.connections import profiles
-from topology.gitops import APPLICATION, GIT_REPOSITORY, KUSTOMIZATION
+from topology.gitops import GROUPS
 from topology.kube.client import Client
 from topology.kube.discovery import CLUSTER_API, Resource
 from topology.kube.errors import Forbidden, NotInstalled
@@ -121,9 +121,10 @@ def _needs(client: Client) -> Iterator[Need]:
             owner, why = client.resource(*kind), "to notice a missing member of an external etcd"
             yield from (Need(verb, owner, why, "warn") for verb in ("list", "watch"))
     # These are seldom in the clusters' own namespaces, so a check that is limited to those would say nothing.
-    for kind in () if settings.NAMESPACES else (KUSTOMIZATION, GIT_REPOSITORY, APPLICATION):
+    for name, group in () if settings.NAMESPACES else GROUPS.items():
         with suppress(NotInstalled):
-            yield Need("get", client.resource(*kind), "to say where in Git a change belongs", "warn")
+            why = "to say where in Git a change belongs, and whether it would be applied"
+            yield Need("get", client.resource(group, name), why, "warn")
     if writes:
         yield Need("create", EVENTS, "to leave an Event for each action", "warn")
     if settings.WORKLOADS or settings.WORKLOAD_SECRETS:

@@ -10,7 +10,7 @@ from pools.actions.authorization import client_as
 from pools.campaigns.models import CampaignStep
 from pools.campaigns.states import OVER
 from pools.fleet.thread_limits import thread_for
-from topology.gitops import GitSource, read_git_source
+from topology.gitops import GitSource, read_git_source, unchecked
 from topology.kube.errors import KubeError
 from topology.records import GitOps
 from topology.text import safe_text
@@ -46,8 +46,8 @@ def _source(management: str, owner: GitOps) -> GitSource:
     try:
         with thread_for(management):
             return read_git_source(client_as(management, ()).with_timeout(_TIMEOUT), owner)
-    except KubeError:
-        return GitSource()
+    except KubeError as error:
+        return GitSource(unchecked=unchecked(owner.title, error))
 
 
 def _lines(group: CommitGroup) -> Iterator[str]:

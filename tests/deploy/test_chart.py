@@ -9,6 +9,7 @@ from capi_dashboard.config import environment
 from tests.support.chart import CHART, apply, render, service_account
 from tests.support.cluster import allowed_on, client_from
 from tests.support.waiting import wait_for
+from topology import gitops
 from topology.kube.discovery import Resource
 from topology.providers import BUILT_IN
 from topology.providers.machines import TEMPLATE_EDITING
@@ -275,7 +276,7 @@ def test_the_http_route_leads_from_the_public_url_to_the_service():
         ("controllers", {"deployments", "leases"}),
         ("events", {"events"}),
         ("addressClaims", {"ipaddressclaims"}),
-        ("gitops", {"kustomizations", "gitrepositories", "applications"}),
+        ("gitops", {re.sub("y$", "ie", kind.lower()) + "s" for kind in gitops.GROUPS}),
     ],
 )
 def test_each_optional_permission_can_be_withheld(switch, resources):

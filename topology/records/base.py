@@ -155,6 +155,10 @@ class GitOps(Value, frozen=True):
     kind: str  # Kustomization, HelmRelease, Application or release
     name: str
 
+    @property
+    def title(self) -> str:
+        return f"{self.tool} {self.kind} {self.name}"
+
 
 class Sizer(Value, frozen=True):
     """A controller, other than the cluster autoscaler, that sizes a pool or generates an object."""

@@ -58,7 +58,8 @@ rbac:
   # Lets us list Deployments, Leases and CRDs, to tell when a controller has stopped. A Deployment's environment can
   # hold secrets; none of it is kept.
   controllers: true
-  # Lets us get Flux Kustomizations and GitRepositories, and Argo CD Applications, to say where to commit a change.
+  # Lets us get Flux Kustomizations, HelmReleases and sources, and Argo CD Applications, to say where to commit a change
+  # and whether it would be applied. A HelmRelease's values can hold secrets; none of them is kept.
   gitops: true
   # Lets us read Events, to show them and quote them in findings, and leave one for each action.
   events: true
