@@ -11,7 +11,7 @@ COMMAND_VARIABLES = ("URL", "TOKEN", "ROLE", "SCOPE", "DAYS")
 # These resemble a setting: a build's version, a database's own keys in the chart's Secret, a saved token.
 _NOT_OURS = re.compile(rf"{PREFIX}(VERSION|DATABASE_(USER|PORT|CA)|\w+_TOKEN)(_FILE)?")
 # Without these the dashboard allows more than was meant, so a looser resemblance counts.
-_SAFEGUARDS = ("READ_ONLY", "REQUIRE_APPROVAL", "IMPERSONATE")
+_SAFEGUARDS = ("READ_ONLY", "GIT_ONLY", "REQUIRE_APPROVAL", "IMPERSONATE")
 _OF_A_SERVICE = re.compile(r"\w+_(SERVICE_(HOST|PORT(_\w+)?)|PORT_\d+_(TCP|UDP|SCTP)(_(PROTO|PORT|ADDR))?)")
 
 

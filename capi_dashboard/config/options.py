@@ -36,6 +36,8 @@ TABLE = (
     Option("NAMESPACES", p.namespaces, "", flag="--namespace", unset=[],
            help="Read only these namespaces. Default: all."),
     Option("READ_ONLY", p.boolean, "false", flag="--read-only", help="Block every write to a cluster."),
+    Option("GIT_ONLY", p.boolean, "false",
+           help="What Flux or Argo CD applies can be changed only [through Git](git.md)."),
     Option("IMPERSONATE", p.boolean, "false", flag="--impersonate",
            help="Send writes as the signed-in person and their groups."),
     Option("IMPERSONATE_PREFIX", str, "",

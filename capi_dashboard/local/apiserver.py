@@ -85,12 +85,14 @@ class ApiServer:
         if self.process:
             self.process.stop(grace=0)  # An orderly shutdown waits a minute for open watches.
 
-    def request(self, method: str, path: str, body: Any = None) -> Any:
+    def request(self, method: str, path: str, body: Any = None, content_type: str = "") -> Any:
         """One request as an administrator, for setting the server up. Returns the answer's JSON, if any."""
         context = ssl.create_default_context(cafile=self.folder / "ca.crt")
         context.load_cert_chain(self.folder / "setup.pem")
         connection = http.client.HTTPSConnection("127.0.0.1", self.port, context=context, timeout=120)
-        content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        content_type = content_type or (
+            "application/merge-patch+json" if method == "PATCH" else "application/json"
+        )
         with contextlib.closing(connection):
             connection.request(method, path, body and json.dumps(body), {"Content-Type": content_type})
             response = connection.getresponse()

@@ -19,6 +19,7 @@ from pools.fleet.errors import DomainError
 from pools.fleet.scopes import scope_warnings
 from pools.web.api.actions import router as actions_router
 from pools.web.api.campaigns import router as campaigns_router
+from pools.web.api.changes import router as changes_router
 from pools.web.api.classes import router as classes_router
 from pools.web.api.clusters import router as clusters_router
 from pools.web.api.lookup import router as lookup_router
@@ -155,6 +156,7 @@ for router in (
     problems_router,
     timeline_router,
     actions_router,
+    changes_router,
     rollouts_router,
     campaigns_router,
     schedules_router,

@@ -10,7 +10,7 @@ from pools.access.impersonation import CannotImpersonate, identity_of
 from pools.access.principal import Principal, last_known_principal, load_account, load_principal
 from pools.access.roles import Role
 from pools.access.sponsors import why_sign_in_again
-from pools.actions.models import Action
+from pools.actions.models import Action, Via
 from pools.actions.planning.plan import Offer
 from pools.fleet.connections import client_for
 from pools.fleet.errors import ForbiddenError
@@ -46,18 +46,18 @@ def identity_for(principal: Principal) -> list[str]:
     return [name, *groups]
 
 
-def authorise(principal: Principal | None, action: Action) -> list[str]:
+def authorise(principal: Principal | None, action: Action, via: str = Via.CLUSTER) -> list[str]:
     """Refuse unless the principal may make this action's writes now. Returns the identity to send them as."""
-    if settings.READ_ONLY:
+    if settings.READ_ONLY and via == Via.CLUSTER:
         raise ForbiddenError(READ_ONLY, "read_only")
     if principal is None:
         raise ForbiddenError("The account or token behind this action no longer works.")
     require_role(principal, action.plan.role, action.management, action.namespace)
-    return identity_for(principal)
+    return identity_for(principal) if via == Via.CLUSTER else []
 
 
 def load_returner(principal_id: str) -> Principal | None:
-    """The author of a temporary change. Its return must not depend on their signing in again meanwhile."""
+    """The author of a change that is to return, or awaits its commit. Neither needs them to sign in again."""
     user = load_account(principal_id)
     membership = getattr(user, "membership", None)
     if user and membership and timezone.now() < membership.trusted_until + _GROUPS_LAST_FOR_A_RETURN:
@@ -66,11 +66,11 @@ def load_returner(principal_id: str) -> Principal | None:
 
 
 def reauthorise(principal_id: str, action: Action) -> list[str]:
-    load = load_returner if action.returns_attempted.exists() else load_principal
+    load = load_returner if action.via == Via.GIT or action.returns_attempted.exists() else load_principal
     principal, place = load(principal_id), (action.management, action.namespace)
     if principal and (cause := why_sign_in_again(principal, action.plan.role, [place])):
         raise ForbiddenError(cause)
-    return authorise(principal, action)
+    return authorise(principal, action, action.via)
 
 
 def client_as(management: str, identity: Sequence[str]) -> Client:

@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from pools.actions.log_search import add_words
 from pools.actions.models import OPEN_STATES, TROUBLE_STATES, Action, ActionState, Entry, PoolRollout
-from pools.actions.planning.plan import Setback
+from pools.actions.planning.plan import Plan, Setback
 from pools.fleet.changes import publish_change
 from pools.fleet.current_labels import current_labels
 from pools.fleet.narrowing import decode_labels
@@ -33,6 +33,12 @@ def update(action: Action, **fields: object) -> None:
     publish_change("actions", action.management, [action.namespace])
 
 
+def store_plan(action: Action, plan: Plan) -> None:
+    if plan != action.plan:
+        update(action, preview=encode(plan))
+        action.plan = plan
+
+
 def note(action: Action, code: str, message: str, by: str = "") -> None:
     Entry.objects.create(action=action, code=code, message=message, by=by)
     publish_change("actions", action.management, [action.namespace])
@@ -49,9 +55,13 @@ def report(action: Action, message: str) -> None:
     """Record an open action's progress."""
     if message != action.outcome:
         update(action, outcome=message)
-        if action.timeline.filter(code="progress").count() < MAX_PROGRESS_ENTRIES:
-            Entry.objects.create(action=action, code="progress", message=message)
-            publish_change("actions", action.management, [action.namespace])
+        note_progress(action, message)
+
+
+def note_progress(action: Action, message: str) -> None:
+    if action.timeline.filter(code="progress").count() < MAX_PROGRESS_ENTRIES:
+        Entry.objects.create(action=action, code="progress", message=message)
+        publish_change("actions", action.management, [action.namespace])
 
 
 def move(action: Action, state: ActionState, message: str, by: str = "") -> None:

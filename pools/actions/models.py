@@ -54,8 +54,13 @@ class Via(models.TextChoices):
 
 PREVIEWS = (ActionState.PLANNED, ActionState.BLOCKED)
 ROLLING_STATES = (ActionState.ROLLING, ActionState.PAUSED, ActionState.HALTED)
-OPEN_STATES = (ActionState.EXECUTING, ActionState.VERIFYING, *ROLLING_STATES)
-NEEDS_A_WORKER = (ActionState.EXECUTING, ActionState.VERIFYING, ActionState.ROLLING)
+OPEN_STATES = (ActionState.AWAITING_COMMIT, ActionState.EXECUTING, ActionState.VERIFYING, *ROLLING_STATES)
+NEEDS_A_WORKER = (
+    ActionState.AWAITING_COMMIT,
+    ActionState.EXECUTING,
+    ActionState.VERIFYING,
+    ActionState.ROLLING,
+)
 # What someone did to a pool rollout, by the state that it led to.
 CONTROL_VERBS: dict[str, str] = {
     ActionState.PAUSED: "Paused",
@@ -163,6 +168,9 @@ class Action(models.Model):
     def plan(self) -> Plan:
         return msgspec.json.decode(self.preview, type=Plan)
 
+    def plan_via(self, via: str) -> Plan:
+        return self.plan.through_git() if via == Via.GIT else self.plan
+
     @property
     def setbacks(self) -> tuple[Setback, ...]:
         return msgspec.json.decode(self.setback or "[]", type=tuple[Setback, ...])
@@ -191,7 +199,7 @@ class Action(models.Model):
     @property
     def tone(self) -> str:
         """The stylesheet's name for the state's shape and colour."""
-        if self.state in (ActionState.EXECUTING, ActionState.VERIFYING):
+        if self.state in (ActionState.AWAITING_COMMIT, ActionState.EXECUTING, ActionState.VERIFYING):
             return "busy"
         return "warn" if self.state in (ActionState.NO_EFFECT, ActionState.HALTED) else self.state
 

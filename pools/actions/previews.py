@@ -51,11 +51,12 @@ def create_preview(
     try:
         with thread_for(management):
             plan = make_plan(
-                client_as(management, identity_for(principal)),
+                client_as(management, () if settings.READ_ONLY else identity_for(principal)),
                 request,
                 action_id=str(action_id),
                 profiles=profiles(),
                 read_only=settings.READ_ONLY,
+                git_only=settings.GIT_ONLY,
                 rolling=is_rolling(management),
                 recipes=recipes,
                 thorough=thorough,

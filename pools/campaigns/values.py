@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from pools.actions.planning.actions.change_variables import holds
 from pools.fleet.contents import Fleet
 from pools.status.summary import ClusterSummary, PoolSummary
+from topology.records.fields import holds
 from topology.records.variables import as_text
 
 VARIABLE = "variables."

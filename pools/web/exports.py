@@ -1,4 +1,4 @@
-"""Tables as CSV downloads."""
+"""Downloads: tables as CSV, and changes as YAML."""
 
 import csv
 from collections.abc import Iterable, Sequence
@@ -12,11 +12,22 @@ from topology.text import safe_text
 
 
 def csv_response(name: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> HttpResponse:
-    response = HttpResponse(content_type="text/csv; charset=utf-8")
-    response["Content-Disposition"] = content_disposition_header(True, f"{name}.csv") or "attachment"
+    response = _download(f"{name}.csv", "text/csv")
     writer = csv.writer(response)
     writer.writerow(header)
     writer.writerows(map(_cell, row) for row in rows)
+    return response
+
+
+def yaml_response(name: str, text: str) -> HttpResponse:
+    response = _download(f"{name}.yaml", "application/yaml")
+    response.write(text)
+    return response
+
+
+def _download(name: str, content_type: str) -> HttpResponse:
+    response = HttpResponse(content_type=f"{content_type}; charset=utf-8")
+    response["Content-Disposition"] = content_disposition_header(True, name) or "attachment"
     return response
 
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 from celery import shared_task
 from django.utils import timezone
 
+from pools.actions.execution.await_commit import await_commit
 from pools.actions.execution.execute import Execution
 from pools.actions.execution.lease import ActionLease
 from pools.actions.execution.pool_rollout.run_pass import RolloutPass
@@ -52,6 +53,8 @@ def _advance(lease: ActionLease) -> None:
         started = time.monotonic()
         if lease.action.state == ActionState.EXECUTING:
             Execution(lease, recipe_history).recover()
+        elif lease.action.state == ActionState.AWAITING_COMMIT:
+            await_commit(lease, recipe_history)
         elif lease.action.state == ActionState.VERIFYING:
             verify(lease)
         elif lease.action.plan.replacement:
@@ -62,8 +65,9 @@ def _advance(lease: ActionLease) -> None:
 
 def _interval(action: Action, took: float) -> float:
     """Time to the next check. Each reads the pool afresh, so older actions and slow reads wait longer."""
-    age = (timezone.now() - action.at).total_seconds()
+    age = (timezone.now() - (action.written_at or action.at)).total_seconds()
     turns = 0
-    if action.campaign and action.state == ActionState.VERIFYING:
-        turns = Action.objects.filter(campaign=action.campaign, state=ActionState.VERIFYING).count()
+    watched = (ActionState.AWAITING_COMMIT, ActionState.VERIFYING)
+    if action.campaign and action.state in watched:
+        turns = Action.objects.filter(campaign=action.campaign, state__in=watched).count()
     return max(SHORTEST_INTERVAL, min(LONGEST_INTERVAL, max(age / 60, took * 3, turns * _TURN_SECONDS)))

@@ -70,6 +70,7 @@ class Proxy:
         self.faults = {}
         self.down = False
         self.attempts = 0
+        self.methods = set()  # of every request, dry runs included
         self.landed = []  # the method, path and body of each write that the server accepted
         self._server = server
         self._lock = threading.Lock()
@@ -95,6 +96,7 @@ class Proxy:
         if self.down:
             return None
         method, path, given = request.command, request.path, request.headers
+        self.methods.add(method)
         creates = method == "POST" and "machinetemplates" in path
         is_write = ((method == "PATCH" or creates) and "dryRun" not in path) or (
             method == "DELETE" and not json.loads(body).get("dryRun")

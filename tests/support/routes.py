@@ -165,6 +165,8 @@ ROUTES = [
     Route("/api/v1/actions?state=planned", lists=True),
     Route("/api/v1/actions", "on-call", scale(9)),
     Route("/api/v1/actions", "operator", {"action": "rollout", "target": TARGET}),
+    Route("/api/v1/changes"),
+    Route("/api/v1/changes.yaml"),
     Route("/api/v1/actions/{action}"),
     Route("/api/v1/actions/{own_plan}/confirm", "operator", {"reason": ""}, 422),
     Route("/api/v1/actions/{action}/pause", "on-call", {}, 409),

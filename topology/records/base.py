@@ -159,6 +159,11 @@ class GitOps(Value, frozen=True):
     def title(self) -> str:
         return f"{self.tool} {self.kind} {self.name}"
 
+    @property
+    def reads_git(self) -> bool:
+        """Helm alone applies a chart only when someone runs it."""
+        return self.tool != "Helm"
+
 
 class Sizer(Value, frozen=True):
     """A controller, other than the cluster autoscaler, that sizes a pool or generates an object."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from topology.records import keys
 from topology.records.base import BaseRecord
-from topology.records.raw import Raw, get, item_names, mapping, text_map
+from topology.records.raw import Raw, get, item_names, items, mapping, text_map
 from topology.records.types import Pool, PoolType, TopologyEntry
 
 Path = tuple[str, ...]
@@ -47,6 +47,24 @@ def value_at(raw: Any, path: Path) -> Any:
         else:
             raw = raw.get(step) if isinstance(raw, dict) else None
     return raw
+
+
+def holds(wanted: Any, value: Any) -> bool:
+    """Cluster API fills in the defaults of an object's fields."""
+    if isinstance(wanted, dict) and isinstance(value, dict):
+        return all(holds(each, value.get(key)) for key, each in wanted.items())
+    if isinstance(wanted, list) and isinstance(value, list):
+        return len(wanted) == len(value) and all(map(holds, wanted, value))
+    return bool(wanted == value)
+
+
+def manager_entries(raw: Raw | None, path: Path) -> list[Raw]:
+    """The entries of `managedFields` that own exactly this field."""
+    steps = tuple(
+        f"f:{step}" if (name := item_name(step)) is None else f'k:{{"name":"{name}"}}' for step in path
+    )
+    entries = items(raw, "metadata.managedFields")
+    return [each for each in entries if value_at(mapping(each, "fieldsV1"), steps) is not None]
 
 
 def in_schema(path: Path) -> Path:

@@ -1,8 +1,8 @@
 """Checks a confirmation before any write is made. Every refusal is logged, if the database can be written."""
 
 import logging
-from collections.abc import Collection
-from contextlib import ExitStack
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 
 from django import db
@@ -13,10 +13,12 @@ from django.utils import timezone
 from pools.access.principal import Principal
 from pools.actions import log_writer, returns
 from pools.actions.authorization import authorise
+from pools.actions.commits import LONGEST_WAIT, clashing_wait, waiting_sentence
 from pools.actions.execution.execute import Execution
 from pools.actions.execution.lease import LEASE_TIME, ActionLease
 from pools.actions.log_search import add_words
-from pools.actions.models import Action, ActionState, PoolRollout, Step
+from pools.actions.models import Action, ActionState, PoolRollout, Step, Via
+from pools.actions.planning.plan import Plan
 from pools.actions.planning.situation import RecipeLookup
 from pools.actions.previews import signature
 from pools.fleet.database_outage import outage_cause, report_failure, why_unwritable
@@ -44,8 +46,9 @@ def confirm(
     name: str,
     acknowledged: Collection[str],
     recipes: RecipeLookup,
+    via: Via = Via.CLUSTER,
 ) -> None:
-    """Make the plan's writes, or raise RefusedError. Either way `action` is left up to date.
+    """Make the plan's writes, await their commit, or raise RefusedError. `action` is left up to date.
 
     If the database fails once the intent is stored, the action stays as last recorded, for a worker.
     The database's error is raised only if that record cannot be read, and so never means "not written".
@@ -53,9 +56,13 @@ def confirm(
     lease = ActionLease(action)
     with ExitStack() as stack:
         try:
-            _check_plan(principal, action)
-            identity = authorise(principal, action)
-            _check_answers(action, reason, name, acknowledged)
+            _check_plan(principal, action, via)
+            identity = authorise(principal, action, via)
+            _check_way(action.plan, via)
+            _check_answers(action.plan_via(via), reason, name, acknowledged)
+            if via == Via.GIT:
+                _start_waiting(action, reason.strip())
+                return
             _take_a_thread(stack, action.management)
             _record_intent(lease, reason.strip(), identity)
         except RefusedError as refusal:
@@ -99,12 +106,12 @@ def reason_fault(reason: str) -> str:
     return ""
 
 
-def _check_plan(principal: Principal, action: Action) -> None:
+def _check_plan(principal: Principal, action: Action, via: Via) -> None:
     if principal.id != action.author_id:
         raise ForbiddenError(f"Only {action.author}, who made this plan, can confirm it.", "not_author")
     if action.confirmed_at:
         raise _already_confirmed()
-    if settings.READ_ONLY:
+    if settings.READ_ONLY and via == Via.CLUSTER:
         return  # `authorise` gives a clearer message than the plan's guard would.
     if blocks := action.plan.blocks:
         raise ConflictError(" ".join(guard.message for guard in blocks), "blocked")
@@ -112,8 +119,14 @@ def _check_plan(principal: Principal, action: Action) -> None:
         raise ConflictError("This preview is over five minutes old, so it has expired.", "expired")
 
 
-def _check_answers(action: Action, reason: str, name: str, acknowledged: Collection[str]) -> None:
-    plan = action.plan
+def _check_way(plan: Plan, via: Via) -> None:
+    if via == Via.GIT and not plan.commit:
+        raise ConflictError("A commit cannot make this change, so it cannot go through Git.", "not_in_git")
+    if via == Via.CLUSTER and plan.only_git:
+        raise ForbiddenError(f"{plan.only_git.message} Change it in Git.", "only_git")
+
+
+def _check_answers(plan: Plan, reason: str, name: str, acknowledged: Collection[str]) -> None:
     if fault := reason_fault(reason):
         raise AnswerError(fault, "reason_required")
     # Refuse a wrong name even if none was needed, since the caller may mean a different target.
@@ -134,22 +147,18 @@ def _record_intent(lease: ActionLease, reason: str, identity: list[str]) -> None
     action, plan, now = lease.action, lease.action.plan, timezone.now()
     lock = None if plan.exempt else f"{action.management}/{plan.lock}"
     try:
-        with transaction.atomic():
-            # If one plan is confirmed twice, the UPDATE matches once. If two plans race, one gets the lock.
-            taken = Action.objects.filter(pk=action.pk, confirmed_at=None).update(
-                state=ActionState.EXECUTING,
-                outcome=_WRITING,
-                reason=reason,
-                acts_as=identity,
-                at=now,
-                confirmed_at=now,
-                deadline=now + timedelta(seconds=settings.ACTION_DEADLINE),
-                lock=lock,
-                runner=lease.token,
-                due=now + LEASE_TIME,
-            )
-            if not taken:
-                raise _already_confirmed()
+        with _confirming(
+            action,
+            plan,
+            reason,
+            state=ActionState.EXECUTING,
+            outcome=_WRITING,
+            acts_as=identity,
+            deadline=now + timedelta(seconds=settings.ACTION_DEADLINE),
+            lock=lock,
+            runner=lease.token,
+            due=now + LEASE_TIME,
+        ):
             Step.objects.bulk_create(
                 Step(action=action, number=number, encoded_write=log_writer.encode(write))
                 for number, write in enumerate(plan.writes)
@@ -164,12 +173,47 @@ def _record_intent(lease: ActionLease, reason: str, identity: list[str]) -> None
                     sponsor_id=action.author_id,
                 )
             returns.schedule(action)
-            codes = ", ".join(guard.code for guard in plan.warnings)
-            message = f"Confirmed, acknowledging: {codes}." if codes else "Confirmed."
-            add_words(action.pk, [reason])
-            log_writer.note(action, "confirmed", message, by=action.author)
     except IntegrityError:
         raise _busy(lock) from None
+
+
+def _start_waiting(action: Action, reason: str) -> None:
+    """It takes no lock, since other actions must not wait for a pull request."""
+    now = timezone.now()
+    with _confirming(
+        action,
+        action.plan.through_git(),
+        reason,
+        state=ActionState.AWAITING_COMMIT,
+        via=Via.GIT,
+        outcome=waiting_sentence(action.plan),
+        deadline=None if action.campaign else now + LONGEST_WAIT,
+        due=now,
+    ):
+        if other := clashing_wait(action):
+            message = (
+                f"{other.author}'s {other} awaits a commit to the same field. Commit or cancel that first."
+            )
+            raise ConflictError(message, "busy")
+    action.refresh_from_db()
+
+
+@contextmanager
+def _confirming(action: Action, shown: Plan, reason: str, **fields: object) -> Iterator[None]:
+    """The transaction that records a confirmation."""
+    now = timezone.now()
+    try:
+        with transaction.atomic():
+            # If one plan is confirmed twice, the UPDATE matches once. If two plans race, one gets the lock.
+            unconfirmed = Action.objects.filter(pk=action.pk, confirmed_at=None)
+            if not unconfirmed.update(reason=reason, at=now, confirmed_at=now, **fields):
+                raise _already_confirmed()
+            yield
+            codes = ", ".join(guard.code for guard in shown.warnings)
+            confirmed = "Confirmed, to be changed in Git" if fields.get("via") else "Confirmed"
+            message = f"{confirmed}, acknowledging: {codes}." if codes else f"{confirmed}."
+            add_words(action.pk, [reason])
+            log_writer.note(action, "confirmed", message, by=action.author)
     except db.Error as error:
         if not (cause := why_unwritable(error)):
             raise

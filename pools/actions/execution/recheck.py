@@ -26,6 +26,9 @@ from pools.status.wording import listed
 from topology.kube.client import Client
 from topology.providers import Profiles
 
+_RECREATED = "The target was deleted, and another of the same name has taken its place."
+_OF_THE_POOL = ("members", "instances", "outdates", "awaits", "capacity", "supersedes")
+
 
 def next_write(
     client: Client,
@@ -40,13 +43,55 @@ def next_write(
     """Rebuilds the write at `index` from a fresh read. Raises PlanChanged if it differs from the preview."""
     request = _still_to_do(plan, index)
     base = Situation(now=plan.at, params=request.params, action_id=plan.action_id, returns=returns)
+    return recheck(plan, index, _read(client, request, base, profiles, rolling, recipes))
+
+
+def plan_while_waiting(
+    client: Client,
+    plan: Plan,
+    *,
+    profiles: Profiles,
+    rolling: IsRolling,
+    recipes: RecipeLookup,
+    returns: tuple[Return, ...],
+) -> tuple[Plan, str]:
+    """For a plan that awaits its commit: the plan for today's machines, and why not to commit it now.
+
+    Machines come and go during the wait, and the outcome is judged against those that the change found.
+    """
+    base = Situation(
+        now=client.server_time(), params=plan.request.params, action_id=plan.action_id, returns=returns
+    )
     try:
-        situation = load_situation(
-            Reader(client, request.namespace, profiles), request, base, rolling, recipes
-        )
+        fresh = decide(plan.request, _read(client, plan.request, base, profiles, rolling, recipes))
+    except PlanChanged as change:
+        return plan, str(change)
+    if fresh.uids != plan.uids:
+        return plan, _RECREATED
+    if fresh.blocks:
+        return plan, " ".join(guard.message for guard in fresh.blocks)
+    if list(map(_uids, _victims(plan))) != list(map(_uids, _victims(fresh))):
+        return plan, f"{_other_victims(fresh)} Cancel this, and preview it again."
+    accepted = {guard.code for guard in plan.guards}
+    holds = [f"There is a new warning: {each.message}" for each in fresh.guards if each.code not in accepted]
+    if not (fresh.commit and plan.commit and fresh.commit.owner == plan.commit.owner):
+        holds.append("What applies it from Git has changed. Cancel this, and preview it again.")
+    pool_now = {name: getattr(fresh, name) for name in _OF_THE_POOL}
+    return replace(plan, **pool_now), " ".join(holds)
+
+
+def _read(
+    client: Client,
+    request: Request,
+    base: Situation,
+    profiles: Profiles,
+    rolling: IsRolling,
+    recipes: RecipeLookup,
+) -> AnySituation:
+    try:
+        return load_situation(Reader(client, request.namespace, profiles), request, base, rolling, recipes)
     except (TargetNotFound, BadRequest, Undecidable) as error:
         raise PlanChanged(str(error)) from error
-    return recheck(plan, index, situation)
 
 
 def recheck(plan: Plan, index: int, situation: AnySituation) -> Write:
@@ -55,7 +100,7 @@ def recheck(plan: Plan, index: int, situation: AnySituation) -> Write:
         situation = action.between_writes(situation, plan.writes[:index])
     fresh = decide(_still_to_do(plan, index), situation)
     if not set(plan.uids).issuperset(fresh.uids):
-        raise PlanChanged("The target was deleted, and another of the same name has taken its place.")
+        raise PlanChanged(_RECREATED)
     if fresh.blocks:
         raise PlanChanged(*(guard.message for guard in fresh.blocks))
     if index == 0 and (reasons := list(_differences(plan, fresh))):
@@ -78,8 +123,7 @@ def _differences(plan: Plan, fresh: Plan) -> Iterator[str]:
     if [write.intent for write in plan.writes] != [write.intent for write in fresh.writes]:
         yield f"The values have changed since the preview. {_would_now(fresh)}"
     if list(map(_uids, _victims(plan))) != list(map(_uids, _victims(fresh))):
-        names = sorted(member.name for group in _victims(fresh) for member in group)
-        yield f"The affected machines have changed: they are now {listed(names) or 'none'}."
+        yield _other_victims(fresh)
     # Only a Machine says what it was made from, so a newer instance would pass for a changed one.
     if set(fresh.instances) & (_outdated(fresh) - _outdated(plan)):
         yield "The pool has instances that the preview did not know of."
@@ -98,6 +142,11 @@ def _differences(plan: Plan, fresh: Plan) -> Iterator[str]:
         yield f"The fewest machines that stay ready would now be {now}, and the preview said {shown}."
     if fresh.role > plan.role:
         yield f"It now needs the {fresh.role} role."
+
+
+def _other_victims(fresh: Plan) -> str:
+    names = sorted(member.name for group in _victims(fresh) for member in group)
+    return f"The affected machines have changed: they are now {listed(names) or 'none'}."
 
 
 def _outdated(plan: Plan) -> set[str]:

@@ -17,7 +17,6 @@ from pools.actions.planning.plan import ActionOutcome, Plan
 from pools.actions.planning.request import action_for
 from pools.fleet.connections import profiles
 from topology.kube.errors import KubeError
-from topology.records import Ref
 
 # A rollout that is still moving at its deadline gets this much longer, as often as it needs.
 EXTENSION = timedelta(minutes=5)
@@ -49,7 +48,7 @@ def _record(action: Action, outcome: ActionOutcome, overdue: bool) -> None:
     # What overtook it has hidden why it waited. `move` quotes a setback, but not every cause is one.
     if state == ActionState.DIVERGED and not action.setbacks and (progress := _last_progress(action)):
         message = f"{message} Before that: {progress}"
-    if state != ActionState.SUCCEEDED and (later := _superseded_by(action)):
+    if state != ActionState.SUCCEEDED and (later := superseded_by(action)):
         state, message = ActionState.CANCELLED, f"Superseded by {later.author}'s {later}. {message}"
     log_writer.move(action, state, message)
 
@@ -127,13 +126,9 @@ def _excusing_our_other_actions(action: Action) -> Plan:
     return replace(plan, members=tuple(members))
 
 
-def _superseded_by(action: Action) -> Action | None:
+def superseded_by(action: Action) -> Action | None:
     """A later action that wrote the same field."""
     if not action_for(action.plan.request).can_be_superseded:
         return None
     later = (other for other in _others(action) if other.at > action.at)
-    return next((other for other in later if _fields(other.plan) & _fields(action.plan)), None)
-
-
-def _fields(plan: Plan) -> set[tuple[Ref, str]]:
-    return {(write.ref, change.path) for write in plan.writes for change in write.changes}
+    return next((other for other in later if other.plan.fields & action.plan.fields), None)

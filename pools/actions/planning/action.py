@@ -85,6 +85,7 @@ class ActionType(Generic[S]):
     role: Role  # the lowest role that can use it in some form
     destructive: bool = False  # styles its button; each draft says whether it really is destructive
     in_details: bool = False  # its button is beside the fact that it changes, and not at the top of the page
+    in_git: bool = True  # False if it writes only what has no place in Git
     several: bool = False  # takes several machines of one pool
     params: tuple[Param, ...] = ()
     needs_a_param: bool = False  # though none of them is required

@@ -31,6 +31,11 @@ READ_ONLY = block(
     "This dashboard is read-only.",
     "Use one that was started without --read-only, or kubectl.",
 )
+GIT_ONLY = block(
+    Code.GIT_ONLY,
+    "This dashboard does not write what is applied from Git.",
+    "One commit cannot do all of this. Do the rest as an action of its own, and then change it in Git.",
+)
 
 
 def guards_of(
@@ -47,7 +52,18 @@ def guards_of(
         shared = warning(any_down(situation))
     overlooked = action.overlooks(situation)
     shared = (guard for guard in shared if guard.code not in overlooked)
-    return ordered([*([READ_ONLY] if read_only else []), *shared, *action.check(situation, effect)])
+    unwritable = read_only and not may_go_through_git(action, situation)
+    return ordered([*([READ_ONLY] if unwritable else []), *shared, *action.check(situation, effect)])
+
+
+def may_go_through_git(action: ActionType[Any], situation: Situation) -> bool:
+    """Before anything is filled in. Only a plan can tell whether Git holds the fields that it changes."""
+    return action.target != "machine" and action.in_git and gitops_of(situation) is not None
+
+
+def without_writing(plan: Plan, why: Guard) -> Plan:
+    """Where the writes cannot be sent, only a commit is left."""
+    return replace(plan, only_git=plan.only_git or why) if plan.commit else refused(plan, why)
 
 
 def ordered(guards: Iterable[Guard]) -> tuple[Guard, ...]:
@@ -137,6 +153,10 @@ def decide(
         supersedes=draft.supersedes,
     )
     plan = _with_commit(plan, situation)
+    if read_only:
+        plan = without_writing(plan, READ_ONLY)
+    if not plan.allowed:
+        return plan
     if isinstance(situation, PoolSituation) and effect.column and draft.deletes_victims:
         removes, may_remove = map(situation.members, (effect.victims.certain, effect.victims.possible))
         return replace(plan, removes=removes, may_remove=may_remove, capacity=capacity(situation, effect))

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from pools.actions.planning.action import ActionType
 from pools.actions.planning.actions import actions_on
-from pools.actions.planning.build_plan import guards_of, role_for
+from pools.actions.planning.build_plan import guards_of, may_go_through_git, role_for
 from pools.actions.planning.guards.codes import Code
 from pools.actions.planning.guards.standalone import out_of_place
 from pools.actions.planning.plan import Offer, Param
@@ -57,6 +57,18 @@ def cluster_offers(records: ClusterRecords, now: datetime, *, read_only: bool = 
         return ()
     situation = ClusterSituation(cluster=records.cluster, cluster_class=records.cluster_class, now=now)
     return _offers(actions_on("cluster").values(), situation, read_only, ())
+
+
+def unwritable(action: str, records: PoolRecords | ClusterRecords | None) -> bool:
+    """Whether a dashboard that writes nothing has no way to take this action on a pool or a Cluster."""
+    now = datetime.now(UTC)
+    if isinstance(records, PoolRecords):
+        return not may_go_through_git(actions_on("pool")[action], PoolSituation(records=records, now=now))
+    if not (records and records.cluster):
+        return True
+    return not may_go_through_git(
+        actions_on("cluster")[action], ClusterSituation(cluster=records.cluster, cluster_class=None, now=now)
+    )
 
 
 def form(action: str, records: PoolRecords | ClusterRecords | None) -> tuple[Param, ...]:

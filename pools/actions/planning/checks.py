@@ -76,6 +76,12 @@ def not_made(names: Iterable[CheckName], guards: Iterable[Guard], why: str = "")
     )
 
 
+def _writes(plan: Plan) -> Check:
+    if plan.only_git and plan.only_git.code != Code.GIT_ONLY:
+        return Check("writes", "not-checked", "No dry run could be made.")
+    return Check("writes", "passed")
+
+
 def _checked(plan: Plan, situation: AnySituation, apis: tuple[Check, list[Guard]] | None) -> Plan:
     action = action_for(plan.request)
     names = list(check_names(action, situation))
@@ -83,7 +89,7 @@ def _checked(plan: Plan, situation: AnySituation, apis: tuple[Check, list[Guard]
         return replace(plan, checks=not_made(names, plan.guards))
     api_check, api_guards = apis or (Check("removed-apis", "not-checked", _READING_IS_OFF), [])
     made = (
-        Check("writes", "passed"),
+        _writes(plan),
         _new_machines(plan, _with_nodes(action, situation)),
         _drain(plan, situation),
         api_check,

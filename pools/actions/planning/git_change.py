@@ -5,17 +5,22 @@ from typing import Any
 
 import yaml
 
-from pools.actions.planning.plan import ManifestEdit, Write
+from pools.actions.planning.plan import Change, ManifestEdit, Write
 from pools.actions.planning.situation import Situation
 from topology.records import fields, keys
 
 
-def manifest_edits(writes: Iterable[Write], situation: Situation) -> tuple[ManifestEdit, ...]:
+def changes_for_git(write: Write) -> tuple[Change, ...]:
     """Marks and our own notes have no place in Git."""
+    if write.ref.kind == "Machine":
+        return ()
+    return tuple(each for each in write.changes if not each.steps[-1].startswith(keys.OUR_PREFIX))
+
+
+def manifest_edits(writes: Iterable[Write], situation: Situation) -> tuple[ManifestEdit, ...]:
     edits = []
     for write in writes:
-        changes = tuple(each for each in write.changes if not each.steps[-1].startswith(keys.OUR_PREFIX))
-        if changes and write.ref.kind != "Machine":
+        if changes := changes_for_git(write):
             edits.append(
                 ManifestEdit(
                     api_version=write.api_version,

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from pools.access.roles import Role
 from pools.actions.planning.drain_preview import DrainPreview
+from topology.gitops import GitSource
 from topology.records import Bounds, GitOps, PoolKey, Ref
 
 
@@ -115,6 +116,7 @@ class GitChange(Struct, frozen=True):
 
     owner: GitOps
     edits: tuple[ManifestEdit, ...]
+    source: GitSource = GitSource()  # as last read
 
 
 class PlannedMachine(Struct, frozen=True):
@@ -272,6 +274,10 @@ class Plan(Struct, frozen=True, kw_only=True):
     returns: Return | None = None
     supersedes: tuple[str, ...] = ()  # IDs of the actions whose returns end once this one has written
 
+    def through_git(self) -> "Plan":
+        """Without the warning that Git would undo it."""
+        return replace(self, guards=tuple(each for each in self.guards if each.code != "gitops"))
+
     def offering(self, choices: tuple[Choice, ...]) -> "Plan":
         """The request then names what was chosen, so that a recheck cannot default to something else."""
         params = self.request.params | {each.param: each.value for each in choices if each.chosen}
@@ -288,6 +294,11 @@ class Plan(Struct, frozen=True, kw_only=True):
     @property
     def warnings(self) -> tuple[Guard, ...]:
         return tuple(guard for guard in self.guards if guard.level == "warn")
+
+    @property
+    def fields(self) -> set[tuple[Ref, str]]:
+        """Those that it changes, each with its object."""
+        return {(write.ref, change.path) for write in self.writes for change in write.changes}
 
     @property
     def script(self) -> str:

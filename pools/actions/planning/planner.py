@@ -5,18 +5,25 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from pools.actions.planning import writes
-from pools.actions.planning.build_plan import READ_ONLY, blank_plan, decide, refused
+from pools.actions.planning.build_plan import (
+    GIT_ONLY,
+    READ_ONLY,
+    blank_plan,
+    decide,
+    refused,
+    without_writing,
+)
 from pools.actions.planning.checks import with_checks
 from pools.actions.planning.fresh_reads import Reader
 from pools.actions.planning.guards.codes import Code, block
-from pools.actions.planning.guards.other_writers import gitops_of
+from pools.actions.planning.guards.other_writers import gitops_of, is_for_git
 from pools.actions.planning.load_situation import IsRolling, Undecidable, load_situation
 from pools.actions.planning.parallel import side_by_side
 from pools.actions.planning.plan import Guard, Plan, Request, Return, Write
 from pools.actions.planning.sending import Result, send
 from pools.actions.planning.situation import PoolSituation, RecipeLookup, Situation
 from pools.status.state.controllers import REPAIR_WEBHOOK
-from topology.gitops import GitSource, read_git_source
+from topology.gitops import read_git_source
 from topology.kube.client import Client
 from topology.kube.errors import Forbidden, Invalid, KubeError, Unauthorized
 from topology.providers import Profiles
@@ -34,6 +41,7 @@ def make_plan(
     read_only: bool,
     rolling: IsRolling,
     recipes: RecipeLookup,
+    git_only: bool = False,
     thorough: bool = False,
     returns: tuple[Return, ...] = (),
 ) -> Plan:
@@ -53,18 +61,29 @@ def make_plan(
         plan = decide(request, situation, read_only=read_only)
         # In a Pod there is no context, so guess that the user's has the management cluster's name.
         plan = _aimed(plan, client.connection.context or request.management)
-        plan = replace(plan, guards=tuple(_with_git_source(each, client, situation) for each in plan.guards))
+        plan = _with_git_source(plan, client, situation)
     except (KubeError, Undecidable) as error:
         plan = refused(blank_plan(request, base), why_unread(error))
         return refused(plan, READ_ONLY) if read_only else plan
-    return with_checks([(tried_out(client, plan, situation), situation)], thorough=thorough)[0]
+    plan = tried_out(client, plan, situation)
+    owner = gitops_of(situation) if git_only and plan.allowed and is_for_git(plan.guards) else None
+    if owner and owner.reads_git:
+        plan = without_writing(plan, GIT_ONLY)
+    return with_checks([(plan, situation)], thorough=thorough)[0]
 
 
 def tried_out(client: Client, plan: Plan, situation: Situation) -> Plan:
     """The plan, blocked if a dry run of one of its writes fails."""
-    refusals = side_by_side(lambda write: _dry_run(client, write), _to_try(plan, situation))
-    guard = next(filter(None, refusals), None)
-    return refused(plan, guard) if guard else plan
+    if plan.only_git:
+        return plan
+    refusals = list(
+        filter(None, side_by_side(lambda write: _dry_run(client, write), _to_try(plan, situation)))
+    )
+    if plan.commit and refusals:
+        # A commit needs no permission of ours, but what the API server refuses it would refuse from Git too.
+        worst = min(refusals, key=lambda each: each.code == Code.NO_PERMISSION)
+        return without_writing(plan, worst) if worst.code == Code.NO_PERMISSION else refused(plan, worst)
+    return refused(plan, refusals[0]) if refusals else plan
 
 
 def _aimed(plan: Plan, context: str) -> Plan:
@@ -75,11 +94,18 @@ def _aimed(plan: Plan, context: str) -> Plan:
     )
 
 
-def _with_git_source(guard: Guard, client: Client, situation: Situation) -> Guard:
-    owner = gitops_of(situation) if guard.code == Code.GITOPS else None
-    source = read_git_source(client, owner) if owner else GitSource()
+def _with_git_source(plan: Plan, client: Client, situation: Situation) -> Plan:
+    if not (is_for_git(plan.guards) and (owner := gitops_of(situation))):
+        return plan
+    source = read_git_source(client, owner)
     place = " of ".join(filter(None, (source.path, source.repository)))
-    return replace(guard, message=f"{guard.message} Its manifests are in {place}.") if place else guard
+    guards = (
+        replace(each, message=f"{each.message} Its manifests are in {place}.")
+        if place and each.code == Code.GITOPS
+        else each
+        for each in plan.guards
+    )
+    return replace(plan, guards=tuple(guards), commit=plan.commit and replace(plan.commit, source=source))
 
 
 def _to_try(plan: Plan, situation: Situation) -> list[Write]:

@@ -9,7 +9,7 @@ from uuid import UUID
 from django.db.models import Q
 
 from pools.actions.log_search import add_words
-from pools.actions.models import OPEN_STATES, Action
+from pools.actions.models import OPEN_STATES, Action, Via
 from pools.actions.planning.plan import Plan
 from pools.history.aliases import names_of
 from pools.history.location import pool_id
@@ -64,10 +64,10 @@ def _work_since(management: str, since: datetime) -> dict[int, list[_Work]]:
         Q(state__in=OPEN_STATES) | Q(finished_at__gte=since), management=management
     )
     for action in actions.exclude(pool_name="").order_by():
-        may_have_written = action.written_at or action.is_open
-        if action.confirmed_at and may_have_written and _brings_machines(action.plan):
+        start = action.written_at if action.via == Via.GIT else action.confirmed_at
+        if start and (action.written_at or action.is_open) and _brings_machines(action.plan):
             pool = pool_id(management, PoolKey(action.namespace, action.pool_kind, action.pool_name))
-            work[pool].append(_Work(action.pk, action.confirmed_at, action.finished_at, False))
+            work[pool].append(_Work(action.pk, start, action.finished_at, False))
     rollouts = Rollout.objects.filter(Q(ended_at=None) | Q(ended_at__gte=since), management=management)
     for rollout in rollouts.exclude(action_id="").defer("detail"):
         each = _Work(UUID(rollout.action_id), rollout.started_at, rollout.ended_at, True)

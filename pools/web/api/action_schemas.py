@@ -9,7 +9,7 @@ import msgspec
 from ninja import Field, Schema
 from pydantic import ConfigDict, model_validator
 
-from pools.actions.models import Action, ActionState, PoolRollout, ScheduledReturn
+from pools.actions.models import Action, ActionState, PoolRollout, ScheduledReturn, Via
 from pools.actions.planning import plan as plans
 from pools.actions.returns import may_have_written
 from pools.fleet.view import FleetView
@@ -52,6 +52,10 @@ class Confirmation(_ObjectBody):
     reason: str = ""
     confirm: str = Field("", description="The plan's `confirm`: the target's name.")
     acknowledge: list[str] = Field([], description="The code of every warning.")
+
+
+class ActionConfirmation(Confirmation):
+    via: Via = Field(Via.CLUSTER, description="With `git`, nothing is written, and it awaits its commit.")
 
 
 class Control(_ObjectBody):
@@ -147,6 +151,46 @@ class WriteOut(Schema):
         return cls.model_validate({**copied, **target, "status": status})
 
 
+class FieldEdit(Schema):
+    steps: list[str] = Field(description="`[NAME]` picks a list's item by its name, and `[0]` by its place")
+    before: Any
+    after: Any
+
+
+class ManifestEditOut(Schema):
+    api_version: str = Field(description="The one that Git holds the object in")
+    kind: str
+    namespace: str
+    name: str
+    copy_of: str = Field(description="For a new object, the name of the one to copy")
+    changes: list[FieldEdit]
+
+
+class AppliedBy(Schema):
+    tool: str
+    kind: str
+    name: str
+
+
+class GitSourceOut(Schema):
+    repository: str
+    path: str
+    revision: str
+    trouble: str = Field("", description="Why a commit would not be applied now")
+    unchecked: str = Field("", description="What could not be read, so that there may be trouble unseen")
+
+
+class CommitOut(Schema):
+    applied_by: AppliedBy
+    source: GitSourceOut
+    edits: list[ManifestEditOut]
+
+    @classmethod
+    def of(cls, commit: plans.GitChange, **more: object) -> Self:
+        described = {"applied_by": commit.owner, "source": commit.source, "edits": commit.edits}
+        return cls.model_validate(msgspec.to_builtins(described) | more)
+
+
 class CheckOut(Schema):
     name: plans.CheckName
     result: plans.CheckResult
@@ -193,6 +237,7 @@ class ActionEntry(Schema):
     finished_at: datetime | None
     url: str
     campaign: str = Field("", description="The ID of the campaign that it is a step of, if any")
+    via: Via = Field(Via.CLUSTER, description="How it was confirmed")
     held_up: bool = Field(False, description="It cannot advance until the database can be written")
 
     @classmethod
@@ -216,6 +261,8 @@ class ActionDetail(ActionEntry):
     notes: list[str]
     choices: list[ChoiceOut] = Field([], description="To plan for another, send its `value` as its `param`.")
     writes: list[WriteOut]
+    commit: CommitOut | None = Field(None, description="Where it can be confirmed with `via: git`")
+    only_git: GuardOut | None = Field(None, description="Why it can be confirmed in no other way")
     removes: list[str]
     may_remove: list[str]
     capacity: CapacityOut | None
@@ -239,6 +286,8 @@ class ActionDetail(ActionEntry):
             **msgspec.to_builtins({"guards": plan.guards, "capacity": plan.capacity, "drain": plan.drain}),
             checks=msgspec.to_builtins(plan.checks),
             allowed=plan.allowed,
+            commit=CommitOut.of(plan.commit) if plan.commit else None,
+            only_git=msgspec.to_builtins(plan.only_git),
             notes=plan.notes,
             choices=msgspec.to_builtins(plan.choices),
             writes=[WriteOut.of(write, statuses.get(number)) for number, write in enumerate(plan.writes)],

@@ -6,10 +6,11 @@ from uuid import UUID
 from django.http import HttpRequest
 from ninja import Query, Router, Status
 
+from pools.actions.execution.await_commit import cancel_wait
 from pools.actions.execution.confirm import confirm
 from pools.actions.execution.pool_rollout.controls import Verb, control_rollout
 from pools.actions.log_queries import LogFilter, load_action, plan_for, selected_actions
-from pools.actions.models import Action, ActionState
+from pools.actions.models import Action, ActionState, Via
 from pools.actions.planning.plan import BadRequest
 from pools.actions.planning.request import parse_request
 from pools.actions.previews import create_preview
@@ -64,14 +65,14 @@ def get_action(request: HttpRequest, action_id: UUID) -> action_schemas.ActionDe
     response={200: action_schemas.ActionDetail, 202: action_schemas.ActionDetail},
 )
 def confirm_action(
-    request: HttpRequest, action_id: UUID, body: action_schemas.Confirmation
+    request: HttpRequest, action_id: UUID, body: action_schemas.ActionConfirmation
 ) -> Status[action_schemas.ActionDetail]:
-    """200 once the writes are made; 202 if the worker has to finish or undo them; 409 if the cluster has
-    changed.
+    """200 once the writes are made, or await their commit; 202 if the worker has to finish or undo them;
+    409 if the cluster has changed.
     """
     view = view_of(request)
     action = load_action(view, action_id)
-    confirm(view.principal, action, body.reason, body.confirm, body.acknowledge, recipe_history)
+    confirm(view.principal, action, body.reason, body.confirm, body.acknowledge, recipe_history, body.via)
     return Status(202 if action.state == ActionState.EXECUTING else 200, _detail(view, action))
 
 
@@ -79,10 +80,14 @@ def confirm_action(
 def control_pool_rollout(
     request: HttpRequest, action_id: UUID, control: Verb, body: action_schemas.Control | None = None
 ) -> action_schemas.ActionDetail:
-    """Pause, resume or cancel the worker's rollout of a MachinePool."""
+    """Pause, resume or cancel the worker's rollout of a MachinePool. Cancel also ends a wait for a commit."""
     view = view_of(request)
     action = load_action(view, action_id)
-    control_rollout(view.principal, action, control, body.reason if body else "")
+    reason = body.reason if body else ""
+    if control == "cancel" and action.via == Via.GIT:
+        cancel_wait(view.principal, action, reason)
+    else:
+        control_rollout(view.principal, action, control, reason)
     return _detail(view, action)
 
 

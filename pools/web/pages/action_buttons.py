@@ -16,8 +16,9 @@ from pools.actions.models import Action
 from pools.actions.planning import buttons
 from pools.actions.planning.actions import actions_on, target_of
 from pools.actions.planning.build_plan import READ_ONLY
-from pools.actions.planning.plan import Offer
+from pools.actions.planning.plan import Guard, Offer
 from pools.actions.planning.request import as_form
+from pools.actions.suggestions import target_records
 from pools.fleet.view import FleetView
 from pools.status.pool_status import PoolStatus, pool_status
 from pools.status.state.target import NO_MEMORY
@@ -105,7 +106,8 @@ def cluster_buttons(view: FleetView, management: str, records: ClusterRecords) -
     found = _buttons(view, offers, management, namespace, "cluster", name)
 
     def as_campaign(button: Button) -> Button:
-        offer = replace(button.offer, blocked=READ_ONLY if settings.READ_ONLY else None)
+        in_git = any(each and each.gitops for each in (records.cluster, *records.pools))
+        offer = replace(button.offer, blocked=READ_ONLY if settings.READ_ONLY and not in_git else None)
         query = {"from": "cluster", "cluster": f"{management}/{namespace}/{name}"}
         why_not = why_disabled(view.principal, offer, management, namespace)
         return Button(offer, button.id, reverse("campaign-new", query=query), why_not, starts_campaign=True)
@@ -121,7 +123,7 @@ def cluster_buttons(view: FleetView, management: str, records: ClusterRecords) -
 def one_pool_button(view: FleetView, name: str, management: str, key: PoolKey) -> Buttons:
     """For a page that has none of the pool's records. The preview finds what blocks the action."""
     action = actions_on("pool")[name]
-    blocked = READ_ONLY if settings.READ_ONLY else None
+    blocked = read_only_block(view, name, management, *key)
     offer = Offer(action.name, action.label, action.description, action.role, action.destructive, blocked)
     found = _buttons(view, [offer], management, *key)
     # The pool's page has the same button at its top, and an id must be unique.
@@ -138,13 +140,25 @@ def reverse_button(
     name: str,
 ) -> Buttons:
     """Roll back, for a change that the same action undoes with the earlier values."""
-    found, blocked = actions_on(target_of(kind))[action], READ_ONLY if settings.READ_ONLY else None
+    found = actions_on(target_of(kind))[action]
+    blocked = read_only_block(view, action, management, namespace, kind, name)
     offer = Offer(
         found.name, "Roll back", "Put back the earlier values.", found.role, found.destructive, blocked
     )
     target, (button,), _ = _buttons(view, [offer], management, namespace, kind, name)
     filled = urlencode({PARAM_PREFIX + key: value for key, value in as_form(params).items()})
     return Buttons(target, [button._replace(url=f"{button.url}&{filled}")])
+
+
+def read_only_block(
+    view: FleetView, action: str, management: str, namespace: str, kind: str, name: str
+) -> Guard | None:
+    """For a caller that has none of the target's records."""
+    if settings.READ_ONLY and buttons.unwritable(
+        action, target_records(view, management, namespace, kind, name)
+    ):
+        return READ_ONLY
+    return None
 
 
 def _judged(view: FleetView, management: str, records: PoolRecords) -> _Judged:

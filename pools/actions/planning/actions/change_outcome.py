@@ -8,7 +8,6 @@ from pools.actions.planning import outcome_checks
 from pools.actions.planning.action import Effect
 from pools.actions.planning.actions.change_hardware import FACTS
 from pools.actions.planning.actions.change_request import named
-from pools.actions.planning.actions.change_variables import holds
 from pools.actions.planning.actions.upgrade_outcome import updated_in_place
 from pools.actions.planning.guards.state import incomplete_read
 from pools.actions.planning.plan import ActionOutcome, Plan, PlannedPool
@@ -252,7 +251,7 @@ def _overwritten(plan: Plan, situation: Situation) -> ActionOutcome | None:
     """The shared check does not look into a value that is an object or a list."""
     for write in plan.writes:
         for change in write.changes if write.ref.kind == "Cluster" else ():
-            if not holds(change.after, fields.value_at(situation.raw.get(write.ref), change.steps)):
+            if not fields.holds(change.after, fields.value_at(situation.raw.get(write.ref), change.steps)):
                 return ActionOutcome(
                     "diverged", f"{change.path} on Cluster {write.ref.name} has been changed again."
                 )

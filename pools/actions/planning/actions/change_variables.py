@@ -99,12 +99,3 @@ class Variables(NamedTuple):
                 asked=True,
                 suggests="variable",
             )
-
-
-def holds(wanted: Any, value: Any) -> bool:
-    """Cluster API fills in the defaults of an object's fields."""
-    if isinstance(wanted, dict) and isinstance(value, dict):
-        return all(holds(each, value.get(key)) for key, each in wanted.items())
-    if isinstance(wanted, list) and isinstance(value, list):
-        return len(wanted) == len(value) and all(map(holds, wanted, value))
-    return bool(wanted == value)

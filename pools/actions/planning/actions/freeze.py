@@ -60,6 +60,7 @@ def _on(target: TargetKind) -> ActionType[Any]:
         label="Freeze",
         description=f"Keep the dashboard and its campaigns from changing this {target}.",
         role=Role.OPERATOR,
+        in_git=False,
         params=(REASON, UNTIL),
         check=check,
         draft=draft,

@@ -123,6 +123,7 @@ ACTION = ActionType[PoolSituation](
     label="Restore bounds",
     description="Put back the bounds that were set until a time.",
     role=Role.OPERATOR,
+    in_git=False,
     check=check,
     draft=draft,
     judge=bounds_guards.judge,

@@ -40,6 +40,7 @@ def _on(target: TargetKind) -> ActionType[Any]:
         label="Unfreeze",
         description=f"Let the dashboard and its campaigns change this {target} again.",
         role=Role.OPERATOR,
+        in_git=False,
         check=check,
         draft=draft,
         judge=lambda plan, situation, overdue: outcome_checks.written(

@@ -7,6 +7,7 @@ from pools.actions.planning.plan import Guard
 
 class Code(StrEnum):
     READ_ONLY = "read-only"
+    GIT_ONLY = "git-only"
     NO_FRESH_READ = "no-fresh-read"
     NO_PERMISSION = "no-permission"
     WRITE_REFUSED = "write-refused"

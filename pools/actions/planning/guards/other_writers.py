@@ -19,21 +19,14 @@ from pools.status.state.replica_owners import (
     replica_owners,
 )
 from topology.records import BaseRecord, Bounds, Cluster, GitOps, InfraPool, Pool, PoolType, fields
-from topology.records.raw import items, mapping, text
+from topology.records.raw import text
 
 _TOPOLOGY_MANAGER = "capi-topology"
 
 
 def managers_of(situation: Situation, record: BaseRecord, path: fields.Path) -> set[str]:
     """The field managers of exactly this field."""
-    steps = tuple(
-        f"f:{step}" if (name := fields.item_name(step)) is None else f'k:{{"name":"{name}"}}' for step in path
-    )
-    return {
-        text(each, "manager")
-        for each in items(situation.raw.get(record.ref), "metadata.managedFields")
-        if fields.value_at(mapping(each, "fieldsV1"), steps) is not None
-    }
+    return {text(each, "manager") for each in fields.manager_entries(situation.raw.get(record.ref), path)}
 
 
 def set_by_topology(situation: Situation, record: BaseRecord, path: fields.Path) -> bool:

@@ -14,7 +14,7 @@ from redis import RedisError
 
 from pools.actions.execution.confirm import MAX_REASON, confirm
 from pools.actions.log_queries import load_action, plan_for
-from pools.actions.models import Action, ActionState
+from pools.actions.models import Action, ActionState, Via
 from pools.actions.planning import buttons
 from pools.actions.planning.actions import actions_on, target_of
 from pools.actions.planning.plan import BadRequest, Param
@@ -52,6 +52,7 @@ class DialogInput(Struct, frozen=True):
     acknowledge: str = ""  # the codes of the warnings, with spaces between
     uids: str = ""  # of the machines that were ticked, with spaces between
     gone: str = ""  # the names of ticked machines that are left out, with spaces between
+    via: str = ""  # empty for the main way, which is through Git where it can be
     then: str = ""  # the query that opens the action which this one had to go before
 
     @property
@@ -117,6 +118,7 @@ def confirm_action(request: HttpRequest, action_id: UUID) -> HttpResponse:
     view = view_of(request)
     principal, action = view.principal, load_action(view, action_id)
     typed = _draft_from(request.POST)
+    via = Via.GIT if typed.via == Via.GIT else Via.CLUSTER
     draft = replace(
         typed,
         action=action.action,
@@ -125,9 +127,12 @@ def confirm_action(request: HttpRequest, action_id: UUID) -> HttpResponse:
         kind=action.kind,
         names=action.names,
         params=as_form(action.params),
+        via=via,
     )
     try:
-        confirm(principal, action, draft.reason, draft.confirm, draft.acknowledge.split(), recipe_history)
+        confirm(
+            principal, action, draft.reason, draft.confirm, draft.acknowledge.split(), recipe_history, via
+        )
     except RefusedError as refusal:
         # A second click on a plan that was refused for having changed ends up here too.
         spent = (
@@ -173,7 +178,10 @@ def _preview(request: HttpRequest, draft: DialogInput, changed: str = "") -> Htt
 
 def _plan_context(request: HttpRequest, action: Action, draft: DialogInput) -> dict[str, Any]:
     plan = plan_for(view_of(request).principal, action)
+    via = Via.GIT if plan.commit and (plan.only_git or draft.via != Via.CLUSTER) else Via.CLUSTER
+    plan = plan.through_git() if via == Via.GIT else plan
     return {
+        "via": via,
         "action": action,
         "plan": plan,
         "codes": " ".join(guard.code for guard in plan.warnings),
@@ -196,6 +204,7 @@ def _draft_from(data: QueryDict) -> DialogInput:
         acknowledge=" ".join(data.getlist("acknowledge")),
         uids=data.get("uids", ""),
         gone=data.get("gone", ""),
+        via=data.get("via", ""),
         then=data.get("then", ""),
     )
 

@@ -11,9 +11,12 @@ from redis import RedisError
 
 from pools.access.sponsors import sign_in_due
 from pools.actions.authorization import missing_role
+from pools.actions.commits import why_not_due
+from pools.actions.execution.await_commit import cancel_wait
 from pools.actions.execution.pool_rollout.controls import CONTROLS, control_rollout
 from pools.actions.log_queries import load_action, plan_for
-from pools.actions.models import Action, ActionState, PoolRollout
+from pools.actions.models import Action, ActionState, PoolRollout, Via
+from pools.actions.planning.git_change import as_fragments
 from pools.actions.planning.plan import Plan
 from pools.fleet.errors import DomainError, InputError, RefusedError
 from pools.fleet.view import FleetView
@@ -90,7 +93,10 @@ def control(request: HttpRequest, action_id: UUID) -> HttpResponse:
     if verb is None:
         raise InputError(f"control must be one of: {', '.join(CONTROLS)}.")
     try:
-        control_rollout(view.principal, action, verb, request.POST.get("reason", ""), repeatable=True)
+        if verb != "cancel" or action.via != Via.GIT:
+            control_rollout(view.principal, action, verb, request.POST.get("reason", ""), repeatable=True)
+        elif action.state != ActionState.CANCELLED:  # It is after a double click.
+            cancel_wait(view.principal, action, request.POST.get("reason", ""))
     except RefusedError as refusal:
         context = {"status": status_of(refusal), "title": f"Could not {verb}", "message": refusal.message}
         return render(request, "error.html", context | {"refused": True}, status=status_of(refusal))
@@ -105,9 +111,14 @@ def describe_outcome(view: FleetView, action: Action) -> dict[str, Any]:
     if rollout and records:
         # The worker counts only while rolling, but a machine can finish deleting during a pause.
         rollout.replaced = len(rollout.outdated.keys() - {machine.uid for machine in records.machines})
+    plan = plan_for(view.principal, action)
     return {
         "action": action,
-        "plan": plan_for(view.principal, action),
+        "plan": plan.through_git() if action.via == Via.GIT else plan,
+        "via": action.via,
+        "to_commit": as_fragments(plan.commit.edits) if plan.commit else "",
+        "commit_hold": why_not_due(action, view.now),
+        "cannot_cancel": missing_role(view.principal, plan.role, action.management, action.namespace),
         "rollout": rollout if action.written_at else None,
         "shown_return": return_of_action(view, action),
         "sign_in_due": _sign_in_due(action, rollout),
@@ -141,7 +152,8 @@ def _action_input(view: FleetView, action: Action) -> Input:
         topics |= {STATES, holder_topic(action.management, action.plan.pool)}
     if found := _live_pool(view, action):
         pool = found.revision
-    return Input(topics, (action.state, action.outcome, action.timeline.count(), pool), exact=False)
+    wait = why_not_due(action, view.now), action.plan.commit
+    return Input(topics, (action.state, action.outcome, action.timeline.count(), pool, wait), exact=False)
 
 
 def _live_pool(view: FleetView, action: Action) -> PoolData[PoolSummary] | None:

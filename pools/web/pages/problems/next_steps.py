@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from django.conf import settings
 from django.urls import reverse
 
 from pools.actions.planning.actions import actions_on, target_of
 from pools.fleet.view import FleetView
 from pools.status.health.findings import Finding
 from pools.status.state.machine_state import DOWN
+from pools.web.pages.action_buttons import read_only_block
 from topology.records import ClusterKey, PoolKey
 
 _REPLACED = (*DOWN, "machine-failed", "machine-not-ready", "node-flapping", "not-remediated")
@@ -49,7 +49,9 @@ def advised_action(
     else:
         return None
     held = view.principal.role_in(management, holder.namespace)
-    if settings.READ_ONLY or held is None or held < actions_on(target_of(kind))[action].role:
+    if read_only_block(view, action, management, holder.namespace, kind, name):
+        return None
+    if held is None or held < actions_on(target_of(kind))[action].role:
         return None
     target = {"management": management, "namespace": holder.namespace, "kind": kind, "name": name}
     return NextStep(label, reverse("action-new", query={"action": action, **target}))
