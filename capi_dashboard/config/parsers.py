@@ -7,8 +7,9 @@ from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from pools.access.roles import parse_group_role
-from pools.fleet.selector import SelectorError, is_label_key, parse_selector
+from pools.access.roles import BRACED_SELECTOR, parse_group_role
+from pools.access.selector import is_label_key
+from pools.fleet.selector import SelectorError, parse_selector
 from pools.notifications.events import events_named
 
 DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
@@ -178,11 +179,14 @@ def thresholds(text: str) -> dict[str, int]:
 
 
 def group_roles(text: str) -> list[str]:
+    # Each selector is set aside, so that its commas and equals signs do not count.
+    selectors = (each[0] for each in BRACED_SELECTOR.finditer(text))
     entries = []
-    for line in filter(None, map(str.strip, re.split(r"[;\n]", text))):
+    for line in filter(None, map(str.strip, re.split(r"[;\n]", BRACED_SELECTOR.sub("\0", text)))):
         # An LDAP name holds commas too, but then its last part has two equals signs.
         is_list = all(word.count("=") == 1 for word in words(line))
         entries += words(line) if is_list else [line]
+    entries = [re.sub("\0", lambda _: next(selectors), entry) for entry in entries]
     for entry in entries:
         try:
             parse_group_role(entry)

@@ -7,13 +7,27 @@ from django.utils import timezone
 
 from pools.access.roles import Role, Scope, ScopedRole
 
+# With a selector, `management` starts with this, as no management cluster's name can. So a release that knows
+# no selectors finds nothing in the row's scope, where it would otherwise find the whole namespace.
+_SELECTING = "labels:"
+
+
+def scope_columns(scope: Scope) -> dict[str, str]:
+    management = _SELECTING + scope.management if scope.selector else scope.management
+    return {"management": management, "namespace": scope.namespace, "selector": scope.selector}
+
+
+def stored_scope(management: str, namespace: str, selector: str) -> Scope:
+    return Scope(management.removeprefix(_SELECTING) if selector else management, namespace, selector)
+
 
 class RoleInScope(models.Model):
-    """A row that gives a role in a scope."""
+    """A row that gives a role in a scope. Write the scope with `scope_columns`, and read it as `scope`."""
 
     role: "models.CharField[str, str]" = models.CharField(max_length=16)
-    management: "models.CharField[str, str]" = models.CharField(max_length=253, blank=True)
+    management: "models.CharField[str, str]" = models.CharField(max_length=260, blank=True)
     namespace: "models.CharField[str, str]" = models.CharField(max_length=63, blank=True)
+    selector: "models.TextField[str, str]" = models.TextField(blank=True, default="", db_default="")
     created_by: "models.CharField[str, str]" = models.CharField(max_length=150, blank=True)
     created_at: "models.DateTimeField[datetime, datetime]" = models.DateTimeField(default=timezone.now)
 
@@ -22,7 +36,7 @@ class RoleInScope(models.Model):
 
     @property
     def scope(self) -> Scope:
-        return Scope(self.management, self.namespace)
+        return stored_scope(self.management, self.namespace, self.selector)
 
     @property
     def scoped_role(self) -> ScopedRole:
@@ -77,6 +91,29 @@ class Token(RoleInScope):
         if self.expires_at and self.expires_at <= timezone.now():
             return "expired"
         return "active"
+
+
+class KnownCluster(models.Model):
+    """A Cluster's own labels as last seen. The row stays when the Cluster goes, since its past does."""
+
+    management: "models.CharField[str, str]" = models.CharField(max_length=253)
+    uid: "models.CharField[str, str]" = models.CharField(max_length=64)
+    namespace: "models.CharField[str, str]" = models.CharField(max_length=253)
+    name: "models.CharField[str, str]" = models.CharField(max_length=253)
+    labels: "models.TextField[str, str]" = models.TextField()  # JSON
+    created_at: "models.DateTimeField[datetime, datetime]" = models.DateTimeField()
+    """Its creationTimestamp, or when we first saw it if that is earlier."""
+    gone_at: "models.DateTimeField[datetime | None, datetime | None]" = models.DateTimeField(null=True)
+    """When we first saw that it was gone, or that another Cluster had its name."""
+    observed_at: "models.DateTimeField[datetime, datetime]" = models.DateTimeField()
+    """When the row last changed. An earlier observation does not overwrite it."""
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=["management", "uid"], name="one_row_for_a_cluster"),)
+        indexes = (models.Index(fields=["management", "namespace", "name"]),)
+
+    def __str__(self) -> str:
+        return f"{self.management}/{self.namespace}/{self.name}"
 
 
 class LoginLink(models.Model):

@@ -12,8 +12,8 @@ from django.contrib.auth.models import User
 from django.db import connection
 from django.utils import timezone
 
-from pools.access.models import Membership, Token
-from pools.access.roles import Role, Scope, ScopedRole
+from pools.access.models import Membership, Token, stored_scope
+from pools.access.roles import Role, ScopedRole
 
 _ACCOUNT = """
 SELECT u.id, u.password, u.username, u.email, m.id, m."groups", m.confirmed_at
@@ -54,10 +54,11 @@ def enabled_account(pk: int) -> User | None:
 
 
 def granted_roles(user_id: int, groups: Sequence[str]) -> set[ScopedRole]:
-    sql = "SELECT role, management, namespace FROM access_grant WHERE user_id = %s"
+    sql = "SELECT role, management, namespace, selector FROM access_grant WHERE user_id = %s"
     if groups:
         sql += f' OR "group" IN ({", ".join(["%s"] * len(groups))})'
-    return {ScopedRole(Role.parse(role), Scope(*scope)) for role, *scope in select(sql, user_id, *groups)}
+    rows = select(sql, user_id, *groups)
+    return {ScopedRole(Role.parse(role), stored_scope(*scope)) for role, *scope in rows}
 
 
 def token_with(digest: str) -> Token | None:

@@ -6,10 +6,11 @@ from typing import Literal
 import msgspec
 from django.conf import settings
 from django.contrib.auth.models import User
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q
 from django.http import HttpRequest
 
-from pools.access.models import Token
+from pools.access.cluster_labels import ClusterId, ClusterLabels, LabelledCluster, Labels, StoredLabels
+from pools.access.models import KnownCluster, Token
 from pools.access.plain_sql import enabled_account, granted_roles
 from pools.access.roles import EVERYTHING, Role, Scope, ScopedRole, parse_group_role
 
@@ -24,6 +25,8 @@ class Principal(msgspec.Struct, frozen=True):
     """They had groups, which count again once the identity provider confirms them."""
     may_approve: bool = False
     """Whether they can be the second person that an approval needs. The role is a separate question."""
+    clusters: ClusterLabels = msgspec.field(default_factory=StoredLabels)
+    """A request's principal and a `FleetView`'s go by the mirror, which SQL can lag behind."""
 
     @property
     def scopes(self) -> frozenset[Scope]:
@@ -39,43 +42,78 @@ class Principal(msgspec.Struct, frozen=True):
     def is_fleet_admin(self) -> bool:
         return self.administers(EVERYTHING)
 
-    def administers(self, scope: Scope) -> bool:
-        return self.role_in(scope.management, scope.namespace) is Role.ADMIN
+    @property
+    def has_selector(self) -> bool:
+        return any(scoped_role.scope.selector for scoped_role in self.scoped_roles)
 
-    def holds(self, role: Role, management: str, namespace: str) -> bool:
-        held = self.role_in(management, namespace)
+    def administers(self, scope: Scope) -> bool:
+        return self.covers(Role.ADMIN, scope)
+
+    def covers(self, role: Role, scope: Scope) -> bool:
+        """Whether they hold the role in all of the scope, however Clusters are labelled."""
+        return any(each.role >= role and each.scope.covers(scope) for each in self.scoped_roles)
+
+    def holds(self, role: Role, management: str, namespace: str, cluster: str = "") -> bool:
+        held = self.role_in(management, namespace, cluster)
         return held is not None and held >= role
 
-    def role_in(self, management: str, namespace: str) -> Role | None:
-        """The highest role that applies. An empty namespace asks about the whole management cluster."""
-        roles = (
-            scoped_role.role
-            for scoped_role in self.scoped_roles
-            if scoped_role.scope.contains(management, namespace)
-        )
-        return max(roles, default=None)
+    def role_in(self, management: str, namespace: str, cluster: str = "") -> Role | None:
+        """The highest role that applies to one Cluster, by its name.
 
-    def can_see(self, management: str, namespace: str) -> bool:
-        return any(scoped_role.scope.contains(management, namespace) for scoped_role in self.scoped_roles)
+        With no cluster it asks about the whole namespace, where a role with a selector does not count. With
+        no namespace it asks about the whole management cluster.
+        """
+        near = [each for each in self.scoped_roles if each.scope.reaches(management, namespace)]
+        needs_labels = cluster and any(each.scope.selector for each in near)
+        labels = self.clusters.of((management, namespace, cluster)) if needs_labels else None
+        return max((each.role for each in near if each.scope.selects(labels)), default=None)
+
+    def can_see(self, management: str, namespace: str, cluster: str = "") -> bool:
+        return self.role_in(management, namespace, cluster) is not None
 
     def can_see_management(self, management: str) -> bool:
         """Whether any part of it is in scope."""
         return any(scoped_role.scope.management in ("", management) for scoped_role in self.scoped_roles)
 
+    def best_role_in(self, management: str, namespace: str) -> Role | None:
+        """The highest that some Cluster there could give them, for when the cluster is not yet known."""
+        roles = (each.role for each in self.scoped_roles if each.scope.reaches(management, namespace))
+        return max(roles, default=None)
+
     def namespaces_in(self, management: str) -> set[str]:
-        """Those that are granted one by one. It matters only where `can_see(management, "")` is false."""
-        return {each.namespace for each in self.scopes if each.management in ("", management)}
+        """Those that are granted whole. It matters only where `can_see(management, "")` is false."""
+        whole = (each for each in self.scopes if not each.selector)
+        return {each.namespace for each in whole if each.management in ("", management)}
+
+    def knowing(self, cluster: ClusterId, labels: Labels | None) -> "Principal":
+        """To be judged on these labels, just read. None if there is no such Cluster. It knows of no other."""
+        given = {} if labels is None else {cluster: labels}
+        return msgspec.structs.replace(self, clusters=ClusterLabels(given))
+
+    def selected_clusters(self, at_least: Role = Role.VIEWER) -> list[LabelledCluster]:
+        """The Clusters, living or gone, on which a selector gives them this role."""
+        scopes = {each.scope for each in self.scoped_roles if each.role >= at_least and each.scope.selector}
+        return [
+            cluster
+            for cluster in (self.clusters.known() if scopes else ())
+            if any(each.reaches(*cluster.id[:2]) and each.selects(cluster.labels) for each in scopes)
+        ]
 
     def scope_filter(self, at_least: Role = Role.VIEWER) -> Q:
-        """Selects the rows in scope, for models with `management` and `namespace` fields."""
+        """Selects the rows in scope, for models with `management`, `namespace` and `cluster` fields."""
         rows = Q(pk__in=[])
         for scope in {scoped_role.scope for scoped_role in self.scoped_roles if scoped_role.role >= at_least}:
             if scope == EVERYTHING:
                 return Q()
+            if scope.selector:
+                continue
             if scope.namespace:
                 rows |= Q(management=scope.management, namespace=scope.namespace)
             else:
                 rows |= Q(management=scope.management)
+        if selected := [each.pk for each in self.selected_clusters(at_least) if not each.gone]:
+            same = {"management": OuterRef("management"), "namespace": OuterRef("namespace")}
+            rows |= Q(Exists(KnownCluster.objects.filter(pk__in=selected, name=OuterRef("cluster"), **same)))
         return rows
 
 
@@ -114,7 +152,7 @@ def why_suspended(token: Token) -> str:
     if (maker := load_account(maker_id)) is None:
         return "Its maker's account is disabled or deleted."
     # Expired groups count here, or a wall screen would go blank a few hours after its maker last signed in.
-    if not last_known_principal(maker).holds(token.scoped_role.role, token.management, token.namespace):
+    if not last_known_principal(maker).covers(token.scoped_role.role, token.scope):
         return f"Its maker no longer has the {token.role} role on {token.scope}."
     return ""
 

@@ -5,8 +5,12 @@ from enum import IntEnum
 
 import msgspec
 
+from pools.access.selector import read_selector
+
 MANAGEMENT_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._-]{0,252}")
 NAMESPACE_NAME = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
+# A selector holds commas and equals signs, so in a list of groups' roles it goes in braces.
+BRACED_SELECTOR = re.compile(r"\{([^{}]*)\}(?=\s*(?:[,;\n]|$))")
 
 
 class Role(IntEnum):
@@ -35,10 +39,14 @@ class Role(IntEnum):
 
 
 class Scope(msgspec.Struct, frozen=True, order=True):
-    """Everything, one management cluster, or one namespace of it. An empty field means all."""
+    """Everything, one management cluster, or one namespace of it. An empty field means all.
+
+    With a selector, it is only the Clusters there whose own labels match, and what belongs to them.
+    """
 
     management: str = ""
     namespace: str = ""
+    selector: str = ""
 
     @classmethod
     def parse(cls, text: "str | Scope | None") -> "Scope":
@@ -53,13 +61,39 @@ class Scope(msgspec.Struct, frozen=True, order=True):
             )
         return cls(management, namespace)
 
-    def contains(self, management: str, namespace: str) -> bool:
+    def selecting(self, text: str) -> "Scope":
+        """The same place, with this selector. Only blank text means none. Raises ValueError."""
+        try:
+            selector = read_selector(text)
+        except ValueError as error:
+            raise ValueError(f"The selector cannot be read: {error}") from None
+        if text.strip() and not selector:
+            raise ValueError("The selector is empty. Leave it out, or name a label, as in team=ml.")
+        return Scope(self.management, self.namespace, selector.text)
+
+    @property
+    def place(self) -> "Scope":
+        """Without its selector."""
+        return Scope(self.management, self.namespace)
+
+    def reaches(self, management: str, namespace: str) -> bool:
+        """Whether its place holds that one. Its selector may still leave out every Cluster there."""
         return self.management in ("", management) and self.namespace in ("", namespace)
 
+    def selects(self, labels: dict[str, str] | None) -> bool:
+        """None stands for no Cluster, which not even a negative selector matches."""
+        return not self.selector or (labels is not None and read_selector(self.selector).matches(labels))
+
+    def covers(self, other: "Scope") -> bool:
+        """Whether it holds all that `other` does, however Clusters are labelled."""
+        mine, theirs = read_selector(self.selector), read_selector(other.selector)
+        return self.reaches(other.management, other.namespace) and mine.covers(theirs)
+
     def __str__(self) -> str:
-        if self.namespace:
-            return f"{self.management}/{self.namespace}"
-        return self.management or "everything"
+        place = f"{self.management}/{self.namespace}" if self.namespace else self.management
+        if self.selector:
+            return f"clusters with {self.selector}" + (f" in {place}" if place else "")
+        return place or "everything"
 
 
 EVERYTHING = Scope()
@@ -73,9 +107,12 @@ class ScopedRole(msgspec.Struct, frozen=True, order=True):
 
 
 def parse_group_role(entry: str) -> tuple[str, ScopedRole]:
-    """Read `GROUP=ROLE[@SCOPE]`. The group may itself hold `=` and `@`, as LDAP names and addresses do."""
-    group, _, scoped_role = entry.rpartition("=")
+    """Read `GROUP=ROLE[@SCOPE][{SELECTOR}]`. The group may hold `=` and `@`, as an LDAP name does."""
+    braced = next((each for each in BRACED_SELECTOR.finditer(entry) if each.end() == len(entry)), None)
+    group, _, scoped_role = (entry[: braced.start()].rstrip() if braced else entry).rpartition("=")
     role, at, scope = scoped_role.partition("@")
     if not group or (at and not scope):
         raise ValueError(f"{entry!r} must be GROUP=ROLE or GROUP=ROLE@MANAGEMENT[/NAMESPACE].")
-    return group, ScopedRole(Role.parse(role), Scope.parse(scope))
+    if braced and not braced[1].strip():
+        raise ValueError(f"{entry!r} has no selector between its braces.")
+    return group, ScopedRole(Role.parse(role), Scope.parse(scope).selecting(braced[1] if braced else ""))

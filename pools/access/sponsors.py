@@ -8,9 +8,11 @@ from django.conf import settings
 from pools.access.principal import Principal, load_account, principal_in_groups
 from pools.access.roles import Role
 
+Place = tuple[str, str] | tuple[str, str, str]  # a namespace, or one cluster in it
 
-def sign_in_due(sponsor_id: str, role: Role, places: Collection[tuple[str, str]]) -> datetime | None:
-    """When work that needs this role in these namespaces halts, unless its sponsor signs in again first.
+
+def sign_in_due(sponsor_id: str, role: Role, places: Collection[Place]) -> datetime | None:
+    """When work that needs this role in these places halts, unless its sponsor signs in again first.
 
     None if the work does not depend on groups, or if the groups would not be enough either.
     """
@@ -28,7 +30,7 @@ def sign_in_due(sponsor_id: str, role: Role, places: Collection[tuple[str, str]]
     return membership.trusted_until if is_enough(principal_in_groups(user, membership.groups)) else None
 
 
-def why_sign_in_again(sponsor: Principal, role: Role, places: Collection[tuple[str, str]]) -> str:
+def why_sign_in_again(sponsor: Principal, role: Role, places: Collection[Place]) -> str:
     """Why the work must halt until its sponsor signs in again, or "" if it need not."""
     if not (sponsor.groups_expired and sign_in_due(sponsor.id, role, places)):
         return ""

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from django.utils import timezone
 
 from pools.access.digests import digest_of, new_secret
-from pools.access.models import Token
+from pools.access.models import Token, scope_columns
 from pools.access.plain_sql import token_with
 from pools.access.principal import token_works
 from pools.access.roles import Role, Scope
@@ -44,8 +44,7 @@ def create_token(
         digest=digest_of(secret),
         ending=secret[-4:],
         role=Role.parse(role).label,
-        management=where.management,
-        namespace=where.namespace,
+        **scope_columns(where),
         expires_at=expires_at,
         created_by=created_by,
         maker_id=maker_id,

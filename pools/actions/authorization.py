@@ -22,16 +22,21 @@ READ_ONLY = "This dashboard is read-only, so it writes nothing."
 _GROUPS_LAST_FOR_A_RETURN = timedelta(days=31)
 
 
-def missing_role(principal: Principal, role: Role, management: str, namespace: str) -> str:
+def missing_role(principal: Principal, role: Role, management: str, namespace: str, cluster: str = "") -> str:
     """Why the principal's role is not enough, or "" if it is."""
-    if principal.holds(role, management, namespace):
+    if principal.holds(role, management, namespace, cluster):
         return ""
-    held = principal.role_in(management, namespace)
-    return f"This needs the {role} role in {management}/{namespace}, and the role held is {held or 'none'}."
+    held = principal.role_in(management, namespace, cluster)
+    where = f"on the cluster {cluster} in" if cluster and principal.has_selector else "in"
+    return (
+        f"This needs the {role} role {where} {management}/{namespace}, and the role held is {held or 'none'}."
+    )
 
 
-def require_role(principal: Principal, role: Role, management: str, namespace: str) -> None:
-    if message := missing_role(principal, role, management, namespace):
+def require_role(
+    principal: Principal, role: Role, management: str, namespace: str, cluster: str = ""
+) -> None:
+    if message := missing_role(principal, role, management, namespace, cluster):
         raise ForbiddenError(message)
 
 
@@ -52,7 +57,7 @@ def authorise(principal: Principal | None, action: Action, via: str = Via.CLUSTE
         raise ForbiddenError(READ_ONLY, "read_only")
     if principal is None:
         raise ForbiddenError("The account or token behind this action no longer works.")
-    require_role(principal, action.plan.role, action.management, action.namespace)
+    require_role(principal, action.plan.role, action.management, action.namespace, action.cluster)
     return identity_for(principal) if via == Via.CLUSTER else []
 
 
@@ -67,7 +72,7 @@ def load_returner(principal_id: str) -> Principal | None:
 
 def reauthorise(principal_id: str, action: Action) -> list[str]:
     load = load_returner if action.via == Via.GIT or action.returns_attempted.exists() else load_principal
-    principal, place = load(principal_id), (action.management, action.namespace)
+    principal, place = load(principal_id), (action.management, action.namespace, action.cluster)
     if principal and (cause := why_sign_in_again(principal, action.plan.role, [place])):
         raise ForbiddenError(cause)
     return authorise(principal, action, action.via)
@@ -78,7 +83,9 @@ def client_as(management: str, identity: Sequence[str]) -> Client:
     return client.as_user(identity[0], identity[1:], writes_only=True) if identity else client
 
 
-def why_disabled(principal: Principal, offer: Offer, management: str, namespace: str) -> str:
+def why_disabled(
+    principal: Principal, offer: Offer, management: str, namespace: str, cluster: str = ""
+) -> str:
     """Why this caller cannot press an action's button, or "" if they can."""
     blocked = f"{offer.blocked.message} {offer.blocked.instead}" if offer.blocked else ""
-    return missing_role(principal, offer.role, management, namespace) or blocked
+    return missing_role(principal, offer.role, management, namespace, cluster) or blocked

@@ -4,8 +4,8 @@ import difflib
 import re
 from collections import defaultdict
 
+from pools.access.selector import LabelSelector
 from pools.fleet.contents import Fleet
-from pools.fleet.selector import LabelSelector
 
 MOST_SUGGESTED = 30
 

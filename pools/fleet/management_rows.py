@@ -4,9 +4,9 @@ from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, TypeVar
 
 from pools.access.principal import Principal
+from pools.access.selector import LabelSelector
 from pools.fleet.contents import ClusterRow, PoolRow, as_shown, scoped
 from pools.fleet.kept import kept
-from pools.fleet.selector import LabelSelector
 from pools.status.summary import ClusterSummary, PoolSummary
 from topology.graph.differences import changed_keys
 from topology.mirror.copies import with_changes

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from pools.fleet.selector import LabelSelector
+from pools.access.selector import LabelSelector
 from pools.status.machine_rows import MachineRow, RowBucket
 
 decode_bucket = functools.lru_cache(maxsize=1024)(msgspec.json.Decoder(RowBucket).decode)

@@ -9,6 +9,7 @@ from itertools import chain
 from msgspec.structs import replace
 
 from pools.access.principal import Principal
+from pools.access.selector import LabelSelector
 from pools.fleet.clusters import ClusterOverview, overviews_of
 from pools.fleet.connections import management_names, mirror
 from pools.fleet.contents import (
@@ -25,10 +26,10 @@ from pools.fleet.errors import DomainError, NotFoundError, UnavailableError
 from pools.fleet.hardware_search import with_hardware
 from pools.fleet.management_rows import ManagementRows, in_scope, rows_of, selected
 from pools.fleet.mentions import mentions_in
+from pools.fleet.mirrored_labels import with_mirrored_labels
 from pools.fleet.naming import ExactHits, found_in
 from pools.fleet.pool_rows import PoolRows, decode_bucket
 from pools.fleet.search import MAX_QUERY, Found, find, find_exactly, needle
-from pools.fleet.selector import LabelSelector
 from pools.status.machine_rows import MachineRow, RowBucket
 from pools.status.summary import ClusterSummary, PoolSummary
 from topology.mirror.reader import ClusterData, MirrorReader, PoolData
@@ -47,6 +48,9 @@ class FleetView:
     selector: LabelSelector = field(default_factory=LabelSelector)
     now: datetime = field(default_factory=lambda: datetime.now(UTC))
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "principal", with_mirrored_labels(self.principal))
+
     @property
     def _reader(self) -> MirrorReader:
         """Not connected until it is needed, because the action log must work without Redis."""
@@ -57,11 +61,11 @@ class FleetView:
         """While there is one, whatever is read from SQL may be out of date."""
         return current_outage()
 
-    def can_see(self, management: str, namespace: str) -> bool:
-        return self.principal.can_see(management, namespace)
+    def can_see(self, management: str, namespace: str, cluster: str = "") -> bool:
+        return self.principal.can_see(management, namespace, cluster)
 
-    def require_scope(self, management: str, namespace: str) -> None:
-        if not self.can_see(management, namespace) or management not in management_names():
+    def require_scope(self, management: str, namespace: str, cluster: str = "") -> None:
+        if not self.can_see(management, namespace, cluster) or management not in management_names():
             raise NotFoundError
 
     @cached_property

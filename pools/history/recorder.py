@@ -21,6 +21,7 @@ from pools.history import store
 from pools.history.actions_and_rollouts import copy_actions
 from pools.history.batch import HistoryBatch, Observation, Remembered
 from pools.history.gaps import GapClock, ObservedTime
+from pools.history.known_clusters import KnownClusters
 from pools.history.machines.detector import MachineDetector
 from pools.history.problems.detector import ProblemDetector
 from pools.history.problems.repeats import recall
@@ -87,6 +88,7 @@ class Recorder:
     ) -> None:
         self.management, self._apply, self._judge_again = management, apply, judge_again
         self._unsaved = UnsavedRows(management)
+        self._clusters = KnownClusters(management)
         self._detectors: _Detectors | None = None  # None until history has loaded
         self._backlog: deque[Commit] = deque()
         # Problems need no history, so they are followed from the first commit, on a clock that starts there.
@@ -145,6 +147,8 @@ class Recorder:
         return detectors.rollouts.memory(status)
 
     def on_commit(self, commit: Commit) -> None:
+        if self._clusters.follow(commit):
+            self._wake.set()
         if detectors := self._detectors:
             # One commit late, so that the repeats that were read with these problems have reached the pools.
             adopt, self._to_adopt = self._to_adopt, self._left_open.pop() if self._left_open else None
@@ -247,6 +251,8 @@ class Recorder:
     def save(self) -> None:
         """Saves what is queued, and loads history the first time. If this raises, the rows go on waiting."""
         checked_in = self._checked_in
+        # Before any row about a new Cluster, which would otherwise belong to the last one of its name.
+        self._clusters.save()
         # First, so that within one second an action comes before its effects.
         if not self._unsaved.failing:
             copy_actions()

@@ -10,7 +10,8 @@ from typing import Any, Literal, get_args
 from django.conf import settings
 from msgspec import Struct
 
-from pools.fleet.selector import LabelSelector, SelectorError, parse_selector
+from pools.access.selector import LabelSelector
+from pools.fleet.selector import SelectorError, parse_selector
 from pools.notifications.events import EVENT_LEVELS, events_named
 from pools.notifications.pagers import Pager, pager_at
 from pools.notifications.sending import url_fault

@@ -16,6 +16,7 @@ from pools.access.principal import ANONYMOUS, Principal, principal_of_token, pri
 from pools.access.tokens import find_token, note_use, use_is_new
 from pools.fleet.database_outage import current_outage, report_failure
 from pools.fleet.errors import ForbiddenError
+from pools.fleet.mirrored_labels import with_mirrored_labels
 from pools.web.errors import json_error, status_of
 
 SIGN_IN_PAGES = frozenset(
@@ -34,7 +35,7 @@ class AccessMiddleware:
         self.get_response = get_response
 
     def __call__(self, request: HttpRequest) -> HttpResponse:
-        principal = _identify(request)
+        principal = with_mirrored_labels(_identify(request))
         request.principal = principal  # type: ignore[attr-defined]
         return _refusal(request, principal) or self.get_response(request)
 

@@ -8,8 +8,9 @@ from django.urls import get_script_prefix
 from django.utils.functional import SimpleLazyObject
 from markupsafe import Markup
 
+from pools.access.selector import MAX_SELECTOR
 from pools.fleet.labels import labels_in, likely_typos
-from pools.fleet.selector import MAX_SELECTOR, SelectorError
+from pools.fleet.selector import SelectorError
 from pools.web import kept_forms
 from pools.web.links import route_url
 from pools.web.visit import Visit, visit_of

@@ -7,8 +7,8 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 from django.conf import settings
 from django.core.paginator import Page, Paginator
 
+from pools.access.selector import is_label_key
 from pools.fleet.listing import version_order
-from pools.fleet.selector import is_label_key
 from pools.fleet.versions import typed_version
 from pools.status.health.findings import Health
 from pools.status.wording import words

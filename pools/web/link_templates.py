@@ -10,7 +10,8 @@ from urllib.parse import quote, urlsplit
 import msgspec
 from django.conf import settings
 
-from pools.fleet.selector import LabelSelector, SelectorError, is_label_key, parse_selector
+from pools.access.selector import LabelSelector, is_label_key
+from pools.fleet.selector import SelectorError, parse_selector
 from topology.documents import read_list
 
 LinkSubject = Literal["cluster", "pool", "machine", "finding"]

@@ -8,7 +8,7 @@ from django.test import Client
 from django.utils import timezone
 
 from pools.access.accounts import create_account
-from pools.access.models import Grant, Membership
+from pools.access.models import Grant, Membership, scope_columns
 from pools.access.principal import Principal, principal_of_user
 from pools.access.roles import Role, Scope
 from pools.access.tokens import create_token
@@ -17,10 +17,12 @@ _numbers = count(1)
 
 
 def grant(user, role, scope=None) -> Grant:
-    where = Scope.parse(scope)
-    return Grant.objects.create(
-        user=user, role=Role.parse(role).label, management=where.management, namespace=where.namespace
-    )
+    return Grant.objects.create(user=user, role=Role.parse(role).label, **scope_columns(Scope.parse(scope)))
+
+
+def selecting(selector, scope=None) -> Scope:
+    """A scope with a label selector, for any `scope` below."""
+    return Scope.parse(scope).selecting(selector)
 
 
 def account(role, scope=None, name=None) -> User:

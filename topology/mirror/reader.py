@@ -93,6 +93,10 @@ class MirrorReader:
             Summaries(status, rows["pools"], rows.get("clusters", {})) for status, rows in self._read(tables)
         ]
 
+    def clusters(self, cluster_type: type[C]) -> list[tuple[ManagementStatus, dict[ClusterKey, C]]]:
+        """As `summaries`, without the pools."""
+        return [(status, tables["clusters"]) for status, tables in self._read({"clusters": cluster_type})]
+
     def machines(self, rows_type: type[P]) -> list[tuple[ManagementStatus, dict[Holder, tuple[P, ...]]]]:
         """For each management cluster, the buckets of each pool and cluster. Do not change them."""
         return [(status, tables["machines"]) for status, tables in self._read({"machines": rows_type})]

@@ -5,12 +5,13 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from difflib import get_close_matches
 from typing import NamedTuple
 
+from pools.access.selector import LabelSelector, LabelTest
 from pools.actions.planning.plan import Guard
 from pools.campaigns.intent import Intent
 from pools.campaigns.models import CampaignStep
 from pools.campaigns.states import NO_WAVE
 from pools.fleet.contents import Fleet
-from pools.fleet.selector import LabelSelector, LabelTest, parse_selector
+from pools.fleet.selector import parse_selector
 from pools.status.wording import counted, duration, listed
 from topology.records import Machine
 

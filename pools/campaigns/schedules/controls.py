@@ -24,7 +24,7 @@ def set_up_schedule(owner: Principal, campaign: Campaign, steps: Sequence[Campai
     intent, now = campaign.intent, timezone.now()
     # While it matches no cluster, it belongs to the scopes in which it could.
     scopes = {
-        (*msgspec.structs.astuple(each.scope), "")
+        (each.scope.management, each.scope.namespace, "")
         for each in owner.scoped_roles
         if each.role >= Role.OPERATOR
     }

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from django.conf import settings
 
+from pools.access.selector import LabelSelector
 from pools.fleet.contents import Fleet, PoolRow
 from pools.fleet.listing import select, version_order
-from pools.fleet.selector import LabelSelector
 from pools.fleet.view import FleetView
 from pools.history.rollouts.models import SharedLabels, VersionSample
 from pools.history.rollouts.upgrade_target import (

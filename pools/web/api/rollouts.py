@@ -6,10 +6,10 @@ from typing import Any
 from django.http import HttpRequest
 from ninja import Field, Query, Router
 
+from pools.access.selector import is_label_key
 from pools.fleet.contents import not_live, partly_read
 from pools.fleet.errors import InputError
 from pools.fleet.narrowing import narrowed
-from pools.fleet.selector import is_label_key
 from pools.history.rollouts import queries, upgrade_report
 from pools.history.rollouts.current_status import status_of, statuses_of
 from pools.notifications.models import Delivery

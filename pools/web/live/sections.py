@@ -4,6 +4,9 @@ from collections.abc import Callable, Collection, Sequence
 from enum import Enum
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
+from pools.access.cluster_labels import ClusterLabels
 from pools.access.principal import Principal
 from pools.access.roles import Role, ScopedRole
 
@@ -16,13 +19,16 @@ class Audience(Enum):
     PERSON = "person"
 
     def of(self, principal: Principal) -> Principal:
-        """Stands for all such readers. It holds nothing else of them, so nothing else can be drawn."""
+        """Stands for all such readers. It holds nothing else of them, so nothing else can be drawn.
+
+        It outlives any labels, so it knows of none. Each view of it reads them afresh.
+        """
         if self is Audience.PERSON:
-            return principal
+            return replace(principal, clusters=ClusterLabels())
         roles = principal.scoped_roles
         if self is Audience.SCOPES:
             roles = tuple(sorted(ScopedRole(Role.VIEWER, scope) for scope in principal.scopes))
-        return Principal(id="", name="", source="anonymous", scoped_roles=roles)
+        return Principal(id="", name="", source="anonymous", scoped_roles=roles, clusters=ClusterLabels())
 
 
 class Input(NamedTuple):

@@ -1,7 +1,8 @@
 import pytest
 
+from pools.access.selector import MAX_SELECTOR
 from pools.fleet.labels import completions, likely_typos
-from pools.fleet.selector import MAX_SELECTOR, SelectorError, parse_selector
+from pools.fleet.selector import SelectorError, parse_selector
 from pools.fleet.versions import matches_version
 
 THINGS = {

@@ -5,8 +5,8 @@ from django.utils.html import format_html_join
 from django.views.decorators.http import require_safe
 
 from pools.access.principal import principal_of
+from pools.access.selector import MAX_SELECTOR
 from pools.fleet.labels import completions, labels_in
-from pools.fleet.selector import MAX_SELECTOR
 from pools.fleet.view import FleetView
 from pools.web.visit import visit_of
 

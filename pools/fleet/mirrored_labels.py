@@ -1,0 +1,47 @@
+"""Judges selectors on the mirror, so that a relabelling counts at once even while SQL is not written."""
+
+from functools import cached_property
+
+from msgspec.structs import replace
+from redis import RedisError
+
+from pools.access.cluster_labels import ClusterId, LabelledCluster, Labels, StoredLabels
+from pools.access.principal import Principal
+from pools.fleet.connections import mirror
+from pools.status.summary import ClusterSummary
+from topology.records import ClusterKey
+
+
+class MirroredLabels(StoredLabels):
+    """SQL answers for a Cluster that is gone, and for all of them while Redis is down."""
+
+    def of(self, cluster: ClusterId) -> Labels | None:
+        if summary := self._summary(cluster):
+            return summary.labels if summary.exists else None
+        return super().of(cluster)
+
+    def known(self) -> list[LabelledCluster]:
+        found = []
+        for stored in super().known():
+            summary = self._summary(stored.id)
+            if summary and summary.uid == stored.uid:
+                found.append(stored._replace(labels=summary.labels))
+            # If SQL has not yet heard that its name is another's, it cannot tell their rows apart.
+            elif stored.gone or not (summary and summary.exists):
+                found.append(stored)
+        return found
+
+    def _summary(self, cluster: ClusterId) -> ClusterSummary | None:
+        return self._mirrored.get(cluster[0], {}).get(ClusterKey(*cluster[1:]))
+
+    @cached_property
+    def _mirrored(self) -> dict[str, dict[ClusterKey, ClusterSummary]]:
+        try:
+            return {status.name: found for status, found in mirror().clusters(ClusterSummary)}
+        except RedisError:
+            return {}
+
+
+def with_mirrored_labels(principal: Principal) -> Principal:
+    """The mirror is read once, when a selector first needs it."""
+    return replace(principal, clusters=MirroredLabels()) if principal.has_selector else principal
