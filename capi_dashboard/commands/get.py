@@ -3,6 +3,7 @@ from argparse import Namespace
 
 from capi_dashboard.terminal.client import DashboardClient, Json, MissingError
 from capi_dashboard.terminal.exits import ExitCode, TerminalError, exit_codes
+from capi_dashboard.terminal.gaps import gap_warnings, outage_warning, selector_warnings
 from capi_dashboard.terminal.listings import cells, columns_of
 from capi_dashboard.terminal.text import print_json, print_table, say
 
@@ -31,13 +32,12 @@ def run(arguments: Namespace) -> None:
     if ignored := [name for name in filters if name in found.get("ignored", ())]:
         raise TerminalError(f"This dashboard cannot narrow {kind} by {_flag(ignored[0])}.", ExitCode.USAGE)
     warnings = _warnings(found)
-    # A misspelt label must not pass for a quiet fleet.
-    if selector and kind in _RECORDED and not (warnings or found["items"] or _matches_any(client, selector)):
-        warnings.append("no pool or cluster has these labels.")
-    outage = found.get("database_outage")
+    if selector and kind in _RECORDED and not (warnings or found["items"]):
+        warnings = selector_warnings(client, selector)
+    outage = outage_warning(found)
     incomplete = bool(warnings or (outage and kind in _RECORDED))
     if outage:
-        warnings.append(f"nothing has been recorded since {outage['since']}. {outage['message']}")
+        warnings.append(outage)
     if arguments.output == "json":
         print_json(found)
     elif items := [*(each | _UNRECORDED for each in found.get("unrecorded", ())), *found["items"]]:
@@ -68,16 +68,8 @@ def _flag(name: str) -> str:
     return f"--{name.replace('_', '-')}"
 
 
-def _matches_any(client: DashboardClient, selector: str) -> bool:
-    return any(client.get(path, selector=selector, limit=1)["count"] for path in ("pools", "clusters"))
-
-
 def _warnings(found: Json) -> list[str]:
-    warnings = list(found.get("scope_warnings", ()))
-    if names := found.get("not_live"):
-        warnings.append(f"the data of {', '.join(names)} is out of date or missing.")
-    if names := found.get("partial"):
-        warnings.append(f"some objects of {', '.join(names)} cannot be read, so this list may be incomplete.")
+    warnings = gap_warnings(found)
     if found["count"] != len(found["items"]):
         warnings.append(
             f"the list changed as it was read: this is {len(found['items'])} of {found['count']}."

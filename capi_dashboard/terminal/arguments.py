@@ -1,10 +1,10 @@
-"""The arguments of `get`, `wait` and `campaign`."""
+"""The arguments of the commands that call the API."""
 
 import argparse
 import re
 from uuid import UUID
 
-TERMINAL_COMMANDS = ("get", "wait", "campaign")
+TERMINAL_COMMANDS = ("get", "wait", "campaign", "mcp")
 _LISTS = ("clusters", "classes", "pools", "machines", "problems", "rollouts", "campaigns", "schedules")
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _CONNECTION = "It calls the dashboard at CAPI_DASHBOARD_URL with CAPI_DASHBOARD_TOKEN."
@@ -79,6 +79,8 @@ def add_terminal_commands(commands: "argparse._SubParsersAction[argparse.Argumen
         help="Accept a warning. May be repeated.",
     )
     _add_output(campaign)
+
+    command("mcp", "Let an assistant read the fleet and propose actions, by the Model Context Protocol.")
 
 
 def _add_output(parser: argparse.ArgumentParser, *more: str) -> None:

@@ -113,6 +113,10 @@ class DashboardClient:
                 break
         return found
 
+    def without_token(self, text: str) -> str:
+        """A proxy's error may quote the request."""
+        return text.replace(self._token, "[token]")
+
     def _pages(self, path: str, query: Json) -> Json:
         whole: Json = {}
         # An item that moves while we read may come twice.
