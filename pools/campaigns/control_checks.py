@@ -3,16 +3,16 @@
 import contextlib
 from collections.abc import Collection, Iterable, Iterator
 
-from django.conf import settings
 from django.db import transaction
 from django.db.models import F
 from django.utils import timezone
 
 from pools.access.principal import Principal
 from pools.access.roles import Role
-from pools.actions.authorization import READ_ONLY, missing_role
+from pools.actions.authorization import missing_role
 from pools.actions.execution.confirm import reason_fault
 from pools.campaigns.models import Campaign, CampaignStep
+from pools.campaigns.read_only import why_read_only
 from pools.campaigns.states import CampaignState
 from pools.fleet.changes import publish_change
 from pools.fleet.errors import AnswerError, ConflictError, ForbiddenError
@@ -45,9 +45,10 @@ def steps_of(campaign: Campaign) -> list[CampaignStep]:
     return list(campaign.steps.filter(left_out=False).defer("machines", "to_commit", "commit_plan"))
 
 
-def require_writable() -> None:
-    if settings.READ_ONLY:
-        raise ForbiddenError(READ_ONLY, "read_only")
+def require_runnable(campaign: Campaign) -> None:
+    """Check the caller's role first, since the refusal names steps."""
+    if message := why_read_only(steps_of(campaign)):
+        raise ForbiddenError(message, "read_only")
 
 
 def require_role(principal: Principal, role: Role, steps: Iterable[CampaignStep]) -> None:

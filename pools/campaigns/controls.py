@@ -18,7 +18,7 @@ from pools.campaigns.control_checks import (
     holds_role,
     require_reason,
     require_role,
-    require_writable,
+    require_runnable,
     steps_of,
     with_reason,
 )
@@ -51,13 +51,13 @@ def confirm_campaign(
         raise ForbiddenError(f"Only {campaign.author}, who made this plan, can confirm it.", "not_author")
     if campaign.confirmed_at:
         raise ConflictError("This plan has been confirmed already, and runs only once.", "already_confirmed")
-    require_writable()
     steps = steps_of(campaign)
+    require_role(principal, campaign.role, steps)
+    require_runnable(campaign)
     if blocks := [guard.message for guard in campaign.guards if guard.level == "block"]:
         raise ConflictError(" ".join(blocks), "blocked")
     if timezone.now() >= campaign.expires_at:
         raise ConflictError("This preview is over 30 minutes old, so it has expired.", "expired")
-    require_role(principal, campaign.role, steps)
     require_reason(reason)
     if " ".join(name.split()) != campaign.name:
         raise AnswerError(f"To confirm, type the name {campaign.name} exactly.", "name_mismatch")
@@ -104,8 +104,8 @@ def resume_campaign(
     principal: Principal, campaign: Campaign, reason: str, acknowledged: Collection[str]
 ) -> None:
     """Failed and held steps are tried again, unless they were rolled back. The caller becomes the sponsor."""
-    require_writable()
     require_role(principal, campaign.role, steps_of(campaign))
+    require_runnable(campaign)
     require_reason(reason, optional=True)
     fleet = read_fleet() if campaign.state == CampaignState.HALTED else None
     read, rollbacks = campaign.revision, unnoticed_rollbacks(campaign, fleet)

@@ -9,7 +9,7 @@ from pools.campaigns.control_checks import (
     changing,
     require_reason,
     require_role,
-    require_writable,
+    require_runnable,
     steps_of,
     with_reason,
 )
@@ -83,7 +83,6 @@ def release_step(principal: Principal, campaign: Campaign, reason: str, number: 
 
 def repeat_step(principal: Principal, campaign: Campaign, reason: str, number: int | None) -> None:
     """Gives a rolled back step another turn, with the pools that were skipped because of it."""
-    require_writable()
     fleet = _prepare(principal, campaign, reason)
     with changing(campaign, UNFINISHED):
         step, by = _step(campaign, number, "repeat"), signature(principal)
@@ -106,6 +105,7 @@ def repeat_step(principal: Principal, campaign: Campaign, reason: str, number: i
         for each in campaign.steps.filter(left_out=False, code=CONTROL_PLANE_SKIPPED):
             if each.follows(step):
                 state_changes.move_step(each, StepState.PENDING)
+        require_runnable(campaign)
         state_changes.update(
             campaign, soaked_stage=min(campaign.soaked_stage, step.stage - 1), soak_until=None
         )
@@ -148,7 +148,7 @@ def _carry_on(
         cause = f"{other}: {other.message}"
         state_changes.move(campaign, CampaignState.HALTED, f"step-{other.state}", cause, other.number)
     else:
-        require_writable()
+        require_runnable(campaign)
         resume(principal, campaign, "", (), fleet)
 
 

@@ -63,6 +63,13 @@ class ServedSite:
             output(json.dumps(grants), program=program, cwd=root, DATA_DIR=data, REDIS_URL=redis)
         )
 
+    def sign_in(self, page):
+        """As an admin."""
+        link = output("login-link", DATA_DIR=self.folder / "data")
+        page.goto(self.url + re.search(r"https?://[^/\s]+(/\S+)", link)[1])
+        page.get_by_role("button", name="Sign in").click()
+        page.wait_for_url(f"{self.url}/")
+
     def get(self, path, headers):
         return Caller(self.url, headers).request(path)
 
@@ -78,10 +85,10 @@ class ServedSite:
 
 
 @contextlib.contextmanager
-def serving(folder, servers, **settings):
-    """`servers` maps the names of management clusters to their API servers."""
+def serving(folder, servers, user=None, **settings):
+    """`servers` maps the names of management clusters to their API servers. It is `user` there, or admin."""
     site = ServedSite(folder)
-    contexts = {name: each.server.access() for name, each in servers.items()}
+    contexts = {name: each.server.access(*((user, ()) if user else ())) for name, each in servers.items()}
     settings |= {"KUBECONFIG": write_kubeconfig(folder / "kubeconfig", contexts), "PORT": site.port}
     settings |= {"CONTEXTS": ",".join(servers), "DATA_DIR": folder / "data", "WRITES_PER_MINUTE": 0}
     with started("serve", log=site.log, **settings) as site.process:

@@ -29,6 +29,7 @@ from pools.campaigns.models import CampaignStep
 from pools.campaigns.planning.at_its_turn import worded_for_a_step
 from pools.campaigns.planning.lineup import LINEUP_GUARDS, behind, lineup_guards, pick_canaries
 from pools.campaigns.planning.own_plans import Known, OwnPlan, own_plans, unread_plans
+from pools.campaigns.read_only import why_read_only
 from pools.campaigns.running.lease import CampaignLease
 from pools.campaigns.states import NOT_CHECKED
 from pools.fleet.changes import publish_change
@@ -185,7 +186,8 @@ def _conclude(lease: CampaignLease, view: FleetView) -> None:
     campaign = lease.campaign
     steps = list(campaign.steps.all())
     guards = [guard for guard in campaign.guards if guard.code != NOT_CHECKED]
-    if blocked := _leave_out_blocked(steps):
+    blocked = _leave_out_blocked(steps)
+    if blocked or why_read_only(steps):
         pick_canaries(campaign.intent, steps)
         gated = set(campaign.gates.values_list("wave", flat=True))
         guards = [guard for guard in guards if guard.code not in LINEUP_GUARDS]

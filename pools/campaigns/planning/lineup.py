@@ -3,15 +3,17 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
+from pools.actions.planning.guards.codes import Code, block
 from pools.actions.planning.plan import Guard
 from pools.campaigns.intent import Intent
 from pools.campaigns.models import CampaignStep
 from pools.campaigns.planning.empty_waves import empty_wave_guards
+from pools.campaigns.read_only import why_read_only
 from pools.campaigns.states import CONTROL_PLANE_SKIPPED, LETS_POOLS_FOLLOW, NOTHING_TO_DO
 from pools.fleet.contents import Fleet
 from topology.records import Machine
 
-LINEUP_GUARDS = (NOTHING_TO_DO, "empty-wave")
+LINEUP_GUARDS = (Code.READ_ONLY, NOTHING_TO_DO, "empty-wave")
 
 
 def behind(skipped_lead: Guard | None) -> Guard | None:
@@ -39,6 +41,9 @@ def lineup_guards(
     machines: Iterable[Machine],
     gated: Collection[int],
 ) -> Iterator[Guard]:
+    if message := why_read_only(steps):
+        instead = "Leave them out of the waves, or use a dashboard that was started without --read-only."
+        yield block(Code.READ_ONLY, message, instead)
     if intent.repeat:
         # Its later runs may have work. But to match nothing at all is more likely a slip.
         if not steps:

@@ -7,6 +7,8 @@ from contextlib import AbstractContextManager, nullcontext
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from django.conf import settings
+
 from pools.access.principal import Principal
 from pools.actions.authorization import client_as, identity_for
 from pools.actions.image_evidence import Evidence
@@ -118,7 +120,7 @@ class _ClusterPlanner:
             situation = self._at_its_turn(step, lead, situation)
         plan = decide(request, situation, waits_for=WAITS_FOR)
         # Where Git makes every change, the dashboard may not be allowed even a dry run.
-        if is_for_git(plan.guards):
+        if settings.READ_ONLY or is_for_git(plan.guards):
             return plan, situation
         writer = client_as(self._management, identity_for(self._principal)).with_timeout(TIMEOUT)
         return tried_out(writer, plan, situation), situation

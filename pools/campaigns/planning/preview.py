@@ -5,12 +5,10 @@ from datetime import datetime
 from typing import NamedTuple
 
 import msgspec
-from django.conf import settings
 from django.db import transaction
 from msgspec.structs import replace
 
 from pools.actions.authorization import missing_role
-from pools.actions.planning.build_plan import READ_ONLY
 from pools.actions.planning.plan import Guard
 from pools.actions.previews import KEEP_UNCONFIRMED, signature
 from pools.actions.suggestions import unknown_versions
@@ -122,8 +120,6 @@ class _Preview:
         return steps
 
     def guards(self, steps: list[CampaignStep]) -> Iterator[Guard]:
-        if settings.READ_ONLY:
-            yield READ_ONLY
         machines = (each for data in self._found for pool in data.pools for each in pool.records.machines)
         yield from lineup_guards(self.intent, steps, self.view.whole_fleet, machines, self.gated)
         yield from self._list_faults

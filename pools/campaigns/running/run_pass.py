@@ -4,20 +4,20 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from django.conf import settings
 from django.db.models import Prefetch, prefetch_related_objects
 from django.utils import timezone
 from redis import RedisError
 
 from pools.access.principal import Principal, load_principal
 from pools.access.sponsors import why_sign_in_again
-from pools.actions.authorization import READ_ONLY, missing_role
+from pools.actions.authorization import missing_role
 from pools.actions.models import Action
 from pools.campaigns import state_changes
 from pools.campaigns.approvals import places_needing_a_role, setting_requires_approval
 from pools.campaigns.models import Campaign, CampaignStep, WaveGate
 from pools.campaigns.notifications import follow_doubts
 from pools.campaigns.planning.checking import check_preview
+from pools.campaigns.read_only import NOT_ALL_IN_GIT, why_read_only
 from pools.campaigns.running.fleet_checks import FleetChecks
 from pools.campaigns.running.lease import CampaignLease
 from pools.campaigns.running.next_moves import CampaignFacts, Moves, Objection, StepFacts, next_moves
@@ -104,7 +104,7 @@ def _facts(
     under_way = [step for step in steps if step.state in UNDER_WAY]
     prefetch_related_objects(under_way, Prefetch("action", Action.objects.defer("preview")))
     fault, fault_step = _sponsor_fault(campaign, steps, sponsor)
-    if campaign.starts_at(now) and (settings.READ_ONLY or (sponsor and sponsor.groups_expired)):
+    if campaign.starts_at(now) and (why_read_only(steps) or (sponsor and sponsor.groups_expired)):
         fault, fault_step = "", None  # Either may be over by its start, with nobody having to resume.
     return CampaignFacts(
         state=CampaignState(campaign.state),
@@ -156,8 +156,8 @@ def _step_facts(
 def _sponsor_fault(
     campaign: Campaign, steps: list[CampaignStep], sponsor: Principal | None
 ) -> tuple[str, int | None]:
-    if settings.READ_ONLY:
-        return READ_ONLY, None
+    if why_read_only(steps):
+        return NOT_ALL_IN_GIT, None
     if sponsor is None:
         return f"The account or token of its sponsor, {campaign.sponsor}, no longer works.", None
     if cause := why_sign_in_again(sponsor, campaign.role, places_needing_a_role(steps)):

@@ -15,12 +15,12 @@ from redis import RedisError
 from pools.access.principal import load_principal
 from pools.access.roles import Role
 from pools.access.sponsors import why_sign_in_again
-from pools.actions.authorization import READ_ONLY
 from pools.actions.execution.lease import LeaseLost
 from pools.actions.planning.plan import Guard
 from pools.campaigns import state_changes
 from pools.campaigns.models import CampaignStep, Omission, Schedule
 from pools.campaigns.planning.preview import PlannedCampaign, plan_campaign
+from pools.campaigns.read_only import NOT_ALL_IN_GIT, why_read_only
 from pools.campaigns.schedules.notifications import announce_missed, announce_omissions, resolve_missed
 from pools.campaigns.schedules.runs import clusters_covered, omissions_among, record_run, why_nothing_to_do
 from pools.campaigns.states import AGE_UNKNOWN, NO_CHANGE, UNFINISHED, RunOutcome, StepState
@@ -76,9 +76,7 @@ class _RunStart:
 
     def _start(self) -> None:
         schedule, owner = self.schedule, load_principal(self.schedule.owner_id)
-        if settings.READ_ONLY:
-            self._miss("read-only", READ_ONLY)
-        elif owner is None:
+        if owner is None:
             self._miss("owner", f"The account or token of its owner, {schedule.owner}, no longer works.")
         elif why_sign_in_again(owner, Role.OPERATOR, schedule.places):
             hours = settings.SESSION_HOURS
@@ -101,6 +99,9 @@ class _RunStart:
         has_matched = any(cluster for *_, cluster in self.schedule.cluster_ids)
         if has_matched and not (planned.steps or omissions):
             self._miss("no-match", "Its waves no longer match any pool. Their labels may have changed.")
+            return
+        if why_read_only(planned.steps):
+            self._miss("read-only", NOT_ALL_IN_GIT)
             return
         kept = {each for each in self.schedule.cluster_ids if each[0] in unread}
         clusters = clusters_covered(view.principal, planned.steps) | kept
