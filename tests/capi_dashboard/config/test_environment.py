@@ -37,7 +37,7 @@ def test_every_flag_in_the_table_belongs_to_a_command():
         ("WORKLOADS", "prod/shop=shop", "MANAGEMENT/NAMESPACE/CLUSTER=CONTEXT"),
         ("THRESHOLDS", "nonsense=5", "NAME is one of"),
         ("PROFILES", "/no/such/file", "exists"),
-        ("OIDC_GROUP_ROLES", "sre=boss", "viewer, on-call, operator, admin"),
+        ("OIDC_GROUP_ROLES", "sre=boss", "viewer, requester, on-call, operator, admin"),
         ("DATABASE_URL", "mysql://db/name", "postgres://"),
         ("SECRET_KEY", "short", "50 characters"),
         ("OIDC_ISSUER", "https://id.example.com", "OIDC_CLIENT_ID"),
