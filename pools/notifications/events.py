@@ -12,6 +12,7 @@ EVENT_LEVELS: dict[str, Literal["failed", "degraded", "notice"]] = {
     "rollout.started": "notice",
     "rollout.stalled": "degraded",
     "rollout.ended": "notice",
+    "action.awaits_commit": "notice",
     "action.failed": "failed",
     "action.diverged": "degraded",
     "action.no_effect": "degraded",

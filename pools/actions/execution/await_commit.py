@@ -104,6 +104,8 @@ def _with_fresh_source(client: Client, plan: Plan) -> Plan:
 
 def _record(action: Action, plan: Plan, arrival: Arrival, hold: str) -> None:
     if arrival.state in ("absent", "partial") and not action.is_overdue:
+        if (trouble := _trouble(plan)) and trouble != _trouble(action.plan):
+            log_writer.note_progress(action, trouble)
         log_writer.store_plan(action, plan)
         if hold != action.commit_hold:
             log_writer.update(action, commit_hold=hold)
@@ -123,8 +125,12 @@ def _record(action: Action, plan: Plan, arrival: Arrival, hold: str) -> None:
     elif arrival.state == "partial":
         log_writer.move(action, ActionState.DIVERGED, f"The wait is over. {arrival.message}")
     else:
-        message = f"Its change did not arrive in time, and is no longer asked for. {NOT_REVERTED} {hold}"
-        log_writer.move(action, ActionState.NO_EFFECT, message.strip())
+        message = f"Its change did not arrive in time, and is no longer asked for. {NOT_REVERTED}"
+        log_writer.move(action, ActionState.NO_EFFECT, f"{message} {hold or _trouble(plan)}".strip())
+
+
+def _trouble(plan: Plan) -> str:
+    return plan.commit.source.trouble if plan.commit else ""
 
 
 def _start_verifying(action: Action, plan: Plan, arrival: Arrival) -> None:

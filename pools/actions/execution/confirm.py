@@ -195,7 +195,9 @@ def _start_waiting(action: Action, reason: str) -> None:
                 f"{other.author}'s {other} awaits a commit to the same field. Commit or cancel that first."
             )
             raise ConflictError(message, "busy")
-    action.refresh_from_db()
+        action.refresh_from_db()
+        if not action.campaign:  # A campaign sends its own.
+            log_writer.announce_about(action, "awaits_commit", f"awaits its commit. {action.sentence}")
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import yaml
 from django.test import Client
 
 from pools.access.models import Token
+from pools.notifications.models import Delivery
 from tests.support.people import bearer
 
 FLUX = {"kustomize.toolkit.fluxcd.io/name": "shop", "kustomize.toolkit.fluxcd.io/namespace": "flux-system"}
@@ -212,7 +213,8 @@ def test_our_own_direct_write_does_not_pass_for_the_commit(flux):
     assert (action.state, action.outcome[:13]) == ("cancelled", "Superseded by")
 
 
-def test_one_field_awaits_one_commit_until_that_is_cancelled(flux):
+def test_one_field_awaits_one_commit_until_that_is_cancelled(flux, settings):
+    settings.WEBHOOK_URL = "http://127.0.0.1:9/never-sent"
     first, second = ask_for_commit(flux, "scale", replicas=4), flux.plan("scale", replicas=5)
 
     assert flux.confirm(second, via="git").json()["error"]["code"] == "busy"
@@ -220,6 +222,8 @@ def test_one_field_awaits_one_commit_until_that_is_cancelled(flux):
     assert flux.post(f"/{first['id']}/cancel", headers=bearer("viewer")).status_code == 403
     assert flux.post(f"/{first['id']}/cancel").json()["state"] == "cancelled"
     assert flux.confirm(second, via="git").status_code == 200
+    told = Delivery.objects.filter(event="action.awaits_commit")
+    assert told.count() == 2
     assert [each["id"] for each in changes(flux)] == [second["id"]]
 
     apply(flux, replicas=4)

@@ -43,6 +43,17 @@ def test_a_disabled_button_says_why():
     assert set(reasons(offers(records, NOW, read_only=True)).values()) == {"read-only"}
 
 
+def test_a_read_only_dashboard_offers_what_can_go_through_git():
+    fleet = Fleet()
+    pool = fleet.deployment()
+    annotate(pool, "argocd.argoproj.io/tracking-id", "fleet:cluster.x-k8s.io/MachineDeployment:default/web")
+    records = fleet.records(pool)
+
+    found = reasons(offers(records, NOW, read_only=True))
+    assert (found["scale"], found["upgrade"], found["freeze"]) == (None, None, "read-only")
+    assert set(reasons(offers(records, NOW, records.machines[0], read_only=True)).values()) == {"read-only"}
+
+
 def test_unmark_and_skip_drain_appear_when_they_could_help():
     fleet = Fleet()
     pool = fleet.deployment()
