@@ -1,1 +1,1 @@
-"""`get`, `wait` and `campaign`: clients of a dashboard's API. They load no Django and need no data folder."""
+"""For the commands that call a dashboard's API. They load no Django and need no data folder."""

@@ -4,7 +4,7 @@ import argparse
 import re
 from uuid import UUID
 
-TERMINAL_COMMANDS = ("get", "wait", "campaign", "mcp")
+TERMINAL_COMMANDS = ("get", "wait", "campaign", "apply-changes", "mcp")
 _LISTS = ("clusters", "classes", "pools", "machines", "problems", "rollouts", "campaigns", "schedules")
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _CONNECTION = "It calls the dashboard at CAPI_DASHBOARD_URL with CAPI_DASHBOARD_TOKEN."
@@ -19,7 +19,7 @@ def add_terminal_commands(commands: "argparse._SubParsersAction[argparse.Argumen
         parser = commands.add_parser(
             name, help=summary, description=f"{summary} {_CONNECTION}", epilog=epilog, allow_abbrev=False
         )
-        parser.set_defaults(module=name)
+        parser.set_defaults(module=name.replace("-", "_"))
         return parser
 
     get = command(
@@ -79,6 +79,26 @@ def add_terminal_commands(commands: "argparse._SubParsersAction[argparse.Argumen
         help="Accept a warning. May be repeated.",
     )
     _add_output(campaign)
+
+    apply = command(
+        "apply-changes",
+        "Make the changes that await a commit, and are due, in a checkout. It runs no Git command.",
+        "Exit codes: 0 nothing was refused; 1 some were refused and none made; 2 a wrong argument; "
+        "4 the dashboard is away or refuses; 5 some were made and some refused.",
+    )
+    apply.add_argument("folder", metavar="DIR", help="The repository's root, or a folder in it.")
+    apply.add_argument("--dry-run", action="store_true", help="Print the diff, and write nothing.")
+    apply.add_argument(
+        "--management",
+        metavar="NAME",
+        action="append",
+        default=[],
+        help="The management cluster that this checkout is for. May be repeated.",
+    )
+    apply.add_argument("--repository", metavar="URL", help="Its address, if no Git remote has it.")
+    apply.add_argument(
+        "--revision", metavar="BRANCH", help="What it is for, if not the branch that it is on."
+    )
 
     command("mcp", "Let an assistant read the fleet and propose actions, by the Model Context Protocol.")
 

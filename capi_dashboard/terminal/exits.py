@@ -10,11 +10,13 @@ from capi_dashboard.terminal.text import say
 
 
 class ExitCode(IntEnum):
-    FAILED = 1  # what was awaited ended badly, or a campaign was not started
+    FAILED = 1  # what was awaited ended badly, a campaign was not started, or changes were only refused
     USAGE = 2
     TIMEOUT = 3
     NO_ANSWER = 4  # the dashboard is away, refuses the request, or has no such thing
-    INCOMPLETE = 5  # a list was printed, and may be out of date or lack something
+    INCOMPLETE = (
+        5  # a list was printed, and may be out of date or lack something; or some changes were refused
+    )
 
 
 class TerminalError(Exception):

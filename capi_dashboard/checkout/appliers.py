@@ -1,0 +1,106 @@
+"""The checkout's own Flux Kustomizations and Argo CD Applications, and what each adds to a build."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from capi_dashboard.checkout.builds import Root
+from capi_dashboard.checkout.changes import AppliedBy
+from capi_dashboard.checkout.documents import read_documents
+from capi_dashboard.checkout.files import Checkout
+from capi_dashboard.checkout.repository import address_of
+from capi_dashboard.checkout.values import Value
+
+_AS_IN_KUSTOMIZE = (
+    "namePrefix",
+    "nameSuffix",
+    "namespace",
+    "components",
+    "patches",
+    "patchesStrategicMerge",
+    "patchesJson6902",
+    "commonLabels",
+    "commonAnnotations",
+)
+
+
+class Applier(NamedTuple):
+    manifest: Value
+    source: Value  # the section that has the path
+    folder: Path
+
+    @property
+    def file(self) -> Path:
+        return self.manifest.places[0].file
+
+    def is_named(self, applied_by: AppliedBy) -> bool:
+        namespace, _, name = applied_by.name.replace("_", "/").rpartition("/")
+        return (
+            self.manifest.text("kind") == applied_by.kind
+            and self.manifest.text("metadata", "name") == name
+            and (not namespace or self.manifest.text("metadata", "namespace") in ("", namespace))
+        )
+
+    def root(self) -> Root:
+        spec, is_argo = self.manifest.at("spec"), self.manifest.text("kind") == "Application"
+        given = self.source.at("kustomize").fields if is_argo else spec.fields
+        overrides = {key: given[key] for key in _AS_IN_KUSTOMIZE if key in given} | {
+            "commonLabels": given.get("commonLabels", spec.at("commonMetadata", "labels")),
+            "commonAnnotations": given.get("commonAnnotations", spec.at("commonMetadata", "annotations")),
+            "namespace": given.get("namespace", spec.at("targetNamespace")),
+        }
+        return Root(
+            self.folder,
+            Value({key: each for key, each in overrides.items() if each.content}),
+            spec.text("destination", "namespace"),
+            not is_argo or self.source.at("directory", "recurse").content is True,
+        )
+
+
+def objects_of(checkout: Checkout, group: str, kind: str) -> Iterator[Value]:
+    for file in dict.fromkeys(map(checkout.resolve, checkout.manifests())):
+        if file and group in (checkout.read(file) or ""):
+            for each in read_documents(checkout, file, kind).values:
+                if each.text("kind") == kind and each.text("apiVersion").startswith(f"{group}/"):
+                    yield each
+
+
+def find_appliers(checkout: Checkout, addresses: tuple[str, ...]) -> list[Applier]:
+    """Without those that are known to read another repository."""
+
+    def may_be_ours(*urls: str) -> bool:
+        return not (urls and addresses) or any("$" in each or address_of(each) in addresses for each in urls)
+
+    urls: dict[str, list[str]] = {}
+    for each in objects_of(checkout, "source.toolkit.fluxcd.io", "GitRepository"):
+        urls.setdefault(each.text("metadata", "name"), []).append(each.text("spec", "url"))
+    sources = [
+        (each, each.at("spec"))
+        for each in objects_of(checkout, "kustomize.toolkit.fluxcd.io", "Kustomization")
+        if each.text("spec", "sourceRef", "kind") in ("", "GitRepository")
+        and may_be_ours(*urls.get(each.text("spec", "sourceRef", "name"), ()))
+    ]
+    sources += [
+        (each, source)
+        for each in objects_of(checkout, "argoproj.io", "Application")
+        for source in each.at("spec", "sources").items or [each.at("spec", "source")]
+        if source.text("path") and may_be_ours(source.text("repoURL"))
+    ]
+    return [
+        Applier(manifest, source, folder)
+        for manifest, source in sources
+        if (folder := folder_at(checkout, source.text("path")))
+    ]
+
+
+def folder_at(checkout: Checkout, path: str) -> Path | None:
+    """The folder at a path from the repository's root. With no .git, the checkout may be a part of that."""
+    parts, top = Path(path.lstrip("/")).parts, checkout.top
+    overlaps = [0] if (top / ".git").exists() else range(len(parts) + 1)
+    for size in overlaps:
+        if not size or top.parts[-size:] == parts[:size]:
+            folder = checkout.resolve(top.joinpath(*parts[size:]))
+            if folder and os.path.isdir(folder):
+                return folder
+    return None

@@ -1,0 +1,98 @@
+"""Decides whether a change belongs in this checkout, and from which folder its objects are built."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from capi_dashboard.checkout.appliers import Applier, find_appliers, folder_at, objects_of
+from capi_dashboard.checkout.builds import Root
+from capi_dashboard.checkout.changes import WaitingChange
+from capi_dashboard.checkout.documents import read_documents
+from capi_dashboard.checkout.files import Checkout
+from capi_dashboard.checkout.refusals import Cause, Elsewhere, Refusal
+from capi_dashboard.checkout.repository import Repository, address_of
+from capi_dashboard.checkout.sharing import Sharing
+
+
+class Origin(NamedTuple):
+    root: Root
+    applier: Applier | None
+
+
+class Locator:
+    def __init__(self, checkout: Checkout, repository: Repository, managements: list[str]) -> None:
+        self._checkout, self._repository, self._managements = checkout, repository, managements
+        # No edit changes what includes what, except to list a new template.
+        self.sharing = Sharing(checkout, self._appliers())
+
+    def _appliers(self) -> list[Applier]:
+        checkout = self._checkout
+        return checkout.remembered("appliers", lambda: find_appliers(checkout, self._repository.addresses))
+
+    def require_not_elsewhere(self, change: WaitingChange) -> None:
+        source, here = change.source, self._repository
+        if self._managements and change.management not in self._managements:
+            raise Elsewhere(f"It is for the management cluster {change.management}.")
+        if source.repository and here.addresses and not self.is_same_repository(change):
+            raise Elsewhere(
+                f"It belongs in {address_of(source.repository)}, and this is {here.addresses[0]}. "
+                "If they are the same, give --repository."
+            )
+        wanted = source.revision.removeprefix("refs/heads/")
+        if here.branch and wanted not in ("", "HEAD", here.branch):
+            raise Elsewhere(
+                f"It belongs on {wanted}, and this is {here.branch}. "
+                f"If this leads there, give --revision {wanted}."
+            )
+
+    def is_same_repository(self, change: WaitingChange) -> bool:
+        url = change.source.repository
+        return bool(url) and address_of(url) in self._repository.addresses
+
+    def require_ours(self, change: WaitingChange, files: list[Path]) -> None:
+        """An object of the same name is no proof: two management clusters often have the same."""
+        if self._managements or self.is_same_repository(change):
+            return
+        unknown = (
+            "This folder has no Git remote" if change.source.repository else "Its repository is not known"
+        )
+        advice = f"If this checkout is for {change.management}, give --management {change.management}."
+        raise Refusal(Cause.UNKNOWN_REPOSITORY, f"{unknown}, so these may be namesakes. {advice}", *files)
+
+    def origin(self, change: WaitingChange) -> Origin:
+        if change.applied_by.tool == "Helm" or change.applied_by.kind == "HelmRelease":
+            raise self._helm(change)
+        named = [each for each in self._appliers() if each.is_named(change.applied_by)]
+        path = change.source.path
+        if not (path or change.source.repository):
+            if len(named) != 1:
+                return Origin(Root(self._checkout.folder, members=self.sharing.outermost()), None)
+            folder = named[0].folder
+        elif found := folder_at(self._checkout, path):
+            folder = found
+        else:
+            raise Refusal(Cause.NOT_FOUND, f"Its path, {path}, is not a folder in this checkout.")
+        applier = next((each for each in named if each.folder == folder), None)
+        if (folder / "Chart.yaml").exists():
+            raise Refusal(
+                Cause.HELM, "Its path is a Helm chart. Change the chart's values.", folder / "Chart.yaml"
+            )
+        if applier and "plugin" in applier.source.fields:
+            raise Refusal(Cause.UNSUPPORTED, "A plugin of Argo CD makes its manifests.", applier.file)
+        return Origin(applier.root() if applier else Root(folder), applier)
+
+    def _helm(self, change: WaitingChange) -> Refusal:
+        checkout, name = self._checkout, change.applied_by.name.rpartition("/")[2]
+        files = [
+            each.places[0].file
+            for each in objects_of(checkout, "helm.toolkit.fluxcd.io", "HelmRelease")
+            if name in (each.text("metadata", "name"), each.text("spec", "releaseName"))
+        ] or [
+            each
+            for each in checkout.manifests()
+            if "templates" in each.parts and checkout.resolve(each) == each
+            if any(any(read_documents(checkout, each, edit.kind)) for edit in change.edits)
+        ]
+        message = f"Helm makes its manifests, for the release {name}."
+        if not files:
+            return Refusal(Cause.NOT_FOUND, f"{message} That was not found here.")
+        return Refusal(Cause.HELM, f"{message} Change the release's values.", *files)

@@ -1,0 +1,105 @@
+"""Finds who else uses a file, since an edit to it would change their clusters too."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from capi_dashboard.checkout.appliers import Applier
+from capi_dashboard.checkout.documents import kustomization_file, read_documents
+from capi_dashboard.checkout.files import KUSTOMIZATIONS, Checkout
+from capi_dashboard.checkout.transformers import is_path
+from capi_dashboard.checkout.values import Value
+
+_LISTS = (
+    "resources",
+    "bases",
+    "components",
+    "patches",
+    "patchesStrategicMerge",
+    "patchesJson6902",
+    "transformers",
+)
+_RENAMING = ("namespace", "namePrefix", "nameSuffix", "patches", "components", "replacements")
+
+
+class Sharing:
+    def __init__(self, checkout: Checkout, appliers: list[Applier]) -> None:
+        self._checkout = checkout
+        # For each file or folder, the folders that include it, each with the file that says so.
+        self._includers: dict[Path, dict[Path, Path]] = defaultdict(dict)
+        self._appliers: dict[Path, list[Applier]] = defaultdict(list)
+        self._only_lists: set[Path] = set()
+        for listed in checkout.manifests():
+            if not (file := checkout.resolve(listed)):
+                continue
+            if listed.name in KUSTOMIZATIONS:
+                self._read_kustomization(listed.parent, file)
+            elif file != listed:
+                self._includers[file][listed.parent] = listed
+        for applier in appliers:
+            self._appliers[applier.folder].append(applier)
+            for path in self._paths(applier.folder, applier.root().overrides):
+                self._includers[path][applier.folder] = applier.file
+
+    def _read_kustomization(self, folder: Path, file: Path) -> None:
+        self._includers[file][folder] = file
+        documents = read_documents(self._checkout, file)
+        for kustomization in documents.values:
+            for path in self._paths(folder, kustomization):
+                self._includers[path][folder] = file
+            if not any(key in kustomization.fields for key in _RENAMING):
+                self._only_lists.add(folder)
+        # Whatever a broken one mentions, it may include.
+        for word in (word for each in documents.broken for word in each.text.split()):
+            if "." in word and (named := self._checkout.resolve(folder / word.strip("'\"[],"))):
+                self._includers[named][folder] = file
+
+    def _paths(self, folder: Path, kustomization: Value) -> Iterator[Path]:
+        for entry in (each for key in _LISTS for each in kustomization.at(key).items):
+            named = entry.at("path") if entry.fields else entry
+            if is_path(named) and (path := self._checkout.resolve(folder / named.text())):
+                yield path
+
+    def outermost(self) -> tuple[Path, ...]:
+        """The kustomizations that nothing includes, and the manifests that are in none."""
+        found = []
+        for file in self._checkout.manifests():
+            if not file.is_relative_to(self._checkout.folder) or self._checkout.resolve(file) != file:
+                continue
+            if file.name in KUSTOMIZATIONS:
+                found.append(file.parent)
+            elif not kustomization_file(self._checkout, file.parent):
+                found.append(file)
+        return tuple(each for each in dict.fromkeys(found) if not self._includers.get(each))
+
+    def others(self, path: Path, folders: tuple[Path, ...], ours: Applier | None) -> list[Path]:
+        """The files by which the path is used other than through `folders`, whose last is the root."""
+        if ours and path == ours.file:
+            return self._several_users(path)
+        root, found, reached = folders[-1], [], [path]
+        for each in reached:
+            for folder, file in self._includers.get(each, {}).items():
+                if folder not in folders:
+                    # A folder above the root that only gathers others makes the same objects again.
+                    if not (each == root and folder in self._only_lists and root.is_relative_to(folder)):
+                        found.append(file)
+                elif folder not in reached:
+                    reached.append(folder)
+        holders = (each for each in path.parents if not kustomization_file(self._checkout, each))
+        gathering = [each for each in holders if not root.is_relative_to(each) and each in self._appliers]
+        for folder in dict.fromkeys([*reached, root, *gathering]):
+            appliers = self._appliers.get(folder, [])
+            others = [each for each in appliers if not (ours and each.source.places == ours.source.places)]
+            # With no name to go by, one that applies the root is taken for the object's own.
+            if ours or len(others) > 1 or folder not in folders[-2:]:
+                found += [each.file for each in others if folder in folders or each.root().recurses]
+        return found
+
+    def _several_users(self, path: Path) -> list[Path]:
+        reached = [path]
+        for each in reached:
+            includers = self._includers.get(each, {})
+            if len(includers) > 1:
+                return list(includers.values())
+            reached += [folder for folder in includers if folder not in reached]
+        return []
