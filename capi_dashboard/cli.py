@@ -147,6 +147,13 @@ def _add_token_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"Default: everything. [{PREFIX}SCOPE]",
     )
     parser.add_argument(
+        "-l",
+        "--selector",
+        default=[],
+        action="append",
+        help="Only the Clusters whose own labels match, such as team=ml. If it is repeated, all apply.",
+    )
+    parser.add_argument(
         "--days",
         default=os.environ.get(f"{PREFIX}DAYS"),
         help=f"Days until it expires. Default: never. [{PREFIX}DAYS]",

@@ -11,13 +11,17 @@ def run(arguments: Namespace) -> None:
     expires_at = None if arguments.days is None else datetime.now(UTC) + _days(arguments.days)
     if arguments.scope == "":
         raise Failure("--scope was given an empty value. Leave it out for a token that sees everything.")
+    if not all(map(str.strip, arguments.selector)):
+        raise Failure(
+            "--selector was given an empty value. Leave it out for a token that sees every cluster."
+        )
     instance.adopt()
     startup.django()
     from pools.access.tokens import CANNOT_APPROVE, create_token
     from pools.fleet.scopes import read_scope, warnings_for_the_owner
 
     try:
-        scope = read_scope(arguments.scope)
+        scope = read_scope(arguments.scope).selecting(",".join(arguments.selector))
         with startup.using_database():
             secret = create_token(
                 arguments.name,

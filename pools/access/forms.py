@@ -27,23 +27,46 @@ class ScopedRoleForm(forms.Form):
         widget=forms.TextInput({"list": "scopes", "placeholder": "everything", "autocomplete": "off"}),
         help_text="A management cluster (prod), or one of its namespaces (prod/team-a). Empty means all.",
     )
+    selector = forms.CharField(
+        label="Only clusters labelled",
+        required=False,
+        widget=forms.TextInput({"autocomplete": "off", "autocapitalize": "off", "spellcheck": "false"}),
+        help_text="A selector on each Cluster's own labels, such as team=ml. Empty means all in the scope.",
+    )
 
     def __init__(
         self, admin: Principal, data: Any = None, read_scope: Callable[[str], Scope] = Scope.parse
     ) -> None:
         own = min(scoped_role.scope for scoped_role in admin.scoped_roles if scoped_role.role is Role.ADMIN)
-        super().__init__(data, initial={"scope": str(own) if own.management else ""}, label_suffix="")
+        initial = {"scope": str(own.place) if own.management else "", "selector": own.selector}
+        super().__init__(data, initial=initial, label_suffix="")
         self.admin = admin
         self._read_scope = read_scope
 
     def clean_scope(self) -> Scope:
         try:
-            scope = self._read_scope(self.cleaned_data["scope"])
+            return self._read_scope(self.cleaned_data["scope"])
         except ValueError as error:
             raise forms.ValidationError(str(error)) from None
+
+    def clean(self) -> dict[str, Any]:
+        """Leaves the selector in `scope`."""
+        data = self.cleaned_data
+        if "scope" not in data or "selector" not in data:
+            return data
+        try:
+            scope = data["scope"] = data["scope"].selecting(data["selector"])
+        except ValueError as error:
+            self.add_error("selector", str(error))
+            return data
         if not self.admin.administers(scope):
-            raise forms.ValidationError(f"You are not an admin of {scope}.")
-        return scope
+            own = (each.scope for each in self.admin.scoped_roles if each.role is Role.ADMIN)
+            near = " or ".join(
+                each.selector for each in own if each.reaches(scope.management, scope.namespace)
+            )
+            advice = f" The selector must include your own: {near}." if near else ""
+            self.add_error("selector" if near else "scope", f"You are not an admin of {scope}.{advice}")
+        return data
 
 
 class GrantForm(ScopedRoleForm):
@@ -54,7 +77,7 @@ class GrantForm(ScopedRoleForm):
     field_order = ["holder", "name"]
 
     def clean(self) -> dict[str, Any]:
-        data = self.cleaned_data
+        data = super().clean()
         if data.get("holder") == "user" and "name" in data:
             data["user"] = User.objects.filter(username__iexact=data["name"]).first()
             if data["user"] is None:

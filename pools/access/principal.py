@@ -80,6 +80,14 @@ class Principal(msgspec.Struct, frozen=True):
         roles = (each.role for each in self.scoped_roles if each.scope.reaches(management, namespace))
         return max(roles, default=None)
 
+    def reaches(self, management: str, namespace: str) -> bool:
+        """Whether any part of the namespace can be in scope."""
+        return self.best_role_in(management, namespace) is not None
+
+    def selectors_in(self, management: str) -> list[Scope]:
+        """The scopes with a selector that reach into it."""
+        return sorted(each for each in self.scopes if each.selector and each.management in ("", management))
+
     def namespaces_in(self, management: str) -> set[str]:
         """Those that are granted whole. It matters only where `can_see(management, "")` is false."""
         whole = (each for each in self.scopes if not each.selector)

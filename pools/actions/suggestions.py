@@ -13,12 +13,13 @@ from pools.actions.planning.plan import Guard, Param, Request
 from pools.actions.planning.request import action_for
 from pools.fleet.errors import DomainError
 from pools.fleet.listing import version_order
+from pools.fleet.shared_objects import claimants
 from pools.fleet.thread_limits import thread_for
 from pools.fleet.view import FleetView
 from pools.status.summary import region_of
 from topology.graph.joined import ClusterRecords, PoolRecords
 from topology.kube.errors import KubeError
-from topology.records import NO_CLUSTER, ClusterClass, ClusterKey, PoolKey, Ref, wanted_kinds
+from topology.records import NO_CLUSTER, ClusterClass, ClusterKey, Meta, PoolKey, Ref, wanted_kinds
 from topology.records.common import read_meta
 from topology.records.editable import Fact
 from topology.records.raw import text
@@ -114,14 +115,24 @@ def _unused_templates(view: FleetView, management: str, records: PoolRecords) ->
 
 def _others(view: FleetView, management: str, present: Ref, cluster: str = "") -> tuple[str, ...]:
     """Of its kind and namespace, newest first. The mirror lacks unused templates, so this asks afresh."""
-    view.require_scope(management, present.namespace)
+    view.require_reach(management, present.namespace)
     client = client_as(management, identity_for(view.principal)).with_timeout(_TIMEOUT)
     with thread_for(management):
         found = client.list(client.resource(present.group, present.kind), present.namespace)
     found.sort(key=lambda raw: text(raw, "metadata.creationTimestamp"), reverse=True)
-    usable = (each for each in map(read_meta, found) if not each.deleted)
+    usable = (
+        each for each in map(read_meta, found) if not each.deleted and _is_known(view, management, each)
+    )
     names = (each.ref.name for each in usable if not cluster or each.cluster in (cluster, NO_CLUSTER))
     return tuple(name for name in names if name != present.name)
+
+
+def _is_known(view: FleetView, management: str, meta: Meta) -> bool:
+    """The name of one that no cluster of theirs uses or claims may be another team's."""
+    namespace, name = meta.ref.namespace, meta.ref.name
+    if meta.ref.kind == "ClusterClass":
+        return view.sees_class(management, namespace, name)
+    return any(view.can_see(management, namespace, cluster) for cluster in claimants(meta) or [""])
 
 
 def target_records(

@@ -51,7 +51,7 @@ def _classes_in(view: FleetView, status: ManagementStatus) -> list[ClassOverview
         if cluster.management == status.name and cluster.summary.cluster_class:
             users[cluster.summary.class_namespace, cluster.summary.cluster_class].append(cluster)
     records = {(each.namespace, each.name): each for each in view.cluster_classes(status.name)}
-    unparsed = {(each.namespace, each.name) for each in status.unreadable if each.kind == _KIND}
+    unparsed = {(each.namespace, each.name) for each in view.unreadable_classes(status.name)}
     return [
         ClassOverview(
             status.name, *key, *_state(view, status, *key, key in records), records.get(key), users[key]
@@ -64,7 +64,7 @@ def _state(
     view: FleetView, status: ManagementStatus, namespace: str, name: str, held: bool
 ) -> tuple[ClassState, str]:
     """Only live data on classes, in a namespace that is watched, proves that one is there or missing."""
-    if not view.can_see(status.name, namespace):
+    if not view.sees_class(status.name, namespace, name):
         return "out-of-scope", "Its namespace is not yours to see."
     if status.state != "live":
         return "unknown", "This data is out of date."
@@ -74,8 +74,8 @@ def _state(
             return "unreadable", f"The dashboard cannot read ClusterClass objects ({unseen.reason})."
     if held:
         return "present", ""
-    for each in status.unreadable:
-        if (each.kind, each.namespace, each.name) == (_KIND, namespace, name):
+    for each in view.unreadable_classes(status.name):
+        if (each.namespace, each.name) == (namespace, name):
             return "unreadable", f"It is left out, because {each.reason}."
     if not view.watches(status.name, namespace):
         return "unreadable", "The dashboard does not watch its namespace."

@@ -1,6 +1,6 @@
 """The fleet as one caller sees it, and how far its data can be trusted."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -116,13 +116,19 @@ def scoped(status: ManagementStatus, principal: Principal) -> ManagementStatus:
         return status
 
     def visible(namespace: str) -> bool:
-        return principal.can_see(status.name, namespace)
+        return principal.reaches(status.name, namespace)
+
+    def is_theirs(each: Unreadable) -> bool:
+        # A team must hear that its Cluster is left out, since its pools go with it.
+        cluster = status.name, each.namespace, each.meta.cluster
+        judge = principal.knowing(cluster, each.meta.labels) if each.kind == "Cluster" else principal
+        return judge.can_see(*cluster)
 
     return replace(
         status,
         namespaces=tuple(filter(visible, status.namespaces)),
         unseen=tuple(each for each in status.unseen if not each.namespace or visible(each.namespace)),
-        unreadable=tuple(each for each in status.unreadable if visible(each.namespace)),
+        unreadable=tuple(filter(is_theirs, status.unreadable)),
         controllers=tuple(
             replace(each, used_in=each.used_in and tuple(filter(visible, each.used_in)))
             for each in status.controllers
@@ -130,6 +136,20 @@ def scoped(status: ManagementStatus, principal: Principal) -> ManagementStatus:
             and (_concerns_everyone(each) or any(map(visible, each.used_in or ())))
         ),
     )
+
+
+def without_others_stopped(
+    status: ManagementStatus, principal: Principal, pools: Collection[PoolRow]
+) -> ManagementStatus:
+    """Without the stopped controllers on which only other teams in the principal's namespaces depend."""
+    others = [
+        each
+        for each in status.controllers
+        if each.state == "down" and not _concerns_everyone(each)
+        if not any(principal.can_see(status.name, namespace) for namespace in each.used_in or ("",))
+        if not any(_depends(row.summary, each) for row in pools)
+    ]
+    return replace(status, controllers=tuple(each for each in status.controllers if each not in others))
 
 
 def for_pools(status: ManagementStatus, pools: Sequence[PoolRow]) -> ManagementStatus:

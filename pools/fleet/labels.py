@@ -47,16 +47,18 @@ def completions(text: str, labels: dict[str, set[str]]) -> list[str]:
     return [text[: match.start("typed")] + ending for ending in endings[:MOST_SUGGESTED]]
 
 
-def likely_typos(selector: LabelSelector, labels: dict[str, set[str]]) -> list[str]:
+def likely_typos(
+    selector: LabelSelector, labels: dict[str, set[str]], what: str = "cluster or pool"
+) -> list[str]:
     """A sentence for each name or value in the selector that nothing has."""
     notes = []
     for test in selector.tests:
         if test.key not in labels:
-            notes.append(f"No cluster or pool has the label {test.key}.{_guess(test.key, set(labels))}")
+            notes.append(f"No {what} has the label {test.key}.{_guess(test.key, set(labels))}")
         elif test.operator in ("In", "NotIn"):
             known = labels[test.key]
             unknown = (value for value in test.values if value not in known)
-            notes += [f"No cluster or pool has {test.key}={each}.{_guess(each, known)}" for each in unknown]
+            notes += [f"No {what} has {test.key}={each}.{_guess(each, known)}" for each in unknown]
     return notes
 
 

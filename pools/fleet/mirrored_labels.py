@@ -32,14 +32,15 @@ class MirroredLabels(StoredLabels):
         return found
 
     def _summary(self, cluster: ClusterId) -> ClusterSummary | None:
-        return self._mirrored.get(cluster[0], {}).get(ClusterKey(*cluster[1:]))
+        return (self.mirrored or {}).get(cluster[0], {}).get(ClusterKey(*cluster[1:]))
 
     @cached_property
-    def _mirrored(self) -> dict[str, dict[ClusterKey, ClusterSummary]]:
+    def mirrored(self) -> dict[str, dict[ClusterKey, ClusterSummary]] | None:
+        """By management cluster. None without Redis."""
         try:
             return {status.name: found for status, found in mirror().clusters(ClusterSummary)}
         except RedisError:
-            return {}
+            return None
 
 
 def with_mirrored_labels(principal: Principal) -> Principal:

@@ -7,7 +7,10 @@ from redis import RedisError
 
 from pools.access.principal import Principal
 from pools.access.roles import EVERYTHING, Role, Scope, ScopedRole
+from pools.access.selector import read_selector
 from pools.fleet.connections import management_names
+from pools.fleet.contents import Fleet
+from pools.fleet.labels import labels_in, likely_typos
 from pools.fleet.view import FleetView
 from topology.kube.kubeconfig import ConfigError
 
@@ -24,13 +27,13 @@ def read_scope(text: "str | Scope | None") -> Scope:
 
 
 def known_scopes(view: FleetView) -> list[Scope]:
-    """Those that the caller may see. Without Redis, the namespaces are left out."""
+    """The places in which the caller sees something. Without Redis, the namespaces are left out."""
     found = {EVERYTHING, *map(Scope, _managements() or ())}
     with suppress(RedisError, ConfigError):
         fleet = view.whole_fleet
         found |= {Scope(row.management, row.summary.key.namespace) for row in fleet.pools}
         found |= {Scope(row.management, row.summary.key.namespace) for row in fleet.clusters}
-    return sorted(each for each in found if view.can_see(each.management, each.namespace))
+    return sorted(each for each in found if view.principal.reaches(each.management, each.namespace))
 
 
 def scope_warnings(view: FleetView, scopes: "frozenset[Scope] | set[Scope]") -> dict[Scope, str]:
@@ -41,14 +44,32 @@ def scope_warnings(view: FleetView, scopes: "frozenset[Scope] | set[Scope]") -> 
     known, complete = known_scopes(view), _fully_read(view)
     warnings = {}
     for scope in sorted(scopes - {EVERYTHING, *known}):
-        if scope.management not in managements:
-            cause = f"no management cluster is called {scope.management}"
+        if scope.management and scope.management not in managements:
+            cause = f"no management cluster is called {scope.management}.{_suggestion(scope.place, known)}"
+        elif scope.selector:
+            is_certain = {scope.management} <= complete if scope.management else set(managements) <= complete
+            cause = _why_unselected(view, scope) if is_certain else ""
         elif scope.namespace and scope.management in complete:
-            cause = f"{scope.management} has no cluster in the namespace {scope.namespace}"
+            cause = f"{scope.management} has no cluster in the namespace {scope.namespace}."
+            cause += _suggestion(scope, known)
         else:
             continue
-        warnings[scope] = f"The scope {scope} matches nothing: {cause}.{_suggestion(scope, known)}"
+        if cause:
+            named = f"The scope of {scope}" if scope.selector else f"The scope {scope}"
+            warnings[scope] = f"{named} matches nothing: {cause}"
     return warnings
+
+
+def _why_unselected(view: FleetView, scope: Scope) -> str:
+    """Empty if a Cluster matches."""
+    fleet = view.whole_fleet
+    clusters = [row for row in fleet.clusters if row.summary.exists and scope.reaches(*row.cluster_id[:2])]
+    if any(scope.selects(row.summary.labels) for row in clusters):
+        return ""
+    if any(scope.reaches(*row.cluster_id[:2]) and scope.selects(row.labels) for row in fleet.pools):
+        return "no Cluster has those labels, and a pool's own labels do not count."
+    typos = likely_typos(read_selector(scope.selector), labels_in(Fleet([], [], clusters)), "Cluster there")
+    return " ".join(["no Cluster has those labels.", *typos[: 1 if clusters else 0]])
 
 
 def warnings_for_the_owner(scopes: set[Scope]) -> dict[Scope, str]:

@@ -1,12 +1,14 @@
 """One caller's view of the fleet. It applies their scope, and never lets old data look live."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 from itertools import chain
 
 from msgspec.structs import replace
+from redis import RedisError
 
 from pools.access.principal import Principal
 from pools.access.selector import LabelSelector
@@ -20,13 +22,14 @@ from pools.fleet.contents import (
     left_out,
     scoped,
     stopped_controllers,
+    without_others_stopped,
 )
 from pools.fleet.database_outage import DatabaseOutage, current_outage
 from pools.fleet.errors import DomainError, NotFoundError, UnavailableError
 from pools.fleet.hardware_search import with_hardware
-from pools.fleet.management_rows import ManagementRows, in_scope, rows_of, selected
+from pools.fleet.management_rows import ManagementRows, in_scope, labelled_by, labelled_in, rows_of, selected
 from pools.fleet.mentions import mentions_in
-from pools.fleet.mirrored_labels import with_mirrored_labels
+from pools.fleet.mirrored_labels import MirroredLabels, with_mirrored_labels
 from pools.fleet.naming import ExactHits, found_in
 from pools.fleet.pool_rows import PoolRows, decode_bucket
 from pools.fleet.search import MAX_QUERY, Found, find, find_exactly, needle
@@ -34,7 +37,7 @@ from pools.status.machine_rows import MachineRow, RowBucket
 from pools.status.summary import ClusterSummary, PoolSummary
 from topology.mirror.reader import ClusterData, MirrorReader, PoolData
 from topology.mirror.status import ManagementStatus
-from topology.records import ClusterClass, ClusterKey, PoolKey, Ref
+from topology.records import Cluster, ClusterClass, ClusterKey, PoolKey, Ref, Unreadable
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,53 @@ class FleetView:
         if not self.can_see(management, namespace, cluster) or management not in management_names():
             raise NotFoundError
 
+    def require_reach(self, management: str, namespace: str) -> None:
+        """For a target whose cluster is not yet known. Whoever finds that out must check it."""
+        if not self.principal.reaches(management, namespace) or management not in management_names():
+            raise NotFoundError
+
+    @cached_property
+    def _mirrored_clusters(self) -> dict[str, dict[ClusterKey, ClusterSummary]]:
+        labels = self.principal.clusters
+        if isinstance(labels, MirroredLabels) and labels.mirrored is not None:
+            return labels.mirrored
+        return {status.name: found for status, found in self._reader.clusters(ClusterSummary)}
+
+    @cached_property
+    def labels_digest(self) -> object:
+        """Changes when a Cluster comes into, or goes out of, any of the caller's selectors."""
+        principal, labels = self.principal, self.principal.clusters
+        if not isinstance(labels, MirroredLabels):
+            return None
+        if labels.mirrored is None:
+            return principal.selected_clusters()
+        return [
+            labelled_by(scope, management, clusters)
+            for management, clusters in labels.mirrored.items()
+            for scope in principal.selectors_in(management)
+        ]
+
+    def _labelled(self, management: str) -> frozenset[ClusterKey]:
+        clusters = self._mirrored_clusters.get(management, {}) if self.principal.has_selector else {}
+        return labelled_in(management, clusters, self.principal)
+
+    def cluster_of(self, management: str, holder: PoolKey | ClusterKey) -> str:
+        """The name to pass to a question about roles. For a pool, it is "" where it makes no difference."""
+        if isinstance(holder, ClusterKey):
+            return holder.name
+        with suppress(RedisError, KeyError):
+            if self.principal.has_selector:
+                return self._rows[management].pools[holder].summary.cluster
+        return ""
+
+    def _scoped(self, status: ManagementStatus) -> ManagementStatus:
+        status = scoped(status, self.principal)
+        if self.principal.selectors_in(status.name) and any(
+            each.state == "down" for each in status.controllers
+        ):
+            return without_others_stopped(status, self.principal, self._rows[status.name].pools.values())
+        return status
+
     @cached_property
     def _all_statuses(self) -> list[ManagementStatus]:
         return self._reader.statuses()
@@ -76,7 +126,7 @@ class FleetView:
     def statuses(self) -> list[ManagementStatus]:
         """Read once, so that a section's inputs and its text have the same ones."""
         found = (each for each in self._all_statuses if self.principal.can_see_management(each.name))
-        return [self._selected(scoped(self._with_own_revision(each), self.principal)) for each in found]
+        return [self._selected(self._scoped(self._with_own_revision(each))) for each in found]
 
     def watches(self, management: str, namespace: str) -> bool:
         """A status in the caller's scope cannot tell: it lists no namespace if none of theirs is watched."""
@@ -100,12 +150,12 @@ class FleetView:
         """So that a page does not show even when something changed beyond the caller's scope."""
         if self.can_see(status.name, ""):
             return status
-        namespaces = list(self.principal.namespaces_in(status.name))
-        return replace(status, revision=self._reader.revision_in(status.name, namespaces))
+        own = self.principal.namespaces_in(status.name), self._labelled(status.name)
+        return replace(status, revision=self._reader.revision_in(status.name, *own))
 
     def status(self, management: str) -> ManagementStatus | None:
         found = self._reader.status(management) if self.principal.can_see_management(management) else None
-        return scoped(found, self.principal) if found else None
+        return self._scoped(found) if found else None
 
     @cached_property
     def _rows(self) -> dict[str, ManagementRows]:
@@ -157,16 +207,19 @@ class FleetView:
     def _machine_tables(
         self,
     ) -> list[tuple[ManagementStatus, dict[PoolKey | ClusterKey, tuple[RowBucket, ...]]]]:
-        return [
-            (status, in_scope(rows, status.name, self.principal))
-            for status, rows in self._reader.machines(RowBucket)
-            if self.principal.can_see_management(status.name)
-        ]
+        principal, tables = self.principal, []
+        for status, rows, clusters in self._reader.machines_and_clusters(RowBucket, ClusterSummary):
+            if principal.can_see_management(status.name):
+                labelled = labelled_in(status.name, clusters, principal)
+                tables.append(
+                    (status, in_scope("machines", rows, status.name, principal, labelled, _cluster_of))
+                )
+        return tables
 
     @cached_property
     def machine_statuses(self) -> list[ManagementStatus]:
         """As they were at the moment when `machine_rows` was read."""
-        return [self._selected(scoped(status, self.principal)) for status, _ in self._machine_tables]
+        return [self._selected(self._scoped(status)) for status, _ in self._machine_tables]
 
     @cached_property
     def machine_rows(self) -> list[PoolRows]:
@@ -178,17 +231,19 @@ class FleetView:
         ]
 
     def pool(self, management: str, key: PoolKey) -> PoolData[PoolSummary]:
-        visible = self.can_see(management, key.namespace)
-        if found := visible and self._reader.pool(management, key, PoolSummary):
+        near = self.principal.reaches(management, key.namespace)
+        found = self._reader.pool(management, key, PoolSummary) if near else None
+        if found and self._sees(management, key.namespace, found.records.cluster):
             return self._shown(found)
         raise self._no_pool(management, key)
 
     def pool_summary(self, management: str, key: PoolKey) -> tuple[ManagementStatus, PoolSummary]:
         """As `pool`, without the cost of its records."""
-        visible = self.can_see(management, key.namespace)
-        if found := visible and self._reader.pool_summary(management, key, PoolSummary):
+        near = self.principal.reaches(management, key.namespace)
+        found = self._reader.pool_summary(management, key, PoolSummary) if near else None
+        if found and self._sees_living(management, key.namespace, found[1].cluster):
             status, summary = found
-            return scoped(status, self.principal), as_shown(summary, status)
+            return self._scoped(status), as_shown(summary, status)
         raise self._no_pool(management, key)
 
     def rows(self, pool: PoolData[PoolSummary], q: str = "") -> list[MachineRow]:
@@ -201,14 +256,48 @@ class FleetView:
         return sorted(rows, key=lambda each: listed[each.provider_id]) if records.nodes_visible else []
 
     def cluster(self, management: str, key: ClusterKey) -> ClusterData[PoolSummary, ClusterSummary]:
-        visible = self.can_see(management, key.namespace)
-        if found := visible and self._reader.cluster(management, key, PoolSummary, ClusterSummary):
+        near = self.principal.reaches(management, key.namespace)
+        found = self._reader.cluster(management, key, PoolSummary, ClusterSummary) if near else None
+        if found and self._sees(management, key.namespace, found.records.cluster):
             pools = tuple(map(self._shown, found.pools))
-            return replace(found, status=scoped(found.status, self.principal), pools=pools)
+            return replace(found, status=self._scoped(found.status), pools=pools)
         raise self.absence(management, key.namespace, f"cluster {key.name}", "cluster")
 
+    def _sees(self, management: str, namespace: str, cluster: Cluster | None) -> bool:
+        """On the labels that were read with the data."""
+        place = management, namespace, cluster.name if cluster else ""
+        return self.principal.knowing(place, cluster.meta.labels if cluster else None).can_see(*place)
+
+    def _sees_living(self, management: str, namespace: str, cluster: str) -> bool:
+        return self.can_see(management, namespace) or (namespace, cluster) in self._labelled(management)
+
+    def sees_class(self, management: str, namespace: str, name: str) -> bool:
+        """A selector shows the classes that its Clusters use, within the namespaces that it reaches."""
+        if self.can_see(management, namespace):
+            return True
+        return (
+            self.principal.reaches(management, namespace)
+            and (management, namespace, name) in self._classes_used
+        )
+
+    @cached_property
+    def _classes_used(self) -> set[tuple[str, str, str]]:
+        return {
+            (management, clusters[key].class_namespace, clusters[key].cluster_class)
+            for management, clusters in self._mirrored_clusters.items()
+            for key in self._labelled(management)
+        }
+
     def cluster_classes(self, management: str) -> list[ClusterClass]:
-        return [each for each in self._reader.classes(management) if self.can_see(management, each.namespace)]
+        classes = self._reader.classes(management)
+        return [each for each in classes if self.sees_class(management, each.namespace, each.name)]
+
+    def unreadable_classes(self, management: str) -> list[Unreadable]:
+        found = (
+            each for status in self._all_statuses if status.name == management for each in status.unreadable
+        )
+        classes = (each for each in found if each.kind == "ClusterClass")
+        return [each for each in classes if self.sees_class(management, each.namespace, each.name)]
 
     def cluster_class(self, management: str, namespace: str, name: str) -> ClusterClass:
         for each in self.cluster_classes(management):
@@ -218,8 +307,32 @@ class FleetView:
 
     def locate(self, management: str, namespace: str, kind: str, name: str) -> PoolKey | ClusterKey | None:
         """The pool or cluster that holds an object."""
-        visible = self.can_see(management, namespace)
-        return self._reader.locate(management, namespace, kind, name) if visible else None
+        near = self.principal.reaches(management, namespace)
+        holder = self._reader.locate(management, namespace, kind, name) if near else None
+        if holder is None or self.can_see(management, namespace):
+            return holder
+        pool = (
+            self._reader.pool_summary(management, holder, PoolSummary)
+            if isinstance(holder, PoolKey)
+            else None
+        )
+        cluster = holder.name if isinstance(holder, ClusterKey) else pool[1].cluster if pool else ""
+        if self._sees_living(management, namespace, cluster):
+            return holder
+        return self._own_user_of(management, namespace, kind, name)
+
+    def _own_user_of(
+        self, management: str, namespace: str, kind: str, name: str
+    ) -> PoolKey | ClusterKey | None:
+        """The mirror gives an object one holder, which for a shared template may be another team's pool."""
+        users = (
+            holder
+            for status, table in self._machine_tables
+            for holder, buckets in (table.items() if status.name == management else ())
+            for each in (buckets[0].others if holder.namespace == namespace else ())
+            if each.name == name and each.kind.lower() == kind.lower()
+        )
+        return next(users, None)
 
     def search(self, text: str, limit: int) -> Found:
         """If nothing holds the text as a whole, the names, addresses and IDs in it are tried."""
@@ -242,7 +355,7 @@ class FleetView:
 
     def absence(self, management: str, namespace: str, what: str, kind: str = "") -> DomainError:
         """The error for a failed lookup. Only live data on its `kind` (in lower case) proves it absent."""
-        status = self._reader.status(management) if self.can_see(management, namespace) else None
+        status = self.status(management) if self.principal.reaches(management, namespace) else None
         if status and status.state != "live":
             cause = f"{management} is {status.state}. {status.message}"
             return UnavailableError(f"The {what} cannot be shown: {cause}")
@@ -257,7 +370,11 @@ class FleetView:
 
     def _shown(self, pool: PoolData[PoolSummary]) -> PoolData[PoolSummary]:
         summary = as_shown(pool.summary, pool.status)
-        return replace(pool, status=scoped(pool.status, self.principal), summary=summary)
+        return replace(pool, status=self._scoped(pool.status), summary=summary)
+
+
+def _cluster_of(buckets: tuple[RowBucket, ...]) -> str:
+    return buckets[0].home.cluster
 
 
 def _why_unread(status: ManagementStatus, namespace: str, kind: str) -> str:

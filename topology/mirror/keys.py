@@ -56,6 +56,11 @@ class Keys(NamedTuple):
         return self._key("revisions")
 
     @property
+    def cluster_revisions(self) -> str:
+        """Hash: a cluster -> the revision that last changed it or one of its pools."""
+        return self._key("clusters:revisions")
+
+    @property
     def places(self) -> str:
         """Hash: `place` of an object -> its holder."""
         return self._key("places")

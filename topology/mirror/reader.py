@@ -4,7 +4,7 @@ If Redis cannot be reached, RedisError is raised: an error is safer than showing
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -26,6 +26,15 @@ _METAS = """
 local replies = {redis.call('TIME')}
 for at, meta in ipairs(KEYS) do replies[at + 1] = redis.call('HGETALL', meta) end
 return replies
+"""
+# One argument and one reply, because each costs more in Python than it does in Redis.
+_LATEST = """
+local latest = '0'
+for name in string.gmatch(ARGV[1], '%S+') do
+    local revision = redis.call('HGET', KEYS[1], name)
+    if revision and tonumber(revision) > tonumber(latest) then latest = revision end
+end
+return latest
 """
 
 P = TypeVar("P")
@@ -79,10 +88,17 @@ class MirrorReader:
             return None
         return self._execute(self._redis.pipeline(), [management])[0][0]
 
-    def revision_in(self, management: str, namespaces: Sequence[str]) -> int:
+    def revision_in(
+        self, management: str, namespaces: Collection[str], clusters: Collection[ClusterKey] = ()
+    ) -> int:
         """As a status's revision, but changes elsewhere leave it as it is."""
-        found: Any = self._redis.hmget(Keys(management).revisions, list(namespaces))
-        return max(int(each or 0) for each in found)
+        keys = Keys(management)
+        found: Any = self._redis.hmget(keys.revisions, list(namespaces)) if namespaces else []
+        if clusters:
+            found.append(
+                self._redis.eval(_LATEST, 1, keys.cluster_revisions, " ".join(map(name_of, clusters)))
+            )
+        return max((int(each or 0) for each in found), default=0)
 
     def summaries(self, pool_type: type[P], cluster_type: type[C] | None = None) -> list[Summaries[P, C]]:
         """One per management cluster, with data or not. Clusters come only if their type is given."""
@@ -100,6 +116,13 @@ class MirrorReader:
     def machines(self, rows_type: type[P]) -> list[tuple[ManagementStatus, dict[Holder, tuple[P, ...]]]]:
         """For each management cluster, the buckets of each pool and cluster. Do not change them."""
         return [(status, tables["machines"]) for status, tables in self._read({"machines": rows_type})]
+
+    def machines_and_clusters(
+        self, rows_type: type[P], cluster_type: type[C]
+    ) -> list[tuple[ManagementStatus, dict[Holder, tuple[P, ...]], dict[ClusterKey, C]]]:
+        """As `machines`, with the clusters' summaries of the same moment."""
+        found = self._read({"machines": rows_type, "clusters": cluster_type})
+        return [(status, tables["machines"], tables["clusters"]) for status, tables in found]
 
     def pool(self, management: str, key: PoolKey, summary_type: type[P]) -> PoolData[P] | None:
         status, (found,) = self._read_holders(management, [PoolKey(*key)])

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from redis import Redis
 
 from topology.graph.differences import changed_items
+from topology.graph.joined import ClusterRecords
 from topology.mirror import packing
 from topology.mirror.batch import Batch, Position
 from topology.mirror.commit import Snapshot
@@ -28,7 +29,7 @@ from topology.mirror.keys import (
 )
 from topology.mirror.leases import Lease
 from topology.mirror.status import Report
-from topology.mirror.topics import CHANGES, STATES, holder_topic, topics_changed
+from topology.mirror.topics import CHANGES, LABELS, STATES, holder_topic, topics_changed
 from topology.records import (
     AutoscalerReport,
     ClusterClass,
@@ -59,6 +60,8 @@ class _Held(msgspec.Struct):
     rows_digest: int = 0
     details_digest: int = 0
     stored_digest: int = 0
+    cluster: ClusterKey | None = None
+    labels: dict[str, str] | None = None  # a Cluster's own
 
     @property
     def digests(self) -> Digests:
@@ -94,6 +97,7 @@ class Store:
         self._moved: set[str] = set()
         self._changed_namespaces: set[str] = set()
         self._changed_holders: set[Holder] = set()
+        self._relabelled = False
         if part:  # Nothing was announced of the parts that an earlier writer left.
             namespaces: Any = lease.redis.hkeys(keys.revisions)
             self._changed_namespaces.update(each.decode() for each in namespaces)
@@ -117,6 +121,7 @@ class Store:
         held = self._held.setdefault(holder, _Held())
         had_buckets = self._inherited_buckets.pop(name, len(held.buckets))
         before = held.digests
+        self._note_cluster(held, snapshot)
         written, deleted = self._compare(holder, held, snapshot.records.groups())
         buckets = _compare_buckets(name, held, snapshot.buckets)
         held.summary = _encode(snapshot.summary)
@@ -146,6 +151,15 @@ class Store:
             head.extend(rest)
             self._batch.extend(head)
 
+    def _note_cluster(self, held: _Held, snapshot: Snapshot[Any]) -> None:
+        records, cluster = snapshot.records, snapshot.records.cluster
+        if isinstance(records, ClusterRecords):
+            labels = cluster.meta.labels if cluster else None
+            self._relabelled |= labels != held.labels
+            held.cluster, held.labels = records.key, labels
+        else:
+            held.cluster = (cluster or records.pool).cluster_key
+
     def drop(self, holder: Holder) -> None:
         held, name = self._held.pop(holder, None), name_of(holder)
         if held:
@@ -156,6 +170,9 @@ class Store:
         batch, buckets = Batch(), len(held.buckets) if held else self._inherited_buckets.pop(name, 0)
         batch.command("DEL", self._keys.records(name))
         batch.command("HDEL", self._keys.digests, name)
+        if isinstance(holder, ClusterKey):
+            self._relabelled = True
+            batch.command("HDEL", self._keys.cluster_revisions, name)
         self._delete(batch, summary_table(holder), name)
         self._delete_buckets(batch, name, range(buckets))
         self._batch.extend(batch)
@@ -206,7 +223,12 @@ class Store:
         namespaces, self._changed_namespaces = self._changed_namespaces, set()
         namespaces.update(each.namespace for each in holders)
         batch.set_fields(self._keys.revisions, dict.fromkeys(namespaces, self._next))
+        # A pool that goes changes its cluster's records too.
+        clusters = {held.cluster for held in map(self._held.get, holders) if held and held.cluster}
+        batch.set_fields(self._keys.cluster_revisions, dict.fromkeys(map(name_of, clusters), self._next))
         topics = topics_changed("mirror", self._keys.management, namespaces)
+        topics.update([LABELS] if self._relabelled else [])
+        self._relabelled = False
         topics.update(holder_topic(self._keys.management, each) for each in holders)
         batch.command("PUBLISH", CHANGES, " ".join(topics))
 

@@ -9,6 +9,8 @@ CHANGES = f"{PREFIX}changes"
 """Channel: the topics that have changed, with spaces between."""
 STATES = "states"
 """Topic: a management cluster has begun or ceased to be live."""
+LABELS = "labels"
+"""Topic: a Cluster has come or gone, or its labels have changed."""
 
 Source = Literal["mirror", "history", "actions", "campaigns"]
 

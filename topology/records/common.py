@@ -71,7 +71,9 @@ def read_meta(raw: Raw) -> Meta:
         cluster = labels.get(keys.CLUSTER_LABEL, "")
         if ref.group in (keys.CORE_GROUP, keys.ADDONS_GROUP):
             cluster = text(raw, "spec.clusterName") or cluster
-        cluster = cluster or next((owner.name for owner in owners if owner.kind == "Cluster"), "")
+        owning = next((owner.name for owner in owners if owner.kind == "Cluster"), "")
+        # A control plane's controller goes by its owner, whatever its label says.
+        cluster = (owning or cluster) if kind.endswith("ControlPlane") else (cluster or owning)
     return Meta(
         ref=ref,
         api_version=api_version,

@@ -84,7 +84,7 @@ class LivePage:
             renderings = [render_section(each, visit, once) for each in sections]
         else:
             renderings = store.store.renderings(visit, sections, checked_at, opening=opening)
-        return Drawn(renderings, store.topics_of(sections))
+        return Drawn(renderings, store.topics_of(visit, sections))
 
 
 def live_page(audience: Audience) -> Callable[[Callable[..., Declared]], LivePage]:

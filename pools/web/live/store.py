@@ -11,6 +11,7 @@ from pools.web.live.changes import listener
 from pools.web.live.rendering import Rendering, render_section, revision_of
 from pools.web.live.sections import Section
 from pools.web.visit import Visit
+from topology.mirror.topics import LABELS
 
 # A rendering is made again after this long even with no change, for text that depends on the time.
 REDRAW_SECONDS = 30
@@ -58,7 +59,7 @@ class SectionStore:
         keys = [_key(visit, each) for each in sections]
         page = visit.address, visit.principal
         with self._lock:
-            self._pages[page] = _CheckedPage(keys, revision_of(found), topics_of(sections), checked_at)
+            self._pages[page] = _CheckedPage(keys, revision_of(found), topics_of(visit, sections), checked_at)
             self._pages.move_to_end(page)
             if len(self._pages) > MOST_PAGES:
                 self._pages.popitem(last=False)
@@ -69,6 +70,7 @@ class SectionStore:
         if not (page := self._pages.get((visit.address, visit.principal))):
             return None
         unchanged = listener.listening and not listener.changed_since(page.checked_at, page.topics)
+        shared = shared and not (LABELS in page.topics and listener.changed_since(page.checked_at, [LABELS]))
         if not (unchanged or (shared and time.monotonic() - page.checked_at < _SHARE_SECONDS)):
             return None
         now, slots = time.time(), [self._slots.get(key) for key in page.keys]
@@ -83,7 +85,11 @@ class SectionStore:
         A section's context may call it for a part that more readers can share.
         """
         key = _key(visit, section)
-        digests = [each.digest for each in section.inputs], visit.view.database_outage
+        digests = (
+            [each.digest for each in section.inputs],
+            visit.view.database_outage,
+            visit.view.labels_digest,
+        )
         reusable = not opening or all(each.exact for each in section.inputs)
         with self._lock:
             slot = self._slots.setdefault(key, _Slot())
@@ -113,8 +119,10 @@ def _key(visit: Visit, section: Section) -> Hashable:
     return visit.address, section.template, section.block, audience
 
 
-def topics_of(sections: Sequence[Section]) -> frozenset[str]:
-    return frozenset(topic for section in sections for each in section.inputs for topic in each.topics)
+def topics_of(visit: Visit, sections: Sequence[Section]) -> frozenset[str]:
+    """Under a selector, any section can change with a Cluster's labels."""
+    topics = frozenset(topic for section in sections for each in section.inputs for topic in each.topics)
+    return topics | {LABELS} if visit.principal.has_selector else topics
 
 
 store = SectionStore()

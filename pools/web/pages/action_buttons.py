@@ -75,9 +75,10 @@ def pool_buttons(view: FleetView, management: str, records: PoolRecords) -> tupl
     """For the pool, and for the machines that are ticked in its table."""
     rollout = open_rollout(management, records)
     offers, bulk = _judged(view, management, records).offers(bool(rollout), settings.READ_ONLY)
+    cluster = records.pool.meta.cluster
     return (
-        _buttons(view, offers, management, *records.key)._replace(rollout=rollout),
-        _buttons(view, bulk, management, records.key.namespace, "machine", ""),
+        _buttons(view, offers, cluster, management, *records.key)._replace(rollout=rollout),
+        _buttons(view, bulk, cluster, management, records.key.namespace, "machine", ""),
     )
 
 
@@ -91,25 +92,29 @@ def machine_buttons(view: FleetView, management: str, records: PoolRecords, mach
         rolling=rolling,
         earlier=_judged(view, management, records).status,
     )
-    return _buttons(view, offers, management, machine.namespace, "machine", machine.name)
+    return _buttons(
+        view, offers, records.pool.meta.cluster, management, machine.namespace, "machine", machine.name
+    )
 
 
 def lone_machine_buttons(view: FleetView, management: str, machine: Machine) -> Buttons:
     """For a Machine that is in no pool."""
     offers = buttons.lone_offers(machine, view.now, read_only=settings.READ_ONLY)
-    return _buttons(view, offers, management, machine.namespace, "machine", machine.name)
+    return _buttons(
+        view, offers, machine.meta.cluster, management, machine.namespace, "machine", machine.name
+    )
 
 
 def cluster_buttons(view: FleetView, management: str, records: ClusterRecords) -> Buttons:
     offers = buttons.cluster_offers(records, view.now, read_only=settings.READ_ONLY)
     namespace, name = records.key
-    found = _buttons(view, offers, management, namespace, "cluster", name)
+    found = _buttons(view, offers, name, management, namespace, "cluster", name)
 
     def as_campaign(button: Button) -> Button:
         in_git = any(each and each.gitops for each in (records.cluster, *records.pools))
         offer = replace(button.offer, blocked=READ_ONLY if settings.READ_ONLY and not in_git else None)
         query = {"from": "cluster", "cluster": f"{management}/{namespace}/{name}"}
-        why_not = why_disabled(view.principal, offer, management, namespace)
+        why_not = why_disabled(view.principal, offer, management, namespace, name)
         return Button(offer, button.id, reverse("campaign-new", query=query), why_not, starts_campaign=True)
 
     return found._replace(
@@ -125,7 +130,7 @@ def one_pool_button(view: FleetView, name: str, management: str, key: PoolKey) -
     action = actions_on("pool")[name]
     blocked = read_only_block(view, name, management, *key)
     offer = Offer(action.name, action.label, action.description, action.role, action.destructive, blocked)
-    found = _buttons(view, [offer], management, *key)
+    found = _buttons(view, [offer], view.cluster_of(management, key), management, *key)
     # The pool's page has the same button at its top, and an id must be unique.
     return found._replace(buttons=[each._replace(id=f"{each.id}-alone") for each in found.buttons])
 
@@ -145,7 +150,8 @@ def reverse_button(
     offer = Offer(
         found.name, "Roll back", "Put back the earlier values.", found.role, found.destructive, blocked
     )
-    target, (button,), _ = _buttons(view, [offer], management, namespace, kind, name)
+    cluster = name if kind == "cluster" else view.cluster_of(management, PoolKey(namespace, kind, name))
+    target, (button,), _ = _buttons(view, [offer], cluster, management, namespace, kind, name)
     filled = urlencode({PARAM_PREFIX + key: value for key, value in as_form(params).items()})
     return Buttons(target, [button._replace(url=f"{button.url}&{filled}")])
 
@@ -172,7 +178,13 @@ def _judged(view: FleetView, management: str, records: PoolRecords) -> _Judged:
 
 
 def _buttons(
-    view: FleetView, offers: Iterable[Offer], management: str, namespace: str, kind: str, name: str
+    view: FleetView,
+    offers: Iterable[Offer],
+    cluster: str,
+    management: str,
+    namespace: str,
+    kind: str,
+    name: str,
 ) -> Buttons:
     target = {"management": management, "namespace": namespace, "kind": kind}
     dialog, query = route_url("action-new"), urlencode({**target, "name": name})
@@ -183,7 +195,7 @@ def _buttons(
                 offer,
                 f"{offer.action}-{kind}-{name}",
                 f"{dialog}?action={offer.action}&{query}",
-                why_disabled(view.principal, offer, management, namespace),
+                why_disabled(view.principal, offer, management, namespace, cluster),
             )
             for offer in offers
         ],

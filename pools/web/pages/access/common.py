@@ -2,20 +2,22 @@
 
 import logging
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypeVar
 
 from django.contrib import messages
 from django.core.paginator import Page, Paginator
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
+from pools.access.models import RoleInScope
 from pools.access.principal import Principal, principal_of
-from pools.access.roles import Scope
+from pools.access.roles import Role, Scope
 from pools.fleet.errors import ForbiddenError
 from pools.fleet.scopes import known_scopes, scope_warnings
 from pools.fleet.view import FleetView
 
 PAGE_SIZE = 100
+_Row = TypeVar("_Row", bound=RoleInScope)
 
 logger = logging.getLogger("pools.access")
 
@@ -35,13 +37,20 @@ def fleet_admin_of(request: HttpRequest) -> Principal:
     return principal
 
 
+def administered(admin: Principal, rows: QuerySet[_Row]) -> QuerySet[_Row]:
+    """The grants or tokens whose whole scope is the admin's."""
+    if admin.is_fleet_admin:
+        return rows
+    return rows.filter(pk__in=[each.pk for each in rows if admin.administers(each.scope)])
+
+
 def page_of(request: HttpRequest, rows: QuerySet[Any]) -> Page[Any]:
     return Paginator(rows, PAGE_SIZE).get_page(request.GET.get("page"))
 
 
 def suggested_scopes(admin: Principal) -> list[str]:
-    choices = admin.scopes.union(known_scopes(FleetView(admin)))
-    return [str(each) for each in sorted(choices) if admin.administers(each)]
+    places = sorted({*(each.place for each in admin.scopes), *known_scopes(FleetView(admin))})
+    return [str(each) for each in places if admin.best_role_in(each.management, each.namespace) is Role.ADMIN]
 
 
 def empty_scopes(admin: Principal, rows: Iterable[Any]) -> dict[Scope, str]:

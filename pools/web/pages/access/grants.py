@@ -7,12 +7,12 @@ from django.views.decorators.http import require_http_methods, require_POST
 
 from pools.access.accounts import LastAdmin, keeping_an_admin
 from pools.access.forms import GrantForm
-from pools.access.models import Grant
+from pools.access.models import Grant, scope_columns
 from pools.access.principal import configured_group_roles
-from pools.access.roles import Role
 from pools.fleet.scopes import read_scope
 from pools.web.pages.access.common import (
     admin_of,
+    administered,
     announce,
     empty_scopes,
     page_of,
@@ -33,8 +33,7 @@ def grants(request: HttpRequest) -> HttpResponse:
             "user": data.get("user"),
             "group": data["name"] if data["holder"] == "group" else "",
             "role": data["role"],
-            "management": data["scope"].management,
-            "namespace": data["scope"].namespace,
+            **scope_columns(data["scope"]),
         }
         with once(request) as sending:
             if sending.is_first:
@@ -44,7 +43,7 @@ def grants(request: HttpRequest) -> HttpResponse:
             announce(request, f"Granted {grant}.")
         warn_if_empty(request, data["scope"])
         return redirect("access")
-    rows = Grant.objects.filter(admin.scope_filter(Role.ADMIN)).select_related("user")
+    rows = administered(admin, Grant.objects.all()).select_related("user")
     page = page_of(request, rows.order_by("management", "namespace", "group", "user__username", "pk"))
     configured = [entry for entry in configured_group_roles() if admin.administers(entry[1].scope)]
     context = {
@@ -60,7 +59,7 @@ def grants(request: HttpRequest) -> HttpResponse:
 
 @require_POST
 def remove(request: HttpRequest, pk: int) -> HttpResponse:
-    within_reach = Grant.objects.filter(admin_of(request).scope_filter(Role.ADMIN))
+    within_reach = administered(admin_of(request), Grant.objects.filter(pk=pk))
     try:
         with once(request) as sending, keeping_an_admin():
             if not sending.is_first:

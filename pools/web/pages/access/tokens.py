@@ -20,6 +20,7 @@ from pools.access.tokens import CANNOT_APPROVE, PREFIX, create_token, find_token
 from pools.fleet.scopes import read_scope
 from pools.web.pages.access.common import (
     admin_of,
+    administered,
     announce,
     empty_scopes,
     page_of,
@@ -49,7 +50,7 @@ def tokens(request: HttpRequest) -> HttpResponse:
             wall_link = f"{request.build_absolute_uri(reverse('wall-fleet'))}#token={secret}"
         warn_if_empty(request, data["scope"])
         form = TokenForm(admin)
-    rows = Token.objects.filter(admin.scope_filter(Role.ADMIN))
+    rows = administered(admin, Token.objects.all())
     page = page_of(request, rows.order_by(F("revoked_at").desc(nulls_first=True), "-pk"))
     context = {
         "tab": "tokens",
@@ -88,7 +89,7 @@ def _make(request: HttpRequest, data: dict[str, Any]) -> str:
 
 @require_POST
 def revoke(request: HttpRequest, pk: int) -> HttpResponse:
-    token = get_object_or_404(Token.objects.filter(admin_of(request).scope_filter(Role.ADMIN)), pk=pk)
+    token = get_object_or_404(administered(admin_of(request), Token.objects.filter(pk=pk)))
     Token.objects.filter(pk=pk, revoked_at=None).update(revoked_at=timezone.now())
     announce(request, f"Revoked {token}.")
     return redirect("access-tokens")

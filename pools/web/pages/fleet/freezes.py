@@ -151,7 +151,8 @@ def _targets(view: FleetView) -> list[_Target]:
     """Matching Clusters, and matching pools of other Clusters. With no selector, whatever is frozen."""
 
     def target(management: str, kind: str, summary: ClusterSummary | PoolSummary) -> _Target:
-        why_not = missing_role(view.principal, Role.OPERATOR, management, summary.namespace)
+        cluster = summary.cluster if isinstance(summary, PoolSummary) else summary.name
+        why_not = missing_role(view.principal, Role.OPERATOR, management, summary.namespace, cluster)
         return _Target(management, kind, summary, "It is read-only." if settings.READ_ONLY else why_not or "")
 
     clusters = [

@@ -46,7 +46,11 @@ def page(visit: Visit, management: str, namespace: str, name: str) -> Declared:
             for life in departed_named(view, management, namespace, name, 1):
                 return departed.sections(view, life)
         # Someone who watches a machine drain should see it go, and not an error.
-        gone = view.can_see(management, namespace) and holder is None and isinstance(error, NotFoundError)
+        gone = (
+            view.principal.reaches(management, namespace)
+            and holder is None
+            and isinstance(error, NotFoundError)
+        )
         if not (visit.is_update and gone):
             raise error
         return gone_sections(management, namespace, "machine", name)

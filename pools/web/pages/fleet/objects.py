@@ -9,10 +9,12 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pools.actions.planning.instances import instance_commands
 from pools.fleet.connections import client_for
 from pools.fleet.errors import NotFoundError
+from pools.fleet.shared_objects import is_anothers, is_shared, without_its_users
 from pools.fleet.thread_limits import thread_for
 from pools.fleet.view import FleetView
 from pools.status.clock import Clock
@@ -31,6 +33,7 @@ from topology.kube.errors import KubeError, NotFound
 from topology.mirror.status import ManagementStatus
 from topology.mirror.topics import topics_within
 from topology.records import ClusterKey, Machine, Node, PoolKey, Record, Ref
+from topology.records.common import read_meta
 from topology.records.events import read_event
 from topology.records.redact import redact_object
 
@@ -90,7 +93,7 @@ def page(request: HttpRequest, management: str, namespace: str, kind: str, name:
     found = _locate(view_of(request), management, namespace, kind.lower(), name, request.GET.get("in", ""))
     if show not in ("yaml", "events") or not found.fetchable:
         raise NotFoundError("That cannot be shown for this object.")
-    return render(request, "object/_fetched.html", _fetch(management, found.ref, show))
+    return render(request, "object/_fetched.html", _fetch(view_of(request), management, found.ref, show))
 
 
 def _context(view: FleetView, management: str, found: Located) -> dict[str, Any]:
@@ -129,7 +132,13 @@ def _locate(view: FleetView, management: str, namespace: str, kind: str, name: s
             kind,
             name,
         ):
-            return each
+            if each.record is None or view.can_see(management, namespace):
+                return each
+            if is_shared(each.ref.kind):
+                return replace(each, record=replace(each.record, meta=replace(each.record.meta, owners=())))
+            # A team can make its own objects refer to anything in the namespace.
+            if not is_anothers(view.principal, management, each.record.meta):
+                return each
     raise view.absence(management, namespace, f"object {name}")
 
 
@@ -150,13 +159,20 @@ def _contents(view: FleetView, management: str, holder: PoolKey | ClusterKey) ->
     yield from (Located(ref, None, status, holder, owner) for ref in refs)
 
 
-def _fetch(management: str, ref: Ref, show: str) -> dict[str, Any]:
+def _fetch(view: FleetView, management: str, ref: Ref, show: str) -> dict[str, Any]:
+    in_part = not view.can_see(management, ref.namespace)
+    if in_part and is_shared(ref.kind) and show == "events":
+        return {"error": "Its Events can be about other teams' clusters, so they need the whole namespace."}
     try:
         with thread_for(management):
             client = client_for(management).with_timeout(FETCH_TIMEOUT)
             raw = client.get(client.resource(ref.group, ref.kind), ref.namespace, ref.name)
             if raw["metadata"].get("namespace") != ref.namespace:
                 return {"error": f"{ref.kind} is not a namespaced kind, so it is not shown."}
+            if in_part and is_shared(ref.kind):
+                raw = without_its_users(raw)
+            elif in_part and is_anothers(view.principal, management, read_meta(raw)):
+                return {"error": "It belongs to a cluster that is not yours to see."}
             if show == "yaml":
                 return {
                     "yaml": yaml.safe_dump(redact_object(raw), sort_keys=False, allow_unicode=True, width=200)

@@ -48,7 +48,7 @@ def advised_action(
         (action, label), kind, name = _OF_A_POOL[code], holder.kind, holder.name
     else:
         return None
-    held = view.principal.role_in(management, holder.namespace)
+    held = view.principal.role_in(management, holder.namespace, view.cluster_of(management, holder))
     if read_only_block(view, action, management, holder.namespace, kind, name):
         return None
     if held is None or held < actions_on(target_of(kind))[action].role:
