@@ -1,29 +1,10 @@
 """Where a principal learns a Cluster's own labels, on which its selectors are judged."""
 
 from collections.abc import Mapping
+from datetime import datetime
 from functools import cached_property
-from typing import NamedTuple
 
-import msgspec
-
-from pools.access.plain_sql import select
-
-ClusterId = tuple[str, str, str]  # management cluster, namespace, name
-Labels = dict[str, str]
-
-# The one that lives comes last among those of its name.
-_KNOWN = """
-SELECT id, management, namespace, name, uid, labels, gone_at IS NOT NULL
-FROM access_knowncluster ORDER BY gone_at IS NULL, gone_at, created_at
-"""
-
-
-class LabelledCluster(NamedTuple):
-    pk: int  # of its `KnownCluster`
-    id: ClusterId
-    uid: str
-    labels: Labels
-    gone: bool
+from pools.access.known_clusters import ClusterId, ClusterSet, Labels, stored_clusters
 
 
 class ClusterLabels:
@@ -36,9 +17,10 @@ class ClusterLabels:
         """The labels of the last Cluster to have this name. None if there is no such Cluster."""
         return self._given.get(cluster)
 
-    def known(self) -> list[LabelledCluster]:
+    @cached_property
+    def known(self) -> ClusterSet:
         """Each Cluster that has a past in SQL, whether it lives or is gone."""
-        return []
+        return ClusterSet()
 
     # Two principals are the same whatever each has read of the fleet.
     def __eq__(self, other: object) -> bool:
@@ -55,18 +37,28 @@ class StoredLabels(ClusterLabels):
     """As the worker last stored them. They are read once, when a selector first needs them."""
 
     def of(self, cluster: ClusterId) -> Labels | None:
-        return self._by_name.get(cluster)
+        found = self._stored.named(cluster)
+        return found.labels if found else None
 
-    def known(self) -> list[LabelledCluster]:
+    @cached_property
+    def known(self) -> ClusterSet:
         return self._stored
 
     @cached_property
-    def _stored(self) -> list[LabelledCluster]:
-        return [
-            LabelledCluster(pk, (management, namespace, name), uid, msgspec.json.decode(labels), bool(gone))
-            for pk, management, namespace, name, uid, labels, gone in select(_KNOWN)
-        ]
+    def _stored(self) -> ClusterSet:
+        return stored_clusters()
+
+
+class NamedAt(ClusterLabels):
+    """A name stands for the Cluster that had it at one time. That Cluster is judged on its latest labels."""
+
+    def __init__(self, latest: ClusterLabels, at: datetime) -> None:
+        self._latest, self._at = latest, at
+
+    def of(self, cluster: ClusterId) -> Labels | None:
+        found = self.known.named(cluster, self._at)
+        return found.labels if found else None
 
     @cached_property
-    def _by_name(self) -> dict[ClusterId, Labels]:
-        return {each.id: each.labels for each in self._stored}
+    def known(self) -> ClusterSet:
+        return self._latest.known

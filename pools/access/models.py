@@ -107,6 +107,15 @@ class KnownCluster(models.Model):
     """When we first saw that it was gone, or that another Cluster had its name."""
     observed_at: "models.DateTimeField[datetime, datetime]" = models.DateTimeField()
     """When the row last changed. An earlier observation does not overwrite it."""
+    stamp: "models.IntegerField[int, int]" = models.IntegerField()
+    """Random, and new at each change, so that a process can tell that its copy is out of date."""
+
+    # Other tables have only a Cluster's name, or this digest of it. The times say which rows are about it.
+    history_id: "models.BigIntegerField[int, int]" = models.BigIntegerField(db_index=True)
+    since: "models.DateTimeField[datetime, datetime]" = models.DateTimeField()
+    clear_since: "models.DateTimeField[datetime, datetime]" = models.DateTimeField()
+    """From then on, no ending that is recorded can be that of an earlier Cluster of its name."""
+    until: "models.DateTimeField[datetime | None, datetime | None]" = models.DateTimeField(null=True)
 
     class Meta:
         constraints = (models.UniqueConstraint(fields=["management", "uid"], name="one_row_for_a_cluster"),)
@@ -114,6 +123,10 @@ class KnownCluster(models.Model):
 
     def __str__(self) -> str:
         return f"{self.management}/{self.namespace}/{self.name}"
+
+    def turn(self) -> tuple[bool, datetime]:
+        """Orders those that have had one name. The one that lives comes last."""
+        return self.gone_at is None, self.gone_at or self.created_at
 
 
 class LoginLink(models.Model):

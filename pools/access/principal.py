@@ -1,16 +1,19 @@
 """Who is asking, and what they may see and do."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Literal
 
 import msgspec
 from django.conf import settings
 from django.contrib.auth.models import User
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Q
 from django.http import HttpRequest
 
-from pools.access.cluster_labels import ClusterId, ClusterLabels, LabelledCluster, Labels, StoredLabels
-from pools.access.models import KnownCluster, Token
+from pools.access.cluster_labels import ClusterLabels, NamedAt, StoredLabels
+from pools.access.cluster_rows import of_clusters
+from pools.access.known_clusters import ClusterId, ClusterSet, Labels
+from pools.access.models import Token
 from pools.access.plain_sql import enabled_account, granted_roles
 from pools.access.roles import EVERYTHING, Role, Scope, ScopedRole, parse_group_role
 
@@ -98,17 +101,17 @@ class Principal(msgspec.Struct, frozen=True):
         given = {} if labels is None else {cluster: labels}
         return msgspec.structs.replace(self, clusters=ClusterLabels(given))
 
-    def selected_clusters(self, at_least: Role = Role.VIEWER) -> list[LabelledCluster]:
+    def as_of(self, at: datetime) -> "Principal":
+        """To be judged on what was stored at that time, when a Cluster's name may have been another's."""
+        return msgspec.structs.replace(self, clusters=NamedAt(self.clusters, at))
+
+    def selected_clusters(self, at_least: Role = Role.VIEWER) -> ClusterSet:
         """The Clusters, living or gone, on which a selector gives them this role."""
         scopes = {each.scope for each in self.scoped_roles if each.role >= at_least and each.scope.selector}
-        return [
-            cluster
-            for cluster in (self.clusters.known() if scopes else ())
-            if any(each.reaches(*cluster.id[:2]) and each.selects(cluster.labels) for each in scopes)
-        ]
+        return self.clusters.known.selected_by(frozenset(scopes)) if scopes else ClusterSet()
 
-    def scope_filter(self, at_least: Role = Role.VIEWER) -> Q:
-        """Selects the rows in scope, for models with `management`, `namespace` and `cluster` fields."""
+    def place_filter(self, at_least: Role = Role.VIEWER) -> Q:
+        """Selects the rows of the places that are granted whole, by `management` and `namespace`."""
         rows = Q(pk__in=[])
         for scope in {scoped_role.scope for scoped_role in self.scoped_roles if scoped_role.role >= at_least}:
             if scope == EVERYTHING:
@@ -119,10 +122,14 @@ class Principal(msgspec.Struct, frozen=True):
                 rows |= Q(management=scope.management, namespace=scope.namespace)
             else:
                 rows |= Q(management=scope.management)
-        if selected := [each.pk for each in self.selected_clusters(at_least) if not each.gone]:
-            same = {"management": OuterRef("management"), "namespace": OuterRef("namespace")}
-            rows |= Q(Exists(KnownCluster.objects.filter(pk__in=selected, name=OuterRef("cluster"), **same)))
         return rows
+
+    def scope_filter(self, at_least: Role = Role.VIEWER, *, began: str = "planned_at") -> Q:
+        """Also selects the rows of their selectors' Clusters, by `cluster` and the time in `began`."""
+        places = self.place_filter(at_least)
+        if not (places and self.has_selector):
+            return places
+        return places | of_clusters(self.selected_clusters(at_least), began)
 
 
 ANONYMOUS = Principal(id="", name="", source="anonymous")

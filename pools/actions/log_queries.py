@@ -99,7 +99,8 @@ def load_action(view: FleetView, action_id: UUID) -> Action:
 def plan_for(principal: Principal, action: Action) -> Plan:
     """The plan as this caller may see it. Pod names are only for those who may act."""
     plan = action.plan
-    role = principal.role_in(action.management, action.namespace) or Role.VIEWER
+    place = action.management, action.namespace, action.cluster
+    role = principal.as_of(action.planned_at).role_in(*place) or Role.VIEWER
     return replace(plan, drain=plan.drain.without_names()) if plan.drain and role < Role.ON_CALL else plan
 
 
@@ -107,7 +108,7 @@ def log_version(principal: Principal) -> object:
     """Changes with the log in scope. Every change adds an entry, except progress past the entries' limit."""
     actions, entries = visible(principal), Entry.objects.all()
     unfinished = dict(actions.filter(state__in=OPEN_STATES).order_by().values_list("id", "outcome"))
-    if principal.scope_filter():
+    if principal.place_filter():
         # Only open and new actions change, and reading the rest would grow with the log.
         newest = actions.logged().order_by("-at").values_list("id", flat=True)[:_NEWEST]
         entries = entries.filter(action__in=[*unfinished, *newest])

@@ -87,6 +87,7 @@ def announce_about(action: Action, event: str, text: str) -> None:
         event=f"action.{event}",
         management=action.management,
         namespace=action.namespace,
+        cluster=action.cluster,
         text=f"{action.author}'s {action}: {text}",
         path=action.get_absolute_url(),
         data={"id": str(action.id), "action": action.action, "names": action.names, "state": action.state},

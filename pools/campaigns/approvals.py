@@ -22,8 +22,8 @@ def setting_requires_approval(*labels: dict[str, str]) -> bool:
     return bool(selector) and any(map(selector.matches, labels))
 
 
-def places_needing_a_role(steps: Iterable[CampaignStep]) -> set[tuple[str, str]]:
-    return {(step.management, step.namespace) for step in steps if step.state != StepState.SKIPPED}
+def places_needing_a_role(steps: Iterable[CampaignStep]) -> set[tuple[str, str, str]]:
+    return {step.cluster_id for step in steps if step.state != StepState.SKIPPED}
 
 
 def same_person(first_id: str, second_id: str) -> bool:

@@ -9,7 +9,6 @@ from django.utils import timezone
 
 from pools.access.principal import Principal
 from pools.access.roles import Role
-from pools.actions.authorization import missing_role
 from pools.actions.execution.confirm import reason_fault
 from pools.campaigns.models import Campaign, CampaignStep
 from pools.campaigns.read_only import why_read_only
@@ -37,8 +36,15 @@ def changing(campaign: Campaign, starts_from: Collection[CampaignState]) -> Iter
 
 
 def holds_role(principal: Principal, role: Role, steps: Iterable[CampaignStep]) -> bool:
-    places = {(step.management, step.namespace) for step in steps}
-    return not any(missing_role(principal, role, *place) for place in places)
+    return all(
+        holds_role_on(principal, role, step) for step in {each.cluster_id: each for each in steps}.values()
+    )
+
+
+def holds_role_on(principal: Principal, role: Role, step: CampaignStep) -> bool:
+    """On the Cluster that the preview showed, though another may have its name now."""
+    judged = principal.as_of(step.campaign.planned_at) if principal.has_selector else principal
+    return judged.holds(role, *step.cluster_id)
 
 
 def steps_of(campaign: Campaign) -> list[CampaignStep]:
@@ -52,7 +58,7 @@ def require_runnable(campaign: Campaign) -> None:
 
 
 def require_role(principal: Principal, role: Role, steps: Iterable[CampaignStep]) -> None:
-    # The message names no namespace, since the one at fault may be beyond the caller's scope.
+    # The message names no cluster, since the one at fault may be beyond the caller's scope.
     if not holds_role(principal, role, steps):
         raise ForbiddenError(f"This needs the {role} role for every cluster of the campaign.")
 

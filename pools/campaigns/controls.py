@@ -7,7 +7,6 @@ from django.utils import timezone
 
 from pools.access.principal import Principal
 from pools.access.roles import Role
-from pools.actions.authorization import missing_role
 from pools.actions.execution.pool_rollout.controls import control_rollout
 from pools.actions.models import ROLLING_STATES, Action
 from pools.actions.previews import signature
@@ -16,6 +15,7 @@ from pools.campaigns.approvals import TOKEN_MAY_NOT_APPROVE, same_person
 from pools.campaigns.control_checks import (
     changing,
     holds_role,
+    holds_role_on,
     require_reason,
     require_role,
     require_runnable,
@@ -156,7 +156,7 @@ def approve_wave(principal: Principal, campaign: Campaign, reason: str, wave: in
 
 
 def may_pause(principal: Principal, steps: Iterable[CampaignStep]) -> bool:
-    return any(not missing_role(principal, Role.ON_CALL, each.management, each.namespace) for each in steps)
+    return any(holds_role_on(principal, Role.ON_CALL, step) for step in steps)
 
 
 def why_cannot_approve(

@@ -10,6 +10,7 @@ from django.db import models
 from django.urls import get_script_prefix
 from django.utils import timezone
 
+from pools.access.principal import Principal
 from pools.access.roles import Role
 from pools.actions.models import Action, MaybeTime, Number, Text, Time
 from pools.actions.planning.plan import Check, Guard, Plan
@@ -286,6 +287,10 @@ class CampaignStep(models.Model):
         return msgspec.convert(self.encoded_guards, list[Guard])
 
 
+def steps_in_scope(principal: Principal) -> "models.QuerySet[CampaignStep]":
+    return CampaignStep.objects.filter(principal.scope_filter(began="campaign__planned_at"))
+
+
 class WaveGate(models.Model):
     """A wave that needs approval."""
 
@@ -370,9 +375,12 @@ class Schedule(models.Model):
     def cluster_ids(self) -> list[tuple[str, str, str]]:
         return [(management, namespace, cluster) for management, namespace, cluster in self.clusters]
 
-    @property
-    def places(self) -> set[tuple[str, str]]:
-        return {each[:2] for each in self.cluster_ids}
+    def judged(self, principal: Principal) -> Principal:
+        """To be asked about `cluster_ids`, whose names may have passed to other Clusters since."""
+        if not principal.has_selector:
+            return principal
+        planned_at = self.runs.filter(code__in=("", "left-out")).values_list("at", flat=True).first()
+        return principal.as_of(planned_at or self.created_at)
 
 
 class Omission(msgspec.Struct, frozen=True):

@@ -69,6 +69,7 @@ def _announce(campaign: Campaign, about: CampaignStep, event: str, occasion: str
         event=f"campaign.{event}",
         management=about.management,
         namespace=about.namespace,
+        cluster=about.cluster,
         text=f"{campaign.author}'s campaign “{campaign}”: {text}".strip(),
         path=campaign.get_absolute_url(),
         data={"id": str(campaign.id), "name": campaign.name, "state": campaign.state, "code": campaign.code},

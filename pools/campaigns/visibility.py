@@ -19,7 +19,7 @@ from pools.campaigns.cluster_checks import ClusterChecks, checks_by_cluster
 from pools.campaigns.control_checks import holds_role
 from pools.campaigns.forecast import forecast_stages
 from pools.campaigns.intent import Wave
-from pools.campaigns.models import Campaign, CampaignEntry, CampaignStep, WaveGate
+from pools.campaigns.models import Campaign, CampaignEntry, CampaignStep, WaveGate, steps_in_scope
 from pools.campaigns.resuming import read_fleet
 from pools.campaigns.schedules.terms import repeat_terms
 from pools.campaigns.schedules.visibility import SchedulePart, load_schedule
@@ -70,7 +70,7 @@ class WavePart(Struct, frozen=True):
 
 def visible_campaigns(view: FleetView) -> QuerySet[Campaign]:
     """The campaigns with a step in the caller's scope and selector. Previews are included."""
-    in_scope = CampaignStep.objects.filter(view.principal.scope_filter(), left_out=False)
+    in_scope = steps_in_scope(view.principal).filter(left_out=False)
     steps = narrowed(view, in_scope, labels="action__labels")
     chosen = Q(Exists(steps.filter(campaign=OuterRef("pk"))))
     if not view.selector:
@@ -82,7 +82,7 @@ def unfinished_version(view: FleetView) -> object:
     """Changes with the state, cause or tally of a campaign under way. Its timeline omits some."""
     campaigns = visible_campaigns(view).filter(state__in=UNFINISHED).values_list("pk", "state", "cause")
     found = {pk: shown for pk, *shown in campaigns}
-    steps = CampaignStep.objects.filter(view.principal.scope_filter(), campaign__in=found)
+    steps = steps_in_scope(view.principal).filter(campaign__in=found)
     return found, set(steps.values_list("campaign", "state").annotate(Count("id")))
 
 
@@ -107,18 +107,22 @@ class CampaignPart:
         return list(self.campaign.steps.defer("machines", "commit_plan", "known_findings"))
 
     @cached_property
+    def _in_scope(self) -> list[CampaignStep]:
+        reader = self.view.principal.as_of(self.campaign.planned_at)
+        return [step for step in self._all_steps if reader.can_see(*step.cluster_id)]
+
+    @cached_property
     def _to_run(self) -> list[CampaignStep]:
         return [step for step in self._all_steps if not step.left_out]
 
     @cached_property
     def steps(self) -> list[CampaignStep]:
-        return [step for step in self._to_run if self.view.can_see(step.management, step.namespace)]
+        return [step for step in self._in_scope if not step.left_out]
 
     @cached_property
     def skipped(self) -> list[CampaignStep]:
         """The targets that the preview left out. Each has a `code` and a `message`."""
-        left_out = (step for step in self._all_steps if step.left_out)
-        return [step for step in left_out if self.view.can_see(step.management, step.namespace)]
+        return [step for step in self._in_scope if step.left_out]
 
     @property
     def left_out(self) -> int:
@@ -137,7 +141,7 @@ class CampaignPart:
     @cached_property
     def machines(self) -> dict[int, list[str]]:
         """The names of the machines that each step replaces, by its number."""
-        rows = self.campaign.steps.filter(self.view.principal.scope_filter())
+        rows = steps_in_scope(self.view.principal).filter(campaign=self.campaign)
         return {number: sorted(found.values()) for number, found in rows.values_list("number", "machines")}
 
     @property

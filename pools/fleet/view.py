@@ -90,7 +90,7 @@ class FleetView:
         if not isinstance(labels, MirroredLabels):
             return None
         if labels.mirrored is None:
-            return principal.selected_clusters()
+            return principal.selected_clusters().keys_in_sql
         return [
             labelled_by(scope, management, clusters)
             for management, clusters in labels.mirrored.items()

@@ -10,6 +10,7 @@ from django.db import DatabaseError, transaction
 from pools.actions.models import TROUBLE_STATES, Action, ActionState, Entry
 from pools.fleet.narrowing import decode_labels, encode_labels
 from pools.history.entries import CHUNK, NewEntry, save_entries, storable
+from pools.history.known_clusters import is_succeeded
 from pools.history.last_labels import last_labels
 from pools.history.location import Location, stable_id
 from pools.history.machines.action_machines import index_targets
@@ -71,6 +72,9 @@ def _of_action(entry: Entry) -> Iterator[NewEntry]:
     elif entry.code in _ENDINGS or (entry.code == ActionState.REFUSED and not entry.by):
         kind, text = entry.code.replace("_", "-"), f"{title}: {words(entry.code).lower()}. {entry.message}"
     else:
+        return
+    # An action can end long after its Cluster, and the line would then be shown to the next one's team.
+    if is_succeeded((action.management, action.namespace, action.cluster), action.planned_at, entry.at):
         return
     location = _location(action, action.pool_kind, action.pool_name)
     data: dict[str, object] = {"action": str(action.pk)}

@@ -100,10 +100,10 @@ class TimelinePage(NamedTuple):
 def subject_named(view: FleetView, management: str, namespace: str, kind: str, name: str) -> TimelineSubject:
     """`kind` is machine, cluster or a pool's. Raises NotFoundError if history has nothing by that name."""
     kind, whole = kind.lower(), FleetView(view.principal, now=view.now)
-    if not view.can_see(management, namespace) or "\0" in management + namespace + kind + name:
+    if not view.principal.reaches(management, namespace) or "\0" in management + namespace + kind + name:
         raise NotFoundError
     if kind == "machine":
-        living = MachineLife.objects.filter(
+        living = queries.in_scope(MachineLife.objects.all(), view).filter(
             gone_at=None, name=name, place__management=management, place__namespace=namespace
         )
         if life := living.first() or next(iter(departed_named(view, management, namespace, name, 1)), None):

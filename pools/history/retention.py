@@ -9,6 +9,7 @@ from django.db import transaction
 from django.db.models import Count, QuerySet
 
 from pools.history.entries import CHUNK
+from pools.history.known_clusters import forget_clusters
 from pools.history.models import HistoryEntry, LastSeen, MachineAlias, MachineLife, Place, RecordedUntil
 from pools.history.problems.models import Fault
 
@@ -41,6 +42,8 @@ def prune(now: datetime) -> None:
         _delete(faults.filter(**{f"{end}__lt": cutoff}))
         for rows in _surplus(faults.exclude(**{end: None}), end, MAX_FAULTS_PER_POOL, MAX_FAULTS):
             _delete(rows)
+
+    forget_clusters(cutoff)
 
     # A place that was used lately may be about to get a row from a transaction that has not committed.
     unused = Place.objects.filter(used_at__lt=now - timedelta(hours=1))

@@ -14,6 +14,7 @@ from pools.fleet.view import FleetView
 from pools.history.aliases import names_of, term_for
 from pools.history.location import pool_id
 from pools.history.models import MachineAlias, MachineLife, Place
+from pools.history.queries import in_scope
 
 # A machine has several terms that begin alike, such as its Node's short and long names.
 _TERMS_ALIKE = 3
@@ -103,8 +104,12 @@ def living_since(hit: Hit) -> datetime | None:
 
 
 def _aliases(view: FleetView) -> QuerySet[MachineAlias]:
-    if not (scope := view.principal.scope_filter()):
+    if not (scope := view.principal.place_filter()):
         return MachineAlias.objects.all()
+    if view.principal.has_selector:
+        return MachineAlias.objects.filter(
+            Exists(in_scope(MachineLife.objects.filter(id=OuterRef("life")), view))
+        )
     return MachineAlias.objects.filter(Exists(Place.objects.filter(scope, id=OuterRef("life__place"))))
 
 

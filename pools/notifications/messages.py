@@ -39,8 +39,9 @@ class Notification(msgspec.Struct, frozen=True, kw_only=True):
     key: str
     event: str
     level: Level
-    management: str  # empty if it is about several, as is `namespace`
+    management: str  # empty if it is about several, as are `namespace` and `cluster`
     namespace: str
+    cluster: str = ""
     text: str
     path: str
     data: Mapping[str, object]
@@ -59,6 +60,7 @@ def delivery_of(notification: Notification, route: NotificationRoute) -> Deliver
         event=notification.event,
         management=notification.management,
         namespace=notification.namespace,
+        cluster=notification.cluster,
         body=msgspec.json.encode(_body(notification, route)).decode(),
     )
 

@@ -12,6 +12,10 @@ class Delivery(models.Model):
     destination: "models.Field[str, str]" = models.CharField(max_length=63)  # the name of a route
     management: "models.Field[str, str]" = models.CharField(max_length=253)
     namespace: "models.Field[str, str]" = models.CharField(max_length=253)
+    # Empty if it is about several.
+    cluster: "models.Field[str, str]" = models.CharField(
+        max_length=253, blank=True, default="", db_default=""
+    )
     event: "models.Field[str, str]" = models.CharField(max_length=40)
     body: "models.Field[str, str]" = models.TextField()
     created_at: "models.Field[datetime, datetime]" = models.DateTimeField(default=timezone.now)

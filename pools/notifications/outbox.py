@@ -18,6 +18,7 @@ def announce(
     event: str,
     management: str,
     namespace: str,
+    cluster: str = "",
     text: str,
     path: str,
     data: Mapping[str, object],
@@ -33,6 +34,7 @@ def announce(
         level=level,
         management=management,
         namespace=namespace,
+        cluster=cluster,
         text=text,
         path=path,
         data=data,
@@ -66,5 +68,6 @@ def _resolution_of(opening: Delivery) -> Delivery:
         event=RESOLVED,
         management=opening.management,
         namespace=opening.namespace,
+        cluster=opening.cluster,
         body=msgspec.json.encode(body | {"text": f"Resolved: {body['text']}", "level": "notice"}).decode(),
     )

@@ -31,7 +31,7 @@ def says_when_gone(noun: str) -> Callable[[_Declare], _Declare]:
             except NotFoundError:
                 view, management = visit.view, route["management"]
                 known = any(each.name == management for each in view.statuses)
-                if not (known and view.can_see(management, route["namespace"])):
+                if not (known and view.principal.reaches(management, route["namespace"])):
                     raise
                 timeline = "" if noun == "class" else _timeline_if_deleted(visit, **route)
                 if not visit.is_update:

@@ -20,7 +20,7 @@ from redis import RedisError
 
 from pools.access.models import KeptForm
 from pools.access.principal import Principal, principal_of
-from pools.access.roles import Scope
+from pools.access.roles import Role, Scope
 from pools.fleet.connections import redis_client
 from pools.fleet.database_outage import current_outage, outage_cause, report_failure
 from pools.web.visit import visit_of
@@ -47,6 +47,7 @@ class Kept(msgspec.Struct, frozen=True, tag=True):
 class _Envelope(msgspec.Struct):
     scopes: frozenset[Scope]
     value: msgspec.Raw
+    clusters: frozenset[int] = frozenset()  # those that their selectors matched
 
 
 _K = TypeVar("_K", bound=Kept)
@@ -66,7 +67,8 @@ def answer(
 def keep(principal: Principal, value: Kept, key: str = "") -> str:
     """Returns its key, or "" if neither the database nor Redis takes it. Each person has their own keys."""
     key = key if _KEY.fullmatch(key) else secrets.token_hex(16)
-    envelope = _Envelope(principal.scopes, msgspec.Raw(msgspec.msgpack.encode(value)))
+    selected = frozenset(each.pk for each in principal.selected_clusters().all)
+    envelope = _Envelope(principal.scopes, msgspec.Raw(msgspec.msgpack.encode(value)), selected)
     packed = zlib.compress(msgspec.msgpack.encode(envelope))
     if not current_outage():
         try:
@@ -96,9 +98,17 @@ def recall(principal: Principal, key: str, kind: type[_K]) -> _K | None:
         return None
     with suppress(msgspec.ValidationError):
         envelope = msgspec.msgpack.decode(zlib.decompress(packed), type=_Envelope)
-        if all(principal.can_see(scope.management, scope.namespace) for scope in envelope.scopes):
+        scopes_hold = all(principal.covers(Role.VIEWER, scope) for scope in envelope.scopes)
+        if scopes_hold and _still_sees(principal, envelope.clusters):
             return msgspec.msgpack.decode(envelope.value, type=kind)
     return None
+
+
+def _still_sees(principal: Principal, keys: frozenset[int]) -> bool:
+    """A Cluster may have been relabelled since."""
+    others = keys - {each.pk for each in principal.selected_clusters().all}
+    known = principal.clusters.known.all if others else ()
+    return all(principal.can_see(*each.id[:2]) for each in known if each.pk in others)
 
 
 @transaction.atomic

@@ -89,6 +89,7 @@ ROUTES = [
     Route(f"/pools/{POOL}?format=csv"),
     Route(f"/pools/{POOL}/rollout"),
     Route("/machines/{management}/{namespace}/{pool}-0"),
+    Route("/machines/{management}/{namespace}/{pool}-gone"),
     Route("/clusters/{management}/{namespace}/{cluster}"),
     Route("/classes/{management}/{namespace}/standard", lists=True),
     Route("/objects/{management}/{namespace}/dockermachinepool/{pool}"),
@@ -123,6 +124,7 @@ ROUTES = [
     Route(f"/timeline/{POOL}?until=2026-01-01"),  # a chart that ends now differs at each reading
     Route(f"/timeline/{POOL}?format=md"),
     Route("/timeline/{management}/{namespace}/cluster/{cluster}"),
+    Route("/timeline/{management}/{namespace}/machine/{pool}-gone"),
     Route(
         "/actions/new?action=scale&management={management}&namespace={namespace}&kind=machinepool&name={pool}"
     ),

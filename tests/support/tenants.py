@@ -20,39 +20,50 @@ from topology.records import Unseen
 
 
 class Tenant:
-    """A cluster with a dead Node, a rollout, an action, a plan, a notification, a grant and a token."""
+    """A cluster with a dead Node, a machine that is gone, a rollout, an action, a campaign and a token.
+
+    Its Cluster has the label team=NAME. All else has team=home, as any team could label its own pools.
+    """
 
     def __init__(self, mirror, server, namespace, name, replicas, version, class_namespace, now):
-        self.scope, pool = f"{mirror.name}/{namespace}", f"{name}-workers"
+        self.scope, self.selector, pool = f"{mirror.name}/{namespace}", f"team={name}", f"{name}-workers"
+        # It shares the home tenant's namespace, and so its class and what cannot be read there.
+        self._is_guest = name == "hidden-rival"
         self.names = {"management": mirror.name, "namespace": namespace, "cluster": name, "pool": pool}
         self.words = f"the disk is {name.replace('-', ' ')}"
         fleet = Fleet(name, namespace)
         raw = fleet.machine_pool(pool, replicas=replicas)
         set_condition(fleet.machines(raw)[0], "NodeReady", "False")
+        for each in fleet.objects:
+            each["metadata"]["labels"]["team"] = name if each is fleet.cluster else "home"
         server.load(fleet.objects)
         self._act(name)
 
         # Only in the mirror: a class may be shared with clusters of other namespaces.
-        fleet.add(CORE, "ClusterClass", "standard")["metadata"].pop("labels")
+        if not self._is_guest:
+            fleet.add(CORE, "ClusterClass", "standard")["metadata"].pop("labels")
         put(fleet.cluster, "spec.topology.classRef", {"name": "standard", "namespace": class_namespace})
         meta = Unseen.meta_for("example.com", name, namespace)
         blind = Unseen(meta=meta, group="example.com", unseen_kind=name, reason="forbidden", message=name)
         # A cause of its own, since a shared problem has one ID for all who have a part in it.
         # It is hours old, so that its age reads the same from one minute to the next.
         kubelet_says(fleet.machines(raw)[0], now - timedelta(hours=3), self.words)
-        mirror.put(*fleet.objects, blind, now=now).store()
+        gone = fleet.machine(raw, f"{pool}-gone", fleet.machines(raw)[0]["metadata"]["labels"])
+        mirror.put(*fleet.objects, *[blind] * (not self._is_guest), now=now).store()
+        mirror.remove(gone, fleet.infra(gone)).store()
+        self.cluster = fleet.cluster
         self.mirror, self._machine, self._is_ready = mirror, fleet.machines(raw)[1], True
         put(raw, "spec.template.spec.version", version)
         mirror.put(raw).store()
         self.names["rollout"] = Rollout.objects.get(name=pool).id
-        Delivery.objects.create(key=name, management=mirror.name, namespace=namespace, event=name, due=None)
+        where = {"management": mirror.name, "namespace": namespace, "cluster": name}
+        Delivery.objects.create(key=name, event=name, due=None, **where)
         self.names["problem"] = Fault.objects.filter(place__cluster=name).first().problem
-        self._campaign(name)
+        self._campaign(name, where)
         self.renew_access()
 
-    def _campaign(self, name):
+    def _campaign(self, name, where):
         """A paused one, on a pool that Flux applies."""
-        where = {key: self.names[key] for key in ("management", "namespace", "cluster")}
         intent = json.dumps({"name": name, "change": {"rollout": True}, "waves": [{"selector": ""}]})
         campaign = Campaign.objects.create(
             name=name, encoded_intent=intent, state="paused", author_id="token:0"
@@ -124,7 +135,7 @@ class Tenant:
 
 @pytest.fixture
 def add_tenant(mirrored, api_server, namespace, transactional_db):
-    """Each other tenant shares either the home tenant's management cluster, or its namespace's name."""
+    """Each other tenant shares the home tenant's management cluster, its namespace's name, or both."""
     # History is saved in the test's thread, so that no page changes between two readings.
     mirrors = {name: mirrored(name, api_server) for name in ("prod", "hidden-staging")}
     for each in mirrors.values():
@@ -133,6 +144,7 @@ def add_tenant(mirrored, api_server, namespace, transactional_db):
         "home": (mirrors["prod"], api_server, namespace, "home", 3, "v1.34.1"),
         "neighbour": (mirrors["prod"], api_server, api_server.new_namespace(), "hidden-bank", 5, "v1.35.7"),
         "namesake": (mirrors["hidden-staging"], api_server, namespace, "hidden-twin", 6, "v1.36.9"),
+        "rival": (mirrors["prod"], api_server, namespace, "hidden-rival", 7, "v1.37.2"),
     }
     # The mirror's clock moves only when a Node flips, so that no finding appears between two readings.
     now = datetime.now(UTC)

@@ -46,6 +46,11 @@ class Migration(migrations.Migration):
                 ("created_at", models.DateTimeField()),
                 ("gone_at", models.DateTimeField(null=True)),
                 ("observed_at", models.DateTimeField()),
+                ("stamp", models.IntegerField()),
+                ("history_id", models.BigIntegerField(db_index=True)),
+                ("since", models.DateTimeField()),
+                ("clear_since", models.DateTimeField()),
+                ("until", models.DateTimeField(null=True)),
             ],
             options={
                 "indexes": [

@@ -14,7 +14,7 @@ from pools.actions.previews import KEEP_UNCONFIRMED, signature
 from pools.actions.suggestions import unknown_versions
 from pools.campaigns.approvals import setting_requires_approval
 from pools.campaigns.intent import ChosenMachine, Intent
-from pools.campaigns.models import Campaign, CampaignStep, PoolHold, Schedule, WaveGate
+from pools.campaigns.models import Campaign, CampaignStep, PoolHold, Schedule, WaveGate, steps_in_scope
 from pools.campaigns.planning.cap import keep_within_cap
 from pools.campaigns.planning.drafts import StepDraft, WaveChooser
 from pools.campaigns.planning.estimates import machines_replaced, paces_in, seconds_for
@@ -93,13 +93,21 @@ def plan_campaign(view: FleetView, intent: Intent) -> PlannedCampaign:
     return PlannedCampaign(campaign, steps, gated)
 
 
+def _holders(view: FleetView) -> dict[str, str]:
+    """By pool. A hold is on a name, which another team's pool may have had when the hold was taken."""
+    holds = list(PoolHold.objects.values_list("pool", "campaign", "campaign__name"))
+    steps = steps_in_scope(view.principal).filter(campaign__in={id for _, id, _ in holds})
+    seen = set(steps.order_by().values_list("campaign", flat=True).distinct())
+    return {pool: f"The campaign “{name}”" if id in seen else "Another campaign" for pool, id, name in holds}
+
+
 class _Preview:
     def __init__(self, view: FleetView, intent: Intent) -> None:
         self.view, self.intent, self.waves = view, intent, WaveChooser(intent.waves)
         self.gated: set[int] = set()  # the waves that need approval without having asked for it
         self._unread: list[str] = []
         self._list_faults: list[Guard] = []
-        self._held = dict(PoolHold.objects.values_list("pool", "campaign__name"))
+        self._held = _holders(view)
         self._paces = {each.name: paces_in(each.name) for each in view.whole_fleet.statuses}
 
     def steps(self, campaign: Campaign) -> list[CampaignStep]:
@@ -192,10 +200,10 @@ class _Preview:
             draft.skip("not-live", f"{status.name} is {status.state}.", "Plan again once it is live.")
         elif draft.skipped:
             return
-        elif message := missing_role(self.view.principal, role, status.name, draft.target.namespace):
+        elif message := missing_role(self.view.principal, role, status.name, *data.summary.key):
             draft.skip("role", message, f"Ask someone with the {role} role.")
         elif holder := next(filter(None, holders), None):
-            draft.skip("held", f"The campaign “{holder}” holds it.", "Let that one end, or cancel it.")
+            draft.skip("held", f"{holder} holds it.", "Let that one end, or cancel it.")
         elif draft.verb == "upgrade" and (guard := behind(lead)):
             draft.skip(guard.code, guard.message)
         else:

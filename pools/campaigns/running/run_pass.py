@@ -162,8 +162,9 @@ def _sponsor_fault(
         return f"The account or token of its sponsor, {campaign.sponsor}, no longer works.", None
     if cause := why_sign_in_again(sponsor, campaign.role, places_needing_a_role(steps)):
         return cause, None
+    sponsor = sponsor.as_of(campaign.planned_at)
     for step in steps:
-        lacks = missing_role(sponsor, campaign.role, step.management, step.namespace)
+        lacks = missing_role(sponsor, campaign.role, *step.cluster_id)
         if lacks and step.state != StepState.SKIPPED:
             return f"Its sponsor, {campaign.sponsor}, has lost a role. {lacks}", step.number
     return "", None

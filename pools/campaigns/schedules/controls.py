@@ -50,7 +50,8 @@ def set_up_schedule(owner: Principal, campaign: Campaign, steps: Sequence[Campai
 
 
 def may_stop(principal: Principal, schedule: Schedule) -> bool:
-    holds_role = all(principal.holds(Role.OPERATOR, *place) for place in schedule.places)
+    judged = schedule.judged(principal)
+    holds_role = all(judged.holds(Role.OPERATOR, *each) for each in schedule.cluster_ids)
     return holds_role or principal.id == schedule.owner_id
 
 

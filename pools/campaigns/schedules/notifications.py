@@ -48,6 +48,7 @@ def _announce(schedule: Schedule, code: str, texts: Mapping[_ClusterId, str], no
             event=_EVENT,
             management=management,
             namespace=namespace,
+            cluster=cluster,
             text=f"{schedule.owner}'s repeating campaign “{schedule}”: {text}",
             path=schedule.get_absolute_url(),
             data={"schedule": str(schedule.id), "name": schedule.name, "code": code},

@@ -25,7 +25,7 @@ def omissions_among(steps: Iterable[CampaignStep]) -> list[Omission]:
 
 def clusters_covered(owner: Principal, steps: Iterable[CampaignStep]) -> set[tuple[str, str, str]]:
     """Also those whose pools are young enough, since a later run will take them."""
-    return {step.cluster_id for step in steps if owner.holds(Role.OPERATOR, step.management, step.namespace)}
+    return {step.cluster_id for step in steps if owner.holds(Role.OPERATOR, *step.cluster_id)}
 
 
 def record_run(

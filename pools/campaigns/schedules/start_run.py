@@ -78,7 +78,7 @@ class _RunStart:
         schedule, owner = self.schedule, load_principal(self.schedule.owner_id)
         if owner is None:
             self._miss("owner", f"The account or token of its owner, {schedule.owner}, no longer works.")
-        elif why_sign_in_again(owner, Role.OPERATOR, schedule.places):
+        elif why_sign_in_again(owner, Role.OPERATOR, schedule.cluster_ids):
             hours = settings.SESSION_HOURS
             self._miss("owner", f"The groups of {schedule.owner} count only for {hours} h after a sign-in.")
         elif schedule.runs.filter(campaign__state__in=UNFINISHED).exists():
@@ -140,15 +140,16 @@ class _RunStart:
             yield Omission(
                 name, "", "", f"a part of {name}", "partial", "Some of its objects cannot be read."
             )
+        owner = schedule.judged(view.principal)
         for management, namespace, cluster in schedule.cluster_ids:
-            if cluster and not view.principal.holds(Role.OPERATOR, management, namespace):
+            if cluster and not owner.holds(Role.OPERATOR, management, namespace, cluster):
                 message = f"{schedule.owner} no longer has the operator role there."
                 yield Omission(management, namespace, cluster, cluster, "role-lost", message)
         present = {"/".join(row.cluster_id) for row in view.whole_fleet.clusters}
         for management, namespace, cluster in (
             each.split("/") for each in sorted({*schedule.intent.clusters} - present)
         ):
-            if management not in unread and view.can_see(management, namespace):
+            if management not in unread and view.can_see(management, namespace, cluster):
                 yield Omission(management, namespace, cluster, cluster, "not-found", "It does not exist.")
 
     def _miss(self, code: str, message: str) -> None:

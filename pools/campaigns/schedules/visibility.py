@@ -1,8 +1,10 @@
 """Schedules as one caller sees them. A schedule is in the scope of each cluster that it covers."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
+from itertools import starmap
 from typing import NamedTuple
 from uuid import UUID
 
@@ -10,7 +12,7 @@ from django.db.models import F, QuerySet
 
 from pools.access.roles import Role
 from pools.access.sponsors import sign_in_due
-from pools.campaigns.models import Campaign, CampaignStep, Omission, Schedule, ScheduleRun
+from pools.campaigns.models import Campaign, Omission, Schedule, ScheduleRun, steps_in_scope
 from pools.campaigns.schedules.controls import may_stop
 from pools.campaigns.schedules.start_run import WAITS_FOR_DATA
 from pools.campaigns.schedules.terms import age_limit, schedule_sentence
@@ -34,12 +36,16 @@ def visible_schedules(view: FleetView, among: QuerySet[Schedule] | None = None) 
     found = [
         each
         for each in among.order_by(F("next_at").asc(nulls_last=True), "-stopped_at")
-        if each.owner_id == view.principal.id or any(view.can_see(*place) for place in each.places)
+        if each.owner_id == view.principal.id or any(_sees_clusters(view, each))
     ]
     if view.selector and found:
         selected = {row.cluster_id for row in view.fleet.pools}
         found = [each for each in found if not selected.isdisjoint(each.cluster_ids)]
     return [SchedulePart(view, each) for each in found]
+
+
+def _sees_clusters(view: FleetView, schedule: Schedule) -> Iterator[bool]:
+    return starmap(schedule.judged(view.principal).can_see, schedule.cluster_ids)
 
 
 def load_schedule(view: FleetView, schedule_id: UUID) -> "SchedulePart":
@@ -69,7 +75,7 @@ class SchedulePart:
 
     @property
     def is_whole(self) -> bool:
-        return all(self.view.can_see(*place) for place in self.schedule.places)
+        return all(_sees_clusters(self.view, self.schedule))
 
     @property
     def may_stop(self) -> bool:
@@ -95,21 +101,21 @@ class SchedulePart:
     def sign_in_due(self) -> datetime | None:
         """When its owner's groups run out, if that is before its next run."""
         schedule = self.schedule
-        due = schedule.next_at and sign_in_due(schedule.owner_id, Role.OPERATOR, schedule.places)
+        due = schedule.next_at and sign_in_due(schedule.owner_id, Role.OPERATOR, schedule.cluster_ids)
         return due if due and schedule.next_at and due < schedule.next_at else None
 
     @cached_property
     def runs(self) -> list[RunPart]:
         """The latest, newest first."""
         runs = list(self.schedule.runs.select_related("campaign")[:RUNS_SHOWN])
-        steps = CampaignStep.objects.filter(self.view.principal.scope_filter(), left_out=False)
+        steps = steps_in_scope(self.view.principal).filter(left_out=False)
         steps = steps.filter(campaign__in=[each.campaign for each in runs if each.campaign])
         in_scope = set(steps.order_by().values_list("campaign", flat=True).distinct())
         return [
             RunPart(
                 run,
                 run.campaign if run.campaign_id in in_scope else None,
-                list(filter(self._can_see, run.omissions)),
+                [each for each in run.omissions if self._can_see(each, run)],
             )
             for run in runs
         ]
@@ -120,7 +126,10 @@ class SchedulePart:
         runs = list(self.schedule.runs.values_list("pk", "campaign__state")[:RUNS_SHOWN])
         return self.schedule.pk, self.schedule.next_at, self.trouble, self.sign_in_due, runs
 
-    def _can_see(self, omission: Omission) -> bool:
-        if omission.namespace:
-            return self.view.can_see(omission.management, omission.namespace)
-        return self.view.principal.can_see_management(omission.management)
+    def _can_see(self, omission: Omission, run: ScheduleRun) -> bool:
+        principal = self.view.principal
+        if not omission.namespace:
+            return principal.can_see_management(omission.management)
+        # A cluster that did not exist at the run goes by its last labels.
+        reader = principal if omission.code == "not-found" else principal.as_of(run.at)
+        return reader.can_see(omission.management, omission.namespace, omission.cluster)

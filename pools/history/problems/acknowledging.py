@@ -27,8 +27,8 @@ _SAME_END = timedelta(minutes=1)
 
 
 def may_acknowledge(principal: Principal, row: Fault) -> bool:
-    role = principal.role_in(row.sighting.management, row.sighting.namespace)
-    return role is not None and role >= Role.ON_CALL
+    seen = row.sighting
+    return principal.as_of(row.noticed_at).holds(Role.ON_CALL, seen.management, seen.namespace, seen.cluster)
 
 
 @transaction.atomic
@@ -75,7 +75,7 @@ def _own_part(view: FleetView, id: str, management: str = "") -> list[Fault]:
     rows = [each.row for each in problem.current if may_acknowledge(view.principal, each.row)]
     if not rows:
         lead = problem.reach.lead
-        require_role(view.principal, Role.ON_CALL, lead.management, lead.namespace)
+        require_role(view.principal, Role.ON_CALL, lead.management, lead.namespace, lead.cluster)
     if problem.id != id:
         rows = [row for row in rows if id in map(public_id, row.moved_from)]
     if not (problem.is_open and rows):

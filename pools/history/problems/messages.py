@@ -38,12 +38,14 @@ def notification_of(problem_id: int, news: ProblemNews, now: datetime) -> Notifi
         "faults": [fault_fields(row, row.sighting) for row in _in_order(news.faults)[:_MOST_LISTED]],
     }
     namespaces = {(each.management, each.namespace) for each in (*about.places, *whole.places)}
+    clusters = {(each.management, each.namespace, each.cluster) for each in (*about.places, *whole.places)}
     return Notification(
         key=f"problem:{problem}:{news.kind}:{now.timestamp():.6f}",
         event=f"problem.{news.kind}",
         level=news.level,
         management=about.lead.management if len({name for name, _ in namespaces}) == 1 else "",
         namespace=about.lead.namespace if len(namespaces) == 1 else "",
+        cluster=about.lead.cluster if len(clusters) == 1 else "",
         text=_text(news, about, whole, (at - opened_at).total_seconds()),
         path=f"{get_script_prefix()}problems/{problem}",
         data=data,

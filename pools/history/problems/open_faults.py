@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 from pools.access.plain_sql import select
@@ -21,7 +22,7 @@ WHERE valid_until IS NULL AND closed_at IS NOT NULL AND acknowledged_at IS NOT N
 """
 # The ORM would take longer to write this than to load the few rows that have changed.
 _ROWS = """
-SELECT f.*, p.management, p.namespace, p.labels AS place_labels
+SELECT f.*, p.management, p.namespace, p.cluster, p.labels AS place_labels
 FROM timeline_occurrence f JOIN timeline_place p ON p.id = f.place_id WHERE f.id IN ({})
 """
 
@@ -51,7 +52,8 @@ def _load(ids: list[int]) -> Iterator[Fault]:
     row: Any
     for row in Fault.states.raw(_ROWS.format(", ".join(["%s"] * len(ids))), ids):
         labels = json.loads(row.place_labels)
-        row.place = Place(id=row.place_id, management=row.management, namespace=row.namespace, labels=labels)
+        where = {"management": row.management, "namespace": row.namespace, "cluster": row.cluster}
+        row.place = Place(id=row.place_id, labels=labels, **where)
         yield row
 
 
@@ -65,8 +67,13 @@ def open_faults(view: FleetView) -> dict[int, Fault]:
     """
     faults = _copy.read()
     if EVERYTHING not in view.principal.scopes:
-        can_see = view.principal.can_see
-        faults = {id: row for id, row in faults.items() if can_see(row.place.management, row.place.namespace)}
+        can_see, selected = cache(view.principal.can_see), view.principal.selected_clusters()
+        faults = {
+            id: row
+            for id, row in faults.items()
+            if can_see((place := row.place).management, place.namespace)
+            or selected.named((place.management, place.namespace, place.cluster), row.noticed_at)
+        }
     if view.selector:
         faults = {id: row for id, row in faults.items() if view.selector.matches(row.place.labels)}
     return faults

@@ -61,6 +61,7 @@ def send_notice(notice: Notice, rollout: Rollout) -> None:
         event=f"rollout.{notice.event}",
         management=rollout.management,
         namespace=rollout.namespace,
+        cluster=rollout.cluster,
         text=f"The rollout of {rollout.name} in the cluster {rollout.cluster} {notice.text}{by}",
         path=rollout.get_absolute_url(),
         data={name: getattr(rollout, name) for name in names},

@@ -1,6 +1,6 @@
 """Reads history for pages and the API, within the caller's scope."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from django.db.models import QuerySet
@@ -10,6 +10,7 @@ from pools.fleet.errors import NotFoundError
 from pools.fleet.view import FleetView
 from pools.history.gaps import GAP
 from pools.history.rollouts.models import Rollout, SizeSample, Watch
+from pools.history.rollouts.sampler import SIZE_STEP
 from topology.records import PoolKey
 
 CHART_PIXELS = 1000
@@ -25,7 +26,8 @@ class Gap(NamedTuple):
 
 
 def visible_rollouts(principal: Principal) -> QuerySet[Rollout]:
-    return Rollout.objects.filter(principal.scope_filter()).defer("detail").order_by("-started_at", "id")
+    rows = Rollout.objects.filter(principal.scope_filter(began="started_at"))
+    return rows.defer("detail").order_by("-started_at", "id")
 
 
 def load_rollout(view: FleetView, id: str) -> Rollout:
@@ -56,8 +58,12 @@ def wide_gaps(managements: list[str], start: datetime, end: datetime) -> list[Ga
     return sorted(gap for gap in found if (gap.end - gap.start) * CHART_PIXELS > end - start)
 
 
-def sizes(management: str, key: PoolKey, since: datetime) -> list[SizeSample]:
+def sizes(view: FleetView, management: str, key: PoolKey, since: datetime) -> list[SizeSample]:
     """Size samples, oldest first, starting with the one in effect at `since`."""
     samples = SizeSample.objects.filter(management=management, **key._asdict())
+    if not view.can_see(management, key.namespace):
+        # Samples name no cluster, and another team's pool may have had this name before.
+        created = view.pool(management, key).records.pool.meta.created or view.now
+        samples = samples.filter(at__gt=created - timedelta(seconds=SIZE_STEP), gone=False)
     earlier = samples.filter(at__lt=since).order_by("-at")[:1]
     return [*earlier, *samples.filter(at__gte=since).order_by("at")]

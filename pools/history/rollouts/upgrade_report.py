@@ -224,16 +224,16 @@ def _pool_line(row: PoolRow, target: UpgradeTarget, control_plane_version: str) 
 
 
 def selected_trend(view: FleetView, filters: Mapping[str, str], version: UpgradeTarget) -> list[Point] | None:
-    """None if only some of a namespace's pools are chosen, because versions are kept by namespace."""
+    """None if only some of a namespace's pools are chosen or in scope: versions are kept by namespace."""
     fleet = filtered(view.fleet, filters)
     chosen, unselected, whole = (
         Counter((row.management, row.summary.namespace) for row in each.pools)
         for each in (fleet, filtered(view.whole_fleet, filters), view.whole_fleet)
     )
-    if any(count < whole[namespace] for namespace, count in chosen.items()):
+    if any(count < whole[namespace] or not view.can_see(*namespace) for namespace, count in chosen.items()):
         return None
     names = [status.name for status in fleet.statuses]
-    samples = VersionSample.objects.filter(view.principal.scope_filter(), management__in=names).order_by("at")
+    samples = VersionSample.objects.filter(view.principal.place_filter(), management__in=names).order_by("at")
     if not view.selector and unselected == whole:
         return _trend(
             list(samples.values_list("at", "management", "namespace", "machines")), version, view.now

@@ -90,7 +90,7 @@ def list_sizes(
     view, key = view_of(request), PoolKey(namespace, kind.lower(), name)
     view.pool_summary(management, key)  # refuses a pool that is not the caller's to see
     since = view.now - timedelta(hours=query.hours)
-    samples = queries.sizes(management, key, since)
+    samples = queries.sizes(view, management, key, since)
     gaps = queries.gaps(management, max(since, samples[0].at), view.now) if samples else []
     return {"items": samples[query.slice], "count": len(samples), "gaps": gaps}
 
@@ -156,5 +156,6 @@ def get_upgrade_report(request: HttpRequest, query: Query[UpgradeQuery]) -> dict
 @router.get("/notifications", response=Items[rollout_schemas.DeliveryOut])
 def list_notifications(request: HttpRequest, window: Query[Window]) -> dict[str, Any]:
     """The deliveries of the last week, and the last year's of stalls, halts and waits. The latest first."""
-    deliveries = Delivery.objects.filter(view_of(request).principal.scope_filter()).order_by("-pk")
+    in_scope = view_of(request).principal.scope_filter(began="created_at")
+    deliveries = Delivery.objects.filter(in_scope).order_by("-pk")
     return {"items": list(deliveries[window.slice]), "count": deliveries.count()}

@@ -52,8 +52,8 @@ def test_groups_bring_granted_and_configured_roles(settings):
 def test_the_scope_filter_selects_rows_in_scope(role, scope, seen):
     for name, where in {"a": "prod/shop", "b": "prod/bank", "c": "staging/shop"}.items():
         create_token(name, "viewer", where)
-    assert {token.name for token in Token.objects.filter(principal(role, scope).scope_filter())} == seen
-    assert not Token.objects.filter(ANONYMOUS.scope_filter()).exists()
+    assert {token.name for token in Token.objects.filter(principal(role, scope).place_filter())} == seen
+    assert not Token.objects.filter(ANONYMOUS.place_filter()).exists()
 
 
 def test_loading_again_sees_lost_grants_and_disabled_accounts():

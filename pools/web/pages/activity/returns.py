@@ -39,9 +39,8 @@ def return_of_pool(view: FleetView, management: str, records: PoolRecords) -> Sh
 
 def _shown(view: FleetView, scheduled: ScheduledReturn, *, edited: bool) -> ShownReturn:
     action, waits = scheduled.action, scheduled.ended_at is None
-    may = (
-        view.principal.holds(action.plan.role, action.management, action.namespace) and not settings.READ_ONLY
-    )
+    place = action.management, action.namespace, action.cluster
+    may = view.principal.holds(action.plan.role, *place) and not settings.READ_ONLY
     target = {"management": action.management, "namespace": action.namespace, "kind": action.kind}
     url = reverse("action-new", query={"action": scheduled.planned.action, **target, "name": action.names})
     late = scheduled.state(view.now) == "late"

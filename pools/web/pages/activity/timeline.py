@@ -60,9 +60,7 @@ def _respond(visit: Visit, subject: TimelineSubject) -> Declared:
         return _export(visit, view, subject, chosen)
     latest = matching(view, subject, chosen).values_list("id", flat=True).first()
     # An entry can be dated before the latest, so the highest ID in scope counts too.
-    entries = HistoryEntry.objects.all()
-    if scope := view.principal.scope_filter():
-        entries = entries.filter(cluster_id__in=Place.objects.filter(scope).values("cluster_id"))
+    entries = queries.in_scope(HistoryEntry.objects.all(), view)
     topics = inputs.in_scope(view, "history", "actions")
     written = Input(topics, (latest, entries.aggregate(Max("id"))), exact=False)
     return [Section("timeline/page.html", [written], lambda: _context(visit, view, subject, chosen))]

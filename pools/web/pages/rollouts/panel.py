@@ -5,7 +5,8 @@ from typing import Any
 
 from django.db.models import Max, Q
 
-from pools.actions.models import Action
+from pools.actions.log_queries import visible
+from pools.fleet.view import FleetView
 from pools.history.rollouts.current_status import RolloutStatus, headline
 from pools.history.rollouts.models import Rollout, SizeSample
 from pools.history.rollouts.queries import gaps, sizes, visible_rollouts, wide_gaps
@@ -60,7 +61,7 @@ def fragment(visit: Visit, management: str, namespace: str, kind: str, name: str
             "recent": rollouts.exclude(ended_at=None)[:RECENT],
             "period": period,
             "periods": PERIODS,
-            **_sizes(management, key, marked, period, since, end),
+            **_sizes(view, management, key, marked, period, since, end),
         }
 
     sampled = SizeSample.objects.filter(here).order_by("-at").values_list("at", "desired", "ready").first()
@@ -77,14 +78,20 @@ def fragment(visit: Visit, management: str, namespace: str, kind: str, name: str
 
 
 def _sizes(
-    management: str, key: PoolKey, rollouts: list[Rollout], period: str, since: datetime, end: datetime
+    view: FleetView,
+    management: str,
+    key: PoolKey,
+    rollouts: list[Rollout],
+    period: str,
+    since: datetime,
+    end: datetime,
 ) -> dict[str, Any]:
-    samples = sizes(management, key, since)
+    samples = sizes(view, management, key, since)
     if not samples:
         return {}
     start = max(since, samples[0].at)
     actions = list(
-        Action.objects.all()
+        visible(view.principal)
         .carried_out()
         .on_pool(management, *key)
         .filter(written_at__gte=start)[:MOST_MARKS]
