@@ -160,7 +160,7 @@ def _add_token_arguments(parser: argparse.ArgumentParser) -> None:
     )
     # No variable sets this, or every token from that shell would approve.
     parser.add_argument(
-        "--may-approve", action="store_true", help="Let it approve campaigns, as a second operator."
+        "--may-approve", action="store_true", help="Let it approve others' proposals and campaigns."
     )
 
 

@@ -33,7 +33,7 @@ def run(arguments: Namespace) -> None:
     except ValueError as error:
         raise Failure(str(error)) from None
     print(secret)
-    if arguments.may_approve and Role.parse(arguments.role) < Role.OPERATOR:
+    if arguments.may_approve and Role.parse(arguments.role) < Role.ON_CALL:
         print(f"Warning: {CANNOT_APPROVE}", file=sys.stderr)
     for warning in warnings_for_the_owner({scope}).values():
         print(f"Warning: {warning}", file=sys.stderr)

@@ -62,8 +62,10 @@ TABLE = (
     Option("ACTION_DEADLINE", p.integer(1, 604_800), "1800",
            help="Seconds for which an action's result is awaited."),
     Option("REQUIRE_APPROVAL", p.selector, "",
-           help="A label selector, such as `environment=prod`. A campaign's wave that touches a matching "
-                "cluster needs a second operator's approval."),
+           help="A label selector, such as `environment=prod`. A change to a matching cluster, alone or in a "
+                "campaign, needs [a second person's approval](proposals.md#requiring-approval)."),
+    Option("PROPOSAL_HOURS", p.integer(1, 720), "24",
+           help="Hours for which a [proposal](proposals.md) waits for approval."),
     Option("HISTORY_DAYS", p.integer(1, 36_500), "90",
            help="Days for which history is kept: rollouts, and "
                 "[machines that are gone](history.md#retention)."),

@@ -17,6 +17,7 @@ from prometheus_client.registry import Collector
 from capi_dashboard.config.parsers import metric_label
 from pools.access.principal import Principal
 from pools.actions.models import OPEN_STATES, PREVIEWS, Action, ActionState
+from pools.actions.proposals.waiting import expire_overdue
 from pools.fleet.clusters import ClusterOverview
 from pools.fleet.contents import is_partial
 from pools.fleet.view import FleetView
@@ -172,11 +173,14 @@ def _action_metrics(principal: Principal, managements: list[str]) -> list[Metric
     labels = ["management", "state"]
     running = _gauge("actions_open", labels, "Actions that have not ended.")
     ended = CounterMetricFamily(f"{PREFIX}actions", "Actions that have ended, by outcome.", labels=labels)
+    waiting = _gauge("proposals_waiting", ["management"], "Proposals that wait for approval.")
+    expire_overdue()
     rows = Action.objects.filter(principal.scope_filter()).exclude(state__in=PREVIEWS).order_by()
     counts = {(name, state): count for name, state, count in rows.values_list(*labels).annotate(Count("id"))}
     # Zeros too: `increase` does not notice the first failure of a series that begins at one.
     for management in managements:
-        for state in (state for state in ActionState if state not in PREVIEWS):
+        waiting.add_metric([management], counts.get((management, ActionState.PROPOSED), 0))
+        for state in (state for state in ActionState if state not in (*PREVIEWS, ActionState.PROPOSED)):
             family = running if state in OPEN_STATES else ended
             family.add_metric([management, state], counts.get((management, state), 0))
-    return [running, ended]
+    return [running, ended, waiting]

@@ -11,6 +11,7 @@ from pools.access.tokens import check_name
 
 ROLES = {
     Role.VIEWER: "read",
+    Role.REQUESTER: "also propose actions, for others to approve",
     Role.ON_CALL: "also act on machines, scale up and pause a rollout",
     Role.OPERATOR: "all actions",
     Role.ADMIN: "also manage access",
@@ -99,7 +100,7 @@ class TokenForm(ScopedRoleForm):
     )
     may_approve = forms.BooleanField(
         required=False,
-        help_text="Lets an operator's token approve the campaigns of people other than you.",
+        help_text="Lets it approve the proposals and campaigns of people other than you, within its role.",
     )
     field_order = ["name"]
 

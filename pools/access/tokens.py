@@ -14,7 +14,7 @@ from pools.access.roles import Role, Scope
 # The prefix lets secret scanners recognise a leaked token.
 PREFIX = "capid_"
 NAME = re.compile(r"[\w.@+-]([\w .@+-]{0,98}[\w.@+-])?")
-CANNOT_APPROVE = "Approving needs the operator role, so this token still cannot approve."
+CANNOT_APPROVE = "Approving needs at least the on-call role, so this token still cannot approve."
 # Writing the time of every use would turn each read into a write.
 LAST_USED_PRECISION = timedelta(minutes=5)
 

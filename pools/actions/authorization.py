@@ -86,6 +86,8 @@ def client_as(management: str, identity: Sequence[str]) -> Client:
 def why_disabled(
     principal: Principal, offer: Offer, management: str, namespace: str, cluster: str = ""
 ) -> str:
-    """Why this caller cannot press an action's button, or "" if they can."""
+    """Why this caller cannot press an action's button, or "" if they can. Proposing it is enough."""
     blocked = f"{offer.blocked.message} {offer.blocked.instead}" if offer.blocked else ""
-    return missing_role(principal, offer.role, management, namespace, cluster) or blocked
+    if principal.holds(Role.REQUESTER, management, namespace, cluster):
+        return blocked
+    return missing_role(principal, offer.role, management, namespace, cluster)

@@ -22,6 +22,7 @@ from pools.actions.models import (
     Entry,
 )
 from pools.actions.planning.plan import Plan
+from pools.actions.proposals.waiting import expire_overdue
 from pools.fleet.errors import NotFoundError
 from pools.fleet.narrowing import narrowed
 from pools.fleet.periods import MOST_HOURS, MomentField
@@ -30,6 +31,7 @@ from pools.status.state.target import REPLACE_BEFORE
 from topology.graph.joined import PoolRecords
 
 STATE_GROUPS = {"open": OPEN_STATES, "trouble": TROUBLE_STATES}
+UNFINISHED = (ActionState.PROPOSED, *OPEN_STATES)
 _NEWEST = 20
 
 
@@ -64,13 +66,14 @@ class LogFilter(forms.Form):
             # For a shift handover, include actions that ended in the period or are still open, whenever they
             # began.
             start = now - timedelta(hours=given["hours"])
-            lasting = Q(finished_at__gte=start) | Q(state__in=OPEN_STATES)
+            lasting = Q(finished_at__gte=start) | Q(state__in=UNFINISHED)
             # This bound changes no result, and spares the database the older part of the log.
             earliest = min([start, *Action.objects.filter(lasting).order_by().values_list("at", flat=True)])
             found = found.filter(Q(at__gte=start) | lasting, at__gte=earliest)
         return containing(found, given["q"])
 
     def actions(self, principal: Principal, now: datetime) -> ActionQuerySet:
+        expire_overdue()
         found = self.in_any_state(principal, now).defer("preview", "keywords")
         state = self.cleaned_data.get("state")
         return found.filter(state__in=STATE_GROUPS.get(state, [state])) if state else found.logged()
@@ -92,6 +95,9 @@ def with_controls(actions: ActionQuerySet) -> ActionQuerySet:
 
 def load_action(view: FleetView, action_id: UUID) -> Action:
     if action := visible(view.principal).filter(pk=action_id).first():
+        if action.state == ActionState.PROPOSED and not action.is_waiting:
+            expire_overdue()
+            action.refresh_from_db()
         return action
     raise NotFoundError("There is no such action.")
 
@@ -107,7 +113,7 @@ def plan_for(principal: Principal, action: Action) -> Plan:
 def log_version(principal: Principal) -> object:
     """Changes with the log in scope. Every change adds an entry, except progress past the entries' limit."""
     actions, entries = visible(principal), Entry.objects.all()
-    unfinished = dict(actions.filter(state__in=OPEN_STATES).order_by().values_list("id", "outcome"))
+    unfinished = dict(actions.filter(state__in=UNFINISHED).order_by().values_list("id", "outcome"))
     if principal.place_filter():
         # Only open and new actions change, and reading the rest would grow with the log.
         newest = actions.logged().order_by("-at").values_list("id", flat=True)[:_NEWEST]

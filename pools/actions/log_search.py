@@ -13,7 +13,7 @@ from django.db.models import Exists, OuterRef, Q
 
 from pools.actions.models import OPEN_STATES, Action, ActionQuerySet, SearchedText, SearchFragment
 
-SEARCHED = ("keywords", "pool_name", "cluster", "namespace", "management", "author", "reason")
+SEARCHED = ("keywords", "pool_name", "cluster", "namespace", "management", "author", "approver", "reason")
 FRAGMENT_BYTES = 10
 # A word in more actions than this is found sooner by reading the log from its newest end.
 MOST_CANDIDATES = 500

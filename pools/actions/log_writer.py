@@ -90,7 +90,14 @@ def announce_about(action: Action, event: str, text: str) -> None:
         cluster=action.cluster,
         text=f"{action.author}'s {action}: {text}",
         path=action.get_absolute_url(),
-        data={"id": str(action.id), "action": action.action, "names": action.names, "state": action.state},
+        data={
+            "id": str(action.id),
+            "action": action.action,
+            "names": action.names,
+            "state": action.state,
+            "author": action.author,
+            "approver": action.approver,
+        },
         labels=_labels(action),
     )
 

@@ -75,6 +75,14 @@ class ActionQuerySet(models.QuerySet["Action"]):
         """Leaves out the previews that nobody tried to confirm."""
         return self.exclude(state__in=PREVIEWS)
 
+    def unspent(self) -> "ActionQuerySet":
+        """The previews that can still be confirmed or proposed."""
+        return self.filter(confirmed_at=None, proposed_at=None)
+
+    def waiting(self) -> "ActionQuerySet":
+        """The proposals that can still be approved."""
+        return self.filter(state=ActionState.PROPOSED, proposed_until__gt=timezone.now())
+
     def carried_out(self) -> "ActionQuerySet":
         """Those that changed something in a cluster, or are rolling a pool."""
         return self.filter(written_at__isnull=False)
@@ -101,6 +109,8 @@ class Action(models.Model):
     # Text, not a foreign key: the log outlives accounts and tokens.
     author: Text = models.CharField(max_length=300)
     author_id: Text = models.CharField(max_length=64)
+    approver: Text = models.CharField(max_length=300, blank=True, default="", db_default="")
+    approver_id: Text = models.CharField(max_length=64, blank=True, default="", db_default="")
     campaign: Text = models.CharField(max_length=36, blank=True, db_index=True)  # if it is a step of one
     # The user name and groups that its writes are sent as, where impersonation is on.
     acts_as: "models.JSONField[list[str], list[str]]" = models.JSONField(default=list)
@@ -121,8 +131,10 @@ class Action(models.Model):
     setback: Text = models.TextField(blank=True, default="", db_default="")
 
     planned_at: Time = models.DateTimeField(default=timezone.now)
-    # When it entered the log: its confirmation, or else the last refusal.
+    # When it entered the log: its confirmation or approval, or else its proposal or the last refusal.
     at: Time = models.DateTimeField(default=timezone.now)
+    proposed_at: MaybeTime = models.DateTimeField(null=True)
+    proposed_until: MaybeTime = models.DateTimeField(null=True)
     confirmed_at: MaybeTime = models.DateTimeField(null=True)
     written_at: MaybeTime = models.DateTimeField(null=True)
     deadline: MaybeTime = models.DateTimeField(null=True)
@@ -138,6 +150,7 @@ class Action(models.Model):
     steps: "models.Manager[Step]"
     timeline: "models.Manager[Entry]"
     pool_rollout: "PoolRollout"
+    proposal: "Proposal"
     returns_attempted: "models.Manager[ScheduledReturn]"
     controls: "list[Entry]"  # set by log_queries.with_controls
 
@@ -177,7 +190,24 @@ class Action(models.Model):
 
     @property
     def expires_at(self) -> datetime:
-        return self.planned_at + PLAN_LIFETIME
+        return self.proposed_until or self.planned_at + PLAN_LIFETIME
+
+    @property
+    def is_spent(self) -> bool:
+        return bool(self.confirmed_at or self.proposed_at)
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.state == ActionState.PROPOSED and timezone.now() < self.expires_at
+
+    @property
+    def sponsor_id(self) -> str:
+        """Whose role it runs under."""
+        return self.approver_id or self.author_id
+
+    @property
+    def by(self) -> str:
+        return f"{self.author}, approved by {self.approver}" if self.approver else self.author
 
     @property
     def is_overdue(self) -> bool:
@@ -201,6 +231,8 @@ class Action(models.Model):
         """The stylesheet's name for the state's shape and colour."""
         if self.state in (ActionState.AWAITING_COMMIT, ActionState.EXECUTING, ActionState.VERIFYING):
             return "busy"
+        if self.state == ActionState.PROPOSED:
+            return "waiting"
         return "warn" if self.state in (ActionState.NO_EFFECT, ActionState.HALTED) else self.state
 
     @property
@@ -210,6 +242,24 @@ class Action(models.Model):
     @property
     def needs_a_worker(self) -> bool:
         return self.state in NEEDS_A_WORKER
+
+
+class Proposal(models.Model):
+    """What was asked for. The action's own plan is the latest that an approver was shown."""
+
+    action: "models.OneToOneField[Action, Action]" = models.OneToOneField(
+        Action, models.CASCADE, primary_key=True, related_name="proposal"
+    )
+    encoded_plan: Text = models.TextField()
+    # By `Principal.id`: the digest of the later plan that each last read through the API.
+    read: "models.JSONField[dict[str, str], dict[str, str]]" = models.JSONField(default=dict)
+
+    def __str__(self) -> str:
+        return f"the proposal of {self.action}"
+
+    @cached_property
+    def plan(self) -> Plan:
+        return msgspec.json.decode(self.encoded_plan, type=Plan)
 
 
 class Step(models.Model):

@@ -1,4 +1,4 @@
-"""Makes a plan for a caller, and stores it so that they can confirm it."""
+"""Makes a plan for a caller, and stores it so that they can confirm or propose it."""
 
 import uuid
 from collections.abc import Callable, Collection
@@ -8,14 +8,14 @@ from django.conf import settings
 from msgspec.structs import replace
 
 from pools.access.principal import Principal
+from pools.access.roles import Role
 from pools.actions import log_writer
-from pools.actions.authorization import client_as, identity_for, missing_role, require_role
+from pools.actions.authorization import client_as, identity_for, require_role
 from pools.actions.image_evidence import Evidence
 from pools.actions.log_search import index_action
 from pools.actions.models import PREVIEWS, Action, ActionState, PoolRollout
-from pools.actions.planning.plan import Guard, Plan, Request, TargetNotFound
+from pools.actions.planning.plan import Plan, Request, TargetNotFound
 from pools.actions.planning.planner import make_plan
-from pools.actions.planning.request import least_role
 from pools.actions.planning.situation import RecipeLookup
 from pools.actions.returns import waiting_returns
 from pools.actions.suggestions import unknown_version
@@ -46,8 +46,46 @@ def create_preview(
     """
     principal, management, namespace = view.principal, request.management, request.namespace
     view.require_scope(management, namespace)
-    require_role(principal, least_role(request), management, namespace)
+    require_role(principal, Role.REQUESTER, management, namespace)
     action_id = uuid.uuid4()
+    plan = plan_afresh(view, request, action_id, recipes, typed=typed, thorough=thorough)
+    if uids and not set(_machine_uids(plan)) <= set(uids):
+        raise NotFoundError("A machine that you ticked is gone, and another has its name. Check the table.")
+
+    Action.objects.filter(state__in=PREVIEWS, planned_at__lt=view.now - KEEP_UNCONFIRMED).delete()
+    action = Action.objects.create(
+        id=action_id,
+        action=request.action,
+        management=management,
+        namespace=namespace,
+        kind=request.kind,
+        names=list(request.names),
+        params=request.params,
+        cluster=plan.cluster,
+        author=signature(principal),
+        author_id=principal.id,
+        state=ActionState.PLANNED if plan.allowed else ActionState.BLOCKED,
+        **described_by(plan),
+    )
+    index_action(action)
+    return action
+
+
+def plan_afresh(
+    view: FleetView,
+    request: Request,
+    action_id: uuid.UUID,
+    recipes: RecipeLookup,
+    *,
+    typed: bool = False,
+    thorough: bool = False,
+) -> Plan:
+    principal, management, namespace = view.principal, request.management, request.namespace
+
+    def may_try(plan: Plan) -> bool:
+        """Someone who can only propose it need not have the permission, since the approver writes."""
+        return not settings.IMPERSONATE or principal.holds(plan.role, management, namespace, plan.cluster)
+
     try:
         with thread_for(management):
             plan = make_plan(
@@ -61,43 +99,29 @@ def create_preview(
                 recipes=recipes,
                 thorough=thorough,
                 returns=waiting_returns(request),
+                may_try=may_try,
             )
     except TargetNotFound as error:
         raise NotFoundError(str(error)) from None
     except KubeError as error:
         raise UnreachableError(error.message, "unreachable") from None
-    if uids and not set(_machine_uids(plan)) <= set(uids):
-        raise NotFoundError("A machine that you ticked is gone, and another has its name. Check the table.")
     if plan.hardware:
         plan = Evidence.seen_by(view).added_to(plan)
     if typed and plan.allowed and (slip := unknown_version(view, request)):
         plan = replace(plan, guards=(*plan.guards, slip))
-    if message := missing_role(principal, plan.role, management, namespace):
-        guard = Guard("role", "block", message, instead=f"Ask someone with the {plan.role} role.")
-        plan = replace(plan, guards=(guard, *plan.guards), writes=())
+    return plan
 
-    Action.objects.filter(state__in=PREVIEWS, planned_at__lt=view.now - KEEP_UNCONFIRMED).delete()
-    action = Action.objects.create(
-        id=action_id,
-        action=request.action,
-        management=management,
-        namespace=namespace,
-        kind=request.kind,
-        names=list(request.names),
-        params=request.params,
-        cluster=plan.cluster,
-        pool_kind=plan.pool.kind if plan.pool else "",
-        pool_name=plan.pool.name if plan.pool else "",
-        labels=encode_labels(plan.labels),
-        author=signature(principal),
-        author_id=principal.id,
-        sentence=plan.sentence,
-        preview=log_writer.encode(plan),
-        keywords=_keywords(plan),
-        state=ActionState.PLANNED if plan.allowed else ActionState.BLOCKED,
-    )
-    index_action(action)
-    return action
+
+def described_by(plan: Plan) -> dict[str, str]:
+    """The fields of an action that come from its plan."""
+    return {
+        "pool_kind": plan.pool.kind if plan.pool else "",
+        "pool_name": plan.pool.name if plan.pool else "",
+        "labels": encode_labels(plan.labels),
+        "sentence": plan.sentence,
+        "preview": log_writer.encode(plan),
+        "keywords": _keywords(plan),
+    }
 
 
 def _machine_uids(plan: Plan) -> tuple[str, ...]:

@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterable
 from django.db import IntegrityError
 from django.utils import timezone
 
+from pools.access.approvals import TOKEN_MAY_NOT_APPROVE, same_person
 from pools.access.principal import Principal
 from pools.access.roles import Role
 from pools.actions.execution.pool_rollout.controls import control_rollout
 from pools.actions.models import ROLLING_STATES, Action
 from pools.actions.previews import signature
 from pools.campaigns import consent, state_changes
-from pools.campaigns.approvals import TOKEN_MAY_NOT_APPROVE, same_person
 from pools.campaigns.control_checks import (
     changing,
     holds_role,

@@ -81,7 +81,8 @@ def _of_action(entry: Entry) -> Iterator[NewEntry]:
     if action.kind == "machine":
         data["machines"] = action.names
     key = stable_id(action.pk, entry.pk)
-    yield NewEntry(key, entry.at, f"action-{kind}", text, location, by=entry.by, data=data)
+    by = action.by if kind == "confirmed" else entry.by
+    yield NewEntry(key, entry.at, f"action-{kind}", text, location, by=by, data=data)
 
 
 def _of_rollout(rollout: Rollout) -> Iterator[NewEntry]:

@@ -4,7 +4,7 @@ from django.urls import path
 
 from pools.web.live.subscriptions import subscribe
 from pools.web.pages.access import accounts, grants, tokens
-from pools.web.pages.activity import activity, dialog, outcome, timeline
+from pools.web.pages.activity import activity, dialog, outcome, proposals, timeline
 from pools.web.pages.campaigns import detail as campaign
 from pools.web.pages.campaigns import new as new_campaign
 from pools.web.pages.campaigns import overview as campaigns
@@ -78,6 +78,13 @@ urlpatterns = [
     path("actions/new", dialog.new, name="action-new"),
     path("actions/<uuid:action_id>", outcome.detail, name="action"),
     path("actions/<uuid:action_id>/confirm", dialog.confirm_action, name="action-confirm"),
+    path(
+        "actions/<uuid:action_id>/propose", dialog.confirm_action, {"proposing": True}, name="action-propose"
+    ),
+    path("actions/<uuid:action_id>/review", proposals.review, name="action-review"),
+    path("actions/<uuid:action_id>/approve", proposals.approve, name="action-approve"),
+    path("actions/<uuid:action_id>/reject", proposals.reject, name="action-reject"),
+    path("actions/<uuid:action_id>/withdraw", proposals.withdraw, name="action-withdraw"),
     path("actions/<uuid:action_id>/outcome", outcome.outcome, name="action-outcome"),
     path("actions/<uuid:action_id>/control", outcome.control, name="action-control"),
     # Wall screens

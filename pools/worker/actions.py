@@ -13,6 +13,7 @@ from pools.actions.execution.pool_rollout.run_pass import RolloutPass
 from pools.actions.execution.return_pass import pass_over_return
 from pools.actions.execution.verify import verify
 from pools.actions.models import Action, ActionState, ScheduledReturn
+from pools.actions.proposals.waiting import expire_overdue
 from pools.fleet.thread_limits import WORKER_THREADS, Busy, thread_for
 from pools.history.rollouts.previous_recipe import recipe_history
 from pools.worker.periodic import start_each_due
@@ -26,6 +27,7 @@ _TURN_SECONDS = 0.3
 @shared_task(name="pools.actions.tasks.advance_actions")  # type: ignore[untyped-decorator]
 def advance_actions() -> None:
     start_each_due(Action, advance_action)
+    expire_overdue()
 
 
 @shared_task(name="pools.actions.tasks.advance_action")  # type: ignore[untyped-decorator]

@@ -22,6 +22,7 @@ from redis import RedisError
 
 from pools.actions.execution.return_pass import pass_over_return
 from pools.actions.models import Action, ScheduledReturn
+from pools.actions.proposals.waiting import overdue
 from pools.campaigns.models import Campaign, Schedule
 from pools.campaigns.running.run_pass import run_pass_if_due
 from pools.campaigns.schedules.start_run import start_run_if_due
@@ -72,7 +73,7 @@ def _pass_over_campaigns() -> None:
 
 
 PERIODIC = [
-    Periodic("pools.actions.tasks.advance_actions", 1, partial(_any_due, Action)),
+    Periodic("pools.actions.tasks.advance_actions", 1, lambda: _any_due(Action) or overdue().exists()),
     Periodic(
         "pools.actions.tasks.advance_returns", 1, partial(_any_due, ScheduledReturn), _pass_over_returns
     ),

@@ -1,9 +1,12 @@
 """A small cluster on a real API server, and an operator who acts on it through the JSON API."""
 
 import contextlib
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
+from django.db import connection
 from django.test import Client
 from django.utils import timezone
 
@@ -116,6 +119,19 @@ class Scene:
         assert response.status_code == 200, response.json()
         return plan
 
+    def propose(self, action, *machines, headers, via="cluster", **params):
+        plan = self.ask(action, *machines, headers=headers, **params).json()
+        response = self.post(f"/{plan['id']}/propose", {"reason": "For the sale", "via": via}, headers)
+        assert response.status_code == 200, response.json()
+        return response.json()
+
+    def approve(self, plan, headers, **answers):
+        right = {"confirm": plan["confirm"], "acknowledge": [guard["code"] for guard in plan["guards"]]}
+        return self.post(f"/{plan['id']}/approve", right | answers, headers)
+
+    def read(self, plan, headers=None):
+        return Client(headers=headers or self.headers).get(f"/api/v1/actions/{plan['id']}").json()
+
     # What the worker does.
 
     def logged(self, plan):
@@ -159,6 +175,24 @@ def any_scene(any_api_server, namespace, settings, tmp_path, transactional_db):
     """The scene on each API version and each set of CRDs."""
     with _scene_on(any_api_server, namespace, settings, tmp_path) as made:
         yield made
+
+
+def code(response):
+    return response.status_code, response.json()["error"]["code"]
+
+
+def at_once(*calls):
+    start = threading.Barrier(len(calls))
+
+    def run(call):
+        start.wait()
+        try:
+            return call()
+        finally:
+            connection.close()
+
+    with ThreadPoolExecutor(len(calls)) as threads:
+        return list(threads.map(run, calls))
 
 
 def succeed(scene, *arguments, **options):

@@ -45,8 +45,8 @@ def signed_in(role, scope=None, name=None, **client_options) -> Client:
     return client
 
 
-def bearer(role, scope=None, name=None) -> dict[str, str]:
-    return {"Authorization": f"Bearer {create_token(name or f'{role}-script', role, scope)}"}
+def bearer(role, scope=None, name=None, **options) -> dict[str, str]:
+    return {"Authorization": f"Bearer {create_token(name or f'{role}-script', role, scope, **options)}"}
 
 
 def through_a_group(user, role="operator") -> None:

@@ -86,7 +86,7 @@ def _checked_again(client: Client, action: Action, recipes: RecipeLookup) -> tup
     )
     try:
         if not action.campaign:  # A campaign checks its sponsor, who may have changed.
-            reauthorise(action.author_id, action)
+            reauthorise(action.sponsor_id, action)
     except RefusedError as refusal:
         return plan, refusal.message
     return plan, hold

@@ -1,9 +1,10 @@
 """Checks a confirmation before any write is made. Every refusal is logged, if the database can be written."""
 
 import logging
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
+from functools import partial
 
 from django import db
 from django.conf import settings
@@ -12,15 +13,18 @@ from django.utils import timezone
 
 from pools.access.principal import Principal
 from pools.actions import log_writer, returns
-from pools.actions.authorization import authorise
+from pools.actions.authorization import authorise, client_as
 from pools.actions.commits import LONGEST_WAIT, clashing_wait, waiting_sentence
 from pools.actions.execution.execute import Execution
 from pools.actions.execution.lease import LEASE_TIME, ActionLease
+from pools.actions.execution.recheck import plan_now
 from pools.actions.log_search import add_words
 from pools.actions.models import Action, ActionState, PoolRollout, Step, Via
-from pools.actions.planning.plan import Plan
+from pools.actions.planning.plan import Plan, PlanChanged
 from pools.actions.planning.situation import RecipeLookup
-from pools.actions.previews import signature
+from pools.actions.previews import is_rolling, signature
+from pools.actions.proposals.approvers import NEEDS_APPROVAL, needs_approval
+from pools.fleet.connections import profiles
 from pools.fleet.database_outage import outage_cause, report_failure, why_unwritable
 from pools.fleet.errors import (
     AnswerError,
@@ -31,8 +35,12 @@ from pools.fleet.errors import (
     UnreachableError,
 )
 from pools.fleet.thread_limits import Busy, thread_for
+from topology.kube.errors import KubeError
 
 logger = logging.getLogger(__name__)
+
+# Sets the given fields of an action that may still be confirmed, and logs the consent. Else it refuses.
+RecordConsent = Callable[..., None]
 
 MAX_REASON = 1000
 _WORKER_FOLLOWS_IN = 2.0
@@ -53,21 +61,36 @@ def confirm(
     If the database fails once the intent is stored, the action stays as last recorded, for a worker.
     The database's error is raised only if that record cannot be read, and so never means "not written".
     """
+    with logging_refusals(principal, action, reason):
+        check_plan(principal, action, via)
+        identity = authorise(principal, action, via)
+        check_way(action.plan, via)
+        _check_needs_nobody_else(action, recipes)
+        check_reason(reason)
+        check_name(action.plan, name)
+        check_acknowledged(action.plan_via(via), acknowledged)
+    record = partial(_record_confirmation, action, reason.strip())
+    carry_out(principal, action, identity, via, record, recipes, reason)
+
+
+def carry_out(
+    principal: Principal,
+    action: Action,
+    identity: list[str],
+    via: Via,
+    record: RecordConsent,
+    recipes: RecipeLookup,
+    reason: str = "",
+) -> None:
+    """For a plan whose confirmation or approval has been checked."""
     lease = ActionLease(action)
     with ExitStack() as stack:
-        try:
-            _check_plan(principal, action, via)
-            identity = authorise(principal, action, via)
-            _check_way(action.plan, via)
-            _check_answers(action.plan_via(via), reason, name, acknowledged)
+        with logging_refusals(principal, action, reason):
             if via == Via.GIT:
-                _start_waiting(action, reason.strip())
+                _start_waiting(action, record)
                 return
             _take_a_thread(stack, action.management)
-            _record_intent(lease, reason.strip(), identity)
-        except RefusedError as refusal:
-            _log_refusal(principal, action, refusal, reason)
-            raise
+            _record_intent(lease, record, identity)
         _execute(lease, recipes)
     if action.state == ActionState.REFUSED:
         raise ConflictError(action.outcome, "plan_changed")
@@ -106,11 +129,11 @@ def reason_fault(reason: str) -> str:
     return ""
 
 
-def _check_plan(principal: Principal, action: Action, via: Via) -> None:
+def check_plan(principal: Principal, action: Action, via: Via) -> None:
     if principal.id != action.author_id:
         raise ForbiddenError(f"Only {action.author}, who made this plan, can confirm it.", "not_author")
-    if action.confirmed_at:
-        raise _already_confirmed()
+    if action.is_spent:
+        raise spent(action)
     if settings.READ_ONLY and via == Via.CLUSTER:
         return  # `authorise` gives a clearer message than the plan's guard would.
     if blocks := action.plan.blocks:
@@ -119,19 +142,48 @@ def _check_plan(principal: Principal, action: Action, via: Via) -> None:
         raise ConflictError("This preview is over five minutes old, so it has expired.", "expired")
 
 
-def _check_way(plan: Plan, via: Via) -> None:
+def check_way(plan: Plan, via: Via) -> None:
     if via == Via.GIT and not plan.commit:
         raise ConflictError("A commit cannot make this change, so it cannot go through Git.", "not_in_git")
     if via == Via.CLUSTER and plan.only_git:
         raise ForbiddenError(f"{plan.only_git.message} Change it in Git.", "only_git")
 
 
-def _check_answers(plan: Plan, reason: str, name: str, acknowledged: Collection[str]) -> None:
+def _check_needs_nobody_else(action: Action, recipes: RecipeLookup) -> None:
+    """Labels and machines can have changed since the preview. Campaigns and returns were agreed before."""
+    if not settings.REQUIRE_APPROVAL or action.campaign or action.returns_attempted.exists():
+        return
+    with ExitStack() as stack:
+        _take_a_thread(stack, action.management)
+        try:
+            fresh = plan_now(
+                client_as(action.management, ()),
+                action.plan,
+                profiles=profiles(),
+                rolling=is_rolling(action.management),
+                recipes=recipes,
+                returns=returns.waiting_returns(action.plan.request),
+            )
+        except PlanChanged as change:
+            raise ConflictError(f"The cluster changed after the preview. {change}", "plan_changed") from None
+        except KubeError as error:
+            raise UnreachableError(f"{error.message} Nothing was written.", "unreachable") from None
+    if needs_approval(fresh):
+        raise ForbiddenError(f"{NEEDS_APPROVAL} Propose it.", "approval_required")
+
+
+def check_reason(reason: str) -> None:
     if fault := reason_fault(reason):
         raise AnswerError(fault, "reason_required")
+
+
+def check_name(plan: Plan, name: str) -> None:
     # Refuse a wrong name even if none was needed, since the caller may mean a different target.
     if (plan.destructive or name.strip()) and name.strip() != plan.target_name:
         raise AnswerError(f"To confirm, type the name {plan.target_name} exactly.", "name_mismatch")
+
+
+def check_acknowledged(plan: Plan, acknowledged: Collection[str]) -> None:
     if missing := [guard.code for guard in plan.warnings if guard.code not in acknowledged]:
         raise AnswerError(f"Acknowledge the warnings first: {', '.join(missing)}.", "unacknowledged")
 
@@ -143,14 +195,13 @@ def _take_a_thread(stack: ExitStack, management: str) -> None:
         raise UnreachableError(f"{error.message} Nothing was written.", "unreachable") from None
 
 
-def _record_intent(lease: ActionLease, reason: str, identity: list[str]) -> None:
+def _record_intent(lease: ActionLease, record: RecordConsent, identity: list[str]) -> None:
     action, plan, now = lease.action, lease.action.plan, timezone.now()
     lock = None if plan.exempt else f"{action.management}/{plan.lock}"
     try:
         with _confirming(
             action,
-            plan,
-            reason,
+            record,
             state=ActionState.EXECUTING,
             outcome=_WRITING,
             acts_as=identity,
@@ -170,20 +221,19 @@ def _record_intent(lease: ActionLease, reason: str, identity: list[str]) -> None
                     active_on=f"{action.management}/{plan.uids[0]}",
                     outdated={machine.uid: machine.name for machine in plan.replacement.machines},
                     max_unavailable=plan.replacement.max_unavailable,
-                    sponsor_id=action.author_id,
+                    sponsor_id=action.sponsor_id,
                 )
             returns.schedule(action)
     except IntegrityError:
         raise _busy(lock) from None
 
 
-def _start_waiting(action: Action, reason: str) -> None:
+def _start_waiting(action: Action, record: RecordConsent) -> None:
     """It takes no lock, since other actions must not wait for a pull request."""
     now = timezone.now()
     with _confirming(
         action,
-        action.plan.through_git(),
-        reason,
+        record,
         state=ActionState.AWAITING_COMMIT,
         via=Via.GIT,
         outcome=waiting_sentence(action.plan),
@@ -201,21 +251,13 @@ def _start_waiting(action: Action, reason: str) -> None:
 
 
 @contextmanager
-def _confirming(action: Action, shown: Plan, reason: str, **fields: object) -> Iterator[None]:
-    """The transaction that records a confirmation."""
+def _confirming(action: Action, record: RecordConsent, **fields: object) -> Iterator[None]:
+    """The transaction that records a confirmation or an approval."""
     now = timezone.now()
     try:
         with transaction.atomic():
-            # If one plan is confirmed twice, the UPDATE matches once. If two plans race, one gets the lock.
-            unconfirmed = Action.objects.filter(pk=action.pk, confirmed_at=None)
-            if not unconfirmed.update(reason=reason, at=now, confirmed_at=now, **fields):
-                raise _already_confirmed()
+            record(at=now, confirmed_at=now, **fields)
             yield
-            codes = ", ".join(guard.code for guard in shown.warnings)
-            confirmed = "Confirmed, to be changed in Git" if fields.get("via") else "Confirmed"
-            message = f"{confirmed}, acknowledging: {codes}." if codes else f"{confirmed}."
-            add_words(action.pk, [reason])
-            log_writer.note(action, "confirmed", message, by=action.author)
     except db.Error as error:
         if not (cause := why_unwritable(error)):
             raise
@@ -223,11 +265,29 @@ def _confirming(action: Action, shown: Plan, reason: str, **fields: object) -> I
         # Another request may have confirmed the plan since this one read it.
         action.refresh_from_db()
         if action.confirmed_at:
-            raise _already_confirmed() from None
+            raise spent(action) from None
         raise NotStoredError(f"{cause}, so the action cannot be logged, and was not started.") from None
 
 
-def _already_confirmed() -> ConflictError:
+def _record_confirmation(action: Action, reason: str, **fields: object) -> None:
+    # If one plan is confirmed twice, the UPDATE matches once. If two plans race, one gets the lock.
+    if not Action.objects.filter(pk=action.pk).unspent().update(reason=reason, **fields):
+        action.refresh_from_db()
+        raise spent(action)
+    add_words(action.pk, [reason])
+    message = consent_sentence("Confirmed", action, str(fields.get("via", Via.CLUSTER)))
+    log_writer.note(action, "confirmed", message, by=action.author)
+
+
+def consent_sentence(verb: str, action: Action, via: str) -> str:
+    codes = ", ".join(guard.code for guard in action.plan_via(via).warnings)
+    consent = f"{verb}, to be changed in Git" if via == Via.GIT else verb
+    return f"{consent}, acknowledging: {codes}." if codes else f"{consent}."
+
+
+def spent(action: Action) -> ConflictError:
+    if action.proposed_at and not action.confirmed_at:
+        return ConflictError(f"This plan has been proposed already. {action.outcome}", "already_proposed")
     return ConflictError("This plan has been confirmed already, and runs only once.", "already_confirmed")
 
 
@@ -237,6 +297,15 @@ def _busy(lock: str | None) -> ConflictError:
     return ConflictError(f"{other} is running on this pool. Nothing was written: try again shortly.", "busy")
 
 
+@contextmanager
+def logging_refusals(principal: Principal, action: Action, reason: str = "") -> Iterator[None]:
+    try:
+        yield
+    except RefusedError as refusal:
+        _log_refusal(principal, action, refusal, reason)
+        raise
+
+
 def _log_refusal(principal: Principal, action: Action, refusal: RefusedError, reason: str) -> None:
     """Logs a refusal. The plan stays usable, so that its author can correct a typo and confirm again."""
     changes = {"state": ActionState.REFUSED, "outcome": refusal.message, "at": timezone.now()}
@@ -244,8 +313,7 @@ def _log_refusal(principal: Principal, action: Action, refusal: RefusedError, re
         changes["reason"] = reason.strip()
     try:
         with transaction.atomic():
-            unconfirmed = Action.objects.filter(pk=action.pk, confirmed_at=None)
-            if unconfirmed.update(**changes):
+            if Action.objects.filter(pk=action.pk).unspent().update(**changes):
                 add_words(action.pk, [refusal.message, reason if "reason" in changes else ""])
             log_writer.note(action, "refused", refusal.message, by=signature(principal))
     except db.Error as error:

@@ -144,7 +144,7 @@ class Execution:
         if timezone.now() > self.action.at + PLAN_LIFETIME:
             raise Stop("It was interrupted, and too much time has passed to carry on.")
         try:
-            reauthorise(self.action.author_id, self.action)
+            reauthorise(self.action.sponsor_id, self.action)
             rolling = is_rolling(self.action.management, besides=self.action)
             write = recheck.next_write(
                 self.client,

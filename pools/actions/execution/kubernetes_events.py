@@ -17,7 +17,7 @@ def leave_event(client: Client, action: Action, step: Step) -> None:
         return
     write, undone = step.write, step.status == Step.Status.UNDONE
     ref, time = write.ref, step.at.strftime("%Y-%m-%dT%H:%M:%SZ")
-    message = f"{write.summary}{', then undone' if undone else ''}. By {action.author}: {action.reason}"
+    message = f"{write.summary}{', then undone' if undone else ''}. By {action.by}: {action.reason}"
     event = {
         "apiVersion": "v1",
         "kind": "Event",

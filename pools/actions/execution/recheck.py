@@ -46,6 +46,22 @@ def next_write(
     return recheck(plan, index, _read(client, request, base, profiles, rolling, recipes))
 
 
+def plan_now(
+    client: Client,
+    plan: Plan,
+    *,
+    profiles: Profiles,
+    rolling: IsRolling,
+    recipes: RecipeLookup,
+    returns: tuple[Return, ...],
+) -> Plan:
+    """The same request, on a fresh read and with no dry run. Raises PlanChanged if it cannot be planned."""
+    base = Situation(
+        now=client.server_time(), params=plan.request.params, action_id=plan.action_id, returns=returns
+    )
+    return decide(plan.request, _read(client, plan.request, base, profiles, rolling, recipes))
+
+
 def plan_while_waiting(
     client: Client,
     plan: Plan,
@@ -59,11 +75,8 @@ def plan_while_waiting(
 
     Machines come and go during the wait, and the outcome is judged against those that the change found.
     """
-    base = Situation(
-        now=client.server_time(), params=plan.request.params, action_id=plan.action_id, returns=returns
-    )
     try:
-        fresh = decide(plan.request, _read(client, plan.request, base, profiles, rolling, recipes))
+        fresh = plan_now(client, plan, profiles=profiles, rolling=rolling, recipes=recipes, returns=returns)
     except PlanChanged as change:
         return plan, str(change)
     if fresh.uids != plan.uids:

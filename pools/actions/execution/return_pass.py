@@ -1,4 +1,4 @@
-"""One pass over a return that is due: plans its action afresh as the author, and confirms it."""
+"""One pass over a return that is due: plans its action afresh as its author or approver, and confirms it."""
 
 import contextlib
 import logging
@@ -96,9 +96,9 @@ class _ReturnPass:
         if not returns.may_have_written(original):
             self._end("Nothing was written, so nothing returns.")
             return
-        author = load_returner(original.author_id)
+        author = load_returner(original.sponsor_id)
         if author is None:
-            raise _Waits(f"The account or token of {original.author} no longer works.")
+            raise _Waits(f"The account or token of {original.approver or original.author} no longer works.")
         require_role(author, original.plan.role, original.management, original.namespace)
         view, target = FleetView(author), original.plan.request
         try:

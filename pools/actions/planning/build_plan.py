@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from pools.access.roles import Role
 from pools.actions.planning.action import ActionType, Effect
+from pools.actions.planning.actions import is_immediate
 from pools.actions.planning.git_change import as_fragments, manifest_edits
 from pools.actions.planning.guards.capacity import capacity
 from pools.actions.planning.guards.codes import Code, block
@@ -135,6 +136,7 @@ def decide(
         plan,
         role=role_for(action, situation, effect),
         exempt=action.exempt(situation, effect),
+        immediate=is_immediate(action, situation, effect),
     ).offering(action.choices(situation))
     if not plan.allowed:
         return plan
@@ -165,17 +167,20 @@ def decide(
 
 def _placed(plan: Plan, situation: AnySituation) -> Plan:
     if isinstance(situation, ClusterSituation):
-        cluster = situation.cluster
-        return replace(plan, cluster=cluster.name, labels=cluster.meta.labels, uids=(cluster.uid,))
+        cluster, labels = situation.cluster, situation.cluster.meta.labels
+        return replace(plan, cluster=cluster.name, labels=labels, cluster_labels=labels, uids=(cluster.uid,))
     if isinstance(situation, MachineSituation):
         machine, labels = situation.machine, situation.cluster.meta.labels if situation.cluster else {}
-        return replace(plan, cluster=machine.meta.cluster, labels=labels, uids=(machine.uid,))
+        return replace(
+            plan, cluster=machine.meta.cluster, labels=labels, cluster_labels=labels, uids=(machine.uid,)
+        )
     pool, owner = situation.pool, situation.records.cluster
     return replace(
         plan,
         cluster=pool.meta.cluster,
         pool=pool.key,
         labels=(owner.meta.labels if owner else {}) | pool.meta.labels,
+        cluster_labels=owner.meta.labels if owner else {},
         uids=(pool.uid, *(machine.uid for machine in situation.targets)),
         target_name=plan.target_name if len(plan.request.names) == 1 else pool.name,
         members=situation.members(),

@@ -77,6 +77,8 @@ def not_made(names: Iterable[CheckName], guards: Iterable[Guard], why: str = "")
 
 
 def _writes(plan: Plan) -> Check:
+    if not plan.tried_out:
+        return Check("writes", "not-checked", "The dry run is made as whoever approves it.")
     if plan.only_git and plan.only_git.code != Code.GIT_ONLY:
         return Check("writes", "not-checked", "No dry run could be made.")
     return Check("writes", "passed")

@@ -261,9 +261,12 @@ class Plan(Struct, frozen=True, kw_only=True):
     destructive: bool = False  # confirming needs `target_name` typed
     target_name: str = ""  # for several machines, their pool's name
     exempt: bool = False  # pausing and scaling up wait for no other action
+    immediate: bool = False  # REQUIRE_APPROVAL does not apply to it
+    tried_out: bool = True  # False if its dry run is left to whoever approves it
     cluster: str = ""
     pool: PoolKey | None = None  # None for a Cluster, or when nothing could be read
     labels: dict[str, str] | None = None  # the Cluster's, overlaid with the pool's
+    cluster_labels: dict[str, str] | None = None  # the Cluster's own
     uids: tuple[str, ...] = ()  # of the pool or Cluster, then of each target machine
     members: tuple[PlannedMachine, ...] = ()  # the pool's Machines, to tell afterwards which were deleted
     instances: tuple[str, ...] = ()  # provider IDs, for a pool without Machines

@@ -1,5 +1,6 @@
 """Makes a plan: reads afresh, decides, and has the API server try each write without making it."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
 
 from msgspec.structs import replace
@@ -44,6 +45,7 @@ def make_plan(
     git_only: bool = False,
     thorough: bool = False,
     returns: tuple[Return, ...] = (),
+    may_try: Callable[[Plan], bool] = lambda plan: True,
 ) -> Plan:
     """Raises TargetNotFound or BadRequest. Any other error gives a blocked plan that explains it.
 
@@ -65,7 +67,7 @@ def make_plan(
     except (KubeError, Undecidable) as error:
         plan = refused(blank_plan(request, base), why_unread(error))
         return refused(plan, READ_ONLY) if read_only else plan
-    plan = tried_out(client, plan, situation)
+    plan = tried_out(client, plan, situation) if may_try(plan) else replace(plan, tried_out=False)
     owner = gitops_of(situation) if git_only and plan.allowed and is_for_git(plan.guards) else None
     if owner and owner.reads_git:
         plan = without_writing(plan, GIT_ONLY)

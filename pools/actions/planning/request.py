@@ -51,7 +51,7 @@ def action_for(request: Request) -> ActionType[Any]:
 
 
 def least_role(request: Request) -> Role:
-    """The role needed to request a plan. The plan says which role is needed to confirm it."""
+    """The lowest role that can use the action in some form. The plan says which role this use needs."""
     return action_for(request).role
 
 

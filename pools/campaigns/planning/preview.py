@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from pools.actions.authorization import missing_role
 from pools.actions.planning.plan import Guard
 from pools.actions.previews import KEEP_UNCONFIRMED, signature
+from pools.actions.proposals.approvers import setting_requires_approval
 from pools.actions.suggestions import unknown_versions
-from pools.campaigns.approvals import setting_requires_approval
 from pools.campaigns.intent import ChosenMachine, Intent
 from pools.campaigns.models import Campaign, CampaignStep, PoolHold, Schedule, WaveGate, steps_in_scope
 from pools.campaigns.planning.cap import keep_within_cap

@@ -12,8 +12,9 @@ from pools.access.principal import Principal, load_principal
 from pools.access.sponsors import why_sign_in_again
 from pools.actions.authorization import missing_role
 from pools.actions.models import Action
+from pools.actions.proposals.approvers import setting_requires_approval
 from pools.campaigns import state_changes
-from pools.campaigns.approvals import places_needing_a_role, setting_requires_approval
+from pools.campaigns.approvals import places_needing_a_role
 from pools.campaigns.models import Campaign, CampaignStep, WaveGate
 from pools.campaigns.notifications import follow_doubts
 from pools.campaigns.planning.checking import check_preview

@@ -35,7 +35,7 @@ def action_behind(life: FollowedMachine) -> ActionCause | None:
     )
     for action in under_way.order_by("confirmed_at"):
         if reason := _reason(action, life):
-            return ActionCause(str(action.pk), reason, action.author)
+            return ActionCause(str(action.pk), reason, action.by)
     return None
 
 

@@ -39,4 +39,4 @@ def starter_of(rollout: Rollout) -> Starter | None:
         )
     )
     found = actions.order_by("-written_at").first()
-    return Starter(str(found.pk), found.author) if found else None
+    return Starter(str(found.pk), found.by) if found else None

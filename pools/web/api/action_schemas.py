@@ -11,6 +11,9 @@ from pydantic import ConfigDict, model_validator
 
 from pools.actions.models import Action, ActionState, PoolRollout, ScheduledReturn, Via
 from pools.actions.planning import plan as plans
+from pools.actions.proposals.approvers import is_own_preview, why_only_propose
+from pools.actions.proposals.approving import since_asked
+from pools.actions.proposals.comparison import digest_of
 from pools.actions.returns import may_have_written
 from pools.fleet.view import FleetView
 from pools.web.api.schemas import SelectorWindow
@@ -58,6 +61,15 @@ class ActionConfirmation(Confirmation):
     via: Via = Field(Via.CLUSTER, description="With `git`, nothing is written, and it awaits its commit.")
 
 
+class Approval(Confirmation):
+    seen: str = Field(
+        "",
+        description="The `proposal.digest` of the plan that you approve. Default: that of the plan that you "
+        "last got from `GET /actions/{id}`, or else of the one that was proposed.",
+    )
+    via: Via | None = Field(None, description="If given, it must be the way that was proposed.")
+
+
 class Control(_ObjectBody):
     reason: str = ""
 
@@ -102,6 +114,26 @@ class ReturnOut(Schema):
             state=row.state(view.now) if row else "planned",
             outcome=row.outcome if row else "",
             ended_by=row.attempt.pk if row and row.ended_at and row.attempt else None,
+        )
+
+
+class ProposalOut(Schema):
+    proposed_at: datetime
+    expires_at: datetime
+    asked: str = Field(description="The plan's sentence when it was proposed")
+    differences: list[str] = Field(description="How this plan differs from that one")
+    digest: str = Field(description="To approve this plan and no other, send it as `seen`")
+
+    @classmethod
+    def of(cls, action: Action) -> Self | None:
+        if not action.proposed_at:
+            return None
+        return cls(
+            proposed_at=action.proposed_at,
+            expires_at=action.expires_at,
+            asked=action.proposal.plan.sentence,
+            differences=since_asked(action),
+            digest=digest_of(action.plan_via(action.via)),
         )
 
 
@@ -228,6 +260,7 @@ class ActionEntry(Schema):
     pool_kind: str
     pool_name: str
     author: str
+    approver: str = Field("", description="Who approved it, if it was proposed")
     reason: str
     sentence: str
     state: ActionState
@@ -256,7 +289,9 @@ class ActionEntry(Schema):
 
 
 class ActionDetail(ActionEntry):
-    allowed: bool
+    allowed: bool = Field(description="Nothing blocks it. For your own preview: you can confirm it.")
+    may_propose: bool = Field(False, description="It is your own preview, and you can propose it")
+    proposal: ProposalOut | None = None
     guards: list[GuardOut]
     notes: list[str]
     choices: list[ChoiceOut] = Field([], description="To plan for another, send its `value` as its `param`.")
@@ -280,12 +315,16 @@ class ActionDetail(ActionEntry):
         """`plan` is the action's plan as the caller may see it."""
         rollout = PoolRollout.objects.filter(action=action).first()
         statuses = dict(action.steps.values_list("number", "status"))
+        only_propose = why_only_propose(view.principal, action)
+        guards = (only_propose, *plan.guards) if only_propose else plan.guards
         return cls.of(
             action,
             view,
-            **msgspec.to_builtins({"guards": plan.guards, "capacity": plan.capacity, "drain": plan.drain}),
+            **msgspec.to_builtins({"guards": guards, "capacity": plan.capacity, "drain": plan.drain}),
             checks=msgspec.to_builtins(plan.checks),
-            allowed=plan.allowed,
+            allowed=plan.allowed and not only_propose,
+            may_propose=is_own_preview(view.principal, action),
+            proposal=ProposalOut.of(action),
             commit=CommitOut.of(plan.commit) if plan.commit else None,
             only_git=msgspec.to_builtins(plan.only_git),
             notes=plan.notes,

@@ -14,6 +14,7 @@ from pools.actions.models import Action, ActionState, Via
 from pools.actions.planning.plan import BadRequest
 from pools.actions.planning.request import parse_request
 from pools.actions.previews import create_preview
+from pools.actions.proposals import approving, asking
 from pools.fleet.errors import InputError
 from pools.fleet.view import FleetView
 from pools.history.rollouts.previous_recipe import recipe_history
@@ -57,7 +58,9 @@ def list_actions(request: HttpRequest, query: Query[action_schemas.LogQuery]) ->
 @router.get("/actions/{uuid:action_id}", response=action_schemas.ActionDetail)
 def get_action(request: HttpRequest, action_id: UUID) -> action_schemas.ActionDetail:
     view = view_of(request)
-    return _detail(view, load_action(view, action_id))
+    action = load_action(view, action_id)
+    approving.note_reading(view.principal, action)
+    return _detail(view, action)
 
 
 @router.post(
@@ -74,6 +77,55 @@ def confirm_action(
     action = load_action(view, action_id)
     confirm(view.principal, action, body.reason, body.confirm, body.acknowledge, recipe_history, body.via)
     return Status(202 if action.state == ActionState.EXECUTING else 200, _detail(view, action))
+
+
+@router.post("/actions/{uuid:action_id}/propose", response=action_schemas.ActionDetail)
+def propose_action(
+    request: HttpRequest, action_id: UUID, body: action_schemas.ActionConfirmation
+) -> action_schemas.ActionDetail:
+    """Asks someone else to approve your preview. Only `reason` is required."""
+    view = view_of(request)
+    action = load_action(view, action_id)
+    asking.propose(view.principal, action, body.reason, body.confirm, body.via)
+    return _detail(view, action)
+
+
+@router.post(
+    "/actions/{uuid:action_id}/approve",
+    response={200: action_schemas.ActionDetail, 202: action_schemas.ActionDetail},
+)
+def approve_action(
+    request: HttpRequest, action_id: UUID, body: action_schemas.Approval
+) -> Status[action_schemas.ActionDetail]:
+    """Plans a proposal afresh, and answers as `confirm` does. After `plan_changed`, get the action again."""
+    view = view_of(request)
+    action = load_action(view, action_id)
+    if action.proposed_at and body.via not in (None, action.via):
+        raise InputError(f"via: it was proposed with {action.via}, and can be approved only that way.")
+    approving.approve(view, action, body.reason, body.confirm, body.acknowledge, body.seen, recipe_history)
+    return Status(202 if action.state == ActionState.EXECUTING else 200, _detail(view, action))
+
+
+@router.post("/actions/{uuid:action_id}/reject", response=action_schemas.ActionDetail)
+def reject_action(
+    request: HttpRequest, action_id: UUID, body: action_schemas.Control | None = None
+) -> action_schemas.ActionDetail:
+    """Turns a proposal down. It needs a reason."""
+    view = view_of(request)
+    action = load_action(view, action_id)
+    asking.reject(view.principal, action, body.reason if body else "")
+    return _detail(view, action)
+
+
+@router.post("/actions/{uuid:action_id}/withdraw", response=action_schemas.ActionDetail)
+def withdraw_action(
+    request: HttpRequest, action_id: UUID, body: action_schemas.Control | None = None
+) -> action_schemas.ActionDetail:
+    """Takes back your own proposal."""
+    view = view_of(request)
+    action = load_action(view, action_id)
+    asking.withdraw(view.principal, action, body.reason if body else "")
+    return _detail(view, action)
 
 
 @router.post("/actions/{uuid:action_id}/{control}", response=action_schemas.ActionDetail)

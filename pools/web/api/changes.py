@@ -71,7 +71,7 @@ def download_changes(
         ListedChange(
             each.management,
             each.plan.commit,
-            f"{_title(each)}, by {each.author}",
+            f"{_title(each)}, by {each.by}",
             why_not_due(each, view.now),
         )
         for each in _waiting(view, management)

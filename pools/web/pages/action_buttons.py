@@ -10,7 +10,7 @@ from django.conf import settings
 from django.urls import reverse
 from msgspec.structs import replace
 
-from pools.actions.authorization import why_disabled
+from pools.actions.authorization import missing_role, why_disabled
 from pools.actions.log_queries import open_rollout
 from pools.actions.models import Action
 from pools.actions.planning import buttons
@@ -114,7 +114,9 @@ def cluster_buttons(view: FleetView, management: str, records: ClusterRecords) -
         in_git = any(each and each.gitops for each in (records.cluster, *records.pools))
         offer = replace(button.offer, blocked=READ_ONLY if settings.READ_ONLY and not in_git else None)
         query = {"from": "cluster", "cluster": f"{management}/{namespace}/{name}"}
-        why_not = why_disabled(view.principal, offer, management, namespace, name)
+        # A campaign cannot be proposed.
+        why_not = missing_role(view.principal, offer.role, management, namespace, name)
+        why_not = why_not or why_disabled(view.principal, offer, management, namespace, name)
         return Button(offer, button.id, reverse("campaign-new", query=query), why_not, starts_campaign=True)
 
     return found._replace(

@@ -25,6 +25,7 @@ from pools.actions.planning.actions import (
     upgrade,
     upgrade_cluster,
 )
+from pools.actions.planning.actions.immediate import is_immediate as is_immediate
 
 ACTIONS: tuple[ActionType[Any], ...] = (
     scale.ACTION,

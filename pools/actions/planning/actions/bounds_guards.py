@@ -27,12 +27,13 @@ def check_pool(situation: PoolSituation, effect: Effect) -> Iterator[Guard]:
     yield from blocking(state.incomplete_read(situation, effect), state.pool_deleting(situation, effect))
 
 
+def rises(before: Bounds, after: Bounds) -> bool:
+    return before.max is not None and (after.max or 0) >= before.max and (after.min or 0) >= (before.min or 0)
+
+
 def check_freeze(situation: PoolSituation, before: Bounds, after: Bounds) -> Iterator[Guard]:
     """A freeze allows scaling up, and so also bounds that only rise."""
-    rises = (
-        before.max is not None and (after.max or 0) >= before.max and (after.min or 0) >= (before.min or 0)
-    )
-    yield from (warning if rises else blocking)(state.frozen(situation, Effect()))
+    yield from (warning if rises(before, after) else blocking)(state.frozen(situation, Effect()))
 
 
 def check_holder(situation: PoolSituation, place: Place) -> Iterator[Guard]:

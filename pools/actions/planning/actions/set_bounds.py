@@ -57,6 +57,15 @@ def _changed(situation: PoolSituation) -> list[tuple[Place, Bounds]]:
     return [(place, after) for place, after in reversed(_wanted(situation)) if place.values(after)]
 
 
+def only_raises(situation: PoolSituation) -> bool:
+    """Whether neither bound falls, also against those that are to return, and no autoscaler is turned on."""
+    if not places_of(situation):
+        return False
+    (place, after), pending = _wanted(situation)[0], restore_bounds.pending(situation)
+    earlier = [place.bounds, *([pending.bounds] if pending else [])]
+    return all(each.max and bounds_guards.rises(each, after) for each in earlier)
+
+
 def check(situation: PoolSituation, effect: Effect) -> Iterator[Guard]:
     yield from bounds_guards.check_pool(situation, effect)
     if not places_of(situation):

@@ -44,7 +44,7 @@ def tokens(request: HttpRequest) -> HttpResponse:
                 request, "Its secret cannot be shown again. If you missed it, revoke it and make another."
             )
             return redirect("access-tokens")
-        if data["may_approve"] and Role.parse(data["role"]) < Role.OPERATOR:
+        if data["may_approve"] and Role.parse(data["role"]) < Role.ON_CALL:
             messages.warning(request, CANNOT_APPROVE)
         if Role.parse(data["role"]) is Role.VIEWER:
             wall_link = f"{request.build_absolute_uri(reverse('wall-fleet'))}#token={secret}"

@@ -17,6 +17,7 @@ from pools.actions.log_queries import (
 )
 from pools.actions.models import OPEN_STATES, Action, ActionQuerySet, ActionState
 from pools.actions.planning.actions import ACTIONS
+from pools.actions.proposals.waiting import expire_overdue
 from pools.fleet.errors import InputError
 from pools.fleet.periods import period_choices
 from pools.fleet.view import FleetView
@@ -29,6 +30,7 @@ from topology.records import PoolKey
 
 PAGE_SIZE = 50
 ON_POOL_PAGE = 5
+MOST_WAITING = 10
 MOST_EXPORTED = 50_000
 # The log is never pruned, so counting stops here.
 MOST_COUNTED = 200
@@ -53,6 +55,7 @@ def activity(visit: Visit) -> Declared:
         actions = selected_actions(view, chosen.actions(view.principal, view.now))
         return {
             "filter": chosen,
+            **_waiting(view),
             **_page(with_controls(actions), visit.query.get("page", "")),
             "tabs": _tabs(chosen, view),
             "most_counted": MOST_COUNTED,
@@ -80,12 +83,18 @@ def export(request: HttpRequest) -> HttpResponse:
             f"An export holds at most {MOST_EXPORTED:,} actions. Narrow it with since and until."
         )
     rows = map(_exported, with_controls(actions).iterator(chunk_size=500))
-    return csv_response("activity", [*EXPORTED, "controls"], rows)
+    return csv_response("activity", [*EXPORTED, "controls", "approver"], rows)
 
 
 def _exported(action: Action) -> list[object]:
     cells = [" ".join(action.names) if name == "names" else getattr(action, name) for name in EXPORTED]
-    return [*cells, "; ".join(f"{each.control} by {each.by}" for each in action.controls)]
+    return [*cells, "; ".join(f"{each.control} by {each.by}" for each in action.controls), action.approver]
+
+
+def _waiting(view: FleetView) -> dict[str, object]:
+    """Those that expire soonest come first."""
+    found = selected_actions(view, visible(view.principal).waiting().defer("preview", "keywords"))
+    return {"waiting": found.order_by("proposed_until")[:MOST_WAITING], "waiting_count": found.count()}
 
 
 def _page(actions: ActionQuerySet, asked: str) -> dict[str, "Page[Action] | bool"]:
@@ -131,7 +140,12 @@ def activity_section(visit: Visit, template: str, management: str, key: PoolKey,
     return Section(template, [logged], context, "activity", Audience.SCOPES)
 
 
+def waiting_on(view: FleetView, management: str, key: PoolKey) -> list[Action]:
+    return list(visible(view.principal).waiting().on_pool(management, *key).defer("preview")[:ON_POOL_PAGE])
+
+
 def _latest_on(view: FleetView, management: str, key: PoolKey) -> list[Action]:
+    expire_overdue()
     actions = with_controls(visible(view.principal).logged().on_pool(management, *key).defer("preview"))
     return [
         *actions.filter(state__in=OPEN_STATES)[:PAGE_SIZE],

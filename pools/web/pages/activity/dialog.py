@@ -20,6 +20,8 @@ from pools.actions.planning.actions import actions_on, target_of
 from pools.actions.planning.plan import BadRequest, Param
 from pools.actions.planning.request import MAX_MACHINES, as_form, parse_request
 from pools.actions.previews import create_preview
+from pools.actions.proposals.approvers import why_only_propose
+from pools.actions.proposals.asking import propose
 from pools.actions.suggestions import target_records, with_suggestions
 from pools.fleet.database_outage import report_failure, why_unwritable
 from pools.fleet.errors import InputError, NotFoundError, RefusedError
@@ -35,7 +37,7 @@ from pools.web.visit import view_of
 from topology.graph.joined import PoolRecords
 
 FIELD_AT_FAULT = {"reason_required": "reason", "name_mismatch": "confirm", "unacknowledged": "acknowledge"}
-NEEDS_A_NEW_PREVIEW = ("plan_changed", "expired")
+NEEDS_A_NEW_PREVIEW = ("plan_changed", "expired", "approval_required")
 
 
 class DialogInput(Struct, frozen=True):
@@ -80,21 +82,21 @@ def new(request: HttpRequest) -> HttpResponse:
         error = (
             "None of the ticked machines is left." if draft.gone else "Tick the machines in the table first."
         )
-        return _render(request, draft, "problem", error=error)
+        return render_step(request, draft, "problem", error=error)
     if from_ticks and len(draft.names) > MAX_MACHINES:
         error = (
             f"{len(draft.names):,} machines are selected, and one action takes at most {MAX_MACHINES}. "
             "Select fewer, or replace them in a campaign."
         )
-        return _render(request, replace(draft, names=[], uids=""), "problem", error=error)
+        return render_step(request, replace(draft, names=[], uids=""), "problem", error=error)
     submitted = request.method == "POST" and not from_ticks
     if offer := data.get("offer"):
         draft = replace(draft, action=offer, params={}, confirm="", acknowledge="")
     fields = _fields(request, draft)
     unanswered = any((field.required or field.asked) and field.name not in draft.params for field in fields)
     if "edit" in data or (unanswered and (not submitted or offer)):
-        return _render(request, draft, "parameters")
-    return _preview(request, draft) if submitted else _render(request, draft, "loading")
+        return render_step(request, draft, "parameters")
+    return _preview(request, draft) if submitted else render_step(request, draft, "loading")
 
 
 def _with_ticks(request: HttpRequest, draft: DialogInput, data: QueryDict) -> DialogInput:
@@ -114,25 +116,17 @@ def _with_ticks(request: HttpRequest, draft: DialogInput, data: QueryDict) -> Di
 
 
 @require_POST
-def confirm_action(request: HttpRequest, action_id: UUID) -> HttpResponse:
+def confirm_action(request: HttpRequest, action_id: UUID, proposing: bool = False) -> HttpResponse:
     view = view_of(request)
     principal, action = view.principal, load_action(view, action_id)
-    typed = _draft_from(request.POST)
-    via = Via.GIT if typed.via == Via.GIT else Via.CLUSTER
-    draft = replace(
-        typed,
-        action=action.action,
-        management=action.management,
-        namespace=action.namespace,
-        kind=action.kind,
-        names=action.names,
-        params=as_form(action.params),
-        via=via,
-    )
+    via = Via.GIT if request.POST.get("via") == Via.GIT else Via.CLUSTER
+    draft = replace(draft_about(action, request.POST), via=via)
     try:
-        confirm(
-            principal, action, draft.reason, draft.confirm, draft.acknowledge.split(), recipe_history, via
-        )
+        if proposing:
+            propose(principal, action, draft.reason, "", via)
+        else:
+            codes = draft.acknowledge.split()
+            confirm(principal, action, draft.reason, draft.confirm, codes, recipe_history, via)
     except RefusedError as refusal:
         # A second click on a plan that was refused for having changed ends up here too.
         spent = (
@@ -140,14 +134,34 @@ def confirm_action(request: HttpRequest, action_id: UUID) -> HttpResponse:
         )
         if refusal.code in NEEDS_A_NEW_PREVIEW or spent:
             return _preview(request, replace(draft, acknowledge=""), changed=action.outcome)
-        if refusal.code not in ("already_confirmed", "write_failed"):
+        if refusal.code not in ("already_confirmed", "already_proposed", "write_failed"):
             at_fault = FIELD_AT_FAULT.get(refusal.code)
             context = _plan_context(request, action, draft) | {"error": refusal.message, "at_fault": at_fault}
-            return _render(request, draft, "preview", status_of(refusal), **context)
+            return render_step(request, draft, "preview", status_of(refusal), **context)
+    return show_outcome(request, draft, action, offers.step_after(action, draft.then))
+
+
+def draft_about(action: Action, data: QueryDict) -> DialogInput:
+    """What was typed, for a plan that is stored."""
+    return replace(
+        _draft_from(data),
+        action=action.action,
+        management=action.management,
+        namespace=action.namespace,
+        kind=action.kind,
+        names=action.names,
+        params=as_form(action.params),
+    )
+
+
+def show_outcome(
+    request: HttpRequest, draft: DialogInput, action: Action, after: offers.Link | None = None
+) -> HttpResponse:
     if not from_htmx(request):
         return redirect(action)
-    after = offers.step_after(action, draft.then)
-    return _render(request, draft, "outcome", step_after=after, **describe_outcome(view, action))
+    return render_step(
+        request, draft, "outcome", step_after=after, **describe_outcome(view_of(request), action)
+    )
 
 
 def _preview(request: HttpRequest, draft: DialogInput, changed: str = "") -> HttpResponse:
@@ -157,31 +171,35 @@ def _preview(request: HttpRequest, draft: DialogInput, changed: str = "") -> Htt
         )
         action = create_preview(view_of(request), asked, recipe_history, typed=True, uids=draft.uids.split())
     except BadRequest as error:
-        return _render(
+        return render_step(
             request, draft, "parameters" if _fields(request, draft) else "problem", 422, error=str(error)
         )
     except NotFoundError as error:
-        return _render(request, draft, "problem", 404, error=f"{changed} {error}")
+        return render_step(request, draft, "problem", 404, error=f"{changed} {error}")
     except RefusedError as refusal:
-        return _render(request, draft, "problem", status_of(refusal), error=f"{changed} {refusal.message}")
+        return render_step(
+            request, draft, "problem", status_of(refusal), error=f"{changed} {refusal.message}"
+        )
     except db.Error as error:
         if not (cause := why_unwritable(error)):
             raise
         report_failure(error)
         message = f"{changed} {cause}, so no preview can be stored, and no new action started."
-        return _render(request, draft, "problem", 503, error=message)
+        return render_step(request, draft, "problem", 503, error=message)
     # An action that has a reason of its own is not asked for another.
     draft = replace(draft, reason=draft.reason or asked.params.get("reason", ""))
     context = _plan_context(request, action, draft)
-    return _render(request, draft, "preview", 409 if changed else 200, changed=changed, **context)
+    return render_step(request, draft, "preview", 409 if changed else 200, changed=changed, **context)
 
 
 def _plan_context(request: HttpRequest, action: Action, draft: DialogInput) -> dict[str, Any]:
-    plan = plan_for(view_of(request).principal, action)
+    principal = view_of(request).principal
+    plan = plan_for(principal, action)
     via = Via.GIT if plan.commit and (plan.only_git or draft.via != Via.CLUSTER) else Via.CLUSTER
     plan = plan.through_git() if via == Via.GIT else plan
     return {
         "via": via,
+        "only_propose": why_only_propose(principal, action),
         "action": action,
         "plan": plan,
         "codes": " ".join(guard.code for guard in plan.warnings),
@@ -225,10 +243,10 @@ def _fields(request: HttpRequest, draft: DialogInput, *, suggest: bool = False) 
     return fields
 
 
-def _render(
+def render_step(
     request: HttpRequest, draft: DialogInput, step: str, status: int = 200, **context: Any
 ) -> HttpResponse:
-    has_fields = draft.names and step != "outcome"
+    has_fields = draft.names and step not in ("outcome", "review")
     fields = _fields(request, draft, suggest=step == "parameters") if has_fields else ()
     context |= {
         "draft": draft,

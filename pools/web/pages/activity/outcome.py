@@ -9,6 +9,7 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 from redis import RedisError
 
+from pools.access.principal import Principal
 from pools.access.sponsors import sign_in_due
 from pools.actions.authorization import missing_role
 from pools.actions.commits import why_not_due
@@ -18,6 +19,9 @@ from pools.actions.log_queries import load_action, plan_for
 from pools.actions.models import Action, ActionState, PoolRollout, Via
 from pools.actions.planning.git_change import as_fragments
 from pools.actions.planning.plan import Plan
+from pools.actions.proposals.approvers import why_cannot_approve
+from pools.actions.proposals.approving import since_asked
+from pools.actions.proposals.asking import why_cannot_withdraw
 from pools.fleet.errors import DomainError, InputError, RefusedError
 from pools.fleet.view import FleetView
 from pools.history.rollouts.cluster_upgrade import ClusterUpgrade, cluster_upgrade
@@ -47,7 +51,7 @@ class Watched(NamedTuple):
     new: bool = False
 
 
-@live_page(Audience.ROLES)
+@live_page(Audience.PERSON)
 def detail(visit: Visit, action_id: UUID) -> Declared:
     view = visit.view
     action = load_action(view, action_id)
@@ -56,6 +60,7 @@ def detail(visit: Visit, action_id: UUID) -> Declared:
     def context() -> dict[str, Any]:
         return {
             **describe_outcome(view, action),
+            **_proposal(view.principal, action),
             "timeline": action.timeline.all(),
             "cluster_upgrade": upgrade,
             "upgrade_headline": upgrade.headline(view.now) if upgrade else "",
@@ -63,7 +68,19 @@ def detail(visit: Visit, action_id: UUID) -> Declared:
 
     moved = upgrade and (upgrade.live, [each.progress for each in upgrade.parts])
     parts = Input(topics_within("mirror", action.management, action.namespace), moved)
-    return [Section("actions/action.html", [_action_input(view, action), parts], context)]
+    # Whether someone may approve or withdraw it depends on who they are.
+    audience = None if action.is_waiting else Audience.ROLES
+    return [Section("actions/action.html", [_action_input(view, action), parts], context, audience=audience)]
+
+
+def _proposal(principal: Principal, action: Action) -> dict[str, Any]:
+    if not action.proposed_at:
+        return {}
+    context: dict[str, Any] = {"since_asked": since_asked(action), "waits": action.is_waiting}
+    if action.is_waiting:
+        context["may_withdraw"] = not why_cannot_withdraw(principal, action)
+        context["may_decide"] = not why_cannot_approve(principal, action, action.plan.role)
+    return context
 
 
 def _cluster_upgrade(view: FleetView, action: Action) -> ClusterUpgrade | None:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from django.conf import settings
 from django.urls import reverse
 
+from pools.access.roles import Role
 from pools.actions.models import LATE_AFTER, Action, ScheduledReturn
 from pools.actions.returns import latest_return, may_have_written
 from pools.fleet.view import FleetView
@@ -40,7 +41,7 @@ def return_of_pool(view: FleetView, management: str, records: PoolRecords) -> Sh
 def _shown(view: FleetView, scheduled: ScheduledReturn, *, edited: bool) -> ShownReturn:
     action, waits = scheduled.action, scheduled.ended_at is None
     place = action.management, action.namespace, action.cluster
-    may = view.principal.holds(action.plan.role, *place) and not settings.READ_ONLY
+    may = view.principal.holds(Role.REQUESTER, *place) and not settings.READ_ONLY
     target = {"management": action.management, "namespace": action.namespace, "kind": action.kind}
     url = reverse("action-new", query={"action": scheduled.planned.action, **target, "name": action.names})
     late = scheduled.state(view.now) == "late"

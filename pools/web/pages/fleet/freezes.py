@@ -15,7 +15,7 @@ from django.views.decorators.http import require_http_methods
 from msgspec.structs import replace
 
 from pools.access.roles import Role
-from pools.actions.authorization import missing_role
+from pools.actions.authorization import missing_role, require_role
 from pools.actions.execution.confirm import confirm, reason_fault
 from pools.actions.log_queries import visible
 from pools.actions.models import Action, ActionState
@@ -23,6 +23,7 @@ from pools.actions.planning.actions import freeze, unfreeze
 from pools.actions.planning.plan import BadRequest, Request
 from pools.actions.planning.request import parse_request
 from pools.actions.previews import create_preview
+from pools.actions.proposals.approvers import why_only_propose
 from pools.fleet.database_outage import outage_cause, report_failure
 from pools.fleet.errors import ConflictError, DomainError, ForbiddenError
 from pools.fleet.view import FleetView
@@ -204,6 +205,7 @@ def _freeze(view: FleetView, target: _Target, asked: Request, reason: str) -> _R
 
 def _plan_freeze(view: FleetView, asked: Request) -> Action:
     action = create_preview(view, asked, recipe_history)
+    require_role(view.principal, action.plan.role, action.management, action.namespace, action.cluster)
     first = frozen_by(action) if action.plan.warnings else None
     is_same = first and (first.author_id, first.params) == (action.author_id, action.params)
     if first and is_same and view.now - first.at < DOUBLE_CLICK:
@@ -228,11 +230,14 @@ def _preview_lifting(view: FleetView, targets: list[_Target]) -> list[_Lifting]:
         if blocks := action.plan.blocks:
             rows.append(row._replace(why_not=blocks[0].message))
             continue
+        if guard := why_only_propose(view.principal, action):
+            rows.append(row._replace(why_not=f"{guard.message} Propose it from its own page."))
+            continue
         cluster = action.management, action.namespace, action.cluster
         # A pool's only warning is that its Cluster's freeze stays.
         warnings = () if cluster in thawed else tuple(guard.message for guard in action.plan.warnings)
         first, note = frozen_by(action), next(iter(action.plan.notes), "")
-        freezing = _Freezing(first.author, first.at, first.get_absolute_url()) if first else None
+        freezing = _Freezing(first.by, first.at, first.get_absolute_url()) if first else None
         rows.append(row._replace(plan=action.id, note=note, frozen_by=freezing, warnings=warnings))
         if not action.pool_name:
             thawed.add(cluster)

@@ -28,7 +28,7 @@ from pools.web.live import inputs, store
 from pools.web.live.pages import Declared, live_page
 from pools.web.live.sections import Audience, Section
 from pools.web.pages.action_buttons import Buttons, pool_buttons
-from pools.web.pages.activity.activity import activity_section
+from pools.web.pages.activity.activity import activity_section, waiting_on
 from pools.web.pages.activity.returns import return_of_pool
 from pools.web.pages.fleet.graph import draw
 from pools.web.pages.fleet.graph_status import VertexStatuses
@@ -122,7 +122,8 @@ class _Contexts:
     def heading(self) -> dict[str, Any]:
         records = self.pool.records
         shown_return = return_of_pool(self.visit.view, self.management, records) if self.has_log else None
-        return {"actions": self._buttons[0], "shown_return": shown_return}
+        waiting = waiting_on(self.visit.view, self.management, records.key) if self.has_log else []
+        return {"actions": self._buttons[0], "shown_return": shown_return, "waiting": waiting}
 
     def counts(self) -> dict[str, Any]:
         return {"controllers": replica_owners(self.pool.records)}

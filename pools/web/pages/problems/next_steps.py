@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from django.urls import reverse
 
-from pools.actions.planning.actions import actions_on, target_of
+from pools.access.roles import Role
 from pools.fleet.view import FleetView
 from pools.status.health.findings import Finding
 from pools.status.state.machine_state import DOWN
@@ -36,7 +36,7 @@ class NextStep(NamedTuple):
 def advised_action(
     view: FleetView, management: str, holder: PoolKey | ClusterKey, finding: Finding
 ) -> NextStep | None:
-    """None if no action is the usual remedy, or the reader may not take it."""
+    """None if no action is the usual remedy, or the reader may not even propose it."""
     subject, code = finding.subject, finding.code
     if finding.nodes_work and code in _REPLACED:
         return None
@@ -51,7 +51,7 @@ def advised_action(
     held = view.principal.role_in(management, holder.namespace, view.cluster_of(management, holder))
     if read_only_block(view, action, management, holder.namespace, kind, name):
         return None
-    if held is None or held < actions_on(target_of(kind))[action].role:
+    if held is None or held < Role.REQUESTER:
         return None
     target = {"management": management, "namespace": holder.namespace, "kind": kind, "name": name}
     return NextStep(label, reverse("action-new", query={"action": action, **target}))

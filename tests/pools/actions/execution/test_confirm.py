@@ -1,6 +1,4 @@
 import contextlib
-import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from django.db import DatabaseError, connection
@@ -8,28 +6,11 @@ from django.db import DatabaseError, connection
 from capi_dashboard.demo import keys
 from pools.access.models import Token
 from pools.actions.models import Action, Entry
+from tests.support.acting import at_once, code
 from tests.support.people import bearer
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.postgres
-
-
-def code(response):
-    return response.status_code, response.json()["error"]["code"]
-
-
-def at_once(*calls):
-    start = threading.Barrier(len(calls))
-
-    def run(call):
-        start.wait()
-        try:
-            return call()
-        finally:
-            connection.close()
-
-    with ThreadPoolExecutor(len(calls)) as threads:
-        return list(threads.map(run, calls))
 
 
 def test_each_mistake_is_refused_and_logged_and_leaves_the_plan_usable(scene):
@@ -75,8 +56,8 @@ def test_the_role_is_checked_at_planning_and_again_at_confirming(scene):
     on_call = bearer("on-call")
     assert scene.ask("scale", replicas=5, headers=on_call).json()["allowed"]
     down = scene.ask("scale", replicas=3, headers=on_call).json()
-    assert (down["allowed"], down["guards"][0]["code"], down["writes"]) == (False, "role", [])
-    assert code(scene.confirm(down, on_call)) == (409, "blocked")
+    assert (down["allowed"], down["guards"][0]["code"], down["may_propose"]) == (False, "role", True)
+    assert code(scene.confirm(down, on_call)) == (403, "forbidden")
 
     plan = scene.plan("scale", replicas=3)
     Token.objects.filter(name="deploys").update(role="on-call")

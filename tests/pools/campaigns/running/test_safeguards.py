@@ -12,9 +12,9 @@ from django.urls import reverse
 from django.utils import timezone
 
 from capi_dashboard.demo.keys import DEAD_NODE
+from pools.access.approvals import same_person
 from pools.access.models import Token
 from pools.actions.models import Action
-from pools.campaigns.approvals import same_person
 from pools.campaigns.intent import Wave
 from pools.campaigns.models import Campaign, PoolHold
 from pools.campaigns.running import fleet_checks, start_step

@@ -1,0 +1,1 @@
+"""Actions that one person asks for and another approves."""
