@@ -37,7 +37,8 @@ def run(arguments: Namespace) -> None:
                     _forget_last_fleet()
                     demo.record_history()
                 with serve.halves() as children:
-                    link = serve.announce({"Data": folder, "Kubeconfig": demo.kubeconfig})
+                    places = {"Data": folder, "Kubeconfig": demo.kubeconfig, "Checkout": demo.checkout}
+                    link = serve.announce(places)
                     if link and not values["NO_BROWSER"] and _someone_is_watching():
                         threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
                     simulator = Child("simulator", demo.start_simulator, demo.simulator)

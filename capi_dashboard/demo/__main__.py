@@ -1,9 +1,11 @@
-"""The simulator's process: `python -m capi_dashboard.demo KUBECONFIG API_VERSION`."""
+"""The simulator's process: `python -m capi_dashboard.demo KUBECONFIG CHECKOUT API_VERSION`."""
 
 import sys
 import threading
+from pathlib import Path
 
 from capi_dashboard.demo.fleet import SCENARIOS, WORKLOAD_CLUSTER, WORKLOAD_NAMESPACE
+from capi_dashboard.demo.flux import SimulatedFlux
 from capi_dashboard.demo.leaders import Leaders
 from capi_dashboard.demo.run import MANAGEMENT
 from capi_dashboard.demo.simulator import Simulator
@@ -13,7 +15,7 @@ from topology.kube.client import Client
 from topology.kube.config import load_connections
 
 
-def main(kubeconfig: str, api_version: str) -> None:
+def main(kubeconfig: str, checkout: str, api_version: str) -> None:
     management, nodes = map(Client, load_connections(kubeconfig, [MANAGEMENT, WORKLOAD_CLUSTER]))
     workload = WorkloadCluster(nodes, WORKLOAD_CLUSTER)
 
@@ -25,6 +27,9 @@ def main(kubeconfig: str, api_version: str) -> None:
     leaders.install(api_version)
     simulator.set_stopped(leaders.step())
     threading.Thread(target=leaders.run, args=[simulator.set_stopped], daemon=True).start()
+    flux = SimulatedFlux(management.connection)
+    flux.reconcile(Path(checkout))
+    threading.Thread(target=flux.follow, args=[Path(checkout)], daemon=True).start()
     simulator.run([WORKLOAD_NAMESPACE, *SCENARIOS])
 
 

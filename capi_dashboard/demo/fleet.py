@@ -16,6 +16,7 @@ WORKLOAD_NODE_DEAD_MINUTES = 41
 MACHINES_PER_EXTRA_CLUSTER = 100
 TEAMS = ("payments", "storefront", "data", "platform")
 OLD_AMI, NEW_AMI = "ami-0a3f5c1e7b9d24680", "ami-0d82b6f04c7e13579"
+CDN_AMI = "ami-05e9c7a1f3b8d6402"
 VCPU_ERROR = (
     "VcpuLimitExceeded: You have requested more vCPU capacity than your current vCPU limit of 64 allows "
     "for the instance bucket that the specified instance type belongs to."
@@ -171,7 +172,10 @@ def tools(scenario: Scenario) -> None:
 
 
 def media(scenario: Scenario) -> None:
-    """Pools on one AMI, whose successor already runs in dev. One has no quota left to surge with."""
+    """Pools on one AMI, whose successor already runs in dev. One has no quota left to surge with.
+
+    Flux applies one more pool in each cluster.
+    """
     roles = {"dev": ["api"], "staging": ["api", "encoder"], "prod": ["api", "encoder"]}
     for days, environment in enumerate(roles):
         cluster = scenario.begin(f"media-{environment}", "aws", CURRENT, days=33 - days)
@@ -180,6 +184,7 @@ def media(scenario: Scenario) -> None:
         for role in roles[environment]:
             image = NEW_AMI if environment == "dev" else OLD_AMI
             pool = cluster.deployment(role, 2 if environment == "prod" else 1, image=image)
+        scenario.hand_to_flux(cluster.deployment("cdn", 1, image=CDN_AMI))
         scenario.skip_to(days=32 - days)
     scenario.annotate(pool, keys.OUT_OF_QUOTA, VCPU_ERROR)
 

@@ -59,3 +59,8 @@ ACCESS_DENIED = "simulator.capi-dashboard.io/access-denied"  # AWS's message, or
 REFUSED_UPDATE = "simulator.capi-dashboard.io/refused-update"  # AWS's message, or empty.
 SLOW_GROUP = "simulator.capi-dashboard.io/slow-group"
 NEW_IMAGE = "simulator.capi-dashboard.io/new-image"  # Each value is another image.
+
+FLUX = "kustomize.toolkit.fluxcd.io"
+FLUX_NAME = f"{FLUX}/name"
+FLUX_NAMESPACE = f"{FLUX}/namespace"
+FLUX_HOME = "flux-system"

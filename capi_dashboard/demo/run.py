@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from capi_dashboard.demo import classes, crds, fleet, loading
+from capi_dashboard.demo import classes, crds, fleet, flux, loading
+from capi_dashboard.demo.checkout import write_checkout
 from capi_dashboard.demo.kinds import API_VERSIONS, KINDS
 from capi_dashboard.demo.scenario import Frame
 from capi_dashboard.demo.versions import for_server
@@ -22,10 +23,11 @@ MAX_MACHINES = 50_000
 
 
 class Demo:
-    def __init__(self, kubeconfig: Path, past: list[Frame], api_version: str) -> None:
+    def __init__(self, kubeconfig: Path, checkout: Path, past: list[Frame], api_version: str) -> None:
         self._past = past
         self._api_version = api_version
         self.kubeconfig = kubeconfig
+        self.checkout = checkout
         workload = f"{MANAGEMENT}/{fleet.WORKLOAD_NAMESPACE}/{fleet.WORKLOAD_CLUSTER}"
         self.settings = {
             "KUBECONFIG": str(kubeconfig),
@@ -38,7 +40,8 @@ class Demo:
 
     def start_simulator(self) -> Process:
         """It keeps no state of its own, so it can be started again if it dies."""
-        command = [sys.executable, "-m", "capi_dashboard.demo", str(self.kubeconfig), self._api_version]
+        arguments = [str(self.kubeconfig), str(self.checkout), self._api_version]
+        command = [sys.executable, "-m", "capi_dashboard.demo", *arguments]
         self.simulator = Process(command, cwd=Path(__file__).parents[2])
         return self.simulator
 
@@ -81,7 +84,10 @@ def running_demo(data_dir: Path, machines: int | None = None, api_version: str =
         contexts = {MANAGEMENT: management.access(), fleet.WORKLOAD_CLUSTER: workload.access()}
         kubeconfig = write_kubeconfig(data_dir.absolute() / "kubeconfig", contexts)
         stack.callback(kubeconfig.unlink, missing_ok=True)
-        demo = Demo(kubeconfig, [frame for scenario in scenarios for frame in scenario.frames], api_version)
+        checkout = data_dir.absolute() / "checkout"
+        flux.install(management, write_checkout(checkout, worlds, api_version))
+        past = [frame for scenario in scenarios for frame in scenario.frames]
+        demo = Demo(kubeconfig, checkout, past, api_version)
         stack.callback(lambda: demo.simulator.stop(grace=0))
         # It watches before it writes, so from its first write on it misses no change.
         demo.simulator.wait_until(lambda: workload.request("GET", "/api/v1/pods?limit=1")["items"])

@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 from capi_dashboard.demo.builder import ClusterBuilder
 from capi_dashboard.demo.controllers.manager import settle
+from capi_dashboard.demo.keys import FLUX_HOME, FLUX_NAME, FLUX_NAMESPACE
 from capi_dashboard.demo.objects import Object, annotate, get, labels, name, put, stamp
 from capi_dashboard.demo.world import REALISTIC, StepTimes, World
 
-FLUX_NAME = "kustomize.toolkit.fluxcd.io/name"
-FLUX_NAMESPACE = "kustomize.toolkit.fluxcd.io/namespace"
 FRAME_SECONDS = 3
 
 
@@ -72,7 +71,7 @@ class Scenario:
 
     def hand_to_flux(self, pool: Object) -> None:
         with self.world.edit(pool) as edited:
-            edited["metadata"]["labels"] |= {FLUX_NAME: self.world.namespace, FLUX_NAMESPACE: "flux-system"}
+            edited["metadata"]["labels"] |= {FLUX_NAME: self.world.namespace, FLUX_NAMESPACE: FLUX_HOME}
         self.set(pool, "spec.replicas", pool["spec"]["replicas"])
 
     def annotate(self, obj: Object, key: str, value: str) -> None:
