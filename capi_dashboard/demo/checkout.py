@@ -33,8 +33,8 @@ def write_checkout(checkout: Path, worlds: Iterable[World], api_version: str) ->
 
 
 def _pool_file(world: World, pool: Object, api_version: str) -> str:
-    made_from = get(pool, "spec.template.spec.infrastructureRef")
-    template = world.find(made_from["kind"], made_from["name"])
+    template = world.follow(get(pool, "spec.template.spec.infrastructureRef"))
+    assert template
     documents = [
         _document(f"Workers of {pool['spec']['clusterName']}.", _manifest(pool, api_version)),
         _document("A template cannot change: a new image takes a copy.", _manifest(template, api_version)),

@@ -30,10 +30,16 @@ def install(server: ApiServer, folders: list[str]) -> None:
     server.request("POST", "/api/v1/namespaces", {"metadata": {"name": keys.FLUX_HOME}})
 
     def create(resource: Resource, object_name: str, spec: Object) -> None:
-        body = {"apiVersion": f"{resource.group}/v1", "kind": resource.kind, "metadata": {"name": object_name}}
+        body = {
+            "apiVersion": f"{resource.group}/v1",
+            "kind": resource.kind,
+            "metadata": {"name": object_name},
+        }
         server.request("POST", resource.path(keys.FLUX_HOME), body | {"spec": {"interval": "1m", **spec}})
 
-    create(REPOSITORIES, "fleet", {"url": "https://git.example.com/simulated/fleet", "ref": {"branch": "main"}})
+    create(
+        REPOSITORIES, "fleet", {"url": "https://git.example.com/simulated/fleet", "ref": {"branch": "main"}}
+    )
     source = {"kind": REPOSITORIES.kind, "name": "fleet"}
     for folder in folders:
         create(KUSTOMIZATIONS, folder, {"path": f"./{folder}", "prune": False, "sourceRef": source})
@@ -59,7 +65,7 @@ class SimulatedFlux(Client):
         revisions = _revisions(checkout)
         for kustomization in self.list(KUSTOMIZATIONS, keys.FLUX_HOME):
             revision, status = revisions.get(name(kustomization)), kustomization.get("status", {})
-            ready = next(iter(status.get("conditions", ())), {})
+            ready: Object = next(iter(status.get("conditions", ())), {})
             is_applied = status.get("lastAppliedRevision") == revision and ready.get("status") == "True"
             if is_applied or get(kustomization, "spec.suspend"):
                 continue
@@ -68,7 +74,8 @@ class SimulatedFlux(Client):
                 outcome = ("True", "ReconciliationSucceeded", f"Applied revision: {revision}")
                 status = {"lastAppliedRevision": revision}
             except Exception as error:  # Anything can be saved in the checkout.
-                outcome, status = ("False", "ReconciliationFailed", f"{type(error).__name__}: {error}"), {}
+                cause = " ".join(f"{type(error).__name__}: {error}".split())
+                outcome, status = ("False", "ReconciliationFailed", cause), {}
             if outcome[2] != ready.get("message"):
                 condition = dict(zip(("status", "reason", "message"), outcome, strict=True))
                 condition |= {"type": "Ready", "lastTransitionTime": stamp(datetime.now(UTC))}
