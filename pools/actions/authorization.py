@@ -10,6 +10,7 @@ from pools.access.impersonation import CannotImpersonate, identity_of
 from pools.access.principal import Principal, last_known_principal, load_account, load_principal
 from pools.access.roles import Role
 from pools.access.sponsors import why_sign_in_again
+from pools.actions.fresh_labels import read_labels
 from pools.actions.models import Action, Via
 from pools.actions.planning.plan import Offer
 from pools.fleet.connections import client_for
@@ -70,9 +71,19 @@ def load_returner(principal_id: str) -> Principal | None:
     return load_principal(principal_id)
 
 
+def judged_afresh(principal: Principal, action: Action) -> Principal:
+    """On the labels that the action's Cluster has now, if their role rests on those. Raises KubeError."""
+    management, namespace, cluster = place = action.management, action.namespace, action.cluster
+    if principal.holds(action.plan.role, management, namespace) or not principal.has_selector:
+        return principal
+    return principal.knowing(place, read_labels(client_as(management, ()), namespace, cluster))
+
+
 def reauthorise(principal_id: str, action: Action) -> list[str]:
+    """Raises KubeError if the role rests on labels that cannot be read."""
     load = load_returner if action.via == Via.GIT or action.returns_attempted.exists() else load_principal
     principal, place = load(principal_id), (action.management, action.namespace, action.cluster)
+    principal = principal and judged_afresh(principal, action)
     if principal and (cause := why_sign_in_again(principal, action.plan.role, [place])):
         raise ForbiddenError(cause)
     return authorise(principal, action, action.via)

@@ -11,6 +11,7 @@ from pools.access.principal import Principal
 from pools.access.roles import Role
 from pools.actions import log_writer
 from pools.actions.authorization import client_as, identity_for, require_role
+from pools.actions.fresh_labels import asker_of
 from pools.actions.image_evidence import Evidence
 from pools.actions.log_search import index_action
 from pools.actions.models import PREVIEWS, Action, ActionState, PoolRollout
@@ -45,8 +46,7 @@ def create_preview(
     names must be those, and not their successors.
     """
     principal, management, namespace = view.principal, request.management, request.namespace
-    view.require_scope(management, namespace)
-    require_role(principal, Role.REQUESTER, management, namespace)
+    view.require_reach(management, namespace)
     action_id = uuid.uuid4()
     plan = plan_afresh(view, request, action_id, recipes, typed=typed, thorough=thorough)
     if uids and not set(_machine_uids(plan)) <= set(uids):
@@ -80,16 +80,20 @@ def plan_afresh(
     typed: bool = False,
     thorough: bool = False,
 ) -> Plan:
-    principal, management, namespace = view.principal, request.management, request.namespace
+    management, namespace = request.management, request.namespace
 
     def may_try(plan: Plan) -> bool:
         """Someone who can only propose it need not have the permission, since the approver writes."""
-        return not settings.IMPERSONATE or principal.holds(plan.role, management, namespace, plan.cluster)
+        return not settings.IMPERSONATE or asker.principal.holds(
+            plan.role, management, namespace, plan.cluster
+        )
 
     try:
         with thread_for(management):
+            asker = asker_of(view, request)
+            require_role(asker.principal, Role.REQUESTER, management, namespace, asker.cluster)
             plan = make_plan(
-                client_as(management, () if settings.READ_ONLY else identity_for(principal)),
+                client_as(management, () if settings.READ_ONLY else identity_for(view.principal)),
                 request,
                 action_id=str(action_id),
                 profiles=profiles(),
@@ -100,11 +104,13 @@ def plan_afresh(
                 thorough=thorough,
                 returns=waiting_returns(request),
                 may_try=may_try,
+                may_name=asker.may_name,
             )
     except TargetNotFound as error:
         raise NotFoundError(str(error)) from None
     except KubeError as error:
         raise UnreachableError(error.message, "unreachable") from None
+    plan = asker.checked(plan)
     if plan.hardware:
         plan = Evidence.seen_by(view).added_to(plan)
     if typed and plan.allowed and (slip := unknown_version(view, request)):

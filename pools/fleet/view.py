@@ -67,10 +67,6 @@ class FleetView:
     def can_see(self, management: str, namespace: str, cluster: str = "") -> bool:
         return self.principal.can_see(management, namespace, cluster)
 
-    def require_scope(self, management: str, namespace: str, cluster: str = "") -> None:
-        if not self.can_see(management, namespace, cluster) or management not in management_names():
-            raise NotFoundError
-
     def require_reach(self, management: str, namespace: str) -> None:
         """For a target whose cluster is not yet known. Whoever finds that out must check it."""
         if not self.principal.reaches(management, namespace) or management not in management_names():
@@ -317,22 +313,7 @@ class FleetView:
             else None
         )
         cluster = holder.name if isinstance(holder, ClusterKey) else pool[1].cluster if pool else ""
-        if self._sees_living(management, namespace, cluster):
-            return holder
-        return self._own_user_of(management, namespace, kind, name)
-
-    def _own_user_of(
-        self, management: str, namespace: str, kind: str, name: str
-    ) -> PoolKey | ClusterKey | None:
-        """The mirror gives an object one holder, which for a shared template may be another team's pool."""
-        users = (
-            holder
-            for status, table in self._machine_tables
-            for holder, buckets in (table.items() if status.name == management else ())
-            for each in (buckets[0].others if holder.namespace == namespace else ())
-            if each.name == name and each.kind.lower() == kind.lower()
-        )
-        return next(users, None)
+        return holder if self._sees_living(management, namespace, cluster) else None
 
     def search(self, text: str, limit: int) -> Found:
         """If nothing holds the text as a whole, the names, addresses and IDs in it are tried."""

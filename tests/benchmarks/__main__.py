@@ -4,11 +4,11 @@ import argparse
 import os
 import sys
 
-from tests.benchmarks import changes, history, scale, served, workload_clusters
+from tests.benchmarks import changes, history, scale, served, teams, workload_clusters
 from tests.benchmarks.report import Report
 
 SERVED = ["start", "idle", *served.PARTS, "memory"]
-USUAL = [*SERVED, "campaign", "changes", "scale", "history"]
+USUAL = [*SERVED, "campaign", "changes", "scale", "teams", "history"]
 # What a fleet is measured for when a larger one follows.
 FOR_COMPARISON = {"start", "fleet", "pools", "search", "plan"}
 
@@ -58,6 +58,8 @@ def main():
             changes.measure(report)
         if "scale" in options.parts:
             scale.measure(report, options.fed_machines)
+        if "teams" in options.parts:
+            teams.measure(report)
         if "history" in options.parts:
             history.measure(report)
         if "workloads" in options.parts:

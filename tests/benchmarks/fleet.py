@@ -15,6 +15,7 @@ VERSIONS = ("v1.33.5", "v1.34.1", "v1.33.5", "v1.32.9")
 CONTROL_PLANE, GENERAL, BATCH = 3, 25, 17
 # With the large pool, which holds a tenth of the fleet.
 MACHINES_PER_CLUSTER = 50
+TEAMS = 10
 
 _NAME = "tenant-XXX"
 _UID = re.compile(rb'(?<="uid":")[0-9a-f]{8}|(?<=uid\\":\\")[0-9a-f]{8}')
@@ -48,6 +49,7 @@ def clusters(machines):
         large = 0 if number else machines // 10
         original = _original(PROVIDERS[number % 3], VERSIONS[number % 4], large)
         copy = original.replace(_NAME.encode(), cluster_name(number).encode())
+        copy = copy.replace(b"TEAM-HERE", b"team-%d" % (number % TEAMS))
         yield msgspec.json.decode(copy.replace(b"UID-HERE", b"%08x" % number))
 
 
@@ -55,6 +57,7 @@ def clusters(machines):
 def _original(provider, version, large):
     world = new_world(_NAME)
     cluster = ClusterBuilder(world, _NAME, provider, version)
+    cluster.cluster["metadata"]["labels"] |= {"team": "TEAM-HERE"}
     cluster.control_plane(CONTROL_PLANE)
     cluster.machine_pool("general", GENERAL)
     cluster.machine_pool("batch", BATCH)

@@ -12,10 +12,10 @@ def main(grants):
     from django.middleware.csrf import CSRF_SECRET_LENGTH
     from django.utils.crypto import get_random_string
 
-    from tests.support.people import signed_in
+    from tests.support.people import selecting, signed_in
 
-    def headers(role, scope):
-        session = signed_in(role, scope).cookies[settings.SESSION_COOKIE_NAME]
+    def headers(role, scope, selector=""):
+        session = signed_in(role, selecting(selector, scope)).cookies[settings.SESSION_COOKIE_NAME]
         csrf = get_random_string(CSRF_SECRET_LENGTH)
         cookies = f"{session.key}={session.value}; {settings.CSRF_COOKIE_NAME}={csrf}"
         return {"Cookie": cookies, "X-CSRFToken": csrf}

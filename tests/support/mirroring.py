@@ -44,6 +44,7 @@ class FedMirror:
         self.writer, self.recorder = writer_and_recorder(_lease(name))
         self._report = Report(syncing=True)
         self._now = None
+        self.controllers = ()  # for its report
         # Held from a change until its commit, or a heartbeat could commit the change at the earlier time.
         self._lock = threading.RLock()
 
@@ -70,7 +71,7 @@ class FedMirror:
             self._now = now or self._now
             now = self._now or datetime.now(UTC)
             unseen = tuple(record for record in self.writer.records() if record.kind == "Unseen")
-            self._report = Report(problem, unseen=unseen)
+            self._report = Report(problem, unseen=unseen, controllers=self.controllers)
             self.writer.commit(now, self._report, contact_age=None if problem else 0)
             self._committed_at = now
         return self

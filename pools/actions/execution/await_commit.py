@@ -51,7 +51,7 @@ def await_commit(lease: ActionLease, recipes: RecipeLookup) -> None:
 
 
 def cancel_wait(principal: Principal, action: Action, reason: str = "") -> None:
-    require_role(principal, action.plan.role, action.management, action.namespace)
+    require_role(principal, action.plan.role, action.management, action.namespace, action.cluster)
     if action.campaign:
         raise ConflictError(
             "It is a step of a campaign. Skip the step, or cancel the campaign.", "wrong_state"

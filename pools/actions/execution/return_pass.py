@@ -9,7 +9,7 @@ from django import db
 from django.utils import timezone
 
 from pools.actions import log_writer, returns
-from pools.actions.authorization import load_returner, require_role
+from pools.actions.authorization import judged_afresh, load_returner, require_role
 from pools.actions.execution.confirm import MAX_REASON, confirm
 from pools.actions.execution.lease import Lease, LeaseLost
 from pools.actions.models import LATE_AFTER, Action, ActionState, ScheduledReturn
@@ -18,9 +18,10 @@ from pools.actions.planning.plan import Plan, Request
 from pools.actions.planning.situation import RecipeLookup
 from pools.actions.previews import create_preview
 from pools.fleet.errors import NotFoundError, RefusedError
-from pools.fleet.thread_limits import WORKER_THREADS, Busy, thread_for
+from pools.fleet.thread_limits import WORKER_THREADS, thread_for
 from pools.fleet.view import FleetView
 from pools.status.state.pauses import in_words
+from topology.kube.errors import KubeError
 
 logger = logging.getLogger(__name__)
 
@@ -75,7 +76,7 @@ class _ReturnPass:
                 self._attempt(late)
         except _Waits as waits:
             self._report(waits.cause, tell=late or not waits.passing)
-        except Busy as error:
+        except KubeError as error:
             self._report(error.message, tell=late)
         except RefusedError as refusal:
             self._report(refusal.message, tell=late or refusal.code not in _PASSING)
@@ -99,10 +100,14 @@ class _ReturnPass:
         author = load_returner(original.sponsor_id)
         if author is None:
             raise _Waits(f"The account or token of {original.approver or original.author} no longer works.")
-        require_role(author, original.plan.role, original.management, original.namespace)
+        place = original.management, original.namespace, original.cluster
+        judged = judged_afresh(author, original)
+        # If the Cluster is gone, its last labels decide, and the plan finds that the pool has gone with it.
+        is_gone = author.has_selector and judged.clusters.of(place) is None
+        require_role(author if is_gone else judged, original.plan.role, *place)
         view, target = FleetView(author), original.plan.request
         try:
-            view.require_scope(target.management, target.namespace)
+            view.require_reach(target.management, target.namespace)
         except NotFoundError:
             raise _Waits(f"The dashboard no longer covers {target.management}/{target.namespace}.") from None
         request = Request(

@@ -48,6 +48,7 @@ _UNSEEN_BECAUSE: dict[type[KubeError], Literal["forbidden", "not installed", "er
 }
 
 Job = Callable[[], Iterable[tuple[Record, Raw]]]
+MayName = Callable[[Record], bool]
 
 
 def core_ref(kind: str, namespace: str, name: str) -> Ref:
@@ -62,12 +63,14 @@ def stopped_controllers(client: Client) -> list[Record]:
 class Reader:
     """Gathers the objects of one namespace. It reads nothing twice, so make a new one to read afresh."""
 
-    def __init__(self, client: Client, namespace: str, profiles: Profiles) -> None:
+    def __init__(
+        self, client: Client, namespace: str, profiles: Profiles, may_name: MayName = lambda _: True
+    ) -> None:
         self.client = client
         self.namespace = namespace
         self.index = Index()
         self.raw: dict[Ref, Raw] = {}
-        self._profiles = profiles
+        self._profiles, self._may_name = profiles, may_name
         self._asked: set[object] = set()
         self._has_members = False
 
@@ -86,6 +89,13 @@ class Reader:
 
     def optional(self, ref: Ref, role: KindRole | None = None) -> None:
         self._run(self._get(ref, role))
+
+    def named(self, ref: Ref, role: KindRole) -> None:
+        """As `optional`, for an object that the request names. One that it may not name is not there."""
+        self.optional(ref, role)
+        if (record := self.index.get(ref)) and not self._may_name(record):
+            self.index.remove(ref)
+            del self.raw[ref]
 
     def infra_machine(self, machine: Machine) -> Record | None:
         if not (machine.infra and _may_follow(machine, machine.infra)):

@@ -15,7 +15,7 @@ from pools.actions.planning.build_plan import (
     without_writing,
 )
 from pools.actions.planning.checks import with_checks
-from pools.actions.planning.fresh_reads import Reader
+from pools.actions.planning.fresh_reads import MayName, Reader
 from pools.actions.planning.guards.codes import Code, block
 from pools.actions.planning.guards.other_writers import gitops_of, is_for_git
 from pools.actions.planning.load_situation import IsRolling, Undecidable, load_situation
@@ -46,6 +46,7 @@ def make_plan(
     thorough: bool = False,
     returns: tuple[Return, ...] = (),
     may_try: Callable[[Plan], bool] = lambda plan: True,
+    may_name: MayName = lambda record: True,
 ) -> Plan:
     """Raises TargetNotFound or BadRequest. Any other error gives a blocked plan that explains it.
 
@@ -58,7 +59,7 @@ def make_plan(
             now=client.server_time(), params=request.params, action_id=action_id, returns=returns
         )
         situation = load_situation(
-            Reader(client, request.namespace, profiles), request, base, rolling, recipes
+            Reader(client, request.namespace, profiles, may_name), request, base, rolling, recipes
         )
         plan = decide(request, situation, read_only=read_only)
         # In a Pod there is no context, so guess that the user's has the management cluster's name.

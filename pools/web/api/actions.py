@@ -29,7 +29,7 @@ router = Router(tags=["Actions"])
 def plan_action(request: HttpRequest, body: action_schemas.PlanRequest) -> action_schemas.ActionDetail:
     """Changes nothing. A blocked plan is still a 200, with `allowed` false."""
     view, target = view_of(request), body.target
-    view.require_scope(target.management, target.namespace)
+    view.require_reach(target.management, target.namespace)
     if (target.name is None) == (target.names is None):
         raise InputError("target: give either name or names.")
     names = [target.name] if target.name is not None else target.names or []

@@ -80,6 +80,9 @@ def test_it_serves_restarts_what_dies_and_leaves_nothing(api_server, namespace, 
         mistyped = run("token", "typo", "--role", "viewer", "--scope", "prdo", "--data-dir", data)
         assert (mistyped.returncode, len(mistyped.stdout.split())) == (0, 1)
         assert "Warning: The scope prdo matches nothing" in mistyped.stderr
+        selectors = ("--selector", "team=ml", "-l", "env=dev", "--scope", "prdo")
+        mistyped = run("token", "typo", "--role", "viewer", *selectors, "--data-dir", data)
+        assert "clusters with team=ml,env=dev in prdo matches nothing" in mistyped.stderr
         assert "Did you mean prod?" in mistyped.stderr
         assert "already running" in run("serve", "--port", "0", "--data-dir", data).stderr
 
@@ -134,6 +137,7 @@ def test_real_and_demo_data_are_never_mixed(tmp_path):
 
 def test_an_empty_flag_does_not_mean_everything(tmp_path):
     assert "--namespace" in refusal("serve", "--namespace", "", DATA_DIR=tmp_path)
+    assert "--selector" in refusal("token", "script", "--role", "admin", "--selector", "", DATA_DIR=tmp_path)
     assert "--scope" in refusal("token", "script", "--role", "admin", "--scope", "", DATA_DIR=tmp_path)
 
 

@@ -25,7 +25,8 @@ POOL = "/pools/local/default/machinedeployment/web"
 def people(web_site):  # noqa: F811
     names = ["viewer", "narrow", "leaver", "demoted", "disabled", "reset", "poller"]
     grants = [("viewer", "local/research" if name == "narrow" else None) for name in names]
-    return dict(zip(names, web_site.people(*grants), strict=True))
+    grants.append(("viewer", None, "team=shop"))
+    return dict(zip([*names, "team"], web_site.people(*grants), strict=True))
 
 
 @pytest.fixture
@@ -74,6 +75,22 @@ def test_a_change_is_carried_only_to_those_who_may_see_it(site, people, follow):
     site.commit()
     html = html_of(narrow.news()[1])
     assert "training" in html and "secret" not in html
+
+
+def test_a_relabelling_reaches_open_streams_with_no_help_from_the_database(site, people, follow):
+    labels = site.shop.cluster["metadata"]["labels"]
+    fleet = follow(people["team"])
+    labels["team"] = "shop"
+    site.commit()
+    assert POOL in html_of(fleet.news()[1])
+    pool = follow(people["team"], POOL)
+    site.lab.deployment("training")
+    site.commit()
+    assert fleet.news(beats=2) is None
+    labels["team"] = "lab"
+    site.commit()
+    assert POOL not in html_of(fleet.news()[1])
+    assert "Gone" in html_of(pool.news()[1])
 
 
 def test_a_stream_is_sent_only_the_sections_that_changed_and_never_an_export(site, people, follow):

@@ -65,7 +65,7 @@ def control_rollout(
 
 def _apply(principal: Principal, action: Action, verb: Verb, reason: str) -> None:
     control = CONTROLS[verb]
-    require_role(principal, control.role, action.management, action.namespace)
+    require_role(principal, control.role, action.management, action.namespace, action.cluster)
     if reason and (fault := reason_fault(reason)):
         raise AnswerError(fault, "invalid")
     identity = authorise(principal, action) if verb == "resume" else None

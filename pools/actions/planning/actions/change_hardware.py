@@ -133,9 +133,10 @@ def _copy(situation: PoolSituation) -> Ref | None:
 
 def read_templates(reader: Reader, situation: PoolSituation) -> None:
     if takes_template(situation.records) and any(wanted_kinds(situation.pool)):
-        for ref in filter(None, (other_template(situation), _copy(situation))):
-            if "/" not in ref.name:
-                reader.optional(ref, KindRole.INFRA_TEMPLATE)
+        if (other := other_template(situation)) and "/" not in other.name:
+            reader.named(other, KindRole.INFRA_TEMPLATE)
+        if copy := _copy(situation):
+            reader.optional(copy, KindRole.INFRA_TEMPLATE)
 
 
 def check(situation: PoolSituation) -> Iterator[Guard]:

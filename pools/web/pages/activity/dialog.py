@@ -75,7 +75,7 @@ def new(request: HttpRequest) -> HttpResponse:
     """Opens the dialog. A GET never plans; a form with no fields submits itself."""
     data = request.POST if request.method == "POST" else request.GET
     draft = _draft_from(data)
-    view_of(request).require_scope(draft.management, draft.namespace)
+    view_of(request).require_reach(draft.management, draft.namespace)
     if from_ticks := "machine" in data and not draft.names:
         draft = _with_ticks(request, draft, data)
     if not draft.names:

@@ -135,12 +135,17 @@ def describe_outcome(view: FleetView, action: Action) -> dict[str, Any]:
         "via": action.via,
         "to_commit": as_fragments(plan.commit.edits) if plan.commit else "",
         "commit_hold": why_not_due(action, view.now),
-        "cannot_cancel": missing_role(view.principal, plan.role, action.management, action.namespace),
+        "cannot_cancel": missing_role(
+            view.principal, plan.role, action.management, action.namespace, action.cluster
+        ),
         "rollout": rollout if action.written_at else None,
         "shown_return": return_of_action(view, action),
         "sign_in_due": _sign_in_due(action, rollout),
         "controls": [
-            (verb, missing_role(view.principal, each.role, action.management, action.namespace))
+            (
+                verb,
+                missing_role(view.principal, each.role, action.management, action.namespace, action.cluster),
+            )
             for verb, each in CONTROLS.items()
             if action.state in each.starts_from
         ],

@@ -12,7 +12,7 @@ from pools.access.roles import EVERYTHING, Scope
 from pools.access.tokens import create_token
 from pools.fleet.scopes import read_scope
 from tests.support.objects import Fleet
-from tests.support.people import signed_in
+from tests.support.people import selecting, signed_in
 
 pytestmark = pytest.mark.django_db
 
@@ -89,3 +89,58 @@ def test_scopes_in_the_settings_are_checked_on_the_page_and_by_doctor(settings):
         "Did you mean prod/team-a?",
     ]
     assert page.count("Matches nothing") == 2 and all(each in page for each in warnings)
+
+
+@pytest.fixture
+def labelled(mirrored):
+    fleet = Fleet("models", "shared")
+    fleet.cluster["metadata"]["labels"]["team"] = "ml"
+    fleet.deployment()["metadata"]["labels"]["tier"] = "gold"
+    mirrored("prod").put(*fleet.objects)
+
+
+def grant_selector(selector, admin=None, scope="prod/shared"):
+    form = {"holder": "group", "name": "sre", "role": "viewer", "scope": scope, "selector": selector}
+    return (admin or signed_in("admin")).post("/access", form, follow=True).text
+
+
+@pytest.mark.parametrize(
+    ("typed", "said"),
+    [
+        ("-l 'team=ml'", "Granted viewer on clusters with team=ml in prod/shared for group sre."),
+        (
+            "team=ML",
+            "matches nothing: no Cluster has those labels. No Cluster there has team=ML. Did you mean ml?",
+        ),
+        ("tier=gold", "own labels do not count"),
+    ],
+)
+def test_a_selector_is_granted_and_one_that_matches_nothing_is_pointed_out(labelled, typed, said):
+    page = grant_selector(typed)
+    assert said in page
+    assert ("matches nothing" in page) == (not said.startswith("Granted"))
+    assert Grant.objects.get(group="sre").scope.selector
+
+
+@pytest.mark.parametrize("typed", ["team:ml", "''", "team=ml,"])
+def test_a_selector_that_cannot_be_read_grants_nothing(typed):
+    assert "The selector " in grant_selector(typed)
+    assert not Grant.objects.filter(group="sre").exists()
+
+
+def test_an_admin_with_a_selector_sees_and_gives_nothing_beyond_it(labelled):
+    admin = signed_in("admin", selecting("team=ml", "prod/shared"))
+    wider = [signed_in("viewer", each).user for each in ("prod/shared", selecting("team", "prod/shared"))]
+    assert 'value="team=ml"' in admin.get("/access").text
+    for selector in ("", "team!=bank", "team in (ml,bank)"):
+        assert "must include your own: team=ml" in grant_selector(selector, admin)
+        form = {"name": "script", "role": "viewer", "scope": "prod/shared", "selector": selector}
+        assert admin.post("/access/tokens", form).status_code == 400
+    assert "not an admin of" in grant_selector("team=ml", admin, scope="prod")
+    assert not Grant.objects.filter(group="sre").exists()
+    for user in wider:
+        assert user.username not in admin.get("/access").text
+        assert admin.post(f"/access/grants/{user.grants.get().pk}/remove").status_code == 404
+    assert "Granted viewer" in grant_selector("env=dev,team=ml", admin)
+    narrower = Grant.objects.get(group="sre")
+    assert f"/grants/{narrower.pk}/remove" in signed_in("admin", "prod/shared").get("/access").text
