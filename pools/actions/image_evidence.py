@@ -27,11 +27,13 @@ EVIDENCE_GUARDS = frozenset(
 _UNCHECKED = warn(
     Code.IMAGE_UNCHECKED, "The fleet cannot be read just now, so where else this runs is not known."
 )
+_MOST_NAMED = 3
 
 
 class _Pool(NamedTuple):
     summary: PoolSummary
     region: str
+    cluster_id: tuple[str, str, str]
 
 
 class Evidence:
@@ -40,7 +42,10 @@ class Evidence:
     def __init__(self, fleet: Fleet | None) -> None:
         rows, clusters = (fleet.pools, fleet.clusters) if fleet else ([], [])
         regions = {row.cluster_id: row.summary.region for row in clusters}
-        self._pools = {row.summary.uid: _Pool(row.summary, regions.get(row.cluster_id, "")) for row in rows}
+        self._pools = {
+            row.summary.uid: _Pool(row.summary, regions.get(row.cluster_id, ""), row.cluster_id)
+            for row in rows
+        }
         self._running: dict[tuple[Fact, str], list[_Pool]] = defaultdict(list)
         for pool in self._pools.values():
             summary = pool.summary
@@ -61,7 +66,7 @@ class Evidence:
     def added_to(self, plan: Plan) -> Plan:
         if not (plan.allowed and plan.hardware):
             return plan
-        guards, notes = list(plan.guards), list(plan.notes)
+        guards, notes = list(plan.guards), dict[str, tuple[tuple[str, str, str], ...]]()
         for new in plan.hardware:
             if (own := self._pools.get(new.pool)) is None:
                 guards.append(_UNCHECKED)
@@ -70,16 +75,16 @@ class Evidence:
             on_image = [each for each in alike if each.summary.provider == own.summary.provider]
             on_type = self._running.get(("instance_type", new.instance_type), [])
             guards += _objections(new, own, on_image, on_type)
-            notes += [
-                _where(value, on)
+            notes |= {
+                _where(value, on): tuple(sorted({each.cluster_id for each in on[:_MOST_NAMED]}))
                 for value, on in ((new.image, on_image), (new.instance_type, on_type))
                 if value
-            ]
-        return replace(plan, guards=ordered(guards), notes=tuple(dict.fromkeys(notes)))
+            }
+        return replace(plan, guards=ordered(guards), notes=(*plan.notes, *notes), named_in_notes=notes)
 
 
 def _where(value: str, pools: list[_Pool]) -> str:
-    names = listed([each.summary.name for each in pools])
+    names = listed([each.summary.name for each in pools], _MOST_NAMED)
     return f"{value} runs in {names}." if pools else f"No pool that you can see runs {value} yet."
 
 

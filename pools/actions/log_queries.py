@@ -1,6 +1,7 @@
 """Queries the action log. Pages, the API and the export all use this, so each applies the user's scope."""
 
 from datetime import datetime, timedelta
+from itertools import starmap
 from uuid import UUID
 
 from django import forms
@@ -104,9 +105,13 @@ def load_action(view: FleetView, action_id: UUID) -> Action:
 
 def plan_for(principal: Principal, action: Action) -> Plan:
     """The plan as this caller may see it. Pod names are only for those who may act."""
-    plan = action.plan
-    place = action.management, action.namespace, action.cluster
-    role = principal.as_of(action.planned_at).role_in(*place) or Role.VIEWER
+    plan, then = action.plan, principal.as_of(action.planned_at)
+    # Whoever planned it may see more of the fleet.
+    if hidden := [
+        note for note, named in plan.named_in_notes.items() if not all(starmap(then.can_see, named))
+    ]:
+        plan = replace(plan, notes=tuple(note for note in plan.notes if note not in hidden))
+    role = then.role_in(action.management, action.namespace, action.cluster) or Role.VIEWER
     return replace(plan, drain=plan.drain.without_names()) if plan.drain and role < Role.ON_CALL else plan
 
 

@@ -273,6 +273,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     outdates: tuple[str, ...] = ()  # Machine UIDs or provider IDs that must go before it has succeeded
     awaits: tuple[PlannedPool, ...] = ()
     hardware: tuple[NewHardware, ...] = ()
+    # The notes that name pools, each with their management clusters, namespaces and clusters.
+    named_in_notes: dict[str, tuple[tuple[str, str, str], ...]] = {}
     choices: tuple[Choice, ...] = ()
     returns: Return | None = None
     supersedes: tuple[str, ...] = ()  # IDs of the actions whose returns end once this one has written
