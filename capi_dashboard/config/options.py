@@ -132,8 +132,9 @@ TABLE = (
     Option("OIDC_USERNAME_CLAIM", str, "email", help="The claim that names a person."),
     Option("OIDC_GROUPS_CLAIM", str, "groups", help="The claim that lists a person's groups."),
     Option("OIDC_GROUP_ROLES", p.group_roles, "", unset=[],
-           help="Roles for groups, each `GROUP=ROLE` or `GROUP=ROLE@MANAGEMENT[/NAMESPACE]`. A selector "
-                "follows in braces. Where a group's name holds commas, separate entries with `;`."),
+           help="Roles for groups, each `GROUP=ROLE` or `GROUP=ROLE@MANAGEMENT[/NAMESPACE]`. A "
+                "[selector](security.md#access-by-label) follows in braces. Where a group's name holds "
+                "commas, separate entries with `;`."),
 
     Option("MACHINES", p.integer(0, 50_000), "", flag="--machines", unset=None,
            help="`demo` only: grow the fleet to about this many machines."),

@@ -1,8 +1,8 @@
 """What the rest of the fleet says against an image."""
 
 import pytest
+from django.utils import timezone
 
-from pools.access.models import KnownCluster
 from pools.actions import log_queries
 from pools.actions.image_evidence import Evidence
 from pools.actions.models import Action
@@ -11,6 +11,7 @@ from tests.support.objects import NOW, VERSION, Fleet, put
 from tests.support.people import principal, selecting
 from tests.support.planning import guard, levels, plan_for
 from tests.support.status import cluster_summary_at, status_at
+from topology.records.keys import CLUSTER_LABEL
 
 
 def cluster(name, image, region="eu-west-1", architecture="amd64", version=VERSION, size="m5.large"):
@@ -91,15 +92,14 @@ def test_a_fleet_that_cannot_be_read_does_not_look_like_one_with_nothing_to_say(
 
 
 @pytest.mark.django_db
-def test_a_note_that_names_pools_is_only_for_readers_who_see_them():
-    action = Action(management="test", namespace="default", cluster="own", planned_at=NOW)
+def test_a_note_that_names_pools_is_only_for_readers_who_see_them(mirrored):
+    mirrored("test").load([Fleet("own").cluster, Fleet("bank").cluster]).store()
+    action = Action(management="test", namespace="default", cluster="own", planned_at=timezone.now())
     action.plan = previewed(cluster("bank", "ami-new"), image="ami-new")
-    for name in ("own", "bank"):
-        place = {"management": "test", "namespace": "default", "name": name, "uid": name}
-        KnownCluster.objects.create(**place, labels=f'{{"team":"{name}"}}', created_at=NOW, observed_at=NOW, stamp=1)
 
     def notes(selector):
         return " ".join(log_queries.plan_for(principal("viewer", selecting(selector)), action).notes)
 
-    assert "ami-new runs in bank-web." in notes("team")
-    assert "bank" not in notes("team=own") and "immutable" in notes("team=own")
+    assert "ami-new runs in bank-web." in notes(CLUSTER_LABEL)
+    own = notes(f"{CLUSTER_LABEL}=own")
+    assert "bank" not in own and "immutable" in own

@@ -160,7 +160,9 @@ def describe_outcome(view: FleetView, action: Action) -> dict[str, Any]:
 def _sign_in_due(action: Action, rollout: PoolRollout | None) -> datetime | None:
     if not (rollout and action.state == ActionState.ROLLING):
         return None
-    return sign_in_due(rollout.sponsor_id, action.plan.role, [(action.management, action.namespace, action.cluster)])
+    return sign_in_due(
+        rollout.sponsor_id, action.plan.role, [(action.management, action.namespace, action.cluster)]
+    )
 
 
 def _is_watched(action: Action, now: datetime) -> bool:
