@@ -1,15 +1,17 @@
 """Finds where in Git Flux or Argo CD reads its manifests, and whether a commit there would be applied."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from fnmatch import fnmatchcase
 
 from msgspec import Struct
 
 from topology.kube.client import Client
 from topology.kube.errors import Forbidden, KubeError, NotFound, NotInstalled, scrub
-from topology.records.base import GitOps
+from topology.records.base import GitOps, Ref
+from topology.records.fields import Path
 from topology.records.managers import read_gitops
-from topology.records.raw import Raw, flag, get, items, mapping, number, text, text_map
+from topology.records.raw import Raw, flag, get, items, mapping, number, text, text_map, texts
 from topology.records.redact import REDACTED, redact_text
 
 _SOURCES = ("GitRepository", "OCIRepository", "Bucket", "HelmRepository", "HelmChart", "ExternalArtifact")
@@ -27,6 +29,10 @@ _PINNED = re.compile(r"[0-9a-f]{7,64}|refs/tags/.+")
 _URL_USER = re.compile(r"(https?://)[^/\s@]+(?=@)")
 
 
+Edited = tuple[Ref, Path]
+"""A field that a commit changes, with its object."""
+
+
 class GitSource(Struct, frozen=True):
     """The place is empty where it cannot be read. All is well only if both sentences are empty."""
 
@@ -37,13 +43,18 @@ class GitSource(Struct, frozen=True):
     unchecked: str = ""  # what could not be read, and why
 
 
-def read_git_source(client: Client, owner: GitOps) -> GitSource:
-    return git_source(owner, lambda kind, *name: client.get(client.resource(GROUPS[kind], kind), *name))
+def read_git_source(client: Client, owner: GitOps, edited: Sequence[Edited] = ()) -> GitSource:
+    def fetch(kind: str, namespace: str, name: str) -> Raw:
+        return client.get(client.resource(GROUPS[kind], kind), namespace, name)
+
+    return git_source(owner, fetch, edited)
 
 
-def git_source(owner: GitOps, fetch: Callable[[str, str, str], Raw]) -> GitSource:
+def git_source(
+    owner: GitOps, fetch: Callable[[str, str, str], Raw], edited: Sequence[Edited] = ()
+) -> GitSource:
     """`fetch` takes a kind, a namespace and a name, and may raise KubeError."""
-    reading = _Reading(owner.tool, fetch)
+    reading = _Reading(owner.tool, fetch, edited)
     if owner.kind == "Kustomization":
         place = reading.kustomization(owner.name)
     elif owner.kind == "HelmRelease":
@@ -71,13 +82,15 @@ def unchecked(what: str, error: KubeError) -> str:
 class _Reading:
     """Each public method gives a repository, a path and a revision, and notes what it finds on the way."""
 
-    def __init__(self, tool: str, fetch: Callable[[str, str, str], Raw]) -> None:
-        self._tool, self._fetch = tool, fetch
+    def __init__(self, tool: str, fetch: Callable[[str, str, str], Raw], edited: Sequence[Edited]) -> None:
+        self._tool, self._fetch, self._edited = tool, fetch, edited
         self.troubles: list[str] = []
         self.unchecked: list[str] = []
 
     def kustomization(self, qualified: str) -> tuple[str, str, str]:
         found = self._flux("Kustomization", *qualified.rpartition("/")[::2])
+        for rule in items(found, "spec.ignore"):
+            self._note_ignored(found, mapping(rule, "target"), texts(rule, "paths"))
         source = self._source(found, "spec.sourceRef")
         # An image or a bucket is built from a repository that Flux does not know.
         if text(source, "kind") != "GitRepository":
@@ -110,6 +123,11 @@ class _Reading:
             self._note(found, f"is failing: {_quoted(error)}")
         if staging := text(found, "spec.sourceHydrator.hydrateTo.targetBranch"):
             self._note(found, f"hydrates to {staging[:200]}, from which a commit must still be promoted.")
+        for rule in items(found, "spec.ignoreDifferences"):
+            plain = (each.replace(".", "/") for each in texts(rule, "jqPathExpressions"))
+            # Here a rule without a group is for the core group.
+            if text(rule, "group"):
+                self._note_ignored(found, rule, (*texts(rule, "jsonPointers"), *plain))
         source = _argo_source(found)
         revision = text(source, "targetRevision")
         if _PINNED.fullmatch(revision):
@@ -141,12 +159,28 @@ class _Reading:
             self.unchecked.append(unchecked(f"{self._tool} {kind} {namespace}/{name}", error))
             return {}
 
+    def _note_ignored(self, found: Raw, target: Raw, pointers: Sequence[str]) -> None:
+        for ref, path in self._edited:
+            pointer = "".join(f"/{step.replace('~', '~0').replace('/', '~1')}" for step in path)
+            if _is_target(ref, target) and any(f"{pointer}/".startswith(f"{each}/") for each in pointers):
+                what = f"{'.'.join(path)} of {ref.kind} {ref.name}"
+                self._note(found, f"is told to ignore {what}, so a commit may not change it.")
+
     def _note(self, found: Raw, predicate: str) -> None:
         name = f"{text(found, 'metadata.namespace')}/{text(found, 'metadata.name')}"
         sentence = f"The {self._tool} {text(found, 'kind')} {name} {predicate}"
         # A chart and its HelmRelease may come from one repository.
         if sentence not in self.troubles:
             self.troubles.append(sentence)
+
+
+def _is_target(ref: Ref, target: Raw) -> bool:
+    """Only names and wildcards are understood. A rule that also selects by labels is passed over."""
+    patterns = {
+        key: text(target, key).replace(".*", "*") or "*" for key in ("group", "kind", "namespace", "name")
+    }
+    is_named = all(fnmatchcase(getattr(ref, key), pattern) for key, pattern in patterns.items())
+    return is_named and not text(target, "labelSelector", "annotationSelector")
 
 
 def _flux_revision(ref: Raw) -> tuple[str, bool]:

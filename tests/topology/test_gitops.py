@@ -1,9 +1,10 @@
 import pytest
 
 from tests.support.cluster import client_from, running_cluster
+from tests.support.objects import CORE
 from topology.gitops import GROUPS, GitSource, git_source, read_git_source
 from topology.kube.errors import Forbidden, NotFound, Unreachable
-from topology.records import GitOps
+from topology.records import GitOps, Ref
 
 FLUX, ARGO = GitOps("Flux", "Kustomization", "default/shop"), GitOps("Argo CD", "Application", "default_shop")
 
@@ -54,7 +55,7 @@ def source_of(owner, **objects):
         metadata = {"namespace": namespace, "name": name, **found.get("metadata", {})}
         return {**found, "kind": kind, "metadata": metadata}
 
-    return git_source(owner, fetch)
+    return git_source(owner, fetch, [(Ref(CORE, "MachinePool", "default", "web"), ("spec", "replicas"))])
 
 
 def kustomization(kind="GitRepository", **spec):
@@ -164,3 +165,23 @@ def test_a_hydrated_application_is_changed_in_its_dry_source():
     }
     trouble = "The Argo CD Application default/shop is suspended by its skip-reconcile annotation."
     assert source_of(ARGO, Application=application) == GitSource(*dry.values(), trouble)
+
+
+@pytest.mark.parametrize(
+    ("target", "pointer", "is_ignored"),
+    [
+        ({"group": CORE, "kind": "MachinePool"}, "/spec/replicas", True),
+        ({"group": ".*", "name": "web"}, "/spec", True),
+        ({"group": CORE, "name": "batch"}, "/spec/replicas", False),
+        ({"group": CORE, "kind": "MachinePool"}, "/spec/replica", False),
+    ],
+)
+def test_a_field_that_the_tool_is_told_to_ignore_is_trouble(target, pointer, is_ignored):
+    rules = [target | {"jsonPointers": [pointer]}]
+    argo = source_of(
+        ARGO, Application={"spec": {"syncPolicy": {"automated": {}}, "ignoreDifferences": rules}}
+    )
+    ignoring = kustomization(ignore=[{"target": target, "paths": [pointer]}])
+    flux = source_of(FLUX, Kustomization=ignoring, GitRepository={})
+    for found in (argo, flux):
+        assert ("is told to ignore spec.replicas of MachinePool web" in found.trouble) == is_ignored

@@ -84,7 +84,11 @@ class Client:
 
     def has_field(self, resource: Resource, path: str | Sequence[str]) -> bool:
         """Whether a custom resource's installed schema keeps a field, such as "spec.rollout.after"."""
-        return self._discovery.has_field(resource, path)
+        return self.field_type(resource, path) is not None
+
+    def field_type(self, resource: Resource, path: str | Sequence[str]) -> str | None:
+        """Such as "string". Empty for a field that takes several types, and None if there is none."""
+        return self._discovery.field_type(resource, path)
 
     def get(self, resource: Resource, namespace: str | None, name: str) -> Object:
         return self._call("GET", resource.path(namespace, name))

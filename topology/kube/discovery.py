@@ -75,7 +75,7 @@ class Discovery:
         if cached := self._resources.pop((group, kind), None):
             self._schemas.pop(cached[1], None)
 
-    def has_field(self, resource: Resource, path: str | Sequence[str]) -> bool:
+    def field_type(self, resource: Resource, path: str | Sequence[str]) -> str | None:
         cached = self._schemas.get(resource)
         if not cached or cached[0] < time.monotonic():
             cached = self._schemas[resource] = (time.monotonic() + CACHE_SECONDS, self._schema(resource))
@@ -84,9 +84,9 @@ class Discovery:
             schema = schema.get("items", schema)
             child = schema.get("properties", {}).get(step, schema.get("additionalProperties"))
             if not isinstance(child, dict):
-                return bool(child or schema.get("x-kubernetes-preserve-unknown-fields"))
+                return "" if child or schema.get("x-kubernetes-preserve-unknown-fields") else None
             schema = child
-        return True
+        return str(schema.get("type", ""))
 
     def _find(self, group: str, kind: str) -> Resource:
         versions = self._versions(group)

@@ -22,6 +22,8 @@ class WriterProfile(Declared, frozen=True):
     annotations: tuple[Name, ...] = ()
     labels: tuple[Name, ...] = ()
     managers: tuple[Name, ...] = ()  # `*` stands for any text
+    # For a harmless one whose name others use too: a server-side apply under it does raise a warning.
+    unless_it_applies: bool = False
 
     def is_manager(self, manager: str) -> bool:
         return any(fnmatchcase(manager, pattern) for pattern in self.managers)

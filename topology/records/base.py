@@ -150,6 +150,15 @@ class Strategy(Value, frozen=True):
     delete_order: str = ""
 
 
+# By the kind that applies an object: how its field managers' names begin, and what becomes of an edit.
+_APPLIERS = {
+    "Kustomization": ("kustomize-controller", "may undo an edit at its next sync"),
+    "Application": ("argocd", "may undo an edit at its next sync"),
+    "HelmRelease": ("helm", "may undo an edit at its next upgrade, or sooner if it corrects drift"),
+    "release": ("helm", "its next upgrade may undo an edit, or fail on it"),
+}
+
+
 class GitOps(Value, frozen=True):
     tool: Literal["Flux", "Argo CD", "Helm"]
     kind: str  # Kustomization, HelmRelease, Application or release
@@ -163,6 +172,12 @@ class GitOps(Value, frozen=True):
     def reads_git(self) -> bool:
         """Helm alone applies a chart only when someone runs it."""
         return self.tool != "Helm"
+
+    def is_manager(self, manager: str) -> bool:
+        return manager.startswith(_APPLIERS[self.kind][0])
+
+    def applies(self, what: str) -> str:
+        return f"The {self.title} applies {what}, and {_APPLIERS[self.kind][1]}."
 
 
 class Sizer(Value, frozen=True):

@@ -6,7 +6,7 @@ from topology.records import keys
 from topology.records.base import Ref
 from topology.records.checks import read_health_rules
 from topology.records.common import raw_strategy, read_autoscaler, read_common, read_ref, read_strategy
-from topology.records.managers import read_gitops, read_sizer, read_writers
+from topology.records.managers import loses_freeze, read_gitops, read_sizer, read_writers
 from topology.records.raw import Raw, flag, get, items, mapping, number, text, text_map, texts, time
 from topology.records.settings import sealed
 from topology.records.types import Cluster, ClusterClass, PoolType, Topology, TopologyEntry, WorkerClass
@@ -35,6 +35,7 @@ def read_cluster(raw: Raw, catalog: Catalog = BUILT_IN) -> Cluster:
         or flag(status, "initialization.controlPlaneInitialized", "controlPlaneReady"),
         control_plane_zones=tuple(name for name, domain in domains.items() if flag(domain, "controlPlane")),
         gitops=read_gitops(raw),
+        loses_freeze=loses_freeze(raw),
         writers=writers,
         sizer=read_sizer(raw, writers, catalog),
     )

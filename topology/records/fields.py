@@ -58,13 +58,17 @@ def holds(wanted: Any, value: Any) -> bool:
     return bool(wanted == value)
 
 
-def manager_entries(raw: Raw | None, path: Path) -> list[Raw]:
-    """The entries of `managedFields` that own exactly this field."""
-    steps = tuple(
+def as_managed(path: Path) -> Path:
+    """As `managedFields` spells it."""
+    return tuple(
         f"f:{step}" if (name := item_name(step)) is None else f'k:{{"name":"{name}"}}' for step in path
     )
+
+
+def manager_entries(raw: Raw | None, path: Path) -> list[Raw]:
+    """The entries of `managedFields` that own exactly this field."""
     entries = items(raw, "metadata.managedFields")
-    return [each for each in entries if value_at(mapping(each, "fieldsV1"), steps) is not None]
+    return [each for each in entries if value_at(mapping(each, "fieldsV1"), as_managed(path)) is not None]
 
 
 def in_schema(path: Path) -> Path:

@@ -45,13 +45,17 @@ _SECRET_NAME: Raw = {"f:spec": {"f:bootstrap": {"f:dataSecretName": {}}}}
 _UNKNOWN_OWNER = WriterProfile("Another controller")
 _NAME = re.compile(r"([a-z0-9-]{1,63}/)?[a-z0-9.-]{1,253}")
 _TRACKING = re.compile(r"\b(fluxcd\.io|argoproj\.io|helm\.sh|kubectl\.kubernetes\.io|cattle\.io|k14s\.io)$")
+_KUSTOMIZE, _FLUX_HELM = "kustomize.toolkit.fluxcd.io", "helm.toolkit.fluxcd.io"
+_TRACKED = re.compile(r"[^:]+:[^:/]*/([^:/]+):[^:/]*/(.+)")  # APPLICATION:GROUP/KIND:NAMESPACE/NAME
 # The wrangler library notes the source here, as "group/version, Kind=Cluster", even with no owner.
 _APPLIED_FOR = "objectset.rio.cattle.io/owner-"
 
 
 def read_writers(raw: Raw, catalog: Catalog) -> tuple[FieldManager, ...]:
     writers = [
-        FieldManager(text(entry, "manager"), time(entry, "time"), fields, _is_foreign(entry, fields, catalog))
+        FieldManager(
+            text(entry, "manager"), time(entry, "time"), fields, _is_foreign(entry, fields, raw, catalog)
+        )
         for entry in items(raw, "metadata.managedFields")
         if (fields := _managed_fields(entry))
     ]
@@ -78,11 +82,40 @@ def _writer_called(manager: str, catalog: Catalog) -> WriterProfile | None:
     return next((each for each in catalog.writers if each.is_manager(manager)), None)
 
 
-def _is_foreign(entry: Raw, fields: tuple[str, ...], catalog: Catalog) -> bool:
+def _is_foreign(entry: Raw, fields: tuple[str, ...], raw: Raw, catalog: Catalog) -> bool:
     if fields == ("template",) and mapping(entry, "fieldsV1.f:spec.f:template") == _SECRET_NAME:
         return False
     known = _writer_called(text(entry, "manager"), catalog)
-    return known is None or known.role != "harmless"
+    return known is None or known.role != "harmless" or is_foreign_applier(entry, raw, catalog)
+
+
+def is_foreign_applier(entry: Raw, raw: Raw, catalog: Catalog) -> bool:
+    """Whoever applies a manifest will apply it again. The object's GitOps tool is not counted."""
+    if text(entry, "operation") != "Apply":
+        return False
+    known = _writer_called(manager := text(entry, "manager"), catalog)
+    if known and known.role == "harmless" and not known.unless_it_applies:
+        return False
+    # What kubectl applies to a tool's object is taken to be the same manifest.
+    tool = read_gitops(raw)
+    return not (tool and (tool.is_manager(manager) or is_by_hand(manager)))
+
+
+def is_by_hand(manager: str) -> bool:
+    return manager.startswith(("kubectl", "capi-dashboard"))
+
+
+def loses_freeze(raw: Raw) -> bool:
+    """Flux drops what only kubectl has written, unless the object tells it to merge."""
+    tool = read_gitops(raw) if keys.FREEZE in mapping(raw, "metadata.annotations") else None
+    if not (tool and tool.kind == "Kustomization") or _tells_flux(raw, "ssa", "merge"):
+        return False
+    managers = [
+        text(entry, "manager")
+        for entry in items(raw, "metadata.managedFields")
+        if f"f:{keys.FREEZE}" in mapping(entry, "fieldsV1.f:metadata.f:annotations")
+    ]
+    return bool(managers) and all(each.startswith(("kubectl", "before-first-apply")) for each in managers)
 
 
 def read_written(raw: Raw) -> datetime | None:
@@ -99,15 +132,23 @@ def _fields(spec: Raw, prefix: str = "") -> tuple[str, ...]:
 
 
 def read_gitops(raw: Raw) -> GitOps | None:
+    tool = _tool_named_on(raw)
+    # A controller can pass a tool's labels on to what it generates, which the tool then never writes.
+    if tool and _is_generated(raw):
+        managers = (text(entry, "manager") for entry in items(raw, "metadata.managedFields"))
+        return tool if any(map(tool.is_manager, managers)) else None
+    return tool
+
+
+def _tool_named_on(raw: Raw) -> GitOps | None:
     labels, annotations = text_map(raw, "metadata.labels"), text_map(raw, "metadata.annotations")
-    notes = labels | annotations
-    for group, kind in (("kustomize", "Kustomization"), ("helm", "HelmRelease")):
-        prefix = f"{group}.toolkit.fluxcd.io"
-        if (name := labels.get(f"{prefix}/name")) and notes.get(f"{prefix}/reconcile") != "disabled":
-            return GitOps("Flux", kind, _qualified(labels.get(f"{prefix}/namespace"), name))
+    if (name := labels.get(f"{_KUSTOMIZE}/name")) and not _is_skipped_by_flux(raw):
+        return GitOps("Flux", "Kustomization", _qualified(labels.get(f"{_KUSTOMIZE}/namespace"), name))
+    if name := labels.get(f"{_FLUX_HELM}/name"):
+        return GitOps("Flux", "HelmRelease", _qualified(labels.get(f"{_FLUX_HELM}/namespace"), name))
     by_argo = any("argocd" in text(entry, "manager") for entry in items(raw, "metadata.managedFields"))
     application = (
-        annotations.get("argocd.argoproj.io/tracking-id", "").partition(":")[0]
+        _tracking_application(raw, annotations.get("argocd.argoproj.io/tracking-id", ""))
         or labels.get("argocd.argoproj.io/instance")
         # Many tools set this label, so alone it does not mean Argo CD.
         or (by_argo and labels.get("app.kubernetes.io/instance"))
@@ -121,10 +162,36 @@ def read_gitops(raw: Raw) -> GitOps | None:
     return None
 
 
+def _is_skipped_by_flux(raw: Raw) -> bool:
+    return _tells_flux(raw, "reconcile", "disabled") or _tells_flux(raw, "ssa", "ignore", "ifnotpresent")
+
+
+def _tells_flux(raw: Raw, key: str, *values: str) -> bool:
+    notes = (text_map(raw, f"metadata.{section}") for section in ("labels", "annotations"))
+    return any(each.get(f"{_KUSTOMIZE}/{key}", "").lower() in values for each in notes)
+
+
+def _tracking_application(raw: Raw, tracking_id: str) -> str:
+    """Argo CD ignores an ID that was copied from another object."""
+    named = _TRACKED.fullmatch(tracking_id)
+    is_copied = named and named.groups() != (text(raw, "kind"), text(raw, "metadata.name"))
+    return "" if is_copied else tracking_id.partition(":")[0]
+
+
+def _is_generated(raw: Raw) -> bool:
+    # A Cluster with a topology has this label too.
+    owned = keys.TOPOLOGY_OWNED_LABEL in mapping(raw, "metadata.labels") and text(raw, "kind") != "Cluster"
+    return owned or any(controls and _is_outside(version) for version, _, _, controls in _sources(raw))
+
+
+def _is_outside(api_version: str) -> bool:
+    return not f".{api_version.rpartition('/')[0]}".endswith(f".{keys.CORE_GROUP}")
+
+
 def belongs_to_a_tool(key: str, raw: Raw) -> bool:
     """Whether a tool that applies the object keeps track of it by this label or annotation."""
     shared = key in ("app.kubernetes.io/instance", "app.kubernetes.io/managed-by")
-    return bool(_TRACKING.search(key.partition("/")[0])) or (shared and read_gitops(raw) is not None)
+    return bool(_TRACKING.search(key.partition("/")[0])) or (shared and _tool_named_on(raw) is not None)
 
 
 def _qualified(namespace: str | None, name: str) -> str:
@@ -150,7 +217,7 @@ def _by_owner(raw: Raw, catalog: Catalog) -> Iterator[Sizer]:
         group = api_version.rpartition("/")[0]
         known = next((each for each in catalog.writers if group in each.owner_groups), None)
         # Any controller outside Cluster API that owns the object may write it.
-        foreign = controls and not f".{group}".endswith(f".{keys.CORE_GROUP}")
+        foreign = controls and _is_outside(api_version)
         writer = known or (_UNKNOWN_OWNER if foreign else None)
         if writer and writer.role != "harmless":
             yield _sizer(writer, f"{kind[:63]} {name[:253]}" + (f" ({group[:253]})" if group else ""))
@@ -170,7 +237,9 @@ def _by_note(raw: Raw, catalog: Catalog) -> Iterator[Sizer]:
 def _by_manager(writers: tuple[FieldManager, ...], catalog: Catalog) -> Iterator[Sizer]:
     for each in writers:
         writer = _writer_called(each.manager, catalog) if each.foreign else None
-        if writer and (writer.role == "generator" or "replicas" in each.fields):
+        if writer is None or writer.role == "harmless":
+            continue
+        if writer.role == "generator" or "replicas" in each.fields:
             yield _sizer(writer, writer.source)
 
 

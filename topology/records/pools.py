@@ -5,7 +5,7 @@ from topology.providers.catalog import Catalog
 from topology.records import keys
 from topology.records.common import read_autoscaler, read_common, read_ref, read_replicas, read_strategy
 from topology.records.control_planes import as_control_plane, worker_versioning
-from topology.records.managers import read_gitops, read_sizer, read_writers, read_written
+from topology.records.managers import loses_freeze, read_gitops, read_sizer, read_writers, read_written
 from topology.records.raw import (
     Raw,
     fingerprint,
@@ -67,6 +67,7 @@ def read_pool(raw: Raw, type: PoolType, catalog: Catalog = BUILT_IN) -> Pool:
         autoscaler=read_autoscaler(meta.annotations),
         replicas_managed_by=managed_by if type is PoolType.MACHINE_POOL and managed_by != "false" else None,
         gitops=read_gitops(raw),
+        loses_freeze=loses_freeze(raw),
         writers=writers,
         written=read_written(raw),
         template_marked=keys.MARK

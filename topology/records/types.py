@@ -79,6 +79,7 @@ class Pool(BaseRecord, frozen=True, kw_only=True):
     autoscaler: Bounds | None = None
     replicas_managed_by: str | None = None  # may be empty and still active
     gitops: GitOps | None = None
+    loses_freeze: bool = False  # its GitOps tool will take its freeze away
     writers: tuple[FieldManager, ...] = ()
     written: datetime | None = None  # when anyone last wrote to it, status included
     template_marked: bool = False  # the template marks every Machine made from it
@@ -275,6 +276,7 @@ class Cluster(BaseRecord, frozen=True, kw_only=True):
     control_plane_zones: tuple[str, ...] = ()
     sizer: Sizer | None = None
     gitops: GitOps | None = None
+    loses_freeze: bool = False  # its GitOps tool will take its freeze away
     writers: tuple[FieldManager, ...] = ()
 
 

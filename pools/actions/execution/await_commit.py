@@ -94,7 +94,7 @@ def _checked_again(client: Client, action: Action, recipes: RecipeLookup) -> tup
 
 def _with_fresh_source(client: Client, plan: Plan) -> Plan:
     assert plan.commit
-    known, source = plan.commit.source, read_git_source(client, plan.commit.owner)
+    known, source = plan.commit.source, read_git_source(client, plan.commit.owner, plan.commit.edited)
     if source.unchecked and not source.repository:  # One failed read must not lose where the manifests are.
         source = replace(
             source, repository=known.repository, path=source.path or known.path, revision=known.revision

@@ -8,14 +8,13 @@ from msgspec.structs import replace
 from pools.access.roles import Role
 from pools.actions.planning.action import ActionType, Effect
 from pools.actions.planning.actions import is_immediate
-from pools.actions.planning.git_change import as_fragments, manifest_edits
 from pools.actions.planning.guards.capacity import capacity
 from pools.actions.planning.guards.codes import Code, block
 from pools.actions.planning.guards.controllers import any_down
 from pools.actions.planning.guards.other_writers import gitops_of, is_for_git
 from pools.actions.planning.guards.standalone import out_of_place
 from pools.actions.planning.guards.table import blocking, shared_guards, warning
-from pools.actions.planning.plan import GitChange, Guard, Plan, Request
+from pools.actions.planning.plan import Guard, Plan, Request
 from pools.actions.planning.request import action_for
 from pools.actions.planning.situation import (
     AnySituation,
@@ -24,6 +23,7 @@ from pools.actions.planning.situation import (
     PoolSituation,
     Situation,
 )
+from pools.actions.planning.written_fields import with_commit, with_other_appliers
 from pools.status.wording import counted
 
 NOTHING_CHANGES = "This cannot be done now, and nothing will be changed."
@@ -129,6 +129,7 @@ def decide(
     action = action_for(request)
     guards = plan_guards(action, situation, read_only=read_only, waits_for=waits_for)
     plan = replace(_placed(blank_plan(request, situation), situation), guards=guards)
+    plan = replace(plan, applied_by=gitops_of(situation) if is_for_git(guards) else None)
     if out_of_place(action, situation):
         return plan
     effect = action.effect(situation)
@@ -154,7 +155,8 @@ def decide(
         returns=draft.returns,
         supersedes=draft.supersedes,
     )
-    plan = _with_commit(plan, situation)
+    if action.in_git:
+        plan = with_other_appliers(with_commit(plan, situation), situation)
     if read_only:
         plan = without_writing(plan, READ_ONLY)
     if not plan.allowed:
@@ -186,19 +188,3 @@ def _placed(plan: Plan, situation: AnySituation) -> Plan:
         members=situation.members(),
         instances=() if situation.records.has_machines else pool.provider_ids,
     )
-
-
-def _with_commit(plan: Plan, situation: Situation) -> Plan:
-    edits = manifest_edits(plan.writes, situation) if is_for_git(plan.guards) else ()
-    if not edits:
-        return plan
-    owner = gitops_of(situation)
-    # Without its marks a lower count would delete other machines, and nothing returns a value in Git.
-    is_whole = len(edits) == len(plan.writes) and not (plan.replacement or plan.returns)
-    commit = GitChange(owner, edits) if owner and is_whole else None
-    advice = "Commit this change instead." if commit else "For it to last, commit this change too."
-    guards = (
-        replace(each, instead=advice, snippet=as_fragments(edits)) if each.code == Code.GITOPS else each
-        for each in plan.guards
-    )
-    return replace(plan, guards=tuple(guards), commit=commit)

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Literal
 
 from django.conf import settings
+from msgspec.structs import replace
 
 from pools.actions.planning.parallel import side_by_side
 from pools.actions.planning.plan import TargetNotFound
@@ -70,6 +71,7 @@ class Reader:
         self.namespace = namespace
         self.index = Index()
         self.raw: dict[Ref, Raw] = {}
+        self.catalog = catalog_of(profiles)
         self._profiles, self._may_name = profiles, may_name
         self._asked: set[object] = set()
         self._has_members = False
@@ -130,7 +132,7 @@ class Reader:
             return core_ref(_CORE_POOLS[kind], self.namespace, name)
         if kind == "machineset":
             return core_ref("MachineSet", self.namespace, name)
-        profiled = [each for each in catalog_of(self._profiles).control_planes if each[1].lower() == kind]
+        profiled = [each for each in self.catalog.control_planes if each[1].lower() == kind]
         if len(profiled) == 1:
             return Ref(*profiled[0], self.namespace, name)
         self._run(self._list(keys.CORE_GROUP, "Cluster", ""))
@@ -193,6 +195,13 @@ class Reader:
 
     def has_field(self, ref: Ref, path: fields.Path) -> bool:
         return self.client.has_field(self.client.resource(ref.group, ref.kind), fields.in_schema(path))
+
+    def field_type(self, ref: Ref, api_version: str, path: fields.Path) -> str | None:
+        resource = replace(self.client.resource(ref.group, ref.kind), version=api_version.rpartition("/")[2])
+        try:
+            return self.client.field_type(resource, fields.in_schema(path))
+        except NotFound:
+            return None
 
     def _seems_short(self, pool: Pool, machine_names: Iterable[str]) -> bool:
         """Whether the label selector may have missed a member."""

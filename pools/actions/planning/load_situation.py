@@ -155,7 +155,8 @@ def load_cluster(reader: Reader, name: str, base: Situation, *, with_pools: bool
 
 def _shared(reader: Reader, base: Situation) -> dict[str, Any]:
     given = {"now": base.now, "params": base.params, "action_id": base.action_id, "returns": base.returns}
-    return given | {"raw": reader.raw, "has_field": reader.has_field}
+    schemas = {"has_field": reader.has_field, "field_type": reader.field_type}
+    return given | schemas | {"raw": reader.raw, "catalog": reader.catalog}
 
 
 def _understood(record: Record | None, wanted: type[Record], ref: Ref) -> Any:

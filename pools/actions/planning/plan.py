@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from pools.access.roles import Role
 from pools.actions.planning.drain_preview import DrainPreview
-from topology.gitops import GitSource
+from topology.gitops import Edited, GitSource
 from topology.records import Bounds, GitOps, PoolKey, Ref
 
 
@@ -117,6 +117,14 @@ class GitChange(Struct, frozen=True):
     owner: GitOps
     edits: tuple[ManifestEdit, ...]
     source: GitSource = GitSource()  # as last read
+
+    @property
+    def edited(self) -> list[Edited]:
+        return [
+            (Ref(edit.api_version.partition("/")[0], edit.kind, edit.namespace, edit.name), change.steps)
+            for edit in self.edits
+            for change in edit.changes
+        ]
 
 
 class PlannedMachine(Struct, frozen=True):
@@ -249,6 +257,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     notes: tuple[str, ...] = ()  # further facts that need no acknowledgement
     guards: tuple[Guard, ...] = ()  # blocks first; each code at most once
     writes: tuple[Write, ...] = ()  # in order; empty when blocked
+    applied_by: GitOps | None = None  # the tool that applies any of the fields that it writes
     commit: GitChange | None = None  # where a commit can do all that the writes do
     only_git: Guard | None = None  # why the writes cannot be sent, though the commit can be made
     removes: tuple[PlannedMachine, ...] = ()

@@ -17,7 +17,6 @@ from pools.actions.planning.build_plan import (
 from pools.actions.planning.checks import with_checks
 from pools.actions.planning.fresh_reads import MayName, Reader
 from pools.actions.planning.guards.codes import Code, block
-from pools.actions.planning.guards.other_writers import gitops_of, is_for_git
 from pools.actions.planning.load_situation import IsRolling, Undecidable, load_situation
 from pools.actions.planning.parallel import side_by_side
 from pools.actions.planning.plan import Guard, Plan, Request, Return, Write
@@ -64,12 +63,12 @@ def make_plan(
         plan = decide(request, situation, read_only=read_only)
         # In a Pod there is no context, so guess that the user's has the management cluster's name.
         plan = _aimed(plan, client.connection.context or request.management)
-        plan = _with_git_source(plan, client, situation)
+        plan = _with_git_source(plan, client)
     except (KubeError, Undecidable) as error:
         plan = refused(blank_plan(request, base), why_unread(error))
         return refused(plan, READ_ONLY) if read_only else plan
     plan = tried_out(client, plan, situation) if may_try(plan) else replace(plan, tried_out=False)
-    owner = gitops_of(situation) if git_only and plan.allowed and is_for_git(plan.guards) else None
+    owner = plan.applied_by if git_only and plan.allowed else None
     if owner and owner.reads_git:
         plan = without_writing(plan, GIT_ONLY)
     return with_checks([(plan, situation)], thorough=thorough)[0]
@@ -97,10 +96,10 @@ def _aimed(plan: Plan, context: str) -> Plan:
     )
 
 
-def _with_git_source(plan: Plan, client: Client, situation: Situation) -> Plan:
-    if not (is_for_git(plan.guards) and (owner := gitops_of(situation))):
+def _with_git_source(plan: Plan, client: Client) -> Plan:
+    if not (owner := plan.applied_by):
         return plan
-    source = read_git_source(client, owner)
+    source = read_git_source(client, owner, plan.commit.edited if plan.commit else ())
     place = " of ".join(filter(None, (source.path, source.repository)))
     guards = (
         replace(each, message=f"{each.message} Its manifests are in {place}.")

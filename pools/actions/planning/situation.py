@@ -21,6 +21,8 @@ from pools.status.state.recipe import Recipe, RecipeHistory
 from pools.status.state.target import NO_MEMORY
 from pools.status.state.working import does_its_job
 from topology.graph.joined import PoolRecords
+from topology.providers import BUILT_IN
+from topology.providers.catalog import Catalog
 from topology.records import (
     BaseRecord,
     Cluster,
@@ -69,6 +71,9 @@ class Situation:
     action_id: str = ""
     raw: Mapping[Ref, Raw] = field(default_factory=dict)
     has_field: Callable[[Ref, Path], bool] = lambda ref, path: True
+    # In one API version's schema: empty if the field takes several types, and None if there is none.
+    field_type: Callable[[Ref, str, Path], str | None] = lambda ref, api_version, path: None
+    catalog: Catalog = field(default_factory=lambda: BUILT_IN)
     setbacks: tuple[Setback, ...] = ()  # while judging: those of the action that have not passed
     returns: tuple[Return, ...] = ()  # those that are waiting on the target, newest first
 

@@ -95,5 +95,5 @@ def _command(template: InfraTemplate, raw: Raw, metadata: Raw, values: Mapping[P
     patch = json.dumps(writes.edited(raw, {**edits, **values})[1], separators=(",", ":"))
     kubectl = ["kubectl", "--namespace", template.namespace]
     change = [*kubectl, "patch", "--local", "--filename=-", "--output=json", "--type=json", "--patch", patch]
-    create = [*kubectl, "create", "--filename=-"]
+    create = [*kubectl, "create", writes.BY_HAND, "--filename=-"]
     return " |\n".join([writes.kubectl("get", template, "--output=json"), *map(shlex.join, (change, create))])

@@ -11,6 +11,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from pools.actions.planning.plan import Change, Write
+from topology.kube.client import FIELD_MANAGER
 from topology.records import BaseRecord, fields, keys
 from topology.records.fields import Path
 from topology.records.raw import Raw, get
@@ -19,6 +20,8 @@ from topology.records.redact import redact_text
 Patch = dict[str, Any] | list[dict[str, Any]]
 
 _COMMAND = re.compile(r"^kubectl(?= --namespace )", re.MULTILINE)
+# Flux drops what was written under kubectl's own names. Nor must a pasted command pass for a write of ours.
+BY_HAND = f"--field-manager={FIELD_MANAGER}-kubectl"
 _UID = ("metadata", "uid")
 ACTION_ID = fields.annotation(keys.ACTION)
 
@@ -53,7 +56,9 @@ def patch(
         summary=summary,
         changes=changes_to(raw, values),
         body=build(raw, {**identity, **ours, **values}),
-        command=kubectl("patch", record, f"--type={'json' if in_list else 'merge'}", "--patch", by_hand),
+        command=kubectl(
+            "patch", record, BY_HAND, f"--type={'json' if in_list else 'merge'}", "--patch", by_hand
+        ),
         reversible=reversible,
     )
 

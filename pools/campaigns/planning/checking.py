@@ -166,6 +166,10 @@ def _take_in(step: CampaignStep, own: OwnPlan) -> CampaignStep:
     if unread := next((each for each in plan.blocks if each.code == Code.NO_FRESH_READ), None):
         found = [warn(Code.NO_FRESH_READ, f"It could not be checked. {unread.message}")]
     elif plan.allowed:
+        # The mirror could only predict whether Git holds what it writes.
+        step.encoded_guards = msgspec.to_builtins(
+            [each for each in step.guards if (each.code, each.level) != (Code.GITOPS, "warn")]
+        )
         step.gitops = msgspec.structs.asdict(own.gitops) if own.gitops else None
         # A rollout's change holds the time, so it is worked out at its turn.
         step.to_commit = (

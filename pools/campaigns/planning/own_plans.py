@@ -16,7 +16,7 @@ from pools.actions.planning.build_plan import blank_plan, decide, refused
 from pools.actions.planning.checks import with_checks
 from pools.actions.planning.fresh_reads import Reader
 from pools.actions.planning.guards.codes import Code, block
-from pools.actions.planning.guards.other_writers import gitops_of, is_for_git
+from pools.actions.planning.guards.other_writers import is_for_git
 from pools.actions.planning.load_situation import Undecidable, load_situation
 from pools.actions.planning.plan import BadRequest, Guard, Plan, Request, TargetNotFound
 from pools.actions.planning.planner import TIMEOUT, tried_out, why_unread
@@ -71,9 +71,7 @@ def own_plans(
     evidence = known.evidence if known else Evidence.seen_by(FleetView(principal))
     checked = iter(with_checks(read, thorough=True) if read else ())
     return [
-        OwnPlan(evidence.added_to(next(checked)), gitops_of(situation) if is_for_git(plan.guards) else None)
-        if situation
-        else OwnPlan(plan)
+        OwnPlan(evidence.added_to(next(checked)), plan.applied_by) if situation else OwnPlan(plan)
         for plan, situation in planned
     ]
 

@@ -9,7 +9,6 @@ from topology.graph.joined import PoolRecords
 from topology.records import Cluster, InfraPool, Pool
 from topology.records.managers import LAST_APPLIED
 
-GITOPS_MANAGERS = ("kustomize-controller", "helm", "argocd")
 # These write what someone else asked for, or cannot be told apart.
 CONTROLLERS = ("capi-topology", "manager", "last-applied", "before-first-apply")
 
@@ -46,6 +45,6 @@ def last_writer(source: Cluster | Pool | InfraPool, field: str) -> str:
 
 
 def _name(manager: str, source: Cluster | Pool | InfraPool) -> str:
-    if source.gitops and manager.startswith(GITOPS_MANAGERS):
+    if source.gitops and source.gitops.is_manager(manager):
         return f"{source.gitops.tool} ({source.gitops.name})"
-    return "kubectl" if manager.startswith("kubectl") else manager
+    return "kubectl" if "kubectl" in manager else manager

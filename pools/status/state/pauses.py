@@ -141,6 +141,11 @@ def freeze_of(*records: BaseRecord | None, clock: Clock) -> Freeze | None:
         why = why[: found.start()] if found and until else why
         ending = "." if why in ("", "true") else f": “{why}”."
         span = f" until {in_words(until)}" if until else ""
+        if isinstance(holder, Pool | Cluster) and holder.loses_freeze and holder.gitops:
+            ending += (
+                f" {holder.gitops.tool} will remove this freeze at its next sync, because kubectl set it."
+                " Unfreeze it, and freeze it again here."
+            )
         return Freeze(holder, f"{holder.kind} {holder.name} is frozen{span}{ending}", until)
     return None
 

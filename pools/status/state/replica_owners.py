@@ -8,7 +8,6 @@ from topology.graph.joined import PoolRecords
 from topology.records import (
     Bounds,
     Cluster,
-    FieldManager,
     GitOps,
     InfraPool,
     Pool,
@@ -16,9 +15,7 @@ from topology.records import (
     TopologyEntry,
     keys,
 )
-from topology.records.managers import LAST_APPLIED
-
-_GITOPS_MANAGERS = ("kustomize-controller", "helm", "argocd", LAST_APPLIED)
+from topology.records.managers import LAST_APPLIED, is_by_hand
 
 
 class ReplicaOwner(Struct, frozen=True):
@@ -131,7 +128,7 @@ def other_manager(record: Pool | InfraPool | Cluster | None, *fields: str) -> Re
         return None
     for each in record.writers:
         owned = [field.replace("rollout_after", "rollout time") for field in fields if field in each.fields]
-        if owned and each.foreign and not (record.gitops and each.manager.startswith(_GITOPS_MANAGERS)):
+        if owned and each.foreign and not (record.gitops and record.gitops.is_manager(each.manager)):
             sentence = (
                 f"The field manager “{each.manager}” has written the {owned[0]} "
                 f"of {record.kind} {record.name}. If it is a controller, it may undo an edit."
@@ -143,30 +140,27 @@ def other_manager(record: Pool | InfraPool | Cluster | None, *fields: str) -> Re
 def _gitops(records: PoolRecords) -> ReplicaOwner | None:
     pool, cluster, entry = records.pool, records.cluster, records.entry
     if entry and cluster:
-        applies = entry.replicas is not None and _applies(cluster.writers, _topology_field(entry))
+        applies = entry.replicas is not None and _applies(cluster, _topology_field(entry))
         return _tool(cluster.gitops, "the Cluster's topology") if applies else None
-    applies = _applies(pool.writers, "replicas")
+    applies = _applies(pool, "replicas")
     # A manifest for an autoscaled pool normally leaves replicas out: claim it only on evidence.
     if not pool.writers and (pool.autoscaler or pool.replicas_managed_by is not None):
         applies = False
     return _tool(pool.gitops, "this pool's replicas") if applies else None
 
 
-def _applies(writers: tuple[FieldManager, ...], field: str) -> bool:
+def _applies(record: Pool | Cluster, field: str) -> bool:
     """Whether a tool sets replicas.
 
     A manual edit takes over the field until the next sync, so assume that it does.
     """
-    tools = [each for each in writers if each.manager.startswith(_GITOPS_MANAGERS)]
-    by_hand = [each for each in writers if each.manager.startswith(("kubectl", "capi-dashboard"))]
+    tool, writers = record.gitops, record.writers
+    tools = [
+        each for each in writers if each.manager == LAST_APPLIED or (tool and tool.is_manager(each.manager))
+    ]
+    by_hand = [each for each in writers if is_by_hand(each.manager)]
     return not tools or any(field in each.fields for each in tools + by_hand)
 
 
 def _tool(gitops: GitOps | None, what: str) -> ReplicaOwner | None:
-    if gitops is None:
-        return None
-    when = "upgrade" if gitops.tool == "Helm" else "sync"
-    name = f"{gitops.tool} {gitops.kind} {gitops.name}"
-    return ReplicaOwner(
-        "gitops", f"The {name} applies {what}, and may undo an edit at its next {when}.", name
-    )
+    return ReplicaOwner("gitops", gitops.applies(what), gitops.title) if gitops else None

@@ -46,7 +46,6 @@
 - writer: Cluster API
   role: harmless
   managers:
-    - manager  # the name of nearly every provider's binary
     - capi-topology
     - capi-machinedeployment
     - capi-machineset*
@@ -56,6 +55,12 @@
     - before-first-apply
     - simulated-controllers  # the demo's
 
+# The name of nearly every provider's binary, and of most other operators'. Cluster API never applies under it.
+- writer: Providers
+  role: harmless
+  managers: [manager]
+  unless_it_applies: true
+
 # These keep a field after they have been turned off. While they are on, labels and annotations say so.
 - writer: Flux and the cluster autoscaler
   role: harmless
@@ -64,8 +69,10 @@
 - writer: People
   role: harmless
   managers: [kubectl*, oc, clusterctl*, capi-dashboard*, k9s, Mozilla, curl, velero*]
+  unless_it_applies: true
 
 # An HTTP library's default name says nothing of whether its script will run again.
 - writer: Scripts
   role: harmless
   managers: ["[Pp]ython-*", OpenAPI-Generator, Go-http-client, node-fetch]
+  unless_it_applies: true

@@ -46,9 +46,6 @@ def _unpaused(situation: PoolSituation) -> list[Pool | InfraPool]:
 
 def _check_any(*records: Cluster | Pool | InfraPool) -> Iterator[Guard]:
     yield from blocking(state.being_deleted(*records))
-    # A GitOps tool does not revert a field that its manifest omits, and few manifests set this one.
-    declared = [each for each in records if any("paused" in writer.fields for writer in each.writers)]
-    yield from warning(other_writers.applied_from_git(*declared))
     yield from warning(*(other_writers.also_writes(each, "paused") for each in records))
 
 

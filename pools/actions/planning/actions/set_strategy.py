@@ -145,7 +145,6 @@ def check(situation: PoolSituation, effect: Effect) -> Iterator[Guard]:
         state.frozen(situation, effect),
     )
     yield from warning(
-        other_writers.applied_from_git(places.holder),
         other_writers.generated(situation, effect)
         or other_writers.also_writes(
             places.holder, "workers" if isinstance(places.holder, Cluster) else "strategy"

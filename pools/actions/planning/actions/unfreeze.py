@@ -11,6 +11,7 @@ from pools.actions.planning.guards.codes import Code, block, warn
 from pools.actions.planning.plan import Guard
 from pools.actions.planning.situation import ClusterSituation, PoolSituation
 from pools.status.state.pauses import freeze_of
+from topology.records.manifests import manifest_behind
 
 
 def check(situation: PoolSituation | ClusterSituation, _: Effect) -> Iterator[Guard]:
@@ -23,6 +24,8 @@ def check(situation: PoolSituation | ClusterSituation, _: Effect) -> Iterator[Gu
         yield block(Code.NO_CHANGE, f"{target.name} has no freeze of its own.", instead)
     elif wider:
         yield warn(Code.FROZEN, f"{wider.sentence} That freeze stays.")
+    if (manifest := manifest_behind(situation.raw.get(target.ref, {}))) and manifest.has(ANNOTATION):
+        yield warn(Code.GITOPS, manifest.owner.applies("this freeze"), "Take it out of the manifest.")
 
 
 def draft(situation: PoolSituation | ClusterSituation, _: Effect) -> Draft:

@@ -143,7 +143,7 @@ def gitops(situation: PoolSituation, effect: Effect) -> Concern | None:
 
 
 def gitops_of(situation: Situation) -> GitOps | None:
-    """The tool that applies the object which an action on this pool or Cluster would write."""
+    """The tool that applies any object which an action may write. A plan's `applied_by` is exact."""
     if isinstance(situation, ClusterSituation):
         return situation.cluster.gitops
     if not isinstance(situation, PoolSituation):
@@ -161,8 +161,5 @@ def is_for_git(guards: Iterable[Guard]) -> bool:
 def applied_from_git(*records: Cluster | Pool | InfraPool | None) -> Concern | None:
     for record in records:
         if record and (tool := record.gitops):
-            name = f"{tool.tool} {tool.kind} {tool.name}"
-            return Concern(
-                Code.GITOPS, f"The {name} applies {record.kind} {record.name}, and may undo an edit."
-            )
+            return Concern(Code.GITOPS, tool.applies(f"{record.kind} {record.name}"))
     return None

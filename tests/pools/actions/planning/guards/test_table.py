@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.objects import Fleet, ago, annotate, put, set_condition
-from tests.support.planning import add_topology, levels, plan_for
+from tests.support.planning import add_class, add_topology, levels, plan_for
 from topology.records import keys
 
 COLUMNS = ("up", "down", "mark", "remove", "replace", "rollout", "upgrade")
@@ -51,6 +51,7 @@ def pending_upgrade(fleet, pool):
 
 def topology_in_git(fleet, pool):
     add_topology(fleet, pool, replicas=5)
+    add_class(fleet)
     flux(fleet.cluster)
 
 
