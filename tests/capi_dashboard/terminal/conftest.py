@@ -11,6 +11,7 @@ import pytest
 from capi_dashboard import cli
 from capi_dashboard.commands import campaign, wait
 from pools.access.tokens import create_token
+from tests.support.acting import scene  # noqa: F401
 from tests.support.objects import Fleet
 
 

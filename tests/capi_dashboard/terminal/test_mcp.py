@@ -22,6 +22,7 @@ from pools.access.tokens import create_token
 from pools.actions.planning.actions import ACTIONS
 from tests.support.dashboard import MANAGE
 from tests.support.objects import set_condition
+from tests.support.people import bearer
 from tests.support.waiting import wait_for
 from topology.records import Unseen
 
@@ -135,6 +136,32 @@ def test_old_or_partial_data_looks_neither_live_nor_empty(assistant, local):
     for answer in [*every_list(), pool]:
         assert answer["warnings"][0] == "The data of local is out of date or missing."
         assert answer.get("items") != [] and answer.get("count") != 0
+
+
+@pytest.mark.parametrize("role", ["requester", "admin"])
+def test_it_proposes_and_nothing_is_written_until_a_person_approves(
+    scene, live_server, redis_url, settings, connect, role
+):
+    settings.REDIS_URL = redis_url
+    scene.deployment(3)
+    assistant = connect(live_server.url, create_token("assistant", role, may_approve=True))
+    target = {"management": "local", "namespace": scene.namespace, "kind": scene.kind, "names": [scene.name]}
+
+    assert "replicas is required" in assistant.error("preview_action", action="scale", **target)
+    preview = assistant.answer("preview_action", action="scale", params={"replicas": 5}, **target)
+    assert preview["may_propose"] and "kubectl" not in json.dumps(preview)
+    assert preview["writes"][0]["changes"] == [{"path": "spec.replicas", "before": 3, "after": 5}]
+    proposal = assistant.answer("propose_action", id=preview["id"], reason="For the sale")
+    assert (proposal["state"], proposal["url"]) == ("proposed", f"{live_server.url}/actions/{preview['id']}")
+    assert "already" in assistant.error("propose_action", id=preview["id"], reason="Again")
+    assert [each["id"] for each in assistant.answer("list_actions", state="proposed")["items"]] == [
+        preview["id"]
+    ]
+    assert (scene.replicas, scene.proxy.attempts) == (3, 0)
+
+    assert scene.approve(proposal, bearer("operator", name="omar", may_approve=True)).status_code == 200
+    scene.finish(proposal)
+    assert (assistant.answer("get_action", id=preview["id"])["state"], scene.replicas) == ("succeeded", 5)
 
 
 def test_no_tool_or_argument_reaches_another_route(assistant, requests):
