@@ -36,9 +36,12 @@ def run(arguments: Namespace) -> None:
                 with startup.using_database():
                     _forget_last_fleet()
                     demo.record_history()
+                    requester = demo.add_requester()
                 with serve.halves() as children:
-                    places = {"Data": folder, "Kubeconfig": demo.kubeconfig, "Checkout": demo.checkout}
-                    link = serve.announce(places)
+                    details = {"Data": folder, "Kubeconfig": demo.kubeconfig, "Checkout": demo.checkout}
+                    if requester:
+                        details["Requester"] = startup.public_origin() + requester
+                    link = serve.announce(details)
                     if link and not values["NO_BROWSER"] and _someone_is_watching():
                         threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
                     simulator = Child("simulator", demo.start_simulator, demo.simulator)
@@ -47,6 +50,8 @@ def run(arguments: Namespace) -> None:
 
 def _forget_last_fleet() -> None:
     tables = [model._meta.db_table for app in FLEET_APPS for model in apps.get_app_config(app).get_models()]
+    # The last fleet's Clusters would pass for namesakes, and hide this one's past from a selector.
+    tables.append(apps.get_model("access.KnownCluster")._meta.db_table)
     connection.ops.execute_sql_flush(connection.ops.sql_flush(no_style(), tables))
 
 

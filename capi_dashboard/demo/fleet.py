@@ -13,6 +13,8 @@ OLD, CURRENT, NEW = "v1.32.9", "v1.33.5", "v1.34.1"
 # The one cluster whose Nodes and Pods are on a second API server.
 WORKLOAD_NAMESPACE, WORKLOAD_CLUSTER = "analytics", "analytics-eks"
 WORKLOAD_NODE_DEAD_MINUTES = 41
+# Two teams each have a cluster here.
+SHARED_NAMESPACE = "ci"
 MACHINES_PER_EXTRA_CLUSTER = 100
 TEAMS = ("payments", "storefront", "data", "platform")
 OLD_AMI, NEW_AMI = "ami-0a3f5c1e7b9d24680", "ami-0d82b6f04c7e13579"
@@ -189,6 +191,12 @@ def media(scenario: Scenario) -> None:
     scenario.annotate(pool, keys.OUT_OF_QUOTA, VCPU_ERROR)
 
 
+def nightly_builds(worlds: list[World]) -> str:
+    """The generated name of the pool that the demo's requester wants to grow."""
+    pools = (pool for world in worlds for pool in world.all("MachinePool"))
+    return next(name(pool) for pool in pools if pool["spec"]["clusterName"] == "ci-nightly")
+
+
 def _add_ons(world: World, cluster: str) -> None:
     resources = [
         {"kind": "ConfigMap", "name": addon} for addon in ("calico", "metrics-server", "csi-snapshots")
@@ -217,7 +225,7 @@ SCENARIOS = {
     "storefront": storefront,
     WORKLOAD_NAMESPACE: analytics,
     "ml": training,
-    "ci": builds,
+    SHARED_NAMESPACE: builds,
     "staging": staging,
     "edge": edge,
     "tools": tools,

@@ -11,7 +11,7 @@ from pathlib import Path
 from capi_dashboard.demo import classes, crds, fleet, flux, loading
 from capi_dashboard.demo.checkout import write_checkout
 from capi_dashboard.demo.kinds import API_VERSIONS, KINDS
-from capi_dashboard.demo.scenario import Frame
+from capi_dashboard.demo.scenario import Scenario
 from capi_dashboard.demo.versions import for_server
 from capi_dashboard.demo.workload import existing_nodes
 from capi_dashboard.local.apiserver import private_api_server, write_kubeconfig
@@ -23,8 +23,9 @@ MAX_MACHINES = 50_000
 
 
 class Demo:
-    def __init__(self, kubeconfig: Path, checkout: Path, past: list[Frame], api_version: str) -> None:
-        self._past = past
+    def __init__(self, kubeconfig: Path, checkout: Path, scenarios: list[Scenario], api_version: str) -> None:
+        self._past = [frame for scenario in scenarios for frame in scenario.frames]
+        self._requested_pool = fleet.nightly_builds([scenario.world for scenario in scenarios])
         self._api_version = api_version
         self.kubeconfig = kubeconfig
         self.checkout = checkout
@@ -51,6 +52,12 @@ class Demo:
 
         history.record(MANAGEMENT, self._past, self._api_version)
         self._past.clear()
+
+    def add_requester(self) -> str:
+        """Call this after `record_history`, which stores the Clusters' labels. Gives a link's path."""
+        from capi_dashboard.demo import requester  # It needs Django to be set up.
+
+        return requester.set_up(self._requested_pool)
 
 
 @contextlib.contextmanager
@@ -86,8 +93,7 @@ def running_demo(data_dir: Path, machines: int | None = None, api_version: str =
         stack.callback(kubeconfig.unlink, missing_ok=True)
         checkout = data_dir.absolute() / "checkout"
         flux.install(management, write_checkout(checkout, worlds, api_version))
-        past = [frame for scenario in scenarios for frame in scenario.frames]
-        demo = Demo(kubeconfig, checkout, past, api_version)
+        demo = Demo(kubeconfig, checkout, scenarios, api_version)
         stack.callback(lambda: demo.simulator.stop(grace=0))
         # It watches before it writes, so from its first write on it misses no change.
         demo.simulator.wait_until(lambda: workload.request("GET", "/api/v1/pods?limit=1")["items"])

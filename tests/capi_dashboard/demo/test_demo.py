@@ -1,5 +1,7 @@
 """The running demo shows what its manual promises."""
 
+import re
+
 import pytest
 
 from tests.support.waiting import wait_for
@@ -35,3 +37,17 @@ def test_the_simulator_reacts_to_a_write_and_the_workload_cluster_follows(dashbo
         return (pool["health"], pool["ready"]) == ("healthy", 3)
 
     wait_for(healthy_with_three)
+
+
+def test_the_requesters_link_shows_one_team_and_its_proposal(dashboard, page):
+    page.goto(re.search(r"Requester: +(\S+)", dashboard.log.read_text())[1])
+    page.get_by_role("button", name="Sign in").click()
+    page.wait_for_url(f"{dashboard.url}/")
+
+    def listed(path):
+        return page.request.get(f"{dashboard.url}/api/v1/{path}").json()["items"]
+
+    assert [each["name"] for each in listed("clusters")] == ["ci-nightly"]
+    assert dashboard.api("clusters?namespace=ci")["count"] == 2
+    (proposal,) = listed("actions?state=proposed&author=quinn")
+    assert (proposal["cluster"], proposal["params"]) == ("ci-nightly", {"replicas": 3})
