@@ -37,7 +37,7 @@ def create_preview(
     recipes: RecipeLookup,
     *,
     typed: bool = False,
-    thorough: bool = False,
+    for_campaign: bool = False,
     uids: Collection[str] = (),
 ) -> Action:
     """Raises BadRequest, NotFoundError or RefusedError. Any other obstacle gives a blocked plan.
@@ -48,7 +48,7 @@ def create_preview(
     principal, management, namespace = view.principal, request.management, request.namespace
     view.require_reach(management, namespace)
     action_id = uuid.uuid4()
-    plan = plan_afresh(view, request, action_id, recipes, typed=typed, thorough=thorough)
+    plan = plan_afresh(view, request, action_id, recipes, typed=typed, for_campaign=for_campaign)
     if uids and not set(_machine_uids(plan)) <= set(uids):
         raise NotFoundError("A machine that you ticked is gone, and another has its name. Check the table.")
 
@@ -78,7 +78,7 @@ def plan_afresh(
     recipes: RecipeLookup,
     *,
     typed: bool = False,
-    thorough: bool = False,
+    for_campaign: bool = False,
 ) -> Plan:
     management, namespace = request.management, request.namespace
 
@@ -101,7 +101,7 @@ def plan_afresh(
                 git_only=settings.GIT_ONLY,
                 rolling=is_rolling(management),
                 recipes=recipes,
-                thorough=thorough,
+                for_campaign=for_campaign,
                 returns=waiting_returns(request),
                 may_try=may_try,
                 may_name=asker.may_name,

@@ -43,7 +43,7 @@ def _edit(write: Write, situation: Situation) -> ManifestEdit:
         for each in changes_for_git(write)
     ]
     if manifest:
-        changes = [*_strategy_type(changes, manifest, raw), *changes]
+        changes = [*_strategy_type(changes, manifest, raw), *(_as_held(each, manifest) for each in changes)]
     if manifest and manifest.api_version != write.api_version:
         changes = [_moved(leaf, write, manifest, situation) for each in changes for leaf in _leaves(each)]
     return ManifestEdit(
@@ -54,6 +54,12 @@ def _edit(write: Write, situation: Situation) -> ManifestEdit:
         changes=tuple(changes),
         copy_of=write.original.name if write.original else "",
     )
+
+
+def _as_held(change: Change, manifest: Manifest) -> Change:
+    """The object's value may be only a default. Replicas that an edit took from the tool are still in Git."""
+    is_absent = manifest.has(change.steps) is False and change.steps[-1] != "replicas"
+    return replace(change, before=None) if is_absent else change
 
 
 def _strategy_type(changes: list[Change], manifest: Manifest, raw: Any) -> Iterator[Change]:

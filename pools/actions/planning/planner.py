@@ -42,14 +42,14 @@ def make_plan(
     rolling: IsRolling,
     recipes: RecipeLookup,
     git_only: bool = False,
-    thorough: bool = False,
+    for_campaign: bool = False,
     returns: tuple[Return, ...] = (),
     may_try: Callable[[Plan], bool] = lambda plan: True,
     may_name: MayName = lambda record: True,
 ) -> Plan:
     """Raises TargetNotFound or BadRequest. Any other error gives a blocked plan that explains it.
 
-    A `thorough` plan takes the time to check the drain of every machine.
+    A plan `for_campaign` takes the time to check the drain of every machine.
     """
     client = client.with_timeout(TIMEOUT)
     base = Situation(now=datetime.now(UTC), params=request.params, action_id=action_id)
@@ -61,6 +61,7 @@ def make_plan(
             Reader(client, request.namespace, profiles, may_name), request, base, rolling, recipes
         )
         plan = decide(request, situation, read_only=read_only)
+        plan = plan if for_campaign else _unless_by_helm_alone(plan)
         # In a Pod there is no context, so guess that the user's has the management cluster's name.
         plan = _aimed(plan, client.connection.context or request.management)
         plan = _with_git_source(plan, client)
@@ -71,7 +72,7 @@ def make_plan(
     owner = plan.applied_by if git_only and plan.allowed else None
     if owner and owner.reads_git:
         plan = without_writing(plan, GIT_ONLY)
-    return with_checks([(plan, situation)], thorough=thorough)[0]
+    return with_checks([(plan, situation)], thorough=for_campaign)[0]
 
 
 def tried_out(client: Client, plan: Plan, situation: Situation) -> Plan:
@@ -86,6 +87,17 @@ def tried_out(client: Client, plan: Plan, situation: Situation) -> Plan:
         worst = min(refusals, key=lambda each: each.code == Code.NO_PERMISSION)
         return without_writing(plan, worst) if worst.code == Code.NO_PERMISSION else refused(plan, worst)
     return refused(plan, refusals[0]) if refusals else plan
+
+
+def _unless_by_helm_alone(plan: Plan) -> Plan:
+    """Nothing would bring a commit to the cluster. Only a campaign waits for someone to upgrade it."""
+    if plan.commit is None or plan.commit.owner.reads_git:
+        return plan
+    if plan.only_git:
+        return refused(plan, plan.only_git)
+    instead = "For it to last, make this change in the release's values too."
+    guards = (replace(each, instead=instead) if each.code == Code.GITOPS else each for each in plan.guards)
+    return replace(plan, commit=None, guards=tuple(guards))
 
 
 def _aimed(plan: Plan, context: str) -> Plan:

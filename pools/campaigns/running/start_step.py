@@ -94,7 +94,9 @@ class _StepStart:
         if self.step.changes_control_plane and not self.step.arrived_at:
             self._check_the_rest()
         if not self.step.gitops:
-            action = create_preview(FleetView(self.sponsor), self._request(), recipe_history, thorough=True)
+            action = create_preview(
+                FleetView(self.sponsor), self._request(), recipe_history, for_campaign=True
+            )
             if not is_for_git(action.plan.guards):
                 self._confirm(action)
                 return

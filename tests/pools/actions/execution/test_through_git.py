@@ -114,6 +114,17 @@ def test_a_pool_that_is_not_in_git_stays_blocked_when_read_only(scene, settings)
     assert scene.confirm(plan, via="git").json()["error"]["code"] == "blocked"
 
 
+def test_a_plain_helm_release_is_not_git(scene, settings):
+    scene.deployment(1).annotate("meta.helm.sh/release-name", "shop")
+    settings.GIT_ONLY = True
+    plan = scene.plan("scale", replicas=2)
+
+    assert (plan["commit"], plan["only_git"]) == (None, None)
+    assert "gitops" in [each["code"] for each in plan["guards"]]
+    settings.READ_ONLY = True
+    assert not scene.ask("scale", replicas=2).json()["allowed"]
+
+
 def test_a_freeze_holds_the_change_until_it_is_lifted(flux):
     plan = ask_for_commit(flux, "change", image=IMAGE)
     flux.annotate(FREEZE, "The sale")

@@ -182,6 +182,16 @@ def test_a_rollback_is_a_commit_unless_it_also_lifts_a_pause_that_git_does_not_h
     assert (plan.commit, "Git does not hold spec.paused" in guard(plan, "gitops").message) == (None, True)
 
 
+def test_a_value_that_is_only_a_default_is_absent_from_the_manifest(fleet):
+    web = in_git(fleet.deployment())
+    put(web, "spec.rollout.strategy", {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 1}})
+    (edit,) = plan_for(fleet, "set-strategy", web, max_surge="2").commit.edits
+    assert [(each.steps[-1], each.before, each.after) for each in edit.changes] == [
+        ("type", None, "RollingUpdate"),
+        ("maxSurge", None, 2),
+    ]
+
+
 def test_a_removal_is_never_a_commit(fleet):
     web = in_git(fleet.deployment(), "spec.replicas")
     plan = plan_for(fleet, "remove", fleet.machines(web)[0])

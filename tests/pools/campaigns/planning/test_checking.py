@@ -148,6 +148,19 @@ def test_a_write_that_is_not_permitted_fails_unless_git_makes_it(estate, setting
     }
 
 
+def test_the_checks_settle_who_applies_a_steps_field(estate):
+    estate.make(a={}).change("MachineDeployment", "a-web", {"metadata": {"labels": FLUX}})
+    early = preview(estate.operator)
+    assert early["steps"][1]["warnings"] == ["gitops"]
+    pool = estate.server.get("MachineDeployment", estate.namespace, "a-web")
+    applied = {key: pool[key] for key in ("apiVersion", "kind")} | {"spec": pool["spec"]}
+    path = estate.server.path("MachineDeployment", estate.namespace, "a-web")
+    estate.server.request("PATCH", f"{path}?fieldManager=Terraform", applied, "application/apply-patch+yaml")
+    estate.change("MachineDeployment", "a-web", {"metadata": {"labels": dict.fromkeys(FLUX)}})
+    step = checked(estate.operator, early)["steps"][1]
+    assert (step["warnings"], step["gitops"]) == (["generated"], None)
+
+
 def test_a_frozen_pool_is_still_checked(estate):
     estate.make(a={})
     estate.change("Cluster", "a", {"metadata": {"annotations": {"capi-dashboard.io/freeze": "Sale"}}})

@@ -153,6 +153,13 @@ def test_a_gitops_step_gives_its_change_and_follows_the_rollout(estate):
     assert (estate.version_of("shop-web"), estate.proxy.attempts) == (NEW, 0)
 
 
+def test_a_step_on_a_plain_helm_release_is_not_written(estate):
+    release = {"labels": {"tier": "web"}, "annotations": {"meta.helm.sh/release-name": "shop"}}
+    estate.make(shop={}).change("MachineDeployment", "shop-web", {"metadata": release})
+    estate.start(waves=WORKERS)
+    assert (states(estate.play()), estate.proxy.attempts) == (["awaiting_commit"], 0)
+
+
 def test_on_call_replaces_chosen_machines_one_at_a_time(estate):
     before = estate.make(shop={}).machines()
     chosen = sorted(name for name in before if "-web" in name)
