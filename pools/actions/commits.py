@@ -6,8 +6,9 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from pools.actions.models import Action, ActionState
-from pools.actions.planning.git_change import as_fragments
-from pools.actions.planning.plan import GitChange, Plan
+from pools.actions.planning.plan import Plan
+from topology.gitops import GitSource
+from topology.records import GitOps
 from topology.text import safe_text
 
 # A pull request can wait out a holiday. A campaign's step waits for as long as its campaign does.
@@ -17,9 +18,11 @@ _UNCHECKED_AFTER = timedelta(minutes=2)
 
 class ListedChange(NamedTuple):
     management: str
-    commit: GitChange
+    owner: GitOps
+    source: GitSource
     title: str
     hold: str  # why it must not be committed now
+    fragments: str  # YAML; empty if it is not known yet
 
 
 def waiting_sentence(plan: Plan, detail: str = "") -> str:
@@ -28,7 +31,7 @@ def waiting_sentence(plan: Plan, detail: str = "") -> str:
 
 
 def why_not_due(action: Action, now: datetime) -> str:
-    """Why a waiting action's change must not be committed now, or "" if it is due."""
+    """What the action itself holds against its commit. Ask `holds_of_actions`, which adds its campaign's."""
     if action.due and now > action.due + _UNCHECKED_AFTER:
         return "No worker has checked lately that it is still safe."
     return action.commit_hold
@@ -51,7 +54,7 @@ def as_yaml(changes: Iterable[ListedChange]) -> str:
     """Grouped by what applies them."""
     groups = defaultdict(list)
     for each in changes:
-        groups[each.management, each.commit.owner].append(each)
+        groups[each.management, each.owner].append(each)
     return (
         "".join(line for group in groups.values() for line in _lines(group))
         or "# There is nothing to commit.\n"
@@ -59,7 +62,7 @@ def as_yaml(changes: Iterable[ListedChange]) -> str:
 
 
 def _lines(group: list[ListedChange]) -> Iterator[str]:
-    owner, source = group[0].commit.owner, group[0].commit.source
+    owner, source = group[0].owner, group[0].source
     yield _comment(f"{owner.title}, in {group[0].management}")
     yield _comment(f"Repository: {source.repository or 'cannot be read'}")
     if source.revision:
@@ -67,9 +70,9 @@ def _lines(group: list[ListedChange]) -> Iterator[str]:
     yield _comment(f"Path: {source.path or 'cannot be read'}")
     yield from map(_comment, filter(None, (source.trouble, source.unchecked)))
     for each in group:
-        yield "---\n"
+        yield "---\n" if each.fragments else ""
         yield _comment(f"{each.title}: {f'NOT YET. {each.hold}' if each.hold else 'commit now'}")
-        yield as_fragments(each.commit.edits)
+        yield each.fragments or _comment("Its change is worked out when its turn comes.")
     yield "\n"
 
 

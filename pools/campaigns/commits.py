@@ -1,45 +1,43 @@
-"""The changes that GitOps steps ask for, grouped by what applies them."""
+"""A campaign's changes for Git, with those whose turn is still to come."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 
 import msgspec
 
 from pools.actions.authorization import client_as
+from pools.actions.commits import ListedChange
+from pools.campaigns.commit_holds import hold_of_step
 from pools.campaigns.models import CampaignStep
 from pools.campaigns.states import OVER
 from pools.fleet.thread_limits import thread_for
 from topology.gitops import GitSource, read_git_source, unchecked
 from topology.kube.errors import KubeError
 from topology.records import GitOps
-from topology.text import safe_text
 
 _TIMEOUT = 5.0
 _PARALLEL_READS = 8
 
 
-class CommitGroup(msgspec.Struct, frozen=True):
-    management: str
-    owner: GitOps
-    source: GitSource
-    steps: list[CampaignStep]
-
-
-def commit_groups(steps: Iterable[CampaignStep], *, only_due: bool) -> list[CommitGroup]:
-    """Reads each group's repository and path from its management cluster."""
-    grouped: dict[tuple[str, GitOps], list[CampaignStep]] = defaultdict(list)
-    for step in steps:
-        wanted = step.commit_is_due or not (only_due or step.arrived_at or step.state in OVER)
-        if step.gitops and wanted:
-            grouped[step.management, msgspec.convert(step.gitops, GitOps)].append(step)
+def listed_changes(steps: Iterable[CampaignStep], now: datetime, *, only_due: bool) -> list[ListedChange]:
+    """Reads each repository and path from its management cluster, since a later step has no plan yet."""
+    to_come = (step for step in steps if step.gitops and not (step.arrived_at or step.state in OVER))
+    holds = {step: hold for step in to_come if not ((hold := hold_of_step(step, now)) and only_due)}
+    owners = {step: (step.management, msgspec.convert(step.gitops, GitOps)) for step in holds}
+    distinct = set(owners.values())
     with ThreadPoolExecutor(_PARALLEL_READS) as threads:
-        sources = threads.map(lambda key: _source(*key), grouped)
-        return [CommitGroup(*key, source, grouped[key]) for key, source in zip(grouped, sources, strict=True)]
-
-
-def as_yaml(groups: Iterable[CommitGroup]) -> str:
-    return "".join(line for group in groups for line in _lines(group)) or "# There is nothing to commit.\n"
+        sources = dict(zip(distinct, threads.map(lambda each: _source(*each), distinct), strict=True))
+    return [
+        ListedChange(
+            *owners[step],
+            source=sources[owners[step]],
+            title=f"Step {step.number}, wave {step.wave}, {step}",
+            hold=hold.message if hold else "",
+            fragments=step.to_commit,
+        )
+        for step, hold in holds.items()
+    ]
 
 
 def _source(management: str, owner: GitOps) -> GitSource:
@@ -48,23 +46,3 @@ def _source(management: str, owner: GitOps) -> GitSource:
             return read_git_source(client_as(management, ()).with_timeout(_TIMEOUT), owner)
     except KubeError as error:
         return GitSource(unchecked=unchecked(owner.title, error))
-
-
-def _lines(group: CommitGroup) -> Iterator[str]:
-    owner, source = group.owner, group.source
-    yield _comment(f"{owner.tool} {owner.kind} {owner.name}, in {group.management}")
-    yield _comment(f"Repository: {source.repository or 'cannot be read'}")
-    if source.revision:
-        yield _comment(f"Revision: {source.revision}")
-    yield _comment(f"Path: {source.path or 'cannot be read'}")
-    for step in group.steps:
-        when = "commit now" if step.commit_is_due else "NOT YET: wait for its turn"
-        yield "---\n" if step.to_commit else ""
-        yield _comment(f"Step {step.number}, wave {step.wave}, {step}: {when}")
-        yield step.to_commit or _comment("Its change is worked out when its turn comes.")
-    yield "\n"
-
-
-def _comment(text: str) -> str:
-    """Text from a cluster must not end the comment, and become part of a manifest."""
-    return f"# {safe_text(' '.join(text.split()))}\n"

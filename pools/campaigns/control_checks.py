@@ -48,7 +48,7 @@ def holds_role_on(principal: Principal, role: Role, step: CampaignStep) -> bool:
 
 
 def steps_of(campaign: Campaign) -> list[CampaignStep]:
-    return list(campaign.steps.filter(left_out=False).defer("machines", "to_commit", "commit_plan"))
+    return list(campaign.steps.filter(left_out=False).defer("machines", "to_commit"))
 
 
 def require_runnable(campaign: Campaign) -> None:

@@ -13,9 +13,9 @@ from django.utils import timezone
 from pools.access.principal import Principal
 from pools.access.roles import Role
 from pools.actions.models import Action, MaybeTime, Number, Text, Time
-from pools.actions.planning.plan import Check, Guard, Plan
+from pools.actions.planning.plan import Check, Guard
 from pools.campaigns.intent import Intent, Wave
-from pools.campaigns.states import ADVANCING, NOT_CHECKED, OVER, CampaignState, RunOutcome, StepState
+from pools.campaigns.states import NOT_CHECKED, OVER, CampaignState, RunOutcome, StepState
 from pools.campaigns.timing import Repeat
 from pools.campaigns.values import Move, moves_of, written_moves
 from topology.records import PoolKey
@@ -157,7 +157,6 @@ class CampaignStep(models.Model):
 
     gitops: Json = models.JSONField(null=True)  # tool, kind and name
     to_commit: Text = models.TextField(blank=True)  # YAML
-    commit_plan: Text = models.TextField(blank=True)  # the Plan that the commit stands for, as JSON
 
     state: Text = models.CharField(max_length=16, choices=StepState.choices, default=StepState.PENDING)
     code: Text = models.CharField(max_length=40, blank=True)
@@ -170,9 +169,7 @@ class CampaignStep(models.Model):
     attempts: Number = models.IntegerField(default=0)
     # [pool, code] of each alarming finding that its cluster had when it started, or at the last resume.
     known_findings: Json = models.JSONField(default=list)
-    not_before: MaybeTime = models.DateTimeField(
-        null=True
-    )  # of its next try, or its next check for the commit
+    not_before: MaybeTime = models.DateTimeField(null=True)  # of its next try
     started_at: MaybeTime = models.DateTimeField(null=True)
     arrived_at: MaybeTime = models.DateTimeField(
         null=True
@@ -221,13 +218,6 @@ class CampaignStep(models.Model):
         return self.sets_values and self.can_be_undone and self.arrived_at is not None
 
     @property
-    def plan(self) -> Plan | None:
-        """The one that its action carried out, or that its commit stands for."""
-        if self.action:
-            return self.action.plan
-        return msgspec.json.decode(self.commit_plan, type=Plan) if self.commit_plan else None
-
-    @property
     def starts_rollout(self) -> bool:
         return self.verb not in ("replace", "set-bounds")
 
@@ -254,12 +244,6 @@ class CampaignStep(models.Model):
     def is_in_window(self, now: datetime) -> bool:
         window = self.campaign.waves[self.wave - 1].window
         return window is None or window.is_open(now)
-
-    @property
-    def commit_is_due(self) -> bool:
-        """A commit starts a rollout, so none is asked for at a time when no other step could start."""
-        asked = self.state == StepState.AWAITING_COMMIT and self.code == "commit"
-        return asked and self.campaign.state in ADVANCING and self.is_in_window(timezone.now())
 
     @property
     def is_done(self) -> bool:

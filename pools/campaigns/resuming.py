@@ -8,6 +8,7 @@ from redis import RedisError
 
 from pools.access.principal import Principal
 from pools.actions.execution.pool_rollout.controls import control_rollout
+from pools.actions.execution.verify import watch_again
 from pools.actions.models import Action, ActionState
 from pools.actions.previews import signature
 from pools.campaigns import notifications, state_changes
@@ -75,9 +76,10 @@ def resume(
         if step.state in NEEDS_A_PERSON:
             state_changes.update(step, attempts=0, not_before=None)
             # Values that are written prove nothing, so that step is watched until they have had an effect.
-            goes_on = step.action_id in resumed or (
-                step.state == StepState.FAILED and step.has_written_values
-            )
+            if step.action and step.state == StepState.FAILED and step.has_written_values:
+                watch_again(step.action, by)
+                resumed.add(step.action.pk)
+            goes_on = step.action_id in resumed
             state_changes.move_step(step, StepState.RUNNING if goes_on else StepState.PENDING)
     state_changes.update(
         campaign,

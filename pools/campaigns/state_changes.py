@@ -8,6 +8,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from pools.actions import log_writer
+from pools.actions.execution.await_commit import end_wait
 from pools.actions.models import Action, ActionState
 from pools.campaigns import notifications
 from pools.campaigns.models import Campaign, CampaignEntry, CampaignStep, PoolHold
@@ -17,6 +18,7 @@ from pools.campaigns.states import (
     NEEDS_A_PERSON,
     OVER,
     SOME_SKIPPED,
+    UNDER_WAY,
     UNDONE,
     UNFINISHED,
     CampaignState,
@@ -58,6 +60,8 @@ def move_step(step: CampaignStep, state: StepState, code: str = "", message: str
     if (state, code, message) == (step.state, step.code, step.message):
         return
     is_news = state != step.state and (state != StepState.PENDING or bool(message))
+    if step.gitops and step.action and step.state in UNDER_WAY and state not in UNDER_WAY:
+        end_wait(step.action, f"Its step is {state.label.lower()}.", by)
     finished_at = timezone.now() if state in OVER else None
     update(step, state=state, code=code, message=message, finished_at=finished_at)
     if is_news and state in NEEDS_A_PERSON:

@@ -16,6 +16,7 @@ from pools.campaigns.control_checks import (
 from pools.campaigns.models import Campaign, CampaignStep
 from pools.campaigns.resuming import read_fleet, record_rollbacks, resume, unnoticed_rollbacks
 from pools.campaigns.running.fleet_checks import FleetChecks
+from pools.campaigns.running.rollbacks import note_arrivals
 from pools.campaigns.states import (
     BY_HAND,
     CONTROL_PLANE_SKIPPED,
@@ -59,10 +60,12 @@ def skip_step(principal: Principal, campaign: Campaign, reason: str, number: int
             state_changes.update(step, code=BY_HAND)
             state_changes.note(campaign, "step-passed", f"{step}: {message}", by, step.number)
         else:
-            if step.state not in OVER:
+            was_over = step.state in OVER
+            state_changes.move_step(step, StepState.SKIPPED, BY_HAND, message, by)
+            if not was_over:
+                note_arrivals([step])  # Its action may have seen the commit since the last pass.
                 has_begun = step.arrived_at if step.gitops else step.started_at
                 state_changes.update(step, still_rolling=step.still_rolling or bool(has_begun))
-            state_changes.move_step(step, StepState.SKIPPED, BY_HAND, message, by)
         _carry_on(principal, campaign, step, fleet)
 
 

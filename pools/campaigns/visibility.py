@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import cached_property
 from uuid import UUID
 
-from django.db.models import Count, Exists, OuterRef, Q, QuerySet
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet, prefetch_related_objects
 from msgspec import Struct
 from redis import RedisError
 
@@ -16,6 +16,7 @@ from pools.actions.planning.plan import Guard
 from pools.campaigns import consent, controls
 from pools.campaigns.approvals import places_needing_a_role
 from pools.campaigns.cluster_checks import ClusterChecks, checks_by_cluster
+from pools.campaigns.commit_holds import hold_of_step
 from pools.campaigns.control_checks import holds_role
 from pools.campaigns.forecast import forecast_stages
 from pools.campaigns.intent import Wave
@@ -26,6 +27,8 @@ from pools.campaigns.schedules.visibility import SchedulePart, load_schedule
 from pools.campaigns.sentences import sentence_of
 from pools.campaigns.states import (
     ADVANCING,
+    COMMIT,
+    COMMIT_IT,
     NO_CHANGE,
     OVER_CAP,
     SOME_SKIPPED,
@@ -39,6 +42,7 @@ from pools.fleet.errors import NotFoundError
 from pools.fleet.narrowing import narrowed
 from pools.fleet.view import FleetView
 from pools.status.progress.progress import Progress
+from topology.gitops import GitSource
 from topology.records import PoolKey
 
 _ELSEWHERE = "The cause is in a part of the campaign that is not yours to see."
@@ -52,6 +56,18 @@ class WarningGroup(Struct, frozen=True):
     steps: list[int]
     messages: list[str]
     reasons: dict[str, list[CampaignStep]]  # the steps that give each message
+
+
+class CommitWait(Struct, frozen=True):
+    """How a step that awaits its commit stands now. Its stored code and message may be a pass behind."""
+
+    code: str
+    message: str
+    source: GitSource
+
+    @property
+    def is_due(self) -> bool:
+        return self.code == COMMIT
 
 
 class WavePart(Struct, frozen=True):
@@ -104,7 +120,7 @@ class CampaignPart:
 
     @cached_property
     def _all_steps(self) -> list[CampaignStep]:
-        return list(self.campaign.steps.defer("machines", "commit_plan", "known_findings"))
+        return list(self.campaign.steps.defer("machines", "known_findings"))
 
     @cached_property
     def _in_scope(self) -> list[CampaignStep]:
@@ -175,7 +191,21 @@ class CampaignPart:
     def cause(self) -> str:
         if self.held_up:
             return _HELD_UP
+        if self.campaign.code == COMMIT and (step := self.cause_step) and step.number in self.commit_waits:
+            return f"{step}: {self.commit_waits[step.number].message}"
         return _ELSEWHERE if self.campaign.cause_step and not self.cause_step else self.campaign.cause
+
+    @cached_property
+    def commit_waits(self) -> dict[int, CommitWait]:
+        """By the step's number."""
+        waiting = [step for step in self.steps if step.state == StepState.AWAITING_COMMIT]
+        prefetch_related_objects(waiting, "action", "campaign__gates")
+        found = {}
+        for step in waiting:
+            code, message = hold_of_step(step, self.view.now) or (COMMIT, COMMIT_IT)
+            commit = step.action.plan.commit if step.action else None
+            found[step.number] = CommitWait(code, message, commit.source if commit else GitSource())
+        return found
 
     @property
     def allowed(self) -> bool:

@@ -163,6 +163,21 @@ def only_workers(estate, *names):
         estate.change("MachineDeployment", f"{name}-web", {"metadata": {"labels": {"tier": "web"}}})
 
 
+def give_image(estate, cluster, image):
+    """As kubectl or Git would, with a template of another name."""
+    template = estate.server.get("AWSMachineTemplate", estate.namespace, f"{cluster}-web")
+    template["metadata"] = {"name": f"{cluster}-{image}", "namespace": estate.namespace}
+    template["spec"]["template"]["spec"]["ami"]["id"] = image
+    estate.server.load([template])
+    reference = {"infrastructureRef": {"name": f"{cluster}-{image}"}}
+    estate.change("MachineDeployment", f"{cluster}-web", {"spec": {"template": {"spec": reference}}})
+
+
+def in_git(estate, *names, labels=FLUX):
+    for name in names:
+        estate.change("MachineDeployment", f"{name}-web", {"metadata": {"labels": labels}})
+
+
 @pytest.fixture
 def estate(transactional_db, api_server, namespace, mirrored, tmp_path, monkeypatch):
     monkeypatch.setattr("topology.mirror.writer.HEARTBEAT_SECONDS", 0)

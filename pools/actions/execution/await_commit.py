@@ -13,7 +13,7 @@ from pools.actions.authorization import client_as, reauthorise, require_role
 from pools.actions.commits import waiting_sentence
 from pools.actions.execution.confirm import reason_fault
 from pools.actions.execution.lease import ActionLease
-from pools.actions.execution.recheck import plan_while_waiting
+from pools.actions.execution.recheck import WaitingPlan, plan_while_waiting
 from pools.actions.execution.verify import superseded_by
 from pools.actions.log_search import add_words
 from pools.actions.models import Action, ActionState, Step
@@ -28,26 +28,33 @@ from topology.kube.client import Client
 from topology.kube.errors import KubeError
 
 NOT_REVERTED = "If it has been committed, it is still applied unless you revert that commit."
+_PREVIEW_AGAIN = " If that lasts, cancel this and preview it again."
 
 
 def await_commit(lease: ActionLease, recipes: RecipeLookup) -> None:
     action = lease.action
-    plan, hold = action.plan, ""
+    plan, hold, is_outdated = action.plan, "", False
     try:
         client = client_as(action.management, ())
         arrival = look_for_commit(client, plan)
         if arrival.state == "absent":
-            fresh, hold = _checked_again(client, action, recipes)
+            fresh, hold, is_outdated = _checked_again(client, action, recipes)
             # Machines that the change itself brought must not pass for ones that were there before it.
             arrival = look_for_commit(client, plan)
             plan = fresh if arrival.state == "absent" else plan
         if arrival.state in ("absent", "partial"):
             plan = _with_fresh_source(client, plan)
     except KubeError as error:
-        arrival, hold = Arrival("absent"), f"The management cluster cannot be read. {error.message}"
+        arrival, is_outdated = Arrival("absent"), False
+        hold = f"The management cluster cannot be read. {error.message}"
     with lease.saving():
-        if action.state == ActionState.AWAITING_COMMIT:  # Someone may have cancelled it meanwhile.
-            _record(action, plan, arrival, hold)
+        if action.state != ActionState.AWAITING_COMMIT:  # Someone has cancelled it meanwhile.
+            return
+        if action.campaign and is_outdated and arrival.state == "absent":
+            # Its step is then planned again, and held if a person has to accept something.
+            end_wait(action, hold)
+        else:
+            _record(action, plan, arrival, hold + _PREVIEW_AGAIN * (is_outdated and not action.campaign))
 
 
 def cancel_wait(principal: Principal, action: Action, reason: str = "") -> None:
@@ -74,9 +81,9 @@ def end_wait(action: Action, why: str, by: str = "") -> bool:
     return bool(ended)
 
 
-def _checked_again(client: Client, action: Action, recipes: RecipeLookup) -> tuple[Plan, str]:
+def _checked_again(client: Client, action: Action, recipes: RecipeLookup) -> WaitingPlan:
     """The plan with the pool as it is now, and why its commit must not be made, if it must not."""
-    plan, hold = plan_while_waiting(
+    waiting = plan_while_waiting(
         client,
         action.plan,
         profiles=profiles(),
@@ -88,8 +95,8 @@ def _checked_again(client: Client, action: Action, recipes: RecipeLookup) -> tup
         if not action.campaign:  # A campaign checks its sponsor, who may have changed.
             reauthorise(action.sponsor_id, action)
     except RefusedError as refusal:
-        return plan, refusal.message
-    return plan, hold
+        return WaitingPlan(waiting.plan, refusal.message)
+    return waiting
 
 
 def _with_fresh_source(client: Client, plan: Plan) -> Plan:

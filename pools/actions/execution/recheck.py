@@ -1,6 +1,7 @@
 """Plans each write again just before it is sent, and refuses it if it differs from the preview."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -28,6 +29,13 @@ from topology.providers import Profiles
 
 _RECREATED = "The target was deleted, and another of the same name has taken its place."
 _OF_THE_POOL = ("members", "instances", "outdates", "awaits", "capacity", "supersedes")
+_OVERTAKEN = (Code.NO_CHANGE, Code.OTHER_VALUE)
+
+
+class WaitingPlan(NamedTuple):
+    plan: Plan
+    hold: str = ""  # why its commit must not be made now
+    is_outdated: bool = False  # the hold may last until someone accepts a new preview
 
 
 def next_write(
@@ -70,7 +78,7 @@ def plan_while_waiting(
     rolling: IsRolling,
     recipes: RecipeLookup,
     returns: tuple[Return, ...],
-) -> tuple[Plan, str]:
+) -> WaitingPlan:
     """For a plan that awaits its commit: the plan for today's machines, and why not to commit it now.
 
     Machines come and go during the wait, and the outcome is judged against those that the change found.
@@ -78,19 +86,20 @@ def plan_while_waiting(
     try:
         fresh = plan_now(client, plan, profiles=profiles, rolling=rolling, recipes=recipes, returns=returns)
     except PlanChanged as change:
-        return plan, str(change)
+        return WaitingPlan(plan, str(change))
     if fresh.uids != plan.uids:
-        return plan, _RECREATED
+        return WaitingPlan(plan, _RECREATED, is_outdated=True)
     if fresh.blocks:
-        return plan, " ".join(guard.message for guard in fresh.blocks)
+        is_overtaken = any(guard.code in _OVERTAKEN for guard in fresh.blocks)
+        return WaitingPlan(plan, " ".join(guard.message for guard in fresh.blocks), is_overtaken)
     if list(map(_uids, _victims(plan))) != list(map(_uids, _victims(fresh))):
-        return plan, f"{_other_victims(fresh)} Cancel this, and preview it again."
+        return WaitingPlan(plan, _other_victims(fresh), is_outdated=True)
     accepted = {guard.code for guard in plan.guards}
     holds = [f"There is a new warning: {each.message}" for each in fresh.guards if each.code not in accepted]
     if not (fresh.commit and plan.commit and fresh.commit.owner == plan.commit.owner):
-        holds.append("What applies it from Git has changed. Cancel this, and preview it again.")
+        holds.append("What applies it from Git has changed.")
     pool_now = {name: getattr(fresh, name) for name in _OF_THE_POOL}
-    return replace(plan, **pool_now), " ".join(holds)
+    return WaitingPlan(replace(plan, **pool_now), " ".join(holds), is_outdated=bool(holds))
 
 
 def _read(

@@ -3,6 +3,7 @@
 from datetime import timedelta
 from functools import partial
 
+from django.conf import settings
 from django.db import IntegrityError
 from django.db.models import Q
 from django.utils import timezone
@@ -13,6 +14,7 @@ from pools.actions.authorization import client_as
 from pools.actions.execution.lease import ActionLease
 from pools.actions.models import Action, ActionState, Newcomer, Step
 from pools.actions.planning import outcomes
+from pools.actions.planning.arrival import look_for_commit
 from pools.actions.planning.plan import ActionOutcome, Plan
 from pools.actions.planning.request import action_for
 from pools.fleet.connections import profiles
@@ -20,6 +22,7 @@ from topology.kube.errors import KubeError
 
 # A rollout that is still moving at its deadline gets this much longer, as often as it needs.
 EXTENSION = timedelta(minutes=5)
+_WATCHED_AGAIN = "watched-again"
 
 
 def verify(lease: ActionLease) -> None:
@@ -32,6 +35,15 @@ def verify(lease: ActionLease) -> None:
     except IntegrityError:
         # Another worker has just counted one of these machines for its action, so check again at once.
         lease.next_pass_in = 0
+
+
+def watch_again(action: Action, by: str) -> None:
+    """Gives an action that made its writes, and did not succeed, another deadline. Needs a transaction."""
+    now = timezone.now()
+    deadline = now + timedelta(seconds=settings.ACTION_DEADLINE)
+    log_writer.update(action, finished_at=None, deadline=deadline, runner="", due=now)
+    log_writer.note(action, _WATCHED_AGAIN, "Its campaign was resumed.", by)
+    log_writer.move(action, ActionState.VERIFYING, "Watching for the result again. Nothing more is written.")
 
 
 def _record(action: Action, outcome: ActionOutcome, overdue: bool) -> None:
@@ -76,6 +88,10 @@ def _judge(action: Action, overdue: bool) -> ActionOutcome:
         outcome = check(action.plan)
         if outcome.state == "diverged" and (excused := _excusing_our_other_actions(action)) != action.plan:
             return check(excused)
+        if outcome.state == "diverged" and action.timeline.filter(code=_WATCHED_AGAIN).exists():
+            # A repair may have given the pool another template, with the same new values.
+            arrival = look_for_commit(client, action.plan)
+            return check(replace(action.plan, writes=arrival.writes)) if arrival.writes else outcome
     except KubeError as error:
         return outcomes.unchecked(error.message, overdue=overdue)
     return outcome

@@ -85,7 +85,7 @@ class FleetChecks:
             for pool in self._own_pools(step)
             if values.of_pool(pool).get(move.key) == move.old
         ]
-        plan = step.plan if found else None
+        plan = step.action.plan if found and step.action else None
         own = {each.uid: each.overrides for each in plan.awaits} if plan else {}
         return [
             (pool.key, move)

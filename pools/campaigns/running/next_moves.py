@@ -1,6 +1,6 @@
 """What a campaign does next: a pure function of the campaign, what is seen of the fleet, and the time."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime, timedelta
 from typing import Literal
 
@@ -12,6 +12,7 @@ from pools.campaigns.intent import Wave
 from pools.campaigns.states import (
     ADVANCING,
     BY_HAND,
+    COMMIT,
     CONTROL_PLANE_SKIPPED,
     LETS_POOLS_FOLLOW,
     NEEDS_A_PERSON,
@@ -61,7 +62,7 @@ class StepFacts(Struct, frozen=True, kw_only=True):
     started_at: datetime | None = None
     still_rolling: bool = False
     not_before: datetime | None = None
-    report: StepChange | None = None  # of its action or its commit, while it is under way
+    report: StepChange | None = None  # of its action, while it is under way
     objections: tuple[Objection, ...] = ()
 
     @property
@@ -151,7 +152,7 @@ def _before_its_start(facts: CampaignFacts, steps: list[StepFacts], now: datetim
         return None
     # An approval is asked for now, while there is still time to give it.
     if wave in facts.unapproved:
-        return _closed(facts, wave, now)
+        return why_closed(facts.waves, facts.unapproved, wave, now)
     cause = f"No step starts before {moment(facts.not_before)}."
     return CampaignChange(CampaignState.WAITING, NOT_BEFORE, cause)
 
@@ -261,7 +262,8 @@ def _work_on(
     # A step that is to be tried again keeps its place, since its pool may still be rolling.
     busy = [step for step in steps if step.state in UNDER_WAY or (step.started_at and step.state not in OVER)]
     rolling = [step for step in steps if step.still_rolling]
-    room, closed = wave.concurrency - len(busy) - len(rolling), _closed(facts, number, now)
+    room = wave.concurrency - len(busy) - len(rolling)
+    closed = why_closed(facts.waves, facts.unapproved, number, now)
     by_number = {step.number: step for step in steps}
     start, waits, doubts, in_the_way = [], [], {}, []
     for step in members:
@@ -294,7 +296,7 @@ def _work_on(
     if start or any(step.state in (StepState.STARTING, StepState.RUNNING) for step in busy):
         campaign_change = CampaignChange(CampaignState.RUNNING)
     elif commits:
-        first = min(commits, key=lambda step: step.code != "commit")
+        first = min(commits, key=lambda step: step.code != COMMIT)
         campaign_change = closed or _about(CampaignState.WAITING, first, first.code, first.message)
     elif in_the_way:
         return _behind_rolling(facts, in_the_way, replace(moves, changes=changes, doubts=doubts), now)
@@ -309,13 +311,15 @@ def _doubt_about_pending(step: StepFacts) -> str:
     return step.message if step.code in _UNREADABLE else ""
 
 
-def _closed(facts: CampaignFacts, number: int, now: datetime) -> CampaignChange | None:
+def why_closed(
+    waves: Sequence[Wave], unapproved: Collection[int], number: int, now: datetime
+) -> CampaignChange | None:
     """Why no step of this wave may start now."""
-    if number in facts.unapproved:
+    if number in unapproved:
         return CampaignChange(
             CampaignState.WAITING, "approval", f"Wave {number} needs a second operator's approval."
         )
-    window = facts.waves[number - 1].window
+    window = waves[number - 1].window
     if window and not window.is_open(now):
         opens = window.next_open(now)
         when = f"opens on {moment(opens)}" if opens else "does not open again"

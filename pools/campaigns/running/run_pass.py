@@ -111,7 +111,7 @@ def _facts(
         state=CampaignState(campaign.state),
         waves=campaign.waves,
         steps=[
-            _step_facts(step, of_cluster[step.cluster_id], fleet, objections.get(step.number), now)
+            _step_facts(step, of_cluster[step.cluster_id], fleet, objections.get(step.number))
             for step in steps
         ],
         upgrades=campaign.intent.change.kind == "versions",
@@ -133,7 +133,6 @@ def _step_facts(
     siblings: Sequence[CampaignStep],
     fleet: FleetChecks | None,
     objections: list[Objection] | None,
-    now: datetime,
 ) -> StepFacts:
     if objections is None:
         # No step starts before its target has been checked.
@@ -149,7 +148,7 @@ def _step_facts(
         started_at=step.started_at,
         still_rolling=step.still_rolling,
         not_before=step.not_before,
-        report=report_of(step, fleet, objections, now) if step.state in UNDER_WAY else None,
+        report=report_of(step, fleet, objections) if step.state in UNDER_WAY else None,
         objections=tuple(objections),
     )
 

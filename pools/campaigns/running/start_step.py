@@ -6,15 +6,17 @@ from datetime import timedelta
 from typing import Any, Literal
 
 import msgspec
+from django.conf import settings
 from django.utils import timezone
 from msgspec.structs import replace
 
 from pools.access.principal import Principal
 from pools.actions import log_writer
-from pools.actions.authorization import client_as
+from pools.actions.authorization import READ_ONLY, client_as
+from pools.actions.commits import clashing_wait
 from pools.actions.execution.confirm import confirm
 from pools.actions.execution.lease import LeaseLost
-from pools.actions.models import Action
+from pools.actions.models import Action, Via
 from pools.actions.planning.fresh_reads import read_pool
 from pools.actions.planning.git_change import as_fragments
 from pools.actions.planning.guards.codes import Code
@@ -31,7 +33,6 @@ from pools.campaigns.running.fleet_checks import RECREATED, FleetChecks, changed
 from pools.campaigns.running.fresh_settings import read_settings
 from pools.campaigns.running.lease import CampaignLease
 from pools.campaigns.running.next_moves import Objection
-from pools.campaigns.running.reports import ASK_TO_COMMIT
 from pools.campaigns.states import DELETED, NO_CHANGE, UNDONE, StepState
 from pools.fleet.connections import profiles
 from pools.fleet.errors import NotFoundError, RefusedError, UnavailableError
@@ -46,6 +47,7 @@ _WAITED_FOR = (Code.FROZEN, Code.NO_FRESH_READ)
 _STATE_FOR = {"skip": StepState.SKIPPED, "hold": StepState.HELD, "wait": StepState.PENDING}
 _MACHINES_GONE = Objection("skip", NO_CHANGE, "The machines that the preview listed have all gone.")
 _LEFT_GIT = Objection("hold", "changed", "GitOps no longer applies it. Resuming writes it directly.")
+_LEFT_GIT_READ_ONLY = Objection("hold", "changed", f"GitOps no longer applies it. {READ_ONLY}")
 
 
 class _Stopped(Exception):
@@ -93,14 +95,15 @@ class _StepStart:
             raise _Stopped(objection)
         if self.step.changes_control_plane and not self.step.arrived_at:
             self._check_the_rest()
-        if not self.step.gitops:
-            action = create_preview(
-                FleetView(self.sponsor), self._request(), recipe_history, for_campaign=True
-            )
-            if not is_for_git(action.plan.guards):
-                self._confirm(action)
-                return
-        self._await_commit()
+        action = create_preview(FleetView(self.sponsor), self._request(), recipe_history, for_campaign=True)
+        if left := _left_git(self.step, action.plan):
+            with self.lease.saving():
+                _allow_direct_write(self.step, left)
+            raise _Stopped(left)
+        if is_for_git(action.plan.guards):
+            self._ask_for_commit(action)
+        else:
+            self._write(action)
 
     def _request(self) -> Request:
         step = self.step
@@ -132,8 +135,7 @@ class _StepStart:
         with self.lease.saving():
             for later, hold in holds.items():
                 state_changes.update(later, **_as_planned(plans[later].plan))
-                if hold is _LEFT_GIT:
-                    state_changes.update(later, gitops=None)
+                _allow_direct_write(later, hold)
                 message = f"{hold.message} So {step.name} has not been {done} yet."
                 state_changes.move_step(later, StepState.HELD, hold.code, message)
         if holds:
@@ -143,7 +145,7 @@ class _StepStart:
         # At its turn, a step waits for a freeze, and hands its change to Git.
         guards = tuple(each for each in own.plan.guards if each.code not in (Code.FROZEN, Code.GITOPS))
         found = (
-            _LEFT_GIT if later.gitops and own.gitops is None and own.plan.allowed else None,
+            _left_git(later, own.plan),
             _objection(replace(own.plan, guards=guards), later),
             *self.fleet.of_target(later, touched=False),
         )
@@ -154,40 +156,33 @@ class _StepStart:
                 raise _Stopped(Objection("wait", Code.NO_FRESH_READ, message))
         return next((each for each in objections if each.calls_for == "hold" and each.code != DELETED), None)
 
-    def _await_commit(self) -> None:
-        ((plan, owner),) = own_plans([self.step], self.sponsor)
-        if unread := next((each for each in plan.blocks if each.code in (Code.NO_FRESH_READ, DELETED)), None):
-            raise _Stopped(Objection("wait", Code.NO_FRESH_READ, unread.message))
-        with self.lease.saving():
-            state_changes.update(self.step, gitops=msgspec.structs.asdict(owner) if owner else None)
-        if owner is None and plan.allowed:
-            raise _Stopped(_LEFT_GIT)
-        self._check(plan)
+    def _ask_for_commit(self, action: Action) -> None:
         if "until" in self.step.params:
             raise _Stopped(Objection("hold", Code.GITOPS, NO_RETURN_IN_GIT))
-        if not (change := as_fragments(plan.commit.edits if plan.commit else ())):
-            raise _Stopped(
-                Objection("hold", Code.GITOPS, "GitOps applies it, and there is no change to commit.")
-            )
-        with self.lease.saving():
-            self._begin(
-                to_commit=change, commit_plan=log_writer.encode(plan), arrived_at=None, not_before=None
-            )
-            state_changes.move_step(self.step, ASK_TO_COMMIT.state, ASK_TO_COMMIT.code, ASK_TO_COMMIT.message)
+        self._check(action.plan)
+        if not (commit := action.plan.commit):
+            raise _Stopped(Objection("hold", Code.GITOPS, "GitOps applies it, and no commit can make this."))
+        if other := clashing_wait(action):
+            message = f"{other.author}'s {other} awaits a commit to the same field."
+            raise _Stopped(Objection("wait", "busy", message))
+        owner, fragments = msgspec.structs.asdict(commit.owner), as_fragments(commit.edits)
+        self._confirm(action, Via.GIT, gitops=owner, to_commit=fragments, arrived_at=None)
 
-    def _confirm(self, action: Action) -> None:
-        campaign, plan = self.campaign, action.plan
+    def _write(self, action: Action) -> None:
+        plan = action.plan
         self._check(plan)
         if not plan.exempt and Action.objects.filter(lock=f"{action.management}/{plan.lock}").exists():
             raise _Stopped(Objection("wait", "busy", "Another action is writing to it."))
+        self._confirm(action, Via.CLUSTER)
+
+    def _confirm(self, action: Action, via: Via, **fields: object) -> None:
+        campaign, step, name = self.campaign, self.step, action.plan.target_name
         with self.lease.saving():
             author = f"{action.author[:180]} (campaign “{campaign.name}”)"
             log_writer.update(action, campaign=str(campaign.id), author=author)
-            self._begin(action=action, attempts=self.step.attempts + 1)
+            self._begin(action=action, attempts=step.attempts + 1, **fields)
         with contextlib.suppress(RefusedError):  # The next pass reads the refusal from the action's log.
-            confirm(
-                self.sponsor, action, campaign.reason, plan.target_name, self.step.accepted, recipe_history
-            )
+            confirm(self.sponsor, action, campaign.reason, name, step.accepted, recipe_history, via)
 
     def _begin(self, **fields: object) -> None:
         step, now = self.step, timezone.now()
@@ -218,6 +213,19 @@ class _StepStart:
             raise _Stopped(Objection(calls_for, guard.code, f"It has grown. {guard.message} {guard.instead}"))
         with self.lease.saving():
             state_changes.update(self.step, machine_count=machines)
+
+
+def _left_git(step: CampaignStep, plan: Plan) -> Objection | None:
+    """A plan that is blocked for another reason may not have got as far as asking what applies it."""
+    is_blocked = any(each.code != Code.READ_ONLY for each in plan.blocks)
+    if not step.gitops or is_for_git(plan.guards) or is_blocked:
+        return None
+    return _LEFT_GIT_READ_ONLY if settings.READ_ONLY else _LEFT_GIT
+
+
+def _allow_direct_write(step: CampaignStep, hold: Objection) -> None:
+    if hold is _LEFT_GIT:
+        state_changes.update(step, gitops=None)
 
 
 def _as_planned(plan: Plan) -> dict[str, Any]:
@@ -257,7 +265,9 @@ def _objection(plan: Plan, step: CampaignStep) -> Objection | None:
                 and same(str(change.after), step.params[param])
             ):
                 return Objection("hold", UNDONE, f"Its {param} was put back after this step had changed it.")
-    if new := [guard for guard in plan.warnings if guard.code not in step.accepted]:
+    # A step that was planned as a commit writes nothing that Git could undo.
+    warnings = (plan.through_git() if step.gitops else plan).warnings
+    if new := [guard for guard in warnings if guard.code not in step.accepted]:
         return Objection(
             "hold", new[0].code, f"A warning was not accepted. {' '.join(each.message for each in new)}"
         )

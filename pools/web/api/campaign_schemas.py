@@ -12,7 +12,7 @@ from pools.campaigns.models import CampaignStep
 from pools.campaigns.states import CampaignState, StepState
 from pools.campaigns.visibility import CampaignPart, WarningGroup, WavePart
 from pools.status.wording import counted
-from pools.web.api.action_schemas import CheckOut, Control, GuardOut, Strict
+from pools.web.api.action_schemas import CheckOut, Control, GitSourceOut, GuardOut, Strict
 from pools.web.api.schedules import RepeatOut
 from pools.web.api.schemas import SelectorWindow
 
@@ -134,6 +134,7 @@ class CampaignStepOut(Schema):
     accepted: list[str] = Field(description="The warnings that were accepted for this step")
     to_acknowledge: list[str] = Field(description="Those that confirming or resuming would accept for it")
     gitops: dict[str, str] | None
+    source: GitSourceOut | None = Field(description="While it awaits its commit: where, and any trouble")
     state: StepState
     code: str
     message: str
@@ -145,7 +146,11 @@ class CampaignStepOut(Schema):
 
     @classmethod
     def of(cls, step: CampaignStep, part: CampaignPart) -> Self:
+        wait = part.commit_waits.get(step.number)
         worked_out = {
+            "code": (wait or step).code,
+            "message": (wait or step).message,
+            "source": wait and msgspec.to_builtins(wait.source),
             "action": step.verb,
             "changes": [each._asdict() for each in step.moves],
             "machines": part.machines[step.number],

@@ -4,12 +4,12 @@ from typing import Any, Literal
 from uuid import UUID
 
 from django.http import HttpRequest, HttpResponse
-from django.utils.http import content_disposition_header
 from ninja import Field, Query, Router
 from redis import RedisError
 
+from pools.actions.commits import as_yaml
 from pools.campaigns import controls, step_controls
-from pools.campaigns.commits import as_yaml, commit_groups
+from pools.campaigns.commits import listed_changes
 from pools.campaigns.intent import parse_intent
 from pools.campaigns.planning.preview import create_campaign
 from pools.campaigns.states import CampaignState
@@ -19,6 +19,7 @@ from pools.fleet.contents import not_live
 from pools.web.api import campaign_schemas
 from pools.web.api.action_schemas import Confirmation
 from pools.web.api.schemas import Items
+from pools.web.exports import yaml_response
 from pools.web.visit import view_of
 
 router = Router(tags=["Campaigns"])
@@ -61,10 +62,7 @@ def get_campaign(request: HttpRequest, campaign_id: UUID) -> campaign_schemas.Ca
 def download_changes(request: HttpRequest, campaign_id: UUID, due: bool = False) -> HttpResponse:
     """What its GitOps steps ask to have committed. With `due`, only the steps whose turn has come."""
     part = load_campaign(view_of(request), campaign_id)
-    text = as_yaml(commit_groups(part.steps, only_due=due))
-    response = HttpResponse(text, content_type="application/yaml; charset=utf-8")
-    response["Content-Disposition"] = content_disposition_header(True, "changes.yaml") or "attachment"
-    return response
+    return yaml_response("changes", as_yaml(listed_changes(part.steps, part.view.now, only_due=due)))
 
 
 @router.post("/campaigns/{uuid:campaign_id}/confirm", response=campaign_schemas.CampaignDetail)

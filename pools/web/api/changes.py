@@ -6,9 +6,11 @@ from uuid import UUID
 from django.http import HttpRequest, HttpResponse
 from ninja import Field, Query, Router
 
-from pools.actions.commits import ListedChange, as_yaml, why_not_due
+from pools.actions.commits import ListedChange, as_yaml
 from pools.actions.log_queries import selected_actions, visible
 from pools.actions.models import Action, ActionQuerySet, ActionState
+from pools.actions.planning.git_change import as_fragments
+from pools.campaigns.commit_holds import holds_of_actions
 from pools.fleet.view import FleetView
 from pools.web.api.action_schemas import CommitOut
 from pools.web.api.schemas import Items, SelectorWindow
@@ -36,9 +38,8 @@ class AwaitedChange(CommitOut):
     hold: str = Field(description="Why it is not")
 
     @classmethod
-    def of_action(cls, action: Action, view: FleetView) -> Self:
+    def of_action(cls, action: Action, hold: str) -> Self:
         assert action.plan.commit
-        hold = why_not_due(action, view.now)
         copied = ("id", "reason", "author", "campaign", "management", "namespace", "cluster")
         return cls.of(
             action.plan.commit,
@@ -55,8 +56,9 @@ def list_changes(request: HttpRequest, query: Query[ChangesQuery]) -> dict[str, 
     """Every change that awaits a commit, oldest first. `apply-changes` makes those that are due."""
     view = view_of(request)
     waiting = _waiting(view, query.management)
+    holds = holds_of_actions(list(waiting[query.slice]), view.now)
     return {
-        "items": [AwaitedChange.of_action(each, view) for each in waiting[query.slice]],
+        "items": [AwaitedChange.of_action(*each) for each in holds.items()],
         "count": waiting.count(),
     }
 
@@ -70,12 +72,14 @@ def download_changes(
     changes = (
         ListedChange(
             each.management,
-            each.plan.commit,
+            commit.owner,
+            commit.source,
             f"{_title(each)}, by {each.by}",
-            why_not_due(each, view.now),
+            hold,
+            as_fragments(commit.edits),
         )
-        for each in _waiting(view, management)
-        if each.plan.commit
+        for each, hold in holds_of_actions(list(_waiting(view, management)), view.now).items()
+        if (commit := each.plan.commit)
     )
     return yaml_response("changes", as_yaml(each for each in changes if not (due and each.hold)))
 

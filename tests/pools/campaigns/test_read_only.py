@@ -1,11 +1,25 @@
 """On a read-only dashboard, a campaign runs only if it is made of commits."""
 
-from tests.support.campaigning import FLUX, NEW, WORKERS, checked, confirm, only_workers, preview, states
+from datetime import timedelta
 
+import pytest
+from django.utils import timezone
 
-def in_git(estate, *names, labels=FLUX):
-    for name in names:
-        estate.change("MachineDeployment", f"{name}-web", {"metadata": {"labels": labels}})
+from pools.actions.models import Action
+from pools.campaigns.models import Schedule
+from pools.worker.campaigns import start_run
+from tests.support.campaigning import (
+    FLUX,
+    NEW,
+    WORKERS,
+    checked,
+    confirm,
+    in_git,
+    only_workers,
+    preview,
+    states,
+)
+from tests.support.people import signed_in
 
 
 def test_a_campaign_with_a_direct_step_is_refused_by_name(estate, settings):
@@ -41,3 +55,51 @@ def test_a_dashboard_that_becomes_read_only_goes_on_once_the_direct_steps_are_sk
     assert states(estate.play()) == ["skipped", "awaiting_commit"]
     estate.change("MachineDeployment", "b-web", {"spec": {"template": {"spec": {"version": NEW}}}})
     assert (states(estate.play()), estate.proxy.attempts) == (["skipped", "succeeded"], 0)
+
+
+def test_every_control_works_on_a_campaign_of_commits(estate, settings):
+    settings.READ_ONLY = True
+    only_workers(estate.make(a={}), "a")
+    in_git(estate, "a")
+    estate.start(waves=[WORKERS[0] | {"approval": True}])
+    assert estate.work()["code"] == "approval"
+    second = signed_in("operator", name="eli")
+    for verb, state in {"approve": "waiting", "pause": "paused", "resume": "waiting"}.items():
+        assert estate.control(verb, second).status_code == 200
+        shown = estate.play()
+        assert (shown["state"], states(shown)) == (state, ["awaiting_commit"])
+    assert estate.control("cancel").json()["state"] == "cancelled"
+
+
+@pytest.mark.parametrize("while_it_waits", [False, True])
+def test_a_step_that_leaves_git_is_held_until_it_is_back(estate, settings, while_it_waits):
+    settings.READ_ONLY = True
+    only_workers(estate.make(a={}), "a")
+    in_git(estate, "a")
+    estate.start(waves=WORKERS)
+    if while_it_waits:
+        estate.play()
+    in_git(estate, "a", labels=dict.fromkeys(FLUX))
+    for _ in range(2):
+        (step,) = estate.play()["steps"]
+        assert (step["state"], "no longer applies it. This dashboard is read-only" in step["message"]) == (
+            "held",
+            True,
+        )
+        assert estate.operator.get("/api/v1/changes").json()["count"] == 0
+        assert estate.control("resume", acknowledge=step["to_acknowledge"]).status_code == 200
+    in_git(estate, "a")
+    assert (states(estate.play()), estate.proxy.attempts) == (["awaiting_commit"], 0)
+
+
+def test_a_schedules_later_run_asks_for_its_commit(estate, settings):
+    settings.READ_ONLY = True
+    only_workers(estate.make(a={}), "a")
+    in_git(estate, "a")
+    estate.start({"rollout": True}, WORKERS, repeat={"schedule": "0 2 * * mon", "time_zone": "UTC"})
+    estate.control("cancel")
+    at = timezone.now() - timedelta(seconds=1)
+    Schedule.objects.update(next_at=at, due=at)
+    start_run(str(Schedule.objects.get().pk))
+    estate.id = Schedule.objects.get().runs.first().campaign_id
+    assert (estate.play()["code"], Action.objects.get().state) == ("commit", "awaiting_commit")

@@ -12,7 +12,6 @@ from redis import RedisError
 from pools.access.principal import Principal
 from pools.access.sponsors import sign_in_due
 from pools.actions.authorization import missing_role
-from pools.actions.commits import why_not_due
 from pools.actions.execution.await_commit import cancel_wait
 from pools.actions.execution.pool_rollout.controls import CONTROLS, control_rollout
 from pools.actions.log_queries import load_action, plan_for
@@ -22,6 +21,7 @@ from pools.actions.planning.plan import Plan
 from pools.actions.proposals.approvers import why_cannot_approve
 from pools.actions.proposals.approving import since_asked
 from pools.actions.proposals.asking import why_cannot_withdraw
+from pools.campaigns.commit_holds import holds_of_actions
 from pools.fleet.errors import DomainError, InputError, RefusedError
 from pools.fleet.view import FleetView
 from pools.history.rollouts.cluster_upgrade import ClusterUpgrade, cluster_upgrade
@@ -134,7 +134,7 @@ def describe_outcome(view: FleetView, action: Action) -> dict[str, Any]:
         "plan": plan.through_git() if action.via == Via.GIT else plan,
         "via": action.via,
         "to_commit": as_fragments(plan.commit.edits) if plan.commit else "",
-        "commit_hold": why_not_due(action, view.now),
+        "commit_hold": _commit_hold(view, action),
         "cannot_cancel": missing_role(
             view.principal, plan.role, action.management, action.namespace, action.cluster
         ),
@@ -176,8 +176,15 @@ def _action_input(view: FleetView, action: Action) -> Input:
         topics |= {STATES, holder_topic(action.management, action.plan.pool)}
     if found := _live_pool(view, action):
         pool = found.revision
-    wait = why_not_due(action, view.now), action.plan.commit
+    if action.campaign and action.state == ActionState.AWAITING_COMMIT:
+        topics |= topics_within("campaigns")
+    wait = _commit_hold(view, action), action.plan.commit
     return Input(topics, (action.state, action.outcome, action.timeline.count(), pool, wait), exact=False)
+
+
+def _commit_hold(view: FleetView, action: Action) -> str:
+    waits = action.state == ActionState.AWAITING_COMMIT
+    return holds_of_actions([action], view.now)[action] if waits else ""
 
 
 def _live_pool(view: FleetView, action: Action) -> PoolData[PoolSummary] | None:

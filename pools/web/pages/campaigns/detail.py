@@ -79,6 +79,8 @@ def _progress(visit: Visit, part: CampaignPart) -> list[Section]:
     timing = part.sign_in_due, part.starts_at, part.schedule and part.schedule.version
     shown = [Input(topics_within("campaigns"), (digest, timing), exact=False)]
     shown += [inputs.fleet_input(view) if statuses else Input((), statuses)]
+    if part.commit_waits:
+        shown.append(Input(inputs.in_scope(view, "actions"), part.commit_waits))
     if campaign.state == CampaignState.HALTED:
         shown.append(Input(inputs.in_scope(view, "history"), part.other_problems))
     return [Section("campaigns/page.html", shown, context)]

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from pools.campaigns.models import CampaignStep
 from pools.campaigns.states import NEEDS_A_PERSON, UNDER_WAY, CampaignState, StepState
-from pools.campaigns.visibility import CampaignPart, WavePart
+from pools.campaigns.visibility import CampaignPart, CommitWait, WavePart
 from pools.campaigns.windows import StartWindow
 from pools.history.rollouts.current_status import headline
 from pools.status.progress.progress import Progress
@@ -26,6 +26,7 @@ class StepLine(NamedTuple):
     step: CampaignStep
     rollouts: list[PoolLine]
     machines: list[str]  # only in a preview
+    wait: CommitWait | None
 
 
 class WaveCard(NamedTuple):
@@ -60,7 +61,12 @@ def wave_cards(part: CampaignPart, unfolded: str) -> list[WaveCard]:
             ]
             steps = steps if len(steps) - len(active) <= _MOST_QUIET else active
         lines = [
-            StepLine(step, _rollouts(part, step), part.machines[step.number] if is_preview else [])
+            StepLine(
+                step,
+                _rollouts(part, step),
+                part.machines[step.number] if is_preview else [],
+                part.commit_waits.get(step.number),
+            )
             for step in steps
         ]
         cards.append(WaveCard(wave, lines, len(wave.steps) - len(steps), _in_words(wave.wave.window)))

@@ -214,6 +214,7 @@ def end_a_step_unseen(estate, monkeypatch, *, by_commit=False):
     estate.work()
     if by_commit:
         estate.change("MachineDeployment", "a-web", {"spec": {"template": {"spec": {"version": NEW}}}})
+        estate.work_on_actions()
     monkeypatch.setattr(estate.mirror, "beat", lambda: None)
     monkeypatch.setattr(fleet_checks, "WORKER_SILENT_AFTER", 600)
     estate.controllers.settle()

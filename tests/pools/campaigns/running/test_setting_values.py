@@ -6,12 +6,13 @@ from html import unescape
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
+import yaml
 from django.utils import timezone
 
 from capi_dashboard.demo.keys import AUTOSCALER_MAX, OUT_OF_QUOTA
 from pools.actions.models import Action
 from pools.campaigns.models import Campaign, CampaignStep
-from tests.support.campaigning import BOUNDS, FLUX, checked, in_hours, preview, states
+from tests.support.campaigning import BOUNDS, FLUX, checked, give_image, in_hours, preview, states
 
 A, B, C = "ami-0aaaaaaa1", "ami-0bbbbbbb2", "ami-0ccccccc3"
 ON_A = {"provider": "aws", "image": A}
@@ -28,16 +29,6 @@ def listed_variables(settings):
 def pools(estate, field="image"):
     found = estate.operator.get("/api/v1/pools").json()["items"]
     return {each["cluster"]: each[field] for each in found if "-web" in each["name"]}
-
-
-def give_image(estate, cluster, image):
-    """As kubectl or Git would, with a template of another name."""
-    template = estate.server.get("AWSMachineTemplate", estate.namespace, f"{cluster}-web")
-    template["metadata"] = {"name": f"{cluster}-{image}", "namespace": estate.namespace}
-    template["spec"]["template"]["spec"]["ami"]["id"] = image
-    estate.server.load([template])
-    reference = {"infrastructureRef": {"name": f"{cluster}-{image}"}}
-    estate.change("MachineDeployment", f"{cluster}-web", {"spec": {"template": {"spec": reference}}})
 
 
 def give_variable(estate, cluster, value):
@@ -61,7 +52,7 @@ def halt_on_its_deadline(estate):
     assert estate.refresh().work()["code"] == "step-failed"
 
 
-def press_roll_back(estate):
+def press_roll_back(estate, via="cluster"):
     page = estate.operator.get(f"/campaigns/{estate.id}").text
     (url,) = re.findall(r'hx-get="([^"]+)"[^>]*>\s*Roll back', page)
     address = urlsplit(unescape(url))
@@ -69,6 +60,7 @@ def press_roll_back(estate):
     action = Action.objects.latest("planned_at")
     answers = {
         "reason": "It is bad",
+        "via": via,
         "confirm": action.plan.target_name,
         "acknowledge": [each.code for each in action.plan.warnings],
     }
@@ -136,18 +128,25 @@ def test_an_image_that_a_topology_has_yet_to_pass_on_is_not_taken_for_a_rollback
 
 
 @pytest.mark.parametrize("change", [NEW_VARIABLE, {"set": {"image": {"one": "two"}}}])
-def test_a_resumed_step_is_done_only_once_its_values_have_had_an_effect(estate, settings, change):
+def test_a_resumed_step_is_done_only_once_its_values_have_had_an_effect(estate, change):
     estate.make(a=IN_A_CLASS, b=IN_A_CLASS).start(change)
     halt_on_its_deadline(estate)
     estate.control("resume")
     assert states(estate.work()) == ["running", "pending"]
-    deadline, settings.ACTION_DEADLINE = settings.ACTION_DEADLINE, 0
-    assert (estate.work()["code"], pools(estate)) == ("step-failed", {"a": "one", "b": "one"})
+    halt_on_its_deadline(estate)
+    assert pools(estate) == {"a": "one", "b": "one"}
 
-    settings.ACTION_DEADLINE = deadline
     estate.control("resume")
     assert (states(estate.play()), pools(estate)) == (["succeeded"] * 2, {"a": "two", "b": "two"})
-    assert Action.objects.count() == 2
+    assert [each.state for each in Action.objects.all()] == ["succeeded"] * 2
+
+
+def test_a_resumed_step_takes_another_template_that_has_its_new_image(estate):
+    estate.make(a=ON_A).start(A_TO_B)
+    halt_on_its_deadline(estate)
+    give_image(estate, "a", B)
+    estate.control("resume")
+    assert states(estate.play()) == ["succeeded"]
 
 
 def test_a_resumed_step_whose_pool_has_gone_is_skipped(estate):
@@ -226,7 +225,7 @@ def test_a_git_step_waits_for_the_new_image_whatever_its_template_is_called(esta
     assert states(estate.play()) == ["awaiting_commit"]
     give_image(estate, "a", B)
     assert states(estate.work()) == ["running"]
-    assert (states(estate.play()), Action.objects.exclude(written_at=None).count()) == (["succeeded"], 0)
+    assert (states(estate.play()), estate.proxy.attempts) == (["succeeded"], 0)
 
 
 @pytest.mark.parametrize(("value", "state"), [("two", "succeeded"), ("three", "held")])
@@ -236,6 +235,21 @@ def test_a_git_step_on_a_cluster_takes_only_its_own_value(estate, value, state):
     assert states(estate.play()) == ["awaiting_commit"]
     give_variable(estate, "a", value)
     assert states(estate.play()) == [state]
+
+
+def test_a_read_only_dashboard_rolls_a_step_back_through_git_and_repeats_it(estate, settings):
+    settings.READ_ONLY = True
+    estate.make(a=ON_A).change("MachineDeployment", "a-web", {"metadata": {"labels": FLUX}})
+    estate.start(A_TO_B)
+    estate.work()
+    give_image(estate, "a", B)
+    halt_on_its_deadline(estate)
+    press_roll_back(estate, via="git")
+    (manifest,) = yaml.safe_load_all(estate.operator.get("/api/v1/changes.yaml?due=true").text)
+    estate.change(manifest["kind"], "a-web", {"spec": manifest["spec"]})
+    assert (states(estate.play()), pools(estate)) == (["rolled_back"], {"a": A})
+    assert estate.control("repeat", step=1).status_code == 200
+    assert (states(estate.play()), estate.proxy.attempts) == (["awaiting_commit"], 0)
 
 
 def test_a_variable_that_is_no_longer_listed_holds_its_step(estate, settings):
