@@ -38,7 +38,8 @@ def give_steps_their_actions(apps: Any, schema_editor: object) -> None:
 def _action_for(apps: Any, step: Any) -> Any:
     campaign, now, action_id = step.campaign, timezone.now(), uuid.uuid4()
     plan = json.loads(step.commit_plan)
-    plan |= {"action_id": str(action_id), "commit": {"owner": step.gitops, "edits": _edits(plan)}}
+    commit = {"owner": step.gitops, "edits": _edits(plan)}
+    plan |= {"action_id": str(action_id), "applied_by": step.gitops, "commit": commit}
     if step.state in ("awaiting_commit", "running"):
         # The worker finds a change that has arrived at its first look, whatever its template is called.
         standing = {"state": "awaiting_commit", "outcome": "Waiting for the change to arrive.", "due": now}

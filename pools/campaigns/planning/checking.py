@@ -21,7 +21,7 @@ from pools.actions.image_evidence import Evidence
 from pools.actions.planning.checks import not_made
 from pools.actions.planning.fresh_reads import stopped_controllers
 from pools.actions.planning.git_change import as_fragments
-from pools.actions.planning.guards.codes import Code, warn
+from pools.actions.planning.guards.codes import Code, block, warn
 from pools.actions.planning.plan import Guard
 from pools.actions.planning.planner import TIMEOUT
 from pools.campaigns import state_changes
@@ -165,6 +165,9 @@ def _take_in(step: CampaignStep, own: OwnPlan) -> CampaignStep:
     checks = plan.checks or not_made((each.name for each in step.checks), plan.guards)
     if unread := next((each for each in plan.blocks if each.code == Code.NO_FRESH_READ), None):
         found = [warn(Code.NO_FRESH_READ, f"It could not be checked. {unread.message}")]
+    elif plan.allowed and own.gitops and not plan.commit:
+        why = next(each.message for each in plan.guards if each.code == Code.GITOPS)
+        found = [block(Code.GITOPS, why, "Change it with an action of its own.")]
     elif plan.allowed:
         # The mirror could only predict whether Git holds what it writes.
         step.encoded_guards = msgspec.to_builtins(

@@ -17,10 +17,12 @@ from pools.worker.campaigns import advance_campaign
 from tests.support.campaigning import (
     NEW,
     WORKERS,
+    checked,
     give_image,
     in_git,
     in_hours,
     only_workers,
+    preview,
     states,
 )
 from tests.support.pages import text_of
@@ -200,10 +202,18 @@ def test_it_waits_for_an_action_that_awaits_a_commit_to_the_same_field(estate):
     assert estate.play()["code"] == "commit"
 
 
+def test_the_preview_skips_a_step_of_which_a_commit_can_do_only_a_part(estate, monkeypatch):
+    monkeypatch.setattr("pools.actions.planning.written_fields._why_no_commit", lambda *_: "It cannot.")
+    only_workers(estate.make(a={}), "a")
+    in_git(estate, "a")
+    (skipped,) = checked(estate.operator, preview(estate.operator, waves=WORKERS))["skipped"]
+    assert (skipped["code"], "It cannot." in skipped["message"]) == ("gitops", True)
+
+
 def upgrade_from_steps_without_actions(**stored):
     """Stores the step as releases did that kept its plan on it, and migrates."""
     plan = json.loads(Action.objects.logged().get().preview)
-    plan = {key: value for key, value in plan.items() if key not in ("commit", "only_git")}
+    plan = {key: value for key, value in plan.items() if key not in ("commit", "only_git", "applied_by")}
     Action.objects.all().delete()
     before = ("campaigns", "0006_schedules")
     try:
