@@ -26,7 +26,7 @@ def report_of(
     if action.state == ActionState.SUCCEEDED:
         # Success comes from fresh reads, but harm to the cluster shows in the mirror, which must catch up.
         is_early = fleet and fleet.is_behind(step, action.finished_at)
-        return None if is_early else StepChange(StepState.SUCCEEDED, "", action.outcome)
+        return StepChange(StepState.RUNNING if is_early else StepState.SUCCEEDED, "", action.outcome)
     if gone := _gone_once_resumed(step, objections):
         return StepChange(StepState.SKIPPED, gone.code, gone.message)
     if action.state == ActionState.AWAITING_COMMIT:
