@@ -45,8 +45,8 @@ def review(view: FleetView, action: Action, recipes: RecipeLookup, *, typed: boo
     require_approver(principal, action, least_role(action.plan.request))
     if not action.is_waiting:
         raise no_longer_waiting(action)
-    _require_proposer(action)
     fresh = _plan_again(view, action, recipes, typed)
+    _require_proposer(action, fresh)
     with transaction.atomic():
         if fresh.allowed:
             _store(action, fresh)
@@ -54,7 +54,7 @@ def review(view: FleetView, action: Action, recipes: RecipeLookup, *, typed: boo
             _hold(action, " ".join(guard.message for guard in fresh.blocks))
     action.plan = fresh
     if fresh.allowed:
-        require_approver(principal, action, fresh.role)
+        require_approver(_judged_on(fresh, principal), action, fresh.role)
 
 
 def approve(
@@ -119,12 +119,18 @@ def _asked(action: Action) -> Plan:
     return plan.through_git() if action.via == Via.GIT else plan
 
 
-def _require_proposer(action: Action) -> None:
+def _judged_on(fresh: Plan, principal: Principal) -> Principal:
+    """A selector goes by the labels that the plan has just read."""
+    place = fresh.request.management, fresh.request.namespace, fresh.cluster
+    return principal.knowing(place, fresh.cluster_labels) if fresh.allowed else principal
+
+
+def _require_proposer(action: Action, fresh: Plan) -> None:
     """A proposal can outlast its author's sign-on, so their last known groups count."""
     author = load_returner(action.author_id)
     if author is None:
         cause = f"The account or token of {action.author} no longer works."
-    elif not author.holds(Role.REQUESTER, action.management, action.namespace, action.cluster):
+    elif not _judged_on(fresh, author).holds(Role.REQUESTER, action.management, action.namespace, action.cluster):
         cause = f"{action.author} may no longer propose changes to this cluster."
     else:
         return
