@@ -5,7 +5,7 @@ import re
 from playwright.sync_api import expect
 
 from capi_dashboard.demo import keys
-from tests.support.browser_actions import Objects, confirm, dialog, expect_state
+from tests.support.browser_actions import COUNT_CLICKS, Objects, confirm, dialog, expect_state
 from tests.support.waiting import wait_for
 
 ON_CALL_LINK = """
@@ -13,8 +13,6 @@ from pools.access.links import link_for
 from tests.support.people import account
 print(link_for(account("on-call", name="night-shift")))
 """
-COUNT_CLICKS = """addEventListener("pointerdown", () => {
-    sessionStorage.clicks = Number(sessionStorage.clicks ?? 0) + 1 }, true)"""
 
 
 def tab_to(page, locator):
@@ -63,10 +61,9 @@ def test_on_call_replaces_a_pasted_node_of_a_degraded_autoscaled_pool_in_four_cl
     assert len(now) == len(machines)
 
     dialog(page).get_by_role("link", name="Go to the pool").click()
-    button = page.get_by_role("button", name="Roll out")
-    expect(button).to_be_disabled()
-    button.press("Enter")
-    expect(page.locator(".why-not:visible")).to_contain_text("needs the operator role")
+    page.get_by_role("button", name="Roll out").click()
+    expect(dialog(page)).to_contain_text("needs the operator role")
+    expect(dialog(page).get_by_role("button", name="Propose")).to_be_visible()
 
 
 def test_a_pool_is_scaled_by_keyboard_alone_on_a_phone_through_a_failure_and_a_conflict(operator, dashboard):

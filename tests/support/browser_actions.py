@@ -4,6 +4,9 @@ from playwright.sync_api import expect
 
 from capi_dashboard.demo import keys
 
+COUNT_CLICKS = """addEventListener("pointerdown", () => {
+    sessionStorage.clicks = Number(sessionStorage.clicks ?? 0) + 1 }, true)"""
+
 
 class Objects:
     def __init__(self, dashboard, namespace):

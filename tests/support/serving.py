@@ -90,6 +90,7 @@ def serving(folder, servers, user=None, **settings):
     site = ServedSite(folder)
     contexts = {name: each.server.access(*((user, ()) if user else ())) for name, each in servers.items()}
     settings |= {"KUBECONFIG": write_kubeconfig(folder / "kubeconfig", contexts), "PORT": site.port}
+    settings = {"PUBLIC_URL": site.url} | settings
     settings |= {"CONTEXTS": ",".join(servers), "DATA_DIR": folder / "data", "WRITES_PER_MINUTE": 0}
     with started("serve", log=site.log, **settings) as site.process:
         site.process.wait_until(lambda: "Sign in:" in site.log.read_text())

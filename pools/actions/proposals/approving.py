@@ -130,7 +130,9 @@ def _require_proposer(action: Action, fresh: Plan) -> None:
     author = load_returner(action.author_id)
     if author is None:
         cause = f"The account or token of {action.author} no longer works."
-    elif not _judged_on(fresh, author).holds(Role.REQUESTER, action.management, action.namespace, action.cluster):
+    elif not _judged_on(fresh, author).holds(
+        Role.REQUESTER, action.management, action.namespace, action.cluster
+    ):
         cause = f"{action.author} may no longer propose changes to this cluster."
     else:
         return

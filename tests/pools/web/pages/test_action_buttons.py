@@ -3,6 +3,7 @@ from itertools import product
 
 from pools.web.pages import action_buttons
 from tests.support.objects import Fleet
+from tests.support.people import signed_in
 from tests.support.problems import on_call_view, revive
 from tests.support.timeline import kill_node, start_deleting
 from topology.mirror.recent import Recent
@@ -24,3 +25,19 @@ def test_buttons_from_a_kept_status_equal_those_from_a_fresh_one(db, mirrored, m
             assert kept == action_buttons.pool_buttons(view, "local", records)
         seen.add(repr(kept))
     assert len(seen) > 1
+
+
+def test_a_requester_can_press_what_they_could_propose_but_start_no_campaign(db, mirrored):
+    fleet = Fleet()
+    fleet.control_plane()
+    kill_node(fleet.machines(fleet.deployment())[0], datetime.now(UTC) - timedelta(hours=1))
+    mirrored().load(fleet.objects, now=datetime.now(UTC))
+    path = "/pools/local/default/machinedeployment/web"
+    requester, viewer = signed_in("requester"), signed_in("viewer")
+
+    for offered in ("/actions/new?action=scale&", "/actions/new?action=rollout&", "Replace the machine…"):
+        assert offered in requester.get(path).text
+        assert offered not in viewer.get(path).text
+    cluster = requester.get("/clusters/local/default/shop").text
+    assert "/actions/new?action=pause&" in cluster
+    assert "/campaigns/new" not in cluster
