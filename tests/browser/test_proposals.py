@@ -1,4 +1,4 @@
-"""One of two teams that share a namespace asks for machines, and an operator approves from the notification."""
+"""One of two teams that share a namespace asks for machines, and an operator approves from the link."""
 
 import pytest
 from playwright.sync_api import expect
@@ -11,10 +11,12 @@ from tests.support.serving import serving
 from tests.support.simulation import ClusterBuilder, new_world, simulate
 from tests.support.waiting import wait_for
 
+TEAMS = {"vision": "ml", "ledger": "bank"}
 PASSWORD = "a long enough password"
 PEOPLE = """
 from tests.support.people import account, selecting
-for user in account("requester", selecting("team=ml", "prod/{namespace}"), "dana"), account("operator", name="omar"):
+dana = account("requester", selecting("team=ml", "prod/{namespace}"), "dana")
+for user in dana, account("operator", name="omar"):
     user.set_password("{password}")
     user.save()
 """
@@ -29,13 +31,15 @@ def receiver():
 @pytest.fixture
 def site(api_server, namespace, receiver, tmp_path):
     world = new_world(namespace)
-    for name, team in (("vision", "ml"), ("ledger", "bank")):
+    for name in TEAMS:
         cluster = ClusterBuilder(world, name)
         cluster.control_plane(1)
         cluster.deployment("workers", 3)
-        cluster.cluster["metadata"]["labels"] = cluster.cluster["metadata"]["labels"] | {"team": team}
+    controllers = simulate(api_server, world)
+    for name, team in TEAMS.items():
+        api_server.patch("Cluster", namespace, name, {"metadata": {"labels": {"team": team}}})
     settings = {"NAMESPACES": namespace, "WEBHOOK_URL": f"{receiver.url}/hook", "WEBHOOK_EVENTS": "action"}
-    with simulate(api_server, world).running(), serving(tmp_path, {"prod": api_server}, **settings) as served:
+    with controllers.running(), serving(tmp_path, {"prod": api_server}, **settings) as served:
         people = PEOPLE.format(namespace=namespace, password=PASSWORD)
         output("shell", "-v0", "-c", people, DATA_DIR=tmp_path / "data")
         yield served
@@ -56,7 +60,7 @@ def clicks(page):
 
 
 def test_a_requester_asks_for_two_more_machines_and_an_operator_approves(
-    page, browser, site, receiver, api_server, namespace
+    site, page, browser, receiver, api_server, namespace
 ):
     sign_in(page, f"{site.url}/", "dana")
     expect(page.get_by_role("main")).to_contain_text("vision-workers")
@@ -84,6 +88,7 @@ def test_a_requester_asks_for_two_more_machines_and_an_operator_approves(
         sign_in(approver, asked["url"], "omar")
         approver.get_by_role("button", name="Review and approve").click()
         expect(dialog(approver)).to_contain_text("Training run on Monday")
+        expect(approver.locator("#dialog-effect")).to_be_focused()
         dialog(approver).get_by_role("button", name="Approve scale").click()
         expect(dialog(approver).locator(".verdict .status")).to_have_text("Succeeded")
         assert clicks(approver) == 2

@@ -41,7 +41,7 @@ def why_only_propose(principal: Principal, action: Action) -> Guard | None:
 
 
 def waiting_sentence(plan: Plan) -> str:
-    return f"Waiting for approval by someone else with the {plan.role} role."
+    return f"A second person with at least the {plan.role} role must approve it."
 
 
 def why_cannot_approve(principal: Principal, action: Action, role: Role) -> ForbiddenError | None:

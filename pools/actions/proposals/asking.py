@@ -71,7 +71,7 @@ def _record(action: Action, reason: str, via: Via) -> None:
     add_words(action.pk, [reason])
     through_git = " It is to be changed in Git." * (via == Via.GIT)
     log_writer.note(action, ActionState.PROPOSED.value, f"{action.sentence}{through_git}", by=action.author)
-    text = f"{action.outcome} {action.sentence}{through_git} Reason: {reason}"
+    text = f"proposed. {action.sentence}{through_git} {action.outcome} Reason: {reason}"
     log_writer.announce_about(action, ActionState.PROPOSED.value, text)
 
 

@@ -76,7 +76,7 @@ def detail(visit: Visit, action_id: UUID) -> Declared:
 def _proposal(principal: Principal, action: Action) -> dict[str, Any]:
     if not action.proposed_at:
         return {}
-    context: dict[str, Any] = {"since_asked": since_asked(action), "waits": action.is_waiting}
+    context: dict[str, Any] = {"since_asked": since_asked(action)}
     if action.is_waiting:
         context["may_withdraw"] = not why_cannot_withdraw(principal, action)
         context["may_decide"] = not why_cannot_approve(principal, action, action.plan.role)

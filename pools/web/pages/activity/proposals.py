@@ -78,7 +78,7 @@ def _show_plan(
         "action": action,
         "plan": plan,
         "via": action.via,
-        "digest": digest_of(plan),
+        "digest": digest_of(action.plan_via(action.via)),
         "since_asked": approving.since_asked(action),
         "codes": " ".join(guard.code for guard in plan.warnings),
     }

@@ -170,6 +170,15 @@ def test_its_proposer_must_still_be_able_to_propose(scene, omar):
     assert scene.post(f"/{plan['id']}/reject", {"reason": "They left"}, omar).status_code == 200
 
 
+def test_a_cluster_that_has_left_its_proposers_selector_is_not_changed(scene, dana, omar):
+    plan = scene.deployment().propose("scale", replicas=5, headers=dana)
+    Token.objects.filter(name="dana").update(selector="team=ml")
+    scene.change({"metadata": {"labels": {"team": "ml"}}})
+    assert code(scene.approve(plan, omar)) == (409, "proposer_gone")
+    scene.server.patch("Cluster", scene.namespace, "shop", {"metadata": {"labels": {"team": "ml"}}})
+    assert scene.approve(plan, omar).status_code == 200
+
+
 def test_of_several_approvals_and_a_withdrawal_one_wins(scene, dana, omar):
     plan = scene.deployment().propose("remove", scene.machines()[0], headers=dana)
     other = bearer("operator", may_approve=True)
