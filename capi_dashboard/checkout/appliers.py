@@ -34,11 +34,15 @@ class Applier(NamedTuple):
     def file(self) -> Path:
         return self.manifest.places[0].file
 
+    @property
+    def name(self) -> str:
+        return self.manifest.text("metadata", "name")
+
     def is_named(self, applied_by: AppliedBy) -> bool:
         namespace, _, name = applied_by.name.replace("_", "/").rpartition("/")
         return (
             self.manifest.text("kind") == applied_by.kind
-            and self.manifest.text("metadata", "name") == name
+            and self.name == name
             and (not namespace or self.manifest.text("metadata", "namespace") in ("", namespace))
         )
 
@@ -59,11 +63,10 @@ class Applier(NamedTuple):
 
 
 def objects_of(checkout: Checkout, group: str, kind: str) -> Iterator[Value]:
-    for file in dict.fromkeys(map(checkout.resolve, checkout.manifests())):
-        if file and group in (checkout.read(file) or ""):
-            for each in read_documents(checkout, file, kind).values:
-                if each.text("kind") == kind and each.text("apiVersion").startswith(f"{group}/"):
-                    yield each
+    for file in checkout.mentioning(group):
+        for each in read_documents(checkout, file, kind).values:
+            if each.text("kind") == kind and each.text("apiVersion").startswith(f"{group}/"):
+                yield each
 
 
 def find_appliers(checkout: Checkout, addresses: tuple[str, ...]) -> list[Applier]:

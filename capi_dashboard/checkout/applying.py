@@ -16,10 +16,10 @@ def apply_change(
 ) -> list[FileChange]:
     """Empty if the checkout has the change already. Raises Refusal or Elsewhere."""
     locator.require_not_elsewhere(change)
-    workspace = None
+    workspace, folder = Workspace(checkout, locator, change), None
     try:
         with checkout.whole_change():
-            workspace = Workspace(checkout, locator.origin(change), locator.sharing)
+            folder = workspace.root.folder
             # A new template comes before the pool that will name it.
             edits = sorted(change.edits, key=lambda each: not each.copy_of)
             files = [_make(workspace, each).manifest.file for each in edits]
@@ -30,7 +30,7 @@ def apply_change(
     except Refusal as refusal:
         if refusal.cause is Cause.NOT_FOUND and not locator.is_same_repository(change):
             raise Elsewhere(str(refusal)) from None
-        paths = [workspace.root.folder, *refusal.files] if workspace else []
+        paths = [folder, *refusal.files] if folder else []
         if paths and not any(each.is_relative_to(checkout.folder) for each in paths):
             raise Elsewhere(f"It belongs in {checkout.name(paths[-1])}, outside this folder.") from None
         raise

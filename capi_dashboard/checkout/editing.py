@@ -157,9 +157,8 @@ class _Editor:
             return self._splice(self._after_colon(parent, step), end + len(comment), comment + lines)
         if is_under_key and node.children and node.style != "flow":
             colon = self._after_colon(parent, step)
-            comment = text[colon : _line_end(text, colon)]
-            kept = comment if comment.lstrip().startswith("#") else ""
-            return self._splice(colon, _line_end(text, end), f" {inline(value)}{kept}")
+            comments = text[colon : text.rfind("\n", 0, start)].removesuffix("\r")
+            return self._splice(colon, _line_end(text, end), f" {inline(value)}{comments}")
         return self._splice(start, end, " " * (start == end) + inline(value, quote))
 
     def _add(self, parent: Syntax, addition: Any) -> str:

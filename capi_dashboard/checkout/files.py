@@ -34,6 +34,7 @@ class Checkout:
         self._boms: dict[Path, bytes] = {}
         self._saved: dict[Path, str | None] = {}  # what each edited file held before this change
         self._added: set[Path] = set()
+        self._mentions: dict[str, list[Path]] = {}
         self._results: dict[Hashable, tuple[Any, set[Path]]] = {}
         self._readers: dict[Path, set[Hashable]] = {}
         self._reading: list[set[Path]] = []
@@ -54,6 +55,13 @@ class Checkout:
         """Every file that may hold manifests, as it is listed. It may be a symlink."""
         self._note(self.top)
         return [*self._listed, *sorted(self._added)]
+
+    def mentioning(self, word: str) -> list[Path]:
+        """The manifests that had the word when they were first read. The others are not kept in memory."""
+        if word not in self._mentions:
+            files = dict.fromkeys(map(self.resolve, self._listed))
+            self._mentions[word] = [each for each in files if each and word in (self._load(each) or "")]
+        return self._mentions[word]
 
     @cached_property
     def _listed(self) -> list[Path]:

@@ -15,7 +15,7 @@ from capi_dashboard.checkout.sharing import Sharing
 
 class Origin(NamedTuple):
     root: Root
-    applier: Applier | None
+    appliers: list[Applier]  # those that may be the change's own
 
 
 class Locator:
@@ -59,26 +59,33 @@ class Locator:
         raise Refusal(Cause.UNKNOWN_REPOSITORY, f"{unknown}, so these may be namesakes. {advice}", *files)
 
     def origin(self, change: WaitingChange) -> Origin:
+        key = "origin", change.applied_by, change.source
+        return self._checkout.remembered(key, lambda: self._origin(change))
+
+    def _origin(self, change: WaitingChange) -> Origin:
         if change.applied_by.tool == "Helm" or change.applied_by.kind == "HelmRelease":
             raise self._helm(change)
-        named = [each for each in self._appliers() if each.is_named(change.applied_by)]
-        path = change.source.path
+        appliers, path = self._appliers(), change.source.path
+        named = [each for each in appliers if each.is_named(change.applied_by)]
         if not (path or change.source.repository):
-            if len(named) != 1:
-                return Origin(Root(self._checkout.folder, members=self.sharing.outermost()), None)
+            if len({each.folder for each in named}) != 1:
+                root = Root(self._checkout.folder, members=self.sharing.outermost())
+                return Origin(root, [*named, *(each for each in appliers if each.folder == root.folder)])
             folder = named[0].folder
         elif found := folder_at(self._checkout, path):
             folder = found
         else:
             raise Refusal(Cause.NOT_FOUND, f"Its path, {path}, is not a folder in this checkout.")
-        applier = next((each for each in named if each.folder == folder), None)
+        # Kustomize may have given the applier itself a prefix or a suffix.
+        renamed = (each for each in appliers if each.name in change.applied_by.name.rpartition("/")[2])
+        applier = next((each for each in (*named, *renamed) if each.folder == folder), None)
         if (folder / "Chart.yaml").exists():
             raise Refusal(
                 Cause.HELM, "Its path is a Helm chart. Change the chart's values.", folder / "Chart.yaml"
             )
         if applier and "plugin" in applier.source.fields:
             raise Refusal(Cause.UNSUPPORTED, "A plugin of Argo CD makes its manifests.", applier.file)
-        return Origin(applier.root() if applier else Root(folder), applier)
+        return Origin(applier.root(), [applier]) if applier else Origin(Root(folder), [])
 
     def _helm(self, change: WaitingChange) -> Refusal:
         checkout, name = self._checkout, change.applied_by.name.rpartition("/")[2]

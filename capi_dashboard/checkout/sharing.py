@@ -72,9 +72,9 @@ class Sharing:
                 found.append(file)
         return tuple(each for each in dict.fromkeys(found) if not self._includers.get(each))
 
-    def others(self, path: Path, folders: tuple[Path, ...], ours: Applier | None) -> list[Path]:
+    def others(self, path: Path, folders: tuple[Path, ...], ours: list[Applier]) -> list[Path]:
         """The files by which the path is used other than through `folders`, whose last is the root."""
-        if ours and path == ours.file:
+        if any(path == each.file for each in ours) and folders[-1] not in self._includers.get(path, {}):
             return self._several_users(path)
         root, found, reached = folders[-1], [], [path]
         for each in reached:
@@ -87,12 +87,10 @@ class Sharing:
                     reached.append(folder)
         holders = (each for each in path.parents if not kustomization_file(self._checkout, each))
         gathering = [each for each in holders if not root.is_relative_to(each) and each in self._appliers]
+        own = [each.source.places for each in ours]
         for folder in dict.fromkeys([*reached, root, *gathering]):
-            appliers = self._appliers.get(folder, [])
-            others = [each for each in appliers if not (ours and each.source.places == ours.source.places)]
-            # With no name to go by, one that applies the root is taken for the object's own.
-            if ours or len(others) > 1 or folder not in folders[-2:]:
-                found += [each.file for each in others if folder in folders or each.root().recurses]
+            others = (each for each in self._appliers.get(folder, ()) if each.source.places not in own)
+            found += [each.file for each in others if folder in reached or each.root().recurses or folder == root]
         return found
 
     def _several_users(self, path: Path) -> list[Path]:

@@ -4,28 +4,32 @@ import json
 from pathlib import Path
 from typing import Any
 
-from capi_dashboard.checkout.builds import Build, build
+from capi_dashboard.checkout.builds import Build, Root, build
 from capi_dashboard.checkout.documents import is_encrypted
 from capi_dashboard.checkout.editing import AliasError, EditError, data_at, edit, edit_embedded
 from capi_dashboard.checkout.files import Checkout
-from capi_dashboard.checkout.locating import Origin
+from capi_dashboard.checkout.locating import Locator
 from capi_dashboard.checkout.refusals import Cause, Refusal
 from capi_dashboard.checkout.resources import Resource
-from capi_dashboard.checkout.sharing import Sharing
+from capi_dashboard.checkout.changes import WaitingChange
 from capi_dashboard.checkout.syntax import parse, split_documents
 from capi_dashboard.checkout.values import Place
 
 
 class Workspace:
-    def __init__(self, checkout: Checkout, origin: Origin, sharing: Sharing) -> None:
-        self.checkout, self.root = checkout, origin.root
-        self._applier, self._sharing = origin.applier, sharing
+    def __init__(self, checkout: Checkout, locator: Locator, change: WaitingChange) -> None:
+        self.checkout, self._locator, self._change = checkout, locator, change
+
+    @property
+    def root(self) -> Root:
+        """Found again each time, since an edit may be to a patch in the applier itself."""
+        return self._locator.origin(self._change).root
 
     def build(self, kind: str) -> Build:
         return build(self.checkout, self.root, kind)
 
     def other_users(self, path: Path, resource: Resource) -> list[Path]:
-        return self._sharing.others(path, resource.folders, self._applier)
+        return self._locator.sharing.others(path, resource.folders, self._locator.origin(self._change).appliers)
 
     def require_own(self, path: Path, resource: Resource) -> None:
         if others := self.other_users(path, resource):

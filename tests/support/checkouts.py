@@ -124,3 +124,9 @@ def kustomize(folder):
     return {
         (each["kind"], each["metadata"].get("namespace"), each["metadata"]["name"]): each for each in objects
     }
+
+
+def flux_kustomization(name="prod", path="./prod", **spec):
+    metadata = {"name": name, "namespace": "flux-system"}
+    identity = {"apiVersion": "kustomize.toolkit.fluxcd.io/v1", "kind": "Kustomization", "metadata": metadata}
+    return identity | {"spec": {"path": path} | spec}
