@@ -47,7 +47,7 @@ class Applier(NamedTuple):
         )
 
     def root(self) -> Root:
-        spec, is_argo = self.manifest.at("spec"), self.manifest.text("kind") == "Application"
+        spec, is_argo = self.manifest.at("spec"), self.manifest.text("kind") != "Kustomization"
         given = self.source.at("kustomize").fields if is_argo else spec.fields
         overrides = {key: given[key] for key in _AS_IN_KUSTOMIZE if key in given} | {
             "commonLabels": given.get("commonLabels", spec.at("commonMetadata", "labels")),
@@ -84,9 +84,11 @@ def find_appliers(checkout: Checkout, addresses: tuple[str, ...]) -> list[Applie
         if each.text("spec", "sourceRef", "kind") in ("", "GitRepository")
         and may_be_ours(*urls.get(each.text("spec", "sourceRef", "name"), ()))
     ]
+    # An ApplicationSet that gives the same path to all of its Applications shares that path.
+    sets = (each.at("spec", "template") for each in objects_of(checkout, "argoproj.io", "ApplicationSet"))
     sources += [
         (each, source)
-        for each in objects_of(checkout, "argoproj.io", "Application")
+        for each in (*objects_of(checkout, "argoproj.io", "Application"), *sets)
         for source in each.at("spec", "sources").items or [each.at("spec", "source")]
         if source.text("path") and may_be_ours(source.text("repoURL"))
     ]

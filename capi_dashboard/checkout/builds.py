@@ -1,5 +1,6 @@
 """Works out the objects that Kustomize makes of a folder, as far as their names and a pool's fields go."""
 
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -15,6 +16,7 @@ from capi_dashboard.checkout.values import MISSING, Value
 
 _REMOTE = re.compile(r"\w+://|git@|git::|github\.com/")
 _DEEPEST = 50
+_LOCAL = "metadata", "annotations", "config.kubernetes.io/local-config"
 
 
 class Root(NamedTuple):
@@ -44,10 +46,7 @@ class Build:
 
 def build(checkout: Checkout, root: Root, kind: str) -> Build:
     """Only the objects of `kind`, or all if that is empty."""
-    found = _Builder(checkout, kind).root(root)
-    local = "metadata", "annotations", "config.kubernetes.io/local-config"
-    found.resources = [each for each in found.resources if each.value.text(*local).lower() in ("", "false")]
-    return found
+    return checkout.remembered(("root", root, kind), lambda: _Builder(checkout, kind).root(root))
 
 
 class _Builder:
@@ -65,7 +64,11 @@ class _Builder:
         for key, value in root.overrides.fields.items():
             both = Value([*kustomization.at(key).items, *value.items])
             kustomization = kustomization.with_field((key,), both if value.items else value)
-        return self._kustomize(root.folder, kustomization, found)
+        found = self._kustomize(root.folder, kustomization, found)
+        found.resources = [
+            each for each in found.resources if each.value.text(*_LOCAL).lower() in ("", "false")
+        ]
+        return found
 
     def _members(self, root: Root) -> list[Path]:
         """With no kustomization, Flux takes every manifest below, and any folder that has one as a whole."""
@@ -84,7 +87,7 @@ class _Builder:
 
     def _resource(self, path: Path) -> Build:
         def read() -> Build:
-            return self._folder(path, Build()) if path.is_dir() else self._file(path)
+            return self._folder(path, Build()) if os.path.isdir(path) else self._file(path)
 
         return self._checkout.remembered(("build", path, self._kind), read)
 

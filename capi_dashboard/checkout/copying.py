@@ -40,9 +40,13 @@ def add_copy(workspace: Workspace, edit: ObjectEdit, original_name: str) -> Reso
         )
     else:
         _add_file(workspace, original, edit)
-    if not find(workspace.build(edit.kind), workspace.root, edit, edit.name):
+    if not (copy := find(workspace.build(edit.kind), workspace.root, edit, edit.name)):
         message = f"A patch gives {edit.kind} {original_name} its name or namespace, so a copy would differ."
         raise Refusal(Cause.UNSUPPORTED, message, file)
+    for doubt in original.doubts:
+        if all(each.steps != doubt.steps for each in copy.doubts):
+            message = f"{doubt.refusal} That would not reach a copy of {original_name}."
+            raise Refusal(doubt.refusal.cause, message, *doubt.refusal.files)
     # This also writes into the copy whatever patches give to the original by its name.
     make_equal(workspace, edit, wanted)
     return original
@@ -93,10 +97,12 @@ def _add_after(workspace: Workspace, original: Resource, manifest: str) -> None:
 def _add_file(workspace: Workspace, original: Resource, edit: ObjectEdit) -> None:
     """In the innermost folder that is this cluster's alone."""
     checkout = workspace.checkout
-    folder = next((each for each in original.folders if _is_own(workspace, each, original)), None)
+    # Where the path is not known, the last folder is only where the search began.
+    folders = original.folders if workspace.root.members is None else original.folders[:-1]
+    folder = next((each for each in folders if _is_own(workspace, each, original)), None)
     if not folder:
         workspace.require_own(original.manifest.file, original)
-        raise Refusal(Cause.OUTSIDE, "The template is outside the given folder.", original.manifest.file)
+        raise Refusal(Cause.OUTSIDE, "The copy has no place inside the given folder.", original.manifest.file)
     outer = original.folders[original.folders.index(folder) :]
     affixes = tuple(each for each in original.affixes if each.folder in outer)
     file = folder / f"{edit.name}.yaml"

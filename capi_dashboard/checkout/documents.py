@@ -1,5 +1,6 @@
 """Reads the documents of a file, or of an inline patch. Only those that may matter are parsed."""
 
+import os
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -47,7 +48,7 @@ def embedded_documents(text: Value) -> Documents:
 def kustomization_file(checkout: Checkout, folder: Path) -> Path | None:
     def find() -> Path | None:
         files = (checkout.resolve(folder / name) for name in KUSTOMIZATIONS)
-        return next((each for each in files if each and each.is_file()), None)
+        return next((each for each in files if each and os.path.isfile(each)), None)
 
     return checkout.remembered(("kustomization", folder), find)
 

@@ -115,6 +115,8 @@ class Checkout:
     def stage(self, file: Path, text: str) -> None:
         if self.resolve(file) != file or not file.is_relative_to(self.folder):
             raise Refusal(Cause.OUTSIDE, "The place to edit is outside the given folder.", file)
+        if any(os.path.lexists(each / ".git") for each in file.parents if self.top in each.parents):
+            raise Refusal(Cause.OUTSIDE, "The place to edit is in a submodule.", file)
         self._saved.setdefault(file, self.read(file))
         self._set(file, text)
 

@@ -1,5 +1,6 @@
 """Decides whether a change belongs in this checkout, and from which folder its objects are built."""
 
+import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -37,8 +38,7 @@ class Locator:
                 f"It belongs in {address_of(source.repository)}, and this is {here.addresses[0]}. "
                 "If they are the same, give --repository."
             )
-        wanted = source.revision.removeprefix("refs/heads/")
-        if here.branch and wanted not in ("", "HEAD", here.branch):
+        if here.branch and (wanted := _branch(change)) not in ("", here.branch):
             raise Elsewhere(
                 f"It belongs on {wanted}, and this is {here.branch}. "
                 f"If this leads there, give --revision {wanted}."
@@ -50,13 +50,18 @@ class Locator:
 
     def require_ours(self, change: WaitingChange, files: list[Path]) -> None:
         """An object of the same name is no proof: two management clusters often have the same."""
-        if self._managements or self.is_same_repository(change):
+        if self._managements:
+            return
+        if self.is_same_repository(change):
+            if self._repository.is_detached and (wanted := _branch(change)):
+                message = f"The checkout is on no branch. If it is of {wanted}, give --revision {wanted}."
+                raise Refusal(Cause.UNKNOWN_CHECKOUT, message, *files)
             return
         unknown = (
             "This folder has no Git remote" if change.source.repository else "Its repository is not known"
         )
         advice = f"If this checkout is for {change.management}, give --management {change.management}."
-        raise Refusal(Cause.UNKNOWN_REPOSITORY, f"{unknown}, so these may be namesakes. {advice}", *files)
+        raise Refusal(Cause.UNKNOWN_CHECKOUT, f"{unknown}, so these may be namesakes. {advice}", *files)
 
     def origin(self, change: WaitingChange) -> Origin:
         key = "origin", change.applied_by, change.source
@@ -77,9 +82,11 @@ class Locator:
         else:
             raise Refusal(Cause.NOT_FOUND, f"Its path, {path}, is not a folder in this checkout.")
         # Kustomize may have given the applier itself a prefix or a suffix.
-        renamed = (each for each in appliers if each.name in change.applied_by.name.rpartition("/")[2])
+        renamed = (
+            each for each in appliers if each.name and each.name in change.applied_by.name.rpartition("/")[2]
+        )
         applier = next((each for each in (*named, *renamed) if each.folder == folder), None)
-        if (folder / "Chart.yaml").exists():
+        if os.path.exists(folder / "Chart.yaml"):
             raise Refusal(
                 Cause.HELM, "Its path is a Helm chart. Change the chart's values.", folder / "Chart.yaml"
             )
@@ -100,6 +107,11 @@ class Locator:
             if any(any(read_documents(checkout, each, edit.kind)) for edit in change.edits)
         ]
         message = f"Helm makes its manifests, for the release {name}."
-        if not files:
+        if not (files or self.is_same_repository(change)):
             return Refusal(Cause.NOT_FOUND, f"{message} That was not found here.")
         return Refusal(Cause.HELM, f"{message} Change the release's values.", *files)
+
+
+def _branch(change: WaitingChange) -> str:
+    revision = change.source.revision
+    return "" if revision == "HEAD" else revision.removeprefix("refs/heads/")

@@ -15,7 +15,7 @@ class Cause(StrEnum):
     NOT_FOUND = "not-found"
     UNREADABLE = "unreadable"
     OUTSIDE = "outside"
-    UNKNOWN_REPOSITORY = "unknown-repository"
+    UNKNOWN_CHECKOUT = "unknown-checkout"
     UNSUPPORTED = "unsupported"
     UNWRITABLE = "unwritable"
 

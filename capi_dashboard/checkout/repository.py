@@ -1,5 +1,6 @@
 """Which repository and branch a checkout is of. Git's files are only read, and Git is never run."""
 
+import os
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -11,10 +12,11 @@ class Repository(NamedTuple):
     top: Path
     addresses: tuple[str, ...] = ()
     branch: str = ""
+    is_detached: bool = False
 
 
 def find_repository(folder: Path) -> Repository:
-    top = next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)
+    top = next((each for each in (folder, *folder.parents) if os.path.exists(each / ".git")), None)
     if not top:
         return Repository(folder)
     # In a worktree or a submodule, .git is a file that names the folder.
@@ -24,8 +26,10 @@ def find_repository(folder: Path) -> Repository:
     urls = re.findall(r'(?im)^\s*url\s*=\s*"?([^\s"]+)', "\n".join(remotes))
     # A clone of a folder says nothing of where that folder came from.
     addresses = tuple(address_of(each) for each in urls if not each.startswith(("/", ".", "file:")))
-    branch = re.match(r"ref: refs/heads/(.+)", _read(own / "HEAD"))
-    return Repository(top, addresses, branch[1].strip() if branch else "")
+    head = _read(own / "HEAD")
+    # With its references in a table, Git leaves a placeholder here.
+    branch = re.match(r"ref: refs/heads/(?!\.invalid)(.+)", head)
+    return Repository(top, addresses, branch[1].strip() if branch else "", bool(head and not branch))
 
 
 def address_of(url: str) -> str:

@@ -63,6 +63,10 @@ class Resource:
     def identities(self) -> tuple[tuple[str, str], ...]:
         return *self.earlier, (self.namespace or "default", self.name)
 
+    @cached_property
+    def names(self) -> frozenset[str]:
+        return frozenset(name for _, name in self.identities)
+
     def changed_to(self, value: Value) -> "Resource":
         changed = replace(self, value=value)
         if (changed.namespace, changed.name) == (self.namespace, self.name):

@@ -7,7 +7,26 @@ from capi_dashboard.checkout.values import Value
 from pools.fleet.selector import SelectorError, parse_selector
 
 
-def is_target(target: Value, resource: Resource) -> bool:
+def targeted(target: Value, resources: list[Resource]) -> list[int]:
+    """Their positions. A plain name is tried first, since a kustomization may patch each of many pools."""
+    name = target.text("name")
+    is_plain = re.fullmatch(r"[\w-]+", name)
+    likely = (index for index, each in enumerate(resources) if not is_plain or name in each.names)
+    return [index for index in likely if _is_target(target, resources[index])]
+
+
+def named_by(patch: Value, resources: list[Resource]) -> list[int]:
+    """For a patch with no target. It may use any name that the object has had."""
+    kind, name = patch.text("kind"), patch.text("metadata", "name")
+    identity = patch.text("metadata", "namespace") or "default", name
+    return [
+        index
+        for index, each in enumerate(resources)
+        if name in each.names and each.kind == kind and identity in each.identities
+    ]
+
+
+def _is_target(target: Value, resource: Resource) -> bool:
     """Each field is a regular expression. A name may be the first that the object had, or its present one."""
     namespaces, names = zip(resource.identities[0], resource.identities[-1], strict=True)
     return (
@@ -21,16 +40,9 @@ def is_target(target: Value, resource: Resource) -> bool:
     )
 
 
-def is_named_by(patch: Value, resource: Resource) -> bool:
-    """For a patch with no target. It may use any name that the object has had."""
-    identity = patch.text("metadata", "namespace") or "default", patch.text("metadata", "name")
-    return patch.text("kind") == resource.kind and identity in resource.identities
-
-
 def may_be_selected(selector: Value, resource: Resource) -> bool:
     """For a replacement's source or target. Labels are left out, which can only widen it."""
-    names = (name for _, name in resource.identities)
-    return selector.text("kind") in ("", resource.kind) and _fits(selector.text("name"), *names)
+    return selector.text("kind") in ("", resource.kind) and _fits(selector.text("name"), *resource.names)
 
 
 def _fits(pattern: str, *texts: str) -> bool:

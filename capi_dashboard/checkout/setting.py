@@ -138,13 +138,13 @@ def _require_place(resource: Resource, edit: ObjectEdit, change: FieldChange) ->
     steps, file = change.steps, resource.manifest.file
     is_variable = "variables" in steps
     held_as = resource.value.text("apiVersion")
-    same_in_all = is_variable or steps[0] == "metadata" or steps in (fields.REPLICAS, fields.PAUSED)
+    same_in_all = is_variable or "annotations" in steps or steps[-1] in ("replicas", "paused")
     if held_as != edit.api_version and not same_in_all:
         message = f"The manifest is {held_as} and has no {_dotted(steps)}, which is of {edit.api_version}."
         raise Refusal(Cause.API_VERSION, message, file)
     # A variable is the only item that is whole with just its name and this field.
     items = [at + 1 for at, step in enumerate(steps[: -2 if is_variable else -1]) if step.startswith("[")]
-    has_siblings = change.before is not None and not same_in_all
+    has_siblings = None not in (change.before, change.after) and not same_in_all
     for size in [*items, *[len(steps) - 1] * has_siblings]:
         if fields.value_at(resource.value.data, steps[:size]) is None:
             message = f"The manifest of {resource.kind} {resource.name} has no {_dotted(steps[:size])}."
@@ -152,6 +152,8 @@ def _require_place(resource: Resource, edit: ObjectEdit, change: FieldChange) ->
 
 
 def _require_before(resource: Resource, change: FieldChange, value: Any) -> None:
+    if value is not None and _is_part_of(value, change.before):
+        return
     steps, path = _indexed(resource.value.data, change.steps), _dotted(change.steps)
     for size in range(len(steps), 0, -1):
         written = resource.value.at(*steps[:size])
@@ -160,7 +162,7 @@ def _require_before(resource: Resource, change: FieldChange, value: Any) -> None
     file = written.places[-1].file if written.places else resource.manifest.file
     if (value is not None or isinstance(written.content, str)) and VARIABLE.search(_strings(written.data)):
         raise Refusal(Cause.SUBSTITUTION, f"{path} is set by substitution. Change the variable.", file)
-    if value is not None and not _is_part_of(value, change.before):
+    if value is not None:
         found, before, after = (_shown(each) for each in (value, change.before, change.after))
         message = f"{path} is {found} here, and the change is from {before} to {after}."
         raise Refusal(Cause.OTHER_VALUE, message, file)

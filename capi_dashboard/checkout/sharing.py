@@ -90,7 +90,9 @@ class Sharing:
         own = [each.source.places for each in ours]
         for folder in dict.fromkeys([*reached, root, *gathering]):
             others = (each for each in self._appliers.get(folder, ()) if each.source.places not in own)
-            found += [each.file for each in others if folder in reached or each.root().recurses or folder == root]
+            found += [
+                each.file for each in others if folder in reached or each.root().recurses or folder == root
+            ]
         return found
 
     def _several_users(self, path: Path) -> list[Path]:

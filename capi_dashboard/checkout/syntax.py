@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache
 from typing import Any
 
 from ruamel.yaml import YAML, events
@@ -13,6 +13,7 @@ Steps = tuple[str | int, ...]
 
 _MARKER = re.compile(r"^(?=---(?:\s|\Z))", re.MULTILINE)
 _PROPERTIES = re.compile(r"(?:[&!]\S*\s+)*")
+_TABS = re.compile(r"(?<=\S)[ \t]++|(?<![ \t])[ \t]++(?=#|\r?$)", re.MULTILINE)
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _INTEGER = re.compile(r"[-+]?(?:0x[\da-fA-F_]+|0o?[0-7_]+|0b[01_]+|[1-9][\d_]{0,99}|0)", re.ASCII)
 _FLOAT = re.compile(r"[-+]?(?:\.\d+|\d+(?:\.\d*)?)(?:[eE][-+]?\d+)?", re.ASCII)
@@ -45,12 +46,15 @@ def split_documents(text: str) -> list[str]:
     return _MARKER.split(text)
 
 
-@lru_cache(maxsize=4096)
+@cache
 def parse(document: str) -> Syntax:
     """The result is shared, so never change it."""
     try:
         stream = list(YAML(typ="safe", pure=True).parse(document))
-    except YAMLError as error:
+    except (YAMLError, ValueError, OverflowError, AssertionError) as error:
+        # YAML allows a tab between tokens, and ruamel.yaml does not. A space keeps every position.
+        if (spaced := _TABS.sub(lambda tabs: " " * len(tabs[0]), document)) != document:
+            return parse(spaced)
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or "it has a character that YAML does not allow"
         raise YamlError(problem, mark.line if mark else 0) from None

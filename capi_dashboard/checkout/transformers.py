@@ -11,7 +11,7 @@ from capi_dashboard.checkout.files import Checkout
 from capi_dashboard.checkout.patches import PatchError, merged, operated
 from capi_dashboard.checkout.refusals import Cause, Refusal
 from capi_dashboard.checkout.resources import Affix, Resource
-from capi_dashboard.checkout.selecting import is_named_by, is_target, may_be_selected
+from capi_dashboard.checkout.selecting import may_be_selected, named_by, targeted
 from capi_dashboard.checkout.values import MISSING, Value
 
 _NAME, _NAMESPACE = ("metadata", "name"), ("metadata", "namespace")
@@ -36,19 +36,22 @@ class Transformers:
     def apply(self, resources: list[Resource]) -> list[Resource]:
         if not resources:
             return []
-        self._resources, listed = resources, self._kustomization.at
+        self._resources, listed = list(resources), self._kustomization.at
         for entry in listed("patchesStrategicMerge").items:
             self._patch(Value({"path" if is_path(entry) else "patch": entry}, entry.places))
         for entry in listed("patches").items:
             self._patch(entry)
-        self._resources = [self._labelled(self._renamed(each)) for each in self._resources]
+        self._resources = [self._labelled(self._renamed(each)) for each in self._undeleted()]
         for entry in listed("patchesJson6902").items:
             self._patch(entry)
         try:
             self._doubt_the_rest()
         except Refusal as refusal:
             self._resources = [each.doubting((), refusal) for each in self._resources]
-        return self._resources
+        return self._undeleted()
+
+    def _undeleted(self) -> list[Resource]:
+        return [each for each in self._resources if each.value is not MISSING]
 
     def name_references(self) -> Iterator[NameReference]:
         for configuration in self._configurations():
@@ -58,36 +61,29 @@ class Transformers:
                     yield NameReference(spec.text("kind"), (*steps, "name"), referent.text("kind"))
 
     def _patch(self, entry: Value) -> None:
-        target = entry.at("target")
-        has_target = isinstance(target.content, dict)
-        if has_target and not any(is_target(target, each) for each in self._resources):
+        target, resources = entry.at("target"), self._resources
+        targets = targeted(target, resources) if isinstance(target.content, dict) else None
+        if targets == []:
             return
         try:
             documents = self._read(entry.at("path") if entry.text("path") else entry.at("patch"))
         except Refusal as refusal:
-            self._resources = [
-                each.doubting((), refusal) if self._may_patch(entry, each) else each
-                for each in self._resources
-            ]
+            for index in targets or self._may_be_patched(entry):
+                resources[index] = resources[index].doubting((), refusal)
             return
         for patch in documents:
-            patched = (
-                self._patched(each, patch, entry)
-                if (is_target(target, each) if has_target else is_named_by(patch, each))
-                else each
-                for each in self._resources
-            )
-            self._resources = [each for each in patched if each.value is not MISSING]
+            for index in targets or named_by(patch, resources):
+                resources[index] = self._patched(resources[index], patch, entry)
 
-    def _may_patch(self, entry: Value, resource: Resource) -> bool:
-        """For a patch that cannot be read."""
-        if entry.at("target").fields:
-            return is_target(entry.at("target"), resource)
+    def _may_be_patched(self, entry: Value) -> list[int]:
+        """By a patch that has no target, and cannot be read."""
         file = self._checkout.resolve(self._folder / entry.text("path"))
         text = entry.text("patch") or (file and self._checkout.read(file))
-        return not text or resource.kind in text
+        return [index for index, each in enumerate(self._resources) if not text or each.kind in text]
 
     def _patched(self, resource: Resource, patch: Value, entry: Value) -> Resource:
+        if resource.value is MISSING:
+            return resource
         file = patch.places[0].file
         if is_encrypted(self._checkout.read(file)):
             resource = resource.doubting(
@@ -142,7 +138,8 @@ class Transformers:
                     self._doubt_replacement(replacement)
         for variable in listed("vars").items:
             path = variable.text("fieldref", "fieldpath") or variable.text("fieldref", "fieldPath")
-            self._doubt(variable.at("objref"), _field_steps(path), "A Kustomize variable copies", variable)
+            if (steps := _field_steps(path)) not in (_NAME, _NAMESPACE):
+                self._doubt(variable.at("objref"), steps, "A Kustomize variable copies", variable)
         for configuration in self._configurations():
             for spec in (each for key in _CONFIGURABLE for each in configuration.at(key).items):
                 if (steps := tuple(spec.text("path").split("/"))) not in (_NAME, _NAMESPACE):
@@ -166,7 +163,7 @@ class Transformers:
 
     def _doubt_replacement(self, replacement: Value) -> None:
         source = replacement.at("source")
-        if (steps := _field_steps(source.text("fieldPath"))) != _NAME:
+        if (steps := _field_steps(source.text("fieldPath"))) not in (_NAME, _NAMESPACE):
             self._doubt(source, steps, "A Kustomize replacement copies", replacement)
         for target in replacement.at("targets").items:
             for path in target.at("fieldPaths").items or [MISSING]:

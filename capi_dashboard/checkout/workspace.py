@@ -29,7 +29,9 @@ class Workspace:
         return build(self.checkout, self.root, kind)
 
     def other_users(self, path: Path, resource: Resource) -> list[Path]:
-        return self._locator.sharing.others(path, resource.folders, self._locator.origin(self._change).appliers)
+        return self._locator.sharing.others(
+            path, resource.folders, self._locator.origin(self._change).appliers
+        )
 
     def require_own(self, path: Path, resource: Resource) -> None:
         if others := self.other_users(path, resource):

@@ -81,7 +81,9 @@ def _repository(folder: Path, arguments: Namespace) -> Repository:
     addresses = (
         (address_of(arguments.repository), *found.addresses) if arguments.repository else found.addresses
     )
-    return Repository(found.top, addresses, arguments.revision or found.branch)
+    if arguments.revision:
+        return Repository(found.top, addresses, arguments.revision.removeprefix("refs/heads/"))
+    return found._replace(addresses=addresses)
 
 
 def _try(checkout: Checkout, locator: Locator, change: WaitingChange, *, dry_run: bool) -> str:

@@ -168,3 +168,10 @@ def test_a_symlink_inside_stays_one_and_a_second_link_shares_its_file(tmp_path):
     with pytest.raises(Refusal) as refused:
         apply(tmp_path, scale(5, 6))
     assert refused.value.cause is Cause.SHARED
+
+
+def test_a_checkout_that_is_on_no_branch_must_be_named(tmp_path):
+    write(tmp_path, TWINS | {".git/HEAD": "0" * 40})
+    with pytest.raises(Refusal, match="give --revision main"):
+        apply(tmp_path, scale())
+    assert apply(tmp_path, scale(revision="HEAD")) == ["prod/web.yaml"]

@@ -80,6 +80,7 @@ def test_a_new_template_follows_its_original_which_stays(tmp_path):
         lambda text: codecs.BOM_UTF8 + text.encode(),
         lambda text: text.encode("utf-16"),
         lambda text: text.rstrip().encode(),
+        lambda text: text.replace("  # enough", "\t# enough").replace("name: ", "name:\t").encode(),
         lambda text: text.replace("\n", "\r\n").rstrip().encode(),
         lambda text: text.replace("  ", "    ").replace("Fridays", "Fréitag 🎉").encode(),
     ],
@@ -211,3 +212,15 @@ def test_a_write_that_fails_takes_back_the_earlier_ones(tmp_path, monkeypatch):
         apply(tmp_path, new_image())
     assert refused.value.cause is Cause.UNWRITABLE
     assert contents(tmp_path) == before
+
+
+def test_a_second_run_finds_a_removal_made_though_its_section_has_gone(tmp_path):
+    removal = change(edit(field("spec.rollout.after", "2027-01-02T00:00:00Z", None)))
+    assert edited(tmp_path, f"{POOL}  rollout:\n    after: 2027-01-02T00:00:00Z\n", removal) == POOL
+
+
+def test_braces_that_reach_the_cluster_are_no_substitution(tmp_path):
+    listed = change(
+        edit(field("spec.topology.variables.[region].value", "{{ .x }}", "eu-west-1"), kind="Cluster")
+    )
+    assert edited(tmp_path, CLUSTER.replace("eu-west-1", "'{{ .x }}'"), listed).count("'eu-west-1'") == 1

@@ -6,6 +6,7 @@ import yaml
 from capi_dashboard.checkout.refusals import Cause, Refusal
 from tests.support.checkouts import (
     POOL,
+    REPOSITORY,
     TEMPLATE,
     apply,
     change,
@@ -21,6 +22,12 @@ from tests.support.checkouts import (
 WEB, LISTING, BASE = "prod/web.yaml", "prod/kustomization.yaml", "base/web.yaml"
 HELM = {"tool": "Flux", "kind": "HelmRelease", "name": "shop/web"}
 RELEASE = {"apiVersion": "helm.toolkit.fluxcd.io/v2", "kind": "HelmRelease", "metadata": {"name": "web"}}
+SET = {
+    "apiVersion": "argoproj.io/v1alpha1",
+    "kind": "ApplicationSet",
+    "spec": {"template": {"spec": {"source": {"repoURL": REPOSITORY, "path": "prod"}}}},
+}
+SUBNET = [{"targets": [{"select": {"name": "web-1"}, "fieldPaths": ["spec.template.spec.subnet.id"]}]}]
 SOPS = "sops:\n  mac: ENC[AES256_GCM,data:AAAA,type:str]\n"
 API = POOL.replace("name: web\n", "name: api\n")
 OVERLAY = {
@@ -107,6 +114,8 @@ CASES = {
         Cause.SHARED,
         LISTING,
     ),
+    "a path of an ApplicationSet": ({WEB: POOL, "set.yaml": SET}, Cause.SHARED, f"{WEB} set.yaml"),
+    "a submodule": (OVERLAY | {"base/.git": "gitdir: ../.git/modules/base"}, Cause.OUTSIDE, BASE),
     "an anchor": ({WEB: POOL.replace("3", "&size 3", 1) + "  minReadySeconds: *size\n"}, Cause.SHARED, WEB),
     "SOPS": ({WEB: f"{POOL}---\nkind: Secret\n{SOPS}"}, Cause.ENCRYPTED, WEB),
     "another value": ({WEB: POOL.replace("3", "4", 1)}, Cause.OTHER_VALUE, WEB),
@@ -171,6 +180,7 @@ def test_another_api_version_is_refused_only_where_the_path_differs(tmp_path):
             new_image(),
             Cause.OTHER_VALUE,
         ),
+        (kustomized(f"{TEMPLATE}---\n{POOL}", replacements=SUBNET), new_image(), Cause.SUBSTITUTION),
         ({WEB: TEMPLATE}, new_image(), Cause.NOT_FOUND),
     ],
 )
