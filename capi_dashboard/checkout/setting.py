@@ -106,6 +106,8 @@ def _edit_place(workspace: Workspace, resource: Resource, steps: Steps, value: A
     workspace.require_own(place.file, resource)
     if value is ABSENT and len(place.steps) == 2 and place.steps[1] == "value":
         place = place._replace(steps=place.steps[:1])  # The whole operation of a JSON patch goes.
+        if len(workspace.data_at(place._replace(steps=()))) == 1:
+            raise Refusal(Cause.UNSUPPORTED, "A patch sets only this field. Remove the patch.", place.file)
     workspace.put(place, value)
     return place.file
 
@@ -162,6 +164,13 @@ def _require_before(resource: Resource, change: FieldChange, value: Any) -> None
     file = written.places[-1].file if written.places else resource.manifest.file
     if (value is not None or isinstance(written.content, str)) and VARIABLE.search(_strings(written.data)):
         raise Refusal(Cause.SUBSTITUTION, f"{path} is set by substitution. Change the variable.", file)
+    if value is None and size < len(steps):
+        expected = list if isinstance(steps[size], int) else dict
+        if not isinstance(written.content, expected | None):
+            message = (
+                f"{_dotted(change.steps[:size])} is {_shown(written.data)} here, which cannot hold {path}."
+            )
+            raise Refusal(Cause.OTHER_VALUE, message, file)
     if value is not None:
         found, before, after = (_shown(each) for each in (value, change.before, change.after))
         message = f"{path} is {found} here, and the change is from {before} to {after}."

@@ -49,6 +49,8 @@ def split_documents(text: str) -> list[str]:
 @cache
 def parse(document: str) -> Syntax:
     """The result is shared, so never change it."""
+    if re.search(r"\r(?!\n)", document):
+        raise YamlError("a line ends in a carriage return alone")
     try:
         stream = list(YAML(typ="safe", pure=True).parse(document))
     except (YAMLError, ValueError, OverflowError, AssertionError) as error:

@@ -126,7 +126,7 @@ class Transformers:
             for key, value in (pair for group in groups for pair in group.fields.items()):
                 steps = "metadata", section, key
                 message = f"The kustomization sets {key} on all of its objects."
-                resource = resource.changed_to(resource.value.with_field(steps, Value(value.data)))
+                resource = resource.changed_to(resource.value.with_field(steps, Value.of(value.data)))
                 resource = resource.doubting(steps, Refusal(Cause.SHARED, message, value.places[0].file))
         return resource
 

@@ -62,9 +62,11 @@ class Value:
         return self.content if isinstance(self.content, list) else []
 
     def with_field(self, steps: tuple[str, ...], value: "Value") -> "Value":
+        """MISSING removes it."""
         if not steps:
             return value
-        return replace(self, content=self.fields | {steps[0]: self.at(steps[0]).with_field(steps[1:], value)})
+        fields = self.fields | {steps[0]: self.at(steps[0]).with_field(steps[1:], value)}
+        return replace(self, content={key: each for key, each in fields.items() if each is not MISSING})
 
 
 MISSING = Value(None)

@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from capi_dashboard.checkout.builds import Build, Root, build
+from capi_dashboard.checkout.changes import WaitingChange
 from capi_dashboard.checkout.documents import is_encrypted
 from capi_dashboard.checkout.editing import AliasError, EditError, data_at, edit, edit_embedded
 from capi_dashboard.checkout.files import Checkout
 from capi_dashboard.checkout.locating import Locator
 from capi_dashboard.checkout.refusals import Cause, Refusal
 from capi_dashboard.checkout.resources import Resource
-from capi_dashboard.checkout.changes import WaitingChange
 from capi_dashboard.checkout.syntax import parse, split_documents
 from capi_dashboard.checkout.values import Place
 

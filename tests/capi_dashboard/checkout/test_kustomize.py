@@ -187,3 +187,13 @@ def test_a_copy_that_was_written_but_not_listed_is_listed(tmp_path):
     files = STAGING | overlay(inline(reference, TARGET))
     files["prod/web-0a1b2c3d.yaml"] = TEMPLATE.replace("web-1", "web-0a1b2c3d").replace("ami-old", "ami-new")
     check(tmp_path, files, new_image(), [LISTING])
+
+
+def test_a_patched_template_with_no_namespace_gives_its_copy_none(tmp_path):
+    patch = merge({"template": {"spec": {"sshKeyName": "ops"}}}, "AWSMachineTemplate")
+    files = overlay(inline(patch, {"name": "web-1"}))
+    write(tmp_path, BASE | files | {"base/template.yaml": TEMPLATE.replace("  namespace: shop\n", "")})
+    apply(tmp_path, new_image())
+    assert kustomize(tmp_path / "prod")["AWSMachineTemplate", None, "web-0a1b2c3d"]["metadata"] == {
+        "name": "web-0a1b2c3d"
+    }

@@ -120,6 +120,7 @@ CASES = {
     "SOPS": ({WEB: f"{POOL}---\nkind: Secret\n{SOPS}"}, Cause.ENCRYPTED, WEB),
     "another value": ({WEB: POOL.replace("3", "4", 1)}, Cause.OTHER_VALUE, WEB),
     "a broken twin": ({WEB: POOL, "prod/new.yaml": f"{POOL}  a: ["}, Cause.UNREADABLE, "prod/new.yaml"),
+    "carriage returns": ({WEB: POOL.replace("\n", "\r")}, Cause.UNREADABLE, WEB),
     "a key given twice": ({WEB: f"{POOL}  replicas: 3\n"}, Cause.UNREADABLE, WEB),
     "a missing patch": (kustomized(patches=[{"path": "size.yaml"}]), Cause.UNREADABLE, "prod/size.yaml"),
     "a loop": ({LISTING: {"resources": ["."]}}, Cause.UNREADABLE, LISTING),
@@ -181,6 +182,7 @@ def test_another_api_version_is_refused_only_where_the_path_differs(tmp_path):
             Cause.OTHER_VALUE,
         ),
         (kustomized(f"{TEMPLATE}---\n{POOL}", replacements=SUBNET), new_image(), Cause.SUBSTITUTION),
+        ({WEB: f"{TEMPLATE.replace('id:', '- id:')}---\n{POOL}"}, new_image(), Cause.OTHER_VALUE),
         ({WEB: TEMPLATE}, new_image(), Cause.NOT_FOUND),
     ],
 )
