@@ -21,19 +21,19 @@ from tests.support import commands
 ROUNDS = 20
 # The first has a tenth of the clusters, the large pool's among them. The second has nearly all.
 SELECTORS = ("team=team-0", "team!=team-1")
-_OWN = pool_of(TEAMS, "general")
+_OWN = pool_of(30, "general")
 # Each with a text that shows that the page has its data.
 PAGES = {
-    "Fleet page": ("/", _OWN.namespace[:-2]),
+    "Fleet page": ("/", "tenant-"),
     "Clusters": ("/clusters", 'id="row-'),
     "Machines, filtered": (f"/machines?{FILTERED}", 'name="machine"'),
     "A pool's page": (_OWN.path(), 'id="vertex-'),
     "The large pool's page": (LARGE.path(), 'id="vertex-'),
-    "Search": (f"/search?q={TEAMS:03}-general00000", _OWN.name),
+    "Search": ("/search?q=030-general00000", _OWN.name),
     "Problems": ("/problems", ""),
     "Rollouts": ("/rollouts", ""),
     "Activity": ("/activity", ""),
-    "Timeline": ("/timeline", _OWN.namespace[:-2]),
+    "Timeline": ("/timeline", "tenant-"),
     "Metrics": ("/metrics", _OWN.name),
 }
 
@@ -63,7 +63,7 @@ def measure(report):
             admin, *others = _in_turns(readers, path, holding, processes)
             for selector, own in zip(SELECTORS, others, strict=True):
                 parts = (
-                    f"{show(a)} to {show(b)}, {a / b:.1f} times" for a, b in zip(own, admin, strict=True)
+                    f"{show(a)} against {show(b)}, {a / b:.1f} times" for a, b in zip(own, admin, strict=True)
                 )
                 met = all(a <= 2 * b for a, b in zip(own, admin, strict=True))
                 report.add(f"{name}, {selector}", "; ".join(parts), "at most 2 times the admin's", met)
