@@ -38,6 +38,11 @@ class Applier(NamedTuple):
     def name(self) -> str:
         return self.manifest.text("metadata", "name")
 
+    @property
+    def identity(self) -> tuple[Path, str, str]:
+        """Without its position in the file, which a new template may shift."""
+        return self.file, self.manifest.text("metadata", "namespace"), self.name
+
     def is_named(self, applied_by: AppliedBy) -> bool:
         namespace, _, name = applied_by.name.replace("_", "/").rpartition("/")
         return (

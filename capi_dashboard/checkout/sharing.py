@@ -87,9 +87,9 @@ class Sharing:
                     reached.append(folder)
         holders = (each for each in path.parents if not kustomization_file(self._checkout, each))
         gathering = [each for each in holders if not root.is_relative_to(each) and each in self._appliers]
-        own = [each.source.places for each in ours]
+        own = [each.identity for each in ours]
         for folder in dict.fromkeys([*reached, root, *gathering]):
-            others = (each for each in self._appliers.get(folder, ()) if each.source.places not in own)
+            others = (each for each in self._appliers.get(folder, ()) if each.identity not in own)
             found += [
                 each.file for each in others if folder in reached or each.root().recurses or folder == root
             ]

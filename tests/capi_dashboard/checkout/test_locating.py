@@ -1,10 +1,21 @@
 """Which checkout and which folder a change belongs in, and that nothing outside the folder is written."""
 
 import pytest
+import yaml
 
 from capi_dashboard.checkout.refusals import Cause, Elsewhere, Refusal
 from capi_dashboard.checkout.repository import address_of
-from tests.support.checkouts import POOL, REPOSITORY, apply, contents, flux_kustomization, scale, write
+from tests.support.checkouts import (
+    POOL,
+    REPOSITORY,
+    TEMPLATE,
+    apply,
+    contents,
+    flux_kustomization,
+    new_image,
+    scale,
+    write,
+)
 
 TWINS = {"prod/web.yaml": POOL, "lab/web.yaml": POOL}
 UNKNOWN = {"path": "", "repository": "", "revision": ""}
@@ -175,3 +186,11 @@ def test_a_checkout_that_is_on_no_branch_must_be_named(tmp_path):
     with pytest.raises(Refusal, match="give --revision main"):
         apply(tmp_path, scale())
     assert apply(tmp_path, scale(revision="HEAD")) == ["prod/web.yaml"]
+
+
+def test_a_flux_kustomization_that_follows_the_template_in_its_file_is_still_the_pool_s_own(tmp_path):
+    write(
+        tmp_path,
+        {"prod/web.yaml": POOL, "prod/all.yaml": f"{TEMPLATE}---\n{yaml.safe_dump(flux_kustomization())}"},
+    )
+    assert apply(tmp_path, new_image()) == ["prod/all.yaml", "prod/web.yaml"]
