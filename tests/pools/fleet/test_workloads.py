@@ -163,6 +163,10 @@ def test_a_plan_warns_of_its_drain_and_only_those_who_may_act_see_pod_names(shop
         ("ledger-debug", "evicted"),
     ]
 
+    asked = {"action": "replace", "target": plan["target"] | {"names": None}}
+    requested = signed_in("requester").post("/api/v1/actions", asked, "application/json")
+    assert (requested.json()["may_propose"], "ledger-" in requested.text) == (True, False)
+
     def confirm(acknowledge):
         body = {"reason": "A bad disk", "confirm": busy_node, "acknowledge": acknowledge}
         return shop.client.post(
