@@ -49,7 +49,6 @@ SOME_SKIPPED = "some-skipped"
 NOT_BEFORE = "not-before"
 COMMIT = "commit"
 COMMIT_HELD = "commit-held"
-COMMIT_IT = "Commit its change. The step carries on when the change arrives."
 # A campaign that has begun a step waits with one of these while it cannot tell if a pool is well.
 IN_DOUBT = ("not-live", "partial", "unknown", "unsettled", "new-finding", UNDONE, STEP_STALLED)
 

@@ -28,7 +28,6 @@ from pools.campaigns.sentences import sentence_of
 from pools.campaigns.states import (
     ADVANCING,
     COMMIT,
-    COMMIT_IT,
     NO_CHANGE,
     OVER_CAP,
     SOME_SKIPPED,
@@ -45,6 +44,7 @@ from pools.status.progress.progress import Progress
 from topology.gitops import GitSource
 from topology.records import PoolKey
 
+_COMMIT_IT = "Commit its change. The step carries on when the change arrives."
 _ELSEWHERE = "The cause is in a part of the campaign that is not yours to see."
 _HELD_UP = "No step starts or is checked until the database can be written. Earlier writes still take effect."
 
@@ -202,7 +202,7 @@ class CampaignPart:
         prefetch_related_objects(waiting, "action", "campaign__gates")
         found = {}
         for step in waiting:
-            code, message = hold_of_step(step, self.view.now) or (COMMIT, COMMIT_IT)
+            code, message = hold_of_step(step, self.view.now) or (COMMIT, _COMMIT_IT)
             commit = step.action.plan.commit if step.action else None
             found[step.number] = CommitWait(code, message, commit.source if commit else GitSource())
         return found

@@ -16,6 +16,7 @@ from pools.actions.models import Action, ActionState, ScheduledReturn
 from pools.actions.proposals.waiting import expire_overdue
 from pools.fleet.thread_limits import WORKER_THREADS, Busy, thread_for
 from pools.history.rollouts.previous_recipe import recipe_history
+from pools.history.rollouts.store import attribute_rollouts
 from pools.worker.periodic import start_each_due
 
 SHORTEST_INTERVAL = 1.5
@@ -57,6 +58,8 @@ def _advance(lease: ActionLease) -> None:
             Execution(lease, recipe_history).recover()
         elif lease.action.state == ActionState.AWAITING_COMMIT:
             await_commit(lease, recipe_history)
+            if lease.action.written_at:
+                attribute_rollouts(lease.action)
         elif lease.action.state == ActionState.VERIFYING:
             verify(lease)
         elif lease.action.plan.replacement:

@@ -12,11 +12,10 @@ from django.conf import settings
 from pools.access.principal import Principal
 from pools.actions.authorization import client_as, identity_for
 from pools.actions.image_evidence import Evidence
-from pools.actions.planning.build_plan import blank_plan, decide, refused
+from pools.actions.planning.build_plan import READ_ONLY, blank_plan, decide, refused, without_writing
 from pools.actions.planning.checks import with_checks
 from pools.actions.planning.fresh_reads import Reader
 from pools.actions.planning.guards.codes import Code, block
-from pools.actions.planning.guards.other_writers import is_for_git
 from pools.actions.planning.load_situation import Undecidable, load_situation
 from pools.actions.planning.plan import BadRequest, Guard, Plan, Request, TargetNotFound
 from pools.actions.planning.planner import TIMEOUT, tried_out, why_unread
@@ -117,9 +116,9 @@ class _ClusterPlanner:
         if isinstance(situation, PoolSituation):
             situation = self._at_its_turn(step, lead, situation)
         plan = decide(request, situation, waits_for=WAITS_FOR)
-        # Where Git makes every change, the dashboard may not be allowed even a dry run.
-        if settings.READ_ONLY or is_for_git(plan.guards):
-            return plan, situation
+        if settings.READ_ONLY:
+            # A step with no commit is not left out, since it blocks the whole campaign.
+            return without_writing(plan, READ_ONLY) if plan.commit else plan, situation
         writer = client_as(self._management, identity_for(self._principal)).with_timeout(TIMEOUT)
         return tried_out(writer, plan, situation), situation
 

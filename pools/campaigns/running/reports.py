@@ -8,7 +8,7 @@ from pools.campaigns import state_changes
 from pools.campaigns.models import CampaignStep
 from pools.campaigns.running.fleet_checks import RECREATED, FleetChecks
 from pools.campaigns.running.next_moves import Objection, StepChange
-from pools.campaigns.states import COMMIT, COMMIT_HELD, COMMIT_IT, DELETED, StepState
+from pools.campaigns.states import COMMIT, COMMIT_HELD, DELETED, StepState
 
 MOST_ATTEMPTS = 3
 
@@ -45,7 +45,7 @@ def _awaiting(action: Action, objections: Sequence[Objection]) -> StepChange:
         return StepChange(StepState.AWAITING_COMMIT, frozen.code, frozen.message)
     if action.commit_hold:
         return StepChange(StepState.AWAITING_COMMIT, COMMIT_HELD, action.commit_hold)
-    return StepChange(StepState.AWAITING_COMMIT, COMMIT, COMMIT_IT)
+    return StepChange(StepState.AWAITING_COMMIT, COMMIT, "Its change is due in Git.")
 
 
 def _gone_once_resumed(step: CampaignStep, objections: Sequence[Objection]) -> Objection | None:

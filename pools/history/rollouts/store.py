@@ -3,7 +3,10 @@
 import logging
 
 import msgspec
+from django.db import transaction
 
+from pools.actions.models import Action
+from pools.fleet.changes import publish_change
 from pools.fleet.narrowing import encode_labels
 from pools.history.actions_and_rollouts import copy_rollout
 from pools.history.batch import HistoryBatch, Remembered
@@ -104,6 +107,18 @@ def _save_rollouts(management: str, batch: HistoryBatch) -> None:
         copy_rollout(row)
         if earlier is None:
             _close_strays(row)
+
+
+@transaction.atomic
+def attribute_rollouts(action: Action) -> None:
+    """A commit is noticed after the rollout that it starts, which may by then be saved for the last time."""
+    cluster = {"management": action.management, "namespace": action.namespace, "cluster": action.cluster}
+    for row in Rollout.objects.filter(**cluster, action_id="", started_at__gte=action.at):
+        if starter := starter_of(row):
+            row.action_id, row.started_by = starter
+            row.save(update_fields=["action_id", "started_by"])
+            copy_rollout(row)
+            publish_change("history", action.management, [action.namespace])
 
 
 def _close_strays(row: Rollout) -> None:

@@ -61,7 +61,8 @@ def test_every_control_works_on_a_campaign_of_commits(estate, settings):
     settings.READ_ONLY = True
     only_workers(estate.make(a={}), "a")
     in_git(estate, "a")
-    estate.start(waves=[WORKERS[0] | {"approval": True}])
+    (cluster,) = estate.start(waves=[WORKERS[0] | {"approval": True}])["checks"]
+    assert {each["name"]: each["result"] for each in cluster["checks"]}["writes"] == "not-checked"
     assert estate.work()["code"] == "approval"
     second = signed_in("operator", name="eli")
     for verb, state in {"approve": "waiting", "pause": "paused", "resume": "waiting"}.items():

@@ -144,7 +144,7 @@ def test_a_write_that_is_not_permitted_fails_unless_git_makes_it(estate, setting
     assert skipped(plan) == {"direct-control-plane": "no-permission", "direct-web": "control-plane-skipped"}
     assert {name: each["writes"] for name, each in results(plan).items()} == {
         "direct": "failed",
-        "git": "passed",
+        "git": "not-checked",
     }
 
 

@@ -13,6 +13,7 @@ from pools.actions.models import Action
 from pools.campaigns.models import Campaign, WaveGate
 from pools.campaigns.running.fleet_checks import FleetChecks
 from pools.campaigns.running.next_moves import Objection
+from pools.history.rollouts.models import Rollout
 from pools.worker.campaigns import advance_campaign
 from tests.support.campaigning import (
     NEW,
@@ -54,7 +55,7 @@ def what_asks_for_it(estate, action):
         "Commit its change" in shown["steps"][0]["message"],
         shown["steps"][0]["code"] == "commit",
         "Commit its change" in shown["cause"],
-        "Commit its change" in text_of(get(f"/campaigns/{estate.id}")).partition("What happened")[0],
+        "Commit its change" in text_of(get(f"/campaigns/{estate.id}")),
         "Commit this change" in get(action.get_absolute_url()).text,
         changes(estate)[0]["due"],
         NEW in get("/api/v1/changes.yaml?due=true").text,
@@ -67,6 +68,8 @@ def test_it_is_logged_as_its_campaigns_action_and_nothing_is_written(estate, set
     action = waiting(estate)
     assert [(each["id"], each["campaign"]) for each in changes(estate)] == [(str(action.pk), estate.id)]
     commit(estate)
+    estate.work_on_actions()
+    assert Rollout.objects.get().action_id == str(action.pk)
     assert (estate.play()["steps"][0]["action_id"], changes(estate)) == (str(action.pk), [])
     action.refresh_from_db()
     assert (action.via, action.state, estate.proxy.attempts) == ("git", "succeeded", 0)
