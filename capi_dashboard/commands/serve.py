@@ -117,7 +117,7 @@ def announce(details: dict[str, object]) -> str:
         link = path and startup.public_origin() + path
         sign_in = link or f"{address.rstrip('/')}/accounts/login/"
         advice = _ANOTHER_LINK if link else _LOCKED_OUT
-    lines = {"Dashboard": address, **details, "Sign in": sign_in}
+    lines = {"Dashboard": address, "Sign in": sign_in, **details}
     print("".join(f"\n{label + ':':<12}{value}" for label, value in lines.items()))
     print(f"\nCtrl-C stops. {advice}\n  {_link_command()}\n", flush=True)
     return link
