@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from topology.kube.client import Client
 from topology.kube.errors import Forbidden, KubeError, NotFound, NotInstalled, scrub
@@ -33,14 +34,34 @@ Edited = tuple[Ref, Path]
 """A field that a commit changes, with its object."""
 
 
+class Failure(Struct, frozen=True):
+    """Of one of Flux's or Argo CD's objects. Its error can name anything that the object applies."""
+
+    namespace: str
+    sentence: str
+    error: str
+
+
 class GitSource(Struct, frozen=True):
     """The place is empty where it cannot be read. All is well only if both sentences are empty."""
 
     repository: str = ""
     path: str = ""
     revision: str = ""
-    trouble: str = ""  # why a commit may not be applied
+    trouble: str = ""  # why a commit may not be applied; it quotes no error, so it can be logged and sent
     unchecked: str = ""  # what could not be read, and why
+    failures: tuple[Failure, ...] = ()
+
+    def with_errors(self, sees: Callable[[str], bool]) -> "GitSource":
+        """For one reader, whose `trouble` quotes the errors of the namespaces that they see."""
+        trouble = self.trouble
+        for each in self.failures:
+            if sees(each.namespace):
+                told = f"{each.sentence.removesuffix('.')}: {each.error}"
+            else:
+                told = f"{each.sentence} Its error is shown to those who see all of {each.namespace}."
+            trouble = trouble.replace(each.sentence, told)
+        return replace(self, trouble=trouble, failures=())
 
 
 def read_git_source(client: Client, owner: GitOps, edited: Sequence[Edited] = ()) -> GitSource:
@@ -64,7 +85,8 @@ def git_source(
     else:
         return GitSource(unchecked=f"Nothing is known to upgrade the {owner.title} after a commit.")
     repository, path, revision = (_safe(each)[:500] for each in place)
-    return GitSource(repository, path, revision, " ".join(reading.troubles), " ".join(reading.unchecked))
+    troubles, unread = " ".join(reading.troubles), " ".join(reading.unchecked)
+    return GitSource(repository, path, revision, troubles, unread, tuple(reading.failures))
 
 
 def unchecked(what: str, error: KubeError) -> str:
@@ -86,6 +108,7 @@ class _Reading:
         self._tool, self._fetch, self._edited = tool, fetch, edited
         self.troubles: list[str] = []
         self.unchecked: list[str] = []
+        self.failures: list[Failure] = []
 
     def kustomization(self, qualified: str) -> tuple[str, str, str]:
         found = self._flux("Kustomization", *qualified.rpartition("/")[::2])
@@ -120,7 +143,7 @@ class _Reading:
         elif automated is None or get(automated, "enabled") is False:
             self._note(found, "does not sync by itself, so someone must sync it after the commit.")
         if error := _argo_error(found):
-            self._note(found, f"is failing: {_quoted(error)}")
+            self._note(found, "is failing.", error)
         if staging := text(found, "spec.sourceHydrator.hydrateTo.targetBranch"):
             self._note(found, f"hydrates to {staging[:200]}, from which a commit must still be promoted.")
         for rule in items(found, "spec.ignoreDifferences"):
@@ -147,7 +170,7 @@ class _Reading:
         if flag(found, "spec.suspend"):
             self._note(found, "is suspended.")
         elif ready.get("status") == "False":
-            self._note(found, f"is failing: {_quoted(text(ready, 'message') or text(ready, 'reason'))}")
+            self._note(found, "is failing.", text(ready, "message") or text(ready, "reason"))
         return found
 
     def _get(self, kind: str, namespace: str, name: str) -> Raw:
@@ -166,12 +189,14 @@ class _Reading:
                 what = f"{'.'.join(path)} of {ref.kind} {ref.name}"
                 self._note(found, f"is told to ignore {what}, so a commit may not change it.")
 
-    def _note(self, found: Raw, predicate: str) -> None:
-        name = f"{text(found, 'metadata.namespace')}/{text(found, 'metadata.name')}"
-        sentence = f"The {self._tool} {text(found, 'kind')} {name} {predicate}"
+    def _note(self, found: Raw, predicate: str, error: str = "") -> None:
+        namespace, name = text(found, "metadata.namespace"), text(found, "metadata.name")
+        sentence = f"The {self._tool} {text(found, 'kind')} {namespace}/{name} {predicate}"
         # A chart and its HelmRelease may come from one repository.
         if sentence not in self.troubles:
             self.troubles.append(sentence)
+            if error:
+                self.failures.append(Failure(namespace, sentence, _quoted(error)))
 
 
 def _is_target(ref: Ref, target: Raw) -> bool:

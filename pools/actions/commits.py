@@ -3,10 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
+from functools import partial
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from pools.access.principal import Principal
 from pools.actions.models import Action, ActionState
-from pools.actions.planning.plan import Plan
+from pools.actions.planning.plan import GitChange, Plan
 from topology.gitops import GitSource
 from topology.records import GitOps
 from topology.text import safe_text
@@ -23,6 +27,15 @@ class ListedChange(NamedTuple):
     title: str
     hold: str  # why it must not be committed now
     fragments: str  # YAML; empty if it is not known yet
+
+
+def source_for(reader: Principal, management: str, source: GitSource) -> GitSource:
+    return source.with_errors(partial(reader.can_see, management))
+
+
+def commit_for(reader: Principal, action: Action) -> GitChange | None:
+    commit = action.plan.commit
+    return commit and replace(commit, source=source_for(reader, action.management, commit.source))
 
 
 def waiting_sentence(plan: Plan, detail: str = "") -> str:

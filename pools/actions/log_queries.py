@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from pools.access.plain_sql import select
 from pools.access.principal import Principal
 from pools.access.roles import Role
+from pools.actions.commits import commit_for
 from pools.actions.log_search import containing
 from pools.actions.models import (
     CONTROL_VERBS,
@@ -105,7 +106,10 @@ def load_action(view: FleetView, action_id: UUID) -> Action:
 
 def plan_for(principal: Principal, action: Action) -> Plan:
     """The plan as this caller may see it. Pod names are only for those who may act."""
-    plan, then = action.plan, principal.as_of(action.planned_at)
+    plan, then = (
+        replace(action.plan, commit=commit_for(principal, action)),
+        principal.as_of(action.planned_at),
+    )
     # Whoever planned it may see more of the fleet.
     if hidden := [
         note for note, named in plan.named_in_notes.items() if not all(starmap(then.can_see, named))

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime
 
 import msgspec
 
 from pools.actions.authorization import client_as
-from pools.actions.commits import ListedChange
+from pools.actions.commits import ListedChange, source_for
 from pools.campaigns.commit_holds import hold_of_step
 from pools.campaigns.models import CampaignStep
 from pools.campaigns.states import OVER
 from pools.fleet.thread_limits import thread_for
+from pools.fleet.view import FleetView
 from topology.gitops import GitSource, read_git_source, unchecked
 from topology.kube.errors import KubeError
 from topology.records import GitOps
@@ -20,10 +20,10 @@ _TIMEOUT = 5.0
 _PARALLEL_READS = 8
 
 
-def listed_changes(steps: Iterable[CampaignStep], now: datetime, *, only_due: bool) -> list[ListedChange]:
+def listed_changes(view: FleetView, steps: Iterable[CampaignStep], *, only_due: bool) -> list[ListedChange]:
     """Reads each repository and path from its management cluster, since a later step has no plan yet."""
     to_come = (step for step in steps if step.gitops and not (step.arrived_at or step.state in OVER))
-    holds = {step: hold for step in to_come if not ((hold := hold_of_step(step, now)) and only_due)}
+    holds = {step: hold for step in to_come if not ((hold := hold_of_step(step, view.now)) and only_due)}
     owners = {step: (step.management, msgspec.convert(step.gitops, GitOps)) for step in holds}
     distinct = set(owners.values())
     with ThreadPoolExecutor(_PARALLEL_READS) as threads:
@@ -31,7 +31,7 @@ def listed_changes(steps: Iterable[CampaignStep], now: datetime, *, only_due: bo
     return [
         ListedChange(
             *owners[step],
-            source=sources[owners[step]],
+            source=source_for(view.principal, step.management, sources[owners[step]]),
             title=f"Step {step.number}, wave {step.wave}, {step}",
             hold=hold.message if hold else "",
             fragments=step.to_commit,

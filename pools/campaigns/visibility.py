@@ -12,6 +12,7 @@ from msgspec import Struct
 from redis import RedisError
 
 from pools.access.sponsors import sign_in_due
+from pools.actions.commits import commit_for
 from pools.actions.planning.plan import Guard
 from pools.campaigns import consent, controls
 from pools.campaigns.approvals import places_needing_a_role
@@ -203,7 +204,7 @@ class CampaignPart:
         found = {}
         for step in waiting:
             code, message = hold_of_step(step, self.view.now) or (COMMIT, _COMMIT_IT)
-            commit = step.action.plan.commit if step.action else None
+            commit = commit_for(self.view.principal, step.action) if step.action else None
             found[step.number] = CommitWait(code, message, commit.source if commit else GitSource())
         return found
 

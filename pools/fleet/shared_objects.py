@@ -1,7 +1,9 @@
 """Objects that several clusters can use, and what they show to a reader with part of a namespace."""
 
+from msgspec.structs import replace
+
 from pools.access.principal import Principal
-from topology.records import NO_CLUSTER, Meta, keys
+from topology.records import NO_CLUSTER, Meta, Record, ResourceSet, keys
 from topology.records.raw import Raw
 
 _NAMES_NO_USER = ("name", "namespace", "uid", "generation", "creationTimestamp", "deletionTimestamp")
@@ -25,4 +27,14 @@ def is_anothers(principal: Principal, management: str, meta: Meta) -> bool:
 
 def without_its_users(raw: Raw) -> Raw:
     """Its owners, labels and annotations can name the other clusters and pools that use it."""
-    return raw | {"metadata": {key: raw["metadata"][key] for key in _NAMES_NO_USER if key in raw["metadata"]}}
+    kept = raw | {"metadata": {key: raw["metadata"][key] for key in _NAMES_NO_USER if key in raw["metadata"]}}
+    if raw.get("kind") == "ClusterResourceSet":
+        kept.pop("status", None)
+    return kept
+
+
+def record_without_its_users(record: Record) -> Record:
+    """A ClusterResourceSet's error can be about any of its clusters."""
+    if isinstance(record, ResourceSet):
+        record = replace(record, conditions=tuple(replace(each, message="") for each in record.conditions))
+    return replace(record, meta=replace(record.meta, owners=()))

@@ -47,7 +47,7 @@ def test_the_repository_and_path_are_given_where_they_can_be_read():
         )
 
 
-def source_of(owner, **objects):
+def source_of(owner, sees=bool, **objects):
     def fetch(kind, namespace, name):
         found = objects.get(kind, NotFound("no"))
         if isinstance(found, Exception):
@@ -55,7 +55,8 @@ def source_of(owner, **objects):
         metadata = {"namespace": namespace, "name": name, **found.get("metadata", {})}
         return {**found, "kind": kind, "metadata": metadata}
 
-    return git_source(owner, fetch, [(Ref(CORE, "MachinePool", "default", "web"), ("spec", "replicas"))])
+    found = git_source(owner, fetch, [(Ref(CORE, "MachinePool", "default", "web"), ("spec", "replicas"))])
+    return found.with_errors(sees)
 
 
 def kustomization(kind="GitRepository", **spec):
@@ -125,6 +126,20 @@ def test_a_helm_release_is_changed_where_its_kustomization_reads_it():
         "The Flux HelmRepository default/charts is suspended."
     )
     assert found == GitSource("ssh://git@example.com/a", "./shop", "main", trouble)
+
+
+def test_each_error_is_only_for_those_who_see_the_namespace_that_reports_it():
+    labels = {"kustomize.toolkit.fluxcd.io/name": "all", "kustomize.toolkit.fluxcd.io/namespace": "flux"}
+    found = source_of(
+        GitOps("Flux", "HelmRelease", "default/shop"),
+        sees="default".__eq__,
+        HelmRelease={"metadata": {"labels": labels}} | failing("upgrade failed"),
+        Kustomization=failing("MachinePool/bank/vault dry-run failed"),
+    )
+    assert found.trouble == (
+        "The Flux HelmRelease default/shop is failing: upgrade failed. "
+        "The Flux Kustomization flux/all is failing. Its error is shown to those who see all of flux."
+    )
 
 
 def test_a_plain_helm_release_never_looks_checked():

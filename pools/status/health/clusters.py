@@ -19,7 +19,7 @@ from pools.status.state.thresholds import latest, thresholds
 from pools.status.state.topology_waits import blocking_hook
 from pools.status.wording import listed
 from topology.graph.joined import ClusterRecords
-from topology.records import BaseRecord, Cluster, InfraMachine, InfraPool, Machine, MachineSet
+from topology.records import BaseRecord, Cluster, Condition, InfraMachine, InfraPool, Machine, MachineSet
 
 _DEPTH = {MachineSet: 0, InfraPool: 0, Machine: 1, InfraMachine: 2}
 
@@ -81,7 +81,7 @@ def _resource_sets(cluster: Cluster, records: ClusterRecords, clock: Clock) -> I
         tried = any(key in results for key in waiting)
         if not (waiting and (failure or tried)) or is_starting(cluster) or cluster.deleting:
             continue
-        cause = says("Cluster API", words_of(failure)) if failure else ""
+        cause = says("Cluster API", words_of(failure)) if failure and _may_quote(failure, tried) else ""
         names = listed([f"{kind} {name}" for kind, name in waiting])
         yield Finding(
             "resource-set-failed",
@@ -92,6 +92,13 @@ def _resource_sets(cluster: Cluster, records: ClusterRecords, clock: Clock) -> I
             "Correct the manifests in it, or install what they need in the workload cluster. It retries.",
             headline=f"Add-on {resource_set.name} not applied",
         )
+
+
+def _may_quote(failure: Condition, tried: bool) -> bool:
+    """A set reports the last error of any of its clusters, and that one may be another team's."""
+    if failure.reason == "ApplyFailed":
+        return tried and "://" not in failure.message  # A failed request names its API server.
+    return failure.reason != "RemoteClusterClientFailed"
 
 
 def _deletion(cluster: Cluster, records: ClusterRecords, clock: Clock) -> Iterator[Finding]:

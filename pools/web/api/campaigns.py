@@ -62,7 +62,7 @@ def get_campaign(request: HttpRequest, campaign_id: UUID) -> campaign_schemas.Ca
 def download_changes(request: HttpRequest, campaign_id: UUID, due: bool = False) -> HttpResponse:
     """What its GitOps steps ask to have committed. With `due`, only the steps whose turn has come."""
     part = load_campaign(view_of(request), campaign_id)
-    return yaml_response("changes", as_yaml(listed_changes(part.steps, part.view.now, only_due=due)))
+    return yaml_response("changes", as_yaml(listed_changes(part.view, part.steps, only_due=due)))
 
 
 @router.post("/campaigns/{uuid:campaign_id}/confirm", response=campaign_schemas.CampaignDetail)

@@ -6,7 +6,8 @@ from uuid import UUID
 from django.http import HttpRequest, HttpResponse
 from ninja import Field, Query, Router
 
-from pools.actions.commits import ListedChange, as_yaml
+from pools.access.principal import Principal
+from pools.actions.commits import ListedChange, as_yaml, commit_for
 from pools.actions.log_queries import selected_actions, visible
 from pools.actions.models import Action, ActionQuerySet, ActionState
 from pools.actions.planning.git_change import as_fragments
@@ -38,11 +39,12 @@ class AwaitedChange(CommitOut):
     hold: str = Field(description="Why it is not")
 
     @classmethod
-    def of_action(cls, action: Action, hold: str) -> Self:
-        assert action.plan.commit
+    def of_action(cls, reader: Principal, action: Action, hold: str) -> Self:
+        commit = commit_for(reader, action)
+        assert commit
         copied = ("id", "reason", "author", "campaign", "management", "namespace", "cluster")
         return cls.of(
-            action.plan.commit,
+            commit,
             **{name: getattr(action, name) for name in copied},
             url=action.get_absolute_url(),
             title=_title(action),
@@ -58,7 +60,7 @@ def list_changes(request: HttpRequest, query: Query[ChangesQuery]) -> dict[str, 
     waiting = _waiting(view, query.management)
     holds = holds_of_actions(list(waiting[query.slice]), view.now)
     return {
-        "items": [AwaitedChange.of_action(*each) for each in holds.items()],
+        "items": [AwaitedChange.of_action(view.principal, *each) for each in holds.items()],
         "count": waiting.count(),
     }
 
@@ -79,7 +81,7 @@ def download_changes(
             as_fragments(commit.edits),
         )
         for each, hold in holds_of_actions(list(_waiting(view, management)), view.now).items()
-        if (commit := each.plan.commit)
+        if (commit := commit_for(view.principal, each))
     )
     return yaml_response("changes", as_yaml(each for each in changes if not (due and each.hold)))
 

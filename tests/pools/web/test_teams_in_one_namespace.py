@@ -10,7 +10,7 @@ from pools.fleet.view import FleetView
 from pools.web.live.rendering import revision_of
 from pools.web.live.subscriptions import parse_region
 from tests.support.controllers import controller
-from tests.support.objects import CORE, Fleet, own, put, ref_to, set_condition
+from tests.support.objects import CORE, Fleet, ago, own, put, ref_to, set_condition
 from tests.support.people import grant, selecting, signed_in
 from topology.records import Unreadable, keys, read
 
@@ -205,6 +205,38 @@ def test_a_shared_template_shows_its_spec_and_none_of_its_other_users(
     assert "name: bank" in signed_in("viewer", f"local/{namespace}").get(f"{path}&show=yaml").text
     referred = member.get(f"/objects/local/{namespace}/cluster/bank?in=machinedeployment/ours-web&show=yaml")
     assert "not yours to see" in referred.text
+
+
+@pytest.mark.parametrize(
+    ("reason", "error", "failed_here"),
+    [
+        ("RemoteClusterClientFailed", "no kubeconfig for the Cluster bank", True),
+        ("ApplyFailed", 'Post "https://bank.example.com:6443/api": i/o timeout', True),
+        ("ApplyFailed", "the webhook bank-policy denied the request", False),
+    ],
+)
+def test_a_shared_resource_set_does_not_tell_of_the_other_teams_cluster(
+    mirrored, api_server, namespace, member, reason, error, failed_here
+):
+    ours, resource = team("ours", namespace), {"kind": "ConfigMap", "name": "csi"}
+    selector = {"matchExpressions": [{"key": "team", "operator": "Exists"}]}
+    spec = {"clusterSelector": selector, "resources": [resource]}
+    shared = ours.add(keys.ADDONS_GROUP, "ClusterResourceSet", "base", spec)
+    failure = {"type": "ResourcesApplied", "status": "False", "reason": reason, "message": error}
+    put(shared, "status.deprecated.v1beta1.conditions", [failure | {"lastTransitionTime": ago(hours=1)}])
+    api_server.load([shared])
+    bound = [{"clusterResourceSetName": "base", "resources": [resource | {"applied": False}] * failed_here}]
+    ours.add(keys.ADDONS_GROUP, "ClusterResourceSetBinding", "ours", {"bindings": bound})
+    mirrored(server=api_server).load(ours.objects, now=datetime.now(UTC)).store()
+
+    cluster = f"/clusters/local/{namespace}/ours"
+    its_page = f"/objects/local/{namespace}/clusterresourceset/base?in=cluster/ours"
+    assert "could not apply ConfigMap csi" in member.get(cluster).text
+    for path in ("/", "/problems", "/timeline", "/api/v1/clusters", "/api/v1/problems"):
+        assert "bank" not in member.get(path).text, path
+    insider = signed_in("viewer", f"local/{namespace}")
+    for path in (cluster, its_page, f"{its_page}&show=yaml"):
+        assert ("bank" in member.get(path).text, "bank" in insider.get(path).text) == (False, True), path
 
 
 def test_a_stopped_controller_is_shown_only_to_the_teams_that_depend_on_it(mirrored, member, ours, bank):

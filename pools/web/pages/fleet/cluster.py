@@ -52,6 +52,8 @@ def _context(
     view, records, live = visit.view, found.records, found.status.state == "live"
     members = [(pool, view.rows(pool)) for pool in found.pools]
     tree = cluster_tree(records, (pool.records for pool in found.pools))
+    # A ClusterResourceSet's error can be about any cluster in it.
+    sees_namespace = view.can_see(management, records.key.namespace)
     return {
         "management": management,
         "status": found.status,
@@ -82,7 +84,8 @@ def _context(
         ),
         "topology_condition": records.cluster and records.cluster.condition("TopologyReconciled"),
         "resource_sets": [
-            (each, _resources(each, records), complaint_of(each)) for each in records.resource_sets
+            (each, _resources(each, records), complaint_of(each) if sees_namespace else None)
+            for each in records.resource_sets
         ],
     }
 

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from pools.actions.planning.instances import instance_commands
 from pools.fleet.connections import client_for
 from pools.fleet.errors import NotFoundError
-from pools.fleet.shared_objects import is_anothers, is_shared, without_its_users
+from pools.fleet.shared_objects import is_anothers, is_shared, record_without_its_users, without_its_users
 from pools.fleet.thread_limits import thread_for
 from pools.fleet.view import FleetView
 from pools.status.clock import Clock
@@ -135,7 +135,7 @@ def _locate(view: FleetView, management: str, namespace: str, kind: str, name: s
             if each.record is None or view.can_see(management, namespace):
                 return each
             if is_shared(each.ref.kind):
-                return replace(each, record=replace(each.record, meta=replace(each.record.meta, owners=())))
+                return replace(each, record=record_without_its_users(each.record))
             # A team can make its own objects refer to anything in the namespace.
             if not is_anothers(view.principal, management, each.record.meta):
                 return each

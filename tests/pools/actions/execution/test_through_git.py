@@ -6,7 +6,8 @@ from django.test import Client
 
 from pools.access.models import Token
 from pools.notifications.models import Delivery
-from tests.support.people import bearer
+from tests.support.people import bearer, selecting, signed_in
+from topology.gitops import git_source
 
 FLUX = {"kustomize.toolkit.fluxcd.io/name": "shop", "kustomize.toolkit.fluxcd.io/namespace": "flux-system"}
 IMAGE = "kindest/node:v1.33.5-patched"
@@ -239,6 +240,36 @@ def test_one_field_awaits_one_commit_until_that_is_cancelled(flux, settings):
 
     apply(flux, replicas=4)
     assert (flux.work(first).state, flux.logged(first).due) == ("cancelled", None)
+
+
+def test_a_team_learns_that_flux_is_failing_and_not_what_it_says_of_others(flux, mirrored, monkeypatch):
+    ready = {"type": "Ready", "status": "False", "message": "MachinePool/bank-vault dry-run failed"}
+
+    def fetch(kind, namespace, name):
+        return {"kind": kind, "metadata": {"namespace": namespace, "name": name}, "status": status}
+
+    for module in ("planning.planner", "execution.await_commit"):
+        target = f"pools.actions.{module}.read_git_source"
+        monkeypatch.setattr(target, lambda _, owner, edited: git_source(owner, fetch, edited))
+    mirrored(server=flux.proxy).load(flux.server.list("Cluster", flux.namespace)).store()
+    flux.headers, status = bearer("operator", selecting("!absent")), {}
+    plan = ask_for_commit(flux, "scale", replicas=4)
+    status["conditions"] = [ready]
+    flux.work(plan)
+
+    preview = flux.plan("scale", replicas=5)["commit"]["source"]["trouble"]
+    assert "is failing" in preview and "bank" not in preview
+    team, admin = signed_in("viewer", selecting("!absent")), signed_in("admin")
+    own = f"/actions/{plan['id']}"
+    for path in (own, f"/api/v1{own}", "/api/v1/changes", "/api/v1/changes.yaml"):
+        told = team.get(path).text
+        assert "is failing" in told and "bank" not in told, path
+        assert "is failing: MachinePool/bank-vault" in admin.get(path).text, path
+
+    flux.age(plan, "deadline")
+    assert "is failing" in flux.work(plan).outcome
+    sent = " ".join(Delivery.objects.values_list("body", flat=True))
+    assert "bank" not in team.get(own).text + team.get("/activity?format=csv").text + sent
 
 
 def test_a_commit_that_never_comes_ends_without_effect(flux):

@@ -27,7 +27,8 @@ from tests.support.campaigning import (
     states,
 )
 from tests.support.pages import text_of
-from topology.gitops import GitSource
+from tests.support.people import signed_in
+from topology.gitops import Failure, GitSource
 from topology.records import keys
 
 A, B = "ami-0aaaaaaa1", "ami-0bbbbbbb2"
@@ -121,11 +122,22 @@ def test_a_commit_is_asked_for_only_while_a_step_could_start(estate, monkeypatch
 
 
 def test_the_wait_shows_that_flux_is_in_trouble(estate, monkeypatch):
-    waiting(estate)
-    source = GitSource(trouble="It is failing: <b>no such path</b>")
-    monkeypatch.setattr("pools.actions.execution.await_commit.read_git_source", lambda *_: source)
-    assert estate.work()["steps"][0]["source"]["trouble"] == source.trouble
+    action = waiting(estate)
+    failure = Failure("flux-system", "It is failing.", "<b>no such path</b>")
+    source = GitSource(trouble=failure.sentence, failures=(failure,))
+    for module in ("actions.execution.await_commit", "campaigns.commits"):
+        monkeypatch.setattr(f"pools.{module}.read_git_source", lambda *_: source)
+    assert estate.work()["steps"][0]["source"]["trouble"] == "It is failing: <b>no such path</b>"
     assert "It is failing: &lt;b&gt;no such path" in estate.operator.get(f"/campaigns/{estate.id}").text
+
+    team = signed_in("viewer", f"{action.management}/{action.namespace}")
+    for path in ("/campaigns/{}", "/api/v1/campaigns/{}", "/api/v1/campaigns/{}/changes.yaml"):
+        told, whole = (client.get(path.format(estate.id)).text for client in (team, estate.operator))
+        assert ("It is failing" in told, "no such path" in told, "no such path" in whole) == (
+            True,
+            False,
+            True,
+        )
 
 
 @pytest.mark.parametrize("verb", ["skip", "cancel"])

@@ -8,7 +8,7 @@ from pools.access.models import Grant, LoginLink, Membership, Token
 from pools.access.principal import principal_of_user
 from pools.access.roles import Role
 from pools.access.tokens import create_token
-from tests.support.people import account, grant, signed_in
+from tests.support.people import account, grant, selecting, signed_in
 
 pytestmark = pytest.mark.django_db
 
@@ -170,6 +170,7 @@ def test_enabling_an_account_does_not_revive_its_sessions():
 def test_the_last_admin_cannot_lock_everyone_out():
     admin = signed_in("admin")
     account("admin", "prod")
+    account("admin", selecting("team=ml"))
     User.objects.filter(pk=account("admin").pk).update(is_active=False)
     Grant.objects.create(group="nobody-is-in-it", role="admin")
     remove = f"/access/grants/{admin.user.grants.get().pk}/remove"
