@@ -4,7 +4,10 @@ from typing import Any
 
 from django.db import migrations
 
-from pools.actions.log_search import SEARCHED, folded_words, fragments_of
+from pools.actions.log_search import folded_words, fragments_of
+
+# The columns as they were then. The log has gained others since.
+SEARCHED = ("keywords", "pool_name", "cluster", "namespace", "management", "author", "reason")
 
 
 def index_old_actions(apps: Any, schema_editor: object) -> None:

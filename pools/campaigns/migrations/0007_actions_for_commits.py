@@ -10,7 +10,10 @@ from django.db import migrations
 from django.db.models import F, Q
 from django.utils import timezone
 
-from pools.actions.log_search import SEARCHED, folded_words, fragments_of
+from pools.actions.log_search import folded_words, fragments_of
+
+# The columns as they were then. The log has gained others since.
+SEARCHED = ("keywords", "pool_name", "cluster", "namespace", "management", "author", "reason")
 
 UNFINISHED = ("waiting", "running", "paused", "halted")
 
