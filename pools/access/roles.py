@@ -38,6 +38,10 @@ class Role(IntEnum):
         raise ValueError(f"Unknown role {text!r}. Choose from: {', '.join(map(str, cls))}.")
 
 
+# What is left of a group's role when the last equals sign was a selector's.
+_UNREAD_SELECTOR = re.compile(rf"=({'|'.join(map(str, Role))})(@[^=,]*)?\s*[{{\[]")
+
+
 class Scope(msgspec.Struct, frozen=True, order=True):
     """Everything, one management cluster, or one namespace of it. An empty field means all.
 
@@ -56,8 +60,9 @@ class Scope(msgspec.Struct, frozen=True, order=True):
             return cls()
         management, slash, namespace = text.partition("/")
         if not MANAGEMENT_NAME.fullmatch(management) or (slash and not NAMESPACE_NAME.fullmatch(namespace)):
+            hint = " A selector is given separately." if "=" in text else ""
             raise ValueError(
-                f"Scope {text!r} must be MANAGEMENT or MANAGEMENT/NAMESPACE, such as prod/team-a."
+                f"Scope {text!r} must be MANAGEMENT or MANAGEMENT/NAMESPACE, such as prod/team-a.{hint}"
             )
         return cls(management, namespace)
 
@@ -113,6 +118,8 @@ def parse_group_role(entry: str) -> tuple[str, ScopedRole]:
     role, at, scope = scoped_role.partition("@")
     if not group or (at and not scope):
         raise ValueError(f"{entry!r} must be GROUP=ROLE or GROUP=ROLE@MANAGEMENT[/NAMESPACE].")
+    if _UNREAD_SELECTOR.search(group):
+        raise ValueError(f"{entry!r} must end with its selector in braces, as in ml=viewer@prod{{team=ml}}.")
     if braced and not braced[1].strip():
         raise ValueError(f"{entry!r} has no selector between its braces.")
     return group, ScopedRole(Role.parse(role), Scope.parse(scope).selecting(braced[1] if braced else ""))

@@ -1,4 +1,4 @@
-"""Which scopes exist in the fleet, and why one matches nothing."""
+"""Which scopes exist in the fleet, and why one matches nothing, or more than was meant."""
 
 import difflib
 from contextlib import suppress
@@ -7,9 +7,9 @@ from redis import RedisError
 
 from pools.access.principal import Principal
 from pools.access.roles import EVERYTHING, Role, Scope, ScopedRole
-from pools.access.selector import read_selector
+from pools.access.selector import LabelSelector, read_selector
 from pools.fleet.connections import management_names
-from pools.fleet.contents import Fleet
+from pools.fleet.contents import ClusterRow, Fleet
 from pools.fleet.labels import labels_in, likely_typos
 from pools.fleet.view import FleetView
 from topology.kube.kubeconfig import ConfigError
@@ -60,22 +60,41 @@ def scope_warnings(view: FleetView, scopes: "frozenset[Scope] | set[Scope]") -> 
     return warnings
 
 
+def grant_warnings(view: FleetView, scopes: set[Scope]) -> dict[Scope, str]:
+    """For whoever grants them. A slip in a test that leaves Clusters out, as team!=bank does, widens it."""
+    warnings = {}
+    with suppress(RedisError, ConfigError):
+        for scope in (each for each in scopes if view.can_see(each.management, each.namespace)):
+            tests = read_selector(scope.selector).tests
+            negative = tuple(each for each in tests if each.operator in ("NotIn", "DoesNotExist"))
+            if negative and (typos := _typos(LabelSelector(tests=negative), _clusters_in(view, scope))):
+                warnings[scope] = f"The scope of {scope} may leave out less than you mean. {typos[0]}"
+    return warnings | scope_warnings(view, scopes)
+
+
+def _clusters_in(view: FleetView, scope: Scope) -> list[ClusterRow]:
+    rows = view.whole_fleet.clusters
+    return [row for row in rows if row.summary.exists and scope.reaches(*row.cluster_id[:2])]
+
+
+def _typos(selector: LabelSelector, clusters: list[ClusterRow]) -> list[str]:
+    return likely_typos(selector, labels_in(Fleet([], [], clusters)), "Cluster there") if clusters else []
+
+
 def _why_unselected(view: FleetView, scope: Scope) -> str:
     """Empty if a Cluster matches."""
-    fleet = view.whole_fleet
-    clusters = [row for row in fleet.clusters if row.summary.exists and scope.reaches(*row.cluster_id[:2])]
+    fleet, clusters = view.whole_fleet, _clusters_in(view, scope)
     if any(scope.selects(row.summary.labels) for row in clusters):
         return ""
     if any(scope.reaches(*row.cluster_id[:2]) and scope.selects(row.labels) for row in fleet.pools):
         return "no Cluster has those labels, and a pool's own labels do not count."
-    typos = likely_typos(read_selector(scope.selector), labels_in(Fleet([], [], clusters)), "Cluster there")
-    return " ".join(["no Cluster has those labels.", *typos[: 1 if clusters else 0]])
+    return " ".join(["no Cluster has those labels.", *_typos(read_selector(scope.selector), clusters)[:1]])
 
 
 def warnings_for_the_owner(scopes: set[Scope]) -> dict[Scope, str]:
     """For commands. Whoever runs one can read the kubeconfig, so any scope may be suggested."""
     owner = Principal(id="", name="", source="local", scoped_roles=(ScopedRole(Role.VIEWER),))
-    return scope_warnings(FleetView(owner), scopes)
+    return grant_warnings(FleetView(owner), scopes)
 
 
 def _managements() -> list[str] | None:

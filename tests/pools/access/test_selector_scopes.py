@@ -93,6 +93,14 @@ def test_a_release_without_selectors_finds_no_management_cluster_in_the_row(plac
         Scope.parse(stored.management)
 
 
+@pytest.mark.parametrize(
+    "entry", ["ml=viewer@prod{tier=admin", "ml=viewer{team=ml}@prod", "ml=viewer[team=ml]"]
+)
+def test_a_groups_misplaced_selector_is_not_taken_for_part_of_its_name(entry):
+    with pytest.raises(ValueError, match="must end with its selector in braces"):
+        parse_group_role(entry)
+
+
 @pytest.mark.django_db
 def test_a_token_is_suspended_once_its_maker_no_longer_covers_its_selector():
     maker = account("admin", selecting("team=ml"))

@@ -13,7 +13,7 @@ from pools.access.models import RoleInScope
 from pools.access.principal import Principal, principal_of
 from pools.access.roles import Role, Scope
 from pools.fleet.errors import ForbiddenError
-from pools.fleet.scopes import known_scopes, scope_warnings
+from pools.fleet.scopes import grant_warnings, known_scopes, scope_warnings
 from pools.fleet.view import FleetView
 
 PAGE_SIZE = 100
@@ -58,8 +58,8 @@ def empty_scopes(admin: Principal, rows: Iterable[Any]) -> dict[Scope, str]:
     return scope_warnings(FleetView(admin), {row.scope for row in rows})
 
 
-def warn_if_empty(request: HttpRequest, scope: Scope) -> None:
-    for warning in scope_warnings(FleetView(principal_of(request)), {scope}).values():
+def warn_of_slips(request: HttpRequest, scope: Scope) -> None:
+    for warning in grant_warnings(FleetView(principal_of(request)), {scope}).values():
         messages.warning(request, warning)
 
 

@@ -17,7 +17,7 @@ from pools.web.pages.access.common import (
     empty_scopes,
     page_of,
     suggested_scopes,
-    warn_if_empty,
+    warn_of_slips,
 )
 from pools.web.pages.access.once import once
 
@@ -41,7 +41,7 @@ def grants(request: HttpRequest) -> HttpResponse:
                 grant = existing or Grant.objects.create(**fields, created_by=admin.name)
         if sending.is_first:
             announce(request, f"Granted {grant}.")
-        warn_if_empty(request, data["scope"])
+        warn_of_slips(request, data["scope"])
         return redirect("access")
     rows = administered(admin, Grant.objects.all()).select_related("user")
     page = page_of(request, rows.order_by("management", "namespace", "group", "user__username", "pk"))

@@ -25,7 +25,7 @@ from pools.web.pages.access.common import (
     empty_scopes,
     page_of,
     suggested_scopes,
-    warn_if_empty,
+    warn_of_slips,
 )
 from pools.web.pages.access.once import once
 
@@ -48,7 +48,7 @@ def tokens(request: HttpRequest) -> HttpResponse:
             messages.warning(request, CANNOT_APPROVE)
         if Role.parse(data["role"]) is Role.VIEWER:
             wall_link = f"{request.build_absolute_uri(reverse('wall-fleet'))}#token={secret}"
-        warn_if_empty(request, data["scope"])
+        warn_of_slips(request, data["scope"])
         form = TokenForm(admin)
     rows = administered(admin, Token.objects.all())
     page = page_of(request, rows.order_by(F("revoked_at").desc(nulls_first=True), "-pk"))

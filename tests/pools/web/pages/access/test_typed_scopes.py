@@ -122,6 +122,23 @@ def test_a_selector_is_granted_and_one_that_matches_nothing_is_pointed_out(label
     assert Grant.objects.get(group="sre").scope.selector
 
 
+@pytest.mark.parametrize(
+    ("typed", "slip"),
+    [
+        ("team!=ML", "No Cluster there has team=ML. Did you mean ml?"),
+        ("taem notin (ml)", "No Cluster there has the label taem. Did you mean team?"),
+        ("team,tier!=gold", "No Cluster there has the label tier."),  # Only its pool has.
+    ],
+)
+def test_a_slip_that_widens_a_selector_is_pointed_out(labelled, typed, slip):
+    assert f"may leave out less than you mean. {slip}" in grant_selector(typed)
+
+
+def test_a_teams_admin_is_not_told_that_the_teams_it_cannot_see_are_slips(labelled):
+    page = grant_selector("team!=bank", signed_in("admin", selecting("team!=bank")))
+    assert "Granted" in page and "may leave out" not in page
+
+
 @pytest.mark.parametrize("typed", ["team:ml", "''", "team=ml,"])
 def test_a_selector_that_cannot_be_read_grants_nothing(typed):
     assert "The selector " in grant_selector(typed)
