@@ -13,7 +13,7 @@ from pools.history.problems.models import Fault
 from pools.history.rollouts.models import Rollout
 from pools.notifications.models import Delivery
 from tests.support.objects import CORE, Fleet, ago, put, set_condition
-from tests.support.people import account, bearer
+from tests.support.people import account, bearer, selecting
 from tests.support.problems import kubelet_says
 from tests.support.routes import scale
 from topology.records import Unseen
@@ -26,7 +26,8 @@ class Tenant:
     """
 
     def __init__(self, mirror, server, namespace, name, replicas, version, class_namespace, now):
-        self.scope, self.selector, pool = f"{mirror.name}/{namespace}", f"team={name}", f"{name}-workers"
+        self.scope, pool = f"{mirror.name}/{namespace}", f"{name}-workers"
+        self.by_label = selecting(f"team={name}", self.scope)
         # It shares the home tenant's namespace, and so its class and what cannot be read there.
         self._is_guest = name == "hidden-rival"
         self.names = {"management": mirror.name, "namespace": namespace, "cluster": name, "pool": pool}
@@ -119,7 +120,7 @@ class Tenant:
 
     def renew_access(self):
         """Admins use these up."""
-        user = account("viewer", self.scope)
+        user = account("viewer", self.by_label)
         self.names |= {"account": user.pk, "grant": user.grants.get().pk}
 
     def fill(self, template):

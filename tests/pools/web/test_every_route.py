@@ -1,15 +1,18 @@
 """Walks every route as every kind of caller. tests/support/routes.py says what each route needs."""
 
 import re
+import uuid
+from copy import copy
 from difflib import ndiff
 
+import pytest
 from django.test import Client
 from django.urls import URLResolver, get_resolver, resolve
 
 from pools.access.roles import Role
 from pools.actions.models import Action
-from tests.support.people import signed_in
-from tests.support.routes import ANYONE, FLEET_ADMIN, ROUTES, SIGNED_IN
+from tests.support.people import bearer, selecting, signed_in
+from tests.support.routes import ANYONE, FLEET_ADMIN, ROUTES, SIGNED_IN, Route
 
 
 def patterns(resolver, prefix=""):
@@ -72,6 +75,8 @@ def test_each_caller_gets_only_what_their_role_and_scope_allow(add_tenant, names
         ("viewer", "prod", True),
     ]
     callers += [(role.label, scope, in_scope) for role in Role for scope, in_scope in scopes.items()]
+    stranger = selecting("team=other", home.scope)
+    callers += [(role, scope, scope != stranger) for role in ("viewer", "operator") for scope in (home.by_label, stranger)]
     wrong = []
     for role, scope, in_scope in callers:
         client = Client() if role == "anonymous" else signed_in(role, scope)
@@ -82,7 +87,7 @@ def test_each_caller_gets_only_what_their_role_and_scope_allow(add_tenant, names
         for route in ROUTES:
             reply = home.call(client, route)
             answer = "sign in" if "/accounts/login/?next=" in reply.get("Location", "") else reply.status_code
-            covered = in_scope or (route.whole_management and scope == "prod/elsewhere")
+            covered = in_scope or (route.whole_management and scope in ("prod/elsewhere", stranger))
             if answer not in allowed_answers(route, role, covered, everything=scope is None):
                 wrong.append(f"{role} on {scope}: {route.method} {route.path} answered {answer}")
     assert wrong == []
@@ -94,10 +99,53 @@ VOLATILE = re.compile(
 )
 
 
+# What names another team's machines, though it is no part of the path.
+LOOKUPS = [
+    *(Route(f"{root}/search?q={{pool}}-{end}") for root in ("", "/api/v1") for end in ("0", "gone")),
+    *(Route(f"{root}/lookup", body={"text": "{pool}-0 {pool}-gone"}) for root in ("", "/api/v1")),
+    *(Route(f"{root}?{query}") for root in ("/activity", "/api/v1/actions") for query in ("q={pool}", "cluster={cluster}")),
+    Route("/api/v1/rollouts?cluster={cluster}"),
+    Route("/api/v1/timeline?management={management}&namespace={namespace}&kind=cluster&name={cluster}"),
+    Route(
+        "/api/v1/campaigns",
+        body={"name": "Test", "change": {"rollout": True}, "clusters": ["{management}/{namespace}/{cluster}"]},
+    ),
+]
+# Each takes in all that is in scope.
+SWEEPS = [
+    *(route for route in ROUTES if route.lists and route.method == "POST"),
+    *(Route(f"{path}?selector=team%3Dhome") for path in ("/", "/timeline", "/activity", "/rollouts", "/problems", "/campaigns")),
+    Route("/labels?selector=team%3D"),
+    Route("/search?q=gone"),
+    Route(
+        "/api/v1/campaigns",
+        body={
+            "name": "Test",
+            "change": {"rollout": True},
+            "waves": [{"selector": "team=hidden"}, {"selector": "team=home"}, {"selector": ""}],
+        },
+    ),
+]
+ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
+
+def reading(tenant, client, route):
+    """Less what changes from one second to the next."""
+    reply = tenant.call(client, route)
+    return VOLATILE.sub("", f"{reply.status_code} {reply.get('Location', '')} {reply.text}")
+
+
 def readings(tenant, client):
-    """Every page, export and API reply, less what changes from one second to the next."""
-    replies = {route: tenant.call(client, route) for route in ROUTES if route.method == "GET"}
-    return {route: VOLATILE.sub("", f"{reply.status_code} {reply.text}") for route, reply in replies.items()}
+    """Every page, export and API reply."""
+    return {route: reading(tenant, client, route) for route in ROUTES if route.method == "GET"}
+
+
+def differences(before, after):
+    return {
+        key: [line for line in ndiff(before[key].splitlines(), text.splitlines()) if line[0] in "+-"]
+        for key, text in after.items()
+        if text != before[key]
+    }
 
 
 def test_nothing_that_a_caller_reads_depends_on_what_is_out_of_scope(add_tenant):
@@ -109,12 +157,79 @@ def test_nothing_that_a_caller_reads_depends_on_what_is_out_of_scope(add_tenant)
     add_tenant("namesake")
     together, all_together = readings(home, scoped), readings(home, unscoped)
 
-    leaks = {
-        route.path: [line for line in ndiff(alone[route].splitlines(), text.splitlines()) if line[0] in "+-"]
-        for route, text in together.items()
-        if text != alone[route]
-    }
-    assert leaks == {}
+    assert differences(alone, together) == {}
     assert [route.path for route, text in together.items() if "hidden-" in text] == []
     # Proves that the comparison can fail: for a caller who sees everything, every list did change.
     assert [route.path for route in alone if route.lists and all_alone[route] == all_together[route]] == []
+
+
+def label_readers(home):
+    """With a session and with a token, in the shared namespace and in any."""
+    anywhere = selecting(home.by_label.selector)
+    return {
+        "viewer": signed_in("viewer", home.by_label),
+        "operator": signed_in("operator", anywhere),
+        "viewer's token": Client(headers=bearer("viewer", anywhere)),
+        "operator's token": Client(headers=bearer("operator", home.by_label)),
+        # Last, since it is shown when the tokens were last used.
+        "admin": signed_in("admin", home.by_label),
+    }
+
+
+def test_nothing_that_a_team_reads_depends_on_another_in_its_namespace(add_tenant):
+    home = add_tenant("home")
+    readers, unlabelled = label_readers(home), signed_in("admin", home.scope)
+    alone = {name: readings(home, client) for name, client in readers.items()}
+    all_alone = readings(home, unlabelled)
+    add_tenant("rival")
+    together = {name: readings(home, client) for name, client in readers.items()}
+    all_together = readings(home, unlabelled)
+
+    for name, client in readers.items():
+        assert differences(alone[name], together[name]) == {}, name
+        texts = [*together[name].items(), *((route, reading(home, client, route)) for route in SWEEPS)]
+        assert [route.path for route, text in texts if "hidden-rival" in text] == [], name
+    # Proves that the comparison can fail: whatever names the other team to a reader of the namespace
+    # names the team's own cluster to it.
+    telling = [route for route, text in all_together.items() if "hidden-rival" in text]
+    assert len(telling) > 35
+    for name, texts in together.items():
+        lacking = [route for route in telling if route.needs != "admin" and not OWN.search(texts[route])]
+        assert [route.path for route in lacking if OWN.search(all_alone[route])] == [], name
+
+
+OWN = re.compile(r'home-workers|["/>,]home["/<,]')
+
+
+@pytest.mark.parametrize("role", ["viewer", "operator"])
+def test_what_is_another_teams_answers_as_what_does_not_exist(add_tenant, role):
+    home, rival = add_tenant("home"), add_tenant("rival")
+    ghost = copy(rival)
+    ghost.names = {name: _like(name, value) for name, value in rival.names.items()}
+    routes = [each for each in ROUTES if each.is_scoped and each.needs != "admin"] + LOOKUPS
+
+    def answers(tenant, client):
+        found = {}
+        for number, route in enumerate(routes):
+            text = reading(tenant, client, route)
+            for name in ("cluster", "rollout", "problem"):
+                text = text.replace(tenant.names[name], name)
+            found[number, route.path] = ID.sub("", text)
+        return found
+
+    for client in (signed_in(role, home.by_label), Client(headers=bearer(role, home.by_label))):
+        assert differences(answers(ghost, client), answers(rival, client)) == {}
+    # Proves that the comparison can fail.
+    insider = signed_in("operator", rival.by_label)
+    told_apart = differences(answers(ghost, insider), answers(rival, insider))
+    same = [route.path for number, route in enumerate(routes) if (number, route.path) not in told_apart]
+    assert [path for path in same if not re.search("^/managements|standard", path)] == []
+
+
+def _like(name, value):
+    """A name or an ID of the same shape, which nothing has."""
+    if name in ("cluster", "pool"):
+        return value.replace("hidden-rival", "absent-ghost")
+    if name in ("rollout", "problem"):
+        return value[::-1]
+    return uuid.uuid4() if ID.fullmatch(str(value)) else value

@@ -60,14 +60,15 @@ def sections(client, path, **headers):
     )
 
 
-def test_a_stream_sees_each_page_as_a_poll_does_and_no_other_tenant_moves_it(add_tenant):  # noqa: F811
+@pytest.mark.parametrize(("scope", "others"), [("scope", ["neighbour", "namesake"]), ("by_label", ["rival"])])
+def test_a_stream_sees_each_page_as_a_poll_does_and_no_other_tenant_moves_it(add_tenant, scope, others):  # noqa: F811
     home = add_tenant("home")
-    client = signed_in("operator", home.scope)
+    client = signed_in("operator", getattr(home, scope))
     paths = live_paths(home)
     polled = {path: client.get(path, headers={"X-Revision": "none"})["X-Revision"] for path in paths}
     assert {"/", "/activity", "/timeline", "/problems", "/rollouts"} <= polled.keys()
-    add_tenant("neighbour")
-    add_tenant("namesake")
+    for each in others:
+        add_tenant(each)
     assert {path: revision_of(drawn(path, client).renderings) for path in paths} == polled
 
 
