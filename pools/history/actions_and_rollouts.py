@@ -10,7 +10,6 @@ from django.db import DatabaseError, transaction
 from pools.actions.models import TROUBLE_STATES, Action, ActionState, Entry
 from pools.fleet.narrowing import decode_labels, encode_labels
 from pools.history.entries import CHUNK, NewEntry, save_entries, storable
-from pools.history.known_clusters import is_succeeded
 from pools.history.last_labels import last_labels
 from pools.history.location import Location, stable_id
 from pools.history.machines.action_machines import index_targets
@@ -73,9 +72,6 @@ def _of_action(entry: Entry) -> Iterator[NewEntry]:
         kind, text = entry.code.replace("_", "-"), f"{title}: {words(entry.code).lower()}. {entry.message}"
     else:
         return
-    # An action can end long after its Cluster, and the line would then be shown to the next one's team.
-    if is_succeeded((action.management, action.namespace, action.cluster), action.planned_at, entry.at):
-        return
     location = _location(action, action.pool_kind, action.pool_name)
     data: dict[str, object] = {"action": str(action.pk)}
     if action.kind == "machine":
@@ -90,7 +86,8 @@ def _of_rollout(rollout: Rollout) -> Iterator[NewEntry]:
 
     def entry(kind: str, at: datetime, text: str, by: str = "", *occasion: object) -> NewEntry:
         key = stable_id(rollout.id, kind, *occasion)
-        return NewEntry(key, at, f"rollout-{kind}", text, location, by=by, data={"rollout": rollout.id})
+        data: dict[str, object] = {"rollout": rollout.id}
+        return NewEntry(key, at, f"rollout-{kind}", text, location, by=by, data=data, began=rollout.started_at)
 
     began = "started" if rollout.witnessed else "was found under way"
     yield entry("started", rollout.started_at, f"A rollout {began}: {rollout.change}.", rollout.started_by)

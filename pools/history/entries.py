@@ -26,6 +26,7 @@ class NewEntry(Struct, frozen=True):
     by: str = ""
     after: datetime | None = None
     data: dict[str, object] | None = None
+    began: datetime | None = None
 
 
 def storable(text: str) -> str:
@@ -90,6 +91,7 @@ def _row(entry: NewEntry) -> HistoryEntry:
         key=entry.key,
         at=entry.at.replace(microsecond=0),
         after=entry.after and entry.after.replace(microsecond=0),
+        began=entry.began,
         kind=entry.kind,
         text=storable(entry.text),
         by=storable(entry.by),

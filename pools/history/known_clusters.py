@@ -9,7 +9,6 @@ from typing import NamedTuple
 from django.db import transaction
 from django.db.models import Exists, OuterRef
 
-from pools.access.known_clusters import stored_clusters
 from pools.access.models import KnownCluster
 from pools.actions.models import Action
 from pools.fleet.changes import publish_change
@@ -132,13 +131,6 @@ def _divide_time(namesakes: list[KnownCluster]) -> None:
         overlaps = later.created_at < gone_at
         earlier.until = min(gone_at + _STRAGGLERS, later.since - _STRAGGLERS * overlaps)
         later.since, later.clear_since = max(later.since, gone_at), max(later.since, gone_at + _STRAGGLERS)
-
-
-def is_succeeded(cluster: tuple[str, str, str], began: datetime, at: datetime) -> bool:
-    """Whether the name had passed to another Cluster between these times."""
-    clusters = stored_clusters()
-    first, last = clusters.named(cluster, began), clusters.named(cluster, at)
-    return first is not None and last is not None and first is not last
 
 
 def forget_clusters(gone_before: datetime) -> None:

@@ -144,6 +144,8 @@ class HistoryEntry(Placed):
     at: Time = models.DateTimeField()  # to the second; `id` orders those of one second
     # Set if it happened during a gap in our data: the real time is between this and `at`.
     after: MaybeTime = models.DateTimeField(null=True)
+    # The start of its action, rollout or problem, which can end after another Cluster has taken the name.
+    began: MaybeTime = models.DateTimeField(null=True)
     kind: Text = models.CharField(max_length=32)
     text: Text = models.TextField()
     by: Text = models.TextField(blank=True)

@@ -75,7 +75,7 @@ def in_scope(rows: QuerySet[_Row], view: FleetView) -> QuerySet[_Row]:
         if rows.model is MachineLife:
             mine |= in_history_of(clusters, Coalesce("gone_at", Value(view.now)), may_be_an_end=True)
         elif rows.model is HistoryEntry:
-            mine |= in_history_of(clusters, F("at"), may_be_an_end=True)
+            mine |= in_history_of(clusters, Coalesce("began", "at"), may_be_an_end=True)
         else:
             mine |= in_history_of(clusters, F("noticed_at"), may_be_an_end=False)
     return rows.filter(mine)

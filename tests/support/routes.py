@@ -118,6 +118,7 @@ ROUTES = [
     Route("/campaigns/schedules/{schedule}/stop", "operator", {"reason": "x" * 2000}, 302),
     Route("/activity", lists=True),
     Route("/activity?q=workers", lists=True),
+    Route("/activity?state=proposed"),
     Route("/activity.csv", lists=True),
     Route("/timeline", lists=True),
     Route("/timeline?format=csv", lists=True),

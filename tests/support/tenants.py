@@ -3,6 +3,7 @@
 import json
 import re
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 from django.test import Client
@@ -17,6 +18,8 @@ from tests.support.people import account, bearer, selecting
 from tests.support.problems import kubelet_says
 from tests.support.routes import scale
 from topology.records import Unseen
+
+_FLUX = {"kustomize.toolkit.fluxcd.io/name": "fleet", "kustomize.toolkit.fluxcd.io/namespace": "flux-system"}
 
 
 class Tenant:
@@ -37,6 +40,7 @@ class Tenant:
         set_condition(fleet.machines(raw)[0], "NodeReady", "False")
         for each in fleet.objects:
             each["metadata"]["labels"]["team"] = name if each is fleet.cluster else "home"
+        self._server = server
         server.load(fleet.objects)
         self._act(name)
 
@@ -52,7 +56,6 @@ class Tenant:
         gone = fleet.machine(raw, f"{pool}-gone", fleet.machines(raw)[0]["metadata"]["labels"])
         mirror.put(*fleet.objects, *[blind] * (not self._is_guest), now=now).store()
         mirror.remove(gone, fleet.infra(gone)).store()
-        self.cluster = fleet.cluster
         self.mirror, self._machine, self._is_ready = mirror, fleet.machines(raw)[1], True
         put(raw, "spec.template.spec.version", version)
         mirror.put(raw).store()
@@ -89,21 +92,37 @@ class Tenant:
         self.names["schedule"] = schedule.id
 
     def _act(self, name):
-        script = Client(headers=bearer("operator", self.scope, name=f"{name}-script"))
+        self._script = Client(headers=bearer("operator", self.scope, name=f"{name}-script"))
         self.names["token"] = Token.objects.get(name=f"{name}-script").pk
-
-        def post(path, body):
-            reply = script.post(f"/api/v1/actions{path}", self.fill(body), "application/json")
-            assert reply.status_code == 200, reply.text
-            return reply.json()
-
-        plan = post("", scale(8))
-        post(
+        plan = self._post("", scale(8))
+        self._post(
             f"/{plan['id']}/confirm",
             {"reason": name, "acknowledge": [each["code"] for each in plan["guards"]]},
         )
-        pause = post("", {"action": "pause", "target": scale(8)["target"]})
+        pause = self._post("", {"action": "pause", "target": scale(8)["target"]})
         self.names |= {"action": plan["id"], "own_plan": pause["id"]}
+
+    def _post(self, path, body):
+        reply = self._script.post(f"/api/v1/actions{path}", self.fill(body), "application/json")
+        assert reply.status_code == 200, reply.text
+        return reply.json()
+
+    def wait_for_others(self):
+        """Adds a proposal, and an action that awaits its commit."""
+        pool = self._server.get("MachinePool", self.names["namespace"], self.names["pool"])
+        manifest = {key: pool[key] for key in ("apiVersion", "kind")}
+        manifest["metadata"] = {"name": self.names["pool"], "labels": _FLUX}
+        manifest["spec"] = {"replicas": pool["spec"]["replicas"] + 1}
+        path = self._server.path("MachinePool", self.names["namespace"], self.names["pool"])
+        query = "?fieldManager=kustomize-controller&force=true"
+        self._server.request("PATCH", path + query, manifest, "application/apply-patch+yaml")
+        name = self.names["cluster"]
+        proposal, commit = (self._post("", scale(replicas)) for replicas in (11, 12))
+        self._post(f"/{proposal['id']}/propose", {"reason": name})
+        answers = {"reason": name, "acknowledge": [each["code"] for each in commit["guards"]]}
+        assert self._post(f"/{commit['id']}/confirm", answers | {"via": "git"})["state"] == "awaiting_commit"
+        self.names |= {"proposal": proposal["id"], "commit": commit["id"]}
+        return self
 
     def flip_a_node(self):
         """History lacks it until `record`."""
@@ -132,6 +151,13 @@ class Tenant:
         if route.body is None:
             return client.get(path)
         return client.post(path, self.fill(route.body), *["application/json"] * route.is_api)
+
+
+@pytest.fixture
+def pages_do_not_age(monkeypatch):
+    now = datetime.now(UTC) + timedelta(minutes=10)
+    for module in ("pools.fleet.view", "pools.web.formatting"):
+        monkeypatch.setattr(f"{module}.datetime", SimpleNamespace(now=lambda zone: now))
 
 
 @pytest.fixture

@@ -68,7 +68,8 @@ def _raised(kind: str, rows: list[Fault], location: Location, at: datetime) -> N
 def _closed(rows: list[Fault], location: Location, at: datetime) -> NewEntry:
     reach = Reach(row.sighting for row in rows)
     text = f"Problem closed: {reach.headline or reach.lead.finding.code}. {Ending(rows[0].ending).label}."
-    return replace(entry_about(rows, "closed", text, location, at), after=rows[0].closed_after)
+    entry = entry_about(rows, "closed", text, location, at)
+    return replace(entry, after=rows[0].closed_after, began=min(row.noticed_at for row in rows))
 
 
 def _machines(rows: Iterable[Fault]) -> list[str]:

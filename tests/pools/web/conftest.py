@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.objects import Fleet, put, set_condition
 from tests.support.people import signed_in
-from tests.support.tenants import add_tenant  # noqa: F401
+from tests.support.tenants import add_tenant, pages_do_not_age  # noqa: F401
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 import re
 import uuid
 from copy import copy
-from difflib import ndiff
+from difflib import unified_diff
 
 import pytest
 from django.test import Client
@@ -11,6 +11,7 @@ from django.urls import URLResolver, get_resolver, resolve
 
 from pools.access.roles import Role
 from pools.actions.models import Action
+from pools.web.live import store
 from tests.support.people import bearer, selecting, signed_in
 from tests.support.routes import ANYONE, FLEET_ADMIN, ROUTES, SIGNED_IN, Route
 
@@ -105,6 +106,9 @@ LOOKUPS = [
     *(Route(f"{root}/lookup", body={"text": "{pool}-0 {pool}-gone"}) for root in ("", "/api/v1")),
     *(Route(f"{root}?{query}") for root in ("/activity", "/api/v1/actions") for query in ("q={pool}", "cluster={cluster}")),
     Route("/api/v1/rollouts?cluster={cluster}"),
+    *(Route(f"{root}/actions/{{{id}}}") for root in ("", "/api/v1") for id in ("proposal", "commit")),
+    Route("/api/v1/actions/{proposal}/reject", body={"reason": "x" * 2000}),
+    Route("/api/v1/actions/{commit}/cancel", body={"reason": "x" * 2000}),
     Route("/api/v1/timeline?management={management}&namespace={namespace}&kind=cluster&name={cluster}"),
     Route(
         "/api/v1/campaigns",
@@ -141,11 +145,11 @@ def readings(tenant, client):
 
 
 def differences(before, after):
-    return {
-        key: [line for line in ndiff(before[key].splitlines(), text.splitlines()) if line[0] in "+-"]
-        for key, text in after.items()
-        if text != before[key]
-    }
+    return {key: _first_changes(before[key], text) for key, text in after.items() if text != before[key]}
+
+
+def _first_changes(*texts):
+    return [each[:200] for each in unified_diff(*(re.split("[\n,]", text) for text in texts), n=0)][3:9]
 
 
 def test_nothing_that_a_caller_reads_depends_on_what_is_out_of_scope(add_tenant):
@@ -176,12 +180,13 @@ def label_readers(home):
     }
 
 
-def test_nothing_that_a_team_reads_depends_on_another_in_its_namespace(add_tenant):
-    home = add_tenant("home")
+def test_nothing_that_a_team_reads_depends_on_another_in_its_namespace(add_tenant, pages_do_not_age, monkeypatch):
+    monkeypatch.setattr(store, "REDRAW_SECONDS", 0)  # A stored rendering would hide a leak.
+    home = add_tenant("home").wait_for_others()
     readers, unlabelled = label_readers(home), signed_in("admin", home.scope)
     alone = {name: readings(home, client) for name, client in readers.items()}
     all_alone = readings(home, unlabelled)
-    add_tenant("rival")
+    add_tenant("rival").wait_for_others()
     together = {name: readings(home, client) for name, client in readers.items()}
     all_together = readings(home, unlabelled)
 
@@ -192,7 +197,7 @@ def test_nothing_that_a_team_reads_depends_on_another_in_its_namespace(add_tenan
     # Proves that the comparison can fail: whatever names the other team to a reader of the namespace
     # names the team's own cluster to it.
     telling = [route for route, text in all_together.items() if "hidden-rival" in text]
-    assert len(telling) > 35
+    assert len(telling) > 35 and {"/api/v1/changes", "/api/v1/changes.yaml"} <= {each.path for each in telling}
     for name, texts in together.items():
         lacking = [route for route in telling if route.needs != "admin" and not OWN.search(texts[route])]
         assert [route.path for route in lacking if OWN.search(all_alone[route])] == [], name
@@ -202,8 +207,8 @@ OWN = re.compile(r'home-workers|["/>,]home["/<,]')
 
 
 @pytest.mark.parametrize("role", ["viewer", "operator"])
-def test_what_is_another_teams_answers_as_what_does_not_exist(add_tenant, role):
-    home, rival = add_tenant("home"), add_tenant("rival")
+def test_what_is_another_teams_answers_as_what_does_not_exist(add_tenant, pages_do_not_age, role):
+    home, rival = add_tenant("home"), add_tenant("rival").wait_for_others()
     ghost = copy(rival)
     ghost.names = {name: _like(name, value) for name, value in rival.names.items()}
     routes = [each for each in ROUTES if each.is_scoped and each.needs != "admin"] + LOOKUPS

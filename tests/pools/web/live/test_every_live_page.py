@@ -3,7 +3,6 @@
 import random
 import re
 from datetime import UTC, datetime, timedelta
-from types import SimpleNamespace
 from unittest import mock
 
 import pytest
@@ -31,11 +30,8 @@ TIMES = re.compile(r'data-digest="\w+"|\d\d:\d\d:\d\d(\.\d+)?|\d+ (second|minute
 
 
 @pytest.fixture(autouse=True)
-def pages_do_not_age(monkeypatch):
+def no_timer(pages_do_not_age, monkeypatch):
     """Text that follows the clock is redrawn by a timer, which would hide a missing input."""
-    now = datetime.now(UTC) + timedelta(minutes=10)
-    for module in ("pools.fleet.view", "pools.web.formatting"):
-        monkeypatch.setattr(f"{module}.datetime", SimpleNamespace(now=lambda zone: now))
     monkeypatch.setattr(store, "REDRAW_SECONDS", 10**9)
 
 
