@@ -78,7 +78,7 @@ def _of_action(entry: Entry) -> Iterator[NewEntry]:
         data["machines"] = action.names
     key = stable_id(action.pk, entry.pk)
     by = action.by if kind == "confirmed" else entry.by
-    yield NewEntry(key, entry.at, f"action-{kind}", text, location, by=by, data=data)
+    yield NewEntry(key, entry.at, f"action-{kind}", text, location, by=by, data=data, began=action.planned_at)
 
 
 def _of_rollout(rollout: Rollout) -> Iterator[NewEntry]:
@@ -87,7 +87,9 @@ def _of_rollout(rollout: Rollout) -> Iterator[NewEntry]:
     def entry(kind: str, at: datetime, text: str, by: str = "", *occasion: object) -> NewEntry:
         key = stable_id(rollout.id, kind, *occasion)
         data: dict[str, object] = {"rollout": rollout.id}
-        return NewEntry(key, at, f"rollout-{kind}", text, location, by=by, data=data, began=rollout.started_at)
+        return NewEntry(
+            key, at, f"rollout-{kind}", text, location, by=by, data=data, began=rollout.started_at
+        )
 
     began = "started" if rollout.witnessed else "was found under way"
     yield entry("started", rollout.started_at, f"A rollout {began}: {rollout.change}.", rollout.started_by)

@@ -4,15 +4,14 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('timeline', '0006_fault_stamps'),
+        ("timeline", "0006_fault_stamps"),
     ]
 
     operations = [
         migrations.AddField(
-            model_name='historyentry',
-            name='began',
+            model_name="historyentry",
+            name="began",
             field=models.DateTimeField(null=True),
         ),
     ]

@@ -1,12 +1,13 @@
 """Who sees a cluster's past, where two teams share a namespace and their roles have selectors."""
 
-from itertools import count
 from datetime import UTC, datetime, timedelta
+from itertools import count
 
 import pytest
 from django.test import Client
 
 from pools.access.models import KnownCluster
+from pools.access.principal import load_principal
 from pools.actions import log_writer
 from pools.actions.log_search import index_action
 from pools.actions.models import Action, ActionState
@@ -18,7 +19,6 @@ from tests.support.people import bearer, grant, principal, selecting, signed_in
 from tests.support.problems import kubelet_says
 from tests.support.rolling import stamp
 from tests.support.timeline import Worker
-from pools.access.principal import load_principal
 
 _numbers = count()
 LISTS = (
@@ -53,9 +53,18 @@ class Namespace:
         put(fleet.pool, "spec.template.spec.version", "v1.34.1")
         pool, now = fleet.pool["metadata"]["name"], self.worker.now
         self.action = Action.objects.create(
-            **{"management": "local", "namespace": "shared", "cluster": name, "planned_at": now, "at": now},
-            **{"action": "pause", "kind": "machinepool", "names": [pool], "state": "succeeded"},
-            **{"pool_kind": "machinepool", "pool_name": pool, "reason": f"reason {fleet.word}"},
+            management="local",
+            namespace="shared",
+            cluster=name,
+            planned_at=now,
+            at=now,
+            action="pause",
+            kind="machinepool",
+            names=[pool],
+            state="succeeded",
+            pool_kind="machinepool",
+            pool_name=pool,
+            reason=f"reason {fleet.word}",
         )
         index_action(self.action)
         self.action.timeline.create(code="confirmed", at=now)

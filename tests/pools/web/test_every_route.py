@@ -77,7 +77,11 @@ def test_each_caller_gets_only_what_their_role_and_scope_allow(add_tenant, names
     ]
     callers += [(role.label, scope, in_scope) for role in Role for scope, in_scope in scopes.items()]
     stranger = selecting("team=other", home.scope)
-    callers += [(role, scope, scope != stranger) for role in ("viewer", "operator") for scope in (home.by_label, stranger)]
+    callers += [
+        (role, scope, scope != stranger)
+        for role in ("viewer", "operator")
+        for scope in (home.by_label, stranger)
+    ]
     wrong = []
     for role, scope, in_scope in callers:
         client = Client() if role == "anonymous" else signed_in(role, scope)
@@ -104,7 +108,11 @@ VOLATILE = re.compile(
 LOOKUPS = [
     *(Route(f"{root}/search?q={{pool}}-{end}") for root in ("", "/api/v1") for end in ("0", "gone")),
     *(Route(f"{root}/lookup", body={"text": "{pool}-0 {pool}-gone"}) for root in ("", "/api/v1")),
-    *(Route(f"{root}?{query}") for root in ("/activity", "/api/v1/actions") for query in ("q={pool}", "cluster={cluster}")),
+    *(
+        Route(f"{root}?{query}")
+        for root in ("/activity", "/api/v1/actions")
+        for query in ("q={pool}", "cluster={cluster}")
+    ),
     Route("/api/v1/rollouts?cluster={cluster}"),
     *(Route(f"{root}/actions/{{{id}}}") for root in ("", "/api/v1") for id in ("proposal", "commit")),
     Route("/api/v1/actions/{proposal}/reject", body={"reason": "x" * 2000}),
@@ -112,13 +120,20 @@ LOOKUPS = [
     Route("/api/v1/timeline?management={management}&namespace={namespace}&kind=cluster&name={cluster}"),
     Route(
         "/api/v1/campaigns",
-        body={"name": "Test", "change": {"rollout": True}, "clusters": ["{management}/{namespace}/{cluster}"]},
+        body={
+            "name": "Test",
+            "change": {"rollout": True},
+            "clusters": ["{management}/{namespace}/{cluster}"],
+        },
     ),
 ]
 # Each takes in all that is in scope.
 SWEEPS = [
     *(route for route in ROUTES if route.lists and route.method == "POST"),
-    *(Route(f"{path}?selector=team%3Dhome") for path in ("/", "/timeline", "/activity", "/rollouts", "/problems", "/campaigns")),
+    *(
+        Route(f"{path}?selector=team%3Dhome")
+        for path in ("/", "/timeline", "/activity", "/rollouts", "/problems", "/campaigns")
+    ),
     Route("/labels?selector=team%3D"),
     Route("/search?q=gone"),
     Route(
@@ -130,6 +145,7 @@ SWEEPS = [
         },
     ),
 ]
+OWN = re.compile(r'home-workers|["/>,]home["/<,]')
 ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
@@ -180,7 +196,9 @@ def label_readers(home):
     }
 
 
-def test_nothing_that_a_team_reads_depends_on_another_in_its_namespace(add_tenant, pages_do_not_age, monkeypatch):
+def test_nothing_that_a_team_reads_depends_on_another_in_its_namespace(
+    add_tenant, pages_do_not_age, monkeypatch
+):
     monkeypatch.setattr(store, "REDRAW_SECONDS", 0)  # A stored rendering would hide a leak.
     home = add_tenant("home").wait_for_others()
     readers, unlabelled = label_readers(home), signed_in("admin", home.scope)
@@ -197,13 +215,16 @@ def test_nothing_that_a_team_reads_depends_on_another_in_its_namespace(add_tenan
     # Proves that the comparison can fail: whatever names the other team to a reader of the namespace
     # names the team's own cluster to it.
     telling = [route for route, text in all_together.items() if "hidden-rival" in text]
-    assert len(telling) > 35 and {"/api/v1/changes", "/api/v1/changes.yaml"} <= {each.path for each in telling}
+    assert len(telling) > 35 and {"/api/v1/changes", "/api/v1/changes.yaml"} <= {
+        each.path for each in telling
+    }
     for name, texts in together.items():
-        lacking = [route for route in telling if route.needs != "admin" and not OWN.search(texts[route])]
-        assert [route.path for route in lacking if OWN.search(all_alone[route])] == [], name
-
-
-OWN = re.compile(r'home-workers|["/>,]home["/<,]')
+        # Only an admin opens People and tokens, and only a viewer's token a wall screen.
+        opened = (
+            route for route in telling if not texts[route].startswith("403") and OWN.search(all_alone[route])
+        )
+        lacking = {route.path: not OWN.search(texts[route]) for route in opened}
+        assert len(lacking) > 30 and list(filter(lacking.get, lacking)) == [], name
 
 
 @pytest.mark.parametrize("role", ["viewer", "operator"])
