@@ -8,7 +8,7 @@ from django.db.models import BooleanField, Expression, F, Func, Q
 from pools.access.known_clusters import ClusterSet
 
 # For up to this many, reading each one's rows by an index is quicker than reading the table in order.
-MOST_LOOKED_UP = 50
+MOST_LOOKED_UP = 200
 
 
 def of_clusters(clusters: ClusterSet, began: str) -> Q:
@@ -40,13 +40,19 @@ class _OfClusters(Func):
 
     def as_sql(self, compiler: Any, connection: Any, *args: Any, **options: Any) -> Any:
         (time, values), *own = map(compiler.compile, self.get_source_expressions())
-        keys, columns = self._clusters.keys_in_sql, self._columns
+        columns, keys = self._columns, self._clusters.joined_keys
+        # As one parameter, since a thousand would take longer to pass than the query takes to run.
+        if connection.vendor == "postgresql":
+            among, keys = "= ANY(%s::bigint[])", f"{{{keys}}}"
+        else:
+            among, keys = "IN (SELECT value FROM json_each(%s))", f"[{keys}]"
         same = " AND ".join(f"known.{column} = {sql}" for column, (sql, _) in zip(columns, own, strict=True))
         # The addition keeps SQLite from trying each of the keys in turn.
         sql = (
-            f"EXISTS (SELECT 1 FROM access_knowncluster known WHERE {same} AND known.id + 0 IN ({keys})"
+            f"EXISTS (SELECT 1 FROM access_knowncluster known WHERE {same} AND known.id + 0 {among}"
             f" AND known.{self._since} <= {time} AND (known.until IS NULL OR {time} < known.until))"
         )
-        if len(self._clusters) <= MOST_LOOKED_UP:
-            sql += f" AND {own[0][0]} IN (SELECT {columns[0]} FROM access_knowncluster WHERE id IN ({keys}))"
-        return f"({sql})", [*values, *values]
+        if len(self._clusters) > MOST_LOOKED_UP:
+            return sql, [keys, *values, *values]
+        indexed = f"{own[0][0]} IN (SELECT {columns[0]} FROM access_knowncluster WHERE id {among})"
+        return f"({sql} AND {indexed})", [keys, *values, *values, keys]

@@ -55,8 +55,7 @@ class ClusterSet:
         return self._selections[scopes]
 
     @cached_property
-    def keys_in_sql(self) -> str:
-        """Django would take milliseconds to pass a thousand of them as parameters, in every query."""
+    def joined_keys(self) -> str:
         return ",".join(str(each.pk) for each in self.all)
 
     @cached_property

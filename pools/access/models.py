@@ -119,7 +119,11 @@ class KnownCluster(models.Model):
 
     class Meta:
         constraints = (models.UniqueConstraint(fields=["management", "uid"], name="one_row_for_a_cluster"),)
-        indexes = (models.Index(fields=["management", "namespace", "name"]),)
+        indexes = (
+            models.Index(
+                fields=["management", "namespace", "name", "since", "until"], name="turns_at_a_name"
+            ),
+        )
 
     def __str__(self) -> str:
         return f"{self.management}/{self.namespace}/{self.name}"

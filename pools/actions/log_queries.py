@@ -123,7 +123,8 @@ def log_version(principal: Principal) -> object:
     """Changes with the log in scope. Every change adds an entry, except progress past the entries' limit."""
     actions, entries = visible(principal), Entry.objects.all()
     unfinished = dict(actions.filter(state__in=UNFINISHED).order_by().values_list("id", "outcome"))
-    if principal.place_filter():
+    # For a selector, finding the newest would cost more than drawing the page again for nothing.
+    if principal.place_filter() and not principal.has_selector:
         # Only open and new actions change, and reading the rest would grow with the log.
         newest = actions.logged().order_by("-at").values_list("id", flat=True)[:_NEWEST]
         entries = entries.filter(action__in=[*unfinished, *newest])

@@ -169,6 +169,13 @@ class Action(models.Model):
                 fields=["management", "namespace", "action", "-at"], name="actions_of_a_scope_by_action"
             ),
             models.Index(fields=["management", "namespace", "pool_name", "-at"]),
+            models.Index(fields=["cluster", "-at"], name="actions_of_a_cluster"),
+            models.Index(fields=["cluster", "action"], name="actions_of_a_cluster_by_action"),
+            # It has all that counting a selector's actions needs, since the rows themselves are large.
+            models.Index(
+                fields=["cluster", "state", "management", "namespace", "planned_at"],
+                name="actions_of_a_cluster_by_state",
+            ),
         ]
 
     def __str__(self) -> str:

@@ -86,7 +86,7 @@ class FleetView:
         if not isinstance(labels, MirroredLabels):
             return None
         if labels.mirrored is None:
-            return principal.selected_clusters().keys_in_sql
+            return principal.selected_clusters().joined_keys
         return [
             labelled_by(scope, management, clusters)
             for management, clusters in labels.mirrored.items()

@@ -18,11 +18,7 @@ from tests.support.people import bearer, selecting
 
 CLUSTERS = 2000
 # By how many clusters each matches.
-SELECTORS = {1: "number=7", 20: "hundredth=7", 100: "twentieth=7", 1000: "half=1"}
-PATHS = (
-    *("/timeline", "/api/v1/timeline", "/activity", "/activity?state=failed", "/api/v1/actions"),
-    *("/api/v1/machines?gone=true", "/rollouts", "/problems", "/campaigns", "/metrics"),
-)
+SELECTORS = {1: "number=7", 1000: "half=1"}
 _SHARED = {"management": "local", "namespace": "shared"}
 
 
@@ -34,31 +30,23 @@ class ManyTeams:
         ]
         save_places(self._places)
         KnownCluster.objects.bulk_create(map(self._cluster, range(CLUSTERS)))
-        self.admin = Client(headers=bearer("admin"))
         self.teams = {
             count: Client(headers=bearer("viewer", selecting(text), f"team-{count}"))
             for count, text in SELECTORS.items()
         }
 
     def grow_to(self, entries):
-        """With a fifth as many actions and departed machines, and a fiftieth as many rollouts."""
-        numbers, self.size = range(self.size, entries), entries
-        HistoryEntry.objects.bulk_create(map(self._entry, numbers), batch_size=2000)
-        for model, make, share in (
-            (Action, self._action, 5),
-            (MachineLife, self._life, 5),
-            (Rollout, self._rollout, 50),
-        ):
-            model.objects.bulk_create(
-                map(make, range(numbers.start // share, entries // share)), batch_size=500
-            )
+        """With a fifth as many actions."""
+        HistoryEntry.objects.bulk_create(map(self._entry, range(self.size, entries)), batch_size=2000)
+        Action.objects.bulk_create(map(self._action, range(self.size // 5, entries // 5)), batch_size=500)
+        self.size = entries
         if connection.vendor == "postgresql":  # as autovacuum would
             with connection.cursor() as cursor:
                 cursor.execute("ANALYZE")
         return self
 
     def _cluster(self, number):
-        labels = {"number": number, "hundredth": number % 100, "twentieth": number % 20, "half": number % 2}
+        labels = {"number": number, "half": number % 2}
         return KnownCluster(
             **_SHARED,
             name=f"c{number}",
@@ -78,14 +66,10 @@ class ManyTeams:
         at, place = self._when_and_where(number)
         return HistoryEntry(key=number, at=at, kind="paused", text="Paused.", **ids_of(place)._asdict())
 
-    def _life(self, number):
-        at, place = self._when_and_where(number)
-        times = {"gone_at": at, "observed_at": at}
-        return MachineLife(id=number, name=f"{place.pool_name}-{number}", **times, **ids_of(place)._asdict())
-
     def _action(self, number):
         at, place = self._when_and_where(number)
         return Action(
+            preview=" " * 3000,
             **_SHARED,
             cluster=place.cluster,
             pool_kind=place.pool_kind,
@@ -95,16 +79,4 @@ class ManyTeams:
             **dict.fromkeys(("planned_at", "at", "finished_at"), at),
             names=[place.pool_name],
             state="succeeded" if number % 7 else "failed",
-        )
-
-    def _rollout(self, number):
-        at, place = self._when_and_where(number)
-        return Rollout(
-            **_SHARED,
-            cluster=place.cluster,
-            kind=place.pool_kind,
-            name=place.pool_name,
-            **dict.fromkeys(("started_at", "ended_at", "observed_at"), at),
-            id=f"{number:016x}",
-            state="finished",
         )

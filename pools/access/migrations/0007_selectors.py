@@ -55,7 +55,7 @@ class Migration(migrations.Migration):
             options={
                 "indexes": [
                     models.Index(
-                        fields=["management", "namespace", "name"], name="access_know_managem_d459e5_idx"
+                        fields=["management", "namespace", "name", "since", "until"], name="turns_at_a_name"
                     )
                 ],
                 "constraints": [

@@ -28,7 +28,7 @@ LISTS = (
 
 
 class Namespace:
-    """A worker records it. Each name that a cluster leaves in history holds the word that it was made with."""
+    """A worker records it. All that a cluster leaves in history holds the word that it was made with."""
 
     def __init__(self):
         self.fleets = {}

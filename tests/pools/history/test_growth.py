@@ -3,8 +3,10 @@
 import pytest
 from django.db import connection
 
+from pools.access.plain_sql import select
 from tests.support.long_history import LOOKUPS, LongHistory, database_bytes
 from tests.support.long_log import LongLog
+from tests.support.many_teams import ManyTeams
 
 
 def steps(lookup):
@@ -41,6 +43,34 @@ def test_activity_does_not_grow_with_the_log(db, monkeypatch):
     assert {
         name: ratio for name, lookup in log.lookups.items() if (ratio := steps(lookup) / short[name]) > 1.5
     } == {}
+
+
+def work(lookup):
+    """SQLite's instructions, or the rows that PostgreSQL reads."""
+    if connection.vendor == "sqlite":
+        return steps(lookup)
+    read = "SELECT SUM(seq_tup_read + idx_tup_fetch) FROM pg_stat_xact_user_tables"
+    ((before,),) = select(read)
+    assert lookup()
+    return select(read)[0][0] - before
+
+
+@pytest.mark.postgres
+@pytest.mark.slow
+def test_what_a_selector_reads_does_not_grow_with_the_past(db, mirrored):
+    mirrored().load([])
+    fleet = ManyTeams().grow_to(10_000)
+    lookups = {
+        (count, path): lambda client=client, path=path: client.get(path).status_code == 200
+        for count, client in fleet.teams.items()
+        for path in ("/timeline", "/activity")
+    }
+    counts = {count: client.get("/api/v1/actions").json()["count"] for count, client in fleet.teams.items()}
+    assert counts == {1: 1, 1000: 1000}
+    short = {name: work(lookup) for name, lookup in lookups.items()}
+    fleet.grow_to(30_000)
+
+    assert {name: ratio for name, lookup in lookups.items() if (ratio := work(lookup) / short[name]) > 2} == {}
 
 
 @pytest.mark.xfail(connection.vendor == "postgresql", reason="missed: it takes 4.7 kB there", strict=True)

@@ -196,9 +196,7 @@ def label_readers(home):
     }
 
 
-def test_nothing_that_a_team_reads_depends_on_another_in_its_namespace(
-    add_tenant, pages_do_not_age, monkeypatch
-):
+def test_nothing_that_a_team_reads_depends_on_its_neighbour(add_tenant, pages_do_not_age, monkeypatch):
     monkeypatch.setattr(store, "REDRAW_SECONDS", 0)  # A stored rendering would hide a leak.
     home = add_tenant("home").wait_for_others()
     readers, unlabelled = label_readers(home), signed_in("admin", home.scope)

@@ -60,7 +60,9 @@ def _respond(visit: Visit, subject: TimelineSubject) -> Declared:
         return _export(visit, view, subject, chosen)
     latest = matching(view, subject, chosen).values_list("id", flat=True).first()
     # An entry can be dated before the latest, so the highest ID in scope counts too.
-    entries = queries.in_scope(HistoryEntry.objects.all(), view)
+    entries = HistoryEntry.objects.all()
+    # For a selector, finding that ID would cost more than drawing the page again for nothing.
+    entries = entries if view.principal.has_selector else queries.in_scope(entries, view)
     topics = inputs.in_scope(view, "history", "actions")
     written = Input(topics, (latest, entries.aggregate(Max("id"))), exact=False)
     return [Section("timeline/page.html", [written], lambda: _context(visit, view, subject, chosen))]
