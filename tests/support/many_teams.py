@@ -12,8 +12,7 @@ from pools.access.models import KnownCluster
 from pools.actions.models import Action
 from pools.history.entries import save_places
 from pools.history.location import Location, ids_of
-from pools.history.models import HistoryEntry, MachineLife
-from pools.history.rollouts.models import Rollout
+from pools.history.models import HistoryEntry
 from tests.support.people import bearer, selecting
 
 CLUSTERS = 2000

@@ -70,7 +70,9 @@ def test_what_a_selector_reads_does_not_grow_with_the_past(db, mirrored):
     short = {name: work(lookup) for name, lookup in lookups.items()}
     fleet.grow_to(30_000)
 
-    assert {name: ratio for name, lookup in lookups.items() if (ratio := work(lookup) / short[name]) > 2} == {}
+    assert {
+        name: ratio for name, lookup in lookups.items() if (ratio := work(lookup) / short[name]) > 2
+    } == {}
 
 
 @pytest.mark.xfail(connection.vendor == "postgresql", reason="missed: it takes 4.7 kB there", strict=True)
