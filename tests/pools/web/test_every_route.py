@@ -93,6 +93,8 @@ def test_each_caller_gets_only_what_their_role_and_scope_allow(add_tenant, names
             reply = home.call(client, route)
             answer = "sign in" if "/accounts/login/?next=" in reply.get("Location", "") else reply.status_code
             covered = in_scope or (route.whole_management and scope in ("prod/elsewhere", stranger))
+            # Within a namespace that is reached, a blank dialog opens for any name, as for a missing pool.
+            covered |= scope == stranger and route.path.startswith("/actions/new?")
             if answer not in allowed_answers(route, role, covered, everything=scope is None):
                 wrong.append(f"{role} on {scope}: {route.method} {route.path} answered {answer}")
     assert wrong == []
