@@ -89,7 +89,7 @@ ROUTES = [
     Route(f"/pools/{POOL}?format=csv"),
     Route(f"/pools/{POOL}/rollout"),
     Route("/machines/{management}/{namespace}/{pool}-0"),
-    Route("/machines/{management}/{namespace}/{pool}-gone"),
+    Route("/machines/{management}/{namespace}/{pool}-gone?life={life}"),
     Route("/clusters/{management}/{namespace}/{cluster}"),
     Route("/classes/{management}/{namespace}/standard", lists=True),
     Route("/objects/{management}/{namespace}/dockermachinepool/{pool}"),

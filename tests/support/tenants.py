@@ -10,6 +10,7 @@ from django.test import Client
 
 from pools.access.models import Token
 from pools.campaigns.models import Campaign, Schedule
+from pools.history.models import MachineLife
 from pools.history.problems.models import Fault
 from pools.history.rollouts.models import Rollout
 from pools.notifications.models import Delivery
@@ -56,6 +57,7 @@ class Tenant:
         gone = fleet.machine(raw, f"{pool}-gone", fleet.machines(raw)[0]["metadata"]["labels"])
         mirror.put(*fleet.objects, *[blind] * (not self._is_guest), now=now).store()
         mirror.remove(gone, fleet.infra(gone)).store()
+        self.names["life"] = str(MachineLife.objects.get(name=f"{pool}-gone").id)
         self.mirror, self._machine, self._is_ready = mirror, fleet.machines(raw)[1], True
         put(raw, "spec.template.spec.version", version)
         mirror.put(raw).store()

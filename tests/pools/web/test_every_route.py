@@ -116,6 +116,7 @@ LOOKUPS = [
         for query in ("q={pool}", "cluster={cluster}")
     ),
     Route("/api/v1/rollouts?cluster={cluster}"),
+    Route("/machines/{management}/{namespace}/{pool}-gone"),
     *(Route(f"{root}/actions/{{{id}}}") for root in ("", "/api/v1") for id in ("proposal", "commit")),
     Route("/api/v1/actions/{proposal}/reject", body={"reason": "x" * 2000}),
     Route("/api/v1/actions/{commit}/cancel", body={"reason": "x" * 2000}),
@@ -238,7 +239,7 @@ def test_what_is_another_teams_answers_as_what_does_not_exist(add_tenant, pages_
         found = {}
         for number, route in enumerate(routes):
             text = reading(tenant, client, route)
-            for name in ("cluster", "rollout", "problem"):
+            for name in ("cluster", "rollout", "problem", "life"):
                 text = text.replace(tenant.names[name], name)
             found[number, route.path] = ID.sub("", text)
         return found
@@ -256,6 +257,8 @@ def _like(name, value):
     """A name or an ID of the same shape, which nothing has."""
     if name in ("cluster", "pool"):
         return value.replace("hidden-rival", "absent-ghost")
+    if name == "life":
+        return str(int(value) ^ 1)
     if name in ("rollout", "problem"):
         return value[::-1]
     return uuid.uuid4() if ID.fullmatch(str(value)) else value

@@ -9,6 +9,7 @@ from pools.history.models import GoneBecause, MachineLife
 from pools.history.queries import entries_of, find_life, lives
 from pools.history.search import departed_named
 from pools.status.wording import duration
+from pools.web.live import inputs
 from pools.web.live.sections import Input, Section
 from pools.web.visit import Visit
 from topology.mirror.topics import topics_within
@@ -41,6 +42,7 @@ def asked_for(visit: Visit, view: FleetView, management: str, namespace: str) ->
 
 def sections(view: FleetView, life: MachineLife) -> list[Section]:
     place = life.place
+    status = view.status(place.management)
 
     def context() -> dict[str, object]:
         assert life.gone_at and place.pool
@@ -50,7 +52,7 @@ def sections(view: FleetView, life: MachineLife) -> list[Section]:
         return {
             "life": life,
             "place": place,
-            "status": view.status(place.management),
+            "status": status,
             "evidence": EVIDENCE[GoneBecause(life.gone_because)],
             "shortage": _shortage(life, view.now),
             "successor": in_pool.filter(id=life.successor_id).first() if life.successor_id else None,
@@ -63,8 +65,9 @@ def sections(view: FleetView, life: MachineLife) -> list[Section]:
         }
 
     topics = topics_within("history", place.management, place.namespace)
+    recorded = Input(topics, (life.id, life.observed_at), exact=False)
     return [
-        Section("machine/departed.html", [Input(topics, (life.id, life.observed_at), exact=False)], context)
+        Section("machine/departed.html", [recorded, inputs.states_input(filter(None, [status]))], context)
     ]
 
 
