@@ -13,7 +13,8 @@ from django.db.models import Exists, OuterRef, Q
 
 from pools.actions.models import OPEN_STATES, Action, ActionQuerySet, SearchedText, SearchFragment
 
-SEARCHED = ("keywords", "pool_name", "cluster", "namespace", "management", "author", "approver", "reason")
+# Old migrations read these, so a field that is newer than they are cannot be one of them.
+SEARCHED = ("keywords", "pool_name", "cluster", "namespace", "management", "author", "reason")
 FRAGMENT_BYTES = 10
 # A word in more actions than this is found sooner by reading the log from its newest end.
 MOST_CANDIDATES = 500
@@ -44,7 +45,7 @@ def add_words(action_id: UUID, texts: Iterable[str]) -> None:
 
 def index_action(action: Action) -> None:
     ending = "" if action.is_open else action.outcome
-    add_words(action.pk, (ending, *(getattr(action, name) for name in SEARCHED)))
+    add_words(action.pk, (ending, action.approver, *(getattr(action, name) for name in SEARCHED)))
 
 
 def containing(actions: ActionQuerySet, text: str) -> ActionQuerySet:
