@@ -1,14 +1,15 @@
 """The checkout's own Flux Kustomizations and Argo CD Applications, and what each adds to a build."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from capi_dashboard.checkout.builds import Root
+from capi_dashboard.checkout.builds import Root, build
 from capi_dashboard.checkout.changes import AppliedBy
-from capi_dashboard.checkout.documents import read_documents
+from capi_dashboard.checkout.documents import kustomization_file, read_documents
 from capi_dashboard.checkout.files import Checkout
+from capi_dashboard.checkout.refusals import Refusal
 from capi_dashboard.checkout.repository import address_of
 from capi_dashboard.checkout.values import Value
 
@@ -29,10 +30,7 @@ class Applier(NamedTuple):
     manifest: Value
     source: Value  # the section that has the path
     folder: Path
-
-    @property
-    def file(self) -> Path:
-        return self.manifest.places[0].file
+    file: Path  # its manifest's, or the kustomization that makes it of a base
 
     @property
     def name(self) -> str:
@@ -74,32 +72,55 @@ def objects_of(checkout: Checkout, group: str, kind: str) -> Iterator[Value]:
                 yield each
 
 
-def find_appliers(checkout: Checkout, addresses: tuple[str, ...]) -> list[Applier]:
+def _as_built(checkout: Checkout, manifest: Value, overlays: list[Path]) -> Iterator[tuple[Value, Path]]:
+    """Once for each overlay, which may be another management cluster's. With the file that makes it."""
+    place = manifest.places[0]
+    if not overlays:
+        yield manifest, place.file
+    for folder in overlays:
+        file = kustomization_file(checkout, folder) or folder
+        try:
+            found = build(checkout, Root(folder), manifest.text("kind"))
+        except Refusal:
+            yield manifest, file
+            continue
+        built = [each.value for each in found.resources if each.manifest == place]
+        for each in built or [manifest] * bool(found.unseen):
+            yield each, file if len(overlays) > 1 else place.file
+
+
+def find_appliers(
+    checkout: Checkout, addresses: tuple[str, ...], overlays_of: Callable[[Path], list[Path]]
+) -> list[Applier]:
     """Without those that are known to read another repository."""
+
+    def built(group: str, kind: str) -> Iterator[tuple[Value, Path]]:
+        for each in objects_of(checkout, group, kind):
+            yield from _as_built(checkout, each, overlays_of(each.places[0].file))
 
     def may_be_ours(*urls: str) -> bool:
         return not (urls and addresses) or any("$" in each or address_of(each) in addresses for each in urls)
 
     urls: dict[str, list[str]] = {}
-    for each in objects_of(checkout, "source.toolkit.fluxcd.io", "GitRepository"):
+    for each, _ in built("source.toolkit.fluxcd.io", "GitRepository"):
         urls.setdefault(each.text("metadata", "name"), []).append(each.text("spec", "url"))
     sources = [
-        (each, each.at("spec"))
-        for each in objects_of(checkout, "kustomize.toolkit.fluxcd.io", "Kustomization")
+        (each, each.at("spec"), file)
+        for each, file in built("kustomize.toolkit.fluxcd.io", "Kustomization")
         if each.text("spec", "sourceRef", "kind") in ("", "GitRepository")
         and may_be_ours(*urls.get(each.text("spec", "sourceRef", "name"), ()))
     ]
     # An ApplicationSet that gives the same path to all of its Applications shares that path.
-    sets = (each.at("spec", "template") for each in objects_of(checkout, "argoproj.io", "ApplicationSet"))
+    sets = ((each.at("spec", "template"), file) for each, file in built("argoproj.io", "ApplicationSet"))
     sources += [
-        (each, source)
-        for each in (*objects_of(checkout, "argoproj.io", "Application"), *sets)
+        (each, source, file)
+        for each, file in (*built("argoproj.io", "Application"), *sets)
         for source in each.at("spec", "sources").items or [each.at("spec", "source")]
         if source.text("path") and may_be_ours(source.text("repoURL"))
     ]
     return [
-        Applier(manifest, source, folder)
-        for manifest, source in sources
+        Applier(manifest, source, folder, file)
+        for manifest, source, file in sources
         if (folder := folder_at(checkout, source.text("path")))
     ]
 

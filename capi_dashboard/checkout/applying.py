@@ -1,7 +1,7 @@
 """Makes one change in a checkout, whole or not at all."""
 
 from capi_dashboard.checkout.changes import ObjectEdit, WaitingChange
-from capi_dashboard.checkout.copying import add_copy
+from capi_dashboard.checkout.copying import add_copy, with_possible_names
 from capi_dashboard.checkout.files import Checkout, FileChange
 from capi_dashboard.checkout.finding import require
 from capi_dashboard.checkout.locating import Locator
@@ -15,13 +15,13 @@ def apply_change(
     checkout: Checkout, locator: Locator, change: WaitingChange, *, dry_run: bool
 ) -> list[FileChange]:
     """Empty if the checkout has the change already. Raises Refusal or Elsewhere."""
-    locator.require_not_elsewhere(change)
+    locator.require_right_checkout(change)
     workspace, folder = Workspace(checkout, locator, change), None
     try:
         with checkout.whole_change():
             folder = workspace.root.folder
             # A new template comes before the pool that will name it.
-            edits = sorted(change.edits, key=lambda each: not each.copy_of)
+            edits = sorted(with_possible_names(workspace, change.edits), key=lambda each: not each.copy_of)
             files = [_make(workspace, each).manifest.file for each in edits]
             locator.require_ours(change, files)
             if not dry_run:

@@ -1,10 +1,11 @@
 """Adds a new template: its original's manifest under another name."""
 
-import re
 from pathlib import Path
 from typing import Any
 
-from capi_dashboard.checkout.changes import ObjectEdit
+from msgspec.structs import replace
+
+from capi_dashboard.checkout.changes import FieldChange, ObjectEdit
 from capi_dashboard.checkout.documents import kustomization_file, read_kustomization
 from capi_dashboard.checkout.editing import ABSENT, EditError, data_at, newline_of, with_value
 from capi_dashboard.checkout.editing import edit as edit_text
@@ -19,6 +20,36 @@ from capi_dashboard.checkout.workspace import Workspace
 _NAME, _NAMESPACE = ("metadata", "name"), ("metadata", "namespace")
 # An exported manifest has these, and the API server refuses them in a new object.
 _OF_THE_ORIGINAL = (("metadata", "uid"), ("metadata", "resourceVersion"))
+
+
+def with_possible_names(workspace: Workspace, edits: tuple[ObjectEdit, ...]) -> list[ObjectEdit]:
+    """Kustomize gives a copy its original's prefix and suffix. The dashboard accepts any name for it."""
+    names = {}
+    for edit in edits:
+        if edit.copy_of and (
+            original := find(workspace.build(edit.kind), workspace.root, edit, edit.copy_of)
+        ):
+            name = _bare_name(edit.name, original.affixes)
+            for prefix, suffix, _ in original.affixes:
+                name = prefix + name + suffix
+            names[edit.name] = name
+    return [
+        replace(edit, name=names.get(edit.name, edit.name))
+        if edit.copy_of
+        else replace(edit, changes=tuple(_pointing_at(names, each) for each in edit.changes))
+        for edit in edits
+    ]
+
+
+def _pointing_at(names: dict[str, str], change: FieldChange) -> FieldChange:
+    after = change.after
+    return replace(change, after=names.get(after, after)) if isinstance(after, str) else change
+
+
+def _bare_name(name: str, affixes: tuple[Affix, ...]) -> str:
+    for prefix, suffix, _ in reversed(affixes):
+        name = name.removeprefix(prefix).removesuffix(suffix)
+    return name
 
 
 def add_copy(workspace: Workspace, edit: ObjectEdit, original_name: str) -> Resource:
@@ -56,12 +87,7 @@ def _manifest(
     workspace: Workspace, original: Resource, edit: ObjectEdit, affixes: tuple[Affix, ...], *, is_moved: bool
 ) -> str:
     """Without the comments around the original, which are not about the copy."""
-    place, name = original.manifest, edit.name
-    for prefix, suffix, _ in reversed(affixes):
-        if not (inner := re.fullmatch(f"{re.escape(prefix)}(.+){re.escape(suffix)}", name)):
-            message = f"Kustomize names everything here {prefix}...{suffix}, which {edit.name} does not fit."
-            raise Refusal(Cause.UNSUPPORTED, message, place.file)
-        name = inner[1]
+    place, name = original.manifest, _bare_name(edit.name, affixes)
     document = workspace.documents(place.file)[place.document]
     node, newline = parse(document), newline_of(document)
     values: dict[Any, Any] = {_NAME: name} | dict.fromkeys(_OF_THE_ORIGINAL, ABSENT)

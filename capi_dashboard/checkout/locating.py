@@ -1,10 +1,11 @@
 """Decides whether a change belongs in this checkout, and from which folder its objects are built."""
 
 import os
+import shlex
 from pathlib import Path
 from typing import NamedTuple
 
-from capi_dashboard.checkout.appliers import Applier, find_appliers, folder_at, objects_of
+from capi_dashboard.checkout.appliers import Applier, folder_at, objects_of
 from capi_dashboard.checkout.builds import Root
 from capi_dashboard.checkout.changes import WaitingChange
 from capi_dashboard.checkout.documents import read_documents
@@ -23,13 +24,9 @@ class Locator:
     def __init__(self, checkout: Checkout, repository: Repository, managements: list[str]) -> None:
         self._checkout, self._repository, self._managements = checkout, repository, managements
         # No edit changes what includes what, except to list a new template.
-        self.sharing = Sharing(checkout, self._appliers())
+        self.sharing = Sharing(checkout, repository.addresses)
 
-    def _appliers(self) -> list[Applier]:
-        checkout = self._checkout
-        return checkout.remembered("appliers", lambda: find_appliers(checkout, self._repository.addresses))
-
-    def require_not_elsewhere(self, change: WaitingChange) -> None:
+    def require_right_checkout(self, change: WaitingChange) -> None:
         source, here = change.source, self._repository
         if self._managements and change.management not in self._managements:
             raise Elsewhere(f"It is for the management cluster {change.management}.")
@@ -38,10 +35,19 @@ class Locator:
                 f"It belongs in {address_of(source.repository)}, and this is {here.addresses[0]}. "
                 "If they are the same, give --repository."
             )
-        if here.branch and (wanted := _branch(change)) not in ("", here.branch):
+        if not (source.repository or source.revision):
+            return
+        wanted = source.revision.removeprefix("refs/heads/") or "HEAD"
+        name, option = (
+            "the default branch" if wanted == "HEAD" else wanted,
+            f"--revision {shlex.quote(wanted)}",
+        )
+        if here.is_detached:
+            message = f"The checkout is on no branch. If it is of {name}, give {option}."
+            raise Refusal(Cause.UNKNOWN_CHECKOUT, message)
+        if here.revisions and not here.is_for(wanted):
             raise Elsewhere(
-                f"It belongs on {wanted}, and this is {here.branch}. "
-                f"If this leads there, give --revision {wanted}."
+                f"It belongs on {name}, and this is {here.revisions[0]}. If this leads there, give {option}."
             )
 
     def is_same_repository(self, change: WaitingChange) -> bool:
@@ -50,12 +56,7 @@ class Locator:
 
     def require_ours(self, change: WaitingChange, files: list[Path]) -> None:
         """An object of the same name is no proof: two management clusters often have the same."""
-        if self._managements:
-            return
-        if self.is_same_repository(change):
-            if self._repository.is_detached and (wanted := _branch(change)):
-                message = f"The checkout is on no branch. If it is of {wanted}, give --revision {wanted}."
-                raise Refusal(Cause.UNKNOWN_CHECKOUT, message, *files)
+        if self._managements or self.is_same_repository(change):
             return
         unknown = (
             "This folder has no Git remote" if change.source.repository else "Its repository is not known"
@@ -70,7 +71,7 @@ class Locator:
     def _origin(self, change: WaitingChange) -> Origin:
         if change.applied_by.tool == "Helm" or change.applied_by.kind == "HelmRelease":
             raise self._helm(change)
-        appliers, path = self._appliers(), change.source.path
+        appliers, path = self.sharing.appliers(), change.source.path
         named = [each for each in appliers if each.is_named(change.applied_by)]
         if not (path or change.source.repository):
             if len({each.folder for each in named}) != 1:
@@ -81,11 +82,7 @@ class Locator:
             folder = found
         else:
             raise Refusal(Cause.NOT_FOUND, f"Its path, {path}, is not a folder in this checkout.")
-        # Kustomize may have given the applier itself a prefix or a suffix.
-        renamed = (
-            each for each in appliers if each.name and each.name in change.applied_by.name.rpartition("/")[2]
-        )
-        applier = next((each for each in (*named, *renamed) if each.folder == folder), None)
+        applier = next((each for each in named if each.folder == folder), None)
         if os.path.exists(folder / "Chart.yaml"):
             raise Refusal(
                 Cause.HELM, "Its path is a Helm chart. Change the chart's values.", folder / "Chart.yaml"
@@ -110,8 +107,3 @@ class Locator:
         if not (files or self.is_same_repository(change)):
             return Refusal(Cause.NOT_FOUND, f"{message} That was not found here.")
         return Refusal(Cause.HELM, f"{message} Change the release's values.", *files)
-
-
-def _branch(change: WaitingChange) -> str:
-    revision = change.source.revision
-    return "" if revision == "HEAD" else revision.removeprefix("refs/heads/")

@@ -39,6 +39,7 @@ def say_refused(checkout: Checkout, change: WaitingChange, refusal: Refusal) -> 
     say(f"Refused ({refusal.cause}): {_title(change)}. {refusal}")
     if refusal.files:
         say(f"See {listed([checkout.name(each) for each in refusal.files], _MOST_FILES)}")
+    say(f"To make it by hand, or to cancel it, open {change.url}")
 
 
 def say_not_made(verdict: str, change: WaitingChange, why: str = "") -> None:

@@ -171,7 +171,9 @@ def _require_before(resource: Resource, change: FieldChange, value: Any) -> None
                 f"{_dotted(change.steps[:size])} is {_shown(written.data)} here, which cannot hold {path}."
             )
             raise Refusal(Cause.OTHER_VALUE, message, file)
-    if value is not None:
+    # The cluster does not show which fields of a list's item are defaults, so `before` may be one.
+    is_in_item = change.steps[-1] != "replicas" and any(isinstance(each, int) for each in steps)
+    if value is not None or not (change.before is None or is_in_item):
         found, before, after = (_shown(each) for each in (value, change.before, change.after))
         message = f"{path} is {found} here, and the change is from {before} to {after}."
         raise Refusal(Cause.OTHER_VALUE, message, file)

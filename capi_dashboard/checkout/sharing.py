@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from capi_dashboard.checkout.appliers import Applier
+from capi_dashboard.checkout.appliers import Applier, find_appliers
 from capi_dashboard.checkout.documents import kustomization_file, read_documents
 from capi_dashboard.checkout.files import KUSTOMIZATIONS, Checkout
 from capi_dashboard.checkout.transformers import is_path
@@ -23,8 +23,8 @@ _RENAMING = ("namespace", "namePrefix", "nameSuffix", "patches", "components", "
 
 
 class Sharing:
-    def __init__(self, checkout: Checkout, appliers: list[Applier]) -> None:
-        self._checkout = checkout
+    def __init__(self, checkout: Checkout, addresses: tuple[str, ...]) -> None:
+        self._checkout, self._addresses = checkout, addresses
         # For each file or folder, the folders that include it, each with the file that says so.
         self._includers: dict[Path, dict[Path, Path]] = defaultdict(dict)
         self._appliers: dict[Path, list[Applier]] = defaultdict(list)
@@ -36,10 +36,23 @@ class Sharing:
                 self._read_kustomization(listed.parent, file)
             elif file != listed:
                 self._includers[file][listed.parent] = listed
-        for applier in appliers:
+        for applier in self.appliers():
             self._appliers[applier.folder].append(applier)
             for path in self._paths(applier.folder, applier.root().overrides):
                 self._includers[path][applier.folder] = applier.file
+
+    def appliers(self) -> list[Applier]:
+        checkout = self._checkout
+        return checkout.remembered(
+            "appliers", lambda: find_appliers(checkout, self._addresses, self._overlays)
+        )
+
+    def _overlays(self, file: Path) -> list[Path]:
+        """The outermost folders that include the file."""
+        reached = [file]
+        for each in reached:
+            reached += [folder for folder in self._includers.get(each, {}) if folder not in reached]
+        return [each for each in reached[1:] if not self._includers.get(each)]
 
     def _read_kustomization(self, folder: Path, file: Path) -> None:
         self._includers[file][folder] = file
@@ -74,15 +87,17 @@ class Sharing:
 
     def others(self, path: Path, folders: tuple[Path, ...], ours: list[Applier]) -> list[Path]:
         """The files by which the path is used other than through `folders`, whose last is the root."""
-        if any(path == each.file for each in ours) and folders[-1] not in self._includers.get(path, {}):
+        is_applier = any(path == each.manifest.places[0].file for each in ours)
+        if is_applier and folders[-1] not in self._includers.get(path, {}):
             return self._several_users(path)
         root, found, reached = folders[-1], [], [path]
         for each in reached:
             for folder, file in self._includers.get(each, {}).items():
-                if folder not in folders:
-                    # A folder above the root that only gathers others makes the same objects again.
-                    if not (each == root and folder in self._only_lists and root.is_relative_to(folder)):
-                        found.append(file)
+                # A folder above the root that only gathers others makes the same objects again.
+                gathers = each not in (path, *folders[:-1]) or each == root
+                gathers = gathers and folder in self._only_lists and root.is_relative_to(folder)
+                if not (folder in folders or gathers):
+                    found.append(file)
                 elif folder not in reached:
                     reached.append(folder)
         holders = (each for each in path.parents if not kustomization_file(self._checkout, each))

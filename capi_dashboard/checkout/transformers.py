@@ -89,7 +89,8 @@ class Transformers:
             resource = resource.doubting(
                 (), Refusal(Cause.ENCRYPTED, "A patch is encrypted with SOPS.", file)
             )
-        if "target" in entry.fields and entry.text("target", "kind") != resource.kind:
+        # Another entry may give the same file to another kind.
+        if entry.text("path") or ("target" in entry.fields and entry.text("target", "kind") != resource.kind):
             resource = replace(resource, has_wide_patch=True)
         if isinstance(patch.content, list):
             try:
@@ -165,11 +166,21 @@ class Transformers:
         source = replacement.at("source")
         if (steps := _field_steps(source.text("fieldPath"))) not in (_NAME, _NAMESPACE):
             self._doubt(source, steps, "A Kustomize replacement copies", replacement)
+        if source.text("kind") and not source.text("name"):
+            self._doubt_second_source(source)
         for target in replacement.at("targets").items:
             for path in target.at("fieldPaths").items or [MISSING]:
                 self._doubt(
                     target.at("select"), _field_steps(path.text()), "A Kustomize replacement sets", target
                 )
+
+    def _doubt_second_source(self, source: Value) -> None:
+        """Kustomize fails once a new template makes it two."""
+        message = f"A Kustomize replacement needs there to be one {source.text('kind')}. Name its source."
+        refusal = Refusal(Cause.SUBSTITUTION, message, source.places[0].file)
+        if len(matches := targeted(source, self._resources)) > 1:
+            for index in matches:
+                self._resources[index] = self._resources[index].doubting((), refusal)
 
     def _doubt(self, selector: Value, steps: tuple[str, ...], what: str, written: Value) -> None:
         field = ".".join(steps).replace(".[", "[")

@@ -22,7 +22,7 @@ from capi_dashboard.terminal.text import say
 
 @exit_codes()
 def run(arguments: Namespace) -> None:
-    given = [arguments.folder, *arguments.management, arguments.repository, arguments.revision]
+    given = [arguments.folder, *arguments.management, arguments.repository, *arguments.revision]
     if any(each is not None and not each.strip() for each in given):
         # Most likely an unset shell variable, which must not mean "here" or "any".
         raise TerminalError("An argument was given an empty value.", ExitCode.USAGE)
@@ -78,12 +78,12 @@ def _waiting_changes(client: DashboardClient) -> list[WaitingChange]:
 
 def _repository(folder: Path, arguments: Namespace) -> Repository:
     found = find_repository(folder)
-    addresses = (
-        (address_of(arguments.repository), *found.addresses) if arguments.repository else found.addresses
-    )
+    if arguments.repository:
+        found = found._replace(addresses=(address_of(arguments.repository), *found.addresses))
     if arguments.revision:
-        return Repository(found.top, addresses, arguments.revision.removeprefix("refs/heads/"))
-    return found._replace(addresses=addresses)
+        revisions = tuple(each.removeprefix("refs/heads/") for each in arguments.revision)
+        found = found._replace(revisions=revisions, is_detached=False)
+    return found
 
 
 def _try(checkout: Checkout, locator: Locator, change: WaitingChange, *, dry_run: bool) -> str:

@@ -97,7 +97,11 @@ def add_terminal_commands(commands: "argparse._SubParsersAction[argparse.Argumen
     )
     apply.add_argument("--repository", metavar="URL", help="Its address, if no Git remote has it.")
     apply.add_argument(
-        "--revision", metavar="BRANCH", help="What it is for, if not the branch that it is on."
+        "--revision",
+        metavar="BRANCH",
+        action="append",
+        default=[],
+        help="What it is for, if not the branch that it is on. May be repeated.",
     )
 
     command("mcp", "Let an assistant read the fleet and propose actions, by the Model Context Protocol.")

@@ -11,6 +11,7 @@ from tests.support.checkouts import (
     AWS,
     CORE,
     POOL,
+    REFERENCE,
     TEMPLATE,
     apply,
     change,
@@ -174,6 +175,22 @@ def test_a_copy_under_a_prefix(tmp_path, follows_names):
     files["prod/names.yaml"] = REFERENCES
     files["base/pool.yaml"] = POOL if follows_names else POOL.replace("web-1", "eu-web-1")
     check(tmp_path, files, new_image("eu-web", "eu-web-1"), ["base/template.yaml", "base/pool.yaml"])
+
+
+def test_a_copy_takes_the_prefix_and_suffix_that_its_name_lacks(tmp_path):
+    affixes = {"namePrefix": "eu-", "nameSuffix": "-a"}
+    write(
+        tmp_path, BASE | overlay(configurations=["names.yaml"], **affixes) | {"prod/names.yaml": REFERENCES}
+    )
+    pool, made = "eu-web-a", "eu-web-0a1b2c3d-a"
+    listed = new_image(pool, "eu-web-1-a", "web-0a1b2c3d")
+
+    assert apply(tmp_path, listed) == ["base/template.yaml", "base/pool.yaml"]
+
+    built = kustomize(tmp_path / "prod")
+    assert value_at(built["MachineDeployment", "shop", pool], REFERENCE.split(".")) == made
+    assert built["AWSMachineTemplate", "shop", made]["spec"]["template"]["spec"]["ami"] == {"id": "ami-new"}
+    assert apply(tmp_path, listed) == []
 
 
 def test_the_copy_of_a_shared_template_goes_into_the_overlay(tmp_path):

@@ -38,6 +38,8 @@ def application(**source):
         (REPOSITORY, "git@git.example.com:acme/fleet"),
         (REPOSITORY, "ssh://git@Git.Example.com:2222/Acme/fleet.git/"),
         (REPOSITORY, "https://[redacted]@git.example.com/acme/fleet"),
+        (REPOSITORY, "https://gitlab-ci-token:a/b@c?d@git.example.com/acme/fleet.git"),
+        (REPOSITORY, "https://git.example.com/acme/fleet.git?private_token=secret"),
         (REPOSITORY, "https://git.example.com/scm/acme/fleet.git"),
         ("https://acme@dev.azure.com/acme/ops/_git/fleet", "git@ssh.dev.azure.com:v3/acme/ops/fleet"),
     ],
@@ -181,11 +183,68 @@ def test_a_symlink_inside_stays_one_and_a_second_link_shares_its_file(tmp_path):
     assert refused.value.cause is Cause.SHARED
 
 
-def test_a_checkout_that_is_on_no_branch_must_be_named(tmp_path):
+@pytest.mark.parametrize("managements", [[], ["local"]])
+@pytest.mark.parametrize("revision", ["main", "HEAD"])
+def test_a_checkout_that_is_on_no_branch_must_be_named(tmp_path, managements, revision):
     write(tmp_path, TWINS | {".git/HEAD": "0" * 40})
-    with pytest.raises(Refusal, match="give --revision main"):
+    with pytest.raises(Refusal, match=f"give --revision {revision}"):
+        apply(tmp_path, scale(revision=revision), managements=managements)
+
+
+@pytest.mark.parametrize("revision", ["HEAD", ""])
+@pytest.mark.parametrize(("default", "other"), [("main", "staging"), ("develop", "main")])
+def test_a_change_for_the_default_branch_is_made_on_no_other(tmp_path, revision, default, other):
+    if default != "main":
+        write(tmp_path, {".git/refs/remotes/origin/HEAD": f"ref: refs/remotes/origin/{default}\n"})
+    write(tmp_path, TWINS | {".git/HEAD": f"ref: refs/heads/{other}\n"})
+    with pytest.raises(Elsewhere, match="give --revision HEAD"):
+        apply(tmp_path, scale(revision=revision))
+    write(tmp_path, {".git/HEAD": f"ref: refs/heads/{default}\n"})
+    assert apply(tmp_path, scale(revision=revision)) == ["prod/web.yaml"]
+
+
+def test_a_fork_is_not_its_upstream(tmp_path):
+    fork = "https://git.example.com/acme/lab"
+    config = f'[remote "upstream"]\n\turl = {REPOSITORY}\n[remote "origin"]\n\turl = {fork}\n'
+    write(tmp_path, TWINS | {".git/config": config})
+    with pytest.raises(Elsewhere):
         apply(tmp_path, scale())
-    assert apply(tmp_path, scale(revision="HEAD")) == ["prod/web.yaml"]
+    assert apply(tmp_path, scale(repository=fork)) == ["prod/web.yaml"]
+
+
+@pytest.mark.parametrize("applier", [flux_kustomization(), application()])
+def test_an_applier_counts_once_for_each_overlay_that_leaves_it_the_path(tmp_path, applier):
+    is_flux = applier["kind"] == "Kustomization"
+    listed = scale() if is_flux else scale(applied_by=ARGO)
+    overlay = {"resources": ["../base"]}
+    files = {"base/pools.yaml": applier, "base/kustomization.yaml": {"resources": ["pools.yaml"]}}
+    write(tmp_path, TWINS | files | {"eu/kustomization.yaml": overlay, "us/kustomization.yaml": overlay})
+    with pytest.raises(Refusal, match="other clusters share") as refused:
+        apply(tmp_path, listed)
+    assert tmp_path / "us/kustomization.yaml" in refused.value.files
+
+    patch = f"- {{op: replace, path: /spec/{'path' if is_flux else 'source/path'}, value: lab}}"
+    patches = [{"patch": patch, "target": {"name": "prod"}}]
+    write(tmp_path, {"us/kustomization.yaml": overlay | {"patches": patches}})
+    assert apply(tmp_path, listed) == ["prod/web.yaml"]
+
+
+def test_an_applier_with_a_like_name_is_another_s(tmp_path):
+    listed = scale(applied_by={"tool": "Flux", "kind": "Kustomization", "name": "flux-system/prod-eu"})
+    write(tmp_path, TWINS | {"flux/prod.yaml": flux_kustomization()})
+    with pytest.raises(Refusal, match="other clusters share"):
+        apply(tmp_path, listed)
+    write(tmp_path, {"flux/kustomization.yaml": {"resources": ["prod.yaml"], "nameSuffix": "-eu"}})
+    assert apply(tmp_path, listed) == ["prod/web.yaml"]
+
+
+def test_a_folder_that_only_gathers_shares_nothing_until_an_overlay_includes_it(tmp_path):
+    files = {"all/kustomization.yaml": {"resources": ["prod"]}, "all/prod/web.yaml": POOL}
+    write(tmp_path, files | {"all/prod/kustomization.yaml": {"resources": ["web.yaml"]}})
+    assert apply(tmp_path, scale(path="all/prod")) == ["all/prod/web.yaml"]
+    write(tmp_path, {"spare/kustomization.yaml": {"resources": ["../all"], "namespace": "spare"}})
+    with pytest.raises(Refusal, match="other clusters share"):
+        apply(tmp_path, scale(5, 6, path="all/prod"))
 
 
 def test_a_flux_kustomization_that_follows_the_template_in_its_file_is_still_the_pool_s_own(tmp_path):

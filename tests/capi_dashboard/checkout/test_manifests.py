@@ -105,7 +105,7 @@ def test_text_that_looks_like_a_number_is_quoted(tmp_path):
 
 def test_a_field_that_the_manifest_leaves_to_its_default_is_added(tmp_path):
     without = POOL.replace("  replicas: 3  # enough for Fridays\n", "")
-    assert edited(tmp_path, without, scale(1, 5)) == f"{without}  replicas: 5\n"
+    assert edited(tmp_path, without, scale(None, 5)) == f"{without}  replicas: 5\n"
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,7 @@ SET = {
     "spec": {"template": {"spec": {"source": {"repoURL": REPOSITORY, "path": "prod"}}}},
 }
 SUBNET = [{"targets": [{"select": {"name": "web-1"}, "fieldPaths": ["spec.template.spec.subnet.id"]}]}]
+ANY_TEMPLATE = [{"source": {"kind": "AWSMachineTemplate", "fieldPath": "spec.template.spec.instanceType"}}]
 SOPS = "sops:\n  mac: ENC[AES256_GCM,data:AAAA,type:str]\n"
 API = POOL.replace("name: web\n", "name: api\n")
 OVERLAY = {
@@ -114,6 +115,19 @@ CASES = {
         Cause.SHARED,
         LISTING,
     ),
+    "a patch's file that the control plane gets too": (
+        kustomized(
+            f"{POOL}---\n{POOL.replace('MachineDeployment', 'KubeadmControlPlane')}",
+            patches=[
+                {"path": "size.yaml", "target": {"kind": each}}
+                for each in ("MachineDeployment", "KubeadmControlPlane")
+            ],
+        )
+        | {"prod/size.yaml": SIZE},
+        Cause.SHARED,
+        "prod/size.yaml",
+    ),
+    "a field that has left the manifest": ({WEB: POOL.replace("replicas", "# ")}, Cause.OTHER_VALUE, WEB),
     "a path of an ApplicationSet": ({WEB: POOL, "set.yaml": SET}, Cause.SHARED, f"{WEB} set.yaml"),
     "a submodule": (OVERLAY | {"base/.git": "gitdir: ../.git/modules/base"}, Cause.OUTSIDE, BASE),
     "an anchor": ({WEB: POOL.replace("3", "&size 3", 1) + "  minReadySeconds: *size\n"}, Cause.SHARED, WEB),
@@ -171,11 +185,7 @@ def test_another_api_version_is_refused_only_where_the_path_differs(tmp_path):
             new_image(),
             Cause.SHARED,
         ),
-        (
-            kustomized(f"{TEMPLATE}---\n{POOL}", nameSuffix="-eu"),
-            new_image("web-eu", "web-1-eu"),
-            Cause.UNSUPPORTED,
-        ),
+        (kustomized(f"{TEMPLATE}---\n{POOL}", replacements=ANY_TEMPLATE), new_image(), Cause.SUBSTITUTION),
         (
             {WEB: f"{TEMPLATE}---\n{POOL}---\n{TEMPLATE.replace('web-1', 'web-0a1b2c3d')}"},
             new_image(),

@@ -1,7 +1,11 @@
 """What the command prints, and how it ends. tests/capi_dashboard/checkout has the edits themselves."""
 
 import json
+import os
+import re
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -72,7 +76,7 @@ def test_a_refusal_leaves_nothing_behind_and_does_not_stop_the_others(listing, c
 
     assert (first.code, second.code) == (5, 1)
     assert "Refused (other-value): Change web (local/shop)." in first.err
-    assert "See prod/web.yaml" in first.err
+    assert "See prod/web.yaml\nTo make it by hand, or to cancel it, open http" in first.err
     assert (tmp_path / "prod/web.yaml").read_text() == f"{TEMPLATE}---\n{POOL}".replace("s: 3", "s: 5")
 
 
@@ -92,6 +96,46 @@ def test_flags_say_what_git_s_files_cannot(listing, command, tmp_path):
     assert "give --repository" in command("apply-changes", tmp_path).err
     assert "give --revision main" in command("apply-changes", tmp_path, "--repository", REPOSITORY).err
     assert command("apply-changes", tmp_path, "--repository", REPOSITORY, "--revision", "main").out
+
+
+FAKE_GH = """#!/bin/sh
+echo "$2" >> "$HOME/calls"
+case $2 in
+  list) cat "$HOME/open" 2> /dev/null || true ;;
+  create) test ! -e "$HOME/open" && echo 7 > "$HOME/open" ;;
+  close) rm "$HOME/open" ;;
+esac
+"""
+
+
+def test_the_manual_s_job_keeps_one_pull_request_in_step(listing, tmp_path):
+    manual = (Path(__file__).parents[3] / "docs/git.md").read_text()
+    script = re.search(r"(?s)```sh\n(.*?)```", manual)[1].replace("/tmp/", f"{tmp_path}/")
+    script = script.replace(" --revision", f" --repository {REPOSITORY} --revision")
+    write(tmp_path, {"bin/gh": FAKE_GH})
+    (tmp_path / "bin/gh").chmod(0o755)
+
+    def shell(text):
+        path = os.pathsep.join([str(tmp_path / "bin"), str(Path(sys.executable).parent), os.environ["PATH"]])
+        env = os.environ | {"HOME": str(tmp_path), "PATH": path, "GIT_CONFIG_GLOBAL": os.devnull}
+        command = ["bash", "-o", "pipefail", "-c", text]
+        return subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+
+    def job(*changes):
+        """Its exit code, its last call of gh, and the branch's commit."""
+        listing(*changes)
+        clone = "rm -rf job; git clone -q --depth 1 file://$PWD/prod job; cd job; git switch -q --detach"
+        ended = shell(f"{clone}\n{script}")
+        commit = shell("git -C prod rev-parse fleet-changes").stdout
+        return ended.returncode, (tmp_path / "calls").read_text().split()[-1], commit
+
+    shell("cd prod; git init -b main; git add .; git -c user.name=a -c user.email=a@example.com commit -m a")
+    due = scale(path=".")
+    code, call, commit = job(due)
+    assert (code, call) == (0, "create")
+    assert "replicas: 5" in shell("git -C prod show fleet-changes:web.yaml").stdout
+    assert job(due, scale(4, 9, path=".")) == (5, "edit", commit)
+    assert job(due | {"due": False}) == (0, "close", commit)
 
 
 def test_the_dashboard_s_text_stays_text(listing, command, tmp_path):
