@@ -1,12 +1,14 @@
 """Finds who else uses a file, since an edit to it would change their clusters too."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
 from capi_dashboard.checkout.appliers import Applier, find_appliers
-from capi_dashboard.checkout.documents import kustomization_file, read_documents
+from capi_dashboard.checkout.documents import embedded_documents, kustomization_file, read_documents
 from capi_dashboard.checkout.files import KUSTOMIZATIONS, Checkout
+from capi_dashboard.checkout.repository import address_of
 from capi_dashboard.checkout.transformers import is_path
 from capi_dashboard.checkout.values import Value
 
@@ -19,6 +21,7 @@ _LISTS = (
     "patchesJson6902",
     "transformers",
 )
+_REMOTE_FOLDER = re.compile(r"(.*?[^:/])//([^?]*)")
 _RENAMING = ("namespace", "namePrefix", "nameSuffix", "patches", "components", "replacements")
 
 
@@ -68,10 +71,22 @@ class Sharing:
                 self._includers[named][folder] = file
 
     def _paths(self, folder: Path, kustomization: Value) -> Iterator[Path]:
-        for entry in (each for key in _LISTS for each in kustomization.at(key).items):
+        entries = [each for key in _LISTS for each in kustomization.at(key).items]
+        for entry in (*entries, *self._plugins(folder, kustomization)):
             named = entry.at("path") if entry.fields else entry
-            if is_path(named) and (path := self._checkout.resolve(folder / named.text())):
+            remote = _REMOTE_FOLDER.match(named.text())
+            is_here = remote and address_of(remote[1]) in self._addresses
+            given = self._checkout.top / remote[2] if remote and is_here else folder / named.text()
+            if is_path(named) and (path := self._checkout.resolve(given)):
                 yield path
+
+    def _plugins(self, folder: Path, kustomization: Value) -> Iterator[Value]:
+        """A transformer may name a patch's file."""
+        for entry in kustomization.at("transformers").items:
+            if not is_path(entry):
+                yield from embedded_documents(entry).values
+            elif file := self._checkout.resolve(folder / entry.text()):
+                yield from read_documents(self._checkout, file).values
 
     def outermost(self) -> tuple[Path, ...]:
         """The kustomizations that nothing includes, and the manifests that are in none."""

@@ -128,6 +128,21 @@ CASES = {
         "prod/size.yaml",
     ),
     "a field that has left the manifest": ({WEB: POOL.replace("replicas", "# ")}, Cause.OTHER_VALUE, WEB),
+    "a base that another overlay fetches by this repository's address": (
+        OVERLAY | {"lab/kustomization.yaml": {"resources": [f"{REPOSITORY}//base?ref=main"]}},
+        Cause.SHARED,
+        f"{BASE} lab/kustomization.yaml",
+    ),
+    "a patch that a shared transformer names": (
+        kustomized(transformers=["../resize.yaml"])
+        | {
+            "lab/kustomization.yaml": {"transformers": ["../resize.yaml"]},
+            "resize.yaml": {"kind": "PatchTransformer", "path": "../size.yaml", "target": {"name": "web"}},
+            "size.yaml": SIZE,
+        },
+        Cause.SHARED,
+        "size.yaml lab/kustomization.yaml",
+    ),
     "a path of an ApplicationSet": ({WEB: POOL, "set.yaml": SET}, Cause.SHARED, f"{WEB} set.yaml"),
     "a submodule": (OVERLAY | {"base/.git": "gitdir: ../.git/modules/base"}, Cause.OUTSIDE, BASE),
     "an anchor": ({WEB: POOL.replace("3", "&size 3", 1) + "  minReadySeconds: *size\n"}, Cause.SHARED, WEB),
