@@ -241,12 +241,13 @@ class GetAction(Tool):
 
 
 def _action(client: DashboardClient, action: Json, warnings: list[str]) -> Json:
-    # A write's `changes` say the same. Its command would invite a model with a shell to skip the approval.
-    writes = [
-        {name: value for name, value in write.items() if name not in ("body", "command")}
-        for write in action["writes"]
-    ]
-    return answers.one(client, action | {"writes": writes}, warnings)
+    # A command would invite a model with a shell to skip the approval, or to lift a freeze.
+    left_out = ("body", "command", "snippet")
+    parts = {
+        part: [{name: value for name, value in each.items() if name not in left_out} for each in action[part]]
+        for part in ("writes", "guards")
+    }
+    return answers.one(client, action | parts, warnings)
 
 
 TOOLS: dict[str, type[Tool]] = {

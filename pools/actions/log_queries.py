@@ -106,10 +106,8 @@ def load_action(view: FleetView, action_id: UUID) -> Action:
 
 def plan_for(principal: Principal, action: Action) -> Plan:
     """The plan as this caller may see it. Pod names are only for those who may act."""
-    plan, then = (
-        replace(action.plan, commit=commit_for(principal, action)),
-        principal.as_of(action.planned_at),
-    )
+    plan = replace(action.plan_via(action.via), commit=commit_for(principal, action))
+    then = principal.as_of(action.planned_at)
     # Whoever planned it may see more of the fleet.
     if hidden := [
         note for note, named in plan.named_in_notes.items() if not all(starmap(then.can_see, named))

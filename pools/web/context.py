@@ -2,13 +2,18 @@
 
 from typing import Any
 
+from django import db
 from django.conf import settings
 from django.http import HttpRequest
 from django.urls import get_script_prefix
 from django.utils.functional import SimpleLazyObject
 from markupsafe import Markup
+from redis import RedisError
 
+from pools.access.roles import Role
 from pools.access.selector import MAX_SELECTOR
+from pools.actions.log_queries import selected_actions
+from pools.actions.models import Action
 from pools.fleet.labels import labels_in, likely_typos
 from pools.fleet.selector import SelectorError
 from pools.web import kept_forms
@@ -60,9 +65,20 @@ def _navigation(request: HttpRequest) -> list[dict[str, object]]:
             "label": name.title(),
             "url": visit_of(request).with_selector(route_url(name)),
             "current": name == current,
+            # The shell is not live, and Activity's own pages would soon contradict it.
+            "waiting": _waiting_count(visit_of(request)) if name == "activity" != current else 0,
         }
         for name in ("fleet", "problems", "rollouts", "activity")
     ]
+
+
+def _waiting_count(visit: Visit) -> int:
+    """The proposals where this reader is at least on-call. No page may fail for want of it."""
+    try:
+        waiting = Action.objects.filter(visit.principal.scope_filter(Role.ON_CALL)).waiting()
+        return selected_actions(visit.view, waiting).count()
+    except (db.Error, RedisError, SelectorError):
+        return 0
 
 
 def _selector_box(visit: Visit) -> dict[str, Any]:

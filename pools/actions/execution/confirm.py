@@ -23,7 +23,7 @@ from pools.actions.models import Action, ActionState, PoolRollout, Step, Via
 from pools.actions.planning.plan import Plan, PlanChanged
 from pools.actions.planning.situation import RecipeLookup
 from pools.actions.previews import is_rolling, signature
-from pools.actions.proposals.approvers import NEEDS_APPROVAL, needs_approval
+from pools.actions.proposals.approvers import why_needs_approval
 from pools.fleet.connections import profiles
 from pools.fleet.database_outage import outage_cause, report_failure, why_unwritable
 from pools.fleet.errors import (
@@ -168,8 +168,8 @@ def _check_needs_nobody_else(action: Action, recipes: RecipeLookup) -> None:
             raise ConflictError(f"The cluster changed after the preview. {change}", "plan_changed") from None
         except KubeError as error:
             raise UnreachableError(f"{error.message} Nothing was written.", "unreachable") from None
-    if needs_approval(fresh):
-        raise ForbiddenError(f"{NEEDS_APPROVAL} Propose it.", "approval_required")
+    if message := why_needs_approval(fresh):
+        raise ForbiddenError(f"{message} Propose it.", "approval_required")
 
 
 def check_reason(reason: str) -> None:

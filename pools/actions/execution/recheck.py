@@ -27,7 +27,7 @@ from pools.status.wording import listed
 from topology.kube.client import Client
 from topology.providers import Profiles
 
-_RECREATED = "The target was deleted, and another of the same name has taken its place."
+RECREATED = "The target was deleted, and another of the same name has taken its place."
 _OF_THE_POOL = ("members", "instances", "outdates", "awaits", "capacity", "supersedes")
 _OVERTAKEN = (Code.NO_CHANGE, Code.OTHER_VALUE)
 
@@ -88,11 +88,11 @@ def plan_while_waiting(
     except PlanChanged as change:
         return WaitingPlan(plan, str(change))
     if fresh.uids != plan.uids:
-        return WaitingPlan(plan, _RECREATED, is_outdated=True)
+        return WaitingPlan(plan, RECREATED, is_outdated=True)
     if fresh.blocks:
         is_overtaken = any(guard.code in _OVERTAKEN for guard in fresh.blocks)
         return WaitingPlan(plan, " ".join(guard.message for guard in fresh.blocks), is_overtaken)
-    if list(map(_uids, _victims(plan))) != list(map(_uids, _victims(fresh))):
+    if list(map(_uids, plan.victims)) != list(map(_uids, fresh.victims)):
         return WaitingPlan(plan, _other_victims(fresh), is_outdated=True)
     accepted = {guard.code for guard in plan.guards}
     holds = [f"There is a new warning: {each.message}" for each in fresh.guards if each.code not in accepted]
@@ -122,7 +122,7 @@ def recheck(plan: Plan, index: int, situation: AnySituation) -> Write:
         situation = action.between_writes(situation, plan.writes[:index])
     fresh = decide(_still_to_do(plan, index), situation)
     if not set(plan.uids).issuperset(fresh.uids):
-        raise PlanChanged(_RECREATED)
+        raise PlanChanged(RECREATED)
     if fresh.blocks:
         raise PlanChanged(*(guard.message for guard in fresh.blocks))
     if index == 0 and (reasons := list(_differences(plan, fresh))):
@@ -144,7 +144,7 @@ def _still_to_do(plan: Plan, index: int) -> Request:
 def _differences(plan: Plan, fresh: Plan) -> Iterator[str]:
     if [write.intent for write in plan.writes] != [write.intent for write in fresh.writes]:
         yield f"The values have changed since the preview. {_would_now(fresh)}"
-    if list(map(_uids, _victims(plan))) != list(map(_uids, _victims(fresh))):
+    if list(map(_uids, plan.victims)) != list(map(_uids, fresh.victims)):
         yield _other_victims(fresh)
     # Only a Machine says what it was made from, so a newer instance would pass for a changed one.
     if set(fresh.instances) & (_outdated(fresh) - _outdated(plan)):
@@ -167,16 +167,12 @@ def _differences(plan: Plan, fresh: Plan) -> Iterator[str]:
 
 
 def _other_victims(fresh: Plan) -> str:
-    names = sorted(member.name for group in _victims(fresh) for member in group)
+    names = sorted(member.name for group in fresh.victims for member in group)
     return f"The affected machines have changed: they are now {listed(names) or 'none'}."
 
 
 def _outdated(plan: Plan) -> set[str]:
     return {each for pool in plan.awaits for each in pool.outdates}
-
-
-def _victims(plan: Plan) -> tuple[tuple[PlannedMachine, ...], ...]:
-    return plan.removes, plan.may_remove, plan.replacement.machines if plan.replacement else ()
 
 
 def _uids(members: tuple[PlannedMachine, ...]) -> set[str]:

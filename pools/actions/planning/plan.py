@@ -310,6 +310,11 @@ class Plan(Struct, frozen=True, kw_only=True):
         return tuple(guard for guard in self.guards if guard.level == "warn")
 
     @property
+    def victims(self) -> tuple[tuple[PlannedMachine, ...], ...]:
+        """Those that it deletes, those that it may delete, and those that the worker is to replace."""
+        return self.removes, self.may_remove, self.replacement.machines if self.replacement else ()
+
+    @property
     def fields(self) -> set[tuple[Ref, str]]:
         """Those that it changes, each with its object."""
         return {(write.ref, change.path) for write in self.writes for change in write.changes}

@@ -11,8 +11,6 @@ from pools.actions.planning.plan import Guard, Plan
 from pools.fleet.errors import ForbiddenError
 from pools.fleet.selector import parse_selector
 
-NEEDS_APPROVAL = "On this cluster, a change like this needs a second person's approval."
-
 
 def setting_requires_approval(*labels: dict[str, str]) -> bool:
     """Give the Cluster's own labels too, so that a pool's label cannot take it out of the rule."""
@@ -20,8 +18,13 @@ def setting_requires_approval(*labels: dict[str, str]) -> bool:
     return bool(selector) and any(map(selector.matches, labels))
 
 
-def needs_approval(plan: Plan) -> bool:
-    return not plan.immediate and setting_requires_approval(plan.cluster_labels or {}, plan.labels or {})
+def why_needs_approval(plan: Plan) -> str:
+    """Empty if one person is enough."""
+    if plan.immediate or not setting_requires_approval(plan.cluster_labels or {}, plan.labels or {}):
+        return ""
+    rule = "On this cluster, a change like this needs a second person's approval."
+    exception = "It would not for machines with a known fault, or for one machine that is not ready."
+    return f"{rule} {exception}" if plan.request.kind == "machine" else rule
 
 
 def is_own_preview(principal: Principal, action: Action) -> bool:
@@ -37,7 +40,9 @@ def why_only_propose(principal: Principal, action: Action) -> Guard | None:
     instead = f"Propose it, for someone else with the {plan.role} role to approve."
     if message := missing_role(principal, plan.role, action.management, action.namespace, action.cluster):
         return Guard("role", "block", message, instead)
-    return Guard("approval-required", "block", NEEDS_APPROVAL, instead) if needs_approval(plan) else None
+    if message := why_needs_approval(plan):
+        return Guard("approval-required", "block", message, instead)
+    return None
 
 
 def waiting_sentence(plan: Plan) -> str:

@@ -21,6 +21,7 @@ from pools.actions.execution.confirm import (
     consent_sentence,
     logging_refusals,
 )
+from pools.actions.execution.recheck import RECREATED
 from pools.actions.log_search import add_words
 from pools.actions.models import Action, ActionState, Proposal, Via
 from pools.actions.planning.build_plan import refused
@@ -145,8 +146,8 @@ def _plan_again(view: FleetView, action: Action, recipes: RecipeLookup, typed: b
     stored = action.plan
     typed = typed or any(guard.code == Code.UNKNOWN_VERSION for guard in stored.guards)
 
-    def blocked(message: str) -> Plan:
-        return refused(replace(stored, guards=()), block(Code.UNSUPPORTED, message, _REJECT))
+    def blocked(message: str, instead: str = _REJECT) -> Plan:
+        return refused(replace(stored, guards=()), block(Code.UNSUPPORTED, message, instead))
 
     try:
         fresh = plan_afresh(view, stored.request, action.pk, recipes, typed=typed)
@@ -155,6 +156,9 @@ def _plan_again(view: FleetView, action: Action, recipes: RecipeLookup, typed: b
     # Those who can read the proposal may not be able to see that cluster.
     if fresh.uids and fresh.cluster != action.cluster:
         return blocked("Its target now belongs to another cluster.")
+    # Its reason was given for the one that has gone.
+    if not set(stored.uids).issuperset(fresh.uids):
+        return blocked(RECREATED, "Reject the proposal. The new one needs a preview of its own.")
     try:
         if fresh.allowed:
             check_way(fresh, Via(action.via))

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import msgspec
 
-from pools.actions.planning.plan import Guard, Plan, PlannedMachine, Write
-from pools.status.wording import listed
+from pools.actions.planning.plan import Guard, Plan, Write
+from pools.status.wording import are, listed
 
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
 _DURATION = re.compile(r"\b[\d,]+ (second|minute|hour|day)s?\b")
@@ -15,7 +15,7 @@ _DURATION = re.compile(r"\b[\d,]+ (second|minute|hour|day)s?\b")
 
 def digest_of(plan: Plan) -> str:
     """Stands for all that an approver consents to. The passing of time alone does not change it."""
-    machines = [sorted(each.uid for each in group) for group in _victims(plan)]
+    machines = _victims(plan), sorted(_ready_victims(plan))
     warnings = sorted(map(_warning, plan.warnings))
     shown = plan.uids, _writes(plan), machines, _outdated(plan), warnings, _fewest_ready(plan)
     encoded = msgspec.json.encode([*shown, plan.destructive, plan.returns, plan.supersedes], order="sorted")
@@ -28,27 +28,33 @@ def differences(asked: Plan, fresh: Plan) -> list[str]:
 
 
 def _differences(asked: Plan, fresh: Plan) -> Iterator[str]:
-    if asked.uids != fresh.uids:
-        yield "The target was deleted, and another of the same name has taken its place."
     if fresh.destructive and not asked.destructive:
         yield "It would now delete machines, which was not asked for."
     if _writes(asked) != _writes(fresh):
         before, after = ("; ".join(write.summary for write in each.writes) for each in (asked, fresh))
         yield "The values to be replaced have changed." if before == after else f"It is now: {after}."
-    names = [[sorted(each.uid for each in group) for group in _victims(plan)] for plan in (asked, fresh)]
-    if names[0] != names[1]:
-        now = sorted(each.name for group in _victims(fresh) for each in group)
-        yield f"The affected machines are now {listed(now) or 'none'}."
-    elif _outdated(asked) != _outdated(fresh):
-        yield "The machines to be replaced have changed."
-    were, are = ({_warning(guard): guard.message for guard in each.warnings} for each in (asked, fresh))
-    yield from (f"There is a new warning: {message}" for key, message in are.items() if key not in were)
+    yield from _other_machines(asked, fresh)
+    were, now = ({_warning(guard): guard.message for guard in each.warnings} for each in (asked, fresh))
+    yield from (f"There is a new warning: {message}" for key, message in now.items() if key not in were)
     codes = {guard.code for guard in fresh.warnings}
     yield from (f"This no longer holds: {message}" for key, message in were.items() if key[0] not in codes)
     if asked.destructive and _fewest_ready(fresh) not in (None, _fewest_ready(asked)):
         yield f"The fewest machines that stay ready would now be {_fewest_ready(fresh)}."
     if (asked.returns, asked.supersedes) != (fresh.returns, fresh.supersedes):
         yield "What is to return, or was waiting to, has changed."
+
+
+def _other_machines(asked: Plan, fresh: Plan) -> Iterator[str]:
+    if _victims(asked) != _victims(fresh):
+        names = sorted(each.name for group in fresh.victims for each in group)
+        yield f"The affected machines are now {listed(names) or 'none'}."
+        return
+    if recovered := _ready_victims(fresh) - _ready_victims(asked):
+        yield f"{are(sorted(recovered))} ready now."
+    if failed := _ready_victims(asked) - _ready_victims(fresh):
+        yield f"{are(sorted(failed))} no longer ready."
+    if _outdated(asked) != _outdated(fresh):
+        yield "The machines to be replaced have changed."
 
 
 def _writes(plan: Plan) -> list[object]:
@@ -68,8 +74,13 @@ def _warning(guard: Guard) -> tuple[str, str]:
     return guard.code, _DURATION.sub("a while", guard.message)
 
 
-def _victims(plan: Plan) -> tuple[tuple[PlannedMachine, ...], ...]:
-    return plan.removes, plan.may_remove, plan.replacement.machines if plan.replacement else ()
+def _victims(plan: Plan) -> list[list[str]]:
+    return [sorted(each.uid for each in group) for group in plan.victims]
+
+
+def _ready_victims(plan: Plan) -> set[str]:
+    """A machine that was to go for being broken may have recovered."""
+    return {each.name for each in plan.removes if each.ready}
 
 
 def _outdated(plan: Plan) -> list[str]:

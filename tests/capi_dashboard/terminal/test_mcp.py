@@ -25,6 +25,7 @@ from tests.support.objects import set_condition
 from tests.support.people import bearer
 from tests.support.waiting import wait_for
 from topology.records import Unseen
+from topology.records.keys import FREEZE
 
 pytestmark = pytest.mark.slow
 ROOT = Path(MANAGE[1]).parent
@@ -148,6 +149,10 @@ def test_it_proposes_and_nothing_is_written_until_a_person_approves(
     target = {"management": "local", "namespace": scene.namespace, "kind": scene.kind, "names": [scene.name]}
 
     assert "replicas is required" in assistant.error("preview_action", action="scale", **target)
+    scene.annotate(FREEZE, "Audit week")
+    frozen = json.dumps(assistant.answer("preview_action", action="rollout", **target))
+    assert "Audit week" in frozen and "kubectl" not in frozen
+    scene.annotate(FREEZE, None)
     preview = assistant.answer("preview_action", action="scale", params={"replicas": 5}, **target)
     assert preview["may_propose"] and "kubectl" not in json.dumps(preview)
     assert preview["writes"][0]["changes"] == [{"path": "spec.replicas", "before": 3, "after": 5}]

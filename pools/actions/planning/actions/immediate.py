@@ -18,9 +18,15 @@ def _scales_up(situation: PoolSituation, effect: Effect) -> bool:
     return effect.column is GuardColumn.SCALE_UP
 
 
-def _on_broken_machines(situation: PoolSituation, effect: Effect) -> bool:
-    """Replacing healthy machines would be a rollout by another name, and removing them a scale-down."""
-    return all(is_broken(each, situation.states[each.name]) for each in situation.targets)
+def _on_unwell_machines(situation: PoolSituation, effect: Effect) -> bool:
+    """Replacing healthy machines would be a rollout by another name, and removing them a scale-down.
+
+    Every machine of an unreachable cluster is in doubt, so those in doubt go one at a time.
+    """
+    states = [(each, situation.states[each.name]) for each in situation.targets]
+    if len(states) == 1 and not states[0][1].ready:
+        return True
+    return all(state.problem or is_broken(machine, state) for machine, state in states)
 
 
 def _not_yet_frozen(situation: PoolSituation | ClusterSituation, effect: Effect) -> bool:
@@ -33,10 +39,10 @@ _IMMEDIATE: dict[str, Callable[[Any, Effect], bool]] = {
     "set-bounds": lambda situation, effect: set_bounds.only_raises(situation),
     "pause": _always,
     "freeze": _not_yet_frozen,
-    "replace": _on_broken_machines,
-    "remediate": _on_broken_machines,
-    "remove": _on_broken_machines,
-    "mark": _on_broken_machines,
+    "replace": _on_unwell_machines,
+    "remediate": _on_unwell_machines,
+    "remove": _on_unwell_machines,
+    "mark": _on_unwell_machines,
     "unmark": _always,
     "skip-drain": _always,
 }

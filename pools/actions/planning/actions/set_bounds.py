@@ -62,6 +62,8 @@ def only_raises(situation: PoolSituation) -> bool:
     if not places_of(situation):
         return False
     (place, after), pending = _wanted(situation)[0], restore_bounds.pending(situation)
+    if pending and (until := _until(situation)) and until < pending.at:
+        return False  # An earlier return is a `restore-bounds` by another name.
     earlier = [place.bounds, *([pending.bounds] if pending else [])]
     return all(each.max and bounds_guards.rises(each, after) for each in earlier)
 

@@ -26,7 +26,7 @@ from pools.web.live import inputs
 from pools.web.live.pages import Declared, live_page
 from pools.web.live.sections import Audience, Input, Section
 from pools.web.visit import Visit, view_of
-from topology.records import PoolKey
+from topology.records import ClusterKey, PoolKey
 
 PAGE_SIZE = 50
 ON_POOL_PAGE = 5
@@ -142,6 +142,13 @@ def activity_section(visit: Visit, template: str, management: str, key: PoolKey,
 
 def waiting_on(view: FleetView, management: str, key: PoolKey) -> list[Action]:
     return list(visible(view.principal).waiting().on_pool(management, *key).defer("preview")[:ON_POOL_PAGE])
+
+
+def waiting_in(view: FleetView, management: str, key: ClusterKey) -> list[Action]:
+    """On the Cluster itself, which come first, or on any of its pools."""
+    place = {"management": management, "namespace": key.namespace, "cluster": key.name}
+    found = visible(view.principal).waiting().filter(**place).defer("preview")
+    return list(found.order_by("pool_name", "-at")[:ON_POOL_PAGE])
 
 
 def _latest_on(view: FleetView, management: str, key: PoolKey) -> list[Action]:

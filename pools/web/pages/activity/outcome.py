@@ -131,7 +131,7 @@ def describe_outcome(view: FleetView, action: Action) -> dict[str, Any]:
     plan = plan_for(view.principal, action)
     return {
         "action": action,
-        "plan": plan.through_git() if action.via == Via.GIT else plan,
+        "plan": plan,
         "via": action.via,
         "to_commit": as_fragments(plan.commit.edits) if plan.commit else "",
         "commit_hold": _commit_hold(view, action),

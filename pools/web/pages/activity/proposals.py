@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from pools.access.principal import Principal
 from pools.actions.log_queries import load_action, plan_for
-from pools.actions.models import Action, Via
+from pools.actions.models import Action
 from pools.actions.proposals import approving, asking
 from pools.actions.proposals.comparison import digest_of
 from pools.fleet.errors import AnswerError, ConflictError, RefusedError
@@ -72,7 +72,6 @@ def _show_plan(
     request: HttpRequest, draft: DialogInput, action: Action, status: int = 200, **context: Any
 ) -> HttpResponse:
     plan = plan_for(view_of(request).principal, action)
-    plan = plan.through_git() if action.via == Via.GIT else plan
     context |= {
         "reviewing": True,
         "action": action,

@@ -14,6 +14,7 @@ from pools.web.live import inputs
 from pools.web.live.pages import Declared, live_page
 from pools.web.live.sections import Audience, Input, Section
 from pools.web.pages.action_buttons import cluster_buttons
+from pools.web.pages.activity.activity import waiting_in
 from pools.web.pages.fleet.graph import draw
 from pools.web.pages.fleet.graph_status import VertexStatuses
 from pools.web.pages.problems.next_steps import with_next_steps
@@ -21,7 +22,7 @@ from pools.web.visit import Visit
 from topology.graph.joined import ClusterRecords
 from topology.graph.tree import cluster_tree
 from topology.mirror.reader import ClusterData
-from topology.mirror.topics import holder_topic
+from topology.mirror.topics import holder_topic, topics_within
 from topology.records import NO_CLUSTER, AppliedResource, ClusterKey, ResourceSet
 
 MOST_ALARMS = 6
@@ -43,7 +44,13 @@ def page(visit: Visit, management: str, namespace: str, name: str) -> Declared:
     topics.add(holder_topic(management, found.records.key))
     held = Input(topics, (found.revision, [pool.revision for pool in found.pools]))
     states = inputs.states_input([found.status])
-    return [Section("cluster/page.html", [states, held], lambda: _context(visit, management, found))]
+    waiting = waiting_in(visit.view, management, found.records.key)
+    proposed = Input(topics_within("actions", management, namespace), [each.pk for each in waiting])
+
+    def context() -> dict[str, Any]:
+        return _context(visit, management, found) | {"waiting": waiting}
+
+    return [Section("cluster/page.html", [states, held, proposed], context)]
 
 
 def _context(

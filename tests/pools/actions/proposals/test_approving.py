@@ -159,6 +159,34 @@ def test_a_target_that_has_gone_blocks_it(scene, dana, omar):
     assert (scene.logged(plan).state, scene.proxy.attempts) == ("proposed", 0)
 
 
+def test_a_successor_of_the_same_name_cannot_be_approved_in_its_place(scene, dana, omar):
+    victim = scene.deployment().machines()[0]
+    plan = scene.propose("replace", victim, headers=dana)
+    old = scene.server.get("Machine", scene.namespace, victim)
+    scene.server.patch("Machine", scene.namespace, victim, {"metadata": {"finalizers": None}})
+    scene.server.delete("Machine", scene.namespace, victim)
+    kept = ("name", "namespace", "labels", "ownerReferences")
+    scene.server.create(old | {"metadata": {name: old["metadata"][name] for name in kept}})
+
+    for _ in range(2):  # A script reads it again, and retries.
+        refusal = scene.approve(scene.read(plan, omar), omar)
+        assert code(refusal) == (409, "blocked")
+    assert "another of the same name" in refusal.text
+    assert (scene.logged(plan).plan.uids[1], scene.proxy.attempts) == (old["metadata"]["uid"], 0)
+
+
+def test_bounds_cannot_be_made_to_return_sooner_without_approval(scene, settings):
+    def until(hours):
+        return (timezone.now() + timedelta(hours=hours)).isoformat()
+
+    settings.REQUIRE_APPROVAL = "!absent"
+    scene.deployment().change(BOUNDS)
+    scene.finish(scene.do("set-bounds", max=12, until=until(48)))
+    sooner = scene.ask("set-bounds", max=12, until=until(1)).json()
+    assert code(scene.confirm(sooner)) == (403, "approval_required")
+    scene.do("set-bounds", max=12, until=until(72))
+
+
 def test_its_proposer_must_still_be_able_to_propose(scene, omar):
     maker = account("requester")
     plan = scene.deployment().propose("scale", replicas=5, headers=bearer_made_by(maker, "requester"))

@@ -63,5 +63,12 @@ def test_a_change_through_git_needs_it_too_and_keeps_its_way(scene, omar, settin
 def test_a_change_for_git_is_checked_again_under_its_approvers_role(scene, dana, omar):
     scene.deployment().change({"metadata": {"labels": FLUX}})
     plan = scene.propose("scale", replicas=5, via="git", headers=dana)
+    assert plan["guards"] == []  # Nothing warns that Git would undo it.
     assert scene.approve(plan, omar).status_code == 200
     assert (scene.work(plan).state, scene.logged(plan).commit_hold) == ("awaiting_commit", "")
+
+
+def test_on_call_is_told_why_a_ready_machine_needs_approval(scene):
+    label_cluster(scene.deployment())
+    guard = scene.ask("replace", scene.machines()[0], headers=bearer("on-call")).json()["guards"][0]
+    assert (guard["code"], "one machine that is not ready" in guard["message"]) == ("approval-required", True)

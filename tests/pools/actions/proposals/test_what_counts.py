@@ -58,6 +58,51 @@ def test_only_work_on_broken_machines_is_immediate(fleet, action):
     assert not plan_for(fleet, action, broken, healthy).immediate
 
 
+def under_pressure(fleet, machine):
+    for condition in ("Ready", "NodeHealthy"):
+        set_condition(machine, condition, "False", "NodeNotHealthy", "DiskPressure", since=ago(hours=1))
+
+
+def flagged(fleet, machine):
+    set_condition(machine, "HealthCheckSucceeded", "False", "UnhealthyNode", since=ago(hours=1))
+
+
+def uninspected(fleet, machine):
+    for condition in ("Ready", "NodeReady", "NodeHealthy"):
+        set_condition(machine, condition, "Unknown", "InspectionFailed", since=ago(hours=1))
+
+
+def unreachable(fleet, machine):
+    set_condition(fleet.find("Cluster", "shop"), "RemoteConnectionProbe", "False", since=ago(hours=1))
+
+
+@pytest.mark.parametrize("fault", [under_pressure, flagged, uninspected, unreachable])
+@pytest.mark.parametrize("action", ["replace", "remediate"])
+def test_a_machine_that_is_not_known_to_be_well_needs_nobody_else(fleet, action, fault):
+    machine = fleet.machines(fleet.deployment())[0]
+    fault(fleet, machine)
+    assert plan_for(fleet, action, machine).immediate
+
+
+@pytest.mark.parametrize(("fault", "immediate"), [(under_pressure, True), (unreachable, False)])
+def test_several_at_once_must_each_have_a_known_fault(fleet, fault, immediate):
+    machines = fleet.machines(fleet.deployment())
+    for machine in machines:
+        fault(fleet, machine)
+    assert plan_for(fleet, "replace", *machines).immediate is immediate
+
+
+def test_a_machine_that_has_recovered_differs(fleet):
+    machine = fleet.machines(fleet.deployment(replicas=6))[0]
+    flagged(fleet, machine)
+    asked = plan_for(fleet, "replace", machine)
+    set_condition(machine, "HealthCheckSucceeded", "True")
+    fresh = plan_for(fleet, "replace", machine)
+    assert digest_of(fresh) != digest_of(asked)
+    assert differences(asked, fresh) == [f"{machine['metadata']['name']} is ready now."]
+    assert differences(fresh, asked) == [f"{machine['metadata']['name']} is no longer ready."]
+
+
 def test_time_alone_makes_no_difference(fleet):
     deployment, pool = fleet.deployment(), fleet.machine_pool()
     machine = fleet.machines(deployment)[0]
@@ -81,7 +126,7 @@ def test_a_warning_differs_by_its_words_but_not_by_its_age(fleet):
     assert differences(asked, plan) == ["This no longer holds: web-1 has had no quota for 50 seconds."]
 
 
-def test_another_victim_or_another_target_of_the_same_name_differs(fleet):
+def test_another_victim_differs(fleet):
     pool = fleet.deployment()
     first, second, _ = fleet.machines(pool)
     annotate(first, keys.MARK)
@@ -91,9 +136,3 @@ def test_another_victim_or_another_target_of_the_same_name_differs(fleet):
     fresh = plan_for(fleet, "scale", pool, replicas=2)
     assert digest_of(fresh) != digest_of(asked)
     assert f"The affected machines are now {second['metadata']['name']}." in differences(asked, fresh)
-
-    asked = plan_for(fleet, "replace", first)
-    first["metadata"]["uid"] = "a-successor"
-    fresh = plan_for(fleet, "replace", first)
-    assert digest_of(fresh) != digest_of(asked)
-    assert "another of the same name" in differences(asked, fresh)[0]

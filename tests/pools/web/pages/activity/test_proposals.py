@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 import pytest
+from django.urls import reverse
 from django.utils import timezone
 
 from pools.actions.models import Action
@@ -119,3 +120,15 @@ def test_an_overdue_proposal_reads_as_expired_with_no_worker(scene, dana, omar):
     assert "Nobody approved it in time" in page
     assert "Review and approve" not in page
     assert 'id="waiting"' not in omar.get("/activity").text
+
+
+def test_other_pages_show_an_approver_that_something_waits(scene, dana, omar, mirrored):
+    def marked(reader, page="rollouts"):
+        return "1 waiting for approval" in reader.get(reverse(page)).text
+
+    action = proposed(scene.deployment(), dana, 5)
+    elsewhere = signed_in("admin", "local/elsewhere")
+    assert [marked(each) for each in (omar, dana, elsewhere)] == [True, False, False]
+    assert not marked(omar, "activity")
+    omar.post(f"/actions/{action.id}/reject", {"reason": "No quota"})
+    assert not marked(omar)

@@ -1,3 +1,8 @@
+from datetime import timedelta
+
+from django.utils import timezone
+
+from pools.actions.models import Action
 from tests.support.objects import CORE, Fleet, put, set_condition
 from tests.support.pages import links_of, text_of
 
@@ -10,6 +15,20 @@ def test_it_is_as_healthy_as_its_worst_pool_and_shows_versions_side_by_side(view
     text = text_of(viewer.get(SHOP))
     assert "shop Degraded" in text
     assert "2 on v1.33.4 1 on v1.32.1" in text
+
+
+def test_it_shows_its_own_proposals_while_they_wait(viewer, shop, mirrored):
+    mirrored().load(shop.objects)
+    assert "Waiting for approval" not in text_of(viewer.get(SHOP))
+    now = timezone.now()
+    proposal = {"action": "pause", "kind": "cluster", "management": "local", "namespace": "default"}
+    proposal |= {"state": "proposed", "proposed_at": now, "proposed_until": now + timedelta(hours=1)}
+    for name in ("shop", "bank"):
+        Action.objects.create(**proposal, cluster=name, names=[name], author="dana")
+    text = text_of(viewer.get(SHOP))
+    assert ("Waiting for approval: Pause shop by dana" in text, "bank" in text) == (True, False)
+    Action.objects.update(state="withdrawn")
+    assert "Waiting for approval" not in text_of(viewer.get(SHOP))
 
 
 def test_it_says_what_a_resource_set_applied_and_what_failed(viewer, shop, mirrored):
