@@ -37,6 +37,8 @@ def apply_change(
 
 
 def _make(workspace: Workspace, edit: ObjectEdit) -> Resource:
+    if any("${" in str(each.after) for each in edit.changes):
+        raise Refusal(Cause.SUBSTITUTION, "A new value holds ${, which Flux could fill in from a Secret.")
     if edit.copy_of:
         return add_copy(workspace, edit, edit.copy_of)
     resource = require(workspace.build(edit.kind), workspace.root, edit, edit.name)

@@ -215,6 +215,11 @@ def test_a_new_template(tmp_path, files, listed, cause):
     assert refused(tmp_path, files, listed)[0] is cause
 
 
+def test_a_new_value_that_flux_would_fill_in_is_not_written(tmp_path):
+    listed = change(edit(field("spec.template.spec.version", "v1.33.1", "${PASSWORD}")))
+    assert refused(tmp_path, {WEB: POOL}, listed)[0] is Cause.SUBSTITUTION
+
+
 def test_a_variable_or_replacement_of_another_field_is_no_obstacle(tmp_path):
     text = POOL.replace("v1.33.1", "${VERSION}")
     write(tmp_path, kustomized(text, replacements=replacement("metadata.name", "spec.clusterName")))
