@@ -13,6 +13,7 @@ EVENT_LEVELS: dict[str, Literal["failed", "degraded", "notice"]] = {
     "rollout.stalled": "degraded",
     "rollout.ended": "notice",
     "action.awaits_commit": "notice",
+    "action.commit_stuck": "notice",
     "action.failed": "failed",
     "action.diverged": "degraded",
     "action.no_effect": "degraded",

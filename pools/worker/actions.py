@@ -15,6 +15,7 @@ from pools.actions.execution.verify import verify
 from pools.actions.models import Action, ActionState, ScheduledReturn
 from pools.actions.proposals.waiting import expire_overdue
 from pools.fleet.thread_limits import WORKER_THREADS, Busy, thread_for
+from pools.history.machines.store import attribute_machines
 from pools.history.rollouts.previous_recipe import recipe_history
 from pools.history.rollouts.store import attribute_rollouts
 from pools.worker.periodic import start_each_due
@@ -23,6 +24,8 @@ SHORTEST_INTERVAL = 1.5
 LONGEST_INTERVAL = 15.0
 # A campaign's steps are verified in turn, so that a wide wave leaves the worker time for other work.
 _TURN_SECONDS = 0.3
+# Likewise every wait for a commit, since each check plans afresh and a wait can last for days.
+_WAIT_TURN_SECONDS = 0.5
 
 
 @shared_task(name="pools.actions.tasks.advance_actions")  # type: ignore[untyped-decorator]
@@ -60,6 +63,7 @@ def _advance(lease: ActionLease) -> None:
             await_commit(lease, recipe_history)
             if lease.action.written_at:
                 attribute_rollouts(lease.action)
+                attribute_machines(lease.action)
         elif lease.action.state == ActionState.VERIFYING:
             verify(lease)
         elif lease.action.plan.replacement:
@@ -72,7 +76,9 @@ def _interval(action: Action, took: float) -> float:
     """Time to the next check. Each reads the pool afresh, so older actions and slow reads wait longer."""
     age = (timezone.now() - (action.written_at or action.at)).total_seconds()
     turns = 0
-    watched = (ActionState.AWAITING_COMMIT, ActionState.VERIFYING)
-    if action.campaign and action.state in watched:
-        turns = Action.objects.filter(campaign=action.campaign, state__in=watched).count()
-    return max(SHORTEST_INTERVAL, min(LONGEST_INTERVAL, max(age / 60, took * 3, turns * _TURN_SECONDS)))
+    alike = Action.objects.filter(state=action.state)
+    if action.campaign and action.state == ActionState.VERIFYING:
+        turns = alike.filter(campaign=action.campaign).count()
+    waits = alike.count() if action.state == ActionState.AWAITING_COMMIT else 0
+    own = min(LONGEST_INTERVAL, max(age / 60, took * 3, turns * _TURN_SECONDS))
+    return max(SHORTEST_INTERVAL, own, waits * _WAIT_TURN_SECONDS)

@@ -6,9 +6,11 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from pools.actions.image_evidence import EVIDENCE_GUARDS
+from pools.actions.planning.baseline import as_replanned, with_machines
 from pools.actions.planning.build_plan import decide
 from pools.actions.planning.checks import WORKLOAD_GUARDS
 from pools.actions.planning.fresh_reads import Reader
+from pools.actions.planning.git_change import changes_for_git
 from pools.actions.planning.guards.codes import Code
 from pools.actions.planning.load_situation import IsRolling, Undecidable, load_situation
 from pools.actions.planning.plan import (
@@ -28,7 +30,6 @@ from topology.kube.client import Client
 from topology.providers import Profiles
 
 RECREATED = "The target was deleted, and another of the same name has taken its place."
-_OF_THE_POOL = ("members", "instances", "outdates", "awaits", "capacity", "supersedes")
 _OVERTAKEN = (Code.NO_CHANGE, Code.OTHER_VALUE)
 
 
@@ -36,6 +37,7 @@ class WaitingPlan(NamedTuple):
     plan: Plan
     hold: str = ""  # why its commit must not be made now
     is_outdated: bool = False  # the hold may last until someone accepts a new preview
+    firm_hold: str = ""  # one that the change itself cannot have caused, such as a freeze
 
 
 def next_write(
@@ -79,27 +81,33 @@ def plan_while_waiting(
     recipes: RecipeLookup,
     returns: tuple[Return, ...],
 ) -> WaitingPlan:
-    """For a plan that awaits its commit: the plan for today's machines, and why not to commit it now.
-
-    Machines come and go during the wait, and the outcome is judged against those that the change found.
-    """
+    """For a plan that awaits its commit: the plan for today's machines, and why not to commit it now."""
     try:
         fresh = plan_now(client, plan, profiles=profiles, rolling=rolling, recipes=recipes, returns=returns)
     except PlanChanged as change:
         return WaitingPlan(plan, str(change))
     if fresh.uids != plan.uids:
         return WaitingPlan(plan, RECREATED, is_outdated=True)
-    if fresh.blocks:
-        is_overtaken = any(guard.code in _OVERTAKEN for guard in fresh.blocks)
-        return WaitingPlan(plan, " ".join(guard.message for guard in fresh.blocks), is_overtaken)
+    blocks = {guard.code: guard.message for guard in fresh.blocks}
+    if Code.NO_FRESH_READ not in blocks:
+        plan = with_machines(plan, fresh.members, fresh.instances)
+    if blocks:
+        is_overtaken = not blocks.keys().isdisjoint(_OVERTAKEN)
+        return WaitingPlan(plan, " ".join(blocks.values()), is_overtaken, blocks.get(Code.FROZEN, ""))
     if list(map(_uids, plan.victims)) != list(map(_uids, fresh.victims)):
         return WaitingPlan(plan, _other_victims(fresh), is_outdated=True)
     accepted = {guard.code for guard in plan.guards}
     holds = [f"There is a new warning: {each.message}" for each in fresh.guards if each.code not in accepted]
     if not (fresh.commit and plan.commit and fresh.commit.owner == plan.commit.owner):
         holds.append("What applies it from Git has changed.")
-    pool_now = {name: getattr(fresh, name) for name in _OF_THE_POOL}
-    return WaitingPlan(replace(plan, **pool_now), " ".join(holds), is_outdated=bool(holds))
+    elif more := _patched(fresh) - _patched(plan):
+        holds.append(f"It would now also have to change {listed(sorted(more))}.")
+    return WaitingPlan(as_replanned(plan, fresh), " ".join(holds), is_outdated=bool(holds))
+
+
+def _patched(plan: Plan) -> set[str]:
+    patches = (write for write in plan.writes if write.verb == "patch")
+    return {each.path for write in patches for each in changes_for_git(write) if each.before != each.after}
 
 
 def _read(

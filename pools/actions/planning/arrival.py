@@ -1,6 +1,5 @@
 """Finds out whether the change that a plan left to a commit has reached the cluster."""
 
-from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal, NamedTuple
 
@@ -11,13 +10,15 @@ from pools.actions.planning.plan import Change, Plan, Write
 from pools.status.wording import listed
 from topology.kube.client import Client
 from topology.kube.errors import NotFound
-from topology.records import Ref, fields
-from topology.records.raw import Raw, get, text, time
+from topology.records import GitOps, Ref, fields
+from topology.records.managers import is_by_hand
+from topology.records.manifests import managers_at
+from topology.records.raw import Raw, get, items, text, time
 from topology.records.versions import same_version
 
 
 class Arrival(NamedTuple):
-    state: Literal["absent", "partial", "arrived", "other", "gone"]
+    state: Literal["absent", "partial", "by-hand", "arrived", "other", "gone"]
     message: str = ""
     writes: tuple[Write, ...] = ()  # once it has arrived: the plan's, as they were really made
     at: datetime | None = None  # None if no field manager says when
@@ -54,7 +55,13 @@ def look_for_commit(client: Client, plan: Plan) -> Arrival:
                 return _other_value(copy, change, value)
     if missing:
         return Arrival("partial", f"Part of it has arrived. Still missing: {listed(missing)}.")
-    return _arrived(tuple(writes), [(patched[write.ref], change) for write, change in wanted])
+    entries = []
+    for write, change in wanted:
+        owners = managers_at(patched[write.ref], change.steps)
+        if plan.commit and _is_edit(owners, patched[write.ref], plan.commit.owner):
+            return _edited(write, change, owners)
+        entries += owners
+    return _arrived(tuple(writes), entries)
 
 
 def _read(client: Client, ref: Ref) -> Raw:
@@ -94,11 +101,33 @@ def _other_value(write: Write, change: Change, value: object) -> Arrival:
     return Arrival("other", f"{change.path} on {write.ref.kind} {write.ref.name} {now}.")
 
 
-def _arrived(writes: tuple[Write, ...], changes: Iterable[tuple[Raw, Change]]) -> Arrival:
-    entries = [entry for raw, change in changes for entry in fields.manager_entries(raw, change.steps)]
-    managers = sorted({text(each, "manager") for each in entries})
-    message = (
-        f"The change has arrived, written by {listed(managers)}." if managers else "The change has arrived."
+def _is_edit(owners: list[Raw], raw: Raw, tool: GitOps) -> bool:
+    """Whether a field's value came from no manifest. `kubectl apply` is taken to apply the one in Git."""
+
+    def applies(entry: Raw) -> bool:
+        manager, is_apply = text(entry, "manager"), text(entry, "operation") == "Apply"
+        return is_apply or tool.is_manager(manager) or manager == "kubectl-client-side-apply"
+
+    if not owners or any(map(applies, owners)):
+        return False
+    # If nothing seems to apply the object, an unknown manager may be the tool under another name.
+    is_applied = any(map(applies, items(raw, "metadata.managedFields")))
+    return is_applied or all(is_by_hand(text(each, "manager")) for each in owners)
+
+
+def _edited(write: Write, change: Change, owners: list[Raw]) -> Arrival:
+    return Arrival(
+        "by-hand",
+        f"{change.path} on {write.ref.kind} {write.ref.name} has the new value, but it was set by "
+        f"{_names(owners)}, so a sync may undo it. If Git has it too, apply it from there.",
     )
+
+
+def _arrived(writes: tuple[Write, ...], entries: list[Raw]) -> Arrival:
+    by = f", written by {_names(entries)}" if entries else ""
     at = max(filter(None, (time(each, "time") for each in entries)), default=None)
-    return Arrival("arrived", message, writes, at)
+    return Arrival("arrived", f"The change has arrived{by}.", writes, at)
+
+
+def _names(entries: list[Raw]) -> str:
+    return listed(sorted({text(each, "manager") for each in entries}))

@@ -6,12 +6,15 @@ from datetime import datetime
 from typing import TypeVar
 
 import msgspec
+from django.db import transaction
+from django.db.models import Q
 
+from pools.actions.models import Action
 from pools.history.aliases import names_of, terms_of
 from pools.history.batch import HistoryBatch, Remembered
 from pools.history.entries import CHUNK, NewEntry, save_entries, save_places
-from pools.history.location import ids_of, shared, stable_id
-from pools.history.machines.action_causes import ActionCause, action_behind
+from pools.history.location import Location, cluster_id, ids_of, shared, stable_id
+from pools.history.machines.action_causes import CLOCKS, ActionCause, action_behind
 from pools.history.machines.action_machines import index_machines
 from pools.history.machines.changes import FollowedPool
 from pools.history.machines.detector import MAX_DEPARTED_INSTANCES
@@ -79,6 +82,36 @@ def _save_machines(management: str, machines: list[tuple[datetime, FollowedMachi
     MachineLife.objects.bulk_create(rows, update_conflicts=True, unique_fields=["id"], update_fields=_COLUMNS)
     save_entries(departures, correct=True)
     index_machines(management, news)
+
+
+@transaction.atomic
+def attribute_machines(action: Action) -> None:
+    """A commit is noticed after its first machines have come or gone, and been saved for the last time."""
+    since = Q(created_at__gte=action.at - CLOCKS) | Q(gone_at__gte=action.at)
+    cluster = cluster_id(action.management, action.namespace, action.cluster)
+    rows = list(
+        MachineLife.objects.filter(since, cluster_id=cluster).select_related("place").defer("working")
+    )
+    named = {each.uid for each in (*action.plan.removes, *action.plan.may_remove)}
+    for row in (each for each in rows if each.uid in named and each.gone_at and not each.action_id):
+        if cause := action_behind(life := _as_followed(row)):
+            row.action_id, row.gone_because, row.by = cause
+            row.save(update_fields=["action_id", "gone_because", "by"])
+            save_entries([_departure(life, row)], correct=True)
+    index_machines(action.management, rows)
+
+
+def _as_followed(row: MachineLife) -> FollowedMachine:
+    place, labels = row.place, tuple(sorted(row.place.labels.items()))
+    return FollowedMachine(
+        id=row.id,
+        identity=row.uid,
+        location=Location(
+            place.management, place.namespace, place.cluster, place.pool_kind, place.pool_name, labels
+        ),
+        first_seen=row.observed_at,
+        **{name: getattr(row, name) for name in _COPIED},
+    )
 
 
 def _searchable(life: MachineLife) -> tuple[object, ...]:

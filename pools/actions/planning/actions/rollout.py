@@ -1,7 +1,7 @@
 """Replaces every machine of a pool, with no change to its settings."""
 
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from pools.access.roles import Role
@@ -138,10 +138,20 @@ def _trigger(situation: PoolSituation, after: str) -> Write:
 
 def judge(plan: Plan, situation: PoolSituation, overdue: bool) -> ActionOutcome:
     if plan.members:
-        old, total = len(outcome_checks.remaining(plan.members, situation)), len(plan.members)
+        spared = _made_since(plan, situation)
+        members = [each for each in plan.members if each.uid not in spared]
+        old, total = len(outcome_checks.remaining(members, situation)), len(members)
     else:
         old, total = len(set(plan.instances) & set(situation.pool.provider_ids)), len(plan.instances)
     return outcome_checks.judge_rolled(plan, situation, overdue, old=old, total=total)
+
+
+def _made_since(plan: Plan, situation: PoolSituation) -> set[str]:
+    """A control plane keeps each machine that is newer than the time, which a commit may bring much later."""
+    if situation.pool.type is not PoolType.CONTROL_PLANE:
+        return set()
+    asked_at = datetime.fromisoformat(plan.writes[0].changes[0].after) + BACKDATE
+    return {each.uid for each in situation.records.machines if (each.meta.created or asked_at) > asked_at}
 
 
 ACTION = ActionType[PoolSituation](

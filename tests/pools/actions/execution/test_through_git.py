@@ -1,13 +1,20 @@
 """An action that awaits its commit, on a real API server. The test itself applies the commit."""
 
+from datetime import datetime, timedelta
+
 import pytest
 import yaml
 from django.test import Client
+from django.utils import timezone
 
 from pools.access.models import Token
+from pools.actions.models import Action
+from pools.history.models import HistoryEntry
 from pools.notifications.models import Delivery
 from tests.support.people import bearer, selecting, signed_in
-from topology.gitops import git_source
+from tests.support.timeline import gone
+from tests.support.waiting import wait_for
+from topology.gitops import GitSource, git_source
 
 FLUX = {"kustomize.toolkit.fluxcd.io/name": "shop", "kustomize.toolkit.fluxcd.io/namespace": "flux-system"}
 IMAGE = "kindest/node:v1.33.5-patched"
@@ -46,6 +53,32 @@ def add_template(scene, name, image):
     found = scene.server.get(TEMPLATE, scene.namespace, old)
     found["spec"]["template"]["spec"]["customImage"] = image
     scene.server.create(found | {"metadata": {"name": name, "namespace": scene.namespace}})
+
+
+def edit_by_hand(scene, manager, **spec):
+    path = scene.server.path(scene.kind, scene.namespace, scene.name)
+    scene.server.request("PATCH", f"{path}?fieldManager={manager}", {"spec": spec})
+
+
+def replace_machines(scene, *names):
+    """As a health check would. Returns the new ones, once they are older than whatever comes next."""
+    before = scene.machines()
+    for name in names:
+        scene.server.delete("Machine", scene.namespace, name)
+    scene.controllers.settle()
+    wait_for_the_next_second(scene)
+    return sorted(set(scene.machines()) - set(before))
+
+
+def wait_for_the_next_second(scene):
+    made = max(
+        each["metadata"]["creationTimestamp"] for each in scene.server.list("Machine", scene.namespace)
+    )
+    wait_for(lambda: timezone.now() > datetime.fromisoformat(made) + timedelta(seconds=1))
+
+
+def told(event="action.commit_stuck"):
+    return [each.body for each in Delivery.objects.filter(event=event).order_by("pk")]
 
 
 def ask_for_commit(scene, *arguments, **params):
@@ -234,8 +267,7 @@ def test_one_field_awaits_one_commit_until_that_is_cancelled(flux, settings):
     assert flux.post(f"/{first['id']}/cancel", headers=bearer("viewer")).status_code == 403
     assert flux.post(f"/{first['id']}/cancel").json()["state"] == "cancelled"
     assert flux.confirm(second, via="git").status_code == 200
-    told = Delivery.objects.filter(event="action.awaits_commit")
-    assert told.count() == 2
+    assert len(told("action.awaits_commit")) == 2
     assert [each["id"] for each in changes(flux)] == [second["id"]]
 
     apply(flux, replicas=4)
@@ -278,3 +310,170 @@ def test_a_commit_that_never_comes_ends_without_effect(flux):
 
     assert flux.work(plan).state == "no_effect"
     assert changes(flux) == []
+
+
+@pytest.mark.parametrize("manager", ["kubectl-edit", "cluster-autoscaler"])
+def test_a_value_that_git_did_not_bring_is_no_success_and_its_commit_is_still_due(flux, manager):
+    plan = ask_for_commit(flux, "scale", replicas=3)
+    edit_by_hand(flux, manager, replicas=3)
+    flux.controllers.settle()
+    action = flux.work(plan)
+
+    assert (action.state, changes(flux)[0]["due"]) == ("awaiting_commit", True)
+    assert f"set by {manager}" in action.outcome
+    apply(flux, replicas=3)
+    assert flux.finish(plan).state == "succeeded"
+
+
+def test_machines_that_an_edit_by_hand_brought_count_once_it_is_committed(flux):
+    plan = ask_for_commit(flux, "rollout")
+    edit_by_hand(flux, "kubectl-edit", rollout={"after": plan["commit"]["edits"][0]["changes"][0]["after"]})
+    flux.work(plan)
+    replace_machines(flux, *flux.machines())
+    apply(flux)
+
+    assert flux.finish(plan).state == "succeeded"
+
+
+def test_kubectl_apply_counts_as_the_commit(flux):
+    plan = ask_for_commit(flux, "scale", replicas=3)
+    edit_by_hand(flux, "kubectl-client-side-apply", replicas=3)
+
+    assert flux.finish(plan).state == "succeeded"
+
+
+def test_a_direct_write_that_git_undid_does_not_hide_the_commit(flux):
+    plan = ask_for_commit(flux, "scale", replicas=4)
+    flux.do("scale", replicas=3)
+    apply(flux, replicas=4)
+
+    assert flux.finish(plan).state == "succeeded"
+
+
+@pytest.mark.parametrize("gap", ["no worker", "held"])
+def test_machines_that_came_unchecked_do_not_pass_for_the_rollouts_result(flux, gap):
+    plan = ask_for_commit(flux, "rollout")
+    if gap == "held":
+        flux.annotate(FREEZE, "The sale")
+    replace_machines(flux, *flux.machines())
+    if gap == "held":
+        flux.work(plan)
+    after = plan["commit"]["edits"][0]["changes"][0]["after"]
+    apply(flux, rollout=flux.pool["spec"].get("rollout", {}) | {"after": after})
+    flux.work(plan)
+
+    action = flux.work(plan)
+    assert (action.state, "2 old machines" in action.outcome) == ("verifying", True), action.outcome
+    assert ("The sale" in action.timeline.get(code="verifying").message) == (gap == "held")
+
+
+def test_a_rollout_by_time_does_not_wait_for_a_control_plane_machine_made_since(scene):
+    scene.deployment(1)
+    scene.kind, scene.name = "KubeadmControlPlane", "shop-control-plane"
+    apply(scene)
+    plan = ask_for_commit(scene, "rollout")
+    wait_for(lambda: timezone.now() > scene.logged(plan).plan.at + timedelta(seconds=1))
+    apply(scene, replicas=3)
+    scene.controllers.settle()
+    assert len(scene.work(plan).plan.members) == 3
+    after = plan["commit"]["edits"][0]["changes"][0]["after"]
+    apply(scene, rollout=scene.pool["spec"].get("rollout", {}) | {"after": after})
+    scene.work(plan)
+
+    assert "1 old machine to be replaced" in scene.work(plan).outcome
+
+
+def test_a_scale_down_says_so_if_it_takes_a_machine_that_came_in_the_wait(flux):
+    apply(flux, deletion={"order": "Newest"})
+    flux.controllers.settle()
+    wait_for_the_next_second(flux)
+    (shown,) = replace_machines(flux, flux.machines()[0])
+    plan = ask_for_commit(flux, "scale", replicas=1)
+    assert plan["removes"] == [shown]
+    (successor,) = replace_machines(flux, shown)
+    flux.work(plan)
+    apply(flux, replicas=1)
+    action = flux.finish(plan)
+
+    assert action.state == "diverged"
+    assert f"{successor} went, which the preview did not name" in action.outcome
+
+
+def test_a_scale_down_succeeds_though_a_machine_that_stays_changed_in_the_wait(scene):
+    flux = scene.machine_pool(2)
+    apply(flux, replicas=2)
+    plan = ask_for_commit(flux, "scale", replicas=1)
+    assert len(plan["may_remove"]) == 2
+    for name in flux.machines():
+        flux.server.patch("Machine", flux.namespace, name, {"spec": {"failureDomain": "elsewhere"}})
+    flux.work(plan)
+    apply(flux, replicas=1)
+
+    assert flux.finish(plan).state == "succeeded"
+
+
+def test_a_freeze_also_holds_the_rest_of_half_a_change(flux):
+    plan = ask_for_commit(flux, "change", image=IMAGE)
+    point_to(flux, plan["commit"]["edits"][0]["name"])
+    assert flux.work(plan).commit_hold == ""
+    flux.annotate(FREEZE, "The sale")
+
+    assert "The sale" in flux.work(plan).commit_hold
+
+
+def test_a_change_is_held_once_it_would_need_another_field_too(flux):
+    flux.annotate("cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size", "1")
+    flux.annotate("cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size", "4")
+    plan = ask_for_commit(flux, "set-bounds", min=1, max=6)
+    flux.annotate("cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size", "2")
+
+    assert "min-size" in flux.work(plan).commit_hold
+
+
+def test_someone_is_told_once_of_each_thing_that_keeps_a_commit_away(flux, settings, monkeypatch):
+    settings.WEBHOOK_URL = "http://127.0.0.1:9/never-sent"
+    plan = ask_for_commit(flux, "change", image=IMAGE)
+
+    def expect(*words):
+        flux.work(plan)
+        flux.work(plan)
+        assert [word in each for word, each in zip(words, told(), strict=True)] == [True] * len(words)
+
+    flux.proxy.down = True
+    expect()
+    flux.proxy.down = False
+    flux.annotate(FREEZE, "The sale")
+    expect("The sale")
+    flux.annotate(FREEZE, None)
+    source = GitSource(trouble="Flux is suspended.")
+    monkeypatch.setattr("pools.actions.execution.await_commit.read_git_source", lambda *_: source)
+    expect("The sale", "suspended")
+    flux.age(plan, "at")
+    expect("The sale", "suspended", "for a day")
+
+
+def test_many_waits_are_checked_in_turn(flux):
+    plan = ask_for_commit(flux, "scale", replicas=4)
+    fields = Action.objects.filter(pk=plan["id"]).values().get()
+    del fields["id"]
+    Action.objects.bulk_create(Action(**fields) for _ in range(199))
+
+    assert timedelta(seconds=60) < flux.work(plan).due - timezone.now() < timedelta(seconds=120)
+
+
+def test_a_machine_that_went_before_its_commit_was_noticed_is_put_down_to_the_action(flux, mirror_of):
+    mirror = mirror_of(flux.server, flux.namespace).catch_up()
+    plan = ask_for_commit(flux, "scale", replicas=1)
+    apply(flux, replicas=1)
+    mirror.catch_up()
+    while len(flux.machines()) > 1:
+        flux.controllers.step()
+        mirror.catch_up()
+    wait_for(gone)
+    mirror.stop()
+    flux.work(plan)
+
+    ((name, life),) = gone().items()
+    assert (life.action_id, life.by) == (plan["id"], "deploys (token)")
+    assert "by deploys (token)" in HistoryEntry.objects.get(machine_id=life.id, text__startswith="Gone").text
+    assert name in flux.finish(plan).outcome
