@@ -4,6 +4,7 @@ import logging
 
 import msgspec
 from django.db import transaction
+from django.db.models import Q
 
 from pools.actions.models import Action
 from pools.fleet.changes import publish_change
@@ -111,9 +112,15 @@ def _save_rollouts(management: str, batch: HistoryBatch) -> None:
 
 @transaction.atomic
 def attribute_rollouts(action: Action) -> None:
-    """A commit is noticed after the rollout that it starts, which may by then be saved for the last time."""
+    """A commit is noticed after the rollout that it starts, which may by then be saved for the last time.
+
+    That rollout may also have been put down to the action before, as when this one rolls that back.
+    """
+    assert action.written_at
     cluster = {"management": action.management, "namespace": action.namespace, "cluster": action.cluster}
-    for row in Rollout.objects.filter(**cluster, action_id="", started_at__gte=action.at):
+    unexplained = Q(action_id="", started_at__gte=action.at)
+    since = Q(started_at__gte=action.written_at.replace(microsecond=0))
+    for row in Rollout.objects.filter(unexplained | since, **cluster):
         if starter := starter_of(row):
             row.action_id, row.started_by = starter
             row.save(update_fields=["action_id", "started_by"])

@@ -477,3 +477,21 @@ def test_a_machine_that_went_before_its_commit_was_noticed_is_put_down_to_the_ac
     assert (life.action_id, life.by) == (plan["id"], "deploys (token)")
     assert "by deploys (token)" in HistoryEntry.objects.get(machine_id=life.id, text__startswith="Gone").text
     assert name in flux.finish(plan).outcome
+
+
+def test_a_topology_is_scaled_and_upgraded_by_one_commit(scene):
+    scene.topology(web=1)
+    pool = scene.kind, scene.name
+    scene.kind, scene.name = "Cluster", "shop"
+    apply(scene)
+    upgrade = ask_for_commit(scene, "upgrade", version="v1.33.9")
+    scene.kind, scene.name = pool
+    scale = ask_for_commit(scene, "scale", replicas=2)
+    assert [scene.work(each).commit_hold for each in (upgrade, scale)] == ["", ""]
+    scene.kind, scene.name = "Cluster", "shop"
+    topology = scene.pool["spec"]["topology"] | {"version": "v1.33.9"}
+    topology["workers"]["machineDeployments"][0]["replicas"] = 2
+    apply(scene, topology=topology)
+
+    assert [scene.work(each).state for each in (upgrade, scale)] == ["verifying"] * 2
+    assert [scene.finish(each).state for each in (upgrade, scale)] == ["succeeded"] * 2

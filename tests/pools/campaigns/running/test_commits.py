@@ -1,6 +1,7 @@
 """A step that goes through Git is an action that awaits its commit."""
 
 import json
+import uuid
 from datetime import timedelta
 
 import pytest
@@ -74,6 +75,18 @@ def test_it_is_logged_as_its_campaigns_action_and_nothing_is_written(estate, set
     assert (estate.play()["steps"][0]["action_id"], changes(estate)) == (str(action.pk), [])
     action.refresh_from_db()
     assert (action.via, action.state, estate.proxy.attempts) == ("git", "succeeded", 0)
+
+
+def test_its_rollout_is_not_put_down_to_an_action_that_came_just_before(estate):
+    action = waiting(estate)
+    earlier = Action.objects.filter(pk=action.pk).values().get() | {"id": uuid.uuid4(), "campaign": ""}
+    Action.objects.create(
+        **earlier | {"state": "succeeded", "written_at": action.at - timedelta(seconds=30), "due": None}
+    )
+    commit(estate)
+    assert Rollout.objects.get().action_id == str(earlier["id"])
+    estate.work_on_actions()
+    assert Rollout.objects.get().action_id == str(action.pk)
 
 
 def test_a_commit_is_asked_for_only_while_a_step_could_start(estate, monkeypatch):
