@@ -199,7 +199,7 @@ def principal_of_user(user: User) -> Principal:
 
 
 def last_known_principal(user: User) -> Principal:
-    """With the groups of their last single sign-on, however long ago. Only a scheduled return acts as it."""
+    """With the groups of their last single sign-on, however long ago."""
     membership = getattr(user, "membership", None)
     return principal_in_groups(user, membership.groups if membership else ())
 

@@ -20,7 +20,7 @@ from topology.kube.client import Client
 REQUEST_TIMEOUT = 15.0
 READ_ONLY = "This dashboard is read-only, so it writes nothing."
 # A day more than bounds can be set for, so that only a return that is held up long meets it.
-_GROUPS_LAST_FOR_A_RETURN = timedelta(days=31)
+_GROUPS_LAST_WHILE_WAITING = timedelta(days=31)
 
 
 def missing_role(principal: Principal, role: Role, management: str, namespace: str, cluster: str = "") -> str:
@@ -62,11 +62,11 @@ def authorise(principal: Principal | None, action: Action, via: str = Via.CLUSTE
     return identity_for(principal) if via == Via.CLUSTER else []
 
 
-def load_returner(principal_id: str) -> Principal | None:
-    """The author of a change that is to return, or awaits its commit. Neither needs them to sign in again."""
+def load_absent_author(principal_id: str) -> Principal | None:
+    """For a return, a proposal or an awaited commit. None of them needs its author to sign in again."""
     user = load_account(principal_id)
     membership = getattr(user, "membership", None)
-    if user and membership and timezone.now() < membership.trusted_until + _GROUPS_LAST_FOR_A_RETURN:
+    if user and membership and timezone.now() < membership.trusted_until + _GROUPS_LAST_WHILE_WAITING:
         return last_known_principal(user)
     return load_principal(principal_id)
 
@@ -81,7 +81,7 @@ def judged_afresh(principal: Principal, action: Action) -> Principal:
 
 def reauthorise(principal_id: str, action: Action) -> list[str]:
     """Raises KubeError if the role rests on labels that cannot be read."""
-    load = load_returner if action.via == Via.GIT or action.returns_attempted.exists() else load_principal
+    load = load_absent_author if action.via == Via.GIT or action.returns_attempted.exists() else load_principal
     principal, place = load(principal_id), (action.management, action.namespace, action.cluster)
     principal = principal and judged_afresh(principal, action)
     if principal and (cause := why_sign_in_again(principal, action.plan.role, [place])):

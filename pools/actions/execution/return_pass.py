@@ -9,7 +9,7 @@ from django import db
 from django.utils import timezone
 
 from pools.actions import log_writer, returns
-from pools.actions.authorization import judged_afresh, load_returner, require_role
+from pools.actions.authorization import judged_afresh, load_absent_author, require_role
 from pools.actions.execution.confirm import MAX_REASON, confirm
 from pools.actions.execution.lease import Lease, LeaseLost
 from pools.actions.models import LATE_AFTER, Action, ActionState, ScheduledReturn
@@ -97,7 +97,7 @@ class _ReturnPass:
         if not returns.may_have_written(original):
             self._end("Nothing was written, so nothing returns.")
             return
-        author = load_returner(original.sponsor_id)
+        author = load_absent_author(original.sponsor_id)
         if author is None:
             raise _Waits(f"The account or token of {original.approver or original.author} no longer works.")
         place = original.management, original.namespace, original.cluster

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from pools.access.principal import Principal
 from pools.access.roles import Role
 from pools.actions import log_writer
-from pools.actions.authorization import authorise, load_returner
+from pools.actions.authorization import authorise, load_absent_author
 from pools.actions.execution.confirm import (
     carry_out,
     check_acknowledged,
@@ -128,7 +128,7 @@ def _judged_on(fresh: Plan, principal: Principal) -> Principal:
 
 def _require_proposer(action: Action, fresh: Plan) -> None:
     """A proposal can outlast its author's sign-on, so their last known groups count."""
-    author = load_returner(action.author_id)
+    author = load_absent_author(action.author_id)
     if author is None:
         cause = f"The account or token of {action.author} no longer works."
     elif not _judged_on(fresh, author).holds(
