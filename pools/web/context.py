@@ -66,7 +66,7 @@ def _navigation(request: HttpRequest) -> list[dict[str, object]]:
             "url": visit_of(request).with_selector(route_url(name)),
             "current": name == current,
             # The shell is not live, and Activity's own pages would soon contradict it.
-            "waiting": _waiting_count(visit_of(request)) if name == "activity" != current else 0,
+            "waiting": _waiting_count(visit_of(request)) if name == "activity" and name != current else 0,
         }
         for name in ("fleet", "problems", "rollouts", "activity")
     ]
