@@ -81,7 +81,9 @@ def judged_afresh(principal: Principal, action: Action) -> Principal:
 
 def reauthorise(principal_id: str, action: Action) -> list[str]:
     """Raises KubeError if the role rests on labels that cannot be read."""
-    load = load_absent_author if action.via == Via.GIT or action.returns_attempted.exists() else load_principal
+    load = (
+        load_absent_author if action.via == Via.GIT or action.returns_attempted.exists() else load_principal
+    )
     principal, place = load(principal_id), (action.management, action.namespace, action.cluster)
     principal = principal and judged_afresh(principal, action)
     if principal and (cause := why_sign_in_again(principal, action.plan.role, [place])):
