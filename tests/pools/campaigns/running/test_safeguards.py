@@ -1,13 +1,10 @@
 """What must keep a campaign from going on, when people and clusters do not behave as its preview assumed."""
 
-import threading
-from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
 import yaml
 from django.contrib.auth.models import User
-from django.db import connection
 from django.urls import reverse
 from django.utils import timezone
 
@@ -21,6 +18,7 @@ from pools.campaigns.running import fleet_checks, start_step
 from pools.campaigns.running.next_moves import CampaignFacts, Objection, StepChange, StepFacts, next_moves
 from pools.campaigns.states import CampaignState, StepState
 from pools.worker.campaigns import advance_campaign
+from tests.support.acting import at_once
 from tests.support.campaigning import (
     FLUX,
     LONG_AGO,
@@ -34,20 +32,6 @@ from tests.support.campaigning import (
 )
 from tests.support.people import signed_in
 from topology.records import keys
-
-
-def at_once(*calls):
-    ready = threading.Barrier(len(calls))
-
-    def run(call):
-        ready.wait()
-        try:
-            return call()
-        finally:
-            connection.close()
-
-    with ThreadPoolExecutor(len(calls)) as threads:
-        return list(threads.map(run, calls))
 
 
 def due_changes(estate):
